@@ -1,0 +1,86 @@
+"""A ranked list for every user: scored candidates, or the final lists."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of
+
+
+@dataclass(frozen=True, eq=False)
+class Ranked:
+    """Lists end to end, best first: user u's *slots* are `offsets[u]` up to `offsets[u + 1]`.
+
+    Lists may differ in length, and be empty. `offsets` are int64 and `items` int32. `scores` are float32
+    from a model, float64 from a table, and None when the table had only ranks.
+    """
+
+    offsets: Ints
+    items: Ints
+    scores: Floats | None = None
+
+    @classmethod
+    def of(cls, items: Sequence[Sequence[int]], scores: Sequence[Sequence[float]] | None = None) -> "Ranked":
+        """From one sequence of items, and perhaps of scores, per user."""
+        return cls(
+            offsets_of(np.array([len(row) for row in items], np.int64)),
+            np.fromiter(chain.from_iterable(items), np.int32),
+            None if scores is None else np.fromiter(chain.from_iterable(scores), np.float64),
+        )
+
+    @property
+    def n_users(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    def items_of(self, user: int) -> Ints:
+        return self.items[self.offsets[user] : self.offsets[user + 1]]
+
+    def slot_users(self) -> Ints:
+        return np.repeat(np.arange(self.n_users, dtype=np.int32), self.lengths)
+
+    def slot_positions(self) -> Ints:
+        """Each slot's place in its list, from 0."""
+        return np.arange(len(self.items)) - np.repeat(self.offsets[:-1], self.lengths)
+
+    def top_offsets(self, k: int) -> Ints:
+        """The offsets of lists of k, or of all that a user has."""
+        return offsets_of(np.minimum(self.lengths, k))
+
+    def top_slots(self, k: int) -> Ints:
+        """Each user's first k slots, end to end."""
+        offsets = self.top_offsets(k)
+        return np.arange(offsets[-1]) + np.repeat(self.offsets[:-1] - offsets[:-1], np.diff(offsets))
+
+    def top(self, k: int) -> "Ranked":
+        if self.lengths.max(initial=0) <= k:
+            return self
+        return self.take(self.top_offsets(k), self.top_slots(k))
+
+    def take(self, offsets: Ints, slots: Ints | Bools | slice) -> "Ranked":
+        """New lists made of these slots."""
+        return Ranked(offsets, self.items[slots], None if self.scores is None else self.scores[slots])
+
+    def keep(self, wanted: Bools) -> "Ranked":
+        return self.take(offsets_of(wanted.view(np.int8))[self.offsets], wanted)
+
+    def block(self, start: int, stop: int) -> "Ranked":
+        """The lists of users `start` up to `stop`, without a copy."""
+        offsets = self.offsets[start : stop + 1]
+        return self.take(offsets - offsets[0], slice(offsets[0], offsets[-1]))
+
+    def blocks(self, size: int) -> Iterator[tuple[int, "Ranked"]]:
+        """Each block of `size` users, with the number of its first user."""
+        for start in range(0, self.n_users, size):
+            yield start, self.block(start, start + size)
+
+    def found_in(self, pairs: Sparse) -> Bools:
+        """For each slot, whether its user and item are a cell of this users × items matrix."""
+        if not len(self.items):
+            return np.zeros(0, np.bool_)
+        return np.asarray(pairs[self.slot_users(), self.items] != 0)

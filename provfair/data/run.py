@@ -1,0 +1,145 @@
+"""The run: everything that the stages have made so far."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from provfair.data.arrays import Floats, Ints
+from provfair.data.catalog import Catalog
+from provfair.data.groups import POPULARITY, Credit, Groups, label_key, popularity_groups
+from provfair.data.interactions import NO_INTERACTIONS, Interactions
+from provfair.data.ranked import Ranked
+from provfair.data.target import Target, resolve_target
+from provfair.errors import OptionError
+from provfair.text import quoted
+
+# What each stage makes, in the order of the pipeline. A stage drops its own and all later results.
+_RESULTS_OF: dict[str, dict[str, Any]] = {
+    "upsample": {"added": NO_INTERACTIONS},
+    "train": {"factors": None, "candidates": None, "validation_scores": None},
+    "rerank": {"lists": None, "boosts": None},
+}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """How one stage ran. Everything here is plain JSON.
+
+    `facts` are for programs. `summary` says the same in sentences, and `notes` are what a user should not
+    miss. A stage that aims at a target records `by`, `credit`, `target` and `target_shares` in its facts.
+    """
+
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    summary: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Factors:
+    """A model whose scores are `users @ items.T`, in float32. A bias is one more column.
+
+    There is a row for each user with training interactions, and each item in the catalog at training time.
+    """
+
+    users: Floats
+    items: Floats
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    """An immutable record of a pipeline. Users and items are numbers into `users` and `catalog.items`.
+
+    Users with training interactions come first, by their first training row. A table of lists or scores is
+    read into a run too, as its `candidates`.
+
+    Attributes:
+        added: upsampled pairs, repeats included. Only a backbone's fit reads them.
+        candidates: each user's scored items, best first. A model's leave out training and validation items.
+        validation_scores: the model's score for each pair of `validation`, so that settings can be chosen
+            on lists that leave out training items only.
+        lists: the re-ranked lists. Until there are any, the run's lists are the top k of its candidates.
+        boosts: what to add to each item's score to get the re-ranked exposure, where the method allows it.
+    """
+
+    users: Sequence[str]
+    catalog: Catalog
+    train: Interactions = NO_INTERACTIONS
+    validation: Interactions = NO_INTERACTIONS
+    test: Interactions = NO_INTERACTIONS
+    added: Interactions = NO_INTERACTIONS
+    factors: Factors | None = None
+    candidates: Ranked | None = None
+    validation_scores: Floats | None = None
+    lists: Ranked | None = None
+    boosts: Floats | None = None
+    stages: tuple[Stage, ...] = ()
+
+    def __repr__(self) -> str:
+        stages = " → ".join(stage.name for stage in self.stages)
+        return f"<Run of {len(self.users):,} users and {self.catalog.size:,} items: {stages}>"
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.catalog.items)
+
+    def stage(self, name: str) -> Stage | None:
+        """The latest stage of that name."""
+        return next((stage for stage in reversed(self.stages) if stage.name == name), None)
+
+    def before(self, name: str) -> "Run":
+        """The run without the results of `upsample`, `train` or `rerank`, and of the stages after it."""
+        order = list(_RESULTS_OF)
+        stale = order[order.index(name) :]
+        emptied = {result: empty for stage in stale for result, empty in _RESULTS_OF[stage].items()}
+        return replace(self, stages=tuple(s for s in self.stages if s.name not in stale), **emptied)
+
+    def after(self, stage: Stage, **results: Any) -> "Run":
+        """The run with one more stage and its results, and without whatever they make stale."""
+        run = self.before(stage.name) if stage.name in _RESULTS_OF else self
+        return replace(run, stages=(*run.stages, stage), **results)
+
+    def training_counts(self) -> Ints:
+        """Each item's popularity. Upsampled pairs never count."""
+        return self.train.item_counts(len(self.catalog.items))
+
+    def groups(self, by: str | None = None, credit: Credit | None = None) -> Groups:
+        """The run's own groups, or those by popularity when it has none or `by` says so."""
+        groups = self.catalog.groups
+        if groups is None or (by is not None and label_key(by) != label_key(groups.by)):
+            groups = self._popularity_groups(by)
+        return groups if credit in (None, groups.credit) else replace(groups, credit=credit or "item")
+
+    def target(self, groups: Groups, asked: str | Mapping[str, float] | None = None) -> Target:
+        return resolve_target(asked, groups, groups.shares(self.training_counts()))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the run file, atomically."""
+        from provfair.io.run_file import save
+
+        save(self, path)
+
+    def _popularity_groups(self, by: str | None) -> Groups:
+        if by is not None and label_key(by) != POPULARITY:
+            own = f"by {quoted(self.catalog.groups.by)} and " if self.catalog.groups else ""
+            raise OptionError(
+                f"The run has groups {own}by popularity, not by {quoted(by)}. "
+                "Give the table that holds that attribute with --providers."
+            )
+        if not len(self.train):
+            raise OptionError(
+                "There are no groups to measure. Give --providers FILE, or --train FILE with --by popularity."
+            )
+        return popularity_groups(self.training_counts(), self.catalog.size)
+
+
+def aim_facts(groups: Groups, target: Target) -> dict[str, Any]:
+    """What a stage aimed at, so that `evaluate` can say when it measures against something else."""
+    return {
+        "by": groups.by,
+        "credit": groups.credit,
+        "target": target.name,
+        "target_shares": dict(zip(groups.names, target.shares.tolist(), strict=True)),
+    }

@@ -1,0 +1,86 @@
+"""The share of exposure that each group should receive."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from provfair.data.arrays import Floats
+from provfair.data.groups import POPULARITY, Groups
+from provfair.errors import OptionError
+from provfair.options import parse_number
+from provfair.text import quoted
+
+# A label may hold commas, as in "Korea, South=0.1,Japan=0.2".
+_NAMED_SHARE = re.compile(r"(.+?)=([^,=]+)(?:,|$)")
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """`shares` add up to 1. `named` are the groups whose share was given as a number."""
+
+    name: str
+    shares: Floats
+    named: tuple[int, ...] = ()
+
+
+def resolve_target(
+    asked: str | Mapping[str, float] | None, groups: Groups, interaction_shares: Floats | None
+) -> Target:
+    """The shares that a `--target` stands for."""
+    if asked is None:
+        asked = "equal" if groups.by == POPULARITY else "catalog"
+    if isinstance(asked, Mapping):
+        return _from_shares([(str(label), str(share)) for label, share in asked.items()], groups)
+    if asked == "catalog":
+        return Target(asked, groups.catalog_shares)
+    if asked == "equal":
+        return Target(asked, np.full(len(groups), 1 / len(groups)))
+    if asked == "interactions":
+        if interaction_shares is None:
+            raise OptionError("--target interactions needs interactions with labelled items: give --train.")
+        return Target(asked, interaction_shares)
+    if not asked or _NAMED_SHARE.sub("", asked):
+        raise OptionError(
+            "--target takes catalog, equal, interactions, or shares such as "
+            f"{quoted(groups.names[0] + '=0.1')}, not {quoted(asked)}."
+        )
+    return _from_shares(_NAMED_SHARE.findall(asked), groups)
+
+
+def _from_shares(pairs: list[tuple[str, str]], groups: Groups) -> Target:
+    named: dict[int, float] = {}
+    for label, text in pairs:
+        group = groups.index(label, "--target")
+        if group in named:
+            raise OptionError(f"--target names {quoted(label)} twice.")
+        named[group] = _share(label, text)
+
+    shares = groups.catalog_shares.copy()
+    shares[list(named)] = 0
+    total = sum(named.values())
+    if total > 1 + _ROUNDING or (not shares.any() and total < 1 - _ROUNDING):
+        raise OptionError(
+            f"The shares in --target add up to {total:g}. Make them add up to 1, "
+            "or to less and leave out the groups that share the rest."
+        )
+    if shares.any():
+        shares *= max(1 - total, 0) / shares.sum()
+    shares[list(named)] = list(named.values())
+    name = ",".join(f"{groups.names[group]}={share:g}" for group, share in named.items())
+    return Target(name, shares / shares.sum(), tuple(named))
+
+
+def _share(label: str, text: str) -> float:
+    try:
+        share = parse_number(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise OptionError(
+            f"--target gives {quoted(label)} the share {quoted(text)}. Write one from 0 to 1, as 0.1 or 10%."
+        )
+    return share

@@ -1,0 +1,187 @@
+"""A run as named arrays, and back. docs/run-format.md describes the layout.
+
+Kernels index without bounds checks, so everything that is read is checked here.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import scipy
+
+from provfair import __version__
+from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.catalog import Catalog, Providers
+from provfair.data.groups import Groups
+from provfair.data.interactions import Interactions
+from provfair.data.ranked import Ranked
+from provfair.data.run import Factors, Run, Stage
+
+FORMAT_VERSION = 1
+
+Arrays = Mapping[str, Any]
+
+_SPLITS = ("train", "validation", "test", "added")
+_RANKINGS = ("candidates", "lists")
+
+
+def to_arrays(run: Run) -> dict[str, Any]:
+    groups, providers = run.catalog.groups, run.catalog.providers
+    header = {
+        "format_version": FORMAT_VERSION,
+        "provfair_version": __version__,
+        "catalog_size": run.catalog.size,
+        "groups": groups and {"by": groups.by, "names": groups.names, "credit": groups.credit},
+        "stages": [asdict(stage) for stage in run.stages],
+    }
+    arrays: dict[str, Any] = {
+        "header": _json_bytes(header),
+        "user_ids": _json_bytes(list(run.users)),
+        "item_ids": _json_bytes(list(run.catalog.items)),
+        "validation_scores": run.validation_scores,
+        "boosts": run.boosts,
+    }
+    if groups:
+        counts = groups.counts
+        arrays |= {"item_groups_offsets": counts.indptr, "item_groups": counts.indices}
+        arrays["item_groups_counts"] = counts.data
+    if providers:
+        arrays |= {"provider_ids": _json_bytes(list(providers.ids)), "provider_groups": providers.group}
+        arrays |= {
+            "item_providers_offsets": providers.items.indptr,
+            "item_providers": providers.items.indices,
+        }
+    if run.factors:
+        arrays |= {"user_factors": run.factors.users, "item_factors": run.factors.items}
+    for name in _SPLITS:
+        pairs: Interactions = getattr(run, name)
+        arrays |= {f"{name}_users": pairs.users, f"{name}_items": pairs.items}
+    for name in _RANKINGS:
+        if ranked := getattr(run, name):
+            arrays |= {f"{name}_{part}": array for part, array in vars(ranked).items()}
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def from_arrays(arrays: Arrays) -> Run:
+    """Raises `ValueError`, `TypeError` or `KeyError` when the arrays do not make a run."""
+    header = json.loads(arrays["header"].tobytes())
+    users = _texts(json.loads(arrays["user_ids"].tobytes()))
+    catalog = _catalog(arrays, header)
+    shape = len(users), len(catalog.items)
+    train, validation, test, added = (_interactions(arrays, name, shape) for name in _SPLITS)
+    candidates, lists = (_ranked(arrays, name, shape) for name in _RANKINGS)
+    _require(candidates is not None or lists is None, "candidates")
+    return Run(
+        users=users,
+        catalog=catalog,
+        train=train,
+        validation=validation,
+        test=test,
+        added=added,
+        factors=_factors(arrays, shape),
+        candidates=candidates,
+        validation_scores=_optional_floats(arrays, "validation_scores", len(validation)),
+        lists=lists,
+        boosts=_optional_floats(arrays, "boosts", shape[1]),
+        stages=tuple(_stage(**stage) for stage in header["stages"]),
+    )
+
+
+def _json_bytes(value: object) -> Ints:
+    # An array of strings would pad every id to the length of the longest.
+    return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
+
+
+def _require(condition: object, name: str) -> None:
+    if not condition:
+        raise ValueError(f"{name} does not fit the rest")
+
+
+def _texts(values: Any) -> list[str]:
+    _require(isinstance(values, list) and set(map(type, values)) <= {str}, "a list of texts")
+    return list(values)
+
+
+def _stage(name: str, options: Any, facts: Any, summary: Any, notes: Any) -> Stage:
+    return Stage(str(name), dict(options), dict(facts), tuple(_texts(summary)), tuple(_texts(notes)))
+
+
+def _numbers(arrays: Arrays, name: str, stop: int, start: int = 0, dtype: type = np.int32) -> Ints:
+    numbers = arrays[name]
+    _require(numbers.ndim == 1 and numbers.dtype.kind in "iu", name)
+    _require(not len(numbers) or start <= numbers.min() <= numbers.max() < stop, name)
+    return np.asarray(numbers, dtype)
+
+
+def _offsets(arrays: Arrays, name: str, rows: int, cells: int) -> Ints:
+    offsets = _numbers(arrays, name, cells + 1, dtype=np.int64)
+    _require(len(offsets) == rows + 1 and offsets[0] == 0 and offsets[-1] == cells, name)
+    _require((np.diff(offsets) >= 0).all(), name)
+    return offsets
+
+
+def _floats(arrays: Arrays, name: str, dimensions: int = 1) -> Floats:
+    floats = arrays[name]
+    _require(floats.ndim == dimensions and floats.dtype in (np.float32, np.float64), name)
+    _require(np.isfinite(floats).all(), name)
+    return np.ascontiguousarray(floats)
+
+
+def _optional_floats(arrays: Arrays, name: str, length: int) -> Floats | None:
+    if name not in arrays:
+        return None
+    floats = _floats(arrays, name)
+    _require(len(floats) == length, name)
+    return floats
+
+
+def _interactions(arrays: Arrays, name: str, shape: tuple[int, int]) -> Interactions:
+    users, items = _numbers(arrays, f"{name}_users", shape[0]), _numbers(arrays, f"{name}_items", shape[1])
+    _require(len(users) == len(items), name)
+    return Interactions(users, items)
+
+
+def _ranked(arrays: Arrays, name: str, shape: tuple[int, int]) -> Ranked | None:
+    if f"{name}_items" not in arrays:
+        return None
+    items = _numbers(arrays, f"{name}_items", shape[1])
+    offsets = _offsets(arrays, f"{name}_offsets", shape[0], len(items))
+    return Ranked(offsets, items, _optional_floats(arrays, f"{name}_scores", len(items)))
+
+
+def _factors(arrays: Arrays, shape: tuple[int, int]) -> Factors | None:
+    if "user_factors" not in arrays:
+        return None
+    users, items = (_floats(arrays, name, dimensions=2) for name in ("user_factors", "item_factors"))
+    _require(
+        len(users) <= shape[0] and len(items) <= shape[1] and users.shape[1] == items.shape[1], "factors"
+    )
+    return Factors(users, items)
+
+
+def _sparse(arrays: Arrays, name: str, shape: tuple[int, int]) -> Sparse:
+    columns = _numbers(arrays, name, shape[1])
+    offsets = _offsets(arrays, f"{name}_offsets", shape[0], len(columns))
+    counts = _optional_floats(arrays, f"{name}_counts", len(columns))
+    cells = np.ones(len(columns)) if counts is None else counts
+    _require((cells > 0).all(), name)
+    return scipy.sparse.csr_array((cells, columns, offsets), shape=shape)
+
+
+def _catalog(arrays: Arrays, header: Mapping[str, Any]) -> Catalog:
+    items, size = _texts(json.loads(arrays["item_ids"].tobytes())), header["catalog_size"]
+    _require(isinstance(size, int) and 0 <= size <= len(items), "catalog_size")
+    groups = providers = None
+    if described := header["groups"]:
+        names = tuple(_texts(described["names"]))
+        counts = _sparse(arrays, "item_groups", (len(items), len(names)))
+        _require(described["credit"] in ("item", "provider") and counts.indptr[size], "groups")
+        groups = Groups(str(described["by"]), names, counts, size, described["credit"])
+    if "provider_ids" in arrays:
+        ids = _texts(json.loads(arrays["provider_ids"].tobytes()))
+        group = _numbers(arrays, "provider_groups", len(groups or ()), start=-1)
+        _require(len(group) == len(ids), "provider_groups")
+        providers = Providers(ids, _sparse(arrays, "item_providers", (len(items), len(ids))), group)
+    return Catalog(items, size, groups, providers)

@@ -1,0 +1,59 @@
+"""The options of every verb that reads tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+from provfair.data.groups import Credit
+from provfair.io.source import Source
+from provfair.options import Option
+
+_GROUPS = "Groups"
+_TABLES = "Tables"
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """Where the groups come from, and what settles an ambiguous file."""
+
+    providers: Annotated[
+        Source | None, Option("A table of items with their providers, their groups or both.", section=_GROUPS)
+    ] = None
+    attributes: Annotated[
+        Source | None, Option("A table of providers with their groups.", section=_GROUPS)
+    ] = None
+    by: Annotated[
+        str | None,
+        Option(
+            "The column of groups, one numeric column per group (a,b), or popularity.",
+            metavar="COLUMN",
+            section=_GROUPS,
+        ),
+    ] = None
+    unknown: Annotated[
+        Sequence[str], Option("A label that means no group.", metavar="LABEL", section=_GROUPS)
+    ] = ()
+    merge: Annotated[
+        Sequence[str], Option("Rename a label, or join it to another.", metavar="OLD=NEW", section=_GROUPS)
+    ] = ()
+    list_separator: Annotated[
+        str | None, Option("What separates several values in a cell. By default |.", section=_GROUPS)
+    ] = None
+    credit: Annotated[
+        Credit | None,
+        Option(
+            "Split each slot among its item's providers (item, the default), or count every provider once.",
+            section=_GROUPS,
+        ),
+    ] = None
+    column: Annotated[
+        Sequence[str],
+        Option(
+            "Which column is the user, item, rating, time, score, rank or provider; none for no column.",
+            metavar="ROLE=NAME",
+            section=_TABLES,
+        ),
+    ] = ()
+    encoding: Annotated[
+        str | None, Option("The encoding of text that is not UTF-8, UTF-16 or cp1252.", section=_TABLES)
+    ] = None

@@ -1,0 +1,1 @@
+"""Disparity, accuracy and beyond-accuracy metrics, and the gate."""

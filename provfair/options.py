@@ -1,0 +1,211 @@
+"""Options are declared once, as annotations on a verb's signature or a method's dataclass.
+
+    tolerance: Annotated[float, Option("How far a share may stay from its target.", low=0, high=1)] = 0.0
+
+The command line, the TUI's forms, the sweep and the reference pages read them through `parameters`.
+"""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, wraps
+from numbers import Real
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from provfair.errors import OptionError
+from provfair.text import quoted, suggestion
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+Kind = Literal["flag", "integer", "number", "choice", "path", "texts", "text"]
+
+
+@dataclass(frozen=True)
+class Option:
+    """What a type and a default do not say. `low` and `high` are allowed values; `above` and `below` are not.
+
+    `section` is the heading that the option stands under in help and forms.
+    """
+
+    help: str
+    low: float | None = None
+    high: float | None = None
+    above: float | None = None
+    below: float | None = None
+    metavar: str | None = None
+    section: str | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One declared option. `choices` of a number are the words it takes too, such as `auto`."""
+
+    name: str
+    kind: Kind
+    choices: tuple[str, ...]
+    default: Any
+    option: Option
+
+    @property
+    def key(self) -> str:
+        """The spelling outside Python: `min-rating` for `min_rating`, `lambda` for `lambda_`."""
+        return key_of(self.name)
+
+    @property
+    def flag(self) -> str:
+        return flag_of(self.name)
+
+    def convert(self, value: Any) -> Any:
+        """Check a value, or its text, and return it in its declared type. None stands for the default."""
+        if value is None:
+            return self.default
+        if isinstance(value, str) and value in self.choices:
+            return value
+        match self.kind:
+            case "integer" | "number":
+                return self._number(value)
+            case "flag" if str(value).lower() in ("true", "false"):
+                return str(value).lower() == "true"
+            case "texts" if isinstance(value, Mapping):
+                return tuple(f"{name}={text}" for name, text in value.items())
+            case "texts":
+                return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
+            case "text" if isinstance(value, list | tuple):
+                return ",".join(map(str, value))
+            case "text":
+                return value if isinstance(value, Mapping) else str(value)
+            case "path":
+                return value
+        raise self._refusal(value)
+
+    def expected(self) -> str:
+        """The values that this option takes, in words."""
+        if self.kind == "flag":
+            return "true or false"
+        if self.kind == "choice":
+            return "one of " + ", ".join(self.choices)
+        option = self.option
+        edges = {"at least": option.low, "above": option.above, "at most": option.high, "below": option.below}
+        bounds = " and ".join(f"{word} {edge:,}" for word, edge in edges.items() if edge is not None)
+        number = "a whole number" if self.kind == "integer" else "a number"
+        return ", or ".join([f"{number} ({bounds})" if bounds else number, *self.choices])
+
+    def _number(self, value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, str | Real):
+            raise self._refusal(value)
+        try:
+            number = parse_number(value) if isinstance(value, str) else float(value)
+        except (ValueError, OverflowError):
+            raise self._refusal(value) from None
+        option = self.option
+        if (
+            not math.isfinite(number)
+            or (self.kind == "integer" and not number.is_integer())
+            or (option.low is not None and number < option.low)
+            or (option.high is not None and number > option.high)
+            or (option.above is not None and number <= option.above)
+            or (option.below is not None and number >= option.below)
+        ):
+            raise self._refusal(value)
+        return int(number) if self.kind == "integer" else number
+
+    def _refusal(self, value: Any) -> OptionError:
+        return OptionError(f"{self.flag} takes {self.expected()}, not {quoted(value)}.")
+
+
+def parse_number(text: str) -> float:
+    """A number, or a percentage.
+
+    >>> parse_number("0.01"), parse_number("1%")
+    (0.01, 0.01)
+    """
+    text = text.strip()
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+def key_of(name: str) -> str:
+    return name.rstrip("_").replace("_", "-")
+
+
+def flag_of(name: str) -> str:
+    return "-k" if name == "k" else f"--{key_of(name)}"
+
+
+def parameters(declaration: Callable[..., Any]) -> tuple[Parameter, ...]:
+    """The options that a function or dataclass declares, in order."""
+    return _parameters(declaration)
+
+
+@cache
+def _parameters(declaration: Any) -> tuple[Parameter, ...]:
+    hints = get_type_hints(declaration, include_extras=True)
+    declared = []
+    for name, argument in inspect.signature(declaration).parameters.items():
+        if get_origin(hints.get(name)) is Annotated:
+            hint, *_, option = get_args(hints[name])
+            members = list(_members(hint))
+            choices = tuple(word for m in members if get_origin(m) is Literal for word in get_args(m))
+            declared.append(Parameter(name, _kind(members), choices, argument.default, option))
+    return tuple(declared)
+
+
+def _members(hint: Any) -> Iterator[Any]:
+    if get_origin(hint) in (Union, UnionType):
+        for member in get_args(hint):
+            yield from _members(member)
+    elif hint is not NoneType:
+        yield hint
+
+
+def _kind(members: list[Any]) -> Kind:
+    types = {get_origin(member) or member for member in members}
+    kinds: dict[Any, Kind] = {
+        bool: "flag",
+        float: "number",
+        int: "integer",
+        os.PathLike: "path",
+        Sequence: "texts",
+        str: "text",
+    }
+    return next((kind for type_, kind in kinds.items() if type_ in types), "choice")
+
+
+def take(declaration: Callable[..., Value], options: dict[str, Any]) -> Value:
+    """Build a dataclass of options from those that it declares, and remove them from `options`."""
+    return declaration(**_take_values(declaration, options))
+
+
+def _take_values(declaration: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    declared = {parameter.key: parameter for parameter in parameters(declaration)}
+    given = {name: declared[key_of(name)] for name in options if key_of(name) in declared}
+    return {parameter.name: parameter.convert(options.pop(name)) for name, parameter in given.items()}
+
+
+def refuse_unknown(options: Iterable[str], owner: str, *declarations: Callable[..., Any]) -> None:
+    """Refuse options that nothing took, so that none is ignored in silence."""
+    for name in options:
+        known = [parameter.flag for declaration in declarations for parameter in parameters(declaration)]
+        raise OptionError(f"{flag_of(name)} is not an option of {owner}.{suggestion(flag_of(name), known)}")
+
+
+def values_of(options: Any) -> dict[str, Any]:
+    """The values in a dataclass of options, by name."""
+    return {parameter.name: getattr(options, parameter.name) for parameter in parameters(type(options))}
+
+
+def checked(verb: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Check and convert a verb's declared options before it runs."""
+
+    @wraps(verb)
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
+        declared = _take_values(verb, options)
+        if inspect.getfullargspec(inspect.unwrap(verb)).varkw is None:
+            signature = inspect.signature(verb).parameters
+            refuse_unknown((name for name in options if name not in signature), verb.__name__, verb)
+        options.update(declared)
+        return verb(*arguments, **options)
+
+    return call

@@ -1,0 +1,63 @@
+"""What a re-ranker is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from provfair.data.arrays import Floats, Ints
+from provfair.data.groups import Groups
+from provfair.data.ranked import Ranked
+from provfair.data.run import Run
+from provfair.data.target import Target
+from provfair.progress import Progress, silent
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Choose each user's k items, or all of their candidates when they have fewer.
+
+    Attributes:
+        run: the catalog, the training split and the model. Its test split is empty.
+        candidates: best first, and none that the user has seen.
+        scores: one per slot of `candidates`, never rising within a list. They are the candidates' own, or
+            are made from the rank when those are missing or disagree with it. They may be negative.
+        minority: the protected group, for methods that need one. None among several, unless `--group` says.
+    """
+
+    run: Run
+    candidates: Ranked
+    scores: Floats
+    groups: Groups
+    target: Target
+    k: int
+    minority: int | None = None
+    progress: Progress = silent
+
+    def lists_from(self, slots: Ints) -> Ranked:
+        """The lists made of these slots of `candidates`: each user's picks in order, end to end."""
+        return self.candidates.take(self.candidates.top_offsets(self.k), slots)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The lists, and how far the method met its own criterion, as in `Stage`.
+
+    `boosts` are what to add to each item's score to get the same exposure without provfair.
+    """
+
+    lists: Ranked
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    summary: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    boosts: Floats | None = None
+
+
+class Reranker(ABC):
+    """A frozen dataclass of the method's options. Its docstring's first line describes it to users."""
+
+    aims_at_target: ClassVar[bool] = False
+    """Whether the method reads `Problem.target`. One that does not refuses `--target`."""
+
+    @abstractmethod
+    def rerank(self, problem: Problem) -> Outcome: ...

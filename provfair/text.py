@@ -1,0 +1,38 @@
+"""Pieces of messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from itertools import islice
+
+_LONGEST_QUOTE = 60
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun.
+
+    >>> count(1, "user"), count(6039, "user")
+    ('1 user', '6,039 users')
+    """
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def quoted(value: object) -> str:
+    """A user's value in quotes, with control characters escaped and a long one cut short."""
+    text = str(value)
+    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…")
+
+
+def sample(values: Iterable[object], most: int = 5) -> str:
+    """The first few values, quoted.
+
+    >>> sample("abc", most=2)
+    "'a', 'b', …"
+    """
+    first = list(islice(values, most + 1))
+    return ", ".join([quoted(value) for value in first[:most]] + ["…"] * (len(first) > most))
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the known word nearest to a mistyped one, or nothing."""
+    nearest = get_close_matches(word, list(known), n=1)
+    return f" Did you mean {quoted(nearest[0])}?" if nearest else ""

@@ -1,0 +1,46 @@
+"""Small runs, written out by hand."""
+
+import numpy as np
+import scipy.sparse
+
+from provfair.data.catalog import Catalog
+from provfair.data.groups import Groups
+from provfair.data.interactions import Interactions
+from provfair.data.ranked import Ranked
+from provfair.data.run import Run, Stage
+
+
+def groups_of(counts, names="abcdefghijklmnopqrstuvwxyz"):
+    """Groups from an items × groups table of provider counts."""
+    counts = np.asarray(counts, float)
+    return Groups("kind", tuple(names[: counts.shape[1]]), scipy.sparse.csr_array(counts), len(counts))
+
+
+def interactions_of(items_by_user):
+    pairs = [(user, item) for user, items in enumerate(items_by_user) for item in items]
+    users, items = np.array(pairs, np.int32).reshape(-1, 2).T
+    return Interactions(users.copy(), items.copy())
+
+
+def ranked_of(score_matrix):
+    """Every item as every user's candidate, best first."""
+    scores = np.asarray(score_matrix, float)
+    order = np.argsort(-scores, axis=1, kind="stable")
+    return Ranked.of(order.tolist(), np.take_along_axis(scores, order, axis=1).tolist())
+
+
+def run_of(counts, candidates, train=(), test=(), providers=None):
+    """A run with groups a, b, … and these candidates, as if read from a table."""
+    items = [f"i{item}" for item in range(len(counts))]
+    return Run(
+        users=[f"u{user}" for user in range(candidates.n_users)],
+        catalog=Catalog(items, len(items), groups_of(counts), providers),
+        train=interactions_of(train),
+        test=interactions_of(test),
+        candidates=candidates,
+        stages=(Stage("read"),),
+    )
+
+
+def rows_of(ranked):
+    return [ranked.items_of(user).tolist() for user in range(ranked.n_users)]

@@ -1,0 +1,51 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.environ.get("PROVFAIR_DATA", ROOT.parent / "shared" / "data"))
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real data sets, which may not be redistributed."""
+    if not DATA.is_dir():
+        pytest.skip("no real data: set PROVFAIR_DATA")
+    return DATA.resolve()
+
+
+@pytest.fixture(scope="session")
+def vectors(data):
+    """Reads the cases of one file of other implementations' outputs."""
+    folder = data.parent / "vectors"
+    if not folder.is_dir():
+        pytest.skip("no outside vectors beside PROVFAIR_DATA")
+    return lambda name: json.loads((folder / f"{name}.json").read_text())["cases"]
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a command line in a real shell, in the test's own folder."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+    def run(command, cwd=tmp_path, **environment):
+        return subprocess.run(
+            ["bash", "-c", command],
+            cwd=cwd,
+            env=os.environ | {"PATH": path, "COLUMNS": "120"} | environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+
+    return run
