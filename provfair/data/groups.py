@@ -90,16 +90,22 @@ class Groups:
         return int(np.argmin(self.catalog_shares)) if len(self) == 2 else None
 
 
-def popularity_groups(training_counts: Ints, catalog_size: int) -> Groups:
-    """The short head, the ⌊20%⌋ of the catalog with most training interactions, and the tail.
+def short_head(training_counts: Ints, catalog_size: int) -> Bools:
+    """Whether each item is in the ⌊20%⌋ of the catalog with most training interactions.
 
     Items are numbered by their first training row, so the stable sort gives ties to the earlier row.
     """
-    head_size = catalog_size // _ITEMS_PER_HEAD_ITEM
-    if not head_size:
+    by_popularity = np.argsort(-training_counts[:catalog_size], kind="stable")
+    head = np.zeros(len(training_counts), np.bool_)
+    head[by_popularity[: catalog_size // _ITEMS_PER_HEAD_ITEM]] = True
+    return head
+
+
+def popularity_groups(training_counts: Ints, catalog_size: int) -> Groups:
+    """The short head and the tail."""
+    head = short_head(training_counts, catalog_size)
+    if not head.any():
         raise InputError(f"A catalog of {catalog_size} items has no short head: it takes at least 5.")
-    group_of_item = np.ones(len(training_counts), np.int32)
-    group_of_item[np.argsort(-training_counts[:catalog_size], kind="stable")[:head_size]] = 0
-    items = np.arange(len(training_counts), dtype=np.int32)
-    counts = sparse(items, group_of_item, (len(items), 2), np.ones(len(items)))
+    items = np.arange(len(head), dtype=np.int32)
+    counts = sparse(items, (~head).astype(np.int32), (len(items), 2), np.ones(len(items)))
     return Groups(POPULARITY, (HEAD, TAIL), counts, catalog_size)

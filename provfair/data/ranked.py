@@ -48,6 +48,9 @@ class Ranked:
         """Each slot's place in its list, from 0."""
         return np.arange(len(self.items)) - np.repeat(self.offsets[:-1], self.lengths)
 
+    def user_sums(self, slot_values: Floats) -> Floats:
+        return np.bincount(self.slot_users(), slot_values, self.n_users).astype(np.float64)
+
     def top_offsets(self, k: int) -> Ints:
         """The offsets of lists of k, or of all that a user has."""
         return offsets_of(np.minimum(self.lengths, k))
@@ -81,6 +84,6 @@ class Ranked:
 
     def found_in(self, pairs: Sparse) -> Bools:
         """For each slot, whether its user and item are a cell of this users × items matrix."""
-        if not len(self.items):
-            return np.zeros(0, np.bool_)
+        if not len(self.items) or not pairs.nnz:
+            return np.zeros(len(self.items), np.bool_)
         return np.asarray(pairs[self.slot_users(), self.items] != 0)

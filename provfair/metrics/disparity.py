@@ -1,0 +1,76 @@
+"""How lists share relevance, visibility and exposure among groups (Boratto et al. 2021, Eq. 4 to 6).
+
+Each user's list hands out one unit, split over its slots, and each slot's part is split among the item's
+labelled providers. A group's share is its total over all users, divided by all groups' total.
+"""
+
+import numpy as np
+import scipy
+
+from provfair.data.arrays import Floats, Sparse
+from provfair.data.groups import Groups
+from provfair.data.ranked import Ranked
+
+
+def position_weights(k: int) -> Floats:
+    """1/log₂(p+1) for the positions p from 1 to k.
+
+    >>> position_weights(3).round(2).tolist()
+    [1.0, 0.63, 0.5]
+    """
+    return 1 / np.log2(np.arange(2, k + 2))
+
+
+def exposure_units(lists: Ranked) -> Floats:
+    """Each slot's part of its user's unit of exposure."""
+    lengths = lists.lengths
+    weights = position_weights(int(lengths.max(initial=1)))
+    return weights[lists.slot_positions()] / np.repeat(np.cumsum(weights)[lengths - 1], lengths)
+
+
+def visibility_units(lists: Ranked) -> Floats:
+    """Each slot's part of its user's unit of visibility: the same for every position."""
+    return np.repeat(1 / np.maximum(lists.lengths, 1), lists.lengths)
+
+
+def relevance_units(lists: Ranked) -> Floats:
+    """Each slot's part of its user's unit of relevance. A negative score counts as 0."""
+    assert lists.scores is not None
+    scores = np.maximum(lists.scores, 0, dtype=np.float64)
+    totals = np.repeat(lists.user_sums(scores), lists.lengths)
+    return np.divide(scores, totals, out=scores, where=totals > 0)
+
+
+def item_exposure(lists: Ranked, n_items: int) -> Floats:
+    """Each item's exposure, in users' units."""
+    return np.bincount(lists.items, exposure_units(lists), n_items).astype(np.float64)
+
+
+def received(lists: Ranked, units: Floats, groups: Groups) -> Sparse:
+    """Users × groups: what each group gets from each user's list.
+
+    With credit by provider, every provider counts once and a user's row adds up to 1, as printed in the paper.
+    """
+    slots = scipy.sparse.csr_array((units, lists.items, lists.offsets), (lists.n_users, len(groups.labelled)))
+    if groups.credit == "item":
+        return slots @ groups.parts
+    amounts = slots @ groups.counts
+    totals = amounts.sum(axis=1)
+    amounts.data /= np.repeat(np.where(totals > 0, totals, 1), np.diff(amounts.indptr))
+    return amounts
+
+
+def exposure_shares(lists: Ranked, groups: Groups) -> Floats | None:
+    """Each group's share of the exposure, or None when no labelled item is listed."""
+    totals: Floats = received(lists, exposure_units(lists), groups).sum(axis=0)
+    return totals / float(totals.sum()) if totals.any() else None
+
+
+def gini(amounts: Floats) -> float:
+    """The Gini index: 0 when all get the same, and (n−1)/n when one of n gets everything.
+
+    >>> gini(np.array([0.0, 0.0, 0.0, 2.0]))
+    0.75
+    """
+    n = len(amounts)
+    return float((2 * np.arange(1, n + 1) - n - 1) @ np.sort(amounts) / (n * amounts.sum()))

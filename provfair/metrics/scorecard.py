@@ -1,0 +1,186 @@
+"""From a tally's sums to every metric, or to the reason why it cannot be had."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from provfair.data.arrays import Bools, Floats
+from provfair.metrics.beyond_accuracy import personalization
+from provfair.metrics.definitions import GAPS, METRICS, family
+from provfair.metrics.disparity import gini
+from provfair.metrics.estimate import Estimate
+from provfair.metrics.result import Interval, Result
+from provfair.metrics.tally import Tally
+from provfair.metrics.yardstick import Yardstick
+from provfair.text import count
+
+_NO_TRAIN = "there are no training interactions (--train)"
+_NO_TEST = "there are no test interactions (--test)"
+_NO_LABEL = "no listed item is labelled"
+
+
+def result_of(name: str, tally: Tally, yardstick: Yardstick, notes: Sequence[str] = ()) -> Result:
+    """The result for lists of at least one user."""
+    card = _Scorecard(tally, yardstick)
+    return Result(
+        name=name,
+        users=tally.counts["users"],
+        test_users=tally.counts["test_users"],
+        metrics={metric: card.values.get(metric) for metric in METRICS},
+        intervals=card.intervals,
+        groups=card.group_figures(),
+        missing={metric: card.missing[metric] for metric in METRICS if metric not in card.values},
+        notes=[*notes, *_count_notes(tally, yardstick.k)],
+        estimates=card.estimates,
+        catalog=yardstick.run.catalog,
+        provider_exposure=card.provider_exposure,
+    )
+
+
+class _Scorecard:
+    def __init__(self, tally: Tally, yardstick: Yardstick) -> None:
+        self.tally, self.yardstick = tally, yardstick
+        self.values: dict[str, float] = {"short_lists": tally.counts["short_lists"]}
+        self.missing: dict[str, str] = {}
+        self.estimates: dict[str, Estimate] = {}
+        self.intervals: dict[str, Interval] = {}
+        self.provider_exposure: Floats | None = None
+        self.listed: Bools = tally.items["slots"][: yardstick.run.catalog.size] > 0
+        self.shares = {name: _shares(sums) for name, sums in tally.shares.items() if sums.any()}
+        self._disparity()
+        self._means()
+        self._coverage()
+        self._concentration()
+        self._head_and_tail()
+
+    def group_figures(self) -> dict[str, dict[str, float | None]]:
+        groups = self.yardstick.groups
+        members = groups.counts[: groups.catalog_size].sign().T
+        columns: dict[str, Sequence[float] | Floats | None] = {
+            "catalog": groups.catalog_shares,
+            "interactions": groups.shares(self.yardstick.training_counts),
+            "target": self.yardstick.target.shares,
+            **{
+                name: [share.value for share in self.shares[name]] if name in self.shares else None
+                for name in ("relevance", "visibility", "exposure")
+            },
+            "coverage": members @ self.listed / np.maximum(members.sum(axis=1), 1),
+        }
+        return {
+            name: {key: None if column is None else float(column[group]) for key, column in columns.items()}
+            for group, name in enumerate(groups.names)
+        }
+
+    def _lack(self, reason: str, *metrics: str) -> None:
+        """Say why these metrics are missing, if they turn out to be."""
+        self.missing |= dict.fromkeys(metrics, reason)
+
+    def _estimate(self, metric: str, estimate: Estimate, interval: Interval | None) -> None:
+        low, high = METRICS[metric].low, METRICS[metric].high
+        self.values[metric], self.estimates[metric] = float(max(estimate.value, low)), estimate
+        if interval is not None:
+            self.intervals[metric] = float(max(interval[0], low)), float(min(max(interval[1], low), high))
+
+    def _worst(self, metric: str, estimates: list[Estimate], lowest: bool = False) -> None:
+        """The worst of the groups' estimates. Each end of its interval is the worst of their ends."""
+        pick = min if lowest else max
+        intervals = [interval for estimate in estimates if (interval := estimate.interval())]
+        ends = [pick(end) for end in zip(*intervals, strict=True)]
+        self._estimate(metric, pick(estimates, key=lambda e: e.value), (ends[0], ends[1]) if ends else None)
+
+    def _disparity(self) -> None:
+        self._lack(_NO_LABEL, *family("disparity"))
+        if "relevance" not in self.tally.shares:
+            self._lack("the lists have no scores", "delta_r")
+        elif "exposure" in self.shares:
+            self._lack("no labelled item has a score above 0", "delta_r")
+        targets = {group: float(self.yardstick.target.shares[group]) for group in self.yardstick.watched}
+        for metric, name in GAPS.items():
+            if shares := self.shares.get(name):
+                gaps = [shares[g].affine(sign, -sign * t) for g, t in targets.items() for sign in (1, -1)]
+                self._worst(metric, gaps)
+        if exposure := self.shares.get("exposure"):
+            self._worst("shortfall_e", [exposure[g].affine(-1, t) for g, t in targets.items()])
+            self._lack("the group's target is 0", "exposure_ratio")
+            if ratios := [exposure[g].affine(1 / t) for g, t in targets.items() if t > 0]:
+                self._worst("exposure_ratio", ratios, lowest=True)
+
+    def _means(self) -> None:
+        self._lack(_NO_TEST, *family("accuracy"))
+        self._lack(_NO_TRAIN, "novelty", "diversity", "serendipity")
+        if "diversity" in self.tally.means:
+            self._lack("no list has two items", "diversity")
+            self._lack("no user with a list has training interactions", "serendipity")
+        elif "novelty" in self.tally.means:
+            self._lack("item similarities were not asked for", "diversity", "serendipity")
+        for metric, (amounts, users) in self.tally.means.items():
+            if users.any():
+                estimate = Estimate.ratio(amounts, users)
+                self._estimate(metric, estimate, estimate.interval())
+
+    def _coverage(self) -> None:
+        self.values["coverage"] = float(self.listed.mean())
+        groups, minority = self.yardstick.groups, self.yardstick.minority
+        if minority is None:
+            self._lack("name the minority with --group", "coverage_minority", "coverage_majority")
+            return
+        theirs = groups.part(minority) > 0
+        for metric, items in {
+            "coverage_minority": theirs,
+            "coverage_majority": groups.labelled & ~theirs,
+        }.items():
+            self._lack("the catalog has no such item", metric)
+            if len(listed := self.listed[items[: groups.catalog_size]]):
+                self.values[metric] = float(listed.mean())
+
+    def _concentration(self) -> None:
+        users, providers = self.tally.counts["users"], self.yardstick.run.catalog.providers
+        self._lack("there is only one list", "personalization")
+        if users > 1:
+            self.values["personalization"] = personalization(
+                self.tally.items["slots"], users, self.yardstick.k
+            )
+        self._lack("no column names the providers (--column provider=NAME)", "provider_gini")
+        if providers is not None:
+            self._lack("no listed item has a provider", "provider_gini")
+            self.provider_exposure = providers.totals(self.tally.items["exposure"]) / users
+            if self.provider_exposure.any():
+                self.values["provider_gini"] = gini(self.provider_exposure)
+
+    def _head_and_tail(self) -> None:
+        head = self.yardstick.head
+        if head is None:
+            has_train = len(self.yardstick.run.train)
+            self._lack(
+                "the catalog is too small for a head" if has_train else _NO_TRAIN, *family("head and tail")
+            )
+            return
+        self._lack(_NO_TEST, "head_hits", "tail_hits")
+        for name in ("slots", "hits") if self.tally.counts["test_users"] else ("slots",):
+            self.values[f"head_{name}"] = int(self.tally.items[name][head].sum())
+            self.values[f"tail_{name}"] = int(self.tally.items[name][~head].sum())
+        gap = self.values["head_slots"] - self.values["tail_slots"]
+        self.values["head_tail_gap"] = gap / self.tally.counts["users"]
+
+
+def _shares(sums: Floats) -> list[Estimate]:
+    totals = sums.sum(axis=1)
+    return [Estimate.ratio(amounts, totals) for amounts in sums.T]
+
+
+def _count_notes(tally: Tally, k: int) -> Iterator[str]:
+    counts = tally.counts
+    if counts["short_lists"]:
+        yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items."
+    if counts["seen_slots"]:
+        yield f"{count(counts['seen_slots'], 'slot')} held an item from the user's training interactions."
+    if counts["test_users"] and counts["users"] != counts["test_users"] - counts["test_users_without_list"]:
+        yield (
+            f"Exposure is over {count(counts['users'], 'list')}, "
+            f"and accuracy over {count(counts['test_users'], 'user')} with test items."
+        )
+    if counts["test_users_without_list"]:
+        yield (
+            f"{counts['test_users_without_list']:,} of {count(counts['test_users'], 'user')} with test items "
+            "had no list, and scored 0."
+        )

@@ -1,0 +1,90 @@
+"""What lists are measured against: the catalog, the groups, the target and the splits."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from provfair.compiled import in_threads
+from provfair.data.arrays import Bools, Floats, Ints, Sparse
+from provfair.data.groups import Groups, short_head
+from provfair.data.ranked import Ranked
+from provfair.data.run import Run
+from provfair.data.target import Target
+from provfair.metrics.beyond_accuracy import item_novelty
+from provfair.metrics.estimate import BUCKETS
+from provfair.metrics.tally import NO_TALLY, Block, Tally, tally_block, tally_similarity
+
+_SLOTS_PER_BLOCK = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class Yardstick:
+    """Keep one to measure many lists of the same run: what they share is worked out once.
+
+    `group` narrows the disparities to that one group, and makes it the minority.
+    """
+
+    run: Run
+    groups: Groups
+    target: Target
+    k: int
+    group: str | None = None
+
+    @cached_property
+    def minority(self) -> int | None:
+        return self.groups.minority(self.group)
+
+    @cached_property
+    def watched(self) -> list[int]:
+        """The groups whose gaps count."""
+        return (
+            list(range(len(self.groups)))
+            if self.group is None
+            else [self.groups.index(self.group, "--group")]
+        )
+
+    @cached_property
+    def train(self) -> Sparse:
+        return self.run.train.matrix(self.run.shape)
+
+    @cached_property
+    def test(self) -> Sparse:
+        return self.run.test.matrix(self.run.shape)
+
+    @cached_property
+    def training_counts(self) -> Ints:
+        return self.run.training_counts()
+
+    @cached_property
+    def head(self) -> Bools | None:
+        """Whether each item is in the short head, when there is one."""
+        head = short_head(self.training_counts, self.run.catalog.size)
+        return head if len(self.run.train) and head.any() else None
+
+    @cached_property
+    def novelty(self) -> Floats | None:
+        n_users = np.count_nonzero(np.diff(self.train.indptr))
+        return item_novelty(self.training_counts, int(n_users)) if n_users else None
+
+    def tally(self, lists: Ranked, user_numbers: Ints | None = None, similarity: bool = True) -> Tally:
+        """The sums for one list per user of the run, cut at k.
+
+        Intervals pair up across runs that give the same user the same one of `user_numbers`. Without
+        `similarity`, diversity and serendipity are left out; they cost more than all the rest.
+        """
+        lists = lists.top(self.k)
+        buckets = (np.arange(lists.n_users) if user_numbers is None else user_numbers) % BUCKETS
+        # A block's sums hold a number for each item, so a block has at least as many slots.
+        size = max(_SLOTS_PER_BLOCK, self.run.shape[1]) // int(lists.lengths.max(initial=1)) + 1
+        train, test, novelty = self.train, self.test, self.novelty
+
+        def tally_from(start: int) -> Tally:
+            users = slice(start, start + size)
+            block = Block(lists.block(start, start + size), buckets[users], train[users], test[users])
+            return tally_block(block, self.groups, self.k, novelty)
+
+        total = sum(in_threads(tally_from, range(0, lists.n_users, size)), NO_TALLY)
+        if similarity and train.nnz:
+            total += tally_similarity(Block(lists, buckets, train, test), train)
+        return total
