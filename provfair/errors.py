@@ -19,3 +19,10 @@ class UnreachableError(ProvfairError):
 
 class CancelledError(ProvfairError):
     """Raised by a progress callback to stop the work."""
+
+
+class DivergedError(ProvfairError):
+    """Training left the finite numbers, or ended worse than it began, so there is no model."""
+
+    def __init__(self, message: str = "Training diverged. Try a lower --learning-rate.") -> None:
+        super().__init__(message)

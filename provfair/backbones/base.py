@@ -1,0 +1,83 @@
+"""What a backbone is given, and what it returns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, TypeAlias
+
+from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.groups import Groups
+from provfair.data.interactions import Interactions
+from provfair.data.run import Factors, Run
+from provfair.data.target import Target
+from provfair.progress import Progress, silent
+
+Scorer: TypeAlias = Callable[[Ints], Floats]
+"""A model without factors: from some users' numbers to their scores, users × all of the task's items.
+
+It is called with small blocks of users, one at a time, from the thread that called `train`.
+"""
+Model: TypeAlias = Factors | Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """Fit a model that scores `shape[1]` items for `shape[0]` users.
+
+    Attributes:
+        run: the catalog and the splits. Its test split is empty.
+        groups: whose exposure to report on. None for a catalog with no groups and too small for a short head.
+        target: what their exposure is measured against. None when `groups` is.
+        k: the length of the lists that validation NDCG and ΔE are measured on.
+        threads: None unless the user gave `--threads`. A backbone whose result depends on the number of
+            threads then uses one; the others use every core.
+    """
+
+    run: Run
+    groups: Groups | None
+    target: Target | None
+    k: int
+    seed: int = 0
+    threads: int | None = None
+    progress: Progress = silent
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The users with training interactions, and the catalog's items, some of which may have none."""
+        return int(self.run.train.users.max()) + 1, self.run.catalog.size
+
+    @cached_property
+    def pairs(self) -> Interactions:
+        """What to learn from: the training pairs, then the upsampled ones. A repeat is one more example."""
+        return self.run.train + self.run.added if len(self.run.added) else self.run.train
+
+    @cached_property
+    def matrix(self) -> Sparse:
+        """`pairs` as users × items; a cell counts how often its pair occurs."""
+        return self.pairs.matrix(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """The model, and how its training went, as in `Stage`. `Monitor.fit` makes one."""
+
+    model: Model
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    summary: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+
+class Backbone(ABC):
+    """A frozen dataclass of the model's options. Its docstring's first line describes it to users."""
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """The options that each value of the backbone's `preset` option stands for. Explicit ones win."""
+
+    @property
+    def aims_at_target(self) -> bool:
+        """Whether these options move exposure towards `Task.target`."""
+        return False
+
+    @abstractmethod
+    def fit(self, task: Task) -> Fit: ...

@@ -1,0 +1,81 @@
+"""The scored items that re-rankers choose from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from provfair.backbones.base import Model
+from provfair.backbones.scoring import Selector
+from provfair.data.arrays import Floats
+from provfair.data.groups import POPULARITY, Groups
+from provfair.data.ranked import Ranked
+from provfair.data.run import Run
+from provfair.errors import InputError, OptionError
+from provfair.progress import Progress, Update, silent
+from provfair.text import quoted
+
+
+def score_candidates(
+    run: Run,
+    model: Model,
+    shape: tuple[int, int],
+    *,
+    best: int,
+    k: int,
+    groupings: Sequence[Groups],
+    threads: int | None = None,
+    progress: Progress = silent,
+) -> tuple[Ranked, Floats]:
+    """Each user's `best` unseen items plus their k best of every group, and the validation pairs' scores.
+
+    `shape` is the users and items that the model knows. Other users get no list, and other pairs score 0.
+    """
+    n_users, n_items = shape
+    selector = Selector(run, n_items, max(best, k), users=np.arange(n_users), groupings=groupings, k=k)
+    scored = selector.select(
+        model, threads, lambda done: progress(Update("Scoring", done * n_users, n_users))
+    )
+    offsets = np.pad(scored.lists.offsets, (0, len(run.users) - n_users), "edge")
+    candidates = Ranked(offsets, scored.lists.items, scored.lists.scores)
+
+    users, items = run.validation.users, run.validation.items
+    known = (users < n_users) & (items < n_items)
+    validation_scores = np.zeros(len(users), np.float32)
+    if known.any():
+        cells = scored.validation.copy()
+        cells.data = scored.validation_scores
+        validation_scores[known] = cells[users[known], items[known]]
+    return candidates, validation_scores
+
+
+def groupings_of(run: Run) -> list[Groups]:
+    """The run's own groups, and those by popularity unless the catalog is too small for a short head."""
+    own = [] if run.catalog.groups is None else [run.catalog.groups]
+    try:
+        return [*own, run.groups(POPULARITY)]
+    except InputError:
+        return own
+
+
+def candidates_for(run: Run, k: int, groups: Groups) -> Ranked:
+    """Candidates that hold each user's best k of every one of these groups, scored again if need be."""
+    if run.candidates is None:
+        raise InputError("The run has no scored candidates yet. Pass it through `provfair train` first.")
+    trained = run.stage("train")
+    if trained is None:
+        return run.candidates
+    names = [stage.name for stage in run.stages]
+    regrouped = "regroup" in names[names.index("train") :]
+    if k <= trained.options["k"] and not regrouped:
+        return run.candidates
+    if run.factors is None:
+        lacking = f"for the groups by {quoted(groups.by)}" if regrouped else f"for lists of {k}"
+        remedy = "Give `prepare` these groups and train again" if regrouped else f"Train again with -k {k}"
+        raise OptionError(
+            f"The run's candidates were not chosen {lacking}, and --backbone {trained.options['backbone']} "
+            f"leaves no factors to score others with. {remedy}."
+        )
+    shape = len(run.factors.users), len(run.factors.items)
+    groupings = [groups, *(other for other in groupings_of(run) if other.by != groups.by)]
+    best = trained.options["candidates"]
+    return score_candidates(run, run.factors, shape, best=best, k=k, groupings=groupings)[0]

@@ -1,0 +1,68 @@
+"""How good and how fair a model's lists are, while it trains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from provfair.backbones.base import Model, Task
+from provfair.backbones.scoring import Scored, Selector
+from provfair.data.arrays import Floats, Ints, offsets_of
+from provfair.data.ranked import Ranked
+
+# Scoring a pair takes about a hundredth of the time of learning from one.
+_SCORES_PER_INTERACTION = 50
+_SCORES_ALWAYS_AFFORDED = 2**25
+_FEWEST_USERS, _MOST_USERS = 500, 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Validation NDCG, and the groups' exposure in the final lists. Each is None without its input."""
+
+    ndcg: float | None = None
+    exposure: Floats | None = None
+    delta_e: float | None = None
+
+
+class Validation:
+    """Reads a model on a fixed sample of users, so that it costs no more than the epoch before it."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self.users = _sample_of_users(task)
+        self._selector = Selector(task.run, task.shape[1], task.k, users=self.users)
+
+    def read(self, model: Model, tick: Callable[[float], None]) -> Reading:
+        from provfair.metrics.accuracy import mean_ndcg
+        from provfair.metrics.disparity import exposure_shares
+
+        task = self._task
+        scored = self._selector.select(model, task.threads, tick)
+        ndcg = mean_ndcg(_with_validation_items(scored, task.k), scored.validation, task.k)
+        exposure = None if task.groups is None else exposure_shares(scored.lists, task.groups)
+        if exposure is None or task.target is None:
+            return Reading(ndcg)
+        return Reading(ndcg, exposure, float(np.abs(exposure - task.target.shares).max()))
+
+
+def _sample_of_users(task: Task) -> Ints:
+    n_users, n_items = task.shape
+    scores = max(_SCORES_ALWAYS_AFFORDED, _SCORES_PER_INTERACTION * len(task.run.train))
+    size = min(max(scores // n_items, _FEWEST_USERS), _MOST_USERS, n_users)
+    return np.sort(np.random.default_rng(task.seed).choice(n_users, size, replace=False))
+
+
+def _with_validation_items(scored: Scored, k: int) -> Ranked:
+    """The top k that leave out training items only: the final lists, with validation items merged in."""
+    lists = scored.lists
+    assert lists.scores is not None
+    held_out = Ranked(scored.validation.indptr, scored.validation.indices, scored.validation_scores)
+    full = lists.lengths == k
+    lowest = np.full(lists.n_users, -np.inf, np.float32)
+    lowest[full] = lists.scores[lists.offsets[1:][full] - 1]
+    held_out = held_out.keep(scored.validation_scores >= np.repeat(lowest, held_out.lengths))
+    assert held_out.scores is not None
+    items, scores = np.append(lists.items, held_out.items), np.append(lists.scores, held_out.scores)
+    order = np.lexsort((items, -scores, np.append(lists.slot_users(), held_out.slot_users())))
+    return Ranked(offsets_of(lists.lengths + held_out.lengths), items[order], scores[order]).top(k)

@@ -1,0 +1,97 @@
+"""Fit a model to a run, and score each user's candidates."""
+
+from dataclasses import replace
+from typing import Annotated, Any
+
+from provfair.backbones import BACKBONES
+from provfair.backbones.base import Backbone, Task
+from provfair.backbones.candidates import groupings_of, score_candidates
+from provfair.data.interactions import NO_INTERACTIONS
+from provfair.data.run import Factors, Run, Stage, aim_facts
+from provfair.errors import InputError
+from provfair.io.run_file import load
+from provfair.io.source import Source
+from provfair.limits import MAX_K, MAX_THREADS
+from provfair.options import Option, key_of, values_of
+from provfair.progress import Progress, silent
+from provfair.text import count
+from provfair.verbs.common import By, K, Seed, TargetOption, list_length, stage
+
+
+@stage
+def train(
+    run: Run | Source,
+    *,
+    backbone: Annotated[str, Option("The model to fit.")] = "bpr",
+    candidates: Annotated[
+        int, Option("Best items to keep for each user, besides the best k of every group.", low=1, high=MAX_K)
+    ] = 100,
+    k: K = None,
+    by: By = None,
+    target: TargetOption = None,
+    threads: Annotated[
+        int | None,
+        Option(
+            "Threads to work on. By default every core, or one where more would change the result.",
+            low=1,
+            high=MAX_THREADS,
+        ),
+    ] = None,
+    seed: Seed = 0,
+    progress: Progress = silent,
+    **model_options: Any,
+) -> Run:
+    """Fit a model to the training interactions, and score each user's candidates.
+
+    Until the run is re-ranked, its lists are the model's plain top k.
+    """
+    method = _build(backbone, model_options)
+    run = load(run).before("train")
+    if not len(run.train):
+        raise InputError("The run has no training interactions. Make one that has with `provfair prepare`.")
+    k = list_length(k, run)
+    groupings = groupings_of(run)
+    groups = run.groups(by) if groupings or by or target or method.aims_at_target else None
+    aim = None if groups is None else run.target(groups, target)
+
+    task = Task(replace(run, test=NO_INTERACTIONS), groups, aim, k, seed, threads, progress)
+    fit = method.fit(task)
+    scored, validation_scores = score_candidates(
+        task.run,
+        fit.model,
+        task.shape,
+        best=candidates,
+        k=k,
+        groupings=groupings,
+        threads=threads,
+        progress=progress,
+    )
+
+    facts = {"history": [], **fit.facts}
+    if method.aims_at_target and groups is not None and aim is not None:
+        facts |= aim_facts(groups, aim)
+    n_users, n_items = task.shape
+    added = f" and {len(run.added):,} upsampled" if len(run.added) else ""
+    summary = [
+        f"Fitted {backbone} to {count(len(run.train), 'interaction')}{added}, "
+        f"of {count(n_users, 'user')} and {count(n_items, 'item')}.",
+        *fit.summary,
+        f"Scored {len(scored.items) / n_users:,.0f} candidates a user.",
+    ]
+    notes = list(fit.notes)
+    if n_users < len(run.users):
+        notes.append(f"No list for {count(len(run.users) - n_users, 'user')} without training interactions.")
+    return run.after(
+        Stage("train", {"k": k, **values_of(method)}, facts, summary, notes),
+        factors=fit.model if isinstance(fit.model, Factors) else None,
+        candidates=scored,
+        validation_scores=validation_scores,
+    )
+
+
+def _build(backbone: str, options: dict[str, Any]) -> Backbone:
+    """The backbone with these options, and with its preset's in place of those that were left out."""
+    given = {key_of(name): value for name, value in options.items() if value is not None}
+    method = BACKBONES.build(backbone, given)
+    preset = method.presets.get(given.get("preset", ""), {})
+    return BACKBONES.build(backbone, {key_of(name): value for name, value in preset.items()} | given)
