@@ -7,3 +7,8 @@ MAX_TABLE_BYTES = 4 * 2**30
 """The size of one text table after decompression."""
 MAX_PIPE_BYTES = 16 * 2**30
 MAX_THREADS = 1024
+MAX_SYNTHETIC_IDS = 10_000_000
+"""The users, and the items, that `synth` makes."""
+MAX_SYNTHETIC_INTERACTIONS = 200_000_000
+MAX_ADDED_PER_PAIR = 20
+"""The pairs that `upsample` adds for each one in the training split."""
