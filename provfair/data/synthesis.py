@@ -1,0 +1,174 @@
+"""Synthetic interactions with a chosen imbalance, after the appendix of Boratto et al. (2021)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from provfair.data.arrays import Bools, Ints, offsets_of, sparse
+from provfair.data.catalog import Catalog, Providers
+from provfair.data.drawing import Urn, deal, scatter
+from provfair.data.groups import Groups
+from provfair.data.interactions import Interactions
+from provfair.data.run import Run
+from provfair.errors import OptionError
+from provfair.progress import Progress, Update
+from provfair.text import count
+
+ATTRIBUTE = "group"
+GROUPS = ("majority", "minority")
+MAJORITY, MINORITY = range(2)
+
+_ITEMS_PER_PROVIDER = 5
+_RANK_OFFSET = 20
+_USERS_PER_BLOCK = 4096
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What to make. The shares are the minority's. Sizes that cannot be made are refused here."""
+
+    users: int
+    items: int
+    interactions: int
+    catalog_share: float
+    interaction_share: float
+    skew: float
+    tastes: int
+
+    def __post_init__(self) -> None:
+        if not self.group_items[MINORITY]:
+            raise OptionError(
+                f"--catalog-share {self.catalog_share:g} of {count(self.items, 'item')} leaves the minority "
+                "none. Raise --catalog-share or --items."
+            )
+        if self.interactions < self.users:
+            raise OptionError(
+                f"--interactions {self.interactions:,} is less than one for each of "
+                f"{count(self.users, 'user')}. Raise --interactions or lower --users."
+            )
+        for name, items, pairs in zip(GROUPS, self.group_items, self.group_pairs, strict=True):
+            if pairs > self.users * items:
+                raise OptionError(
+                    f"The {name} is to have {count(pairs, 'interaction')}, but its {count(items, 'item')} and "
+                    f"{count(self.users, 'user')} make only {count(self.users * items, 'distinct pair')}. "
+                    "Lower --interactions, raise --users or --items, or bring --interaction-share nearer "
+                    "to --catalog-share."
+                )
+        if self.tastes > self.items:
+            raise OptionError(
+                f"--tastes {self.tastes:,} is more than the {count(self.items, 'item')}. Lower it, or raise --items."
+            )
+
+    @property
+    def group_items(self) -> tuple[int, int]:
+        minority = min(round(self.catalog_share * self.items), self.items // 2)
+        return self.items - minority, minority
+
+    @property
+    def group_pairs(self) -> tuple[int, int]:
+        minority = round(self.interaction_share * self.interactions)
+        return self.interactions - minority, minority
+
+
+def synthesize(recipe: Recipe, seed: int, progress: Progress) -> Run:
+    """A run with no stage yet. Until the last step, items are numbered by group and then by weight."""
+    rng = np.random.default_rng(seed)
+    counts = _counts_per_user(recipe, rng)
+    lengths = counts.sum(axis=0)
+    # Position p of n trains if p < 0.7n, and validates if p < 0.8n.
+    train_end, validation_end = -(-7 * lengths // 10), -(-8 * lengths // 10)
+    is_minority = _minority_slots(recipe, counts[MINORITY], lengths, train_end, rng)
+    items = _fill_slots(recipe, counts, is_minority, rng, progress)
+
+    split_lengths = np.stack([train_end, validation_end - train_end, lengths - validation_end])
+    split = np.repeat(np.tile(np.arange(3, dtype=np.int8), recipe.users), split_lengths.T.ravel())
+    ids = rng.permutation(recipe.items)
+    order = _item_order(items[split == 0], ids)
+    number = np.argsort(order).astype(np.int32)
+    users = np.arange(recipe.users, dtype=np.int32)
+    train, validation, test = (
+        Interactions(np.repeat(users, split_lengths[part]), number[items[split == part]]) for part in range(3)
+    )
+    return Run(_names("u", users), _catalog(recipe, order, ids, rng), train, validation, test)
+
+
+def _counts_per_user(recipe: Recipe, rng: np.random.Generator) -> Ints:
+    """Groups × users. Every user has one interaction, and the others go to users at random."""
+    first_is_minority = rng.permutation(recipe.users) < round(recipe.interaction_share * recipe.users)
+    counts = np.stack([~first_is_minority, first_is_minority]).astype(np.int64)
+    for row, items, pairs in zip(counts, recipe.group_items, recipe.group_pairs, strict=True):
+        row += deal(pairs - int(row.sum()), items - row, rng)
+    return counts
+
+
+def _minority_slots(
+    recipe: Recipe, minority: Ints, lengths: Ints, training: Ints, rng: np.random.Generator
+) -> Bools:
+    """Where in each user's history the minority stands: at random, but with its exact share of training."""
+    trained = rng.hypergeometric(minority, lengths - minority, training)
+    missing = round(recipe.interaction_share * int(training.sum())) - int(trained.sum())
+    bound = np.minimum(minority, training) if missing > 0 else np.maximum(minority - lengths + training, 0)
+    room = np.abs(bound - trained)
+    trained += np.sign(missing) * deal(min(abs(missing), int(room.sum())), room, rng)
+    return scatter(
+        np.column_stack([trained, minority - trained]).ravel(),
+        np.column_stack([training, lengths - training]).ravel(),
+        rng,
+    )
+
+
+def _fill_slots(
+    recipe: Recipe, counts: Ints, is_minority: Bools, rng: np.random.Generator, progress: Progress
+) -> Ints:
+    """Draw every slot's item. In a group with the share O of interactions, weights are (rank + 20·O)^-skew."""
+    n_tastes = max(recipe.tastes, 1)
+    majority, minority = (
+        Urn((np.arange(1, items + 1) + _RANK_OFFSET * pairs / recipe.interactions) ** -recipe.skew, n_tastes)
+        for items, pairs in zip(recipe.group_items, recipe.group_pairs, strict=True)
+    )
+    tastes = rng.integers(n_tastes, size=recipe.users)
+    offsets = offsets_of(counts.sum(axis=0))
+    items = np.empty(recipe.interactions, np.int32)
+    for start in range(0, recipe.users, _USERS_PER_BLOCK):
+        users = slice(start, min(start + _USERS_PER_BLOCK, recipe.users))
+        slots = slice(offsets[users.start], offsets[users.stop])
+        block, marks = items[slots], is_minority[slots]
+        block[~marks] = majority.draw(counts[MAJORITY, users], tastes[users], rng)
+        block[marks] = (
+            minority.draw(counts[MINORITY, users], tastes[users], rng) + recipe.group_items[MAJORITY]
+        )
+        progress(Update("Drawing interactions", users.stop, recipe.users))
+    return items
+
+
+def _item_order(training_items: Ints, ids: Ints) -> Ints:
+    """Training items by their first row, then the others by id."""
+    first_row = np.full(len(ids), len(training_items))
+    np.minimum.at(first_row, training_items, np.arange(len(training_items)))
+    return np.lexsort((ids, first_row))
+
+
+def _catalog(recipe: Recipe, order: Ints, ids: Ints, rng: np.random.Generator) -> Catalog:
+    """Each item has one provider. Half of a group's items go round its providers, and half at random."""
+    group_providers = [-(-items // _ITEMS_PER_PROVIDER) for items in recipe.group_items]
+    owners = []
+    for items, providers in zip(recipe.group_items, group_providers, strict=True):
+        in_turn = np.arange(items // 2) % providers
+        owners.append(rng.permutation(np.append(in_turn, rng.integers(providers, size=items - len(in_turn)))))
+    owner = np.append(owners[MAJORITY], owners[MINORITY] + group_providers[MAJORITY])[order]
+    group = np.repeat(np.arange(2, dtype=np.int32), group_providers)
+    rows, ones = np.arange(recipe.items), np.ones(recipe.items)
+    return Catalog(
+        _names("i", ids[order]),
+        recipe.items,
+        Groups(ATTRIBUTE, GROUPS, sparse(rows, group[owner], (recipe.items, 2), ones), recipe.items),
+        Providers(
+            _names("p", np.arange(len(group))), sparse(rows, owner, (recipe.items, len(group)), ones), group
+        ),
+    )
+
+
+def _names(letter: str, numbers: Ints) -> list[str]:
+    """Ids from 1, padded so that they sort as their numbers do."""
+    width = len(str(len(numbers)))
+    return [f"{letter}{number + 1:0{width}}" for number in numbers.tolist()]
