@@ -1,12 +1,22 @@
 """The models that score items for users: one file and one line here for each."""
 
 from provfair.backbones.base import Backbone
+from provfair.backbones.lightfm import LightFM
+from provfair.backbones.neumf import NeuMF
+from provfair.backbones.pf import PF
 from provfair.backbones.popular import Popular
+from provfair.backbones.vaecf import VAECF
+from provfair.backbones.wmf import WMF
 from provfair.registry import Registry
 
 BACKBONES: Registry[Backbone] = Registry(
     "backbone",
     {
+        "lightfm": LightFM,
+        "wmf": WMF,
+        "pf": PF,
+        "neumf": NeuMF,
+        "vaecf": VAECF,
         "popular": Popular,
     },
 )

@@ -1,0 +1,58 @@
+"""LightFM (Kula 2015), with no features but the ids."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import scipy
+
+from provfair.backbones.base import Backbone, Fit, Task
+from provfair.backbones.monitor import Monitor
+from provfair.backbones.outside import Epochs, LearningRate, Patience, Size, WeightDecay, require
+from provfair.data.run import Factors
+from provfair.errors import DivergedError
+from provfair.options import Option
+
+
+@dataclass(frozen=True)
+class LightFM(Backbone):
+    """LightFM's matrix factorization, with the WARP or the BPR loss. Needs the lightfm extra."""
+
+    loss: Annotated[Literal["warp", "bpr"], Option("LightFM's ranking loss.")] = "warp"
+    factors: Size = 64
+    epochs: Epochs = 60
+    patience: Patience = 10
+    learning_rate: LearningRate = 0.03
+    weight_decay: WeightDecay = 1e-4
+
+    def fit(self, task: Task) -> Fit:
+        model = require("lightfm", "lightfm", "lightfm").LightFM(
+            no_components=self.factors,
+            loss=self.loss,
+            learning_rate=self.learning_rate,
+            item_alpha=self.weight_decay,
+            user_alpha=self.weight_decay,
+            random_state=task.seed,
+        )
+        # LightFM takes each COO entry as one example, whatever its value. Any conversion would merge repeats.
+        pairs = task.pairs
+        examples = scipy.sparse.coo_matrix(
+            (np.ones(len(pairs), np.float32), (pairs.users, pairs.items)), shape=task.shape
+        )
+        monitor = Monitor(task, self.epochs, self.patience)
+        for _ in monitor:
+            try:
+                model.fit_partial(examples, num_threads=task.threads or 1)
+            except ValueError as error:
+                raise DivergedError from error
+            if monitor.record(factors := _factors_of(model)):
+                best = factors
+        return monitor.fit(best)
+
+
+def _factors_of(model: Any) -> Factors:
+    """Without the users' biases, which change no list and drift so low that most scores would be negative."""
+    return Factors(
+        np.column_stack([model.user_embeddings, np.ones_like(model.user_biases)]),
+        np.column_stack([model.item_embeddings, model.item_biases]),
+    )

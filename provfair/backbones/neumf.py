@@ -1,0 +1,102 @@
+"""Neural matrix factorization (He et al. 2017), with Cornac's network."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from provfair.backbones.base import Backbone, Fit, Scorer, Task
+from provfair.backbones.monitor import Monitor
+from provfair.backbones.neural import run_epoch, torch_settings
+from provfair.backbones.outside import BatchSize, Epochs, LearningRate, Patience, Size, require
+from provfair.data.arrays import Floats, Ints
+from provfair.errors import DivergedError
+from provfair.options import Option
+
+_ITEMS_AT_ONCE = 4096
+
+
+@dataclass(frozen=True)
+class NeuMF(Backbone):
+    """Neural matrix factorization, from Cornac. Needs the backbones extra.
+
+    A score is the probability of an interaction. It is no dot product, so the run keeps no factors.
+    """
+
+    factors: Size = 16
+    epochs: Epochs = 40
+    patience: Patience = 5
+    learning_rate: LearningRate = 0.003
+    batch_size: BatchSize = 1024
+    negatives: Annotated[int, Option("Unobserved items drawn for each training pair.", low=1, high=100)] = 4
+
+    def fit(self, task: Task) -> Fit:
+        library = require("cornac.models.ncf.backend_pt", "neumf", "backbones")
+        import torch
+
+        rng = np.random.default_rng(task.seed)
+        monitor = Monitor(task, self.epochs, self.patience)
+
+        def loss_of(rows: Ints) -> Any:
+            users, items, labels = map(torch.from_numpy, self._examples(task, rows, rng))
+            predicted = network(users, items)
+            if predicted.isnan().any():
+                raise DivergedError
+            return torch.nn.functional.binary_cross_entropy(predicted, labels)
+
+        with torch_settings(task):
+            layers = (4 * self.factors, 2 * self.factors, self.factors)
+            network = library.NeuMF(*task.shape, self.factors, layers)
+            optimizers = self._optimizers(network)
+            for _ in monitor:
+                loss = run_epoch(
+                    rng.permutation(len(task.pairs)), self.batch_size, loss_of, optimizers, monitor
+                )
+                if monitor.record(scorer := scorer_of(deepcopy(network), task), loss):
+                    best = scorer
+        return monitor.fit(best)
+
+    def _examples(self, task: Task, rows: Ints, rng: np.random.Generator) -> tuple[Ints, Ints, Floats]:
+        """These rows of the task's pairs with the label 1, and random items that their users lack with 0."""
+        users, items = task.pairs.users[rows], task.pairs.items[rows]
+        other_users = np.repeat(users, self.negatives)
+        other_items = rng.integers(task.shape[1], size=len(other_users), dtype=np.int32)
+        unseen = task.matrix[other_users, other_items] == 0
+        labels = np.repeat(np.array([1, 0], np.float32), [len(rows), unseen.sum()])
+        return np.append(users, other_users[unseen]), np.append(items, other_items[unseen]), labels
+
+    def _optimizers(self, network: Any) -> list[Any]:
+        """Adam, which for the embeddings touches only a batch's rows: a step costs the same at any size."""
+        import torch
+
+        tables = [module for module in network.modules() if isinstance(module, torch.nn.Embedding)]
+        for table in tables:
+            table.sparse = True
+        layers = [*network.mlp.mlp_model.parameters(), *network.logit.parameters()]
+        return [
+            torch.optim.SparseAdam([table.weight for table in tables], self.learning_rate),
+            torch.optim.Adam(layers, self.learning_rate, fused=True),
+        ]
+
+
+def scorer_of(network: Any, task: Task) -> Scorer:
+    """The network's forward pass, with the parts that concern only a user or only an item done once."""
+    import torch
+
+    network.requires_grad_(False)
+    gmf, mlp = network.gmf, network.mlp
+    first, rest = mlp.mlp_model[0], mlp.mlp_model[1:]
+    from_user, from_item = first.weight.chunk(2, dim=1)
+    from_gmf, from_mlp = network.logit.weight[0].chunk(2)
+    item_inputs = (mlp.item_embedding.weight @ from_item.T + first.bias).split(_ITEMS_AT_ONCE)
+
+    def score(users: Ints) -> Floats:
+        with torch_settings(task):
+            rows = torch.tensor(users)
+            logits = (gmf.user_embedding(rows) * from_gmf) @ gmf.item_embedding.weight.T + network.logit.bias
+            for row, user_input in zip(logits, mlp.user_embedding(rows) @ from_user.T, strict=True):
+                row += torch.cat([rest(block + user_input) @ from_mlp for block in item_inputs])
+            return np.asarray(logits.sigmoid().numpy())
+
+    return score

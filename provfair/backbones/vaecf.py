@@ -1,0 +1,75 @@
+"""The variational autoencoder of Liang et al. (2018), with Cornac's network and loss."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import numpy as np
+
+from provfair.backbones.base import Backbone, Fit, Task
+from provfair.backbones.monitor import Monitor
+from provfair.backbones.neural import run_epoch, torch_settings
+from provfair.backbones.outside import BatchSize, Epochs, LearningRate, Patience, Size, require
+from provfair.data.arrays import Ints
+from provfair.data.run import Factors
+from provfair.options import Option
+
+# The network takes dense rows, so a large catalog is given fewer users at a time.
+_MOST_CELLS_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class VAECF(Backbone):
+    """A variational autoencoder, from Cornac. Needs the backbones extra.
+
+    It reads which items a user has, and learns to give back how often each pair occurs. A score is the log
+    of the item's probability over that of a uniform guess.
+    """
+
+    factors: Size = 32
+    epochs: Epochs = 200
+    patience: Patience = 15
+    learning_rate: LearningRate = 0.003
+    batch_size: BatchSize = 128
+    kl_weight: Annotated[float, Option("Weight of the prior in the autoencoder's loss.", low=0)] = 1.0
+
+    def fit(self, task: Task) -> Fit:
+        library = require("cornac.models.vaecf.vaecf", "vaecf", "backbones")
+        import torch
+
+        n_users, n_items = task.shape
+        batch_size = max(min(self.batch_size, _MOST_CELLS_AT_ONCE // n_items), 1)
+        rng = np.random.default_rng(task.seed)
+        monitor = Monitor(task, self.epochs, self.patience)
+
+        def loss_of(users: Ints) -> Any:
+            counts = torch.from_numpy(task.matrix[users].toarray())
+            return network.loss(counts, *network(counts.sign()), self.kl_weight)
+
+        with torch_settings(task):
+            network = library.VAE(self.factors, [n_items, 2 * self.factors], "tanh", "mult")
+            optimizer = torch.optim.Adam(network.parameters(), self.learning_rate, fused=True)
+            for _ in monitor:
+                loss = run_epoch(rng.permutation(n_users), batch_size, loss_of, [optimizer], monitor)
+                with torch.no_grad():
+                    factors = _factors_of(network, task, batch_size, monitor)
+                if monitor.record(factors, loss):
+                    best = factors
+        return monitor.fit(best)
+
+
+def _factors_of(network: Any, task: Task, batch_size: int, monitor: Monitor) -> Factors:
+    """The decoder's last layer is linear, so its input is the users' factors and its weights the items'."""
+    import torch
+
+    n_users, n_items = task.shape
+    *first_layers, last = network.decoder
+    blocks = []
+    for start in range(0, n_users, batch_size):
+        monitor.tick(1.0)
+        mean, _ = network.encode(torch.from_numpy(task.matrix[start : start + batch_size].toarray()).sign())
+        hidden = torch.nn.Sequential(*first_layers)(mean)
+        shift = math.log(n_items) - last(hidden).logsumexp(dim=1)
+        blocks.append(torch.column_stack([hidden, torch.ones(len(hidden)), shift]))
+    items = torch.column_stack([last.weight, last.bias, torch.ones(n_items)])
+    return Factors(torch.cat(blocks).numpy(), items.numpy())
