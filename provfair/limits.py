@@ -2,6 +2,7 @@
 
 MAX_K = 10_000
 MAX_GROUPS = 500
+MAX_COLUMNS = 2_000
 MAX_LINE_BYTES = 16 * 2**20
 MAX_TABLE_BYTES = 4 * 2**30
 """The size of one text table after decompression."""
@@ -12,3 +13,5 @@ MAX_SYNTHETIC_IDS = 10_000_000
 MAX_SYNTHETIC_INTERACTIONS = 200_000_000
 MAX_ADDED_PER_PAIR = 20
 """The pairs that `upsample` adds for each one in the training split."""
+MAX_PROGRAM_VARIABLES = 2_000_000
+"""The pairs of a user and an item in one program for the solver."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Literal
 
 from provfair.data.groups import Credit
 from provfair.io.source import Source
@@ -56,4 +56,18 @@ class TableOptions:
     ] = ()
     encoding: Annotated[
         str | None, Option("The encoding of text that is not UTF-8, UTF-16 or cp1252.", section=_TABLES)
+    ] = None
+    separator: Annotated[
+        str | None,
+        Option("What separates cells, where it is misread: a character, tab or space.", section=_TABLES),
+    ] = None
+    header: Annotated[
+        Literal["auto", "yes", "no"], Option("Whether text tables start with a header.", section=_TABLES)
+    ] = "auto"
+    decimal: Annotated[
+        Literal[".", ","] | None, Option("The decimal mark, where no number shows it.", section=_TABLES)
+    ] = None
+    dates: Annotated[
+        Literal["day-first", "month-first"] | None,
+        Option("How to read 01/02/2024, where no other row shows it.", section=_TABLES),
     ] = None

@@ -1,0 +1,105 @@
+"""Whether two files mean the same things by their ids, and why not."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from provfair.errors import InputError
+from provfair.io.ids import Ids, positions, without
+from provfair.text import count, sample
+
+_RESPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
+    "One file writes whole numbers with a decimal point, as pandas does when a column has gaps": (
+        lambda ids: ids.str.replace(r"[.,]0+$", "")
+    ),
+    "One file has lost its leading zeros, as happens in a spreadsheet": (
+        lambda ids: ids.str.strip_chars_start("0")
+    ),
+    "The files differ in upper and lower case": lambda ids: ids.str.to_lowercase(),
+    "The files spell accents differently": lambda ids: ids.str.normalize("NFKC"),
+}
+_PREFIX = "One file puts a prefix or suffix on its ids"
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """The ids in the rows of one file, against the distinct ids that another names."""
+
+    noun: str
+    name: str
+    ids: Ids
+    other_name: str
+    other: pl.Series
+
+    @property
+    def found(self) -> int:
+        return int((positions(self.ids.distinct, self.other) >= 0).sum())
+
+    @property
+    def misses_most_rows(self) -> bool:
+        missing = positions(self.ids.distinct, self.other) < 0
+        return bool(2 * self.ids.row_counts()[missing].sum() > len(self.ids))
+
+    @property
+    def misses_most_of_both(self) -> bool:
+        """One file may well hold a sample of the other's ids, but then most of the smaller one is shared."""
+        return 2 * self.found < min(len(self.ids.distinct), len(self.other))
+
+    def summary(self) -> str:
+        found = self.found
+        return (
+            f"{self.noun.capitalize()}s in both: {found:,}, of {len(self.ids.distinct):,} in {self.name} "
+            f"and {len(self.other):,} in {self.other_name}."
+        )
+
+    def notes(self) -> list[str]:
+        """Ids that are kept apart although they look like one id, written in two ways."""
+        own, other = self._unmatched()
+        return [
+            f"{count(len(alike), self.noun)} of {self.name}, such as {sample(alike, 2)}, would match "
+            f"{self.other_name} if written alike. {cause}."
+            for cause, respell in _RESPELLINGS.items()
+            if len(other) and len(alike := own.filter(respell(own).is_in(respell(other).implode())))
+        ][:1]
+
+    def refusal(self) -> InputError:
+        own, other = self._unmatched()
+        return InputError(
+            f"The {self.noun} ids of {self.name} and {self.other_name} do not match: only {self.found:,} of "
+            f"{count(len(self.ids.distinct), self.noun)} in the first are in the second. "
+            f"{self.name} has {sample(own)}; {self.other_name} has {sample(other if len(other) else self.other)}. "
+            f"{self._likely_cause(own, other)}"
+        )
+
+    def _unmatched(self) -> tuple[pl.Series, pl.Series]:
+        return without(self.ids.distinct, self.other), without(self.other, self.ids.distinct)
+
+    def _likely_cause(self, own: pl.Series, other: pl.Series) -> str:
+        digits = {_PREFIX: lambda ids: ids.str.extract(r"(\d+)")}
+        for cause, respell in (_RESPELLINGS | digits).items():
+            if 2 * respell(own).is_in(respell(other).implode()).sum() > len(own):
+                if cause != _PREFIX or _are_whole(own) != _are_whole(other):
+                    return f"{cause}. Write the ids alike in both."
+        for name, ids in ((self.name, self.ids.distinct), (self.other_name, self.other)):
+            if _are_row_numbers(ids):
+                return (
+                    f"Those of {name} look like row numbers. Map them back to the real ids, "
+                    f"or choose another column with --column {self.noun}=NAME."
+                )
+        return (
+            f"If a column is the wrong one, choose another with --column {self.noun}=NAME. "
+            f"If a file is incomplete, add the missing {self.noun}s; their labels may be empty."
+        )
+
+
+def _are_whole(ids: pl.Series) -> bool:
+    return not ids.cast(pl.Int64, strict=False).has_nulls()
+
+
+def _are_row_numbers(ids: pl.Series) -> bool:
+    if not len(ids) or not _are_whole(ids):
+        return False
+    numbers = ids.cast(pl.Int64).to_numpy()
+    return bool(np.min(numbers) >= 0 and np.max(numbers) <= 2 * len(numbers))

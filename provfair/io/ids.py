@@ -1,0 +1,94 @@
+"""Ids are text at the edge and dense numbers inside."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from provfair.data.arrays import Bools, Ints
+from provfair.data.interactions import Interactions
+
+
+def id_series(ids: Iterable[str] = ()) -> pl.Series:
+    return pl.Series("id", ids, pl.String)
+
+
+def union(*ids: pl.Series) -> pl.Series:
+    """The distinct ids, in order of first appearance."""
+    return pl.concat([id_series(), *(part.alias("id") for part in ids)]).unique(maintain_order=True)
+
+
+def without(ids: pl.Series, others: pl.Series) -> pl.Series:
+    return ids.filter(positions(ids, others) < 0)
+
+
+def positions(ids: pl.Series, among: pl.Series) -> Ints:
+    """Where each id stands among some distinct ids, or -1."""
+    numbered = among.to_frame("id").lazy().with_row_index("position")
+    found = ids.to_frame("id").lazy().join(numbered, on="id", how="left", maintain_order="left")
+    return found.select(pl.col("position").cast(pl.Int32).fill_null(-1)).collect().to_series().to_numpy()
+
+
+@dataclass(frozen=True, eq=False)
+class Ids:
+    """A column of ids: the distinct ones in order of first appearance, and each row's number among them."""
+
+    distinct: pl.Series
+    codes: Ints
+
+    @classmethod
+    def of(cls, column: pl.Series) -> "Ids":
+        distinct = union(column)
+        return cls(distinct, positions(column, distinct))
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: Ints | Bools) -> "Ids":
+        codes = self.codes[rows]
+        used = pl.Series(codes).unique(maintain_order=True).to_numpy()
+        renumbered = np.empty(len(self.distinct), np.int32)
+        renumbered[used] = np.arange(len(used))
+        return Ids(self.distinct.gather(used), renumbered[codes])
+
+    def numbered(self, among: pl.Series) -> Ints:
+        """Each row's position among some distinct ids, or -1."""
+        return positions(self.distinct, among)[self.codes]
+
+    def row_counts(self) -> Ints:
+        """The number of rows of each distinct id."""
+        return np.bincount(self.codes, minlength=len(self.distinct))
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Rows of a user and an item from one file, before they have their numbers in a run."""
+
+    name: str
+    users: Ids
+    items: Ids
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, rows: Ints | Bools) -> "Pairs":
+        return Pairs(self.name, self.users.take(rows), self.items.take(rows))
+
+    def own_numbers(self) -> Interactions:
+        return Interactions(self.users.codes, self.items.codes)
+
+    def numbered(self, users: pl.Series, items: pl.Series) -> Interactions:
+        return Interactions(self.users.numbered(users), self.items.numbered(items))
+
+    def found_in(self, other: "Pairs") -> Bools:
+        own = self.numbered(other.users.distinct, other.items.distinct)
+        return pl.Series(pair_keys(own)).is_in(pl.Series(pair_keys(other.own_numbers())).implode()).to_numpy()
+
+
+NO_PAIRS = Pairs("", Ids.of(id_series()), Ids.of(id_series()))
+
+
+def pair_keys(pairs: Interactions) -> Ints:
+    """One number for each pair, negative if its user or item is -1."""
+    return pairs.users.astype(np.int64) << 32 | pairs.items

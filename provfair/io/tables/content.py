@@ -1,0 +1,98 @@
+"""The bytes of a table: unpacked, within the limits, and as UTF-8."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import zlib
+from collections.abc import Callable
+from typing import Any
+
+import charset_normalizer
+
+from provfair import limits
+from provfair.errors import InputError, OptionError
+from provfair.io.source import Input
+from provfair.text import quoted
+
+_UNPACKERS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def first_bytes(source: Input) -> bytes:
+    with source.open() as file:
+        return file.read(8)
+
+
+def read_text(source: Input, encoding: str | None) -> tuple[bytes, str]:
+    """The text as UTF-8 with Unix line ends and no byte-order mark, and the encoding that it had."""
+    raw = _unpacked(source)
+    encoding = encoding or _encoding_of(raw, source.name)
+    text = raw if encoding in ("utf_8", "ascii") and raw.isascii() else _recoded(raw, encoding, source.name)
+    if b"\r" in text:
+        text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return text.removeprefix(codecs.BOM_UTF8), codecs.lookup(encoding).name
+
+
+def _unpacked(source: Input) -> bytes:
+    start = first_bytes(source)
+    unpack = next((unpack for mark, unpack in _UNPACKERS.items() if start.startswith(mark)), None)
+    content, open_line = io.BytesIO(), 0
+    try:
+        with source.open() as file:
+            if not unpack:
+                _check_size(file.seek(0, io.SEEK_END), source.name)
+                file.seek(0)
+            stream = unpack(file) if unpack else file
+            # A chunk is no longer than the longest line, so only a line that spans chunks can be too long.
+            while chunk := stream.read(limits.MAX_LINE_BYTES):
+                ends = [end for mark in b"\n\r" for end in (chunk.find(mark), chunk.rfind(mark)) if end >= 0]
+                _check_line(open_line + min(ends, default=len(chunk)), content, source.name)
+                open_line = len(chunk) - max(ends) - 1 if ends else open_line + len(chunk)
+                content.write(chunk)
+                _check_size(content.tell(), source.name)
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"{source.name} is damaged or cut off: {error}.") from error
+    return content.getvalue()
+
+
+def _check_size(size: int, name: str) -> None:
+    if size > limits.MAX_TABLE_BYTES:
+        raise InputError(
+            f"{name} is past the limit of {limits.MAX_TABLE_BYTES >> 30} GiB of text for one table. "
+            "Save it as Parquet."
+        )
+
+
+def _check_line(length: int, before: io.BytesIO, name: str) -> None:
+    if length > limits.MAX_LINE_BYTES:
+        line = before.getvalue().count(b"\n") + 1
+        raise InputError(
+            f"{name}, line {line}: the line is past the limit of {limits.MAX_LINE_BYTES >> 20} MiB. "
+            "A table has one row on each line."
+        )
+
+
+def _encoding_of(raw: bytes, name: str) -> str:
+    match = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
+        raise InputError(
+            f"{name} is not Parquet, nor text in UTF-8, UTF-16 or cp1252. "
+            "If it is text, name its encoding with --encoding."
+        )
+    return match.encoding
+
+
+def _recoded(raw: bytes, encoding: str, name: str) -> bytes:
+    try:
+        return raw.decode(encoding).encode()
+    except LookupError:
+        raise OptionError(f"--encoding names {quoted(encoding)}, which is no known encoding.") from None
+    except UnicodeError as error:
+        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(f"{name}, line {line}: this is not {encoding} text. Check --encoding.") from None

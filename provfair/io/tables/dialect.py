@@ -1,0 +1,41 @@
+"""What separates the cells of a text table."""
+
+import io
+import re
+from itertools import islice
+
+from clevercsv import Detector
+
+SEPARATOR_NAMES = {
+    ",": "commas",
+    ";": "semicolons",
+    "\t": "tabs",
+    "|": "bars",
+    ":": "colons",
+    "::": "double colons",
+    " ": "spaces",
+}
+_SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
+_SAMPLE_LINES = 100
+_SAMPLE_LINE_BYTES = 2_000
+_DECLARED = re.compile(rb'"?sep=([,;\t|])"?\n')
+
+
+def find_separator(text: bytes, asked: str | None) -> str:
+    """`--separator`, or Excel's `sep=` line, or what CleverCSV makes of the first lines."""
+    if asked:
+        return _SPELLED_OUT.get(asked, asked)
+    if declared := _DECLARED.match(text):
+        return declared[1].decode()
+    lines = islice(filter(bytes.strip, io.BytesIO(text)), _SAMPLE_LINES)
+    sample = [line[:_SAMPLE_LINE_BYTES].strip(b" \n").decode(errors="ignore") for line in lines]
+    dialect = Detector().detect("\n".join(sample), delimiters=[",", ";", "\t", "|", ":", " "])
+    separator: str = (dialect and dialect.delimiter) or ","
+    return "::" if separator == ":" and "::" in sample[-1] else separator
+
+
+def is_quoted(text: bytes, separator: str) -> bool:
+    """Whether any cell stands in quotes. If none does, a quote is a character like any other, as in 12"."""
+    edge = re.escape(separator.encode())
+    cell = rb'(?:^|%b) *"(?:[^"]|"")*+" *(?:%b|$)' % (edge, edge)
+    return separator != "::" and b'"' in text and bool(re.search(cell, text, re.MULTILINE))

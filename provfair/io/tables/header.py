@@ -1,0 +1,77 @@
+"""Where a table starts among the first rows of a file, and whether it starts with a header."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from provfair.io.tables.names import is_familiar, name_key
+
+Row = Sequence[str]
+
+_MOST_TITLE_ROWS = 30
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
+
+
+def used_width(row: Row) -> int:
+    """The number of cells up to the last one that is filled."""
+    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
+
+
+def find_start(rows: Sequence[Row], asked_for: Collection[str]) -> tuple[int, bool]:
+    """The first row of the table proper, below any title, and whether it is a header.
+
+    `asked_for` are the keys of the column names that options mention.
+
+    >>> find_start([["Ratings, May"], ["userId", "movieId"], ["1", "31"]], ())
+    (1, True)
+    >>> find_start([["u1", "i31"], ["u1", "i7"]], ())
+    (0, False)
+    """
+    names = [_count_names(row, asked_for) for row in rows[:_MOST_TITLE_ROWS]]
+    start = _first_full_row(rows)
+    named = names.index(max(names))
+    if names[named] >= 2 and (named <= start or not _are_alike(rows[start], rows[-1])):
+        return named, True
+    row, below = rows[start], rows[start + 1 :]
+    return start, _count_names(row, asked_for) > 0 or _is_words_over_numbers(row, below)
+
+
+def _count_names(row: Row, asked_for: Collection[str]) -> int:
+    words = [cell for cell in row if cell and not _NUMBER.fullmatch(cell)]
+    names = sum(name_key(cell) in asked_for or is_familiar(cell) for cell in words)
+    # One familiar word beside a number is a film called "Time", not a header.
+    return 0 if names == 1 and any(map(_NUMBER.fullmatch, row)) else names
+
+
+def _first_full_row(rows: Sequence[Row]) -> int:
+    """A short row that begins as the data does is no title: it stays, to be refused by its line."""
+    usual_width = Counter(map(used_width, reversed(rows))).most_common(1)[0][0]
+    for place, row in enumerate(rows):
+        is_full = len(row) >= usual_width and sum(map(bool, row)) >= min(2, usual_width)
+        if is_full or _are_alike(row[:1], rows[-1][:1]):
+            return place
+    return 0
+
+
+def _is_words_over_numbers(row: Row, below: Sequence[Row]) -> bool:
+    if any(map(_NUMBER.fullmatch, row)):
+        return False
+    for place, cell in enumerate(row):
+        shapes = {_shape(other[place]) for other in below if place < len(other) and other[place]}
+        if cell and "9" not in _shape(cell) and shapes and all("9" in shape for shape in shapes):
+            return True
+    return False
+
+
+def _are_alike(row: Row, other: Row) -> bool:
+    """Whether two rows have ids or numbers of the same make in the same places."""
+    shapes = list(map(_shape, row))
+    return shapes == list(map(_shape, other)) and any("9" in shape for shape in shapes)
+
+
+def _shape(cell: str) -> str:
+    """
+    >>> _shape("user_17"), _shape("-0.25")
+    ('a_9', '9')
+    """
+    return "9" if _NUMBER.fullmatch(cell) else re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", cell))

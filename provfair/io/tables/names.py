@@ -1,0 +1,113 @@
+"""What people call their columns."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Literal
+
+Role = Literal["user", "item", "provider", "rating", "time", "score", "rank"]
+
+_NOUNS: dict[Role, str] = {
+    "user": "user uid usr customer client member visitor reader listener viewer reviewer buyer shopper "
+    "subscriber learner student player",
+    "item": "item iid movie film book isbn asin sku product article track song video game doc document docno "
+    "news listing business venue poi course recipe podcast episode anime app offer recommendation rec",
+    "provider": "provider director author artist seller creator producer publisher vendor supplier merchant "
+    "brand studio owner host teacher instructor writer developer manufacturer maker shop channel uploader",
+    "rating": "rating star",
+    "time": "time timestamp ts date datetime unixtime epoch",
+    "score": "score prediction pred predicted est estimate probability prob proba logit",
+    "rank": "rank ranking position pos",
+}
+# These count only in a table that has none of the above.
+_SECOND_CHOICES: dict[Role, str] = {
+    "user": "query qid session request account person profile u",
+    "item": "id title content work album job post show place location resource entity i",
+    "provider": "",
+    "rating": "score relevance rel overall weight count play playcount label click clicked liked value",
+    "time": "at on day when created",
+    "score": "rating relevance similarity sim confidence affinity weight value",
+    "rank": "order slot",
+}
+_ATTRIBUTES = "gender sex group country continent region nationality ethnicity genre category language name"
+_ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "nr", "number", "uuid")
+_NAME_ENDINGS = ("name", "names", "title")
+_ID_ROLES = ("user", "item", "provider")
+# RecBole's types, and units in brackets.
+_ANNOTATION = re.compile(r":(token|float)(_seq)?$|(?<=\S)\s*[(\[].*[)\]]$")
+_WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
+_ROW_NUMBERS = re.compile(r"Unnamed: \d+|__index_level_\d+__|index")
+
+
+def words_of(name: str) -> list[str]:
+    """
+    >>> words_of("userId"), words_of("User-ID"), words_of("user_id:token")
+    (['user', 'id'], ['user', 'id'], ['user', 'id'])
+    """
+    plain = _ANNOTATION.sub("", unicodedata.normalize("NFKC", name).strip())
+    return [word.lower() for word in _WORD.findall(plain)]
+
+
+def name_key(name: str) -> str:
+    """Names are compared without regard to case, spaces and punctuation."""
+    return "".join(words_of(name)) or name
+
+
+def fit(name: str, role: Role) -> int:
+    """How surely a column of this name has this role: 0 for not at all, and higher for surer.
+
+    >>> [fit(name, "item") for name in ("movie_id", "movie", "movie_title", "id", "movie_year")]
+    [4, 3, 2, 1, 0]
+    """
+    words = words_of(name)
+    if not words:
+        return 0
+    if role not in _ID_ROLES:
+        if role == "time" and words[0] == "date":
+            return 2
+        if _ends_in(words, _NOUNS[role]):
+            return 3 if len(words) == 1 else 2
+        return int(_ends_in(words, _SECOND_CHOICES[role]) and (len(words) == 1 or role == "time"))
+    if len(words) == 1 and (glued := re.fullmatch(r"(.{3,})(id|name)", words[0])):
+        words = list(glued.groups())
+    stem, ending = words[:-1], words[-1]
+    if ending in _ID_ENDINGS and _ends_in(stem, _NOUNS[role]):
+        return 4
+    if _ends_in(words, _NOUNS[role]) or (stem == ["isbn"] and ending.isdigit() and role == "item"):
+        return 3
+    if ending in _NAME_ENDINGS and _ends_in(stem, _NOUNS[role]):
+        return 2
+    bare = stem if stem and ending in _ID_ENDINGS else words
+    return int(len(bare) == 1 and _ends_in(bare, _SECOND_CHOICES[role]))
+
+
+def best_fits(names: Iterable[str], role: Role) -> list[str]:
+    """The columns that could have a role. More than one is for the user to settle."""
+    fits = {name: fit(name, role) for name in names}
+    best = max(fits.values(), default=0)
+    if role in _ID_ROLES and best == 4:
+        # `movie_id` outranks `movie` beside it, but not `isbn`.
+        stems = {name_key(name).removesuffix(words_of(name)[-1]) for name in fits if fits[name] == 4}
+        stems |= {name_key(name).removesuffix("id") for name in fits if fits[name] == 4}
+        return [name for name in fits if fits[name] == 4 or (fits[name] == 3 and name_key(name) not in stems)]
+    return [name for name in fits if fits[name] == best > 0]
+
+
+def is_familiar(name: str) -> bool:
+    """Whether a cell reads like the name of a column."""
+    words = words_of(name)
+    return 0 < len(words) <= 3 and (any(fit(name, role) for role in _NOUNS) or _ends_in(words, _ATTRIBUTES))
+
+
+def is_row_numbers(name: str) -> bool:
+    return bool(_ROW_NUMBERS.fullmatch(name))
+
+
+def is_identifier(name: str) -> bool:
+    """Whether a column names or links to something, so that nobody would mean it as the groups."""
+    words = words_of(name)
+    return is_row_numbers(name) or _ends_in(words, "id idx uuid name title url link") or fit(name, "item") > 1
+
+
+def _ends_in(words: list[str], nouns: str) -> bool:
+    return bool(words) and not {words[-1], words[-1].removesuffix("s")}.isdisjoint(nouns.split())

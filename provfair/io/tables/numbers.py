@@ -1,0 +1,62 @@
+"""Cells to numbers, with a decimal point or a decimal comma."""
+
+import polars as pl
+
+from provfair.io.tables.table import Table
+
+_GROUP_MARKS = {".": ", '’", ",": ". '’"}
+_COULD_BE_THOUSANDS = r"^-?[1-9]\d{0,2}(\.\d{3})?$"
+_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+
+
+def read_numbers(table: Table, column: str, decimal: str | None, remedy: str) -> pl.Series:
+    """A column as float64, with null for an empty cell. `nan` and `inf` are for the caller to judge."""
+    cells = table.cells[column]
+    if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        return cells.cast(pl.Float64)
+    texts = table.texts(column)
+    plain = texts.cast(pl.Float64, strict=False)
+    if decimal != "," and plain.null_count() == texts.null_count():
+        if decimal is None and table.separator == ";" and _may_hold_thousands(texts):
+            _refuse_ambiguous(table, column, texts.str.contains(".", literal=True))
+        return plain
+
+    texts = texts.str.normalize("NFKC").str.replace("−", "-").str.to_lowercase().replace(_TRUTHS)
+    readings = [_with_mark(texts, mark) for mark in decimal or ".,"]
+    best = min(readings, key=pl.Series.null_count)
+    table.refuse(best.is_null() & texts.is_not_null(), column, f"That is not a number. {remedy}")
+    if readings[0].null_count() == readings[-1].null_count():
+        if table.separator == ";":
+            return readings[-1]
+        _refuse_ambiguous(table, column, readings[0] != readings[-1])
+    return best
+
+
+def are_numbers(table: Table, column: str) -> bool:
+    """Whether the first cells of a column look like numbers."""
+    cells = table.cells[column].drop_nulls().head(100)
+    if cells.dtype != pl.String:
+        return cells.dtype.is_numeric()
+    return len(cells) > 0 and cells.str.contains(r"(?i)^[-+−]?([\d.,]+(e[-+]?\d+)?|inf)$").all()
+
+
+def _with_mark(texts: pl.Series, mark: str) -> pl.Series:
+    """Null where a cell is no number with this decimal mark."""
+    groups = f"[{_GROUP_MARKS[mark]}]"
+    number = rf"^[-+]?(([1-9]\d{{0,2}}({groups}\d{{3}})+|\d*)([{mark}]\d*)?(e[-+]?\d+)? ?%?|inf(inity)?|nan)$"
+    digits = texts.str.replace_all(f"{groups}|%", "").str.replace(",", ".", literal=True)
+    value = pl.lit(digits).cast(pl.Float64, strict=False)
+    value = pl.when(texts.str.ends_with("%")).then(value / 100).otherwise(value)
+    return pl.select(pl.when(texts.str.contains(number)).then(value)).to_series()
+
+
+def _may_hold_thousands(texts: pl.Series) -> bool:
+    """As in 950, 1.200 and 13.075, from a spreadsheet that writes semicolons."""
+    pointed = texts.str.contains(".", literal=True)
+    return pointed.any() and not pointed.all() and texts.str.contains(_COULD_BE_THOUSANDS).all()
+
+
+def _refuse_ambiguous(table: Table, column: str, unclear: pl.Series) -> None:
+    table.refuse(
+        unclear, column, "Its mark may set off decimals or thousands. Give --decimal . or --decimal , to say."
+    )

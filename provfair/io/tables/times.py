@@ -1,0 +1,103 @@
+"""Cells to numbers that sort as their times do."""
+
+import re
+
+import polars as pl
+
+from provfair.io.table_options import TableOptions
+from provfair.io.tables.numbers import are_numbers, read_numbers
+from provfair.io.tables.table import Table
+
+_REMEDY = "Write times as epoch seconds or as 2024-12-31 23:59:00, or give --column time=none."
+_TIME = re.compile(
+    r"(?P<date>.+?)"
+    r"(?:(?P<gap>T|,? )\d\d?:\d\d(?P<seconds>:\d\d(?:\.\d+)?)?(?P<half> ?[AaPp][Mm])?)?"
+    r"(?:(?<=[\dMm])(?P<zone> ?(?:Z|UTC|GMT))|(?(gap)(?P<offset> ?[-+]\d\d(?::?\d\d)?)))?"
+)
+# How a date looks, and its format. {0} and {1} are the day and the month, in the order that is being tried.
+_DATES = {
+    r"\d{4}([-/.])\d\d?\1\d\d?": r"%Y\1%m\1%d",
+    r"\d\d?([-/.])\d\d?\1\d{4}": r"{0}\1{1}\1%Y",
+    r"\d\d?([-/.])\d\d?\1\d\d": r"{0}\1{1}\1%y",
+    r"\d\d?(\.? |-)[A-Za-z]{3,9}([ -])\d{4}": r"%d\1%B\2%Y",
+    r"\d\d?-[A-Za-z]{3}-\d\d": "%d-%b-%y",
+    r"[A-Za-z]{3,9} \d\d?(,? )\d{4}": r"%B %d\1%Y",
+}
+_ORDERS = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}
+_FIRST_PLAUSIBLE_EPOCH = 10**8
+
+
+def read_times(table: Table, column: str, options: TableOptions) -> pl.Series:
+    cells = table.cells[column]
+    table.refuse(cells.is_null(), column, _REMEDY)
+    if cells.dtype.is_temporal() or cells.dtype.is_integer():
+        return cells.to_physical()
+    texts = table.texts(column)
+    whole = texts.cast(pl.Int64, strict=False)
+    if not whole.has_nulls():
+        return whole
+    if texts[0] is None or _format_of(texts[0], "day-first") is None:
+        numbers = read_numbers(table, column, options.decimal, _REMEDY)
+        table.refuse(~numbers.is_finite().fill_null(False), column, _REMEDY)
+        return numbers
+    return _read_dates(table, column, texts, options.dates)
+
+
+def are_times(table: Table, column: str) -> bool:
+    """Whether a column begins with dates, or with numbers too large to be ratings."""
+    if table.cells[column].dtype.is_temporal():
+        return True
+    first = table.texts(column).drop_nulls().head(100)
+    if len(first) and _format_of(first[0], "day-first"):
+        return True
+    numbers = first.cast(pl.Float64, strict=False)
+    return are_numbers(table, column) and (numbers >= _FIRST_PLAUSIBLE_EPOCH).fill_null(False).all()
+
+
+def _read_dates(table: Table, column: str, texts: pl.Series, order: str | None) -> pl.Series:
+    if order is None and not texts.str.contains(r"^\d\d?[-/]\d").any():
+        order = "day-first"  # Nobody who writes dates with dots puts the month first.
+    readings = [_parse(texts, tried) for tried in ([order] if order else _ORDERS)]
+    best = min(readings, key=pl.Series.null_count)
+    table.refuse(best.is_null(), column, f"That is not a time like the others. {_REMEDY}")
+    if not any(reading.has_nulls() for reading in readings):
+        table.refuse(
+            readings[0] != readings[-1],
+            column,
+            "No row shows whether the day or the month comes first. "
+            "Give --dates day-first or --dates month-first.",
+        )
+    return best
+
+
+def _parse(texts: pl.Series, order: str) -> pl.Series:
+    """Microseconds, one format at a time. What is null has a format that is unknown or does not fit it."""
+    times = pl.repeat(None, len(texts), dtype=pl.Int64, eager=True)
+    tried: set[str | None] = {None}
+    while times.has_nulls():
+        first = texts[times.is_null().arg_true()[0]]
+        if (form := first and _format_of(first, order)) in tried:
+            break
+        tried.add(form)
+        times = times.fill_null(texts.str.to_datetime(form, time_unit="us", strict=False).to_physical())
+    return times
+
+
+def _format_of(text: str, order: str) -> str | None:
+    """
+    >>> _format_of("2024-12-31T23:59:00+01:00", "day-first"), _format_of("1/2/2024 9:30 PM", "month-first")
+    ('%Y-%m-%dT%H:%M:%S%.f%#z', '%m/%d/%Y %I:%M %p')
+    """
+    if not (time := _TIME.fullmatch(text)):
+        return None
+    for looks, form in _DATES.items():
+        if date := re.fullmatch(looks, time["date"]):
+            parts = [date.expand(form).format(*_ORDERS[order])]
+            if time["gap"]:
+                parts += [time["gap"], "%I:%M" if time["half"] else "%H:%M", time["seconds"] and ":%S%.f"]
+                parts += [
+                    re.sub(r"\S+", "%p", time["half"] or ""),
+                    re.sub(r"\S+", "%#z", time["offset"] or ""),
+                ]
+            return "".join(filter(None, [*parts, time["zone"]]))
+    return None
