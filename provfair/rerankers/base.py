@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 from provfair.data.arrays import Floats, Ints
@@ -33,6 +34,11 @@ class Problem:
     k: int
     minority: int | None = None
     progress: Progress = silent
+
+    @cached_property
+    def plain(self) -> Ranked:
+        """The lists before re-ranking: each user's first k candidates."""
+        return self.candidates.top(self.k)
 
     def lists_from(self, slots: Ints) -> Ranked:
         """The lists made of these slots of `candidates`: each user's picks in order, end to end."""

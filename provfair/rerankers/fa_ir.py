@@ -1,0 +1,139 @@
+"""FA*IR (Zehlike et al. 2017): enough protected items in every prefix of every list."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+from provfair.compiled import kernel
+from provfair.data.arrays import Bools, Floats, Ints, offsets_of
+from provfair.data.ranked import Ranked
+from provfair.errors import OptionError
+from provfair.limits import MAX_K
+from provfair.options import Option
+from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.fa_ir_table import Adjustment, failure_probability, minimum_table
+from provfair.rerankers.shared import minority_of, share_of_lists, unchanged_note, user_blocks
+from provfair.text import count, quoted
+
+
+@dataclass(frozen=True)
+class FaIr(Reranker):
+    """Hold every prefix of a list to a binomial test for the minority (FA*IR, Zehlike et al. 2017).
+
+    An item is protected when any of its providers is in the minority.
+    """
+
+    aims_at_target: ClassVar[bool] = True
+
+    p: Annotated[
+        float | None,
+        Option("The proportion of protected items. By default the minority's target.", above=0, below=1),
+    ] = None
+    alpha: Annotated[float, Option("The significance level of the test.", above=0, below=1)] = 0.1
+    window: Annotated[
+        int | None,
+        Option("The length of ranking that the test is adjusted for. By default k.", low=1, high=MAX_K),
+    ] = None
+    adjustment: Annotated[
+        Adjustment,
+        Option("Reject a fair ranking with the chance closest to alpha, at most alpha, or do not adjust."),
+    ] = "closest"
+
+    def rerank(self, problem: Problem) -> Outcome:
+        minority = minority_of(problem, "fa-ir")
+        p = self._proportion(problem, minority)
+        window = self.window or problem.k
+        if window < problem.k:
+            raise OptionError(f"--window {window} is shorter than the lists. Make it at least {problem.k}.")
+        whole_table = minimum_table(window, p, self.alpha, self.adjustment, problem.progress)
+        table = whole_table[: problem.k]
+        protected = problem.groups.part(minority) > 0
+        lists = _rank(problem, protected, table) if table.any() else problem.plain
+
+        name = quoted(problem.groups.names[minority])
+        passing = _passes(lists, protected, table)
+        before = share_of_lists(lists, _passes(problem.plain, protected, table))
+        after = share_of_lists(lists, passing)
+        summary = [
+            f"At p = {p:.3g} and α = {self.alpha:g}, a list of {problem.k} needs "
+            f"{count(int(table[-1]), 'item')} of {name}.",
+            f"Lists that pass the test at every prefix: {before:.1%} before, {after:.1%} after.",
+        ]
+        if not table.any():
+            # A prefix of k with no protected item passes unless (1 − p)^k is below the level.
+            needed = np.ceil(100 * (1 - self.alpha ** (1 / problem.k))) / 100
+            reason = (
+                f"at p = {p:.3g}, a list of {problem.k} with no item of {name} passes the test. Raise --p "
+                f"(to {needed:g} at the least) or -k, or use --method balance, which works across lists."
+            )
+        elif passing.all():
+            reason = "each already passes the test."
+        else:
+            reason = f"those that fail the test have no other candidate of {name}."
+        notes = unchanged_note(problem, lists, reason)
+        if failing := int(np.count_nonzero(~passing)):
+            notes.append(
+                f"The test still fails for {count(failing, 'user')} with too few candidates of {name}."
+            )
+        facts = {
+            "criterion": {"name": "lists_passing", "before": before, "after": after},
+            "p": p,
+            "table": table.tolist(),
+            "failure_probability": failure_probability(whole_table, p),
+        }
+        return Outcome(lists, facts, summary, notes)
+
+    def _proportion(self, problem: Problem, minority: int) -> float:
+        if self.p is None:
+            return float(problem.target.shares[minority])
+        if problem.target.name != problem.run.target(problem.groups).name:
+            raise OptionError("--p and --target both set the proportion of protected items. Give one.")
+        return self.p
+
+
+def _rank(problem: Problem, protected: Bools, table: Ints) -> Ranked:
+    candidates = problem.candidates
+    places = candidates.top_offsets(problem.k)
+    slots = np.empty(places[-1], np.int64)
+    flags = protected[candidates.items]
+    for start, stop in user_blocks(problem, "Ranking"):
+        _merge_queues(start, stop, candidates.offsets, problem.scores, flags, table, places, slots)
+    return problem.lists_from(slots)
+
+
+def _passes(lists: Ranked, protected: Bools, table: Ints) -> Bools:
+    running = offsets_of(protected[lists.items].astype(np.int64))
+    so_far = running[1:] - np.repeat(running[lists.offsets[:-1]], lists.lengths)
+    return np.asarray(lists.user_sums((so_far < table[lists.slot_positions()]).astype(np.float64)) == 0)
+
+
+@kernel
+def _merge_queues(
+    start: int,
+    stop: int,
+    offsets: Ints,
+    scores: Floats,
+    protected: Bools,
+    table: Ints,
+    places: Ints,
+    slots: Ints,
+) -> None:
+    for user in range(start, stop):
+        last = offsets[user + 1]
+        next_protected = next_other = offsets[user]
+        placed = 0
+        for position in range(places[user + 1] - places[user]):
+            while next_protected < last and not protected[next_protected]:
+                next_protected += 1
+            while next_other < last and protected[next_other]:
+                next_other += 1
+            if next_protected < last and (
+                next_other == last or placed < table[position] or scores[next_protected] >= scores[next_other]
+            ):
+                slots[places[user] + position] = next_protected
+                next_protected += 1
+                placed += 1
+            else:
+                slots[places[user] + position] = next_other
+                next_other += 1

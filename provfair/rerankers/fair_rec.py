@@ -1,0 +1,87 @@
+"""FairRec (Patro et al. 2020): a floor of appearances for every provider."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Annotated
+
+import numpy as np
+
+from provfair.data.ranked import Ranked
+from provfair.options import Option
+from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.floors import (
+    Owners,
+    joined,
+    most_appearances,
+    pairs_of,
+    why_few_candidates,
+)
+from provfair.rerankers.round_robin import deal
+from provfair.rerankers.selection import best_slots
+from provfair.rerankers.shared import unchanged_note
+from provfair.text import count
+
+
+@dataclass(frozen=True)
+class FairRec(Reranker):
+    """Give every provider a floor of appearances, with users picking in turn (FairRec, Patro et al. 2020).
+
+    The floor is ⌊α·slots/providers⌋. Each item is its own provider when the catalog names none.
+    """
+
+    alpha: Annotated[
+        float, Option("Each provider's floor, as a part of an equal share of all slots.", low=0, high=1)
+    ] = 0.5
+
+    def rerank(self, problem: Problem) -> Outcome:
+        owners = Owners.of(problem.run.catalog)
+        floor = math.floor(Fraction(str(self.alpha)) * len(problem.plain.items) / len(owners))
+        lists = _filled(problem, deal(problem, owners, floor)) if floor else problem.plain
+
+        reached = owners.appearances(lists) >= floor
+        before, after = float(np.mean(owners.appearances(problem.plain) >= floor)), float(reached.mean())
+        summary = [
+            f"The floor is {count(floor, 'appearance')} for each of {count(len(owners), owners.noun)}.",
+            f"{owners.noun.capitalize()}s at their floor: {before:.1%} before, {after:.1%} after.",
+        ]
+        if not floor:
+            reason = self._why_no_floor(len(problem.plain.items), owners)
+        elif reached.all():
+            reason = f"every {owners.noun} already reaches its floor."
+        else:
+            reason = "every item that a user could take in their turn was in their list already."
+        notes = unchanged_note(problem, lists, reason)
+
+        starved = int(np.count_nonzero(owners.totals(most_appearances(problem)) < floor))
+        short = int(np.count_nonzero(~reached))
+        # Even with every item on offer, the method leaves up to k − 1 owners short.
+        if starved or short >= problem.k:
+            lacking = f", {starved:,} with fewer candidates than the floor" if starved else ""
+            notes.append(
+                f"Still below the floor: {count(short, owners.noun)}{lacking}. {why_few_candidates(problem)}"
+            )
+        facts = {
+            "criterion": {"name": "providers_at_floor", "before": before, "after": after},
+            "floor": floor,
+            "providers": len(owners),
+            "providers_below_floor": short,
+        }
+        return Outcome(lists, facts, summary, notes)
+
+    def _why_no_floor(self, slots: int, owners: Owners) -> str:
+        sharing = f"{count(slots, 'slot')} among {count(len(owners), owners.noun)}"
+        if slots < len(owners):
+            return f"{sharing} leave a floor of 0 at any --alpha. Raise -k."
+        needed = math.ceil(Fraction(100 * len(owners), slots)) / 100
+        return f"at --alpha {self.alpha:g}, {sharing} leave a floor of 0. Raise it to {needed:g} or more."
+
+
+def _filled(problem: Problem, taken: Ranked) -> Ranked:
+    """What each user took, and then their best other items, in order of score."""
+    n_items, places = problem.run.shape[1], problem.plain.offsets
+    pool = problem.candidates
+    if problem.run.factors is not None:
+        pool = joined(pool, taken, n_items)
+    was_taken = pool.found_in(pairs_of(taken, n_items))
+    return pool.take(places, best_slots(pool, was_taken.astype(np.float64), places))

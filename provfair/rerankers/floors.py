@@ -1,0 +1,89 @@
+"""What floors for providers need: who the providers are, and candidates that no user ranks highly."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from provfair.data.arrays import Ints, Sparse, offsets_of, sparse
+from provfair.data.catalog import Catalog
+from provfair.data.ranked import Ranked
+from provfair.rerankers.base import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Owners:
+    """Those who are owed exposure. `items` is items × owners, and `noun` is what messages call one."""
+
+    ids: Sequence[str]
+    items: Sparse
+    noun: str
+
+    @classmethod
+    def of(cls, catalog: Catalog) -> "Owners":
+        """The catalog's providers, or its items when it names none."""
+        if catalog.providers is None or not len(catalog.providers.ids):
+            return cls.each_item(catalog)
+        return cls(catalog.providers.ids, catalog.providers.items, "provider")
+
+    @classmethod
+    def each_item(cls, catalog: Catalog) -> "Owners":
+        return cls(catalog.items, scipy.sparse.eye_array(len(catalog.items), format="csr"), "item")
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def appearances(self, lists: Ranked) -> Ints:
+        """The slots that each owner's items fill. A shared item counts in full for all of its owners."""
+        return self.totals(np.bincount(lists.items, minlength=self.items.shape[0]))
+
+    def totals(self, item_counts: Ints) -> Ints:
+        return np.asarray(self.items.T @ item_counts.astype(np.float64)).astype(np.int64)
+
+
+def seen_pairs(problem: Problem) -> Sparse:
+    """Users × items: what no list may hold."""
+    return (problem.run.train + problem.run.validation).matrix(problem.run.shape)
+
+
+def most_appearances(problem: Problem, cap: int | None = None) -> Ints:
+    """How many lists could hold each item."""
+    n_items, factors = problem.run.shape[1], problem.run.factors
+    if factors is None:
+        most = np.bincount(problem.candidates.items, minlength=n_items)
+    else:
+        listed = np.flatnonzero(problem.candidates.lengths)
+        most = len(listed) - np.bincount(seen_pairs(problem)[listed].indices, minlength=n_items)
+        most[len(factors.items) :] = 0
+    return most if cap is None else np.minimum(most, cap)
+
+
+def why_few_candidates(problem: Problem) -> str:
+    """What limits the candidates, and how to get more, as a sentence."""
+    if problem.run.factors is not None:
+        return "Every unseen item that the model knows was considered."
+    if trained := problem.run.stage("train"):
+        return (
+            f"--backbone {trained.options['backbone']} leaves no factors to score other items with: "
+            "train again with more --candidates, or with a backbone that has factors, such as bpr."
+        )
+    return "Only the scored pairs can be listed: score more items for each user."
+
+
+def joined(ranked: Ranked, more: Ranked, n_items: int) -> Ranked:
+    """Each user's scored items and some more, best first. A pair that both hold keeps its first score."""
+    assert ranked.scores is not None
+    assert more.scores is not None
+    more = more.keep(~more.found_in(pairs_of(ranked, n_items)))
+    assert more.scores is not None
+    users = np.append(ranked.slot_users(), more.slot_users())
+    scores = np.append(ranked.scores, more.scores.astype(ranked.scores.dtype))
+    order = np.lexsort((-scores, users))
+    items = np.append(ranked.items, more.items)
+    return Ranked(offsets_of(ranked.lengths + more.lengths), items[order], scores[order])
+
+
+def pairs_of(ranked: Ranked, n_items: int) -> Sparse:
+    """Users × items, with a 1 for each slot."""
+    return sparse(ranked.slot_users(), ranked.items, (ranked.n_users, n_items))

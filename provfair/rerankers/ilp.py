@@ -1,0 +1,138 @@
+"""Karimi et al.'s Algorithm 1 (2023): the lists that maximize Σ score − λ·F."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+
+from provfair.data.arrays import Floats
+from provfair.data.ranked import Ranked
+from provfair.errors import OptionError
+from provfair.options import Option
+from provfair.rerankers import ilp_program
+from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.ilp_limits import Limits
+from provfair.rerankers.ilp_sorting import ROUNDING, closest_to_zero, shifted_top
+from provfair.rerankers.shared import minority_of, unchanged_note
+from provfair.rerankers.solver import Solver
+from provfair.text import quoted
+
+# One item that changes sides moves the total tilt by at most this much.
+_LARGEST_STEP = 2
+
+
+@dataclass(frozen=True)
+class Ilp(Reranker):
+    """Trade score against the gap in slots between the minority and the rest (Karimi et al. 2023).
+
+    An item's *tilt* is 2·(the minority's target − its part of the item), or 0 if it is unlabelled, and F is
+    the mean total tilt of a list. For head and tail with equal targets, that is the paper's +1 and −1.
+    """
+
+    aims_at_target: ClassVar[bool] = True
+
+    lambda_: Annotated[
+        float | Literal["auto"],
+        Option("The weight of F against the total score. auto brings F closest to 0.", low=0, high=1e18),
+    ] = "auto"
+    min_per_provider: Annotated[
+        int, Option("The fewest slots that each provider's items fill, over all lists.", low=0, high=10**9)
+    ] = 0
+    max_per_item: Annotated[int | None, Option("The most lists that one item is in.", low=1, high=10**9)] = (
+        None
+    )
+    solver: Annotated[
+        Literal["auto", "pulp"], Option("auto sorts unless a limit couples the users; pulp always solves.")
+    ] = "auto"
+    time_limit: Annotated[float, Option("Seconds that the solver may take.", above=0, metavar="SECONDS")] = (
+        600.0
+    )
+    best_effort: Annotated[bool, Option("Return the nearest lists when the limits cannot be met.")] = False
+
+    def rerank(self, problem: Problem) -> Outcome:
+        tilts = self._tilts(problem)
+        n_users = max(int(np.count_nonzero(problem.plain.lengths)), 1)
+        limits = Limits.of(problem, self.min_per_provider, self.max_per_item)
+        if not self.best_effort:
+            limits.refuse_impossible()
+
+        if self.lambda_ == "auto":
+            shift, slots = closest_to_zero(problem, tilts[problem.candidates.items])
+        else:
+            shift = self.lambda_ / n_users
+            slots = shifted_top(problem, tilts[problem.candidates.items], shift)
+        lists, variables = problem.lists_from(slots), 0
+
+        if self.solver == "pulp" or not limits.hold_for(lists):
+            # Limits move F too, so the λ that sorting found holds only without them.
+            search_again = self.lambda_ == "auto" and not limits.hold_for(lists)
+            solver = Solver(self.time_limit, problem.progress)
+            solved = ilp_program.solve(problem, limits, tilts, None if search_again else shift, solver)
+            lists, shift, variables = solved.lists, solved.shift, solved.variables
+        if not self.best_effort:
+            limits.refuse_missed(lists)
+        return self._report(problem, limits, tilts, lists, shift * n_users, variables)
+
+    def _tilts(self, problem: Problem) -> Floats:
+        if self.lambda_ == 0 and problem.minority is None:
+            return np.zeros(problem.run.shape[1])
+        try:
+            minority = minority_of(problem, "ilp")
+        except OptionError as error:
+            raise OptionError(f"{error} For floors and caps alone, give --lambda 0.") from None
+        return 2 * (problem.target.shares[minority] - problem.groups.part(minority)) * problem.groups.labelled
+
+    def _report(
+        self, problem: Problem, limits: Limits, tilts: Floats, lists: Ranked, weight: float, variables: int
+    ) -> Outcome:
+        assert lists.scores is not None
+        n_users = max(int(np.count_nonzero(lists.lengths)), 1)
+        before, after = (float(tilts[ranked.items].sum() / n_users) for ranked in (problem.plain, lists))
+        facts: dict[str, Any] = {
+            "lambda": weight if self.lambda_ == "auto" else self.lambda_,
+            "objective": float(lists.scores.sum(dtype=np.float64)) - weight * after,
+            "solved_by": "pulp" if variables else "sorting",
+        }
+        how = f"PuLP and HiGHS, with {variables:,} variables" if variables else "sorting"
+        summary = [f"Solved at λ = {weight:.6g} by {how}."]
+        notes = []
+        if problem.minority is not None:
+            name = quoted(problem.groups.names[problem.minority])
+            facts["criterion"] = {"name": "f", "before": before, "after": after}
+            summary.append(
+                f"F: {before:z.4f} before, {after:z.4f} after. It is 0 when {name} fills "
+                f"{problem.target.shares[problem.minority]:.1%} of the labelled slots, wherever in the lists."
+            )
+            if self.lambda_ == "auto" and after * n_users > _LARGEST_STEP * problem.k:
+                within = " within the limits" if variables else ""
+                notes.append(f"F stays above 0: no more candidates of {name} can be listed{within}.")
+
+        if limits.floor:
+            met = [1 - float(limits.below_floor(ranked).mean()) for ranked in (problem.plain, lists)]
+            facts["providers_at_floor"] = {"before": met[0], "after": met[1]}
+            noun = limits.owners.noun.capitalize()
+            summary.append(
+                f"{noun}s with {limits.floor:,} or more slots: {met[0]:.1%} before, {met[1]:.1%} after."
+            )
+        if limits.cap is not None:
+            over = [int(limits.above_cap(ranked).sum()) for ranked in (problem.plain, lists)]
+            facts["items_above_cap"] = {"before": over[0], "after": over[1]}
+            summary.append(f"Items in more than {limits.cap:,} lists: {over[0]:,} before, {over[1]:,} after.")
+        if misses := limits.misses(lists):
+            notes.append(f"The nearest lists leave {misses}.")
+        reason = self._why_unchanged(problem, before * n_users)
+        return Outcome(lists, facts, summary, unchanged_note(problem, lists, reason) + notes)
+
+    def _why_unchanged(self, problem: Problem, total_tilt: float) -> str:
+        if self.lambda_ == 0:
+            return "--lambda 0 gives F no weight."
+        if len(problem.plain.items) == len(problem.candidates.items):
+            return "every candidate is listed already, and ilp does not reorder."
+        if self.lambda_ != "auto":
+            return (
+                f"--lambda {self.lambda_:g} is divided by the number of users, and then makes up no gap in "
+                "score. Raise it, or use --lambda auto."
+            )
+        if total_tilt <= ROUNDING:
+            return "the minority fills its share of the slots already, and ilp never demotes it."
+        return "no exchange of candidates brings F closer to 0."

@@ -1,0 +1,109 @@
+"""The constraints that couple users in `ilp`, and why they sometimes cannot be met."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from provfair.data.arrays import Bools, Floats, Ints, Sparse
+from provfair.data.ranked import Ranked
+from provfair.errors import UnreachableError
+from provfair.rerankers.base import Problem
+from provfair.rerankers.floors import Owners, most_appearances, why_few_candidates
+from provfair.text import count, sample
+
+_OR_BEST_EFFORT = "or add --best-effort for the nearest lists."
+
+
+@dataclass(frozen=True, eq=False)
+class Limits:
+    """At least `floor` appearances for each owner, and at most `cap` for each item.
+
+    `within_reach` is each owner's floor, lowered to the number of lists that could hold its items.
+    """
+
+    problem: Problem
+    owners: Owners
+    floor: int
+    cap: int | None
+    within_reach: Ints
+
+    @classmethod
+    def of(cls, problem: Problem, floor: int, cap: int | None) -> "Limits":
+        owners = Owners.of(problem.run.catalog)
+        within_reach = np.zeros(len(owners), np.int64)
+        if floor:
+            within_reach = np.minimum(owners.totals(most_appearances(problem, cap)), floor)
+        return cls(problem, owners, floor, cap, within_reach)
+
+    def rows(self) -> tuple[Sparse, Floats]:
+        """Limits × items, and needs: lists are within them if `rows @ each item's slots ≥ needs`."""
+        owed = np.flatnonzero(self.within_reach)
+        rows, needs = self.owners.items.T.tocsr()[owed], self.within_reach[owed].astype(np.float64)
+        if self.cap is None:
+            return rows, needs
+        each_item = scipy.sparse.eye_array(rows.shape[1])
+        return scipy.sparse.vstack([rows, -each_item], "csr"), np.append(needs, [-self.cap] * rows.shape[1])
+
+    def below_floor(self, lists: Ranked) -> Bools:
+        return self.owners.appearances(lists) < self.floor
+
+    def above_cap(self, lists: Ranked) -> Bools:
+        counts = np.bincount(lists.items, minlength=self.problem.run.shape[1])
+        return counts > (np.inf if self.cap is None else self.cap)
+
+    def hold_for(self, lists: Ranked) -> bool:
+        """Whether the lists meet the cap, and every floor as far as it is within reach."""
+        return bool(
+            (self.owners.appearances(lists) >= self.within_reach).all() and not self.above_cap(lists).any()
+        )
+
+    def refuse_impossible(self) -> None:
+        """Refuse what counting alone shows to be infeasible."""
+        problem, owners = self.problem, self.owners
+        slots = len(problem.plain.items)
+        if self.cap is not None and (room := int(most_appearances(problem, self.cap).sum())) < slots:
+            raise UnreachableError(
+                f"--max-per-item {self.cap} is infeasible: the items can fill only {room:,} of the lists' "
+                f"{count(slots, 'slot')}. {why_few_candidates(problem)} Raise it, lower -k, {_OR_BEST_EFFORT}"
+            )
+        # A slot serves all of its item's owners at once, so each needs only its part of one.
+        widest = (scipy.sparse.diags_array(np.diff(owners.items.indptr) * 1.0) @ owners.items).max(axis=0)
+        needed = int(self.floor * np.sum(1 / np.maximum(widest.toarray(), 1)))
+        if needed > slots:
+            raise UnreachableError(
+                f"--min-per-provider {self.floor} is infeasible: {count(len(owners), owners.noun)} need at "
+                f"least {needed:,} slots, and the lists have {slots:,}. Lower it, raise -k, {_OR_BEST_EFFORT}"
+            )
+        if len(starved := np.flatnonzero(self.within_reach < self.floor)):
+            capped = "" if self.cap is None else f" under --max-per-item {self.cap}"
+            raise UnreachableError(
+                f"--min-per-provider {self.floor} is infeasible{capped}: there are too few candidates for "
+                f"{count(len(starved), owners.noun)} ({sample(owners.ids[owner] for owner in starved)}). "
+                f"{why_few_candidates(problem)} Lower it, {_OR_BEST_EFFORT}"
+            )
+
+    def misses(self, lists: Ranked) -> str:
+        """What the lists leave unmet, in words. Empty when they meet everything."""
+        items = self.problem.run.catalog.items
+        missed = [
+            (
+                self.below_floor(lists),
+                self.owners.ids,
+                self.owners.noun,
+                f"below --min-per-provider {self.floor}",
+            ),
+            (self.above_cap(lists), items, "item", f"above --max-per-item {self.cap}"),
+        ]
+        return " and ".join(
+            f"{count(int(flags.sum()), noun)} {where} ({sample(ids[n] for n in np.flatnonzero(flags))})"
+            for flags, ids, noun, where in missed
+            if flags.any()
+        )
+
+    def refuse_missed(self, lists: Ranked) -> None:
+        if misses := self.misses(lists):
+            raise UnreachableError(
+                f"The program is infeasible: the nearest lists leave {misses}. "
+                f"{why_few_candidates(self.problem)} Loosen the limit, {_OR_BEST_EFFORT}"
+            )

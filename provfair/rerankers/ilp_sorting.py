@@ -1,0 +1,65 @@
+"""Karimi's program without coupling: each user takes their k best after a shift of the scores."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from provfair.data.arrays import Floats, Ints
+from provfair.progress import Update
+from provfair.rerankers.base import Problem
+from provfair.rerankers.selection import best_slots
+
+_HALVINGS = 60
+_SAME_TILT = 1e-6
+ROUNDING = 1e-9
+"""A total of tilts that is this close to 0 is 0."""
+
+
+class _Trial(NamedTuple):
+    shift: float
+    slots: Ints
+    total: float
+
+
+def shifted_top(problem: Problem, tilts: Floats, shift: float) -> Ints:
+    """The slots with the highest score − shift·tilt. `tilts` has one value per slot."""
+    return best_slots(problem.candidates, problem.scores - shift * tilts, problem.plain.offsets)
+
+
+def score_range(problem: Problem) -> float:
+    """The widest gap between two scores, or 1 when all are equal."""
+    return float(problem.scores.max()) - float(problem.scores.min()) or 1.0
+
+
+def closest_to_zero(problem: Problem, tilts: Floats) -> tuple[float, Ints]:
+    """The shift of 0 or more whose lists have the total tilt nearest to 0, and their slots.
+
+    The total never rises with the shift, so bisection finds where it crosses 0. Users who tie there are
+    indifferent, and just enough of them switch.
+    """
+
+    def trial(shift: float) -> _Trial:
+        slots = shifted_top(problem, tilts, shift)
+        return _Trial(shift, slots, float(tilts[slots].sum()))
+
+    low = trial(0.0)
+    steps = np.diff(np.unique(tilts))
+    if low.total <= ROUNDING or not len(steps):
+        return low.shift, low.slots
+    # At this shift, tilt alone decides between any two items that differ in it.
+    high = trial(2 * score_range(problem) / max(steps.min(), _SAME_TILT))
+    goal = max(high.total, 0) + ROUNDING
+    if low.total <= goal:
+        return low.shift, low.slots
+
+    for halving in range(_HALVINGS):
+        problem.progress(Update("Searching for λ", halving, _HALVINGS))
+        middle = trial((low.shift + high.shift) / 2)
+        if abs(middle.total) <= ROUNDING:
+            return middle.shift, middle.slots
+        low, high = (middle, high) if middle.total > goal else (low, middle)
+
+    totals = low.total + np.append(0, np.cumsum(tilts[high.slots] - tilts[low.slots]))[problem.plain.offsets]
+    switched = problem.plain.offsets[np.argmin(np.abs(totals))]
+    slots = np.append(high.slots[:switched], low.slots[switched:])
+    return (low.shift if np.array_equal(slots, low.slots) else high.shift), slots

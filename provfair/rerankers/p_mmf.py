@@ -1,0 +1,162 @@
+"""P-MMF (Xu et al. 2023): users arrive one by one, and prices steer each provider towards its budget."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+
+from provfair.compiled import kernel
+from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.ranked import Ranked
+from provfair.options import Option
+from provfair.progress import Update
+from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.budgets import Budgets
+from provfair.rerankers.shared import USERS_PER_BLOCK, Scaling, scaled_scores, unchanged_note
+from provfair.text import count
+
+_PRICE_UPDATES_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class PMmf(Reranker):
+    """Lift the worst-off provider online, by pricing exposure against budgets (P-MMF, Xu et al. 2023).
+
+    It aims at mean list score + λ·min(exposure/budget). The result depends on the order of the users.
+    """
+
+    aims_at_target: ClassVar[bool] = True
+
+    lambda_: Annotated[float, Option("The weight of the worst-off provider's exposure.", low=0, high=1e9)] = (
+        0.1
+    )
+    among: Annotated[
+        Literal["groups", "providers"], Option("Who has a budget and a price: each group, or each provider.")
+    ] = "groups"
+    horizon: Annotated[
+        int | None, Option("How many users share one set of budgets. By default all of them.", low=1)
+    ] = None
+    step: Annotated[float, Option("How fast prices move: η₀.", above=0, high=1e9)] = 0.001
+    momentum: Annotated[float, Option("The weight of the newest gradient: β.", above=0, high=1)] = 0.1
+    scaling: Scaling = "min-max"
+
+    def rerank(self, problem: Problem) -> Outcome:
+        budgets = Budgets.of_groups(problem) if self.among == "groups" else Budgets.of_providers(problem)
+        lists, _ = self.serve(problem, budgets.parts, budgets.rates)
+        before, after = budgets.used(problem.plain), budgets.used(lists)
+        reachable = budgets.used(problem.candidates) > 0
+        lowest_before, lowest_after = (min(used[reachable].tolist(), default=0.0) for used in (before, after))
+        over_before, over_after = int(np.count_nonzero(before > 1)), int(np.count_nonzero(after > 1))
+        noun = budgets.noun
+        summary = [
+            f"The worst-off {noun}'s exposure, as a part of its budget: {lowest_before:.1%} before, "
+            f"{lowest_after:.1%} after.",
+            f"{noun.capitalize()}s over budget, of {len(after):,}: {over_before:,} before, {over_after:,} after.",
+        ]
+        reason = "no budget that ran out and no price moved another candidate into a list. Raise --step."
+        if len(problem.plain.items) == len(problem.candidates.items):
+            reason = f"no user has more than {count(problem.k, 'candidate')}, and p-mmf does not reorder."
+        notes = unchanged_note(problem, lists, reason)
+        if absent := int(np.count_nonzero(~reachable)):
+            notes.append(f"Left out of the worst-off figure: {count(absent, noun)} with no candidate at all.")
+        facts = {
+            "criterion": {"name": "lowest_budget_used", "before": lowest_before, "after": lowest_after},
+            "over_budget": {"before": over_before, "after": over_after},
+        }
+        return Outcome(lists, facts, summary, notes)
+
+    def serve(self, problem: Problem, parts: Sparse, rates: Floats) -> tuple[Ranked, Floats]:
+        """The lists and the final prices μ. `parts` is items × providers, and `rates` is ρ."""
+        candidates, places = problem.candidates, problem.plain.offsets
+        scores = scaled_scores(problem, self.scaling)
+        arrivals = np.flatnonzero(candidates.lengths)
+        horizon = self.horizon or max(len(arrivals), 1)
+        block = min(max(_PRICE_UPDATES_AT_ONCE // len(rates), 1), USERS_PER_BLOCK)
+        slots, prices = np.empty(places[-1], np.int64), np.zeros(len(rates))
+        for first in range(0, len(arrivals), horizon):
+            users = arrivals[first : first + horizon]
+            total = float(places[users[-1] + 1] - places[users[0]])
+            prices, gradient, left = np.zeros(len(rates)), np.zeros(len(rates)), total * rates
+            for start in range(0, len(users), block):
+                problem.progress(Update("Serving users", first + start, len(arrivals)))
+                _serve(
+                    users[start : start + block], candidates.offsets, candidates.items, scores,
+                    parts.indptr, parts.indices, parts.data, rates, total,
+                    float(self.lambda_), self.step / math.sqrt(len(users)), float(self.momentum),
+                    prices, gradient, left, places, slots,
+                )  # fmt: skip
+        return problem.lists_from(slots), prices
+
+
+@kernel
+def _serve(
+    users: Ints,
+    offsets: Ints,
+    items: Ints,
+    scores: Floats,
+    owner_offsets: Ints,
+    owners: Ints,
+    parts: Floats,
+    rates: Floats,
+    total: float,
+    weight: float,
+    step: float,
+    momentum: float,
+    prices: Floats,
+    gradient: Floats,
+    left: Floats,
+    places: Ints,
+    slots: Ints,
+) -> None:
+    inverse_rates = np.zeros(len(rates))
+    for owner, rate in enumerate(rates):
+        inverse_rates[owner] = 1 / rate if rate > 0 else 0
+    used, weighted = np.zeros(len(rates)), np.empty(len(rates))
+    for user in users:
+        first, n_candidates = offsets[user], offsets[user + 1] - offsets[user]
+        costs, spent = np.empty(n_candidates), np.zeros(n_candidates, np.bool_)
+        for candidate in range(n_candidates):
+            item = items[first + candidate]
+            costs[candidate] = -scores[first + candidate]
+            for cell in range(owner_offsets[item], owner_offsets[item + 1]):
+                costs[candidate] += parts[cell] * prices[owners[cell]]
+                spent[candidate] |= left[owners[cell]] <= 0
+
+        length = wanted = places[user + 1] - places[user]
+        order, chosen = np.argsort(costs, kind="mergesort"), np.zeros(n_candidates, np.bool_)
+        for out_of_budget in (False, True):
+            for candidate in order:
+                if wanted and spent[candidate] == out_of_budget:
+                    chosen[candidate] = True
+                    wanted -= 1
+        for position, candidate in enumerate(np.flatnonzero(chosen)):
+            slots[places[user] + position] = first + candidate
+            item = items[first + candidate]
+            for cell in range(owner_offsets[item], owner_offsets[item + 1]):
+                used[owners[cell]] += parts[cell]
+
+        for owner in range(len(rates)):
+            left[owner] -= used[owner]
+            newest = left[owner] / total - used[owner] / length
+            gradient[owner] = momentum * newest + (1 - momentum) * gradient[owner]
+            weighted[owner] = rates[owner] * prices[owner] - step * gradient[owner] * inverse_rates[owner]
+            used[owner] = 0
+        lift = _lift(weighted, weight)
+        for owner, value in enumerate(weighted):
+            prices[owner] = (value if value > 0 else min(value + lift, 0)) * inverse_rates[owner]
+
+
+@kernel
+def _lift(values: Floats, most: float) -> float:
+    """The least θ ≥ 0 with Σ max(−value − θ, 0) ≤ most. Newton's method finds it in a few passes."""
+    lift = 0.0
+    while True:
+        below, depth = 0, 0.0
+        for value in values:
+            if -value > lift:
+                below += 1
+                depth -= value
+        if not below or (depth - most) / below <= lift:
+            return lift
+        lift = (depth - most) / below
