@@ -35,7 +35,7 @@ def user_accuracy(lists: Ranked, hits: Bools, n_relevant: Ints, k: int) -> dict[
 
 
 def mean_ndcg(lists: Ranked, relevant: Sparse, k: int) -> float | None:
-    """NDCG at k over the users who have a cell in `relevant`, which has one row per list; None without any."""
+    """NDCG at k over the users who have a cell in `relevant`, a row per list; None without any."""
     top, n_relevant = lists.top(k), np.diff(relevant.indptr)
     if not n_relevant.any():
         return None

@@ -8,7 +8,7 @@ from provfair.data.ranked import Ranked
 
 
 def item_novelty(training_counts: Ints, n_users: int) -> Floats:
-    """−log₂ of the share of users who trained on each item. An item with no such user counts as having one."""
+    """−log₂ of the share of users who trained on each item. An item with none counts as having one."""
     return -np.log2(np.maximum(training_counts, 1) / n_users)
 
 

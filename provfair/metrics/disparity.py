@@ -49,7 +49,7 @@ def item_exposure(lists: Ranked, n_items: int) -> Floats:
 def received(lists: Ranked, units: Floats, groups: Groups) -> Sparse:
     """Users × groups: what each group gets from each user's list.
 
-    With credit by provider, every provider counts once and a user's row adds up to 1, as printed in the paper.
+    With credit by provider, every provider counts once and a user's row adds up to 1, as the paper has it.
     """
     slots = scipy.sparse.csr_array((units, lists.items, lists.offsets), (lists.n_users, len(groups.labelled)))
     if groups.credit == "item":

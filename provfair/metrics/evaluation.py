@@ -1,7 +1,7 @@
 """What `evaluate` returns: results side by side, and the gate's verdict."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from provfair.data.groups import Credit
@@ -16,8 +16,8 @@ SCHEMA = 1
 class Evaluation:
     """`results` has the baseline first, if there is one, then each input in order.
 
-    `group` is the one group that the disparities are about, if `--group` named one. `stages` are the
-    records of how the inputs were made and read.
+    `group` is the one group that the disparities are about, if `--group` named one. `stages` say how
+    each result's lists were made and read, by its name.
     """
 
     k: int
@@ -29,7 +29,7 @@ class Evaluation:
     results: Sequence[Result]
     has_baseline: bool = False
     gate: Gate | None = None
-    stages: Sequence[Stage] = ()
+    stages: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
 
     @property
     def baseline(self) -> Result | None:

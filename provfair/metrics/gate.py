@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from provfair.data.groups import label_key
 from provfair.errors import InputError, OptionError
 from provfair.metrics.definitions import GAPS, METRICS, USERS, family
 from provfair.metrics.result import Result
@@ -124,11 +125,12 @@ def apply_rules(
     group: str | None,
     min_labelled: float,
 ) -> Gate:
-    """Check every rule on every result. `group` is the one group whose gaps were measured, if only one was."""
+    """Check every rule on every result. `group` names the group whose gaps were measured, if not all."""
     checks: list[Check] = []
     unprotected: dict[str, None] = {}
     for result in results:
-        targets = {name: row["target"] or 0 for name, row in result.groups.items() if group in (None, name)}
+        watched = (name for name in result.groups if group is None or label_key(name) == label_key(group))
+        targets = {name: result.groups[name]["target"] or 0 for name in watched}
         own = [_check(rule, result, baseline, list(targets.values()), min_labelled) for rule in rules]
         if disparities := [check for check in own if check.rule.concerns_disparity]:
             starved = (name for name, share in targets.items() if share and _may_starve(share, disparities))
@@ -164,8 +166,8 @@ def _measured(rule: Rule, result: Result, min_labelled: float) -> float:
     labelled = 1 - (result.metrics["unlabelled_exposure"] or 0)
     if rule.concerns_disparity and round(labelled, _DIGITS) < min_labelled:
         raise InputError(
-            f"Cannot check {rule.text} on {result.name}: only {labelled:.1%} of its exposure goes to labelled "
-            f"items, and --min-labelled is {min_labelled:g}. Label more providers, or lower --min-labelled."
+            f"Cannot check {rule.text} on {result.name}: only {labelled:.1%} of its exposure goes to "
+            f"labelled items, and --min-labelled is {min_labelled:g}. Label more providers, or lower it."
         )
     return value
 

@@ -9,7 +9,7 @@ from provfair.metrics.result import Result
 
 @dataclass(frozen=True)
 class ProviderChange:
-    """One provider's share of all exposure, before and after. `group` is their own label, if they have one."""
+    """One provider's share of all exposure, before and after. `group` is their own label, if any."""
 
     provider: str
     group: str | None

@@ -100,7 +100,8 @@ class _Scorecard:
                 gaps = [shares[g].affine(sign, -sign * t) for g, t in targets.items() for sign in (1, -1)]
                 self._worst(metric, gaps)
         if exposure := self.shares.get("exposure"):
-            self._worst("shortfall_e", [exposure[g].affine(-1, t) for g, t in targets.items()])
+            nothing = exposure[0].affine(0)
+            self._worst("shortfall_e", [nothing, *(exposure[g].affine(-1, t) for g, t in targets.items())])
             self._lack("the group's target is 0", "exposure_ratio")
             if ratios := [exposure[g].affine(1 / t) for g, t in targets.items() if t > 0]:
                 self._worst("exposure_ratio", ratios, lowest=True)

@@ -1,0 +1,126 @@
+"""The default re-ranker, which takes a target instead of a weight."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from provfair.data.groups import Groups
+from provfair.data.target import Target
+from provfair.errors import UnreachableError
+from provfair.options import Option
+from provfair.progress import Progress
+from provfair.rerankers.balance.boosted import Candidates, HeldCandidates, Kinds
+from provfair.rerankers.balance.bounds import Bounds
+from provfair.rerankers.balance.search import MET, Trial, try_boosts
+from provfair.rerankers.balance.settle import Settlement, settle
+from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.text import count, quoted
+
+_BOOSTS_ALONE_WITHIN = 0.001
+_GROUPS_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Balance(Reranker):
+    """Meet a target share of exposure, at the least cost in score.
+
+    With S_i(a) group a's part of item i, each labelled item gets the boost Σ_a μ_a·(S_i(a) − target_a), and
+    every user's candidates are ranked by score plus boost. The few numbers μ are searched until exposure
+    meets the target. No other lists from the same candidates that meet the same target exactly have a higher
+    position-weighted score; that does not hold for credit by provider.
+    """
+
+    aims_at_target: ClassVar[bool] = True
+
+    tolerance: Annotated[
+        float, Option("Move a group only until it is this near its target.", low=0, below=1)
+    ] = 0.0
+    at_least: Annotated[bool, Option("Lift groups to their shares, and never cap one.")] = False
+    best_effort: Annotated[
+        bool, Option("When the candidates cannot reach the target, return the nearest lists.")
+    ] = False
+
+    def rerank(self, problem: Problem) -> Outcome:
+        kinds = Kinds.of(problem.groups)
+        candidates = HeldCandidates(problem.candidates, problem.scores, kinds, problem.k)
+        plan = self.plan(candidates, problem.target, problem.progress)
+        lists = problem.lists_from(candidates.picks(plan.trial.boosts, plan.trial.jitter))
+        boosts = plan.trial.boosts[kinds.of_item] if plan.boosts_suffice else None
+        return Outcome(lists, plan.facts, plan.summary, plan.notes, boosts)
+
+    def plan(self, candidates: Candidates, target: Target, progress: Progress) -> "Plan":
+        """Find the boosts, from sums alone."""
+        groups = candidates.kinds.groups
+        bounds = Bounds.around(target, self.tolerance, self.at_least)
+        settled = settle(candidates, bounds, progress)
+        chosen = settled.chosen
+        if settled.status == "unreachable" and not self.best_effort:
+            raise UnreachableError(
+                f"{_out_of_reach(groups, target, bounds, chosen)} Give each user more candidates, or ask for "
+                "less with --target or --tolerance. --best-effort returns the nearest lists."
+            )
+        alone = try_boosts(candidates, chosen.boosts) if chosen.jitter else chosen
+        boosts = _group_boosts(groups, chosen)
+        shown = [f"{name} {boost:+.4g}" for name, boost in boosts.items() if boost is not None]
+        more = ", …" * (len(shown) > _GROUPS_NAMED)
+        return Plan(
+            trial=chosen,
+            boosts_suffice=bool(np.abs(alone.shares - chosen.shares).max() <= _BOOSTS_ALONE_WITHIN - MET),
+            facts={"status": settled.status, "boosts": boosts},
+            summary=[f"Boosts: {', '.join(shown[:_GROUPS_NAMED])}{more}."] if shown else [],
+            notes=list(self._notes(candidates, target, bounds, settled)),
+        )
+
+    def _notes(
+        self, candidates: Candidates, target: Target, bounds: Bounds, settled: Settlement
+    ) -> Iterator[str]:
+        if settled.status == "unreachable":
+            yield _out_of_reach(candidates.kinds.groups, target, bounds, settled.chosen)
+        elif settled.status == "closest":
+            miss = np.abs(bounds.misses(settled.chosen.shares)).max()
+            yield (
+                f"With {count(candidates.spread.users, 'user')}, exposure moves in steps too large to hit "
+                f"the target exactly. These are the closest lists found, {miss:.4f} off."
+            )
+        elif settled.chosen is settled.plain:
+            yield "Exposure was already where it was asked to be, so nothing changed."
+        if self.at_least and bounds.is_exact:
+            yield (
+                "The shares add up to 1, so --at-least asks for the target exactly. To lift one group only, "
+                "name it: --target GROUP=SHARE."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The boosts to rank by, and what to tell the user. Alone, they do not settle ties."""
+
+    trial: Trial
+    boosts_suffice: bool
+    facts: dict[str, Any]
+    summary: list[str]
+    notes: list[str]
+
+
+def _group_boosts(kinds: Groups, trial: Trial) -> dict[str, float | None]:
+    """The boost of an item that belongs wholly to each group, where there is such an item."""
+    cells = kinds.parts.tocoo()
+    whole = {
+        int(group): float(trial.boosts[kind])
+        for kind, group, part in zip(*cells.coords, cells.data, strict=True)
+        if part == 1
+    }
+    return {name: whole.get(group) for group, name in enumerate(kinds.names)}
+
+
+def _out_of_reach(groups: Groups, target: Target, bounds: Bounds, nearest: Trial) -> str:
+    misses = bounds.misses(nearest.shares)
+    short = [group for group in np.argsort(misses).tolist() if misses[group] < -MET]
+    nearest_shares = "; ".join(
+        f"{quoted(groups.names[group])} {nearest.shares[group]:.4f} against {target.shares[group]:.4f}"
+        for group in short[:_GROUPS_NAMED] or [int(np.abs(misses).argmax())]
+    )
+    more = f"; and {len(short) - _GROUPS_NAMED} more" * (len(short) > _GROUPS_NAMED)
+    return f"The candidates cannot reach the target. The nearest share that they can: {nearest_shares}{more}."

@@ -1,0 +1,52 @@
+"""The range in which each group's share of exposure should end."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from provfair.data.arrays import Floats
+from provfair.data.target import Target
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """A share from `low` to `high` for each group. An infinite end does not bind."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def around(cls, target: Target, tolerance: float, at_least: bool) -> "Bounds":
+        low, high = target.shares - tolerance, target.shares + tolerance
+        if not at_least:
+            return cls(low, high)
+        if target.named:
+            # A floor under the groups that share the rest would be a cap on the named ones.
+            low = np.where(np.isin(np.arange(len(low)), target.named), low, -np.inf)
+        # Floors that leave no room are the target itself, which the search finds faster as such.
+        return cls(low, low if low.sum() > 1 - 1e-9 else np.full_like(high, np.inf))
+
+    @property
+    def is_exact(self) -> bool:
+        return bool((self.low == self.high).all())
+
+    @property
+    def room(self) -> float:
+        """How far every end can be pulled in, and some shares still fit."""
+        floors = self.low[self.low > 0]
+        return float(min((self.high - self.low).min() / 2, (1 - floors.sum()) / max(len(floors), 1)))
+
+    def misses(self, shares: Floats) -> Floats:
+        """How far each share is below (negative) or above (positive) its range."""
+        return shares - np.clip(shares, self.low, self.high)
+
+    def within(self, least: Floats, most: Floats) -> "Bounds":
+        """The nearest ranges for groups that can get no less than `least` and no more than `most`.
+
+        What a group cannot take goes to the others, in proportion.
+        """
+        moves = np.minimum(most - self.low, 0) + np.maximum(least - self.high, 0)
+        weights = np.where(moves == 0, np.clip(self.low, 1e-9, 1), 0)
+        if weights.any() and np.isfinite(self.high).all():
+            moves = moves - moves.sum() * weights / weights.sum()
+        return Bounds(self.low + moves, self.high + moves)

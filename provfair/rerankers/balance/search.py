@@ -1,0 +1,168 @@
+"""The search for the boosts that bring each group's exposure within its bounds.
+
+The boosts are the multipliers of a linear program: the highest position-weighted score, subject to the
+bounds. Its dual is the boosted score of everyone's best lists: convex in the multipliers, with each group's
+excess exposure for a gradient. So one pass over the candidates gives both, and L-BFGS-B walks downhill.
+
+Where many users flip at the same boost, the dual has a crease and exposure jumps past the target. A little
+jitter, fixed for each user, spreads those flips out. It starts wide enough to walk along the crease and
+shrinks until it only decides ties.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from provfair.data.arrays import Floats
+from provfair.progress import Progress, Update
+from provfair.rerankers.balance.boosted import Candidates
+from provfair.rerankers.balance.bounds import Bounds
+
+MET = 1e-4
+"""Lists this near an exact target have met it."""
+
+_PRECISION = 2e-5
+_JITTERS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # in typical ranges of a user's scores
+_LARGEST_BOOST = 1e4  # in the widest range of a user's scores
+_ROUNDS = 8
+# A share can also be raised by hiding other groups' items behind unlabelled ones. Past this, it is a trick.
+_LEAST_LABELLED_KEPT = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The lists that some boosts per kind of item give. Amounts are means over users.
+
+    `shares` follow the groups' credit, and `item_shares` are always by item. `labelled` is the part of the
+    exposure that goes to any group.
+    """
+
+    boosts: Floats
+    jitter: float
+    shares: Floats
+    item_shares: Floats
+    labelled: float
+    score: float
+    boosted_score: float
+
+
+def try_boosts(candidates: Candidates, boosts: Floats, jitter: float = 0) -> Trial:
+    groups, users = candidates.kinds.groups, candidates.spread.users
+    sums = candidates.sums(boosts, jitter)
+    by_item = groups.parts.T @ sums.exposure
+    credited = by_item if groups.credit == "item" else groups.counts.T @ sums.provider_exposure
+    shares, item_shares = (amounts / (amounts.sum() or 1) for amounts in (credited, by_item))
+    means = (float(total) / users for total in (by_item.sum(), sums.score, sums.boosted_score))
+    return Trial(boosts, jitter, shares, item_shares, *means)
+
+
+class _FinishedError(Exception):
+    """Ends a descent from inside its objective."""
+
+
+class Search:
+    """One search. `best` is the nearest trial so far and, of equally near ones, the highest scoring."""
+
+    def __init__(self, candidates: Candidates, bounds: Bounds, plain: Trial, progress: Progress) -> None:
+        self.best = plain
+        self.is_infeasible = False
+        self._candidates, self._bounds, self._plain, self._progress = candidates, bounds, plain, progress
+        self._passes = 0
+        # One constraint per multiplier: sign × (the group's share − edge) is at least 0, or is 0 if exact.
+        floors = np.flatnonzero((bounds.low > 0) | bounds.is_exact)
+        caps = np.flatnonzero((bounds.high < 1) & (not bounds.is_exact))
+        self._groups = np.concatenate([floors, caps])
+        self._signs = np.repeat([1.0, -1.0], [len(floors), len(caps)])
+        self._edges = np.concatenate([bounds.low[floors], bounds.high[caps]])
+
+    @property
+    def miss(self) -> float:
+        return float(np.abs(self._bounds.misses(self.best.shares)).max())
+
+    def consider(self, trial: Trial) -> None:
+        def merit(trial: Trial) -> tuple[float, float]:
+            return round(float(np.linalg.norm(self._bounds.misses(trial.shares))), 12), -trial.score
+
+        if self._is_honest(trial) and merit(trial) < merit(self.best):
+            self.best = trial
+
+    def run(self) -> "Search":
+        """Each round aims again: further inside the bounds, and allowing for credit by provider."""
+        bounds, trial = self._bounds, self._plain
+        multipliers, margin = np.zeros(len(self._edges)), min(_PRECISION, bounds.room)
+        by_provider = self._candidates.kinds.groups.credit == "provider"
+        if self.miss <= 1e-12:
+            return self
+        for _ in range(_ROUNDS):
+            aims = self._edges + self._signs * margin + (trial.item_shares - trial.shares)[self._groups]
+            multipliers, trial = self._solve(aims, multipliers)
+            outside = float(np.abs(bounds.misses(trial.shares)).max())
+            widened = min(2 * margin + outside, bounds.room / 2)
+            is_settled = outside <= (2 * _PRECISION if bounds.is_exact else 1e-12)
+            if is_settled or self.is_infeasible or not (by_provider or widened > margin):
+                break
+            margin = max(margin, widened) if not by_provider or outside < 10 * MET else margin
+        return self
+
+    def _is_honest(self, trial: Trial) -> bool:
+        return trial.labelled > 0 and trial.labelled >= _LEAST_LABELLED_KEPT * self._plain.labelled
+
+    def _solve(self, aims: Floats, start: Floats) -> tuple[Floats, Trial]:
+        typical = self._candidates.spread.typical
+        residual, multipliers, trial = sharp = self._descend(aims, start, typical, 0)
+        if residual > MET and not self.is_infeasible:
+            for jitter in _JITTERS:
+                residual, multipliers, trial = self._descend(
+                    aims, multipliers, jitter * typical, jitter * typical
+                )
+        return (multipliers, trial) if residual < sharp[0] else sharp[1:]
+
+    def _descend(
+        self, aims: Floats, start: Floats, step: float, jitter: float
+    ) -> tuple[float, Floats, Trial]:
+        """Walk down the dual from `start`. Returns the point nearest to optimal, and how near that is."""
+        kinds, spread = self._candidates.kinds.groups, self._candidates.spread
+        is_exact, signs = self._bounds.is_exact, self._signs
+        # A small group's exposure answers a boost less, so its multiplier moves in longer steps.
+        scales = 0.1 * step / np.sqrt(np.clip(np.maximum(aims, self._plain.shares[self._groups]), 1e-4, 1))
+        nearest = np.inf, start, self._plain
+        origin: list[float] = []
+
+        def dual(steps: Floats) -> tuple[float, Floats]:
+            nonlocal nearest
+            multipliers = steps * scales
+            per_group = np.bincount(self._groups, signs * multipliers, len(kinds))
+            boosts = kinds.parts @ per_group - (signs * multipliers) @ aims * kinds.labelled
+            trial = self._try(boosts, jitter)
+            slack = signs * (trial.item_shares[self._groups] - aims)
+            residual = float(np.abs(np.where(is_exact | (steps > 0), slack, np.minimum(slack, 0))).max())
+            if residual <= nearest[0] and self._is_honest(trial):
+                nearest = residual, multipliers, trial
+            # No lists score below this, so a dual below it proves that none meet the bounds.
+            self.is_infeasible = trial.boosted_score < -1.001 * spread.mean - jitter
+            if nearest[0] <= _PRECISION or self.is_infeasible:
+                raise _FinishedError
+            origin.append(trial.boosted_score)
+            return (trial.boosted_score - origin[0]) / step, slack * trial.labelled * scales / step
+
+        largest = _LARGEST_BOOST * spread.widest / scales
+        with suppress(_FinishedError):
+            scipy.optimize.minimize(
+                dual,
+                start / scales,
+                jac=True,
+                method="L-BFGS-B",
+                bounds=scipy.optimize.Bounds(-largest if is_exact else 0, largest),
+                options={"maxcor": 30, "maxfun": 100 + 5 * len(aims), "maxls": 30, "ftol": 0, "gtol": 0},
+            )
+        return nearest
+
+    def _try(self, boosts: Floats, jitter: float) -> Trial:
+        self._passes += 1
+        self._progress(Update("Searching for boosts", self._passes))
+        trial = try_boosts(self._candidates, boosts, jitter) if jitter or boosts.any() else self._plain
+        if jitter <= _JITTERS[-1] * self._candidates.spread.typical:
+            self.consider(trial)
+        return trial

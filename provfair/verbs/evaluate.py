@@ -1,0 +1,147 @@
+"""Measure lists, and gate on the result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+from provfair.data.groups import label_key
+from provfair.data.run import Run
+from provfair.errors import InputError, OptionError
+from provfair.io.source import Source
+from provfair.io.table_options import TableOptions
+from provfair.metrics.contenders import AFTER, Contender, measure_all, own_baselines
+from provfair.metrics.evaluation import Evaluation
+from provfair.metrics.gate import Rule, apply_rules, parse_rules
+from provfair.metrics.yardstick import Yardstick
+from provfair.options import Option, checked, refuse_unknown, take
+from provfair.progress import Progress, Update, silent
+from provfair.text import quoted
+from provfair.verbs.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length
+from provfair.verbs.gating import (
+    DEFAULT_MIN_LABELLED,
+    Group,
+    MaxDeltaE,
+    MinLabelled,
+    Require,
+    require_chosen_groups,
+)
+from provfair.verbs.inputs import Reading
+
+
+@checked
+def evaluate(
+    *sources: Run | Source | Mapping[str, Run | Source],
+    k: K = None,
+    target: TargetOption = None,
+    group: Group = None,
+    baseline: Annotated[
+        Run | Source | None,
+        Option("Lists to compare with. By default a re-ranked run's own, from before re-ranking."),
+    ] = None,
+    compare: Annotated[
+        str | None, Option("Evaluate each value of this column as its own set of lists.", metavar="COLUMN")
+    ] = None,
+    similarity: Annotated[
+        bool, Option("Measure diversity and serendipity, which take longer than all the rest.")
+    ] = True,
+    max_delta_e: MaxDeltaE = None,
+    require: Require = (),
+    min_labelled: MinLabelled = DEFAULT_MIN_LABELLED,
+    train: TrainTable = None,
+    test: TestTable = None,
+    min_rating: MinRating = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Evaluation:
+    """Measure runs or tables of lists side by side, and check the gate's rules on each.
+
+    A mapping gives its sources names. Other options say how to read tables. A failed gate is a result, in
+    `Evaluation.passed`; one that could not be measured is an error.
+    """
+    reading = Reading(take(TableOptions, options), train, test, min_rating)
+    refuse_unknown(options, "evaluate", evaluate, TableOptions)
+    rules = parse_rules(max_delta_e, require)
+    named, given_baseline = _open(sources, baseline, compare, reading)
+    k = list_length(k, named[0][1])
+
+    def contender(name: str, run: Run) -> Contender:
+        groups = reading.groups_of(run)
+        return Contender(name, Yardstick(run, groups, run.target(groups, target), k, group))
+
+    inputs = [contender(name, run) for name, run in named]
+    baselines = [contender(name, run) for name, run in given_baseline] or own_baselines(inputs)
+    if len(baselines) > 1:
+        _refuse_baseline_rules(rules)
+        baselines = []
+    elif baselines and not given_baseline and len(inputs) == 1 and inputs[0].name == "run":
+        inputs = [replace(inputs[0], name=AFTER)]
+    _require_same_groups([*inputs, *baselines])
+    for each in inputs:
+        require_chosen_groups(rules, each.run, reading.options.by)
+
+    progress(Update("Measuring", 0))
+    results = measure_all([*baselines, *inputs], similarity)
+    yardstick = inputs[0].yardstick
+    names = yardstick.groups.names
+    evaluation = Evaluation(
+        k=k,
+        by=yardstick.groups.by,
+        credit=yardstick.groups.credit,
+        target=yardstick.target.name,
+        group=None if group is None else names[yardstick.watched[0]],
+        minority=None if yardstick.minority is None else names[yardstick.minority],
+        results=results,
+        has_baseline=bool(baselines),
+        stages={
+            result.name: each.run.stages for result, each in zip(results, [*baselines, *inputs], strict=True)
+        },
+    )
+    if not rules:
+        return evaluation
+    gate = apply_rules(rules, evaluation.inputs, evaluation.baseline, group=group, min_labelled=min_labelled)
+    return replace(evaluation, gate=gate)
+
+
+def _open(
+    sources: Sequence[Any], baseline: Run | Source | None, compare: str | None, reading: Reading
+) -> tuple[list[tuple[str, Run]], list[tuple[str, Run]]]:
+    """The inputs' runs, and the baseline's if there is one, each with its name."""
+    given: list[tuple[str | None, Run | Source]] = []
+    for source in sources:
+        given += source.items() if isinstance(source, Mapping) else [(None, source)]
+    if not given:
+        raise OptionError("evaluate needs a run or a table of lists.")
+    extra = [] if baseline is None else [baseline]
+    opened = reading.open(
+        [source for _, source in given] + extra, [compare] * len(given) + [None] * len(extra)
+    )
+    inputs = [
+        (name if label is None or compare else str(label), run)
+        for (label, _), runs in zip(given, opened, strict=False)
+        for name, run in runs.items()
+    ]
+    return inputs, list(opened[-1].items()) if extra else []
+
+
+def _refuse_baseline_rules(rules: Sequence[Rule]) -> None:
+    for rule in rules:
+        if rule.factor is not None:
+            raise OptionError(
+                f"The rule {rule.text} needs one baseline, and the runs were re-ranked from different lists. "
+                "Name one with --baseline, or evaluate each run by itself."
+            )
+
+
+def _require_same_groups(contenders: Sequence[Contender]) -> None:
+    def described(contender: Contender) -> tuple[str, str, list[str]]:
+        groups = contender.yardstick.groups
+        return label_key(groups.by), groups.credit, [label_key(name) for name in groups.names]
+
+    first = contenders[0]
+    for other in contenders:
+        if described(other) != described(first):
+            raise InputError(
+                f"{first.name} and {other.name} do not have the same groups and credit (they are by "
+                f"{quoted(first.yardstick.groups.by)} and {quoted(other.yardstick.groups.by)}), so they "
+                "cannot stand side by side. Give both the same with --providers, --by and --credit."
+            )

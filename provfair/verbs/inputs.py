@@ -1,0 +1,95 @@
+"""Runs and tables of lists, opened alike: either way, a verb gets runs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from provfair.data.groups import POPULARITY, Groups, label_key
+from provfair.data.run import Run
+from provfair.errors import OptionError
+from provfair.io.run_file import load
+from provfair.io.source import Input, Source, as_input
+from provfair.io.table_options import TableOptions
+from provfair.options import flag_of, values_of
+
+_RUN_NAME = "run"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The options that say how to read a table of lists or scores, and what stands beside it."""
+
+    options: TableOptions
+    train: Source | None = None
+    test: Source | None = None
+    min_rating: float | None = None
+
+    def groups_of(self, run: Run) -> Groups:
+        # With a provider table, --by has already chosen the run's own groups, under the column's spelling.
+        by = self.options.by
+        is_own = self.options.providers is not None and label_key(by or "") != POPULARITY
+        return run.groups(None if is_own else by, self.options.credit)
+
+    def open(self, sources: Sequence[Run | Source], compare: Sequence[str | None]) -> list[dict[str, Run]]:
+        """Each source's runs by name: one, or one for each value of its `compare` column.
+
+        Tables that stand beside a run take from it whatever the options do not give.
+        """
+        inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
+        reading = self._read_once()
+        runs = {place: reading._run(given) for place, given in enumerate(inputs) if _is_run(given)}
+        if len(runs) == len(inputs):
+            self._refuse_table_options(compare)
+        like = next(iter(runs.values()), None)
+        return [
+            {_name(given): runs[place]} if place in runs else reading._tables(given, column, like)
+            for place, (given, column) in enumerate(zip(inputs, compare, strict=True))
+        ]
+
+    def _read_once(self) -> "Reading":
+        """A pipe can be read only once, and several inputs may need the same side table."""
+
+        def opened(owner: Any, *names: str) -> dict[str, Input]:
+            return {name: as_input(source) for name in names if (source := getattr(owner, name)) is not None}
+
+        options = replace(self.options, **opened(self.options, "providers", "attributes"))  # type: ignore[arg-type]
+        return replace(self, options=options, **opened(self, "train", "test"))  # type: ignore[arg-type]
+
+    def _run(self, source: Run | Input) -> Run:
+        if self.options.providers is None:
+            return load(source)
+        from provfair.io.regroup import regroup
+
+        return regroup(load(source), self.options)
+
+    def _tables(self, source: Run | Input, compare: str | None, like: Run | None) -> dict[str, Run]:
+        from provfair.io.read_lists import read_lists
+
+        assert isinstance(source, Input)
+        splits: dict[str, Any] = {"train": self.train, "test": self.test, "min_rating": self.min_rating}
+        return read_lists(source, self.options, compare=compare, like=like, **splits)
+
+    def _refuse_table_options(self, compare: Sequence[str | None]) -> None:
+        """An option that would change a table's numbers must not be ignored on a run."""
+        unused = {"train": self.train, "test": self.test, "min_rating": self.min_rating}
+        given = [name for name, value in unused.items() if value is not None] + ["compare"] * any(compare)
+        if self.options.providers is None:
+            options = values_of(self.options)
+            given += [name for name in ("attributes", "unknown", "merge") if _is_set(options[name])]
+        if given:
+            raise OptionError(
+                f"{flag_of(given[0])} applies to tables, and a run holds its own splits and groups. "
+                "Leave it out, or give it to `provfair prepare`."
+            )
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and not (isinstance(value, tuple) and not value)
+
+
+def _is_run(source: Run | Input) -> bool:
+    return isinstance(source, Run) or source.is_run
+
+
+def _name(source: Run | Input) -> str:
+    return _RUN_NAME if isinstance(source, Run) or source.name == "standard input" else source.name

@@ -1,0 +1,86 @@
+import os
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import click
+
+import provfair
+from provfair.io.table_options import TableOptions
+from provfair.metrics.evaluation import Evaluation
+from provfair.options import Option
+from provfair_cli.console import Messages
+from provfair_cli.declared import Example, command
+from provfair_cli.main import GATE_FAILED
+from provfair_cli.render import verdict
+from provfair_cli.render.evaluation import evaluation_page, evaluation_records, notes_of
+from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
+from provfair_cli.streams import check_outputs, sources_of, write_text
+
+EXAMPLES = [
+    Example(
+        "Fail when a gender's exposure is more than a point from its catalog share",
+        "provfair evaluate lists.csv --providers providers.csv --by gender \\\n  --max-delta-e 0.01",
+    ),
+    Example(
+        "Compare with the lists in production, and write a report",
+        "provfair evaluate new.csv --baseline old.csv --providers providers.csv \\\n"
+        "  --test test.csv --require 'ndcg>=0.98*baseline' --report report.html",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class _Report:
+    report: Annotated[
+        str | os.PathLike[str] | None,
+        Option("Also write one HTML page for a reader who is not an engineer.", section="Output"),
+    ] = None
+
+
+@command(provfair.evaluate, TableOptions, ResultOutput, _Report, examples=EXAMPLES)
+@click.argument("inputs", metavar="[RUN|LISTS]...", type=click.Path(readable=False), nargs=-1)
+def evaluate(
+    messages: Messages,
+    inputs: tuple[str, ...],
+    output: str | None = None,
+    format: Format | None = None,
+    report: str | None = None,
+    **options: Any,
+) -> int:
+    """Measure how each RUN or table of LISTS shares exposure among groups, and how accurate it is. With a
+    rule, it is a gate: exit status 1 when one fails, and 2 when one cannot be measured."""
+    sources = sources_of(inputs or [None], options)
+    check_outputs([output, report], sources, options)
+    with messages.progress() as progress:
+        evaluation = provfair.evaluate(*sources, progress=progress, **options)
+    readings = (stages[-1] for stages in evaluation.stages.values() if stages[-1].name in ("read", "regroup"))
+    for line in dict.fromkeys(line for stage in readings for line in stage.summary):
+        messages.say(line)
+
+    if report is not None:
+        from provfair_cli.report import report_html
+
+        write_text(report_html(evaluation), report)
+        messages.say(f"Saved the report as {report}.")
+    format = format_of(format, output)
+    page = evaluation_page(evaluation, verdict_first=format == "markdown")
+    emit(format, output, page, evaluation.to_dict(), evaluation_records(evaluation))
+    if format == "csv":
+        for note in notes_of(evaluation.results):
+            messages.note(note)
+    if evaluation.gate is None:
+        return 0
+    if format != "table" or output not in (None, "-"):
+        _say_verdict(messages, evaluation)
+    return 0 if evaluation.passed else GATE_FAILED
+
+
+def _say_verdict(messages: Messages, evaluation: Evaluation) -> None:
+    """The log should say why a build failed, wherever the figures went."""
+    if evaluation.passed:
+        messages.say(verdict.headline(evaluation), "green")
+    else:
+        for line in (verdict.headline(evaluation), *verdict.failures(evaluation)):
+            messages.insist(line, "red")
+    for line in verdict.unprotected(evaluation):
+        messages.note(line)

@@ -1,0 +1,75 @@
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+import click
+
+import provfair
+from provfair.errors import OptionError
+from provfair.options import Option
+from provfair.text import count
+from provfair_cli.console import Messages
+from provfair_cli.declared import Example, command
+from provfair_cli.render.formats import show
+from provfair_cli.render.page import Cell, Line, Page, Sheet
+from provfair_cli.streams import (
+    TABLE_ENDINGS,
+    binary_output,
+    check_outputs,
+    ending_of,
+    goes_to_terminal,
+    sources_of,
+)
+
+if TYPE_CHECKING:
+    import polars as pl
+
+EXAMPLES = [
+    Example("The final lists", "provfair export fair.npz -o lists.csv"),
+    Example(
+        "The training split, for a model of your own",
+        "provfair export data.npz --table train -o train.parquet",
+    ),
+]
+
+_PREVIEW_ROWS, _PREVIEW_COLUMNS = 20, 6
+
+
+@dataclass(frozen=True)
+class _TableOutput:
+    output: Annotated[
+        str | os.PathLike[str] | None,
+        Option("Save as .csv, .tsv or .parquet. By default CSV is piped on.", section="Output"),
+    ] = None
+
+
+@command(provfair.export, _TableOutput, examples=EXAMPLES)
+@click.argument("run", type=click.Path(readable=False), required=False)
+def export(messages: Messages, run: str | None, output: str | None = None, **options: Any) -> None:
+    """Take one table out of a RUN, with the original ids."""
+    from provfair.io.write_table import write_table
+
+    (source,) = sources_of([run], options)
+    check_outputs([output], [source], options)
+    if ending_of(output) == ".npz":
+        raise OptionError(
+            f"export writes a table, and {output} would pass for a run. End it in .csv or .parquet."
+        )
+    table = provfair.export(source, **options)
+    if goes_to_terminal(output):
+        show(_preview(table))
+        return
+    with binary_output(output) as file:
+        write_table(table, file, TABLE_ENDINGS.get(ending_of(output), "csv"))
+    if output not in (None, "-"):
+        messages.say(f"Saved {count(table.height, 'row')} as {output}.")
+
+
+def _preview(table: "pl.DataFrame") -> Page:
+    corner = table[:_PREVIEW_ROWS, :_PREVIEW_COLUMNS]
+    rows = [[Cell("" if value is None else str(value)) for value in row] for row in corner.rows()]
+    size = f"{count(table.height, 'row')} of {count(table.width, 'column')}"
+    return [
+        Sheet(corner.columns, rows),
+        Line(f"{size} in all. Nothing was saved: add -o FILE, or a pipe.", "faint"),
+    ]

@@ -1,0 +1,33 @@
+from typing import Any
+
+import click
+
+import provfair
+from provfair_cli.console import Messages
+from provfair_cli.declared import Example, command
+from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
+from provfair_cli.render.run import run_page
+from provfair_cli.streams import check_outputs, sources_of
+
+EXAMPLES = [
+    Example("What is in this file, and which options made it?", "provfair inspect fair.npz"),
+    Example("Why does a group get so little?", "provfair inspect trained.npz --diagnostics"),
+]
+
+
+@command(provfair.inspect, ResultOutput, examples=EXAMPLES)
+@click.argument("run", type=click.Path(readable=False), required=False)
+def inspect(
+    messages: Messages,
+    run: str | None,
+    output: str | None = None,
+    format: Format | None = None,
+    **options: Any,
+) -> None:
+    """Show what a RUN holds, each group's shares, and every stage that made it, with its options. As CSV, it
+    gives the groups' shares."""
+    (source,) = sources_of([run], options)
+    check_outputs([output], [source], options)
+    description = provfair.inspect(source, **options)
+    records = [{"group": name, **figures} for name, figures in description["groups"].items()]
+    emit(format_of(format, output), output, run_page(description), description, records)

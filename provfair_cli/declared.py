@@ -1,0 +1,163 @@
+"""Click commands whose options come from the library's declarations."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import click
+
+from provfair.options import Option, Parameter, parameters
+from provfair.registry import Registry
+from provfair_cli import config
+from provfair_cli.console import Messages
+
+_GENERAL = "Options"
+_SHORT_FLAGS = {"output": "-o", "quiet": "-q"}
+_METAVARS = {"integer": "N", "number": "NUMBER", "path": "FILE"}
+
+
+@dataclass(frozen=True)
+class _Always:
+    quiet: Annotated[bool, Option("Print no progress or summary on standard error.", section="General")] = (
+        False
+    )
+    config: Annotated[
+        str | None,
+        Option(
+            "Take options from this TOML file, or from none. By default the nearest provfair.toml, or "
+            "[tool.provfair] in pyproject.toml.",
+            metavar="FILE|none",
+            section="General",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Example:
+    purpose: str
+    command: str
+
+
+@dataclass(frozen=True)
+class HelpSection:
+    """A heading, a sentence or nothing, and each option's spelling with its help."""
+
+    title: str
+    about: str
+    rows: Sequence[tuple[str, str]]
+
+
+class DeclaredCommand(click.Command):
+    """Its callback gets a `Messages`, its arguments, and only the options that were given."""
+
+    def __init__(
+        self,
+        *arguments: Any,
+        declarations: Sequence[Callable[..., Any]],
+        examples: Sequence[Example],
+        methods: Registry[Any] | None = None,
+        **settings: Any,
+    ) -> None:
+        super().__init__(*arguments, **settings)
+        self.examples, self.methods = examples, methods
+        self.own = {p.name: p for source in (*declarations, _Always) for p in parameters(source)}
+        of_methods = {p.name: p for method in (methods or {}).values() for p in parameters(method)}
+        self.declared = of_methods | self.own
+        self.params += [self._click_option(parameter) for parameter in self.declared.values()]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        given = {name: value for name, value in ctx.params.items() if value not in (None, ())}
+        arguments = {name: value for name, value in ctx.params.items() if name not in self.declared}
+        file, configured = config.options_for(ctx, given.pop("config", None))
+        options = configured | {name: value for name, value in given.items() if name in self.declared}
+        self._check(options)
+        messages = Messages(str(self.name), quiet=options.pop("quiet", False))
+        if configured:
+            messages.say(f"Options from {file}: {', '.join(self.declared[name].key for name in configured)}.")
+        assert self.callback is not None
+        return ctx.invoke(self.callback, messages, **arguments, **options)
+
+    def _check(self, options: dict[str, Any]) -> None:
+        """A mistake should show at once, not after the earlier stages of a pipe have run."""
+        options |= {
+            name: self.own[name].convert(value) for name, value in options.items() if name in self.own
+        }
+        if self.methods is not None:
+            method = options.get(self.methods.option, self.own[self.methods.option].default)
+            self.methods.build(
+                method, {name: value for name, value in options.items() if name not in self.own}
+            )
+
+    def _choices(self, parameter: Parameter) -> Sequence[str]:
+        if self.methods is not None and parameter.name == self.methods.option:
+            return list(self.methods)
+        return parameter.choices if parameter.kind == "choice" and parameter.name in self.own else ()
+
+    def _click_option(self, parameter: Parameter) -> click.Option:
+        flags = [*_short_flag(parameter), parameter.flag, parameter.name]
+        if parameter.kind == "flag":
+            flags[-2] += f"/--no-{parameter.key}"
+            return click.Option(flags, default=None, help=parameter.option.help)
+        choices = self._choices(parameter)
+        kind = (
+            click.Choice(choices)
+            if choices
+            else click.Path(readable=False)
+            if parameter.kind == "path"
+            else str
+        )
+        return click.Option(flags, type=kind, multiple=parameter.kind == "texts", help=parameter.option.help)
+
+    def help_sections(self) -> Iterator[HelpSection]:
+        titles = dict.fromkeys(parameter.option.section or _GENERAL for parameter in self.own.values())
+        for title in titles:
+            members = [p for p in self.own.values() if (p.option.section or _GENERAL) == title]
+            yield HelpSection(title, "", [self._row(parameter) for parameter in members])
+            if title == _GENERAL and self.methods is not None:
+                for name, method in self.methods.items():
+                    rows = [self._row(parameter) for parameter in parameters(method)]
+                    yield HelpSection(f"--{self.methods.option} {name}", self.methods.describe(name), rows)
+
+    def _row(self, parameter: Parameter) -> tuple[str, str]:
+        spelling, text = ", ".join([*_short_flag(parameter), parameter.flag]), parameter.option.help
+        if parameter.kind == "flag":
+            return f"{spelling}, --no-{parameter.key}" if parameter.default else spelling, text + (
+                " On by default." if parameter.default else ""
+            )
+        if parameter.kind == "choice":
+            value = "|".join(parameter.choices)
+        elif self._choices(parameter):
+            value = "NAME"
+        else:
+            value = "|".join([_METAVARS.get(parameter.kind, "TEXT"), *parameter.choices])
+        if parameter.kind == "texts":
+            text += " Repeat it for more."
+        if parameter.default not in (None, ()):
+            text += f" [default: {parameter.default}]"
+        return f"{spelling} {parameter.option.metavar or value}", text
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for section in self.help_sections():
+            with formatter.section(section.title):
+                if section.about:
+                    formatter.write_text(section.about)
+                if section.rows:
+                    formatter.write_dl(section.rows, col_max=26)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Examples"):
+            for example in self.examples:
+                formatter.write_text(f"# {example.purpose}")
+                for line in example.command.splitlines():
+                    formatter.write(f"{'':>{formatter.current_indent}}{line}\n")
+
+
+def _short_flag(parameter: Parameter) -> list[str]:
+    return [_SHORT_FLAGS[parameter.name]] if parameter.name in _SHORT_FLAGS else []
+
+
+def command(
+    *declarations: Callable[..., Any], examples: Sequence[Example], methods: Registry[Any] | None = None
+) -> Callable[[Callable[..., int | None]], DeclaredCommand]:
+    """Make a command with the options of these verbs and dataclasses, and of every one of the `methods`."""
+    return click.command(cls=DeclaredCommand, declarations=declarations, examples=examples, methods=methods)

@@ -1,0 +1,122 @@
+"""The `provfair` command: its list of commands, and the one place where errors become exit statuses."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from provfair import ProvfairError, __version__
+from provfair_cli.render.plain import printable
+
+GATE_FAILED = 1
+NOT_DONE = 2
+
+# Listed here, so that `provfair --help` imports none of them.
+COMMANDS = {
+    "evaluate": "Measure how lists share exposure, and gate on it.",
+    "rerank": "Make fair lists from scored candidates.",
+    "prepare": "Make a run from interactions and providers.",
+    "synth": "Make a run from synthetic data.",
+    "upsample": "Add interactions for groups that have too few.",
+    "train": "Fit a model, and score each user's candidates.",
+    "inspect": "Show what a run holds, and how it was made.",
+    "export": "Take one table out of a run.",
+}
+
+_EXAMPLES = """\b
+Audit lists from any recommender:
+  provfair evaluate lists.csv --providers providers.csv --max-delta-e 0.01
+\b
+Fix them, from its scored candidates:
+  provfair rerank scores.csv --providers providers.csv -o fair.csv
+\b
+Try it with no data:
+  provfair synth --users 2000 | provfair train | provfair rerank
+\b
+Exit status: 0 fine, 1 a gate failed, 2 the command could not do its job."""
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"provfair_cli.commands.{cmd_name}"), cmd_name)
+        command.short_help = COMMANDS[cmd_name]
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            status = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:  # Click would exit 1, which is kept for a failed gate
+            return NOT_DONE
+        return status
+
+
+@click.group(
+    "provfair",
+    cls=_Commands,
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="provfair")
+def cli() -> None:
+    """Measure, fix and gate how a recommender shares exposure among groups of providers."""
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    try:
+        return int(cli.main(arguments, "provfair", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.message = "\n".join(map(printable, error.message.splitlines()))
+        error.show()
+    except (click.Abort, KeyboardInterrupt):
+        _complain("Interrupted.")
+    except ProvfairError as error:
+        _complain(f"Error: {error}")
+    except MemoryError:
+        _complain("Error: out of memory. Use less data, fewer candidates, or a larger machine.")
+    except OSError as error:
+        _complain(f"Error: {error}")
+    except SystemExit as stop:  # shell completion ends this way
+        return NOT_DONE if stop.code else 0
+    except BaseException as error:  # a panic in a compiled library is no Exception
+        if os.environ.get("PROVFAIR_DEBUG"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        _complain(
+            f"Error: {type(error).__name__}: {error}\n"
+            "This is a bug in provfair. Please report it, with what PROVFAIR_DEBUG=1 prints."
+        )
+    return NOT_DONE
+
+
+def main() -> NoReturn:
+    # As an interrupt, a request to stop unwinds the stack, which removes half-written files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+    status = NOT_DONE
+    try:
+        status = run()
+        sys.stdout.flush()
+    except OSError:  # nobody is listening, and Python would complain once more as it exits
+        os._exit(NOT_DONE)
+    sys.exit(status)
+
+
+def _complain(message: str) -> None:
+    click.echo("\n".join(map(printable, message.split("\n"))), err=True)

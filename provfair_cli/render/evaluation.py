@@ -1,0 +1,136 @@
+"""An evaluation as a page, and as rows for a spreadsheet."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import Any
+
+from provfair.metrics.definitions import METRICS
+from provfair.metrics.evaluation import Evaluation
+from provfair.metrics.result import Interval, Result
+from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Tone, number
+from provfair_cli.render.verdict import gate_parts, scope
+
+MARK = "*"
+_HEADLINE_METRICS = ("delta_e", "ndcg")
+_LEGEND = "± is a 95% interval over users."
+
+
+def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page:
+    """A terminal shows the end of the output, and a pull request its start, so the verdict goes there."""
+    figures: list[Part] = [
+        Heading(f"Exposure in the top {evaluation.k}, {scope(evaluation)}"),
+        groups_sheet(evaluation.results),
+        metrics_sheet(evaluation.results),
+    ]
+    legend = _LEGEND
+    if len(evaluation.results) > 1:
+        legend += f" {MARK} marks a difference from {evaluation.results[0].name} that is more than noise."
+    if len(evaluation.results) > 2:
+        figures.append(_differences_sheet(evaluation.results))
+    figures += [Line(legend, "faint"), *(Line(note, "faint") for note in notes_of(evaluation.results))]
+    verdict = list(gate_parts(evaluation))
+    return verdict + figures if verdict_first else figures + verdict
+
+
+def groups_sheet(results: Sequence[Result]) -> Sheet:
+    last = results[-1].groups
+    shares = [
+        key for key in ("catalog", "interactions") if any(row[key] is not None for row in last.values())
+    ]
+    rows = [
+        [
+            Cell(group),
+            *(Cell(number(figures[key])) for key in shares),
+            Cell(number(figures["target"]), "strong"),
+            *(Cell(number(list(result.groups.values())[place]["exposure"])) for result in results),
+        ]
+        for place, (group, figures) in enumerate(last.items())
+    ]
+    names = [result.name for result in results] if len(results) > 1 else ["Exposure"]
+    return Sheet(["Group", *map(str.capitalize, shares), "Target", *names], rows)
+
+
+def metrics_sheet(results: Sequence[Result]) -> Sheet:
+    """One or two results show their intervals. More show only a mark, to fit side by side."""
+    rows: list[list[Cell]] = [[Cell("Users"), *(Cell(number(result.users)) for result in results)]]
+    rows[0] += [Cell("")] * (len(results) == 2)
+    for _, family in groupby(_shown_metrics(results), key=lambda name: METRICS[name].family):
+        rows.append([])
+        for name in family:
+            row = [Cell(METRICS[name].label, "strong" if name in _HEADLINE_METRICS else "plain")]
+            row += [_value(result, name, brief=len(results) > 2) for result in results]
+            rows.append([*row, change(results[1], name)] if len(results) == 2 else row)
+    return Sheet(["Metric", *(result.name for result in results), *["Change"] * (len(results) == 2)], rows)
+
+
+def change(result: Result, name: str) -> Cell:
+    """A metric's difference from the reference, with its paired interval."""
+    difference = result.differences.get(name)
+    if difference is None:
+        return Cell(MISSING)
+    aside = _margin(difference.value, difference.interval) + f" {MARK}" * difference.significant
+    return Cell(number(difference.value, signed=True), _tone(result, name), aside)
+
+
+def notes_of(results: Sequence[Result]) -> Iterator[str]:
+    """Each note once, with the names of the results that it is about unless it is about all."""
+    owners: dict[str, list[str]] = {}
+    for result in results:
+        for note in (*result.notes, *result.reasons()):
+            owners.setdefault(note, []).append(result.name)
+    for note, names in owners.items():
+        yield note if len(names) == len(results) else f"{', '.join(names)}: {note}"
+
+
+def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
+    """A row for each result: its metrics first, then intervals, differences and each group's figures."""
+    records = []
+    for result in evaluation.results:
+        record: dict[str, Any] = {"name": result.name, "users": result.users, **result.metrics}
+        if evaluation.gate:
+            checks = [check.passed for check in evaluation.gate.checks if check.result == result.name]
+            record["passed"] = all(checks) if checks else None
+        for name, (low, high) in result.intervals.items():
+            record |= {f"{name}_low": low, f"{name}_high": high}
+        for name, difference in result.differences.items():
+            if difference.interval:
+                low, high = difference.interval
+                record |= {
+                    f"{name}_change": difference.value,
+                    f"{name}_change_low": low,
+                    f"{name}_change_high": high,
+                }
+        for group, figures in result.groups.items():
+            record |= {f"{key}:{group}": value for key, value in figures.items()}
+        records.append(record)
+    return records
+
+
+def _shown_metrics(results: Sequence[Result]) -> list[str]:
+    measured = [name for name in METRICS if any(result.metrics[name] is not None for result in results)]
+    return [name for name in measured if name != "short_lists" or any(r.metrics[name] for r in results)]
+
+
+def _value(result: Result, name: str, brief: bool) -> Cell:
+    value = result.metrics[name]
+    if value is None or not brief:
+        return Cell(number(value), aside=_margin(value or 0, result.intervals.get(name)))
+    difference = result.differences.get(name)
+    return Cell(number(value), _tone(result, name), MARK if difference and difference.significant else "")
+
+
+def _margin(value: float, interval: Interval | None) -> str:
+    return "" if interval is None else f"±{max(interval[1] - value, value - interval[0]):.4f}"
+
+
+def _tone(result: Result, name: str) -> Tone:
+    difference, better = result.differences.get(name), METRICS[name].better
+    if difference is None or not difference.significant or better is None:
+        return "plain"
+    return "good" if (difference.value > 0) == (better == "higher") else "bad"
+
+
+def _differences_sheet(results: Sequence[Result]) -> Sheet:
+    names = [name for name in _HEADLINE_METRICS if any(name in result.differences for result in results)]
+    rows = [[Cell(result.name), *(change(result, name) for name in names)] for result in results[1:]]
+    return Sheet([f"Change from {results[0].name}", *(METRICS[name].label for name in names)], rows)

@@ -1,0 +1,84 @@
+"""One result, in the format that was asked for."""
+
+import csv
+import io
+import json
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+from provfair.options import Option
+from provfair_cli.render.markdown import markdown
+from provfair_cli.render.page import Page
+from provfair_cli.render.plain import printable
+from provfair_cli.streams import ending_of, write_text
+
+Format = Literal["table", "json", "csv", "markdown"]
+Record = Mapping[str, Any]
+
+_FORMAT_OF_ENDING: dict[str, Format] = {".json": "json", ".csv": "csv", ".md": "markdown"}
+_FILE_WIDTH = 120
+
+
+@dataclass(frozen=True)
+class ResultOutput:
+    format: Annotated[
+        Format | None, Option("By default a table, or what the ending of -o says.", section="Output")
+    ] = None
+    output: Annotated[
+        str | os.PathLike[str] | None, Option("Write here, not to standard output.", section="Output")
+    ] = None
+
+
+def format_of(format: Format | None, output: str | None) -> Format:
+    return format or _FORMAT_OF_ENDING.get(ending_of(output), "table")
+
+
+def emit(format: Format, output: str | None, page: Page, data: Record, records: Sequence[Record]) -> None:
+    """`page` is for people, `data` for JSON, and `records` are the rows of the CSV."""
+    match format:
+        case "table":
+            show(page, output)
+        case "markdown":
+            write_text(markdown(page), output)
+        case "json":
+            write_text(json.dumps(data, indent=2, allow_nan=False) + "\n", output)
+        case "csv":
+            write_text(spreadsheet(records), output)
+
+
+def show(page: Page, output: str | None = None) -> None:
+    from provfair_cli.render.terminal import console_for, draw
+
+    if output in (None, "-"):
+        draw(page, console_for(sys.stdout))
+        return
+    text = io.StringIO()
+    draw(page, console_for(text, _FILE_WIDTH))
+    write_text(text.getvalue(), output)
+
+
+def spreadsheet(records: Sequence[Record]) -> str:
+    """CSV in which no text runs as a formula.
+
+    >>> print(spreadsheet([{"name": "=1+1", "gap": -0.5}]), end="")
+    name,gap
+    '=1+1,-0.5
+    """
+    columns = list(dict.fromkeys(column for record in records for column in record))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_inert, columns))
+    writer.writerows([_inert(record.get(column)) for column in columns] for record in records)
+    return text.getvalue()
+
+
+def _inert(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,0 +1,65 @@
+"""What is shown, apart from how: the terminal, Markdown, the report and the TUI all draw these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+Tone = Literal["plain", "strong", "faint", "good", "bad", "warning"]
+
+MISSING = "–"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`aside` is a quieter part after the text, such as a margin of error. A tone only repeats the text."""
+
+    text: str
+    tone: Tone = "plain"
+    aside: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.aside}" if self.aside else self.text
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table whose first `labels` columns hold words, and the rest numbers. An empty row is a break."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    labels: int = 1
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+    tone: Tone = "strong"
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Text to be copied, such as a command: never wrapped or styled."""
+
+    text: str
+
+
+Part: TypeAlias = Heading | Sheet | Line | Verbatim
+Page: TypeAlias = Sequence[Part]
+
+
+def number(value: float | None, signed: bool = False) -> str:
+    """A count with its thousands marked, or anything else to four places.
+
+    >>> number(12345), number(0.05551), number(-0.00001, signed=True), number(None)
+    ('12,345', '0.0555', '0.0000', '–')
+    """
+    if value is None:
+        return MISSING
+    sign = "+" if signed and round(value, 4) else ""
+    return f"{value:{sign},}" if isinstance(value, int) else f"{value:{sign}z,.4f}"

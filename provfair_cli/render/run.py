@@ -1,0 +1,84 @@
+"""A run's description as a page."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from provfair.options import flag_of
+from provfair_cli.render.page import Cell, Heading, Line, Page, Part, Sheet, number
+
+_COUNTS = {
+    "users": "Users",
+    "items": "Catalog items",
+    "labelled_items": "Labelled items",
+    "providers": "Providers",
+    "interactions": "Interactions",
+    "train": "  for training",
+    "validation": "  for validation",
+    "test": "  for testing",
+    "added": "Upsampled pairs",
+    "factors": "Factors",
+}
+
+
+def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
+    counts = {label: description[key] for key, label in _COUNTS.items()}
+    counts |= {"Scored candidates": (description["candidates"] or {}).get("rows")}
+    counts |= {"Re-ranked lists": (description["lists"] or {}).get("users")}
+    rows = [[Cell(label), Cell(number(value))] for label, value in counts.items() if value]
+    page: list[Part] = [Sheet(["Run", "Count"], rows)]
+    if groups := description["groups"]:
+        columns = [column.capitalize() for column in next(iter(groups.values()))]
+        rows = [
+            [Cell(name), *(Cell(number(value)) for value in row.values())] for name, row in groups.items()
+        ]
+        page.append(Sheet([f"By {description['by']}", *columns], rows))
+    if with_stages:
+        for place, stage in enumerate(description["stages"], 1):
+            page += _stage_parts(place, stage)
+    if "diagnostics" in description:
+        page += _diagnostics_parts(description["diagnostics"])
+    return page
+
+
+def _stage_parts(place: int, stage: Mapping[str, Any]) -> Iterator[Part]:
+    yield Heading(f"{place}. {stage['name']}")
+    if options := " ".join(
+        _spelled(name, value) for name, value in stage["options"].items() if _is_set(value)
+    ):
+        yield Line(options, "faint")
+    yield from (Line(line) for line in stage["summary"])
+    yield from (Line(f"Note: {note}", "warning") for note in stage["notes"])
+
+
+def _is_set(value: object) -> bool:
+    return value is not None and value is not False and value != []
+
+
+def _spelled(name: str, value: object) -> str:
+    if isinstance(value, list):
+        return " ".join(_spelled(name, member) for member in value)
+    if isinstance(value, dict):
+        value = ",".join(f"{group}={share}" for group, share in value.items())
+    return flag_of(name) if value is True else f"{flag_of(name)} {value}"
+
+
+def _diagnostics_parts(diagnostics: Mapping[str, Any]) -> Iterator[Part]:
+    groups = diagnostics["groups"]
+    rows = []
+    for key in next(iter(groups.values()), {}):
+        label, values = key.replace("_", " ").capitalize(), [figures[key] for figures in groups.values()]
+        summaries = next((value for value in values if isinstance(value, dict)), None)
+        if summaries is None:
+            rows.append([Cell(label), *(Cell(number(value)) for value in values)])
+            continue
+        rows.append([Cell(label), *(Cell("") for _ in values)])
+        for part in summaries:
+            cells = (Cell(_figure((value or {}).get(part))) for value in values)
+            rows.append([Cell(f"  {part.replace('_', ' ')}"), *cells])
+    yield Sheet(["Diagnostics", *groups], rows)
+    yield from (Line(note, "faint") for note in diagnostics["notes"])
+
+
+def _figure(value: float | None) -> str:
+    """One provider's share of the exposure can be a few millionths."""
+    return f"{value:.6f}" if value and abs(value) < 0.01 else number(value)

@@ -1,0 +1,105 @@
+"""An evaluation's outcome, in words."""
+
+from collections.abc import Iterator
+
+from provfair.metrics.evaluation import Evaluation
+from provfair.metrics.gate import Check
+from provfair.metrics.result import Result
+from provfair.text import count
+from provfair_cli.render.page import Cell, Heading, Line, Part, Sheet
+
+_TARGETS = {"catalog": "catalog shares", "equal": "equal shares", "interactions": "shares of interactions"}
+_GROUPS_NAMED = 10
+
+
+def scope(evaluation: Evaluation) -> str:
+    """What was measured against what."""
+    target = _TARGETS.get(evaluation.target, evaluation.target)
+    group = "" if evaluation.group is None else f", group {evaluation.group} only"
+    credit = ", credit by provider" if evaluation.credit == "provider" else ""
+    return f"by {evaluation.by}, against {target}{group}{credit}"
+
+
+def furthest_group(evaluation: Evaluation, result: Result) -> tuple[str, float, float] | None:
+    """The group behind ΔE, with its exposure and target. Of two equally far, the one that gets too little."""
+    shares = [
+        (name, figures["exposure"], figures["target"])
+        for name, figures in result.groups.items()
+        if evaluation.group in (None, name)
+        and figures["exposure"] is not None
+        and figures["target"] is not None
+    ]
+    return max(shares, key=lambda s: (round(abs(s[1] - s[2]), 9), s[1] < s[2]), default=None)
+
+
+def percent(share: float, other: float | None = None) -> str:
+    """A share, with as many decimals (up to three) as tell it from the `other`.
+
+    >>> percent(0.0312, 0.0555), percent(0.0552, 0.0548), percent(0.05551, 0.05552)
+    ('3.1%', '5.52%', '5.6%')
+    """
+    gap = 1 if other is None else abs(share - other)
+    places = 1 if gap < 1e-4 else next(p for p in (1, 2, 3) if gap >= 10 ** -(p + 2))
+    return f"{share:.{places}%}" if share >= 0.001 or not share else f"{share:.3%}"
+
+
+def finding(evaluation: Evaluation, result: Result) -> str:
+    furthest = furthest_group(evaluation, result)
+    if furthest is None:
+        return "No listed item has a label, so exposure could not be measured."
+    name, exposure, target = furthest
+    received, asked = percent(exposure, target), percent(target, exposure)
+    return f"{name} receives {received} of the exposure, against a target of {asked}."
+
+
+def check_figures(check: Check) -> tuple[str, str]:
+    """The value and the threshold, with enough digits to differ."""
+    if isinstance(check.value, int):
+        return f"{check.value:,}", f"{check.threshold:,.10g}"
+    places = next((p for p in range(4, 13) if round(check.value, p) != round(check.threshold, p)), 4)
+    return f"{check.value:.{places}f}", f"{check.threshold:.{places}f}"
+
+
+def headline(evaluation: Evaluation) -> str:
+    return f"Gate {'passed' if evaluation.passed else 'failed'}: {scope(evaluation)}."
+
+
+def failures(evaluation: Evaluation) -> Iterator[str]:
+    for check in evaluation.gate.checks if evaluation.gate else ():
+        if not check.passed:
+            value, threshold = check_figures(check)
+            yield f"{check.result} fails {check.rule.text}: value {value}, threshold {threshold}."
+
+
+def unprotected(evaluation: Evaluation) -> Iterator[str]:
+    if evaluation.gate and (names := evaluation.gate.unprotected):
+        rest = len(names) - _GROUPS_NAMED
+        listed = ", ".join(names[:_GROUPS_NAMED]) + f" and {count(rest, 'other group')}" * (rest > 0)
+        yield (
+            f"Too small for this threshold to protect: {listed}. A group whose target is below it passes "
+            "with no exposure at all; a rule such as 'exposure_ratio>=0.8' covers every group."
+        )
+
+
+def gate_parts(evaluation: Evaluation) -> Iterator[Part]:
+    if evaluation.gate is None:
+        return
+    checks = evaluation.gate.checks
+    yield Heading(
+        f"{'✓' if evaluation.passed else '✗'} {headline(evaluation)}", "good" if evaluation.passed else "bad"
+    )
+    failed = {check.result for check in checks if not check.passed and check.rule.concerns_disparity}
+    for result in evaluation.inputs:
+        if result.name in failed:
+            yield Line(f"In {result.name}, {finding(evaluation, result)}")
+    rows = [
+        [
+            Cell("✓ pass", "good") if check.passed else Cell("✗ FAIL", "bad"),
+            Cell(check.rule.text),
+            Cell(check.result),
+            *map(Cell, check_figures(check)),
+        ]
+        for check in checks
+    ]
+    yield Sheet(["Check", "Rule", "Lists", "Value", "Threshold"], rows, labels=3)
+    yield from (Line(text, "warning") for text in unprotected(evaluation))

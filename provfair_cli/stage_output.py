@@ -1,0 +1,99 @@
+"""What the commands that make a run do with it: save it, pipe it, or show it."""
+
+import os
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import provfair
+from provfair.data.run import Run
+from provfair.errors import OptionError
+from provfair.io import run_file
+from provfair.options import Option
+from provfair_cli.console import Messages
+from provfair_cli.streams import TABLE_ENDINGS, TableKind, binary_output, ending_of, goes_to_terminal
+
+_OUTPUT = "Output"
+
+
+@dataclass(frozen=True)
+class RunOutput:
+    """For a stage that has no lists yet."""
+
+    output: Annotated[
+        str | os.PathLike[str] | None,
+        Option("Save the run here. By default it is piped on.", section=_OUTPUT),
+    ] = None
+
+
+@dataclass(frozen=True)
+class ListsOutput:
+    """For a stage that can give its run or its lists."""
+
+    output: Annotated[
+        str | os.PathLike[str] | None,
+        Option("Save the run (.npz), or the lists (.csv, .tsv, .parquet).", section=_OUTPUT),
+    ] = None
+    format: Annotated[
+        Literal["run", "csv"] | None,
+        Option("Write the run, or the lists as CSV. By default a run gives a run.", section=_OUTPUT),
+    ] = None
+
+
+class Destination:
+    """Settled before the work starts, so that a mistake costs nothing."""
+
+    def __init__(
+        self, messages: Messages, output: str | None, format: str | None = None, *, has_lists: bool
+    ) -> None:
+        self._messages, self._output = messages, output
+        ending = ending_of(output)
+        by_ending: TableKind | Literal["run"] | None = (
+            "run" if ending == ".npz" else TABLE_ENDINGS.get(ending)
+        )
+        if format and by_ending and format != by_ending:
+            raise OptionError(
+                f"--format {format} does not fit the ending of {output}. Leave one of them out."
+            )
+        self._kind = by_ending or format
+        if not has_lists and self._kind not in (None, "run"):
+            raise OptionError(
+                f"{messages.command} writes a run, not a table. Save it as .npz; `provfair export` takes "
+                "tables out of it."
+            )
+        if goes_to_terminal(output):
+            messages.note("Nothing will be saved. Add -o FILE, or pipe into the next command.")
+
+    def deliver(self, run: Run, *, from_table: bool = False, **measured_by: object) -> None:
+        """`measured_by` are the options that the table at a terminal shares with the stage."""
+        if goes_to_terminal(self._output):
+            _show(run, measured_by)
+            return
+        kind = self._kind or ("csv" if from_table else "run")
+        with binary_output(self._output) as file:
+            if kind == "run":
+                run_file.write(run, file)
+            else:
+                from provfair.io.write_table import write_table
+
+                write_table(provfair.export(run), file, TABLE_ENDINGS[f".{kind}"])
+        if self._output not in (None, "-"):
+            self._messages.say(f"Saved the {'run' if kind == 'run' else 'lists'} as {self._output}.")
+
+
+def _show(run: Run, measured_by: dict[str, object]) -> None:
+    from provfair_cli.render.evaluation import evaluation_page
+    from provfair_cli.render.formats import show
+    from provfair_cli.render.run import run_page
+
+    if run.candidates is None:
+        show(run_page(provfair.inspect(run), with_stages=False))
+    else:
+        show(evaluation_page(provfair.evaluate(run, **measured_by)))  # type: ignore[arg-type]
+
+
+def measuring_options(options: dict[str, object]) -> dict[str, object]:
+    """Those of a stage's options that `evaluate` needs to measure what the stage aimed at."""
+    shared = {name: options[name] for name in ("target", "credit", "group", "by") if name in options}
+    if "providers" in options and shared.get("by") != "popularity":
+        shared.pop("by", None)
+    return shared
