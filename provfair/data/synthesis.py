@@ -10,6 +10,7 @@ from provfair.data.drawing import Urn, deal, scatter
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.run import Run
+from provfair.data.split import TEST, TRAIN, VALIDATION, parse_ratios, split_of_rows
 from provfair.errors import OptionError
 from provfair.progress import Progress, Update
 from provfair.text import count
@@ -18,6 +19,7 @@ ATTRIBUTE = "group"
 GROUPS = ("majority", "minority")
 MAJORITY, MINORITY = range(2)
 
+_RATIOS = parse_ratios("70,10,20")
 _ITEMS_PER_PROVIDER = 5
 _RANK_OFFSET = 20
 _USERS_PER_BLOCK = 4096
@@ -49,14 +51,15 @@ class Recipe:
         for name, items, pairs in zip(GROUPS, self.group_items, self.group_pairs, strict=True):
             if pairs > self.users * items:
                 raise OptionError(
-                    f"The {name} is to have {count(pairs, 'interaction')}, but its {count(items, 'item')} and "
-                    f"{count(self.users, 'user')} make only {count(self.users * items, 'distinct pair')}. "
-                    "Lower --interactions, raise --users or --items, or bring --interaction-share nearer "
-                    "to --catalog-share."
+                    f"The {name} is to have {count(pairs, 'interaction')}, but its {count(items, 'item')} "
+                    f"and {count(self.users, 'user')} make only "
+                    f"{count(self.users * items, 'distinct pair')}. Lower --interactions, raise --users or "
+                    "--items, or bring --interaction-share nearer to --catalog-share."
                 )
         if self.tastes > self.items:
             raise OptionError(
-                f"--tastes {self.tastes:,} is more than the {count(self.items, 'item')}. Lower it, or raise --items."
+                f"--tastes {self.tastes:,} is more than the {count(self.items, 'item')}. "
+                "Lower it, or raise --items."
             )
 
     @property
@@ -75,21 +78,22 @@ def synthesize(recipe: Recipe, seed: int, progress: Progress) -> Run:
     rng = np.random.default_rng(seed)
     counts = _counts_per_user(recipe, rng)
     lengths = counts.sum(axis=0)
-    # Position p of n trains if p < 0.7n, and validates if p < 0.8n.
-    train_end, validation_end = -(-7 * lengths // 10), -(-8 * lengths // 10)
-    is_minority = _minority_slots(recipe, counts[MINORITY], lengths, train_end, rng)
+    users = np.repeat(np.arange(recipe.users, dtype=np.int32), lengths)
+    # Histories are drawn in random order, so every row may have the same time.
+    split = split_of_rows(users, np.zeros(len(users), np.int8), _RATIOS)
+    training = np.bincount(users[split == TRAIN])
+    is_minority = _minority_slots(recipe, counts[MINORITY], lengths, training, rng)
     items = _fill_slots(recipe, counts, is_minority, rng, progress)
 
-    split_lengths = np.stack([train_end, validation_end - train_end, lengths - validation_end])
-    split = np.repeat(np.tile(np.arange(3, dtype=np.int8), recipe.users), split_lengths.T.ravel())
     ids = rng.permutation(recipe.items)
-    order = _item_order(items[split == 0], ids)
-    number = np.argsort(order).astype(np.int32)
-    users = np.arange(recipe.users, dtype=np.int32)
+    order = _item_order(items[split == TRAIN], ids)
+    items = np.argsort(order).astype(np.int32)[items]
     train, validation, test = (
-        Interactions(np.repeat(users, split_lengths[part]), number[items[split == part]]) for part in range(3)
+        Interactions(users[split == part], items[split == part]) for part in (TRAIN, VALIDATION, TEST)
     )
-    return Run(_names("u", users), _catalog(recipe, order, ids, rng), train, validation, test)
+    return Run(
+        _names("u", np.arange(recipe.users)), _catalog(recipe, order, ids, rng), train, validation, test
+    )
 
 
 def _counts_per_user(recipe: Recipe, rng: np.random.Generator) -> Ints:
@@ -120,7 +124,7 @@ def _minority_slots(
 def _fill_slots(
     recipe: Recipe, counts: Ints, is_minority: Bools, rng: np.random.Generator, progress: Progress
 ) -> Ints:
-    """Draw every slot's item. In a group with the share O of interactions, weights are (rank + 20·O)^-skew."""
+    """Draw every slot's item. In a group with a share O of them, weights are (rank + 20·O)^-skew."""
     n_tastes = max(recipe.tastes, 1)
     majority, minority = (
         Urn((np.arange(1, items + 1) + _RANK_OFFSET * pairs / recipe.interactions) ** -recipe.skew, n_tastes)

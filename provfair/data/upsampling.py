@@ -20,9 +20,7 @@ from provfair.text import quoted
 
 Strategy = Literal["real", "fake", "fake-by-pop"]
 
-DILUTION = 0.001
-"""How far below its target a group may sink because others are lifted."""
-
+_DILUTION = 0.001
 _ROUNDING = 1e-6
 _DRAWS_PER_UPDATE = 2**20
 _ITEMS_PER_UPDATE = 2**10
@@ -56,6 +54,11 @@ def upsampled_pairs(
     return _invent_pairs(users, taken, draws, rng, progress)
 
 
+def dilution(totals: Floats) -> float:
+    """How far below its target a group may sink as others are lifted. Each may overshoot by one pair."""
+    return max(_DILUTION, len(totals) / float(totals.sum()))
+
+
 def _pool(groups: Groups, popularity: Ints, room: Ints, strategy: Strategy) -> _Pool:
     chances = groups.parts[: groups.catalog_size].T.tocsr()
     if strategy == "fake-by-pop":
@@ -75,8 +78,8 @@ def _draw_items(
 
     # Lifting some groups dilutes the rest. Those are held up too, unless that would double the data.
     if (~below).sum() > 1:
-        slack = max(DILUTION, len(target) / pool.totals.sum())
-        draws, short, _ = _lift(pool, np.where(below, target, target - slack), len(run.train), rng, progress)
+        held_up = np.where(below, target, target - dilution(pool.totals))
+        draws, short, _ = _lift(pool, held_up, len(run.train), rng, progress)
         if short is None:
             return draws
     draws, short, share = _lift(pool, floors, most, rng, progress)

@@ -102,7 +102,8 @@ def _describe(run: Run, recipe: Recipe) -> Stage:
             f"Made {count(recipe.interactions, 'interaction')} of {count(recipe.users, 'user')} with "
             f"{count(recipe.items, 'item')} from {count(len(providers.ids), 'provider')}.",
             "Split: " + ", ".join(f"{size:,} {name}" for name, size in splits.items()) + ".",
-            f"The minority has {of_catalog:.1%} of the catalog and {of_training:.1%} of the training interactions.",
+            f"The minority has {of_catalog:.1%} of the catalog "
+            f"and {of_training:.1%} of the training interactions.",
         ),
         notes=tuple(notes),
     )

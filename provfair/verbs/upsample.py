@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from provfair.data.run import Run, Stage, aim_facts
-from provfair.data.upsampling import DILUTION, Strategy, upsampled_pairs
+from provfair.data.upsampling import Strategy, dilution, upsampled_pairs
 from provfair.errors import InputError
 from provfair.io.run_file import load
 from provfair.io.source import Source
@@ -67,7 +67,8 @@ def upsample(
     notes = []
     if not len(added):
         notes.append("No group is below its target share of the interactions, so nothing was added.")
-    if sunk := [groups.names[group] for group in np.flatnonzero(aim.shares - after > DILUTION + 1e-9)]:
+    allowed = dilution(groups.parts.T @ popularity)
+    if sunk := [groups.names[group] for group in np.flatnonzero(aim.shares - after > allowed)]:
         notes.append(
             f"Lifting the other groups left {sample(sunk)} below target. `rerank` can make up for it."
         )
