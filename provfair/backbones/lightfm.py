@@ -19,10 +19,10 @@ class LightFM(Backbone):
     """LightFM's matrix factorization, with the WARP or the BPR loss. Needs the lightfm extra."""
 
     loss: Annotated[Literal["warp", "bpr"], Option("LightFM's ranking loss.")] = "warp"
-    factors: Size = 64
-    epochs: Epochs = 60
-    patience: Patience = 10
-    learning_rate: LearningRate = 0.03
+    factors: Size = 32
+    epochs: Epochs = 30
+    patience: Patience = 6
+    learning_rate: LearningRate = 0.05
     weight_decay: WeightDecay = 1e-4
 
     def fit(self, task: Task) -> Fit:

@@ -1,16 +1,19 @@
 """Weighted matrix factorization (Hu, Koren and Volinsky 2008), by implicit's alternating least squares."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 import scipy
 
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.outside import Epochs, Patience, Size, WeightDecay, require
+from provfair.backbones.outside import Epochs, Patience, Size, require
 from provfair.data.run import Factors
 from provfair.errors import DivergedError
 from provfair.options import Option
+
+_PART_OF_NOISE = 0.6
 
 
 @dataclass(frozen=True)
@@ -23,8 +26,11 @@ class WMF(Backbone):
     factors: Size = 64
     epochs: Epochs = 30
     patience: Patience = 5
-    confidence: Annotated[float, Option("Weight of an interaction, against 1 for its absence.", low=1)] = 5.0
-    weight_decay: WeightDecay = 50.0
+    confidence: Annotated[float, Option("Weight of an interaction, against 1 for its absence.", low=1)] = 3.0
+    weight_decay: Annotated[
+        float | None,
+        Option("Weight of the penalty on large parameters. By default it grows with the data.", low=0),
+    ] = None
 
     def fit(self, task: Task) -> Fit:
         als = require("implicit.cpu.als", "wmf", "backbones")
@@ -32,12 +38,13 @@ class WMF(Backbone):
         from threadpoolctl import threadpool_limits
 
         matrix = scipy.sparse.csr_matrix(task.matrix)
+        penalty = self._penalty(task)
         monitor = Monitor(task, self.epochs, self.patience)
         # implicit has threads of its own, and warns when BLAS has too.
         with threadpool_limits(1, "blas"):
             model = als.AlternatingLeastSquares(
                 factors=self.factors,
-                regularization=self.weight_decay,
+                regularization=penalty,
                 alpha=self.confidence,
                 iterations=1,
                 num_threads=task.threads or 1,
@@ -52,4 +59,15 @@ class WMF(Backbone):
                     ) from error
                 if monitor.record(factors := Factors(model.user_factors.copy(), model.item_factors.copy())):
                     best = factors
-        return monitor.fit(best)
+        fit = monitor.fit(best)
+        return replace(fit, facts={**fit.facts, "weight_decay": penalty})
+
+    def _penalty(self, task: Task) -> float:
+        """The penalty removes every singular value below it, so a fixed one would wipe out a small data set.
+
+        The default is a part of the largest singular value that noise of this density would have.
+        """
+        if self.weight_decay is not None:
+            return self.weight_decay
+        noise = sum(math.sqrt(len(task.run.train) / size) for size in task.shape)
+        return _PART_OF_NOISE * self.confidence * noise
