@@ -108,7 +108,7 @@ class Pfar(Far):
 
 def _groups_covered(lists: Ranked, members: Sparse) -> Ints:
     listed = sparse(lists.slot_users(), lists.items, (lists.n_users, members.shape[0]))
-    return np.diff((listed @ members).indptr)
+    return np.asarray(np.diff((listed @ members).indptr))
 
 
 @kernel

@@ -80,7 +80,8 @@ class Ilp(Reranker):
             minority = minority_of(problem, "ilp")
         except OptionError as error:
             raise OptionError(f"{error} For floors and caps alone, give --lambda 0.") from None
-        return 2 * (problem.target.shares[minority] - problem.groups.part(minority)) * problem.groups.labelled
+        share, groups = float(problem.target.shares[minority]), problem.groups
+        return np.where(groups.labelled, 2 * (share - groups.part(minority)), 0)
 
     def _report(
         self, problem: Problem, limits: Limits, tilts: Floats, lists: Ranked, weight: float, variables: int

@@ -79,7 +79,7 @@ class Limits:
             capped = "" if self.cap is None else f" under --max-per-item {self.cap}"
             raise UnreachableError(
                 f"--min-per-provider {self.floor} is infeasible{capped}: there are too few candidates for "
-                f"{count(len(starved), owners.noun)} ({sample(owners.ids[owner] for owner in starved)}). "
+                f"{count(len(starved), owners.noun)} ({sample(owners.ids[owner] for owner in starved.tolist())}). "
                 f"{why_few_candidates(problem)} Lower it, {_OR_BEST_EFFORT}"
             )
 
@@ -96,7 +96,7 @@ class Limits:
             (self.above_cap(lists), items, "item", f"above --max-per-item {self.cap}"),
         ]
         return " and ".join(
-            f"{count(int(flags.sum()), noun)} {where} ({sample(ids[n] for n in np.flatnonzero(flags))})"
+            f"{count(int(flags.sum()), noun)} {where} ({sample(ids[n] for n in np.flatnonzero(flags).tolist())})"
             for flags, ids, noun, where in missed
             if flags.any()
         )

@@ -116,8 +116,8 @@ def _refuse_large(variables: int) -> None:
     if variables > MAX_PROGRAM_VARIABLES:
         raise InputError(
             f"The program needs {variables:,} variables or more, past the solver's limit of "
-            f"{MAX_PROGRAM_VARIABLES:,}. Use fewer users or a lower -k, or --method fair-rec for floors. Without "
-            "--min-per-provider, --max-per-item and --solver pulp, ilp sorts, at any size."
+            f"{MAX_PROGRAM_VARIABLES:,}. Use fewer users or a lower -k, or --method fair-rec for floors. "
+            "Without --min-per-provider, --max-per-item and --solver pulp, ilp sorts, at any size."
         )
 
 
@@ -135,7 +135,7 @@ def _first_pool(problem: Problem, limits: Limits) -> Ranked:
 
 
 def _best_at(problem: Problem, prices: Floats, solver: Solver) -> Ranked:
-    """Each user's top k by score plus price, among all unseen items if there are factors, with plain scores."""
+    """Each user's top k by score plus price, with plain scores. Factors open every unseen item."""
     candidates, factors, places = problem.candidates, problem.run.factors, problem.plain.offsets
     if factors is None:
         return candidates.take(

@@ -52,7 +52,7 @@ class PMmf(Reranker):
         summary = [
             f"The worst-off {noun}'s exposure, as a part of its budget: {lowest_before:.1%} before, "
             f"{lowest_after:.1%} after.",
-            f"{noun.capitalize()}s over budget, of {len(after):,}: {over_before:,} before, {over_after:,} after.",
+            f"{noun.capitalize()}s over budget: {over_before:,} before, {over_after:,} after.",
         ]
         reason = "no budget that ran out and no price moved another candidate into a list. Raise --step."
         if len(problem.plain.items) == len(problem.candidates.items):
@@ -130,9 +130,9 @@ def _serve(
                 if wanted and spent[candidate] == out_of_budget:
                     chosen[candidate] = True
                     wanted -= 1
-        for position, candidate in enumerate(np.flatnonzero(chosen)):
-            slots[places[user] + position] = first + candidate
-            item = items[first + candidate]
+        for position, slot in enumerate(first + np.flatnonzero(chosen)):
+            slots[places[user] + position] = slot
+            item = items[slot]
             for cell in range(owner_offsets[item], owner_offsets[item + 1]):
                 used[owners[cell]] += parts[cell]
 

@@ -17,7 +17,7 @@ _SCORES_AT_ONCE = 2**20
 _FEWEST_USERS_AT_ONCE = 16
 
 Offer = tuple[int, Ints, Ints, Ints, Floats]
-"""For a block of users: the first, where each one's items start, the items, where their scores do, the scores."""
+"""A block's first user, where each user's items start, the items, and the same two for their scores."""
 
 
 def deal(problem: Problem, owners: Owners, copies: int) -> Ranked:
