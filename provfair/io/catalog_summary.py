@@ -9,6 +9,8 @@ _GROUPS_SHOWN = 12
 def describe_catalog(run: Run) -> list[str]:
     """The catalog's size, and each group's share of it and of the training interactions."""
     catalog = run.catalog
+    if not catalog.size:
+        return []
     parts = [count(catalog.size, "item")]
     if catalog.groups:
         parts.append(f"{catalog.groups.labelled[: catalog.size].sum():,} of them labelled")

@@ -47,8 +47,9 @@ def only_group_column(columns: Columns) -> str:
         return columns.assign(possible[0], GROUPS)
     if possible:
         raise OptionError(
-            f"Several columns of {table.name} could hold the groups: {sample(possible, 12)}. Choose one with "
-            f"--by COLUMN, or several of numbers with --by A,B. {'' if table.headed else columns.listing()}".strip()
+            f"Several columns of {table.name} could hold the groups: {sample(possible, 12)}. "
+            + ("" if table.headed else f"{columns.listing()} ")
+            + "Choose one with --by COLUMN, or several of numbers with --by A,B."
         )
     raise OptionError(
         f"No column of {table.name} looks like groups. {columns.listing()} Name one with --by COLUMN, "

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from provfair.errors import InputError
@@ -20,7 +19,6 @@ _RESPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
     "The files differ in upper and lower case": lambda ids: ids.str.to_lowercase(),
     "The files spell accents differently": lambda ids: ids.str.normalize("NFKC"),
 }
-_PREFIX = "One file puts a prefix or suffix on its ids"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +67,8 @@ class Match:
         return InputError(
             f"The {self.noun} ids of {self.name} and {self.other_name} do not match: only {self.found:,} of "
             f"{count(len(self.ids.distinct), self.noun)} in the first are in the second. "
-            f"{self.name} has {sample(own)}; {self.other_name} has {sample(other if len(other) else self.other)}. "
+            f"{self.name} has {sample(own)}; "
+            f"{self.other_name} has {sample(other if len(other) else self.other)}. "
             f"{self._likely_cause(own, other)}"
         )
 
@@ -77,13 +76,18 @@ class Match:
         return without(self.ids.distinct, self.other), without(self.other, self.ids.distinct)
 
     def _likely_cause(self, own: pl.Series, other: pl.Series) -> str:
-        digits = {_PREFIX: lambda ids: ids.str.extract(r"(\d+)")}
-        for cause, respell in (_RESPELLINGS | digits).items():
-            if 2 * respell(own).is_in(respell(other).implode()).sum() > len(own):
-                if cause != _PREFIX or _are_whole(own) != _are_whole(other):
-                    return f"{cause}. Write the ids alike in both."
-        for name, ids in ((self.name, self.ids.distinct), (self.other_name, self.other)):
-            if _are_row_numbers(ids):
+        def explains(respell: Callable[[pl.Series], pl.Series]) -> bool:
+            return 2 * respell(own).is_in(respell(other).implode()).sum() > len(own)
+
+        for cause, respell in _RESPELLINGS.items():
+            if explains(respell):
+                return f"{cause}. Write the ids alike in both."
+        if _are_whole(own) != _are_whole(other) and explains(lambda ids: ids.str.extract(r"(\d+)")):
+            return "One file has bare numbers, where the other has letters too. Write the ids alike in both."
+        sides = (self.name, self.ids.distinct), (self.other_name, self.other)
+        rows = max(len(self.ids.distinct), len(self.other))
+        for (name, ids), (_, real_ids) in (sides, sides[::-1]):
+            if _are_row_numbers(ids, rows) and not _are_row_numbers(real_ids, rows):
                 return (
                     f"Those of {name} look like row numbers. Map them back to the real ids, "
                     f"or choose another column with --column {self.noun}=NAME."
@@ -98,8 +102,5 @@ def _are_whole(ids: pl.Series) -> bool:
     return not ids.cast(pl.Int64, strict=False).has_nulls()
 
 
-def _are_row_numbers(ids: pl.Series) -> bool:
-    if not len(ids) or not _are_whole(ids):
-        return False
-    numbers = ids.cast(pl.Int64).to_numpy()
-    return bool(np.min(numbers) >= 0 and np.max(numbers) <= 2 * len(numbers))
+def _are_row_numbers(ids: pl.Series, rows: int) -> bool:
+    return _are_whole(ids) and ids.cast(pl.Int64).is_between(0, rows).all()

@@ -45,7 +45,7 @@ class Ids:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def take(self, rows: Ints | Bools) -> "Ids":
+    def take(self, rows: Ints | Bools | slice) -> "Ids":
         codes = self.codes[rows]
         used = pl.Series(codes).unique(maintain_order=True).to_numpy()
         renumbered = np.empty(len(self.distinct), np.int32)

@@ -10,11 +10,13 @@ from provfair.errors import InputError, OptionError
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.table import Table
 from provfair.limits import MAX_GROUPS
-from provfair.text import quoted, sample, suggestion
+from provfair.text import count, quoted, sample, suggestion
 
 _NO_GROUP = frozenset({"", "unknown", "n/a", "null", "#n/a", "nan", "<na>", "\\n", "-", "?"})
 _GAP_OR_REGION = "na"
 _OTHER_SEPARATORS = ",;/"
+# Rarer than this, a label such as `a,b` is a stray, and not how the table writes several values.
+_ROWS_PER_STRAY_LABEL = 1_000
 
 
 def list_separator(options: TableOptions) -> str:
@@ -51,17 +53,24 @@ def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Se
     # The last in sort order, so that the order of rows does not choose the spelling.
     names = {_key(name): name for name in [*sorted(spellings.values()), *merges.values()]}
     groups = {label: names[_key(name)] for label, name in spellings.items()}
-    if options.list_separator is None:
-        for label, mark in _joined_labels(groups, merges):
+    notes = _idle_options(table, typed, options)
+    if options.list_separator is None and (joined := dict(_joined_labels(groups, merges))):
+        label, mark = next(iter(joined.items()))
+        rows = int(cells.explode().is_in(list(joined)).sum())
+        if rows * _ROWS_PER_STRAY_LABEL > len(table):
             refuse(label, _joined_labels_problem(mark))
+        notes.append(
+            f"{table.name} has the label {quoted(label)} in {count(rows, 'row')}, taken as one group. "
+            f"If it names several, give --list-separator '{mark}'."
+        )
     if len(set(groups.values())) > MAX_GROUPS:
         raise _too_many(table, column, list(dict.fromkeys(groups.values())))
     named = pl.element().replace_strict(groups, default=None, return_dtype=pl.String)
-    return cells.list.eval(named), _idle_options(table, typed, options)
+    return cells.list.eval(named), notes
 
 
 def _tidy(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).replace("’", "'").split())
+    return " ".join(unicodedata.normalize("NFKC", label).replace("\u2019", "'").split())
 
 
 def _key(label: str) -> str:

@@ -36,6 +36,11 @@ def read_providers(options: TableOptions) -> ProviderTable | None:
     return remembered(source, options, "providers", lambda: _read(source, options))
 
 
+def refuse_by_without_table(options: TableOptions) -> None:
+    if options.providers is None and options.by is not None and not by_popularity(options):
+        raise OptionError(f"--by {quoted(options.by)} needs --providers FILE, the table with that column.")
+
+
 def _refuse_idle(options: TableOptions) -> None:
     for name in ("attributes", "unknown", "merge", "list_separator"):
         value = getattr(options, name)
@@ -177,7 +182,7 @@ def _provider_counts(links: pl.DataFrame) -> pl.DataFrame:
 
 
 def _item_counts(rows: pl.DataFrame, told_apart_by: list[pl.Series]) -> pl.DataFrame:
-    """A label counts as often as it stands in one cell. Another row adds to that only for another provider."""
+    """A label counts as often as it stands in a cell. Another row adds to that only for another provider."""
     marks = {f"mark {place}": mark for place, mark in enumerate(told_apart_by)}
     labels = rows.with_columns(**marks).with_row_index("row").explode("group").drop_nulls("group")
     per_row = labels.group_by("row", "item", "group", *marks).len("count")

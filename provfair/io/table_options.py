@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from provfair.data.groups import Credit
-from provfair.io.source import Source
-from provfair.options import Option
+from provfair.io.source import Source, name_of
+from provfair.options import Option, values_of
 
 _GROUPS = "Groups"
 _TABLES = "Tables"
@@ -71,3 +71,14 @@ class TableOptions:
         Literal["day-first", "month-first"] | None,
         Option("How to read 01/02/2024, where no other row shows it.", section=_TABLES),
     ] = None
+
+
+def recorded(options: TableOptions, **more: Any) -> dict[str, Any]:
+    """The options and some more, as the plain JSON that a stage records: a table goes by its name."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return list(value)
+        return value if value is None or isinstance(value, str | float | int) else name_of(value)
+
+    return {name: plain(value) for name, value in (values_of(options) | more).items()}

@@ -4,15 +4,14 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 
-from provfair.data.groups import POPULARITY, label_key
 from provfair.data.run import Run, Stage
 from provfair.data.split import parse_ratios
 from provfair.errors import OptionError
-from provfair.io.source import Source, name_of
-from provfair.io.table_options import TableOptions
-from provfair.options import Option, refuse_unknown, take, values_of
+from provfair.io.source import Source
+from provfair.io.table_options import TableOptions, recorded
+from provfair.options import Option, refuse_unknown, take
 from provfair.progress import Progress, Update, silent
-from provfair.text import count, quoted
+from provfair.text import count
 from provfair.verbs.common import MinRating, Seed, stage
 
 _SPLITTING = "Splitting"
@@ -59,11 +58,14 @@ def prepare(
         interactions: a table of users and items, perhaps with ratings and times.
         table_options: those of `TableOptions`, such as `providers` and `by`.
     """
+    from provfair.io.account import Account
     from provfair.io.catalog_summary import describe_catalog
     from provfair.io.id_match import Match
+    from provfair.io.ids import NO_PAIRS
+    from provfair.io.numbering import EMPTY_RUN, with_tables
     from provfair.io.read_interactions import read_interactions, refuse_idle_min_rating
-    from provfair.io.read_providers import read_providers
-    from provfair.io.read_run import Account, build_run, ready_splits, split_table
+    from provfair.io.read_providers import read_providers, refuse_by_without_table
+    from provfair.io.splits import ready_splits, split_table
     from provfair.io.tables.columns import refuse_unfollowed
 
     options = take(TableOptions, table_options)
@@ -71,8 +73,7 @@ def prepare(
     parts, ready = parse_ratios(ratios), validation is not None or test is not None
     if ready and (split or parts != parse_ratios(_RATIOS)):
         raise OptionError("--split and --ratios do not apply to ready splits from --validation and --test.")
-    if options.providers is None and label_key(options.by or POPULARITY) != POPULARITY:
-        raise OptionError(f"--by {quoted(options.by)} needs --providers FILE, the table with that column.")
+    refuse_by_without_table(options)
 
     progress(Update("Reading", 0, 3))
     providers = read_providers(options)
@@ -90,19 +91,27 @@ def prepare(
 
     progress(Update("Reading", 2, 3))
     if ready:
-        held_pairs = [table and table.pairs for table in held]
-        splits = ready_splits(table.pairs, held_pairs[0], held_pairs[1], (min_user, min_item), account)
+        validating, testing = (given.pairs if given else NO_PAIRS for given in held)
+        splits = ready_splits(table.pairs, validating, testing, (min_user, min_item), account)
     else:
         split = split or ("random" if table.times is None else "temporal")
         splits = split_table(table, (min_user, min_item), parts, seed if split == "random" else None, account)
-    run = build_run(splits, providers, catalog, options.credit)
+    run = with_tables(
+        EMPTY_RUN,
+        train=splits[0],
+        validation=splits[1],
+        test=splits[2],
+        providers=providers,
+        interacted_only=catalog == "interacted",
+        credit=options.credit,
+    )
     progress(Update("Reading", 3, 3))
 
     facts = _facts(run)
-    resolved = {"interactions": name_of(interactions), "split": split}
-    resolved["by"] = run.catalog.groups.by if run.catalog.groups else options.by and POPULARITY
+    by = run.catalog.groups.by if run.catalog.groups else options.by
+    resolved = recorded(options, interactions=interactions, split=split, by=by)
     summary = [*account.summary, *_describe_splits(facts, split), *describe_catalog(run)]
-    return run.after(Stage("prepare", values_of(options) | resolved, facts, summary, account.notes))
+    return run.after(Stage("prepare", resolved, facts, summary, account.notes))
 
 
 def _facts(run: Run) -> dict[str, int]:

@@ -134,13 +134,15 @@ def names_asked_for(options: TableOptions) -> set[str]:
     return {name_key(name) for name in names if name.lower() not in ("", _NO_COLUMN)}
 
 
-def refuse_unfollowed(options: TableOptions, readings: Iterable[Reading]) -> None:
+def refuse_unfollowed(
+    options: TableOptions, readings: Iterable[Reading], roles: Iterable[Role] = get_args(Role)
+) -> None:
     """Refuse a `--column` that fits no table, unless another for the same role does."""
     readings = list(readings)
     settled = {choice.role for reading in readings for choice in reading.followed}
     columns = list(dict.fromkeys(column for reading in readings for column in reading.columns))
     for choice in choices_of(options):
-        if choice.role not in settled and choice.name.lower() != _NO_COLUMN:
+        if choice.role in set(roles) - settled and choice.name.lower() != _NO_COLUMN:
             raise OptionError(
                 f"--column names {quoted(choice.name)} as the {choice.role}, but no table that has a "
                 f"{choice.role} has that column.{suggestion(choice.name, set(columns) - {choice.name})} "

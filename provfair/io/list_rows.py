@@ -1,0 +1,135 @@
+"""One table of lists, or one part of it, to checked rows of user, item, score and rank."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import polars as pl
+
+from provfair.errors import OptionError
+from provfair.io.table_options import TableOptions
+from provfair.io.tables.columns import Columns, Reading, by_position, find_column
+from provfair.io.tables.frames import one_row_per_item
+from provfair.io.tables.names import Role
+from provfair.io.tables.numbers import are_numbers, read_numbers
+from provfair.io.tables.table import Table
+from provfair.text import count, quoted, sample, suggestion
+
+_PADDING_ITEM = "-1"
+_PADDING_SCORE = -3.4e38
+
+
+@dataclass(frozen=True, eq=False)
+class ListRows:
+    """A row for each row of `table`, in its order.
+
+    Attributes:
+        rows: `user` and `item` as text, with a null item for padding; and where the table has them, `score`
+            and `rank` as finite float64, and `compare` as text.
+        other_columns: those of the table that have no role.
+    """
+
+    table: Table
+    rows: pl.DataFrame
+    other_columns: list[str]
+    reading: Reading
+
+
+def list_rows(table: Table, options: TableOptions, compare: str | None = None) -> ListRows:
+    is_nested = any(dtype == pl.List for dtype in table.cells.dtypes)
+    notes = _failed_requests(table)
+    table = one_row_per_item(table)
+    columns = Columns(table, "lists", options)
+    named = {"compare": _compared_column(columns, compare)} if compare else {}
+    usual = _usual_columns(table)
+    named |= {role: columns.required(role, usual.get(role)) for role in ("user", "item")}
+    users, items = table.texts(named["user"]), table.texts(named["item"])
+    table.refuse(users.is_null(), named["user"], "Every row needs its user: fill it in, or remove the row.")
+    padding = (items == _PADDING_ITEM).fill_null(False)
+
+    usual = usual if "rank" in usual else _number_columns(columns, users, padding)
+    numbers: dict[str, pl.Series] = {}
+    for role in ("rank", "score"):
+        column = columns.optional(role, usual.get(role))
+        # Lists that were written without scores keep the column, empty.
+        if column and not (numbers and table.cells[column].is_null().all()):
+            named[role] = column
+            numbers[role] = read_numbers(table, column, options.decimal, _remedy(role))
+    if "score" in numbers:
+        padding |= (numbers["score"] <= _PADDING_SCORE).fill_null(False)
+    blank = items.is_null()
+    for values in numbers.values():
+        blank &= values.is_null()
+    padding |= blank & (is_nested or bool(numbers) or len(table.columns) == 2)
+
+    table.refuse(items.is_null() & ~padding, named["item"], "Every row needs its item, or -1 for padding.")
+    for role, values in numbers.items():
+        table.refuse(~(values.is_finite().fill_null(False) | padding), named[role], _remedy(role))
+    rows = pl.DataFrame({"user": users, "item": items, **numbers})
+    rows = rows.with_columns(pl.when(~padding).then("item"))
+    if compare:
+        rows = rows.with_columns(compare=table.texts(named["compare"]))
+        table.refuse(rows["compare"].is_null(), named["compare"], "--compare needs a value in every row.")
+    if not numbers and (unread := [column for column in columns.free if are_numbers(table, column)]):
+        notes.append(
+            f"The lists of {table.name} are in row order. If {sample(unread)} holds scores or ranks, "
+            "give --column score=NAME or --column rank=NAME."
+        )
+    return ListRows(table, rows, columns.free, columns.reading(notes=notes))
+
+
+def _remedy(role: str) -> str:
+    padding = ", or -inf for padding" if role == "score" else ""
+    return f"A {role} is a finite number{padding}. Mend the row, or give --column {role}=none."
+
+
+def _compared_column(columns: Columns, compare: str) -> str:
+    table = columns.table
+    if column := find_column(table, compare):
+        return columns.assign(column, "compare")
+    raise OptionError(
+        f"--compare names {quoted(compare)}, which is no column of {table.name}."
+        f"{suggestion(compare, table.columns)} {columns.listing()}"
+    )
+
+
+def _usual_columns(table: Table) -> Mapping[Role | None, str]:
+    if not table.headed and len(table.columns) == 6 and table.texts("2").is_in(["Q0", "q0", "0"]).all():
+        return by_position(table, "user", None, "item", "rank", "score")  # A TREC run
+    return by_position(table, "user", "item")
+
+
+def _number_columns(columns: Columns, users: pl.Series, padding: pl.Series) -> Mapping[Role | None, str]:
+    """Without a header, a column of numbers is the rank if it counts up within each user, else the score."""
+    table = columns.table
+    usual: dict[Role | None, str] = {}
+    for column in [] if table.headed else columns.free[:2]:
+        if are_numbers(table, column):
+            values = table.texts(column).cast(pl.Float64, strict=False)
+            rows = pl.DataFrame({"user": users, "value": values}).filter(~padding)
+            usual.setdefault("rank" if _counts_up(rows) else "score", column)
+    return usual
+
+
+def _counts_up(rows: pl.DataFrame) -> bool:
+    """Whole numbers that rise along each user's rows, or that are 1 to n with the rows shuffled."""
+    value = pl.col("value")
+    if rows["value"].has_nulls() or not rows.select(((value >= 0) & (value % 1 == 0)).all()).item():
+        return False
+    steps = rows.select(value.diff().over("user")).to_series().drop_nulls()
+    if not (steps > 0).any():
+        return False
+    lists = rows.group_by("user").agg(low=value.min(), span=value.max() - value.min() + 1, n=value.n_unique())
+    is_full = (pl.col("low") <= 1) & (pl.col("span") == pl.col("n"))
+    if lists.select(is_full.all()).item():
+        return True
+    return (steps > 0).all() and lists.select(pl.col("low").min() <= 1).item()
+
+
+def _failed_requests(table: Table) -> list[str]:
+    """Amazon Personalize answers a request that failed with an `error` and no items."""
+    if "error" not in table.columns or "recommendedItems" not in table.columns:
+        return []
+    errors = table.texts("error").drop_nulls()
+    if errors.is_empty():
+        return []
+    return [f"{table.name} has an error for {count(len(errors), 'user')}, such as {quoted(errors[0])}."]

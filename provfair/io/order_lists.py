@@ -1,0 +1,123 @@
+"""Rows of a table of lists to one ordered list per user."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from provfair.data.arrays import Bools, Floats, Ints, offsets_of
+from provfair.data.interactions import Interactions
+from provfair.data.ranked import Ranked
+from provfair.errors import InputError
+from provfair.io.ids import pair_keys
+from provfair.io.list_rows import ListRows
+from provfair.text import count, quoted
+
+_SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
+
+
+@dataclass(frozen=True, eq=False)
+class Slots:
+    """Rows of `source` that are not padding: their places in it, and their users' and items' numbers."""
+
+    source: ListRows
+    rows: Ints
+    pairs: Interactions
+
+    def take(self, wanted: Ints) -> "Slots":
+        pairs = Interactions(self.pairs.users[wanted], self.pairs.items[wanted])
+        return Slots(self.source, self.rows[wanted], pairs)
+
+    def numbers(self, role: str) -> Floats | None:
+        rows = self.source.rows
+        return rows[role].to_numpy()[self.rows] if role in rows.columns else None
+
+
+def ordered_lists(slots: Slots, n_users: int) -> tuple[Ranked, list[str]]:
+    """Each user's items by rank, then score, then row; and in words, what decided."""
+    slots, summary = _without_repeats(slots)
+    users, ranks, scores = slots.pairs.users, slots.numbers("rank"), slots.numbers("score")
+    keys = [key for key in (ranks, None if scores is None else -scores) if key is not None]
+    order = np.argsort(users, kind="stable")
+    same_user = np.diff(users[order]) == 0
+    if _falls(keys, order, same_user):
+        order = pl.select(pl.arg_sort_by(map(pl.Series, [users, *keys]), maintain_order=True)).to_numpy()[
+            :, 0
+        ]
+    if ranks is not None and len(tied := np.flatnonzero(same_user & (np.diff(ranks[order]) == 0))):
+        _refuse_mixed_lists(slots, order[tied], order[tied + 1], _SAME_RANK)
+
+    decided = [role for role, values in (("rank", ranks), ("score", scores)) if values is not None]
+    summary.append(f"Ordered by {', then '.join([*decided, 'row'])}.")
+    if ranks is not None and scores is not None and _falls([-scores], order, same_user):
+        summary.append("Ranks and scores disagree, and the ranks decide.")
+    offsets = offsets_of(np.bincount(users, minlength=n_users))
+    return Ranked(offsets, slots.pairs.items[order], None if scores is None else scores[order]), summary
+
+
+def _falls(keys: list[Floats], order: Ints, undecided: Bools) -> bool:
+    """Whether two neighbours in one list stand against the order of these keys."""
+    for key in keys:
+        ordered = key[order]
+        if (undecided & (ordered[1:] < ordered[:-1])).any():
+            return True
+        undecided = undecided & (ordered[1:] == ordered[:-1])
+    return False
+
+
+def _without_repeats(slots: Slots) -> tuple[Slots, list[str]]:
+    """Identical rows count once. Any other repeat of a user and an item is refused."""
+    keys = pair_keys(slots.pairs)
+    if np.diff(np.sort(keys)).all():
+        return slots, []
+    order = np.argsort(keys, kind="stable")
+    repeated = np.flatnonzero(np.diff(keys[order]) == 0)
+    earlier, later = order[repeated], order[repeated + 1]
+    _refuse_mixed_lists(slots, earlier, later, _SAME_ITEM)
+    for role in ("rank", "score"):
+        values = slots.numbers(role)
+        if values is not None and len(differing := np.flatnonzero(values[earlier] != values[later])):
+            first = differing[np.argmin(later[differing])]
+            raise InputError(
+                f"{_repeat(slots, earlier[first], later[first], _SAME_ITEM)}, with another {role}. "
+                "An item stands in a list once: remove one of the rows."
+            )
+    kept = np.delete(np.arange(len(keys)), later)
+    return slots.take(kept), [f"Left out {count(len(later), 'repeated row')}."]
+
+
+def _refuse_mixed_lists(slots: Slots, earlier: Ints, later: Ints, what: str) -> None:
+    """Stop if a column tells these clashing rows apart: the table then holds several lists per user."""
+    table = slots.source.table
+    differences = {}
+    for column in slots.source.other_columns:
+        cells = table.cells[column]
+        differs = cells.gather(slots.rows[earlier]).ne_missing(cells.gather(slots.rows[later]))
+        # Items that share a rank differ in any column that describes them, such as their title.
+        if differs.any() and (what == _SAME_ITEM or _restarts_ranks(slots, column)):
+            differences[column] = differs
+    if not differences:
+        return
+    column = min(differences, key=lambda name: (-differences[name].sum(), table.cells[name].n_unique()))
+    first = differences[column].arg_true()[0]
+    raise InputError(
+        f"{_repeat(slots, earlier[first], later[first], what)}, and {table.called(column)} tells the rows "
+        f"apart. Give --compare {quoted(column)} to evaluate each of its values, "
+        f"or --column {quoted('user=' + column)} if each value is one request."
+    )
+
+
+def _restarts_ranks(slots: Slots, column: str) -> bool:
+    """Whether a user's rows with one value of the column make lists of their own, each from the top."""
+    values = slots.source.table.cells[column].gather(slots.rows)
+    rows = pl.DataFrame({"user": slots.pairs.users, "value": values, "rank": slots.numbers("rank")})
+    lists = rows.group_by("user", "value").agg(pl.min("rank"), pl.len())
+    return len(lists) < len(rows) and (lists["rank"] <= 1).all()
+
+
+def _repeat(slots: Slots, earlier: int, later: int, what: str) -> str:
+    table, (first, second) = slots.source.table, slots.rows[[earlier, later]].tolist()
+    user, item = slots.source.rows.select("user", "item").row(second)
+    lines = sorted({table.lines[first], table.lines[second]})
+    where = f"{table.unit}{'s' * (len(lines) > 1)} {' and '.join(map(str, lines))}"
+    return f"{table.name}, {where}: the user {quoted(user)} has {what} ({quoted(item)})"

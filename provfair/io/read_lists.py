@@ -1,0 +1,160 @@
+"""A table of lists or scores, and the tables beside it, to runs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from provfair.data.arrays import Ints
+from provfair.data.run import Run, Stage
+from provfair.errors import InputError, OptionError
+from provfair.io.account import Account
+from provfair.io.catalog_summary import describe_catalog
+from provfair.io.id_match import Match
+from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series, union
+from provfair.io.list_rows import ListRows, list_rows
+from provfair.io.numbering import EMPTY_RUN, catalog_ids, is_interacted_only, with_tables
+from provfair.io.order_lists import Slots, ordered_lists
+from provfair.io.provider_table import ProviderTable
+from provfair.io.read_interactions import held_out, read_interactions, refuse_idle_min_rating
+from provfair.io.read_providers import read_providers, refuse_by_without_table
+from provfair.io.source import Source
+from provfair.io.table_options import TableOptions, recorded
+from provfair.io.tables.columns import refuse_unfollowed
+from provfair.io.tables.read import read_table
+from provfair.limits import MAX_COMPARED
+from provfair.text import count, quoted, sample
+
+_THE_RUN = "the run"
+
+
+def read_lists(
+    source: Source,
+    options: TableOptions,
+    *,
+    train: Source | None = None,
+    test: Source | None = None,
+    min_rating: float | None = None,
+    compare: str | None = None,
+    like: Run | None = None,
+) -> dict[str, Run]:
+    """One run named after the source, or one for each value of the column `compare`.
+
+    The table becomes each run's `candidates`, whole: nothing is cut at k, and seen items stay. Users,
+    catalog and splits that are not given come from `like`, whose numbering is extended.
+    """
+    if like is None:
+        refuse_by_without_table(options)
+    providers = read_providers(options)
+    listed = list_rows(read_table(source, options), options, compare)
+    given = [
+        None if table is None else read_interactions(table, options, min_rating) for table in (train, test)
+    ]
+    tables = [table for table in given if table]
+    account = Account()
+    account.add(
+        listed.reading, *(table.reading for table in tables), *(providers.readings if providers else ())
+    )
+    refuse_unfollowed(options, account.readings)
+    refuse_idle_min_rating(min_rating, tables)
+
+    name, users = listed.table.name, Ids.of(listed.rows["user"])
+    filled = np.flatnonzero(listed.rows["item"].is_not_null().to_numpy())
+    if not len(filled):
+        raise InputError(f"{name} has nothing but padding: every list is empty.")
+    lists = Pairs(name, users, Ids.of(listed.rows["item"].drop_nulls()))
+    train_pairs, test_pairs = (table.pairs if table else NO_PAIRS for table in given)
+    _check_ids(lists, providers, train_pairs, test_pairs, like, account)
+    test_pairs, leaks = held_out(test_pairs, train_pairs)
+    account.notes += leaks
+
+    base = Run(like.users, like.catalog, like.train, like.validation, like.test) if like else EMPTY_RUN
+    run = with_tables(
+        base,
+        train=train_pairs,
+        test=test_pairs,
+        lists=lists,
+        providers=providers,
+        interacted_only=like is not None and is_interacted_only(like),
+        credit=options.credit,
+    )
+    numbers = lists.numbered(id_series(run.users), id_series(run.catalog.items))
+    slots = Slots(listed, filled, replace(numbers, users=numbers.users[filled]))
+    stage = Stage(
+        "read",
+        recorded(options, lists=name, train=train, test=test, min_rating=min_rating, compare=compare),
+        summary=[*account.summary, *describe_catalog(run)],
+        notes=account.notes,
+    )
+    return {
+        value: _with_lists(run, stage, part, row_users)
+        for value, part, row_users in _parts(listed, slots, numbers.users)
+    }
+
+
+def _parts(listed: ListRows, slots: Slots, users: Ints) -> Iterator[tuple[str, Slots, Ints]]:
+    """Each set of lists: its name, its slots, and the user of each of its rows, padding included."""
+    if "compare" not in listed.rows.columns:
+        yield listed.table.name, slots, users
+        return
+    values = Ids.of(listed.rows["compare"])
+    if len(values.distinct) > MAX_COMPARED:
+        raise OptionError(
+            f"--compare names a column with {len(values.distinct):,} values, such as "
+            f"{sample(values.distinct, 3)}, and the limit is {MAX_COMPARED}. "
+            "If each value is one request, give --column user=NAME instead."
+        )
+    for code, value in enumerate(values.distinct):
+        own = values.codes == code
+        if not own[slots.rows].any():
+            raise InputError(f"{listed.table.name} has nothing but padding for {quoted(value)}.")
+        yield value, slots.take(np.flatnonzero(own[slots.rows])), users[own]
+
+
+def _with_lists(run: Run, stage: Stage, slots: Slots, row_users: Ints) -> Run:
+    lists, summary = ordered_lists(slots, len(run.users))
+    with_items = int(np.count_nonzero(lists.lengths))
+    only_padding = int(np.count_nonzero(np.bincount(row_users))) - with_items
+    if padding := len(row_users) - len(slots.rows):
+        summary.append(f"Left out {count(padding, 'row')} of padding.")
+    read, *rest = stage.summary
+    lines = [read, " ".join([f"{count(with_items + only_padding, 'list')}.", *summary]), *rest]
+    facts = {"users": with_items + only_padding, "padding": padding, "users_with_only_padding": only_padding}
+    return run.after(replace(stage, summary=lines, facts=facts), candidates=lists)
+
+
+def _check_ids(
+    lists: Pairs,
+    providers: ProviderTable | None,
+    train: Pairs,
+    test: Pairs,
+    like: Run | None,
+    account: Account,
+) -> None:
+    known = [lists.items.distinct]
+
+    def check_items(other_name: str, other: pl.Series) -> None:
+        match = Match("item", lists.name, lists.items, other_name, other)
+        account.check(match, match.misses_most_rows)
+        known.append(other)
+
+    def check_users(other_name: str, other: pl.Series) -> None:
+        match = Match("user", lists.name, lists.users, other_name, other)
+        account.check(match, match.misses_most_of_both)
+
+    if providers:
+        check_items(providers.name, providers.items)
+    if like:
+        check_items(_THE_RUN, catalog_ids(like))
+        check_users(_THE_RUN, id_series(like.users))
+    for split in filter(len, (train, test)):
+        check_users(split.name, split.users.distinct)
+        match = Match("item", lists.name, lists.items, split.name, split.items.distinct)
+        if len(known) > 1:
+            # Lists may be of new items, so it takes a split that is strange to the other tables too.
+            failed = Match("item", split.name, split.items, "", union(*known)).misses_most_rows
+        else:
+            failed = split is train or match.misses_most_of_both
+        account.check(match, failed and match.misses_most_rows)
+        known.append(split.items.distinct)

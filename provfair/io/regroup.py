@@ -1,0 +1,33 @@
+"""Other groups for a run that is already made."""
+
+from provfair.data.run import Run, Stage
+from provfair.io.account import Account
+from provfair.io.catalog_summary import describe_catalog
+from provfair.io.id_match import Match
+from provfair.io.ids import Ids, id_series
+from provfair.io.numbering import is_interacted_only, with_tables
+from provfair.io.read_providers import read_providers
+from provfair.io.table_options import TableOptions, recorded
+from provfair.io.tables.columns import refuse_unfollowed
+
+
+def regroup(run: Run, options: TableOptions) -> Run:
+    """The run with the groups and providers of `options.providers`, and any items that only it names.
+
+    Unlike `prepare`, this does not refuse a `--column` that fits no table: it may be meant for a table of
+    lists beside the run, unless it concerns the providers.
+    """
+    providers = read_providers(options)
+    assert providers is not None
+    account = Account()
+    account.add(*providers.readings)
+    refuse_unfollowed(options, account.readings, roles=("provider",))
+    used = run.train.items if run.candidates is None or len(run.train) else run.candidates.items
+    items = Ids(id_series(run.catalog.items), used).take(slice(None))
+    match = Match("item", "the run", items, providers.name, providers.items)
+    account.check(match, match.misses_most_rows)
+
+    credit = options.credit or (run.catalog.groups.credit if run.catalog.groups else None)
+    run = with_tables(run, providers=providers, interacted_only=is_interacted_only(run), credit=credit)
+    summary = [*account.summary, *describe_catalog(run)]
+    return run.after(Stage("regroup", recorded(options), summary=summary, notes=account.notes))
