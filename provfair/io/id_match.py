@@ -16,6 +16,9 @@ _RESPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
     "One file has lost its leading zeros, as happens in a spreadsheet": (
         lambda ids: ids.str.strip_chars_start("0")
     ),
+    "A spreadsheet has turned one file's ids into numbers such as 1.2E+07": (
+        lambda ids: ids.cast(pl.Float64, strict=False).cast(pl.String).fill_null(ids)
+    ),
     "The files differ in upper and lower case": lambda ids: ids.str.to_lowercase(),
     "The files spell accents differently": lambda ids: ids.str.normalize("NFKC"),
 }

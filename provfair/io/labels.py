@@ -50,8 +50,7 @@ def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Se
         if key not in unknown and _key(name) not in _NO_GROUP | unknown:
             spellings[label] = name
 
-    # The last in sort order, so that the order of rows does not choose the spelling.
-    names = {_key(name): name for name in [*sorted(spellings.values()), *merges.values()]}
+    names = {_key(name): name for name in [*sorted(spellings.values(), key=_plainness), *merges.values()]}
     groups = {label: names[_key(name)] for label, name in spellings.items()}
     notes = _idle_options(table, typed, options)
     if options.list_separator is None and (joined := dict(_joined_labels(groups, merges))):
@@ -70,11 +69,17 @@ def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Se
 
 
 def _tidy(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).replace("\u2019", "'").split())
+    return " ".join(label.split())
 
 
 def _key(label: str) -> str:
-    return label_key(_tidy(label))
+    plain = unicodedata.normalize("NFKC", label).replace("\u2019", "'")
+    return label_key(_tidy(plain)).rstrip(".")
+
+
+def _plainness(name: str) -> tuple[bool, int, str]:
+    """Of a group's spellings the plainest names it, so that the order of rows has no say."""
+    return unicodedata.is_normalized("NFKC", name), -len(name), name
 
 
 def _merges(options: TableOptions) -> dict[str, str]:

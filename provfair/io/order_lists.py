@@ -41,9 +41,8 @@ def ordered_lists(slots: Slots, n_users: int) -> tuple[Ranked, list[str]]:
     order = np.argsort(users, kind="stable")
     same_user = np.diff(users[order]) == 0
     if _falls(keys, order, same_user):
-        order = pl.select(pl.arg_sort_by(map(pl.Series, [users, *keys]), maintain_order=True)).to_numpy()[
-            :, 0
-        ]
+        frame = pl.DataFrame([users, *keys], orient="col")
+        order = frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().to_numpy()
     if ranks is not None and len(tied := np.flatnonzero(same_user & (np.diff(ranks[order]) == 0))):
         _refuse_mixed_lists(slots, order[tied], order[tied + 1], _SAME_RANK)
 

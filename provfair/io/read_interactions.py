@@ -74,6 +74,7 @@ def _read(source: Source, options: TableOptions, min_rating: float | None, timed
     user, item = columns.required("user", usual.get("user")), columns.required("item", usual.get("item"))
     rating = columns.optional("rating", usual.get("rating"))
     time = columns.optional("time", usual.get("time")) if timed else None
+    time = time if time and table.cells[time].is_not_null().any() else None
 
     counted, summary = _counted_rows(columns, rating, min_rating)
     pairs = Pairs(table.name, _ids(table, user, "user"), _ids(table, item, "item"))

@@ -36,6 +36,12 @@ def read_text(source: Input, encoding: str | None) -> tuple[bytes, str]:
     text = raw if encoding in ("utf_8", "ascii") and raw.isascii() else _recoded(raw, encoding, source.name)
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    if (nul := text.find(b"\0")) >= 0:
+        line = text.count(b"\n", 0, nul) + 1
+        raise InputError(
+            f"{source.name}, line {line}: there is a NUL byte, so this is not a text table. "
+            "If it is UTF-16 without a byte-order mark, give --encoding utf-16-le."
+        )
     return text.removeprefix(codecs.BOM_UTF8), codecs.lookup(encoding).name
 
 
@@ -79,13 +85,14 @@ def _check_line(length: int, before: io.BytesIO, name: str) -> None:
 
 
 def _encoding_of(raw: bytes, name: str) -> str:
-    match = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    if not matches:
         raise InputError(
             f"{name} is not Parquet, nor text in UTF-8, UTF-16 or cp1252. "
             "If it is text, name its encoding with --encoding."
         )
-    return match.encoding
+    # In our order, not by its score, which can favour cp1252 for a table with one symbol in UTF-8.
+    return min((match.encoding for match in matches), key=[*_ENCODINGS, "ascii"].index)
 
 
 def _recoded(raw: bytes, encoding: str, name: str) -> bytes:

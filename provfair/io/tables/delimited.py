@@ -13,7 +13,7 @@ from provfair.errors import InputError
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import names_asked_for
 from provfair.io.tables.dialect import SEPARATOR_NAMES, find_separator, is_quoted
-from provfair.io.tables.header import find_start, used_width
+from provfair.io.tables.header import find_start, is_total, used_width
 from provfair.io.tables.table import Table
 from provfair.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from provfair.text import count, quoted
@@ -84,6 +84,9 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     form = [SEPARATOR_NAMES.get(separator, f"separated by {quoted(separator)}")]
     form += [encoding] * (encoding not in ("utf-8", "ascii")) + ["no header"] * (not headed)
     form += [f"from line {head[start][0]}"] * (start > 0)
+    if len(rows) > 1 and is_total(rows.row(-1)[:width]):
+        form.append(f"without the total on line {rows[-1, _LINE]}")
+        rows = rows.head(-1)
     cells = rows.select(pl.nth(place).alias(column) for place, column in enumerate(names))
     return Table(name, cells, rows[_LINE], ", ".join(form), headed, separator)
 

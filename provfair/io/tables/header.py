@@ -9,6 +9,7 @@ from provfair.io.tables.names import is_familiar, name_key
 Row = Sequence[str]
 
 _MOST_TITLE_ROWS = 30
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -34,6 +35,12 @@ def find_start(rows: Sequence[Row], asked_for: Collection[str]) -> tuple[int, bo
         return named, True
     row, below = rows[start], rows[start + 1 :]
     return start, _count_names(row, asked_for) > 0 or _is_words_over_numbers(row, below)
+
+
+def is_total(row: Sequence[str | None]) -> bool:
+    """Whether a last row is a spreadsheet's sums."""
+    label, *sums = filter(None, row)
+    return bool(sums and _TOTAL.fullmatch(label)) and all(map(_NUMBER.fullmatch, sums))
 
 
 def _count_names(row: Row, asked_for: Collection[str]) -> int:

@@ -30,6 +30,7 @@ _SECOND_CHOICES: dict[Role, str] = {
     "rank": "order slot",
 }
 _ATTRIBUTES = "gender sex group country continent region nationality ethnicity genre category language name"
+_NEVER_GROUPS = "id idx uuid name title url link note remark comment description"
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "nr", "number", "uuid")
 _NAME_ENDINGS = ("name", "names", "title")
 _ID_ROLES = ("user", "item", "provider")
@@ -104,9 +105,9 @@ def is_row_numbers(name: str) -> bool:
 
 
 def is_identifier(name: str) -> bool:
-    """Whether a column names or links to something, so that nobody would mean it as the groups."""
+    """Whether a column names or describes single things, so that nobody would mean it as the groups."""
     words = words_of(name)
-    return is_row_numbers(name) or _ends_in(words, "id idx uuid name title url link") or fit(name, "item") > 1
+    return is_row_numbers(name) or _ends_in(words, _NEVER_GROUPS) or fit(name, "item") > 1
 
 
 def _ends_in(words: list[str], nouns: str) -> bool:
