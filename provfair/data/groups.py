@@ -87,6 +87,8 @@ class Groups:
             return self.index(group, "--group")
         if self.by == POPULARITY:
             return self.names.index(TAIL)
+        if self.names == ("majority", "minority") and self.catalog_shares[0] == self.catalog_shares[1]:
+            return 1
         return int(np.argmin(self.catalog_shares)) if len(self) == 2 else None
 
 

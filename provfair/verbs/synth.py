@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from provfair.data.run import Run, Stage
-from provfair.data.synthesis import GROUPS, MINORITY, Recipe, synthesize
+from provfair.data.synthesis import MINORITY, Recipe, synthesize
 from provfair.errors import OptionError
 from provfair.limits import MAX_SYNTHETIC_IDS, MAX_SYNTHETIC_INTERACTIONS
 from provfair.options import Option
@@ -84,8 +84,6 @@ def _describe(run: Run, recipe: Recipe) -> Stage:
         )
         if abs(made - asked) > _SHARE_TOLERANCE
     ]
-    if groups.minority() != MINORITY:
-        notes.append(f"The groups are of one size, so name the minority with --group {GROUPS[MINORITY]}.")
     return Stage(
         "synth",
         options={"interactions": recipe.interactions, "interaction_share": recipe.interaction_share},

@@ -35,6 +35,7 @@ def test_the_default_is_the_papers_size_with_a_gap():
 def test_both_shares_are_met_even_at_a_small_size(catalog, interactions, tastes):
     run = synth(users=60, items=250, catalog_share=catalog, interaction_share=interactions, tastes=tastes)
     minority = is_minority(run)
+    assert run.groups().names[run.groups().minority()] == "minority"
     assert minority.mean() == pytest.approx(catalog, abs=0.002)
     assert minority[everything(run).items].mean() == pytest.approx(interactions, abs=0.002)
     assert minority[run.train.items].mean() == pytest.approx(interactions, abs=0.002)
