@@ -9,6 +9,10 @@ MAX_TABLE_BYTES = 4 * 2**30
 """The size of one text table after decompression."""
 MAX_PIPE_BYTES = 16 * 2**30
 MAX_THREADS = 1024
+MAX_FACTORS = 4_096
+MAX_BATCH_SIZE = 2**20
+MAX_DRAWS = 1_000
+"""Unobserved items for one interaction, and draws for one of those."""
 MAX_SYNTHETIC_IDS = 10_000_000
 """The users, and the items, that `synth` makes."""
 MAX_SYNTHETIC_INTERACTIONS = 200_000_000

@@ -1,6 +1,7 @@
 """The models that score items for users: one file and one line here for each."""
 
 from provfair.backbones.base import Backbone
+from provfair.backbones.bpr import BPR
 from provfair.backbones.lightfm import LightFM
 from provfair.backbones.neumf import NeuMF
 from provfair.backbones.pf import PF
@@ -12,6 +13,7 @@ from provfair.registry import Registry
 BACKBONES: Registry[Backbone] = Registry(
     "backbone",
     {
+        "bpr": BPR,
         "lightfm": LightFM,
         "wmf": WMF,
         "pf": PF,

@@ -16,7 +16,7 @@ from provfair.progress import Progress, silent
 Scorer: TypeAlias = Callable[[Ints], Floats]
 """A model without factors: from some users' numbers to their scores, users × all of the task's items.
 
-It is called with small blocks of users, one at a time, from the thread that called `train`.
+It is called with small blocks of users, one at a time, from the thread that ran the fit.
 """
 Model: TypeAlias = Factors | Scorer
 
@@ -32,6 +32,7 @@ class Task:
         k: the length of the lists that validation NDCG and ΔE are measured on.
         threads: None unless the user gave `--threads`. A backbone whose result depends on the number of
             threads then uses one; the others use every core.
+        progress: may be called from any thread. It raises once the work is cancelled.
     """
 
     run: Run
@@ -60,12 +61,16 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """The model, and how its training went, as in `Stage`. `Monitor.fit` makes one."""
+    """The model, and how its training went, as in `Stage`. `Monitor.fit` makes one.
+
+    `options` are the values that the backbone chose for those that were left to it.
+    """
 
     model: Model
     facts: Mapping[str, Any] = field(default_factory=dict)
     summary: Sequence[str] = ()
     notes: Sequence[str] = ()
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Backbone(ABC):

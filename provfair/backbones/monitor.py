@@ -1,12 +1,4 @@
-"""Early stopping and per-epoch progress, for every backbone that trains in epochs.
-
-monitor = Monitor(task, epochs=100, patience=10)
-for _ in monitor:
-    ...  # train one epoch, calling monitor.tick(part_done) several times a second
-    if monitor.record(model, loss):
-        best = a_copy_of(model)
-return monitor.fit(best)
-"""
+"""Early stopping and per-epoch progress, for every backbone that trains in epochs."""
 
 import math
 from collections.abc import Iterator
@@ -21,24 +13,47 @@ from provfair.text import count
 class Monitor:
     """Counts epochs from 1, until `patience` of them in a row bring no better validation NDCG.
 
-    Without validation items it counts all `epochs`, and the last is the best.
+        monitor = Monitor(task, epochs=100, patience=10)
+        for _ in monitor:
+            ...  # train one epoch, calling monitor.tick(part_done) now and then
+            if monitor.record(model, loss):
+                best = a_copy_of(model)
+        return monitor.fit(best)
+
+    A gain below the part `least_gain` is kept, but earns no more patience. Without validation items it counts
+    all `epochs`, and the last is the best. With a `tolerance`, the best is among those whose ΔE is within it,
+    or else is the nearest, and counting goes on until one is within it.
     """
 
-    def __init__(self, task: Task, epochs: int, patience: int) -> None:
+    def __init__(
+        self,
+        task: Task,
+        epochs: int,
+        patience: int,
+        *,
+        least_gain: float = 0.0,
+        tolerance: float | None = None,
+    ) -> None:
         self._task = task
         self._epochs = epochs
         self._patience = patience
+        self._tolerance = tolerance
         self._validation = Validation(task)
+        self._readings: list[Reading] = []
         self._history: list[dict[str, float | None]] = []
-        self._best_epoch = 0
-        self._best = Reading()
+        self._least_gain = least_gain
+        self._kept = self._last_gain = 0
 
     def __iter__(self) -> Iterator[int]:
         for epoch in range(1, self._epochs + 1):
             self.tick()
             yield epoch
-            if epoch - self._best_epoch >= self._patience:
+            if epoch - 1 - self._last_gain >= self._patience and self._is_settled():
                 return
+
+    @property
+    def latest(self) -> Reading:
+        return self._readings[-1] if self._readings else Reading()
 
     def tick(self, part_done: float = 0.0) -> None:
         """Report how much of this epoch is done, from 0 to 1. A cancel takes effect here."""
@@ -49,24 +64,54 @@ class Monitor:
         if loss is not None and not math.isfinite(loss):
             raise DivergedError
         reading = self._validation.read(model, lambda _: self.tick(1.0))
-        epoch = len(self._history) + 1
-        figures = {"epoch": epoch, "loss": loss, "validation_ndcg": reading.ndcg, "delta_e": reading.delta_e}
+        now = len(self._readings)
+        self._readings.append(reading)
+        figures = {
+            "epoch": now + 1,
+            "loss": loss,
+            "validation_ndcg": reading.ndcg,
+            "delta_e": reading.delta_e,
+        }
         self._history.append(figures)
         known = {name: value for name, value in figures.items() if value is not None}
-        self._task.progress(Update("Training", epoch, self._epochs, known))
-        if reading.ndcg is not None and self._best.ndcg is not None and reading.ndcg <= self._best.ndcg:
-            return False
-        self._best, self._best_epoch = reading, epoch
-        return True
+        self._task.progress(Update("Training", now + 1, self._epochs, known))
+
+        if reading.ndcg is None or reading.ndcg > self._merit(self._last_gain) * (1 + self._least_gain):
+            self._last_gain = now
+        self._kept = max(self._kept, now, key=lambda index: (-self._miss(index), self._merit(index)))
+        return self._kept == now
 
     def fit(self, model: Model) -> Fit:
         """The kept model, with the history of its training."""
-        trained = count(len(self._history), "epoch")
-        if self._best.ndcg is None:
-            summary = f"Ran {trained}, with no validation items to stop early on."
-        else:
-            summary = (
-                f"Kept epoch {self._best_epoch} of {len(self._history)}: "
-                f"validation NDCG@{self._task.k} {self._best.ndcg:.4f}."
+        kept, trained = self._readings[self._kept], len(self._readings)
+        figures = [] if kept.ndcg is None else [f"validation NDCG@{self._task.k} {kept.ndcg:.4f}"]
+        figures += [] if kept.delta_e is None else [f"ΔE {kept.delta_e:.4f}"]
+        summary = f"Kept epoch {self._kept + 1} of {trained}"
+        if kept.ndcg is None:
+            summary += ", with no validation items to stop early on"
+        summary += f": {', '.join(figures)}" if figures else ""
+        if figures and len(self._validation.users) < self._task.shape[0]:
+            summary += f", on a sample of {count(len(self._validation.users), 'user')}"
+        notes = []
+        if self._miss(self._kept):
+            notes.append(
+                f"No epoch came within {self._tolerance} of the target, so the nearest was kept. "
+                "`provfair rerank` can close the rest of the gap."
             )
-        return Fit(model, {"history": self._history, "best_epoch": self._best_epoch}, [summary])
+        return Fit(model, {"history": self._history, "best_epoch": self._kept + 1}, [summary + "."], notes)
+
+    def _is_settled(self) -> bool:
+        """Whether an epoch was on target after NDCG had stopped rising; an earlier one may be a poor model."""
+        since_last_gain = range(self._last_gain, len(self._readings))
+        return any(not self._miss(index) for index in since_last_gain)
+
+    def _merit(self, index: int) -> float:
+        ndcg = self._readings[index].ndcg
+        return index if ndcg is None else ndcg
+
+    def _miss(self, index: int) -> float:
+        """How far outside the tolerance an epoch's ΔE is."""
+        if self._tolerance is None:
+            return 0.0
+        delta_e = self._readings[index].delta_e
+        return 1.0 if delta_e is None else max(delta_e - self._tolerance, 0.0)

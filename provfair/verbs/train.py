@@ -4,16 +4,18 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from provfair.backbones import BACKBONES
-from provfair.backbones.base import Backbone, Task
+from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.candidates import groupings_of, score_candidates
+from provfair.backbones.relay import relayed
 from provfair.data.interactions import NO_INTERACTIONS
+from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run, Stage, aim_facts
 from provfair.errors import InputError
 from provfair.io.run_file import load
 from provfair.io.source import Source
 from provfair.limits import MAX_K, MAX_THREADS
 from provfair.options import Option, key_of, values_of
-from provfair.progress import Progress, silent
+from provfair.progress import Progress, Update, silent
 from provfair.text import count
 from provfair.verbs.common import By, K, Seed, TargetOption, list_length, stage
 
@@ -50,43 +52,49 @@ def train(
     if not len(run.train):
         raise InputError("The run has no training interactions. Make one that has with `provfair prepare`.")
     k = list_length(k, run)
-    groupings = groupings_of(run)
-    groups = run.groups(by) if groupings or by or target or method.aims_at_target else None
-    aim = None if groups is None else run.target(groups, target)
 
-    task = Task(replace(run, test=NO_INTERACTIONS), groups, aim, k, seed, threads, progress)
-    fit = method.fit(task)
-    scored, validation_scores = score_candidates(
-        task.run,
-        fit.model,
-        task.shape,
-        best=candidates,
-        k=k,
-        groupings=groupings,
-        threads=threads,
-        progress=progress,
-    )
+    def work(report: Progress) -> Run:
+        wants_groups = by or target or method.aims_at_target
+        groups = run.groups(by) if wants_groups or groupings_of(run) else None
+        aim = None if groups is None else run.target(groups, target)
+        task = Task(replace(run, test=NO_INTERACTIONS), groups, aim, k, seed, threads, report)
+        fit = method.fit(task)
+        scored, validation_scores = score_candidates(
+            task.run,
+            fit.model,
+            task.shape,
+            best=candidates,
+            k=k,
+            groupings=groupings_of(run),
+            threads=threads,
+            progress=report,
+        )
+        return run.after(
+            _stage(backbone, method, task, fit, scored),
+            factors=fit.model if isinstance(fit.model, Factors) else None,
+            candidates=scored,
+            validation_scores=validation_scores,
+        )
 
+    return relayed(work, progress, Update("Training", 0))
+
+
+def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ranked) -> Stage:
+    run, (n_users, n_items) = task.run, task.shape
     facts = {"history": [], **fit.facts}
-    if method.aims_at_target and groups is not None and aim is not None:
-        facts |= aim_facts(groups, aim)
-    n_users, n_items = task.shape
+    if method.aims_at_target and task.groups is not None and task.target is not None:
+        facts |= aim_facts(task.groups, task.target)
     added = f" and {len(run.added):,} upsampled" if len(run.added) else ""
     summary = [
         f"Fitted {backbone} to {count(len(run.train), 'interaction')}{added}, "
         f"of {count(n_users, 'user')} and {count(n_items, 'item')}.",
         *fit.summary,
-        f"Scored {len(scored.items) / n_users:,.0f} candidates a user.",
+        f"Scored {count(round(len(candidates.items) / n_users), 'candidate')} a user.",
     ]
     notes = list(fit.notes)
     if n_users < len(run.users):
         notes.append(f"No list for {count(len(run.users) - n_users, 'user')} without training interactions.")
-    return run.after(
-        Stage("train", {"k": k, **values_of(method)}, facts, summary, notes),
-        factors=fit.model if isinstance(fit.model, Factors) else None,
-        candidates=scored,
-        validation_scores=validation_scores,
-    )
+    return Stage("train", {"k": task.k, **values_of(method), **fit.options}, facts, summary, notes)
 
 
 def _build(backbone: str, options: dict[str, Any]) -> Backbone:

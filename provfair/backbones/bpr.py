@@ -1,0 +1,151 @@
+"""provfair's own model."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+
+from provfair.backbones import steering
+from provfair.backbones.base import Backbone, Fit, Task
+from provfair.backbones.monitor import Monitor
+from provfair.data.arrays import Floats
+from provfair.data.run import Factors
+from provfair.errors import DivergedError, InputError
+from provfair.limits import MAX_BATCH_SIZE, MAX_DRAWS, MAX_FACTORS
+from provfair.options import Option
+from provfair.text import quoted
+
+_MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 20
+_LEAST_GAIN = 0.01
+_RATE_FOR_ONE_INTERACTION, _HIGHEST_RATE = 0.002, 0.025
+# A model that scores every item alike has a loss of log 2. A uniform start adds up to √factors.
+_DIVERGED_LOSS = 3 * math.log(2)
+
+
+@dataclass(frozen=True)
+class BPR(Backbone):
+    """Bayesian personalized ranking: matrix factorization, with Boratto's regularizer on request.
+
+    It learns to score each user's observed items above unobserved ones (Rendle et al. 2009), by minibatch
+    Adam. `bpr_kernel` states the loss. An epoch costs interactions × negatives × hardest_of × factors.
+    """
+
+    lambda_: Annotated[
+        float | Literal["auto"],
+        Option(
+            "Weight of the regularizer, which moves relevance towards the target; 0.1 to 0.5 is useful. "
+            "With auto, training steers exposure onto the target.",
+            low=0,
+            high=1,
+        ),
+    ] = 0.0
+    epochs: Annotated[
+        int | None,
+        Option(
+            f"Most passes over the interactions. By default {_MOST_EPOCHS}, "
+            f"or {_EPOCHS_WITHOUT_VALIDATION} with no validation items to stop early on.",
+            low=1,
+        ),
+    ] = None
+    patience: Annotated[
+        int,
+        Option(f"Stop when this many epochs raise validation NDCG by less than {_LEAST_GAIN:.0%}.", low=1),
+    ] = 10
+    factors: Annotated[int, Option("Numbers for each user and item.", low=1, high=MAX_FACTORS)] = 96
+    learning_rate: Annotated[
+        float | None,
+        Option(
+            f"Adam's step size. By default {_RATE_FOR_ONE_INTERACTION} × √(interactions per user), "
+            f"up to {_HIGHEST_RATE}.",
+            above=0,
+        ),
+    ] = None
+    momentum: Annotated[float, Option("Adam's β₁.", low=0, below=1)] = 0.5
+    weight_decay: Annotated[float, Option("Weight of each triplet's squared factors.", low=0)] = 0.036
+    batch_size: Annotated[int, Option("Triplets in each step.", low=1, high=MAX_BATCH_SIZE)] = 8192
+    negatives: Annotated[int, Option("Triplets for each interaction in an epoch.", low=1, high=MAX_DRAWS)] = 2
+    hardest_of: Annotated[
+        int, Option("A triplet's unobserved item is the best scored of this many.", low=1, high=MAX_DRAWS)
+    ] = 4
+    averaging: Annotated[
+        float, Option("The part of the model that each epoch keeps from earlier ones.", low=0, below=1)
+    ] = 0.8
+    init: Annotated[
+        Literal["normal", "uniform"], Option("Start factors from N(0, 0.01²), or from U[0, 1].")
+    ] = "normal"
+    preset: Annotated[
+        Literal["paper"] | None, Option("Boratto's printed settings, for every option that is left out.")
+    ] = None
+
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": {
+            "epochs": 100,
+            "factors": 100,
+            "learning_rate": 0.01,
+            "momentum": 0.9,
+            "batch_size": 1024,
+            "negatives": 10,
+            "hardest_of": 1,
+            "averaging": 0.0,
+            "init": "uniform",
+        }
+    }
+
+    @property
+    def aims_at_target(self) -> bool:
+        return self.lambda_ != 0
+
+    def fit(self, task: Task) -> Fit:
+        from provfair.backbones.bpr_trainer import Trainer, regularizer_of
+
+        lambda_ = steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
+        aim = pilot = None
+        if lambda_ and task.target is not None:
+            aim, shares = task.target.shares, _interaction_shares(task)
+            pilot = steering.Steering(aim, shares) if self.lambda_ == "auto" else None
+        epochs = self.epochs or (
+            _MOST_EPOCHS if len(task.run.validation) or pilot else _EPOCHS_WITHOUT_VALIDATION
+        )
+        learning_rate = self.learning_rate or _default_rate(task)
+
+        trainer = Trainer(task, self, learning_rate, lambda_)
+        monitor = Monitor(
+            task,
+            epochs,
+            self.patience,
+            least_gain=_LEAST_GAIN,
+            tolerance=steering.TOLERANCE if pilot else None,
+        )
+        best = Factors(np.empty_like(trainer.average.users), np.empty_like(trainer.average.items))
+        highest_loss = _DIVERGED_LOSS + (math.sqrt(self.factors) if self.init == "uniform" else 0)
+        for epoch in monitor:
+            if pilot:
+                aim = pilot.aim(monitor.latest.exposure)
+            loss = trainer.epoch(regularizer_of(task.groups, aim), monitor.tick)
+            if not loss < highest_loss:
+                raise DivergedError(
+                    f"Training diverged in epoch {epoch}: the loss is {loss:.3g}, where guessing gives 0.69. "
+                    f"Try a --learning-rate below {learning_rate:g}."
+                )
+            if monitor.record(trainer.average, loss):
+                best.users[:], best.items[:] = trainer.average.users, trainer.average.items
+        return replace(monitor.fit(best), options={"epochs": epochs, "learning_rate": learning_rate})
+
+
+def _default_rate(task: Task) -> float:
+    """A user's step sums a fixed part of their triplets, and Adam's rate should grow as the root of that."""
+    rate = _RATE_FOR_ONE_INTERACTION * math.sqrt(len(task.run.train) / task.shape[0])
+    return round(min(rate, _HIGHEST_RATE), 4)
+
+
+def _interaction_shares(task: Task) -> Floats:
+    assert task.groups is not None
+    shares = task.groups.shares(task.pairs.item_counts(len(task.run.catalog.items)))
+    if shares is None:
+        raise InputError(
+            f"No training interaction is with an item that has a {quoted(task.groups.by)} label, so --lambda "
+            "has nothing to act on. Check the ids in the provider table."
+        )
+    return shares

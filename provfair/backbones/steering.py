@@ -1,0 +1,39 @@
+"""`--lambda auto`: move the shares that the regularizer aims at until top-k exposure meets the target."""
+
+import numpy as np
+
+from provfair.data.arrays import Floats
+
+LAMBDA = 0.5
+TOLERANCE = 0.002
+"""The ΔE up to which an epoch counts as on target."""
+
+_INTEGRAL_GAIN, _PROPORTIONAL_GAIN = 0.02, 0.06
+_HIGHEST_LIFT = 2.0
+_SMALLEST_SHARE = 0.002
+
+
+class Steering:
+    """A proportional-integral controller with one *lift* per group: how far its aim is above its share.
+
+    Exposure answers a shift in scores by a factor, so the error is the log of target over exposure, which
+    gives small groups and large ones the same gain. The proportional part makes up for the averaged model's
+    lag. Eq. 10 only ever lifts, so a group with too much exposure is lowered by lifting all the others.
+    """
+
+    def __init__(self, target: Floats, interaction_shares: Floats) -> None:
+        self._target = target
+        self._interaction_shares = interaction_shares
+        self._lifts = np.zeros(len(target))
+
+    def aim(self, exposure: Floats | None) -> Floats:
+        """The shares to aim at in the next epoch, given the exposure after the last."""
+        if exposure is None:
+            return self._interaction_shares + self._lifts
+        error = np.clip(np.log((self._target + _SMALLEST_SHARE) / (exposure + _SMALLEST_SHARE)), -1, 1)
+        self._lifts = _from_zero(self._lifts + _INTEGRAL_GAIN * error)
+        return self._interaction_shares + _from_zero(self._lifts + _PROPORTIONAL_GAIN * error)
+
+
+def _from_zero(lifts: Floats) -> Floats:
+    return np.minimum(lifts - lifts.min(), _HIGHEST_LIFT)
