@@ -12,6 +12,7 @@ from provfair.backbones.neural import run_epoch, torch_settings
 from provfair.backbones.outside import BatchSize, Epochs, LearningRate, Patience, Size, require
 from provfair.data.arrays import Floats, Ints
 from provfair.errors import DivergedError
+from provfair.limits import MAX_DRAWS
 from provfair.options import Option
 
 _ITEMS_AT_ONCE = 4096
@@ -29,7 +30,9 @@ class NeuMF(Backbone):
     patience: Patience = 5
     learning_rate: LearningRate = 0.003
     batch_size: BatchSize = 1024
-    negatives: Annotated[int, Option("Unobserved items drawn for each training pair.", low=1, high=100)] = 4
+    negatives: Annotated[
+        int, Option("Unobserved items drawn for each training pair.", low=1, high=MAX_DRAWS)
+    ] = 4
 
     def fit(self, task: Task) -> Fit:
         library = require("cornac.models.ncf.backend_pt", "neumf", "backbones")
