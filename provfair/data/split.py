@@ -45,15 +45,24 @@ def split_of_rows(users: Ints, order_by: Ints | Floats, ratios: Ratios) -> Ints:
     """
     lengths = np.bincount(users)
     positions = np.empty(len(users), np.int32)
-    positions[np.lexsort((order_by, users))] = np.arange(len(users)) - np.repeat(
-        offsets_of(lengths)[:-1], lengths
-    )
+    starts = np.repeat(offsets_of(lengths)[:-1], lengths)
+    positions[_in_order(users, order_by)] = np.arange(len(users)) - starts
     distinct, length_of_user = np.unique(lengths, return_inverse=True)
     splits = np.zeros(len(users), np.int8)
     for edge in (ratios[0], ratios[0] + ratios[1]):
         first_beyond = np.array([ceil(edge * int(length)) for length in distinct], np.int32)
         splits += positions >= first_beyond[length_of_user][users]
     return splits
+
+
+def _in_order(users: Ints, order_by: Ints | Floats) -> Ints:
+    """Rows by user, then `order_by`, then row. One key, where it fits, sorts several times as fast as two."""
+    if order_by.dtype.kind == "i":
+        span = int(order_by.max()) - int(order_by.min()) + 1
+        if span * (int(users.max()) + 1) < 2**63:
+            keys = users.astype(np.int64) * span + (order_by.astype(np.int64) - int(order_by.min()))
+            return np.argsort(keys, kind="stable")
+    return np.lexsort((order_by, users))
 
 
 def dense_core(pairs: Interactions, min_user: int, min_item: int) -> Bools:

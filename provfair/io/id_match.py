@@ -80,7 +80,7 @@ class Match:
 
     def _likely_cause(self, own: pl.Series, other: pl.Series) -> str:
         def explains(respell: Callable[[pl.Series], pl.Series]) -> bool:
-            return 2 * respell(own).is_in(respell(other).implode()).sum() > len(own)
+            return 2 * respell(own).is_in(respell(other).implode()).sum() > min(len(own), len(other))
 
         for cause, respell in _RESPELLINGS.items():
             if explains(respell):

@@ -30,6 +30,13 @@ def positions(ids: pl.Series, among: pl.Series) -> Ints:
     return found.select(pl.col("position").cast(pl.Int32).fill_null(-1)).collect().to_series().to_numpy()
 
 
+def _renumbered(codes: Ints, distinct: Ints) -> Ints:
+    """Each code's place among the distinct ones."""
+    places = np.empty(int(distinct.max(initial=0)) + 1, np.int32)
+    places[distinct] = np.arange(len(distinct))
+    return places[codes]
+
+
 @dataclass(frozen=True, eq=False)
 class Ids:
     """A column of ids: the distinct ones in order of first appearance, and each row's number among them."""
@@ -39,8 +46,10 @@ class Ids:
 
     @classmethod
     def of(cls, column: pl.Series) -> "Ids":
-        distinct = union(column)
-        return cls(distinct, positions(column, distinct))
+        coded = column.cast(pl.Categorical(pl.Categories.random()))
+        distinct = coded.unique(maintain_order=True)
+        codes = _renumbered(coded.to_physical().to_numpy(), distinct.to_physical().to_numpy())
+        return cls(distinct.cast(pl.String).alias("id"), codes)
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -48,9 +57,7 @@ class Ids:
     def take(self, rows: Ints | Bools | slice) -> "Ids":
         codes = self.codes[rows]
         used = pl.Series(codes).unique(maintain_order=True).to_numpy()
-        renumbered = np.empty(len(self.distinct), np.int32)
-        renumbered[used] = np.arange(len(used))
-        return Ids(self.distinct.gather(used), renumbered[codes])
+        return Ids(self.distinct.gather(used), _renumbered(codes, used))
 
     def numbered(self, among: pl.Series) -> Ints:
         """Each row's position among some distinct ids, or -1."""

@@ -69,7 +69,7 @@ def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Se
 
 
 def _tidy(label: str) -> str:
-    return " ".join(label.split())
+    return " ".join(unicodedata.normalize("NFC", label).split())
 
 
 def _key(label: str) -> str:

@@ -8,9 +8,10 @@ import polars as pl
 from provfair.data.arrays import Ints, Sparse, sparse
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Credit
+from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
-from provfair.io.ids import NO_PAIRS, Pairs, id_series, positions, union, without
+from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series, positions, union, without
 from provfair.io.provider_table import ProviderTable
 
 EMPTY_RUN = Run([], Catalog([], 0))
@@ -58,6 +59,12 @@ def with_tables(
 def is_interacted_only(run: Run) -> bool:
     """Whether the run was prepared with `--catalog interacted`."""
     return any(stage.options.get("catalog") == "interacted" for stage in run.stages)
+
+
+def pairs_of(run: Run, numbers: Interactions, name: str) -> Pairs:
+    """A run's pairs, back as ids."""
+    users, items = Ids(id_series(run.users), numbers.users), Ids(id_series(run.catalog.items), numbers.items)
+    return Pairs(name, users.take(slice(None)), items.take(slice(None)))
 
 
 def catalog_ids(run: Run) -> pl.Series:

@@ -137,9 +137,12 @@ def _counted_rows(columns: Columns, rating: str | None, min_rating: float | None
 
 def _earliest_rows(keys: Ints, rows: Ints, times: Ints | Floats | None) -> Ints:
     """Of these rows, the earliest of each pair, in file order."""
-    ordered = np.sort(keys[rows])
-    if (ordered[1:] != ordered[:-1]).all():
+    keys = keys[rows]
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(repeated):
         return rows
+    rivals = np.flatnonzero(pl.Series(keys).is_in(pl.Series(repeated).implode()).to_numpy())
     if times is not None:
-        rows = rows[np.argsort(times[rows], kind="stable")]
-    return np.sort(rows[pl.Series(keys[rows]).is_first_distinct().to_numpy()])
+        rivals = rivals[np.argsort(times[rows[rivals]], kind="stable")]
+    return np.delete(rows, rivals[~pl.Series(keys[rivals]).is_first_distinct().to_numpy()])

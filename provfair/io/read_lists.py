@@ -4,29 +4,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from provfair.data.arrays import Ints
 from provfair.data.run import Run, Stage
 from provfair.errors import InputError, OptionError
 from provfair.io.account import Account
 from provfair.io.catalog_summary import describe_catalog
-from provfair.io.id_match import Match
-from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series, union
+from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series
+from provfair.io.list_match import check_list_ids
 from provfair.io.list_rows import ListRows, list_rows
-from provfair.io.numbering import EMPTY_RUN, catalog_ids, is_interacted_only, with_tables
+from provfair.io.numbering import EMPTY_RUN, is_interacted_only, pairs_of, with_tables
 from provfair.io.order_lists import Slots, ordered_lists
-from provfair.io.provider_table import ProviderTable
 from provfair.io.read_interactions import held_out, read_interactions, refuse_idle_min_rating
 from provfair.io.read_providers import read_providers, refuse_by_without_table
 from provfair.io.source import Source
 from provfair.io.table_options import TableOptions, recorded
-from provfair.io.tables.columns import refuse_unfollowed
+from provfair.io.tables.columns import Reading, refuse_unfollowed
 from provfair.io.tables.read import read_table
 from provfair.limits import MAX_COMPARED
 from provfair.text import count, quoted, sample
-
-_THE_RUN = "the run"
 
 
 def read_lists(
@@ -65,8 +61,9 @@ def read_lists(
         raise InputError(f"{name} has nothing but padding: every list is empty.")
     lists = Pairs(name, users, Ids.of(listed.rows["item"].drop_nulls()))
     train_pairs, test_pairs = (table.pairs if table else NO_PAIRS for table in given)
-    _check_ids(lists, providers, train_pairs, test_pairs, like, account)
-    test_pairs, leaks = held_out(test_pairs, train_pairs)
+    is_per_request = bool(given[0] and _chooses_user(listed.reading) and not _chooses_user(given[0].reading))
+    check_list_ids(lists, providers, train_pairs, test_pairs, like, is_per_request, account)
+    test_pairs, leaks = _held_out(train_pairs, test_pairs, like)
     account.notes += leaks
 
     base = Run(like.users, like.catalog, like.train, like.validation, like.test) if like else EMPTY_RUN
@@ -91,6 +88,21 @@ def read_lists(
         value: _with_lists(run, stage, part, row_users)
         for value, part, row_users in _parts(listed, slots, numbers.users)
     }
+
+
+def _chooses_user(reading: Reading) -> bool:
+    return any(choice.role == "user" for choice in reading.followed)
+
+
+def _held_out(train: Pairs, test: Pairs, like: Run | None) -> tuple[Pairs, list[str]]:
+    """The test pairs, given or the run's, that are not in the history, given or the run's."""
+    if like is None or not (train or test):
+        return held_out(test, train)
+    return held_out(
+        test or pairs_of(like, like.test, "the run's test split"),
+        train or pairs_of(like, like.train, "the run's training split"),
+        pairs_of(like, like.validation, "the run's validation split"),
+    )
 
 
 def _parts(listed: ListRows, slots: Slots, users: Ints) -> Iterator[tuple[str, Slots, Ints]]:
@@ -122,39 +134,3 @@ def _with_lists(run: Run, stage: Stage, slots: Slots, row_users: Ints) -> Run:
     lines = [read, " ".join([f"{count(with_items + only_padding, 'list')}.", *summary]), *rest]
     facts = {"users": with_items + only_padding, "padding": padding, "users_with_only_padding": only_padding}
     return run.after(replace(stage, summary=lines, facts=facts), candidates=lists)
-
-
-def _check_ids(
-    lists: Pairs,
-    providers: ProviderTable | None,
-    train: Pairs,
-    test: Pairs,
-    like: Run | None,
-    account: Account,
-) -> None:
-    known = [lists.items.distinct]
-
-    def check_items(other_name: str, other: pl.Series) -> None:
-        match = Match("item", lists.name, lists.items, other_name, other)
-        account.check(match, match.misses_most_rows)
-        known.append(other)
-
-    def check_users(other_name: str, other: pl.Series) -> None:
-        match = Match("user", lists.name, lists.users, other_name, other)
-        account.check(match, match.misses_most_of_both)
-
-    if providers:
-        check_items(providers.name, providers.items)
-    if like:
-        check_items(_THE_RUN, catalog_ids(like))
-        check_users(_THE_RUN, id_series(like.users))
-    for split in filter(len, (train, test)):
-        check_users(split.name, split.users.distinct)
-        match = Match("item", lists.name, lists.items, split.name, split.items.distinct)
-        if len(known) > 1:
-            # Lists may be of new items, so it takes a split that is strange to the other tables too.
-            failed = Match("item", split.name, split.items, "", union(*known)).misses_most_rows
-        else:
-            failed = split is train or match.misses_most_of_both
-        account.check(match, failed and match.misses_most_rows)
-        known.append(split.items.distinct)

@@ -82,7 +82,8 @@ def _labels(groups: Groups) -> pl.Series:
 
 
 def _label_column(groups: Groups) -> str:
-    return "group" if groups.by in ("item", "provider", "number") or fit(groups.by, "item") > 1 else groups.by
+    is_misleading = groups.by.isdigit() or groups.by in ("provider", "number") or fit(groups.by, "item") > 1
+    return "group" if is_misleading else groups.by
 
 
 def _label_cells(counts: Sparse, groups: Groups, separator: str, column: str) -> pl.DataFrame:

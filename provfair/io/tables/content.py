@@ -5,6 +5,7 @@ import codecs
 import gzip
 import io
 import lzma
+import math
 import zlib
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_GARBLED = 0.5
 
 
 def first_bytes(source: Input) -> bytes:
@@ -33,7 +35,7 @@ def read_text(source: Input, encoding: str | None) -> tuple[bytes, str]:
     """The text as UTF-8 with Unix line ends and no byte-order mark, and the encoding that it had."""
     raw = _unpacked(source)
     encoding = encoding or _encoding_of(raw, source.name)
-    text = raw if encoding in ("utf_8", "ascii") and raw.isascii() else _recoded(raw, encoding, source.name)
+    text = raw if encoding == "utf_8" and raw.isascii() else _recoded(raw, encoding, source.name)
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if (nul := text.find(b"\0")) >= 0:
@@ -85,14 +87,17 @@ def _check_line(length: int, before: io.BytesIO, name: str) -> None:
 
 
 def _encoding_of(raw: bytes, name: str) -> str:
-    matches = charset_normalizer.from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
-    if not matches:
+    # Tables look messy to a detector of prose. Mess counts only against cp1252, which decodes almost all.
+    matches = charset_normalizer.from_bytes(
+        raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=math.inf
+    )
+    fitting = [match.encoding for match in matches if match.encoding != "cp1252" or match.chaos < _GARBLED]
+    if not fitting:
         raise InputError(
             f"{name} is not Parquet, nor text in UTF-8, UTF-16 or cp1252. "
             "If it is text, name its encoding with --encoding."
         )
-    # In our order, not by its score, which can favour cp1252 for a table with one symbol in UTF-8.
-    return min((match.encoding for match in matches), key=[*_ENCODINGS, "ascii"].index)
+    return min(fitting, key=_ENCODINGS.index)
 
 
 def _recoded(raw: bytes, encoding: str, name: str) -> bytes:

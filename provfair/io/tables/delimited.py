@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from statistics import mode
 
 import polars as pl
 
@@ -19,7 +20,6 @@ from provfair.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from provfair.text import count, quoted
 
 _HEAD_ROWS = 100
-_SPARE_COLUMNS = 2
 _LINE = "line"
 _UNIT_SEPARATOR = "\x1f"
 
@@ -70,12 +70,15 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     if not body:
         raise InputError(f"{name} has a header but no rows. If its one row is data, give --header no.")
 
-    width = used_width(first_row) if headed else _usual_width([row for _, row in body])
+    usual_length = mode(len(row) for _, row in body)
+    # Columns that are empty throughout are no part of the table, but a row may have cells for them.
+    most_cells = max(usual_length, len(first_row) * headed)
+    width = used_width(first_row) if headed else max(used_width(r) for _, r in body if len(r) == usual_length)
     if width > MAX_COLUMNS:
         raise InputError(f"{name} has {width:,} columns, past the limit of {MAX_COLUMNS:,}.")
     names = _distinct(first_row[:width]) if headed else [str(place + 1) for place in range(width)]
-    rows = _parse(text, body[0][0], width + _SPARE_COLUMNS)
-    _refuse_ragged(text, rows, width)
+    rows = _parse(text, body[0][0], min(most_cells, MAX_COLUMNS) + 1)
+    _refuse_ragged(text, rows, width, len(first_row) if headed else width, most_cells)
     if headed:
         # Files joined end to end repeat their header.
         repeats = [pl.nth(place).eq_missing(cell) for place, cell in enumerate(first_row[:width]) if cell]
@@ -102,13 +105,6 @@ def _tidied(name: str, content: bytes, separator: str) -> _Text:
         padded = rb'(?m)(?:^|(?<=%b)) *("(?:[^"]|"")*+") *(?=%b|$)' % (re.escape(mark), re.escape(mark))
         content = re.sub(padded, rb"\1", content)
     return _Text(name, content, separator, quoted)
-
-
-def _usual_width(rows: list[list[str]]) -> int:
-    """Without a header: the commonest number of cells, less the columns that are empty throughout."""
-    lengths = [len(row) for row in rows]
-    usual = max(lengths, key=lengths.count)
-    return max(used_width(row) for row in rows if len(row) == usual)
 
 
 def _distinct(header: list[str]) -> list[str]:
@@ -152,24 +148,32 @@ def _parse(text: _Text, first_line: int, width: int) -> pl.DataFrame:
         raise text.bad_quote(next(stray, first_line)) from None
 
 
-def _refuse_ragged(text: _Text, rows: pl.DataFrame, width: int) -> None:
-    spare = pl.nth(range(width, width + _SPARE_COLUMNS))
-    wrong = rows.filter(pl.any_horizontal(spare.is_not_null()))[_LINE].head(1).to_list()
-    open_ended = rows.filter(pl.nth(width - 1).is_null())[_LINE]
-    if len(open_ended):
-        # Polars pads a short row, so that only its line tells it from one that ends in an empty cell.
-        lines = pl.read_lines(text.content).to_series().gather(open_ended - 1)
-        if text.quoted:
-            lines = lines.str.replace_all('"[^"]*"', "")
-        is_short = lines.str.count_matches(text.separator, literal=True) < width - 1
-        goes_on = lines.str.contains('"') & text.quoted
-        wrong += open_ended.filter(is_short & ~goes_on).head(1).to_list()
-    if wrong:
-        line = min(wrong)
-        row = next(islice(io.BytesIO(text.content), line - 1, None)).decode().strip()
-        too = "few" if line in open_ended else "many"
+def _refuse_ragged(text: _Text, rows: pl.DataFrame, width: int, room: int, most_cells: int) -> None:
+    """A row has from `width` to `most_cells` cells, and none is filled after the first `room`."""
+    lengths = _cells_on_lines(text).gather(rows[_LINE] - 1)
+    wrong = (lengths < width) | (lengths > most_cells)
+    for place in range(room, rows.width - 1):
+        wrong |= rows.to_series(place).is_not_null()
+    if wrong.any():
+        row = wrong.arg_true()[0]
+        line = rows[row, _LINE]
+        content = next(islice(io.BytesIO(text.content), line - 1, None)).decode().strip()
+        too = "few" if (lengths[row] or width) < width else "many"
         raise InputError(
-            f"{text.name}, line {line}: {quoted(row.replace(_UNIT_SEPARATOR, '::'))} has too {too} cells for "
-            f"a table of {count(width, 'column')}. Mend or remove the row; a cell that holds the separator "
-            "needs quotes. If the separator was misread, give --separator."
+            f"{text.name}, line {line}: {quoted(content.replace(_UNIT_SEPARATOR, '::'))} has too {too} cells "
+            f"for a table of {count(width, 'column')}. Mend or remove the row; a cell that holds the "
+            "separator needs quotes. If the separator was misread, give --separator."
         )
+
+
+def _cells_on_lines(text: _Text) -> pl.Series:
+    """Polars pads short rows and cuts long ones, so cells are counted apart. Null if a row goes on below."""
+    line = pl.first()
+    if text.quoted:
+        line = line.str.replace_all('"[^"]*"', "_")
+    if text.separator == " ":
+        line = line.str.strip_chars_end(" ")
+    cells = line.str.count_matches(text.separator, literal=True) + 1
+    if text.quoted:
+        cells = pl.when(~line.str.contains('"', literal=True)).then(cells)
+    return pl.scan_lines(text.content).select(cells).collect(engine="streaming").to_series()

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from provfair.io.tables.names import is_familiar, name_key
+from provfair.io.tables.names import fit, is_familiar, name_key
 
 Row = Sequence[str]
 
@@ -46,8 +46,9 @@ def is_total(row: Sequence[str | None]) -> bool:
 def _count_names(row: Row, asked_for: Collection[str]) -> int:
     words = [cell for cell in row if cell and not _NUMBER.fullmatch(cell)]
     names = sum(name_key(cell) in asked_for or is_familiar(cell) for cell in words)
-    # One familiar word beside a number is a film called "Time", not a header.
-    return 0 if names == 1 and any(map(_NUMBER.fullmatch, row)) else names
+    # One familiar word beside a number is a film called "Time", unless it heads the ids, as in `item,1,2`.
+    is_doubtful = names == 1 and any(map(_NUMBER.fullmatch, row)) and fit(row[0], "item") < 3
+    return 0 if is_doubtful else names
 
 
 def _first_full_row(rows: Sequence[Row]) -> int:

@@ -21,8 +21,8 @@ _NOUNS: dict[Role, str] = {
 }
 # These count only in a table that has none of the above.
 _SECOND_CHOICES: dict[Role, str] = {
-    "user": "query qid session request account person profile u",
-    "item": "id title content work album job post show place location resource entity i",
+    "user": "query qid session request account person profile",
+    "item": "id title content work album job post show place location resource entity",
     "provider": "",
     "rating": "score relevance rel overall weight count play playcount label click clicked liked value",
     "time": "at on day when created",

@@ -5,7 +5,7 @@ import polars as pl
 from provfair.io.tables.table import Table
 
 _GROUP_MARKS = {".": ", '\u2019", ",": ". '\u2019"}
-_COULD_BE_THOUSANDS = r"^-?[1-9]\d{0,2}(\.\d{3})?$"
+_COULD_BE_THOUSANDS = r"^(0|-?[1-9]\d{0,2}(\.\d{3})?)$"
 _TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 

@@ -1,0 +1,70 @@
+"""Small tables, and short ways to read them."""
+
+import io
+
+import provfair
+from provfair.io.read_lists import read_lists
+from provfair.io.table_options import TableOptions
+from provfair.options import take
+
+PROVIDERS = "item,provider,gender\na,p1,female\nb,p2,male\nc,p3,male\nd,p3,male\n"
+RATINGS = "user,item\nu1,a\nu1,b\nu2,c\nu2,d\n"
+
+
+def file(content, name="table.csv"):
+    """Text or bytes as a named pipe would give them. Anything else is a source already."""
+    if not isinstance(content, str | bytes):
+        return content
+    stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
+    stream.name = name
+    return stream
+
+
+def _with_files(options):
+    tables = ("providers", "attributes", "train", "validation", "test")
+    return {name: file(value, f"{name}.csv") if name in tables else value for name, value in options.items()}
+
+
+def options_of(**options):
+    return take(TableOptions, _with_files(options))
+
+
+def prepare(ratings=RATINGS, **options):
+    return provfair.prepare(file(ratings, "ratings.csv"), **_with_files(options))
+
+
+def read_all(lists, **options):
+    options = _with_files(options)
+    return read_lists(file(lists, "lists.csv"), take(TableOptions, options), **options)
+
+
+def read(lists, **options):
+    (run,) = read_all(lists, **options).values()
+    return run
+
+
+def rows(run, table):
+    return provfair.export(run, table=table).rows()
+
+
+def lists_of(run):
+    """The items of each user who has any."""
+    lists = {}
+    for user, item, *_ in rows(run, "candidates"):
+        lists.setdefault(user, []).append(item)
+    return lists
+
+
+def counts_of(run):
+    """Each labelled item's providers per group."""
+    groups = run.catalog.groups
+    return {
+        item: {name: count for name, count in zip(groups.names, row, strict=True) if count}
+        for item, row in zip(run.catalog.items, groups.counts.toarray().tolist(), strict=True)
+        if any(row)
+    }
+
+
+def told(run):
+    stage = run.stages[-1]
+    return "\n".join([*stage.summary, *stage.notes])
