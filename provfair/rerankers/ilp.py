@@ -14,7 +14,7 @@ from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.ilp_limits import Limits
 from provfair.rerankers.ilp_sorting import ROUNDING, closest_to_zero, shifted_top
 from provfair.rerankers.shared import minority_of, unchanged_note
-from provfair.rerankers.solver import Solver
+from provfair.rerankers.solver import Clock
 from provfair.text import quoted
 
 # One item that changes sides moves the total tilt by at most this much.
@@ -66,8 +66,8 @@ class Ilp(Reranker):
         if self.solver == "pulp" or not limits.hold_for(lists):
             # Limits move F too, so the λ that sorting found holds only without them.
             search_again = self.lambda_ == "auto" and not limits.hold_for(lists)
-            solver = Solver(self.time_limit, problem.progress)
-            solved = ilp_program.solve(problem, limits, tilts, None if search_again else shift, solver)
+            clock = Clock(self.time_limit, problem.progress)
+            solved = ilp_program.solve(problem, limits, tilts, None if search_again else shift, clock)
             lists, shift, variables = solved.lists, solved.shift, solved.variables
         if not self.best_effort:
             limits.refuse_missed(lists)

@@ -75,31 +75,25 @@ class Limits:
                 f"--min-per-provider {self.floor} is infeasible: {count(len(owners), owners.noun)} need at "
                 f"least {needed:,} slots, and the lists have {slots:,}. Lower it, raise -k, {_OR_BEST_EFFORT}"
             )
-        if len(starved := np.flatnonzero(self.within_reach < self.floor)):
+        if starved := [owners.ids[n] for n in np.flatnonzero(self.within_reach < self.floor).tolist()]:
             capped = "" if self.cap is None else f" under --max-per-item {self.cap}"
             raise UnreachableError(
                 f"--min-per-provider {self.floor} is infeasible{capped}: there are too few candidates for "
-                f"{count(len(starved), owners.noun)} ({sample(owners.ids[owner] for owner in starved.tolist())}). "
+                f"{count(len(starved), owners.noun)} ({sample(starved)}). "
                 f"{why_few_candidates(problem)} Lower it, {_OR_BEST_EFFORT}"
             )
 
     def misses(self, lists: Ranked) -> str:
         """What the lists leave unmet, in words. Empty when they meet everything."""
-        items = self.problem.run.catalog.items
-        missed = [
-            (
-                self.below_floor(lists),
-                self.owners.ids,
-                self.owners.noun,
-                f"below --min-per-provider {self.floor}",
-            ),
-            (self.above_cap(lists), items, "item", f"above --max-per-item {self.cap}"),
-        ]
-        return " and ".join(
-            f"{count(int(flags.sum()), noun)} {where} ({sample(ids[n] for n in np.flatnonzero(flags).tolist())})"
-            for flags, ids, noun, where in missed
-            if flags.any()
-        )
+        items, owners = self.problem.run.catalog.items, self.owners
+        misses = []
+        if below := [owners.ids[n] for n in np.flatnonzero(self.below_floor(lists)).tolist()]:
+            misses.append(
+                f"{count(len(below), owners.noun)} below --min-per-provider {self.floor} ({sample(below)})"
+            )
+        if above := [items[n] for n in np.flatnonzero(self.above_cap(lists)).tolist()]:
+            misses.append(f"{count(len(above), 'item')} above --max-per-item {self.cap} ({sample(above)})")
+        return " and ".join(misses)
 
     def refuse_missed(self, lists: Ranked) -> None:
         if misses := self.misses(lists):

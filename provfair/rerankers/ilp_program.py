@@ -1,36 +1,37 @@
 """Karimi's program with coupled users, over all of their unseen items, without a variable for each.
 
-The solver sees a *pool* of pairs. The dual values of its linear relaxation put a price on each item, and any
-pair that reaches a user's top k at those prices joins the pool (column generation). When none does, no pair
-outside the pool could improve the relaxation. Every limit has a slack at a steep price, so that a program
+The solver sees a *pool* of pairs. The dual values of its linear relaxation put a price on each item, and
+pairs that would enter a user's list at those prices join the pool (column generation). When there are none,
+no other pair could improve the relaxation. Every limit has a slack at a steep price, so that a program
 always has a solution, and one that uses slack shows what cannot be met.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
 
-from provfair.backbones.scoring import Selector
 from provfair.data.arrays import Bools, Floats, Sparse, sparse
 from provfair.data.ranked import Ranked
-from provfair.data.run import Factors
 from provfair.errors import InputError
 from provfair.limits import MAX_PROGRAM_VARIABLES
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import Owners, joined
+from provfair.rerankers.floors import Owners, joined, pairs_of, seen_pairs
 from provfair.rerankers.ilp_limits import Limits
+from provfair.rerankers.ilp_pricing import improving_pairs
 from provfair.rerankers.ilp_sorting import score_range
 from provfair.rerankers.round_robin import deal
-from provfair.rerankers.selection import best_slots
-from provfair.rerankers.solver import Program, Solver
+from provfair.rerankers.solver import Clock, Program, Solution
 
 # Prices and tolerances, in units of the range of the scores.
 _PRICE_OF_SLACK = 1000.0
 _PRICE_OF_TILT = 10.0
 _GAP_PER_SLOT = 1e-7
+_LEAST_GAIN = 1e-6
 _WHOLE = 1e-6
 _SMALL_POOL = 20_000
+_FEWEST_FREED = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +43,7 @@ class Solved:
     variables: int
 
 
-def solve(problem: Problem, limits: Limits, tilts: Floats, shift: float | None, solver: Solver) -> Solved:
+def solve(problem: Problem, limits: Limits, tilts: Floats, shift: float | None, clock: Clock) -> Solved:
     """Maximize Σ (score − shift·tilt) within the limits. `tilts` has one value per item.
 
     With no shift given, the total tilt is held to 0 as one more limit, whose dual value is the shift.
@@ -54,22 +55,20 @@ def solve(problem: Problem, limits: Limits, tilts: Floats, shift: float | None, 
     terms = _Terms(problem, unit, -(shift or 0) / unit * tilts, rows, needs, slack_prices)
     relaxed = terms if shift is not None else terms.with_limit(-tilts, _PRICE_OF_TILT)
 
-    pool = _first_pool(problem, limits)
-    while True:
-        _refuse_large(len(pool.items))
-        shares, duals = solver.solve(relaxed.program(pool))
-        prices = relaxed.boosts + relaxed.rows.T @ duals[pool.n_users :]
-        wider = joined(pool, _best_at(problem, prices * unit, solver), problem.run.shape[1])
-        gain = relaxed.best_total(wider, prices) - relaxed.best_total(pool, prices)
-        if gain <= tolerance:
-            break
-        pool = wider
-
+    optimum = _relaxation(relaxed, _first_pool(problem, limits), clock)
     if shift is None:
-        shift = max(float(duals[-1]), 0.0) * unit
-        terms, shares, duals = replace(terms, boosts=-shift / unit * tilts), shares[:-1], duals[:-1]
-    chosen = _whole_choices(terms.program(pool), shares, duals, solver, tolerance)
-    return Solved(pool.keep(chosen), shift, len(pool.items))
+        shift = max(float(optimum.duals[-1]), 0.0) * unit
+        terms = replace(terms, boosts=-shift / unit * tilts)
+        optimum = replace(optimum, slack=optimum.slack[:-1], duals=optimum.duals[:-1])
+
+    chosen, gap = _whole_choices(terms, optimum, clock, tolerance)
+    if gap > tolerance:
+        # Whole numbers cost something, so pairs that the relaxation just passed over may do better.
+        most = min(len(optimum.pool.items) + _SMALL_POOL, MAX_PROGRAM_VARIABLES)
+        while len(optimum.pool.items) < most and len((more := optimum.rivals(terms, -gap, clock)).items):
+            optimum = replace(optimum, pool=joined(optimum.pool, more, problem.run.shape[1]))
+        chosen, _ = _whole_choices(terms, optimum, clock, tolerance)
+    return Solved(optimum.pool.keep(chosen), shift, len(optimum.pool.items))
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,28 +87,71 @@ class _Terms:
         prices = np.append(self.slack_prices, slack_price)
         return replace(self, rows=rows, needs=np.append(self.needs, 0), slack_prices=prices)
 
-    def values(self, pool: Ranked, boosts: Floats) -> Floats:
-        """Each pair's boosted score, counted from the user's best so that large scores lose no precision."""
-        assert pool.scores is not None
-        scores = pool.scores.astype(np.float64)
-        return (scores - scores[pool.offsets[pool.slot_users()]]) / self.unit + boosts[pool.items]
+    @cached_property
+    def best_scores(self) -> Floats:
+        """Each user's. Costs are counted from here, so that large scores lose no precision."""
+        offsets, scores = self.problem.candidates.offsets, self.problem.scores
+        return scores[np.minimum(offsets[:-1], len(scores) - 1)].astype(np.float64)
 
-    def best_total(self, pool: Ranked, boosts: Floats) -> float:
-        values = self.values(pool, boosts)
-        return float(values[best_slots(pool, values, self.problem.plain.offsets)].sum())
+    def choices(self, pairs: Ranked) -> tuple[Floats, Sparse]:
+        """The cost and the column of each pair. There is a row for each user, and then for each limit."""
+        assert pairs.scores is not None
+        users, size = pairs.slot_users(), len(pairs.items)
+        costs = (self.best_scores[users] - pairs.scores) / self.unit - self.boosts[pairs.items]
+        blocks = [sparse(users, np.arange(size), (pairs.n_users, size)), self.rows.tocsc()[:, pairs.items]]
+        return costs, scipy.sparse.vstack(blocks, "csr")
 
     def program(self, pool: Ranked) -> Program:
-        """A row for each user and then each limit; a variable for each pair and then each limit's slack."""
-        size = len(pool.items)
-        users = sparse(pool.slot_users(), np.arange(size), (pool.n_users, size))
-        limits = [self.rows.tocsc()[:, pool.items], scipy.sparse.eye_array(len(self.needs))]
+        costs, columns = self.choices(pool)
+        slack = scipy.sparse.eye_array(columns.shape[0], len(self.needs), k=-pool.n_users)
         return Program(
-            costs=np.append(-self.values(pool, self.boosts), self.slack_prices),
-            rows=scipy.sparse.block_array([[users, None], limits], format="csr"),
+            costs=np.append(costs, self.slack_prices),
+            rows=scipy.sparse.hstack([columns, slack], "csr"),
             needs=np.append(self.problem.plain.lengths, self.needs),
-            exact=np.arange(pool.n_users + len(self.needs)) < pool.n_users,
-            choices=size,
+            exact=np.arange(columns.shape[0]) < pool.n_users,
+            choices=len(costs),
         )
+
+
+@dataclass(frozen=True, eq=False)
+class _Optimum:
+    """The relaxation's solution. `shares` is users × items: how much of each pair of the pool it chose."""
+
+    pool: Ranked
+    shares: Sparse
+    slack: Floats
+    duals: Floats
+
+    @cached_property
+    def pool_shares(self) -> Floats:
+        return np.asarray(self.shares[self.pool.slot_users(), self.pool.items])
+
+    def rivals(self, terms: _Terms, margin: float, clock: Clock) -> Ranked:
+        """Pairs outside the pool that beat their user's worst choice by this margin, at the items' prices."""
+        problem, n_users, n_items = terms.problem, *terms.problem.run.shape
+        prices = (terms.boosts + terms.rows.T @ self.duals[n_users:]) * terms.unit
+        chosen, bars = self.pool.keep(self.pool_shares > _WHOLE), np.full(n_users, np.inf)
+        np.minimum.at(bars, chosen.slot_users(), chosen.scores + prices[chosen.items])
+        barred = seen_pairs(problem) + pairs_of(self.pool, n_items)
+        return improving_pairs(problem, barred, bars + margin * terms.unit, prices, clock)
+
+
+def _relaxation(terms: _Terms, pool: Ranked, clock: Clock) -> _Optimum:
+    """The optimum over all pairs, when parts of items may be chosen."""
+    shape = terms.problem.run.shape
+    solution = Solution(terms.program(pool), clock)
+    slack = slice(len(pool.items), len(solution.values))
+    users, items = pool.slot_users(), pool.items
+    while True:
+        shares = sparse(users, items, shape, np.delete(solution.values, slack))
+        optimum = _Optimum(pool, shares, solution.values[slack], solution.duals)
+        more = optimum.rivals(terms, _LEAST_GAIN, clock)
+        if not len(more.items):
+            return optimum
+        pool = joined(pool, more, shape[1])
+        _refuse_large(len(pool.items))
+        users, items = np.append(users, more.slot_users()), np.append(items, more.items)
+        solution.add_choices(*terms.choices(more))
 
 
 def _refuse_large(variables: int) -> None:
@@ -134,54 +176,28 @@ def _first_pool(problem: Problem, limits: Limits) -> Ranked:
     return pool
 
 
-def _best_at(problem: Problem, prices: Floats, solver: Solver) -> Ranked:
-    """Each user's top k by score plus price, with plain scores. Factors open every unseen item."""
-    candidates, factors, places = problem.candidates, problem.run.factors, problem.plain.offsets
-    if factors is None:
-        return candidates.take(
-            places, best_slots(candidates, problem.scores + prices[candidates.items], places)
-        )
-    n_users, n_items = len(factors.users), len(factors.items)
-    priced = Factors(
-        np.column_stack([factors.users, np.ones(n_users, np.float32)]),
-        np.column_stack([factors.items, prices[:n_items].astype(np.float32)]),
-    )
+def _whole_choices(terms: _Terms, optimum: _Optimum, clock: Clock, tolerance: float) -> tuple[Bools, float]:
+    """The pool's best solution in whole numbers, and its gap to the relaxation.
 
-    def tick(_done: float) -> None:
-        solver.check("Scoring more candidates")
-
-    best = (
-        Selector(problem.run, n_items, problem.k, users=np.arange(n_users)).select(priced, None, tick).lists
-    )
-    scores = np.concatenate(
-        [factors.items[best.items_of(user)] @ factors.users[user] for user in range(n_users)]
-    )
-    return Ranked(np.pad(best.offsets, (0, candidates.n_users - n_users), "edge"), best.items, scores)
-
-
-def _whole_choices(
-    program: Program, shares: Floats, duals: Floats, solver: Solver, tolerance: float
-) -> Bools:
-    """The best solution in whole numbers, given the relaxation's.
-
-    Changing a variable costs at least its reduced cost, so only those with a reduced cost below the gap to
-    the relaxation can matter. The solver gets the fractional ones first, and more until that is proven.
+    Changing a variable costs at least its reduced cost, so only those with one below the gap can matter.
+    The solver gets the fractional variables first, and more until none of the others can.
     """
-    size = program.choices
-    bound = float(program.costs @ shares)
-    chosen = shares[:size] > 0.5
-    free = np.abs(shares[:size] - chosen) > _WHOLE
-    reduced_costs = np.abs(program.costs - program.rows.T @ duals)[:size]
-    columns = program.rows.tocsc()
+    program, shares = terms.program(optimum.pool), optimum.pool_shares
+    bound, gap = float(program.costs @ np.append(shares, optimum.slack)), 0.0
+    chosen = shares > 0.5
+    free = np.abs(shares - chosen) > _WHOLE
+    reduced_costs = np.abs(program.costs - program.rows.T @ optimum.duals)[: program.choices]
     while free.any():
-        kept, fixed = np.append(free, np.ones(len(shares) - size, np.bool_)), chosen & ~free
-        rest = program.needs - columns[:, :size] @ fixed.astype(np.float64)
-        part = Program(program.costs[kept], columns[:, kept].tocsr(), rest, program.exact, int(free.sum()))
-        values, _ = solver.solve(part, integer=True, gap=tolerance)
+        kept = np.append(free, np.ones(len(optimum.slack), np.bool_))
+        fixed = np.append(chosen & ~free, np.zeros(len(optimum.slack)))
+        rest = program.needs - program.rows @ fixed
+        part = Program(program.costs[kept], program.rows[:, kept], rest, program.exact, int(free.sum()))
+        values = Solution(part, clock, integer=True, gap=tolerance).values
         chosen[free] = values[: part.choices] > 0.5
-        gap = float(program.costs[:size] @ fixed + part.costs @ values) - bound
+        gap = float(program.costs @ fixed + part.costs @ values) - bound
         promising = np.flatnonzero(~free & (reduced_costs < gap - tolerance))
         if not len(promising):
             break
-        free[promising[np.argsort(reduced_costs[promising], kind="stable")[: 3 * part.choices + 1000]]] = True
-    return chosen
+        order = np.argsort(reduced_costs[promising], kind="stable")
+        free[promising[order[: max(3 * part.choices, _FEWEST_FREED)]]] = True
+    return chosen, gap

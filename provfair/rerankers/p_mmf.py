@@ -37,7 +37,10 @@ class PMmf(Reranker):
     horizon: Annotated[
         int | None, Option("How many users share one set of budgets. By default all of them.", low=1)
     ] = None
-    step: Annotated[float, Option("How fast prices move: η₀.", above=0, high=1e9)] = 0.001
+    step: Annotated[
+        float | Literal["auto"],
+        Option("How fast prices move: η₀. auto is the mean budget per slot, squared.", above=0, high=1e9),
+    ] = "auto"
     momentum: Annotated[float, Option("The weight of the newest gradient: β.", above=0, high=1)] = 0.1
     scaling: Scaling = "min-max"
 
@@ -72,6 +75,8 @@ class PMmf(Reranker):
         scores = scaled_scores(problem, self.scaling)
         arrivals = np.flatnonzero(candidates.lengths)
         horizon = self.horizon or max(len(arrivals), 1)
+        # A price moves by step/ρ², so one step for all sizes of ρ would leave prices frozen or wild.
+        step = float(rates.mean()) ** 2 if self.step == "auto" else self.step
         block = min(max(_PRICE_UPDATES_AT_ONCE // len(rates), 1), USERS_PER_BLOCK)
         slots, prices = np.empty(places[-1], np.int64), np.zeros(len(rates))
         for first in range(0, len(arrivals), horizon):
@@ -83,7 +88,7 @@ class PMmf(Reranker):
                 _serve(
                     users[start : start + block], candidates.offsets, candidates.items, scores,
                     parts.indptr, parts.indices, parts.data, rates, total,
-                    float(self.lambda_), self.step / math.sqrt(len(users)), float(self.momentum),
+                    float(self.lambda_), step / math.sqrt(len(users)), float(self.momentum),
                     prices, gradient, left, places, slots,
                 )  # fmt: skip
         return problem.lists_from(slots), prices
@@ -112,13 +117,18 @@ def _serve(
     inverse_rates = np.zeros(len(rates))
     for owner, rate in enumerate(rates):
         inverse_rates[owner] = 1 / rate if rate > 0 else 0
-    used, weighted = np.zeros(len(rates)), np.empty(len(rates))
+    shares, used, weighted = rates / rates.sum(), np.zeros(len(rates)), np.empty(len(rates))
     for user in users:
         first, n_candidates = offsets[user], offsets[user + 1] - offsets[user]
         costs, spent = np.empty(n_candidates), np.zeros(n_candidates, np.bool_)
+        # What an item of nobody's pays, so that it gains nothing when all prices rise together.
+        mean_price = 0.0
+        for owner in range(len(rates)):
+            mean_price += shares[owner] * prices[owner]
         for candidate in range(n_candidates):
             item = items[first + candidate]
-            costs[candidate] = -scores[first + candidate]
+            unowned = owner_offsets[item] == owner_offsets[item + 1]
+            costs[candidate] = (mean_price if unowned else 0) - scores[first + candidate]
             for cell in range(owner_offsets[item], owner_offsets[item + 1]):
                 costs[candidate] += parts[cell] * prices[owners[cell]]
                 spent[candidate] |= left[owners[cell]] <= 0

@@ -1,23 +1,14 @@
 """FairRec's first phase: users take turns at their best item whose owner has a copy left."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from provfair.compiled import kernel
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.ranked import Ranked
-from provfair.data.run import Factors
 from provfair.progress import Update
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import Owners, seen_pairs
-from provfair.rerankers.shared import USERS_PER_BLOCK
-
-_SCORES_AT_ONCE = 2**20
-_FEWEST_USERS_AT_ONCE = 16
-
-Offer = tuple[int, Ints, Ints, Ints, Floats]
-"""A block's first user, where each user's items start, the items, and the same two for their scores."""
+from provfair.rerankers.offers import offers
 
 
 def deal(problem: Problem, owners: Owners, copies: int) -> Ranked:
@@ -27,8 +18,6 @@ def deal(problem: Problem, owners: Owners, copies: int) -> Ranked:
     uses up a copy of each of its owners. A user with nothing to take is skipped. As published, the deal ends
     at a user who already holds every item that is left.
     """
-    from threadpoolctl import threadpool_limits
-
     places, n_users = problem.plain.offsets, problem.candidates.n_users
     left = np.full(len(owners), copies, np.int64)
     # Each item's number of owners with a copy left.
@@ -37,11 +26,10 @@ def deal(problem: Problem, owners: Owners, copies: int) -> Ranked:
     items, scores = np.full(places[-1], -1, np.int32), np.zeros(places[-1])
     seen, items_of = seen_pairs(problem), owners.items.T.tocsr()
     links = (owners.items.indptr, owners.items.indices, items_of.indptr, items_of.indices)
-    factors = problem.run.factors
 
     def play_round() -> bool:
         before = held.sum()
-        for offer in _candidates(problem) if factors is None else _scored_stock(factors, stock):
+        for offer in offers(problem, stock > 0):
             problem.progress(Update("Dealing", copies * len(owners) - int(left.sum()), copies * len(owners)))
             if not _take_turns(
                 *offer, seen.indptr, seen.indices, *links, left, stock, places, held, items, scores
@@ -49,29 +37,9 @@ def deal(problem: Problem, owners: Owners, copies: int) -> Ranked:
                 return False
         return bool(held.sum() > before)
 
-    # How a product is split among threads could change its rounding.
-    with threadpool_limits(1, "blas"):
-        while play_round():
-            pass
+    while play_round():
+        pass
     return Ranked(offsets_of(held), items[items >= 0], scores[items >= 0])
-
-
-def _candidates(problem: Problem) -> Iterator[Offer]:
-    candidates = problem.candidates
-    for start in range(0, candidates.n_users, USERS_PER_BLOCK):
-        offsets = candidates.offsets[start : start + USERS_PER_BLOCK + 1]
-        yield start, offsets, candidates.items, offsets, problem.scores
-
-
-def _scored_stock(factors: Factors, stock: Ints) -> Iterator[Offer]:
-    """Blocks of users, scored on the items that were in stock when the round began."""
-    items = np.flatnonzero(stock[: len(factors.items)]).astype(np.int32)
-    columns = factors.items[items].T
-    size = min(max(_SCORES_AT_ONCE // max(len(items), 1), _FEWEST_USERS_AT_ONCE), USERS_PER_BLOCK)
-    for start in range(0, len(factors.users), size):
-        scores = factors.users[start : start + size] @ columns
-        rows = np.arange(len(scores) + 1)
-        yield start, np.zeros_like(rows), items, rows * len(items), scores.ravel()
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from provfair.data.arrays import Bools, Floats, Sparse
+from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.errors import ProvfairError, UnreachableError
 from provfair.progress import Progress, Update
 
@@ -29,92 +29,115 @@ class Program:
 
 
 @dataclass(frozen=True, eq=False)
-class Solver:
-    """Solves programs until `seconds` have passed in all."""
+class Clock:
+    """The time that all of a job's programs may take together."""
 
     seconds: float
     progress: Progress
     started: float = field(default_factory=time.monotonic)
-
-    def solve(self, program: Program, *, integer: bool = False, gap: float = 0) -> tuple[Floats, Floats]:
-        """The variables, and each row's dual value, which means nothing for an integer program."""
-        import highspy
-        import pulp
-
-        model, used_rows = self._model(program, integer)
-        watch, events = _Watch(self), highspy.cb.HighsCallbackType
-        model.solve(
-            pulp.HiGHS(
-                msg=False,
-                gapRel=0,
-                gapAbs=gap,
-                timeLimit=self.check("Solving"),
-                callbackTuple=(watch, None),
-                callbacksToActivate=[events.kCallbackSimplexInterrupt, events.kCallbackMipInterrupt],
-            )
-        )
-        if watch.error is not None:
-            raise watch.error
-        # PuLP's own status calls a program that ran out of time optimal.
-        status = model.solverModel.getModelStatus()
-        if status == highspy.HighsModelStatus.kTimeLimit:
-            raise self._out_of_time()
-        if status != highspy.HighsModelStatus.kOptimal:
-            raise ProvfairError(f"The solver gave up: {model.solverModel.modelStatusToString(status)}.")
-        solution, duals = model.solverModel.getSolution(), np.zeros(len(program.needs))
-        duals[used_rows] = solution.row_dual
-        return np.array(solution.col_value), duals
 
     def check(self, task: str) -> float:
         """Report progress, and return the seconds that are left."""
         elapsed = time.monotonic() - self.started
         self.progress(Update(task, elapsed))
         if elapsed >= self.seconds:
-            raise self._out_of_time()
+            raise self.out_of_time()
         return self.seconds - elapsed
 
-    def _model(self, program: Program, integer: bool) -> tuple[Any, list[int]]:
-        import pulp
-
-        model, variables = pulp.LpProblem("rerank", pulp.LpMinimize), []
-        for number in range(len(program.costs)):
-            if not number % _VARIABLES_PER_REPORT:
-                self.check("Building the program")
-            choice = number < program.choices
-            kind = "Integer" if integer and choice else "Continuous"
-            # PuLP 3 hands variables to the solver in the order of their names.
-            variables.append(model.add_variable(f"x{number:09}", 0, 1 if choice else None, kind))
-
-        # PuLP 4 moved the quick way to build an expression.
-        expression = getattr(pulp, "lpSum_vars_coefs", pulp.LpAffineExpression)
-
-        def total(columns: list[int], weights: list[float]) -> Any:
-            return expression([(variables[c], weight) for c, weight in zip(columns, weights, strict=True)])
-
-        model.setObjective(total(list(range(len(variables))), program.costs.tolist()))
-        rows = program.rows
-        used_rows = np.flatnonzero(np.diff(rows.indptr)).tolist()
-        for row in used_rows:
-            cells = slice(rows.indptr[row], rows.indptr[row + 1])
-            side, need = (
-                total(rows.indices[cells].tolist(), rows.data[cells].tolist()),
-                float(program.needs[row]),
-            )
-            model += side == need if program.exact[row] else side >= need
-        return model, used_rows
-
-    def _out_of_time(self) -> UnreachableError:
+    def out_of_time(self) -> UnreachableError:
         return UnreachableError(
             f"The solver did not finish within --time-limit {self.seconds:g} seconds. Raise it, loosen "
             "--min-per-provider or --max-per-item, or use --method fair-rec, which needs no solver."
         )
 
 
+class Solution:
+    """The optimum of a program, to within `gap` if its choices are integers."""
+
+    values: Floats
+    duals: Floats
+    """One for each row. They mean nothing for an integer program."""
+
+    def __init__(self, program: Program, clock: Clock, *, integer: bool = False, gap: float = 0) -> None:
+        import highspy
+        import pulp
+
+        self._clock, self._watch = clock, _Watch(clock)
+        self._filled = np.diff(program.rows.indptr) > 0
+        model = _model(program, np.flatnonzero(self._filled), integer, clock)
+        events = highspy.cb.HighsCallbackType
+        model.solve(
+            pulp.HiGHS(
+                msg=False,
+                gapRel=0,
+                gapAbs=gap,
+                timeLimit=clock.check("Solving"),
+                callbackTuple=(self._watch, None),
+                callbacksToActivate=[events.kCallbackSimplexInterrupt, events.kCallbackMipInterrupt],
+            )
+        )
+        self._highs = model.solverModel
+        self._read()
+
+    def add_choices(self, costs: Floats, columns: Sparse) -> None:
+        """Solve again with more variables after the others.
+
+        They go straight to HiGHS, which carries on from its last basis. PuLP would build everything anew.
+        """
+        cells, size = columns[self._filled].tocsc(), len(costs)
+        bounds = np.zeros(size), np.ones(size)
+        self._highs.addCols(size, costs, *bounds, cells.nnz, cells.indptr[:-1], cells.indices, cells.data)
+        self._highs.run()
+        self._read()
+
+    def _read(self) -> None:
+        import highspy
+
+        if self._watch.error is not None:
+            raise self._watch.error
+        # PuLP's own status calls a program that ran out of time optimal.
+        status = self._highs.getModelStatus()
+        if status == highspy.HighsModelStatus.kTimeLimit:
+            raise self._clock.out_of_time()
+        if status != highspy.HighsModelStatus.kOptimal:
+            raise ProvfairError(f"The solver gave up: {self._highs.modelStatusToString(status)}.")
+        solution = self._highs.getSolution()
+        self.values, self.duals = np.array(solution.col_value), np.zeros(len(self._filled))
+        self.duals[self._filled] = solution.row_dual
+
+
+def _model(program: Program, rows: Ints, integer: bool, clock: Clock) -> Any:
+    import pulp
+
+    model, variables = pulp.LpProblem("rerank", pulp.LpMinimize), []
+    for number in range(len(program.costs)):
+        if not number % _VARIABLES_PER_REPORT:
+            clock.check("Building the program")
+        choice = number < program.choices
+        kind = "Integer" if integer and choice else "Continuous"
+        # PuLP 3 hands variables to the solver in the order of their names.
+        variables.append(model.add_variable(f"x{number:09}", 0, 1 if choice else None, kind))
+
+    # PuLP 4 moved the quick way to build an expression.
+    expression = getattr(pulp, "lpSum_vars_coefs", pulp.LpAffineExpression)
+
+    def total(columns: Ints, weights: Floats) -> Any:
+        terms = zip(columns.tolist(), weights.tolist(), strict=True)
+        return expression([(variables[column], weight) for column, weight in terms])
+
+    model.setObjective(total(np.arange(len(variables)), program.costs))
+    for row in rows.tolist():
+        cells = slice(program.rows.indptr[row], program.rows.indptr[row + 1])
+        side, need = total(program.rows.indices[cells], program.rows.data[cells]), float(program.needs[row])
+        model += side == need if program.exact[row] else side >= need
+    return model
+
+
 class _Watch:
     """HiGHS's callback. An exception cannot pass through the solver, so it is kept until that has stopped."""
 
-    def __init__(self, solver: Solver) -> None:
-        self._solver = solver
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._next_report = 0.0
         self.error: BaseException | None = None
 
@@ -122,7 +145,7 @@ class _Watch:
         try:
             if self.error is None and time.monotonic() >= self._next_report:
                 self._next_report = time.monotonic() + _SECONDS_PER_REPORT
-                self._solver.check("Solving")
+                self._clock.check("Solving")
         except BaseException as error:
             self.error = error
         control.user_interrupt = self.error is not None

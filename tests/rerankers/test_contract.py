@@ -34,7 +34,7 @@ def method(request):
 
 
 def rerank(source, method, k=K, **options):
-    """Unless `by` is given, with group b as the minority and a target that gives every method something to do."""
+    """Unless `by` is given, b is the minority, with a target that gives every method something to do."""
     declared = RERANKERS[method]
     if any(parameter.name == "best_effort" for parameter in parameters(declared)):
         options["best_effort"] = True

@@ -180,7 +180,7 @@ def test_infeasibility_that_only_the_solver_finds():
 
 def test_a_program_past_the_limit_is_refused_before_it_is_built(crowd, monkeypatch):
     monkeypatch.setattr(ilp_program, "MAX_PROGRAM_VARIABLES", 100)
-    monkeypatch.delattr(solver.Solver, "solve")
+    monkeypatch.delattr(solver, "_model")
     with pytest.raises(InputError, match="past the solver's limit of 100"):
         Ilp(solver="pulp").rerank(crowd)
 
