@@ -7,7 +7,7 @@ from provfair.io.account import Account
 from provfair.io.id_match import Match
 from provfair.io.ids import Pairs, id_series, union
 from provfair.io.numbering import catalog_ids
-from provfair.io.provider_table import ProviderTable
+from provfair.io.providers.table import ProviderTable
 
 _THE_RUN = "the run"
 

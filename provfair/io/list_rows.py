@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from provfair.errors import OptionError
+from provfair.errors import InputError, OptionError
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns, Reading, by_position, find_column
 from provfair.io.tables.frames import one_row_per_item
@@ -46,6 +46,8 @@ def list_rows(table: Table, options: TableOptions, compare: str | None = None) -
     table.refuse(users.is_null(), named["user"], "Every row needs its user: fill it in, or remove the row.")
     padding = (items == _PADDING_ITEM).fill_null(False)
 
+    if "rank" not in usual and not columns.followed:
+        _refuse_wide(table, users)
     usual = usual if "rank" in usual else _number_columns(columns, users, padding)
     numbers: dict[str, pl.Series] = {}
     for role in ("rank", "score"):
@@ -96,6 +98,18 @@ def _usual_columns(table: Table) -> Mapping[Role | None, str]:
     if not table.headed and len(table.columns) == 6 and table.texts("2").is_in(["Q0", "q0", "0"]).all():
         return by_position(table, "user", None, "item", "rank", "score")  # A TREC run
     return by_position(table, "user", "item")
+
+
+def _refuse_wide(table: Table, users: pl.Series) -> None:
+    """In `user,item,item,item` without a header, the second item would pass for a score."""
+    if table.headed or len(table.columns) < 4 or len(table) < 2 or users.is_duplicated().any():
+        return
+    later = [table.texts(column) for column in ("3", "4")]
+    if all(cells.n_unique() > 1 and not cells.str.contains(r"^-?\d*[.,]\d").any() for cells in later):
+        raise InputError(
+            f"{table.name} has one row for each user, which seems to hold a whole list. Give one row for "
+            "each user and item. If the lists do have one item each, give --column item=2."
+        )
 
 
 def _number_columns(columns: Columns, users: pl.Series, padding: pl.Series) -> Mapping[Role | None, str]:

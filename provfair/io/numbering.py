@@ -12,7 +12,7 @@ from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series, positions, union, without
-from provfair.io.provider_table import ProviderTable
+from provfair.io.providers.table import ProviderTable
 
 EMPTY_RUN = Run([], Catalog([], 0))
 

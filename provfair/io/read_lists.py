@@ -15,8 +15,8 @@ from provfair.io.list_match import check_list_ids
 from provfair.io.list_rows import ListRows, list_rows
 from provfair.io.numbering import EMPTY_RUN, is_interacted_only, pairs_of, with_tables
 from provfair.io.order_lists import Slots, ordered_lists
+from provfair.io.providers.read import read_providers, refuse_by_without_table
 from provfair.io.read_interactions import held_out, read_interactions, refuse_idle_min_rating
-from provfair.io.read_providers import read_providers, refuse_by_without_table
 from provfair.io.source import Source
 from provfair.io.table_options import TableOptions, recorded
 from provfair.io.tables.columns import Reading, refuse_unfollowed

@@ -6,7 +6,7 @@ from provfair.io.catalog_summary import describe_catalog
 from provfair.io.id_match import Match
 from provfair.io.ids import Ids, id_series
 from provfair.io.numbering import is_interacted_only, with_tables
-from provfair.io.read_providers import read_providers
+from provfair.io.providers.read import read_providers
 from provfair.io.table_options import TableOptions, recorded
 from provfair.io.tables.columns import refuse_unfollowed
 

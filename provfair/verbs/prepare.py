@@ -63,8 +63,8 @@ def prepare(
     from provfair.io.id_match import Match
     from provfair.io.ids import NO_PAIRS
     from provfair.io.numbering import EMPTY_RUN, with_tables
+    from provfair.io.providers.read import read_providers, refuse_by_without_table
     from provfair.io.read_interactions import read_interactions, refuse_idle_min_rating
-    from provfair.io.read_providers import read_providers, refuse_by_without_table
     from provfair.io.splits import ready_splits, split_table
     from provfair.io.tables.columns import refuse_unfollowed
 

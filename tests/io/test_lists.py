@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from provfair.errors import InputError, OptionError
-from provfair.io import read_providers
+from provfair.io.providers import read as read_providers
 from provfair.io.read_lists import read_lists
 from provfair.io.source import as_input
 from provfair.io.table_options import TableOptions
@@ -27,6 +27,7 @@ def nested(column, item, score):
         ("user,item,score\nu,c,1\nv,a,5\nu,b,2\nu,a,1\n", "bca", "by score, then row"),
         ("user,item\nu,c\nv,a\nu,a\nu,b\n", "cab", "by row"),
         ("user,item,als\nu,c,1\nu,a,2\n", "ca", "--column score=NAME"),
+        ("user,item,score,sales_rank\nu,a,1,1\nu,b,2,2\n", "ba", "by score"),
         ("u,a,1\nu,b,2\nu,c,4\n", "abc", "rank = column 3"),
         ("u,a,2\nu,b,1\nu,c,3\n", "bac", "rank = column 3"),
         ("u,a,3\nu,b,2\nu,c,1\n", "abc", "score = column 3"),
@@ -38,6 +39,17 @@ def test_rank_decides_then_score_then_row(table, order, said):
     run = read(table)
     assert lists_of(run)["u"] == list(order)
     assert said in told(run)
+
+
+def test_a_list_along_one_row_is_not_misread():
+    with pytest.raises(InputError, match="one row for each user and item"):
+        read("1 10 11 12\n2 11 12 13\n")
+
+
+@pytest.mark.parametrize("bad", ["nan", "n/a", ""])
+def test_a_bad_score_without_a_header_is_refused(bad):
+    with pytest.raises(InputError, match="line 2: column 3 is"):
+        read(f"1,a,0.5\n1,b,{bad}\n1,c,0.7\n")
 
 
 def test_ranks_alone_have_no_scores():

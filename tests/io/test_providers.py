@@ -139,6 +139,7 @@ MANY = "item,code\na,x\nb,x\nc,x\n" + "".join(f"i{n},v{n}\n" for n in range(MAX_
         ({"providers": PROVIDERS, "by": "gendre"}, "Did you mean 'gender'"),
         ({"providers": LINKS}, "--attributes FILE"),
         ({"attributes": "provider,gender\np,f\n"}, "--attributes needs --providers"),
+        ({"providers": "item,female\na,0.5\nb,1\nc,0\n"}, "holds shares.*--by A,B"),
         ({"providers": MANY}, "probably the wrong column"),
         ({"providers": "item,provider,gender\na,1|2|3,f|m\n"}, "line 2.*another number of labels"),
         ({"providers": "item,f,m\na,1,0\nb,-1,1\n", "by": "f,m"}, "line 3: 'f' is '-1'"),

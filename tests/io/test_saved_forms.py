@@ -61,6 +61,7 @@ FORMS = {
     "pandas with an index": pd.DataFrame(RECORDS).set_index(["user", "item"]),
     "pandas categories": pd.DataFrame(RECORDS).astype({"item": "category", "score": "Float64"}),
     "pandas without names": pd.DataFrame([list(record.values()) for record in RECORDS]),
+    "polars with a list of tags": pl.DataFrame(RECORDS).with_columns(genres=pl.lit(["x", "y"])),
     "polars": pl.DataFrame(RECORDS),
 }
 
@@ -126,6 +127,7 @@ def test_header_and_separator_can_be_given():
 
 def test_a_first_row_of_data_is_kept_although_it_holds_a_familiar_word():
     assert lists_of(read("7,Time\n7,Up\n")) == {"7": ["Time", "Up"]}
+    assert lists_of(read("u1,Country\nu2,Book\n")) == {"u1": ["Country"], "u2": ["Book"]}
 
 
 def test_ids_are_text():

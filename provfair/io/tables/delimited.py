@@ -64,6 +64,8 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     head = list(islice(text.rows(), _HEAD_ROWS))
     if not head:
         raise InputError(f"{name} is empty.")
+    if (widest := max(len(row) for _, row in head)) > MAX_COLUMNS:
+        raise InputError(f"{name} has {widest:,} columns, past the limit of {MAX_COLUMNS:,}.")
     start, headed = find_start([row for _, row in head], names_asked_for(options))
     headed = {"auto": headed, "yes": True, "no": False}[options.header]
     first_row, body = head[start][1], head[start + headed :]
@@ -74,10 +76,8 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     # Columns that are empty throughout are no part of the table, but a row may have cells for them.
     most_cells = max(usual_length, len(first_row) * headed)
     width = used_width(first_row) if headed else max(used_width(r) for _, r in body if len(r) == usual_length)
-    if width > MAX_COLUMNS:
-        raise InputError(f"{name} has {width:,} columns, past the limit of {MAX_COLUMNS:,}.")
     names = _distinct(first_row[:width]) if headed else [str(place + 1) for place in range(width)]
-    rows = _parse(text, body[0][0], min(most_cells, MAX_COLUMNS) + 1)
+    rows = _parse(text, body[0][0], most_cells + 1)
     _refuse_ragged(text, rows, width, len(first_row) if headed else width, most_cells)
     if headed:
         # Files joined end to end repeat their header.

@@ -11,11 +11,12 @@ import polars as pl
 
 from provfair.errors import InputError
 from provfair.io.source import Input
-from provfair.io.tables.names import is_familiar
+from provfair.io.tables.names import Role, fit
 from provfair.io.tables.table import Table
 from provfair.text import sample
 
 _ROW = "\0row"
+_LISTED_ROLES: tuple[Role, ...] = ("item", "score", "rank", "rating", "time")
 
 
 def table_of(name: str, frame: pl.DataFrame, form: str) -> Table:
@@ -75,9 +76,9 @@ def read_json(name: str, text: bytes) -> Table:
 def one_row_per_item(table: Table) -> Table:
     """Spread each row's lists over rows of their own. An empty list leaves one row of nulls."""
     lists = [column for column in table.columns if table.cells[column].dtype == pl.List]
-    if not lists:
+    if not lists or any(fit(column, "item") > 1 for column in table.columns if column not in lists):
         return table
-    wanted = [column for column in lists if is_familiar(column)] or lists
+    wanted = [column for column in lists if any(fit(column, role) for role in _LISTED_ROLES)] or lists
     with _reading(table.name, f"lists of one length in {sample(wanted)}"):
         rows = table.cells.with_columns(table.lines.alias(_ROW))
         rows = rows.with_columns(pl.when(pl.col(c).list.len() > 0).then(c) for c in wanted).explode(wanted)
@@ -106,7 +107,10 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
         return pl.Series(name, cells.to_numpy(), nan_to_null=True)
     values = cells.astype(object).where(cells.notna(), None).tolist()
     values = [value.tolist() if isinstance(value, np.ndarray | np.generic) else value for value in values]
-    return pl.Series(name, values, strict=False)
+    series = pl.Series(name, values, strict=False)
+    if series.dtype == pl.Object:  # Such as UUIDs
+        return pl.Series(name, [None if value is None else str(value) for value in values])
+    return series
 
 
 @contextmanager

@@ -28,13 +28,18 @@ def find_start(rows: Sequence[Row], asked_for: Collection[str]) -> tuple[int, bo
     >>> find_start([["u1", "i31"], ["u1", "i7"]], ())
     (0, False)
     """
-    names = [_count_names(row, asked_for) for row in rows[:_MOST_TITLE_ROWS]]
-    start = _first_full_row(rows)
-    named = names.index(max(names))
-    if names[named] >= 2 and (named <= start or not _are_alike(rows[start], rows[-1])):
+    data = rows[-2] if len(rows) > 1 and is_total(rows[-1]) else rows[-1]
+    names = [
+        0 if _begin_alike(row, data) else _count_names(row, asked_for) for row in rows[:_MOST_TITLE_ROWS]
+    ]
+    start, named = _first_full_row(rows, data), names.index(max(names))
+    if names[named] >= 2:
         return named, True
-    row, below = rows[start], rows[start + 1 :]
-    return start, _count_names(row, asked_for) > 0 or _is_words_over_numbers(row, below)
+    if _begin_alike(rows[start], data):
+        return start, False
+    return start, _count_names(rows[start], asked_for) > 0 or _is_words_over_numbers(
+        rows[start], rows[start + 1 :]
+    )
 
 
 def is_total(row: Sequence[str | None]) -> bool:
@@ -51,12 +56,12 @@ def _count_names(row: Row, asked_for: Collection[str]) -> int:
     return 0 if is_doubtful else names
 
 
-def _first_full_row(rows: Sequence[Row]) -> int:
+def _first_full_row(rows: Sequence[Row], data: Row) -> int:
     """A short row that begins as the data does is no title: it stays, to be refused by its line."""
     usual_width = Counter(map(used_width, reversed(rows))).most_common(1)[0][0]
     for place, row in enumerate(rows):
         is_full = len(row) >= usual_width and sum(map(bool, row)) >= min(2, usual_width)
-        if is_full or _are_alike(row[:1], rows[-1][:1]):
+        if is_full or _begin_alike(row, data):
             return place
     return 0
 
@@ -71,10 +76,9 @@ def _is_words_over_numbers(row: Row, below: Sequence[Row]) -> bool:
     return False
 
 
-def _are_alike(row: Row, other: Row) -> bool:
-    """Whether two rows have ids or numbers of the same make in the same places."""
-    shapes = list(map(_shape, row))
-    return shapes == list(map(_shape, other)) and any("9" in shape for shape in shapes)
+def _begin_alike(row: Row, other: Row) -> bool:
+    """Whether two rows begin with ids of one make, such as u1 and u27."""
+    return "9" in _shape(row[0]) and _shape(row[0]) == _shape(other[0])
 
 
 def _shape(cell: str) -> str:
@@ -82,4 +86,4 @@ def _shape(cell: str) -> str:
     >>> _shape("user_17"), _shape("-0.25")
     ('a_9', '9')
     """
-    return "9" if _NUMBER.fullmatch(cell) else re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", cell))
+    return "9" if _NUMBER.fullmatch(cell) else re.sub(r"\d+", "9", re.sub(r"[^\W\d_]+", "a", cell[:100]))

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Literal
 
 Role = Literal["user", "item", "provider", "rating", "time", "score", "rank"]
@@ -31,6 +32,12 @@ _SECOND_CHOICES: dict[Role, str] = {
 }
 _ATTRIBUTES = "gender sex group country continent region nationality ethnicity genre category language name"
 _NEVER_GROUPS = "id idx uuid name title url link note remark comment description"
+# A `release_date` is not when a user came, and a `sales_rank` is no place in a list.
+_DESCRIBES_ITEM = {
+    *("release", "released", "publication", "published", "birth", "play", "watch", "dwell", "run"),
+    *("avg", "average", "mean", "num", "total", "popularity", "sales", "critic", "imdb"),
+}
+_LONGEST_NAME = 200
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "nr", "number", "uuid")
 _NAME_ENDINGS = ("name", "names", "title")
 _ID_ROLES = ("user", "item", "provider")
@@ -40,12 +47,13 @@ _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _ROW_NUMBERS = re.compile(r"Unnamed: \d+|__index_level_\d+__|index")
 
 
+@lru_cache(maxsize=1_024)
 def words_of(name: str) -> list[str]:
     """
     >>> words_of("userId"), words_of("User-ID"), words_of("user_id:token")
     (['user', 'id'], ['user', 'id'], ['user', 'id'])
     """
-    plain = _ANNOTATION.sub("", unicodedata.normalize("NFKC", name).strip())
+    plain = _ANNOTATION.sub("", unicodedata.normalize("NFKC", name[:_LONGEST_NAME]).strip())
     return [word.lower() for word in _WORD.findall(plain)]
 
 
@@ -64,6 +72,8 @@ def fit(name: str, role: Role) -> int:
     if not words:
         return 0
     if role not in _ID_ROLES:
+        if _DESCRIBES_ITEM.intersection(words[:-1]):
+            return 0
         if role == "time" and words[0] == "date":
             return 2
         if _ends_in(words, _NOUNS[role]):

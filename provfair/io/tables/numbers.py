@@ -33,11 +33,11 @@ def read_numbers(table: Table, column: str, decimal: str | None, remedy: str) ->
 
 
 def are_numbers(table: Table, column: str) -> bool:
-    """Whether the first cells of a column look like numbers."""
+    """Whether most of the first cells look like numbers. Reading the column refuses the others."""
     cells = table.cells[column].drop_nulls().head(100)
     if cells.dtype != pl.String:
         return cells.dtype.is_numeric()
-    return len(cells) > 0 and cells.str.contains(r"(?i)^[-+−]?([\d.,]+(e[-+]?\d+)?|inf)$").all()
+    return 2 * cells.str.contains(r"(?i)^[-+−]?([\d.,]+(e[-+]?\d+)?|inf|nan)$").sum() >= max(len(cells), 1)
 
 
 def _with_mark(texts: pl.Series, mark: str) -> pl.Series:

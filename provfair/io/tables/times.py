@@ -8,7 +8,7 @@ from provfair.io.table_options import TableOptions
 from provfair.io.tables.numbers import are_numbers, read_numbers
 from provfair.io.tables.table import Table
 
-_REMEDY = "Write times as epoch seconds or as 2024-12-31 23:59:00, or give --column time=none."
+_REMEDY = "Write times as epoch seconds or as 2024-12-31 23:59:00, or give --column time=NAME (or none)."
 _TIME = re.compile(
     r"(?P<date>.+?)"
     r"(?:(?P<gap>T|,? )\d\d?:\d\d(?P<seconds>:\d\d(?:\.\d+)?)?(?P<half> ?[AaPp][Mm])?)?"
@@ -88,7 +88,7 @@ def _format_of(text: str, order: str) -> str | None:
     >>> _format_of("2024-12-31T23:59:00+01:00", "day-first"), _format_of("1/2/2024 9:30 PM", "month-first")
     ('%Y-%m-%dT%H:%M:%S%.f%#z', '%m/%d/%Y %I:%M %p')
     """
-    if not (time := _TIME.fullmatch(text)):
+    if not (time := _TIME.fullmatch(text[:100])):
         return None
     for looks, form in _DATES.items():
         if date := re.fullmatch(looks, time["date"]):

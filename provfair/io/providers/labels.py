@@ -1,5 +1,6 @@
 """From labels as they were typed to the names of groups."""
 
+import re
 import unicodedata
 from collections.abc import Iterable
 
@@ -41,6 +42,13 @@ def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Se
     def refuse(label: str, problem: str) -> None:
         table.refuse(cells.list.contains(label), column, problem)
 
+    numbers = typed.filter(typed != "").cast(pl.Float64, strict=False)
+    if not numbers.has_nulls() and numbers.is_between(0, 1).all() and (numbers % 1 > 0).any():
+        raise OptionError(
+            f"{table.name}: {table.called(column)} holds shares, such as {sample(numbers, 3)}, and not "
+            "labels. Give one such column for every group, as in --by A,B."
+        )
+
     spellings: dict[str, str] = {}
     for label in typed:
         key = _key(label)
@@ -74,7 +82,7 @@ def _tidy(label: str) -> str:
 
 def _key(label: str) -> str:
     plain = unicodedata.normalize("NFKC", label).replace("\u2019", "'")
-    return label_key(_tidy(plain)).rstrip(".")
+    return re.sub(r"^(\d+)\.0+$", r"\1", label_key(_tidy(plain))).rstrip(".")
 
 
 def _plainness(name: str) -> tuple[bool, int, str]:

@@ -1,0 +1,78 @@
+"""From the cells of a table to each provider's group, and each item's number of providers in each group."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from provfair.errors import InputError
+from provfair.io.tables.numbers import read_numbers
+from provfair.io.tables.table import Table
+from provfair.text import quoted
+
+
+def own_groups(table: Table, providers: pl.Series, labels: pl.Series, remedy: str) -> pl.DataFrame:
+    """`provider` and `group`, for each provider that has a label.
+
+    Each row has a list of providers and one of labels, paired by position. A lone one goes with all.
+    """
+    rows = pl.DataFrame({"provider": providers, "group": labels, "line": table.lines})
+    both = pl.col("provider", "group")
+    pairs = (
+        rows.with_columns(place=pl.int_ranges(pl.max_horizontal(both.list.len())))
+        .explode("place")
+        .select(both.list.get(pl.col("place") % both.list.len()), "line")
+        .filter(pl.col("provider") != "", pl.col("group").is_not_null())
+        .unique(["provider", "group"], keep="first", maintain_order=True)
+    )
+    if clash := _first_clash(pairs, "provider"):
+        (provider, one, line), (_, other, other_line) = clash
+        raise InputError(
+            f"{table.name}: the provider {quoted(provider)} is {quoted(one)} on {table.unit} {line} and "
+            f"{quoted(other)} on {table.unit} {other_line}. A provider has one label. {remedy}"
+        )
+    return pairs.drop("line")
+
+
+def provider_counts(links: pl.DataFrame) -> pl.DataFrame:
+    return links.drop_nulls("group").group_by("item", "group").len("count")
+
+
+def label_counts(items: pl.Series, labels: pl.Series, providers: Sequence[pl.Series] = ()) -> pl.DataFrame:
+    """A label counts as often as it stands in a cell. Another row adds to that only for another provider.
+
+    `providers` are the columns of which any might be the provider.
+    """
+    marks = {f"provider {place}": column for place, column in enumerate(providers)}
+    rows = pl.DataFrame({"item": items, "group": labels, **marks}).with_row_index("row")
+    per_row = rows.explode("group").drop_nulls("group").group_by("row", "item", "group", *marks).len("count")
+    per_provider = per_row.group_by("item", "group", *marks).agg(pl.max("count"))
+    return per_provider.group_by("item", "group").agg(pl.sum("count"))
+
+
+def numeric_counts(table: Table, ids: pl.Series, by: list[str], decimal: str | None) -> pl.DataFrame:
+    """From one column of numbers for each group. `ids` are named `item` or `provider`, and stay so."""
+    remedy = "With several columns in --by, each holds a group's share or number of providers, or is empty."
+    columns = [read_numbers(table, name, decimal, remedy).fill_nan(None).fill_null(0) for name in by]
+    for name, numbers in zip(by, columns, strict=True):
+        table.refuse((numbers < 0) | numbers.is_infinite(), name, remedy)
+    rows = (
+        ids.to_frame()
+        .with_columns(count=pl.concat_list(columns), line=table.lines)
+        .filter(pl.col("count").list.sum() > 0)
+        .unique([ids.name, "count"], keep="first", maintain_order=True)
+    )
+    if clash := _first_clash(rows, ids.name):
+        (name, _, line), (_, _, other_line) = clash
+        raise InputError(
+            f"{table.name}: the {ids.name} {quoted(name)} has different numbers on {table.unit}s {line} and "
+            f"{other_line}. Give each {ids.name} one row."
+        )
+    cells = rows.select(ids.name, "count", group=pl.lit(by, pl.List(pl.String))).explode("count", "group")
+    return cells.filter(pl.col("count") > 0)
+
+
+def _first_clash(rows: pl.DataFrame, key: str) -> list[tuple[Any, ...]]:
+    """The first two rows that have the same key, if any do."""
+    repeated = rows.filter(pl.col(key).is_duplicated())
+    return repeated.filter(pl.col(key) == pl.first(key)).head(2).rows()
