@@ -65,10 +65,10 @@ class BPR(Backbone):
     momentum: Annotated[float, Option("Adam's β₁.", low=0, below=1)] = 0.5
     weight_decay: Annotated[float, Option("Weight of each triplet's squared factors.", low=0)] = 0.036
     batch_size: Annotated[int, Option("Triplets in each step.", low=1, high=MAX_BATCH_SIZE)] = 8192
-    negatives: Annotated[int, Option("Triplets for each interaction in an epoch.", low=1, high=MAX_DRAWS)] = 2
+    negatives: Annotated[int, Option("Triplets for each interaction in an epoch.", low=1, high=MAX_DRAWS)] = 3
     hardest_of: Annotated[
         int, Option("A triplet's unobserved item is the best scored of this many.", low=1, high=MAX_DRAWS)
-    ] = 4
+    ] = 5
     averaging: Annotated[
         float, Option("The part of the model that each epoch keeps from earlier ones.", low=0, below=1)
     ] = 0.8

@@ -10,23 +10,19 @@ which is Boratto's Eq. 8 to 10. Gradients are of the loss times the number of tr
 weighs less; Adam does not mind the scale.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from provfair.backbones.simd import add_scaled, dot
-from provfair.compiled import jit
+from provfair.backbones.simd import add_scaled, dot, tight
 from provfair.data.arrays import Floats, Ints
-
-# Nothing here allocates, so reference counts are off: threads would fight over those of shared arrays.
-_compiled = partial(jit, _nrt=False, error_model="numpy", fastmath={"contract"})
 
 _BETA_2, _EPSILON = np.float32(0.999), np.float32(1e-12)
 # Knuth's linear congruential generator, of which only the high half is used.
 _MULTIPLIER, _INCREMENT = np.uint64(6364136223846793005), np.uint64(1442695040888963407)
 _ONE = np.float32(1)
 _SPARE_DRAWS = 16
+_LOW_BITS, _NONE = 2**31 - 1, -(2**63)
 NO_SLOT = -1
 
 
@@ -86,7 +82,7 @@ class Batch(NamedTuple):
     by_group: Floats
 
 
-@_compiled
+@tight
 def train_pairs(
     block: Block,
     start: int,
@@ -117,7 +113,7 @@ def train_pairs(
     return loss
 
 
-@_compiled
+@tight
 def draw(
     block: Block, first: int, size: int, users: Floats, items: Floats, batch: Batch, hardest_of: int
 ) -> None:
@@ -137,22 +133,30 @@ def draw(
         batch.places[row, 0] = observed
         batch.scores[row, 0] = dot(users, user, items, block.members[observed])
         for column in range(1, batch.places.shape[1]):
-            hardest, highest = np.int64(observed), np.float32(-np.inf)
-            draws = 0
-            while draws < hardest_of or (hardest == observed and draws < hardest_of + _SPARE_DRAWS):
+            hardest, wanted, spare = _NONE | observed, hardest_of, hardest_of + _SPARE_DRAWS
+            while wanted and spare:
                 state = state * _MULTIPLIER + _INCREMENT
                 place = (state >> np.uint64(32)) * n_members >> np.uint64(32)
-                score = dot(users, user, items, np.uint32(block.members[place]))
-                harder = (score > highest) & (block.seen_by[place] != user)
-                hardest = np.int64(place) if harder else hardest
-                highest = score if harder else highest
-                draws += 1
-            batch.places[row, column] = hardest
-            batch.scores[row, column] = batch.scores[row, 0] if hardest == observed else highest
+                if block.seen_by[place] == user:
+                    spare -= 1
+                    continue
+                wanted -= 1
+                # Score and place are compared as one integer: a branch here is mispredicted half the time.
+                bits = np.float32(dot(users, user, items, np.uint32(block.members[place]))).view(np.int32)
+                hardest = max(hardest, _flip_negative(np.int64(bits)) << 32 | np.int64(place))
+            score = np.int32(_flip_negative(hardest >> 32)).view(np.float32)
+            batch.places[row, column] = hardest & _LOW_BITS
+            batch.scores[row, column] = score if wanted < hardest_of else batch.scores[row, 0]
     block.random[0] = state
 
 
-@_compiled
+@tight
+def _flip_negative(bits: int) -> int:
+    """Turns a float32's bits into an integer of the same order, and back."""
+    return bits ^ (bits >> 31 & _LOW_BITS)
+
+
+@tight
 def pull(block: Block, size: int, batch: Batch, lambda_: np.float32, regularizer: Regularizer) -> float:
     """Fill the batch's `pulls`, and return its sum of −log σ(margin)."""
     loss, product = 0.0, 1.0
@@ -176,7 +180,7 @@ def pull(block: Block, size: int, batch: Batch, lambda_: np.float32, regularizer
     return float(loss + np.log(product))
 
 
-@_compiled
+@tight
 def _regularize(block: Block, size: int, batch: Batch, weight: float, regularizer: Regularizer) -> None:
     """Add the pull of `weight` times Eq. 10. Softplus's slopes take the place of the observed scores."""
     offsets, groups, parts, aim = regularizer
@@ -208,7 +212,7 @@ def _regularize(block: Block, size: int, batch: Batch, weight: float, regularize
         batch.pulls[row, 0] += slope * batch.scores[row, 0]
 
 
-@_compiled
+@tight
 def accumulate(
     block: Block,
     first: int,
@@ -242,7 +246,7 @@ def accumulate(
     return row, n_slots
 
 
-@_compiled
+@tight
 def _adam(weights: Weights, row: int, gradients: Floats, slot: int, settings: Settings) -> None:
     """Step one row against its gradient, and clear that."""
     factors, moments = weights
@@ -259,7 +263,7 @@ def _adam(weights: Weights, row: int, gradients: Floats, slot: int, settings: Se
         gradients[slot, column] = 0
 
 
-@_compiled
+@tight
 def deal(
     users: Ints, offsets: Ints, items: Ints, shard_of: Ints, place_of: Ints, ends: Ints, pairs: Ints
 ) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from provfair.backbones.base import Model
-from provfair.backbones.scoring import Selector
 from provfair.data.arrays import Floats
 from provfair.data.groups import POPULARITY, Groups
 from provfair.data.ranked import Ranked
@@ -30,6 +29,8 @@ def score_candidates(
 
     `shape` is the users and items that the model knows. Other users get no list, and other pairs score 0.
     """
+    from provfair.backbones.scoring import Selector
+
     n_users, n_items = shape
     selector = Selector(run, n_items, max(best, k), users=np.arange(n_users), groupings=groupings, k=k)
     scored = selector.select(
@@ -41,10 +42,9 @@ def score_candidates(
     users, items = run.validation.users, run.validation.items
     known = (users < n_users) & (items < n_items)
     validation_scores = np.zeros(len(users), np.float32)
-    if known.any():
-        cells = scored.validation.copy()
-        cells.data = scored.validation_scores
-        validation_scores[known] = cells[users[known], items[known]]
+    validation_scores[np.flatnonzero(known)[np.argsort(users[known], kind="stable")]] = (
+        scored.validation.scores
+    )
     return candidates, validation_scores
 
 

@@ -1,99 +1,180 @@
-"""Compiled top-k selection.
+"""Compiled top-k selection. Importing this module imports Numba.
 
-A *key* is a score and an item in one int64: the lower the key, the higher the score or, among equal scores,
-the lower the item. A heap keeps its highest key, the worst item so far, in front.
+A score's *rank* is an int32 that falls as the score rises. A *key* is a rank and an item in one int64, so the
+lowest key is the best score and, among equal scores, the lowest item. A heap has its highest key in front.
 """
 
-import numpy as np
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from provfair.compiled import kernel
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from provfair.backbones.simd import tight
 from provfair.data.arrays import Floats, Ints
 
-EMPTY = np.iinfo(np.int64).max
+_EMPTY = np.iinfo(np.int64).max
 _LOW_BITS = 2**31 - 1
+_WORST_RANK = int(np.finfo(np.float32).max.view(np.int32))
 _STRIDE = 32
+_BUCKETS_PER_KEY = 4
 
 
-@kernel
-def take_out(tile: Floats, start: int, place: Ints, offsets: Ints, items: Ints, scores: Floats) -> None:
-    """Move the scores of each user's `items` out of a tile, so that they cannot be selected."""
+class Layout(NamedTuple):
+    """Which heaps each item is offered to. Heap 0 takes all of them.
+
+    Items are scored in `order`, where each has a `place`. Segment s of that order also feeds the heaps
+    `fed_heaps[feed_offsets[s] : feed_offsets[s + 1]]`. A user's heaps stand end to end, at `heap_offsets`.
+    """
+
+    order: Ints
+    place: Ints
+    segment_offsets: Ints
+    feed_offsets: Ints
+    fed_heaps: Ints
+    heap_offsets: Ints
+
+
+class Rows(NamedTuple):
+    """Some items for each user of a block, end to end."""
+
+    offsets: Ints
+    items: Ints
+
+
+class Selection(NamedTuple):
+    """A block of users' lists end to end, and the scores of their validation items."""
+
+    lengths: Ints
+    items: Ints
+    scores: Floats
+    validation_scores: Floats
+
+
+def select(tiles: Iterable[Floats], layout: Layout, train: Rows, validation: Rows) -> Selection:
+    """The union of each user's heaps, from their scores in tiles of users × consecutive places."""
+    keys = np.full((len(train.offsets) - 1, layout.heap_offsets[-1]), _EMPTY)
+    buckets = np.empty(_BUCKETS_PER_KEY * keys.shape[1] + _STRIDE, np.int32)
+    unused, validation_scores = (np.empty(len(rows.items), np.float32) for rows in (train, validation))
+    start = 0
+    for tile in tiles:
+        _take_out(tile, start, layout.place, validation, validation_scores)
+        _take_out(tile, start, layout.place, train, unused)
+        _offer_tile(tile.view(np.int32), start, layout, keys, buckets)
+        start += tile.shape[1]
+
+    keys.sort(axis=1)
+    wanted = keys != _EMPTY
+    wanted[:, 1:] &= keys[:, 1:] != keys[:, :-1]
+    kept = keys[wanted]
+    ranks = (kept >> 32).astype(np.int32)
+    scores = np.copysign(np.abs(ranks).view(np.float32), -ranks, dtype=np.float32)
+    return Selection(wanted.sum(axis=1), kept.astype(np.int32), scores, validation_scores)
+
+
+@tight
+def group_by_user(users: Ints, items: Ints, row_of: Ints, n_items: int, rows: Rows) -> None:
+    """Fill `rows` with the pairs whose user has a row and whose item is known, in their order."""
+    offsets = rows.offsets
+    for pair in range(len(users)):
+        if row_of[users[pair]] >= 0 and items[pair] < n_items:
+            offsets[row_of[users[pair]]] += 1
+    for row in range(1, len(offsets)):
+        offsets[row] += offsets[row - 1]
+    for pair in range(len(users) - 1, -1, -1):
+        if row_of[users[pair]] >= 0 and items[pair] < n_items:
+            offsets[row_of[users[pair]]] -= 1
+            rows.items[offsets[row_of[users[pair]]]] = items[pair]
+
+
+@tight
+def _take_out(tile: Floats, start: int, place: Ints, rows: Rows, scores: Floats) -> None:
+    """Move the scores of these items out of a tile, so that they cannot be selected."""
     for user in range(len(tile)):
-        for slot in range(offsets[user], offsets[user + 1]):
-            column = place[items[slot]] - start
+        for slot in range(rows.offsets[user], rows.offsets[user + 1]):
+            column = place[rows.items[slot]] - start
             if 0 <= column < tile.shape[1]:
                 scores[slot] = tile[user, column]
                 tile[user, column] = -np.inf
 
 
-@kernel
-def offer_tile(
-    tile: Floats,
-    start: int,
-    order: Ints,
-    segment_offsets: Ints,
-    feed_offsets: Ints,
-    fed_heaps: Ints,
-    heap_offsets: Ints,
-    keys: Ints,
-) -> None:
-    """Offer the items `order[start:]`, whose scores are the tile's columns, to each user's heaps."""
-    bits = tile.view(np.int32)
-    stop = start + tile.shape[1]
-    for segment in range(len(segment_offsets) - 1):
-        first, last = max(segment_offsets[segment], start), min(segment_offsets[segment + 1], stop)
-        if first >= last:
-            continue
-        items = order[first:last]
-        for user in range(len(tile)):
+@tight
+def _offer_tile(bits: Ints, start: int, layout: Layout, keys: Ints, buckets: Ints) -> None:
+    order, _, segment_offsets, feed_offsets, fed_heaps, heap_offsets = layout
+    stop = start + bits.shape[1]
+    first_segment = 0
+    while segment_offsets[first_segment + 1] <= start:
+        first_segment += 1
+    for user in range(len(bits)):
+        _offer(bits[user], order[start:stop], keys[user, : heap_offsets[1]], buckets)
+        segment = first_segment
+        while segment_offsets[segment] < stop:
+            first, last = max(segment_offsets[segment], start), min(segment_offsets[segment + 1], stop)
             for feed in range(feed_offsets[segment], feed_offsets[segment + 1]):
                 heap = keys[user, heap_offsets[fed_heaps[feed]] : heap_offsets[fed_heaps[feed] + 1]]
-                _offer(bits[user, first - start : last - start], items, heap)
+                _offer(bits[user, first - start : last - start], order[first:last], heap, buckets)
+            segment += 1
 
 
-@kernel
-def _offer(bits: Ints, items: Ints, heap: Ints) -> None:
-    taken_out = _rank(np.int32(-(2**23)))
-    bar = min(np.int32(heap[0] >> 32), np.int32(taken_out - 1))
+@tight
+def _offer(bits: Ints, items: Ints, heap: Ints, buckets: Ints) -> None:
+    """Put these items in the heap where they beat its worst. Unsigned indices spare Numba a check each."""
+    bar = np.int32(heap[0] >> 32)
+    if heap[0] == _EMPTY:
+        bar = np.int32(min(_first_bar(bits, len(heap), buckets), _WORST_RANK))
     for first in range(0, len(bits), _STRIDE):
+        passing = 0
         if first + _STRIDE <= len(bits):
-            lowest = np.int32(_LOW_BITS)
-            for column in range(_STRIDE):
-                lowest = min(lowest, _rank(bits[np.uint64(first + column)]))
-            if lowest > bar:
-                continue
-        for column in range(first, min(first + _STRIDE, len(bits))):
-            rank = _rank(bits[np.uint64(column)])
-            if rank <= bar:
-                key = np.int64(rank) << 32 | items[column]
-                if key < heap[0]:
-                    _replace_worst(heap, key)
-                    bar = min(np.int32(heap[0] >> 32), bar)
+            for step in range(_STRIDE):
+                passing |= np.uint32(_rank(bits[np.uint64(first + step)]) <= bar) << np.uint32(step)
+        else:
+            passing = (1 << len(bits) - first) - 1
+        while passing:
+            column = np.uint64(first + trailing_zeros(passing))
+            passing &= passing - 1
+            rank = _rank(bits[column])
+            key = np.int64(rank) << 32 | items[column]
+            if rank <= bar and key < heap[0]:
+                _replace_worst(heap, key)
+                bar = min(np.int32(heap[0] >> 32), bar)
 
 
-@kernel
+@tight
+def _first_bar(bits: Ints, wanted: int, buckets: Ints) -> int:
+    """A rank that `wanted` of these scores reach and few more do, which spares a heap most of its work.
+
+    It is found by bisection among the best ranks of a few times as many buckets.
+    """
+    size = min((_BUCKETS_PER_KEY * wanted // _STRIDE + 1) * _STRIDE, len(bits))
+    for bucket in range(size):
+        buckets[bucket] = _LOW_BITS
+    for first in range(0, len(bits) - size + 1, size):
+        for bucket in range(size):
+            buckets[bucket] = min(buckets[bucket], _rank(bits[np.uint64(first + bucket)]))
+    too_low, bar, reached = -_LOW_BITS, _LOW_BITS, size
+    while reached > wanted and bar - too_low > 1:
+        middle, reaching = np.int32((too_low + bar) >> 1), np.int32(0)
+        for bucket in range(size):
+            reaching = np.int32(reaching + (buckets[bucket] <= middle))
+        if reaching >= wanted:
+            bar, reached = int(middle), int(reaching)
+        else:
+            too_low = int(middle)
+    return bar
+
+
+@tight
 def _rank(bits: np.int32) -> np.int32:
-    """An integer that falls as the float with these bits rises."""
     return np.int32(bits & _LOW_BITS if bits < 0 else -bits)
 
 
-@kernel
+@tight
 def _replace_worst(heap: Ints, key: np.int64) -> None:
     parent, child = 0, 1
     while child < len(heap):
-        child += heap[min(child + 1, len(heap) - 1)] > heap[child]
-        if heap[child] <= key:
+        child += int(heap[np.uint64(min(child + 1, len(heap) - 1))] > heap[np.uint64(child)])
+        if heap[np.uint64(child)] <= key:
             break
-        heap[parent] = heap[child]
+        heap[np.uint64(parent)] = heap[np.uint64(child)]
         parent, child = child, 2 * child + 1
-    heap[parent] = key
-
-
-def decode(keys: Ints) -> tuple[Ints, Ints, Floats]:
-    """Each user's number of distinct items over all heaps, and those items and their scores, best first."""
-    keys.sort(axis=1)
-    wanted = keys != EMPTY
-    wanted[:, 1:] &= keys[:, 1:] != keys[:, :-1]
-    kept = keys[wanted]
-    ranks = (kept >> 32).astype(np.int32)
-    scores = np.copysign(np.abs(ranks).view(np.float32), -ranks, dtype=np.float32)
-    return wanted.sum(axis=1), kept.astype(np.int32), scores
+    heap[np.uint64(parent)] = key

@@ -1,9 +1,9 @@
-"""Arithmetic on rows of float32 matrices, for kernels. Importing this module imports Numba.
+"""What the backbones' kernels are made of. Importing this module imports Numba.
 
-Rows are a whole number of `LANES` wide. Written as plain loops, these spend half their time on checks for
-overlap and on remainders, and their order of summation is left to the compiler.
+`dot` and `add_scaled` take rows of C-ordered float32 matrices that are a whole number of `LANES` wide. Plain
+loops would check for overlap and remainders on every call, and leave the order of summation to the compiler.
 
-Numba's cache does not notice an edit here: touch the files that call these.
+Numba's cache does not notice an edit here: delete this folder's `__pycache__` after one.
 """
 
 from typing import Any
@@ -13,9 +13,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from provfair.compiled import Function, jit
+
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ("contract",)
+
+
+def tight(function: Function) -> Function:
+    """Compile a kernel that allocates nothing, without the reference counts that threads would fight over."""
+    return jit(function, _nrt=False, error_model="numpy", fastmath=set(_FUSED))
 
 
 def _row(context: Any, builder: Any, signature: Any, arguments: Any, at: int) -> tuple[Any, Any]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from provfair.backbones.base import Model, Task
-from provfair.backbones.scoring import Scored, Selector
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.ranked import Ranked
 
@@ -29,9 +28,12 @@ class Validation:
     """Reads a model on a fixed sample of users, so that it costs no more than the epoch before it."""
 
     def __init__(self, task: Task) -> None:
+        from provfair.backbones.scoring import Selector
+
         self._task = task
         self.users = _sample_of_users(task)
         self._selector = Selector(task.run, task.shape[1], task.k, users=self.users)
+        self._relevant = task.run.validation.matrix(task.run.shape)[self.users]
 
     def read(self, model: Model, tick: Callable[[float], None]) -> Reading:
         from provfair.metrics.accuracy import mean_ndcg
@@ -39,7 +41,9 @@ class Validation:
 
         task = self._task
         scored = self._selector.select(model, task.threads, tick)
-        ndcg = mean_ndcg(_with_validation_items(scored, task.k), scored.validation, task.k)
+        ndcg = mean_ndcg(
+            _with_validation_items(scored.lists, scored.validation, task.k), self._relevant, task.k
+        )
         exposure = None if task.groups is None else exposure_shares(scored.lists, task.groups)
         if exposure is None or task.target is None:
             return Reading(ndcg)
@@ -53,16 +57,18 @@ def _sample_of_users(task: Task) -> Ints:
     return np.sort(np.random.default_rng(task.seed).choice(n_users, size, replace=False))
 
 
-def _with_validation_items(scored: Scored, k: int) -> Ranked:
+def _with_validation_items(lists: Ranked, validation: Ranked, k: int) -> Ranked:
     """The top k that leave out training items only: the final lists, with validation items merged in."""
-    lists = scored.lists
     assert lists.scores is not None
-    held_out = Ranked(scored.validation.indptr, scored.validation.indices, scored.validation_scores)
+    assert validation.scores is not None
     full = lists.lengths == k
     lowest = np.full(lists.n_users, -np.inf, np.float32)
     lowest[full] = lists.scores[lists.offsets[1:][full] - 1]
-    held_out = held_out.keep(scored.validation_scores >= np.repeat(lowest, held_out.lengths))
-    assert held_out.scores is not None
-    items, scores = np.append(lists.items, held_out.items), np.append(lists.scores, held_out.scores)
-    order = np.lexsort((items, -scores, np.append(lists.slot_users(), held_out.slot_users())))
-    return Ranked(offsets_of(lists.lengths + held_out.lengths), items[order], scores[order]).top(k)
+    hits = validation.keep(validation.scores >= np.repeat(lowest, validation.lengths))
+    assert hits.scores is not None
+    # NDCG is 0 for a user with no hit whatever the list, and those are most users.
+    lists = lists.keep(np.repeat(hits.lengths > 0, lists.lengths))
+    assert lists.scores is not None
+    items, scores = np.append(lists.items, hits.items), np.append(lists.scores, hits.scores)
+    order = np.lexsort((items, -scores, np.append(lists.slot_users(), hits.slot_users())))
+    return Ranked(offsets_of(lists.lengths + hits.lengths), items[order]).top(k)
