@@ -146,5 +146,6 @@ def refuse_unfollowed(
             raise OptionError(
                 f"--column names {quoted(choice.name)} as the {choice.role}, but no table that has a "
                 f"{choice.role} has that column.{suggestion(choice.name, set(columns) - {choice.name})} "
-                f"The columns are {sample(columns, 2 * _COLUMNS_SHOWN)}."
+                f"The columns are {sample(columns, 2 * _COLUMNS_SHOWN)}. "
+                "Where several tables of lists differ, repeat --column for each."
             )

@@ -8,7 +8,7 @@ import lzma
 import math
 import zlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, BinaryIO
 
 import charset_normalizer
 
@@ -50,23 +50,32 @@ def read_text(source: Input, encoding: str | None) -> tuple[bytes, str]:
 def _unpacked(source: Input) -> bytes:
     start = first_bytes(source)
     unpack = next((unpack for mark, unpack in _UNPACKERS.items() if start.startswith(mark)), None)
-    content, open_line = io.BytesIO(), 0
     try:
         with source.open() as file:
-            if not unpack:
-                _check_size(file.seek(0, io.SEEK_END), source.name)
-                file.seek(0)
-            stream = unpack(file) if unpack else file
-            # A chunk is no longer than the longest line, so only a line that spans chunks can be too long.
-            while chunk := stream.read(limits.MAX_LINE_BYTES):
-                ends = [end for mark in b"\n\r" for end in (chunk.find(mark), chunk.rfind(mark)) if end >= 0]
-                _check_line(open_line + min(ends, default=len(chunk)), content, source.name)
-                open_line = len(chunk) - max(ends) - 1 if ends else open_line + len(chunk)
-                content.write(chunk)
-                _check_size(content.tell(), source.name)
+            _check_size(file.seek(0, io.SEEK_END), source.name)
+            file.seek(0)
+            stream: BinaryIO = unpack(file) if unpack else file
+            _check_limits(stream, source.name)
+            stream.seek(0)
+            return stream.read()
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{source.name} is damaged or cut off: {error}.") from error
-    return content.getvalue()
+
+
+def _check_limits(stream: BinaryIO, name: str) -> None:
+    """A pass of its own, so that a file past a limit is never held in memory."""
+    line, open_bytes = 1, 0
+    # A chunk is no longer than the longest line, so only a line that spans chunks can be too long.
+    while chunk := stream.read(limits.MAX_LINE_BYTES):
+        ends = [end for mark in b"\n\r" for end in (chunk.find(mark), chunk.rfind(mark)) if end >= 0]
+        if open_bytes + min(ends, default=len(chunk)) > limits.MAX_LINE_BYTES:
+            raise InputError(
+                f"{name}, line {line}: the line is past the limit of {limits.MAX_LINE_BYTES >> 20} MiB. "
+                "A table has one row on each line."
+            )
+        line += chunk.count(b"\n")
+        open_bytes = len(chunk) - max(ends) - 1 if ends else open_bytes + len(chunk)
+        _check_size(stream.tell(), name)
 
 
 def _check_size(size: int, name: str) -> None:
@@ -74,15 +83,6 @@ def _check_size(size: int, name: str) -> None:
         raise InputError(
             f"{name} is past the limit of {limits.MAX_TABLE_BYTES >> 30} GiB of text for one table. "
             "Save it as Parquet."
-        )
-
-
-def _check_line(length: int, before: io.BytesIO, name: str) -> None:
-    if length > limits.MAX_LINE_BYTES:
-        line = before.getvalue().count(b"\n") + 1
-        raise InputError(
-            f"{name}, line {line}: the line is past the limit of {limits.MAX_LINE_BYTES >> 20} MiB. "
-            "A table has one row on each line."
         )
 
 
