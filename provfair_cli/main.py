@@ -81,8 +81,9 @@ def run(arguments: Sequence[str] | None = None) -> int:
     try:
         return int(cli.main(arguments, "provfair", standalone_mode=False) or 0)
     except click.ClickException as error:
-        error.message = "\n".join(map(printable, error.message.splitlines()))
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)
+        _complain(shown.getvalue().rstrip())
     except (click.Abort, KeyboardInterrupt):
         _complain("Interrupted.")
     except ProvfairError as error:

@@ -1,10 +1,12 @@
 """What the commands that make a run do with it: save it, pipe it, or show it."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import provfair
+from provfair.data.groups import POPULARITY, label_key
 from provfair.data.run import Run
 from provfair.errors import OptionError
 from provfair.io import run_file
@@ -63,10 +65,10 @@ class Destination:
         if goes_to_terminal(output):
             messages.note("Nothing will be saved. Add -o FILE, or pipe into the next command.")
 
-    def deliver(self, run: Run, *, from_table: bool = False, **measured_by: object) -> None:
-        """`measured_by` are the options that the table at a terminal shares with the stage."""
+    def deliver(self, run: Run, options: Mapping[str, Any], from_table: bool = False) -> None:
+        """`options` are the stage's: the table at a terminal measures what it aimed at."""
         if goes_to_terminal(self._output):
-            _show(run, measured_by)
+            _show(run, options)
             return
         kind = self._kind or ("csv" if from_table else "run")
         with binary_output(self._output) as file:
@@ -80,20 +82,15 @@ class Destination:
             self._messages.say(f"Saved the {'run' if kind == 'run' else 'lists'} as {self._output}.")
 
 
-def _show(run: Run, measured_by: dict[str, object]) -> None:
+def _show(run: Run, options: Mapping[str, Any]) -> None:
     from provfair_cli.render.evaluation import evaluation_page
     from provfair_cli.render.formats import show
     from provfair_cli.render.run import run_page
 
+    # With a provider table, the column that --by named has become the run's own groups.
+    by = POPULARITY if label_key(options.get("by", "")) == POPULARITY else None
     if run.candidates is None:
-        show(run_page(provfair.inspect(run), with_stages=False))
+        show(run_page(provfair.inspect(run, by=by), with_stages=False))
     else:
-        show(evaluation_page(provfair.evaluate(run, **measured_by)))  # type: ignore[arg-type]
-
-
-def measuring_options(options: dict[str, object]) -> dict[str, object]:
-    """Those of a stage's options that `evaluate` needs to measure what the stage aimed at."""
-    shared = {name: options[name] for name in ("target", "credit", "group", "by") if name in options}
-    if "providers" in options and shared.get("by") != "popularity":
-        shared.pop("by", None)
-    return shared
+        shared = {name: options[name] for name in ("target", "credit", "group") if name in options}
+        show(evaluation_page(provfair.evaluate(run, by=by, **shared)))

@@ -65,7 +65,8 @@ class Contender:
 
     def _other_aims(self, stage: Stage) -> Iterator[str]:
         """Where an earlier stage aimed at something other than what is measured."""
-        ours = aim_facts(self.yardstick.groups, self.yardstick.target) | {"k": self.yardstick.k}
+        ours = aim_facts(self.yardstick.groups, self.yardstick.target)
+        ours["k"] = self.yardstick.k
         theirs = ours | dict(stage.facts)
         if stage.name == "rerank":
             theirs["k"] = stage.options["k"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from provfair.data.groups import Credit
 from provfair.data.run import Stage
+from provfair.errors import OptionError
 from provfair.metrics.gate import Gate
 from provfair.metrics.result import Result
 
@@ -48,7 +49,7 @@ class Evaluation:
     def passed(self) -> bool:
         """Whether every rule held. Without a rule nothing was checked, so asking is an error."""
         if self.gate is None:
-            raise ValueError("There is no gate to pass: give evaluate max_delta_e or require.")
+            raise OptionError("There is no gate to pass: give evaluate max_delta_e or require.")
         return self.gate.passed
 
     def to_dict(self) -> dict[str, Any]:

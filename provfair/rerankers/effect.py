@@ -49,12 +49,12 @@ class Effect:
     @classmethod
     def of(cls, before: Ranked, after: Ranked, groups: Groups) -> "Effect":
         if np.array_equal(before.offsets, after.offsets):
-            changed = np.count_nonzero(before.user_sums((before.items != after.items).astype(np.float64)))
+            changed = len(np.unique(before.slot_users()[before.items != after.items]))
         else:
             changed = sum(
                 not np.array_equal(before.items_of(u), after.items_of(u)) for u in range(after.n_users)
             )
-        return cls(Totals.of(before, groups), Totals.of(after, groups), int(changed))
+        return cls(Totals.of(before, groups), Totals.of(after, groups), changed)
 
     def facts(self, groups: Groups) -> dict[str, Any]:
         facts: dict[str, Any] = {"lists_changed": self.lists_changed}

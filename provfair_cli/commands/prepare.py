@@ -33,4 +33,4 @@ def prepare(messages: Messages, interactions: str | None, output: str | None = N
     with messages.progress() as progress:
         run = provfair.prepare(source, progress=progress, **options)
     messages.summarize(run.stages)
-    destination.deliver(run)
+    destination.deliver(run, options)

@@ -8,7 +8,7 @@ from provfair.io.table_options import TableOptions
 from provfair.rerankers import RERANKERS
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
-from provfair_cli.stage_output import Destination, ListsOutput, measuring_options
+from provfair_cli.stage_output import Destination, ListsOutput
 from provfair_cli.streams import check_outputs, sources_of
 
 EXAMPLES = [
@@ -45,4 +45,4 @@ def rerank(
     messages.summarize(run.stages[-2:] if read_tables else run.stages[-1:])
     if "save_boosts" in options:
         messages.say(f"Saved the boosts as {options['save_boosts']}.")
-    destination.deliver(run, from_table=not given.is_run, **measuring_options(options))
+    destination.deliver(run, options, from_table=not given.is_run)

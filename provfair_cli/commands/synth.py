@@ -24,4 +24,4 @@ def synth(messages: Messages, output: str | None = None, **options: Any) -> None
     with messages.progress() as progress:
         run = provfair.synth(progress=progress, **options)
     messages.summarize(run.stages)
-    destination.deliver(run)
+    destination.deliver(run, options)

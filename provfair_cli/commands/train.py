@@ -6,7 +6,7 @@ import provfair
 from provfair.backbones import BACKBONES
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
-from provfair_cli.stage_output import Destination, ListsOutput, measuring_options
+from provfair_cli.stage_output import Destination, ListsOutput
 from provfair_cli.streams import check_outputs, sources_of
 
 EXAMPLES = [
@@ -31,4 +31,4 @@ def train(
     with messages.progress() as progress:
         trained = provfair.train(source, progress=progress, **options)
     messages.summarize(trained.stages[-1:])
-    destination.deliver(trained, **measuring_options(options))
+    destination.deliver(trained, options)

@@ -30,4 +30,4 @@ def upsample(messages: Messages, run: str | None, output: str | None = None, **o
     with messages.progress() as progress:
         upsampled = provfair.upsample(source, progress=progress, **options)
     messages.summarize(upsampled.stages[-1:])
-    destination.deliver(upsampled)
+    destination.deliver(upsampled, options)

@@ -23,7 +23,8 @@ from provfair.rerankers.balance.bounds import Bounds
 MET = 1e-4
 """Lists this near an exact target have met it."""
 
-_PRECISION = 2e-5
+_PRECISION = 1e-5  # for each group: many cannot all land as near as two
+_ROUNDING = 1e-12
 _JITTERS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # in typical ranges of a user's scores
 _LARGEST_BOOST = 1e4  # in the widest range of a user's scores
 _ROUNDS = 8
@@ -70,12 +71,19 @@ class Search:
         self.is_infeasible = False
         self._candidates, self._bounds, self._plain, self._progress = candidates, bounds, plain, progress
         self._passes = 0
+        self._precision = min(_PRECISION * len(plain.shares), 0.7 * MET)
+        self.least, self.most = plain.shares, plain.shares
+        """The lowest and the highest share that each group has been seen to get."""
         # One constraint per multiplier: sign × (the group's share − edge) is at least 0, or is 0 if exact.
         floors = np.flatnonzero((bounds.low > 0) | bounds.is_exact)
         caps = np.flatnonzero((bounds.high < 1) & (not bounds.is_exact))
         self._groups = np.concatenate([floors, caps])
         self._signs = np.repeat([1.0, -1.0], [len(floors), len(caps)])
         self._edges = np.concatenate([bounds.low[floors], bounds.high[caps]])
+        self._multipliers: Floats = np.zeros(len(self._edges))
+        self._allowance: Floats = np.zeros(len(self._edges))
+        self.largest_step = len(plain.shares) / max(candidates.spread.users * plain.labelled, 1)
+        """How far shares can move when one user for each group flips. A wider miss has another cause."""
 
     @property
     def miss(self) -> float:
@@ -85,49 +93,59 @@ class Search:
         def merit(trial: Trial) -> tuple[float, float]:
             return round(float(np.linalg.norm(self._bounds.misses(trial.shares))), 12), -trial.score
 
-        if self._is_honest(trial) and merit(trial) < merit(self.best):
-            self.best = trial
+        if self._is_honest(trial):
+            self.best = min(self.best, trial, key=merit)
+            self.least, self.most = np.minimum(self.least, trial.shares), np.maximum(self.most, trial.shares)
 
     def run(self) -> "Search":
-        """Each round aims again: further inside the bounds, and allowing for credit by provider."""
-        bounds, trial = self._bounds, self._plain
-        multipliers, margin = np.zeros(len(self._edges)), min(_PRECISION, bounds.room)
-        by_provider = self._candidates.kinds.groups.credit == "provider"
-        if self.miss <= 1e-12:
-            return self
-        for _ in range(_ROUNDS):
-            aims = self._edges + self._signs * margin + (trial.item_shares - trial.shares)[self._groups]
-            multipliers, trial = self._solve(aims, multipliers)
-            outside = float(np.abs(bounds.misses(trial.shares)).max())
-            widened = min(2 * margin + outside, bounds.room / 2)
-            is_settled = outside <= (2 * _PRECISION if bounds.is_exact else 1e-12)
-            if is_settled or self.is_infeasible or not (by_provider or widened > margin):
-                break
-            margin = max(margin, widened) if not by_provider or outside < 10 * MET else margin
+        if self.miss > _ROUNDING and self._settle(0) > MET and not self.is_infeasible:
+            for jitter in _JITTERS:
+                self._settle(jitter * self._candidates.spread.typical)
         return self
 
     def _is_honest(self, trial: Trial) -> bool:
         return trial.labelled > 0 and trial.labelled >= _LEAST_LABELLED_KEPT * self._plain.labelled
 
-    def _solve(self, aims: Floats, start: Floats) -> tuple[Floats, Trial]:
-        typical = self._candidates.spread.typical
-        residual, multipliers, trial = sharp = self._descend(aims, start, typical, 0)
-        if residual > MET and not self.is_infeasible:
-            for jitter in _JITTERS:
-                residual, multipliers, trial = self._descend(
-                    aims, multipliers, jitter * typical, jitter * typical
-                )
-        return (multipliers, trial) if residual < sharp[0] else sharp[1:]
+    def _settle(self, jitter: float) -> float:
+        """Descend, and aim again while the lists end outside the bounds. Returns the last residual."""
+        bounds, step = self._bounds, jitter or self._candidates.spread.typical
+        by_provider = self._candidates.kinds.groups.credit == "provider"
+        margin, gain = min(self._precision, bounds.room), 1.0
+        correction: Floats | None = None
+        for _ in range(_ROUNDS if self._is_sharp(jitter) else 2):
+            aims = self._edges + self._signs * margin + self._allowance
+            residual, self._multipliers, trial = self._descend(aims, step, jitter)
+            outside = float(np.abs(bounds.misses(trial.shares)).max())
+            if outside <= (MET if bounds.is_exact else _ROUNDING) or self.is_infeasible:
+                break
+            if by_provider and outside > 2 * residual:
+                previous, correction = correction, self._allowance_at(trial) - self._allowance
+                if previous is not None and (change := previous - correction).any():  # Aitken's relaxation
+                    gain = float(np.clip(gain * (previous @ change) / (change @ change), 0.1, 3))
+                self._allowance = self._allowance + gain * correction
+            elif margin < bounds.room / 2 and self._is_sharp(jitter) and residual < self.largest_step:
+                margin = min(2 * margin + outside, bounds.room / 2)
+            else:
+                break
+        return residual
 
-    def _descend(
-        self, aims: Floats, start: Floats, step: float, jitter: float
-    ) -> tuple[float, Floats, Trial]:
-        """Walk down the dual from `start`. Returns the point nearest to optimal, and how near that is."""
+    def _allowance_at(self, trial: Trial) -> Floats:
+        """The dual counts by item. This is how far from each edge it should aim, for credit by provider."""
+        ratios = (trial.item_shares + _PRECISION) / (trial.shares + _PRECISION)
+        aims = self._edges * ratios[self._groups]
+        return (aims / aims.sum() if self._bounds.is_exact else aims) - self._edges
+
+    def _is_sharp(self, jitter: float) -> bool:
+        """Whether the jitter is too small to do more than decide ties."""
+        return jitter <= _JITTERS[-1] * self._candidates.spread.typical
+
+    def _descend(self, aims: Floats, step: float, jitter: float) -> tuple[float, Floats, Trial]:
+        """Walk down the dual. Returns how near to optimal it came, and the multipliers and lists there."""
         kinds, spread = self._candidates.kinds.groups, self._candidates.spread
         is_exact, signs = self._bounds.is_exact, self._signs
         # A small group's exposure answers a boost less, so its multiplier moves in longer steps.
         scales = 0.1 * step / np.sqrt(np.clip(np.maximum(aims, self._plain.shares[self._groups]), 1e-4, 1))
-        nearest = np.inf, start, self._plain
+        nearest = np.inf, self._multipliers, self._plain
         origin: list[float] = []
 
         def dual(steps: Floats) -> tuple[float, Floats]:
@@ -142,7 +160,7 @@ class Search:
                 nearest = residual, multipliers, trial
             # No lists score below this, so a dual below it proves that none meet the bounds.
             self.is_infeasible = trial.boosted_score < -1.001 * spread.mean - jitter
-            if nearest[0] <= _PRECISION or self.is_infeasible:
+            if nearest[0] <= self._precision or self.is_infeasible:
                 raise _FinishedError
             origin.append(trial.boosted_score)
             return (trial.boosted_score - origin[0]) / step, slack * trial.labelled * scales / step
@@ -151,7 +169,7 @@ class Search:
         with suppress(_FinishedError):
             scipy.optimize.minimize(
                 dual,
-                start / scales,
+                self._multipliers / scales,
                 jac=True,
                 method="L-BFGS-B",
                 bounds=scipy.optimize.Bounds(-largest if is_exact else 0, largest),
@@ -163,6 +181,6 @@ class Search:
         self._passes += 1
         self._progress(Update("Searching for boosts", self._passes))
         trial = try_boosts(self._candidates, boosts, jitter) if jitter or boosts.any() else self._plain
-        if jitter <= _JITTERS[-1] * self._candidates.spread.typical:
+        if self._is_sharp(jitter):
             self.consider(trial)
         return trial

@@ -35,9 +35,9 @@ def settle(candidates: Candidates, bounds: Bounds, progress: Progress) -> Settle
         for group in np.flatnonzero((sign * off[0] < 0) | (sign * off[1] < 0)).tolist():
             extremes.append(try_boosts(candidates, sign * 1e3 * candidates.spread.widest * kinds.part(group)))
             reach[group] = extremes[-1].shares[group]
-    out_of_reach = (most < bounds.low - MET).any() or (least > bounds.high + MET).any()
-    one_user_each = len(kinds) / max(candidates.spread.users * plain.labelled, 1)
-    if not (out_of_reach or search.is_infeasible or search.miss > one_user_each):
+    too_low = np.maximum(most, search.most) < bounds.low - MET
+    out_of_reach = (too_low | (np.minimum(least, search.least) > bounds.high + MET)).any()
+    if not (out_of_reach or search.is_infeasible or search.miss > search.largest_step):
         return Settlement("closest", plain, search.best)
 
     if out_of_reach:

@@ -1,0 +1,121 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import provfair
+from provfair import InputError, OptionError
+from provfair.data.ranked import Ranked
+from tests.builders import ranked_of, run_of
+
+COUNTS = [[1, 0], [0, 1], [0, 0]]
+
+
+def run_with(a, b, unlabelled=0, **splits):
+    return run_of(COUNTS, Ranked.of([[0]] * a + [[1]] * b + [[2]] * unlabelled), **splits)
+
+
+def gate(run, *rules, **options):
+    return provfair.evaluate(run, k=1, require=rules, **options).gate
+
+
+@pytest.mark.parametrize(
+    ("rule", "threshold", "passed"),
+    [
+        ("delta_e<=0.1", 0.1, True),
+        ("delta_e<0.1", 0.1, False),
+        (" Delta_E <= 9% ", 0.09, False),
+        ("delta_e<=baseline", 0.3, True),
+        ("delta_e<=0.25*baseline", 0.075, False),
+        ("delta_e<=baseline-0.2", 0.1, True),
+        ("exposure_ratio>=baseline+50%", 0.9, False),
+        ("users>=10", 10, True),
+        ("users>1e1", 10, False),
+    ],
+)
+def test_each_form_of_rule(rule, threshold, passed):
+    (check,) = gate(run_with(6, 4), rule, baseline=run_with(8, 2)).checks
+    assert (check.threshold, check.passed) == (pytest.approx(threshold), passed)
+
+
+def test_every_input_is_checked_and_the_baseline_is_not():
+    inputs = {"fair": run_with(5, 5), "unfair": run_with(7, 3)}
+    evaluation = provfair.evaluate(inputs, baseline=run_with(9, 1), k=1, max_delta_e=0.01)
+    assert [result.name for result in evaluation.results] == ["run", "fair", "unfair"]
+    assert [(c.result, c.passed) for c in evaluation.gate.checks] == [("fair", True), ("unfair", False)]
+    assert not evaluation.passed
+
+
+def test_a_reranked_run_brings_its_own_baseline_and_never_its_target():
+    run = provfair.rerank(
+        run_of(COUNTS[:2], ranked_of([[2 + user, 1] for user in range(10)])), k=1, target="b=0.2"
+    )
+    evaluation = provfair.evaluate(run, max_delta_e=0.01)
+    assert [result.metrics["delta_e"] for result in evaluation.results] == pytest.approx([0.5, 0.3])
+    assert not evaluation.passed
+    assert "--target b=0.2" in evaluation.results[1].notes[0]
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "delta_e<=1",
+        "delta_e<=0.5",
+        "delta_e>=0",
+        "coverage<=1",
+        "users>=0",
+        "exposure_ratio>=baseline-1",
+        "coverage>=0*baseline",
+    ],
+)
+def test_a_rule_that_could_never_fail_is_refused(rule):
+    with pytest.raises(OptionError, match="never fail"):
+        gate(run_with(6, 4), rule, baseline=run_with(6, 4))
+
+
+@pytest.mark.parametrize(
+    "rule", ["delta_e", "delta_e==0", "delta<=1", "delta_e<=nan", "delta_e<=1e999", "0.1>=delta_e"]
+)
+def test_an_unreadable_rule_is_refused(rule):
+    with pytest.raises(OptionError):
+        gate(run_with(6, 4), rule)
+
+
+def test_what_could_not_be_measured_never_passes():
+    with pytest.raises(InputError, match="--test"):
+        gate(run_with(5, 5), "ndcg>=0.1")
+    with pytest.raises(InputError, match="no scores"):
+        gate(run_with(5, 5), "delta_r<=0.1")
+    with pytest.raises(OptionError, match="needs a baseline"):
+        gate(run_with(5, 5), "delta_e<=baseline")
+    with pytest.raises(InputError, match="no listed item is labelled"):
+        gate(run_with(0, 0, 5), "delta_e<=0.1", min_labelled=0)
+
+
+def test_disparity_is_not_judged_on_too_little_labelled_exposure():
+    with pytest.raises(InputError, match=r"only 60\.0%"):
+        gate(run_with(3, 3, 4), "delta_e<=0.01")
+    assert gate(run_with(3, 3, 4), "delta_e<=0.01", min_labelled=0.6).passed
+    assert gate(run_with(4, 4, 2), "delta_e<=0.01").passed
+    assert gate(run_with(3, 3, 4), "coverage>=0.5").passed
+
+
+def test_a_gate_runs_only_on_groups_that_someone_chose():
+    run = run_of(np.eye(5), Ranked.of([[0], [1]]), train=[[1], [0, 1]])
+    run = replace(run, catalog=replace(run.catalog, groups=None))
+    assert provfair.evaluate(run, k=1).by == "popularity"
+    with pytest.raises(OptionError, match="none were chosen"):
+        gate(run, "delta_e<=0.01")
+    assert gate(run, "delta_e<=0.01", by="popularity").passed
+
+
+def test_the_verdict_names_groups_too_small_to_protect():
+    run = run_with(10, 0)
+    assert gate(run, "delta_e<=0.05", target="b=0.03").unprotected == ["b"]
+    assert gate(run, "delta_e<=0.05", "exposure_ratio>=0.5", target="b=0.03").unprotected == []
+    assert gate(run, "delta_e<=0.01", target="b=0.03").unprotected == []
+
+
+def test_without_a_rule_there_is_nothing_to_pass():
+    with pytest.raises(OptionError, match="no gate"):
+        _ = provfair.evaluate(run_with(5, 5), k=1).passed

@@ -1,0 +1,75 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.stats
+
+import provfair
+from provfair.data.ranked import Ranked
+from provfair.metrics import yardstick
+from tests.builders import interactions_of, run_of
+
+COUNTS = np.eye(2)
+
+
+def one_slot_run(items):
+    """Item 0 is a's and every user's test item, so hits and a's exposure are both `items == 0`."""
+    return run_of(COUNTS, Ranked.of([[item] for item in items]), test=[[0]] * len(items))
+
+
+def draws(users, share, seed):
+    return (np.random.default_rng(seed).random(users) > share).astype(int)
+
+
+def test_a_mean_has_students_interval():
+    items = draws(50, 0.8, 0)
+    result = provfair.evaluate(one_slot_run(items), k=1).results[0]
+    low, high = scipy.stats.ttest_1samp((items == 0) * 1.0, 0).confidence_interval()
+    assert result.intervals["ndcg"] == pytest.approx((low, high))
+    assert result.intervals["delta_e"] == pytest.approx((low - 0.5, high - 0.5))
+
+
+def test_a_difference_is_paired_by_user_id_whatever_the_order():
+    before = draws(80, 0.5, 1)
+    after = np.where(np.arange(80) < 12, 0, before)
+    reversed_after = one_slot_run(after[::-1])
+    reversed_after = replace(reversed_after, users=reversed_after.users[::-1])
+
+    difference = provfair.evaluate(one_slot_run(before), reversed_after, k=1).results[1].differences["ndcg"]
+
+    paired = scipy.stats.ttest_rel((after == 0) * 1.0, (before == 0) * 1.0)
+    assert difference.interval == pytest.approx(tuple(paired.confidence_interval()))
+    assert difference.significant == (paired.pvalue < 0.05)
+
+
+def test_identical_lists_do_not_differ():
+    run = one_slot_run(draws(30, 0.7, 2))
+    results = provfair.evaluate(run, run, k=1).results
+    assert [result.name for result in results] == ["run", "run (2)"]
+    assert not any(difference.significant for difference in results[1].differences.values())
+
+
+def test_many_users_in_buckets_give_nearly_the_same_interval():
+    items = draws(60_000, 0.3, 3)
+    low, high = provfair.evaluate(one_slot_run(items), k=1).results[0].intervals["ndcg"]
+    assert (high - low) / 2 == pytest.approx(1.96 * scipy.stats.sem(items), rel=0.03)
+
+
+def test_blocks_merge_to_the_same_result(monkeypatch):
+    random = np.random.default_rng(4)
+    rows = [[random.choice(30, random.integers(6), False).tolist() for _ in range(200)] for _ in range(3)]
+    run = run_of(random.poisson(0.7, (30, 3)), Ranked.of(rows[0], [[1.0] * len(row) for row in rows[0]]))
+    run = replace(run, train=interactions_of(rows[1]), test=interactions_of(rows[2]))
+    whole = provfair.evaluate(run, k=4).results[0]
+
+    monkeypatch.setattr(yardstick, "_SLOTS_PER_BLOCK", 1)
+    pieces = provfair.evaluate(run, k=4).results[0]
+
+    assert pieces.metrics == pytest.approx(whole.metrics)
+    assert np.array(list(pieces.intervals.values())) == pytest.approx(
+        np.array(list(whole.intervals.values()))
+    )
+
+
+def test_one_user_has_no_interval():
+    assert provfair.evaluate(one_slot_run([0]), k=1).results[0].intervals == {}
