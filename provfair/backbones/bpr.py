@@ -17,7 +17,7 @@ from provfair.limits import MAX_BATCH_SIZE, MAX_DRAWS, MAX_FACTORS
 from provfair.options import Option
 from provfair.text import quoted
 
-_MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 20
+_MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
 _LEAST_GAIN = 0.01
 _RATE_FOR_ONE_INTERACTION, _HIGHEST_RATE = 0.002, 0.025
 # A model that scores every item alike has a loss of log 2. A uniform start adds up to √factors.
@@ -60,10 +60,11 @@ class BPR(Backbone):
             f"Adam's step size. By default {_RATE_FOR_ONE_INTERACTION} × √(interactions per user), "
             f"up to {_HIGHEST_RATE}.",
             above=0,
+            high=1_000_000,
         ),
     ] = None
     momentum: Annotated[float, Option("Adam's β₁.", low=0, below=1)] = 0.5
-    weight_decay: Annotated[float, Option("Weight of each triplet's squared factors.", low=0)] = 0.036
+    weight_decay: Annotated[float, Option("Weight of each triplet's squared factors.", low=0, high=1)] = 0.036
     batch_size: Annotated[int, Option("Triplets in each step.", low=1, high=MAX_BATCH_SIZE)] = 8192
     negatives: Annotated[int, Option("Triplets for each interaction in an epoch.", low=1, high=MAX_DRAWS)] = 3
     hardest_of: Annotated[
@@ -100,52 +101,48 @@ class BPR(Backbone):
     def fit(self, task: Task) -> Fit:
         from provfair.backbones.bpr_trainer import Trainer, regularizer_of
 
-        lambda_ = steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
-        aim = pilot = None
-        if lambda_ and task.target is not None:
-            aim, shares = task.target.shares, _interaction_shares(task)
-            pilot = steering.Steering(aim, shares) if self.lambda_ == "auto" else None
-        epochs = self.epochs or (
-            _MOST_EPOCHS if len(task.run.validation) or pilot else _EPOCHS_WITHOUT_VALIDATION
-        )
+        epochs = self.epochs or (_MOST_EPOCHS if len(task.run.validation) else _EPOCHS_WITHOUT_VALIDATION)
         learning_rate = self.learning_rate or _default_rate(task)
-
-        trainer = Trainer(task, self, learning_rate, lambda_)
-        monitor = Monitor(
-            task,
-            epochs,
-            self.patience,
-            least_gain=_LEAST_GAIN,
-            tolerance=steering.TOLERANCE if pilot else None,
+        aim, pilot = self._aim_and_pilot(task)
+        trainer = Trainer(
+            task, self, learning_rate, steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
         )
+        tolerance = steering.TOLERANCE if pilot else None
+        monitor = Monitor(task, epochs, self.patience, least_gain=_LEAST_GAIN, tolerance=tolerance)
+
         best = Factors(np.empty_like(trainer.average.users), np.empty_like(trainer.average.items))
-        highest_loss = _DIVERGED_LOSS + (math.sqrt(self.factors) if self.init == "uniform" else 0)
         for epoch in monitor:
             if pilot:
                 aim = pilot.aim(monitor.latest.exposure)
             loss = trainer.epoch(regularizer_of(task.groups, aim), monitor.tick)
-            if not loss < highest_loss:
-                raise DivergedError(
-                    f"Training diverged in epoch {epoch}: the loss is {loss:.3g}, where guessing gives 0.69. "
-                    f"Try a --learning-rate below {learning_rate:g}."
-                )
+            self._refuse_divergence(loss, epoch, learning_rate)
             if monitor.record(trainer.average, loss):
                 best.users[:], best.items[:] = trainer.average.users, trainer.average.items
         return replace(monitor.fit(best), options={"epochs": epochs, "learning_rate": learning_rate})
+
+    def _aim_and_pilot(self, task: Task) -> tuple[Floats | None, steering.Steering | None]:
+        """The shares in Eq. 10, and what moves them with `--lambda auto`."""
+        if not self.aims_at_target or task.groups is None or task.target is None:
+            return None, None
+        shares = task.groups.shares(task.pairs.item_counts(len(task.run.catalog.items)))
+        if shares is None:
+            raise InputError(
+                f"No training interaction is with an item that has a {quoted(task.groups.by)} label, so "
+                "--lambda has nothing to act on. Check the ids in the provider table."
+            )
+        aim = task.target.shares
+        return aim, steering.Steering(aim, shares) if self.lambda_ == "auto" else None
+
+    def _refuse_divergence(self, loss: float, epoch: int, learning_rate: float) -> None:
+        if not loss < _DIVERGED_LOSS + (math.sqrt(self.factors) if self.init == "uniform" else 0):
+            or_lambda = ", or a lower --lambda" if self.aims_at_target else ""
+            raise DivergedError(
+                f"Training diverged in epoch {epoch}: the loss is {loss:.3g}, where guessing gives 0.69. "
+                f"Try a --learning-rate below {learning_rate:g}{or_lambda}."
+            )
 
 
 def _default_rate(task: Task) -> float:
     """A user's step sums a fixed part of their triplets, and Adam's rate should grow as the root of that."""
     rate = _RATE_FOR_ONE_INTERACTION * math.sqrt(len(task.run.train) / task.shape[0])
     return round(min(rate, _HIGHEST_RATE), 4)
-
-
-def _interaction_shares(task: Task) -> Floats:
-    assert task.groups is not None
-    shares = task.groups.shares(task.pairs.item_counts(len(task.run.catalog.items)))
-    if shares is None:
-        raise InputError(
-            f"No training interaction is with an item that has a {quoted(task.groups.by)} label, so --lambda "
-            "has nothing to act on. Check the ids in the provider table."
-        )
-    return shares

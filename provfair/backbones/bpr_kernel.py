@@ -35,6 +35,7 @@ class Weights(NamedTuple):
 
 
 class Settings(NamedTuple):
+    n_factors: int
     hardest_of: int
     learning_rate: np.float32
     momentum: np.float32
@@ -133,7 +134,7 @@ def draw(
         batch.places[row, 0] = observed
         batch.scores[row, 0] = dot(users, user, items, block.members[observed])
         for column in range(1, batch.places.shape[1]):
-            hardest, wanted, spare = _NONE | observed, hardest_of, hardest_of + _SPARE_DRAWS
+            hardest, wanted, spare = np.int64(_NONE) | observed, hardest_of, hardest_of + _SPARE_DRAWS
             while wanted and spare:
                 state = state * _MULTIPLIER + _INCREMENT
                 place = (state >> np.uint64(32)) * n_members >> np.uint64(32)
@@ -151,7 +152,7 @@ def draw(
 
 
 @tight
-def _flip_negative(bits: int) -> int:
+def _flip_negative(bits: np.int64) -> np.int64:
     """Turns a float32's bits into an integer of the same order, and back."""
     return bits ^ (bits >> 31 & _LOW_BITS)
 
@@ -251,7 +252,7 @@ def _adam(weights: Weights, row: int, gradients: Floats, slot: int, settings: Se
     """Step one row against its gradient, and clear that."""
     factors, moments = weights
     beta_1 = settings.momentum
-    square = dot(gradients, slot, gradients, slot) / np.float32(factors.shape[1])
+    square = dot(gradients, slot, gradients, slot) / np.float32(settings.n_factors)
     second = moments[row, -3] = _BETA_2 * moments[row, -3] + (_ONE - _BETA_2) * square
     first_mass = moments[row, -2] = beta_1 * moments[row, -2] + (_ONE - beta_1)
     second_mass = moments[row, -1] = _BETA_2 * moments[row, -1] + (_ONE - _BETA_2)

@@ -32,7 +32,7 @@ class Trainer:
         self._random = np.random.default_rng(task.seed)
         self._shards = Shards(task.pairs.matrix(task.shape))
         rates = np.array([learning_rate, options.momentum, options.weight_decay, lambda_], np.float32)
-        self._settings = Settings(options.hardest_of, *rates)
+        self._settings = Settings(options.factors, options.hardest_of, *rates)
         self._users, self._items = (self._starting_weights(rows) for rows in task.shape)
         self.average = Factors(*(np.zeros((rows, options.factors), np.float32) for rows in task.shape))
         self._epochs = 0

@@ -5,7 +5,7 @@ lowest key is the best score and, among equal scores, the lowest item. A heap ha
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -123,7 +123,7 @@ def _offer(bits: Ints, items: Ints, heap: Ints, buckets: Ints) -> None:
     if heap[0] == _EMPTY:
         bar = np.int32(min(_first_bar(bits, len(heap), buckets), _WORST_RANK))
     for first in range(0, len(bits), _STRIDE):
-        passing = 0
+        passing: Any = 0
         if first + _STRIDE <= len(bits):
             for step in range(_STRIDE):
                 passing |= np.uint32(_rank(bits[np.uint64(first + step)]) <= bar) << np.uint32(step)

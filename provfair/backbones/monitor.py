@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterator
 
 from provfair.backbones.base import Fit, Model, Task
+from provfair.backbones.popular import most_popular
 from provfair.backbones.validation import Reading, Validation
 from provfair.errors import DivergedError
 from provfair.progress import Update
 from provfair.text import count
+
+_POOR_PART_OF_BASELINE = 0.8
 
 
 class Monitor:
@@ -92,16 +95,26 @@ class Monitor:
         summary += f": {', '.join(figures)}" if figures else ""
         if figures and len(self._validation.users) < self._task.shape[0]:
             summary += f", on a sample of {count(len(self._validation.users), 'user')}"
-        notes = []
+        facts = {"history": self._history, "best_epoch": self._kept + 1}
+        return Fit(model, facts, [summary + "."], list(self._notes(kept)))
+
+    def _notes(self, kept: Reading) -> Iterator[str]:
         if self._miss(self._kept):
-            notes.append(
+            yield (
                 f"No epoch came within {self._tolerance} of the target, so the nearest was kept. "
-                "`provfair rerank` can close the rest of the gap."
+                "More --epochs may reach it, and `provfair rerank` can close the rest of the gap."
             )
-        return Fit(model, {"history": self._history, "best_epoch": self._kept + 1}, [summary + "."], notes)
+        if kept.ndcg is None:
+            return
+        baseline = self._validation.read(most_popular(self._task), lambda _: None).ndcg
+        if baseline is not None and kept.ndcg < _POOR_PART_OF_BASELINE * baseline:
+            yield (
+                f"This model ranks worse than --backbone popular: validation NDCG@{self._task.k} is "
+                f"{kept.ndcg:.4f}, against {baseline:.4f}."
+            )
 
     def _is_settled(self) -> bool:
-        """Whether an epoch was on target after NDCG had stopped rising; an earlier one may be a poor model."""
+        """Whether an epoch was on target once NDCG had stopped rising. An earlier one may rank poorly."""
         since_last_gain = range(self._last_gain, len(self._readings))
         return any(not self._miss(index) for index in since_last_gain)
 

@@ -16,8 +16,11 @@ class Popular(Backbone):
     """
 
     def fit(self, task: Task) -> Fit:
-        n_users, n_items = task.shape
-        reach = task.run.training_counts()[:n_items] / n_users
-        model = Factors(np.ones((n_users, 1), np.float32), reach.astype(np.float32)[:, None])
         notes = ["Upsampled pairs never count as popularity, so they change nothing for --backbone popular."]
-        return Fit(model, notes=notes if len(task.run.added) else [])
+        return Fit(most_popular(task), notes=notes if len(task.run.added) else [])
+
+
+def most_popular(task: Task) -> Factors:
+    n_users, n_items = task.shape
+    reach = task.run.training_counts()[:n_items] / n_users
+    return Factors(np.ones((n_users, 1), np.float32), reach.astype(np.float32)[:, None])

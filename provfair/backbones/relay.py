@@ -37,10 +37,11 @@ def relayed(work: Callable[[Progress], Result], progress: Progress, first: Updat
         update: Update | None = first
         while update is not None:
             progress(update)
+            heartbeat = replace(update, figures={})
             try:
                 update = updates.get(timeout=_HEARTBEAT_SECONDS)
             except Empty:
-                update = replace(update, figures={})
+                update = heartbeat
         return outcome.result()
     finally:
         abandoned.set()

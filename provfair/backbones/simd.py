@@ -6,6 +6,7 @@ loops would check for overlap and remainders on every call, and leave the order 
 Numba's cache does not notice an edit here: delete this folder's `__pycache__` after one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +19,7 @@ from provfair.compiled import Function, jit
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FUSED = ("contract",)
+_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
 
 
 def tight(function: Function) -> Function:
@@ -42,7 +44,7 @@ def _lanes(builder: Any, vector: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
 
 
-@intrinsic
+@_intrinsic
 def dot(_: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
     """`a[i] @ b[j]`"""
 
@@ -61,7 +63,7 @@ def dot(_: Any, a: Any, i: Any, b: Any, j: Any) -> Any:
     return types.float32(a, i, b, j), generate
 
 
-@intrinsic
+@_intrinsic
 def add_scaled(_: Any, a: Any, i: Any, weight: Any, b: Any, j: Any) -> Any:
     """`a[i] += weight * b[j]`"""
 

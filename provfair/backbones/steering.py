@@ -24,7 +24,7 @@ class Steering:
     def __init__(self, target: Floats, interaction_shares: Floats) -> None:
         self._target = target
         self._interaction_shares = interaction_shares
-        self._lifts = np.zeros(len(target))
+        self._lifts: Floats = np.zeros(len(target))
 
     def aim(self, exposure: Floats | None) -> Floats:
         """The shares to aim at in the next epoch, given the exposure after the last."""
@@ -36,4 +36,4 @@ class Steering:
 
 
 def _from_zero(lifts: Floats) -> Floats:
-    return np.minimum(lifts - lifts.min(), _HIGHEST_LIFT)
+    return np.asarray(np.minimum(lifts - lifts.min(), _HIGHEST_LIFT))

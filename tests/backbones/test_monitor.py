@@ -1,0 +1,69 @@
+import threading
+
+import pytest
+
+from provfair import CancelledError, synth
+from provfair.backbones.base import Task
+from provfair.backbones.monitor import Monitor
+from provfair.backbones.relay import relayed
+from provfair.backbones.validation import Reading, Validation
+from provfair.progress import Update
+
+
+@pytest.fixture
+def kept_and_run(monkeypatch):
+    """The epoch that a monitor keeps and the number that it runs, when the epochs measure like this."""
+    task = Task(synth(users=20, items=20, interactions=100), None, None, k=3)
+    monkeypatch.setattr(
+        Validation, "read", lambda _, given, tick: given if type(given) is Reading else Reading()
+    )
+
+    def watch(ndcgs, deltas=None, **options):
+        monitor = Monitor(task, len(ndcgs), patience=2, **options)
+        best = [e for e in monitor if monitor.record(Reading(ndcgs[e - 1], None, deltas and deltas[e - 1]))]
+        facts = monitor.fit(None).facts
+        assert facts["best_epoch"] == best[-1]
+        return best[-1], len(facts["history"])
+
+    return watch
+
+
+def test_it_outlasts_a_dip_and_keeps_the_first_best(kept_and_run):
+    assert kept_and_run([0.1, 0.05, 0.3, 0.3, 0.2, 0.9]) == (3, 5)
+
+
+def test_a_slight_gain_is_kept_but_earns_no_patience(kept_and_run):
+    assert kept_and_run([0.1, 0.2, 0.201, 0.2015, 0.9], least_gain=0.01) == (4, 4)
+
+
+def test_it_keeps_the_best_epoch_on_target_and_does_not_settle_for_an_early_hit(kept_and_run):
+    ndcgs, deltas = [0.1, 0.5, 0.4, 0.4, 0.45, 0.9], [0.0, 0.3, 0.2, 0.1, 0.01, 0.0]
+    assert kept_and_run(ndcgs, deltas, tolerance=0.02) == (5, 5)
+
+
+def test_it_keeps_the_nearest_epoch_when_none_is_on_target(kept_and_run):
+    assert kept_and_run([0.5, 0.4, 0.3, 0.2, 0.1], [0.5, 0.4, 0.1, 0.2, 0.3], tolerance=0.02) == (3, 5)
+
+
+def test_a_cancel_does_not_wait_for_silent_work_which_ends_at_its_next_update():
+    release, ended, updates = threading.Event(), threading.Event(), []
+
+    def work(report):
+        report(Update("Training", 1, 5, {"epoch": 1}))
+        release.wait(30)
+        with pytest.raises(CancelledError):
+            report(Update("Training", 2, 5))
+        ended.set()
+
+    def cancel_at_a_heartbeat(update):
+        assert threading.current_thread() is caller
+        updates.append(update)
+        if update.done and not update.figures:
+            raise CancelledError
+
+    caller = threading.current_thread()
+    with pytest.raises(CancelledError):
+        relayed(work, cancel_at_a_heartbeat, Update("Training", 0))
+    assert updates[-2:] == [Update("Training", 1, 5, {"epoch": 1}), Update("Training", 1, 5)]
+    release.set()
+    assert ended.wait(30)
