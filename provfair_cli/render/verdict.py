@@ -1,6 +1,6 @@
 """An evaluation's outcome, in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from provfair.metrics.evaluation import Evaluation
 from provfair.metrics.gate import Check
@@ -21,7 +21,7 @@ def scope(evaluation: Evaluation) -> str:
 
 
 def furthest_group(evaluation: Evaluation, result: Result) -> tuple[str, float, float] | None:
-    """The group behind ΔE, with its exposure and target. Of two equally far, the one that gets too little."""
+    """The group behind ΔE, with its exposure and target. Two groups are equally far: then the minority."""
     shares = [
         (name, figures["exposure"], figures["target"])
         for name, figures in result.groups.items()
@@ -29,7 +29,7 @@ def furthest_group(evaluation: Evaluation, result: Result) -> tuple[str, float, 
         and figures["exposure"] is not None
         and figures["target"] is not None
     ]
-    return max(shares, key=lambda s: (round(abs(s[1] - s[2]), 9), s[1] < s[2]), default=None)
+    return max(shares, key=lambda s: (round(abs(s[1] - s[2]), 9), s[0] == evaluation.minority), default=None)
 
 
 def percent(share: float, other: float | None = None) -> str:
@@ -92,6 +92,11 @@ def gate_parts(evaluation: Evaluation) -> Iterator[Part]:
     for result in evaluation.inputs:
         if result.name in failed:
             yield Line(f"In {result.name}, {finding(evaluation, result)}")
+    yield checks_sheet(checks)
+    yield from (Line(text, "warning") for text in unprotected(evaluation))
+
+
+def checks_sheet(checks: Sequence[Check]) -> Sheet:
     rows = [
         [
             Cell("✓ pass", "good") if check.passed else Cell("✗ FAIL", "bad"),
@@ -101,5 +106,4 @@ def gate_parts(evaluation: Evaluation) -> Iterator[Part]:
         ]
         for check in checks
     ]
-    yield Sheet(["Check", "Rule", "Lists", "Value", "Threshold"], rows, labels=3)
-    yield from (Line(text, "warning") for text in unprotected(evaluation))
+    return Sheet(["Check", "Rule", "Lists", "Value", "Threshold"], rows, labels=3)

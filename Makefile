@@ -1,0 +1,51 @@
+# Each target sets up what it needs in .venv. It takes Python 3.11 or newer: make PYTHON=python3.12 test
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SHELL := bash
+.SHELLFLAGS := -o pipefail -c
+
+.PHONY: demo test lint reference bench backbones
+
+demo: $(VENV)/.core
+	@$(BIN)/provfair synth --users 3000 --items 600 --tastes 8 --catalog-share 0.3 --interaction-share 0.12 \
+	  | $(BIN)/provfair upsample \
+	  | $(BIN)/provfair train --lambda auto \
+	  | $(BIN)/provfair rerank \
+	  | $(BIN)/provfair evaluate
+
+test: $(VENV)/.test
+	$(BIN)/pytest -q -n auto
+
+lint: $(VENV)/.test $(VENV)/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# The man pages and docs/commands.md, from the commands' own declarations.
+reference: $(VENV)/.core
+	$(BIN)/python scripts/make_reference.py
+
+bench: $(VENV)/.bench
+	$(BIN)/python -m benchmarks.peers
+
+# With these installed, `make test` covers wmf, pf, neumf and vaecf too.
+backbones: $(VENV)/.backbones
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "provfair needs Python 3.11 or newer: set PYTHON")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+$(VENV)/.test: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[test]'
+	$(BIN)/python -m pip install -q --only-binary lightfm-next -e '.[lightfm]' \
+	  || echo 'LightFM has no wheel for this platform, so its tests will skip.'
+	@touch $@
+
+$(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[$*]'
+	@touch $@
