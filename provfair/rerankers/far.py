@@ -73,7 +73,8 @@ class Far(Reranker):
         ]
         if full_offered < 1:
             summary.append(f"The candidates of {full_offered:.1%} of users cover every group.")
-        if without := np.count_nonzero((tolerance == 0) & (lists.lengths > 0)):
+        without = np.count_nonzero((tolerance == 0) & (lists.lengths > 0))
+        if without and tolerance.any():
             summary.append(
                 f"No bonus for {count(int(without), 'user')} with under two groups in their history."
             )

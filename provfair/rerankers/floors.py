@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from provfair.data.arrays import Ints, Sparse, offsets_of, sparse
+from provfair.compiled import kernel
+from provfair.data.arrays import Floats, Ints, Sparse, sparse
 from provfair.data.catalog import Catalog
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
@@ -77,11 +78,24 @@ def joined(ranked: Ranked, more: Ranked, n_items: int) -> Ranked:
     assert more.scores is not None
     more = more.keep(~more.found_in(pairs_of(ranked, n_items)))
     assert more.scores is not None
-    users = np.append(ranked.slot_users(), more.slot_users())
-    scores = np.append(ranked.scores, more.scores.astype(ranked.scores.dtype))
-    order = np.lexsort((-scores, users))
-    items = np.append(ranked.items, more.items)
-    return Ranked(offsets_of(ranked.lengths + more.lengths), items[order], scores[order])
+    order = np.lexsort((-more.scores, more.slot_users()))
+    items, scores = more.items[order], more.scores[order].astype(ranked.scores.dtype)
+    places = _places_among(ranked.offsets, ranked.scores, more.offsets, scores)
+    offsets = ranked.offsets + more.offsets
+    return Ranked(offsets, np.insert(ranked.items, places, items), np.insert(ranked.scores, places, scores))
+
+
+@kernel
+def _places_among(offsets: Ints, scores: Floats, new_offsets: Ints, new_scores: Floats) -> Ints:
+    """The slot before which each new score belongs: after all of its user's that are at least as high."""
+    places = np.empty(len(new_scores), np.int64)
+    for user in range(len(offsets) - 1):
+        slot = offsets[user]
+        for new in range(new_offsets[user], new_offsets[user + 1]):
+            while slot < offsets[user + 1] and scores[slot] >= new_scores[new]:
+                slot += 1
+            places[new] = slot
+    return places
 
 
 def pairs_of(ranked: Ranked, n_items: int) -> Sparse:

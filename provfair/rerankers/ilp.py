@@ -11,6 +11,7 @@ from provfair.errors import OptionError
 from provfair.options import Option
 from provfair.rerankers import ilp_program
 from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.floors import why_few_candidates
 from provfair.rerankers.ilp_limits import Limits
 from provfair.rerankers.ilp_sorting import ROUNDING, closest_to_zero, shifted_top
 from provfair.rerankers.shared import minority_of, unchanged_note
@@ -63,12 +64,15 @@ class Ilp(Reranker):
             slots = shifted_top(problem, tilts[problem.candidates.items], shift)
         lists, variables = problem.lists_from(slots), 0
 
-        if self.solver == "pulp" or not limits.hold_for(lists):
-            # Limits move F too, so the λ that sorting found holds only without them.
-            search_again = self.lambda_ == "auto" and not limits.hold_for(lists)
+        coupled = not limits.hold_for(lists)
+        if coupled or self.solver == "pulp":
             clock = Clock(self.time_limit, problem.progress)
-            solved = ilp_program.solve(problem, limits, tilts, None if search_again else shift, clock)
-            lists, shift, variables = solved.lists, solved.shift, solved.variables
+            solved = ilp_program.solve(
+                problem, limits, tilts, None if self.lambda_ == "auto" else shift, clock
+            )
+            lists, variables = solved.lists, solved.variables
+            # Limits move F too, so the λ that sorting found holds only while they do not bind.
+            shift = solved.shift if coupled else shift
         if not self.best_effort:
             limits.refuse_missed(lists)
         return self._report(problem, limits, tilts, lists, shift * n_users, variables)
@@ -120,7 +124,7 @@ class Ilp(Reranker):
             facts["items_above_cap"] = {"before": over[0], "after": over[1]}
             summary.append(f"Items in more than {limits.cap:,} lists: {over[0]:,} before, {over[1]:,} after.")
         if misses := limits.misses(lists):
-            notes.append(f"The nearest lists leave {misses}.")
+            notes.append(f"The nearest lists leave {misses}. {why_few_candidates(problem)}")
         reason = self._why_unchanged(problem, before * n_users)
         return Outcome(lists, facts, summary, unchanged_note(problem, lists, reason) + notes)
 

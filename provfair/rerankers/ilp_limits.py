@@ -80,7 +80,7 @@ class Limits:
             raise UnreachableError(
                 f"--min-per-provider {self.floor} is infeasible{capped}: there are too few candidates for "
                 f"{count(len(starved), owners.noun)} ({sample(starved)}). "
-                f"{why_few_candidates(problem)} Lower it, {_OR_BEST_EFFORT}"
+                f"{why_few_candidates(problem)} Otherwise lower the floor, {_OR_BEST_EFFORT}"
             )
 
     def misses(self, lists: Ranked) -> str:

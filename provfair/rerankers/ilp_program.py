@@ -24,9 +24,11 @@ from provfair.rerankers.ilp_sorting import score_range
 from provfair.rerankers.round_robin import deal
 from provfair.rerankers.solver import Clock, Program, Solution
 
+_WIDEST_UNIT = 100
 # Prices and tolerances, in units of the range of the scores.
 _PRICE_OF_SLACK = 1000.0
 _PRICE_OF_TILT = 10.0
+_LARGEST_SHIFT = 1e4  # tilt alone decides long before this, and past it the solver would lose the scores
 _GAP_PER_SLOT = 1e-7
 _LEAST_GAIN = 1e-6
 _WHOLE = 1e-6
@@ -48,16 +50,18 @@ def solve(problem: Problem, limits: Limits, tilts: Floats, shift: float | None, 
 
     With no shift given, the total tilt is held to 0 as one more limit, whose dual value is the shift.
     """
-    unit = score_range(problem)
+    unit = _unit(problem)
     tolerance = _GAP_PER_SLOT * len(problem.plain.items)
     rows, needs = limits.rows()
-    slack_prices = np.full(len(needs), _PRICE_OF_SLACK * (1 + (shift or 0) / unit))
-    terms = _Terms(problem, unit, -(shift or 0) / unit * tilts, rows, needs, slack_prices)
+    weight = min((shift or 0) / unit, _LARGEST_SHIFT)
+    terms = _Terms(
+        problem, unit, -weight * tilts, rows, needs, np.full(len(needs), _PRICE_OF_SLACK * (1 + weight))
+    )
     relaxed = terms if shift is not None else terms.with_limit(-tilts, _PRICE_OF_TILT)
 
     optimum = _relaxation(relaxed, _first_pool(problem, limits), clock)
     if shift is None:
-        shift = max(float(optimum.duals[-1]), 0.0) * unit
+        shift = max(0.0, float(optimum.duals[-1])) * unit
         terms = replace(terms, boosts=-shift / unit * tilts)
         optimum = replace(optimum, slack=optimum.slack[:-1], duals=optimum.duals[:-1])
 
@@ -130,10 +134,19 @@ class _Optimum:
         """Pairs outside the pool that beat their user's worst choice by this margin, at the items' prices."""
         problem, n_users, n_items = terms.problem, *terms.problem.run.shape
         prices = (terms.boosts + terms.rows.T @ self.duals[n_users:]) * terms.unit
-        chosen, bars = self.pool.keep(self.pool_shares > _WHOLE), np.full(n_users, np.inf)
-        np.minimum.at(bars, chosen.slot_users(), chosen.scores + prices[chosen.items])
-        barred = seen_pairs(problem) + pairs_of(self.pool, n_items)
-        return improving_pairs(problem, barred, bars + margin * terms.unit, prices, clock)
+        bars = terms.best_scores + (margin - self.duals[:n_users]) * terms.unit
+        bars[problem.plain.lengths == 0] = np.inf
+        return improving_pairs(
+            problem, seen_pairs(problem) + pairs_of(self.pool, n_items), bars, prices, clock
+        )
+
+    def tightened(self, terms: _Terms) -> "_Optimum":
+        """With each user's dual value at the cost of their worst choice, which lets in the fewest rivals."""
+        chosen, n_users = self.pool.keep(self.pool_shares > _WHOLE), self.pool.n_users
+        costs, columns = terms.choices(chosen)
+        duals = np.append(np.where(chosen.lengths, -np.inf, 0), self.duals[n_users:])
+        np.maximum.at(duals, chosen.slot_users(), costs - columns[n_users:].T @ duals[n_users:])
+        return replace(self, duals=duals)
 
 
 def _relaxation(terms: _Terms, pool: Ranked, clock: Clock) -> _Optimum:
@@ -144,7 +157,7 @@ def _relaxation(terms: _Terms, pool: Ranked, clock: Clock) -> _Optimum:
     users, items = pool.slot_users(), pool.items
     while True:
         shares = sparse(users, items, shape, np.delete(solution.values, slack))
-        optimum = _Optimum(pool, shares, solution.values[slack], solution.duals)
+        optimum = _Optimum(pool, shares, solution.values[slack], solution.duals).tightened(terms)
         more = optimum.rivals(terms, _LEAST_GAIN, clock)
         if not len(more.items):
             return optimum
@@ -152,6 +165,14 @@ def _relaxation(terms: _Terms, pool: Ranked, clock: Clock) -> _Optimum:
         _refuse_large(len(pool.items))
         users, items = np.append(users, more.slot_users()), np.append(items, more.items)
         solution.add_choices(*terms.choices(more))
+
+
+def _unit(problem: Problem) -> float:
+    """The range of the scores, unless outliers stretch it so far that tolerances would hide the rest."""
+    offsets, listed = problem.candidates.offsets, problem.candidates.lengths > 0
+    ranges = problem.scores[offsets[:-1][listed]] - problem.scores[offsets[1:][listed] - 1]
+    usual = float(np.median(ranges[ranges > 0])) if ranges.any() else np.inf
+    return min(score_range(problem), _WIDEST_UNIT * usual)
 
 
 def _refuse_large(variables: int) -> None:
@@ -173,6 +194,7 @@ def _first_pool(problem: Problem, limits: Limits) -> Ranked:
         pool = joined(pool, deal(problem, limits.owners, limits.floor), n_items)
     if limits.cap is not None:
         pool = joined(pool, deal(problem, Owners.each_item(problem.run.catalog), limits.cap), n_items)
+    _refuse_large(len(pool.items))
     return pool
 
 
@@ -189,7 +211,7 @@ def _whole_choices(terms: _Terms, optimum: _Optimum, clock: Clock, tolerance: fl
     reduced_costs = np.abs(program.costs - program.rows.T @ optimum.duals)[: program.choices]
     while free.any():
         kept = np.append(free, np.ones(len(optimum.slack), np.bool_))
-        fixed = np.append(chosen & ~free, np.zeros(len(optimum.slack)))
+        fixed = np.pad(chosen & ~free, (0, len(optimum.slack))).astype(np.float64)
         rest = program.needs - program.rows @ fixed
         part = Program(program.costs[kept], program.rows[:, kept], rest, program.exact, int(free.sum()))
         values = Solution(part, clock, integer=True, gap=tolerance).values

@@ -9,7 +9,8 @@ from provfair.progress import Update
 from provfair.rerankers.base import Problem
 from provfair.rerankers.selection import best_slots
 
-_HALVINGS = 60
+_MOST_HALVINGS = 200
+_SAME_SHIFT = 1 + 1e-12
 _SAME_TILT = 1e-6
 ROUNDING = 1e-9
 """A total of tilts that is this close to 0 is 0."""
@@ -47,13 +48,15 @@ def closest_to_zero(problem: Problem, tilts: Floats) -> tuple[float, Ints]:
     if low.total <= ROUNDING or not len(steps):
         return low.shift, low.slots
     # At this shift, tilt alone decides between any two items that differ in it.
-    high = trial(2 * score_range(problem) / max(steps.min(), _SAME_TILT))
+    high = trial(2 * score_range(problem) / max(float(steps.min()), _SAME_TILT))
     goal = max(high.total, 0) + ROUNDING
     if low.total <= goal:
         return low.shift, low.slots
 
-    for halving in range(_HALVINGS):
-        problem.progress(Update("Searching for λ", halving, _HALVINGS))
+    for halving in range(_MOST_HALVINGS):
+        if high.shift <= low.shift * _SAME_SHIFT:
+            break
+        problem.progress(Update("Searching for λ", halving))
         middle = trial((low.shift + high.shift) / 2)
         if abs(middle.total) <= ROUNDING:
             return middle.shift, middle.slots

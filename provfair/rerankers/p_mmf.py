@@ -21,16 +21,14 @@ _PRICE_UPDATES_AT_ONCE = 2**24
 
 @dataclass(frozen=True)
 class PMmf(Reranker):
-    """Lift the worst-off provider online, by pricing exposure against budgets (P-MMF, Xu et al. 2023).
+    """Lift the worst-off group or provider online, with budgets and prices (P-MMF, Xu et al. 2023).
 
     It aims at mean list score + λ·min(exposure/budget). The result depends on the order of the users.
     """
 
     aims_at_target: ClassVar[bool] = True
 
-    lambda_: Annotated[float, Option("The weight of the worst-off provider's exposure.", low=0, high=1e9)] = (
-        0.1
-    )
+    lambda_: Annotated[float, Option("The weight of the worst-off one's exposure.", low=0)] = 0.1
     among: Annotated[
         Literal["groups", "providers"], Option("Who has a budget and a price: each group, or each provider.")
     ] = "groups"
@@ -39,7 +37,7 @@ class PMmf(Reranker):
     ] = None
     step: Annotated[
         float | Literal["auto"],
-        Option("How fast prices move: η₀. auto is the mean budget per slot, squared.", above=0, high=1e9),
+        Option("How fast prices move: η₀. auto is the mean budget per slot, squared.", above=0, high=1000),
     ] = "auto"
     momentum: Annotated[float, Option("The weight of the newest gradient: β.", above=0, high=1)] = 0.1
     scaling: Scaling = "min-max"
@@ -57,6 +55,9 @@ class PMmf(Reranker):
             f"{lowest_after:.1%} after.",
             f"{noun.capitalize()}s over budget: {over_before:,} before, {over_after:,} after.",
         ]
+        if unlisted := np.count_nonzero(before == 0):
+            still = np.count_nonzero(after == 0)
+            summary.append(f"{noun.capitalize()}s in no list: {unlisted:,} before, {still:,} after.")
         reason = "no budget that ran out and no price moved another candidate into a list. Raise --step."
         if len(problem.plain.items) == len(problem.candidates.items):
             reason = f"no user has more than {count(problem.k, 'candidate')}, and p-mmf does not reorder."

@@ -3,7 +3,9 @@ from itertools import combinations, product
 
 import numpy as np
 import pytest
+from scipy.optimize import milp
 
+import provfair
 from provfair.data.ranked import Ranked
 from provfair.errors import CancelledError, InputError, OptionError, UnreachableError
 from provfair.rerankers import ilp_program, solver
@@ -59,9 +61,10 @@ def test_auto_reaches_parity_with_a_lambda_that_repeats_it(scale):
     assert rows_of(Ilp(outcome.facts["lambda"]).rerank(problem).lists) == rows_of(outcome.lists)
 
 
-def test_auto_switches_just_enough_of_the_users_who_tie():
-    outcome = Ilp().rerank(head_and_tail(np.tile([3, 1], (10, 1)), [0, 1], 1))
-    assert rows_of(outcome.lists) == [[1]] * 5 + [[0]] * 5
+@pytest.mark.parametrize("how", ["auto", "pulp"])
+def test_auto_switches_just_enough_of_the_users_who_tie(how):
+    outcome = Ilp(solver=how).rerank(head_and_tail(np.tile([3, 1], (10, 1)), [0, 1], 1))
+    assert sorted(outcome.lists.items) == [0] * 5 + [1] * 5
     assert outcome.facts["lambda"] == pytest.approx(10)
 
 
@@ -71,6 +74,17 @@ def test_on_other_groups_f_is_zero_at_the_target_share_of_labelled_slots():
     listed = counts[Ilp().rerank(problem_of(scores, counts, 5, target="b=0.1")).lists.items]
     labelled = listed[listed.any(axis=1)]
     assert np.mean(labelled[:, 1] / labelled.sum(axis=1)) == pytest.approx(0.1, abs=0.001)
+
+
+@pytest.mark.parametrize("options", [{}, {"solver": "pulp"}, {"min_per_provider": 4}])
+def test_one_far_outlying_score_costs_no_precision(options):
+    tail = np.arange(20) >= 8
+    scores = np.random.default_rng(0).normal(size=(30, 20)) - tail
+    results = []
+    for lowest in (-10, -3.4e38):
+        scores[0, 0] = lowest
+        results.append(rows_of(Ilp(**options).rerank(head_and_tail(scores, tail, 5)).lists))
+    assert results[0] == results[1]
 
 
 def test_auto_says_when_parity_is_out_of_reach_and_takes_the_least_lambda():
@@ -130,6 +144,14 @@ def test_a_fractional_relaxation_is_settled_in_whole_items():
     providers = [[0, 0, 0], [1, 1, 0], [0, 1, 1], [1, 0, 1]]
     problem = head_and_tail([[9, 1, 2, 3], [9, 4, 2, 1], [9, 0, 0, 0]], [0, 1, 1, 1], 1, providers=providers)
     assert rows_of(Ilp(0, min_per_provider=1).rerank(problem).lists) == [[3], [1], [0]]
+
+
+def test_an_item_that_the_relaxation_passes_over_can_be_best_in_whole_numbers():
+    # Halves of three of items 1 to 6 cost 1.5, two whole ones 2, and item 7, which serves everyone, 1.9.
+    providers = [[0, 0, 0], *[[1, 1, 0], [0, 1, 1], [1, 0, 1]] * 2, [1, 1, 1]]
+    scores = np.tile([9, 8, 8, 8, 8, 8, 8, 7.1], (3, 1))
+    problem = with_factors(scores, one_hot([0] + [1] * 7), 1, train=[[]] * 3, best=4, providers=providers)
+    assert sorted(Ilp(0, min_per_provider=1).rerank(problem).lists.items) == [0, 0, 7]
 
 
 @pytest.fixture
@@ -197,3 +219,48 @@ def test_the_solver_can_be_cancelled_while_it_runs(crowd):
     with pytest.raises(CancelledError):
         Ilp(max_per_item=10).rerank(replace(crowd, progress=cancel))
     assert reports[-2:] == ["Solving", "Solving"]
+
+
+def test_sorting_and_pulp_reach_the_same_objective_on_epinions(data):
+    folder = data / "long-tail" / "epinions"
+    run = provfair.prepare(folder / "train.txt", validation=folder / "tune.txt", test=folder / "test.txt")
+    run = provfair.train(run, epochs=3, candidates=10)
+    by_sorting, by_pulp = (
+        provfair.rerank(run, method="ilp", lambda_=300, solver=how).stages[-1].facts
+        for how in ("auto", "pulp")
+    )
+    assert (by_sorting["solved_by"], by_pulp["solved_by"]) == ("sorting", "pulp")
+    assert by_sorting["lists_changed"] > 0
+    assert by_pulp["objective"] == pytest.approx(by_sorting["objective"], rel=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_small_pool_grows_to_the_optimum_of_the_whole_program(seed):
+    random = np.random.default_rng(seed)
+    n_users, n_items, k, n_providers = (
+        int(random.integers(*span)) for span in [(3, 15), (8, 25), (1, 4), (4, 14)]
+    )
+    scores = (random.normal(size=(n_users, n_items)) - np.arange(n_items) / 3).astype(np.float32)
+    providers = (random.random((n_items, n_providers)) < 0.12) * 1.0
+    providers[random.integers(n_items, size=n_providers), np.arange(n_providers)] = 1
+    train, tail = random.integers(n_items, size=(n_users, 2)), np.arange(n_items) > 3
+    floor, cap = (
+        int(random.integers(1, max(2, n_users * k * 2 // n_providers))),
+        int(random.integers(1, n_users)),
+    )
+
+    unseen_pairs = (np.arange(n_items) != train[..., None]).all(axis=1)
+    of_user, of_item = np.repeat(np.eye(n_users), n_items, axis=1), np.tile(np.eye(n_items), n_users)
+    whole = milp(
+        -(scores + np.where(tail, 0.2, -0.2)).ravel(),
+        constraints=[(of_user, k, k), (providers.T @ of_item, floor, np.inf), (of_item, 0, cap)],
+        integrality=1,
+        bounds=(0, unseen_pairs.ravel()),
+        options={"mip_rel_gap": 0},
+    )
+    problem = with_factors(
+        scores, one_hot(tail * 1), k, train=train.tolist(), best=k, providers=providers, target="equal"
+    )
+    outcome = Ilp(0.2 * n_users, floor, cap, solver="pulp", best_effort=True).rerank(problem)
+    assert any("nearest lists" in note for note in outcome.notes) != whole.success
+    assert not whole.success or outcome.facts["objective"] == pytest.approx(-whole.fun, abs=1e-4)
