@@ -33,6 +33,7 @@ class Reading:
     notes: tuple[str, ...] = ()
     followed: frozenset[Choice] = frozenset()
     columns: tuple[str, ...] = ()
+    roles: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -99,7 +100,8 @@ class Columns:
         line = f"{table.name}: {count(len(table), 'row')} ({table.form}); {', '.join(roles)}"
         if self.free:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
-        return Reading((f"{line}.", *more), tuple(notes), frozenset(self.followed), tuple(table.columns))
+        summary = f"{line}.", *more
+        return Reading(summary, tuple(notes), frozenset(self.followed), tuple(table.columns), self.roles)
 
 
 def find_column(table: Table, name: str) -> str | None:

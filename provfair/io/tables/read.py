@@ -23,7 +23,7 @@ _NOT_TABLES = {
 
 
 def read_table(source: Source, options: TableOptions) -> Table:
-    table = _read(source, options)
+    table = source if isinstance(source, Table) else _read(source, options)
     if not len(table):
         raise InputError(f"{table.name} has no rows.")
     return table
