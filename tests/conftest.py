@@ -1,11 +1,15 @@
 import json
 import os
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from provfair_cli import main
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("PROVFAIR_DATA", ROOT.parent / "shared" / "data"))
@@ -47,5 +51,26 @@ def shell(tmp_path):
             capture_output=True,
             text=True,
         )
+
+    return run
+
+
+@pytest.fixture
+def examples(tmp_path):
+    """The test's own folder, with a copy of the example tables in it."""
+    shutil.copytree(ROOT / "examples" / "data", tmp_path, dirs_exist_ok=True)
+    return tmp_path
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsysbinary):
+    """Runs one command line in this process, in the test's own folder. Quicker than `shell`."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "120")
+
+    def run(line):
+        status = main.run(shlex.split(line))
+        out, err = (stream.decode(errors="replace") for stream in capsysbinary.readouterr())
+        return subprocess.CompletedProcess(line, status, out, err)
 
     return run

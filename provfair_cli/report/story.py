@@ -69,14 +69,15 @@ def cost_in_words(evaluation: Evaluation, result: Result) -> str:
         unknown = f"{opening}ccuracy could not be compared, because no test interactions were given."
         if facts is None or facts["score_before"] <= 0:
             return unknown
-        return f"{unknown} The lists keep {facts['score_after'] / facts['score_before']:.1%} of the model's own score."
+        kept = facts["score_after"] / facts["score_before"]
+        return f"{unknown} The lists keep {kept:.1%} of the model's own score."
     direction = "higher" if difference.value > 0 else "lower"
     noise = (
         "more than chance would explain" if difference.significant else "no more than chance would explain"
     )
     return (
-        f"{opening}ccuracy is {abs(difference.value) / before:.1%} {direction} than in “{reference.name}” (NDCG "
-        f"{number(result.metrics['ndcg'])} against {number(before)}), which is {noise}."
+        f"{opening}ccuracy is {abs(difference.value) / before:.1%} {direction} than in “{reference.name}” "
+        f"(NDCG {number(result.metrics['ndcg'])} against {number(before)}), which is {noise}."
     )
 
 

@@ -1,0 +1,19 @@
+"""Candidates from implicit: python from_implicit.py train.csv scores.csv"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from implicit.als import AlternatingLeastSquares
+from scipy.sparse import csr_matrix
+
+train = pd.read_csv(sys.argv[1], dtype=str)
+(user_numbers, users), (item_numbers, items) = train["user"].factorize(), train["item"].factorize()
+seen = csr_matrix((np.ones(len(train)), (user_numbers, item_numbers)))
+model = AlternatingLeastSquares(factors=16, random_state=0)
+model.fit(seen, show_progress=False)
+
+# provfair knows implicit's padding by its score, so short lists need no care.
+best, scores = model.recommend(np.arange(len(users)), seen, N=100)
+candidates = {"user": users.repeat(100), "item": items[best.ravel()], "score": scores.ravel()}
+pd.DataFrame(candidates).to_csv(sys.argv[2], index=False)

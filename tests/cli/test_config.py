@@ -1,0 +1,53 @@
+import pytest
+
+GATE = 'providers = "providers.csv"\nmax-delta-e = 0.01\n'
+
+
+@pytest.mark.parametrize(
+    ("file", "table"), [("provfair.toml", "evaluate"), ("pyproject.toml", "tool.provfair.evaluate")]
+)
+def test_options_come_from_the_file_and_the_command_line_wins(file, table, examples, cli):
+    (examples / file).write_text(f"[{table}]\n{GATE}", encoding="utf-8-sig")
+
+    result = cli("evaluate lists.csv")
+
+    assert result.returncode == 1
+    assert f"Options from {file}" in result.stderr
+    assert cli("evaluate lists.csv --max-delta-e 0.4").returncode == 0
+    assert "no groups" in cli("evaluate lists.csv --config none").stderr
+
+
+def test_paths_are_relative_to_the_file(examples, cli, monkeypatch):
+    (examples / "provfair.toml").write_text(f"[evaluate]\n{GATE}")
+    (examples / "inner").mkdir()
+    monkeypatch.chdir(examples / "inner")
+    assert cli("evaluate ../lists.csv").returncode == 1
+
+
+def test_lists_tables_and_flags(examples, cli):
+    (examples / "provfair.toml").write_text(
+        '[rerank]\nproviders = "providers.csv"\ntarget = { female = 0.01 }\nat_least = true\n'
+        '[evaluate]\nproviders = "providers.csv"\nrequire = ["users>=300", "delta_e<=0.01"]\n'
+    )
+    assert "Changed 0 of 300" in cli("rerank scores.csv").stderr
+    assert "→ 0.0100" in cli("rerank scores.csv --no-at-least").stderr.replace("0.0099", "0.0100")
+    assert cli("evaluate lists.csv").returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("[evaluate]\nmax-delta = 0.01", "Did you mean 'max-delta-e'"),
+        ("[evalute]\nmax-delta-e = 0.01", "Did you mean 'evaluate'"),
+        ("max-delta-e = 0.01", "as in [evaluate]"),
+        ("[train]\nepoch = 3", "Did you mean 'epochs'"),
+        ("[evaluate]\nmax-delta-e = false", "--max-delta-e takes a number"),
+        ("[evaluate]\nproviders = 3", "takes a path"),
+        ("[evaluate", "is not TOML"),
+    ],
+)
+def test_a_mistake_in_the_file_is_exit_2(content, message, examples, cli):
+    (examples / "provfair.toml").write_text(content)
+    result = cli("evaluate lists.csv --providers providers.csv")
+    assert result.returncode == 2
+    assert message in result.stderr

@@ -1,0 +1,60 @@
+"""Which code may import what."""
+
+import ast
+import subprocess
+import sys
+
+import pytest
+
+from tests.conftest import ROOT
+
+HEAVY = {
+    "cornac",
+    "distributed",
+    "implicit",
+    "lightfm",
+    "matplotlib",
+    "numba",
+    "polars",
+    "pulp",
+    "scipy.sparse",
+}
+HEAVY |= {"sklearn", "textual", "torch"}
+
+
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield (node.module or "").partition(".")[0]
+
+
+def loaded_by(*arguments):
+    code = "import sys, provfair_cli.main as m; m.run(sys.argv[1:]); print(*sys.modules, file=sys.stderr)"
+    result = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True, check=True
+    )
+    return set(result.stderr.split())
+
+
+def test_the_library_knows_no_interface():
+    used = {name for path in (ROOT / "provfair").rglob("*.py") for name in imports_of(path)}
+    assert "numpy" in used
+    assert not used & {"click", "rich", "textual", "provfair_cli"}
+
+
+def test_only_the_tui_imports_textual():
+    paths = [path for path in (ROOT / "provfair_cli").rglob("*.py") if "textual" in set(imports_of(path))]
+    assert {path.relative_to(ROOT).parts[1] for path in paths} == {"tui"}
+
+
+def test_the_top_level_help_does_not_even_load_numpy():
+    assert not loaded_by("--help") & {"numpy", "rich"}
+
+
+@pytest.mark.parametrize("command", ["train", "rerank", "evaluate", "prepare", "sweep", "tui"])
+def test_reading_the_declarations_loads_no_heavy_library(command):
+    loaded = loaded_by(command, "--help")
+    assert f"provfair_cli.commands.{command}" in loaded
+    assert not loaded & HEAVY
