@@ -18,6 +18,7 @@ from provfair.options import Option
 from provfair.text import quoted
 
 _MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
+_FACTORS, _FACTORS_FOR_MANY_ROWS, _MANY_ROWS = 96, 64, 500_000
 _LEAST_GAIN = 0.01
 _RATE_FOR_ONE_INTERACTION, _HIGHEST_RATE = 0.002, 0.025
 # A model that scores every item alike has a loss of log 2. A uniform start adds up to √factors.
@@ -53,7 +54,15 @@ class BPR(Backbone):
         int,
         Option(f"Stop when this many epochs raise validation NDCG by less than {_LEAST_GAIN:.0%}.", low=1),
     ] = 10
-    factors: Annotated[int, Option("Numbers for each user and item.", low=1, high=MAX_FACTORS)] = 96
+    factors: Annotated[
+        int | None,
+        Option(
+            f"Numbers for each user and item. By default {_FACTORS}, "
+            f"or {_FACTORS_FOR_MANY_ROWS} past {_MANY_ROWS:,} users and items.",
+            low=1,
+            high=MAX_FACTORS,
+        ),
+    ] = None
     learning_rate: Annotated[
         float | None,
         Option(
@@ -103,10 +112,10 @@ class BPR(Backbone):
 
         epochs = self.epochs or (_MOST_EPOCHS if len(task.run.validation) else _EPOCHS_WITHOUT_VALIDATION)
         learning_rate = self.learning_rate or _default_rate(task)
+        factors = self.factors or (_FACTORS_FOR_MANY_ROWS if sum(task.shape) > _MANY_ROWS else _FACTORS)
+        lambda_ = steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
         aim, pilot = self._aim_and_pilot(task)
-        trainer = Trainer(
-            task, self, learning_rate, steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
-        )
+        trainer = Trainer(task, self, factors=factors, learning_rate=learning_rate, lambda_=lambda_)
         tolerance = steering.TOLERANCE if pilot else None
         monitor = Monitor(task, epochs, self.patience, least_gain=_LEAST_GAIN, tolerance=tolerance)
 
@@ -115,10 +124,11 @@ class BPR(Backbone):
             if pilot:
                 aim = pilot.aim(monitor.latest.exposure)
             loss = trainer.epoch(regularizer_of(task.groups, aim), monitor.tick)
-            self._refuse_divergence(loss, epoch, learning_rate)
+            self._refuse_divergence(loss, epoch, factors, learning_rate)
             if monitor.record(trainer.average, loss):
                 best.users[:], best.items[:] = trainer.average.users, trainer.average.items
-        return replace(monitor.fit(best), options={"epochs": epochs, "learning_rate": learning_rate})
+        chosen = {"epochs": epochs, "factors": factors, "learning_rate": learning_rate}
+        return replace(monitor.fit(best), options=chosen)
 
     def _aim_and_pilot(self, task: Task) -> tuple[Floats | None, steering.Steering | None]:
         """The shares in Eq. 10, and what moves them with `--lambda auto`."""
@@ -133,8 +143,8 @@ class BPR(Backbone):
         aim = task.target.shares
         return aim, steering.Steering(aim, shares) if self.lambda_ == "auto" else None
 
-    def _refuse_divergence(self, loss: float, epoch: int, learning_rate: float) -> None:
-        if not loss < _DIVERGED_LOSS + (math.sqrt(self.factors) if self.init == "uniform" else 0):
+    def _refuse_divergence(self, loss: float, epoch: int, factors: int, learning_rate: float) -> None:
+        if not loss < _DIVERGED_LOSS + (math.sqrt(factors) if self.init == "uniform" else 0):
             or_lambda = ", or a lower --lambda" if self.aims_at_target else ""
             raise DivergedError(
                 f"Training diverged in epoch {epoch}: the loss is {loss:.3g}, where guessing gives 0.69. "

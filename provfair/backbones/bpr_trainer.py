@@ -26,15 +26,17 @@ _ROWS_AT_ONCE = 2**10
 class Trainer:
     """`average` is the model: a running average of the weights, free of most of each epoch's noise."""
 
-    def __init__(self, task: Task, options: "BPR", learning_rate: float, lambda_: float) -> None:
+    def __init__(
+        self, task: Task, options: "BPR", *, factors: int, learning_rate: float, lambda_: float
+    ) -> None:
         self._task = task
         self._options = options
         self._random = np.random.default_rng(task.seed)
         self._shards = Shards(task.pairs.matrix(task.shape))
         rates = np.array([learning_rate, options.momentum, options.weight_decay, lambda_], np.float32)
-        self._settings = Settings(options.factors, options.hardest_of, *rates)
+        self._settings = Settings(factors, options.hardest_of, *rates)
         self._users, self._items = (self._starting_weights(rows) for rows in task.shape)
-        self.average = Factors(*(np.zeros((rows, options.factors), np.float32) for rows in task.shape))
+        self.average = Factors(*(np.zeros((rows, factors), np.float32) for rows in task.shape))
         self._epochs = 0
 
     def epoch(self, regularizer: Regularizer, tick: Callable[[float], None]) -> float:
@@ -65,7 +67,7 @@ class Trainer:
 
     def _starting_weights(self, rows: int) -> Weights:
         """Rows are padded to whole vectors with zeros, which no gradient ever moves."""
-        n_factors = self._options.factors
+        n_factors = self._settings.n_factors
         factors = aligned_zeros(rows, n_factors)
         for start in range(0, rows, _ROWS_AT_ONCE):
             part = factors[start : start + _ROWS_AT_ONCE, :n_factors]

@@ -11,6 +11,7 @@ from provfair.progress import Update
 from provfair.text import count
 
 _POOR_PART_OF_BASELINE = 0.8
+_EFFORT_FOR_A_TARGET = 8
 
 
 class Monitor:
@@ -41,7 +42,7 @@ class Monitor:
         self._epochs = epochs
         self._patience = patience
         self._tolerance = tolerance
-        self._validation = Validation(task)
+        self._validation = Validation(task, 1 if tolerance is None else _EFFORT_FOR_A_TARGET)
         self._readings: list[Reading] = []
         self._history: list[dict[str, float | None]] = []
         self._least_gain = least_gain

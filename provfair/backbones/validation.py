@@ -25,13 +25,16 @@ class Reading:
 
 
 class Validation:
-    """Reads a model on a fixed sample of users, so that it costs no more than the epoch before it."""
+    """Reads a model on a fixed sample of users, so that it costs no more than the epoch before it.
 
-    def __init__(self, task: Task) -> None:
+    `effort` multiplies the sample. Comparing epochs takes fewer users than pinning down exposure does.
+    """
+
+    def __init__(self, task: Task, effort: int = 1) -> None:
         from provfair.backbones.scoring import Selector
 
         self._task = task
-        self.users = _sample_of_users(task)
+        self.users = _sample_of_users(task, effort)
         self._selector = Selector(task.run, task.shape[1], task.k, users=self.users)
         self._relevant = task.run.validation.matrix(task.run.shape)[self.users]
 
@@ -50,10 +53,10 @@ class Validation:
         return Reading(ndcg, exposure, float(np.abs(exposure - task.target.shares).max()))
 
 
-def _sample_of_users(task: Task) -> Ints:
+def _sample_of_users(task: Task, effort: int) -> Ints:
     n_users, n_items = task.shape
     scores = max(_SCORES_ALWAYS_AFFORDED, _SCORES_PER_INTERACTION * len(task.run.train))
-    size = min(max(scores // n_items, _FEWEST_USERS), _MOST_USERS, n_users)
+    size = min(effort * min(max(scores // n_items, _FEWEST_USERS), _MOST_USERS), n_users)
     return np.sort(np.random.default_rng(task.seed).choice(n_users, size, replace=False))
 
 

@@ -7,16 +7,19 @@ from provfair.backbones import BACKBONES
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.candidates import groupings_of, score_candidates
 from provfair.backbones.relay import relayed
+from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run, Stage, aim_facts
+from provfair.data.target import Target
 from provfair.errors import InputError
 from provfair.io.run_file import load
 from provfair.io.source import Source
 from provfair.limits import MAX_K, MAX_THREADS
+from provfair.metrics.disparity import exposure_shares
 from provfair.options import Option, key_of, values_of
 from provfair.progress import Progress, Update, silent
-from provfair.text import count
+from provfair.text import count, quoted
 from provfair.verbs.common import By, K, Seed, TargetOption, list_length, stage
 
 
@@ -82,8 +85,6 @@ def train(
 def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ranked) -> Stage:
     run, (n_users, n_items) = task.run, task.shape
     facts = {"history": [], **fit.facts}
-    if method.aims_at_target and task.groups is not None and task.target is not None:
-        facts |= aim_facts(task.groups, task.target)
     added = f" and {len(run.added):,} upsampled" if len(run.added) else ""
     summary = [
         f"Fitted {backbone} to {count(len(run.train), 'interaction')}{added}, "
@@ -91,10 +92,23 @@ def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ra
         *fit.summary,
         f"Scored {count(round(len(candidates.items) / n_users), 'candidate')} a user.",
     ]
+    if method.aims_at_target and task.groups is not None and task.target is not None:
+        facts |= aim_facts(task.groups, task.target)
+        summary += _aim_summary(candidates.top(task.k), task.groups, task.target)
     notes = list(fit.notes)
     if n_users < len(run.users):
         notes.append(f"No list for {count(len(run.users) - n_users, 'user')} without training interactions.")
     return Stage("train", {"k": task.k, **values_of(method), **fit.options}, facts, summary, notes)
+
+
+def _aim_summary(lists: Ranked, groups: Groups, target: Target) -> list[str]:
+    exposure = exposure_shares(lists, groups)
+    if exposure is None:
+        return []
+    delta_e = abs(exposure - target.shares).max()
+    return [
+        f"Aimed at the target {quoted(target.name)} by {quoted(groups.by)}: ΔE over all users is {delta_e:.4f}."
+    ]
 
 
 def _build(backbone: str, options: dict[str, Any]) -> Backbone:

@@ -65,6 +65,7 @@ def test_auto_lands_on_a_target_above_or_below_the_plain_exposure(share):
     assert metric(steered, "delta_e", target=target) <= 0.002 < metric(plain(), "delta_e", target=target)
     assert metric(steered, "ndcg") > 0.85 * metric(plain(), "ndcg")
     assert not steered.stages[-1].notes
+    assert f"{metric(steered, 'delta_e', target=target):.4f}" in steered.stages[-1].summary[-1]
 
 
 def test_auto_lands_with_several_groups_and_shared_and_unlabelled_items():
