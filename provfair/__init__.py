@@ -9,23 +9,26 @@ if TYPE_CHECKING:
     from provfair.data.run import Run as Run
     from provfair.io.run_file import load as load
     from provfair.metrics.evaluation import Evaluation as Evaluation
+    from provfair.sweeping.result import Sweep as Sweep
     from provfair.verbs.evaluate import evaluate as evaluate
     from provfair.verbs.export import export as export
     from provfair.verbs.inspect import inspect as inspect
     from provfair.verbs.prepare import prepare as prepare
     from provfair.verbs.rerank import rerank as rerank
+    from provfair.verbs.sweep import sweep as sweep
     from provfair.verbs.synth import synth as synth
     from provfair.verbs.train import train as train
     from provfair.verbs.upsample import upsample as upsample
 
 __version__ = "0.1.0"
 
-_VERBS = ("prepare", "synth", "upsample", "train", "rerank", "evaluate", "inspect", "export")
+_VERBS = ("prepare", "synth", "upsample", "train", "rerank", "evaluate", "sweep", "inspect", "export")
 
 # Imported on first use, so that `provfair --help` does not wait for NumPy.
 _MODULE_OF = {verb: f"provfair.verbs.{verb}" for verb in _VERBS} | {
     "Evaluation": "provfair.metrics.evaluation",
     "Run": "provfair.data.run",
+    "Sweep": "provfair.sweeping.result",
     "load": "provfair.io.run_file",
 }
 

@@ -3,6 +3,8 @@
 MAX_K = 10_000
 MAX_GROUPS = 500
 MAX_COMPARED = 100
+MAX_TRIALS = 5_000
+"""A sweep's settings × seeds."""
 MAX_COLUMNS = 2_000
 MAX_LINE_BYTES = 16 * 2**20
 MAX_TABLE_BYTES = 4 * 2**30

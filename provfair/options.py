@@ -70,7 +70,9 @@ class Parameter:
             case "flag" if str(value).lower() in ("true", "false"):
                 return str(value).lower() == "true"
             case "texts" if isinstance(value, Mapping):
-                return tuple(f"{name}={text}" for name, text in value.items())
+                return tuple(
+                    f"{name}={text}" for name, texts in value.items() for text in self.convert(texts)
+                )
             case "texts":
                 return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
             case "text" if isinstance(value, list | tuple):

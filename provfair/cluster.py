@@ -1,0 +1,150 @@
+"""Where parallel work runs: in this process, in others on this machine, or on a Dask cluster."""
+
+import logging
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import ExitStack, contextmanager
+from typing import Annotated, Any, TypeVar
+
+from provfair.errors import OptionError, ProvfairError
+from provfair.limits import MAX_THREADS
+from provfair.options import Option
+from provfair.text import quoted
+
+Result = TypeVar("Result")
+
+LOCAL = "local"
+_LOOPBACK = "127.0.0.1"
+_SECONDS_TO_ANSWER = 5
+_SECONDS_FOR_A_WORKER = 60
+
+Jobs = Annotated[int, Option("Processes to work in at once.", low=1, high=MAX_THREADS)]
+Cluster = Annotated[
+    str | None,
+    Option(
+        "Work on the Dask scheduler at this address. With local, start one on this machine.",
+        metavar="ADDRESS|local",
+    ),
+]
+
+
+class InlineExecutor(Executor):
+    """Runs each task at once, in the caller's thread, so that one job needs no other code than many."""
+
+    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        future: Future[Result] = Future()
+        try:
+            future.set_result(fn(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
+class _Pool(Executor):
+    """Another library's executor, and how many tasks it runs at once."""
+
+    def __init__(self, executor: Executor, capacity: int) -> None:
+        self._executor, self.capacity = executor, capacity
+
+    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
+        return self._executor.submit(fn, *args, **kwargs)
+
+
+def capacity_of(executor: Executor) -> int:
+    """How many tasks keep an executor of `executor_for` busy. More in flight only take memory."""
+    return executor.capacity if isinstance(executor, _Pool) else 1
+
+
+@contextmanager
+def executor_for(cluster: str | None, jobs: int) -> Iterator[Executor]:
+    """An executor with `jobs` workers or, at an address, with that cluster's. Leaving ends unfinished tasks.
+
+    Tasks and their results must pickle. No worker imports the caller's script, so it needs no main guard.
+    """
+    if cluster is not None:
+        with _dask(cluster, jobs) as executor:
+            yield executor
+    elif jobs > 1:
+        with _processes(jobs) as executor:
+            yield executor
+    else:
+        yield InlineExecutor()
+
+
+@contextmanager
+def _processes(jobs: int) -> Iterator[Executor]:
+    import loky
+
+    pool = loky.ProcessPoolExecutor(jobs, initializer=_ignore_interrupts)
+    try:
+        yield _Pool(pool, jobs)
+    except BrokenExecutor as error:
+        raise ProvfairError("A worker process died, most likely for lack of memory. Lower --jobs.") from error
+    finally:
+        pool.shutdown(kill_workers=True)
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C reaches every process of a terminal. It is for the parent to answer."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+@contextmanager
+def _dask(address: str, jobs: int) -> Iterator[Executor]:
+    try:
+        import dask
+        import distributed
+    except ImportError as error:
+        raise OptionError(
+            f'--cluster needs the cluster extra ({error}). Install it with `pip install ".[cluster]"` in a '
+            "checkout of provfair, or `pip install distributed`."
+        ) from error
+
+    with ExitStack() as stack:
+        # Runs travel with their tasks on purpose: none is lost with a worker.
+        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
+        scheduler = stack.enter_context(local_cluster(jobs)) if address == LOCAL else address
+        try:
+            client = distributed.Client(scheduler, timeout=_SECONDS_TO_ANSWER, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise OptionError(
+                f"No Dask scheduler answers at {quoted(address)}. Give --cluster the address that "
+                "`dask scheduler` prints, such as tcp://HOST:8786, or local."
+            ) from error
+        stack.callback(client.close)
+        try:
+            client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
+        except TimeoutError as error:
+            raise ProvfairError(
+                f"The scheduler at {quoted(address)} has no workers. Start some with `dask worker`."
+            ) from error
+        try:
+            yield _Pool(client.get_executor(pure=False), max(jobs, sum(client.nthreads().values())))
+        except distributed.KilledWorker as error:
+            raise ProvfairError(
+                "One task ended several of the cluster's workers, most likely for lack of memory."
+            ) from error
+
+
+@contextmanager
+def local_cluster(workers: int) -> Iterator[Any]:
+    """A scheduler and worker processes that listen on loopback only, with no dashboard."""
+    import dask
+    import distributed
+    import loky  # noqa: F401  (registers its way to start a process, which does not import the main script)
+
+    with (
+        dask.config.set({"distributed.worker.multiprocessing-method": "loky"}),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=_LOOPBACK,
+            scheduler_port=0,
+            dashboard_address=f"{_LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            memory_limit=None,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster

@@ -1,0 +1,1 @@
+"""Many settings of the pipeline, side by side."""

@@ -1,0 +1,118 @@
+"""Which settings are worth having, which pass, and which to take."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from provfair.data.catalog import Catalog
+from provfair.errors import InputError
+from provfair.metrics.definitions import METRICS
+from provfair.metrics.gate import Gate, Rule, apply_rules
+from provfair.metrics.result import Result
+from provfair.metrics.yardstick import Yardstick
+from provfair.sweeping.result import Point
+from provfair.sweeping.trial import HELD_OUT_METRICS, Figures, Trial
+
+_DIGITS = 12
+
+
+def with_front(points: Sequence[Point], objective: str) -> list[Point]:
+    """The points, with those on the Pareto front of ΔE and the objective marked."""
+    costs = [_costs(point, objective) for point in points]
+    front, least = set(), math.inf
+    for gap, loss in sorted(filter(None, costs)):
+        if loss < least:
+            front.add((gap, loss))
+            least = loss
+    return [replace(point, on_front=cost in front) for point, cost in zip(points, costs, strict=True)]
+
+
+def best_passing(points: Sequence[Point], objective: str) -> Point | None:
+    """Of equally accurate settings, the fairest, and then the first."""
+    passing = [point for point in points if point.passed]
+    return min(passing, key=lambda p: (_costs(p, objective) or (math.inf, math.inf))[::-1], default=None)
+
+
+def _costs(point: Point, objective: str) -> tuple[float, float] | None:
+    gap, gain = point.metrics.get("delta_e"), point.metrics.get(objective)
+    return None if gap is None or gain is None else (round(gap, _DIGITS), -round(gain, _DIGITS))
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """The gate, on a sweep's figures. `baselines` has a trial for each seed, if a rule needs one."""
+
+    rules: Sequence[Rule]
+    catalog: Catalog
+    group: str | None
+    min_labelled: float
+    baselines: Sequence[Trial] = ()
+
+    def refuse_idle_rules(self, yardstick: Yardstick) -> None:
+        """A rule that could never fail shows from the targets alone, before any work."""
+        shares = zip(yardstick.groups.names, yardstick.target.shares.tolist(), strict=True)
+        blank = Figures(0, dict.fromkeys(METRICS, 0), {}, {name: {"target": s} for name, s in shares}, {})
+        self._gate([rule for rule in self.rules if rule.factor is None], blank, None)
+
+    def judged(self, points: Sequence[Point]) -> list[Point]:
+        """A setting that cannot be checked does not pass. When none can be, that is an error."""
+        judged, errors = [], []
+        for point in points:
+            try:
+                objections = list(dict.fromkeys(self._objections(point)))
+            except InputError as error:
+                errors.append(error)
+                objections = [str(error)]
+            judged.append(replace(point, passed=bool(point.trials) and not objections, objections=objections))
+        if len(errors) == sum(bool(point.trials) for point in points):
+            raise errors[0]
+        return judged
+
+    def notes_on(self, chosen: Point) -> Iterator[str]:
+        """What `evaluate` will say of the chosen setting. By now, the test split changes nothing."""
+        baseline = self.baselines[0].test if self.baselines else None
+        try:
+            gate = self._gate(self.rules, chosen.trials[0].test, baseline)
+        except InputError as error:
+            yield f"The pipeline's own gate will not run. {error}"
+            return
+        for failure in _failures(gate):
+            yield f"On the test split the chosen setting {failure}, so the pipeline's own gate fails."
+        if gate.unprotected:
+            yield (
+                f"Too small for this threshold to protect: {', '.join(gate.unprotected)}. A rule such as "
+                "'exposure_ratio>=0.8' covers every group."
+            )
+
+    def _objections(self, point: Point) -> Iterator[str]:
+        # The final lists are what ships, so they too must meet the rules that need no held-out items.
+        blind = [rule for rule in self.rules if rule.metric not in HELD_OUT_METRICS]
+        for place, trial in enumerate(point.trials):
+            baseline = self.baselines[place] if self.baselines else None
+            failures = _failures(self._gate(self.rules, trial.choice, baseline and baseline.choice))
+            final = _failures(self._gate(blind, trial.test, baseline and baseline.test))
+            yield from failures or [f"{failure} in its final lists" for failure in final]
+
+    def _gate(self, rules: Sequence[Rule], figures: Figures, baseline: Figures | None) -> Gate:
+        reference = baseline and self._result("the baseline", baseline)
+        results = [self._result("a setting", figures)]
+        return apply_rules(rules, results, reference, group=self.group, min_labelled=self.min_labelled)
+
+    def _result(self, name: str, figures: Figures) -> Result:
+        return Result(
+            name,
+            figures.users,
+            0,
+            figures.metrics,
+            {},
+            figures.groups,
+            figures.missing,
+            (),
+            {},
+            self.catalog,
+            None,
+        )
+
+
+def _failures(gate: Gate) -> list[str]:
+    return [f"fails {check.rule.text} with {check.value:.6g}" for check in gate.checks if not check.passed]

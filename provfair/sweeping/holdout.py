@@ -1,0 +1,57 @@
+"""A trained run as it would be if its validation split were the test split."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from provfair.backbones.candidates import groupings_of
+from provfair.data.arrays import Bools, offsets_of
+from provfair.data.groups import Groups
+from provfair.data.interactions import NO_INTERACTIONS
+from provfair.data.ranked import Ranked
+from provfair.data.run import Run
+
+
+def validation_view(run: Run) -> Run:
+    """The run with candidates that leave out training items only, and its validation items as the test.
+
+    A validation item becomes a candidate only where its score earns it a place. Were all let in, a re-ranker
+    that reaches far down a list would find mostly right answers there, and look better than it is.
+    """
+    trained = run.stage("train")
+    assert trained is not None
+    merged = _with_validation_items(run)
+    wanted = merged.slot_positions() < max(trained.options["candidates"], trained.options["k"])
+    for groups in groupings_of(run):
+        wanted |= _best_of_each_group(merged, groups, trained.options["k"])
+    return replace(
+        run.before("rerank"),
+        candidates=merged.keep(wanted),
+        validation=NO_INTERACTIONS,
+        validation_scores=np.empty(0, np.float32),
+        test=run.validation,
+    )
+
+
+def _with_validation_items(run: Run) -> Ranked:
+    own, held = run.candidates, run.validation
+    assert own is not None
+    assert own.scores is not None
+    assert run.validation_scores is not None
+    scored = held.users <= run.train.users.max()
+    users = np.append(own.slot_users(), held.users[scored])
+    items = np.append(own.items, held.items[scored])
+    scores = np.append(own.scores, run.validation_scores[scored])
+    order = np.lexsort((items, -scores, users))
+    return Ranked(offsets_of(np.bincount(users, minlength=own.n_users)), items[order], scores[order])
+
+
+def _best_of_each_group(lists: Ranked, groups: Groups, k: int) -> Bools:
+    """For each slot, whether it is among its user's first k of some group."""
+    by_group = groups.counts[lists.items].tocsc()
+    slots = by_group.indices
+    pairs = np.repeat(np.arange(len(groups)), np.diff(by_group.indptr)) * lists.n_users
+    pairs += lists.slot_users()[slots]
+    wanted = np.zeros(len(lists.items), np.bool_)
+    wanted[slots[np.arange(len(pairs)) - np.searchsorted(pairs, pairs) < k]] = True
+    return wanted

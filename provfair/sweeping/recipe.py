@@ -1,0 +1,60 @@
+"""The command that makes one setting's lists from the sweep's input, and gates them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from provfair.data.run import Stage
+from provfair.pipeline import stage_commands
+from provfair.sweeping.grid import key_of_stages
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to write a setting as a pipeline.
+
+    Attributes:
+        path: the input, if it is a file.
+        stored: the stages in that file. `kept` are the ones, stored or from reading it, that settings share.
+        gate: the options of the closing `evaluate`.
+        baseline: the stages of the baseline's lists, if a rule needs them.
+        suffix: for every command.
+    """
+
+    path: str | None
+    stored: Sequence[Stage]
+    kept: Sequence[Stage]
+    gate: Mapping[str, Any]
+    baseline: Sequence[Stage] | None = None
+    suffix: str = ""
+
+    def command(self, stages: Sequence[Stage]) -> str:
+        command = self._pipeline([*stages, Stage("evaluate", self.gate)])
+        if self.baseline is None:
+            return command
+        if (
+            stages
+            and stages[-1].name == "rerank"
+            and key_of_stages(stages[:-1]) == key_of_stages(self.baseline)
+        ):
+            return command  # a re-ranked run brings these lists along
+        if not self.baseline and self._starts_from_file([]):
+            return self._pipeline([*stages, Stage("evaluate", {**self.gate, "baseline": self.path})])
+        return f"{command} --baseline <({self._pipeline(self.baseline)})"
+
+    def _pipeline(self, stages: Sequence[Stage]) -> str:
+        if self._starts_from_file(stages):
+            readings = [stage for stage in self.kept if stage not in self.stored]
+            commands = stage_commands([*readings, *stages], self.path)
+        else:
+            commands = stage_commands([*self.kept, *stages], None)
+        return " | ".join(command + self.suffix for command in commands)
+
+    def _starts_from_file(self, stages: Sequence[Stage]) -> bool:
+        """No command takes a stage out of a run, so a setting that skips a stored one starts afresh."""
+        dropped = next((stage.name for stage in self.stored if stage not in self.kept), None)
+        redone = {stage.name for stage in stages}
+        replaced = dropped in redone or (dropped == "train" and "upsample" in redone)
+        return self.path is not None and (
+            dropped is None or replaced or (dropped == "rerank" and "train" in redone)
+        )
