@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import click
 
@@ -10,6 +10,7 @@ from provfair.options import Option, Parameter, parameters
 from provfair.registry import Registry
 from provfair_cli import config
 from provfair_cli.console import Messages
+from provfair_cli.main import write_examples
 
 _GENERAL = "Options"
 _SHORT_FLAGS = {"output": "-o", "quiet": "-q"}
@@ -32,8 +33,7 @@ class _Always:
     ] = None
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(NamedTuple):
     purpose: str
     command: str
 
@@ -120,10 +120,10 @@ class DeclaredCommand(click.Command):
 
     def _row(self, parameter: Parameter) -> tuple[str, str]:
         spelling, text = ", ".join([*_short_flag(parameter), parameter.flag]), parameter.option.help
+        if parameter.kind == "flag" and parameter.default:
+            return f"{spelling}, --no-{parameter.key}", f"{text} On by default."
         if parameter.kind == "flag":
-            return f"{spelling}, --no-{parameter.key}" if parameter.default else spelling, text + (
-                " On by default." if parameter.default else ""
-            )
+            return spelling, text
         if parameter.kind == "choice":
             value = "|".join(parameter.choices)
         elif self._choices(parameter):
@@ -145,11 +145,7 @@ class DeclaredCommand(click.Command):
                     formatter.write_dl(section.rows, col_max=26)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Examples"):
-            for example in self.examples:
-                formatter.write_text(f"# {example.purpose}")
-                for line in example.command.splitlines():
-                    formatter.write(f"{'':>{formatter.current_indent}}{line}\n")
+        write_examples(formatter, self.examples)
 
 
 def _short_flag(parameter: Parameter) -> list[str]:

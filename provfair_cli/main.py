@@ -4,7 +4,7 @@ import io
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -28,17 +28,20 @@ COMMANDS = {
     "export": "Take one table out of a run.",
 }
 
-_EXAMPLES = """\b
-Audit lists from any recommender:
-  provfair evaluate lists.csv --providers providers.csv --max-delta-e 0.01
-\b
-Fix them, from its scored candidates:
-  provfair rerank scores.csv --providers providers.csv -o fair.csv
-\b
-Try it with no data:
-  provfair synth --users 2000 | provfair train | provfair rerank
-\b
-Exit status: 0 fine, 1 a gate failed, 2 the command could not do its job."""
+EXAMPLES = {
+    "Audit any lists": "provfair evaluate lists.csv --providers providers.csv --max-delta-e 0.01",
+    "Fix them, from its scores": "provfair rerank scores.csv --providers providers.csv -o fair.csv",
+    "Try it with no data": "provfair synth --users 2000 | provfair train | provfair rerank",
+}
+
+
+def write_examples(formatter: click.HelpFormatter, examples: Iterable[tuple[str, str]]) -> None:
+    """Commands are never wrapped, so that they can be pasted."""
+    with formatter.section("Examples"):
+        for purpose, command in examples:
+            formatter.write_text(f"# {purpose}")
+            for line in command.splitlines():
+                formatter.write(f"{'':>{formatter.current_indent}}{line}\n")
 
 
 class _Commands(click.Group):
@@ -56,6 +59,11 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(COMMANDS.items()))
 
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        write_examples(formatter, EXAMPLES.items())
+        formatter.write_paragraph()
+        formatter.write_text("Exit status: 0 fine, 1 a gate failed, 2 the command could not do its job.")
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             status = super().invoke(ctx)
@@ -68,7 +76,6 @@ class _Commands(click.Group):
 @click.group(
     "provfair",
     cls=_Commands,
-    epilog=_EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="provfair")
@@ -92,7 +99,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
         _complain("Error: out of memory. Use less data, fewer candidates, or a larger machine.")
     except OSError as error:
         _complain(f"Error: {error}")
-    except SystemExit as stop:  # shell completion ends this way
+    except SystemExit as stop:  # how Click ends shell completion, and help for a closed pipe
         return NOT_DONE if stop.code else 0
     except BaseException as error:  # a panic in a compiled library is no Exception
         if os.environ.get("PROVFAIR_DEBUG"):
