@@ -128,7 +128,7 @@ class Run:
                 f"The run has groups {own}by popularity, not by {quoted(by)}. "
                 "Give the table that holds that attribute with --providers."
             )
-        if not len(self.train):
+        if not self.training_counts().any():
             raise OptionError(
                 "There are no groups to measure. Give --providers FILE, or --train FILE with --by popularity."
             )

@@ -17,7 +17,7 @@ def describe_catalog(run: Run) -> list[str]:
     if catalog.providers:
         parts.append(count(len(catalog.providers.ids), "provider"))
     lines = [f"Catalog: {', '.join(parts)}."]
-    if catalog.groups is None and (not len(run.train) or catalog.size < 5):
+    if catalog.groups is None and (not run.training_counts().any() or catalog.size < 5):
         return lines
 
     groups = run.groups()

@@ -151,7 +151,7 @@ class _Scorecard:
     def _head_and_tail(self) -> None:
         head = self.yardstick.head
         if head is None:
-            has_train = len(self.yardstick.run.train)
+            has_train = self.yardstick.training_counts.any()
             self._lack(
                 "the catalog is too small for a head" if has_train else _NO_TRAIN, *family("head and tail")
             )

@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
-from provfair.data.arrays import Floats, Ints, Sparse, sparse
+from provfair.compiled import in_threads
+from provfair.data.arrays import Floats, Ints, Sparse
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.metrics.accuracy import user_accuracy
 from provfair.metrics.beyond_accuracy import cosine_sums
-from provfair.metrics.disparity import exposure_units, received, relevance_units, visibility_units
+from provfair.metrics.disparity import by_item, exposure_units, received, relevance_units, visibility_units
 from provfair.metrics.estimate import BUCKETS
+
+_SLOTS_PER_BLOCK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,13 +55,35 @@ class Block:
     train: Sparse
     test: Sparse
 
+    @cached_property
+    def into_buckets(self) -> Sparse:
+        """Buckets × users, to add up each bucket's users."""
+        n_users = len(self.buckets)
+        return scipy.sparse.csc_array(
+            (np.ones(n_users), self.buckets, np.arange(n_users + 1)), (BUCKETS, n_users)
+        )
+
     def mean(self, values: Floats, counted: Any) -> Floats:
         """The sums for a mean of `values` over the `counted` users."""
-        return np.array([np.bincount(self.buckets, part, BUCKETS) for part in (values * counted, counted)])
+        return np.array([self.into_buckets @ part for part in (values * counted, counted)])
 
 
-def tally_block(block: Block, groups: Groups, k: int, item_novelty: Floats | None) -> Tally:
-    """Everything but the metrics that need item cosines."""
+def tally_users(users: Block, groups: Groups, k: int, item_novelty: Floats | None) -> Tally:
+    """Everything but the metrics that need item cosines, a few users at a time."""
+    lists = users.lists
+    # A block's sums hold a number for each item and bucket, so a block has at least as many slots.
+    slots = max(_SLOTS_PER_BLOCK * (1 + len(groups) // 32), len(groups.labelled))
+    size = slots // int(lists.lengths.max(initial=1)) + 1
+
+    def tally_from(start: int) -> Tally:
+        own = slice(start, start + size)
+        block = Block(lists.block(start, start + size), users.buckets[own], users.train[own], users.test[own])
+        return _tally_block(block, groups, k, item_novelty)
+
+    return sum(in_threads(tally_from, range(0, lists.n_users, size)), NO_TALLY)
+
+
+def _tally_block(block: Block, groups: Groups, k: int, item_novelty: Floats | None) -> Tally:
     lists, n_items = block.lists, len(groups.labelled)
     lengths, n_relevant = lists.lengths, np.diff(block.test.indptr)
     listed, tested = lengths > 0, n_relevant > 0
@@ -64,22 +91,19 @@ def tally_block(block: Block, groups: Groups, k: int, item_novelty: Floats | Non
     units = {"exposure": exposure_units(lists), "visibility": visibility_units(lists)}
     if lists.scores is not None:
         units["relevance"] = relevance_units(lists)
-    into_buckets = sparse(block.buckets, np.arange(lists.n_users), (BUCKETS, lists.n_users))
-    shares = {name: (into_buckets @ received(lists, part, groups)).toarray() for name, part in units.items()}
+    slots = {name: by_item(lists, part, n_items) for name, part in units.items()}
+    shares = {name: _dense(block.into_buckets @ received(part, groups)) for name, part in slots.items()}
 
     hits = lists.found_in(block.test)
     accuracy = user_accuracy(lists, hits, n_relevant, k) if tested.any() else {}
     means = {name: block.mean(values, tested) for name, values in accuracy.items()}
-    unlabelled = lists.user_sums(units["exposure"] * ~groups.labelled[lists.items])
-    means["unlabelled_exposure"] = block.mean(unlabelled, listed)
+    means["unlabelled_exposure"] = block.mean(slots["exposure"] @ ~groups.labelled, listed)
     if item_novelty is not None:
-        means["novelty"] = block.mean(
-            lists.user_sums(item_novelty[lists.items] * units["visibility"]), listed
-        )
+        means["novelty"] = block.mean(slots["visibility"] @ item_novelty, listed)
 
     items = {
         "slots": np.bincount(lists.items, minlength=n_items),
-        "exposure": np.bincount(lists.items, units["exposure"], n_items),
+        "exposure": slots["exposure"].T @ np.ones(lists.n_users),
         "hits": np.bincount(lists.items[hits], minlength=n_items),
     }
     counted = {
@@ -90,6 +114,10 @@ def tally_block(block: Block, groups: Groups, k: int, item_novelty: Floats | Non
         "seen_slots": lists.found_in(block.train),
     }
     return Tally(shares, means, items, {name: int(flags.sum()) for name, flags in counted.items()})
+
+
+def _dense(sums: Sparse | Floats) -> Floats:
+    return sums if isinstance(sums, np.ndarray) else np.asarray(sums.toarray())
 
 
 def tally_similarity(block: Block, training: Sparse) -> Tally:

@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 
-from provfair.compiled import in_threads
 from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.data.groups import Groups, short_head
 from provfair.data.ranked import Ranked
@@ -13,9 +12,7 @@ from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.metrics.beyond_accuracy import item_novelty
 from provfair.metrics.estimate import BUCKETS
-from provfair.metrics.tally import NO_TALLY, Block, Tally, tally_block, tally_similarity
-
-_SLOTS_PER_BLOCK = 2**19
+from provfair.metrics.tally import Block, Tally, tally_similarity, tally_users
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +57,7 @@ class Yardstick:
     def head(self) -> Bools | None:
         """Whether each item is in the short head, when there is one."""
         head = short_head(self.training_counts, self.run.catalog.size)
-        return head if len(self.run.train) and head.any() else None
+        return head if self.training_counts.any() and head.any() else None
 
     @cached_property
     def novelty(self) -> Floats | None:
@@ -75,16 +72,6 @@ class Yardstick:
         """
         lists = lists.top(self.k)
         buckets = (np.arange(lists.n_users) if user_numbers is None else user_numbers) % BUCKETS
-        # A block's sums hold a number for each item, so a block has at least as many slots.
-        size = max(_SLOTS_PER_BLOCK, self.run.shape[1]) // int(lists.lengths.max(initial=1)) + 1
-        train, test, novelty = self.train, self.test, self.novelty
-
-        def tally_from(start: int) -> Tally:
-            users = slice(start, start + size)
-            block = Block(lists.block(start, start + size), buckets[users], train[users], test[users])
-            return tally_block(block, self.groups, self.k, novelty)
-
-        total = sum(in_threads(tally_from, range(0, lists.n_users, size)), NO_TALLY)
-        if similarity and train.nnz:
-            total += tally_similarity(Block(lists, buckets, train, test), train)
-        return total
+        users = Block(lists, buckets, self.train, self.test)
+        total = tally_users(users, self.groups, self.k, self.novelty)
+        return total + tally_similarity(users, self.train) if similarity and self.train.nnz else total

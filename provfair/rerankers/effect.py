@@ -1,18 +1,21 @@
 """What a re-ranking changed, whatever the method."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from provfair.compiled import in_threads
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.target import Target
-from provfair.metrics.disparity import exposure_units, received
+from provfair.metrics.disparity import by_item, exposure_units, group_totals
 from provfair.text import count
 
 _GROUPS_SHOWN = 8
+_SLOTS_PER_BLOCK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +31,17 @@ class Totals:
     def of(cls, lists: Ranked, groups: Groups) -> "Totals":
         assert lists.scores is not None
         units = exposure_units(lists)
+        slots = by_item(lists, units, len(groups.labelled))
         return cls(
             int(np.count_nonzero(lists.lengths)),
-            received(lists, units, groups).sum(axis=0),
-            float(units[~groups.labelled[lists.items]].sum()),
+            group_totals(slots, groups),
+            float((slots @ ~groups.labelled).sum()),
             float((units * lists.scores).sum()),
+        )
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
+            *(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
     @property
@@ -48,13 +57,18 @@ class Effect:
 
     @classmethod
     def of(cls, before: Ranked, after: Ranked, groups: Groups) -> "Effect":
-        if np.array_equal(before.offsets, after.offsets):
-            changed = len(np.unique(before.slot_users()[before.items != after.items]))
-        else:
-            changed = sum(
-                not np.array_equal(before.items_of(u), after.items_of(u)) for u in range(after.n_users)
-            )
-        return cls(Totals.of(before, groups), Totals.of(after, groups), changed)
+        size = max(_SLOTS_PER_BLOCK, len(groups.labelled)) // int(after.lengths.max(initial=1)) + 1
+
+        def of_block(start: int) -> Effect:
+            was, now = before.block(start, start + size), after.block(start, start + size)
+            return cls(Totals.of(was, groups), Totals.of(now, groups), _lists_changed(was, now))
+
+        return reduce(cls.__add__, in_threads(of_block, range(0, max(after.n_users, 1), size)))
+
+    def __add__(self, other: "Effect") -> "Effect":
+        return Effect(
+            self.before + other.before, self.after + other.after, self.lists_changed + other.lists_changed
+        )
 
     def facts(self, groups: Groups) -> dict[str, Any]:
         facts: dict[str, Any] = {"lists_changed": self.lists_changed}
@@ -86,3 +100,10 @@ class Effect:
             f"{given_up / after.users:.3g}{part} of the mean position-weighted score."
         )
         return lines
+
+
+def _lists_changed(before: Ranked, after: Ranked) -> int:
+    if not np.array_equal(before.offsets, after.offsets):
+        return sum(not np.array_equal(before.items_of(u), after.items_of(u)) for u in range(after.n_users))
+    starts = before.offsets[:-1][before.lengths > 0]
+    return int(np.logical_or.reduceat(before.items != after.items, starts).sum())

@@ -6,7 +6,7 @@ import scipy.stats
 
 import provfair
 from provfair.data.ranked import Ranked
-from provfair.metrics import yardstick
+from provfair.metrics import tally
 from tests.builders import interactions_of, run_of
 
 COUNTS = np.eye(2)
@@ -62,7 +62,7 @@ def test_blocks_merge_to_the_same_result(monkeypatch):
     run = replace(run, train=interactions_of(rows[1]), test=interactions_of(rows[2]))
     whole = provfair.evaluate(run, k=4).results[0]
 
-    monkeypatch.setattr(yardstick, "_SLOTS_PER_BLOCK", 1)
+    monkeypatch.setattr(tally, "_SLOTS_PER_BLOCK", 1)
     pieces = provfair.evaluate(run, k=4).results[0]
 
     assert pieces.metrics == pytest.approx(whole.metrics)

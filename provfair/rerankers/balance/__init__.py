@@ -6,12 +6,13 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.target import Target
 from provfair.errors import UnreachableError
 from provfair.options import Option
 from provfair.progress import Progress
-from provfair.rerankers.balance.boosted import Candidates, HeldCandidates, Kinds
+from provfair.rerankers.balance.boosted import Candidates, HeldCandidates, Kinds, Pool
 from provfair.rerankers.balance.bounds import Bounds
 from provfair.rerankers.balance.search import MET, Trial, try_boosts
 from provfair.rerankers.balance.settle import Settlement, settle
@@ -43,12 +44,12 @@ class Balance(Reranker):
     ] = False
 
     def rerank(self, problem: Problem) -> Outcome:
-        kinds = Kinds.of(problem.groups)
-        candidates = HeldCandidates(problem.candidates, problem.scores, kinds, problem.k)
+        offered = problem.candidates
+        pool = Pool(offered.offsets, offered.items, problem.scores, np.arange(offered.n_users))
+        candidates = HeldCandidates.of(pool, Kinds.of(problem.groups), problem.k)
         plan = self.plan(candidates, problem.target, problem.progress)
         lists = problem.lists_from(candidates.picks(plan.trial.boosts, plan.trial.jitter))
-        boosts = plan.trial.boosts[kinds.of_item] if plan.boosts_suffice else None
-        return Outcome(lists, plan.facts, plan.summary, plan.notes, boosts)
+        return Outcome(lists, plan.facts, plan.summary, plan.notes, plan.boosts)
 
     def plan(self, candidates: Candidates, target: Target, progress: Progress) -> "Plan":
         """Find the boosts, from sums alone."""
@@ -65,9 +66,10 @@ class Balance(Reranker):
         boosts = _group_boosts(groups, chosen)
         shown = [f"{name} {boost:+.4g}" for name, boost in boosts.items() if boost is not None]
         more = ", …" * (len(shown) > _GROUPS_NAMED)
+        suffice = np.abs(alone.shares - chosen.shares).max() <= _BOOSTS_ALONE_WITHIN - MET
         return Plan(
             trial=chosen,
-            boosts_suffice=bool(np.abs(alone.shares - chosen.shares).max() <= _BOOSTS_ALONE_WITHIN - MET),
+            boosts=chosen.boosts[candidates.kinds.of_item] if suffice else None,
             facts={"status": settled.status, "boosts": boosts},
             summary=[f"Boosts: {', '.join(shown[:_GROUPS_NAMED])}{more}."] if shown else [],
             notes=list(self._notes(candidates, target, bounds, settled)),
@@ -95,10 +97,10 @@ class Balance(Reranker):
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """The boosts to rank by, and what to tell the user. Alone, they do not settle ties."""
+    """The boosts to rank by, and what to tell the user. `boosts` are per item, if those alone suffice."""
 
     trial: Trial
-    boosts_suffice: bool
+    boosts: Floats | None
     facts: dict[str, Any]
     summary: list[str]
     notes: list[str]

@@ -1,18 +1,20 @@
 """Rank every user's candidates by score plus boost, and add up what that gives."""
 
+import math
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Protocol
 
 import numpy as np
 
 from provfair.compiled import in_threads, kernel
-from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
 from provfair.data.groups import Groups
-from provfair.data.ranked import Ranked
 from provfair.metrics.disparity import position_weights
 
 _SLOTS_PER_BLOCK = 2**19
+_SAMPLE_USERS = 2**15
+_LEAST_STRIDE = 4
 _NO_PICKS = np.empty(0, np.int64)
 
 
@@ -40,12 +42,15 @@ class Sums:
 
     `exposure` and `provider_exposure` are per kind; the second is what each provider of that kind gets when
     credit is by provider. `boosted_score` includes the boosts and the jitter.
+
+    All are whole numbers of `Units`. Those add up exactly, so the search takes the same steps, and ends in
+    the same lists, however the users are divided among threads, shards or machines.
     """
 
-    exposure: Floats
-    provider_exposure: Floats
-    score: float
-    boosted_score: float
+    exposure: Ints
+    provider_exposure: Ints
+    score: int
+    boosted_score: int
 
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(
@@ -63,14 +68,56 @@ class Spread:
     widest: float
 
     @classmethod
-    def of(cls, offsets: Ints, scores: Floats) -> "Spread":
-        listed = np.diff(offsets) > 0
-        ranges = scores[offsets[:-1][listed]].astype(np.float64) - scores[offsets[1:][listed] - 1]
+    def of(cls, ranges: Floats) -> "Spread":
+        """From the `Pool.ranges` of all users, in any order."""
         if not ranges.any():
             return cls(len(ranges), 1.0, 1.0, 1.0)
-        return cls(
-            len(ranges), float(np.median(ranges[ranges > 0])), float(ranges.mean()), float(ranges.max())
-        )
+        ranges = np.sort(ranges)
+        positive = ranges[np.searchsorted(ranges, 0, side="right") :]
+        median = (positive[len(positive) // 2] + positive[(len(positive) - 1) // 2]) / 2
+        return cls(len(ranges), float(median), float(ranges.mean()), float(ranges[-1]))
+
+
+@dataclass(frozen=True)
+class Units:
+    """The finest powers of two in which all users' `Sums` still fit 64 bits."""
+
+    exposure: float
+    score: float
+
+    @classmethod
+    def of(cls, kinds: Groups, spread: Spread, boosts: Floats, jitter: float) -> "Units":
+        def unit(per_user: float) -> float:
+            return 2.0 ** max(math.frexp(per_user * spread.users)[1] - 62, -1000)
+
+        fewest_providers = float(kinds.providers_per_item[kinds.labelled].min(initial=1))
+        return cls(unit(1 / fewest_providers), unit(spread.mean + float(np.abs(boosts).max()) + jitter))
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Some users' candidates, as in `Ranked`. `numbers` say who the users are, which fixes their jitter."""
+
+    offsets: Ints
+    items: Ints
+    scores: Floats
+    numbers: Ints
+
+    def ranges(self) -> Floats:
+        """From the best score to the worst, for each user who has candidates."""
+        listed = np.diff(self.offsets) > 0
+        best, worst = self.scores[self.offsets[:-1][listed]], self.scores[self.offsets[1:][listed] - 1]
+        return best.astype(np.float64) - worst
+
+    def sample(self, of_users: int) -> "Pool":
+        """Those of these users who are in the sample of so many. Too few to be worth sampling give none."""
+        stride, lengths = of_users // _SAMPLE_USERS, np.diff(self.offsets)
+        # Scrambled, because users often come in a pattern that a plain stride would follow.
+        lots = self.numbers.astype(np.uint32) * np.uint32(0x9E3779B1)
+        drawn = np.flatnonzero((lots < 2**32 // max(stride, 2)) & (lengths > 0) & (stride >= _LEAST_STRIDE))
+        offsets = offsets_of(lengths[drawn])
+        slots = np.arange(offsets[-1]) + np.repeat(self.offsets[drawn] - offsets[:-1], lengths[drawn])
+        return Pool(offsets, self.items[slots], self.scores[slots], self.numbers[drawn])
 
 
 class Candidates(Protocol):
@@ -82,59 +129,74 @@ class Candidates(Protocol):
     @property
     def spread(self) -> Spread: ...
 
+    @property
+    def sample(self) -> "Candidates | None":
+        """A small part of many users, on which the search finds its way."""
+
     def sums(self, boosts: Floats, jitter: float) -> Sums: ...
 
 
+@dataclass(frozen=True, eq=False)
 class HeldCandidates:
-    """Candidates in memory. `first_user` is the number of the first, when they are a piece of more."""
+    """Candidates in memory. When they are a piece of more, `spread` is that of the whole."""
 
-    def __init__(self, candidates: Ranked, scores: Floats, kinds: Kinds, k: int, first_user: int = 0) -> None:
-        self.kinds = kinds
-        self.spread = Spread.of(candidates.offsets, scores)
-        self._slots = candidates.offsets, kinds.of_item[candidates.items], scores
-        self._pick_offsets = candidates.top_offsets(k)
-        self._weights = position_weights(k)
-        self._first_user = first_user
-        size = max(_SLOTS_PER_BLOCK * candidates.n_users // max(len(scores), 1), 1)
-        self._blocks = [(s, min(s + size, candidates.n_users)) for s in range(0, candidates.n_users, size)]
+    pool: Pool
+    kinds: Kinds
+    k: int
+    spread: Spread
+
+    @classmethod
+    def of(cls, pool: Pool, kinds: Kinds, k: int) -> "HeldCandidates":
+        return cls(pool, kinds, k, Spread.of(pool.ranges()))
+
+    @cached_property
+    def sample(self) -> "HeldCandidates | None":
+        pool = self.pool.sample(self.spread.users)
+        return HeldCandidates.of(pool, self.kinds, self.k) if len(pool.numbers) else None
 
     def sums(self, boosts: Floats, jitter: float) -> Sums:
         """Rank with these boosts per kind, each shifted for each user by a fixed amount up to `jitter`."""
-        return self._rank(boosts, jitter, _NO_PICKS)
+        return self._rank(boosts, jitter, (_NO_PICKS, _NO_PICKS))
 
     def picks(self, boosts: Floats, jitter: float) -> Ints:
         """The slots of the lists that `sums` adds up."""
-        picks = np.empty(self._pick_offsets[-1], np.int64)
-        self._rank(boosts, jitter, picks)
+        offsets = offsets_of(np.minimum(np.diff(self.pool.offsets), self.k))
+        picks = np.empty(offsets[-1], np.int64)
+        self._rank(boosts, jitter, (offsets, picks))
         return picks
 
-    def _rank(self, boosts: Floats, jitter: float, picks: Ints) -> Sums:
-        groups = self.kinds.groups
+    def _rank(self, boosts: Floats, jitter: float, out: tuple[Ints, Ints]) -> Sums:
+        pool, groups, weights = self.pool, self.kinds.groups, position_weights(self.k)
         providers = groups.providers_per_item if groups.credit == "provider" else np.empty(0)
+        units = Units.of(groups, self.spread, boosts, jitter)
+        slots = pool.offsets, pool.items, pool.scores, self.kinds.of_item
+        shift, scales = (boosts, float(jitter), pool.numbers), (1 / units.exposure, 1 / units.score)
+        n_users = len(pool.numbers)
+        size = max(_SLOTS_PER_BLOCK * n_users // max(len(pool.items), 1), 1)
 
-        def rank(users: tuple[int, int]) -> Sums:
-            shift, out = (boosts, float(jitter), self._first_user), (self._pick_offsets, picks)
-            return Sums(*_rank_users(users, self._slots, shift, self._weights, providers, out))
+        def rank(start: int) -> Sums:
+            users = start, min(start + size, n_users)
+            return Sums(*_rank_users(users, slots, shift, weights, providers, scales, out))
 
-        if len(self._blocks) == 1:
-            return rank(self._blocks[0])
-        return reduce(Sums.__add__, in_threads(rank, self._blocks))
+        return rank(0) if n_users <= size else reduce(Sums.__add__, in_threads(rank, range(0, n_users, size)))
 
 
 @kernel
 def _rank_users(
     users: tuple[int, int],
-    slots: tuple[Ints, Ints, Floats],
-    shift: tuple[Floats, float, int],
+    slots: tuple[Ints, Ints, Floats, Ints],
+    shift: tuple[Floats, float, Ints],
     weights: Floats,
     providers: Floats,
+    scales: tuple[float, float],
     out: tuple[Ints, Ints],
-) -> tuple[Floats, Floats, float, float]:
-    offsets, kinds, scores = slots
-    boosts, jitter, first_user = shift
+) -> tuple[Ints, Ints, int, int]:
+    offsets, items, scores, kind_of = slots
+    boosts, jitter, numbers = shift
+    exposure_scale, score_scale = scales
     pick_offsets, picks = out
-    exposure, provider_exposure = np.zeros(len(boosts)), np.zeros(len(boosts))
-    score = boosted_score = 0.0
+    exposure, provider_exposure = np.zeros(len(boosts), np.int64), np.zeros(len(boosts), np.int64)
+    score = boosted_score = 0
     list_weights, most = np.cumsum(weights), boosts.max() + jitter
     values, chosen = np.empty(len(weights)), np.empty(len(weights), np.int64)
 
@@ -148,9 +210,10 @@ def _rank_users(
             own = scores[slot] - best
             if own + most <= bar:  # scores only fall from here
                 break
-            value = own + boosts[kinds[slot]]
+            kind = kind_of[items[slot]]
+            value = own + boosts[kind]
             if jitter:
-                value += jitter * _noise(first_user + user, kinds[slot])
+                value += jitter * _noise(numbers[user], kind)
             if value > bar:
                 place = min(slot - start, length - 1)
                 while place and values[place - 1] < value:
@@ -161,29 +224,23 @@ def _rank_users(
                     bar = values[length - 1]
 
         unit = 1 / list_weights[length - 1]
+        own_score = own_boosted_score = credited = 0.0
         for place in range(length):
-            weight = weights[place] * unit
-            exposure[kinds[chosen[place]]] += weight
-            score += weight * (scores[chosen[place]] - best)
-            boosted_score += weight * values[place]
-        if len(providers):
-            _credit_providers(kinds, chosen[:length], weights, providers, provider_exposure)
-        if len(picks):
-            for place in range(length):
-                picks[pick_offsets[user] + place] = chosen[place]
+            weight, kind = weights[place] * unit, kind_of[items[chosen[place]]]
+            exposure[kind] += int(weight * exposure_scale)
+            own_score += weight * (scores[chosen[place]] - best)
+            own_boosted_score += weight * values[place]
+            if len(providers):
+                credited += weights[place] * providers[kind]
+        score += int(own_score * score_scale)
+        boosted_score += int(own_boosted_score * score_scale)
+        for place in range(length if credited else 0):
+            kind = kind_of[items[chosen[place]]]
+            if providers[kind]:
+                provider_exposure[kind] += int(weights[place] / credited * exposure_scale)
+        for place in range(length if len(picks) else 0):
+            picks[pick_offsets[user] + place] = chosen[place]
     return exposure, provider_exposure, score, boosted_score
-
-
-@kernel
-def _credit_providers(
-    kinds: Ints, chosen: Ints, weights: Floats, providers: Floats, exposure: Floats
-) -> None:
-    total = 0.0
-    for place, slot in enumerate(chosen):
-        total += weights[place] * providers[kinds[slot]]
-    if total:
-        for place, slot in enumerate(chosen):
-            exposure[kinds[slot]] += weights[place] / total
 
 
 @kernel

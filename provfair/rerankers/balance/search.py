@@ -7,8 +7,12 @@ excess exposure for a gradient. So one pass over the candidates gives both, and 
 Where many users flip at the same boost, the dual has a crease and exposure jumps past the target. A little
 jitter, fixed for each user, spreads those flips out. It starts wide enough to walk along the crease and
 shrinks until it only decides ties.
+
+With many users, a sample of them finds the way. A pass over all then shows how far the sample's shares are
+off, and the sample is searched again for aims that allow for it. So a few passes are enough.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,8 +20,8 @@ import numpy as np
 import scipy
 
 from provfair.data.arrays import Floats
-from provfair.progress import Progress, Update
-from provfair.rerankers.balance.boosted import Candidates
+from provfair.progress import Progress, Update, silent
+from provfair.rerankers.balance.boosted import Candidates, Units
 from provfair.rerankers.balance.bounds import Bounds
 
 MET = 1e-4
@@ -28,6 +32,8 @@ _ROUNDING = 1e-12
 _JITTERS = (1e-2, 1e-3, 1e-4, 1e-5, 1e-6)  # in typical ranges of a user's scores
 _LARGEST_BOOST = 1e4  # in the widest range of a user's scores
 _ROUNDS = 8
+_GUIDED_PASSES = 8
+_SAMPLE_STUCK = 1e-3  # a residual that is no sampling error
 # A share can also be raised by hiding other groups' items behind unlabelled ones. Past this, it is a trick.
 _LEAST_LABELLED_KEPT = 0.5
 
@@ -51,12 +57,14 @@ class Trial:
 
 def try_boosts(candidates: Candidates, boosts: Floats, jitter: float = 0) -> Trial:
     groups, users = candidates.kinds.groups, candidates.spread.users
-    sums = candidates.sums(boosts, jitter)
-    by_item = groups.parts.T @ sums.exposure
-    credited = by_item if groups.credit == "item" else groups.counts.T @ sums.provider_exposure
+    sums, units = candidates.sums(boosts, jitter), Units.of(groups, candidates.spread, boosts, jitter)
+    by_item = groups.parts.T @ (sums.exposure * units.exposure)
+    credited = (
+        by_item if groups.credit == "item" else groups.counts.T @ (sums.provider_exposure * units.exposure)
+    )
     shares, item_shares = (amounts / (amounts.sum() or 1) for amounts in (credited, by_item))
-    means = (float(total) / users for total in (by_item.sum(), sums.score, sums.boosted_score))
-    return Trial(boosts, jitter, shares, item_shares, *means)
+    totals = by_item.sum(), sums.score * units.score, sums.boosted_score * units.score
+    return Trial(boosts, jitter, shares, item_shares, *(float(total) / users for total in totals))
 
 
 class _FinishedError(Exception):
@@ -84,6 +92,8 @@ class Search:
         self._allowance: Floats = np.zeros(len(self._edges))
         self.largest_step = len(plain.shares) / max(candidates.spread.users * plain.labelled, 1)
         """How far shares can move when one user for each group flips. A wider miss has another cause."""
+        sample = candidates.sample
+        self._guide = sample and Search(sample, bounds, try_boosts(sample, plain.boosts), silent)
 
     @property
     def miss(self) -> float:
@@ -98,10 +108,15 @@ class Search:
             self.least, self.most = np.minimum(self.least, trial.shares), np.maximum(self.most, trial.shares)
 
     def run(self) -> "Search":
-        if self.miss > _ROUNDING and self._settle(0) > MET and not self.is_infeasible:
+        if self.miss > _ROUNDING and (self._is_creased() or self._settle(0) > MET) and not self.is_infeasible:
             for jitter in _JITTERS:
                 self._settle(jitter * self._candidates.spread.typical)
         return self
+
+    def _is_creased(self) -> bool:
+        """Whether the sample already shows that it takes jitter."""
+        guide = self._guide
+        return guide is not None and guide._settle(0) > _SAMPLE_STUCK and not guide.is_infeasible
 
     def _is_honest(self, trial: Trial) -> bool:
         return trial.labelled > 0 and trial.labelled >= _LEAST_LABELLED_KEPT * self._plain.labelled
@@ -148,34 +163,58 @@ class Search:
         nearest = np.inf, self._multipliers, self._plain
         origin: list[float] = []
 
-        def dual(steps: Floats) -> tuple[float, Floats]:
+        def visit(multipliers: Floats) -> tuple[Trial, Floats, float]:
             nonlocal nearest
-            multipliers = steps * scales
             per_group = np.bincount(self._groups, signs * multipliers, len(kinds))
             boosts = kinds.parts @ per_group - (signs * multipliers) @ aims * kinds.labelled
             trial = self._try(boosts, jitter)
             slack = signs * (trial.item_shares[self._groups] - aims)
-            residual = float(np.abs(np.where(is_exact | (steps > 0), slack, np.minimum(slack, 0))).max())
+            residual = float(
+                np.abs(np.where(is_exact | (multipliers > 0), slack, np.minimum(slack, 0))).max()
+            )
             if residual <= nearest[0] and self._is_honest(trial):
                 nearest = residual, multipliers, trial
             # No lists score below this, so a dual below it proves that none meet the bounds.
             self.is_infeasible = trial.boosted_score < -1.001 * spread.mean - jitter
             if nearest[0] <= self._precision or self.is_infeasible:
                 raise _FinishedError
+            return trial, slack, residual
+
+        def dual(steps: Floats) -> tuple[float, Floats]:
+            trial, slack, _ = visit(steps * scales)
             origin.append(trial.boosted_score)
             return (trial.boosted_score - origin[0]) / step, slack * trial.labelled * scales / step
 
         largest = _LARGEST_BOOST * spread.widest / scales
         with suppress(_FinishedError):
+            self._follow_guide(aims, step, jitter, visit)
             scipy.optimize.minimize(
                 dual,
-                self._multipliers / scales,
+                nearest[1] / scales,
                 jac=True,
                 method="L-BFGS-B",
                 bounds=scipy.optimize.Bounds(-largest if is_exact else 0, largest),
                 options={"maxcor": 30, "maxfun": 100 + 5 * len(aims), "maxls": 30, "ftol": 0, "gtol": 0},
             )
         return nearest
+
+    def _follow_guide(
+        self, aims: Floats, step: float, jitter: float, visit: Callable[[Floats], tuple[Trial, Floats, float]]
+    ) -> None:
+        """Visit the multipliers that the sample proposes, for as long as they come nearer."""
+        if (guide := self._guide) is None:
+            return
+        bias: Floats = np.zeros(len(aims))
+        previous = np.inf
+        for _ in range(_GUIDED_PASSES):
+            _, proposed, sampled = guide._descend(aims + bias, step, jitter)
+            if guide.is_infeasible:
+                return
+            guide._multipliers = proposed
+            trial, _, residual = visit(proposed)
+            if residual >= previous:
+                return
+            previous, bias = residual, (sampled.item_shares - trial.item_shares)[self._groups]
 
     def _try(self, boosts: Floats, jitter: float) -> Trial:
         self._passes += 1
