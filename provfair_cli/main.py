@@ -20,6 +20,7 @@ NOT_DONE = 2
 COMMANDS = {
     "evaluate": "Measure how lists share exposure, and gate on it.",
     "rerank": "Make fair lists from scored candidates.",
+    "sweep": "Try settings, and show what fairness costs.",
     "prepare": "Make a run from interactions and providers.",
     "synth": "Make a run from synthetic data.",
     "upsample": "Add interactions for groups that have too few.",

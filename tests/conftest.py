@@ -74,3 +74,13 @@ def cli(tmp_path, monkeypatch, capsysbinary):
         return subprocess.CompletedProcess(line, status, out, err)
 
     return run
+
+
+@pytest.fixture
+def cluster():
+    """A Dask scheduler and two worker processes on loopback. `scheduler_address` is for --cluster."""
+    pytest.importorskip("distributed")
+    from provfair.cluster import local_cluster
+
+    with local_cluster(2) as started:
+        yield started

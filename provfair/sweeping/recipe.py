@@ -7,6 +7,7 @@ from typing import Any
 from provfair.data.run import Stage
 from provfair.pipeline import stage_commands
 from provfair.sweeping.grid import key_of_stages
+from provfair.sweeping.vary import STAGES
 
 
 @dataclass(frozen=True)
@@ -52,9 +53,6 @@ class Recipe:
 
     def _starts_from_file(self, stages: Sequence[Stage]) -> bool:
         """No command takes a stage out of a run, so a setting that skips a stored one starts afresh."""
-        dropped = next((stage.name for stage in self.stored if stage not in self.kept), None)
-        redone = {stage.name for stage in stages}
-        replaced = dropped in redone or (dropped == "train" and "upsample" in redone)
-        return self.path is not None and (
-            dropped is None or replaced or (dropped == "rerank" and "train" in redone)
-        )
+        dropped = [STAGES.index(stage.name) for stage in self.stored if stage not in self.kept]
+        redone = [STAGES.index(stage.name) for stage in stages if stage.name in STAGES]
+        return self.path is not None and min(redone, default=len(STAGES)) <= min(dropped, default=len(STAGES))

@@ -1,6 +1,7 @@
 """An evaluation's outcome, in words."""
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from provfair.metrics.evaluation import Evaluation
 from provfair.metrics.gate import Check
@@ -8,11 +9,14 @@ from provfair.metrics.result import Result
 from provfair.text import count
 from provfair_cli.render.page import Cell, Heading, Line, Part, Sheet
 
+if TYPE_CHECKING:
+    from provfair.sweeping.result import Sweep
+
 _TARGETS = {"catalog": "catalog shares", "equal": "equal shares", "interactions": "shares of interactions"}
 _GROUPS_NAMED = 10
 
 
-def scope(evaluation: Evaluation) -> str:
+def scope(evaluation: "Evaluation | Sweep") -> str:
     """What was measured against what."""
     target = _TARGETS.get(evaluation.target, evaluation.target)
     group = "" if evaluation.group is None else f", group {evaluation.group} only"

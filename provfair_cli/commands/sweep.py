@@ -1,0 +1,100 @@
+import os
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import click
+
+import provfair
+from provfair.errors import OptionError
+from provfair.io.table_options import TableOptions
+from provfair.options import Option
+from provfair.sweeping.result import Sweep
+from provfair_cli import config
+from provfair_cli.console import Messages
+from provfair_cli.declared import Example, command
+from provfair_cli.main import GATE_FAILED
+from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
+from provfair_cli.render.sweep import headline, notes_of, sweep_page, sweep_records
+from provfair_cli.streams import binary_output, check_outputs, ending_of, sources_of
+
+EXAMPLES = [
+    Example(
+        "What does each step towards the target cost? Name the best within a point of it",
+        "provfair sweep scores.csv --providers providers.csv --max-delta-e 0.01",
+    ),
+    Example(
+        "Boratto's eight treatments, two at a time",
+        "provfair sweep data.npz --jobs 2 --plot frontier.svg \\\n"
+        "  --vary upsample.strategy=none,real,fake,fake-by-pop \\\n  --vary train.lambda=0,auto",
+    ),
+]
+
+
+@dataclass(frozen=True)
+class _Plot:
+    plot: Annotated[
+        str | os.PathLike[str] | None, Option("Also draw the frontier, as .svg or .png.", section="Output")
+    ] = None
+
+
+@command(provfair.sweep, TableOptions, ResultOutput, _Plot, examples=EXAMPLES)
+@click.argument("source", metavar="[RUN|SCORES]", type=click.Path(readable=False), required=False)
+def sweep(
+    messages: Messages,
+    source: str | None,
+    output: str | None = None,
+    format: Format | None = None,
+    plot: str | None = None,
+    **options: Any,
+) -> int:
+    """Try settings on a RUN or a table of SCORES, and show what fairness costs. With no --vary, it walks
+    balance from no change to the target. With a rule, it names the most accurate setting that passes and
+    prints its pipeline; exit status 1 when none does."""
+    (given,) = sources_of([source], options)
+    if plot is not None and ending_of(plot) not in (".svg", ".png"):
+        raise OptionError(f"--plot writes SVG or PNG: give {plot} the ending .svg or .png.")
+    check_outputs([output, plot], [given], options)
+    try:
+        with messages.progress() as progress:
+            result = provfair.sweep(given, progress=progress, command_suffix=_config_suffix(), **options)
+    except KeyboardInterrupt:
+        if options.get("resume", True):
+            messages.say("Run the same command again to go on from here.")
+        raise
+    for line in result.summary:
+        messages.say(line)
+
+    format = format_of(format, output)
+    page = sweep_page(result, verdict_first=format == "markdown")
+    emit(format, output, page, result.to_dict(), sweep_records(result))
+    if plot is not None:
+        from provfair_cli.render.frontier_image import frontier_image
+
+        with binary_output(plot) as file:
+            file.write(frontier_image(result, ending_of(plot)[1:]))
+        messages.say(f"Saved the plot as {plot}.")
+    if format == "csv":
+        for note in (*notes_of(result), *result.notes):
+            messages.note(note)
+    if not result.rules:
+        return 0
+    if format != "table" or output not in (None, "-"):
+        _say_verdict(messages, result)
+    return 0 if result.passed else GATE_FAILED
+
+
+def _config_suffix() -> str:
+    """A sweep's stages take nothing from their commands' tables, so its pipelines must not either."""
+    try:
+        file, _ = config.options_for(click.get_current_context(), None)
+    except OptionError:
+        return " --config none"
+    return " --config none" if file else ""
+
+
+def _say_verdict(messages: Messages, result: Sweep) -> None:
+    if result.chosen is None:
+        messages.insist(headline(result), "red")
+    else:
+        messages.say(headline(result), "green")
+        messages.say(result.chosen.command)

@@ -1,0 +1,84 @@
+"""A sweep's points as an SVG or PNG image."""
+
+import io
+import textwrap
+import warnings
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from provfair.pipeline import value_text
+from provfair.sweeping.result import Point, Sweep
+from provfair_cli.render.frontier import limit_of, objective_label, plotted
+from provfair_cli.render.plain import printable
+from provfair_cli.render.verdict import scope
+
+_BLUE, _GREY, _ORANGE = "#1f5fa8", "#767676", "#c2570c"
+_MOST_LABELS = 40
+_MOST_NAMED = 20
+_STYLE = {
+    "text.parse_math": False,  # a label with dollar signs is no formula
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "provfair",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "font.size": 10,
+}
+
+
+def frontier_image(sweep: Sweep, kind: str) -> bytes:
+    """The same sweep gives the same bytes."""
+    image = io.BytesIO()
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure = Figure(figsize=(8, 5))
+        axes = figure.add_subplot()
+        _draw_points(axes, sweep)
+        _draw_labels(axes, sweep)
+        figure.savefig(image, format=kind, dpi=160, bbox_inches="tight", metadata={"Date": None})
+    return image.getvalue()
+
+
+def _draw_points(axes: Axes, sweep: Sweep) -> None:
+    others = [point for _, point, _, _ in plotted(sweep) if not point.on_front]
+    for points, label, style in (
+        (sweep.front, "Pareto front", {"color": _BLUE, "linestyle": "-"}),
+        (others, "Other settings", {"color": _GREY, "linestyle": "", "markerfacecolor": "white"}),
+    ):
+        if points:
+            gaps, gains = ([p.metrics[name] for p in points] for name in ("delta_e", sweep.objective))
+            axes.plot(gaps, gains, marker="o", linewidth=1.2, label=label, zorder=3, **style)  # type: ignore[arg-type]
+            if len(sweep.seeds) > 1:
+                across, up = ([p.deviations[name] for p in points] for name in ("delta_e", sweep.objective))
+                axes.errorbar(gaps, gains, up, across, fmt="none", ecolor=style["color"], alpha=0.35)
+    if sweep.chosen is not None:
+        spot = sweep.chosen.metrics["delta_e"], sweep.chosen.metrics[sweep.objective]
+        axes.plot(*spot, "D", color=_ORANGE, markersize=9, label="Chosen", zorder=4)
+    if (limit := limit_of(sweep)) is not None:
+        axes.axvline(limit, color=_ORANGE, linestyle=":", label="The gate's limit")
+
+
+def _draw_labels(axes: Axes, sweep: Sweep) -> None:
+    labelled = plotted(sweep)[:_MOST_LABELS]
+    for place, _, gap, gain in labelled:
+        axes.annotate(str(place), (gap, gain), (-4, 6), textcoords="offset points", ha="right", fontsize=9)
+    names = [f"{place:>2}  {_described(point)}" for place, point, _, _ in labelled[:_MOST_NAMED]]
+    key = "\n".join(sorted(names, key=lambda name: int(name.split()[0])))
+    axes.text(1.03, 1, key, transform=axes.transAxes, va="top", fontsize=8, linespacing=1.7)
+
+    label = objective_label(sweep)
+    axes.set_title(textwrap.fill(printable(f"Top {sweep.k}, {scope(sweep)}"), 80), loc="left")
+    axes.set_xlabel("ΔE, the widest gap between exposure and target (lower is fairer)")
+    axes.set_ylabel(label[0].upper() + label[1:])
+    axes.margins(0.06)
+    axes.grid(alpha=0.25)
+    if labelled:
+        axes.legend(frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.12), ncols=4)
+
+
+def _described(point: Point) -> str:
+    values = (f"{name.partition('.')[2]}={value_text(value)}" for name, value in point.settings.items())
+    return textwrap.shorten(printable(", ".join(values)), 70, placeholder=" …")

@@ -1,0 +1,145 @@
+"""A sweep as a page, and as rows for a spreadsheet."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from provfair.metrics.definitions import METRICS
+from provfair.pipeline import value_text
+from provfair.sweeping.result import Point, Sweep
+from provfair.sweeping.trial import NDCG, SCORE_KEPT
+from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, objective_label
+from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Verbatim, number
+from provfair_cli.render.verdict import scope
+
+_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
+    "delta_e": "ΔE",
+    "coverage_minority": "Min. cov.",
+    SCORE_KEPT: "Score kept",
+}
+_ROWS_NAMED = 12
+
+
+def sweep_page(sweep: Sweep, verdict_first: bool = False) -> Page:
+    figures: list[Part] = [
+        Heading(f"ΔE and {objective_label(sweep)} in the top {sweep.k}, {scope(sweep)}"),
+        points_sheet(sweep),
+    ]
+    if len(sweep.points) > 1 and sweep.front:
+        figures.append(Verbatim(frontier_text(sweep)))
+    figures += [Line(text, "faint") for text in (_legend(sweep), *notes_of(sweep))]
+    verdict = [*_verdict(sweep), *(Line(note, "warning") for note in sweep.notes)]
+    return verdict + figures if verdict_first else figures + verdict
+
+
+def points_sheet(sweep: Sweep) -> Sheet:
+    varied, columns = _varied(sweep), _columns(sweep)
+    options = [name.partition(".")[2] for name in varied]
+    names = [option if options.count(option) == 1 else n for n, option in zip(varied, options, strict=True)]
+    rows = []
+    for place, point in enumerate(sweep.points, 1):
+        mark = "!" if point.failure else FRONT if point.on_front else OTHER
+        row = [Cell(f"{mark} {place}", "strong" if point.on_front else "plain")]
+        row += [Cell(value_text(point.settings.get(name, MISSING))) for name in varied]
+        row += [_gate_cell(sweep, point)] if sweep.rules else []
+        rows.append(row + [_figure(point, metric, of_test) for metric, of_test in columns])
+    labels = ["#", *names, *["Gate"] * bool(sweep.rules)]
+    headings = [
+        "Test " * (of_test and metric != "coverage_minority") + _LABELS[metric] for metric, of_test in columns
+    ]
+    return Sheet(labels + headings, rows, labels=len(labels))
+
+
+def headline(sweep: Sweep) -> str:
+    rules = " and ".join(rule.text for rule in sweep.rules)
+    if sweep.chosen is None:
+        return f"No setting meets {rules}."
+    best = "is the most accurate" if sweep.objective == NDCG else "keeps the most score"
+    return f"Setting {sweep.points.index(sweep.chosen) + 1} {best} of those that meet {rules}."
+
+
+def notes_of(sweep: Sweep) -> Iterator[str]:
+    """Each failure and note once, with the rows that it is about unless it is about all."""
+    rows_of: dict[str, list[int]] = {}
+    for place, point in enumerate(sweep.points, 1):
+        # A figure that fails stands in its row. These objections cannot be read off the table.
+        hidden = [f"Setting {text}." for text in point.objections if text.endswith("in its final lists")]
+        hidden += [text for text in point.objections if text.startswith("Cannot")]
+        for text in [f"Could not be run. {point.failure}"] if point.failure else [*hidden, *point.notes]:
+            rows_of.setdefault(text, []).append(place)
+    for text, rows in rows_of.items():
+        named = ", ".join(map(str, rows[:_ROWS_NAMED])) + ", …" * (len(rows) > _ROWS_NAMED)
+        yield text if len(rows) == len(sweep.points) else f"#{named}: {text}"
+
+
+def sweep_records(sweep: Sweep) -> list[dict[str, Any]]:
+    """A row for each setting: its values, its standing, what it is chosen by, then its test figures."""
+    names = dict.fromkeys(name for point in sweep.points for name in point.settings)
+    records = []
+    for point in sweep.points:
+        record = {name: point.settings.get(name) for name in names} | {"on_front": point.on_front}
+        if sweep.rules:
+            record |= {"passed": point.passed, "chosen": point is sweep.chosen}
+        record |= {"failure": point.failure, "command": point.command, **point.metrics}
+        record |= _renamed("test_{}", point.test) | _renamed("{}_sd", point.deviations)
+        records.append(record | _renamed("test_{}_sd", point.test_deviations))
+    return records
+
+
+def _renamed(form: str, figures: Mapping[str, Any]) -> dict[str, Any]:
+    return {form.format(name): value for name, value in figures.items()}
+
+
+def _varied(sweep: Sweep) -> list[str]:
+    names = dict.fromkeys(name for point in sweep.points for name in point.settings)
+    varied = [name for name in names if len({point.settings.get(name) for point in sweep.points}) > 1]
+    return varied or list(names)
+
+
+def _columns(sweep: Sweep) -> Sequence[tuple[str, bool]]:
+    """Each figure's metric, and whether it is of the final lists and the test split."""
+    ruled = [rule.metric for rule in sweep.rules if rule.metric in METRICS]
+    columns = [(metric, False) for metric in dict.fromkeys(["delta_e", sweep.objective, *ruled])]
+    beside = ["delta_e"] * (sweep.objective == NDCG) + ["ndcg"] + ["coverage_minority"] * (not sweep.rules)
+    return columns + [(m, True) for m in beside if any(p.test.get(m) is not None for p in sweep.points)]
+
+
+def _figure(point: Point, metric: str, of_test: bool) -> Cell:
+    value = (point.test if of_test else point.metrics).get(metric)
+    deviation = (point.test_deviations if of_test else point.deviations).get(metric)
+    return Cell(number(value), aside="" if deviation is None else f"±{deviation:.4f}")
+
+
+def _gate_cell(sweep: Sweep, point: Point) -> Cell:
+    if point is sweep.chosen:
+        return Cell("✓ best", "good")
+    return Cell("✓", "good") if point.passed else Cell("✗", "bad")
+
+
+def _legend(sweep: Sweep) -> str:
+    sentences = [f"{FRONT} is on the Pareto front: no other setting is both fairer and better."]
+    if sweep.objective == NDCG:
+        sentences.append(
+            "Settings are compared on the validation split; test figures are of the final lists."
+        )
+    if ("coverage_minority", True) in _columns(sweep):
+        sentences.append("Min. cov. is the share of the minority's items in some list.")
+    if len(sweep.seeds) > 1:
+        sentences.append(f"Figures are means ± standard deviations over {len(sweep.seeds)} seeds.")
+        sentences += ["A setting must pass with every seed."] * bool(sweep.rules)
+    if fixed := [name for name in sweep.points[0].settings if name not in _varied(sweep)]:
+        values = (f"{name}={value_text(sweep.points[0].settings[name])}" for name in fixed)
+        sentences.append(f"Fixed: {', '.join(values)}.")
+    return " ".join(sentences)
+
+
+def _verdict(sweep: Sweep) -> Iterator[Part]:
+    if not sweep.rules:
+        return
+    if sweep.chosen is None:
+        yield Heading(f"✗ {headline(sweep)}", "bad")
+        yield Line("Try other values with --vary. With rerank.method=balance, lists meet the target itself.")
+        return
+    yield Heading(f"✓ {headline(sweep)}", "good")
+    seed = f", with the first of the {len(sweep.seeds)} seeds" * (len(sweep.seeds) > 1)
+    yield Line(f"This pipeline makes its lists and checks them{seed}:")
+    yield Verbatim(sweep.chosen.command)
