@@ -1,0 +1,107 @@
+"""Each study's code, from data to tables and plot, on a run small enough for a second or two."""
+
+import polars as pl
+import pytest
+from PIL import Image
+
+import provfair
+from benchmarks import study_long_tail, study_rerankers, study_synthetic, study_treatments, study_upsampling
+from benchmarks.studies.output import publish
+from benchmarks.studies.runs import figures, trained
+from benchmarks.studies.tables import markdown, means
+from provfair.rerankers import RERANKERS
+
+SIZE = {"users": 300, "items": 100, "interactions": 4500}
+
+
+@pytest.fixture(scope="module")
+def run():
+    return provfair.synth(**SIZE, catalog_share=0.3, interaction_share=0.1)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    """One folder for all of these tests, as the studies share some models."""
+    monkeypatch.setenv("PROVFAIR_STUDY_CACHE", str(tmp_path_factory.getbasetemp() / "studies"))
+
+
+@pytest.fixture
+def published(tmp_path, capsys):
+    """Publishes a study's measurements, and gives what it printed."""
+
+    def run(study, frame):
+        publish(frame, study.tables, study.plot, tmp_path / "plot.png")
+        assert len(Image.open(tmp_path / "plot.png").getcolors()) > 20
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_a_table_gives_means_under_their_headings():
+    frame = pl.DataFrame({"name": ["b", "a", "b"], "ndcg": [0.1, None, 0.2], "n": [1000, 5, 3000]})
+    assert markdown(means(frame, "name"), "name", "ndcg", "n", n=("users", ",.0f")).splitlines() == [
+        "| name | NDCG | users |",
+        "| --- | ---: | ---: |",
+        "| b | 0.1500 | 2,000 |",
+        "| a |  | 5 |",
+    ]
+
+
+def test_a_cached_run_is_used_for_the_same_recipe_only(run, capsys):
+    first = figures(trained(run, "fake", seed=7, epochs=2))
+    assert "Training" in capsys.readouterr().err
+    assert figures(trained(run, "fake", seed=7, epochs=2)) == first
+    assert not capsys.readouterr().err
+    assert figures(trained(run, "fake", seed=8, epochs=2)) != first
+    assert figures(trained(provfair.synth(**SIZE), "fake", seed=7, epochs=2)) != first
+
+
+def test_synthetic_exposure_follows_the_interactions(published):
+    frame = study_synthetic.measure((0.1, 0.5), **SIZE)
+    assert frame.select("C", "O").rows() == [(0.1, 0.1), (0.5, 0.1), (0.5, 0.5)]
+    assert frame["delta_e"][1] > 0.3 > 0.1 > max(frame["delta_e"][0], frame["delta_e"][2])
+    assert f"| {frame['delta_e'][1]:.4f} |" in published(study_synthetic, frame)
+
+
+def test_more_upsampling_gives_more_exposure(run, published):
+    frame = study_upsampling.measure(run, degrees=(1, 2))
+    for strategy in ("real", "fake", "fake-by-pop"):
+        once, twice = frame.filter(strategy=strategy)["exposure"]
+        assert twice > max(once, frame["exposure"][0])
+    assert "| fake | 60.00% |" in published(study_upsampling, frame)
+
+
+def test_treatments_are_held_to_their_goals(run, published):
+    frame = study_treatments.measure(run, study_treatments.EIGHT, seeds=[0])
+    gaps = dict(frame.select("treatment", "delta_e").rows())
+    assert gaps["real + reg + balance"] < 0.002 < 0.1 < gaps["baseline"]
+    assert gaps["reg"] < gaps["baseline"] / 2
+    assert r"| `upsample \| train --lambda auto \| rerank` |" in published(study_treatments, frame)
+
+    coverage = pl.when(treatment="baseline").then(0.2).otherwise(0.6)
+    good = frame.with_columns(delta_e=0.0, ndcg_kept=1.0, coverage_minority=coverage)
+    assert study_treatments.goals(good)["met"].to_list() == ["yes"] * 7
+    wide = good.with_columns(delta_e=0.001)
+    assert study_treatments.goals(wide)["met"].to_list() == ["yes"] * 6 + ["no"]
+
+
+def test_every_reranker_is_compared_on_its_own_criterion(run, published):
+    assert {options["method"] for options in study_rerankers.METHODS.values()} == set(RERANKERS)
+    frame = study_rerankers.measure(run, seeds=[0])
+    plain = {row["method"]: row for row in frame.filter(scores="plain").to_dicts()}
+    assert plain["none"]["ndcg_kept"] == pytest.approx(1)
+    assert plain["balance"]["before"] == plain["none"]["delta_e"] > 0.1
+    assert plain["balance"]["after"] < 0.002
+    assert plain["fa-ir, paper"]["before"] < plain["fa-ir, paper"]["after"] == 1
+    assert "| fair-rec | `providers_at_floor` |" in published(study_rerankers, frame)
+
+
+def test_ilp_evens_out_head_and_tail_slots(run, published):
+    pairs = {split: provfair.export(run, table=split) for split in ("train", "validation", "test")}
+    plain = provfair.prepare(pairs.pop("train"), **pairs, by="popularity")
+    frame = study_long_tail.measure({"tiny": plain}, models=["popular"], seeds=[0])
+    before, after = frame.filter(model="popular").to_dicts()
+    assert before["tail_slots"] < after["tail_slots"] == after["head_slots"] == 1500
+    assert study_long_tail.changes(frame)["ndcg"][0] == pytest.approx(after["ndcg"] / before["ndcg"] - 1)
+    assert frame.filter(lists="balance")["delta_e"][0] < 0.001
+    assert "| tiny | 300 | 100 | 4,500 | 20 | 80 |" in published(study_long_tail, frame)
