@@ -116,8 +116,9 @@ class BPR(Backbone):
         lambda_ = steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
         aim, pilot = self._aim_and_pilot(task)
         trainer = Trainer(task, self, factors=factors, learning_rate=learning_rate, lambda_=lambda_)
-        tolerance = steering.TOLERANCE if pilot else None
-        monitor = Monitor(task, epochs, self.patience, least_gain=_LEAST_GAIN, tolerance=tolerance)
+        # Steering passes over the epochs that are off target, so it cannot spare those with a slight gain.
+        least_gain, tolerance = (0.0, steering.TOLERANCE) if pilot else (_LEAST_GAIN, None)
+        monitor = Monitor(task, epochs, self.patience, least_gain=least_gain, tolerance=tolerance)
 
         best = Factors(np.empty_like(trainer.average.users), np.empty_like(trainer.average.items))
         for epoch in monitor:

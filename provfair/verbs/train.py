@@ -105,10 +105,8 @@ def _aim_summary(lists: Ranked, groups: Groups, target: Target) -> list[str]:
     exposure = exposure_shares(lists, groups)
     if exposure is None:
         return []
-    delta_e = abs(exposure - target.shares).max()
-    return [
-        f"Aimed at the target {quoted(target.name)} by {quoted(groups.by)}: ΔE over all users is {delta_e:.4f}."
-    ]
+    aim, delta_e = f"{quoted(target.name)} by {quoted(groups.by)}", abs(exposure - target.shares).max()
+    return [f"Aimed at the target {aim}: ΔE over all users is {delta_e:.4f}."]
 
 
 def _build(backbone: str, options: dict[str, Any]) -> Backbone:
