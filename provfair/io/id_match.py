@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from provfair.data.arrays import Ints
 from provfair.errors import InputError
-from provfair.io.ids import Ids, positions, without
+from provfair.io.ids import Ids, positions
 from provfair.text import count, sample
 
 _RESPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
@@ -24,35 +28,51 @@ _RESPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
 }
 
 
+class Sizes(NamedTuple):
+    """How many distinct ids two files share, and how many each has."""
+
+    found: int
+    own: int
+    other: int
+
+
 @dataclass(frozen=True, eq=False)
 class Match:
-    """The ids in the rows of one file, against the distinct ids that another names."""
+    """The ids in the rows of one file, against the distinct ids that another names.
+
+    Where the ids are too many to hold, they are a sample of those that do not match, and `whole` counts all.
+    """
 
     noun: str
     name: str
     ids: Ids
     other_name: str
     other: pl.Series
+    whole: Sizes | None = None
+
+    @cached_property
+    def _places(self) -> Ints:
+        return positions(self.ids.distinct, self.other)
 
     @property
-    def found(self) -> int:
-        return int((positions(self.ids.distinct, self.other) >= 0).sum())
+    def sizes(self) -> Sizes:
+        return self.whole or Sizes(int((self._places >= 0).sum()), len(self.ids.distinct), len(self.other))
 
     @property
     def misses_most_rows(self) -> bool:
-        missing = positions(self.ids.distinct, self.other) < 0
-        return bool(2 * self.ids.row_counts()[missing].sum() > len(self.ids))
+        return bool(2 * self.ids.row_counts()[self._places < 0].sum() > len(self.ids))
 
     @property
     def misses_most_of_both(self) -> bool:
         """One file may well hold a sample of the other's ids, but then most of the smaller one is shared."""
-        return 2 * self.found < min(len(self.ids.distinct), len(self.other))
+        found, own, other = self.sizes
+        return 2 * found < min(own, other)
 
     def summary(self) -> str:
-        found = self.found
+        found, own, other = self.sizes
         return (
-            f"{self.noun.capitalize()}s in both: {found:,}, of {len(self.ids.distinct):,} in {self.name} "
-            f"and {len(self.other):,} in {self.other_name}."
+            f"{self.noun.capitalize()}s in both: {found:,}, of {own:,} in {self.name} "
+            f"and {other:,} in {self.other_name}."
         )
 
     def notes(self) -> list[str]:
@@ -68,15 +88,17 @@ class Match:
     def refusal(self) -> InputError:
         own, other = self._unmatched()
         return InputError(
-            f"The {self.noun} ids of {self.name} and {self.other_name} do not match: only {self.found:,} of "
-            f"{count(len(self.ids.distinct), self.noun)} in the first are in the second. "
+            f"The {self.noun} ids of {self.name} and {self.other_name} do not match: only "
+            f"{self.sizes.found:,} of {count(self.sizes.own, self.noun)} in the first are in the second. "
             f"{self.name} has {sample(own)}; "
             f"{self.other_name} has {sample(other if len(other) else self.other)}. "
             f"{self._likely_cause(own, other)}"
         )
 
     def _unmatched(self) -> tuple[pl.Series, pl.Series]:
-        return without(self.ids.distinct, self.other), without(self.other, self.ids.distinct)
+        unnamed = np.ones(len(self.other), np.bool_)
+        unnamed[self._places[self._places >= 0]] = False
+        return self.ids.distinct.filter(self._places < 0), self.other.filter(unnamed)
 
     def _likely_cause(self, own: pl.Series, other: pl.Series) -> str:
         def explains(respell: Callable[[pl.Series], pl.Series]) -> bool:
@@ -88,7 +110,7 @@ class Match:
         if _are_whole(own) != _are_whole(other) and explains(lambda ids: ids.str.extract(r"(\d+)")):
             return "One file has bare numbers, where the other has letters too. Write the ids alike in both."
         sides = (self.name, self.ids.distinct), (self.other_name, self.other)
-        rows = max(len(self.ids.distinct), len(self.other))
+        rows = max(self.sizes)
         for (name, ids), (_, real_ids) in (sides, sides[::-1]):
             if _are_row_numbers(ids, rows) and not _are_row_numbers(real_ids, rows):
                 return (

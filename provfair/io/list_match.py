@@ -1,5 +1,7 @@
 """Whether a table of lists goes with the tables, or the run, beside it."""
 
+from collections.abc import Callable
+
 import polars as pl
 
 from provfair.data.run import Run
@@ -8,8 +10,22 @@ from provfair.io.id_match import Match
 from provfair.io.ids import Pairs, id_series, union
 from provfair.io.numbering import catalog_ids
 from provfair.io.providers.table import ProviderTable
+from provfair.io.tables.columns import Reading
 
 _THE_RUN = "the run"
+
+
+def is_per_request(lists: Reading, train: Reading | None) -> bool:
+    """Whether `--column` chose the lists' user, and not that of the training table."""
+
+    def chooses_user(reading: Reading) -> bool:
+        return any(choice.role == "user" for choice in reading.followed)
+
+    return train is not None and chooses_user(lists) and not chooses_user(train)
+
+
+def _match_users(lists: Pairs, split: Pairs) -> Match:
+    return Match("user", lists.name, lists.users, split.name, split.users.distinct)
 
 
 def check_list_ids(
@@ -18,10 +34,11 @@ def check_list_ids(
     train: Pairs,
     test: Pairs,
     like: Run | None,
-    is_per_request: bool,
+    per_request: bool,
     account: Account,
+    match_users: Callable[[Pairs, Pairs], Match] = _match_users,
 ) -> None:
-    """`is_per_request` says that `--column` chose the lists' user, and not that of `train`."""
+    """Stop where ids do not match. Pairs that hold no users bring their own way to `match_users`."""
     known = [lists.items.distinct]
 
     def check_items(other_name: str, other: pl.Series) -> None:
@@ -29,22 +46,22 @@ def check_list_ids(
         account.check(match, match.misses_most_rows)
         known.append(other)
 
-    def check_users(other_name: str, other: pl.Series) -> None:
-        match = Match("user", lists.name, lists.users, other_name, other)
+    def check_users(match: Match) -> None:
         account.check(match, match.misses_most_of_both)
 
     if providers:
         check_items(providers.name, providers.items)
     if like:
         check_items(_THE_RUN, catalog_ids(like))
-        check_users(_THE_RUN, id_series(like.users))
-    for split in filter(len, (train, test)):
-        if split is train and is_per_request and (lists.users.numbered(train.users.distinct) < 0).all():
+        check_users(Match("user", lists.name, lists.users, _THE_RUN, id_series(like.users)))
+    for split in (split for split in (train, test) if len(split.items)):
+        users = match_users(lists, split)
+        if split is train and per_request and not users.sizes.found:
             account.notes.append(
                 f"The lists are not those of the users in {train.name}: no item counts as seen."
             )
         else:
-            check_users(split.name, split.users.distinct)
+            check_users(users)
         match = Match("item", lists.name, lists.items, split.name, split.items.distinct)
         if len(known) > 1:
             # Lists may be of new items, so it takes a split that is strange to the other tables too.

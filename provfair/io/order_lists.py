@@ -1,6 +1,6 @@
 """Rows of a table of lists to one ordered list per user."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
+from provfair.data.run import Stage
 from provfair.errors import InputError
 from provfair.io.ids import pair_keys
 from provfair.io.list_rows import ListRows
@@ -33,9 +34,42 @@ class Slots:
         return rows[role].to_numpy()[self.rows] if role in rows.columns else None
 
 
-def ordered_lists(slots: Slots, n_users: int) -> tuple[Ranked, list[str]]:
-    """Each user's items by rank, then score, then row; and in words, what decided."""
-    slots, summary = _without_repeats(slots)
+@dataclass(frozen=True)
+class Ordering:
+    """What came up while some users' rows were made lists. `decided` are the roles that gave the order."""
+
+    decided: tuple[str, ...]
+    disagree: bool
+    repeats: int
+    padding: int
+    users: int
+    users_with_only_padding: int
+
+    def __add__(self, other: "Ordering") -> "Ordering":
+        return Ordering(
+            self.decided,
+            self.disagree or other.disagree,
+            self.repeats + other.repeats,
+            self.padding + other.padding,
+            self.users + other.users,
+            self.users_with_only_padding + other.users_with_only_padding,
+        )
+
+    def told_in(self, stage: Stage) -> Stage:
+        """The stage that read the table, with this after the line about the table itself."""
+        sentences = [f"{count(self.users, 'list')}."]
+        sentences += [f"Left out {count(self.repeats, 'repeated row')}."] * bool(self.repeats)
+        sentences.append(f"Ordered by {', then '.join([*self.decided, 'row'])}.")
+        sentences += ["Ranks and scores disagree, and the ranks decide."] * self.disagree
+        sentences += [f"Left out {count(self.padding, 'row')} of padding."] * bool(self.padding)
+        facts = {name: getattr(self, name) for name in ("users", "padding", "users_with_only_padding")}
+        read, *rest = stage.summary
+        return replace(stage, summary=[read, " ".join(sentences), *rest], facts=facts)
+
+
+def ordered_lists(given: Slots, row_users: Ints, n_users: int) -> tuple[Ranked, Ordering]:
+    """Each user's items by rank, then score, then row. `row_users` are those of all rows, padding too."""
+    slots = _without_repeats(given)
     users, ranks, scores = slots.pairs.users, slots.numbers("rank"), slots.numbers("score")
     keys = [key for key in (ranks, None if scores is None else -scores) if key is not None]
     order = np.argsort(users, kind="stable")
@@ -46,12 +80,18 @@ def ordered_lists(slots: Slots, n_users: int) -> tuple[Ranked, list[str]]:
     if ranks is not None and len(tied := np.flatnonzero(same_user & (np.diff(ranks[order]) == 0))):
         _refuse_mixed_lists(slots, order[tied], order[tied + 1], _SAME_RANK)
 
-    decided = [role for role, values in (("rank", ranks), ("score", scores)) if values is not None]
-    summary.append(f"Ordered by {', then '.join([*decided, 'row'])}.")
-    if ranks is not None and scores is not None and _falls([-scores], order, same_user):
-        summary.append("Ranks and scores disagree, and the ranks decide.")
-    offsets = offsets_of(np.bincount(users, minlength=n_users))
-    return Ranked(offsets, slots.pairs.items[order], None if scores is None else scores[order]), summary
+    lengths = np.bincount(users, minlength=n_users)
+    with_rows = int(np.count_nonzero(np.bincount(row_users)))
+    ordering = Ordering(
+        decided=tuple(role for role, values in (("rank", ranks), ("score", scores)) if values is not None),
+        disagree=ranks is not None and scores is not None and _falls([-scores], order, same_user),
+        repeats=len(given.rows) - len(slots.rows),
+        padding=len(row_users) - len(given.rows),
+        users=with_rows,
+        users_with_only_padding=with_rows - int(np.count_nonzero(lengths)),
+    )
+    items = slots.pairs.items[order]
+    return Ranked(offsets_of(lengths), items, None if scores is None else scores[order]), ordering
 
 
 def _falls(keys: list[Floats], order: Ints, undecided: Bools) -> bool:
@@ -64,11 +104,11 @@ def _falls(keys: list[Floats], order: Ints, undecided: Bools) -> bool:
     return False
 
 
-def _without_repeats(slots: Slots) -> tuple[Slots, list[str]]:
+def _without_repeats(slots: Slots) -> Slots:
     """Identical rows count once. Any other repeat of a user and an item is refused."""
     keys = pair_keys(slots.pairs)
     if np.diff(np.sort(keys)).all():
-        return slots, []
+        return slots
     order = np.argsort(keys, kind="stable")
     repeated = np.flatnonzero(np.diff(keys[order]) == 0)
     earlier, later = order[repeated], order[repeated + 1]
@@ -81,8 +121,7 @@ def _without_repeats(slots: Slots) -> tuple[Slots, list[str]]:
                 f"{_repeat(slots, earlier[first], later[first], _SAME_ITEM)}, with another {role}. "
                 "An item stands in a list once: remove one of the rows."
             )
-    kept = np.delete(np.arange(len(keys)), later)
-    return slots.take(kept), [f"Left out {count(len(later), 'repeated row')}."]
+    return slots.take(np.delete(np.arange(len(keys)), later))
 
 
 def _refuse_mixed_lists(slots: Slots, earlier: Ints, later: Ints, what: str) -> None:
@@ -117,6 +156,4 @@ def _restarts_ranks(slots: Slots, column: str) -> bool:
 def _repeat(slots: Slots, earlier: int, later: int, what: str) -> str:
     table, (first, second) = slots.source.table, slots.rows[[earlier, later]].tolist()
     user, item = slots.source.rows.select("user", "item").row(second)
-    lines = sorted({table.lines[first], table.lines[second]})
-    where = f"{table.unit}{'s' * (len(lines) > 1)} {' and '.join(map(str, lines))}"
-    return f"{table.name}, {where}: the user {quoted(user)} has {what} ({quoted(item)})"
+    return f"{table.place(first, second)}: the user {quoted(user)} has {what} ({quoted(item)})"

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.arrays import Floats, Ints
 from provfair.errors import InputError, OptionError
 from provfair.io.ids import Ids, Pairs, pair_keys
 from provfair.io.remembered import remembered
@@ -31,6 +32,55 @@ class InteractionTable:
     pairs: Pairs
     times: Ints | Floats | None
     rated: bool
+    reading: Reading
+
+
+@dataclass(frozen=True)
+class Counted:
+    """How many of a table's `rows` are `kept`. `low` and `upsampled` are None without their columns."""
+
+    rows: int
+    kept: int
+    low: int | None
+    highest: float | None
+    upsampled: int | None
+
+    def __add__(self, other: "Counted") -> "Counted":
+        return Counted(
+            self.rows + other.rows,
+            self.kept + other.kept,
+            None if self.low is None else self.low + (other.low or 0),
+            max((rating for rating in (self.highest, other.highest) if rating is not None), default=None),
+            None if self.upsampled is None else self.upsampled + (other.upsampled or 0),
+        )
+
+    def summary(self, name: str, min_rating: float | None) -> list[str]:
+        """What was left out of the whole table. Something must be left."""
+        rule = "above 0" if min_rating is None else f"of at least {min_rating:g}"
+        if self.low == self.rows:
+            raise InputError(
+                f"No row of {name} has a rating {rule}: the highest is {self.highest!r}. "
+                "Lower --min-rating, or give --column rating=none."
+            )
+        if not self.kept:
+            raise InputError(f"Every row of {name} is marked as upsampled.")
+        lines = [f"Left out {count(self.low, 'row')} without a rating {rule}."] if self.low else []
+        return (
+            lines
+            if self.upsampled is None
+            else [*lines, f"Left out {count(self.upsampled, 'upsampled row')}."]
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class InteractionRows:
+    """A pair and perhaps a time for each row of a table, or of a piece of one, and the rows that count."""
+
+    table: Table
+    pairs: Pairs
+    times: Ints | Floats | None
+    rows: Ints
+    counted: Counted
     reading: Reading
 
 
@@ -59,31 +109,46 @@ def held_out(pairs: Pairs, *earlier: Pairs) -> tuple[Pairs, list[str]]:
     """A ready split without the pairs that an earlier one has, and a note if it had any."""
     notes = []
     for other in earlier:
-        if not len(pairs) or not (leaked := pairs.found_in(other)).any():
-            continue
-        if leaked.all():
-            raise InputError(f"Every pair of {pairs.name} is in {other.name} too, so none is held out.")
-        notes.append(f"Left out of {pairs.name}: {count(int(leaked.sum()), 'pair')} also in {other.name}.")
-        pairs = pairs.take(~leaked)
+        if len(pairs) and (leaked := pairs.found_in(other)).any():
+            notes += leak_notes(int(leaked.sum()), len(pairs), pairs.name, other.name)
+            pairs = pairs.take(~leaked)
     return pairs, notes
 
 
-def _read(source: Source, options: TableOptions, min_rating: float | None, timed: bool) -> InteractionTable:
-    table = one_row_per_item(read_table(source, options))
+def leak_notes(leaked: int, n_pairs: int, name: str, earlier: str) -> list[str]:
+    if leaked == n_pairs:
+        raise InputError(f"Every pair of {name} is in {earlier} too, so none is held out.")
+    return [f"Left out of {name}: {count(leaked, 'pair')} also in {earlier}."] * bool(leaked)
+
+
+def repeats_summary(repeats: int) -> list[str]:
+    return [f"Merged {count(repeats, 'repeat')} of a user and an item."] * bool(repeats)
+
+
+def interaction_rows(
+    table: Table, options: TableOptions, min_rating: float | None, timed: bool = False
+) -> InteractionRows:
+    table = one_row_per_item(table)
     columns, usual = Columns(table, "interactions", options), _usual_columns(table)
     user, item = columns.required("user", usual.get("user")), columns.required("item", usual.get("item"))
     rating = columns.optional("rating", usual.get("rating"))
     time = columns.optional("time", usual.get("time")) if timed else None
     time = time if time and table.cells[time].is_not_null().any() else None
 
-    counted, summary = _counted_rows(columns, rating, min_rating)
+    rows, counted = _counted_rows(columns, rating, min_rating)
     pairs = Pairs(table.name, _ids(table, user, "user"), _ids(table, item, "item"))
     times = read_times(table, time, options).to_numpy() if time else None
-    rows = _earliest_rows(pair_keys(pairs.own_numbers()), np.flatnonzero(counted), times)
-    if repeats := int(counted.sum()) - len(rows):
-        summary.append(f"Merged {count(repeats, 'repeat')} of a user and an item.")
+    return InteractionRows(table, pairs, times, rows, counted, columns.reading())
+
+
+def _read(source: Source, options: TableOptions, min_rating: float | None, timed: bool) -> InteractionTable:
+    read = interaction_rows(read_table(source, options), options, min_rating, timed)
+    summary, times = read.counted.summary(read.table.name, min_rating), read.times
+    rows = earliest_rows(pair_keys(read.pairs.own_numbers()), read.rows, times)
+    reading = read.reading.saying(*summary, *repeats_summary(len(read.rows) - len(rows)))
+    pairs = read.pairs if len(rows) == len(read.pairs) else read.pairs.take(rows)
     return InteractionTable(
-        pairs.take(rows), None if times is None else times[rows], bool(rating), columns.reading(*summary)
+        pairs, None if times is None else times[rows], read.counted.low is not None, reading
     )
 
 
@@ -107,9 +172,10 @@ def _ids(table: Table, column: str, role: Role) -> Ids:
     return Ids.of(texts)
 
 
-def _counted_rows(columns: Columns, rating: str | None, min_rating: float | None) -> tuple[Bools, list[str]]:
-    table, summary = columns.table, []
-    counted = np.ones(len(table), np.bool_)
+def _counted_rows(columns: Columns, rating: str | None, min_rating: float | None) -> tuple[Ints, Counted]:
+    table = columns.table
+    counts = np.ones(len(table), np.bool_)
+    low = highest = upsampled = None
     if rating:
         remedy = "Mend it, or give --column rating=none to count every row."
         ratings = read_numbers(table, rating, columns.options.decimal, remedy)
@@ -117,25 +183,15 @@ def _counted_rows(columns: Columns, rating: str | None, min_rating: float | None
         high = (
             (ratings > 0).fill_null(True) if min_rating is None else (ratings >= min_rating).fill_null(False)
         )
-        rule = "above 0" if min_rating is None else f"of at least {min_rating:g}"
-        if not high.any():
-            raise InputError(
-                f"No row of {table.name} has a rating {rule}: the highest is {ratings.max()!r}. "
-                "Lower --min-rating, or give --column rating=none."
-            )
-        counted = high.to_numpy()
-        if not high.all():
-            summary.append(f"Left out {count(int((~high).sum()), 'row')} without a rating {rule}.")
+        counts, low, highest = high.to_numpy(), int((~high).sum()), cast(float | None, ratings.max())
     if marker := find_column(table, UPSAMPLED):
         added = read_numbers(table, columns.assign(marker, UPSAMPLED), None, "Write true or false.") > 0
-        counted = counted & ~added.fill_null(False).to_numpy()
-        summary.append(f"Left out {count(int(added.sum()), 'upsampled row')}.")
-        if not counted.any():
-            raise InputError(f"Every row of {table.name} is marked as upsampled.")
-    return counted, summary
+        counts, upsampled = counts & ~added.fill_null(False).to_numpy(), int(added.sum())
+    rows = np.flatnonzero(counts)
+    return rows, Counted(len(table), len(rows), low, highest, upsampled)
 
 
-def _earliest_rows(keys: Ints, rows: Ints, times: Ints | Floats | None) -> Ints:
+def earliest_rows(keys: Ints, rows: Ints, times: Ints | Floats | None = None) -> Ints:
     """Of these rows, the earliest of each pair, in file order."""
     keys = keys[rows]
     ordered = np.sort(keys)

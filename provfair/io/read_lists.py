@@ -11,7 +11,7 @@ from provfair.errors import InputError, OptionError
 from provfair.io.account import Account
 from provfair.io.catalog_summary import describe_catalog
 from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series
-from provfair.io.list_match import check_list_ids
+from provfair.io.list_match import check_list_ids, is_per_request
 from provfair.io.list_rows import ListRows, list_rows
 from provfair.io.numbering import EMPTY_RUN, is_interacted_only, pairs_of, with_tables
 from provfair.io.order_lists import Slots, ordered_lists
@@ -19,10 +19,10 @@ from provfair.io.providers.read import read_providers, refuse_by_without_table
 from provfair.io.read_interactions import held_out, read_interactions, refuse_idle_min_rating
 from provfair.io.source import Source
 from provfair.io.table_options import TableOptions, recorded
-from provfair.io.tables.columns import Reading, refuse_unfollowed
+from provfair.io.tables.columns import refuse_unfollowed
 from provfair.io.tables.read import read_table
 from provfair.limits import MAX_COMPARED
-from provfair.text import count, quoted, sample
+from provfair.text import quoted, sample
 
 
 def read_lists(
@@ -57,12 +57,11 @@ def read_lists(
 
     name, users = listed.table.name, Ids.of(listed.rows["user"])
     filled = np.flatnonzero(listed.rows["item"].is_not_null().to_numpy())
-    if not len(filled):
-        raise InputError(f"{name} has nothing but padding: every list is empty.")
+    refuse_only_padding(name, len(filled))
     lists = Pairs(name, users, Ids.of(listed.rows["item"].drop_nulls()))
     train_pairs, test_pairs = (table.pairs if table else NO_PAIRS for table in given)
-    is_per_request = bool(given[0] and _chooses_user(listed.reading) and not _chooses_user(given[0].reading))
-    check_list_ids(lists, providers, train_pairs, test_pairs, like, is_per_request, account)
+    per_request = is_per_request(listed.reading, given[0] and given[0].reading)
+    check_list_ids(lists, providers, train_pairs, test_pairs, like, per_request, account)
     test_pairs, leaks = _held_out(train_pairs, test_pairs, like)
     account.notes += leaks
 
@@ -90,8 +89,9 @@ def read_lists(
     }
 
 
-def _chooses_user(reading: Reading) -> bool:
-    return any(choice.role == "user" for choice in reading.followed)
+def refuse_only_padding(name: str, n_slots: int) -> None:
+    if not n_slots:
+        raise InputError(f"{name} has nothing but padding: every list is empty.")
 
 
 def _held_out(train: Pairs, test: Pairs, like: Run | None) -> tuple[Pairs, list[str]]:
@@ -125,12 +125,5 @@ def _parts(listed: ListRows, slots: Slots, users: Ints) -> Iterator[tuple[str, S
 
 
 def _with_lists(run: Run, stage: Stage, slots: Slots, row_users: Ints) -> Run:
-    lists, summary = ordered_lists(slots, len(run.users))
-    with_items = int(np.count_nonzero(lists.lengths))
-    only_padding = int(np.count_nonzero(np.bincount(row_users))) - with_items
-    if padding := len(row_users) - len(slots.rows):
-        summary.append(f"Left out {count(padding, 'row')} of padding.")
-    read, *rest = stage.summary
-    lines = [read, " ".join([f"{count(with_items + only_padding, 'list')}.", *summary]), *rest]
-    facts = {"users": with_items + only_padding, "padding": padding, "users_with_only_padding": only_padding}
-    return run.after(replace(stage, summary=lines, facts=facts), candidates=lists)
+    lists, ordering = ordered_lists(slots, row_users, len(run.users))
+    return run.after(ordering.told_in(stage), candidates=lists)

@@ -27,9 +27,12 @@ def train_table(run: Run) -> pl.DataFrame:
 
 
 def lists_table(run: Run, lists: Ranked) -> pl.DataFrame:
+    return pairs_table(run, Interactions(lists.slot_users(), lists.items)).hstack(ranks_and_scores(lists))
+
+
+def ranks_and_scores(lists: Ranked) -> pl.DataFrame:
     """Scores are widened to float64, whose shortest text reads back as the very same number."""
-    return pairs_table(run, Interactions(lists.slot_users(), lists.items)).with_columns(
-        rank=pl.Series(lists.slot_positions() + 1),
+    return pl.DataFrame({"rank": lists.slot_positions() + 1}).with_columns(
         score=(pl.lit(None) if lists.scores is None else pl.lit(pl.Series(lists.scores))).cast(pl.Float64),
     )
 

@@ -10,6 +10,7 @@ from provfair.errors import InputError, OptionError
 from provfair.limits import MAX_PIPE_BYTES
 
 _ZIP_SIGNATURE = b"PK\x03\x04"
+_PARQUET_SIGNATURE = b"PAR1"
 _CHUNK_BYTES = 2**22
 
 
@@ -37,9 +38,24 @@ class Input:
     @property
     def is_run(self) -> bool:
         """Runs are told from tables by their content, never by their name."""
+        return self._starts_with(_ZIP_SIGNATURE)
+
+    @property
+    def is_parquet(self) -> bool:
+        """A folder is one of Parquet parts."""
+        return (isinstance(self.content, Path) and self.content.is_dir()) or self._starts_with(
+            _PARQUET_SIGNATURE
+        )
+
+    @property
+    def is_parquet_on_disk(self) -> bool:
+        """Only these can be read in pieces."""
+        return isinstance(self.content, Path) and self.is_parquet
+
+    def _starts_with(self, signature: bytes) -> bool:
         if isinstance(self.content, bytes) or (isinstance(self.content, Path) and self.content.is_file()):
             with self.open() as file:
-                return file.read(len(_ZIP_SIGNATURE)) == _ZIP_SIGNATURE
+                return file.read(len(signature)) == signature
         return False
 
 

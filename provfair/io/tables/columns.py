@@ -1,7 +1,7 @@
 """Which column has which role: what `--column` says, or else the header, or else the position."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
 from provfair.errors import InputError, OptionError
@@ -34,6 +34,18 @@ class Reading:
     followed: frozenset[Choice] = frozenset()
     columns: tuple[str, ...] = ()
     roles: Mapping[str, str] = field(default_factory=dict)
+    rows: int = 0
+
+    def __add__(self, later: "Reading") -> "Reading":
+        """The reading of two pieces of one table."""
+        rows, (line, *more) = self.rows + later.rows, self.summary
+        line = line.replace(f": {count(self.rows, 'row')} (", f": {count(rows, 'row')} (", 1)
+        return replace(
+            self, summary=(line, *more), notes=tuple(dict.fromkeys(self.notes + later.notes)), rows=rows
+        )
+
+    def saying(self, *more: str) -> "Reading":
+        return replace(self, summary=(*self.summary, *more))
 
 
 @dataclass
@@ -101,7 +113,9 @@ class Columns:
         if self.free:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
         summary = f"{line}.", *more
-        return Reading(summary, tuple(notes), frozenset(self.followed), tuple(table.columns), self.roles)
+        return Reading(
+            summary, tuple(notes), frozenset(self.followed), tuple(table.columns), self.roles, len(table)
+        )
 
 
 def find_column(table: Table, name: str) -> str | None:

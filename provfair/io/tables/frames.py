@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from provfair.errors import InputError
-from provfair.io.source import Input
 from provfair.io.tables.names import Role, fit
 from provfair.io.tables.table import Table
 from provfair.text import sample
@@ -30,7 +28,7 @@ def table_of(name: str, frame: pl.DataFrame, form: str) -> Table:
 
 
 def read_frame(name: str, frame: Any) -> Table:
-    with _reading(name, "a pandas or Polars frame"):
+    with reading(name, "a pandas or Polars frame"):
         if isinstance(frame, pl.DataFrame | pl.LazyFrame):
             return table_of(name, frame.lazy().collect(), "Polars")
         if not hasattr(frame, "iloc"):
@@ -41,33 +39,8 @@ def read_frame(name: str, frame: Any) -> Table:
         return table_of(name, pl.DataFrame(columns), "pandas")
 
 
-def read_parquet(source: Input) -> Table:
-    with _reading(source.name, "Parquet"), source.open() as file:
-        return table_of(source.name, pl.read_parquet(file), "Parquet")
-
-
-def parquet_parts(folder: Path) -> list[Path]:
-    """The parts of a folder in order, without the markers and checksums that Spark leaves beside them."""
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".parquet", ".pq"))
-    parts = [
-        path
-        for path in paths
-        if path.is_file() and not any(step[0] in "._" for step in path.relative_to(folder).parts)
-    ]
-    if not parts:
-        raise InputError(f"{folder} is a folder with no Parquet parts in it. Name a file.")
-    return parts
-
-
-def read_parquet_folder(name: str, folder: Path) -> Table:
-    parts = parquet_parts(folder)
-    with _reading(name, "a folder of Parquet parts"):
-        partitioned = "=" in str(parts[0].relative_to(folder).parent)
-        return table_of(name, pl.read_parquet(parts, glob=False, hive_partitioning=partitioned), "Parquet")
-
-
 def read_json(name: str, text: bytes) -> Table:
-    with _reading(name, "JSON"):
+    with reading(name, "JSON"):
         if text.lstrip().startswith(b"["):
             return table_of(name, pl.read_json(text, infer_schema_length=None), "JSON")
         return table_of(name, pl.read_ndjson(text, infer_schema_length=None), "JSON lines")
@@ -79,7 +52,7 @@ def one_row_per_item(table: Table) -> Table:
     if not lists or any(fit(column, "item") > 1 for column in table.columns if column not in lists):
         return table
     wanted = [column for column in lists if any(fit(column, role) for role in _LISTED_ROLES)] or lists
-    with _reading(table.name, f"lists of one length in {sample(wanted)}"):
+    with reading(table.name, f"lists of one length in {sample(wanted)}"):
         rows = table.cells.with_columns(table.lines.alias(_ROW))
         rows = rows.with_columns(pl.when(pl.col(c).list.len() > 0).then(c) for c in wanted).explode(wanted)
         return replace(table, cells=_unnested(rows.drop(_ROW)), lines=rows[_ROW])
@@ -114,7 +87,7 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
 
 
 @contextmanager
-def _reading(name: str, expected: str) -> Iterator[None]:
+def reading(name: str, expected: str) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, TypeError, ValueError) as error:

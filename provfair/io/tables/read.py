@@ -9,6 +9,7 @@ from provfair.io.table_options import TableOptions
 from provfair.io.tables import frames
 from provfair.io.tables.content import first_bytes, read_text
 from provfair.io.tables.delimited import read_delimited
+from provfair.io.tables.parquet import read_parquet
 from provfair.io.tables.table import Table
 
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
@@ -33,11 +34,9 @@ def _read(source: Source, options: TableOptions) -> Table:
     source = as_input(source)
     if not isinstance(source.content, Path | bytes):
         return frames.read_frame(source.name, source.content)
-    if isinstance(source.content, Path) and source.content.is_dir():
-        return frames.read_parquet_folder(source.name, source.content)
+    if source.is_parquet:
+        return read_parquet(source)
     start = first_bytes(source)
-    if start.startswith(b"PAR1"):
-        return frames.read_parquet(source)
     for mark, kind in _NOT_TABLES.items():
         if start.startswith(mark):
             raise InputError(f"{source.name} is {kind}, where a table is needed. Give it as CSV or Parquet.")

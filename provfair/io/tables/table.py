@@ -1,11 +1,25 @@
 """A table as it was read, with what it takes to point at a cell of its file."""
 
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import polars as pl
 
 from provfair.errors import InputError
 from provfair.text import quoted
+
+
+@dataclass(frozen=True)
+class Parts:
+    """The files that make one table, and how many rows stand before each, and in all."""
+
+    names: tuple[str, ...]
+    starts: tuple[int, ...]
+
+    def locate(self, row: int) -> tuple[str, int]:
+        """The file of a row, and its number there. Rows count from 1."""
+        part = bisect_left(self.starts, row) - 1
+        return self.names[part], row - self.starts[part]
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +31,7 @@ class Table:
         form: how the file was read, in words.
         headed: without a header, the columns are named 1, 2, 3 and so on.
         separator: None unless the file is delimited text.
+        parts: the files that `lines` run through.
     """
 
     name: str
@@ -25,6 +40,7 @@ class Table:
     form: str
     headed: bool = True
     separator: str | None = None
+    parts: Parts | None = None
 
     def __len__(self) -> int:
         return self.cells.height
@@ -37,8 +53,15 @@ class Table:
     def unit(self) -> str:
         return "line" if self.separator else "row"
 
-    def place(self, row: int) -> str:
-        return f"{self.name}, {self.unit} {self.lines[row]}"
+    def place(self, *rows: int) -> str:
+        """Where these rows stand, as in `a.csv, lines 2 and 7`."""
+        numbers: dict[str, list[str]] = {}
+        for line in sorted({self.lines[row] for row in rows}):
+            name, number = self.parts.locate(line) if self.parts else (self.name, line)
+            numbers.setdefault(name, []).append(str(number))
+        return " and ".join(
+            f"{name}, {self.unit}{'s' * (len(own) > 1)} {' and '.join(own)}" for name, own in numbers.items()
+        )
 
     def called(self, column: str) -> str:
         return quoted(column) if self.headed else f"column {column}"
@@ -62,6 +85,8 @@ class Table:
                 cells = cells.list.join(list_separator)
             elif cells.dtype.is_float():
                 cells = _whole_if_all_are(cells.fill_nan(None))
+            if cells.dtype.is_integer():
+                return cells.cast(pl.String)
             return cells.cast(pl.String).str.strip_chars().replace("", None)
         except pl.exceptions.PolarsError:
             raise InputError(f"{self.name}: {self.called(column)} holds {cells.dtype}, not text.") from None
