@@ -27,6 +27,7 @@ COMMANDS = {
     "train": "Fit a model, and score each user's candidates.",
     "inspect": "Show what a run holds, and how it was made.",
     "export": "Take one table out of a run.",
+    "tui": "Do all of this interactively, with a dial for the target.",
 }
 
 EXAMPLES = {

@@ -1,0 +1,61 @@
+"""What each setting of the dial costs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from provfair.errors import UnreachableError
+from provfair.interactive.dial import Dial
+from provfair.interactive.pipeline import Outcome, Pipeline
+from provfair.interactive.plan import Plan
+from provfair.progress import Progress, silent
+
+_POINTS = 9
+
+
+@dataclass(frozen=True)
+class Point:
+    """The group's share of exposure in some lists, and their NDCG or, with no test items, score kept."""
+
+    share: float
+    merit: float
+    delta_e: float | None
+
+
+def merit_name(dial: Dial) -> str:
+    return "Score kept" if dial.baseline.metrics["ndcg"] is None else "NDCG"
+
+
+def start_of(dial: Dial) -> Point:
+    """The lists before re-ranking."""
+    ndcg = dial.baseline.metrics["ndcg"]
+    return Point(dial.start, 1.0 if ndcg is None else ndcg, dial.baseline.metrics["delta_e"])
+
+
+def point_of(dial: Dial, outcome: Outcome) -> Point:
+    result, reranked = outcome.evaluation.results[-1], outcome.run.stage("rerank")
+    merit = result.metrics["ndcg"]
+    if merit is None:
+        before, after = (reranked.facts[f"score_{when}"] if reranked else 1 for when in ("before", "after"))
+        merit = 1 - (before - after) / (abs(before) or 1)
+    return Point(dial.share_in(result), merit, result.metrics["delta_e"])
+
+
+def frontier_plan(dial: Dial) -> Plan:
+    """Plain `balance` at the target. Dials of one group that agree on this have the same frontier."""
+    plan = dial.outcome.plan
+    return dial.plan_at(plan.with_options("rerank", {"k": plan["rerank"].get("k")}), dial.target)
+
+
+def frontier(dial: Dial, progress: Progress = silent) -> Iterator[Point]:
+    """`balance` at some of the dial's stops, leaving out those that the candidates cannot reach."""
+    pipeline = Pipeline(frontier_plan(dial))
+    places = np.linspace(0, len(dial.stops) - 1, _POINTS).round().astype(int)
+    for share in sorted({dial.target, *(dial.stops[place] for place in places)}):
+        try:
+            outcome = dial.turned(pipeline, share, progress).outcome
+        except UnreachableError:
+            continue
+        assert outcome is not None
+        yield point_of(dial, outcome)

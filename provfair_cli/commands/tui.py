@@ -1,0 +1,74 @@
+import sys
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import click
+
+from provfair.errors import OptionError
+from provfair.io.source import as_input
+from provfair.io.table_options import TableOptions
+from provfair.options import Option, flag_of
+from provfair_cli import config
+from provfair_cli.console import Messages
+from provfair_cli.declared import Example, command
+
+EXAMPLES = [
+    Example("Try it on demo data, or pick a file", "provfair tui"),
+    Example(
+        "Start from your own recommender's scores",
+        "provfair tui scores.csv --providers providers.csv --by gender",
+    ),
+]
+
+_CONFIGURED = ("prepare", "upsample", "train", "rerank", "evaluate")
+
+
+@dataclass(frozen=True)
+class _Look:
+    theme: Annotated[Literal["dark", "light"], Option("The colours to start with.")] = "dark"
+
+
+@command(_Look, TableOptions, examples=EXAMPLES)
+@click.argument("source", metavar="[RUN|TABLE]", type=click.Path(readable=False), required=False)
+def tui(messages: Messages, source: str | None, theme: str = "dark", **options: Any) -> None:
+    """Run the stages on a RUN, a TABLE of interactions or scores, or demo data, and move the target with a
+    dial while the lists and metrics follow. It needs a terminal of 80 by 24 or more."""
+    if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
+        raise OptionError(
+            "tui needs a terminal, with nothing piped or redirected. Name a file, as in `provfair tui "
+            "run.npz`; in a script, use `provfair evaluate` or `provfair sweep`."
+        )
+    if "-" in (source, options.get("providers"), options.get("attributes")):
+        raise OptionError("tui reads keys from standard input, so it cannot read data there. Name a file.")
+    ctx = click.get_current_context()
+    if source is not None and as_input(source).is_run:
+        for name in (name for name in options if ctx.params[name]):
+            raise OptionError(f"{flag_of(name)} applies to tables, and {source} is a run. Leave it out.")
+
+    from provfair.interactive.pipeline import Pipeline
+    from provfair.interactive.plan import Plan
+    from provfair_cli.tui.app import ProvfairApp
+    from provfair_cli.tui.settings import Settings
+
+    configured = _configured(ctx)
+    settings = Settings(theme == "light", options, configured, bool(configured or ctx.params["config"]))
+    # A mistake in the configuration should show here, and not once a file is open.
+    settings.table_options()
+    settings.applied(Pipeline(Plan.demo()))
+
+    app = ProvfairApp(source, settings)
+    app.run()
+    if app.crash is not None:
+        raise app.crash  # Textual's own exit status would be 1, which is kept for a failed gate
+
+
+def _configured(ctx: click.Context) -> dict[str, dict[str, Any]]:
+    """The options that the configuration file gives each stage's command."""
+    root = ctx.find_root()
+    assert isinstance(root.command, click.Group)
+    stages = filter(None, (root.command.get_command(root, name) for name in _CONFIGURED))
+    tables = {
+        str(stage.name): config.options_for(click.Context(stage, root), ctx.params["config"])[1]
+        for stage in stages
+    }
+    return {name: table for name, table in tables.items() if table}

@@ -1,0 +1,69 @@
+"""A box over the screen, which Escape closes with no answer."""
+
+from typing import ClassVar, TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import ModalScreen
+from textual.widgets import Button, Input, Static
+
+from provfair_cli.tui.look import plain
+
+Answer = TypeVar("Answer")
+
+
+class Dialog(ModalScreen[Answer | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Close")]
+
+    def box(self, title: str, keys: str) -> Vertical:
+        box = Vertical(classes="box")
+        box.border_title, box.border_subtitle = plain(title), keys
+        return box
+
+
+class Problem(Static):
+    """A message that takes no room until there is one."""
+
+    def say(self, message: str | None) -> None:
+        self.display = bool(message)
+        self.update(plain(f"✗ {message}" if message else ""))
+
+
+class Confirm(Dialog[bool]):
+    """Enter alone is the safe answer."""
+
+    AUTO_FOCUS = "#no"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "dismiss(True)", "Yes"),
+        Binding("n", "dismiss", "No"),
+        Binding("left,right", "app.focus_next", show=False),
+    ]
+
+    def __init__(self, title: str, question: str, yes: str) -> None:
+        super().__init__()
+        self._title, self._question, self._yes = title, question, yes
+
+    def compose(self) -> ComposeResult:
+        with self.box(self._title, "y yes  n no"):
+            yield Static(plain(self._question))
+            with Horizontal(classes="buttons"):
+                yield Button(f"Yes, {self._yes}", id="yes", compact=True)
+                yield Button("No, go back", id="no", compact=True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.id == "yes")
+
+
+class Ask(Dialog[str]):
+    def __init__(self, title: str, hint: str) -> None:
+        super().__init__()
+        self._title, self._hint = title, hint
+
+    def compose(self) -> ComposeResult:
+        with self.box(self._title, "Enter go  Esc close"):
+            yield Input(compact=True)
+            yield Static(plain(self._hint, "dim"))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value)

@@ -1,0 +1,113 @@
+"""A file picker: type a path, or walk to one."""
+
+import os
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input, OptionList
+
+from provfair_cli.render.plain import printable
+from provfair_cli.tui.dialogs.base import Dialog, Problem
+from provfair_cli.tui.look import ACCENT, plain
+
+_MOST_ENTRIES = 500
+_PARENT = f"..{os.sep}"
+
+
+def expanded(path: str) -> str:
+    """A typed path with `~` filled in, and such that no command takes it for an option."""
+    path = os.path.expanduser(path)  # noqa: PTH111 (Path would drop the slash that ends a folder)
+    return f".{os.sep}{path}" if path.startswith("-") else path
+
+
+class FilePicker(Dialog[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "move('cursor_up')", show=False),
+        Binding("down", "move('cursor_down')", show=False),
+        Binding("pageup", "move('page_up')", show=False),
+        Binding("pagedown", "move('page_down')", show=False),
+        Binding("tab", "complete", show=False),
+    ]
+
+    def __init__(self, title: str, beside: str | None = None) -> None:
+        super().__init__()
+        self._title = title
+        self._start = printable(_split(beside or "")[0])
+        self._paths: list[str] = []
+
+    def compose(self) -> ComposeResult:
+        with self.box(self._title, "Type to filter  ↑↓ choose  Tab complete  Enter open  Esc close"):
+            yield Input(
+                self._start, placeholder="A path, or part of a name", compact=True, select_on_focus=False
+            )
+            yield Problem()
+            entries = OptionList(compact=True)
+            entries.can_focus = False
+            yield entries
+
+    def on_mount(self) -> None:
+        self._list(self._start)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._list(event.value)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self._choose(self._highlighted() or expanded(event.value))
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._choose(self._paths[event.option_index])
+
+    def action_move(self, move: str) -> None:
+        getattr(self.query_one(OptionList), f"action_{move}")()
+
+    def action_complete(self) -> None:
+        if path := self._highlighted():
+            self._type(path)
+
+    def _highlighted(self) -> str | None:
+        place = self.query_one(OptionList).highlighted
+        return None if place is None else self._paths[place]
+
+    def _choose(self, path: str) -> None:
+        if path.endswith(os.sep) and not path.rstrip(os.sep).endswith(".parquet"):
+            folder = os.path.normpath(path)
+            self._type("" if folder == os.curdir else folder.rstrip(os.sep) + os.sep)
+        elif path:
+            self.dismiss(expanded(path))
+
+    def _type(self, path: str) -> None:
+        field = self.query_one(Input)
+        field.value = printable(path)
+        field.action_end()
+
+    def _list(self, typed: str) -> None:
+        folder, part = _split(expanded(typed))
+        try:
+            names, problem = _names(folder, part), None
+        except (OSError, ValueError) as error:
+            names, problem = [], f"Cannot list {folder}: {getattr(error, 'strerror', error)}."
+        self.query_one(Problem).say(problem or (None if names else f"No name here has {part!r} in it."))
+        self._paths = [folder + name for name in names]
+        entries = self.query_one(OptionList)
+        entries.set_options(plain(name, ACCENT * name.endswith(os.sep)) for name in names)
+        entries.highlighted = 0 if names else None
+
+
+def _split(path: str) -> tuple[str, str]:
+    folder, separator, name = path.rpartition(os.sep)
+    return folder + separator, name
+
+
+def _names(folder: str, part: str) -> list[str]:
+    """The entries that have `part` in their name, the closest first. Folders end in a separator."""
+    wanted = part.casefold()
+    with os.scandir(Path(folder)) as entries:
+        names = [
+            entry.name + os.sep * entry.is_dir()
+            for entry in entries
+            if wanted in entry.name.casefold() and (part.startswith(".") or not entry.name.startswith("."))
+        ]
+    names.sort(key=lambda n: (n.rstrip(os.sep) != part, not n.casefold().startswith(wanted), n.casefold()))
+    return names[:_MOST_ENTRIES] + [_PARENT] * "..".startswith(part)

@@ -1,0 +1,143 @@
+"""A stage's options, built from what the library declares."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical, VerticalScroll
+from textual.widget import Widget
+from textual.widgets import Input, Select, Static
+
+from provfair.interactive.plan import STAGES, Plan
+from provfair.options import Option, Parameter, parameters
+from provfair.pipeline import METHODS, preset_of
+from provfair_cli.render.plain import printable
+from provfair_cli.tui.dialogs.base import Dialog, Problem
+from provfair_cli.tui.dialogs.fields import Field
+from provfair_cli.tui.dialogs.files import FilePicker
+
+_SWITCH = Parameter(
+    "run_this_stage", "flag", (), False, Option("With no, the pipeline leaves this stage out.")
+)
+
+
+@dataclass(frozen=True)
+class Edit:
+    plan: Plan
+    run_now: bool
+
+
+class StageForm(Dialog[Edit]):
+    AUTO_FOCUS = "Input, Choice"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "apply(True)", priority=True),
+        Binding("ctrl+s", "apply(False)"),
+        Binding("ctrl+o", "browse"),
+        Binding("up", "app.focus_previous", priority=True),
+        Binding("down", "app.focus_next", priority=True),
+    ]
+
+    def __init__(self, plan: Plan, stage: str, failure: str | None = None, verb: str = "run") -> None:
+        """`failure` is why the stage last stopped, and `verb` what Enter does next."""
+        super().__init__()
+        self._plan, self._stage, self._failure, self._verb = plan, stage, failure, verb
+        self._methods = METHODS.get(stage)
+        self._method = plan.method(stage) if self._methods else ""
+
+    def compose(self) -> ComposeResult:
+        plan, stage = self._plan, self._stage
+        title = f"{STAGES.index(stage) + 1} {stage}" + f": {plan.verb(stage)}" * (stage == "data")
+        with self.box(title, f"↑↓ move  Enter {self._verb}  Ctrl+S apply only  Esc discard"):
+            yield Problem(id="failure")
+            with VerticalScroll(can_focus=False):
+                if plan.is_optional(stage):
+                    yield Field(_SWITCH, stage not in plan.off)
+                yield from self._own_fields()
+            yield Static(id="help")
+
+    def on_mount(self) -> None:
+        """A failure stands at the first field that it names, or else above them all."""
+        fields = {field.parameter.flag: field for field in self.query(Field)}
+        flag = re.match(r"--?[a-z][\w-]*", self._failure or "")
+        if flag and (field := fields.get(flag[0])):
+            field.query_one(Problem).say(self._failure)
+            self.call_after_refresh(field.focus_control)
+        else:
+            self.query_one("#failure", Problem).say(self._failure)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """An open menu keeps its own keys."""
+        return not any(select.expanded for select in self.query(Select))
+
+    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
+        if field := self._field_of(event.widget):
+            self.query_one("#help", Static).update(field.help())
+            field.scroll_visible(animate=False)
+
+    async def on_select_changed(self, event: Select.Changed) -> None:
+        field = self._field_of(event.select)
+        name = field.parameter.name if field else None
+        if self._methods and name == self._methods.option and event.value != self._method:
+            self._method = str(event.value)
+            holder = self.query_one("#method")
+            await holder.remove_children()
+            await holder.mount_all(self._method_fields())
+        elif self._methods and name == "preset":
+            preset = preset_of(self._stage, {self._methods.option: self._method, "preset": event.value})
+            for other in self.query_one("#method").query(Field):
+                other.default_to(preset.get(other.parameter.name, other.parameter.default))
+
+    def action_apply(self, run_now: bool) -> None:
+        fields = list(self.query(Field))
+        if wrong := [field for field in fields if not field.check()]:
+            wrong[0].focus_control()
+            return
+        values = {field.parameter.name: field.value() for field in fields}
+        plan = self._plan.with_options(self._stage, values)
+        if _SWITCH.name in values:
+            # Whoever changes the options of a stage that is off wants to see what they do.
+            is_wanted = self._stage in plan.off and plan[self._stage] != self._plan[self._stage]
+            plan = plan.switched(self._stage, on=values[_SWITCH.name] or is_wanted)
+        self.dismiss(Edit(plan, run_now))
+
+    def action_browse(self) -> None:
+        field = self._field_of(self.focused)
+        if field is None or field.parameter.kind != "path":
+            return
+
+        def fill(path: str | None) -> None:
+            if path:
+                field.query_one(Input).value = printable(path)
+
+        self.app.push_screen(FilePicker(field.parameter.flag, field.text or self._plan.path), fill)
+
+    def _own_fields(self) -> Iterator[Widget]:
+        offered, given = self._plan.offered(self._stage), self._plan[self._stage]
+        for section in dict.fromkeys(parameter.option.section for parameter in offered):
+            members = [parameter for parameter in offered if parameter.option.section == section]
+            # Sections tell many options apart. One option by itself needs no heading.
+            if section and len(members) > 1:
+                yield Static(section, classes="section")
+            for parameter in members:
+                is_picker = self._methods and parameter.name == self._methods.option
+                yield Field(
+                    parameter, given.get(parameter.name), list(self._methods or ()) if is_picker else ()
+                )
+        if self._methods:
+            yield Vertical(*self._method_fields(), id="method")
+
+    def _method_fields(self) -> Iterator[Widget]:
+        assert self._methods is not None
+        given = self._plan[self._stage] if self._method == self._plan.method(self._stage) else {}
+        yield Static(
+            f"{self._method}: {self._methods.describe(self._method)}", classes="section", markup=False
+        )
+        for parameter in parameters(self._methods[self._method]):
+            yield Field(parameter, given.get(parameter.name))
+
+    def _field_of(self, widget: Widget | None) -> Field | None:
+        return next((node for node in widget.ancestors if isinstance(node, Field)), None) if widget else None

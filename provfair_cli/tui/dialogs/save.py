@@ -1,0 +1,131 @@
+"""Save the lists, the run, the report or the command."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, ClassVar
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input, OptionList, Static
+
+import provfair
+from provfair.errors import OptionError
+from provfair.interactive.pipeline import Outcome
+from provfair.io import run_file
+from provfair.io.atomic import atomic_write, check_output
+from provfair.io.write_table import write_table
+from provfair_cli.streams import TABLE_ENDINGS, ending_of
+from provfair_cli.tui.dialogs.base import Confirm, Dialog, Problem
+from provfair_cli.tui.dialogs.files import expanded
+from provfair_cli.tui.look import plain
+from provfair_cli.tui.work import WorkError, in_background
+
+
+@dataclass(frozen=True)
+class Product:
+    name: str
+    about: str
+    file: str
+    endings: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Saved:
+    product: Product
+    path: str
+
+
+LISTS = Product("lists", "user, item, rank and score", "lists.csv", tuple(TABLE_ENDINGS))
+RUN = Product("run", "everything so far, to open again or pipe on", "run.npz", (".npz",))
+REPORT = Product("report", "one page for a reader who is not an engineer", "report.html", (".html", ".htm"))
+COMMAND = Product("command", "the shell pipeline that makes these figures", "pipeline.sh", (".sh", ".txt"))
+_PRODUCTS = (LISTS, RUN, REPORT, COMMAND)
+
+
+class SaveDialog(Dialog[Saved]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up,shift+tab", "move(-1)", show=False),
+        Binding("down,tab", "move(1)", show=False),
+    ]
+
+    def __init__(self, outcome: Outcome, command: Callable[[], str]) -> None:
+        super().__init__()
+        self._outcome, self._command, self._product = outcome, command, LISTS
+        self._is_writing = False
+
+    def compose(self) -> ComposeResult:
+        with self.box("Save", "↑↓ what  Type a name  Enter save  Esc close"):
+            products = OptionList(*(f"[b]{p.name:9}[/]{p.about}" for p in _PRODUCTS), compact=True)
+            products.can_focus = False
+            yield products
+            yield Static(id="caption")
+            yield Input(LISTS.file, compact=True)
+            yield Problem()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return not self._is_writing
+
+    def action_move(self, step: int) -> None:
+        self.query_one(OptionList).highlighted = (_PRODUCTS.index(self._product) + step) % len(_PRODUCTS)
+
+    def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
+        field, product = self.query_one(Input), _PRODUCTS[event.option_index]
+        if field.value == self._product.file:
+            field.value = product.file
+            field.select_all()
+        self._product = product
+        self.query_one("#caption", Static).update(
+            f"Save the {product.name} as ({', '.join(product.endings)}):"
+        )
+        self.query_one(Problem).say(None)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if event.value.strip() and not self._is_writing:
+            self._save(expanded(event.value.strip()))
+
+    @work
+    async def _save(self, path: str) -> None:
+        try:
+            path = self._checked(path)
+            if Path(path).exists():
+                question = Confirm("Overwrite?", f"{path} exists. Replace it?", "overwrite")
+                if not await self.app.push_screen_wait(question):
+                    return
+            self._is_writing = True
+            self.query_one("#caption", Static).update(plain(f"Saving {path}…"))
+            await in_background(lambda _: self._write(path))
+        except (OptionError, OSError, ValueError, WorkError) as error:
+            self.query_one(Problem).say(str(error))
+            return
+        finally:
+            self._is_writing = False
+        self.dismiss(Saved(self._product, path))
+
+    def _checked(self, path: str) -> str:
+        """A name with no ending gets one. One of another product's would pass for that product."""
+        endings = self._product.endings
+        if not ending_of(path) and not Path(path).is_dir():
+            path += endings[0]
+        check_output(path, self._outcome.plan.files)
+        if ending_of(path) not in endings:
+            raise OptionError(f"End the name in {' or '.join(endings)}, or choose what to save with ↑↓.")
+        return path
+
+    def _write(self, path: str) -> None:
+        with atomic_write(path) as file:
+            self._fill(file, ending_of(path))
+
+    def _fill(self, file: BinaryIO, ending: str) -> None:
+        outcome = self._outcome
+        if self._product is LISTS:
+            write_table(provfair.export(outcome.run), file, TABLE_ENDINGS[ending])
+        elif self._product is RUN:
+            run_file.write(outcome.run, file)
+        elif self._product is REPORT:
+            from provfair_cli.report import report_html
+
+            file.write(report_html(outcome.evaluation).encode(errors="backslashreplace"))
+        else:
+            file.write(f"{self._command()}\n".encode(errors="surrogateescape"))

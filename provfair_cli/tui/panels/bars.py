@@ -1,0 +1,57 @@
+"""Each group's exposure against its target."""
+
+from rich.cells import cell_len
+from rich.text import Text
+
+from provfair.text import count
+from provfair_cli.render.verdict import percent
+from provfair_cli.tui.look import ACCENT, QUIET, fitted, lines
+from provfair_cli.tui.panels.base import TextPanel
+from provfair_cli.tui.view import View
+
+_MOST_PAIRS, _MOST_GROUPS = 3, 12
+_WIDEST_NAME = 16
+_TARGET_AT = 0.6
+_FIGURES = 31
+
+
+class Bars(TextPanel):
+    """Every target stands at one place, so that a small group's gap shows as plainly as a large one's."""
+
+    BORDER_TITLE = "Exposure against the target ┃"
+
+    def text(self, view: View, width: int) -> Text:
+        if view.outcome is None:
+            return Text()
+        results = view.outcome.evaluation.results
+        shares = {
+            name: ([result.groups[name]["exposure"] or 0 for result in results], figures["target"] or 0)
+            for name, figures in results[-1].groups.items()
+        }
+        furthest = sorted(shares, key=lambda name: -abs(shares[name][0][0] - shares[name][1]))[:_MOST_GROUPS]
+        name_width = min(max(map(cell_len, furthest)), _WIDEST_NAME) + 1
+        length = max(width - name_width - _FIGURES, 10)
+        rows = []
+        for group in (name for name in shares if name in furthest):
+            (*before, after), target = shares[group]
+            name, aim = fitted(group, name_width - 1, "bold") + " ", (f"  target {percent(target):>6}", "dim")
+            if before and len(shares) <= _MOST_PAIRS:
+                bar = _bar(before[0], target, length, "░", QUIET)
+                rows.append(Text.assemble(name, bar, (f" before {percent(before[0]):>7}", "dim")))
+                name, lead = Text(" " * name_width), "after"
+            else:
+                lead = f"{percent(before[0])} →" if before else ""
+            figure = f"{lead:>7} {percent(after):>7}", "bold"
+            rows.append(Text.assemble(name, _bar(after, target, length, "▆", ACCENT), figure, aim))
+        if hidden := len(shares) - len(furthest):
+            rows.append(Text(f"and {count(hidden, 'group')} that started nearer the target", "dim"))
+        return lines(*rows)
+
+
+def _bar(share: float, target: float, length: int, fill: str, style: str) -> Text:
+    mark = round(length * _TARGET_AT)
+    filled = round(min(mark * share / target, length)) if target else length * bool(share)
+    cells = [(fill if place < filled else " ", style) for place in range(length - 1)]
+    if filled >= length:
+        cells[-1] = "▶", style
+    return Text.assemble(*cells[:mark], ("┃", "bold"), *cells[mark:])

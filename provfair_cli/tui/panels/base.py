@@ -1,0 +1,47 @@
+"""What every region has in common: it draws only when it is seen, and only when its inputs changed."""
+
+from rich.text import Text
+from textual.widget import Widget
+from textual.widgets import Static
+
+from provfair_cli.tui.view import View
+
+NOTHING_YET = Text("No lists yet. Press r to run the stages.", "dim")
+
+
+class Panel(Widget):
+    view: View | None = None
+    _drawn: tuple[object, ...] = ()
+
+    def show(self, view: View) -> None:
+        self.view = view
+        self._catch_up()
+
+    def inputs(self, view: View) -> tuple[object, ...]:
+        """What the drawing depends on."""
+        return (view.outcome,)
+
+    def draw(self, view: View) -> None:
+        raise NotImplementedError
+
+    def on_show(self) -> None:
+        self._catch_up()
+
+    def on_resize(self) -> None:
+        self._catch_up()
+
+    def _catch_up(self) -> None:
+        if self.view is None or not all(node.display for node in self.ancestors_with_self):
+            return
+        inputs = (self.size, self.app.theme, *self.inputs(self.view))
+        if self.size.width and inputs != self._drawn:
+            self._drawn = inputs
+            self.draw(self.view)
+
+
+class TextPanel(Panel, Static):
+    def text(self, view: View, width: int) -> Text:
+        raise NotImplementedError
+
+    def draw(self, view: View) -> None:
+        self.update(self.text(view, self.size.width))

@@ -1,0 +1,94 @@
+"""This sitting's results side by side."""
+
+import textwrap
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.message import Message
+from textual.widgets import OptionList, Static
+from textual.widgets.option_list import Option
+
+from provfair.interactive.history import Trial, label, same_lists
+from provfair.interactive.plan import Plan
+from provfair.metrics.definitions import METRICS
+from provfair_cli.render.evaluation import MARK, change
+from provfair_cli.render.page import number
+from provfair_cli.render.plain import printable
+from provfair_cli.render.terminal import STYLES
+from provfair_cli.render.verdict import scope
+from provfair_cli.tui.look import fitted, lines, plain
+from provfair_cli.tui.panels.base import NOTHING_YET, Panel
+from provfair_cli.tui.view import View
+
+# As many as fit, from the left.
+_METRICS = ("delta_e", "ndcg", "coverage_minority", "provider_gini", "coverage", "recall")
+_METRIC, _GATE, _LEAST_NAME = 19, 8, 44
+
+
+class Compare(Panel):
+    BORDER_TITLE = "This sitting's results, and their changes from the baseline"
+    BORDER_SUBTITLE = f"{MARK} more than noise  k keep the dial's row  Enter go back to a row"
+
+    class Chosen(Message):
+        def __init__(self, plan: Plan) -> None:
+            super().__init__()
+            self.plan = plan
+
+    _plans: tuple[Plan | None, ...] = ()
+
+    def compose(self) -> ComposeResult:
+        yield Static()
+        yield OptionList(compact=True)
+
+    def inputs(self, view: View) -> tuple[object, ...]:
+        return view.history, view.outcome
+
+    def draw(self, view: View) -> None:
+        if view.outcome is None:
+            self.query_one(Static).update(NOTHING_YET)
+            return
+        room = self.size.width - _GATE - 3
+        metrics = [name for name in _METRICS if view.outcome.evaluation.metrics[name] is not None]
+        metrics = metrics[: max((room - _LEAST_NAME) // _METRIC, 2)]
+        name_width = max(room - _METRIC * len(metrics), 12)
+        titles = "".join(f"  {METRICS[name].label}".ljust(_METRIC) for name in metrics)
+        self.query_one(Static).update(Text(f"  {'Lists':{name_width}}{titles}  Gate", "bold"))
+
+        rows: list[tuple[Option, Plan | None]] = []
+        for comparison in reversed(view.history.comparisons):
+            evaluation = comparison.evaluation
+            rows.append((Option(plain(f"Top {evaluation.k}, {scope(evaluation)}"), disabled=True), None))
+            for trial in comparison.trials:
+                is_shown = comparison is view.history.comparisons[-1] and same_lists(
+                    trial.plan, view.outcome.plan
+                )
+                kind = "baseline: " if trial is comparison.trials[0] else "" if trial.kept else "dial: "
+                first, *more = textwrap.wrap(printable(kind + label(trial.plan)), name_width - 2)
+                style = "bold" * is_shown
+                row = Text("● " if is_shown else "  ") + fitted(first, name_width, style)
+                rest = (plain(f"    {line}", style) for line in more)
+                rows.append((Option(lines(row + _figures(trial, metrics), *rest)), trial.plan))
+        options = self.query_one(OptionList)
+        highlighted = options.highlighted
+        self._plans = tuple(plan for _, plan in rows)
+        options.set_options(option for option, _ in rows)
+        options.highlighted = highlighted or 1
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if plan := self._plans[event.option_index]:
+            self.post_message(self.Chosen(plan))
+
+
+def _figures(trial: Trial, metrics: list[str]) -> Text:
+    text = Text()
+    for name in metrics:
+        cell = Text(f"  {number(trial.result.metrics[name])} ")
+        if name in trial.result.differences:
+            moved = change(trial.result, name)
+            cell.append(
+                f"{moved.text:>7}{MARK * trial.result.differences[name].significant}", STYLES[moved.tone]
+            )
+        cell.truncate(_METRIC, pad=True)
+        text += cell
+    verdicts = {None: ("–", "dim"), True: ("✓ pass", "green"), False: ("✗ FAIL", "red")}
+    return Text.assemble(text, "  ", verdicts[trial.passed])

@@ -1,0 +1,25 @@
+"""What each stage said about its work."""
+
+from rich.text import Text
+
+from provfair.interactive.plan import STAGES
+from provfair_cli.render.page import Heading, Line, Part
+from provfair_cli.tui.look import page_text
+from provfair_cli.tui.panels.base import TextPanel
+from provfair_cli.tui.view import View
+
+
+class Notes(TextPanel):
+    def inputs(self, view: View) -> tuple[object, ...]:
+        return (view.pipeline,)
+
+    def text(self, view: View, width: int) -> Text:
+        pipeline = view.pipeline
+        page: list[Part] = []
+        for stage in pipeline.plan.active:
+            if record := pipeline.record(stage):
+                stale = " (stale)" * (pipeline.status(stage) == "stale")
+                page.append(Heading(f"{STAGES.index(stage) + 1} {stage}{stale}"))
+                page += [Line(line) for line in record.summary]
+                page += [Line(f"! {note}", "warning") for note in record.notes]
+        return page_text(page or [Line("No stage has run yet.", "faint")], width)

@@ -1,0 +1,72 @@
+"""A plot that keeps to the theme, and whose labels fit its size."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+
+import numpy as np
+from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
+
+_COLUMNS_PER_TICK, _ROWS_PER_TICK = 9, 2
+_DOTS_PER_CELL = 3
+
+
+class _Ticks(NumericAxisFormatter):
+    """At most `most` round ticks."""
+
+    def __init__(self, most: int, as_percent: bool = False, whole: bool = False) -> None:
+        self._most, self._as_percent, self._whole = max(most, 2), as_percent, whole
+
+    def get_ticks(self, min_: float, max_: float, max_ticks: int = 8) -> list[float]:
+        ticks = [round(tick, 9) + 0.0 for tick in super().get_ticks(min_, max_) if min_ < tick < max_]
+        ticks = [tick for tick in ticks if tick.is_integer() or not self._whole]
+        return ticks[:: -(-len(ticks) // self._most) or 1]
+
+    def get_labels_for_ticks(self, ticks: Sequence[float]) -> list[str]:
+        values = [Decimal(f"{tick * (100 if self._as_percent else 1):.9g}") for tick in ticks]
+        places = max([0, *(-int(value.as_tuple().exponent) for value in values)])
+        return [f"{value:.{places}f}{'%' * self._as_percent}" for value in values]
+
+
+class Plot(PlotWidget, can_focus=False):
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id, allow_pan_and_zoom=False)
+        self._heights = 0.0, 1.0
+
+    def on_mount(self) -> None:
+        self.margin_top, self.margin_bottom, self.margin_left = 0, 1, 7
+
+    def frame(self, xs: Sequence[float], ys: Sequence[float], *, x_is_share: bool = False) -> None:
+        """Clear the plot, and make room for these values. An x that is no share is a count."""
+        self.clear()
+        self.set_xlimits(*_padded(xs, 0.04))
+        self._heights = _padded(ys, 0.1)
+        self.set_ylimits(*self._heights)
+        most = (self.size.width - self.margin_left) // _COLUMNS_PER_TICK
+        self.set_x_formatter(_Ticks(most, as_percent=x_is_share, whole=not x_is_share))
+        self.set_y_formatter(_Ticks(self.size.height // _ROWS_PER_TICK))
+
+    def line(self, xs: Sequence[float], ys: Sequence[float], color: str = "primary") -> None:
+        if len(xs) > 1:
+            # As dots, since the plot's own segments overdraw each other where they share a cell.
+            steps = np.linspace(0, len(xs) - 1, _DOTS_PER_CELL * (self.size.width + 2 * self.size.height))
+            dots = [np.interp(steps, range(len(xs)), values) for values in (xs, ys)]
+            self.scatter(dots[0], dots[1], marker_style=self.color(color), hires_mode=HiResMode.BRAILLE)
+
+    def rule(self, x: float) -> None:
+        """A vertical line. The plot's own would be drawn over the marks."""
+        ys = np.linspace(*self._heights, 2 * self.size.height)[1:-1]
+        self.scatter([x] * len(ys), ys, marker="┃", marker_style=self.color("secondary"))
+
+    def mark(self, x: float, y: float, marker: str, color: str = "foreground") -> None:
+        self.scatter([x], [y], marker=marker, marker_style=f"bold {self.color(color)}")
+
+    def color(self, name: str) -> str:
+        """A theme's colour. Those of a theme that leaves them to the terminal are its plain text."""
+        color = self.app.theme_variables[name]
+        return color[:7] if color.startswith("#") else "default"
+
+
+def _padded(values: Sequence[float], part: float) -> tuple[float, float]:
+    low, high = min(values, default=0), max(values, default=1)
+    room = max((high - low) * part, abs(high) * 0.002, 0.0002)
+    return low - room, high + room

@@ -1,0 +1,35 @@
+"""One line on what is going on, or what to do next; and the message of a stage that failed."""
+
+from rich.text import Text
+
+from provfair.interactive.plan import STAGES
+from provfair.progress import Update
+from provfair_cli.tui.look import ACCENT, plain
+from provfair_cli.tui.view import View
+
+_BAR = 20
+_COMPILED = ("train", "rerank", "evaluate")
+
+
+def status_line(view: View, update: Update | None) -> Text:
+    if view.failure:
+        stage = view.failure.stage
+        remedy = f" Press {STAGES.index(stage) + 1} for its options." if stage in STAGES else ""
+        return Text.assemble((f"✗ {stage}: ", "bold red"), plain(view.failure.message), (remedy, "bold"))
+    if view.running:
+        return _progress(view, view.running, update)
+    if view.asked is None and (due := view.pipeline.due):
+        shown = " The figures are from before." if view.outcome else ""
+        return Text.assemble((f"↻ Press r to run {', '.join(due)}.", "bold yellow"), shown)
+    return Text("← → move the target. 1 to 5 open a stage's options. Ctrl+P finds any command.", "dim")
+
+
+def _progress(view: View, stage: str, update: Update | None) -> Text:
+    line = Text.assemble(plain(f"▶ {update.task if update else stage.capitalize()} ", f"bold {ACCENT}"))
+    if update and update.total and update.done:
+        done = round(_BAR * min(update.done / update.total, 1))
+        line += Text.assemble(("━" * done, ACCENT), ("╌" * (_BAR - done), "dim"))
+        line += f" {update.done:,.0f} of at most {update.total:,.0f}" if update.task == "Training" else ""
+    elif stage in _COMPILED and stage not in view.pipeline.made:
+        line += "A first run compiles kernels, for some seconds."
+    return line + Text("  Esc cancels", "dim")

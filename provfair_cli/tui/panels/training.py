@@ -1,0 +1,63 @@
+"""Loss, validation NDCG and ΔE, epoch by epoch."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.text import Text
+from textual.app import ComposeResult
+
+from provfair_cli.render.page import number
+from provfair_cli.tui.look import lines
+from provfair_cli.tui.panels.base import Panel, TextPanel
+from provfair_cli.tui.panels.plots import Plot
+from provfair_cli.tui.view import View
+
+FIGURES = {"loss": "Loss", "validation_ndcg": "Validation NDCG", "delta_e": "ΔE"}
+_COLUMN = 17
+
+
+def _history(view: View) -> tuple[Sequence[Mapping[str, float | None]], int | None]:
+    """The epochs, and the one that was kept."""
+    record = view.pipeline.record("train")
+    if view.epochs is not None or record is None:
+        return view.epochs or (), None
+    return record.facts.get("history", ()), record.facts.get("best_epoch")
+
+
+class TrainingPlot(Panel):
+    def __init__(self, figure: str) -> None:
+        super().__init__()
+        self.figure, self.border_title = figure, FIGURES[figure]
+
+    def compose(self) -> ComposeResult:
+        yield Plot()
+
+    def inputs(self, view: View) -> tuple[object, ...]:
+        return _history(view)
+
+    def draw(self, view: View) -> None:
+        epochs, kept = _history(view)
+        values = {n: value for n, row in enumerate(epochs, 1) if (value := row.get(self.figure)) is not None}
+        plot = self.query_one(Plot)
+        plot.visible = bool(values)
+        if values:
+            plot.frame([0, *values], list(values.values()))
+            plot.line(list(values), list(values.values()))
+            marked = kept if kept in values else max(values)
+            plot.mark(marked, values[marked], "●", "primary")
+
+
+class TrainingTable(TextPanel):
+    def inputs(self, view: View) -> tuple[object, ...]:
+        return *_history(view), view.running
+
+    def text(self, view: View, width: int) -> Text:
+        epochs, kept = _history(view)
+        if not epochs:
+            if view.running == "train":
+                return Text("Waiting for the first epoch.", "dim")
+            return Text("No epochs to show: they appear here while a model such as bpr trains.", "dim")
+        rows = [Text("Epoch" + "".join(name.rjust(_COLUMN) for name in FIGURES.values()), "bold")]
+        for epoch, row in reversed(list(enumerate(epochs, 1))):
+            figures = "".join(number(row.get(name)).rjust(_COLUMN) for name in FIGURES)
+            rows.append(Text(f"{epoch:>5}{figures}{'  ● kept' * (epoch == kept)}", "bold" * (epoch == kept)))
+        return lines(*rows)

@@ -1,0 +1,200 @@
+"""A table with the columns that the reader recognised, to be corrected before anything runs."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from rich.cells import cell_len
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.screen import Screen
+from textual.widget import Widget
+from textual.widgets import Footer, Select, Static
+
+from provfair.data.groups import POPULARITY
+from provfair.interactive.plan import Options, Plan
+from provfair.interactive.preview import ROLES, Previewer, TableKind, TablePreview, corrected
+from provfair.io.providers.columns import GROUPS
+from provfair.text import count
+from provfair_cli.tui.dialogs.fields import Choice
+from provfair_cli.tui.dialogs.files import FilePicker
+from provfair_cli.tui.dialogs.form import Edit, StageForm
+from provfair_cli.tui.look import ACCENT, fitted, lines, plain
+from provfair_cli.tui.work import WorkError, in_background
+
+_KINDS = {"interactions": "interactions, to train on", "scores": "scores or lists, to re-rank"}
+_SIDES = {"providers": "Providers: ", "attributes": "Attributes: "}
+_WIDEST_CELL = 22
+
+
+class PreviewScreen(Screen[Edit | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "accept(True)", "Run"),
+        Binding("p", "pick('providers')", "Providers"),
+        Binding("a", "pick('attributes')", "Attributes"),
+        Binding("m", "more", "More options"),
+        Binding("w", "accept(False)", "Open only"),
+        Binding("escape", "dismiss", "Back"),
+    ]
+
+    def __init__(self, path: str, options: dict[TableKind, Options]) -> None:
+        """`options` are those to start from, for each kind that the table may be."""
+        super().__init__()
+        self._path, self._first_options = path, options
+        self._kind: TableKind | None = None
+        self._options = options["interactions"]
+        self._previewer = Previewer()
+        self._previews: list[TablePreview] = []
+        self._roles: dict[Widget, tuple[TablePreview, str]] = {}
+
+    def compose(self) -> ComposeResult:
+        yield Static(
+            Text.assemble(("provfair", "bold"), "  Are these the right columns? ↑↓ move, ← → change."),
+            id="title",
+        )
+        yield VerticalScroll(Static(plain(f"Reading {self._path}…")), can_focus=False)
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self._read()
+
+    def on_select_changed(self, event: Select.Changed) -> None:
+        value = str(event.value)
+        if event.select.id == "kind" and value != self._kind:
+            self._kind = "scores" if value == "scores" else "interactions"
+            self._read()
+        elif event.select in self._roles:
+            preview, role = self._roles[event.select]
+            if value != self._column_of(preview, role):
+                self._options = corrected(self._options, preview.kind, role, value or None)
+                self._read()
+
+    def action_pick(self, option: str) -> None:
+        def take(path: str | None) -> None:
+            if path:
+                self._options = {**self._options, option: path}
+                self._read()
+
+        if option == "attributes" and not self._options.get("providers"):
+            self.notify("Attributes describe providers: first press p for the table of items and providers.")
+        else:
+            about = (
+                "items with their providers or groups"
+                if option == "providers"
+                else "providers with their groups"
+            )
+            self.app.push_screen(FilePicker(f"The table of {about}", self._path), take)
+
+    def action_more(self) -> None:
+        def take(edit: Edit | None) -> None:
+            if edit:
+                self._options = edit.plan["data"]
+                self._read()
+
+        if self._kind:
+            self.app.push_screen(StageForm(self._plan(), "data", verb="preview"), take)
+
+    def action_accept(self, run_now: bool) -> None:
+        if problem := next((preview.problem for preview in self._previews if preview.problem), None):
+            self.notify(problem, title="Settle this first", severity="error", markup=False)
+        elif self._kind:
+            self.dismiss(Edit(self._plan(), run_now))
+
+    def _plan(self) -> Plan:
+        assert self._kind is not None
+        return Plan.of_table(self._kind, self._path, self._options)
+
+    @work(exclusive=True)
+    async def _read(self) -> None:
+        body, self._previews = self.query_one(VerticalScroll), []
+        try:
+            if self._kind is None:
+                kind = await in_background(lambda _: self._previewer.kind_of(self._path, self._options))
+                self._kind, self._options = kind, self._first_options[kind]
+            kind, options = self._kind, self._options
+            self._previews = await in_background(
+                lambda _: self._previewer.previews(self._path, kind, options)
+            )
+        except WorkError as error:
+            self._kind = self._kind or "interactions"
+            self._previews = [TablePreview(self._path, "interactions", "", 0, problem=str(error))]
+        focused = self.focused.id if self.focused else None
+        self._roles = {}
+        async with body.batch():
+            await body.remove_children()
+            await body.mount_all(self._sections())
+        (self.query(f"#{focused}") or self.query(Choice)).first().focus()
+
+    def _sections(self) -> Iterator[Widget]:
+        yield Horizontal(
+            Static("It holds", classes="role"), Choice(_KINDS, str(self._kind), "kind"), classes="roles"
+        )
+        for preview in self._previews:
+            parts: list[Widget] = []
+            if preview.problem:
+                parts.append(Static(plain(f"✗ {preview.problem}"), classes="problem"))
+            if preview.kind == "providers" and preview.problem and not self._options.get("attributes"):
+                parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
+            if preview.columns:
+                parts += [
+                    Horizontal(*self._choices(preview), classes="roles"),
+                    _Sample(preview, len(self._previews)),
+                ]
+            section = Vertical(*parts, classes="table")
+            name = preview.name if len(preview.name) < 40 else "…" + preview.name[-39:]
+            section.border_title = plain(_SIDES.get(preview.kind, "") + name)
+            section.border_subtitle = plain(
+                f"{count(preview.size, 'row')}, {preview.form}" * bool(preview.size)
+            )
+            yield section
+        if len(self._previews) == 1:
+            yield Static(
+                "Press [b]p[/] to add the table of items with their providers or groups. "
+                + (
+                    "Without it, the groups are popular items and the rest."
+                    if self._kind == "interactions"
+                    else "Lists need it, unless [b]m[/] gives training interactions to tell popular items by."
+                ),
+                classes="hint",
+            )
+
+    def _choices(self, preview: TablePreview) -> Iterator[Widget]:
+        holds_groups = preview.kind in _SIDES and preview is self._previews[-1]
+        for role in [*ROLES[preview.kind], *[GROUPS] * holds_groups]:
+            column = self._column_of(preview, role)
+            choices = {"": "(none)"} | {name: _called(name) for name in preview.columns}
+            choices |= {POPULARITY: "(popularity)"} if role == GROUPS else {}
+            choice = Choice(choices | {column: choices.get(column, column)}, column, f"{preview.kind}-{role}")
+            self._roles[choice] = preview, role
+            yield from (Static(role, classes="role"), choice)
+
+    def _column_of(self, preview: TablePreview, role: str) -> str:
+        return preview.column_of(role) or (role == GROUPS and self._options.get("by")) or ""
+
+
+class _Sample(Static):
+    """The first rows. The columns in use stand first, so that a wide table cannot push them out of sight."""
+
+    def __init__(self, preview: TablePreview, tables: int) -> None:
+        super().__init__()
+        self._preview, self._tables = preview, tables
+
+    def on_mount(self) -> None:
+        preview, roles = self._preview, self._preview.roles or {}
+        shown = preview.rows[: max((self.app.size.height - 3) // self._tables - 5, 2)]
+        order = sorted(enumerate(preview.columns), key=lambda pair: pair[1] not in roles)
+        rows = [Text() for _ in range(len(shown) + 2)]
+        for place, name in order[:20]:
+            role = roles.get(name)
+            cells = [f"↓ {role}" if role else "not used", _called(name), *(row[place] for row in shown)]
+            width = min(max(map(cell_len, cells)), _WIDEST_CELL)
+            styles = [f"bold {ACCENT}", "bold"] + [""] * len(shown) if role else ["dim"] * len(cells)
+            for row, cell, style in zip(rows, cells, styles, strict=True):
+                row.append(fitted(cell, width, style) + "   ")
+        self.update(lines(*rows))
+
+
+def _called(column: str) -> str:
+    return f"col. {column}" if column.isdigit() else column

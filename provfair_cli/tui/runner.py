@@ -1,0 +1,157 @@
+"""Runs stages and turns the dial, one job at a time, and reports each new `View`."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from textual.dom import DOMNode
+from textual.worker import Worker
+
+from provfair.interactive.dial import Dial
+from provfair.interactive.frontier import Point, frontier, frontier_plan
+from provfair.interactive.pipeline import Pipeline
+from provfair.interactive.plan import Plan
+from provfair.interactive.user_list import next_user
+from provfair.progress import Progress
+from provfair_cli.tui.view import Failure, View
+from provfair_cli.tui.work import Watch, WorkError, in_background
+
+_SECONDS_TO_SETTLE = 0.5
+
+
+class Runner:
+    def __init__(self, node: DOMNode, pipeline: Pipeline, on_change: Callable[[], None]) -> None:
+        self.view = View(pipeline)
+        self.watch = Watch()
+        self._node, self._on_change = node, on_change
+        self._job: Worker[None] | None = None
+        self._turning = False
+        self._moved = asyncio.Event()
+        self._traced: tuple[str, Plan] | None = None
+
+    def update(self, **changes: Any) -> None:
+        self.view = replace(self.view, **changes)
+        self._on_change()
+
+    def run(self) -> None:
+        """Run every stage that is due."""
+        self._start(self._run)
+
+    def cancel(self) -> None:
+        if self._job is not None:
+            self._job.cancel()
+        self._turning = False
+        self.update(running=None, asked=None)
+
+    def follow(self, plan: Plan) -> None:
+        if plan != self.view.pipeline.plan:
+            self.cancel()
+            self.update(pipeline=self.view.pipeline.following(plan), failure=None)
+
+    def turn(self, share: float) -> None:
+        """Settings that arrive while lists are being made are skipped, all but the last."""
+        if not self._turning:
+            self._start(self._turn)
+            self._turning = True
+        self._moved.set()
+        self.update(asked=share)
+
+    def choose_group(self, group: str) -> None:
+        assert self.view.outcome is not None
+        self.cancel()
+        self.update(dial=Dial.of(self.view.outcome, group))
+        self.run()
+
+    def keep(self) -> None:
+        if self.view.outcome:
+            self.update(history=self.view.history.adding(self.view.outcome))
+
+    def poll(self) -> None:
+        if self.view.running == "train" and self.view.epochs is not self.watch.epochs:
+            self.update(epochs=self.watch.epochs)
+
+    def _start(self, job: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        self.cancel()
+        self.update(failure=None)
+        self._job = self._node.run_worker(job, group="stages")
+
+    async def _run(self, kept: bool = True) -> None:
+        is_new = bool(self.view.pipeline.due)
+        try:
+            while due := self.view.pipeline.due:
+                self.watch = Watch()
+                self.update(running=due[0], **{"epochs": ()} if due[0] == "train" else {})
+                pipeline = await in_background(self.view.pipeline.advanced, self.watch)
+                self.view = replace(
+                    self.view, pipeline=pipeline, epochs=None if due[0] == "train" else self.view.epochs
+                )
+        except WorkError as error:
+            self.update(running=None, failure=Failure(due[0], str(error)))
+            is_new = due[0] == "rerank" and await self._measure_plain_lists()
+            if not is_new:
+                return
+        outcome, dial = self.view.outcome, self.view.dial
+        assert outcome is not None
+        is_same_data = dial is not None and dial.outcome.run.users is outcome.run.users
+        self.update(
+            running=None,
+            user=self.view.user if is_same_data else next_user(outcome.run, -1),
+            dial=Dial.of(outcome, dial.group if dial else None),
+            history=self.view.history.adding(outcome, kept and is_new),
+        )
+        self._trace_frontier()
+
+    async def _measure_plain_lists(self) -> bool:
+        """When re-ranking fails on a new model, its own lists are still worth seeing."""
+        pipeline, dial = self.view.pipeline, self.view.dial
+        if dial and dial.fits(pipeline.plan):
+            return False
+        try:
+            plain = await in_background(
+                pipeline.following(pipeline.plan.switched("rerank", on=False)).completed
+            )
+        except WorkError:
+            return False
+        self.view = replace(self.view, pipeline=plain.following(pipeline.plan))
+        return True
+
+    async def _turn(self) -> None:
+        dial = self.view.dial
+        assert dial is not None
+        while self._moved.is_set() and (share := self.view.asked) is not None:
+            self._moved.clear()
+            try:
+                pipeline = await in_background(partial(dial.turned, self.view.pipeline, share))
+            except WorkError as error:
+                if not self._moved.is_set():
+                    self.update(asked=None, failure=Failure("dial", str(error)))
+            else:
+                assert pipeline.outcome is not None
+                history = self.view.history.adding(pipeline.outcome, kept=False)
+                self.update(pipeline=pipeline, history=history, failure=None)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._moved.wait(), _SECONDS_TO_SETTLE)
+        self._turning = False
+        self.view = replace(self.view, asked=None)
+        if self.view.pipeline.due == ["evaluate"]:
+            await self._run(kept=False)
+
+    def _trace_frontier(self) -> None:
+        dial = self.view.dial
+        if dial is None or (wanted := (dial.group, frontier_plan(dial))) == self._traced:
+            return
+        self._traced = wanted
+        self.update(frontier=())
+
+        def trace(progress: Progress) -> list[Point]:
+            return list(frontier(dial, progress))
+
+        async def job() -> None:
+            with suppress(WorkError):  # the plot then has the lists' own points, and no curve
+                self.update(frontier=await in_background(trace))
+
+        # Apart from the stages' job, so that turning the dial does not start it over.
+        self._node.run_worker(job, group="frontier", exclusive=True)  # type: ignore[arg-type]

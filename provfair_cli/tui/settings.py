@@ -1,0 +1,61 @@
+"""What the command line and provfair.toml give the app to start from."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from provfair.interactive.pipeline import Pipeline
+from provfair.interactive.plan import STAGES, Options, Plan
+from provfair.interactive.preview import TableKind
+from provfair.pipeline import stage_commands
+
+_LINE = 66
+
+
+@dataclass(frozen=True)
+class Settings:
+    """
+    Attributes:
+        tables: the options on the command line, which say how to read a table.
+        configured: the configuration file's options, by command.
+        skips_config: whether shown commands must shut that file out, since they spell out every option.
+    """
+
+    light: bool = False
+    tables: Options = field(default_factory=dict)
+    configured: Mapping[str, Options] = field(default_factory=dict)
+    skips_config: bool = False
+
+    def table_options(self) -> dict[TableKind, Options]:
+        """The data stage's first options, for each kind of table."""
+        commands: dict[TableKind, str] = {"interactions": "prepare", "scores": "rerank"}
+        return {
+            kind: Plan.of_table(kind, "", {**self.configured.get(command, {}), **self.tables})["data"]
+            for kind, command in commands.items()
+        }
+
+    def applied(self, pipeline: Pipeline) -> Pipeline:
+        """The pipeline with the configured options in every later stage that has yet to run."""
+        plan = pipeline.plan
+        for stage in STAGES[1:]:
+            if stage in self.configured and stage not in plan.held:
+                plan = plan.with_options(stage, self.configured[stage])
+        return pipeline.following(plan)
+
+    def command(self, plan: Plan) -> str:
+        suffix = " --config none" * self.skips_config
+        commands = stage_commands(plan.steps(), plan.path)
+        return " \\\n  | ".join(_folded(command + suffix) for command in commands)
+
+
+def _folded(command: str) -> str:
+    """Broken between options, so that it fits a small screen and can still be pasted."""
+    pieces = [""]
+    for word in shlex.split(command):
+        pieces += [""] * word.startswith("-")
+        pieces[-1] += f" {shlex.quote(word)}"
+    rows = pieces[:1]
+    for piece in pieces[1:]:
+        rows += [""] * (len(rows[-1] + piece) > _LINE)
+        rows[-1] += piece
+    return " \\\n     ".join(rows).lstrip()

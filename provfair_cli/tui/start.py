@@ -1,0 +1,44 @@
+"""The first screen: demo data, or a file."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.screen import Screen
+from textual.widgets import Footer, OptionList, Static
+from textual.widgets.option_list import Option
+
+from provfair_cli.tui.dialogs.base import Problem
+
+_LOGO = """\
+[$secondary]▆▆▆▆▆▆▆▆▆▆▆▆[/]┃[$secondary]▆▆▆▆▆▆[/]       [$primary]▆▆▆▆▆▆▆▆▆▆▆▆[/]┃
+[$secondary]▆▆▆▆        [/]┃         →   [$primary]▆▆▆▆▆▆▆▆▆▆▆▆[/]┃"""
+_ABOUT = (
+    "See how a recommender shares exposure among groups of providers, "
+    "and choose how much of the gap to close, at what cost."
+)
+_DEMO = " [b]d  Try the demo data[/]\n    Made-up users, and a minority that is shown too little"
+_OPEN = " [b]o  Open a file[/]\n    A run, a table of interactions, or a table of scores"
+
+
+class StartScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("d", "app.demo", "Demo"),
+        Binding("o", "app.open", "Open"),
+        Binding("t", "app.toggle_dark", "Light/dark"),
+        Binding("question_mark", "app.help", "Help"),
+        Binding("q", "app.quit", "Quit"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        with Vertical():
+            yield Static(_LOGO)
+            yield Static("provfair", id="name")
+            yield Static(_ABOUT)
+            yield OptionList(Option(_DEMO, "demo"), None, Option(_OPEN, "open"))
+            yield Problem()
+        yield Footer(compact=True)
+
+    async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        await self.run_action(f"app.{event.option.id}")

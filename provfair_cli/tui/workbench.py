@@ -1,0 +1,241 @@
+"""The main screen: the stages above, the views in the middle, and the dial below."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+from textual.widgets import Footer, Static
+
+from provfair.errors import InputError
+from provfair.interactive.dial import Dial
+from provfair.interactive.pipeline import Outcome, Pipeline
+from provfair.interactive.plan import STAGES, Plan
+from provfair.interactive.user_list import next_user, user_number
+from provfair_cli.render.plain import printable
+from provfair_cli.tui.dialogs.base import Ask
+from provfair_cli.tui.dialogs.form import Edit, StageForm
+from provfair_cli.tui.dialogs.pages import CommandDialog
+from provfair_cli.tui.dialogs.save import LISTS, RUN, Saved, SaveDialog
+from provfair_cli.tui.look import plain
+from provfair_cli.tui.panels.base import Panel
+from provfair_cli.tui.panels.compare import Compare
+from provfair_cli.tui.panels.dial import DialPanel
+from provfair_cli.tui.panels.stages import StageStrip
+from provfair_cli.tui.panels.status import status_line
+from provfair_cli.tui.runner import Runner
+from provfair_cli.tui.view import View
+from provfair_cli.tui.views import Views
+
+_SECONDS_PER_FRAME = 0.15
+
+
+class Workbench(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "run", "Run"),
+        Binding("1", "edit('data')", "Options", key_display="1-5"),
+        *(Binding(str(n), f"edit('{stage}')", show=False) for n, stage in enumerate(STAGES[1:], 2)),
+        Binding("left", "turn(-1)", "Dial", key_display="←→", priority=True),
+        Binding("right", "turn(1)", show=False, priority=True),
+        Binding("shift+left", "turn(-5)", show=False, priority=True),
+        Binding("shift+right", "turn(5)", show=False, priority=True),
+        Binding("equals_sign", "turn_to_target", show=False),
+        Binding("g", "next_group", show=False),
+        Binding("k", "keep", show=False),
+        Binding("tab", "step_view(1)", "View", priority=True),
+        Binding("shift+tab", "step_view(-1)", show=False, priority=True),
+        Binding("n", "step_user(1)", show=False),
+        Binding("p", "step_user(-1)", show=False),
+        Binding("slash", "find_user", show=False),
+        Binding("escape", "cancel", show=False),
+        Binding("s", "save", "Save"),
+        Binding("c", "command", "Command"),
+        Binding("o", "app.open", "Open"),
+        Binding("t", "app.toggle_dark", show=False),
+        Binding("question_mark", "app.help", "Help"),
+        Binding("q", "app.quit", "Quit"),
+    ]
+
+    def __init__(self, pipeline: Pipeline, command_of: Callable[[Plan], str], run_now: bool) -> None:
+        super().__init__()
+        self.runner = Runner(self, pipeline, self._show)
+        self._command_of, self._run_now = command_of, run_now
+        self._saved: list[object] = []
+        self._was_running: str | None = None
+        self._view_before_training: str | None = None
+        self._status = Text()
+
+    @property
+    def view(self) -> View:
+        return self.runner.view
+
+    @property
+    def has_unsaved_work(self) -> bool:
+        """Whether a stage made something that no file has. Reading and measuring are soon done again."""
+        made = self.view.pipeline.made
+        plan = (
+            self.view.outcome.plan if self.view.outcome else made["train"].plan if "train" in made else None
+        )
+        if plan is None or plan.active[-2] == "data":
+            return self.view.running == "train"
+        return not plan.is_held("rerank") and plan.key("rerank") not in self._saved
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="title")
+        yield StageStrip()
+        yield Views()
+        yield DialPanel()
+        yield Static(id="status")
+        yield Footer(compact=True)
+
+    def on_mount(self) -> None:
+        self.set_interval(_SECONDS_PER_FRAME, self._tick)
+        self.app.theme_changed_signal.subscribe(self, lambda _: self._show())
+        self._show()
+        if self._run_now:
+            self.runner.run()
+
+    def action_run(self) -> None:
+        if not self.view.pipeline.due:
+            self.notify("Everything is up to date. Press 1 to 5 to change a stage's options.")
+        elif not self.view.running:
+            self.runner.run()
+
+    def action_cancel(self) -> None:
+        if self.view.running or self.view.asked is not None:
+            self.runner.cancel()
+            self.notify("Cancelled. Earlier results are kept.", timeout=2)
+        else:
+            self.runner.update(failure=None)
+
+    def action_edit(self, stage: str) -> None:
+        plan, failure = self.view.pipeline.plan, self.view.failure
+        if not plan.applies(stage):
+            self.notify(f"These scores come from a table, so there is nothing to {stage}.")
+        elif not plan.offered(stage):
+            self.notify("A run holds its own data. Press o to open other data.")
+        else:
+            message = failure.message if failure and failure.stage == stage else None
+            self.app.push_screen(StageForm(plan, stage, message), self._apply)
+
+    def action_turn(self, steps: int) -> None:
+        dial, share = self._ready_dial(), self.view.setting
+        if dial and share is not None and (stop := dial.stepped(share, steps)) != share:
+            self.runner.turn(stop)
+
+    def action_turn_to_target(self) -> None:
+        if dial := self._ready_dial():
+            self.runner.turn(dial.target)
+
+    def action_next_group(self) -> None:
+        if dial := self._ready_dial():
+            groups = list(dial.baseline.groups)
+            self.runner.choose_group(groups[(groups.index(dial.group) + 1) % len(groups)])
+
+    def action_keep(self) -> None:
+        if self._outcome():
+            self.runner.keep()
+            self.notify("Kept as a row of Compare.", timeout=2)
+
+    def action_step_view(self, steps: int) -> None:
+        self.query_one(Views).step(steps)
+
+    def action_view(self, name: str) -> None:
+        self.query_one(Views).open(name)
+
+    def action_step_user(self, step: int) -> None:
+        if (outcome := self._outcome()) and self.view.user is not None:
+            self._show_user(next_user(outcome.run, self.view.user, step))
+
+    def action_find_user(self) -> None:
+        def find(user: str | None) -> None:
+            try:
+                if user and self.view.outcome:
+                    self._show_user(user_number(self.view.outcome.run, user))
+            except InputError as error:
+                self.notify(printable(str(error)), severity="error", markup=False)
+
+        if outcome := self._outcome():
+            self.app.push_screen(Ask("Find a user", f"An id, such as {outcome.run.users[0]}"), find)
+
+    def action_command(self) -> None:
+        plan = self.view.outcome.plan if self.view.outcome else self.view.pipeline.plan
+        self.app.push_screen(CommandDialog(self._command_of(plan)))
+
+    def action_save(self) -> None:
+        if (outcome := self._outcome()) is None:
+            return
+
+        def note(saved: Saved | None) -> None:
+            if saved:
+                self._saved += [outcome.plan.key("rerank")] * (saved.product in (LISTS, RUN))
+                self.notify(printable(f"Saved the {saved.product.name} as {saved.path}."), markup=False)
+                self._show()
+
+        self.app.push_screen(SaveDialog(outcome, lambda: self._command_of(outcome.plan)), note)
+
+    def on_dial_panel_picked(self, event: DialPanel.Picked) -> None:
+        if self._ready_dial():
+            self.runner.turn(event.share)
+
+    def on_compare_chosen(self, event: Compare.Chosen) -> None:
+        self._apply(Edit(event.plan, run_now=True))
+
+    def _apply(self, edit: Edit | None) -> None:
+        if edit:
+            self.runner.follow(edit.plan)
+            if edit.run_now and not self.view.running:
+                self.runner.run()
+
+    def _outcome(self) -> Outcome | None:
+        if self.view.outcome is None:
+            self.notify("There are no lists yet. Press r to run the stages.")
+        return self.view.outcome
+
+    def _ready_dial(self) -> Dial | None:
+        dial = self.view.dial
+        if dial and dial.fits(self.view.pipeline.plan) and "train" not in self.view.pipeline.due:
+            return dial
+        self.app.clear_notifications()
+        self.notify("The dial needs lists that are up to date. Press r to run the stages.")
+        return None
+
+    def _show_user(self, user: int) -> None:
+        self.runner.update(user=user)
+        if not (self.query_one(Views).current == "results" and self.query_one("#beside").display):
+            self.action_view("user")
+
+    def _show(self) -> None:
+        view = self.view
+        for panel in self.query(Panel):
+            panel.show(view)
+        source = plain(view.pipeline.plan.path or "demo data")
+        unsaved = "  • unsaved" if self.has_unsaved_work else ""
+        self.query_one("#title", Static).update(
+            Text.assemble(("provfair", "bold"), "  ", source, (unsaved, "yellow")), layout=False
+        )
+        self._show_status()
+        self._follow_training(view)
+
+    def _show_status(self) -> None:
+        if (status := status_line(self.view, self.runner.watch.latest)) != self._status:
+            self._status = status
+            self.query_one("#status", Static).update(status)
+
+    def _tick(self) -> None:
+        self.runner.poll()
+        self._show_status()
+
+    def _follow_training(self, view: View) -> None:
+        """Show the epochs while a model trains, and then go back, unless the user has moved on."""
+        views = self.query_one(Views)
+        if view.running == "train" and self._was_running != "train":
+            self._view_before_training = views.current
+            views.open("training")
+        elif view.running is None and self._view_before_training:
+            if views.current == "training":
+                views.open(self._view_before_training)
+            self._view_before_training = None
+        self._was_running = view.running
