@@ -26,8 +26,11 @@ lint: $(VENV)/.test $(VENV)/.lint
 reference: $(VENV)/.core
 	$(BIN)/python scripts/make_reference.py
 
-bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.peers
+# In an environment of its own, since the peers hold pandas back.
+bench:
+	$(MAKE) VENV=.venv-bench .venv-bench/.bench
+	.venv-bench/bin/python -m pip install -q --no-deps rectools
+	.venv-bench/bin/python -m benchmarks.peers $(ROWS)
 
 # With these installed, `make test` covers wmf, pf, neumf and vaecf too.
 backbones: $(VENV)/.backbones

@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from provfair.errors import CancelledError, InputError, OptionError, ProvfairError, UnreachableError
+from provfair.errors import (
+    CancelledError,
+    DivergedError,
+    InputError,
+    OptionError,
+    ProvfairError,
+    UnreachableError,
+)
 
 if TYPE_CHECKING:
     from provfair.data.run import Run as Run
@@ -32,7 +39,14 @@ _MODULE_OF = {verb: f"provfair.verbs.{verb}" for verb in _VERBS} | {
     "load": "provfair.io.run_file",
 }
 
-__all__ = ["CancelledError", "InputError", "OptionError", "ProvfairError", "UnreachableError"]
+__all__ = [
+    "CancelledError",
+    "DivergedError",
+    "InputError",
+    "OptionError",
+    "ProvfairError",
+    "UnreachableError",
+]
 __all__ += list(_MODULE_OF)
 
 if not TYPE_CHECKING:

@@ -1,0 +1,126 @@
+"""The rows about scoring, re-ranking and measuring, on synthetic data."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from threadpoolctl import threadpool_limits
+
+import provfair
+from benchmarks.speed.timing import PROVFAIR, THREADS, Row, seconds, seconds_and_gigabytes
+from provfair.backbones.candidates import groupings_of, score_candidates
+from provfair.data.interactions import NO_INTERACTIONS, Interactions
+from provfair.data.ranked import Ranked
+from provfair.data.run import Factors, Run
+
+MILLION, ITEMS, K = 1_000_000, 10_000, 10
+
+
+def candidates() -> Iterator[Row]:
+    from implicit.cpu.als import AlternatingLeastSquares
+
+    run = provfair.synth(users=70_000, items=ITEMS, interactions=10 * MILLION)
+    random = np.random.default_rng(0)
+    users, items = (random.standard_normal((rows, 100), np.float32) for rows in run.shape)
+    theirs = AlternatingLeastSquares(factors=100, num_threads=THREADS)
+    theirs.user_factors, theirs.item_factors = users, items
+    seen = scipy.sparse.csr_matrix((run.train + run.validation).matrix(run.shape))
+    scores = np.empty((1000, ITEMS), np.float32)
+
+    def product() -> None:
+        for start in range(0, len(users), len(scores)):
+            np.matmul(users[start : start + len(scores)], items.T, out=scores)
+
+    model, groupings = Factors(users, items), groupings_of(run)
+    ours = seconds(
+        lambda: score_candidates(run, model, run.shape, best=100, k=K, groupings=groupings, threads=THREADS)
+    )
+    with threadpool_limits(THREADS):
+        recommend, bare = (
+            seconds(lambda: theirs.recommend(np.arange(len(users)), seen, N=100), 2),
+            seconds(product),
+        )
+    work = "Top 100 of 70,000 × 10,000 × 100"
+    yield Row(work, f"{ours:.2f} s", f"implicit's `recommend` {recommend:.2f} s", recommend / ours, 2)
+    yield Row(work, f"{ours:.2f} s", f"the bare product {bare:.2f} s", ours / bare, 2, True)
+
+
+def balance() -> Iterator[Row]:
+    from FairRankTune import DETCONSTSORT
+
+    run, unsorted = _million_users(50)
+    ours = seconds(lambda: provfair.rerank(run))
+    assert provfair.rerank(run).stages[-1].facts["status"] == "met"
+    argsort = seconds(lambda: np.argsort(unsorted, axis=1))
+
+    groups, sample = run.groups(), 2000
+    group_of, shares = groups.counts.indices.tolist(), dict(enumerate(groups.catalog_shares))
+    rows = zip(
+        run.candidates.items.reshape(-1, 50), run.candidates.scores.reshape(-1, 50)[:sample], strict=False
+    )
+    frames = [(pd.DataFrame(items), group_of, pd.DataFrame(scores)) for items, scores in rows]
+    theirs = sample / seconds(lambda: [DETCONSTSORT(*user, shares, K) for user in frames])
+
+    work = "`balance`, a million users × 50"
+    yield Row(work, f"{ours:.2f} s", f"one argsort of the rows {argsort:.2f} s", ours / argsort, 5, True)
+    yield Row(
+        work,
+        f"{MILLION / ours:,.0f} users/s",
+        f"FairRankTune {theirs:,.0f} users/s",
+        MILLION / ours / theirs,
+        50,
+    )
+
+
+def evaluate() -> Iterator[Row]:
+    from rectools.metrics import NDCG, Precision, Recall, calc_metrics
+
+    run, _ = _million_users(2 * K)
+    # Five test items a user: three among the twenty candidates' first ten, and two after them.
+    test_items = run.candidates.items.reshape(MILLION, -1)[:, [1, 4, 8, 12, 17]].ravel()
+    test = Interactions(np.repeat(np.arange(MILLION, dtype=np.int32), 5), test_items)
+    lists = run.candidates.top(K)
+    run = replace(run, candidates=lists, test=test)
+    listed = pd.DataFrame(
+        {"user_id": lists.slot_users(), "item_id": lists.items, "rank": lists.slot_positions() + 1}
+    )
+    truth = pd.DataFrame({"user_id": test.users, "item_id": test.items})
+    metrics = {"ndcg": NDCG(K, divide_by_achievable=True), "precision": Precision(K), "recall": Recall(K)}
+
+    expected, measured = calc_metrics(metrics, listed, truth), provfair.evaluate(run).metrics
+    assert all(abs(measured[name] - value) < 1e-9 for name, value in expected.items())
+    theirs, ours = (
+        seconds(lambda: calc_metrics(metrics, listed, truth), 2),
+        seconds(lambda: provfair.evaluate(run)),
+    )
+    providers = provfair.export(run, table="providers")
+    from_frames = seconds(lambda: provfair.evaluate(listed, test=truth, providers=providers), 2)
+
+    against = f"RecTools' three metrics {theirs:.2f} s"
+    yield Row("`evaluate`, a run of a million lists", f"{ours:.2f} s", against, theirs / ours, 5)
+    yield Row(
+        "The same from pandas frames, with every check", f"{from_frames:.2f} s", against, theirs / from_frames
+    )
+
+
+def start_up() -> Iterator[Row]:
+    ours = seconds(lambda: seconds_and_gigabytes(PROVFAIR, "--help"), 20)
+    numpy = seconds(lambda: seconds_and_gigabytes(sys.executable, "-c", "import numpy"), 20)
+    yield Row("`provfair --help`", f"{ours:.3f} s", f"`import numpy` {numpy:.3f} s", ours / numpy, 1, True)
+
+
+def _million_users(width: int) -> tuple[Run, np.ndarray]:
+    """A run whose scores favour the majority, and those scores before they were sorted."""
+    catalog = provfair.synth(users=2000, items=ITEMS).catalog
+    catalog = replace(catalog, items=[str(item) for item in range(ITEMS)])
+    random = np.random.default_rng(0)
+    stretch = ITEMS // width  # one item from each stretch of the catalog, so that none repeats
+    items = (random.integers(stretch, size=(MILLION, width)) + stretch * np.arange(width)).astype(np.int32)
+    unsorted = random.standard_normal(items.shape) + 0.5 * catalog.groups.part(0)[items]
+    order = np.argsort(-unsorted, axis=1)
+    best_first = (np.take_along_axis(array, order, axis=1).ravel() for array in (items, unsorted))
+    ranked = Ranked(np.arange(MILLION + 1) * width, *best_first)
+    return Run([str(user) for user in range(MILLION)], catalog, NO_INTERACTIONS, candidates=ranked), unsorted
