@@ -6,9 +6,7 @@ from typing import Any
 
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
-from provfair.metrics.estimate import Estimate
-
-Interval = tuple[float, float]
+from provfair.metrics.estimate import Extreme, Interval
 
 
 @dataclass(frozen=True)
@@ -44,7 +42,7 @@ class Result:
     groups: Mapping[str, Mapping[str, float | None]]
     missing: Mapping[str, str]
     notes: Sequence[str]
-    estimates: Mapping[str, Estimate] = field(repr=False)
+    estimates: Mapping[str, Extreme] = field(repr=False)
     catalog: Catalog = field(repr=False)
     provider_exposure: Floats | None = field(repr=False)
     differences: Mapping[str, Difference] = field(default_factory=dict)
@@ -55,7 +53,7 @@ class Result:
             if value is None or (before := reference.metrics[name]) is None:
                 continue
             is_paired = name in self.estimates and name in reference.estimates
-            paired = (self.estimates[name] - reference.estimates[name]).interval() if is_paired else None
+            paired = self.estimates[name].difference_from(reference.estimates[name]) if is_paired else None
             differences[name] = Difference(value - before, paired)
         return differences
 

@@ -8,8 +8,8 @@ from provfair.data.arrays import Bools, Floats
 from provfair.metrics.beyond_accuracy import personalization
 from provfair.metrics.definitions import GAPS, METRICS, family
 from provfair.metrics.disparity import gini
-from provfair.metrics.estimate import Estimate
-from provfair.metrics.result import Interval, Result
+from provfair.metrics.estimate import Estimate, Extreme, Interval
+from provfair.metrics.result import Result
 from provfair.metrics.tally import Tally
 from provfair.metrics.yardstick import Yardstick
 from provfair.text import count
@@ -42,7 +42,7 @@ class _Scorecard:
         self.tally, self.yardstick = tally, yardstick
         self.values: dict[str, float] = {"short_lists": tally.counts["short_lists"]}
         self.missing: dict[str, str] = {}
-        self.estimates: dict[str, Estimate] = {}
+        self.estimates: dict[str, Extreme] = {}
         self.intervals: dict[str, Interval] = {}
         self.provider_exposure: Floats | None = None
         self.listed: Bools = tally.items["slots"][: yardstick.run.catalog.size] > 0
@@ -75,18 +75,14 @@ class _Scorecard:
         """Say why these metrics are missing, if they turn out to be."""
         self.missing |= dict.fromkeys(metrics, reason)
 
-    def _estimate(self, metric: str, estimate: Estimate, interval: Interval | None) -> None:
+    def _estimate(self, metric: str, estimates: Sequence[Estimate], sign: int = 1) -> None:
+        """The metric is the highest of these, or with `sign` −1 the lowest."""
         low, high = METRICS[metric].low, METRICS[metric].high
-        self.values[metric], self.estimates[metric] = float(max(estimate.value, low)), estimate
-        if interval is not None:
-            self.intervals[metric] = float(max(interval[0], low)), float(min(max(interval[1], low), high))
-
-    def _worst(self, metric: str, estimates: list[Estimate], lowest: bool = False) -> None:
-        """The worst of the groups' estimates. Each end of its interval is the worst of their ends."""
-        pick = min if lowest else max
-        intervals = [interval for estimate in estimates if (interval := estimate.interval())]
-        ends = [pick(end) for end in zip(*intervals, strict=True)]
-        self._estimate(metric, pick(estimates, key=lambda e: e.value), (ends[0], ends[1]) if ends else None)
+        self.estimates[metric] = extreme = Extreme.of(estimates, sign)
+        self.values[metric] = float(max(low, extreme.value))
+        if interval := extreme.interval():
+            first, last = np.clip(interval, low, high if extreme.value <= high else np.inf).tolist()
+            self.intervals[metric] = first, last
 
     def _disparity(self) -> None:
         self._lack(_NO_LABEL, *family("disparity"))
@@ -98,13 +94,13 @@ class _Scorecard:
         for metric, name in GAPS.items():
             if shares := self.shares.get(name):
                 gaps = [shares[g].affine(sign, -sign * t) for g, t in targets.items() for sign in (1, -1)]
-                self._worst(metric, gaps)
+                self._estimate(metric, gaps)
         if exposure := self.shares.get("exposure"):
             nothing = exposure[0].affine(0)
-            self._worst("shortfall_e", [nothing, *(exposure[g].affine(-1, t) for g, t in targets.items())])
+            self._estimate("shortfall_e", [nothing, *(exposure[g].affine(-1, t) for g, t in targets.items())])
             self._lack("the group's target is 0", "exposure_ratio")
             if ratios := [exposure[g].affine(1 / t) for g, t in targets.items() if t > 0]:
-                self._worst("exposure_ratio", ratios, lowest=True)
+                self._estimate("exposure_ratio", ratios, sign=-1)
 
     def _means(self) -> None:
         self._lack(_NO_TEST, *family("accuracy"))
@@ -116,8 +112,7 @@ class _Scorecard:
             self._lack("item similarities were not asked for", "diversity", "serendipity")
         for metric, (amounts, users) in self.tally.means.items():
             if users.any():
-                estimate = Estimate.ratio(amounts, users)
-                self._estimate(metric, estimate, estimate.interval())
+                self._estimate(metric, [Estimate.ratio(amounts, users)])
 
     def _coverage(self) -> None:
         self.values["coverage"] = float(self.listed.mean())

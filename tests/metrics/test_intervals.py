@@ -73,3 +73,12 @@ def test_blocks_merge_to_the_same_result(monkeypatch):
 
 def test_one_user_has_no_interval():
     assert provfair.evaluate(one_slot_run([0]), k=1).results[0].intervals == {}
+
+
+def test_a_gap_that_may_lie_on_either_side_of_the_target_is_not_called_smaller():
+    """Five of 400 users close a gap of 0.0125, which is itself well within noise."""
+    before = np.repeat([0, 1], [205, 195])
+    after = np.where(np.arange(400) < 5, 1, before)
+    results = provfair.evaluate(one_slot_run(before), one_slot_run(after), k=1).results
+    assert results[1].differences["ndcg"].significant
+    assert not results[1].differences["delta_e"].significant
