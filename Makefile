@@ -7,12 +7,14 @@ SHELL := bash
 
 .PHONY: demo test lint reference bench backbones
 
+# Plain BPR against the whole treatment. The runs stay in demo/, for `provfair inspect` and `provfair tui`.
+demo: export PATH := $(abspath $(BIN)):$(PATH)
 demo: $(VENV)/.core
-	@$(BIN)/provfair synth --users 3000 --items 600 --tastes 8 --catalog-share 0.3 --interaction-share 0.12 \
-	  | $(BIN)/provfair upsample \
-	  | $(BIN)/provfair train --lambda auto \
-	  | $(BIN)/provfair rerank \
-	  | $(BIN)/provfair evaluate
+	@mkdir -p demo
+	provfair synth --users 3000 --items 1000 --tastes 8 --interaction-share 0.2 -o demo/data.npz
+	provfair train demo/data.npz -o demo/before.npz
+	provfair upsample demo/data.npz | provfair train --lambda auto | provfair rerank -o demo/after.npz
+	cd demo && provfair evaluate after.npz --baseline before.npz
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto
