@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any, TypeVar
 
@@ -105,13 +105,9 @@ def _dask(address: str, jobs: int) -> Iterator[Executor]:
         # Runs travel with their tasks on purpose: none is lost with a worker.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
         scheduler = stack.enter_context(local_cluster(jobs)) if address == LOCAL else address
-        try:
-            client = distributed.Client(scheduler, timeout=_SECONDS_TO_ANSWER, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise OptionError(
-                f"No Dask scheduler answers at {quoted(address)}. Give --cluster the address that "
-                "`dask scheduler` prints, such as tcp://HOST:8786, or local."
-            ) from error
+        if address != LOCAL:
+            _require_answer(address)
+        client = distributed.Client(scheduler, set_as_default=False)
         stack.callback(client.close)
         try:
             client.wait_for_workers(1, timeout=_SECONDS_FOR_A_WORKER)
@@ -124,6 +120,29 @@ def _dask(address: str, jobs: int) -> Iterator[Executor]:
         except distributed.KilledWorker as error:
             raise ProvfairError(
                 "One task ended several of the cluster's workers, most likely for lack of memory."
+            ) from error
+        except CancelledError as error:
+            raise ProvfairError(f"Lost the connection to the scheduler at {quoted(address)}.") from error
+
+
+def _require_answer(address: str) -> None:
+    """A client would wait for ever on a port that accepts a connection and then says nothing."""
+    import asyncio
+
+    import distributed
+
+    async def greet() -> None:
+        arguments = distributed.Security().get_connection_args("client")
+        async with asyncio.timeout(_SECONDS_TO_ANSWER):
+            connection = await distributed.comm.connect(address, **arguments)
+            await connection.close()
+
+    # On a thread of its own, since a notebook's is already running an event loop.
+    with ThreadPoolExecutor(1) as thread:
+        if error := thread.submit(asyncio.run, greet()).exception():
+            raise OptionError(
+                f"No Dask scheduler answers at {quoted(address)}. Give --cluster the address that "
+                "`dask scheduler` prints, such as tcp://HOST:8786, or local."
             ) from error
 
 

@@ -1,0 +1,40 @@
+from functools import wraps
+
+import pytest
+
+import provfair
+
+
+@pytest.fixture(autouse=True)
+def journals(tmp_path, monkeypatch):
+    """Lists what sweeps have left in the cache folder."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return lambda: sorted((tmp_path / "cache").glob("provfair/**/*"))
+
+
+@pytest.fixture(scope="session")
+def prepared():
+    return provfair.synth(users=200, items=150, interactions=4000, tastes=3)
+
+
+@pytest.fixture(scope="session")
+def trained(prepared):
+    return provfair.train(prepared, epochs=3, factors=8, candidates=20)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The name of every stage that a sweep runs in this process."""
+    names = []
+
+    def counted(verb):
+        @wraps(verb)
+        def call(*arguments, **options):
+            names.append(verb.__name__)
+            return verb(*arguments, **options)
+
+        return call
+
+    for name in ("upsample", "train", "rerank"):
+        monkeypatch.setitem(vars(provfair), name, counted(getattr(provfair, name)))
+    return names
