@@ -22,3 +22,5 @@ MAX_ADDED_PER_PAIR = 20
 """The pairs that `upsample` adds for each one in the training split."""
 MAX_PROGRAM_VARIABLES = 2_000_000
 """The pairs of a user and an item in one program for the solver."""
+MAX_HELD_PARQUET_ROWS = 20_000_000
+"""Past this, `evaluate` and `balance` read their tables in pieces."""

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import provfair
@@ -10,9 +11,10 @@ from provfair.data.groups import POPULARITY, label_key
 from provfair.data.run import Run
 from provfair.errors import OptionError
 from provfair.io import run_file
+from provfair.io.write_table import TABLE_ENDINGS, TableKind, TableOutput, write_table
 from provfair.options import Option
 from provfair_cli.console import Messages
-from provfair_cli.streams import TABLE_ENDINGS, TableKind, binary_output, ending_of, goes_to_terminal
+from provfair_cli.streams import binary_output, ending_of, goes_to_terminal
 
 _OUTPUT = "Output"
 
@@ -75,11 +77,24 @@ class Destination:
             if kind == "run":
                 run_file.write(run, file)
             else:
-                from provfair.io.write_table import write_table
-
                 write_table(provfair.export(run), file, TABLE_ENDINGS[f".{kind}"])
         if self._output not in (None, "-"):
             self._messages.say(f"Saved the {'run' if kind == 'run' else 'lists'} as {self._output}.")
+
+    def for_lists(self) -> TableOutput | None:
+        """Where a stage can write a table's lists itself. None when it is the run that is wanted."""
+        if goes_to_terminal(self._output):
+            return TableOutput("csv", partial(binary_output, os.devnull))
+        if self._kind == "run":
+            return None
+        return TableOutput(TABLE_ENDINGS[f".{self._kind or 'csv'}"], partial(binary_output, self._output))
+
+    def confirm_lists(self, run: Run, options: Mapping[str, Any]) -> None:
+        """What is left of `deliver` once the lists have gone to `for_lists`."""
+        if goes_to_terminal(self._output) and run.lists is not None:
+            _show(run, options)
+        elif self._output not in (None, "-"):
+            self._messages.say(f"Saved the lists as {self._output}.")
 
 
 def _show(run: Run, options: Mapping[str, Any]) -> None:

@@ -5,15 +5,13 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, BinaryIO
 
 from provfair.errors import OptionError
 from provfair.io.atomic import atomic_write, check_output
 from provfair.io.source import Source
+from provfair.io.write_table import TABLE_ENDINGS as TABLE_ENDINGS
 
-TableKind = Literal["csv", "tsv", "parquet"]
-
-TABLE_ENDINGS: dict[str, TableKind] = {".csv": "csv", ".tsv": "tsv", ".parquet": "parquet"}
 _READ_OPTIONS = ("providers", "attributes", "train", "validation", "test", "baseline")
 
 

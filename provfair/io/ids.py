@@ -54,6 +54,9 @@ class Ids:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def column(self) -> pl.Series:
+        return self.distinct.gather(self.codes)
+
     def take(self, rows: Ints | Bools | slice) -> "Ids":
         codes = self.codes[rows]
         used = pl.Series(codes).unique(maintain_order=True).to_numpy()

@@ -97,8 +97,13 @@ def read_interactions(
 
 
 def refuse_idle_min_rating(min_rating: float | None, tables: Sequence[InteractionTable]) -> None:
-    if min_rating is not None and not any(table.rated for table in tables):
-        names = " or ".join(table.pairs.name for table in tables) or "--train or --test"
+    refuse_unrated(min_rating, {table.pairs.name: table.rated for table in tables})
+
+
+def refuse_unrated(min_rating: float | None, rated: Mapping[str, bool]) -> None:
+    """`rated` says, by its name, whether each table has ratings."""
+    if min_rating is not None and not any(rated.values()):
+        names = " or ".join(rated) or "--train or --test"
         raise OptionError(
             f"--min-rating needs ratings, and there are none in {names}. "
             "Name their column with --column rating=NAME, or leave the option out."

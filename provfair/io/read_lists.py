@@ -60,7 +60,7 @@ def read_lists(
     refuse_only_padding(name, len(filled))
     lists = Pairs(name, users, Ids.of(listed.rows["item"].drop_nulls()))
     train_pairs, test_pairs = (table.pairs if table else NO_PAIRS for table in given)
-    per_request = is_per_request(listed.reading, given[0] and given[0].reading)
+    per_request = is_per_request(listed.reading, given[0].reading if given[0] else None)
     check_list_ids(lists, providers, train_pairs, test_pairs, like, per_request, account)
     test_pairs, leaks = _held_out(train_pairs, test_pairs, like)
     account.notes += leaks

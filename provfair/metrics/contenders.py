@@ -43,17 +43,22 @@ class Contender:
         return candidates_for(run, k, self.yardstick.groups).top(k)
 
     def measure(self, user_numbers: Ints | None = None, similarity: bool = True) -> Result:
+        tally = self.tally(user_numbers, similarity)
+        return result_of(self.name, tally, self.yardstick, list(self._notes()))
+
+    def tally(self, user_numbers: Ints | None, similarity: bool) -> Tally:
         lists = self.lists()
         if not len(lists.items):
             raise InputError(f"{self.name} has no lists to measure: every one is empty.")
-        tally = self.yardstick.tally(lists, user_numbers, similarity)
-        tally += Tally({}, {}, {}, {"short_lists": self._empty_lists(lists)})
-        return result_of(self.name, tally, self.yardstick, list(self._notes()))
-
-    def _empty_lists(self, lists: Ranked) -> int:
-        """Users who were given a list with nothing in it."""
+        empty = self.padded_lists()
         if self.run.stage("train"):
-            return int(np.count_nonzero((lists.lengths == 0) & (np.diff(self.yardstick.train.indptr) > 0)))
+            empty = int(np.count_nonzero((lists.lengths == 0) & (np.diff(self.yardstick.train.indptr) > 0)))
+        return self.yardstick.tally(lists, user_numbers, similarity) + Tally(
+            {}, {}, {}, {"short_lists": empty}
+        )
+
+    def padded_lists(self) -> int:
+        """Users of a table who were given a list with nothing in it."""
         return int(sum(stage.facts.get("users_with_only_padding", 0) for stage in self.run.stages))
 
     def _notes(self) -> Iterator[str]:

@@ -40,10 +40,11 @@ def visibility_units(lists: Ranked) -> Floats:
 def relevance_units(lists: Ranked) -> Floats:
     """Each slot's part of its user's unit of relevance. A negative score counts as 0."""
     assert lists.scores is not None
-    scores = np.maximum(lists.scores, 0, dtype=np.float64)
+    scores: Floats = np.maximum(lists.scores, 0, dtype=np.float64)
     lengths = lists.lengths[lists.lengths > 0]
     totals = np.repeat(np.add.reduceat(scores, np.cumsum(lengths) - lengths), lengths)
-    return np.divide(scores, totals, out=scores, where=totals > 0)
+    np.divide(scores, totals, out=scores, where=totals > 0)
+    return scores
 
 
 def item_exposure(lists: Ranked, n_items: int) -> Floats:

@@ -1,45 +1,96 @@
 """From a run to the problem that a re-ranker solves."""
 
-from dataclasses import replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from provfair.data.arrays import sparse
+from provfair.data.arrays import Floats, sparse
+from provfair.data.groups import Groups
+from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
-from provfair.data.run import Run
 from provfair.errors import InputError
 from provfair.metrics.disparity import position_weights
 from provfair.text import count
 
-
-def without_seen(run: Run, candidates: Ranked) -> tuple[Ranked, list[str]]:
-    """A table's candidates may hold training items. A model's never do."""
-    if run.stage("train") is not None:
-        return candidates, []
-    seen = candidates.found_in(run.train.matrix(run.shape))
-    if not seen.any():
-        return candidates, []
-    note = f"Dropped {count(int(seen.sum()), 'candidate')} found in the user's training interactions."
-    return candidates.keep(~seen), [note]
+_SLOTS_TRIED_FIRST = 2**16
 
 
-def with_ordered_scores(candidates: Ranked) -> tuple[Ranked, list[str]]:
-    """Candidates whose scores never rise within a list: their own, or else scores made from the rank."""
-    if not len(candidates.items):
-        raise InputError("There are no candidates to re-rank: every user has seen all of theirs.")
-    if candidates.scores is None:
-        return _scored_by_rank(candidates, "There are no scores")
-    within_list = np.ones(len(candidates.items) + 1, np.bool_)
-    within_list[candidates.offsets] = False
-    scores, within_list = candidates.scores, within_list[1:-1]
-    if (within_list & (scores[1:] > scores[:-1])).any():
-        return _scored_by_rank(candidates, "The scores disagree with the ranks")
-    if within_list.any() and not (within_list & (scores[1:] < scores[:-1])).any():
-        raise InputError(
-            "Each user's scores are all equal, so they carry no order. Export the model's own scores, or "
-            "use the ranks or the order of the rows with --column score=none."
+@dataclass(frozen=True)
+class Survey:
+    """What some users' candidates are like, once those `seen` are dropped. Surveys of other users add to it.
+
+    Attributes:
+        users: those who have a candidate left. `longest` is the most that one has.
+        labelled: whether any candidate has a label.
+        rises: whether any score is above the one before it in a list.
+        differs: whether any list's scores are not all equal.
+    """
+
+    seen: int
+    users: int
+    longest: int
+    labelled: bool
+    scored: bool
+    rises: bool
+    differs: bool
+
+    @classmethod
+    def of(cls, given: Ranked, unseen: Ranked, groups: Groups) -> "Survey":
+        items, scores, lengths = unseen.items, unseen.scores, unseen.lengths
+        labelled = any(groups.labelled[some].any() for some in (items[:_SLOTS_TRIED_FIRST], items))
+        rises = differs = False
+        if scores is not None:
+            starts, stops = unseen.offsets[:-1][lengths > 0], unseen.offsets[1:][lengths > 0]
+            rising = scores[1:] > scores[:-1]
+            rising[stops[:-1] - 1] = False
+            rises = bool(rising.any())
+            differs = rises or bool((scores[starts] != scores[stops - 1]).any())
+        users, longest = int(np.count_nonzero(lengths)), int(lengths.max(initial=0))
+        return cls(
+            len(given.items) - len(items), users, longest, labelled, scores is not None, rises, differs
         )
-    return candidates, []
+
+    def __add__(self, other: "Survey") -> "Survey":
+        either = map(max, astuple(self)[2:], astuple(other)[2:])
+        return Survey(self.seen + other.seen, self.users + other.users, *either)
+
+    @property
+    def by_rank(self) -> bool:
+        """Whether the scores to rank by have to be made from the ranks."""
+        return self.rises or not self.scored
+
+    def check(self, groups: Groups) -> None:
+        if not self.users:
+            raise InputError("There are no candidates to re-rank: every user has seen all of theirs.")
+        if self.scored and self.longest > 1 and not self.differs:
+            raise InputError(
+                "Each user's scores are all equal, so they carry no order. Export the model's own scores, or "
+                "use the ranks or the order of the rows with --column score=none."
+            )
+        if not self.labelled:
+            raise InputError(
+                f"No candidate has a label for {groups.by}, so there is no exposure to share out."
+            )
+
+    def notes(self) -> list[str]:
+        dropped = f"Dropped {count(self.seen, 'candidate')} found in the user's training interactions."
+        reason = "The scores disagree with the ranks" if self.scored else "There are no scores"
+        return [dropped] * bool(self.seen) + [
+            f"{reason}, so each candidate scores 1/log₂(rank + 1)."
+        ] * self.by_rank
+
+
+def without_pairs(candidates: Ranked, seen: Interactions, n_items: int) -> Ranked:
+    """The candidates that are not among these pairs: the same object, if that is all of them."""
+    if not len(seen):
+        return candidates
+    found = candidates.found_in(seen.matrix((candidates.n_users, n_items)))
+    return candidates.keep(~found) if found.any() else candidates
+
+
+def scored_by_rank(candidates: Ranked) -> Floats:
+    """Scores that never rise within a list, for candidates that lack such."""
+    return position_weights(int(candidates.lengths.max(initial=0)))[candidates.slot_positions()]
 
 
 def with_own_scores(lists: Ranked, candidates: Ranked, shape: tuple[int, int]) -> Ranked:
@@ -48,8 +99,3 @@ def with_own_scores(lists: Ranked, candidates: Ranked, shape: tuple[int, int]) -
         return lists
     scores = sparse(candidates.slot_users(), candidates.items, shape, candidates.scores)
     return replace(lists, scores=scores[lists.slot_users(), lists.items])
-
-
-def _scored_by_rank(candidates: Ranked, reason: str) -> tuple[Ranked, list[str]]:
-    scores = position_weights(int(candidates.lengths.max()))[candidates.slot_positions()]
-    return replace(candidates, scores=scores), [f"{reason}, so each candidate scores 1/log₂(rank + 1)."]

@@ -1,6 +1,7 @@
 """Measure lists, and gate on the result."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -14,6 +15,9 @@ from provfair.metrics.evaluation import Evaluation
 from provfair.metrics.gate import Rule, apply_rules, parse_rules
 from provfair.metrics.yardstick import Yardstick
 from provfair.options import Option, checked, refuse_unknown, take
+from provfair.parts.measure import ShardedContender
+from provfair.parts.options import PieceOptions
+from provfair.parts.run import ShardedRun
 from provfair.progress import Progress, Update, silent
 from provfair.text import quoted
 from provfair.verbs.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length
@@ -55,36 +59,38 @@ def evaluate(
 ) -> Evaluation:
     """Measure runs or tables of lists side by side, and check the gate's rules on each.
 
-    A mapping gives its sources names. Other options say how to read tables. A failed gate is a result, in
-    `Evaluation.passed`; one that could not be measured is an error.
+    A mapping gives its sources names. Other options say how to read tables; large ones in Parquet are read
+    in pieces. A failed gate is a result, in `Evaluation.passed`; one that could not be measured is an error.
     """
     reading = Reading(take(TableOptions, options), train, test, min_rating)
-    refuse_unknown(options, "evaluate", evaluate, TableOptions)
+    pieces = take(PieceOptions, options)
+    refuse_unknown(options, "evaluate", evaluate, TableOptions, PieceOptions)
     rules = parse_rules(max_delta_e, require)
-    named, given_baseline = _open(sources, baseline, compare, reading)
-    k = list_length(k, named[0][1])
+    with _open(sources, baseline, compare, reading, pieces, progress) as (named, given_baseline):
+        length = list_length(k, named[0][1])
 
-    def contender(name: str, run: Run) -> Contender:
-        groups = reading.groups_of(run)
-        return Contender(name, Yardstick(run, groups, run.target(groups, target), k, group))
+        def contender(name: str, run: Run) -> Contender:
+            groups = reading.groups_of(run)
+            kind = ShardedContender if isinstance(run, ShardedRun) else Contender
+            return kind(name, Yardstick(run, groups, run.target(groups, target), length, group))
 
-    inputs = [contender(name, run) for name, run in named]
-    baselines = [contender(name, run) for name, run in given_baseline] or own_baselines(inputs)
-    if len(baselines) > 1:
-        _refuse_baseline_rules(rules)
-        baselines = []
-    elif baselines and not given_baseline and len(inputs) == 1 and inputs[0].name == "run":
-        inputs = [replace(inputs[0], name=AFTER)]
-    _require_same_groups([*inputs, *baselines])
-    for each in inputs:
-        require_chosen_groups(rules, each.run, reading.options.by)
+        inputs = [contender(name, run) for name, run in named]
+        baselines = [contender(name, run) for name, run in given_baseline] or own_baselines(inputs)
+        if len(baselines) > 1:
+            _refuse_baseline_rules(rules)
+            baselines = []
+        elif baselines and not given_baseline and len(inputs) == 1 and inputs[0].name == "run":
+            inputs = [replace(inputs[0], name=AFTER)]
+        _require_same_groups([*inputs, *baselines])
+        for each in inputs:
+            require_chosen_groups(rules, each.run, reading.options.by)
 
-    progress(Update("Measuring", 0))
-    results = measure_all([*baselines, *inputs], similarity)
+        progress(Update("Measuring", 0))
+        results = measure_all([*baselines, *inputs], similarity)
     yardstick = inputs[0].yardstick
     names = yardstick.groups.names
     evaluation = Evaluation(
-        k=k,
+        k=length,
         by=yardstick.groups.by,
         credit=yardstick.groups.credit,
         target=yardstick.target.name,
@@ -102,9 +108,15 @@ def evaluate(
     return replace(evaluation, gate=gate)
 
 
+@contextmanager
 def _open(
-    sources: Sequence[Any], baseline: Run | Source | None, compare: str | None, reading: Reading
-) -> tuple[list[tuple[str, Run]], list[tuple[str, Run]]]:
+    sources: Sequence[Any],
+    baseline: Run | Source | None,
+    compare: str | None,
+    reading: Reading,
+    pieces: PieceOptions,
+    progress: Progress,
+) -> Iterator[tuple[list[tuple[str, Run]], list[tuple[str, Run]]]]:
     """The inputs' runs, and the baseline's if there is one, each with its name."""
     given: list[tuple[str | None, Run | Source]] = []
     for source in sources:
@@ -112,15 +124,17 @@ def _open(
     if not given:
         raise OptionError("evaluate needs a run or a table of lists.")
     extra = [] if baseline is None else [baseline]
-    opened = reading.open(
-        [source for _, source in given] + extra, [compare] * len(given) + [None] * len(extra)
-    )
-    inputs = [
-        (name if label is None or compare else str(label), run)
-        for (label, _), runs in zip(given, opened, strict=False)
-        for name, run in runs.items()
-    ]
-    return inputs, list(opened[-1].items()) if extra else []
+    columns = [compare] * len(given) + [None] * len(extra)
+    everything = [source for _, source in given] + extra
+    with reading.open_any_size(
+        everything, columns, pieces, progress, reference=len(given) * len(extra)
+    ) as opened:
+        inputs = [
+            (name if label is None or compare else str(label), run)
+            for (label, _), runs in zip(given, opened, strict=False)
+            for name, run in runs.items()
+        ]
+        yield inputs, list(opened[-1].items()) if extra else []
 
 
 def _refuse_baseline_rules(rules: Sequence[Rule]) -> None:

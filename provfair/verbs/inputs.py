@@ -1,6 +1,7 @@
 """Runs and tables of lists, opened alike: either way, a verb gets runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +12,8 @@ from provfair.io.run_file import load
 from provfair.io.source import Input, Source, as_input
 from provfair.io.table_options import TableOptions
 from provfair.options import flag_of, values_of
+from provfair.parts.options import PieceOptions
+from provfair.progress import Progress
 
 _RUN_NAME = "run"
 
@@ -45,6 +48,46 @@ class Reading:
             {_name(given): runs[place]} if place in runs else reading._tables(given, column, like)
             for place, (given, column) in enumerate(zip(inputs, compare, strict=True))
         ]
+
+    @contextmanager
+    def open_any_size(
+        self,
+        sources: Sequence[Run | Source],
+        compare: Sequence[str | None],
+        pieces: PieceOptions,
+        progress: Progress,
+        *,
+        obstacle: str | None = None,
+        reference: int = 0,
+    ) -> Iterator[list[dict[str, Run]]]:
+        """As `open`, but large tables become `ShardedRun`s, which last until the block ends.
+
+        `obstacle` says what the caller needs them whole for, if anything. `reference` is the place of the
+        source that the others will be compared with.
+        """
+        inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
+        reading = self._read_once()
+        tables = [given for given in inputs if isinstance(given, Input) and not given.is_run]
+        train, test = (None if split is None else as_input(split) for split in (reading.train, reading.test))
+        if len(tables) < len(inputs):
+            obstacle = "an input is a run"
+        elif any(compare):
+            obstacle = "--compare is given"
+        if not pieces.apply_to([*tables, *filter(None, (train, test))], obstacle):
+            yield reading.open(inputs, compare)
+            return
+
+        from provfair.parts.read import read_in_pieces
+        from provfair.parts.workers import workers_for
+
+        tables.insert(0, tables.pop(reference))
+        with workers_for(pieces, progress) as workers:
+            runs = read_in_pieces(tables, reading.options, train, test, self.min_rating, workers)
+            opened: list[dict[str, Run]] = [
+                {table.name: run} for table, run in zip(tables, runs, strict=True)
+            ]
+            opened.insert(reference, opened.pop(0))
+            yield opened
 
     def _read_once(self) -> "Reading":
         """A pipe can be read only once, and several inputs may need the same side table."""

@@ -1,23 +1,32 @@
 """Make the final lists from scored candidates."""
 
 import os
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 from provfair.backbones.candidates import candidates_for
+from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.run import Run, Stage, aim_facts
+from provfair.data.target import Target
 from provfair.errors import InputError, OptionError, UnreachableError
 from provfair.io.atomic import atomic_write, check_output
 from provfair.io.source import Source
 from provfair.io.table_options import TableOptions
+from provfair.io.write_table import TableOutput, write_table
 from provfair.options import Option, take, values_of
+from provfair.parts.options import PieceOptions
+from provfair.parts.run import ShardedRun
 from provfair.progress import Progress, silent
 from provfair.rerankers import RERANKERS
-from provfair.rerankers.base import Problem
+from provfair.rerankers.balance import Balance, Plan
+from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.effect import Effect
-from provfair.rerankers.pose import with_ordered_scores, with_own_scores, without_seen
+from provfair.rerankers.pose import Survey, scored_by_rank, with_own_scores, without_pairs
 from provfair.verbs.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length, stage
+from provfair.verbs.export import export
 from provfair.verbs.inputs import Reading
 
 
@@ -38,6 +47,7 @@ def rerank(
     train: TrainTable = None,
     test: TestTable = None,
     min_rating: MinRating = None,
+    output: str | os.PathLike[str] | TableOutput | None = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Run:
@@ -45,61 +55,126 @@ def rerank(
 
     Other options are the method's own, and those that say how to read tables. A run that was re-ranked
     before starts again from the model's scores.
+
+    The lists are also written to `output`, a .csv, .tsv or .parquet file. With an `output`, `balance` reads
+    large Parquet tables in pieces, and the run then has the catalog, boosts and stages but no users or lists.
     """
     reading = Reading(take(TableOptions, options), train, test, min_rating)
+    pieces = take(PieceOptions, options)
     reranker = RERANKERS.build(method, options)
     if target is not None and not reranker.aims_at_target:
         aiming = [name for name, other in RERANKERS.items() if other.aims_at_target]
         raise OptionError(f"--method {method} takes no --target. These do: {', '.join(aiming)}.")
+    inputs = [source, train, test, reading.options.providers, reading.options.attributes]
     if save_boosts is not None:
-        check_output(
-            save_boosts, [source, train, test, reading.options.providers, reading.options.attributes]
+        check_output(save_boosts, inputs)
+    if isinstance(output, str | os.PathLike):
+        output = TableOutput.at(output, inputs)
+    obstacle = None if output else "the lists do not go to a table"
+    obstacle = obstacle if isinstance(reranker, Balance) else f"the method is {method}, not balance"
+
+    with reading.open_any_size([source], [None], pieces, progress, obstacle=obstacle) as opened:
+        ((run,),) = (runs.values() for runs in opened)
+        run = run.before("rerank")
+        groups = reading.groups_of(run)
+        minority = groups.minority(group)
+        job = _Job(
+            method,
+            reranker,
+            reading.options,
+            list_length(k, run),
+            groups,
+            run.target(groups, target),
+            save_boosts,
+            progress,
         )
-
-    ((run,),) = (runs.values() for runs in reading.open([source], [None]))
-    run = run.before("rerank")
-    k, groups = list_length(k, run), reading.groups_of(run)
-    aim = run.target(groups, target)
-    own, dropped = without_seen(run, candidates_for(run, k, groups))
-    candidates, rescored = with_ordered_scores(own)
-    if not groups.labelled[candidates.items].any():
-        raise InputError(f"No candidate has a label for {groups.by}, so there is no exposure to share out.")
-    assert candidates.scores is not None
-    blind = replace(run, test=NO_INTERACTIONS)
-    problem = Problem(blind, candidates, candidates.scores, groups, aim, k, groups.minority(group), progress)
-
-    only_reorders = [f"No user has more than {k} candidates, so the lists could only be reordered."]
-    only_reorders *= int(candidates.lengths.max() <= k and run.factors is None)
-    try:
-        outcome = reranker.rerank(problem)
-    except UnreachableError as error:
-        raise UnreachableError(" ".join([*only_reorders, str(error)])) from None
-
-    effect = Effect.of(problem.plain, outcome.lists, groups)
-    aimed = aim_facts(groups, aim) if reranker.aims_at_target else {"by": groups.by}
-    record = Stage(
-        "rerank",
-        options={"k": k, "by": reading.options.by, "credit": reading.options.credit, **values_of(reranker)},
-        facts={**aimed, **effect.facts(groups), **outcome.facts},
-        summary=[
-            f"Re-ranked with {method}, by {groups.by}, for lists of {k}.",
-            *effect.summary(groups, aim),
-            *outcome.summary,
-        ],
-        notes=[*dropped, *rescored, *only_reorders, *outcome.notes],
-    )
-    lists = with_own_scores(outcome.lists, own, run.shape) if rescored else outcome.lists
-    kept = own if dropped else run.candidates
-    run = run.after(record, candidates=kept, lists=lists, boosts=None if rescored else outcome.boosts)
-    if save_boosts is not None:
-        _save_boosts(run, save_boosts, method, by_rank=bool(rescored))
+        if isinstance(run, ShardedRun):
+            assert output is not None
+            return job.in_pieces(run, output)
+    run = job.in_memory(run, minority)
+    if output is not None:
+        with output.open() as file:
+            write_table(export(run), file, output.kind)
     return run
 
 
-def _save_boosts(run: Run, path: str | os.PathLike[str], method: str, by_rank: bool) -> None:
-    from provfair.io.write_table import write_table
-    from provfair.verbs.export import export
+@dataclass(frozen=True, eq=False)
+class _Job:
+    """One re-ranking, wherever the candidates are held."""
 
+    method: str
+    reranker: Reranker
+    options: TableOptions
+    k: int
+    groups: Groups
+    aim: Target
+    boosts_path: str | os.PathLike[str] | None
+    progress: Progress
+
+    def in_memory(self, run: Run, minority: int | None) -> Run:
+        given = candidates_for(run, self.k, self.groups)
+        # A table's candidates may hold training items. A model's never do.
+        own = given if run.stage("train") else without_pairs(given, run.train, run.shape[1])
+        survey = Survey.of(given, own, self.groups)
+        survey.check(self.groups)
+        scores = scored_by_rank(own) if survey.by_rank or own.scores is None else own.scores
+        blind, candidates = replace(run, test=NO_INTERACTIONS), replace(own, scores=scores)
+        problem = Problem(blind, candidates, scores, self.groups, self.aim, self.k, minority, self.progress)
+        with self._explained(run, survey) as notes:
+            outcome = self.reranker.rerank(problem)
+        run = self._recorded(
+            run, survey, outcome, Effect.of(problem.plain, outcome.lists, self.groups), notes
+        )
+        lists = with_own_scores(outcome.lists, own, run.shape) if survey.by_rank else outcome.lists
+        return replace(run, candidates=own if survey.seen else run.candidates, lists=lists)
+
+    def in_pieces(self, run: ShardedRun, output: TableOutput) -> Run:
+        from provfair.parts.balance import ShardedCandidates
+
+        assert isinstance(self.reranker, Balance)
+        candidates = ShardedCandidates(run, self.groups, self.k)
+        with self._explained(run, candidates.survey) as notes:
+            plan = self.reranker.plan(candidates, self.aim, silent)
+        lists, outline = candidates.lists(plan.trial), Run([], run.catalog, stages=run.stages)
+        outline = self._recorded(outline, candidates.survey, plan, lists.effect, notes)
+        lists.write(output)
+        return outline
+
+    @contextmanager
+    def _explained(self, run: Run, survey: Survey) -> Iterator[list[str]]:
+        """Notes on the candidates. Their being too few goes before a target that they cannot reach."""
+        only_reorders = [f"No user has more than {self.k} candidates, so the lists could only be reordered."]
+        only_reorders *= int(survey.longest <= self.k and run.factors is None)
+        try:
+            yield [*survey.notes(), *only_reorders]
+        except UnreachableError as error:
+            raise UnreachableError(" ".join([*only_reorders, str(error)])) from None
+
+    def _recorded(
+        self, run: Run, survey: Survey, outcome: Outcome | Plan, effect: Effect, notes: list[str]
+    ) -> Run:
+        """The run with its stage and its boosts, which are saved if that was asked for."""
+        groups, options = self.groups, self.options
+        aimed = aim_facts(groups, self.aim) if self.reranker.aims_at_target else {"by": groups.by}
+        record = Stage(
+            "rerank",
+            options={"k": self.k, "by": options.by, "credit": options.credit, **values_of(self.reranker)},
+            facts={**aimed, **effect.facts(groups), **outcome.facts},
+            summary=[
+                f"Re-ranked with {self.method}, by {groups.by}, for lists of {self.k}.",
+                *effect.summary(groups, self.aim),
+                *outcome.summary,
+            ],
+            notes=[*notes, *outcome.notes],
+        )
+        boosts = None if survey.by_rank else outcome.boosts
+        run = run.after(record, boosts=boosts)
+        if self.boosts_path is not None:
+            _save_boosts(run, self.boosts_path, self.method, survey.by_rank)
+        return run
+
+
+def _save_boosts(run: Run, path: str | os.PathLike[str], method: str, by_rank: bool) -> None:
     if by_rank:
         raise InputError(
             "--save-boosts needs scores that agree with the ranks, since boosts are added to them."

@@ -8,6 +8,7 @@ import provfair
 from provfair.io.table_options import TableOptions
 from provfair.metrics.evaluation import Evaluation
 from provfair.options import Option
+from provfair.parts.options import PieceOptions
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
 from provfair_cli.main import GATE_FAILED
@@ -37,7 +38,7 @@ class _Report:
     ] = None
 
 
-@command(provfair.evaluate, TableOptions, ResultOutput, _Report, examples=EXAMPLES)
+@command(provfair.evaluate, TableOptions, PieceOptions, ResultOutput, _Report, examples=EXAMPLES)
 @click.argument("inputs", metavar="[RUN|LISTS]...", type=click.Path(readable=False), nargs=-1)
 def evaluate(
     messages: Messages,

@@ -5,6 +5,7 @@ import click
 import provfair
 from provfair.io.source import as_input
 from provfair.io.table_options import TableOptions
+from provfair.parts.options import PieceOptions
 from provfair.rerankers import RERANKERS
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
@@ -24,7 +25,7 @@ EXAMPLES = [
 ]
 
 
-@command(provfair.rerank, TableOptions, ListsOutput, methods=RERANKERS, examples=EXAMPLES)
+@command(provfair.rerank, TableOptions, PieceOptions, ListsOutput, methods=RERANKERS, examples=EXAMPLES)
 @click.argument("candidates", metavar="[RUN|SCORES]", type=click.Path(readable=False), required=False)
 def rerank(
     messages: Messages,
@@ -39,10 +40,15 @@ def rerank(
     check_outputs([output, options.get("save_boosts")], [source], options)
     destination = Destination(messages, output, format, has_lists=True)
     given = as_input(source)
+    # Lists that may be too many to hold are written as they are made.
+    table = destination.for_lists() if given.is_parquet_on_disk or "cluster" in options else None
     with messages.progress() as progress:
-        run = provfair.rerank(given, progress=progress, **options)
+        run = provfair.rerank(given, output=table, progress=progress, **options)
     read_tables = not given.is_run or "providers" in options
     messages.summarize(run.stages[-2:] if read_tables else run.stages[-1:])
     if "save_boosts" in options:
         messages.say(f"Saved the boosts as {options['save_boosts']}.")
-    destination.deliver(run, options, from_table=not given.is_run)
+    if table is None:
+        destination.deliver(run, options, from_table=not given.is_run)
+    else:
+        destination.confirm_lists(run, options)

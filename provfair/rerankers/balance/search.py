@@ -93,7 +93,9 @@ class Search:
         self.largest_step = len(plain.shares) / max(candidates.spread.users * plain.labelled, 1)
         """How far shares can move when one user for each group flips. A wider miss has another cause."""
         sample = candidates.sample
-        self._guide = sample and Search(sample, bounds, try_boosts(sample, plain.boosts), silent)
+        self._guide: Search | None = (
+            Search(sample, bounds, try_boosts(sample, plain.boosts), silent) if sample else None
+        )
 
     @property
     def miss(self) -> float:
@@ -147,7 +149,7 @@ class Search:
     def _allowance_at(self, trial: Trial) -> Floats:
         """The dual counts by item. This is how far from each edge it should aim, for credit by provider."""
         ratios = (trial.item_shares + _PRECISION) / (trial.shares + _PRECISION)
-        aims = self._edges * ratios[self._groups]
+        aims: Floats = self._edges * ratios[self._groups]
         return (aims / aims.sum() if self._bounds.is_exact else aims) - self._edges
 
     def _is_sharp(self, jitter: float) -> bool:

@@ -1,0 +1,46 @@
+"""`evaluate` on shards: each is tallied as a block of users is in memory."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from provfair.data.arrays import Floats, Ints
+from provfair.data.groups import Groups
+from provfair.metrics.beyond_accuracy import item_novelty
+from provfair.metrics.contenders import Contender
+from provfair.metrics.estimate import BUCKETS
+from provfair.metrics.result import Result
+from provfair.metrics.tally import NO_TALLY, Block, Tally, tally_users
+from provfair.parts.run import Shard, ShardedRun, fetch_pairs
+from provfair.parts.workers import fetch
+
+_NEED_ALL_USERS = dict.fromkeys(
+    ("diversity", "serendipity"), "item similarities need all of --train at once (--in-memory)"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedContender(Contender):
+    """The lists of a `ShardedRun`, whose users have their numbers already."""
+
+    def measure(self, user_numbers: Ints | None = None, similarity: bool = True) -> Result:
+        result = super().measure(user_numbers, similarity)
+        if not similarity or result.metrics["novelty"] is None:
+            return result
+        return replace(result, missing={**result.missing, **_NEED_ALL_USERS})
+
+    def tally(self, user_numbers: Ints | None, similarity: bool) -> Tally:
+        run, yardstick = self.run, self.yardstick
+        assert isinstance(run, ShardedRun)
+        novelty = item_novelty(run.item_counts, run.training_users) if run.training_users else None
+        work = partial(_tally_shard, yardstick.groups, yardstick.k, novelty)
+        total = sum(run.workers.map(f"Measuring {self.name}", work, run.shards), NO_TALLY)
+        return total + Tally({}, {}, {}, {"short_lists": self.padded_lists()})
+
+
+def _tally_shard(groups: Groups, k: int, novelty: Floats | None, shard: Shard) -> Tally:
+    lists = shard.candidates().top(k)
+    train, test = (
+        fetch_pairs(pairs).matrix((lists.n_users, len(groups.labelled)))
+        for pairs in (shard.train, shard.test)
+    )
+    return tally_users(Block(lists, fetch(shard.numbers) % BUCKETS, train, test), groups, k, novelty)

@@ -1,0 +1,188 @@
+"""Tables of lists, and the tables beside them, to runs on disk: `read_lists` in pieces."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from provfair.data.catalog import Catalog
+from provfair.data.run import Stage
+from provfair.io.account import Account
+from provfair.io.catalog_summary import describe_catalog
+from provfair.io.id_match import Match
+from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series
+from provfair.io.list_match import check_list_ids, is_per_request
+from provfair.io.numbering import EMPTY_RUN, with_tables
+from provfair.io.providers.read import read_providers, refuse_by_without_table
+from provfair.io.providers.table import ProviderTable
+from provfair.io.read_interactions import leak_notes, refuse_unrated, repeats_summary
+from provfair.io.read_lists import refuse_only_padding
+from provfair.io.source import Input
+from provfair.io.table_options import TableOptions, recorded
+from provfair.io.tables.columns import refuse_unfollowed
+from provfair.parts.gather import TEST, TRAIN, Findings, Gathered, Gatherer, Role
+from provfair.parts.pieces import Pieces
+from provfair.parts.run import Shard, ShardedRun
+from provfair.parts.scatter import Scattered, Scatterer, scatter
+from provfair.parts.workers import Workers, fetch
+
+
+def read_in_pieces(
+    sources: Sequence[Input],
+    options: TableOptions,
+    train: Input | None,
+    test: Input | None,
+    min_rating: float | None,
+    workers: Workers,
+) -> list[ShardedRun]:
+    """A run for each source. They share their shards' users, who are numbered as in the first one's run."""
+    refuse_by_without_table(options)
+    providers = read_providers(options)
+    given: dict[Role, Input | None] = {TRAIN: train, 0: sources[0], TEST: test}
+    given |= dict(enumerate(sources))
+    inputs = {role: source for role, source in given.items() if source is not None}
+    tables = _Tables(_scatter_all(inputs, options, min_rating, workers), options, providers, min_rating)
+    catalogs = [tables.catalog(place) for place in range(len(sources))]
+    gathered, findings = _gather_all(tables.scattered, catalogs, workers)
+    numbers = _number_users(gathered, workers)
+
+    runs = []
+    for place, (source, catalog) in enumerate(zip(sources, catalogs, strict=True)):
+        shards = tuple(
+            Shard(each.ids, own, each.lists[place], each.train, each.test)
+            for each, own in zip(gathered, numbers, strict=True)
+        )
+        counts = np.pad(findings.item_counts, (0, len(catalog.items) - len(findings.item_counts)))
+        run = ShardedRun(
+            [],
+            catalog,
+            shards=shards,
+            workers=workers,
+            item_counts=counts,
+            training_users=findings.training_users,
+        )
+        account = tables.account(place, findings)
+        stage = Stage(
+            "read",
+            recorded(options, lists=source, train=train, test=test, min_rating=min_rating, compare=None),
+            summary=[*account.summary, *describe_catalog(run)],
+            notes=account.notes,
+        )
+        runs.append(replace(run, stages=(findings.orderings[place].told_in(stage),)))
+    return runs
+
+
+@dataclass(frozen=True, eq=False)
+class _Tables:
+    """What is known once every table is scattered. Whatever that shows to be wrong is refused at once."""
+
+    scattered: dict[Role, Scattered]
+    options: TableOptions
+    providers: ProviderTable | None
+    min_rating: float | None
+
+    def __post_init__(self) -> None:
+        rated = {}
+        for each in self.scattered.values():
+            if each.counted:
+                each.counted.summary(each.table.name, self.min_rating)
+                rated[each.table.name] = each.counted.low is not None
+            else:
+                refuse_only_padding(each.table.name, len(each.items))
+        refuse_unrated(self.min_rating, rated)
+
+    def pairs(self, role: Role) -> Pairs:
+        """A table's items, without its users."""
+        each = self.scattered.get(role)
+        return Pairs(each.table.name, NO_PAIRS.users, each.items) if each else NO_PAIRS
+
+    def catalog(self, place: int) -> Catalog:
+        train, test, lists = self.pairs(TRAIN), self.pairs(TEST), self.pairs(place)
+        return with_tables(
+            EMPTY_RUN,
+            train=train,
+            test=test,
+            lists=lists,
+            providers=self.providers,
+            credit=self.options.credit,
+        ).catalog
+
+    def account(self, place: int, findings: Findings) -> Account:
+        lists, account = self.scattered[place], Account()
+        account.add(lists.reading)
+        for role, distinct in findings.pairs.items():
+            split = self.scattered[role]
+            assert split.counted is not None
+            left_out = split.counted.summary(split.table.name, self.min_rating)
+            account.add(split.reading.saying(*left_out, *repeats_summary(split.counted.kept - distinct)))
+        account.add(*(self.providers.readings if self.providers else ()))
+        refuse_unfollowed(self.options, account.readings)
+        train, test = self.pairs(TRAIN), self.pairs(TEST)
+
+        def match_users(own: Pairs, split: Pairs) -> Match:
+            overlap = findings.overlaps[place, TRAIN if split is train else TEST]
+            return Match(
+                "user", own.name, Ids.of(overlap.own["id"]), split.name, overlap.other["id"], overlap.sizes
+            )
+
+        per_request = TRAIN in self.scattered and is_per_request(lists.reading, self.scattered[TRAIN].reading)
+        check_list_ids(
+            self.pairs(place), self.providers, train, test, None, per_request, account, match_users
+        )
+        if findings.leaked:
+            account.notes += leak_notes(findings.leaked, findings.pairs[TEST], test.name, train.name)
+        return account
+
+
+def _scatter_all(
+    inputs: dict[Role, Input], options: TableOptions, min_rating: float | None, workers: Workers
+) -> dict[Role, Scattered]:
+    pieces = {role: Pieces.of(source, options) for role, source in inputs.items()}
+    n_shards = math.ceil(sum(each.load for each in pieces.values()))
+    scatterer = Scatterer(
+        replace(options, providers=None, attributes=None), min_rating, n_shards, workers.scratch
+    )
+    return {
+        role: scatter(
+            source.name,
+            pieces.pop(role),
+            scatterer.interactions if role in (TRAIN, TEST) else scatterer.lists,
+            workers,
+        )
+        for role, source in inputs.items()
+    }
+
+
+def _gather_all(
+    tables: dict[Role, Scattered], catalogs: Sequence[Catalog], workers: Workers
+) -> tuple[list[Gathered], Findings]:
+    items = [id_series(catalog.items) for catalog in catalogs]
+    # The splits name only items of the catalog proper, which is the same for every table of lists.
+    numbering = {
+        role: items[role] if isinstance(role, int) else items[0].head(catalogs[0].size) for role in tables
+    }
+    gatherer = Gatherer({role: each.table for role, each in tables.items()}, numbering, workers.scratch)
+    spans = [
+        {role: [spill.division(shard) for spill in each.spills] for role, each in tables.items()}
+        for shard in range(tables[0].spills[0].n_divisions)
+    ]
+    results = workers.map("Ordering the lists", gatherer, spans)
+    first, findings = next(results)
+    gathered = [first]
+    for files, more in results:
+        gathered.append(files)
+        findings += more
+    for each in tables.values():
+        for spill in each.spills:
+            spill.path.unlink()
+    return gathered, findings
+
+
+def _number_users(shards: Sequence[Gathered], workers: Workers) -> list[Path]:
+    """Each user's place among all, by first appearance. It takes 8 bytes a user."""
+    with workers.scratch.in_use():
+        firsts = np.concatenate([np.load(shard.firsts) for shard in shards])
+        firsts.sort()
+        return [workers.scratch.store(np.searchsorted(firsts, fetch(shard.firsts))) for shard in shards]

@@ -1,0 +1,175 @@
+import json
+
+import polars as pl
+import pytest
+
+import provfair
+from provfair import CancelledError, InputError, OptionError, ProvfairError
+from tests.parts.tables import as_parts, assert_evaluated_alike, pairs, providers
+
+
+@pytest.fixture
+def tables(tmp_path):
+    """Users who are only in some tables, repeated and unrated interactions, and test pairs that leak."""
+    train = pairs(700, 8, seed=2, first_user=50).rename({"score": "rating"})
+    test = pl.concat([pairs(700, 3, seed=3, first_user=150).drop("score"), train.head(40).drop("rating")])
+    return {
+        "providers": providers(),
+        "by": "region",
+        "train": as_parts(pl.concat([train, train.head(100)]), tmp_path / "train"),
+        "test": as_parts(test, tmp_path / "test"),
+    }
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"credit": "provider", "target": "interactions", "k": 4}, {"by": "popularity"}]
+)
+def test_the_numbers_are_those_in_memory(tmp_path, tables, options):
+    new = as_parts(pairs(800, 12, seed=0), tmp_path / "new", 5)
+    old = as_parts(pairs(750, 10, seed=1, first_user=100), tmp_path / "old")
+    evaluation = assert_evaluated_alike(new, baseline=old, require="ndcg>=2*baseline", **tables | options)
+    assert evaluation.results[1].differences["ndcg"].interval is not None
+    assert not evaluation.passed
+
+
+def test_intervals_are_the_same_when_users_share_buckets(tmp_path):
+    lists = as_parts(pairs(9_000, 2, seed=0), tmp_path / "lists")
+    test = pairs(9_000, 2, seed=1).drop("score")
+    assert_evaluated_alike(lists, pairs(9_000, 1, seed=2), test=test, providers=providers(), by="region")
+
+
+def test_a_hand_worked_case_with_a_user_in_two_parts(tmp_path):
+    rows = pl.DataFrame({"user": [1, 2, 1], "item": ["a", "a", "b"], "score": [0.1, 0.5, 0.9]})
+    groups = pl.DataFrame({"item": ["a", "b"], "gender": ["f", "m"]})
+    result = provfair.evaluate(as_parts(rows, tmp_path / "lists"), providers=groups, k=1).results[0]
+    assert (result.users, result.groups["m"]["exposure"]) == (2, 0.5)
+
+
+def test_padding_repeated_rows_and_unknown_items(tmp_path):
+    rows = pairs(600, 8, seed=0)
+    odd = pl.DataFrame({"user": ["nobody", "x", "x"], "item": ["-1", "-1", "new"], "score": [0.0, 0.0, 1.0]})
+    lists = as_parts(pl.concat([rows, odd, rows.head(3)]), tmp_path / "lists")
+    evaluation = assert_evaluated_alike(lists, providers=providers(), by="region")
+    assert "Left out 3 repeated rows." in evaluation.stages[str(lists)][0].summary[1]
+
+
+def test_a_partitioned_folder_with_a_list_in_each_row(tmp_path):
+    nested = pairs(900, 10, seed=0).group_by("user").agg(recommendations=pl.struct("item", rating="score"))
+    nested.with_columns(day=pl.int_range(pl.len()) % 3).write_parquet(tmp_path / "als", partition_by="day")
+    (tmp_path / "als" / "_SUCCESS").touch()
+    nested.clear().write_parquet(tmp_path / "als" / "day=0" / "empty.parquet")
+    assert (
+        assert_evaluated_alike(tmp_path / "als", providers=providers(), by="region").results[0].users == 900
+    )
+
+
+def test_item_similarities_are_null_with_a_remedy_that_works(tmp_path, tables):
+    lists = as_parts(pairs(800, 5, seed=0), tmp_path / "lists")
+    result = provfair.evaluate(lists, **tables).results[0]
+    assert result.metrics["diversity"] is None
+    assert "--in-memory" in result.missing["serendipity"]
+    assert provfair.evaluate(lists, in_memory=True, **tables).metrics["diversity"] > 0
+
+
+def _with(column, value):
+    return lambda rows: pl.concat(
+        [rows, rows.head(1).with_columns(pl.lit(value, rows[column].dtype).alias(column))]
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (_with("score", 7.0), r"part-0.parquet, row 1 and \S+part-2.parquet, row 1801: .* same item twice"),
+        (_with("score", float("nan")), r"part-2.parquet, row 1801: 'score' is 'nan'"),
+        (_with("user", None), r"part-2.parquet, row 1801: 'user' is empty"),
+        (
+            lambda rows: _with("model", "b")(rows.with_columns(model=pl.lit("a"))),
+            "'model' tells the rows apart",
+        ),
+        (lambda rows: rows.with_columns(pl.col("item").str.to_uppercase()), "upper and lower case"),
+        (lambda rows: rows.with_columns(item=pl.lit("-1")), "nothing but padding"),
+    ],
+)
+def test_bad_rows_are_refused_as_in_memory(tmp_path, spoil, message):
+    rows = spoil(pairs(600, 10, seed=0))
+    (lists := tmp_path / "lists").mkdir()
+    for number, part in enumerate([rows[:1800], rows[1800:3600], rows[3600:]]):
+        part.write_parquet(lists / f"part-{number}.parquet")
+    errors = []
+    for in_memory in (False, True):
+        with pytest.raises(InputError, match=message) as caught:
+            provfair.evaluate(lists, providers=providers(), by="region", in_memory=in_memory)
+        errors.append(str(caught.value))
+    assert errors[0] == errors[1]
+
+
+def test_users_who_do_not_match_are_refused_with_the_cause(tmp_path):
+    lists = as_parts(pairs(900, 5, seed=0), tmp_path / "lists")
+    test = pairs(900, 3, seed=1).with_columns(pl.col("user").str.to_uppercase())
+    with pytest.raises(InputError, match=r"only 0 of 900 users .* upper and lower case"):
+        provfair.evaluate(lists, test=test.drop("score"), providers=providers(), by="region")
+
+
+def test_ratings_are_judged_over_the_whole_table(tmp_path):
+    lists = as_parts(pairs(900, 5, seed=0), tmp_path / "lists")
+    rated = pairs(900, 9, seed=1).rename({"score": "rating"}).sort("rating")
+    options = {"train": as_parts(rated, tmp_path / "train"), "by": "popularity"}
+    assert_evaluated_alike(lists, min_rating=0.4, **options)
+    with pytest.raises(InputError, match=f"the highest is {rated['rating'].max()}"):
+        provfair.evaluate(lists, min_rating=2, **options)
+
+
+def test_parts_that_do_not_belong_are_named(tmp_path):
+    lists = as_parts(pairs(900, 5, seed=0), tmp_path / "lists")
+    providers().write_parquet(lists / "stray.parquet")
+    with pytest.raises(InputError, match=r"stray\.parquet has the columns"):
+        provfair.evaluate(lists, providers=providers(), by="region")
+    (lists / "stray.parquet").write_bytes((lists / "part-0.parquet").read_bytes()[:-20])
+    with pytest.raises(InputError, match=r"Cannot read \S+stray\.parquet"):
+        provfair.evaluate(lists, providers=providers(), by="region")
+
+
+def test_scores_that_some_pieces_lack_are_refused(tmp_path):
+    rows = pairs(900, 5, seed=0).with_columns(
+        rank=1, score=pl.when(pl.int_range(pl.len()) < 2_500).then("score")
+    )
+    with pytest.raises(InputError, match=r"'score' holds the score from .* but not from \S+part-1.parquet"):
+        provfair.evaluate(as_parts(rows, tmp_path / "lists"), providers=providers(), by="region")
+
+
+def test_a_cancel_removes_the_temporary_files(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+
+    def cancel(update):
+        if update.task.startswith("Ordering") and update.done:
+            assert any(path.is_file() for path in scratch.rglob("*"))
+            raise CancelledError
+
+    lists = as_parts(pairs(900, 10, seed=0), tmp_path / "lists")
+    with pytest.raises(CancelledError):
+        provfair.evaluate(lists, providers=providers(), by="region", scratch=scratch, progress=cancel)
+    assert not list(scratch.iterdir())
+    with pytest.raises(ProvfairError, match=r"Cannot keep temporary files in \S+absent"):
+        provfair.evaluate(lists, providers=providers(), by="region", scratch=tmp_path / "absent")
+
+
+def test_what_needs_whole_tables_gets_them_or_refuses_a_cluster(tmp_path):
+    rows = pl.concat([pairs(50, 5, seed).with_columns(model=seed) for seed in (0, 1)])
+    options = {"providers": providers(), "by": "region", "compare": "model"}
+    assert len(provfair.evaluate(as_parts(rows, tmp_path / "lists"), **options).results) == 2
+    with pytest.raises(OptionError, match="when --compare is given"):
+        provfair.evaluate(tmp_path / "lists", cluster="local", **options)
+
+
+def test_the_command_gates_and_writes_the_same_report(tmp_path, tables, cli):
+    as_parts(pairs(800, 12, seed=0), tmp_path / "new")
+    as_parts(pairs(800, 12, seed=1), tmp_path / "old")
+    providers().write_csv(tmp_path / "providers.csv")
+    line = (
+        "evaluate new --baseline old --test test --providers providers.csv --by region --max-delta-e 0.0001"
+    )
+    done = cli(f"{line} --format json --report pieces.html")
+    assert done.returncode == cli(f"{line} --in-memory --report whole.html").returncode == 1
+    assert json.loads(done.stdout)["results"][1]["users"] == 800
+    assert (tmp_path / "pieces.html").read_text() == (tmp_path / "whole.html").read_text()
