@@ -1,7 +1,7 @@
 """Neural matrix factorization (He et al. 2017), with Cornac's network."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,13 +9,16 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Scorer, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
-from provfair.backbones.outside import BatchSize, Epochs, LearningRate, Patience, Size, require
+from provfair.backbones.outside import Epochs, LearningRate, Patience, Size, require
 from provfair.data.arrays import Floats, Ints
 from provfair.errors import DivergedError
-from provfair.limits import MAX_DRAWS
+from provfair.limits import MAX_BATCH_SIZE, MAX_DRAWS
 from provfair.options import Option
 
 _ITEMS_AT_ONCE = 4096
+# For its first hundred or so steps the network learns only popularity. With few steps in an epoch, early
+# stopping would take that plateau for the end.
+_LEAST_STEPS, _SMALLEST_BATCH, _LARGEST_BATCH = 40, 32, 1024
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,15 @@ class NeuMF(Backbone):
     epochs: Epochs = 40
     patience: Patience = 5
     learning_rate: LearningRate = 0.003
-    batch_size: BatchSize = 1024
+    batch_size: Annotated[
+        int | None,
+        Option(
+            f"Training pairs in one step. By default 1/{_LEAST_STEPS} of them, "
+            f"from {_SMALLEST_BATCH} to {_LARGEST_BATCH:,}.",
+            low=1,
+            high=MAX_BATCH_SIZE,
+        ),
+    ] = None
     negatives: Annotated[
         int, Option("Unobserved items drawn for each training pair.", low=1, high=MAX_DRAWS)
     ] = 4
@@ -39,6 +50,7 @@ class NeuMF(Backbone):
         import torch
 
         rng = np.random.default_rng(task.seed)
+        batch_size = self.batch_size or _default_batch_size(task)
         monitor = Monitor(task, self.epochs, self.patience)
 
         def loss_of(rows: Ints) -> Any:
@@ -53,12 +65,10 @@ class NeuMF(Backbone):
             network = library.NeuMF(*task.shape, self.factors, layers)
             optimizers = self._optimizers(network)
             for _ in monitor:
-                loss = run_epoch(
-                    rng.permutation(len(task.pairs)), self.batch_size, loss_of, optimizers, monitor
-                )
+                loss = run_epoch(rng.permutation(len(task.pairs)), batch_size, loss_of, optimizers, monitor)
                 if monitor.record(scorer := scorer_of(deepcopy(network), task), loss):
                     best = scorer
-        return monitor.fit(best)
+        return replace(monitor.fit(best), options={"batch_size": batch_size})
 
     def _examples(self, task: Task, rows: Ints, rng: np.random.Generator) -> tuple[Ints, Ints, Floats]:
         """These rows of the task's pairs with the label 1, and random items that their users lack with 0."""
@@ -81,6 +91,10 @@ class NeuMF(Backbone):
             torch.optim.SparseAdam([table.weight for table in tables], self.learning_rate),
             torch.optim.Adam(layers, self.learning_rate, fused=True),
         ]
+
+
+def _default_batch_size(task: Task) -> int:
+    return min(max(len(task.pairs) // _LEAST_STEPS, _SMALLEST_BATCH), _LARGEST_BATCH)
 
 
 def scorer_of(network: Any, task: Task) -> Scorer:

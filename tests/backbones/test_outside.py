@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from provfair import OptionError, synth, train, upsample
+from provfair import OptionError, evaluate, synth, train, upsample
 from provfair.backbones.base import Task
 from provfair.backbones.neumf import scorer_of
 from provfair.data.interactions import NO_INTERACTIONS
@@ -73,6 +73,13 @@ def test_neumfs_scorer_is_the_networks_forward_pass(monkeypatch):
     expected = network(*torch.from_numpy(np.indices((5, 9)).reshape(2, -1))).detach().numpy().reshape(5, 9)
     scorer = scorer_of(network, Task(run=None, groups=None, target=None, k=10))
     assert scorer(np.array([3, 0])) == pytest.approx(expected[[3, 0]], abs=1e-6)
+
+
+def test_neumf_learns_more_than_popularity_from_little_data():
+    pytest.importorskip("cornac.models.ncf.backend_pt")
+    small = synth(users=200, items=150, interactions=3000, tastes=4)
+    popular, neumf = (evaluate(train(small, backbone=b)).metrics["ndcg"] for b in ("popular", "neumf"))
+    assert neumf > 1.5 * popular
 
 
 def test_vaecf_scores_are_logs_of_probabilities_over_the_uniform_one(run):
