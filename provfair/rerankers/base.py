@@ -20,20 +20,23 @@ class Problem:
 
     Attributes:
         run: the catalog, the training split and the model. Its test split is empty.
-        candidates: best first, and none that the user has seen.
-        scores: one per slot of `candidates`, never rising within a list. They are the candidates' own, or
-            are made from the rank when those are missing or disagree with it. They may be negative.
+        candidates: best first, and none that the user has seen. Their scores never rise within a list, and
+            may be negative. They are made from the rank when a table's are missing or disagree with it.
         minority: the protected group, for methods that need one. None among several, unless `--group` says.
     """
 
     run: Run
     candidates: Ranked
-    scores: Floats
     groups: Groups
     target: Target
     k: int
     minority: int | None = None
     progress: Progress = silent
+
+    @property
+    def scores(self) -> Floats:
+        assert self.candidates.scores is not None
+        return self.candidates.scores
 
     @cached_property
     def plain(self) -> Ranked:

@@ -119,7 +119,7 @@ class _Job:
         survey.check(self.groups)
         scores = scored_by_rank(own) if survey.by_rank or own.scores is None else own.scores
         blind, candidates = replace(run, test=NO_INTERACTIONS), replace(own, scores=scores)
-        problem = Problem(blind, candidates, scores, self.groups, self.aim, self.k, minority, self.progress)
+        problem = Problem(blind, candidates, self.groups, self.aim, self.k, minority, self.progress)
         with self._explained(run, survey) as notes:
             outcome = self.reranker.rerank(problem)
         run = self._recorded(

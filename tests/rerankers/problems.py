@@ -32,7 +32,7 @@ def problem_of(scores, counts, k, *, target=None, minority=1, train=(), provider
     groups = run.groups()
     if isinstance(target, list):
         target = dict(zip(groups.names, target, strict=True))
-    return Problem(run, candidates, candidates.scores, groups, run.target(groups, target), k, minority)
+    return Problem(run, candidates, groups, run.target(groups, target), k, minority)
 
 
 def unseen(scores, train, best=None):
