@@ -2,6 +2,7 @@ import io
 import json
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,3 +120,22 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, failure):
     with pytest.raises((KeyboardInterrupt, ProvfairError)):
         write()
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out": "old"}
+
+
+def test_a_file_of_format_1_opens_whole():
+    """Every release must pass this. Never make the file again."""
+    path = Path(__file__).parent / "run_files" / "format-1.npz"
+    run = provfair.load(path)
+
+    counts = provfair.inspect(run)
+    assert [counts[name] for name in ("users", "items", "labelled_items", "providers")] == [24, 21, 20, 7]
+    assert [counts[name] for name in ("train", "validation", "test", "added")] == [122, 16, 22, 29]
+    assert [stage.name for stage in run.stages] == ["prepare", "upsample", "train", "rerank"]
+    assert provfair.export(run).row(0) == ("u01", "é 007", 1, 0.0001670400524744764)
+    stored = np.load(path)
+    np.testing.assert_array_equal(run.factors.items, stored["item_factors"])
+    np.testing.assert_array_equal(run.boosts, stored["boosts"])
+    np.testing.assert_array_equal(run.validation_scores, stored["validation_scores"])
+    exposure = provfair.evaluate(run).results[-1].groups["minority"]["exposure"]
+    assert exposure == pytest.approx(run.stage("rerank").facts["exposure_after"]["minority"])
+    assert provfair.rerank(run, k=5).lists.lengths.tolist() == [5] * 24
