@@ -115,6 +115,8 @@ def _dask(address: str, jobs: int) -> Iterator[Executor]:
             raise ProvfairError(
                 f"The scheduler at {quoted(address)} has no workers. Start some with `dask worker`."
             ) from error
+        if address == LOCAL:
+            client.run(_ignore_interrupts)
         try:
             yield _Pool(client.get_executor(pure=False), max(jobs, sum(client.nthreads().values())))
         except distributed.KilledWorker as error:

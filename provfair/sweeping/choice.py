@@ -1,8 +1,9 @@
 """Which settings are worth having, which pass, and which to take."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from provfair.data.catalog import Catalog
 from provfair.errors import InputError
@@ -57,13 +58,21 @@ class Judge:
     def judged(self, points: Sequence[Point]) -> list[Point]:
         """A setting that cannot be checked does not pass. When none can be, that is an error."""
         judged, errors = [], []
+        # The final lists are what ships, so they too must meet the rules that need no held-out items.
+        blind = [rule for rule in self.rules if rule.metric not in HELD_OUT_METRICS]
         for point in points:
             try:
-                objections = list(dict.fromkeys(self._objections(point)))
+                shown = self._failures_of(point, self.rules, attrgetter("choice"))
+                final = [] if shown else self._failures_of(point, blind, attrgetter("test"))
+                unshown = [f"In its final lists it {failure}." for failure in final]
             except InputError as error:
                 errors.append(error)
-                objections = [str(error)]
-            judged.append(replace(point, passed=bool(point.trials) and not objections, objections=objections))
+                shown, unshown = [], [str(error)]
+            objections = [*(f"It {failure}." for failure in shown), *unshown]
+            passed = bool(point.trials) and not objections
+            judged.append(
+                replace(point, passed=passed, objections=objections, notes=[*unshown, *point.notes])
+            )
         if len(errors) == sum(bool(point.trials) for point in points):
             raise errors[0]
         return judged
@@ -84,17 +93,18 @@ class Judge:
                 "'exposure_ratio>=0.8' covers every group."
             )
 
-    def _objections(self, point: Point) -> Iterator[str]:
-        # The final lists are what ships, so they too must meet the rules that need no held-out items.
-        blind = [rule for rule in self.rules if rule.metric not in HELD_OUT_METRICS]
-        for place, trial in enumerate(point.trials):
-            baseline = self.baselines[place] if self.baselines else None
-            failures = _failures(self._gate(self.rules, trial.choice, baseline and baseline.choice))
-            final = _failures(self._gate(blind, trial.test, baseline and baseline.test))
-            yield from failures or [f"{failure} in its final lists" for failure in final]
+    def _failures_of(
+        self, point: Point, rules: Sequence[Rule], side: Callable[[Trial], Figures]
+    ) -> list[str]:
+        """Each seed is held against the baseline of the same seed."""
+        gates = (
+            self._gate(rules, side(trial), side(self.baselines[place]) if self.baselines else None)
+            for place, trial in enumerate(point.trials)
+        )
+        return list(dict.fromkeys(failure for gate in gates for failure in _failures(gate)))
 
     def _gate(self, rules: Sequence[Rule], figures: Figures, baseline: Figures | None) -> Gate:
-        reference = baseline and self._result("the baseline", baseline)
+        reference = None if baseline is None else self._result("the baseline", baseline)
         results = [self._result("a setting", figures)]
         return apply_rules(rules, results, reference, group=self.group, min_labelled=self.min_labelled)
 

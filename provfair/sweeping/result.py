@@ -26,6 +26,7 @@ class Point:
         on_front: whether no other setting is at least as good on ΔE and the objective, and better on one.
         passed: whether it meets every rule with every seed, or None without rules. `objections` say why not.
         command: the shell pipeline that makes its lists and measures them.
+        notes: its stages' own, and any objection that `metrics` do not show.
     """
 
     settings: Mapping[str, Any]
@@ -36,6 +37,7 @@ class Point:
     passed: bool | None = None
     objections: Sequence[str] = ()
     command: str = ""
+    notes: Sequence[str] = ()
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -56,10 +58,6 @@ class Point:
     def test_deviations(self) -> dict[str, Any]:
         return _over_seeds([t.test for t in self.trials if len(self.trials) > 1], statistics.stdev)
 
-    @property
-    def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for trial in self.trials for note in trial.notes))
-
     def to_dict(self) -> dict[str, Any]:
         seeds = [
             {"metrics": t.choice.metrics, "test": t.test.metrics, "test_intervals": t.test.intervals}
@@ -78,7 +76,7 @@ class Point:
             "test_deviations": self.test_deviations,
             "seeds": seeds,
             "command": self.command,
-            "notes": self.notes,
+            "notes": list(self.notes),
         }
 
 

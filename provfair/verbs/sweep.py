@@ -178,7 +178,9 @@ def _points(plan: Plan, runner: Runner, recipe: Recipe) -> list[Point]:
         pipelines = plan.pipelines(setting.stages)
         point = Point(setting.values, pipelines[0], command=recipe.command(pipelines[0]))
         try:
-            points.append(replace(point, trials=_trials(runner, pipelines)))
+            trials = _trials(runner, pipelines)
+            notes = list(dict.fromkeys(note for trial in trials for note in trial.notes))
+            points.append(replace(point, trials=trials, notes=notes))
         except ProvfairError as error:
             points.append(replace(point, failure=str(error)))
             errors.append(error)

@@ -3,6 +3,7 @@
 import io
 import textwrap
 import warnings
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -18,7 +19,7 @@ _BLUE, _GREY, _ORANGE = "#1f5fa8", "#767676", "#c2570c"
 _DIGIT_WIDE_SPACE = "\u2007"
 _MOST_LABELS = 40
 _MOST_NAMED = 20
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with dollar signs is no formula
     "text.usetex": False,
     "svg.fonttype": "none",

@@ -24,6 +24,8 @@ def sweep_page(sweep: Sweep, verdict_first: bool = False) -> Page:
         Heading(f"ΔE and {objective_label(sweep)} in the top {sweep.k}, {scope(sweep)}"),
         points_sheet(sweep),
     ]
+    if len(sweep.seeds) > 1:
+        figures.append(_deviations_sheet(sweep))
     if len(sweep.points) > 1 and sweep.front:
         figures.append(Verbatim(frontier_text(sweep)))
     figures += [Line(text, "faint") for text in (_legend(sweep), *notes_of(sweep))]
@@ -41,12 +43,10 @@ def points_sheet(sweep: Sweep) -> Sheet:
         row = [Cell(f"{mark} {place}", "strong" if point.on_front else "plain")]
         row += [Cell(value_text(point.settings.get(name, MISSING))) for name in varied]
         row += [_gate_cell(sweep, point)] if sweep.rules else []
-        rows.append(row + [_figure(point, metric, of_test) for metric, of_test in columns])
+        values = ((point.test if of_test else point.metrics).get(metric) for metric, of_test in columns)
+        rows.append(row + [Cell(number(value)) for value in values])
     labels = ["#", *names, *["Gate"] * bool(sweep.rules)]
-    headings = [
-        "Test " * (of_test and metric != "coverage_minority") + _LABELS[metric] for metric, of_test in columns
-    ]
-    return Sheet(labels + headings, rows, labels=len(labels))
+    return Sheet(labels + [_heading(*column) for column in columns], rows, labels=len(labels))
 
 
 def headline(sweep: Sweep) -> str:
@@ -61,10 +61,7 @@ def notes_of(sweep: Sweep) -> Iterator[str]:
     """Each failure and note once, with the rows that it is about unless it is about all."""
     rows_of: dict[str, list[int]] = {}
     for place, point in enumerate(sweep.points, 1):
-        # A figure that fails stands in its row. These objections cannot be read off the table.
-        hidden = [f"Setting {text}." for text in point.objections if text.endswith("in its final lists")]
-        hidden += [text for text in point.objections if text.startswith("Cannot")]
-        for text in [f"Could not be run. {point.failure}"] if point.failure else [*hidden, *point.notes]:
+        for text in [f"Could not be run. {point.failure}"] if point.failure else point.notes:
             rows_of.setdefault(text, []).append(place)
     for text, rows in rows_of.items():
         named = ", ".join(map(str, rows[:_ROWS_NAMED])) + ", …" * (len(rows) > _ROWS_NAMED)
@@ -103,10 +100,17 @@ def _columns(sweep: Sweep) -> Sequence[tuple[str, bool]]:
     return columns + [(m, True) for m in beside if any(p.test.get(m) is not None for p in sweep.points)]
 
 
-def _figure(point: Point, metric: str, of_test: bool) -> Cell:
-    value = (point.test if of_test else point.metrics).get(metric)
-    deviation = (point.test_deviations if of_test else point.deviations).get(metric)
-    return Cell(number(value), aside="" if deviation is None else f"±{deviation:.4f}")
+def _heading(metric: str, of_test: bool) -> str:
+    return "Test " * (of_test and metric != "coverage_minority") + _LABELS[metric]
+
+
+def _deviations_sheet(sweep: Sweep) -> Sheet:
+    """Apart from the means, which would not fit a terminal with these beside them."""
+    columns, rows = _columns(sweep), []
+    for place, point in enumerate(sweep.points, 1):
+        values = ((point.test_deviations if of_test else point.deviations).get(m) for m, of_test in columns)
+        rows.append([Cell(str(place)), *(Cell(number(value)) for value in values)])
+    return Sheet(["Standard deviation", *(_heading(*column) for column in columns)], rows)
 
 
 def _gate_cell(sweep: Sweep, point: Point) -> Cell:
@@ -124,7 +128,7 @@ def _legend(sweep: Sweep) -> str:
     if ("coverage_minority", True) in _columns(sweep):
         sentences.append("Min. cov. is the share of the minority's items in some list.")
     if len(sweep.seeds) > 1:
-        sentences.append(f"Figures are means ± standard deviations over {len(sweep.seeds)} seeds.")
+        sentences.append(f"Figures are means over {len(sweep.seeds)} seeds.")
         sentences += ["A setting must pass with every seed."] * bool(sweep.rules)
     if fixed := [name for name in sweep.points[0].settings if name not in _varied(sweep)]:
         values = (f"{name}={value_text(sweep.points[0].settings[name])}" for name in fixed)

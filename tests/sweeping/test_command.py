@@ -89,3 +89,10 @@ def test_no_passing_setting_is_status_1(sweep):
 def test_a_bad_plot_ending_is_refused(sweep, calls):
     assert ".svg or .png" in sweep("my data.npz", "--plot", "plot.jpg", status=2).err
     assert not calls
+
+
+def test_seeds_add_a_table_of_deviations(sweep, trained):
+    lines = sweep("trained.npz", "--vary", "train.lambda=0,0.3", "--seeds", "2").out.splitlines()
+    point = provfair.sweep(trained, vary=["train.lambda=0"], seeds=2).points[0]
+    start = next(place for place, line in enumerate(lines) if line.startswith("Standard deviation"))
+    assert lines[start + 2].split()[:3] == ["1", *(f"{point.deviations[m]:.4f}" for m in ("delta_e", "ndcg"))]

@@ -83,7 +83,7 @@ def test_a_setting_must_pass_in_its_final_lists_too(trained):
     rule = f"delta_e{'<' if plain.metrics['delta_e'] < middle else '>'}{middle}"
     result = provfair.sweep(trained, vary=["rerank.method=none"], require=[rule])
     assert not result.passed
-    assert "in its final lists" in result.points[0].objections[0]
+    assert "In its final lists" in result.points[0].notes[0]
 
 
 def test_the_test_split_never_changes_the_choice(prepared):
