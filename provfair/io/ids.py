@@ -9,6 +9,9 @@ import polars as pl
 from provfair.data.arrays import Bools, Ints
 from provfair.data.interactions import Interactions
 
+_IDS_TRIED_FIRST = 100
+_CODES_PER_ID = 8
+
 
 def id_series(ids: Iterable[str] = ()) -> pl.Series:
     return pl.Series("id", ids, pl.String)
@@ -37,6 +40,16 @@ def _renumbered(codes: Ints, distinct: Ints) -> Ints:
     return places[codes]
 
 
+def _as_numbers(ids: pl.Series) -> pl.Series | None:
+    """Ids that are all small whole numbers, written plainly, are their own codes. That saves hashing them."""
+    for some in (ids.head(_IDS_TRIED_FIRST), ids):
+        numbers = some.cast(pl.UInt32, strict=False)
+        # A sign or a leading zero, which would make it another id, sorts before "1".
+        if numbers.has_nulls() or not ((some >= "1") | (some == "0")).all():
+            return None
+    return numbers if (numbers < _CODES_PER_ID * len(ids)).all() else None
+
+
 @dataclass(frozen=True, eq=False)
 class Ids:
     """A column of ids: the distinct ones in order of first appearance, and each row's number among them."""
@@ -46,7 +59,14 @@ class Ids:
 
     @classmethod
     def of(cls, column: pl.Series) -> "Ids":
-        coded = column.cast(pl.Categorical(pl.Categories.random()))
+        # A user's rows mostly stand together, and then only the first needs looking up.
+        starts = np.flatnonzero(column.ne_missing(column.shift()).to_numpy())
+        if 0 < 2 * len(starts) <= len(column):
+            firsts = cls.of(column.gather(starts))
+            return cls(firsts.distinct, np.repeat(firsts.codes, np.diff(starts, append=len(column))))
+        coded = _as_numbers(column)
+        if coded is None:
+            coded = column.cast(pl.Categorical(pl.Categories.random()))
         distinct = coded.unique(maintain_order=True)
         codes = _renumbered(coded.to_physical().to_numpy(), distinct.to_physical().to_numpy())
         return cls(distinct.cast(pl.String).alias("id"), codes)

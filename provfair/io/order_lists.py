@@ -15,6 +15,7 @@ from provfair.io.list_rows import ListRows
 from provfair.text import count, quoted
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
+_AS_GIVEN = slice(None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +32,9 @@ class Slots:
 
     def numbers(self, role: str) -> Floats | None:
         rows = self.source.rows
-        return rows[role].to_numpy()[self.rows] if role in rows.columns else None
+        if role not in rows.columns:
+            return None
+        return rows[role].to_numpy()[self.rows if len(self.rows) < len(rows) else slice(None)]
 
 
 @dataclass(frozen=True)
@@ -72,13 +75,14 @@ def ordered_lists(given: Slots, row_users: Ints, n_users: int) -> tuple[Ranked, 
     slots = _without_repeats(given)
     users, ranks, scores = slots.pairs.users, slots.numbers("rank"), slots.numbers("score")
     keys = [key for key in (ranks, None if scores is None else -scores) if key is not None]
-    order = np.argsort(users, kind="stable")
+    order = _AS_GIVEN if (users[1:] >= users[:-1]).all() else np.argsort(users, kind="stable")
     same_user = np.diff(users[order]) == 0
     if _falls(keys, order, same_user):
         frame = pl.DataFrame([users, *keys], orient="col")
         order = frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().to_numpy()
     if ranks is not None and len(tied := np.flatnonzero(same_user & (np.diff(ranks[order]) == 0))):
-        _refuse_mixed_lists(slots, order[tied], order[tied + 1], _SAME_RANK)
+        places = np.arange(len(users))[order]
+        _refuse_mixed_lists(slots, places[tied], places[tied + 1], _SAME_RANK)
 
     lengths = np.bincount(users, minlength=n_users)
     with_rows = int(np.count_nonzero(np.bincount(row_users)))
@@ -94,7 +98,7 @@ def ordered_lists(given: Slots, row_users: Ints, n_users: int) -> tuple[Ranked, 
     return Ranked(offsets_of(lengths), items, None if scores is None else scores[order]), ordering
 
 
-def _falls(keys: list[Floats], order: Ints, undecided: Bools) -> bool:
+def _falls(keys: list[Floats], order: Ints | slice, undecided: Bools) -> bool:
     """Whether two neighbours in one list stand against the order of these keys."""
     for key in keys:
         ordered = key[order]
@@ -107,8 +111,10 @@ def _falls(keys: list[Floats], order: Ints, undecided: Bools) -> bool:
 def _without_repeats(slots: Slots) -> Slots:
     """Identical rows count once. Any other repeat of a user and an item is refused."""
     keys = pair_keys(slots.pairs)
-    if np.diff(np.sort(keys)).all():
+    keys.sort()
+    if (keys[1:] != keys[:-1]).all():
         return slots
+    keys = pair_keys(slots.pairs)
     order = np.argsort(keys, kind="stable")
     repeated = np.flatnonzero(np.diff(keys[order]) == 0)
     earlier, later = order[repeated], order[repeated + 1]

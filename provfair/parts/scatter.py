@@ -102,7 +102,7 @@ class Scatterer:
 
     def interactions(self, read: Callable[[], Table]) -> Scattered:
         given = interaction_rows(read(), self.options, self.min_rating)
-        pairs = given.pairs.take(given.rows)
+        pairs = given.pairs if len(given.rows) == len(given.pairs) else given.pairs.take(given.rows)
         lines = given.table.lines.gather(given.rows)
         rows = pl.DataFrame({"user": pairs.users.column(), "item": pairs.items.column(), LINE: lines})
         scattered = self._scattered(given.table, given.reading, rows, pairs.users, pairs.items)

@@ -51,6 +51,10 @@ class _Text:
         except csv.Error:
             raise self.bad_quote(line) from None
 
+    def may_need_trimming(self) -> bool:
+        blanks = [blank.encode() for blank in " \t\v\f" if blank != self.separator]
+        return self.quoted or not self.content.isascii() or any(blank in self.content for blank in blanks)
+
     def bad_quote(self, line: int) -> InputError:
         return InputError(
             f"{self.name}, line {line}: a quote is not closed, or stands inside a cell. "
@@ -78,7 +82,8 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     width = used_width(first_row) if headed else max(used_width(r) for _, r in body if len(r) == usual_length)
     names = _distinct(first_row[:width]) if headed else [str(place + 1) for place in range(width)]
     rows = _parse(text, body[0][0], most_cells + 1)
-    _refuse_ragged(text, rows, width, len(first_row) if headed else width, most_cells)
+    if not _are_even(text, body[0][0], rows, width):
+        _refuse_ragged(text, rows, width, len(first_row) if headed else width, most_cells)
     if headed:
         # Files joined end to end repeat their header.
         repeats = [pl.nth(place).eq_missing(cell) for place, cell in enumerate(first_row[:width]) if cell]
@@ -136,7 +141,7 @@ def _parse(text: _Text, first_line: int, width: int) -> pl.DataFrame:
         extra_columns="ignore",
         truncate_ragged_lines=True,
     ).with_row_index(_LINE, first_line)
-    trimmed = cells.str.strip_chars()
+    trimmed = cells.str.strip_chars() if text.may_need_trimming() else cells
     try:
         return (
             rows.select(pl.when(trimmed != "").then(trimmed), line)
@@ -146,6 +151,13 @@ def _parse(text: _Text, first_line: int, width: int) -> pl.DataFrame:
     except pl.exceptions.PolarsError:
         stray = (line for line, row in text.rows() if "".join(row).count('"') % 2)
         raise text.bad_quote(next(stray, first_line)) from None
+
+
+def _are_even(text: _Text, first_line: int, rows: pl.DataFrame, width: int) -> bool:
+    """A quick proof that every row has `width` cells: none has fewer, and there is no separator to spare."""
+    before = sum(map(len, islice(io.BytesIO(text.content), first_line - 1)))
+    separators = text.content.count(text.separator.encode(), before)
+    return not rows.to_series(width - 1).has_nulls() and separators == len(rows) * (width - 1)
 
 
 def _refuse_ragged(text: _Text, rows: pl.DataFrame, width: int, room: int, most_cells: int) -> None:

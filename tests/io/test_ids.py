@@ -1,0 +1,19 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from provfair.io.ids import Ids, id_series
+
+NUMBERS = st.sampled_from(["0", "1", "7", "12"])
+LOOKALIKES = st.sampled_from(["00", "07", "+7", "-0", "7.0", "7e0", "4294967303", "999", "a"])
+
+
+@given(
+    st.lists(st.tuples(NUMBERS, st.integers(1, 4))),
+    st.lists(LOOKALIKES, max_size=2),
+    st.sampled_from([1, 60]),
+)
+def test_ids_are_numbered_by_first_appearance_and_kept_as_written(runs, odd, times):
+    column = [id_ for id_, length in runs for _ in range(length)] * times + odd
+    ids = Ids.of(id_series(column))
+    assert ids.distinct.to_list() == list(dict.fromkeys(column))
+    assert ids.column().to_list() == column
