@@ -9,7 +9,7 @@ import polars as pl
 from provfair.data.arrays import Bools, Ints
 from provfair.data.interactions import Interactions
 
-_IDS_TRIED_FIRST = 100
+_IDS_TRIED_FIRST = 1_000
 _CODES_PER_ID = 8
 
 
@@ -28,6 +28,8 @@ def without(ids: pl.Series, others: pl.Series) -> pl.Series:
 
 def positions(ids: pl.Series, among: pl.Series) -> Ints:
     """Where each id stands among some distinct ids, or -1."""
+    if ids.equals(among.head(len(ids))):
+        return np.arange(len(ids), dtype=np.int32)
     numbered = among.to_frame("id").lazy().with_row_index("position")
     found = ids.to_frame("id").lazy().join(numbered, on="id", how="left", maintain_order="left")
     return found.select(pl.col("position").cast(pl.Int32).fill_null(-1)).collect().to_series().to_numpy()
@@ -38,6 +40,10 @@ def _renumbered(codes: Ints, distinct: Ints) -> Ints:
     places = np.empty(int(distinct.max(initial=0)) + 1, np.int32)
     places[distinct] = np.arange(len(distinct))
     return places[codes]
+
+
+def _run_starts(ids: pl.Series) -> Ints:
+    return np.flatnonzero(ids.ne_missing(ids.shift()).to_numpy())
 
 
 def _as_numbers(ids: pl.Series) -> pl.Series | None:
@@ -60,8 +66,9 @@ class Ids:
     @classmethod
     def of(cls, column: pl.Series) -> "Ids":
         # A user's rows mostly stand together, and then only the first needs looking up.
-        starts = np.flatnonzero(column.ne_missing(column.shift()).to_numpy())
-        if 0 < 2 * len(starts) <= len(column):
+        head = column.head(_IDS_TRIED_FIRST)
+        if 0 < 2 * len(_run_starts(head)) <= len(head):
+            starts = _run_starts(column)
             firsts = cls.of(column.gather(starts))
             return cls(firsts.distinct, np.repeat(firsts.codes, np.diff(starts, append=len(column))))
         coded = _as_numbers(column)

@@ -1,7 +1,7 @@
 """One table of lists, or one part of it, to checked rows of user, item, score and rank."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -20,7 +20,7 @@ _PADDING_SCORE = -3.4e38
 
 @dataclass(frozen=True, eq=False)
 class ListRows:
-    """A row for each row of `table`, in its order.
+    """A row for each row of `table`, in its order. The table no longer has its ranks and scores.
 
     Attributes:
         rows: `user` and `item` as text, with a null item for padding; and where the table has them, `score`
@@ -76,7 +76,9 @@ def list_rows(table: Table, options: TableOptions, compare: str | None = None) -
             f"The lists of {table.name} are in row order. If {sample(unread)} holds scores or ranks, "
             "give --column score=NAME or --column rank=NAME."
         )
-    return ListRows(table, rows, columns.free, columns.reading(notes=notes))
+    # Numbers as text take several times the memory.
+    lighter = replace(table, cells=table.cells.drop(named[role] for role in numbers))
+    return ListRows(lighter, rows, columns.free, columns.reading(notes=notes))
 
 
 def _remedy(role: str) -> str:

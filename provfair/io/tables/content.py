@@ -24,6 +24,7 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
 }
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GARBLED = 0.5
+_ASCII_SAMPLE_BYTES = 2**16  # More of it tells nothing more.
 
 
 def first_bytes(source: Input) -> bytes:
@@ -34,8 +35,9 @@ def first_bytes(source: Input) -> bytes:
 def read_text(source: Input, encoding: str | None) -> tuple[bytes, str]:
     """The text as UTF-8 with Unix line ends and no byte-order mark, and the encoding that it had."""
     raw = _unpacked(source)
-    encoding = encoding or _encoding_of(raw, source.name)
-    text = raw if encoding == "utf_8" and raw.isascii() else _recoded(raw, encoding, source.name)
+    is_ascii = raw.isascii()
+    encoding = encoding or _encoding_of(raw[:_ASCII_SAMPLE_BYTES] if is_ascii else raw, source.name)
+    text = raw if encoding == "utf_8" and is_ascii else _recoded(raw, encoding, source.name)
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if (nul := text.find(b"\0")) >= 0:

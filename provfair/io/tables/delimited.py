@@ -81,7 +81,7 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     most_cells = max(usual_length, len(first_row) * headed)
     width = used_width(first_row) if headed else max(used_width(r) for _, r in body if len(r) == usual_length)
     names = _distinct(first_row[:width]) if headed else [str(place + 1) for place in range(width)]
-    rows = _parse(text, body[0][0], most_cells + 1)
+    rows = _parse(text, body[0][0], width, most_cells + 1)
     if not _are_even(text, body[0][0], rows, width):
         _refuse_ragged(text, rows, width, len(first_row) if headed else width, most_cells)
     if headed:
@@ -122,9 +122,9 @@ def _distinct(header: list[str]) -> list[str]:
     return names
 
 
-def _parse(text: _Text, first_line: int, width: int) -> pl.DataFrame:
-    """The rows that are not blank: `width` columns of trimmed text, then their lines."""
-    columns = [str(place) for place in range(width)]
+def _parse(text: _Text, first_line: int, width: int, n_columns: int) -> pl.DataFrame:
+    """The rows that are not blank: `width` columns of trimmed text, others as true or null, the line."""
+    columns = [str(place) for place in range(n_columns)]
     cells = pl.col(columns)
     line = pl.col(_LINE)
     if text.quoted:
@@ -146,6 +146,9 @@ def _parse(text: _Text, first_line: int, width: int) -> pl.DataFrame:
         return (
             rows.select(pl.when(trimmed != "").then(trimmed), line)
             .filter(pl.any_horizontal(cells.is_not_null()))
+            .with_columns(
+                pl.when(pl.col(name).is_not_null()).then(True).alias(name) for name in columns[width:]
+            )
             .collect(engine="streaming")
         )
     except pl.exceptions.PolarsError:
