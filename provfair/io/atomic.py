@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from provfair.errors import OptionError, ProvfairError
+from provfair.io.source import PARQUET_ENDINGS
 
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> None:
@@ -26,6 +27,12 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[object] = ()) ->
         is_path = isinstance(source, str | os.PathLike) and Path(source).exists()
         if is_path and output.exists() and output.samefile(str(source)):
             raise OptionError(f"{output} is also an input, and would be lost. Write to another file.")
+        if (
+            is_path
+            and output.suffix.lower() in PARQUET_ENDINGS
+            and folder.is_relative_to(Path(str(source)).resolve())
+        ):
+            raise OptionError(f"{output} would become a part of the input {source}. Write to another folder.")
 
 
 @contextmanager

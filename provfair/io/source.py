@@ -9,6 +9,9 @@ from typing import Any, BinaryIO, Protocol, TypeAlias
 from provfair.errors import InputError, OptionError
 from provfair.limits import MAX_PIPE_BYTES
 
+PARQUET_ENDINGS = (".parquet", ".pq")
+"""Those of the files that are a folder's parts."""
+
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _PARQUET_SIGNATURE = b"PAR1"
 _CHUNK_BYTES = 2**22

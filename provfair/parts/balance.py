@@ -145,7 +145,7 @@ def _lists(
 
     users, (n_users, n_pieces) = lists.slot_users(), whole
     numbers = held.pool.numbers[users]
-    rows = ranks_and_scores(lists if own.scores is None else own.take(offsets, picks)).with_columns(
+    rows = ranks_and_scores(own.take(offsets, picks)).with_columns(
         pl.read_ipc(posed.shard.ids.read_bytes()).to_series().gather(users).alias("user"),
         pl.Series("item", lists.items),
         pl.Series(_NUMBER, numbers),

@@ -9,7 +9,7 @@ from provfair.metrics.beyond_accuracy import item_novelty
 from provfair.metrics.contenders import Contender
 from provfair.metrics.estimate import BUCKETS
 from provfair.metrics.result import Result
-from provfair.metrics.tally import NO_TALLY, Block, Tally, tally_users
+from provfair.metrics.tally import NO_TALLY, Block, Tally, tally_empty, tally_users
 from provfair.parts.run import Shard, ShardedRun, fetch_pairs
 from provfair.parts.workers import fetch
 
@@ -34,7 +34,7 @@ class ShardedContender(Contender):
         novelty = item_novelty(run.item_counts, run.training_users) if run.training_users else None
         work = partial(_tally_shard, yardstick.groups, yardstick.k, novelty)
         total = sum(run.workers.map(f"Measuring {self.name}", work, run.shards), NO_TALLY)
-        return total + Tally({}, {}, {}, {"short_lists": self.padded_lists()})
+        return total + tally_empty(self.padded_lists())
 
 
 def _tally_shard(groups: Groups, k: int, novelty: Floats | None, shard: Shard) -> Tally:

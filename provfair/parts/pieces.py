@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from provfair.io.remembered import remembered
 from provfair.io.source import Input
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.frames import one_row_per_item
@@ -37,7 +38,10 @@ class Pieces:
             table = read_table(source, options or TableOptions())
             pairs = len(one_row_per_item(table))
             return cls([lambda: table], False, pairs, pairs / ROWS_PER_PIECE)
-        files = ParquetFiles.of(source)
+        return remembered(source, TableOptions(), "pieces", lambda: cls._of_files(ParquetFiles.of(source)))
+
+    @classmethod
+    def _of_files(cls, files: ParquetFiles) -> "Pieces":
         rows = len(files)
         # From both ends and the middle, since a table is often sorted by how active its users are.
         starts = {max(end - _ROWS_SAMPLED, 0) for end in (0, rows // 2, rows)}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import click
 
 import provfair
-from provfair.errors import OptionError
+from provfair.io.write_table import TABLE_ENDINGS, write_table
 from provfair.options import Option
 from provfair.text import count
 from provfair_cli.console import Messages
@@ -13,11 +13,12 @@ from provfair_cli.declared import Example, command
 from provfair_cli.render.formats import show
 from provfair_cli.render.page import Cell, Line, Page, Sheet
 from provfair_cli.streams import (
-    TABLE_ENDINGS,
+    DOCUMENT_ENDINGS,
     binary_output,
     check_outputs,
     ending_of,
     goes_to_terminal,
+    refuse_endings,
     sources_of,
 )
 
@@ -47,14 +48,9 @@ class _TableOutput:
 @click.argument("run", type=click.Path(readable=False), required=False)
 def export(messages: Messages, run: str | None, output: str | None = None, **options: Any) -> None:
     """Take one table out of a RUN, with the original ids."""
-    from provfair.io.write_table import write_table
-
     (source,) = sources_of([run], options)
     check_outputs([output], [source], options)
-    if ending_of(output) == ".npz":
-        raise OptionError(
-            f"export writes a table, and {output} would pass for a run. End it in .csv or .parquet."
-        )
+    refuse_endings(output, [".npz", *DOCUMENT_ENDINGS], "End it in .csv, .tsv or .parquet.")
     table = provfair.export(source, **options)
     if goes_to_terminal(output):
         show(_preview(table))

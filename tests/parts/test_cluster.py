@@ -8,7 +8,7 @@ from provfair import InputError, OptionError
 from provfair.parts.workers import Scratch
 from tests.parts.tables import as_parts, assert_evaluated_alike, assert_reranked_alike, pairs, providers
 
-GROUPS = {"providers": providers(), "by": "region"}
+GROUPS = {"providers": providers(), "by": "region", "merge": "south=north"}
 
 
 def stopping_a_worker(cluster, task):

@@ -6,7 +6,7 @@ from provfair import InputError, OptionError, UnreachableError
 from provfair.rerankers.balance import boosted
 from tests.parts.tables import as_parts, assert_reranked_alike, pairs, providers
 
-GROUPS = {"providers": providers(), "by": "region"}
+GROUPS = {"providers": providers(), "by": "region", "merge": "south=north"}
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def fair(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        {"target": "equal"},
+        {"target": "equal", "merge": ()},
         {"credit": "provider", "k": 3, "target": "equal", "tolerance": 0.02},
         {"target": "east=0.35", "at_least": True},
         {"target": "east=0.99", "best_effort": True},
@@ -86,6 +86,12 @@ def test_other_methods_and_callers_without_an_output_get_a_whole_run(tmp_path, f
         provfair.rerank(scores, method="far", output=fair, cluster="local", **GROUPS)
     with pytest.raises(OptionError, match=r"End it in \.csv"):
         provfair.rerank(scores, output=tmp_path / "fair.txt", **GROUPS)
+
+
+def test_the_output_cannot_replace_a_part_of_the_input(tmp_path):
+    scores = as_parts(pairs(100, 20, seed=0), tmp_path / "scores")
+    with pytest.raises(OptionError, match="would become a part of the input"):
+        provfair.rerank(scores, output=scores / "part-0.parquet", **GROUPS)
 
 
 def test_the_command_pipes_the_lists_and_saves_the_boosts(tmp_path, cli):

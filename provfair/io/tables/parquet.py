@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from provfair.errors import InputError
-from provfair.io.source import Input
+from provfair.io.source import PARQUET_ENDINGS, Input
 from provfair.io.tables.frames import reading, table_of
 from provfair.io.tables.table import Parts, Table
 from provfair.text import sample
@@ -86,7 +86,7 @@ def _scan(path: Path, partitioned: bool) -> pl.LazyFrame:
 
 def _parts_in(folder: Path) -> list[Path]:
     """The parts of a folder in order, without the markers and checksums that Spark leaves beside them."""
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in (".parquet", ".pq"))
+    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in PARQUET_ENDINGS)
     within = (path.relative_to(folder) for path in paths if path.is_file())
     parts = [path for path in within if not any(step[0] in "._" for step in path.parts)]
     if not parts:
