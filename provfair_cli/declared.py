@@ -6,8 +6,10 @@ from typing import Annotated, Any, NamedTuple
 
 import click
 
-from provfair.options import Option, Parameter, parameters
+from provfair.errors import OptionError
+from provfair.options import Option, Parameter, key_of, parameters
 from provfair.registry import Registry
+from provfair.text import sample
 from provfair_cli import config
 from provfair_cli.console import Messages
 from provfair_cli.main import write_examples
@@ -66,16 +68,40 @@ class DeclaredCommand(click.Command):
         self.params += [self._click_option(parameter) for parameter in self.declared.values()]
 
     def invoke(self, ctx: click.Context) -> Any:
-        given = {name: value for name, value in ctx.params.items() if value not in (None, ())}
         arguments = {name: value for name, value in ctx.params.items() if name not in self.declared}
+        given = {
+            name: self._given(name, value)
+            for name, value in ctx.params.items()
+            if name in self.declared and value not in (None, ())
+        }
         file, configured = config.options_for(ctx, given.pop("config", None))
-        options = configured | {name: value for name, value in given.items() if name in self.declared}
+        replaced = [name for name in configured if name in given or self._is_other_methods(name, given)]
+        used = {name: value for name, value in configured.items() if name not in replaced}
+        options = used | given
         self._check(options)
         messages = Messages(str(self.name), quiet=options.pop("quiet", False))
-        if configured:
-            messages.say(f"Options from {file}: {', '.join(self.declared[name].key for name in configured)}.")
+        if used:
+            messages.say(f"Options from {file}: {', '.join(map(key_of, used))}.")
+        if replaced:
+            messages.say(f"The command line sets aside, in {file}: {', '.join(map(key_of, replaced))}.")
         assert self.callback is not None
         return ctx.invoke(self.callback, messages, **arguments, **options)
+
+    def _given(self, name: str, values: Any) -> Any:
+        """Keeping only the last of two values would leave a gate checking less than was asked."""
+        parameter = self.declared[name]
+        if parameter.kind in ("flag", "texts"):
+            return values
+        if len(set(values)) > 1:
+            remedy = "Join the shares with commas" if name == "target" else "Run the command once for each"
+            raise OptionError(f"{parameter.flag} takes one value, and was given {sample(values)}. {remedy}.")
+        return values[0]
+
+    def _is_other_methods(self, name: str, given: dict[str, Any]) -> bool:
+        """Whether an option belongs only to methods other than the one that the command line chose."""
+        if self.methods is None or self.methods.option not in given or name in self.own:
+            return False
+        return all(p.name != name for p in parameters(self.methods[given[self.methods.option]]))
 
     def _check(self, options: dict[str, Any]) -> None:
         """A mistake should show at once, not after the earlier stages of a pipe have run."""
@@ -98,15 +124,10 @@ class DeclaredCommand(click.Command):
         if parameter.kind == "flag":
             flags[-2] += f"/--no-{parameter.key}"
             return click.Option(flags, default=None, help=parameter.option.help)
-        choices = self._choices(parameter)
-        kind = (
-            click.Choice(choices)
-            if choices
-            else click.Path(readable=False)
-            if parameter.kind == "path"
-            else str
-        )
-        return click.Option(flags, type=kind, multiple=parameter.kind == "texts", help=parameter.option.help)
+        kind: click.ParamType[Any] = click.Path(readable=False) if parameter.kind == "path" else click.STRING
+        if choices := self._choices(parameter):
+            kind = click.Choice(choices)
+        return click.Option(flags, type=kind, multiple=True, help=parameter.option.help)
 
     def help_sections(self) -> Iterator[HelpSection]:
         titles = dict.fromkeys(parameter.option.section or _GENERAL for parameter in self.own.values())

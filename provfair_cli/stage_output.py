@@ -14,7 +14,7 @@ from provfair.io import run_file
 from provfair.io.write_table import TABLE_ENDINGS, TableKind, TableOutput, write_table
 from provfair.options import Option
 from provfair_cli.console import Messages
-from provfair_cli.streams import binary_output, ending_of, goes_to_terminal
+from provfair_cli.streams import DOCUMENT_ENDINGS, binary_output, ending_of, goes_to_terminal, refuse_endings
 
 _OUTPUT = "Output"
 
@@ -50,6 +50,7 @@ class Destination:
         self, messages: Messages, output: str | None, format: str | None = None, *, has_lists: bool
     ) -> None:
         self._messages, self._output = messages, output
+        refuse_endings(output, DOCUMENT_ENDINGS, "End it in .npz, or for lists in .csv, .tsv or .parquet.")
         ending = ending_of(output)
         by_ending: TableKind | Literal["run"] | None = (
             "run" if ending == ".npz" else TABLE_ENDINGS.get(ending)
@@ -104,7 +105,7 @@ def _show(run: Run, options: Mapping[str, Any]) -> None:
 
     # With a provider table, the column that --by named has become the run's own groups.
     by = POPULARITY if label_key(options.get("by", "")) == POPULARITY else None
-    if run.candidates is None:
+    if run.candidates is None or not run.has_groups:
         show(run_page(provfair.inspect(run, by=by), with_stages=False))
     else:
         shared = {name: options[name] for name in ("target", "credit", "group") if name in options}

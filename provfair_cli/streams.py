@@ -10,8 +10,9 @@ from typing import Any, BinaryIO
 from provfair.errors import OptionError
 from provfair.io.atomic import atomic_write, check_output
 from provfair.io.source import Source
-from provfair.io.write_table import TABLE_ENDINGS as TABLE_ENDINGS
 
+DOCUMENT_ENDINGS = (".html", ".json", ".jsonl", ".md")
+_NEVER_WRITTEN = {".arrow", ".bz2", ".feather", ".gz", ".pdf", ".xls", ".xlsx", ".xz", ".zip", ".zst"}
 _READ_OPTIONS = ("providers", "attributes", "train", "validation", "test", "baseline")
 
 
@@ -36,12 +37,22 @@ def check_outputs(
     inputs = [*sources, *(options.get(name) for name in _READ_OPTIONS)]
     for path in paths:
         check_output(str(path), inputs)
+        if ending_of(path) in _NEVER_WRITTEN:
+            raise OptionError(
+                f"provfair writes no {ending_of(path)} files, so {path} would mislead. Rename it."
+            )
     if len({os.path.realpath(str(path)) for path in paths}) < len(paths):
         raise OptionError("Two outputs name the same file, and one would be lost. Give each its own.")
 
 
 def ending_of(output: str | None) -> str:
     return Path(output or "").suffix.lower()
+
+
+def refuse_endings(output: str | None, endings: Iterable[str], remedy: str) -> None:
+    """Endings that another command writes, and this output would not match."""
+    if ending_of(output) in endings:
+        raise OptionError(f"{output} would not hold what its ending says. {remedy}")
 
 
 def goes_to_terminal(output: str | None) -> bool:

@@ -13,6 +13,7 @@ from provfair.text import quoted, sample
 Credit = Literal["item", "provider"]
 
 POPULARITY = "popularity"
+NO_GROUPS = "There are no groups to measure. Give --providers FILE, or --train FILE with --by popularity."
 HEAD, TAIL = "head", "tail"
 _ITEMS_PER_HEAD_ITEM = 5
 
@@ -90,6 +91,12 @@ class Groups:
         if self.names == ("majority", "minority") and self.catalog_shares[0] == self.catalog_shares[1]:
             return 1
         return int(np.argmin(self.catalog_shares)) if len(self) == 2 else None
+
+
+def no_groups(n_items: int) -> Groups:
+    """For a table with nothing beside it that could give groups. Every item is unlabelled."""
+    nothing = np.empty(0, np.int32)
+    return Groups("", (), sparse(nothing, nothing, (n_items, 0), np.empty(0)), 0)
 
 
 def short_head(training_counts: Ints, catalog_size: int) -> Bools:

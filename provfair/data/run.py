@@ -7,7 +7,7 @@ from typing import Any
 
 from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
-from provfair.data.groups import POPULARITY, Credit, Groups, label_key, popularity_groups
+from provfair.data.groups import NO_GROUPS, POPULARITY, Credit, Groups, label_key, popularity_groups
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.target import Target, resolve_target
@@ -105,6 +105,11 @@ class Run:
         """Each item's popularity. Upsampled pairs never count."""
         return self.train.item_counts(len(self.catalog.items))
 
+    @property
+    def has_groups(self) -> bool:
+        """A table that came with no provider table and no training interactions has none."""
+        return self.catalog.groups is not None or bool(self.training_counts().any())
+
     def groups(self, by: str | None = None, credit: Credit | None = None) -> Groups:
         """The run's own groups, or those by popularity when it has none or `by` says so."""
         groups = self.catalog.groups
@@ -129,9 +134,7 @@ class Run:
                 "Give the table that holds that attribute with --providers."
             )
         if not self.training_counts().any():
-            raise OptionError(
-                "There are no groups to measure. Give --providers FILE, or --train FILE with --by popularity."
-            )
+            raise OptionError(NO_GROUPS)
         return popularity_groups(self.training_counts(), self.catalog.size)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from provfair.data.arrays import Floats
-from provfair.data.groups import POPULARITY, Groups
+from provfair.data.groups import NO_GROUPS, POPULARITY, Groups
 from provfair.errors import OptionError
 from provfair.options import parse_number
 from provfair.text import quoted
@@ -20,17 +20,23 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """`shares` add up to 1. `named` are the groups whose share was given as a number."""
+    """`shares` add up to 1. `named` are the groups whose share was given as a number.
+
+    `only` is the one group that has to meet its share, when `--group` names one.
+    """
 
     name: str
     shares: Floats
     named: tuple[int, ...] = ()
+    only: int | None = None
 
 
 def resolve_target(
     asked: str | Mapping[str, float] | None, groups: Groups, interaction_shares: Floats | None
 ) -> Target:
     """The shares that a `--target` stands for."""
+    if asked is not None and not groups:
+        raise OptionError(f"--target has nothing to share out. {NO_GROUPS}")
     if asked is None:
         asked = "equal" if groups.by == POPULARITY else "catalog"
     if isinstance(asked, Mapping):

@@ -12,7 +12,7 @@ from provfair.data.run import Run, Stage, aim_facts
 from provfair.errors import InputError
 from provfair.metrics.result import Result
 from provfair.metrics.scorecard import result_of
-from provfair.metrics.tally import Tally
+from provfair.metrics.tally import Tally, tally_empty
 from provfair.metrics.yardstick import Yardstick
 from provfair.options import flag_of
 
@@ -33,8 +33,6 @@ class Contender:
 
     def lists(self) -> Ranked:
         run, k = self.run, self.yardstick.k
-        if reranked := run.stage("rerank"):
-            k = min(k, reranked.options["k"])  # before and after are compared at one length
         if run.lists is not None and not self.plain:
             return run.lists.top(k)
         trained = run.stage("train")
@@ -53,9 +51,7 @@ class Contender:
         empty = self.padded_lists()
         if self.run.stage("train"):
             empty = int(np.count_nonzero((lists.lengths == 0) & (np.diff(self.yardstick.train.indptr) > 0)))
-        return self.yardstick.tally(lists, user_numbers, similarity) + Tally(
-            {}, {}, {}, {"short_lists": empty}
-        )
+        return self.yardstick.tally(lists, user_numbers, similarity) + tally_empty(empty)
 
     def padded_lists(self) -> int:
         """Users of a table who were given a list with nothing in it."""
@@ -119,7 +115,19 @@ def measure_all(contenders: Sequence[Contender], similarity: bool = True) -> lis
             copy += 1
             name = f"{contender.name} ({copy})"
         result = replace(contender, name=name).measure(numbers, similarity)
-        results.append(
-            replace(result, differences=result.differences_from(results[0])) if results else result
-        )
+        if results:
+            result = result.beside(results[0], _same_test_split(contender.run, contenders[0].run))
+        results.append(result)
     return results
+
+
+def _same_test_split(ours: Run, theirs: Run) -> bool:
+    """By their ids, since two runs may number the same pairs differently."""
+
+    def fingerprint(run: Run) -> int:
+        users, items = (np.fromiter(map(hash, ids), np.int64) for ids in (run.users, run.catalog.items))
+        return int(users[run.test.users] @ items[run.test.items])
+
+    if ours.test is theirs.test or not (len(ours.test) and len(theirs.test)):
+        return True
+    return len(ours.test) == len(theirs.test) and fingerprint(ours) == fingerprint(theirs)

@@ -17,11 +17,10 @@ class Metric:
     better: Literal["lower", "higher"] | None = "higher"
     low: float = 0
     high: float = 1
-    is_count: bool = False
 
 
 def _count(label: str, meaning: str, family: Family, better: Literal["lower", "higher"] | None) -> Metric:
-    return Metric(label, meaning, family, better, high=math.inf, is_count=True)
+    return Metric(label, meaning, family, better, high=math.inf)
 
 
 METRICS: dict[str, Metric] = {
@@ -59,7 +58,7 @@ METRICS: dict[str, Metric] = {
     "tail_hits": _count("Tail hits", "Tail slots that hold a test item", "head and tail", "higher"),
 }
 
-USERS = _count("Users", "Users with a list", "lists", None)
+USERS = Metric("Users", "Users with a list", "lists", None, low=1, high=math.inf)
 
 GAPS = {"delta_e": "exposure", "delta_v": "visibility", "delta_r": "relevance"}
 """Each disparity, and the share that it measures."""
@@ -67,3 +66,6 @@ GAPS = {"delta_e": "exposure", "delta_v": "visibility", "delta_r": "relevance"}
 
 def family(name: Family) -> list[str]:
     return [key for key, metric in METRICS.items() if metric.family == name]
+
+
+NEED_TEST = (*family("accuracy"), "head_hits", "tail_hits")

@@ -57,7 +57,7 @@ class Evaluation:
         return {
             "schema": SCHEMA,
             "k": self.k,
-            "by": self.by,
+            "by": self.by or None,
             "credit": self.credit,
             "target": self.target,
             "group": self.group,

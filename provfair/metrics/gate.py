@@ -9,7 +9,7 @@ from typing import Any
 
 from provfair.data.groups import label_key
 from provfair.errors import InputError, OptionError
-from provfair.metrics.definitions import GAPS, METRICS, USERS, family
+from provfair.metrics.definitions import GAPS, METRICS, NEED_TEST, USERS, family
 from provfair.metrics.result import Result
 from provfair.options import parse_number
 from provfair.text import quoted, suggestion
@@ -146,6 +146,11 @@ def _check(
     if rule.factor is not None:
         if baseline is None:
             raise OptionError(f"The rule {rule.text} needs a baseline: give --baseline, or a re-ranked run.")
+        if rule.metric in NEED_TEST and not result.same_test_split:
+            raise InputError(
+                f"Cannot check {rule.text}: {result.name} and {baseline.name} have different test splits. "
+                "Make both from one prepared run, or export their lists and give both one --test."
+            )
         threshold += rule.factor * _measured(rule, baseline, min_labelled)
     low, high = _range(rule.metric, targets)
     if rule.holds(low, threshold) and rule.holds(high, threshold):
@@ -163,6 +168,11 @@ def _measured(rule: Rule, result: Result, min_labelled: float) -> float:
     value = result.metrics[rule.metric]
     if value is None:
         raise InputError(f"Cannot check {rule.text} on {result.name}: {result.missing[rule.metric]}.")
+    if rule.concerns_disparity and result.empty_lists > result.users:
+        raise InputError(
+            f"Cannot check {rule.text} on {result.name}: {result.empty_lists:,} of its "
+            f"{result.empty_lists + result.users:,} lists are empty. Find out why the recommender gave none."
+        )
     labelled = 1 - (result.metrics["unlabelled_exposure"] or 0)
     if rule.concerns_disparity and round(labelled, _DIGITS) < min_labelled:
         raise InputError(

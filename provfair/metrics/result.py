@@ -1,11 +1,12 @@
 """The metrics of one set of lists."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
+from provfair.metrics.definitions import NEED_TEST
 from provfair.metrics.estimate import Extreme, Interval
 
 
@@ -46,16 +47,23 @@ class Result:
     catalog: Catalog = field(repr=False)
     provider_exposure: Floats | None = field(repr=False)
     differences: Mapping[str, Difference] = field(default_factory=dict)
+    same_test_split: bool = True
+    empty_lists: int = 0
 
-    def differences_from(self, reference: "Result") -> dict[str, Difference]:
+    def beside(self, reference: "Result", same_test_split: bool = True) -> "Result":
+        """With its differences from the reference. Accuracy on another test split has none."""
         differences = {}
         for name, value in self.metrics.items():
-            if value is None or (before := reference.metrics[name]) is None:
+            before = reference.metrics[name]
+            if value is None or before is None or (name in NEED_TEST and not same_test_split):
                 continue
             is_paired = name in self.estimates and name in reference.estimates
             paired = self.estimates[name].difference_from(reference.estimates[name]) if is_paired else None
             differences[name] = Difference(value - before, paired)
-        return differences
+        notes = list(self.notes)
+        if not same_test_split:
+            notes.append(f"The test split is not that of {reference.name}, so accuracy is not compared.")
+        return replace(self, differences=differences, notes=notes, same_test_split=same_test_split)
 
     def reasons(self) -> list[str]:
         """Why metrics are missing, one sentence for each cause."""

@@ -16,6 +16,7 @@ from provfair.text import count
 
 _NO_TRAIN = "there are no training interactions (--train)"
 _NO_TEST = "there are no test interactions (--test)"
+_NO_GROUPS = "there is no provider table (--providers)"
 _NO_LABEL = "no listed item is labelled"
 
 
@@ -34,6 +35,7 @@ def result_of(name: str, tally: Tally, yardstick: Yardstick, notes: Sequence[str
         estimates=card.estimates,
         catalog=yardstick.run.catalog,
         provider_exposure=card.provider_exposure,
+        empty_lists=tally.counts.get("empty_lists", 0),
     )
 
 
@@ -55,7 +57,7 @@ class _Scorecard:
 
     def group_figures(self) -> dict[str, dict[str, float | None]]:
         groups = self.yardstick.groups
-        members = groups.counts[: groups.catalog_size].sign().T
+        members = groups.counts[: len(self.listed)].sign().T
         columns: dict[str, Sequence[float] | Floats | None] = {
             "catalog": groups.catalog_shares,
             "interactions": groups.shares(self.yardstick.training_counts),
@@ -85,8 +87,8 @@ class _Scorecard:
             self.intervals[metric] = first, last
 
     def _disparity(self) -> None:
-        self._lack(_NO_LABEL, *family("disparity"))
-        if "relevance" not in self.tally.shares:
+        self._lack(_NO_LABEL if self.yardstick.groups else _NO_GROUPS, *family("disparity"))
+        if "relevance" not in self.tally.shares and self.yardstick.groups:
             self._lack("the lists have no scores", "delta_r")
         elif "exposure" in self.shares:
             self._lack("no labelled item has a score above 0", "delta_r")
@@ -115,8 +117,11 @@ class _Scorecard:
                 self._estimate(metric, [Estimate.ratio(amounts, users)])
 
     def _coverage(self) -> None:
-        self.values["coverage"] = float(self.listed.mean())
         groups, minority = self.yardstick.groups, self.yardstick.minority
+        if not groups:
+            self._lack(_NO_GROUPS, "coverage", "coverage_minority", "coverage_majority")
+            return
+        self.values["coverage"] = float(self.listed.mean())
         if minority is None:
             self._lack("name the minority with --group", "coverage_minority", "coverage_majority")
             return
@@ -167,7 +172,8 @@ def _shares(sums: Floats) -> list[Estimate]:
 def _count_notes(tally: Tally, k: int) -> Iterator[str]:
     counts = tally.counts
     if counts["short_lists"]:
-        yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items."
+        empty = f", {counts['empty_lists']:,} of them none at all" if counts.get("empty_lists") else ""
+        yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items{empty}."
     if counts["seen_slots"]:
         yield f"{count(counts['seen_slots'], 'slot')} held an item from the user's training interactions."
     if counts["test_users"] and counts["users"] != counts["test_users"] - counts["test_users_without_list"]:

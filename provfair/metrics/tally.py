@@ -46,6 +46,11 @@ class Tally:
 NO_TALLY = Tally({}, {}, {}, {})
 
 
+def tally_empty(n_lists: int) -> Tally:
+    """Users who were given a list with nothing in it, which a block cannot tell from those given none."""
+    return Tally({}, {}, {}, {"short_lists": n_lists, "empty_lists": n_lists})
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some users' lists, cut at k, with each user's bucket and their rows of the two splits."""

@@ -68,5 +68,13 @@ class Reranker(ABC):
     aims_at_target: ClassVar[bool] = False
     """Whether the method reads `Problem.target`. One that does not refuses `--target`."""
 
+    singles_out_group: ClassVar[bool] = False
+    """Whether `--group` changes what the method does."""
+
+    @property
+    def needs_groups(self) -> bool:
+        """One that does not also works on a table of scores alone."""
+        return True
+
     @abstractmethod
     def rerank(self, problem: Problem) -> Outcome: ...

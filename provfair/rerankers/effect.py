@@ -90,7 +90,7 @@ class Effect:
             lines.append(
                 f"… and {count(len(groups) - _GROUPS_SHOWN, 'group')} that started nearer the target."
             )
-        if before.unlabelled or after.unlabelled:
+        if groups and (before.unlabelled or after.unlabelled):
             was, now = before.unlabelled / before.users, after.unlabelled / after.users
             lines.append(f"unlabelled: exposure {was:.4f} → {now:.4f}")
         given_up = before.score - after.score

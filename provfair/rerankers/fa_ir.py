@@ -25,6 +25,7 @@ class FaIr(Reranker):
     """
 
     aims_at_target: ClassVar[bool] = True
+    singles_out_group: ClassVar[bool] = True
 
     p: Annotated[
         float | None,

@@ -34,6 +34,10 @@ class FairRec(Reranker):
         float, Option("Each provider's floor, as a part of an equal share of all slots.", low=0, high=1)
     ] = 0.5
 
+    @property
+    def needs_groups(self) -> bool:
+        return False
+
     def rerank(self, problem: Problem) -> Outcome:
         owners = Owners.of(problem.run.catalog)
         floor = math.floor(Fraction(str(self.alpha)) * len(problem.plain.items) / len(owners))

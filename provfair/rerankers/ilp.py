@@ -31,6 +31,7 @@ class Ilp(Reranker):
     """
 
     aims_at_target: ClassVar[bool] = True
+    singles_out_group: ClassVar[bool] = True
 
     lambda_: Annotated[
         float | Literal["auto"],
@@ -49,6 +50,10 @@ class Ilp(Reranker):
         600.0
     )
     best_effort: Annotated[bool, Option("Return the nearest lists when the limits cannot be met.")] = False
+
+    @property
+    def needs_groups(self) -> bool:
+        return self.lambda_ != 0
 
     def rerank(self, problem: Problem) -> Outcome:
         tilts = self._tilts(problem)

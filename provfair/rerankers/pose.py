@@ -67,7 +67,7 @@ class Survey:
                 "Each user's scores are all equal, so they carry no order. Export the model's own scores, or "
                 "use the ranks or the order of the rows with --column score=none."
             )
-        if not self.labelled:
+        if groups and not self.labelled:
             raise InputError(
                 f"No candidate has a label for {groups.by}, so there is no exposure to share out."
             )
@@ -94,8 +94,8 @@ def scored_by_rank(candidates: Ranked) -> Floats:
 
 
 def with_own_scores(lists: Ranked, candidates: Ranked, shape: tuple[int, int]) -> Ranked:
-    """Lists that were chosen on scores made from the rank, with the candidates' own where they have any."""
+    """Lists that were chosen on scores made from the rank, with the candidates' own or with none."""
     if candidates.scores is None:
-        return lists
+        return replace(lists, scores=None)
     scores = sparse(candidates.slot_users(), candidates.items, shape, candidates.scores)
     return replace(lists, scores=scores[lists.slot_users(), lists.items])

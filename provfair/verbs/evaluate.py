@@ -1,5 +1,6 @@
 """Measure lists, and gate on the result."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +20,7 @@ from provfair.parts.measure import ShardedContender
 from provfair.parts.options import PieceOptions
 from provfair.parts.run import ShardedRun
 from provfair.progress import Progress, Update, silent
-from provfair.text import quoted
+from provfair.text import quoted, sample
 from provfair.verbs.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length
 from provfair.verbs.gating import (
     DEFAULT_MIN_LABELLED,
@@ -31,6 +32,8 @@ from provfair.verbs.gating import (
 )
 from provfair.verbs.inputs import Reading
 
+Named = tuple[str, Run]
+
 
 @checked
 def evaluate(
@@ -40,7 +43,7 @@ def evaluate(
     group: Group = None,
     baseline: Annotated[
         Run | Source | None,
-        Option("Lists to compare with. By default a re-ranked run's own, from before re-ranking."),
+        Option("Lists to compare with, or one value of --compare. By default a re-ranked run's plain lists."),
     ] = None,
     compare: Annotated[
         str | None, Option("Evaluate each value of this column as its own set of lists.", metavar="COLUMN")
@@ -70,7 +73,7 @@ def evaluate(
         length = list_length(k, named[0][1])
 
         def contender(name: str, run: Run) -> Contender:
-            groups = reading.groups_of(run)
+            groups = reading.groups_of(run, required=test is None and not len(run.test))
             kind = ShardedContender if isinstance(run, ShardedRun) else Contender
             return kind(name, Yardstick(run, groups, run.target(groups, target), length, group))
 
@@ -116,14 +119,15 @@ def _open(
     reading: Reading,
     pieces: PieceOptions,
     progress: Progress,
-) -> Iterator[tuple[list[tuple[str, Run]], list[tuple[str, Run]]]]:
+) -> Iterator[tuple[list[Named], list[Named]]]:
     """The inputs' runs, and the baseline's if there is one, each with its name."""
     given: list[tuple[str | None, Run | Source]] = []
     for source in sources:
         given += source.items() if isinstance(source, Mapping) else [(None, source)]
     if not given:
         raise OptionError("evaluate needs a run or a table of lists.")
-    extra = [] if baseline is None else [baseline]
+    is_value = compare is not None and isinstance(baseline, str) and not os.path.lexists(baseline)
+    extra = [] if baseline is None or is_value else [baseline]
     columns = [compare] * len(given) + [None] * len(extra)
     everything = [source for _, source in given] + extra
     with reading.open_any_size(
@@ -134,7 +138,21 @@ def _open(
             for (label, _), runs in zip(given, opened, strict=False)
             for name, run in runs.items()
         ]
-        yield inputs, list(opened[-1].items()) if extra else []
+        if is_value:
+            yield _set_apart(inputs, str(baseline))
+        else:
+            yield inputs, list(opened[-1].items()) if extra else []
+
+
+def _set_apart(inputs: list[Named], baseline: str) -> tuple[list[Named], list[Named]]:
+    """One value of the compared column as the baseline of the others."""
+    chosen = [named for named in inputs if named[0] == baseline][:1]
+    if not chosen or len(inputs) == 1:
+        raise OptionError(
+            f"--baseline names {quoted(baseline)}, which is no file, nor one of several compared values: "
+            f"{sample((name for name, _ in inputs), most=12)}."
+        )
+    return [named for named in inputs if named is not chosen[0]], chosen
 
 
 def _refuse_baseline_rules(rules: Sequence[Rule]) -> None:

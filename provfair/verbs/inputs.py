@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from provfair.data.groups import POPULARITY, Groups, label_key
+from provfair.data.groups import POPULARITY, Groups, label_key, no_groups
 from provfair.data.run import Run
 from provfair.errors import OptionError
 from provfair.io.run_file import load
@@ -27,7 +27,9 @@ class Reading:
     test: Source | None = None
     min_rating: float | None = None
 
-    def groups_of(self, run: Run) -> Groups:
+    def groups_of(self, run: Run, required: bool = True) -> Groups:
+        if not (required or run.has_groups or self.options.by):
+            return no_groups(len(run.catalog.items))
         # With a provider table, --by has already chosen the run's own groups, under the column's spelling.
         by = self.options.by
         is_own = self.options.providers is not None and label_key(by or "") != POPULARITY
@@ -36,13 +38,13 @@ class Reading:
     def open(self, sources: Sequence[Run | Source], compare: Sequence[str | None]) -> list[dict[str, Run]]:
         """Each source's runs by name: one, or one for each value of its `compare` column.
 
-        Tables that stand beside a run take from it whatever the options do not give.
+        Tables that stand beside a run take its splits and, without a provider table, its groups.
         """
         inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
         reading = self._read_once()
         runs = {place: reading._run(given) for place, given in enumerate(inputs) if _is_run(given)}
-        if len(runs) == len(inputs):
-            self._refuse_table_options(compare)
+        if runs:
+            self._refuse_table_options(compare, has_table=len(runs) < len(inputs))
         like = next(iter(runs.values()), None)
         return [
             {_name(given): runs[place]} if place in runs else reading._tables(given, column, like)
@@ -112,10 +114,11 @@ class Reading:
         splits: dict[str, Any] = {"train": self.train, "test": self.test, "min_rating": self.min_rating}
         return read_lists(source, self.options, compare=compare, like=like, **splits)
 
-    def _refuse_table_options(self, compare: Sequence[str | None]) -> None:
+    def _refuse_table_options(self, compare: Sequence[str | None], has_table: bool) -> None:
         """An option that would change a table's numbers must not be ignored on a run."""
         unused = {"train": self.train, "test": self.test, "min_rating": self.min_rating}
-        given = [name for name, value in unused.items() if value is not None] + ["compare"] * any(compare)
+        given = [name for name, value in unused.items() if value is not None]
+        given += ["compare"] * (any(compare) and not has_table)
         if self.options.providers is None:
             options = values_of(self.options)
             given += [name for name in ("attributes", "unknown", "merge") if _is_set(options[name])]

@@ -12,7 +12,6 @@ from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.run import Run, Stage, aim_facts
 from provfair.data.target import Target
 from provfair.errors import InputError, OptionError, UnreachableError
-from provfair.io.atomic import atomic_write, check_output
 from provfair.io.source import Source
 from provfair.io.table_options import TableOptions
 from provfair.io.write_table import TableOutput, write_table
@@ -38,11 +37,11 @@ def rerank(
     k: K = None,
     target: TargetOption = None,
     group: Annotated[
-        str | None, Option("The group to protect, for a method that has one.", metavar="LABEL")
+        str | None, Option("The one group to protect, for balance, ilp and fa-ir.", metavar="LABEL")
     ] = None,
     save_boosts: Annotated[
         str | os.PathLike[str] | None,
-        Option("Write item,boost as CSV, for a live service to add to its scores."),
+        Option("Write a table of item,boost, for a live service to add to its scores."),
     ] = None,
     train: TrainTable = None,
     test: TestTable = None,
@@ -66,8 +65,7 @@ def rerank(
         aiming = [name for name, other in RERANKERS.items() if other.aims_at_target]
         raise OptionError(f"--method {method} takes no --target. These do: {', '.join(aiming)}.")
     inputs = [source, train, test, reading.options.providers, reading.options.attributes]
-    if save_boosts is not None:
-        check_output(save_boosts, inputs)
+    boosts_file = None if save_boosts is None else TableOutput.at(save_boosts, inputs)
     if isinstance(output, str | os.PathLike):
         output = TableOutput.at(output, inputs)
     obstacle = None if output else "the lists do not go to a table"
@@ -76,7 +74,7 @@ def rerank(
     with reading.open_any_size([source], [None], pieces, progress, obstacle=obstacle) as opened:
         ((run,),) = (runs.values() for runs in opened)
         run = run.before("rerank")
-        groups = reading.groups_of(run)
+        groups = reading.groups_of(run, required=reranker.needs_groups)
         minority = groups.minority(group)
         job = _Job(
             method,
@@ -84,8 +82,8 @@ def rerank(
             reading.options,
             list_length(k, run),
             groups,
-            run.target(groups, target),
-            save_boosts,
+            replace(run.target(groups, target), only=None if group is None else minority),
+            boosts_file,
             progress,
         )
         if isinstance(run, ShardedRun):
@@ -108,7 +106,7 @@ class _Job:
     k: int
     groups: Groups
     aim: Target
-    boosts_path: str | os.PathLike[str] | None
+    boosts_file: TableOutput | None
     progress: Progress
 
     def in_memory(self, run: Run, minority: int | None) -> Run:
@@ -161,20 +159,24 @@ class _Job:
             options={"k": self.k, "by": options.by, "credit": options.credit, **values_of(self.reranker)},
             facts={**aimed, **effect.facts(groups), **outcome.facts},
             summary=[
-                f"Re-ranked with {self.method}, by {groups.by}, for lists of {self.k}.",
+                f"Re-ranked with {self.method}{f', by {groups.by}' * bool(groups)}, for lists of {self.k}.",
                 *effect.summary(groups, self.aim),
                 *outcome.summary,
             ],
-            notes=[*notes, *outcome.notes],
+            notes=[*notes, *outcome.notes, *self._idle_group()],
         )
         boosts = None if survey.by_rank else outcome.boosts
         run = run.after(record, boosts=boosts)
-        if self.boosts_path is not None:
-            _save_boosts(run, self.boosts_path, self.method, survey.by_rank)
+        if self.boosts_file is not None:
+            _save_boosts(run, self.boosts_file, self.method, survey.by_rank)
         return run
 
+    def _idle_group(self) -> list[str]:
+        is_idle = self.aim.only is not None and not self.reranker.singles_out_group
+        return [f"{self.method} treats all groups alike, so --group changed nothing."] * is_idle
 
-def _save_boosts(run: Run, path: str | os.PathLike[str], method: str, by_rank: bool) -> None:
+
+def _save_boosts(run: Run, output: TableOutput, method: str, by_rank: bool) -> None:
     if by_rank:
         raise InputError(
             "--save-boosts needs scores that agree with the ranks, since boosts are added to them."
@@ -187,5 +189,5 @@ def _save_boosts(run: Run, path: str | os.PathLike[str], method: str, by_rank: b
     if run.boosts is None:
         raise OptionError(f"--method {method} gives no boost per item to save. --method balance does.")
     boosts = export(run, table="boosts")
-    with atomic_write(path) as file:
-        write_table(boosts, file, "csv")
+    with output.open() as file:
+        write_table(boosts, file, output.kind)

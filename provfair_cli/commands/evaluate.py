@@ -5,6 +5,8 @@ from typing import Annotated, Any
 import click
 
 import provfair
+from provfair.data.groups import NO_GROUPS
+from provfair.errors import OptionError
 from provfair.io.table_options import TableOptions
 from provfair.metrics.evaluation import Evaluation
 from provfair.options import Option
@@ -52,6 +54,7 @@ def evaluate(
     rule, it is a gate: exit status 1 when one fails, and 2 when one cannot be measured."""
     sources = sources_of(inputs or [None], options)
     check_outputs([output, report], sources, options)
+    format = format_of(format, output)
     with messages.progress() as progress:
         evaluation = provfair.evaluate(*sources, progress=progress, **options)
     readings = (stages[-1] for stages in evaluation.stages.values() if stages[-1].name in ("read", "regroup"))
@@ -59,11 +62,12 @@ def evaluate(
         messages.say(line)
 
     if report is not None:
+        if not evaluation.by:
+            raise OptionError(f"--report has no exposure to show. {NO_GROUPS}")
         from provfair_cli.report import report_html
 
         write_text(report_html(evaluation), report)
         messages.say(f"Saved the report as {report}.")
-    format = format_of(format, output)
     page = evaluation_page(evaluation, verdict_first=format == "markdown")
     emit(format, output, page, evaluation.to_dict(), evaluation_records(evaluation))
     if format == "csv":

@@ -5,8 +5,9 @@ from itertools import groupby
 from typing import Any
 
 from provfair.metrics.definitions import METRICS
+from provfair.metrics.estimate import Interval
 from provfair.metrics.evaluation import Evaluation
-from provfair.metrics.result import Interval, Result
+from provfair.metrics.result import Result
 from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Tone, number
 from provfair_cli.render.verdict import gate_parts, scope
 
@@ -20,8 +21,10 @@ def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page
     figures: list[Part] = [
         Heading(f"Exposure in the top {evaluation.k}, {scope(evaluation)}"),
         groups_sheet(evaluation.results),
-        metrics_sheet(evaluation.results),
     ]
+    if not evaluation.by:
+        figures = [Heading(f"The top {evaluation.k}, {scope(evaluation)}")]
+    figures.append(metrics_sheet(evaluation.results))
     legend = _LEGEND
     if len(evaluation.results) > 1:
         legend += f" {MARK} marks a difference from {evaluation.results[0].name} that is more than noise."
@@ -120,7 +123,7 @@ def _value(result: Result, name: str, brief: bool) -> Cell:
 
 
 def _margin(value: float, interval: Interval | None) -> str:
-    return "" if interval is None else f"±{max(interval[1] - value, value - interval[0]):.4f}"
+    return "" if interval is None else f"±{max(interval[1] - value, value - interval[0]):z.4f}"
 
 
 def _tone(result: Result, name: str) -> Tone:

@@ -13,7 +13,7 @@ from provfair.options import Option
 from provfair_cli.render.markdown import markdown
 from provfair_cli.render.page import Page
 from provfair_cli.render.plain import printable
-from provfair_cli.streams import ending_of, write_text
+from provfair_cli.streams import ending_of, refuse_endings, write_text
 
 Format = Literal["table", "json", "csv", "markdown"]
 Record = Mapping[str, Any]
@@ -33,6 +33,7 @@ class ResultOutput:
 
 
 def format_of(format: Format | None, output: str | None) -> Format:
+    refuse_endings(output, (".html", ".npz", ".parquet", ".tsv"), "End it in .json, .csv, .md or .txt.")
     return format or _FORMAT_OF_ENDING.get(ending_of(output), "table")
 
 

@@ -18,6 +18,8 @@ _GROUPS_NAMED = 10
 
 def scope(evaluation: "Evaluation | Sweep") -> str:
     """What was measured against what."""
+    if not evaluation.by:
+        return "with no groups"
     target = _TARGETS.get(evaluation.target, evaluation.target)
     group = "" if evaluation.group is None else f", group {evaluation.group} only"
     credit = ", credit by provider" if evaluation.credit == "provider" else ""

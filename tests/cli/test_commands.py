@@ -35,6 +35,12 @@ def test_every_help_has_an_example(command, cli):
         ("evaluate lists.csv --providers providers.csv --max-delta-e 1", "never fail"),
         ("evaluate lists.csv --train train.csv --max-delta-e 0.1", "none were chosen"),
         ("evaluate lists.csv --bogus", "No such option"),
+        ("evaluate lists.csv --providers providers.csv --group male --group female", "takes one value"),
+        (f"{RERANK} -o fair.csv.gz", "writes no .gz"),
+        (f"{RERANK} -o fair.json", "what its ending says"),
+        ("evaluate lists.csv --providers providers.csv -o page.html", "what its ending says"),
+        ("evaluate lists.csv --test test.csv --max-delta-e 0.1", "none were chosen"),
+        ("rerank scores.csv", "no groups"),
         ("bogus", "No such command"),
     ],
 )
@@ -84,3 +90,35 @@ def test_a_run_takes_other_groups_but_not_other_splits(examples, cli):
     assert cli("rerank trained.npz --providers providers.csv -o fair.npz").returncode == 0
     assert cli("evaluate fair.npz --max-delta-e 0.001").returncode == 0
     assert "applies to tables" in cli("evaluate fair.npz --test test.csv").stderr
+    assert "applies to tables" in cli("evaluate fair.npz lists.csv --test test.csv").stderr
+
+
+def test_without_groups_accuracy_is_measured_and_items_get_floors(examples, cli):
+    alone = json.loads(cli("evaluate lists.csv --test test.csv --format json").stdout)
+    full = json.loads(
+        cli("evaluate lists.csv --test test.csv --providers providers.csv --format json").stdout
+    )
+    assert (alone["by"], alone["results"][0]["metrics"]["delta_e"]) == (None, None)
+    assert alone["results"][0]["metrics"]["ndcg"] == full["results"][0]["metrics"]["ndcg"]
+    assert "NDCG" in cli("evaluate lists.csv --test test.csv").stdout
+
+    assert cli("rerank scores.csv --method ilp --lambda 0 --max-per-item 30 -o capped.csv").returncode == 0
+    assert pl.read_csv(examples / "capped.csv")["item"].value_counts()["count"].max() == 30
+    assert cli("rerank scores.csv --method fair-rec -o floors.csv").returncode == 0
+    assert pl.read_csv(examples / "floors.csv")["item"].n_unique() == 200
+
+
+def test_one_compared_value_can_be_the_baseline_of_the_others(examples, cli):
+    (examples / "all.csv").write_text("model,user,item\nnew,u1,i075\nold,u1,i098\nold,u2,i098\n")
+    command = "evaluate all.csv --providers providers.csv --compare model --require 'users>=baseline'"
+    result = cli(f"{command} --baseline old --format json")
+    assert [each["name"] for each in json.loads(result.stdout)["results"]] == ["old", "new"]
+    assert result.returncode == 1
+    assert "'new', 'old'" in cli(f"{command} --baseline older").stderr
+
+
+def test_a_gate_does_not_judge_lists_that_are_mostly_empty(examples, cli):
+    (examples / "thin.csv").write_text("user,item\nu1,i075\nu2,-1\nu3,-1\n")
+    result = cli("evaluate thin.csv --providers providers.csv --max-delta-e 0.5")
+    assert result.returncode == 2
+    assert "2 of its 3 lists are empty" in result.stderr

@@ -51,3 +51,10 @@ def test_a_mistake_in_the_file_is_exit_2(content, message, examples, cli):
     result = cli("evaluate lists.csv --providers providers.csv")
     assert result.returncode == 2
     assert message in result.stderr
+
+
+def test_another_method_sets_aside_the_files_options_and_says_so(examples, cli):
+    (examples / "provfair.toml").write_text('[rerank]\nproviders = "providers.csv"\ntolerance = 0.01\n')
+    result = cli("rerank scores.csv --method far")
+    assert result.returncode == 0
+    assert "sets aside, in provfair.toml: tolerance" in result.stderr

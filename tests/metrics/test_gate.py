@@ -63,7 +63,7 @@ def test_a_reranked_run_brings_its_own_baseline_and_never_its_target():
         "delta_e<=0.5",
         "delta_e>=0",
         "coverage<=1",
-        "users>=0",
+        "users>0",
         "exposure_ratio>=baseline-1",
         "coverage>=0*baseline",
     ],
@@ -119,3 +119,17 @@ def test_the_verdict_names_groups_too_small_to_protect():
 def test_without_a_rule_there_is_nothing_to_pass():
     with pytest.raises(OptionError, match="no gate"):
         _ = provfair.evaluate(run_with(5, 5), k=1).passed
+
+
+def test_accuracy_is_not_compared_across_test_splits():
+    easy, hard = run_with(5, 5, test=[[0]] * 5), run_with(5, 5, test=[[1]] * 5)
+    assert "ndcg" not in provfair.evaluate(hard, easy, k=1).results[1].differences
+    assert gate(easy, "delta_e<=baseline+0.1", baseline=hard).passed
+    with pytest.raises(InputError, match="different test splits"):
+        gate(easy, "ndcg>=baseline+0.1", baseline=hard)
+    assert gate(easy, "recall>=baseline", baseline=run_with(6, 4, test=[[0]] * 5)).passed
+
+
+def test_a_reranked_runs_baseline_is_the_plain_top_k_that_was_asked_for():
+    run = provfair.rerank(run_of(COUNTS, ranked_of([[3, 2, 1]] * 2), test=[[2], [2]]), k=1)
+    assert [result.metrics["recall"] for result in provfair.evaluate(run, k=3).results] == [1, 0]

@@ -228,3 +228,20 @@ def test_training_items_leave_before_and_after_alike():
 def test_a_bad_target_is_refused(target):
     with pytest.raises(OptionError, match="--target"):
         provfair.rerank(run_of(two(A, B), ranked_of([[2, 1]])), k=1, target=target)
+
+
+def test_a_named_group_moves_alone():
+    counts = [A, A, B, B, C, C]
+    plain = run_of(counts, ranked_of(biased(1000, counts)))
+    a, b, c = shares(provfair.rerank(plain, k=2, group="b"))
+    assert b == pytest.approx(1 / 3, abs=5e-4)
+    assert a > 3 * c
+    assert rows_of(provfair.rerank(plain, k=2, group="a", at_least=True).lists) == rows_of(
+        plain.candidates.top(2)
+    )
+
+
+def test_ranks_alone_never_turn_into_relevance():
+    run = provfair.rerank(run_of(two(A, B), Ranked.of([[0, 1]] * 2)), k=1)
+    assert sorted(run.lists.items) == [0, 1]
+    assert provfair.evaluate(run).metrics["delta_r"] is None

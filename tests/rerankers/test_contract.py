@@ -66,7 +66,8 @@ def drawn(scores="ordinary", n_groups=2, ragged=False):
 def pairs_of(ranked):
     """Each (user, item) with its score."""
     pairs = zip(ranked.slot_users().tolist(), ranked.items.tolist(), strict=True)
-    return dict(zip(pairs, ranked.scores.tolist(), strict=True))
+    scores = [None] * len(ranked.items) if ranked.scores is None else ranked.scores.tolist()
+    return dict(zip(pairs, scores, strict=True))
 
 
 def assert_sound(result, k=K):

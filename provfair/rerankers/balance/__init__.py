@@ -34,6 +34,7 @@ class Balance(Reranker):
     """
 
     aims_at_target: ClassVar[bool] = True
+    singles_out_group: ClassVar[bool] = True
 
     tolerance: Annotated[
         float, Option("Move a group only until it is this near its target.", low=0, below=1)
@@ -91,7 +92,7 @@ class Balance(Reranker):
         if self.at_least and bounds.is_exact:
             yield (
                 "The shares add up to 1, so --at-least asks for the target exactly. To lift one group only, "
-                "name it: --target GROUP=SHARE."
+                "name it with --group."
             )
 
 

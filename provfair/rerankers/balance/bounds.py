@@ -18,11 +18,15 @@ class Bounds:
     @classmethod
     def around(cls, target: Target, tolerance: float, at_least: bool) -> "Bounds":
         low, high = target.shares - tolerance, target.shares + tolerance
+        groups = np.arange(len(low))
+        # With two groups, either one's share settles the other's.
+        if target.only is not None and (at_least or len(groups) > 2):
+            low, high = np.where(groups == target.only, [low, high], [[-np.inf], [np.inf]])
         if not at_least:
             return cls(low, high)
-        if target.named:
+        if target.named and target.only is None:
             # A floor under the groups that share the rest would be a cap on the named ones.
-            low = np.where(np.isin(np.arange(len(low)), target.named), low, -np.inf)
+            low = np.where(np.isin(groups, target.named), low, -np.inf)
         # Floors that leave no room are the target itself, which the search finds faster as such.
         return cls(low, low if low.sum() > 1 - 1e-9 else np.full_like(high, np.inf))
 
