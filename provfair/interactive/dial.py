@@ -6,15 +6,14 @@ from functools import cached_property
 
 import provfair
 from provfair.data.run import Run
+from provfair.interactive.judging import gate_on, rules_of
 from provfair.interactive.pipeline import Made, Outcome, Pipeline
 from provfair.interactive.plan import Plan
 from provfair.metrics.contenders import AFTER, BEFORE, Contender
-from provfair.metrics.gate import apply_rules, parse_rules
 from provfair.metrics.result import Result
 from provfair.metrics.yardstick import Yardstick
 from provfair.progress import Progress, silent
 from provfair.rerankers import RERANKERS
-from provfair.verbs.gating import DEFAULT_MIN_LABELLED
 
 _STEPS_TO_TARGET = 10
 _ROOM_BEYOND = 0.5
@@ -97,6 +96,11 @@ class Dial:
         own = self.outcome.plan
         return plan.key("train") == own.key("train") and plan["evaluate"] == own["evaluate"]
 
+    def renewed(self, outcome: Outcome) -> "Dial | None":
+        """The dial for new lists: this one, with all that it has worked out, if it starts from the same."""
+        is_same = self.fits(outcome.plan) and outcome.evaluation.results[0].metrics == self.baseline.metrics
+        return self if is_same else Dial.of(outcome, self.group)
+
     def plan_at(self, plan: Plan, share: float) -> Plan:
         """A method that takes no target gives way to the default one, which does."""
         measured = plan["evaluate"]
@@ -113,22 +117,17 @@ class Dial:
         Its `evaluate` stage is still due, and fills those in.
         """
         plan = self.plan_at(pipeline.plan, share)
-        options, evaluation = plan["evaluate"], self.outcome.evaluation
         run = provfair.rerank(self._yardstick.run, progress=progress, **plan["rerank"])
-        rules = parse_rules(options.get("max_delta_e"), options.get("require", ()))
-        with_cosines = any(rule.metric in _NEED_COSINES for rule in rules)
+        with_cosines = any(rule.metric in _NEED_COSINES for rule in rules_of(plan))
         before = replace(self.baseline, name=BEFORE)
         after = _Reranked(AFTER, self._yardstick, reranked=run).measure(similarity=with_cosines)
         lacking = {name: why for name, why in after.missing.items() if name in before.missing}
-        after = replace(after, differences=after.differences_from(before), missing=lacking)
-        least = options.get("min_labelled", DEFAULT_MIN_LABELLED)
+        after = replace(after.beside(before), missing=lacking)
         evaluation = replace(
-            evaluation,
+            self.outcome.evaluation,
             results=[before, after],
             has_baseline=True,
-            gate=apply_rules(rules, [after], before, group=options.get("group"), min_labelled=least)
-            if rules
-            else None,
+            gate=gate_on(plan, after, before),
             stages=dict.fromkeys((BEFORE, AFTER), run.stages),
         )
         made = {stage: result for stage, result in pipeline.made.items() if stage != "evaluate"}

@@ -38,7 +38,7 @@ def point_of(dial: Dial, outcome: Outcome) -> Point:
     merit = result.metrics["ndcg"]
     if merit is None:
         before, after = (reranked.facts[f"score_{when}"] if reranked else 1 for when in ("before", "after"))
-        merit = 1 - (before - after) / (abs(before) or 1)
+        merit = 1.0 - (before - after) / (abs(before) or 1)
     return Point(dial.share_in(result), merit, result.metrics["delta_e"])
 
 

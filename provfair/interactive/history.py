@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from provfair.errors import ProvfairError
+from provfair.interactive.judging import gate_on
 from provfair.interactive.pipeline import Outcome
 from provfair.interactive.plan import Plan
 from provfair.metrics.evaluation import Evaluation
@@ -18,19 +20,30 @@ class Trial:
     Attributes:
         plan: what makes these lists again.
         result: with its differences from the baseline. The baseline's own are empty.
-        passed: the gate's verdict, if it had one.
+        plain: the same model's lists before re-ranking, which are what `baseline` means in a rule.
         kept: False for a setting of the dial, which the next one replaces.
+        passed: the verdict of the latest gate, if there is one and it can be checked on these lists.
     """
 
     plan: Plan
     result: Result
-    passed: bool | None = None
+    plain: Result | None = None
     kept: bool = True
+    passed: bool | None = None
+
+    def against(self, baseline: Result, latest: Plan) -> "Trial":
+        plan = self.plan.with_options("evaluate", latest["evaluate"])
+        try:
+            gate = gate_on(plan, self.result, self.plain)
+        except ProvfairError:
+            gate = None
+        result = self.result if self.result is baseline else self.result.beside(baseline)
+        return replace(self, plan=plan, result=result, passed=gate.passed if gate else None)
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Trials on the same data, groups, target and k, the baseline first. `evaluation` is the first's."""
+    """Trials on the same data, groups, target and k, the baseline first. `evaluation` is the latest's."""
 
     evaluation: Evaluation
     trials: tuple[Trial, ...]
@@ -43,10 +56,11 @@ class History:
     def adding(self, outcome: Outcome, kept: bool = True) -> "History":
         """The history with these lists, and with the plain lists behind them."""
         plan, evaluation = outcome.plan, outcome.evaluation
-        passed = evaluation.gate.passed if evaluation.gate else None
-        new = [Trial(plan, evaluation.results[-1], passed, kept)]
+        new = [Trial(plan, evaluation.results[-1], evaluation.baseline, kept)]
         if evaluation.baseline:
-            new.insert(0, Trial(plan.switched("rerank", on=False), evaluation.baseline))
+            new.insert(
+                0, Trial(plan.with_options("rerank", {}).switched("rerank", on=False), evaluation.baseline)
+            )
         basis = _basis(plan, evaluation)
         own = next((c for c in self.comparisons if _basis(c.trials[0].plan, c.evaluation) == basis), None)
         trials = list(own.trials if own else ())
@@ -54,17 +68,10 @@ class History:
             same = next((n for n, old in enumerate(trials) if same_lists(old.plan, trial.plan)), None)
             if same is None:
                 trials.append(trial)
-            elif trial is new[-1]:
+            else:
                 trials[same] = replace(trial, kept=trial.kept or trials[same].kept)
-        baseline, *others = (trial for trial in trials if trial.kept or same_lists(trial.plan, plan))
-        compared = (
-            replace(
-                trial,
-                result=replace(trial.result, differences=trial.result.differences_from(baseline.result)),
-            )
-            for trial in others
-        )
-        comparison = Comparison(own.evaluation if own else evaluation, (baseline, *compared))
+        trials = trials[:1] + [trial for trial in trials[1:] if trial.kept or same_lists(trial.plan, plan)]
+        comparison = Comparison(evaluation, tuple(t.against(trials[0].result, plan) for t in trials))
         return History((*(c for c in self.comparisons if c is not own), comparison))
 
 

@@ -85,7 +85,9 @@ class Plan:
         return not (self.scored and stage in ("upsample", "train"))
 
     def is_optional(self, stage: str) -> bool:
-        return stage in ("upsample", "rerank") and self.applies(stage) and stage not in self.held
+        """No command takes a stage's result back out of a saved run, so one that it holds stays."""
+        is_free = stage in self.off or stage not in self.held
+        return stage in ("upsample", "rerank") and self.applies(stage) and is_free
 
     def verb(self, stage: str) -> str:
         return _DATA_VERBS[self.kind] if stage == "data" else stage
@@ -129,7 +131,8 @@ class Plan:
         defaults = {p.name: p.default for p in offered} | dict(preset_of(stage, options))
         values = {p.name: p.convert(options[p.name]) for p in offered if p.name in options}
         chosen = {name: value for name, value in values.items() if value != defaults[name]}
-        return replace(self, options={**self.options, stage: chosen})
+        by_stage = {**self.options, stage: chosen}
+        return replace(self, options={name: own for name, own in by_stage.items() if own})
 
     def changed(self, stage: str, **options: Any) -> "Plan":
         """The plan with some of a stage's options changed. None stands for the default."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from provfair.data.arrays import Ints
+from provfair.data.groups import no_groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.errors import InputError
@@ -33,10 +34,8 @@ def user_number(run: Run, user: str) -> int:
 def user_lists(outcome: Outcome, user: int) -> tuple[list[Slot], list[Slot]]:
     """The user's list before, and after."""
     run, k = outcome.run, outcome.evaluation.k
-    groups = run.groups(outcome.plan["evaluate"].get("by"))
+    groups = run.groups(outcome.plan["evaluate"].get("by")) if run.has_groups else no_groups(run.shape[1])
     assert run.candidates is not None
-    if reranked := run.stage("rerank"):
-        k = min(k, reranked.options["k"])
     before, after = (
         lists.block(user, user + 1).top(k) for lists in (run.candidates, run.lists or run.candidates)
     )

@@ -1,3 +1,4 @@
+import os
 import sys
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -11,6 +12,7 @@ from provfair.options import Option, flag_of
 from provfair_cli import config
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
+from provfair_cli.main import NOT_DONE
 
 EXAMPLES = [
     Example("Try it on demo data, or pick a file", "provfair tui"),
@@ -21,6 +23,7 @@ EXAMPLES = [
 ]
 
 _CONFIGURED = ("prepare", "upsample", "train", "rerank", "evaluate")
+_SECONDS_PER_THREAD = 0.0005
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,15 @@ def tui(messages: Messages, source: str | None, theme: str = "dark", **options: 
     settings.table_options()
     settings.applied(Pipeline(Plan.demo()))
 
+    # Compiling a kernel is Python work, and at the usual interval it would keep keys waiting for the GIL.
+    sys.setswitchinterval(_SECONDS_PER_THREAD)
     app = ProvfairApp(source, settings)
     app.run()
     if app.crash is not None:
         raise app.crash  # Textual's own exit status would be 1, which is kept for a failed gate
+    # Python would wait for abandoned work, which can be seconds from noticing. None of it writes a file.
+    sys.stdout.flush()
+    os._exit(0 if app.return_code == 0 else NOT_DONE)
 
 
 def _configured(ctx: click.Context) -> dict[str, dict[str, Any]]:

@@ -16,6 +16,7 @@ from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Confirm, Problem
 from provfair_cli.tui.dialogs.files import FilePicker, expanded
 from provfair_cli.tui.dialogs.pages import Help
+from provfair_cli.tui.dialogs.save import SaveDialog
 from provfair_cli.tui.look import DARK, LIGHT, palette
 from provfair_cli.tui.preview import PreviewScreen
 from provfair_cli.tui.settings import Settings
@@ -104,7 +105,8 @@ class ProvfairApp(App[None]):
         self.push_screen(FilePicker("Open a run or a table", beside), open_)
 
     async def action_quit(self) -> None:
-        if not self._is_asking_to_quit:
+        is_saving = isinstance(self.screen, SaveDialog) and self.screen.is_writing
+        if not (self._is_asking_to_quit or is_saving):
             self._quit()
 
     @work
@@ -141,7 +143,7 @@ class ProvfairApp(App[None]):
     async def _may_drop_work(self, deed: str) -> bool:
         if self.workbench is None or not self.workbench.has_unsaved_work:
             return True
-        question = f"These results are not saved. {deed} anyway? To save them, go back and press s."
+        question = f"These results are not saved; s saves them. {deed} anyway?"
         return bool(await self.push_screen_wait(Confirm("Unsaved work", question, deed.lower())))
 
     def _handle_exception(self, error: Exception) -> None:

@@ -67,6 +67,11 @@ def fitted(text: str, width: int, style: str = "") -> Text:
     return shown
 
 
+def shortened(path: str, width: int) -> str:
+    """A long text without its start, since a path ends in what matters."""
+    return path if len(path) <= width else "…" + path[1 - width :]
+
+
 def lines(*rows: Text) -> Text:
     return Text("\n").join(rows)
 

@@ -1,9 +1,9 @@
 """A table with the columns that the reader recognised, to be corrected before anything runs."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import ClassVar
 
-from rich.cells import cell_len
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
@@ -21,12 +21,13 @@ from provfair.text import count
 from provfair_cli.tui.dialogs.fields import Choice
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.dialogs.form import Edit, StageForm
-from provfair_cli.tui.look import ACCENT, fitted, lines, plain
+from provfair_cli.tui.look import ACCENT, fitted, lines, plain, shortened
 from provfair_cli.tui.work import WorkError, in_background
 
 _KINDS = {"interactions": "interactions, to train on", "scores": "scores or lists, to re-rank"}
 _SIDES = {"providers": "Providers: ", "attributes": "Attributes: "}
 _WIDEST_CELL = 22
+_SECONDS_TO_RETRY = 0.1
 
 
 class PreviewScreen(Screen[Edit | None]):
@@ -97,9 +98,11 @@ class PreviewScreen(Screen[Edit | None]):
             self.app.push_screen(StageForm(self._plan(), "data", verb="preview"), take)
 
     def action_accept(self, run_now: bool) -> None:
-        if problem := next((preview.problem for preview in self._previews if preview.problem), None):
+        if any(worker.node is self and not worker.is_finished for worker in self.workers):
+            self.set_timer(_SECONDS_TO_RETRY, partial(self.action_accept, run_now))
+        elif problem := next((preview.problem for preview in self._previews if preview.problem), None):
             self.notify(problem, title="Settle this first", severity="error", markup=False)
-        elif self._kind:
+        elif self._kind and self.is_active:
             self.dismiss(Edit(self._plan(), run_now))
 
     def _plan(self) -> Plan:
@@ -108,7 +111,6 @@ class PreviewScreen(Screen[Edit | None]):
 
     @work(exclusive=True)
     async def _read(self) -> None:
-        body, self._previews = self.query_one(VerticalScroll), []
         try:
             if self._kind is None:
                 kind = await in_background(lambda _: self._previewer.kind_of(self._path, self._options))
@@ -120,12 +122,17 @@ class PreviewScreen(Screen[Edit | None]):
         except WorkError as error:
             self._kind = self._kind or "interactions"
             self._previews = [TablePreview(self._path, "interactions", "", 0, problem=str(error))]
+        self.call_later(self._draw)  # in turn with the keys, so that none can close the screen halfway
+
+    async def _draw(self) -> None:
+        body = self.query_one(VerticalScroll)
         focused = self.focused.id if self.focused else None
         self._roles = {}
         async with body.batch():
             await body.remove_children()
             await body.mount_all(self._sections())
-        (self.query(f"#{focused}") or self.query(Choice)).first().focus()
+        for choice in self.query(f"#{focused or 'kind'}"):
+            choice.focus()
 
     def _sections(self) -> Iterator[Widget]:
         yield Horizontal(
@@ -135,7 +142,7 @@ class PreviewScreen(Screen[Edit | None]):
             parts: list[Widget] = []
             if preview.problem:
                 parts.append(Static(plain(f"✗ {preview.problem}"), classes="problem"))
-            if preview.kind == "providers" and preview.problem and not self._options.get("attributes"):
+            if "--attributes" in (preview.problem or ""):
                 parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
             if preview.columns:
                 parts += [
@@ -143,8 +150,7 @@ class PreviewScreen(Screen[Edit | None]):
                     _Sample(preview, len(self._previews)),
                 ]
             section = Vertical(*parts, classes="table")
-            name = preview.name if len(preview.name) < 40 else "…" + preview.name[-39:]
-            section.border_title = plain(_SIDES.get(preview.kind, "") + name)
+            section.border_title = plain(_SIDES.get(preview.kind, "") + shortened(preview.name, 56))
             section.border_subtitle = plain(
                 f"{count(preview.size, 'row')}, {preview.form}" * bool(preview.size)
             )
@@ -189,7 +195,7 @@ class _Sample(Static):
         for place, name in order[:20]:
             role = roles.get(name)
             cells = [f"↓ {role}" if role else "not used", _called(name), *(row[place] for row in shown)]
-            width = min(max(map(cell_len, cells)), _WIDEST_CELL)
+            width = min(max(plain(cell).cell_len for cell in cells), _WIDEST_CELL)
             styles = [f"bold {ACCENT}", "bold"] + [""] * len(shown) if role else ["dim"] * len(cells)
             for row, cell, style in zip(rows, cells, styles, strict=True):
                 row.append(fitted(cell, width, style) + "   ")

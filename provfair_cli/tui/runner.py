@@ -40,16 +40,19 @@ class Runner:
         """Run every stage that is due."""
         self._start(self._run)
 
-    def cancel(self) -> None:
+    def cancel(self, by_user: bool = False) -> None:
         if self._job is not None:
             self._job.cancel()
+        if by_user and self.view.is_tracing:
+            self._node.workers.cancel_group(self._node, "frontier")
+            self._traced, self.view = None, replace(self.view, is_tracing=False)
         self._turning = False
-        self.update(running=None, asked=None)
+        self.update(running=None, asked=None, failure=None, is_cancelled=by_user)
 
     def follow(self, plan: Plan) -> None:
         if plan != self.view.pipeline.plan:
             self.cancel()
-            self.update(pipeline=self.view.pipeline.following(plan), failure=None)
+            self.update(pipeline=self.view.pipeline.following(plan))
 
     def turn(self, share: float) -> None:
         """Settings that arrive while lists are being made are skipped, all but the last."""
@@ -61,9 +64,8 @@ class Runner:
 
     def choose_group(self, group: str) -> None:
         assert self.view.outcome is not None
-        self.cancel()
         self.update(dial=Dial.of(self.view.outcome, group))
-        self.run()
+        self._start(partial(self._run, kept=False))
 
     def keep(self) -> None:
         if self.view.outcome:
@@ -75,7 +77,6 @@ class Runner:
 
     def _start(self, job: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self.cancel()
-        self.update(failure=None)
         self._job = self._node.run_worker(job, group="stages")
 
     async def _run(self, kept: bool = True) -> None:
@@ -99,7 +100,7 @@ class Runner:
         self.update(
             running=None,
             user=self.view.user if is_same_data else next_user(outcome.run, -1),
-            dial=Dial.of(outcome, dial.group if dial else None),
+            dial=dial.renewed(outcome) if dial else Dial.of(outcome),
             history=self.view.history.adding(outcome, kept and is_new),
         )
         self._trace_frontier()
@@ -144,7 +145,7 @@ class Runner:
         if dial is None or (wanted := (dial.group, frontier_plan(dial))) == self._traced:
             return
         self._traced = wanted
-        self.update(frontier=())
+        self.update(frontier=(), is_tracing=True)
 
         def trace(progress: Progress) -> list[Point]:
             return list(frontier(dial, progress))
@@ -152,6 +153,7 @@ class Runner:
         async def job() -> None:
             with suppress(WorkError):  # the plot then has the lists' own points, and no curve
                 self.update(frontier=await in_background(trace))
+            self.update(is_tracing=False)
 
         # Apart from the stages' job, so that turning the dial does not start it over.
         self._node.run_worker(job, group="frontier", exclusive=True)  # type: ignore[arg-type]

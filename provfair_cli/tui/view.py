@@ -30,9 +30,11 @@ class View:
     dial: Dial | None = None
     asked: float | None = None
     frontier: Sequence[Point] = ()
+    is_tracing: bool = False
     running: str | None = None
     epochs: Sequence[Mapping[str, float | None]] | None = None
     failure: Failure | None = None
+    is_cancelled: bool = False
     user: int | None = None
 
     @property

@@ -3,12 +3,16 @@
 import asyncio
 import threading
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from provfair.errors import CancelledError, ProvfairError
 from provfair.progress import Progress, Update
 
 Value = TypeVar("Value")
+
+# Not the event loop's own threads, which it waits for as it closes. Abandoned calls may hold several.
+_THREADS = ThreadPoolExecutor(32)
 
 
 class WorkError(Exception):
@@ -35,7 +39,7 @@ async def in_background(call: Callable[[Progress], Value], watch: Watch | None =
     """Cancelling this returns at once. The call ends at its next update, and its result is dropped."""
     watch = watch or Watch()
     try:
-        return await asyncio.to_thread(_explained, call, watch)
+        return await asyncio.wrap_future(_THREADS.submit(_explained, call, watch))
     except asyncio.CancelledError:
         watch.abandoned.set()
         raise

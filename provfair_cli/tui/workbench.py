@@ -19,7 +19,7 @@ from provfair_cli.tui.dialogs.base import Ask
 from provfair_cli.tui.dialogs.form import Edit, StageForm
 from provfair_cli.tui.dialogs.pages import CommandDialog
 from provfair_cli.tui.dialogs.save import LISTS, RUN, Saved, SaveDialog
-from provfair_cli.tui.look import plain
+from provfair_cli.tui.look import plain, shortened
 from provfair_cli.tui.panels.base import Panel
 from provfair_cli.tui.panels.compare import Compare
 from provfair_cli.tui.panels.dial import DialPanel
@@ -65,7 +65,7 @@ class Workbench(Screen[None]):
         self._saved: list[object] = []
         self._was_running: str | None = None
         self._view_before_training: str | None = None
-        self._status = Text()
+        self._status, self._heading = Text(), Text()
 
     @property
     def view(self) -> View:
@@ -74,13 +74,14 @@ class Workbench(Screen[None]):
     @property
     def has_unsaved_work(self) -> bool:
         """Whether a stage made something that no file has. Reading and measuring are soon done again."""
-        made = self.view.pipeline.made
-        plan = (
-            self.view.outcome.plan if self.view.outcome else made["train"].plan if "train" in made else None
-        )
-        if plan is None or plan.active[-2] == "data":
-            return self.view.running == "train"
-        return not plan.is_held("rerank") and plan.key("rerank") not in self._saved
+        trained, outcome = self.view.pipeline.made.get("train"), self.view.outcome
+        if self.view.running == "train":
+            return True
+        if trained and (outcome is None or trained.plan.key("train") != outcome.plan.key("train")):
+            return not trained.plan.is_held("train")
+        if outcome is None or outcome.plan.active == ["data", "evaluate"]:
+            return False
+        return not outcome.plan.is_held("rerank") and outcome.plan.key("rerank") not in self._saved
 
     def compose(self) -> ComposeResult:
         yield Static(id="title")
@@ -100,13 +101,12 @@ class Workbench(Screen[None]):
     def action_run(self) -> None:
         if not self.view.pipeline.due:
             self.notify("Everything is up to date. Press 1 to 5 to change a stage's options.")
-        elif not self.view.running:
+        if not self.view.running:
             self.runner.run()
 
     def action_cancel(self) -> None:
-        if self.view.running or self.view.asked is not None:
-            self.runner.cancel()
-            self.notify("Cancelled. Earlier results are kept.", timeout=2)
+        if self.view.running or self.view.is_tracing or self.view.asked is not None:
+            self.runner.cancel(by_user=True)
         else:
             self.runner.update(failure=None)
 
@@ -181,7 +181,11 @@ class Workbench(Screen[None]):
             self.runner.turn(event.share)
 
     def on_compare_chosen(self, event: Compare.Chosen) -> None:
-        self._apply(Edit(event.plan, run_now=True))
+        plan = event.plan
+        if "rerank" in plan.off and "rerank" in plan.held and plan.is_held("train"):
+            self.notify("The run was saved re-ranked. Its plain lists are the column “before” in Results.")
+        else:
+            self._apply(Edit(plan, run_now=True))
 
     def _apply(self, edit: Edit | None) -> None:
         if edit:
@@ -211,11 +215,12 @@ class Workbench(Screen[None]):
         view = self.view
         for panel in self.query(Panel):
             panel.show(view)
-        source = plain(view.pipeline.plan.path or "demo data")
+        source = plain(shortened(view.pipeline.plan.path or "demo data", 56))
         unsaved = "  • unsaved" if self.has_unsaved_work else ""
-        self.query_one("#title", Static).update(
-            Text.assemble(("provfair", "bold"), "  ", source, (unsaved, "yellow")), layout=False
-        )
+        heading = Text.assemble(("provfair", "bold"), "  ", source, (unsaved, "yellow"))
+        if heading != self._heading:
+            self._heading = heading
+            self.query_one("#title", Static).update(heading, layout=False)
         self._show_status()
         self._follow_training(view)
 

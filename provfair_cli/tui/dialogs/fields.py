@@ -43,6 +43,10 @@ class Choice(Select[str]):
         self.value = self._choices[(self._choices.index(str(self.value)) + step) % len(self._choices)]
 
 
+class _FormChoice(Choice):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.apply(True)", show=False)]
+
+
 class Field(Vertical):
     def __init__(self, parameter: Parameter, given: Any = None, choices: Sequence[str] = ()) -> None:
         super().__init__(id=f"field-{parameter.key}")
@@ -62,7 +66,7 @@ class Field(Vertical):
         with Horizontal():
             yield Static(self.parameter.key, classes="name")
             if self._choices:
-                yield Choice(self._choices, self._first_text)
+                yield _FormChoice(self._choices, self._first_text)
             else:
                 yield Input(
                     self._first_text, placeholder=_PLACEHOLDERS.get(self.parameter.kind, _UNSET), compact=True

@@ -34,7 +34,6 @@ class Edit:
 class StageForm(Dialog[Edit]):
     AUTO_FOCUS = "Input, Choice"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "apply(True)", priority=True),
         Binding("ctrl+s", "apply(False)"),
         Binding("ctrl+o", "browse"),
         Binding("up", "app.focus_previous", priority=True),
@@ -55,7 +54,7 @@ class StageForm(Dialog[Edit]):
             yield Problem(id="failure")
             with VerticalScroll(can_focus=False):
                 if plan.is_optional(stage):
-                    yield Field(_SWITCH, stage not in plan.off)
+                    yield Field(_SWITCH, True)  # whoever opens a stage that is off wants to try it
                 yield from self._own_fields()
             yield Static(id="help")
 
@@ -76,7 +75,8 @@ class StageForm(Dialog[Edit]):
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if field := self._field_of(event.widget):
             self.query_one("#help", Static).update(field.help())
-            field.scroll_visible(animate=False)
+            self.query(".current").remove_class("current")
+            field.add_class("current").scroll_visible(animate=False)
 
     async def on_select_changed(self, event: Select.Changed) -> None:
         field = self._field_of(event.select)
@@ -91,6 +91,9 @@ class StageForm(Dialog[Edit]):
             for other in self.query_one("#method").query(Field):
                 other.default_to(preset.get(other.parameter.name, other.parameter.default))
 
+    def on_input_submitted(self) -> None:
+        self.action_apply(run_now=True)
+
     def action_apply(self, run_now: bool) -> None:
         fields = list(self.query(Field))
         if wrong := [field for field in fields if not field.check()]:
@@ -99,9 +102,7 @@ class StageForm(Dialog[Edit]):
         values = {field.parameter.name: field.value() for field in fields}
         plan = self._plan.with_options(self._stage, values)
         if _SWITCH.name in values:
-            # Whoever changes the options of a stage that is off wants to see what they do.
-            is_wanted = self._stage in plan.off and plan[self._stage] != self._plan[self._stage]
-            plan = plan.switched(self._stage, on=values[_SWITCH.name] or is_wanted)
+            plan = plan.switched(self._stage, on=values[_SWITCH.name])
         self.dismiss(Edit(plan, run_now))
 
     def action_browse(self) -> None:

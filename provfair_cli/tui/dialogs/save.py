@@ -15,8 +15,8 @@ from provfair.errors import OptionError
 from provfair.interactive.pipeline import Outcome
 from provfair.io import run_file
 from provfair.io.atomic import atomic_write, check_output
-from provfair.io.write_table import write_table
-from provfair_cli.streams import TABLE_ENDINGS, ending_of
+from provfair.io.write_table import TABLE_ENDINGS, write_table
+from provfair_cli.streams import ending_of
 from provfair_cli.tui.dialogs.base import Confirm, Dialog, Problem
 from provfair_cli.tui.dialogs.files import expanded
 from provfair_cli.tui.look import plain
@@ -53,7 +53,7 @@ class SaveDialog(Dialog[Saved]):
     def __init__(self, outcome: Outcome, command: Callable[[], str]) -> None:
         super().__init__()
         self._outcome, self._command, self._product = outcome, command, LISTS
-        self._is_writing = False
+        self.is_writing = False
 
     def compose(self) -> ComposeResult:
         with self.box("Save", "↑↓ what  Type a name  Enter save  Esc close"):
@@ -65,13 +65,21 @@ class SaveDialog(Dialog[Saved]):
             yield Problem()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return not self._is_writing
+        return not self.is_writing
 
     def action_move(self, step: int) -> None:
-        self.query_one(OptionList).highlighted = (_PRODUCTS.index(self._product) + step) % len(_PRODUCTS)
+        place = (_PRODUCTS.index(self._product) + step) % len(_PRODUCTS)
+        self.query_one(OptionList).highlighted = place
+        self._choose(_PRODUCTS[place])
 
-    def on_option_list_option_highlighted(self, event: OptionList.OptionHighlighted) -> None:
-        field, product = self.query_one(Input), _PRODUCTS[event.option_index]
+    def on_mount(self) -> None:
+        self._choose(LISTS)
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        self._choose(_PRODUCTS[event.option_index])
+
+    def _choose(self, product: Product) -> None:
+        field = self.query_one(Input)
         if field.value == self._product.file:
             field.value = product.file
             field.select_all()
@@ -82,7 +90,7 @@ class SaveDialog(Dialog[Saved]):
         self.query_one(Problem).say(None)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
-        if event.value.strip() and not self._is_writing:
+        if event.value.strip() and not self.is_writing:
             self._save(expanded(event.value.strip()))
 
     @work
@@ -93,14 +101,14 @@ class SaveDialog(Dialog[Saved]):
                 question = Confirm("Overwrite?", f"{path} exists. Replace it?", "overwrite")
                 if not await self.app.push_screen_wait(question):
                     return
-            self._is_writing = True
+            self.is_writing = True
             self.query_one("#caption", Static).update(plain(f"Saving {path}…"))
             await in_background(lambda _: self._write(path))
         except (OptionError, OSError, ValueError, WorkError) as error:
             self.query_one(Problem).say(str(error))
             return
         finally:
-            self._is_writing = False
+            self.is_writing = False
         self.dismiss(Saved(self._product, path))
 
     def _checked(self, path: str) -> str:
@@ -120,7 +128,8 @@ class SaveDialog(Dialog[Saved]):
     def _fill(self, file: BinaryIO, ending: str) -> None:
         outcome = self._outcome
         if self._product is LISTS:
-            write_table(provfair.export(outcome.run), file, TABLE_ENDINGS[ending])
+            k = None if outcome.run.lists else outcome.evaluation.k
+            write_table(provfair.export(outcome.run, k=k), file, TABLE_ENDINGS[ending])
         elif self._product is RUN:
             run_file.write(outcome.run, file)
         elif self._product is REPORT:

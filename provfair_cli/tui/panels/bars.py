@@ -1,11 +1,10 @@
 """Each group's exposure against its target."""
 
-from rich.cells import cell_len
 from rich.text import Text
 
 from provfair.text import count
 from provfair_cli.render.verdict import percent
-from provfair_cli.tui.look import ACCENT, QUIET, fitted, lines
+from provfair_cli.tui.look import ACCENT, QUIET, fitted, lines, plain
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.view import View
 
@@ -21,7 +20,7 @@ class Bars(TextPanel):
     BORDER_TITLE = "Exposure against the target ┃"
 
     def text(self, view: View, width: int) -> Text:
-        if view.outcome is None:
+        if view.outcome is None or not view.outcome.evaluation.by:
             return Text()
         results = view.outcome.evaluation.results
         shares = {
@@ -29,7 +28,7 @@ class Bars(TextPanel):
             for name, figures in results[-1].groups.items()
         }
         furthest = sorted(shares, key=lambda name: -abs(shares[name][0][0] - shares[name][1]))[:_MOST_GROUPS]
-        name_width = min(max(map(cell_len, furthest)), _WIDEST_NAME) + 1
+        name_width = min(max(plain(name).cell_len for name in furthest), _WIDEST_NAME) + 1
         length = max(width - name_width - _FIGURES, 10)
         rows = []
         for group in (name for name in shares if name in furthest):
@@ -37,11 +36,11 @@ class Bars(TextPanel):
             name, aim = fitted(group, name_width - 1, "bold") + " ", (f"  target {percent(target):>6}", "dim")
             if before and len(shares) <= _MOST_PAIRS:
                 bar = _bar(before[0], target, length, "░", QUIET)
-                rows.append(Text.assemble(name, bar, (f" before {percent(before[0]):>7}", "dim")))
+                rows.append(Text.assemble(name, bar, (f"  before {percent(before[0]):>6}", "dim")))
                 name, lead = Text(" " * name_width), "after"
             else:
                 lead = f"{percent(before[0])} →" if before else ""
-            figure = f"{lead:>7} {percent(after):>7}", "bold"
+            figure = f"{lead:>8} {percent(after):>6}", "bold"
             rows.append(Text.assemble(name, _bar(after, target, length, "▆", ACCENT), figure, aim))
         if hidden := len(shares) - len(furthest):
             rows.append(Text(f"and {count(hidden, 'group')} that started nearer the target", "dim"))

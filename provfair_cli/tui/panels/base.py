@@ -44,4 +44,6 @@ class TextPanel(Panel, Static):
         raise NotImplementedError
 
     def draw(self, view: View) -> None:
-        self.update(self.text(view, self.size.width))
+        text = self.text(view, self.size.width)
+        # Laying out the screen again is a good part of what a turn of the dial costs.
+        self.update(text, layout=text.plain.count("\n") + 1 != self.size.height)

@@ -5,6 +5,7 @@ from textual import events
 from textual.message import Message
 
 from provfair.interactive.dial import Dial
+from provfair.interactive.frontier import merit_name, point_of
 from provfair.interactive.pipeline import Outcome
 from provfair_cli.render.evaluation import change
 from provfair_cli.render.page import Cell, number
@@ -39,7 +40,7 @@ class DialPanel(TextPanel):
             (f"● {_percent(share, dial)}", f"bold {ACCENT}"),
             (f"  ○ before {_percent(dial.start, dial)}  ┃ target {_percent(dial.target, dial)}", "dim"),
         )
-        figures = _figures(outcome)
+        figures = _figures(dial, outcome)
         gap = " " * max(width - legend.cell_len - figures.cell_len, 2)
         return lines(_track(dial, share, width - 2 * _END), Text.assemble(legend, gap, figures))
 
@@ -69,12 +70,11 @@ def _track(dial: Dial, share: float, length: int) -> Text:
     return Text.assemble(("◀ ", ACCENT), *cells, (" ▶", ACCENT))
 
 
-def _figures(outcome: Outcome) -> Text:
+def _figures(dial: Dial, outcome: Outcome) -> Text:
     result = outcome.evaluation.results[-1]
     figures = Text.assemble("ΔE ", (number(result.metrics["delta_e"]), "bold"))
-    if result.metrics["ndcg"] is not None:
-        figures += Text.assemble("  NDCG ", (number(result.metrics["ndcg"]), "bold"))
-        if "ndcg" in result.differences:
-            moved = change(result, "ndcg")
-            figures += Text(" ") + styled(Cell(moved.text, moved.tone))
+    figures += Text.assemble(f"  {merit_name(dial)} ", (number(point_of(dial, outcome).merit), "bold"))
+    if "ndcg" in result.differences:
+        moved = change(result, "ndcg")
+        figures += Text(" ") + styled(Cell(moved.text, moved.tone))
     return figures

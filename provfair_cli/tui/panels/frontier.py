@@ -42,12 +42,12 @@ class FrontierPlot(Panel):
 
 class FrontierTable(TextPanel):
     def inputs(self, view: View) -> tuple[object, ...]:
-        return view.outcome, view.dial, view.frontier
+        return view.outcome, view.dial, view.frontier, view.is_tracing
 
     def text(self, view: View, width: int) -> Text:
         dial = view.dial
         if dial is None or view.outcome is None:
-            return NOTHING_YET
+            return Text("A trade-off takes two groups.", "dim") if view.outcome else NOTHING_YET
         marked = [("○", start_of(dial)), ("●", point_of(dial, view.outcome))]
         others = [("", p) for p in view.frontier if abs(p.share - marked[1][1].share) > 1e-6]
         rows = [
@@ -57,5 +57,5 @@ class FrontierTable(TextPanel):
             ]
             for mark, p in sorted([*marked, *others], key=lambda pair: pair[1].share)
         ]
-        waiting = [] if view.frontier else [Line("Tracing the frontier…", "faint")]
+        waiting = [Line("Tracing the frontier…", "faint")] * view.is_tracing
         return page_text([Sheet(["Exposure", "ΔE", merit_name(dial)], rows), *waiting], width)

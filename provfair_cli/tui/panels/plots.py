@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
-_COLUMNS_PER_TICK, _ROWS_PER_TICK = 9, 2
+_COLUMNS_PER_TICK, _ROWS_PER_TICK = 9, 3
 _DOTS_PER_CELL = 3
 
 
@@ -43,7 +43,7 @@ class Plot(PlotWidget, can_focus=False):
         self.set_ylimits(*self._heights)
         most = (self.size.width - self.margin_left) // _COLUMNS_PER_TICK
         self.set_x_formatter(_Ticks(most, as_percent=x_is_share, whole=not x_is_share))
-        self.set_y_formatter(_Ticks(self.size.height // _ROWS_PER_TICK))
+        self.set_y_formatter(_Ticks(max(self.size.height // _ROWS_PER_TICK, 3)))
 
     def line(self, xs: Sequence[float], ys: Sequence[float], color: str = "primary") -> None:
         if len(xs) > 1:

@@ -6,8 +6,8 @@ from rich.text import Text
 
 from provfair.metrics.evaluation import Evaluation
 from provfair_cli.render import verdict
-from provfair_cli.render.evaluation import evaluation_page, groups_sheet
-from provfair_cli.render.page import Heading, Line, Page, Part, Sheet
+from provfair_cli.render.evaluation import evaluation_page
+from provfair_cli.render.page import Line, Page, Part, Sheet
 from provfair_cli.tui.look import page_text
 from provfair_cli.tui.panels.base import NOTHING_YET, TextPanel
 from provfair_cli.tui.view import View
@@ -18,29 +18,28 @@ class Verdict(TextPanel):
         if view.outcome is None:
             return NOTHING_YET
         evaluation = view.outcome.evaluation
-        page: list[Part] = [next(verdict.gate_parts(evaluation), None) or _title(evaluation)]
+        page: list[Part] = [next(verdict.gate_parts(evaluation), None) or evaluation_page(evaluation)[0]]
         page += [Line(failure, "bad") for failure in verdict.failures(evaluation)]
-        return page_text([*page, Line(verdict.finding(evaluation, evaluation.results[-1]))], width)
+        if evaluation.by:
+            page.append(Line(verdict.finding(evaluation, evaluation.results[-1])))
+        return page_text(page, width)
 
 
 class Metrics(TextPanel):
     def text(self, view: View, width: int) -> Text:
         if view.outcome is None:
             return Text()
-        notes = [
-            Line(f"Note: {note}", "warning") for stage in view.outcome.run.stages for note in stage.notes
-        ]
-        return page_text([*_figures(view.outcome.evaluation), *notes], width)
-
-
-def _title(evaluation: Evaluation) -> Heading:
-    return Heading(f"Exposure in the top {evaluation.k}, {verdict.scope(evaluation)}")
+        stages = view.outcome.run.stages
+        page = _figures(view.outcome.evaluation)
+        said = {part.text for part in page if isinstance(part, Line)}
+        notes = [Line(f"! {note}", "warning") for s in stages for note in s.notes if note not in said]
+        return page_text([*page, *notes], width)
 
 
 def _figures(evaluation: Evaluation) -> Page:
     """The command's page with the headline metrics first, since a small screen shows only its start."""
-    _, _, metrics, *rest = evaluation_page(evaluation)
-    assert isinstance(metrics, Sheet)
+    _, *page = evaluation_page(evaluation)
+    metrics = next(part for part in page if isinstance(part, Sheet) and part.headings[0] == "Metric")
     first = [row for row in metrics.rows if row and row[0].tone == "strong"]
-    users, *others = (row for row in metrics.rows if row not in first)
-    return [replace(metrics, rows=[*first, users, *others]), groups_sheet(evaluation.results), *rest]
+    rows = [*first, *(row for row in metrics.rows if row not in first)]
+    return [replace(metrics, rows=rows), *(part for part in page if part is not metrics)]

@@ -40,7 +40,8 @@ class StageCard(TextPanel):
     def text(self, view: View, width: int) -> Text:
         status, record = status_of(view, self.stage), view.pipeline.record(self.stage)
         mark, style = _MARKS[status]
-        self.set_classes(status.replace(" ", "-"))
+        if not self.has_class(look := status.replace(" ", "-")):
+            self.set_classes(look)
         name = Text.assemble((f"{STAGES.index(self.stage) + 1} ", f"bold {ACCENT}"), (self.stage, "bold"))
         noted = Text(" !" if status == "done" and record and record.notes else "", "bold yellow")
         if self.size.height < 2:

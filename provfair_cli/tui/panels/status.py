@@ -8,7 +8,6 @@ from provfair_cli.tui.look import ACCENT, plain
 from provfair_cli.tui.view import View
 
 _BAR = 20
-_COMPILED = ("train", "rerank", "evaluate")
 
 
 def status_line(view: View, update: Update | None) -> Text:
@@ -19,8 +18,11 @@ def status_line(view: View, update: Update | None) -> Text:
     if view.running:
         return _progress(view, view.running, update)
     if view.asked is None and (due := view.pipeline.due):
-        shown = " The figures are from before." if view.outcome else ""
-        return Text.assemble((f"↻ Press r to run {', '.join(due)}.", "bold yellow"), shown)
+        lead = "Cancelled. " if view.is_cancelled else ""
+        shown = (
+            " These figures are older." if view.outcome and view.outcome.plan != view.pipeline.plan else ""
+        )
+        return Text.assemble((f"↻ {lead}Press r to run {', '.join(due)}.", "bold yellow"), shown)
     return Text("← → move the target. 1 to 5 open a stage's options. Ctrl+P finds any command.", "dim")
 
 
@@ -30,6 +32,6 @@ def _progress(view: View, stage: str, update: Update | None) -> Text:
         done = round(_BAR * min(update.done / update.total, 1))
         line += Text.assemble(("━" * done, ACCENT), ("╌" * (_BAR - done), "dim"))
         line += f" {update.done:,.0f} of at most {update.total:,.0f}" if update.task == "Training" else ""
-    elif stage in _COMPILED and stage not in view.pipeline.made:
-        line += "A first run compiles kernels, for some seconds."
+    elif stage not in view.pipeline.made and view.pipeline.plan.verb(stage) not in ("prepare", "read"):
+        line += "· a first run compiles kernels, for some seconds"
     return line + Text("  Esc cancels", "dim")

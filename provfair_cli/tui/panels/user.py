@@ -2,15 +2,17 @@
 
 from itertools import zip_longest
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from provfair.interactive.user_list import Slot, user_lists
 from provfair_cli.render.page import number
+from provfair_cli.render.plain import printable
 from provfair_cli.tui.look import fitted, lines, plain
 from provfair_cli.tui.panels.base import NOTHING_YET, TextPanel
 from provfair_cli.tui.view import View
 
-_PLACE, _SCORE, _MOVE, _WIDEST_ID = 4, 9, 8, 30
+_PLACE, _SCORE, _MOVE = 4, 8, 7
 
 
 class UserLists(TextPanel):
@@ -28,24 +30,31 @@ class UserLists(TextPanel):
         before, after = user_lists(view.outcome, user)
         if not before:
             return Text("This user has no list.", "dim")
-        half = min(width // 2, 60)
-        rows = [Text(f"{'':{_PLACE}}{'before':{half}}{'after' if run.lists else ''}", "bold")]
+        slots = [*before, *after]
+        ids, groups = (max(map(cell_len, names)) for names in zip(*map(_names, slots), strict=True))
+        room = max(width // 2 - _PLACE - _SCORE - _MOVE - 1, 8)
+        ids = min(max(ids + 1, 5), max(room - groups, room // 2))
+        groups = min(groups, room - ids)
+        half = _PLACE + ids + 1 + groups + _SCORE + _MOVE
+        gap = " " * min(max(width - 2 * half, 0), 4)
+        rows = [Text(f"{'':{_PLACE}}{'before':{half}}{gap}{'after' if run.lists else ''}", "bold")]
         for was, now in zip_longest(before, after if run.lists else ()):
-            rows.append(_slot(was, half, is_after=False) + _slot(now, half, is_after=True))
+            left = _slot(was, ids, groups, is_after=False) if was else Text(" " * half)
+            rows.append(Text.assemble(left, gap, _slot(now, ids, groups, is_after=True) if now else ""))
         return lines(*rows)
 
 
-def _slot(slot: Slot | None, width: int, is_after: bool) -> Text:
-    if slot is None:
-        return Text(" " * width)
-    names = max(width - _PLACE - _SCORE - _MOVE, 8)
-    id_width = min(names // 2, _WIDEST_ID)
-    move, style = _move(slot, is_after)
+def _names(slot: Slot) -> tuple[str, str]:
+    return printable(slot.item), printable("|".join(slot.groups) or "–")
+
+
+def _slot(slot: Slot, id_width: int, group_width: int, is_after: bool) -> Text:
+    (item, groups), (move, style) = _names(slot), _move(slot, is_after)
     return Text.assemble(
         (f"{slot.after if is_after else slot.before:>{_PLACE - 1}} ", "dim"),
-        fitted(slot.item, id_width - 1, style),
+        fitted(item, id_width, style),
         " ",
-        fitted("|".join(slot.groups) or "–", names - id_width),
+        fitted(groups, group_width),
         (f"{number(slot.score):>{_SCORE}}", "dim"),
         (f"  {move:{_MOVE - 2}}", style),
     )

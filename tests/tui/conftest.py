@@ -1,0 +1,17 @@
+import pytest
+
+import provfair
+
+
+@pytest.fixture(scope="session")
+def trained():
+    data = provfair.synth(users=200, items=120, catalog_share=0.2, interaction_share=0.13, tastes=4)
+    return provfair.train(data, epochs=3, factors=8)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, trained):
+    """Each test works in a folder of its own, which has run.npz."""
+    monkeypatch.chdir(tmp_path)
+    trained.save("run.npz")
+    return tmp_path

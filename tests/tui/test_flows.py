@@ -1,0 +1,153 @@
+import json
+import shutil
+
+import polars as pl
+import pytest
+
+import provfair
+from provfair.interactive.plan import DEMO
+from provfair_cli.tui.settings import Settings
+from tests.conftest import ROOT
+from tests.tui.driver import LARGE, in_event_loop, started
+
+EXAMPLES = ROOT / "examples" / "data"
+
+
+def figures(evaluation, metric):
+    before, after = (result.metrics[metric] for result in evaluation.results)
+    return pytest.approx([before, after, after - before], abs=0.00005)
+
+
+@in_event_loop
+async def test_one_key_leads_to_a_before_and_after_table():
+    model = provfair.train(provfair.synth(**DEMO))
+    expected = provfair.evaluate(provfair.rerank(model))
+    async with started() as tui:
+        await tui.press("enter")
+        await tui.sees("ΔE exposure")
+        assert tui.numbers("ΔE exposure") == figures(expected, "delta_e")
+        assert tui.numbers("NDCG") == figures(expected, "ndcg")
+        await tui.settle()
+        await tui.show("training")
+        last = model.stage("train").facts["history"][-1]
+        shown = tui.numbers(f"{last['epoch']:>5}     ")
+        assert shown == pytest.approx([last["loss"], last["validation_ndcg"], last["delta_e"]], abs=0.00005)
+
+
+@in_event_loop
+async def test_from_tables_to_saved_lists(folder):
+    ratings = pl.read_csv(EXAMPLES / "ratings.csv")
+    ratings.rename({"user": "who"}).write_csv("ratings.csv")
+    providers = pl.read_csv(EXAMPLES / "providers.csv")
+    providers.select("item", "provider").write_csv("links.csv")
+    providers.select("provider", "gender").drop_nulls().unique().write_csv("people.csv")
+    async with started() as tui:
+        await tui.press("o", *"rat", "enter")
+        await tui.sees("no column for the user")
+        await tui.press("down", "right")
+        await tui.sees("↓ user")
+        await tui.press("p", *"li", "enter")
+        await tui.sees("press a")
+        await tui.press("a", *"peo", "enter")
+        await tui.sees("↓ groups")
+        await tui.press("w")
+        await tui.sees("Press r to run data, train, rerank, evaluate")
+        await tui.fill("3", backbone="popular")
+        await tui.press("enter")
+        await tui.sees("• unsaved")
+        await tui.press("s")
+        await tui.enter("fair")
+        await tui.sees("Saved the lists as fair.csv")
+        assert "unsaved" not in tui.text
+
+    data = provfair.prepare(ratings, providers="links.csv", attributes="people.csv")
+    expected = provfair.export(provfair.rerank(provfair.train(data, backbone="popular")))
+    assert pl.read_csv(folder / "fair.csv").drop("score").rows() == expected.drop("score").rows()
+
+
+@in_event_loop
+async def test_the_shown_command_gives_the_same_metrics(folder, shell):
+    scores, providers = "it's $HOME; scores.csv", "the providers.csv"
+    shutil.copy(EXAMPLES / "scores.csv", scores)
+    shutil.copy(EXAMPLES / "providers.csv", providers)
+    (folder / "provfair.toml").write_text("[rerank]\ntolerance = 0.1\n")
+    settings = Settings(
+        tables={"providers": providers, "test": str(EXAMPLES / "test.csv")},
+        configured={"rerank": {"tolerance": 0.1}},
+        skips_config=True,
+    )
+    async with started(scores, LARGE, settings) as tui:
+        await tui.sees("↓ groups")
+        await tui.press("r")
+        await tui.sees("balance tolerance=0.1")
+        await tui.fill("4", tolerance="")
+        await tui.press("enter")
+        await tui.fill("5", require="ndcg>=0.5*baseline 'delta_e <= 0.001'")
+        await tui.press("enter")
+        await tui.press("left", "left")
+        assert "✗ Gate failed" in tui.text
+        shown, metrics = tui.numbers("ΔE exposure"), tui.view.outcome.evaluation.metrics
+        await tui.press("c", "y")
+        command = tui.app.clipboard
+        assert all(line.strip() in tui.text for line in command.splitlines())
+
+    done = shell(f"{command} --format json")
+    before, after = (result["metrics"] for result in json.loads(done.stdout)["results"])
+    assert (done.returncode, after) == (1, metrics)
+    assert shown[:2] == pytest.approx([before["delta_e"], after["delta_e"]], abs=0.00005)
+
+
+@in_event_loop
+async def test_everything_follows_the_dial(trained):
+    async with started("run.npz", LARGE) as tui:
+        await tui.sees("ΔE exposure")
+        await tui.press("shift+left", "right")
+        share = tui.view.setting
+        run = provfair.rerank(trained, target={"minority": share})
+        expected = provfair.evaluate(run)
+        assert share < 0.2
+        assert tui.numbers("ΔE exposure")[:3] == figures(expected, "delta_e")
+        assert tui.numbers("Diversity")[:3] == figures(expected, "diversity")
+
+        await tui.press("slash")
+        await tui.enter("u007")
+        await tui.show("user")
+        lists = provfair.export(run).filter(user="u007")["item"]
+        rows = tui.text.partition("after")[2].splitlines()[1:11]
+        assert all(
+            f"{n} {item}" in row[30:] for n, (item, row) in enumerate(zip(lists, rows, strict=True), 1)
+        )
+
+        await tui.show("trade-off")
+        now = [expected.metrics["delta_e"], expected.metrics["ndcg"]]
+        assert tui.numbers("│ ● ")[1:] == pytest.approx(now, abs=0.00005)
+
+        await tui.show("compare")
+        row = tui.numbers("● dial: ")[-10:]
+        await tui.press("down", "enter")
+        assert row[:2] == pytest.approx(
+            [now[0], expected.results[1].differences["delta_e"].value], abs=0.00005
+        )
+        assert tui.view.setting == pytest.approx(0.2)
+
+
+@in_event_loop
+async def test_providers_sort(trained):
+    before, after = (r.provider_exposure for r in provfair.evaluate(provfair.rerank(trained)).results)
+    ids = trained.catalog.providers.ids
+
+    def first():
+        return tui.text.partition("Change")[2].splitlines()[1].split()[1]
+
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        await tui.press(*["tab"] * 4)
+        best = (after - before).argmax()
+        assert first() == ids[best]
+        assert tui.numbers(ids[best])[:2] == pytest.approx(
+            [100 * before[best], 100 * after[best]], abs=0.0005
+        )
+        await tui.press("v")
+        assert first() == ids[(after - before).argmin()]
+        await tui.press("b")
+        assert first() == min(ids)

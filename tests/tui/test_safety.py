@@ -1,0 +1,210 @@
+import asyncio
+import os
+import pty
+import sys
+import threading
+from functools import wraps
+
+import pytest
+
+import provfair
+from provfair.backbones import BACKBONES
+from provfair.interactive.dial import Dial
+from provfair.options import parameters
+from provfair_cli.main import run
+from provfair_cli.tui.dialogs.fields import Field
+from provfair_cli.tui.settings import Settings
+from provfair_cli.tui.start import StartScreen
+from provfair_cli.tui.views import VIEWS
+from tests.tui.driver import LARGE, in_event_loop, started
+
+
+@in_event_loop
+async def test_forms_show_mistakes_at_the_field_and_changes_run_only_what_is_stale():
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        model = tui.view.pipeline.made["train"]
+        await tui.fill("4", tolerance="much")
+        await tui.press("enter")
+        assert "✗ --tolerance takes a number" in tui.text
+        tui.app.focused.value = "0.02"
+        await tui.press("ctrl+s")
+        assert "Press r to run rerank, evaluate. These figures are older." in tui.text
+        await tui.press("r")
+        assert tui.numbers("ΔE exposure")[1] == pytest.approx(0.02, abs=0.001)
+        assert tui.view.pipeline.made["train"] is model
+
+        await tui.fill("4", target="nobody=0.1")
+        await tui.press("enter")
+        assert "✗ rerank: --target names 'nobody'" in tui.text
+        await tui.press("4")
+        assert tui.app.screen.query_one("#field-target Problem").display
+
+        await tui.press("escape")
+        await tui.fill("3", backbone="wmf")
+        names = [field.parameter.name for field in tui.app.screen.query(Field)]
+        assert names == [p.name for p in (*parameters(provfair.train), *parameters(BACKBONES["wmf"]))]
+
+
+@in_event_loop
+async def test_escape_does_not_wait_for_work_that_reports_nothing(monkeypatch):
+    release, finished, train = threading.Event(), threading.Event(), provfair.train
+
+    @wraps(train)
+    def stuck(run, progress, **options):
+        release.wait()
+        try:
+            return train(run, **options)
+        finally:
+            finished.set()
+
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        shown, model = tui.numbers("ΔE exposure"), tui.view.pipeline.made["train"]
+        monkeypatch.setattr(provfair, "train", stuck, raising=False)
+        try:
+            await tui.fill("3", seed="1")
+            await tui.pilot.press("enter")
+            await tui.pilot.pause()
+            assert "Esc cancels" in tui.text
+            await tui.press("escape")
+            assert "Cancelled" in tui.text
+        finally:
+            release.set()
+        await asyncio.to_thread(finished.wait)
+        await tui.settle()
+        assert tui.numbers("ΔE exposure") == shown
+        assert tui.view.pipeline.made["train"] is model
+
+
+@in_event_loop
+async def test_keys_that_arrive_during_a_turn_become_one_turn(monkeypatch):
+    release, shares, turned = threading.Event(), [], Dial.turned
+
+    def slow(dial, pipeline, share, progress):
+        shares.append(share)
+        release.wait()
+        return turned(dial, pipeline, share, progress)
+
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        await tui.settle()
+        monkeypatch.setattr(Dial, "turned", slow)
+        try:
+            await tui.pilot.press(*["left"] * 4)
+        finally:
+            release.set()
+        await tui.settle()
+        dial = tui.view.dial
+        assert shares == [dial.stepped(dial.target, -1), dial.stepped(dial.target, -4)]
+
+
+@in_event_loop
+async def test_saving_and_quitting_ask_first(folder):
+    (folder / "lists.csv").write_text("mine")
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        await tui.press("q")
+        await tui.sees("not saved")
+        await tui.press("enter", "s", "enter")
+        await tui.sees("lists.csv exists")
+        await tui.press("enter")
+        assert (folder / "lists.csv").read_text() == "mine"
+
+        await tui.press("down", "enter")
+        await tui.sees("run.npz is also an input")
+        await tui.enter("fair.npz")
+        await tui.sees("Saved the run")
+        assert provfair.evaluate("fair.npz").metrics == tui.view.outcome.evaluation.metrics
+
+        await tui.press("s", "down", "down", "enter")
+        await tui.sees("Saved the report")
+        assert "minority" in (folder / "report.html").read_text()
+        await tui.press("s", "enter")
+        await tui.sees("lists.csv exists")
+        await tui.press("y")
+        await tui.sees("Saved the lists")
+        assert (folder / "lists.csv").read_text().startswith("user,item,rank,score\n")
+        await tui.press("q")
+        assert tui.app.return_code == 0
+
+
+@in_event_loop
+async def test_bad_files_are_messages(folder):
+    (folder / "cut.npz").write_bytes((folder / "run.npz").read_bytes()[:999])
+    (folder / "empty.csv").touch()
+    (folder / "paper.pdf").write_text("%PDF-1.7")
+    async with started() as tui:
+        for name, message in {"cut": "✗ cut.npz", "empty": "is empty", "gone": "Cannot read gone"}.items():
+            await tui.press("o")
+            await tui.enter(name)
+            await tui.sees(message)
+        await tui.press("o")
+        await tui.enter("paper")
+        await tui.sees("is a PDF")
+        await tui.press("r")
+        await tui.sees("Settle this first")
+
+
+@in_event_loop
+async def test_lists_that_cannot_be_reranked_are_still_measured_and_their_text_stays_text(folder):
+    odd, tag = "[red]\x1b[2J", "[/b]"
+    rows = [f"{tag}{user},{odd}{item},{1 / (item + 2)}" for user in range(3) for item in (1, 2)]
+    (folder / "[bold].csv").write_text("\n".join(["user,item,score", *rows]))
+    labels = [f"{odd}{item},{tag}p{item},{tag if item < 3 else odd}" for item in (1, 2, 3, 4)]
+    (folder / "groups.csv").write_text("\n".join(["item,provider,group", *labels]))
+    async with started("[bold].csv", LARGE, Settings(tables={"providers": "groups.csv"})) as tui:
+        await tui.sees("↓ groups")
+        assert r"[red]\x1b[2J1" in tui.text
+        await tui.press("r")
+        await tui.sees("ΔE exposure")
+        await tui.settle()
+        assert tui.numbers("ΔE exposure")[0] == 0.5
+        assert "✗ rerank: No user has more than 10 candidates" in tui.text
+        assert f"User {tag}0" in tui.text
+        await tui.press("t", "g", "left")
+        for view in VIEWS:
+            await tui.show(view)
+            assert "\x1b" not in tui.text
+            assert "[bold].csv" in tui.text
+            assert r"[red]\x1b[2J" in tui.text
+
+
+@in_event_loop
+async def test_a_table_with_no_groups_is_measured_for_accuracy(trained):
+    for table in ("lists", "test"):
+        provfair.export(trained, table=table).write_csv(f"{table}.csv")
+    async with started("lists.csv", settings=Settings(tables={"test": "test.csv"})) as tui:
+        await tui.sees("↓ rank")
+        await tui.press("r")
+        await tui.sees("NDCG")
+        assert tui.numbers("NDCG") == pytest.approx([provfair.evaluate(trained).metrics["ndcg"]], abs=0.00005)
+        await tui.press("right", *["tab"] * len(VIEWS))
+        assert "--providers" in tui.text
+
+
+def test_without_a_terminal_it_is_exit_2(capsys):
+    assert run(["tui"]) == 2
+    assert "needs a terminal" in capsys.readouterr().err
+
+
+def test_a_crash_is_exit_2(monkeypatch):
+    from provfair_cli.tui.app import ProvfairApp
+
+    def crash(self):
+        raise ZeroDivisionError
+
+    start = ProvfairApp.run
+    monkeypatch.setattr(ProvfairApp, "run", lambda app: start(app, headless=True))
+    monkeypatch.setattr(StartScreen, "compose", crash)
+    monkeypatch.setattr(sys, "setswitchinterval", lambda seconds: None)
+    monkeypatch.setattr(os, "_exit", lambda status: pytest.fail(f"exit {status}, with no message"))
+    screen, device = pty.openpty()
+    with open(device, "w") as terminal, monkeypatch.context() as patch:  # noqa: PTH123
+        for stream in ("stdin", "stdout", "stderr"):
+            patch.setattr(sys, stream, terminal)
+        status = run(["tui"])
+        said = os.read(screen, 4096)
+    os.close(screen)
+    assert status == 2
+    assert b"ZeroDivisionError" in said
