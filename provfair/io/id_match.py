@@ -13,6 +13,8 @@ from provfair.errors import InputError
 from provfair.io.ids import Ids, positions
 from provfair.text import count, sample
 
+_TOO_MANY_TO_MISS = 1_000
+_SMALL_ID = 100
 _RESPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
     "One file writes whole numbers with a decimal point, as pandas does when a column has gaps": (
         lambda ids: ids.str.replace(r"[.,]0+$", "")
@@ -68,6 +70,15 @@ class Match:
         found, own, other = self.sizes
         return 2 * found < min(own, other)
 
+    @property
+    def are_of_two_kinds(self) -> bool:
+        """Whether the ids themselves show a mismatch, where sharing few of them would be no surprise."""
+        found, own, other = self.sizes
+        unlike = _are_whole(self.ids.distinct) != _are_whole(self.other)
+        if not found and (unlike or min(own, other) >= _TOO_MANY_TO_MISS):
+            return True
+        return self._likely_cause(*self._unmatched()) is not None
+
     def summary(self) -> str:
         found, own, other = self.sizes
         return (
@@ -92,7 +103,14 @@ class Match:
             f"{self.sizes.found:,} of {count(self.sizes.own, self.noun)} in the first are in the second. "
             f"{self.name} has {sample(own)}; "
             f"{self.other_name} has {sample(other if len(other) else self.other)}. "
-            f"{self._likely_cause(own, other)}"
+            f"{self._likely_cause(own, other) or self._remedy()}"
+        )
+
+    def _remedy(self) -> str:
+        labels = "" if self.noun == "user" else "; their labels may be empty"
+        return (
+            f"If a column is the wrong one, choose another with --column {self.noun}=NAME. "
+            f"If a file is incomplete, add the missing {self.noun}s{labels}."
         )
 
     def _unmatched(self) -> tuple[pl.Series, pl.Series]:
@@ -100,7 +118,7 @@ class Match:
         unnamed[self._places[self._places >= 0]] = False
         return self.ids.distinct.filter(self._places < 0), self.other.filter(unnamed)
 
-    def _likely_cause(self, own: pl.Series, other: pl.Series) -> str:
+    def _likely_cause(self, own: pl.Series, other: pl.Series) -> str | None:
         def explains(respell: Callable[[pl.Series], pl.Series]) -> bool:
             return 2 * respell(own).is_in(respell(other).implode()).sum() > min(len(own), len(other))
 
@@ -112,15 +130,12 @@ class Match:
         sides = (self.name, self.ids.distinct), (self.other_name, self.other)
         rows = max(self.sizes)
         for (name, ids), (_, real_ids) in (sides, sides[::-1]):
-            if _are_row_numbers(ids, rows) and not _are_row_numbers(real_ids, rows):
+            if _are_row_numbers(ids, rows) and not _are_row_numbers(real_ids, 2 * rows + _SMALL_ID):
                 return (
                     f"Those of {name} look like row numbers. Map them back to the real ids, "
                     f"or choose another column with --column {self.noun}=NAME."
                 )
-        return (
-            f"If a column is the wrong one, choose another with --column {self.noun}=NAME. "
-            f"If a file is incomplete, add the missing {self.noun}s; their labels may be empty."
-        )
+        return None
 
 
 def _are_whole(ids: pl.Series) -> bool:

@@ -68,5 +68,9 @@ def check_list_ids(
             failed = Match("item", split.name, split.items, "", union(*known)).misses_most_rows
         else:
             failed = split is train or match.misses_most_of_both
-        account.check(match, failed and match.misses_most_rows)
+        failed = failed and match.misses_most_rows
+        if failed and split is test and not (providers or like):
+            # With no catalog to hold them against, items that were not recommended are only misses.
+            failed = match.are_of_two_kinds
+        account.check(match, failed)
         known.append(split.items.distinct)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from provfair.errors import InputError, OptionError
+from provfair.io.list_numbers import refuse_rival_order, unnamed_numbers
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns, Reading, by_position, find_column
 from provfair.io.tables.frames import one_row_per_item
@@ -48,7 +49,7 @@ def list_rows(table: Table, options: TableOptions, compare: str | None = None) -
 
     if "rank" not in usual and not columns.followed:
         _refuse_wide(table, users)
-    usual = usual if "rank" in usual else _number_columns(columns, users, padding)
+    usual = usual if "rank" in usual else unnamed_numbers(columns, users, padding)
     numbers: dict[str, pl.Series] = {}
     for role in ("rank", "score"):
         column = columns.optional(role, usual.get(role))
@@ -71,6 +72,7 @@ def list_rows(table: Table, options: TableOptions, compare: str | None = None) -
     if compare:
         rows = rows.with_columns(compare=table.texts(named["compare"]))
         table.refuse(rows["compare"].is_null(), named["compare"], "--compare needs a value in every row.")
+    refuse_rival_order(columns, rows, named.get("score"))
     if not numbers and (unread := [column for column in columns.free if are_numbers(table, column)]):
         notes.append(
             f"The lists of {table.name} are in row order. If {sample(unread)} holds scores or ranks, "
@@ -112,33 +114,6 @@ def _refuse_wide(table: Table, users: pl.Series) -> None:
             f"{table.name} has one row for each user, which seems to hold a whole list. Give one row for "
             "each user and item. If the lists do have one item each, give --column item=2."
         )
-
-
-def _number_columns(columns: Columns, users: pl.Series, padding: pl.Series) -> Mapping[Role | None, str]:
-    """Without a header, a column of numbers is the rank if it counts up within each user, else the score."""
-    table = columns.table
-    usual: dict[Role | None, str] = {}
-    for column in [] if table.headed else columns.free[:2]:
-        if are_numbers(table, column):
-            values = table.texts(column).cast(pl.Float64, strict=False)
-            rows = pl.DataFrame({"user": users, "value": values}).filter(~padding)
-            usual.setdefault("rank" if _counts_up(rows) else "score", column)
-    return usual
-
-
-def _counts_up(rows: pl.DataFrame) -> bool:
-    """Whole numbers that rise along each user's rows, or that are 1 to n with the rows shuffled."""
-    value = pl.col("value")
-    if rows["value"].has_nulls() or not rows.select(((value >= 0) & (value % 1 == 0)).all()).item():
-        return False
-    steps = rows.select(value.diff().over("user")).to_series().drop_nulls()
-    if not (steps > 0).any():
-        return False
-    lists = rows.group_by("user").agg(low=value.min(), span=value.max() - value.min() + 1, n=value.n_unique())
-    is_full = (pl.col("low") <= 1) & (pl.col("span") == pl.col("n"))
-    if lists.select(is_full.all()).item():
-        return True
-    return (steps > 0).all() and lists.select(pl.col("low").min() <= 1).item()
 
 
 def _failed_requests(table: Table) -> list[str]:

@@ -30,14 +30,16 @@ def with_tables(
 ) -> Run:
     """The run with these splits and providers in place of its own, and numbers for all that they name.
 
-    Whatever has a number keeps it, except items outside the catalog proper, which stay behind it.
+    Whatever has a number keeps it, except items outside the catalog proper, which stay behind it. Beside
+    a table of lists, items that only `test` names come last of all, so that it moves nothing but accuracy.
     """
     splits = {"train": train, "validation": validation, "test": test}
     old_items = id_series(run.catalog.items)
     first = union(old_items.head(run.catalog.size), train.items.distinct)
     named = providers.items if providers and not interacted_only else id_series()
-    proper = union(first, without(union(validation.items.distinct, test.items.distinct, named), first).sort())
-    items = union(proper, old_items, lists.items.distinct)
+    tested = id_series() if len(lists.items) else test.items.distinct
+    proper = union(first, without(union(validation.items.distinct, tested, named), first).sort())
+    items = union(proper, old_items, lists.items.distinct, test.items.distinct)
     users = union(id_series(run.users), *(pairs.users.distinct for pairs in (train, validation, lists, test)))
 
     moved = positions(old_items, items)

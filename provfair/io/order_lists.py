@@ -77,12 +77,14 @@ def ordered_lists(given: Slots, row_users: Ints, n_users: int) -> tuple[Ranked, 
     keys = [key for key in (ranks, None if scores is None else -scores) if key is not None]
     order = _AS_GIVEN if (users[1:] >= users[:-1]).all() else np.argsort(users, kind="stable")
     same_user = np.diff(users[order]) == 0
-    if _falls(keys, order, same_user):
+    if unsorted := _falls(keys, order, same_user):
         frame = pl.DataFrame([users, *keys], orient="col")
         order = frame.select(pl.arg_sort_by(frame.columns, maintain_order=True)).to_series().to_numpy()
     if ranks is not None and len(tied := np.flatnonzero(same_user & (np.diff(ranks[order]) == 0))):
         places = np.arange(len(users))[order]
         _refuse_mixed_lists(slots, places[tied], places[tied + 1], _SAME_RANK)
+        if unsorted:
+            _refuse_restarts(slots, places[tied], places[tied + 1])
 
     lengths = np.bincount(users, minlength=n_users)
     with_rows = int(np.count_nonzero(np.bincount(row_users)))
@@ -146,9 +148,39 @@ def _refuse_mixed_lists(slots: Slots, earlier: Ints, later: Ints, what: str) -> 
     first = differences[column].arg_true()[0]
     raise InputError(
         f"{_repeat(slots, earlier[first], later[first], what)}, and {table.called(column)} tells the rows "
-        f"apart. Give --compare {quoted(column)} to evaluate each of its values, "
-        f"or --column {quoted('user=' + column)} if each value is one request."
+        f"apart. Keep the rows of one of its values, or measure each with `provfair evaluate FILE --compare "
+        f"{quoted(column)}`. If each value is one request, give --column {quoted('user=' + column)}."
     )
+
+
+def _refuse_restarts(slots: Slots, earlier: Ints, later: Ints) -> None:
+    """Stop at ranks such as 1, 2, 1, 2, which are two lists. `earlier` and `later` rows share a rank."""
+    users, scores = slots.pairs.users, slots.numbers("score")
+    rank, step = pl.col("rank"), pl.col("rank").diff()
+    is_top = rank == rank.min()
+    returns = is_top & (step < 0)
+    lists = (
+        pl.DataFrame({"user": users, "rank": slots.numbers("rank")})
+        .with_row_index("row")
+        .filter(np.isin(users, users[earlier]))
+        .group_by("user", maintain_order=True)
+        .agg(
+            first=pl.col("row").filter(is_top).first(),
+            again=pl.col("row").filter(returns).first(),
+            # After a tie for first place, 1, 1, 3 is one list in any order of rows.
+            restarts=returns.any() & (is_top.sum() > 1) & (rank == rank.min() + 1).any(),
+            in_runs=((step > 0) | returns).all() & ((rank == rank.min() + 1).sum() > 1),
+        )
+    )
+    # Tied scores explain tied ranks, unless the rows run through the ranks too evenly for chance.
+    explained = scores is not None and bool((scores[earlier] == scores[later]).all())
+    wrong = lists.filter("restarts", pl.col("in_runs") | (not explained))
+    if len(wrong) > (len(lists) // 2 if explained else 0):
+        raise InputError(
+            f"{_repeat(slots, wrong[0, 'first'], wrong[0, 'again'], _SAME_RANK)}: the ranks start again, as "
+            "in a second list. Keep one list for each user, or name the column that numbers the lists with "
+            "--column user=NAME. If these are ties, sort the rows by rank."
+        )
 
 
 def _restarts_ranks(slots: Slots, column: str) -> bool:

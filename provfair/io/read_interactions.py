@@ -15,11 +15,11 @@ from provfair.io.source import Source
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns, Reading, by_position, find_column
 from provfair.io.tables.frames import one_row_per_item
-from provfair.io.tables.names import Role
+from provfair.io.tables.names import Role, fit, may_be_duration
 from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import Table
-from provfair.io.tables.times import are_times, read_times
+from provfair.io.tables.times import are_clock_times, are_days, are_times, read_times, with_clock
 from provfair.text import count
 
 UPSAMPLED = "upsampled"
@@ -137,12 +137,12 @@ def interaction_rows(
     columns, usual = Columns(table, "interactions", options), _usual_columns(table)
     user, item = columns.required("user", usual.get("user")), columns.required("item", usual.get("item"))
     rating = columns.optional("rating", usual.get("rating"))
-    time = columns.optional("time", usual.get("time")) if timed else None
-    time = time if time and table.cells[time].is_not_null().any() else None
+    time, clock = _time_columns(columns, usual.get("time")) if timed else (None, None)
 
     rows, counted = _counted_rows(columns, rating, min_rating)
     pairs = Pairs(table.name, _ids(table, user, "user"), _ids(table, item, "item"))
-    times = read_times(table, time, options).to_numpy() if time else None
+    dated = with_clock(table, time, clock) if time and clock else table
+    times = read_times(dated, time, options).to_numpy() if time else None
     return InteractionRows(table, pairs, times, rows, counted, columns.reading())
 
 
@@ -169,6 +169,22 @@ def _usual_columns(table: Table) -> Mapping[Role | None, str]:
     if are_times(table, "3"):
         return by_position(table, "user", "item", "time")
     return by_position(table, "user", "item", "rating", "time")
+
+
+def _time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str | None]:
+    """The column of times, and that of the time of day if the first has only dates."""
+    table = columns.table
+    named = [name for name in columns.free if fit(name, "time")]
+    columns.passed_over |= {name for name in named if may_be_duration(name) and not are_times(table, name)}
+    clocks = [name for name in named if name not in columns.passed_over and are_clock_times(table, name)]
+    if any(are_days(table, name) for name in named):
+        columns.passed_over.update(clocks)
+    time = columns.optional("time", usual)
+    if time is None or table.cells[time].is_null().all():
+        return None, None
+    if len(clocks) == 1 and are_days(table, time):
+        return time, columns.assign(clocks[0], "time of day")
+    return time, None
 
 
 def _ids(table: Table, column: str, role: Role) -> Ids:

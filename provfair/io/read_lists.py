@@ -34,11 +34,13 @@ def read_lists(
     min_rating: float | None = None,
     compare: str | None = None,
     like: Run | None = None,
+    other_lists: bool = False,
 ) -> dict[str, Run]:
     """One run named after the source, or one for each value of the column `compare`.
 
     The table becomes each run's `candidates`, whole: nothing is cut at k, and seen items stay. Users,
-    catalog and splits that are not given come from `like`, whose numbering is extended.
+    catalog and splits that are not given come from `like`, whose numbering is extended. `other_lists` says
+    that the same options serve further tables of lists.
     """
     if like is None:
         refuse_by_without_table(options)
@@ -52,7 +54,7 @@ def read_lists(
     account.add(
         listed.reading, *(table.reading for table in tables), *(providers.readings if providers else ())
     )
-    refuse_unfollowed(options, account.readings)
+    refuse_unfollowed(options, account.readings, other_lists)
     refuse_idle_min_rating(min_rating, tables)
 
     name, users = listed.table.name, Ids.of(listed.rows["user"])

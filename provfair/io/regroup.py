@@ -1,5 +1,7 @@
 """Other groups for a run that is already made."""
 
+from dataclasses import replace
+
 from provfair.data.run import Run, Stage
 from provfair.io.account import Account
 from provfair.io.catalog_summary import describe_catalog
@@ -11,17 +13,17 @@ from provfair.io.table_options import TableOptions, recorded
 from provfair.io.tables.columns import refuse_unfollowed
 
 
-def regroup(run: Run, options: TableOptions) -> Run:
-    """The run with the groups and providers of `options.providers`, and any items that only it names.
-
-    Unlike `prepare`, this does not refuse a `--column` that fits no table: it may be meant for a table of
-    lists beside the run, unless it concerns the providers.
-    """
+def regroup(run: Run, options: TableOptions, beside_tables: bool = False) -> Run:
+    """The run with the groups and providers of `options.providers`, and any items that only it names."""
     providers = read_providers(options)
     assert providers is not None
     account = Account()
     account.add(*providers.readings)
-    refuse_unfollowed(options, account.readings, roles=("provider",))
+    if not beside_tables:  # Else reading those checks `--column`, which may be meant for them.
+        # One set of options may serve every command, so what the run was made with is no mistake.
+        earlier = {text for stage in run.stages for text in stage.options.get("column") or ()}
+        new = [text for text in options.column if text not in earlier]
+        refuse_unfollowed(replace(options, column=new), account.readings)
     used = run.train.items if run.candidates is None or len(run.train) else run.candidates.items
     items = Ids(id_series(run.catalog.items), used).take(slice(None))
     match = Match("item", "the run", items, providers.name, providers.items)

@@ -44,7 +44,8 @@ def read_in_pieces(
     given |= dict(enumerate(sources))
     inputs = {role: source for role, source in given.items() if source is not None}
     tables = _Tables(_scatter_all(inputs, options, min_rating, workers), options, providers, min_rating)
-    catalogs = [tables.catalog(place) for place in range(len(sources))]
+    first = tables.catalog(0, EMPTY_RUN.catalog)
+    catalogs = [first, *(tables.catalog(place, first) for place in range(1, len(sources)))]
     gathered, findings = _gather_all(tables.scattered, catalogs, workers)
     numbers = _number_users(gathered, workers)
 
@@ -98,10 +99,11 @@ class _Tables:
         each = self.scattered.get(role)
         return Pairs(each.table.name, NO_PAIRS.users, each.items) if each else NO_PAIRS
 
-    def catalog(self, place: int) -> Catalog:
+    def catalog(self, place: int, start: Catalog) -> Catalog:
+        """The items of `start` keep their numbers."""
         train, test, lists = self.pairs(TRAIN), self.pairs(TEST), self.pairs(place)
         return with_tables(
-            EMPTY_RUN,
+            replace(EMPTY_RUN, catalog=start),
             train=train,
             test=test,
             lists=lists,
@@ -118,7 +120,7 @@ class _Tables:
             left_out = split.counted.summary(split.table.name, self.min_rating)
             account.add(split.reading.saying(*left_out, *repeats_summary(split.counted.kept - distinct)))
         account.add(*(self.providers.readings if self.providers else ()))
-        refuse_unfollowed(self.options, account.readings)
+        refuse_unfollowed(self.options, account.readings, other_lists=1 in self.scattered)
         train, test = self.pairs(TRAIN), self.pairs(TEST)
 
         def match_users(own: Pairs, split: Pairs) -> Match:
@@ -159,10 +161,8 @@ def _gather_all(
     tables: dict[Role, Scattered], catalogs: Sequence[Catalog], workers: Workers
 ) -> tuple[list[Gathered], Findings]:
     items = [id_series(catalog.items) for catalog in catalogs]
-    # The splits name only items of the catalog proper, which is the same for every table of lists.
-    numbering = {
-        role: items[role] if isinstance(role, int) else items[0].head(catalogs[0].size) for role in tables
-    }
+    # Every catalog starts with the first, which has all the items that the splits name.
+    numbering = {role: items[role if isinstance(role, int) else 0] for role in tables}
     gatherer = Gatherer({role: each.table for role, each in tables.items()}, numbering, workers.scratch)
     spans = [
         {role: [spill.division(shard) for spill in each.spills] for role, each in tables.items()}

@@ -42,12 +42,13 @@ class Reading:
         """
         inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
         reading = self._read_once()
-        runs = {place: reading._run(given) for place, given in enumerate(inputs) if _is_run(given)}
+        n_tables = sum(not _is_run(given) for given in inputs)
+        runs = {place: reading._run(given, n_tables) for place, given in enumerate(inputs) if _is_run(given)}
         if runs:
             self._refuse_table_options(compare, has_table=len(runs) < len(inputs))
         like = next(iter(runs.values()), None)
         return [
-            {_name(given): runs[place]} if place in runs else reading._tables(given, column, like)
+            {_name(given): runs[place]} if place in runs else reading._tables(given, column, like, n_tables)
             for place, (given, column) in enumerate(zip(inputs, compare, strict=True))
         ]
 
@@ -100,19 +101,23 @@ class Reading:
         options = replace(self.options, **opened(self.options, "providers", "attributes"))  # type: ignore[arg-type]
         return replace(self, options=options, **opened(self, "train", "test"))  # type: ignore[arg-type]
 
-    def _run(self, source: Run | Input) -> Run:
+    def _run(self, source: Run | Input, n_tables: int) -> Run:
         if self.options.providers is None:
             return load(source)
         from provfair.io.regroup import regroup
 
-        return regroup(load(source), self.options)
+        return regroup(load(source), self.options, beside_tables=n_tables > 0)
 
-    def _tables(self, source: Run | Input, compare: str | None, like: Run | None) -> dict[str, Run]:
+    def _tables(
+        self, source: Run | Input, compare: str | None, like: Run | None, n_tables: int
+    ) -> dict[str, Run]:
         from provfair.io.read_lists import read_lists
 
         assert isinstance(source, Input)
         splits: dict[str, Any] = {"train": self.train, "test": self.test, "min_rating": self.min_rating}
-        return read_lists(source, self.options, compare=compare, like=like, **splits)
+        return read_lists(
+            source, self.options, compare=compare, like=like, other_lists=n_tables > 1, **splits
+        )
 
     def _refuse_table_options(self, compare: Sequence[str | None], has_table: bool) -> None:
         """An option that would change a table's numbers must not be ignored on a run."""

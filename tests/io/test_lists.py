@@ -26,11 +26,15 @@ def nested(column, item, score):
         ("user,item,rank,score\nu,a,0,5\nu,b,0,9\nu,c,0,5\n", "bac", "by rank, then score"),
         ("user,item,score\nu,c,1\nv,a,5\nu,b,2\nu,a,1\n", "bca", "by score, then row"),
         ("user,item\nu,c\nv,a\nu,a\nu,b\n", "cab", "by row"),
-        ("user,item,als\nu,c,1\nu,a,2\n", "ca", "--column score=NAME"),
+        ("user,item,als\nu,c,2\nu,a,1\n", "ca", "--column score=NAME"),
         ("user,item,score,sales_rank\nu,a,1,1\nu,b,2,2\n", "ba", "by score"),
         ("u,a,1\nu,b,2\nu,c,4\n", "abc", "rank = column 3"),
         ("u,a,2\nu,b,1\nu,c,3\n", "bac", "rank = column 3"),
-        ("u,a,3\nu,b,2\nu,c,1\n", "abc", "score = column 3"),
+        ("u,a,950\nu,b,40\nu,c,1\n", "abc", "score = column 3"),
+        ("u,a,5\nu,b,5\nu,c,4\n", "abc", "score = column 3"),
+        ("u,a,2\nu,b,3\nu,c,4\n", "abc", "rank = column 3"),
+        ("u,a,3\nu,c,1\nv,a,2\nv,b,1\nv,c,3\nw,a,1\nw,b,2\n", "ca", "rank = column 3"),
+        ("u,a,2,5\nu,b,1,3\nu,c,3,4\n", "bac", "rank = column 3, score = column 4"),
         ("u,a,0.1\nu,b,0.2\n", "ba", "score = column 3"),
         ("u,a,0.1,1\nu,b,0.2,2\n", "ab", "score = column 3, rank = column 4"),
     ],
@@ -74,7 +78,7 @@ def test_a_repeat_is_refused_unless_the_rows_are_identical():
 @pytest.mark.parametrize("second", ["a", "c"])
 def test_a_column_that_tells_lists_apart_is_named(second):
     table = f"model,user,item,rank\nals,u,a,1\nals,u,b,2\npop,u,{second},1\npop,v,d,1\n"
-    with pytest.raises(InputError, match=r"--compare 'model'.*--column 'user=model'"):
+    with pytest.raises(InputError, match=r"provfair evaluate FILE --compare 'model'.*--column 'user=model'"):
         read(table)
     runs = read_all(table, compare="Model")
     assert {name: lists_of(run) for name, run in runs.items()} == {

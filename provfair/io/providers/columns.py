@@ -2,7 +2,7 @@
 
 from provfair.data.groups import POPULARITY, label_key
 from provfair.errors import InputError, OptionError
-from provfair.io.providers.labels import split_cells
+from provfair.io.providers.cells import split_cells
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns, find_column
 from provfair.io.tables.names import fit, is_identifier, name_key

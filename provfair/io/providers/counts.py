@@ -34,6 +34,21 @@ def own_groups(table: Table, providers: pl.Series, labels: pl.Series, remedy: st
     return pairs.drop("line")
 
 
+def unclaimed_labels(
+    items: pl.Series, providers: pl.Series, labels: pl.Series
+) -> tuple[pl.Series, pl.Series]:
+    """The items of rows that lack a provider, and the labels that no provider stands beside."""
+    provider, group = pl.col("provider"), pl.col("group")
+    gaps = provider.list.eval(pl.arg_where(pl.element() == ""))
+    alone = provider.list.join("") == ""
+    rows = (
+        pl.DataFrame({"item": items, "provider": providers, "group": labels})
+        .filter(provider.list.contains(""), alone | (provider.list.len() == group.list.len()))
+        .with_columns(group=pl.when(alone).then(group).otherwise(group.list.gather(gaps, null_on_oob=True)))
+    )
+    return rows["item"], rows["group"]
+
+
 def provider_counts(links: pl.DataFrame) -> pl.DataFrame:
     return links.drop_nulls("group").group_by("item", "group").len("count")
 
@@ -59,7 +74,7 @@ def numeric_counts(table: Table, ids: pl.Series, by: list[str], decimal: str | N
     rows = (
         ids.to_frame()
         .with_columns(count=pl.concat_list(columns), line=table.lines)
-        .filter(pl.col("count").list.sum() > 0)
+        .filter(pl.col("count").list.sum() > 0, pl.col(ids.name) != "")
         .unique([ids.name, "count"], keep="first", maintain_order=True)
     )
     if clash := _first_clash(rows, ids.name):

@@ -8,27 +8,17 @@ import polars as pl
 
 from provfair.data.groups import label_key
 from provfair.errors import InputError, OptionError
+from provfair.io.providers.cells import MISSING, split_cells
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.table import Table
 from provfair.limits import MAX_GROUPS
 from provfair.text import count, quoted, sample, suggestion
 
-_NO_GROUP = frozenset({"", "unknown", "n/a", "null", "#n/a", "nan", "<na>", "\\n", "-", "?"})
 _GAP_OR_REGION = "na"
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")
 _OTHER_SEPARATORS = ",;/"
 # Rarer than this, a label such as `a,b` is a stray, and not how the table writes several values.
 _ROWS_PER_STRAY_LABEL = 1_000
-
-
-def list_separator(options: TableOptions) -> str:
-    return options.list_separator or "|"
-
-
-def split_cells(table: Table, column: str, options: TableOptions) -> pl.Series:
-    """Each cell's values, trimmed. An empty cell has one empty value."""
-    separator = list_separator(options)
-    cells = table.texts(column, separator).fill_null("").str.split(separator)
-    return cells.list.eval(pl.element().str.strip_chars())
 
 
 def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Series, list[str]]:
@@ -55,8 +45,11 @@ def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Se
         if key == _GAP_OR_REGION and key not in unknown and key not in merges:
             refuse(label, "NA may be a gap or a region. Give --unknown NA, or --merge 'NA=North America'.")
         name = _merged(_tidy(label), merges)
-        if key not in unknown and _key(name) not in _NO_GROUP | unknown:
+        if key not in unknown and _key(name) not in MISSING | unknown:
             spellings[label] = name
+    # pandas writes whole numbers as 1.0 once their column has a gap.
+    if not any(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", name) for name in spellings.values()):
+        spellings = {label: _WHOLE.sub(r"\1", name) for label, name in spellings.items()}
 
     names = {_key(name): name for name in [*sorted(spellings.values(), key=_plainness), *merges.values()]}
     groups = {label: names[_key(name)] for label, name in spellings.items()}
@@ -82,7 +75,7 @@ def _tidy(label: str) -> str:
 
 def _key(label: str) -> str:
     plain = unicodedata.normalize("NFKC", label).replace("\u2019", "'")
-    return re.sub(r"^(\d+)\.0+$", r"\1", label_key(_tidy(plain))).rstrip(".")
+    return _WHOLE.sub(r"\1", label_key(_tidy(plain))).rstrip(".")
 
 
 def _plainness(name: str) -> tuple[bool, int, str]:

@@ -8,6 +8,7 @@ from provfair.data.groups import POPULARITY
 from provfair.errors import OptionError
 from provfair.io.id_match import Match
 from provfair.io.ids import Ids, union
+from provfair.io.providers.cells import provider_id, split_cells
 from provfair.io.providers.columns import (
     by_popularity,
     joining_columns,
@@ -15,8 +16,14 @@ from provfair.io.providers.columns import (
     only_group_column,
     provider_columns,
 )
-from provfair.io.providers.counts import label_counts, numeric_counts, own_groups, provider_counts
-from provfair.io.providers.labels import read_labels, split_cells
+from provfair.io.providers.counts import (
+    label_counts,
+    numeric_counts,
+    own_groups,
+    provider_counts,
+    unclaimed_labels,
+)
+from provfair.io.providers.labels import read_labels
 from provfair.io.providers.table import ProviderTable
 from provfair.io.remembered import remembered
 from provfair.io.source import Source
@@ -93,9 +100,16 @@ def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) ->
     if not by and not by_popularity(options):
         by = [only_group_column(attributes)]
     links = _links(columns.table, items, provider, options)
-    known = table.texts(key).str.normalize("NFC").alias("provider")
+    known = table.texts(key)
     table.refuse(known.is_null(), key, "Every row needs its provider: fill it in, or remove the row.")
-    match = Match("provider", columns.table.name, Ids.of(links["provider"]), table.name, union(known))
+    known = pl.select(provider=provider_id(pl.lit(known))).to_series()
+    match = Match(
+        "provider",
+        columns.table.name,
+        Ids.of(links["provider"]),
+        table.name,
+        union(known.filter(known != "")),
+    )
     if match.misses_most_of_both:
         raise match.refusal()
 
@@ -139,12 +153,13 @@ def _labelled_providers(
     )
     groups = own_groups(table, providers, labels, _ITEM_LABELS)
     links = _with_groups(_links(table, items, provider, options), groups)
-    alone = providers.list.join("") == ""
-    return links, pl.concat([provider_counts(links), label_counts(items.filter(alone), labels.filter(alone))])
+    return links, pl.concat(
+        [provider_counts(links), label_counts(*unclaimed_labels(items, providers, labels))]
+    )
 
 
 def _provider_cells(table: Table, column: str, options: TableOptions) -> pl.Series:
-    return split_cells(table, column, options).list.eval(pl.element().str.normalize("NFC")).alias("provider")
+    return split_cells(table, column, options).list.eval(provider_id(pl.element())).alias("provider")
 
 
 def _links(table: Table, items: pl.Series, provider: str, options: TableOptions) -> pl.DataFrame:

@@ -1,12 +1,12 @@
 """Which column has which role: what `--column` says, or else the header, or else the position."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
 from provfair.errors import InputError, OptionError
 from provfair.io.table_options import TableOptions
-from provfair.io.tables.names import Role, best_fits, is_row_numbers, name_key
+from provfair.io.tables.names import Role, best_fits, fit, is_row_numbers, name_key
 from provfair.io.tables.table import Table
 from provfair.text import count, quoted, sample, suggestion
 
@@ -35,6 +35,7 @@ class Reading:
     columns: tuple[str, ...] = ()
     roles: Mapping[str, str] = field(default_factory=dict)
     rows: int = 0
+    kind: str = ""
 
     def __add__(self, later: "Reading") -> "Reading":
         """The reading of two pieces of one table."""
@@ -58,22 +59,46 @@ class Columns:
     roles: dict[str, str] = field(default_factory=dict)
     """The role of each column that has one."""
     followed: set[Choice] = field(default_factory=set)
+    passed_over: set[str] = field(default_factory=set)
+    """Columns whose cells belie their names. Only `--column` gives them a role."""
 
     @property
     def free(self) -> list[str]:
         return [name for name in self.table.columns if name not in self.roles and not is_row_numbers(name)]
 
+    @property
+    def spoken_for(self) -> set[str | None]:
+        return {self._column_of(choice) for choice in choices_of(self.options)}
+
+    def chosen(self, role: Role) -> list[str] | None:
+        """What `--column` says of a role here: a column, or no column. None if it says nothing."""
+        for choice in reversed(choices_of(self.options)):
+            if choice.role == role and choice.kind in ("", self.kind):
+                column = self._column_of(choice)
+                if column or choice.name.lower() == _NO_COLUMN:
+                    self.followed.add(choice)
+                    return [column] if column else []
+        return None
+
     def candidates(self, role: Role, usual: Iterable[str | None] = ()) -> list[str]:
         """The columns that could have a role. `usual` are those to take when the header names none."""
-        choices = [choice for choice in choices_of(self.options) if choice.kind in ("", self.kind)]
-        for choice in reversed(choices):
-            column = find_column(self.table, choice.name)
-            if choice.role == role and (column or choice.name.lower() == _NO_COLUMN):
-                self.followed.add(choice)
-                return [column] if column else []
-        spoken_for = {find_column(self.table, choice.name) for choice in choices}
-        free = [name for name in self.free if name not in spoken_for]
+        if (chosen := self.chosen(role)) is not None:
+            return chosen
+        taken = self.spoken_for | self.passed_over
+        free = [name for name in self.free if name not in taken]
         return best_fits(free, role) or [name for name in usual if name in free]
+
+    def _column_of(self, choice: Choice) -> str | None:
+        if choice.kind not in ("", self.kind):
+            return None
+        column = find_column(self.table, choice.name)
+        if column or not choice.kind:
+            return column
+        # A number may be meant for another table, which has no header. So it never overrules a clear name.
+        column = {str(place + 1): name for place, name in enumerate(self.table.columns)}.get(choice.name)
+        if column and not fit(column, choice.role) and any(fit(column, role) for role in get_args(Role)):
+            return None
+        return column
 
     def optional(self, role: Role, usual: str | None = None) -> str | None:
         found = self.candidates(role, [usual])
@@ -87,7 +112,12 @@ class Columns:
     def required(self, role: Role, usual: str | None = None) -> str:
         if column := self.optional(role, usual):
             return column
-        if self.table.headed:
+        if self.table.form == "pandas":
+            remedy = (
+                f"Name it with --column {role}=NAME. If the index holds it, "
+                f"pass frame.rename_axis('{role}').reset_index()."
+            )
+        elif self.table.headed:
             remedy = f"Name it with --column {role}=NAME, or give --header no if the first row is data."
         else:
             remedy = f"Give its number with --column {role}=NUMBER, or check --separator."
@@ -113,8 +143,9 @@ class Columns:
         if self.free:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
         summary = f"{line}.", *more
+        followed = frozenset(self.followed)
         return Reading(
-            summary, tuple(notes), frozenset(self.followed), tuple(table.columns), self.roles, len(table)
+            summary, tuple(notes), followed, tuple(table.columns), self.roles, len(table), self.kind
         )
 
 
@@ -150,18 +181,28 @@ def names_asked_for(options: TableOptions) -> set[str]:
     return {name_key(name) for name in names if name.lower() not in ("", _NO_COLUMN)}
 
 
-def refuse_unfollowed(
-    options: TableOptions, readings: Iterable[Reading], roles: Iterable[Role] = get_args(Role)
-) -> None:
-    """Refuse a `--column` that fits no table, unless another for the same role does."""
-    readings = list(readings)
-    settled = {choice.role for reading in readings for choice in reading.followed}
-    columns = list(dict.fromkeys(column for reading in readings for column in reading.columns))
+def refuse_unfollowed(options: TableOptions, readings: Sequence[Reading], other_lists: bool = False) -> None:
+    """Refuse a `--column` that fits no table. With `other_lists`, it may fit one that is read apart."""
     for choice in choices_of(options):
-        if choice.role in set(roles) - settled and choice.name.lower() != _NO_COLUMN:
-            raise OptionError(
-                f"--column names {quoted(choice.name)} as the {choice.role}, but no table that has a "
-                f"{choice.role} has that column.{suggestion(choice.name, set(columns) - {choice.name})} "
-                f"The columns are {sample(columns, 2 * _COLUMNS_SHOWN)}. "
-                "Where several tables of lists differ, repeat --column for each."
-            )
+        meant = [reading for reading in readings if choice.kind in ("", reading.kind)]
+        settled = [each for each in meant if any(own.role == choice.role for own in each.followed)]
+        if choice.name.lower() == _NO_COLUMN or any(
+            choice in each.followed
+            or name_key(choice.name) in map(name_key, each.columns)  # A later choice has overruled it.
+            or (other_lists and each.kind == "lists")
+            for each in settled
+        ):
+            continue
+        columns = list(dict.fromkeys(column for reading in meant for column in reading.columns))
+        problem = (
+            f"--column names {quoted(choice.name)} as the {choice.role}, but no table"
+            f"{f' of {choice.kind}' if choice.kind else ''} has that column for that role."
+            f"{suggestion(choice.name, set(columns) - {choice.name})}"
+        )
+        if columns:
+            problem += f" The columns are {sample(columns, 2 * _COLUMNS_SHOWN)}."
+        if choice.name.isdigit() and not choice.kind:
+            problem += " In a table with a header, a number needs the table's kind, as in providers.item=1."
+        if other_lists:
+            problem += " Where several tables of lists differ, repeat --column for each."
+        raise OptionError(problem)

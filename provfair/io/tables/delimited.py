@@ -14,7 +14,7 @@ from provfair.errors import InputError
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import names_asked_for
 from provfair.io.tables.dialect import SEPARATOR_NAMES, find_separator, is_quoted
-from provfair.io.tables.header import find_start, is_total, used_width
+from provfair.io.tables.header import Head, is_total, used_width
 from provfair.io.tables.table import Table
 from provfair.limits import MAX_COLUMNS, MAX_LINE_BYTES
 from provfair.text import count, quoted
@@ -70,12 +70,14 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
         raise InputError(f"{name} is empty.")
     if (widest := max(len(row) for _, row in head)) > MAX_COLUMNS:
         raise InputError(f"{name} has {widest:,} columns, past the limit of {MAX_COLUMNS:,}.")
-    start, headed = find_start([row for _, row in head], names_asked_for(options))
-    headed = {"auto": headed, "yes": True, "no": False}[options.header]
+    lines, first_rows = zip(*head, strict=True)
+    start, headed = Head(name, lines, first_rows, names_asked_for(options)).start(options.header)
     first_row, body = head[start][1], head[start + headed :]
     if not body:
         raise InputError(f"{name} has a header but no rows. If its one row is data, give --header no.")
 
+    if headed and _has_row_names(text, first_row, body):
+        first_row = ["", *first_row]
     usual_length = mode(len(row) for _, row in body)
     # Columns that are empty throughout are no part of the table, but a row may have cells for them.
     most_cells = max(usual_length, len(first_row) * headed)
@@ -110,6 +112,15 @@ def _tidied(name: str, content: bytes, separator: str) -> _Text:
         padded = rb'(?m)(?:^|(?<=%b)) *("(?:[^"]|"")*+") *(?=%b|$)' % (re.escape(mark), re.escape(mark))
         content = re.sub(padded, rb"\1", content)
     return _Text(name, content, separator, quoted)
+
+
+def _has_row_names(text: _Text, header: list[str], body: list[tuple[int, list[str]]]) -> bool:
+    """R's `write.table` starts each row with a name of its own, in quotes, and gives those no heading."""
+    return (
+        all(used_width(row) == len(header) + 1 for _, row in body)
+        and len({row[0] for _, row in body}) == len(body)
+        and next(islice(io.BytesIO(text.content), body[0][0] - 1, None)).startswith(b'"')
+    )
 
 
 def _distinct(header: list[str]) -> list[str]:

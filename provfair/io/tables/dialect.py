@@ -31,7 +31,13 @@ def find_separator(text: bytes, asked: str | None) -> str:
     sample = [line[:_SAMPLE_LINE_BYTES].strip(b" \n").decode(errors="ignore") for line in lines]
     dialect = Detector().detect("\n".join(sample), delimiters=[",", ";", "\t", "|", ":", " "])
     separator: str = (dialect and dialect.delimiter) or ","
-    return "::" if separator == ":" and "::" in sample[-1] else separator
+    if separator != ":":
+        return separator
+    if "::" in sample[-1]:
+        return "::"
+    # Colons are more often part of an id, as in spotify:track:1, so any other even split comes first.
+    counts = {mark: {line.count(mark) for line in sample} for mark in "\t,;| "}
+    return next((mark for mark, own in counts.items() if len(own) == 1 and 0 not in own), ":")
 
 
 def is_quoted(text: bytes, separator: str) -> bool:

@@ -80,10 +80,21 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
         return pl.Series(name, cells.to_numpy(), nan_to_null=True)
     values = cells.astype(object).where(cells.notna(), None).tolist()
     values = [value.tolist() if isinstance(value, np.ndarray | np.generic) else value for value in values]
+    if not {list, tuple, set, frozenset}.isdisjoint(map(type, values)):
+        values = [_as_list(value) for value in values]
     series = pl.Series(name, values, strict=False)
     if series.dtype == pl.Object:  # Such as UUIDs
         return pl.Series(name, [None if value is None else str(value) for value in values])
     return series
+
+
+def _as_list(cell: Any) -> list[Any] | None:
+    """A lone value among lists is a list of one. Polars would drop either the one kind or the other."""
+    if cell is None:
+        return None
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=str)
+    return list(cell) if isinstance(cell, list | tuple) else [cell]
 
 
 @contextmanager

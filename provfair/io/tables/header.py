@@ -1,10 +1,14 @@
 """Where a table starts among the first rows of a file, and whether it starts with a header."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import mode
 
-from provfair.io.tables.names import fit, is_familiar, name_key
+from provfair.errors import InputError
+from provfair.io.tables.names import fit, is_familiar, is_plain_name, name_key
+from provfair.text import sample
 
 Row = Sequence[str]
 
@@ -18,67 +22,123 @@ def used_width(row: Row) -> int:
     return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
 
 
-def find_start(rows: Sequence[Row], asked_for: Collection[str]) -> tuple[int, bool]:
-    """The first row of the table proper, below any title, and whether it is a header.
-
-    `asked_for` are the keys of the column names that options mention.
-
-    >>> find_start([["Ratings, May"], ["userId", "movieId"], ["1", "31"]], ())
-    (1, True)
-    >>> find_start([["u1", "i31"], ["u1", "i7"]], ())
-    (0, False)
-    """
-    data = rows[-2] if len(rows) > 1 and is_total(rows[-1]) else rows[-1]
-    names = [
-        0 if _begin_alike(row, data) else _count_names(row, asked_for) for row in rows[:_MOST_TITLE_ROWS]
-    ]
-    start, named = _first_full_row(rows, data), names.index(max(names))
-    if names[named] >= 2:
-        return named, True
-    if _begin_alike(rows[start], data):
-        return start, False
-    return start, _count_names(rows[start], asked_for) > 0 or _is_words_over_numbers(
-        rows[start], rows[start + 1 :]
-    )
-
-
 def is_total(row: Sequence[str | None]) -> bool:
     """Whether a last row is a spreadsheet's sums."""
     label, *sums = filter(None, row)
     return bool(sums and _TOTAL.fullmatch(label)) and all(map(_NUMBER.fullmatch, sums))
 
 
-def _count_names(row: Row, asked_for: Collection[str]) -> int:
-    words = [cell for cell in row if cell and not _NUMBER.fullmatch(cell)]
-    names = sum(name_key(cell) in asked_for or is_familiar(cell) for cell in words)
-    # One familiar word beside a number is a film called "Time", unless it heads the ids, as in `item,1,2`.
-    is_doubtful = names == 1 and any(map(_NUMBER.fullmatch, row)) and fit(row[0], "item") < 3
-    return 0 if is_doubtful else names
+@dataclass(frozen=True)
+class Head:
+    """A file's first rows and their lines. `asked_for` are the keys of the names that options mention."""
 
+    name: str
+    lines: Sequence[int]
+    rows: Sequence[Row]
+    asked_for: Collection[str] = ()
 
-def _first_full_row(rows: Sequence[Row], data: Row) -> int:
-    """A short row that begins as the data does is no title: it stays, to be refused by its line."""
-    usual_width = Counter(map(used_width, reversed(rows))).most_common(1)[0][0]
-    for place, row in enumerate(rows):
-        is_full = len(row) >= usual_width and sum(map(bool, row)) >= min(2, usual_width)
-        if is_full or _begin_alike(row, data):
-            return place
-    return 0
+    def start(self, header: str) -> tuple[int, bool]:
+        """The first row of the table proper, below any title, and whether it is a header.
 
+        >>> Head("a.csv", [1, 2, 3], [["Ratings, May"], ["userId", "movieId"], ["1", "31"]]).start("auto")
+        (1, True)
+        >>> Head("a.csv", [1, 2], [["u1", "i31"], ["u1", "i7"]]).start("auto")
+        (0, False)
+        """
+        # Without a header nothing marks `Alien,,` as a title, so only rows that lack cells are passed over.
+        unheaded = self._first_wide(filled=1), False
+        if header == "no":
+            return unheaded
+        names = [self._count_names(place) for place in range(min(len(self.rows), _MOST_TITLE_ROWS))]
+        full = next((place for place, row in enumerate(self.rows) if self._is_full(row)), len(names))
+        if (most := max(names[: full + 1])) >= 2:
+            return names.index(most), True
+        first = self._first_wide(filled=2)
+        if header == "yes":
+            return first, True
+        headed = self._is_header(first)
+        if not headed and max(names) >= 2:
+            raise self._unclear(names.index(max(names)), "If it is the header, remove the lines above it")
+        if headed is None:
+            raise self._unclear(first, "If it is the header, give --header yes")
+        return (first, True) if headed else unheaded
 
-def _is_words_over_numbers(row: Row, below: Sequence[Row]) -> bool:
-    if any(map(_NUMBER.fullmatch, row)):
-        return False
-    for place, cell in enumerate(row):
-        shapes = {_shape(other[place]) for other in below if place < len(other) and other[place]}
-        if cell and "9" not in _shape(cell) and shapes and all("9" in shape for shape in shapes):
+    @cached_property
+    def _width(self) -> int:
+        return mode(map(used_width, reversed(self.rows)))
+
+    def _begins_as_data(self, row: Row) -> bool:
+        rows = self.rows
+        return _are_alike(row[0], rows[-2 if len(rows) > 1 and is_total(rows[-1]) else -1][0])
+
+    def _is_full(self, row: Row) -> bool:
+        """Whether a row fills the table's width, and so is no title."""
+        return (used_width(row) == self._width and sum(map(bool, row)) >= 2) or self._begins_as_data(row)
+
+    def _first_wide(self, filled: int) -> int:
+        """A short row that begins as the data does is no title: it stays, to be refused by its line."""
+        for place, row in enumerate(self.rows):
+            is_wide = len(row) >= self._width and sum(map(bool, row)) >= min(filled, self._width)
+            if is_wide or self._begins_as_data(row):
+                return place
+        return 0
+
+    def _columns_below(self, place: int) -> list[tuple[str, list[str]]]:
+        """Each filled cell of a row, with those below it. Files joined end to end repeat their header."""
+        row = self.rows[place]
+        below = [other for other in self.rows[place + 1 :] if other != row]
+        return [
+            (cell, [other[column] for other in below if column < len(other) and other[column]])
+            for column, cell in enumerate(row)
+            if cell
+        ]
+
+    def _count_names(self, place: int) -> int:
+        row = self.rows[place]
+        if self._begins_as_data(row):
+            return 0
+        words = (cell for cell in row if cell and not _NUMBER.fullmatch(cell))
+        named = {cell for cell in words if name_key(cell) in self.asked_for or is_plain_name(cell)}
+        names = len(named) and sum(
+            cell in named and cell not in own for cell, own in self._columns_below(place)
+        )
+        # One familiar word beside a number is a film called "Time", unless it heads ids, as in `item,1,2`.
+        is_doubtful = names == 1 and any(map(_NUMBER.fullmatch, row)) and fit(row[0], "item") < 3
+        return 0 if is_doubtful else names
+
+    def _is_header(self, place: int) -> bool | None:
+        """None where it cannot be told."""
+        row, columns = self.rows[place], self._columns_below(place)
+        if self._begins_as_data(row) or any(c in own and not _NUMBER.fullmatch(c) for c, own in columns):
+            return False
+        if self._count_names(place):
             return True
-    return False
+        if any(map(_NUMBER.fullmatch, row)):
+            return False
+        if any(own and not _has_digit(cell) and all(map(_has_digit, own)) for cell, own in columns):
+            return True
+        if any(_are_alike(cell, other) for cell, own in columns for other in own):
+            return False
+        # A word that stands once, above values that repeat, may be their name or a rare one of them.
+        if any(is_familiar(cell) or len(set(own)) < len(own) for cell, own in columns):
+            return None
+        return False
+
+    def _unclear(self, place: int, remedy: str) -> InputError:
+        return InputError(
+            f"{self.name}, line {self.lines[place]}: {sample(self.rows[place])} could be a header or data. "
+            f"{remedy}; if it is data, give --header no. --header holds for every text table, so where they "
+            "differ, start this one with a header such as item,gender or user,item."
+        )
 
 
-def _begin_alike(row: Row, other: Row) -> bool:
-    """Whether two rows begin with ids of one make, such as u1 and u27."""
-    return "9" in _shape(row[0]) and _shape(row[0]) == _shape(other[0])
+def _has_digit(cell: str) -> bool:
+    return "9" in _shape(cell)
+
+
+def _are_alike(cell: str, other: str) -> bool:
+    """Whether two cells are ids of one make, such as u1 and u27."""
+    return _has_digit(cell) and _shape(cell) == _shape(other)
 
 
 def _shape(cell: str) -> str:

@@ -17,7 +17,7 @@ _NOUNS: dict[Role, str] = {
     "brand studio owner host teacher instructor writer developer manufacturer maker shop channel uploader",
     "rating": "rating star",
     "time": "time timestamp ts date datetime unixtime epoch",
-    "score": "score prediction pred predicted est estimate probability prob proba logit",
+    "score": "score prediction pred predicted est estimate probability prob proba logit hat yhat",
     "rank": "rank ranking position pos",
 }
 # These count only in a table that has none of the above.
@@ -37,6 +37,11 @@ _DESCRIBES_ITEM = {
     *("release", "released", "publication", "published", "birth", "play", "watch", "dwell", "run"),
     *("avg", "average", "mean", "num", "total", "popularity", "sales", "critic", "imdb"),
 }
+# These may follow `score` or `rank`, as may a number.
+_QUALIFIERS = {"raw", "norm", "normed", "normalized", "normalised", "scaled", "final", "adj", "adjusted", "v"}
+_PREDICTED = {"pred", "predicted", "prediction", "est", "estimated", "expected"}
+_NEVER_ORDERS = "year month hour age price cost duration length runtime page fold seed version"
+_MAY_LAST = "view viewing read reading listen listening session visit stay elapsed response engagement screen"
 _LONGEST_NAME = 200
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "nr", "number", "uuid")
 _NAME_ENDINGS = ("name", "names", "title")
@@ -78,6 +83,8 @@ def fit(name: str, role: Role) -> int:
             return 2
         if _ends_in(words, _NOUNS[role]):
             return 3 if len(words) == 1 else 2
+        if role in ("score", "rank") and _is_variant(words, role):
+            return 2
         return int(_ends_in(words, _SECOND_CHOICES[role]) and (len(words) == 1 or role == "time"))
     if len(words) == 1 and (glued := re.fullmatch(r"(.{3,})(id|name)", words[0])):
         words = list(glued.groups())
@@ -110,6 +117,32 @@ def is_familiar(name: str) -> bool:
     return 0 < len(words) <= 3 and (any(fit(name, role) for role in _NOUNS) or _ends_in(words, _ATTRIBUTES))
 
 
+def is_plain_name(name: str) -> bool:
+    """Whether a cell is familiar, and no title that merely ends in such a word.
+
+    >>> [is_plain_name(name) for name in ("Movie Title", "als_score", "Scary Movie")]
+    [True, True, False]
+    """
+    known = " ".join([*_NOUNS.values(), *_SECOND_CHOICES.values(), _ATTRIBUTES, *_ID_ENDINGS])
+    words = words_of(name)
+    return is_familiar(name) and (
+        " " not in name or words[-1] == "id" or all(_ends_in([word], known) for word in words)
+    )
+
+
+def could_order(name: str) -> bool:
+    """Whether a column of numbers could be a score or a rank, for all that its name says."""
+    words = words_of(name)
+    describes = _DESCRIBES_ITEM.intersection(words) or _ends_in(words, _NEVER_ORDERS)
+    return not (describes or is_identifier(name) or any(fit(name, role) for role in (*_ID_ROLES, "time")))
+
+
+def may_be_duration(name: str) -> bool:
+    """As `view_time`, which is when someone looked, or for how long."""
+    words = words_of(name)
+    return words[-1:] == ["time"] and _ends_in(words[:-1], _MAY_LAST)
+
+
 def is_row_numbers(name: str) -> bool:
     return bool(_ROW_NUMBERS.fullmatch(name))
 
@@ -118,6 +151,13 @@ def is_identifier(name: str) -> bool:
     """Whether a column names or describes single things, so that nobody would mean it as the groups."""
     words = words_of(name)
     return is_row_numbers(name) or _ends_in(words, _NEVER_GROUPS) or fit(name, "item") > 1
+
+
+def _is_variant(words: list[str], role: Role) -> bool:
+    """As `als_score_v2` and `predicted_rating` are of the score."""
+    stem = [word for word in words if word not in _QUALIFIERS and not word.isdigit()]
+    is_predicted = role == "score" and not _PREDICTED.isdisjoint(stem)
+    return _ends_in(stem, _NOUNS[role]) or (is_predicted and _ends_in(stem, _SECOND_CHOICES[role]))
 
 
 def _ends_in(words: list[str], nouns: str) -> bool:

@@ -1,6 +1,7 @@
 """Cells to numbers that sort as their times do."""
 
 import re
+from dataclasses import replace
 
 import polars as pl
 
@@ -52,6 +53,29 @@ def are_times(table: Table, column: str) -> bool:
         return True
     numbers = first.cast(pl.Float64, strict=False)
     return are_numbers(table, column) and (numbers >= _FIRST_PLAUSIBLE_EPOCH).fill_null(False).all()
+
+
+def are_clock_times(table: Table, column: str) -> bool:
+    return bool(re.match(r"\d\d?:\d\d", _first(table, column)))
+
+
+def are_days(table: Table, column: str) -> bool:
+    """Whether a column begins with a date that has no time of day."""
+    day = _first(table, column)
+    return ":" not in day and _format_of(day, "day-first") is not None
+
+
+def with_clock(table: Table, days: str, clock: str) -> Table:
+    """The table with the time of day, where there is one, written after each date."""
+    cells = table.cells[days]
+    dates = cells.dt.date().cast(pl.String) if cells.dtype.is_temporal() else table.texts(days)
+    joined = pl.concat_str(dates, table.texts(clock), separator=" ", ignore_nulls=True)
+    return replace(table, cells=table.cells.with_columns(joined.alias(days)))
+
+
+def _first(table: Table, column: str) -> str:
+    cells = table.cells[column].drop_nulls()
+    return str(cells[0]).removesuffix(" 00:00:00" if cells.dtype == pl.Datetime else "") if len(cells) else ""
 
 
 def _read_dates(table: Table, column: str, texts: pl.Series, order: str | None) -> pl.Series:
