@@ -31,7 +31,8 @@ class Catalog:
     """Items, numbered so that neither the provider table's order nor the test split moves a result.
 
     Training items come first, by their first row; then the catalog's other items, sorted by id. Those are
-    the `size` items of the catalog proper. After them stand items that only a table of lists names.
+    the `size` items of the catalog proper. After them stand items that only a table of lists names,
+    and then those that only the test table beside it names.
     `groups` is None without an attribute, and `providers` when no column says who they are.
     """
 

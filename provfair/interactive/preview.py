@@ -11,20 +11,14 @@ from provfair.io.providers.columns import GROUPS
 from provfair.io.providers.read import read_providers
 from provfair.io.read_interactions import read_interactions
 from provfair.io.table_options import TableOptions
-from provfair.io.tables.columns import Columns, Kind, Reading, by_position
-from provfair.io.tables.names import Role, fit
+from provfair.io.tables.columns import ROLES, Columns, Kind, Reading, by_position
+from provfair.io.tables.names import fit
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import Table
 from provfair.options import take
 
 TableKind = Literal["interactions", "scores"]
 
-ROLES: Mapping[Kind, tuple[Role, ...]] = {
-    "interactions": ("user", "item", "rating", "time"),
-    "lists": ("user", "item", "score", "rank"),
-    "providers": ("item", "provider"),
-    "attributes": ("provider",),
-}
 _ROWS_SHOWN, _ROWS_CHECKED = 8, 20_000
 _MOST_RATINGS = 21
 

@@ -15,8 +15,9 @@ from textual.widgets import Footer, Select, Static
 
 from provfair.data.groups import POPULARITY
 from provfair.interactive.plan import Options, Plan
-from provfair.interactive.preview import ROLES, Previewer, TableKind, TablePreview, corrected
+from provfair.interactive.preview import Previewer, TableKind, TablePreview, corrected
 from provfair.io.providers.columns import GROUPS
+from provfair.io.tables.columns import ROLES
 from provfair.text import count
 from provfair_cli.tui.dialogs.fields import Choice
 from provfair_cli.tui.dialogs.files import FilePicker

@@ -176,6 +176,11 @@ def test_tables_of_lists_that_differ_each_take_their_own_name():
     assert len(result.results) == 2
 
 
+def test_a_choice_for_the_lists_leaves_the_ratings_alone():
+    run = read("u,a,2\nu,b,1\n", test="u,a,5\nu,b,0\n", column="rank=3")
+    assert rows(run, "test") == [("u", "a")]
+
+
 def test_a_column_under_a_header_goes_by_number_too():
     run = read(LISTS, providers=PROVIDERS.replace("item", ""), column="providers.item=1")
     assert counts_of(run)["a"] == {"female": 1}

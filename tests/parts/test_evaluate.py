@@ -38,6 +38,18 @@ def test_intervals_are_the_same_when_users_share_buckets(tmp_path):
     assert_evaluated_alike(lists, pairs(9_000, 1, seed=2), test=test, providers=providers(), by="region")
 
 
+def test_items_outside_the_catalog_are_hits_in_every_table(tmp_path):
+    def lists(*items):
+        return pl.DataFrame({"user": "u", "item": items})
+
+    new, old = (
+        as_parts(lists("x", "a", "b"), tmp_path / "new"),
+        as_parts(lists("y", "z", "a"), tmp_path / "old"),
+    )
+    train = pl.DataFrame({"user": list("uvvvvv"), "item": list("cabyde")})
+    assert_evaluated_alike(new, old, train=train, test=lists("z", "w", "x"), by="popularity")
+
+
 def test_a_hand_worked_case_with_a_user_in_two_parts(tmp_path):
     rows = pl.DataFrame({"user": [1, 2, 1], "item": ["a", "a", "b"], "score": [0.1, 0.5, 0.9]})
     groups = pl.DataFrame({"item": ["a", "b"], "gender": ["f", "m"]})

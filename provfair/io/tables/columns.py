@@ -12,6 +12,12 @@ from provfair.text import count, quoted, sample, suggestion
 
 Kind = Literal["interactions", "lists", "providers", "attributes"]
 
+ROLES: Mapping[Kind, tuple[Role, ...]] = {
+    "interactions": ("user", "item", "rating", "time"),
+    "lists": ("user", "item", "score", "rank"),
+    "providers": ("item", "provider"),
+    "attributes": ("provider",),
+}
 _NO_COLUMN = "none"
 _COLUMNS_SHOWN = 12
 
@@ -89,7 +95,7 @@ class Columns:
         return best_fits(free, role) or [name for name in usual if name in free]
 
     def _column_of(self, choice: Choice) -> str | None:
-        if choice.kind not in ("", self.kind):
+        if choice.kind not in ("", self.kind) or choice.role not in ROLES[self.kind]:
             return None
         column = find_column(self.table, choice.name)
         if column or not choice.kind:

@@ -45,7 +45,7 @@ _MAY_LAST = "view viewing read reading listen listening session visit stay elaps
 _LONGEST_NAME = 200
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "nr", "number", "uuid")
 _NAME_ENDINGS = ("name", "names", "title")
-_ID_ROLES = ("user", "item", "provider")
+_ID_ROLES: tuple[Role, ...] = ("user", "item", "provider")
 # RecBole's types, and units in brackets.
 _ANNOTATION = re.compile(r":(token|float)(_seq)?$|(?<=\S)\s*[(\[].*[)\]]$")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -134,7 +134,8 @@ def could_order(name: str) -> bool:
     """Whether a column of numbers could be a score or a rank, for all that its name says."""
     words = words_of(name)
     describes = _DESCRIBES_ITEM.intersection(words) or _ends_in(words, _NEVER_ORDERS)
-    return not (describes or is_identifier(name) or any(fit(name, role) for role in (*_ID_ROLES, "time")))
+    has_role = fit(name, "time") or any(fit(name, role) for role in _ID_ROLES)
+    return not (describes or has_role or is_identifier(name))
 
 
 def may_be_duration(name: str) -> bool:
