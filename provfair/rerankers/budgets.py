@@ -27,7 +27,7 @@ class Budgets:
     @classmethod
     def of_providers(cls, problem: Problem) -> "Budgets":
         """The providers' shares follow the kind of target that the groups' do."""
-        owners = Owners.of(problem.run.catalog)
+        owners = Owners.of(problem)
         split = scipy.sparse.diags_array(1 / np.maximum(np.diff(owners.items.indptr), 1))
         parts = (split @ owners.items).tocsr()
         match problem.target.name:

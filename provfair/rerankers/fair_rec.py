@@ -39,7 +39,7 @@ class FairRec(Reranker):
         return False
 
     def rerank(self, problem: Problem) -> Outcome:
-        owners = Owners.of(problem.run.catalog)
+        owners = Owners.of(problem)
         floor = math.floor(Fraction(str(self.alpha)) * len(problem.plain.items) / len(owners))
         lists = _filled(problem, deal(problem, owners, floor)) if floor else problem.plain
 

@@ -8,7 +8,6 @@ import scipy
 
 from provfair.compiled import kernel
 from provfair.data.arrays import Floats, Ints, Sparse, sparse
-from provfair.data.catalog import Catalog
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
 
@@ -22,15 +21,19 @@ class Owners:
     noun: str
 
     @classmethod
-    def of(cls, catalog: Catalog) -> "Owners":
+    def of(cls, problem: Problem) -> "Owners":
         """The catalog's providers, or its items when it names none."""
+        catalog = problem.run.catalog
         if catalog.providers is None or not len(catalog.providers.ids):
-            return cls.each_item(catalog)
+            return cls.each_item(problem)
         return cls(catalog.providers.ids, catalog.providers.items, "provider")
 
     @classmethod
-    def each_item(cls, catalog: Catalog) -> "Owners":
-        return cls(catalog.items, scipy.sparse.eye_array(len(catalog.items), format="csr"), "item")
+    def each_item(cls, problem: Problem) -> "Owners":
+        """Items that only a test table names stand last, and are owed nothing."""
+        catalog = problem.run.catalog
+        n = max(catalog.size, int(problem.candidates.items.max(initial=-1)) + 1)
+        return cls(catalog.items[:n], scipy.sparse.eye_array(len(catalog.items), n, format="csr"), "item")
 
     def __len__(self) -> int:
         return len(self.ids)

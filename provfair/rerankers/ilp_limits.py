@@ -30,7 +30,7 @@ class Limits:
 
     @classmethod
     def of(cls, problem: Problem, floor: int, cap: int | None) -> "Limits":
-        owners = Owners.of(problem.run.catalog)
+        owners = Owners.of(problem)
         within_reach = np.zeros(len(owners), np.int64)
         if floor:
             within_reach = np.minimum(owners.totals(most_appearances(problem, cap)), floor)

@@ -193,7 +193,7 @@ def _first_pool(problem: Problem, limits: Limits) -> Ranked:
     if limits.floor:
         pool = joined(pool, deal(problem, limits.owners, limits.floor), n_items)
     if limits.cap is not None:
-        pool = joined(pool, deal(problem, Owners.each_item(problem.run.catalog), limits.cap), n_items)
+        pool = joined(pool, deal(problem, Owners.each_item(problem), limits.cap), n_items)
     _refuse_large(len(pool.items))
     return pool
 

@@ -156,6 +156,12 @@ def test_items_that_only_the_test_names_move_nothing():
     assert read(lists, test=test).catalog.size == read(lists).catalog.size == 0
 
 
+def test_items_that_only_the_test_names_are_owed_no_exposure():
+    scores = "user,item,score\nu,a,2\nu,b,1\nv,a,2\nv,b,1\n"
+    run = provfair.rerank(file(scores), test=file("user,item\nu,a\nv,x\n"), method="fair-rec", alpha=1, k=1)
+    assert sorted(item for _, item, *_ in rows(run, "lists")) == ["a", "b"]
+
+
 @pytest.mark.parametrize(
     "column",
     [["lists.item=zzz", "providers.item=item"], ["item=zzz", "item=item"], ["attributes.provider=x"]],

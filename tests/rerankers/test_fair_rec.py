@@ -20,7 +20,7 @@ def test_outside_vectors(vectors):
         outcome = FairRec(case["params"]["alpha"]).rerank(problem)
         assert outcome.facts["floor"] == expected["copies"]
         assert rows_of(outcome.lists) == expected["rankings"], case["id"]
-        taken = rows_of(deal(problem, Owners.of(problem.run.catalog), expected["copies"]))
+        taken = rows_of(deal(problem, Owners.of(problem), expected["copies"]))
         assert taken == [picks[: len(row)] for row, picks in zip(taken, expected["pick_order"], strict=True)]
 
 
