@@ -111,6 +111,7 @@ def plot(frame: pl.DataFrame) -> Figure:
                 axes.plot(x, y, color=color, marker=marker, label=pair["model"][0])
                 axes.plot(x[0], y[0], color=color, marker=marker, markerfacecolor="white")
             axes.xaxis.set_major_formatter("{x:.0%}")
+        column[0].set_ylim(0, 1.1 * max(pair["ndcg"][0] for pair in pairs))
         column[1].set_ylim(0, 1)
         column[1].yaxis.set_major_formatter("{x:.0%}")
     panels[0, 0].set_ylabel("NDCG@10")

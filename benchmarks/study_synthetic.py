@@ -15,7 +15,7 @@ from benchmarks.studies.tables import markdown
 SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
 
 _PANELS = {
-    "relevance": "Minority's share of relevance",
+    "relevance": "Minority's relevance",
     "delta_r": "ΔR",
     "delta_v": "ΔV",
     "delta_e": "ΔE",

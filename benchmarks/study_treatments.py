@@ -23,7 +23,10 @@ EIGHT: Treatments = {
     "reg": {"lambda_": "auto"},
     **{f"{strategy} + reg": {"strategy": strategy, "lambda_": "auto"} for strategy in STRATEGIES},
 }
-FIXED: Treatments = {"λ = 0.3": {"lambda_": 0.3}, "real + λ = 0.3": {"strategy": "real", "lambda_": 0.3}}
+FIXED: Treatments = {
+    **{f"λ = {weight}": {"lambda_": weight} for weight in (0.3, 0.75)},
+    **{f"real + λ = {weight}": {"strategy": "real", "lambda_": weight} for weight in (0.3, 0.75)},
+}
 LIGHTFM: Treatments = {
     "lightfm": {"backbone": "lightfm"},
     "real + lightfm": {"strategy": "real", "backbone": "lightfm"},
@@ -50,13 +53,29 @@ def measure(
     for name, options in treatments.items():
         for seed in seeds:
             model = trained(run, seed=seed, **options)
-            rows.append({"treatment": name, "model": model.stages[-1].options["backbone"]})
-            rows[-1] |= figures_by_both_credits(model)
+            rows.append(_row(name, model))
             if name in _RERANKED:
-                fair = figures_by_both_credits(provfair.rerank(model))
-                reranked.append(rows[-1] | fair | {"treatment": f"{name} + balance"})
+                reranked.append(_row(f"{name} + balance", provfair.rerank(model)))
     frame = pl.DataFrame(rows + reranked).sort("model", maintain_order=True)
     return frame.with_columns(ndcg_kept=pl.col("ndcg") / pl.col("ndcg").filter(treatment="baseline").mean())
+
+
+def _row(treatment: str, run: provfair.Run) -> dict[str, Any]:
+    model = next(stage.options["backbone"] for stage in run.stages if stage.name == "train")
+    return {"treatment": treatment, "model": model, "top": top_item(run), **figures_by_both_credits(run)}
+
+
+def top_item(run: provfair.Run) -> float:
+    """The part of the minority's exposure that goes to its most exposed item."""
+    groups = run.groups()
+    minority = groups.minority(None)
+    assert minority is not None
+    part = pl.col("item").replace_strict(list(run.catalog.items), groups.part(minority))
+    lists = provfair.export(run, table="lists")
+    exposure = (
+        lists.group_by("item").agg(total=(part / (pl.col("rank") + 1).log(2)).sum())["total"].to_numpy()
+    )
+    return float(exposure.max() / exposure.sum())
 
 
 def goals(frame: pl.DataFrame) -> pl.DataFrame:
@@ -83,7 +102,8 @@ def tables(frame: pl.DataFrame) -> dict[str, str]:
         means(frame, "treatment"),
         *("treatment", "ndcg", "exposure", "delta_r", "delta_v", "delta_e"),
         *("delta_r_provider", "delta_v_provider", "delta_e_provider"),
-        *("coverage", "coverage_minority", "coverage_majority"),
+        *("coverage", "coverage_minority", "coverage_majority", "top"),
+        top=("top item", ".0%"),
     )
     pipelines = markdown(
         goals(frame),
@@ -100,7 +120,7 @@ def tables(frame: pl.DataFrame) -> dict[str, str]:
 
 
 def plot(frame: pl.DataFrame) -> Figure:
-    figure = Figure(figsize=(9, 4.2))
+    figure = Figure(figsize=(9, 4.6))
     frame = frame.filter(model="bpr")
     panels = trade_off_panels(figure, along="x")
     mean = means(frame, "treatment")

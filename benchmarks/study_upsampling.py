@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 import provfair
 from benchmarks import datasets
@@ -50,6 +51,11 @@ def plot(frame: pl.DataFrame) -> Figure:
         axes.axvline(catalog, color=GREY, linestyle=":", label="its share of the catalog")
         axes.xaxis.set_major_formatter("{x:.0%}")
         axes.locator_params("x", nbins=6, steps=[1, 2, 5, 10])
+    panels["exposure"].set_yscale("log")
+    panels["exposure"].set_title("Minority's exposure (log scale)")
+    panels["exposure"].yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    panels["exposure"].yaxis.set_major_formatter("{x:.0%}")
+    panels["exposure"].minorticks_off()
     panels["exposure"].axhline(catalog, color=GREY, linestyle=":")
     figure.supxlabel("The minority's share of the interactions, after upsampling", fontsize="medium")
     legend_above(figure, panels["exposure"])

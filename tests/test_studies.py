@@ -1,8 +1,10 @@
 """Each study's code, from data to tables and plot, on a run small enough for a second or two."""
 
+import math
+
 import polars as pl
 import pytest
-from PIL import Image
+from matplotlib.image import imread
 
 import provfair
 from benchmarks import study_long_tail, study_rerankers, study_synthetic, study_treatments, study_upsampling
@@ -31,7 +33,7 @@ def published(tmp_path, capsys):
 
     def run(study, frame):
         publish(frame, study.tables, study.plot, tmp_path / "plot.png")
-        assert len(Image.open(tmp_path / "plot.png").getcolors()) > 20
+        assert imread(tmp_path / "plot.png").std() > 0.05
         return capsys.readouterr().out
 
     return run
@@ -83,6 +85,14 @@ def test_treatments_are_held_to_their_goals(run, published):
     assert study_treatments.goals(good)["met"].to_list() == ["yes"] * 7
     wide = good.with_columns(delta_e=0.001)
     assert study_treatments.goals(wide)["met"].to_list() == ["yes"] * 6 + ["no"]
+
+
+def test_the_top_item_counts_positions_and_shared_items():
+    lists = pl.DataFrame({"user": list("uuvv"), "item": list("abcb"), "score": [2.0, 1.0, 2.0, 1.0]})
+    providers = pl.DataFrame({"item": list("aabcde"), "provider": list("pqpqqq"), "group": list("xyxyyy")})
+    run = provfair.rerank(lists, providers=providers, by="group", method="ilp", lambda_=0, k=2)
+    second = 1 / math.log2(3)
+    assert study_treatments.top_item(run) == pytest.approx(2 * second / (2 * second + 0.5))
 
 
 def test_every_reranker_is_compared_on_its_own_criterion(run, published):

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from io import BytesIO
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +9,6 @@ import matplotlib
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from PIL import Image
 
 IMAGES = Path(__file__).parents[2] / "docs" / "images"
 
@@ -61,9 +59,7 @@ def publish(
 ) -> None:
     for title, table in tables(frame).items():
         print(f"## {title}\n\n{table}\n")
-    with matplotlib.rc_context(_STYLE):
-        plot(frame).savefig(drawn := BytesIO(), format="png", dpi=110)
     path.parent.mkdir(parents=True, exist_ok=True)
-    # A palette makes the file a third of the size.
-    Image.open(drawn).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)
+    with matplotlib.rc_context(_STYLE):
+        plot(frame).savefig(path, dpi=100, pil_kwargs={"optimize": True})
     print(f"Wrote {path}", file=sys.stderr)
