@@ -44,6 +44,7 @@ FORMS = {
     "blank rows": "\n\n" + CLEAN.replace("\nbo", "\n\n,,\n  \nbo") + "\n\n",
     "title": "Scores for every user, May\n\n" + CLEAN,
     "padded title": "Scores,,\nExported,2024-05-01,\n,,\n" + CLEAN,
+    "headings over the header": "Who and what,,Result\n" + CLEAN,
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "index column": f",{HEADER}\n" + "".join(f"{n},{line}\n" for n, line in enumerate(BODY)),
     "trailing empty columns": each_line(lambda line: line + ",,,,"),

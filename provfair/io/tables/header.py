@@ -56,10 +56,9 @@ class Head:
         first = self._first_wide(filled=2)
         if header == "yes":
             return first, True
-        headed = self._is_header(first)
-        if not headed and max(names) >= 2:
+        if max(names) >= 2:
             raise self._unclear(names.index(max(names)), "If it is the header, remove the lines above it")
-        if headed is None:
+        if (headed := self._is_header(first)) is None:
             raise self._unclear(first, "If it is the header, give --header yes")
         return (first, True) if headed else unheaded
 
@@ -67,13 +66,18 @@ class Head:
     def _width(self) -> int:
         return mode(map(used_width, reversed(self.rows)))
 
+    @cached_property
+    def _filled(self) -> int:
+        return mode(sum(map(bool, row)) for row in reversed(self.rows))
+
     def _begins_as_data(self, row: Row) -> bool:
         rows = self.rows
         return _are_alike(row[0], rows[-2 if len(rows) > 1 and is_total(rows[-1]) else -1][0])
 
     def _is_full(self, row: Row) -> bool:
-        """Whether a row fills the table's width, and so is no title."""
-        return (used_width(row) == self._width and sum(map(bool, row)) >= 2) or self._begins_as_data(row)
+        """Whether a row fills the table's width as the others do, and so is no title."""
+        is_filled = used_width(row) == self._width and sum(map(bool, row)) >= max(self._filled, 2)
+        return is_filled or self._begins_as_data(row)
 
     def _first_wide(self, filled: int) -> int:
         """A short row that begins as the data does is no title: it stays, to be refused by its line."""
