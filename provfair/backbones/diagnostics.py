@@ -48,7 +48,7 @@ def _training_columns(run: Run, groups: Groups, notes: list[str]) -> dict[str, C
     if not len(run.train):
         notes.append("Triplets and margins need training interactions.")
         return {}
-    from provfair.backbones.triplets import draw_triplets
+    from provfair.backbones.bpr.triplets import draw_triplets
 
     trained = run.stage("train")
     if trained is not None and trained.options["backbone"] == "bpr":

@@ -18,11 +18,11 @@ from provfair.errors import InputError
 from provfair.limits import MAX_PROGRAM_VARIABLES
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import Owners, joined, pairs_of, seen_pairs
-from provfair.rerankers.ilp_limits import Limits
-from provfair.rerankers.ilp_pricing import improving_pairs
-from provfair.rerankers.ilp_sorting import score_range
+from provfair.rerankers.ilp.limits import Limits
+from provfair.rerankers.ilp.pricing import improving_pairs
+from provfair.rerankers.ilp.solver import Clock, Program, Solution
+from provfair.rerankers.ilp.sorting import score_range
 from provfair.rerankers.round_robin import deal
-from provfair.rerankers.solver import Clock, Program, Solution
 
 _WIDEST_UNIT = 100
 # Prices and tolerances, in units of the range of the scores.

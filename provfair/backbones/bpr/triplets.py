@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from provfair.backbones.bpr_kernel import draw
-from provfair.backbones.bpr_shards import Shards
-from provfair.backbones.bpr_trainer import aligned_zeros, empty_batch
+from provfair.backbones.bpr.kernel import draw
+from provfair.backbones.bpr.shards import Shards
+from provfair.backbones.bpr.trainer import aligned_zeros, empty_batch
 from provfair.data.arrays import Floats, Ints
 from provfair.data.run import Factors, Run
 

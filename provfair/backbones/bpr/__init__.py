@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
-from provfair.backbones import steering
 from provfair.backbones.base import Backbone, Fit, Task
+from provfair.backbones.bpr import steering
 from provfair.backbones.monitor import Monitor
 from provfair.data.arrays import Floats
 from provfair.data.run import Factors
@@ -30,14 +30,14 @@ class BPR(Backbone):
     """Bayesian personalized ranking: matrix factorization, with Boratto's regularizer on request.
 
     It learns to score each user's observed items above unobserved ones (Rendle et al. 2009), by minibatch
-    Adam. `bpr_kernel` states the loss. An epoch costs interactions × negatives × hardest_of × factors.
+    Adam. `kernel.py` states the loss. An epoch costs interactions × negatives × hardest_of × factors.
     """
 
     lambda_: Annotated[
         float | Literal["auto"],
         Option(
-            "Weight of the regularizer, which moves relevance towards the target; 0.1 to 0.5 is useful. "
-            "With auto, training steers exposure onto the target.",
+            "Weight of the regularizer, whose effect depends on the data. With auto, training steers "
+            "exposure onto the target.",
             low=0,
             high=1,
         ),
@@ -108,7 +108,7 @@ class BPR(Backbone):
         return self.lambda_ != 0
 
     def fit(self, task: Task) -> Fit:
-        from provfair.backbones.bpr_trainer import Trainer, regularizer_of
+        from provfair.backbones.bpr.trainer import Trainer, regularizer_of
 
         epochs = self.epochs or (_MOST_EPOCHS if len(task.run.validation) else _EPOCHS_WITHOUT_VALIDATION)
         learning_rate = self.learning_rate or _default_rate(task)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from provfair.backbones.base import Task
-from provfair.backbones.bpr_kernel import NO_SLOT, Batch, Block, Regularizer, Settings, Weights, train_pairs
-from provfair.backbones.bpr_shards import Shards
+from provfair.backbones.bpr.kernel import NO_SLOT, Batch, Block, Regularizer, Settings, Weights, train_pairs
+from provfair.backbones.bpr.shards import Shards
 from provfair.backbones.simd import LANES
 from provfair.compiled import in_threads
 from provfair.data.arrays import Floats

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from provfair.backbones.bpr_kernel import Block, deal
+from provfair.backbones.bpr.kernel import Block, deal
 from provfair.compiled import in_threads
 from provfair.data.arrays import Ints, Sparse, offsets_of
 

@@ -9,13 +9,13 @@ from provfair.data.arrays import Floats
 from provfair.data.ranked import Ranked
 from provfair.errors import OptionError
 from provfair.options import Option
-from provfair.rerankers import ilp_program
 from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.floors import why_few_candidates
-from provfair.rerankers.ilp_limits import Limits
-from provfair.rerankers.ilp_sorting import ROUNDING, closest_to_zero, shifted_top
+from provfair.rerankers.ilp import program
+from provfair.rerankers.ilp.limits import Limits
+from provfair.rerankers.ilp.solver import Clock
+from provfair.rerankers.ilp.sorting import ROUNDING, closest_to_zero, shifted_top
 from provfair.rerankers.shared import minority_of, unchanged_note
-from provfair.rerankers.solver import Clock
 from provfair.text import quoted
 
 # One item that changes sides moves the total tilt by at most this much.
@@ -72,9 +72,7 @@ class Ilp(Reranker):
         coupled = not limits.hold_for(lists)
         if coupled or self.solver == "pulp":
             clock = Clock(self.time_limit, problem.progress)
-            solved = ilp_program.solve(
-                problem, limits, tilts, None if self.lambda_ == "auto" else shift, clock
-            )
+            solved = program.solve(problem, limits, tilts, None if self.lambda_ == "auto" else shift, clock)
             lists, variables = solved.lists, solved.variables
             # Limits move F too, so the λ that sorting found holds only while they do not bind.
             shift = solved.shift if coupled else shift

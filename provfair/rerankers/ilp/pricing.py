@@ -6,8 +6,8 @@ from provfair.compiled import kernel
 from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
+from provfair.rerankers.ilp.solver import Clock
 from provfair.rerankers.offers import offers
-from provfair.rerankers.solver import Clock
 
 _PER_USER = 2
 
