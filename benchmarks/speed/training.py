@@ -15,8 +15,10 @@ from provfair.backbones.base import Task
 FINISH_LINE = 0.110
 EPOCHS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
 
-# Each is the quickest to a validation NDCG of 0.078, of three to ten settings tried.
-OURS = partial(models.provfair_bpr, factors=16, negatives=1, learning_rate=0.05)
+# Each is the quickest to a validation NDCG of 0.076, of 14 settings of ours and 2 to 6 of a peer's.
+OURS = partial(
+    models.provfair_bpr, factors=32, negatives=2, learning_rate=0.07, momentum=0, weight_decay=0.02
+)
 PEERS = {
     "implicit ALS": partial(models.implicit_als, factors=16, regularization=1),
     "LightFM WARP": partial(models.lightfm_warp, no_components=16),

@@ -43,6 +43,8 @@ class Validation:
         from provfair.metrics.disparity import exposure_shares
 
         task = self._task
+        if task.groups is None and not self._relevant.nnz:
+            return Reading()
         scored = self._selector.select(model, task.threads, tick)
         ndcg = mean_ndcg(
             _with_validation_items(scored.lists, scored.validation, task.k), self._relevant, task.k
