@@ -105,7 +105,7 @@ class Plan:
             case "synth":
                 return list(parameters(synth))
             case "prepare":
-                return [*tables, *parameters(prepare)]
+                return [*parameters(prepare), *tables]
             case "read":
                 return [*tables, *(p for p in parameters(rerank) if p.name in _SIDE_TABLES)]
             case "upsample":
@@ -115,7 +115,8 @@ class Plan:
         own = [p for p in parameters(rerank if stage == "rerank" else evaluate) if p.name not in _NOT_OFFERED]
         if self.kind == "scores":  # one command reads the table and re-ranks it, under one --by
             return own
-        return [*own, *parameters(_regrouping), *(p for p in tables if p.name == "credit")]
+        credit = next(p for p in tables if p.name == "credit")
+        return [*own, *parameters(_regrouping), replace(credit, option=replace(credit.option, section=None))]
 
     def method(self, stage: str) -> str:
         """The backbone of `train`, or the method of `rerank`."""

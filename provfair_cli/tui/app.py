@@ -1,12 +1,13 @@
 """The app: opening data, the command palette, and quitting."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar
 
 from textual import work
 from textual.app import App, SystemCommand
 from textual.binding import Binding, BindingType
+from textual.filter import LineFilter
 from textual.screen import Screen
 
 from provfair.interactive.pipeline import Pipeline
@@ -17,7 +18,7 @@ from provfair_cli.tui.dialogs.base import Confirm, Problem
 from provfair_cli.tui.dialogs.files import FilePicker, expanded
 from provfair_cli.tui.dialogs.pages import Help
 from provfair_cli.tui.dialogs.save import SaveDialog
-from provfair_cli.tui.look import DARK, LIGHT, palette
+from provfair_cli.tui.look import DARK, LIGHT, AlwaysStyled, palette
 from provfair_cli.tui.preview import PreviewScreen
 from provfair_cli.tui.settings import Settings
 from provfair_cli.tui.start import StartScreen
@@ -25,7 +26,8 @@ from provfair_cli.tui.views import VIEWS
 from provfair_cli.tui.work import WorkError, in_background
 from provfair_cli.tui.workbench import Workbench
 
-_ALWAYS = {
+_ALWAYS_STYLED = AlwaysStyled()
+_ANYWHERE = {
     "Open a file": ("A run, a table of interactions, or a table of scores (o)", "app.open"),
     "Try the demo data": ("Start again on made-up interactions", "app.demo"),
     "Light or dark": ("Switch the theme (t)", "app.toggle_dark"),
@@ -73,6 +75,9 @@ class ProvfairApp(App[None]):
     def get_default_screen(self) -> Screen[None]:
         return StartScreen()
 
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [_ALWAYS_STYLED] * self.no_color + [*super().get_line_filters()]
+
     def on_mount(self) -> None:
         if self._path is not None:
             self._open(expanded(self._path))
@@ -80,7 +85,7 @@ class ProvfairApp(App[None]):
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         if isinstance(screen, StartScreen | Workbench):
             for title, (about, action) in (
-                _AT_WORK | _ALWAYS if screen is self.workbench else _ALWAYS
+                _AT_WORK | _ANYWHERE if screen is self.workbench else _ANYWHERE
             ).items():
                 yield SystemCommand(title, about, partial(screen.run_action, action))
 
@@ -143,7 +148,7 @@ class ProvfairApp(App[None]):
     async def _may_drop_work(self, deed: str) -> bool:
         if self.workbench is None or not self.workbench.has_unsaved_work:
             return True
-        question = f"These results are not saved; s saves them. {deed} anyway?"
+        question = f"These results are not saved. {deed} anyway?"
         return bool(await self.push_screen_wait(Confirm("Unsaved work", question, deed.lower())))
 
     def _handle_exception(self, error: Exception) -> None:

@@ -3,9 +3,12 @@
 import io
 
 from rich.console import Console
+from rich.segment import Segment
+from rich.style import Style
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 from textual.color import Color
+from textual.filter import LineFilter
 from textual.theme import Theme
 
 from provfair_cli.render.page import Page
@@ -53,6 +56,13 @@ def palette(theme: Theme) -> TerminalTheme:
     hues = rgb(theme.error, theme.success, theme.warning, theme.primary, theme.accent, theme.primary)
     back, quiet, fore = rgb(theme.background, theme.secondary, theme.foreground)
     return TerminalTheme(back, fore, [back, *hues, fore], [quiet, *hues, fore])
+
+
+class AlwaysStyled(LineFilter):
+    """A plot that has no size yet draws lines with no style, on which Textual's NO_COLOR filter crashes."""
+
+    def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
+        return [Segment(text, style or Style.null()) for text, style, _ in segments]
 
 
 def plain(text: str, style: str = "") -> Text:

@@ -211,7 +211,14 @@ class Workbench(Screen[None]):
         if not (self.query_one(Views).current == "results" and self.query_one("#beside").display):
             self.action_view("user")
 
+    @property
+    def _is_open(self) -> bool:
+        """Work can report once more while the screen is being taken down."""
+        return self.app.is_running and self in self.app.screen_stack
+
     def _show(self) -> None:
+        if not self._is_open:
+            return
         view = self.view
         for panel in self.query(Panel):
             panel.show(view)
@@ -230,8 +237,9 @@ class Workbench(Screen[None]):
             self.query_one("#status", Static).update(status)
 
     def _tick(self) -> None:
-        self.runner.poll()
-        self._show_status()
+        if self._is_open:
+            self.runner.poll()
+            self._show_status()
 
     def _follow_training(self, view: View) -> None:
         """Show the epochs while a model trains, and then go back, unless the user has moved on."""

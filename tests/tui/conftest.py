@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 import provfair
@@ -7,6 +9,15 @@ import provfair
 def trained():
     data = provfair.synth(users=200, items=120, catalog_share=0.2, interaction_share=0.13, tastes=4)
     return provfair.train(data, epochs=3, factors=8)
+
+
+@pytest.fixture(autouse=True)
+def _fewer_collections():
+    """Drawing makes many short-lived objects, and looking for cycles among them is slow."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    yield
+    gc.set_threshold(*usual)
 
 
 @pytest.fixture(autouse=True)

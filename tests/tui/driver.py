@@ -59,7 +59,7 @@ class Driver:
             async with asyncio.timeout(_SECONDS_TO_HANG / 2):
                 while text not in self.text:
                     await self.settle()
-                    await self.pilot.pause(0.1)
+                    await self.pilot.pause(0.25)
         except TimeoutError:
             raise AssertionError(f"{text!r} never appeared in\n{self.text}") from None
 

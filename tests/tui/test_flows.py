@@ -19,7 +19,8 @@ def figures(evaluation, metric):
 
 
 @in_event_loop
-async def test_one_key_leads_to_a_before_and_after_table():
+async def test_one_key_leads_to_a_before_and_after_table(monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
     model = provfair.train(provfair.synth(**DEMO))
     expected = provfair.evaluate(provfair.rerank(model))
     async with started() as tui:
@@ -151,3 +152,8 @@ async def test_providers_sort(trained):
         assert first() == ids[(after - before).argmin()]
         await tui.press("b")
         assert first() == min(ids)
+        await tui.pilot.click("ProviderTable", offset=(48, 1))
+        assert first() == ids[before.argmax()]
+        await tui.pilot.click("DialPanel", offset=(1, 1))
+        await tui.settle()
+        assert tui.view.setting == pytest.approx(tui.view.dial.stops[0])

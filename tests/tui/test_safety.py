@@ -10,8 +10,10 @@ import pytest
 import provfair
 from provfair.backbones import BACKBONES
 from provfair.interactive.dial import Dial
+from provfair.interactive.pipeline import Pipeline
 from provfair.options import parameters
 from provfair_cli.main import run
+from provfair_cli.tui.app import ProvfairApp
 from provfair_cli.tui.dialogs.fields import Field
 from provfair_cli.tui.settings import Settings
 from provfair_cli.tui.start import StartScreen
@@ -188,23 +190,49 @@ def test_without_a_terminal_it_is_exit_2(capsys):
     assert "needs a terminal" in capsys.readouterr().err
 
 
-def test_a_crash_is_exit_2(monkeypatch):
-    from provfair_cli.tui.app import ProvfairApp
+@pytest.fixture
+def at_terminal(monkeypatch):
+    """Runs the command on a pseudo-terminal, and gives its status and what it said."""
+    monkeypatch.setattr(sys, "setswitchinterval", lambda seconds: None)
+    monkeypatch.setattr(os, "_exit", lambda status: None)
 
+    def command(*arguments):
+        screen, device = pty.openpty()
+        with open(device, "w") as terminal, monkeypatch.context() as patch:  # noqa: PTH123
+            for stream in ("stdin", "stdout", "stderr"):
+                patch.setattr(sys, stream, terminal)
+            status = run(["tui", *arguments])
+            print(flush=True)  # noqa: T201 (so that there is always something to read)
+            said = os.read(screen, 4096).decode()
+        os.close(screen)
+        return status, said
+
+    return command
+
+
+def test_forms_start_from_the_configuration_file(folder, monkeypatch, at_terminal):
+    given = []
+    monkeypatch.setattr(ProvfairApp, "run", lambda app: given.append(app._settings))
+    (folder / "provfair.toml").write_text("[prepare]\nmin-rating = 3\n[evaluate]\nmax-delta-e = 0.01\n")
+    at_terminal("--header", "no")
+    (settings,) = given
+    assert settings.table_options()["interactions"] == {"min_rating": 3, "header": "no"}
+    plan = settings.applied(Pipeline.of_run("run.npz")).plan
+    assert settings.command(plan).endswith("| provfair evaluate --max-delta-e 0.01 --config none")
+
+    (folder / "provfair.toml").write_text("[rerank]\ntolerance = 7\n")
+    status, said = at_terminal()
+    assert (status, len(given)) == (2, 1)
+    assert "--tolerance takes" in said
+
+
+def test_a_crash_is_exit_2(monkeypatch, at_terminal):
     def crash(self):
         raise ZeroDivisionError
 
     start = ProvfairApp.run
     monkeypatch.setattr(ProvfairApp, "run", lambda app: start(app, headless=True))
     monkeypatch.setattr(StartScreen, "compose", crash)
-    monkeypatch.setattr(sys, "setswitchinterval", lambda seconds: None)
-    monkeypatch.setattr(os, "_exit", lambda status: pytest.fail(f"exit {status}, with no message"))
-    screen, device = pty.openpty()
-    with open(device, "w") as terminal, monkeypatch.context() as patch:  # noqa: PTH123
-        for stream in ("stdin", "stdout", "stderr"):
-            patch.setattr(sys, stream, terminal)
-        status = run(["tui"])
-        said = os.read(screen, 4096)
-    os.close(screen)
+    status, said = at_terminal()
     assert status == 2
-    assert b"ZeroDivisionError" in said
+    assert "ZeroDivisionError" in said

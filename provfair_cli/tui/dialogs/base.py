@@ -3,6 +3,7 @@
 from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
+from textual.await_complete import AwaitComplete
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
@@ -15,6 +16,10 @@ Answer = TypeVar("Answer")
 
 class Dialog(ModalScreen[Answer | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Close")]
+
+    def dismiss(self, result: Answer | None = None) -> AwaitComplete:
+        """A second Enter that is already on its way must not close the screen beneath."""
+        return super().dismiss(result) if self.app.screen is self else AwaitComplete.nothing()
 
     def box(self, title: str, keys: str) -> Vertical:
         box = Vertical(classes="box")

@@ -120,9 +120,8 @@ class StageForm(Dialog[Edit]):
         offered, given = self._plan.offered(self._stage), self._plan[self._stage]
         for section in dict.fromkeys(parameter.option.section for parameter in offered):
             members = [parameter for parameter in offered if parameter.option.section == section]
-            # Sections tell many options apart. One option by itself needs no heading.
-            if section and len(members) > 1:
-                yield Static(section, classes="section")
+            if section or members[0] is not offered[0]:
+                yield Static(section or "Other", classes="section")
             for parameter in members:
                 is_picker = self._methods and parameter.name == self._methods.option
                 yield Field(

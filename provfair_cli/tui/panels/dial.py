@@ -45,7 +45,8 @@ class DialPanel(TextPanel):
         return lines(_track(dial, share, width - 2 * _END), Text.assemble(legend, gap, figures))
 
     def on_click(self, event: events.Click) -> None:
-        if self.view and (dial := self.view.dial) and (offset := event.get_content_offset(self)):
+        offset = event.get_content_offset(self)
+        if self.view and (dial := self.view.dial) and offset is not None:
             length = self.size.width - 2 * _END
             nearest = min(dial.stops, key=lambda stop: abs(_place(dial, stop, length) + _END - offset.x))
             self.post_message(self.Picked(nearest))

@@ -91,12 +91,12 @@ class ProviderTable(Panel):
         self._sort(self._column)
 
     def on_click(self, event: events.Click) -> None:
-        if offset := event.get_content_offset(self):
-            edge = 0
-            for name, (width, _) in _COLUMNS.items():
-                if offset.y == 0 and edge <= offset.x < edge + width:
-                    self._sort(name)
-                edge += width
+        x, y = event.screen_offset - self.content_region.offset
+        edge = 0
+        for name, (width, _) in _COLUMNS.items():
+            if y == 0 and edge <= x < edge + width:
+                self._sort(name)
+            edge += width
 
     def _sort(self, column: str) -> None:
         self._descending = not self._descending if column == self._column else _COLUMNS[column][0] == _NUMBER
