@@ -19,7 +19,7 @@ class Dialog(ModalScreen[Answer | None]):
 
     def dismiss(self, result: Answer | None = None) -> AwaitComplete:
         """A second Enter that is already on its way must not close the screen beneath."""
-        return super().dismiss(result) if self.app.screen is self else AwaitComplete.nothing()
+        return super().dismiss(result) if self.app.screen is self else AwaitComplete()
 
     def box(self, title: str, keys: str) -> Vertical:
         box = Vertical(classes="box")
