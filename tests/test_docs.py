@@ -1,0 +1,96 @@
+"""The manual's commands and snippets work, and its generated pages are current."""
+
+import re
+import shlex
+import shutil
+import subprocess
+
+import click
+import pytest
+
+from provfair.metrics.definitions import METRICS
+from provfair_cli.main import COMMANDS, cli
+from scripts.make_reference import reference_files
+from tests.conftest import ROOT
+
+PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The others name files that stand for the reader's own, so their commands are only parsed.
+RUNNABLE = ["tutorial", "balance", "ci", "python", "run-format"]
+
+
+def blocks(page, *languages):
+    found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [(language, code) for language, code in found if language in languages]
+
+
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_a_pages_snippets_run_on_the_example_data(name, examples, shell):
+    page = ROOT / "docs" / f"{name}.md"
+    commands, program = ("".join(code for _, code in blocks(page, language)) for language in ("sh", "python"))
+    (examples / "snippets.py").write_text(program)
+
+    result = shell(f"set -eo pipefail\n{commands}\npython snippets.py")
+
+    assert result.returncode == 0, result.stderr
+    assert result.stdout or result.stderr
+
+
+def test_the_readmes_output_is_real(examples, shell):
+    sessions = [code for _, code in blocks(ROOT / "README.md", "console") if "ratings.dat" not in code]
+    assert sessions
+    for session in sessions:
+        command, *shown = session.replace("\\\n", "").splitlines()
+        printed = shell(f"{command.removeprefix('$ ')} 2>&1").stdout.splitlines()
+        assert {line.rstrip() for line in shown} - {"…"} <= {line.rstrip() for line in printed} | {""}
+
+
+def test_the_options_file_in_the_manual_works(examples, cli):
+    ((_, options),) = blocks(ROOT / "docs" / "ci.md", "toml")
+    (examples / "provfair.toml").write_text(options)
+    assert cli("rerank scores.csv -o fair.csv").returncode == 0
+    assert [cli(f"evaluate {lists}").returncode for lists in ("lists.csv", "fair.csv")] == [1, 0]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_has_options_that_exist_and_every_link_leads_somewhere(page):
+    for _, code in blocks(page, "sh", "console"):
+        for name, arguments in re.findall(
+            r"(?:^|\$ |\| *)provfair (\w+)([^|#\n]*)", code.replace("\\\n", " "), re.M
+        ):
+            command = cli.get_command(click.Context(cli), name)
+            assert command.make_context(name, shlex.split(arguments.partition(" > ")[0]))
+    for path, anchor in re.findall(r"\]\(([^)#:]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
+
+
+def test_the_readme_lists_every_page_and_the_manual_every_metric():
+    readme, metrics = (ROOT / "README.md").read_text(), (ROOT / "docs" / "metrics.md").read_text()
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name}" not in readme] == []
+    assert [name for name in METRICS if f"`{name}`" not in metrics] == []
+
+
+def test_the_generated_pages_are_current():
+    files = reference_files()
+    assert len(files) == len(COMMANDS) + 2
+    stale = [path for path, content in files.items() if (ROOT / path).read_text() != content]
+    assert stale == [], "run `make reference`"
+
+
+@pytest.mark.skipif(not shutil.which("groff"), reason="needs groff")
+def test_a_man_page_shows_examples_that_can_be_pasted():
+    command = ["groff", "-man", "-ww", "-Tutf8", "-P-cbu", str(ROOT / "man" / "provfair-evaluate.1")]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--require 'ndcg>=0.98*baseline'" in result.stdout
+    assert result.stderr == ""
+
+
+def test_the_shell_completes_options_and_their_values(shell):
+    words = {"COMP_WORDS": "provfair rerank --method fa", "COMP_CWORD": "3"}
+    result = shell("provfair", _PROVFAIR_COMPLETE="bash_complete", **words)
+    assert result.stdout.split() == ["plain,far", "plain,fa-ir", "plain,fair-rec"]
