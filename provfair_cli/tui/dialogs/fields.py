@@ -48,8 +48,12 @@ class _FormChoice(Choice):
 
 
 class Field(Vertical):
-    def __init__(self, parameter: Parameter, given: Any = None, choices: Sequence[str] = ()) -> None:
+    def __init__(
+        self, parameter: Parameter, given: Any = None, choices: Sequence[str] = (), *, is_option: bool = True
+    ) -> None:
+        """A field that the command has no option for does not show a spelling for one."""
         super().__init__(id=f"field-{parameter.key}")
+        self._name_in_help = parameter.flag if is_option else parameter.key
         self.parameter, self._given, self._is_edited = parameter, given, False
         self._choices = {choice: choice for choice in choices or parameter.choices}
         if parameter.kind == "flag":
@@ -87,7 +91,7 @@ class Field(Vertical):
             "path": "Ctrl+O picks a file.",
         }.get(parameter.kind, "")
         more = "← → change it, and Space lists the choices." if self._choices else more
-        spelling = f"{parameter.flag} {parameter.option.metavar or ''}".strip()
+        spelling = f"{self._name_in_help} {parameter.option.metavar or ''}".strip()
         return Text.assemble((spelling, "bold"), f"  {parameter.option.help} ", (more, "dim"))
 
     def value(self) -> Any:

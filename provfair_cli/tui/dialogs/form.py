@@ -54,7 +54,8 @@ class StageForm(Dialog[Edit]):
             yield Problem(id="failure")
             with VerticalScroll(can_focus=False):
                 if plan.is_optional(stage):
-                    yield Field(_SWITCH, True)  # whoever opens a stage that is off wants to try it
+                    # Whoever opens a stage that is off wants to try it.
+                    yield Field(_SWITCH, True, is_option=False)
                 yield from self._own_fields()
             yield Static(id="help")
 
