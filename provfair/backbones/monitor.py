@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from provfair.backbones.base import Fit, Model, Task
 from provfair.backbones.popular import most_popular
-from provfair.backbones.validation import Reading, Validation
+from provfair.backbones.validation import EpochFigures, Validation
 from provfair.errors import DivergedError
 from provfair.progress import Update
 from provfair.text import count
@@ -43,7 +43,7 @@ class Monitor:
         self._patience = patience
         self._tolerance = tolerance
         self._validation = Validation(task, 1 if tolerance is None else _EFFORT_FOR_A_TARGET)
-        self._readings: list[Reading] = []
+        self._readings: list[EpochFigures] = []
         self._history: list[dict[str, float | None]] = []
         self._least_gain = least_gain
         self._kept = self._last_gain = 0
@@ -56,8 +56,8 @@ class Monitor:
                 return
 
     @property
-    def latest(self) -> Reading:
-        return self._readings[-1] if self._readings else Reading()
+    def latest(self) -> EpochFigures:
+        return self._readings[-1] if self._readings else EpochFigures()
 
     def tick(self, part_done: float = 0.0) -> None:
         """Report how much of this epoch is done, from 0 to 1. A cancel takes effect here."""
@@ -99,7 +99,7 @@ class Monitor:
         facts = {"history": self._history, "best_epoch": self._kept + 1}
         return Fit(model, facts, [summary + "."], list(self._notes(kept)))
 
-    def _notes(self, kept: Reading) -> Iterator[str]:
+    def _notes(self, kept: EpochFigures) -> Iterator[str]:
         if self._miss(self._kept):
             yield (
                 f"No epoch came within {self._tolerance} of the target, so the nearest was kept. "

@@ -16,7 +16,7 @@ _FEWEST_USERS, _MOST_USERS = 500, 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class EpochFigures:
     """Validation NDCG, and the groups' exposure in the final lists. Each is None without its input."""
 
     ndcg: float | None = None
@@ -38,21 +38,21 @@ class Validation:
         self._selector = Selector(task.run, task.shape[1], task.k, users=self.users)
         self._relevant = task.run.validation.matrix(task.run.shape)[self.users]
 
-    def read(self, model: Model, tick: Callable[[float], None]) -> Reading:
+    def read(self, model: Model, tick: Callable[[float], None]) -> EpochFigures:
         from provfair.metrics.accuracy import mean_ndcg
         from provfair.metrics.disparity import exposure_shares
 
         task = self._task
         if task.groups is None and not self._relevant.nnz:
-            return Reading()
+            return EpochFigures()
         scored = self._selector.select(model, task.threads, tick)
         ndcg = mean_ndcg(
             _with_validation_items(scored.lists, scored.validation, task.k), self._relevant, task.k
         )
         exposure = None if task.groups is None else exposure_shares(scored.lists, task.groups)
         if exposure is None or task.target is None:
-            return Reading(ndcg)
-        return Reading(ndcg, exposure, float(np.abs(exposure - task.target.shares).max()))
+            return EpochFigures(ndcg)
+        return EpochFigures(ndcg, exposure, float(np.abs(exposure - task.target.shares).max()))
 
 
 def _sample_of_users(task: Task, effort: int) -> Ints:

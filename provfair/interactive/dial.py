@@ -7,7 +7,7 @@ from functools import cached_property
 import provfair
 from provfair.data.run import Run
 from provfair.interactive.judging import gate_on, rules_of
-from provfair.interactive.pipeline import Made, Outcome, Pipeline
+from provfair.interactive.pipeline import Made, Pipeline, PlanOutcome
 from provfair.interactive.plan import Plan
 from provfair.metrics.contenders import AFTER, BEFORE, Contender
 from provfair.metrics.result import Result
@@ -35,11 +35,11 @@ class _Reranked(Contender):
 class Dial:
     """The share of exposure that `rerank` asks for `group`. What `evaluate` measures against stays put."""
 
-    outcome: Outcome
+    outcome: PlanOutcome
     group: str
 
     @classmethod
-    def of(cls, outcome: Outcome, group: str | None = None) -> "Dial | None":
+    def of(cls, outcome: PlanOutcome, group: str | None = None) -> "Dial | None":
         """For this group, or else the minority or the one furthest below target. None if nothing can move."""
         figures = outcome.evaluation.results[0].groups
         gaps = {
@@ -80,7 +80,7 @@ class Dial:
         shares = (round(n * step, 6) for n in range(math.floor(low / step), math.ceil(high / step) + 1))
         return sorted([self.target, *(s for s in shares if 0 <= s <= 1 and abs(s - self.target) > step / 10)])
 
-    def setting(self, outcome: Outcome) -> float:
+    def setting(self, outcome: PlanOutcome) -> float:
         """The share that these lists were asked to give the group, or else the one that they do."""
         reranked = outcome.run.stage("rerank")
         asked = reranked.facts.get("target_shares", {}) if reranked else {}
@@ -96,7 +96,7 @@ class Dial:
         own = self.outcome.plan
         return plan.key("train") == own.key("train") and plan["evaluate"] == own["evaluate"]
 
-    def renewed(self, outcome: Outcome) -> "Dial | None":
+    def renewed(self, outcome: PlanOutcome) -> "Dial | None":
         """The dial for new lists: this one, with all that it has worked out, if it starts from the same."""
         is_same = self.fits(outcome.plan) and outcome.evaluation.results[0].metrics == self.baseline.metrics
         return self if is_same else Dial.of(outcome, self.group)
@@ -131,7 +131,7 @@ class Dial:
             stages=dict.fromkeys((BEFORE, AFTER), run.stages),
         )
         made = {stage: result for stage, result in pipeline.made.items() if stage != "evaluate"}
-        return Pipeline(plan, made | {"rerank": Made(plan, run)}, Outcome(plan, run, evaluation))
+        return Pipeline(plan, made | {"rerank": Made(plan, run)}, PlanOutcome(plan, run, evaluation))
 
     @cached_property
     def _yardstick(self) -> Yardstick:

@@ -7,7 +7,7 @@ import numpy as np
 
 from provfair.errors import UnreachableError
 from provfair.interactive.dial import Dial
-from provfair.interactive.pipeline import Outcome, Pipeline
+from provfair.interactive.pipeline import Pipeline, PlanOutcome
 from provfair.interactive.plan import Plan
 from provfair.progress import Progress, silent
 
@@ -33,7 +33,7 @@ def start_of(dial: Dial) -> Point:
     return Point(dial.start, 1.0 if ndcg is None else ndcg, dial.baseline.metrics["delta_e"])
 
 
-def point_of(dial: Dial, outcome: Outcome) -> Point:
+def point_of(dial: Dial, outcome: PlanOutcome) -> Point:
     result, reranked = outcome.evaluation.results[-1], outcome.run.stage("rerank")
     merit = result.metrics["ndcg"]
     if merit is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from provfair.errors import ProvfairError
 from provfair.interactive.judging import gate_on
-from provfair.interactive.pipeline import Outcome
+from provfair.interactive.pipeline import PlanOutcome
 from provfair.interactive.plan import Plan
 from provfair.metrics.evaluation import Evaluation
 from provfair.metrics.result import Result
@@ -53,7 +53,7 @@ class Comparison:
 class History:
     comparisons: tuple[Comparison, ...] = ()
 
-    def adding(self, outcome: Outcome, kept: bool = True) -> "History":
+    def adding(self, outcome: PlanOutcome, kept: bool = True) -> "History":
         """The history with these lists, and with the plain lists behind them."""
         plan, evaluation = outcome.plan, outcome.evaluation
         new = [Trial(plan, evaluation.results[-1], evaluation.baseline, kept)]

@@ -16,7 +16,7 @@ Status = Literal["done", "stale", "waiting", "off", "not needed"]
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class PlanOutcome:
     """Lists and their metrics, with the plan that makes them."""
 
     plan: Plan
@@ -38,7 +38,7 @@ class Pipeline:
 
     plan: Plan
     made: Mapping[str, Made] = field(default_factory=dict)
-    outcome: Outcome | None = None
+    outcome: PlanOutcome | None = None
 
     @classmethod
     def of_run(cls, path: str) -> "Pipeline":
@@ -88,7 +88,7 @@ class Pipeline:
             run = self._data(progress)
         elif stage == "evaluate":
             run = self.input_of(stage)
-            outcome = Outcome(self.plan, run, provfair.evaluate(run, progress=progress, **options))
+            outcome = PlanOutcome(self.plan, run, provfair.evaluate(run, progress=progress, **options))
         else:
             run = getattr(provfair, stage)(self.input_of(stage), progress=progress, **options)
         return Pipeline(self.plan, {**self.made, stage: Made(self.plan, run)}, outcome)

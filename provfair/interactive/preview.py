@@ -17,7 +17,7 @@ from provfair.io.tables.read import read_table
 from provfair.io.tables.table import Table
 from provfair.options import take
 
-TableKind = Literal["interactions", "scores"]
+TableContent = Literal["interactions", "scores"]
 
 _ROWS_SHOWN, _ROWS_CHECKED = 8, 20_000
 _MOST_RATINGS = 21
@@ -47,7 +47,7 @@ class Previewer:
     def __init__(self) -> None:
         self._tables: dict[tuple[Any, ...], Table] = {}
 
-    def kind_of(self, path: str, options: Options) -> TableKind:
+    def kind_of(self, path: str, options: Options) -> TableContent:
         """A guess: scores when a column holds ranks, or numbers too varied to be ratings."""
         settings = take(TableOptions, dict(options))
         try:
@@ -64,7 +64,7 @@ class Previewer:
         is_varied = (scores * 2 % 1 != 0).any() or (table.headed and scores.n_unique() > _MOST_RATINGS)
         return "scores" if is_varied else "interactions"
 
-    def previews(self, path: str, kind: TableKind, options: Options) -> list[TablePreview]:
+    def previews(self, path: str, kind: TableContent, options: Options) -> list[TablePreview]:
         """The table, then the provider and attribute tables if the options name them."""
         settings = take(TableOptions, dict(options))
 

@@ -9,7 +9,7 @@ from provfair.data.groups import no_groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.errors import InputError
-from provfair.interactive.pipeline import Outcome
+from provfair.interactive.pipeline import PlanOutcome
 from provfair.text import quoted
 
 
@@ -31,7 +31,7 @@ def user_number(run: Run, user: str) -> int:
         raise InputError(f"There is no user {quoted(user)}. Ids look like {quoted(run.users[0])}.") from None
 
 
-def user_lists(outcome: Outcome, user: int) -> tuple[list[Slot], list[Slot]]:
+def user_lists(outcome: PlanOutcome, user: int) -> tuple[list[Slot], list[Slot]]:
     """The user's list before, and after."""
     run, k = outcome.run, outcome.evaluation.k
     groups = run.groups(outcome.plan["evaluate"].get("by")) if run.has_groups else no_groups(run.shape[1])

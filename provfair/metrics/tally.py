@@ -52,7 +52,7 @@ def tally_empty(n_lists: int) -> Tally:
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class UserBlock:
     """Some users' lists, cut at k, with each user's bucket and their rows of the two splits."""
 
     lists: Ranked
@@ -73,7 +73,7 @@ class Block:
         return np.array([self.into_buckets @ part for part in (values * counted, counted)])
 
 
-def tally_users(users: Block, groups: Groups, k: int, item_novelty: Floats | None) -> Tally:
+def tally_users(users: UserBlock, groups: Groups, k: int, item_novelty: Floats | None) -> Tally:
     """Everything but the metrics that need item cosines, a few users at a time."""
     lists = users.lists
     # A block's sums hold a number for each item and bucket, so a block has at least as many slots.
@@ -82,13 +82,15 @@ def tally_users(users: Block, groups: Groups, k: int, item_novelty: Floats | Non
 
     def tally_from(start: int) -> Tally:
         own = slice(start, start + size)
-        block = Block(lists.block(start, start + size), users.buckets[own], users.train[own], users.test[own])
+        block = UserBlock(
+            lists.block(start, start + size), users.buckets[own], users.train[own], users.test[own]
+        )
         return _tally_block(block, groups, k, item_novelty)
 
     return sum(in_threads(tally_from, range(0, lists.n_users, size)), NO_TALLY)
 
 
-def _tally_block(block: Block, groups: Groups, k: int, item_novelty: Floats | None) -> Tally:
+def _tally_block(block: UserBlock, groups: Groups, k: int, item_novelty: Floats | None) -> Tally:
     lists, n_items = block.lists, len(groups.labelled)
     lengths, n_relevant = lists.lengths, np.diff(block.test.indptr)
     listed, tested = lengths > 0, n_relevant > 0
@@ -125,7 +127,7 @@ def _dense(sums: Sparse | Floats) -> Floats:
     return sums if isinstance(sums, np.ndarray) else np.asarray(sums.toarray())
 
 
-def tally_similarity(block: Block, training: Sparse) -> Tally:
+def tally_similarity(block: UserBlock, training: Sparse) -> Tally:
     """Diversity and serendipity. Each call pays for every listed item's cosines, so large blocks are best."""
     lengths, history = block.lists.lengths, np.diff(block.train.indptr)
     sums = cosine_sums(block.lists, block.train, training)

@@ -12,7 +12,7 @@ from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.metrics.beyond_accuracy import item_novelty
 from provfair.metrics.estimate import BUCKETS
-from provfair.metrics.tally import Block, Tally, tally_similarity, tally_users
+from provfair.metrics.tally import Tally, UserBlock, tally_similarity, tally_users
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,6 @@ class Yardstick:
         """
         lists = lists.top(self.k)
         buckets = (np.arange(lists.n_users) if user_numbers is None else user_numbers) % BUCKETS
-        users = Block(lists, buckets, self.train, self.test)
+        users = UserBlock(lists, buckets, self.train, self.test)
         total = tally_users(users, self.groups, self.k, self.novelty)
         return total + tally_similarity(users, self.train) if similarity and self.train.nnz else total

@@ -22,7 +22,7 @@ from provfair.parts.spill import Span, gathered
 from provfair.parts.workers import Scratch
 
 TRAIN, TEST = "train", "test"
-Role = str | int
+TableKey = str | int
 """One of the two splits, or a table of lists by its place among those."""
 
 _LINE_BITS = 48
@@ -52,9 +52,9 @@ class Findings:
     item_counts: Ints
     training_users: int
     leaked: int
-    pairs: dict[Role, int]
-    orderings: dict[Role, Ordering]
-    overlaps: dict[tuple[Role, Role], Overlap]
+    pairs: dict[TableKey, int]
+    orderings: dict[TableKey, Ordering]
+    overlaps: dict[tuple[TableKey, TableKey], Overlap]
 
     def __add__(self, other: "Findings") -> "Findings":
         def added(ours: Any, theirs: Any) -> Any:
@@ -69,7 +69,7 @@ class Gathered:
 
     ids: Path
     firsts: Path
-    lists: dict[Role, StoredLists]
+    lists: dict[TableKey, StoredLists]
     train: StoredPairs
     test: StoredPairs
 
@@ -88,11 +88,11 @@ class _Rows:
 class Gatherer:
     """What a worker needs to gather a shard: each table without cells, and the items that number its own."""
 
-    tables: dict[Role, Table]
-    items: dict[Role, pl.Series]
+    tables: dict[TableKey, Table]
+    items: dict[TableKey, pl.Series]
     scratch: Scratch
 
-    def __call__(self, spans: dict[Role, list[Span]]) -> tuple[Gathered, Findings]:
+    def __call__(self, spans: dict[TableKey, list[Span]]) -> tuple[Gathered, Findings]:
         """`spans` come in the order in which their tables number the users."""
         frames = {role: gathered(own) for role, own in spans.items()}
         ids, rows = _numbered_users(frames)
@@ -125,12 +125,12 @@ class Gatherer:
         )
         return stored, findings
 
-    def _distinct_pairs(self, role: Role, rows: _Rows) -> Interactions:
+    def _distinct_pairs(self, role: TableKey, rows: _Rows) -> Interactions:
         pairs = Interactions(rows.users, Ids.of(rows.frame["item"]).numbered(self.items[role]))
         kept = earliest_rows(pair_keys(pairs), np.arange(len(pairs)))
         return Interactions(pairs.users[kept], pairs.items[kept])
 
-    def _lists(self, role: Role, rows: _Rows, n_users: int) -> tuple[StoredLists, Ordering]:
+    def _lists(self, role: TableKey, rows: _Rows, n_users: int) -> tuple[StoredLists, Ordering]:
         frame, store = rows.frame, self.scratch.store
         others = {name.removeprefix(OTHER): frame[name] for name in frame.columns if name.startswith(OTHER)}
         table = replace(self.tables[role], cells=pl.DataFrame(others), lines=frame[LINE])
@@ -144,7 +144,7 @@ class Gatherer:
         return (store(lists.offsets), store(lists.items), scores), ordering
 
 
-def _numbered_users(frames: dict[Role, pl.DataFrame]) -> tuple[pl.Series, dict[Role, _Rows]]:
+def _numbered_users(frames: dict[TableKey, pl.DataFrame]) -> tuple[pl.Series, dict[TableKey, _Rows]]:
     """The users in order of first appearance, and each table's rows with their numbers."""
     columns = [Ids.of(frame["user"]) for frame in frames.values()]
     everyone = Ids.of(pl.concat([column.distinct for column in columns]))

@@ -9,7 +9,7 @@ from provfair.metrics.beyond_accuracy import item_novelty
 from provfair.metrics.contenders import Contender
 from provfair.metrics.estimate import BUCKETS
 from provfair.metrics.result import Result
-from provfair.metrics.tally import NO_TALLY, Block, Tally, tally_empty, tally_users
+from provfair.metrics.tally import NO_TALLY, Tally, UserBlock, tally_empty, tally_users
 from provfair.parts.run import Shard, ShardedRun, fetch_pairs
 from provfair.parts.workers import fetch
 
@@ -43,4 +43,4 @@ def _tally_shard(groups: Groups, k: int, novelty: Floats | None, shard: Shard) -
         fetch_pairs(pairs).matrix((lists.n_users, len(groups.labelled)))
         for pairs in (shard.train, shard.test)
     )
-    return tally_users(Block(lists, fetch(shard.numbers) % BUCKETS, train, test), groups, k, novelty)
+    return tally_users(UserBlock(lists, fetch(shard.numbers) % BUCKETS, train, test), groups, k, novelty)

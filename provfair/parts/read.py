@@ -22,7 +22,7 @@ from provfair.io.read_lists import refuse_only_padding
 from provfair.io.source import Input
 from provfair.io.table_options import TableOptions, recorded
 from provfair.io.tables.columns import refuse_unfollowed
-from provfair.parts.gather import TEST, TRAIN, Findings, Gathered, Gatherer, Role
+from provfair.parts.gather import TEST, TRAIN, Findings, Gathered, Gatherer, TableKey
 from provfair.parts.pieces import Pieces
 from provfair.parts.run import Shard, ShardedRun
 from provfair.parts.scatter import Scattered, Scatterer, scatter
@@ -40,7 +40,7 @@ def read_in_pieces(
     """A run for each source. They share their shards' users, who are numbered as in the first one's run."""
     refuse_by_without_table(options)
     providers = read_providers(options)
-    given: dict[Role, Input | None] = {TRAIN: train, 0: sources[0], TEST: test}
+    given: dict[TableKey, Input | None] = {TRAIN: train, 0: sources[0], TEST: test}
     given |= dict(enumerate(sources))
     inputs = {role: source for role, source in given.items() if source is not None}
     tables = _Tables(_scatter_all(inputs, options, min_rating, workers), options, providers, min_rating)
@@ -79,7 +79,7 @@ def read_in_pieces(
 class _Tables:
     """What is known once every table is scattered. Whatever that shows to be wrong is refused at once."""
 
-    scattered: dict[Role, Scattered]
+    scattered: dict[TableKey, Scattered]
     options: TableOptions
     providers: ProviderTable | None
     min_rating: float | None
@@ -94,7 +94,7 @@ class _Tables:
                 refuse_only_padding(each.table.name, len(each.items))
         refuse_unrated(self.min_rating, rated)
 
-    def pairs(self, role: Role) -> Pairs:
+    def pairs(self, role: TableKey) -> Pairs:
         """A table's items, without its users."""
         each = self.scattered.get(role)
         return Pairs(each.table.name, NO_PAIRS.users, each.items) if each else NO_PAIRS
@@ -139,8 +139,8 @@ class _Tables:
 
 
 def _scatter_all(
-    inputs: dict[Role, Input], options: TableOptions, min_rating: float | None, workers: Workers
-) -> dict[Role, Scattered]:
+    inputs: dict[TableKey, Input], options: TableOptions, min_rating: float | None, workers: Workers
+) -> dict[TableKey, Scattered]:
     pieces = {role: Pieces.of(source, options) for role, source in inputs.items()}
     n_shards = math.ceil(sum(each.load for each in pieces.values()))
     scatterer = Scatterer(
@@ -158,7 +158,7 @@ def _scatter_all(
 
 
 def _gather_all(
-    tables: dict[Role, Scattered], catalogs: Sequence[Catalog], workers: Workers
+    tables: dict[TableKey, Scattered], catalogs: Sequence[Catalog], workers: Workers
 ) -> tuple[list[Gathered], Findings]:
     items = [id_series(catalog.items) for catalog in catalogs]
     # Every catalog starts with the first, which has all the items that the splits name.

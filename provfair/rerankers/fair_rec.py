@@ -13,8 +13,8 @@ from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.floors import (
     Owners,
     joined,
+    listed_pairs,
     most_appearances,
-    pairs_of,
     why_few_candidates,
 )
 from provfair.rerankers.round_robin import deal
@@ -87,5 +87,5 @@ def _filled(problem: Problem, taken: Ranked) -> Ranked:
     pool = problem.candidates
     if problem.run.factors is not None:
         pool = joined(pool, taken, n_items)
-    was_taken = pool.found_in(pairs_of(taken, n_items))
+    was_taken = pool.found_in(listed_pairs(taken, n_items))
     return pool.take(places, best_slots(pool, was_taken.astype(np.float64), places))

@@ -79,7 +79,7 @@ def joined(ranked: Ranked, more: Ranked, n_items: int) -> Ranked:
     """Each user's scored items and some more, best first. A pair that both hold keeps its first score."""
     assert ranked.scores is not None
     assert more.scores is not None
-    more = more.keep(~more.found_in(pairs_of(ranked, n_items)))
+    more = more.keep(~more.found_in(listed_pairs(ranked, n_items)))
     assert more.scores is not None
     order = np.lexsort((-more.scores, more.slot_users()))
     items, scores = more.items[order], more.scores[order].astype(ranked.scores.dtype)
@@ -101,6 +101,6 @@ def _places_among(offsets: Ints, scores: Floats, new_offsets: Ints, new_scores: 
     return places
 
 
-def pairs_of(ranked: Ranked, n_items: int) -> Sparse:
+def listed_pairs(ranked: Ranked, n_items: int) -> Sparse:
     """Users × items, with a 1 for each slot."""
     return sparse(ranked.slot_users(), ranked.items, (ranked.n_users, n_items))

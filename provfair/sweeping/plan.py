@@ -16,7 +16,7 @@ NO_CHANGE: Axes = {("rerank", "method"): [SKIP]}
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class SweepPlan:
     """`run` is the input without the stages that the settings run again."""
 
     run: Run
@@ -25,7 +25,7 @@ class Plan:
     seeds: Sequence[int]
 
     @classmethod
-    def of(cls, run: Run, axes: Axes, aim: Aim, seeds: Sequence[int]) -> "Plan":
+    def of(cls, run: Run, axes: Axes, aim: Aim, seeds: Sequence[int]) -> "SweepPlan":
         stages = stages_to_run(run, axes, len(seeds))
         plan = cls(run.before(stages[0]), aim, settings_of(run, axes, stages, len(seeds)), seeds)
         groups = aim.yardstick(run).groups

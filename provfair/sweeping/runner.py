@@ -14,8 +14,7 @@ from provfair.sweeping.grid import key_of_stages
 from provfair.sweeping.journal import Journal
 from provfair.sweeping.trial import Aim, Model, Trial, run_stage, try_lists
 
-Pipeline: TypeAlias = Sequence[Stage]
-Outcome: TypeAlias = Trial | ProvfairError
+Stages: TypeAlias = Sequence[Stage]
 
 _HEARTBEAT_SECONDS = 0.1
 
@@ -25,12 +24,12 @@ class _Step:
     """One task for a worker, the pipelines that wait for it, and what to do with its result."""
 
     work: Callable[[Progress], Any]
-    pipelines: Sequence[Pipeline]
+    pipelines: Sequence[Stages]
     then: Callable[[Any], None]
 
 
 @dataclass(eq=False)
-class Runner:
+class SweepRunner:
     """Steps are taken depth first, so that only the models in use are in memory.
 
     `outcomes` are by `key_of_stages`, and `resumed` counts those that came from the journal.
@@ -41,14 +40,14 @@ class Runner:
     executor: Executor
     journal: Journal
     progress: Progress
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    outcomes: dict[str, Trial | ProvfairError] = field(default_factory=dict)
     resumed: int = 0
     _total: int = 0
     _holds_models: bool = False
     _ready: list[_Step] = field(default_factory=list)
     _held: dict[str, Model] = field(default_factory=dict)
 
-    def complete(self, pipelines: Iterable[Pipeline], to_follow: int = 0) -> None:
+    def complete(self, pipelines: Iterable[Stages], to_follow: int = 0) -> None:
         """Give each pipeline an outcome. With more `to_follow` from the same models, those are held."""
         waiting = {key_of_stages(stages): stages for stages in pipelines}
         waiting = {key: stages for key, stages in waiting.items() if key not in self.outcomes}
@@ -83,9 +82,9 @@ class Runner:
     def _tick(self, _: Update | None = None) -> None:
         self.progress(Update("Sweeping", len(self.outcomes), self._total))
 
-    def _branch(self, run: Run, pipelines: Sequence[Pipeline], depth: int) -> None:
+    def _branch(self, run: Run, pipelines: Sequence[Stages], depth: int) -> None:
         """Queue the next step of pipelines whose first `depth` stages made this run."""
-        sharing: dict[str, list[Pipeline]] = {}
+        sharing: dict[str, list[Stages]] = {}
         for stages in pipelines:
             sharing.setdefault(key_of_stages(_before_lists(stages)[: depth + 1]), []).append(stages)
         for key, group in reversed(sharing.items()):
@@ -101,7 +100,7 @@ class Runner:
                 is_new = bool(stage) and not kept
                 self._ready.append(_Step(work, group, partial(self._fan_out, key, group, is_new=is_new)))
 
-    def _fan_out(self, key: str, pipelines: Sequence[Pipeline], model: Model, is_new: bool = False) -> None:
+    def _fan_out(self, key: str, pipelines: Sequence[Stages], model: Model, is_new: bool = False) -> None:
         if self._holds_models:
             self._held[key] = model
         if is_new and (self._holds_models or len(pipelines) > 1):
@@ -121,7 +120,7 @@ class Runner:
             self._ready.append(_Step(work, [stages], partial(record, key_of_stages(stages))))
 
 
-def _before_lists(stages: Pipeline) -> Pipeline:
+def _before_lists(stages: Stages) -> Stages:
     return [stage for stage in stages if stage.name != "rerank"]
 
 

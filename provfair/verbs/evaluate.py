@@ -30,7 +30,7 @@ from provfair.verbs.gating import (
     Require,
     require_chosen_groups,
 )
-from provfair.verbs.inputs import Reading
+from provfair.verbs.inputs import Opener
 
 Named = tuple[str, Run]
 
@@ -65,15 +65,15 @@ def evaluate(
     A mapping gives its sources names. Other options say how to read tables; large ones in Parquet are read
     in pieces. A failed gate is a result, in `Evaluation.passed`; one that could not be measured is an error.
     """
-    reading = Reading(take(TableOptions, options), train, test, min_rating)
+    opener = Opener(take(TableOptions, options), train, test, min_rating)
     pieces = take(PieceOptions, options)
     refuse_unknown(options, "evaluate", evaluate, TableOptions, PieceOptions)
     rules = parse_rules(max_delta_e, require)
-    with _open(sources, baseline, compare, reading, pieces, progress) as (named, given_baseline):
+    with _open(sources, baseline, compare, opener, pieces, progress) as (named, given_baseline):
         length = list_length(k, named[0][1])
 
         def contender(name: str, run: Run) -> Contender:
-            groups = reading.groups_of(run, required=test is None and not len(run.test))
+            groups = opener.groups_of(run, required=test is None and not len(run.test))
             kind = ShardedContender if isinstance(run, ShardedRun) else Contender
             return kind(name, Yardstick(run, groups, run.target(groups, target), length, group))
 
@@ -86,7 +86,7 @@ def evaluate(
             inputs = [replace(inputs[0], name=AFTER)]
         _require_same_groups([*inputs, *baselines])
         for each in inputs:
-            require_chosen_groups(rules, each.run, reading.options.by)
+            require_chosen_groups(rules, each.run, opener.options.by)
 
         progress(Update("Measuring", 0))
         results = measure_all([*baselines, *inputs], similarity)
@@ -116,7 +116,7 @@ def _open(
     sources: Sequence[Any],
     baseline: Run | Source | None,
     compare: str | None,
-    reading: Reading,
+    opener: Opener,
     pieces: PieceOptions,
     progress: Progress,
 ) -> Iterator[tuple[list[Named], list[Named]]]:
@@ -130,7 +130,7 @@ def _open(
     extra = [] if baseline is None or is_value else [baseline]
     columns = [compare] * len(given) + [None] * len(extra)
     everything = [source for _, source in given] + extra
-    with reading.open_any_size(
+    with opener.open_any_size(
         everything, columns, pieces, progress, reference=len(given) * len(extra)
     ) as opened:
         inputs = [

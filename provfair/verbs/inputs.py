@@ -19,8 +19,8 @@ _RUN_NAME = "run"
 
 
 @dataclass(frozen=True)
-class Reading:
-    """The options that say how to read a table of lists or scores, and what stands beside it."""
+class Opener:
+    """Opens a verb's inputs, with the options that say how to read tables and what stands beside them."""
 
     options: TableOptions
     train: Source | None = None
@@ -41,14 +41,14 @@ class Reading:
         Tables that stand beside a run take its splits and, without a provider table, its groups.
         """
         inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
-        reading = self._read_once()
+        opener = self._read_once()
         n_tables = sum(not _is_run(given) for given in inputs)
-        runs = {place: reading._run(given, n_tables) for place, given in enumerate(inputs) if _is_run(given)}
+        runs = {place: opener._run(given, n_tables) for place, given in enumerate(inputs) if _is_run(given)}
         if runs:
             self._refuse_table_options(compare, has_table=len(runs) < len(inputs))
         like = next(iter(runs.values()), None)
         return [
-            {_name(given): runs[place]} if place in runs else reading._tables(given, column, like, n_tables)
+            {_name(given): runs[place]} if place in runs else opener._tables(given, column, like, n_tables)
             for place, (given, column) in enumerate(zip(inputs, compare, strict=True))
         ]
 
@@ -69,15 +69,15 @@ class Reading:
         source that the others will be compared with.
         """
         inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
-        reading = self._read_once()
+        opener = self._read_once()
         tables = [given for given in inputs if isinstance(given, Input) and not given.is_run]
-        train, test = (None if split is None else as_input(split) for split in (reading.train, reading.test))
+        train, test = (None if split is None else as_input(split) for split in (opener.train, opener.test))
         if len(tables) < len(inputs):
             obstacle = "an input is a run"
         elif any(compare):
             obstacle = "--compare is given"
         if not pieces.apply_to([*tables, *filter(None, (train, test))], obstacle):
-            yield reading.open(inputs, compare)
+            yield opener.open(inputs, compare)
             return
 
         from provfair.parts.read import read_in_pieces
@@ -85,14 +85,14 @@ class Reading:
 
         tables.insert(0, tables.pop(reference))
         with workers_for(pieces, progress) as workers:
-            runs = read_in_pieces(tables, reading.options, train, test, self.min_rating, workers)
+            runs = read_in_pieces(tables, opener.options, train, test, self.min_rating, workers)
             opened: list[dict[str, Run]] = [
                 {table.name: run} for table, run in zip(tables, runs, strict=True)
             ]
             opened.insert(reference, opened.pop(0))
             yield opened
 
-    def _read_once(self) -> "Reading":
+    def _read_once(self) -> "Opener":
         """A pipe can be read only once, and several inputs may need the same side table."""
 
         def opened(owner: Any, *names: str) -> dict[str, Input]:

@@ -20,13 +20,13 @@ from provfair.parts.options import PieceOptions
 from provfair.parts.run import ShardedRun
 from provfair.progress import Progress, silent
 from provfair.rerankers import RERANKERS
-from provfair.rerankers.balance import Balance, Plan
+from provfair.rerankers.balance import Balance, Boosting
 from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.effect import Effect
 from provfair.rerankers.pose import Survey, scored_by_rank, with_own_scores, without_pairs
 from provfair.verbs.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length, stage
 from provfair.verbs.export import export
-from provfair.verbs.inputs import Reading
+from provfair.verbs.inputs import Opener
 
 
 @stage
@@ -58,28 +58,28 @@ def rerank(
     The lists are also written to `output`, a .csv, .tsv or .parquet file. With an `output`, `balance` reads
     large Parquet tables in pieces, and the run then has the catalog, boosts and stages but no users or lists.
     """
-    reading = Reading(take(TableOptions, options), train, test, min_rating)
+    opener = Opener(take(TableOptions, options), train, test, min_rating)
     pieces = take(PieceOptions, options)
     reranker = RERANKERS.build(method, options)
     if target is not None and not reranker.aims_at_target:
         aiming = [name for name, other in RERANKERS.items() if other.aims_at_target]
         raise OptionError(f"--method {method} takes no --target. These do: {', '.join(aiming)}.")
-    inputs = [source, train, test, reading.options.providers, reading.options.attributes]
+    inputs = [source, train, test, opener.options.providers, opener.options.attributes]
     boosts_file = None if save_boosts is None else TableOutput.at(save_boosts, inputs)
     if isinstance(output, str | os.PathLike):
         output = TableOutput.at(output, inputs)
     obstacle = None if output else "the lists do not go to a table"
     obstacle = obstacle if isinstance(reranker, Balance) else f"the method is {method}, not balance"
 
-    with reading.open_any_size([source], [None], pieces, progress, obstacle=obstacle) as opened:
+    with opener.open_any_size([source], [None], pieces, progress, obstacle=obstacle) as opened:
         ((run,),) = (runs.values() for runs in opened)
         run = run.before("rerank")
-        groups = reading.groups_of(run, required=reranker.needs_groups)
+        groups = opener.groups_of(run, required=reranker.needs_groups)
         minority = groups.minority(group)
         job = _Job(
             method,
             reranker,
-            reading.options,
+            opener.options,
             list_length(k, run),
             groups,
             replace(run.target(groups, target), only=None if group is None else minority),
@@ -132,9 +132,9 @@ class _Job:
         assert isinstance(self.reranker, Balance)
         candidates = ShardedCandidates(run, self.groups, self.k)
         with self._explained(run, candidates.survey) as notes:
-            plan = self.reranker.plan(candidates, self.aim, silent)
-        lists, outline = candidates.lists(plan.trial), Run([], run.catalog, stages=run.stages)
-        outline = self._recorded(outline, candidates.survey, plan, lists.effect, notes)
+            found = self.reranker.find_boosts(candidates, self.aim, silent)
+        lists, outline = candidates.lists(found.trial), Run([], run.catalog, stages=run.stages)
+        outline = self._recorded(outline, candidates.survey, found, lists.effect, notes)
         lists.write(output)
         return outline
 
@@ -149,7 +149,7 @@ class _Job:
             raise UnreachableError(" ".join([*only_reorders, str(error)])) from None
 
     def _recorded(
-        self, run: Run, survey: Survey, outcome: Outcome | Plan, effect: Effect, notes: list[str]
+        self, run: Run, survey: Survey, outcome: Outcome | Boosting, effect: Effect, notes: list[str]
     ) -> Run:
         """The run with its stage and its boosts, which are saved if that was asked for."""
         groups, options = self.groups, self.options

@@ -18,10 +18,10 @@ from provfair.progress import Progress, silent
 from provfair.sweeping.choice import Judge, best_passing, with_front
 from provfair.sweeping.grid import key_of_stages
 from provfair.sweeping.journal import Journal
-from provfair.sweeping.plan import NO_CHANGE, WALK_STEPS, Plan, walk
+from provfair.sweeping.plan import NO_CHANGE, WALK_STEPS, SweepPlan, walk
 from provfair.sweeping.recipe import Recipe
 from provfair.sweeping.result import Point, Sweep
-from provfair.sweeping.runner import Runner
+from provfair.sweeping.runner import SweepRunner
 from provfair.sweeping.trial import NDCG, SCORE_KEPT, Aim, Trial
 from provfair.sweeping.vary import parse_vary
 from provfair.text import count
@@ -34,7 +34,7 @@ from provfair.verbs.gating import (
     Require,
     require_chosen_groups,
 )
-from provfair.verbs.inputs import Reading
+from provfair.verbs.inputs import Opener
 
 
 @checked
@@ -76,29 +76,29 @@ def sweep(
     With rules, `Sweep.chosen` is the most accurate setting that passes, judged without the test split.
     `command_suffix` ends each command in the points' pipelines. Other options say how to read tables.
     """
-    reading = Reading(take(TableOptions, options), train, test, min_rating)
+    opener = Opener(take(TableOptions, options), train, test, min_rating)
     refuse_unknown(options, "sweep", sweep, TableOptions)
     axes, rules = parse_vary(vary), parse_rules(max_delta_e, require)  # type: ignore[arg-type]
-    run, path, stored = _open(source, reading)
-    require_chosen_groups(rules, run, reading.options.by)
+    run, path, stored = _open(source, opener)
+    require_chosen_groups(rules, run, opener.options.by)
     similarity = similarity or any(rule.metric in ("diversity", "serendipity") for rule in rules)
-    aim = _aim(run, reading, k, target, group, similarity)
+    aim = _aim(run, opener, k, target, group, similarity)
     yardstick = aim.yardstick(run)
     yardstick.groups.minority(group)
-    plan = Plan.of(run, axes or walk(1, []), aim, range(seed, seed + seeds))
-    plan.refuse_unanswerable(rules, regrouped=reading.options.providers is not None)
+    plan = SweepPlan.of(run, axes or walk(1, []), aim, range(seed, seed + seeds))
+    plan.refuse_unanswerable(rules, regrouped=opener.options.providers is not None)
     judge = Judge(rules, run.catalog, group, min_labelled)
     judge.refuse_idle_rules(yardstick)
 
     journal = Journal.for_sweep(run, (axes, aim, plan.seeds)) if resume else Journal(None)
     baselines = plan.pipelines(plan.models[0]) if any(rule.factor is not None for rule in rules) else []
     with executor_for(cluster, jobs) as executor:
-        runner = Runner(plan.run, aim, executor, journal, progress)
+        runner = SweepRunner(plan.run, aim, executor, journal, progress)
         if not axes:
-            unchanged = Plan.of(run, NO_CHANGE, aim, plan.seeds).pipelines(plan.models[0])
+            unchanged = SweepPlan.of(run, NO_CHANGE, aim, plan.seeds).pipelines(plan.models[0])
             runner.complete(unchanged, to_follow=WALK_STEPS * seeds)
             gap = max(trial.test.metrics["delta_e"] or 0 for trial in _trials(runner, unchanged))
-            plan = Plan.of(run, walk(gap, rules), aim, plan.seeds)
+            plan = SweepPlan.of(run, walk(gap, rules), aim, plan.seeds)
         runner.complete([*baselines, *(p for each in plan.settings for p in plan.pipelines(each.stages))])
     journal.discard()
 
@@ -138,30 +138,28 @@ def sweep(
     )
 
 
-def _open(source: Run | Source, reading: Reading) -> tuple[Run, str | None, Sequence[Stage]]:
+def _open(source: Run | Source, opener: Opener) -> tuple[Run, str | None, Sequence[Stage]]:
     """The input as a run, its path if a command can read it again, and the stages that it came with."""
     given = source if isinstance(source, Run) else as_input(source)
-    ((run,),) = (runs.values() for runs in reading.open([given], [None]))
+    ((run,),) = (runs.values() for runs in opener.open([given], [None]))
     path = given.name if not isinstance(given, Run) and isinstance(given.content, Path) else None
     if not isinstance(given, Run) and not given.is_run:
         return run, path, ()
-    return run, path, run.stages if reading.options.providers is None else run.stages[:-1]
+    return run, path, run.stages if opener.options.providers is None else run.stages[:-1]
 
 
-def _aim(run: Run, reading: Reading, k: int | None, target: Any, group: str | None, similarity: bool) -> Aim:
+def _aim(run: Run, opener: Opener, k: int | None, target: Any, group: str | None, similarity: bool) -> Aim:
     k = list_length(k, run)
     is_implied = all(stage.options.get("k") in (None, DEFAULT_K) for stage in run.stages) and k == DEFAULT_K
-    reading.groups_of(run)
+    opener.groups_of(run)
     # With a provider table, the column that --by named has become the run's own groups.
-    by = POPULARITY if label_key(reading.options.by or "") == POPULARITY else None
+    by = POPULARITY if label_key(opener.options.by or "") == POPULARITY else None
     has_model = run.candidates is None or run.stage("train") is not None
     on_validation = has_model and len(run.validation) > 0
-    return Aim(
-        None if is_implied else k, by, reading.options.credit, target, group, similarity, on_validation
-    )
+    return Aim(None if is_implied else k, by, opener.options.credit, target, group, similarity, on_validation)
 
 
-def _trials(runner: Runner, pipelines: Sequence[Sequence[Stage]]) -> list[Trial]:
+def _trials(runner: SweepRunner, pipelines: Sequence[Sequence[Stage]]) -> list[Trial]:
     """The pipelines' trials, or else the error that stopped the first to fail."""
     trials = []
     for stages in pipelines:
@@ -172,7 +170,7 @@ def _trials(runner: Runner, pipelines: Sequence[Sequence[Stage]]) -> list[Trial]
     return trials
 
 
-def _points(plan: Plan, runner: Runner, recipe: Recipe) -> list[Point]:
+def _points(plan: SweepPlan, runner: SweepRunner, recipe: Recipe) -> list[Point]:
     points, errors = [], []
     for setting in plan.settings:
         pipelines = plan.pipelines(setting.stages)
@@ -189,7 +187,7 @@ def _points(plan: Plan, runner: Runner, recipe: Recipe) -> list[Point]:
     return points
 
 
-def _account(plan: Plan, runner: Runner) -> str:
+def _account(plan: SweepPlan, runner: SweepRunner) -> str:
     seeds = f" with {len(plan.seeds)} seeds each" if len(plan.seeds) > 1 else ""
     resumed = f" An interrupted sweep had left {count(runner.resumed, 'result')}." if runner.resumed else ""
     return f"Tried {count(len(plan.settings), 'setting')}{seeds}.{resumed}"

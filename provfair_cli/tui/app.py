@@ -14,7 +14,7 @@ from provfair.interactive.pipeline import Pipeline
 from provfair.interactive.plan import STAGES, Plan
 from provfair.io.source import as_input
 from provfair_cli.render.plain import printable
-from provfair_cli.tui.dialogs.base import Confirm, Problem
+from provfair_cli.tui.dialogs.base import Confirm, ErrorLine
 from provfair_cli.tui.dialogs.files import FilePicker, expanded
 from provfair_cli.tui.dialogs.pages import Help
 from provfair_cli.tui.dialogs.save import SaveDialog
@@ -129,7 +129,7 @@ class ProvfairApp(App[None]):
             if self.workbench:
                 self.notify(printable(str(error)), severity="error", timeout=10, markup=False)
             else:
-                self.screen_stack[0].query_one(Problem).say(str(error))
+                self.screen_stack[0].query_one(ErrorLine).say(str(error))
             return
         if opened:
             pipeline, run_now = opened, "train" not in opened.due

@@ -15,7 +15,7 @@ from textual.widgets import Footer, Select, Static
 
 from provfair.data.groups import POPULARITY
 from provfair.interactive.plan import Options, Plan
-from provfair.interactive.preview import Previewer, TableKind, TablePreview, corrected
+from provfair.interactive.preview import Previewer, TableContent, TablePreview, corrected
 from provfair.io.providers.columns import GROUPS
 from provfair.io.tables.columns import ROLES
 from provfair.text import count
@@ -41,11 +41,11 @@ class PreviewScreen(Screen[Edit | None]):
         Binding("escape", "dismiss", "Back"),
     ]
 
-    def __init__(self, path: str, options: dict[TableKind, Options]) -> None:
+    def __init__(self, path: str, options: dict[TableContent, Options]) -> None:
         """`options` are those to start from, for each kind that the table may be."""
         super().__init__()
         self._path, self._first_options = path, options
-        self._kind: TableKind | None = None
+        self._kind: TableContent | None = None
         self._options = options["interactions"]
         self._previewer = Previewer()
         self._previews: list[TablePreview] = []

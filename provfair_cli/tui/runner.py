@@ -22,7 +22,7 @@ from provfair_cli.tui.work import Watch, WorkError, in_background
 _SECONDS_TO_SETTLE = 0.5
 
 
-class Runner:
+class StageRunner:
     def __init__(self, node: DOMNode, pipeline: Pipeline, on_change: Callable[[], None]) -> None:
         self.view = View(pipeline)
         self.watch = Watch()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from provfair.interactive.pipeline import Pipeline
 from provfair.interactive.plan import STAGES, Options, Plan
-from provfair.interactive.preview import TableKind
+from provfair.interactive.preview import TableContent
 from provfair.pipeline import stage_commands
 
 _LINE = 66
@@ -26,9 +26,9 @@ class Settings:
     configured: Mapping[str, Options] = field(default_factory=dict)
     skips_config: bool = False
 
-    def table_options(self) -> dict[TableKind, Options]:
+    def table_options(self) -> dict[TableContent, Options]:
         """The data stage's first options, for each kind of table."""
-        commands: dict[TableKind, str] = {"interactions": "prepare", "scores": "rerank"}
+        commands: dict[TableContent, str] = {"interactions": "prepare", "scores": "rerank"}
         return {
             kind: Plan.of_table(kind, "", {**self.configured.get(command, {}), **self.tables})["data"]
             for kind, command in commands.items()

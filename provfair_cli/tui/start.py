@@ -9,7 +9,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, OptionList, Static
 from textual.widgets.option_list import Option
 
-from provfair_cli.tui.dialogs.base import Problem
+from provfair_cli.tui.dialogs.base import ErrorLine
 
 _LOGO = """\
 [$secondary]▆▆▆▆▆▆▆▆▆▆▆▆[/]┃[$secondary]▆▆▆▆▆▆[/]       [$primary]▆▆▆▆▆▆▆▆▆▆▆▆[/]┃
@@ -37,7 +37,7 @@ class StartScreen(Screen[None]):
             yield Static("provfair", id="name")
             yield Static(_ABOUT)
             yield OptionList(Option(_DEMO, "demo"), None, Option(_OPEN, "open"))
-            yield Problem()
+            yield ErrorLine()
         yield Footer(compact=True)
 
     async def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:

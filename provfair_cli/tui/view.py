@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from provfair.interactive.dial import Dial
 from provfair.interactive.frontier import Point
 from provfair.interactive.history import History
-from provfair.interactive.pipeline import Outcome, Pipeline
+from provfair.interactive.pipeline import Pipeline, PlanOutcome
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class View:
     user: int | None = None
 
     @property
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> PlanOutcome | None:
         return self.pipeline.outcome
 
     @property

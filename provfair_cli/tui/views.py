@@ -8,7 +8,7 @@ from provfair_cli.tui.panels.bars import Bars
 from provfair_cli.tui.panels.compare import Compare
 from provfair_cli.tui.panels.frontier import FrontierPlot, FrontierTable
 from provfair_cli.tui.panels.notes import Notes
-from provfair_cli.tui.panels.providers import ProviderTable
+from provfair_cli.tui.panels.providers import ProviderPanel
 from provfair_cli.tui.panels.results import Metrics, Verdict
 from provfair_cli.tui.panels.training import FIGURES, TrainingPlot, TrainingTable
 from provfair_cli.tui.panels.user import UserLists
@@ -30,7 +30,7 @@ class Views(Vertical):
             yield Horizontal(FrontierPlot(), VerticalScroll(FrontierTable()), id="trade-off")
             yield Compare(id="compare")
             yield VerticalScroll(UserLists(), id="user")
-            yield ProviderTable(id="providers")
+            yield ProviderPanel(id="providers")
             with Vertical(id="training"):
                 yield Horizontal(*map(TrainingPlot, FIGURES))
                 yield VerticalScroll(TrainingTable())

@@ -11,7 +11,7 @@ from textual.widgets import Footer, Static
 
 from provfair.errors import InputError
 from provfair.interactive.dial import Dial
-from provfair.interactive.pipeline import Outcome, Pipeline
+from provfair.interactive.pipeline import Pipeline, PlanOutcome
 from provfair.interactive.plan import STAGES, Plan
 from provfair.interactive.user_list import next_user, user_number
 from provfair_cli.render.plain import printable
@@ -25,7 +25,7 @@ from provfair_cli.tui.panels.compare import Compare
 from provfair_cli.tui.panels.dial import DialPanel
 from provfair_cli.tui.panels.stages import StageStrip
 from provfair_cli.tui.panels.status import status_line
-from provfair_cli.tui.runner import Runner
+from provfair_cli.tui.runner import StageRunner
 from provfair_cli.tui.view import View
 from provfair_cli.tui.views import Views
 
@@ -60,7 +60,7 @@ class Workbench(Screen[None]):
 
     def __init__(self, pipeline: Pipeline, command_of: Callable[[Plan], str], run_now: bool) -> None:
         super().__init__()
-        self.runner = Runner(self, pipeline, self._show)
+        self.runner = StageRunner(self, pipeline, self._show)
         self._command_of, self._run_now = command_of, run_now
         self._saved: list[object] = []
         self._was_running: str | None = None
@@ -193,7 +193,7 @@ class Workbench(Screen[None]):
             if edit.run_now and not self.view.running:
                 self.runner.run()
 
-    def _outcome(self) -> Outcome | None:
+    def _outcome(self) -> PlanOutcome | None:
         if self.view.outcome is None:
             self.notify("There are no lists yet. Press r to run the stages.")
         return self.view.outcome

@@ -6,7 +6,7 @@ from provfair import CancelledError, synth
 from provfair.backbones.base import Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.relay import relayed
-from provfair.backbones.validation import Reading, Validation
+from provfair.backbones.validation import EpochFigures, Validation
 from provfair.progress import Update
 
 
@@ -15,12 +15,14 @@ def kept_and_run(monkeypatch):
     """The epoch that a monitor keeps and the number that it runs, when the epochs measure like this."""
     task = Task(synth(users=20, items=20, interactions=100), None, None, k=3)
     monkeypatch.setattr(
-        Validation, "read", lambda _, given, tick: given if type(given) is Reading else Reading()
+        Validation, "read", lambda _, given, tick: given if type(given) is EpochFigures else EpochFigures()
     )
 
     def watch(ndcgs, deltas=None, **options):
         monitor = Monitor(task, len(ndcgs), patience=2, **options)
-        best = [e for e in monitor if monitor.record(Reading(ndcgs[e - 1], None, deltas and deltas[e - 1]))]
+        best = [
+            e for e in monitor if monitor.record(EpochFigures(ndcgs[e - 1], None, deltas and deltas[e - 1]))
+        ]
         facts = monitor.fit(None).facts
         assert facts["best_epoch"] == best[-1]
         return best[-1], len(facts["history"])

@@ -152,7 +152,7 @@ async def test_providers_sort(trained):
         assert first() == ids[(after - before).argmin()]
         await tui.press("b")
         assert first() == min(ids)
-        await tui.pilot.click("ProviderTable", offset=(48, 1))
+        await tui.pilot.click("ProviderPanel", offset=(48, 1))
         assert first() == ids[before.argmax()]
         await tui.pilot.click("DialPanel", offset=(1, 1))
         await tui.settle()

@@ -40,7 +40,7 @@ async def test_forms_show_mistakes_at_the_field_and_changes_run_only_what_is_sta
         await tui.press("enter")
         assert "✗ rerank: --target names 'nobody'" in tui.text
         await tui.press("4")
-        assert tui.app.screen.query_one("#field-target Problem").display
+        assert tui.app.screen.query_one("#field-target ErrorLine").display
 
         await tui.press("escape")
         await tui.fill("3", backbone="wmf")

@@ -48,11 +48,11 @@ class Balance(Reranker):
         offered = problem.candidates
         pool = Pool(offered.offsets, offered.items, problem.scores, np.arange(offered.n_users))
         candidates = HeldCandidates.of(pool, Kinds.of(problem.groups), problem.k)
-        plan = self.plan(candidates, problem.target, problem.progress)
-        lists = problem.lists_from(candidates.picks(plan.trial.boosts, plan.trial.jitter))
-        return Outcome(lists, plan.facts, plan.summary, plan.notes, plan.boosts)
+        found = self.find_boosts(candidates, problem.target, problem.progress)
+        lists = problem.lists_from(candidates.picks(found.trial.boosts, found.trial.jitter))
+        return Outcome(lists, found.facts, found.summary, found.notes, found.boosts)
 
-    def plan(self, candidates: Candidates, target: Target, progress: Progress) -> "Plan":
+    def find_boosts(self, candidates: Candidates, target: Target, progress: Progress) -> "Boosting":
         """Find the boosts, from sums alone."""
         groups = candidates.kinds.groups
         bounds = Bounds.around(target, self.tolerance, self.at_least)
@@ -68,7 +68,7 @@ class Balance(Reranker):
         shown = [f"{name} {boost:+.4g}" for name, boost in boosts.items() if boost is not None]
         more = ", …" * (len(shown) > _GROUPS_NAMED)
         suffice = np.abs(alone.shares - chosen.shares).max() <= _BOOSTS_ALONE_WITHIN - MET
-        return Plan(
+        return Boosting(
             trial=chosen,
             boosts=chosen.boosts[candidates.kinds.of_item] if suffice else None,
             facts={"status": settled.status, "boosts": boosts},
@@ -97,7 +97,7 @@ class Balance(Reranker):
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Boosting:
     """The boosts to rank by, and what to tell the user. `boosts` are per item, if those alone suffice."""
 
     trial: Trial

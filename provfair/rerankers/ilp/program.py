@@ -17,7 +17,7 @@ from provfair.data.ranked import Ranked
 from provfair.errors import InputError
 from provfair.limits import MAX_PROGRAM_VARIABLES
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import Owners, joined, pairs_of, seen_pairs
+from provfair.rerankers.floors import Owners, joined, listed_pairs, seen_pairs
 from provfair.rerankers.ilp.limits import Limits
 from provfair.rerankers.ilp.pricing import improving_pairs
 from provfair.rerankers.ilp.solver import Clock, Program, Solution
@@ -137,7 +137,7 @@ class _Optimum:
         bars = terms.best_scores + (margin - self.duals[:n_users]) * terms.unit
         bars[problem.plain.lengths == 0] = np.inf
         return improving_pairs(
-            problem, seen_pairs(problem) + pairs_of(self.pool, n_items), bars, prices, clock
+            problem, seen_pairs(problem) + listed_pairs(self.pool, n_items), bars, prices, clock
         )
 
     def tightened(self, terms: _Terms) -> "_Optimum":

@@ -27,7 +27,7 @@ class Dialog(ModalScreen[Answer | None]):
         return box
 
 
-class Problem(Static):
+class ErrorLine(Static):
     """A message that takes no room until there is one."""
 
     def say(self, message: str | None) -> None:

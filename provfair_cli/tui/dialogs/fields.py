@@ -15,7 +15,7 @@ from provfair.metrics.gate import parse_rules
 from provfair.options import Parameter
 from provfair.pipeline import value_text
 from provfair_cli.render.plain import printable
-from provfair_cli.tui.dialogs.base import Problem
+from provfair_cli.tui.dialogs.base import ErrorLine
 from provfair_cli.tui.dialogs.files import expanded
 from provfair_cli.tui.look import plain
 
@@ -76,7 +76,7 @@ class Field(Vertical):
                     self._first_text, placeholder=_PLACEHOLDERS.get(self.parameter.kind, _UNSET), compact=True
                 )
             yield Static(plain(self.parameter.option.help), classes="about")
-        yield Problem()
+        yield ErrorLine()
 
     @property
     def text(self) -> str:
@@ -116,9 +116,9 @@ class Field(Vertical):
         try:
             self.value()
         except OptionError as error:
-            self.query_one(Problem).say(str(error))
+            self.query_one(ErrorLine).say(str(error))
             return False
-        self.query_one(Problem).say(None)
+        self.query_one(ErrorLine).say(None)
         return True
 
     def default_to(self, default: Any) -> None:

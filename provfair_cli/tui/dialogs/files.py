@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input, OptionList
 
 from provfair_cli.render.plain import printable
-from provfair_cli.tui.dialogs.base import Dialog, Problem
+from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
 from provfair_cli.tui.look import ACCENT, plain
 
 _MOST_ENTRIES = 500
@@ -42,7 +42,7 @@ class FilePicker(Dialog[str]):
             yield Input(
                 self._start, placeholder="A path, or part of a name", compact=True, select_on_focus=False
             )
-            yield Problem()
+            yield ErrorLine()
             entries = OptionList(compact=True)
             entries.can_focus = False
             yield entries
@@ -88,7 +88,7 @@ class FilePicker(Dialog[str]):
             names, problem = _names(folder, part), None
         except (OSError, ValueError) as error:
             names, problem = [], f"Cannot list {folder}: {getattr(error, 'strerror', error)}."
-        self.query_one(Problem).say(problem or (None if names else f"No name here has {part!r} in it."))
+        self.query_one(ErrorLine).say(problem or (None if names else f"No name here has {part!r} in it."))
         self._paths = [folder + name for name in names]
         entries = self.query_one(OptionList)
         entries.set_options(plain(name, ACCENT * name.endswith(os.sep)) for name in names)

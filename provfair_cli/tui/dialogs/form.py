@@ -16,7 +16,7 @@ from provfair.interactive.plan import STAGES, Plan
 from provfair.options import Option, Parameter, parameters
 from provfair.pipeline import METHODS, preset_of
 from provfair_cli.render.plain import printable
-from provfair_cli.tui.dialogs.base import Dialog, Problem
+from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
 from provfair_cli.tui.dialogs.fields import Field
 from provfair_cli.tui.dialogs.files import FilePicker
 
@@ -51,7 +51,7 @@ class StageForm(Dialog[Edit]):
         plan, stage = self._plan, self._stage
         title = f"{STAGES.index(stage) + 1} {stage}" + f": {plan.verb(stage)}" * (stage == "data")
         with self.box(title, f"↑↓ move  Enter {self._verb}  Ctrl+S apply only  Esc discard"):
-            yield Problem(id="failure")
+            yield ErrorLine(id="failure")
             with VerticalScroll(can_focus=False):
                 if plan.is_optional(stage):
                     # Whoever opens a stage that is off wants to try it.
@@ -64,10 +64,10 @@ class StageForm(Dialog[Edit]):
         fields = {field.parameter.flag: field for field in self.query(Field)}
         flag = re.match(r"--?[a-z][\w-]*", self._failure or "")
         if flag and (field := fields.get(flag[0])):
-            field.query_one(Problem).say(self._failure)
+            field.query_one(ErrorLine).say(self._failure)
             self.call_after_refresh(field.focus_control)
         else:
-            self.query_one("#failure", Problem).say(self._failure)
+            self.query_one("#failure", ErrorLine).say(self._failure)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """An open menu keeps its own keys."""

@@ -12,12 +12,12 @@ from textual.widgets import Input, OptionList, Static
 
 import provfair
 from provfair.errors import OptionError
-from provfair.interactive.pipeline import Outcome
+from provfair.interactive.pipeline import PlanOutcome
 from provfair.io import run_file
 from provfair.io.atomic import atomic_write, check_output
 from provfair.io.write_table import TABLE_ENDINGS, write_table
 from provfair_cli.streams import ending_of
-from provfair_cli.tui.dialogs.base import Confirm, Dialog, Problem
+from provfair_cli.tui.dialogs.base import Confirm, Dialog, ErrorLine
 from provfair_cli.tui.dialogs.files import expanded
 from provfair_cli.tui.look import plain
 from provfair_cli.tui.work import WorkError, in_background
@@ -50,7 +50,7 @@ class SaveDialog(Dialog[Saved]):
         Binding("down,tab", "move(1)", show=False),
     ]
 
-    def __init__(self, outcome: Outcome, command: Callable[[], str]) -> None:
+    def __init__(self, outcome: PlanOutcome, command: Callable[[], str]) -> None:
         super().__init__()
         self._outcome, self._command, self._product = outcome, command, LISTS
         self.is_writing = False
@@ -62,7 +62,7 @@ class SaveDialog(Dialog[Saved]):
             yield products
             yield Static(id="caption")
             yield Input(LISTS.file, compact=True)
-            yield Problem()
+            yield ErrorLine()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return not self.is_writing
@@ -87,7 +87,7 @@ class SaveDialog(Dialog[Saved]):
         self.query_one("#caption", Static).update(
             f"Save the {product.name} as ({', '.join(product.endings)}):"
         )
-        self.query_one(Problem).say(None)
+        self.query_one(ErrorLine).say(None)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.value.strip() and not self.is_writing:
@@ -105,7 +105,7 @@ class SaveDialog(Dialog[Saved]):
             self.query_one("#caption", Static).update(plain(f"Saving {path}…"))
             await in_background(lambda _: self._write(path))
         except (OptionError, OSError, ValueError, WorkError) as error:
-            self.query_one(Problem).say(str(error))
+            self.query_one(ErrorLine).say(str(error))
             return
         finally:
             self.is_writing = False

@@ -6,7 +6,7 @@ from textual.message import Message
 
 from provfair.interactive.dial import Dial
 from provfair.interactive.frontier import merit_name, point_of
-from provfair.interactive.pipeline import Outcome
+from provfair.interactive.pipeline import PlanOutcome
 from provfair_cli.render.evaluation import change
 from provfair_cli.render.page import Cell, number
 from provfair_cli.render.terminal import styled
@@ -71,7 +71,7 @@ def _track(dial: Dial, share: float, length: int) -> Text:
     return Text.assemble(("◀ ", ACCENT), *cells, (" ▶", ACCENT))
 
 
-def _figures(dial: Dial, outcome: Outcome) -> Text:
+def _figures(dial: Dial, outcome: PlanOutcome) -> Text:
     result = outcome.evaluation.results[-1]
     figures = Text.assemble("ΔE ", (number(result.metrics["delta_e"]), "bold"))
     figures += Text.assemble(f"  {merit_name(dial)} ", (number(point_of(dial, outcome).merit), "bold"))

@@ -58,7 +58,7 @@ class ProviderRows(ScrollView, can_focus=True):
         )
 
 
-class ProviderTable(Panel):
+class ProviderPanel(Panel):
     BORDER_TITLE = "Providers"
     BORDER_SUBTITLE = "b sort by the next column  v reverse"
     BINDINGS: ClassVar[list[BindingType]] = [
