@@ -10,7 +10,8 @@ from provfair.interactive.plan import Plan
 from provfair.metrics.evaluation import Evaluation
 from provfair.metrics.result import Result
 from provfair.options import key_of
-from provfair.pipeline import METHODS, value_text
+from provfair.shell import value_text
+from provfair.stages import METHODS
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from provfair.data.run import Run, Stage
 from provfair.io.table_options import TableOptions
 from provfair.options import Parameter, parameters
-from provfair.pipeline import METHODS, method_of, preset_of
+from provfair.stages import METHODS, method_of, preset_of
 from provfair.verbs.common import By
 from provfair.verbs.evaluate import evaluate
 from provfair.verbs.prepare import prepare

@@ -9,7 +9,7 @@ from typing import Any
 from provfair.data.run import Run, Stage
 from provfair.errors import OptionError
 from provfair.limits import MAX_TRIALS
-from provfair.pipeline import METHODS, method_of, preset_of
+from provfair.stages import METHODS, method_of, preset_of
 from provfair.sweeping.vary import DEFAULT, SKIP, SKIPPED_BY, STAGES, Axes, variable_options
 from provfair.text import quoted
 

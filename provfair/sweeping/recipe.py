@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from provfair.data.run import Stage
-from provfair.pipeline import stage_commands
+from provfair.shell import pipeline_command
 from provfair.sweeping.grid import key_of_stages
 from provfair.sweeping.vary import STAGES
 
@@ -46,10 +46,8 @@ class Recipe:
     def _pipeline(self, stages: Sequence[Stage]) -> str:
         if self._starts_from_file(stages):
             readings = [stage for stage in self.kept if stage not in self.stored]
-            commands = stage_commands([*readings, *stages], self.path)
-        else:
-            commands = stage_commands([*self.kept, *stages], None)
-        return " | ".join(command + self.suffix for command in commands)
+            return pipeline_command([*readings, *stages], self.path, self.suffix)
+        return pipeline_command([*self.kept, *stages], None, self.suffix)
 
     def _starts_from_file(self, stages: Sequence[Stage]) -> bool:
         """No command takes a stage out of a run, so a setting that skips a stored one starts afresh."""

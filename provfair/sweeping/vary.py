@@ -9,7 +9,7 @@ import numpy as np
 from provfair.errors import OptionError
 from provfair.limits import MAX_TRIALS
 from provfair.options import Parameter, key_of, parse_number
-from provfair.pipeline import METHODS, declared_options
+from provfair.stages import METHODS, declared_options
 from provfair.text import quoted, suggestion
 
 STAGES = ("upsample", "train", "rerank")

@@ -9,7 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from provfair.pipeline import value_text
+from provfair.shell import value_text
 from provfair.sweeping.result import Point, Sweep
 from provfair_cli.render.frontier import limit_of, objective_label, plotted
 from provfair_cli.render.plain import printable

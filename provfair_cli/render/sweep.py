@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from provfair.metrics.definitions import METRICS
-from provfair.pipeline import value_text
+from provfair.shell import value_text
 from provfair.sweeping.result import Point, Sweep
 from provfair.sweeping.trial import NDCG, SCORE_KEPT
 from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, objective_label

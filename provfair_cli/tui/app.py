@@ -22,7 +22,7 @@ from provfair_cli.tui.look import DARK, LIGHT, AlwaysStyled, palette
 from provfair_cli.tui.preview import PreviewScreen
 from provfair_cli.tui.settings import Settings
 from provfair_cli.tui.start import StartScreen
-from provfair_cli.tui.views import VIEWS
+from provfair_cli.tui.tabs import VIEWS
 from provfair_cli.tui.work import WorkError, in_background
 from provfair_cli.tui.workbench import Workbench
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from provfair.interactive.pipeline import Pipeline
 from provfair.interactive.plan import STAGES, Options, Plan
 from provfair.interactive.preview import TableContent
-from provfair.pipeline import stage_commands
+from provfair.shell import stage_commands
 
 _LINE = 66
 

@@ -26,8 +26,8 @@ from provfair_cli.tui.panels.dial import DialPanel
 from provfair_cli.tui.panels.stages import StageStrip
 from provfair_cli.tui.panels.status import status_line
 from provfair_cli.tui.runner import StageRunner
+from provfair_cli.tui.tabs import Views
 from provfair_cli.tui.view import View
-from provfair_cli.tui.views import Views
 
 _SECONDS_PER_FRAME = 0.15
 

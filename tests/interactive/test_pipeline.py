@@ -7,7 +7,7 @@ from provfair.errors import CancelledError, OptionError
 from provfair.interactive.history import History, label
 from provfair.interactive.pipeline import Pipeline
 from provfair.interactive.plan import STAGES, Plan
-from provfair.pipeline import pipeline_command
+from provfair.shell import pipeline_command
 
 
 def metrics(pipeline):

@@ -17,7 +17,7 @@ from provfair_cli.tui.app import ProvfairApp
 from provfair_cli.tui.dialogs.fields import Field
 from provfair_cli.tui.settings import Settings
 from provfair_cli.tui.start import StartScreen
-from provfair_cli.tui.views import VIEWS
+from provfair_cli.tui.tabs import VIEWS
 from tests.tui.driver import LARGE, in_event_loop, started
 
 

@@ -13,7 +13,7 @@ from textual.widgets import Input, Select, Static
 from provfair.errors import OptionError
 from provfair.metrics.gate import parse_rules
 from provfair.options import Parameter
-from provfair.pipeline import value_text
+from provfair.shell import value_text
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import ErrorLine
 from provfair_cli.tui.dialogs.files import expanded

@@ -14,7 +14,7 @@ from textual.widgets import Input, Select, Static
 
 from provfair.interactive.plan import STAGES, Plan
 from provfair.options import Option, Parameter, parameters
-from provfair.pipeline import METHODS, preset_of
+from provfair.stages import METHODS, preset_of
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
 from provfair_cli.tui.dialogs.fields import Field

@@ -4,17 +4,11 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import provfair
-from provfair.backbones import BACKBONES
 from provfair.data.run import Stage
 from provfair.io.table_options import TableOptions
-from provfair.options import Parameter, parameters
-from provfair.registry import Registry
-from provfair.rerankers import RERANKERS
+from provfair.options import parameters
+from provfair.stages import declared_options, method_of, preset_of
 from provfair.verbs.common import DEFAULT_K
-
-METHODS: dict[str, Registry[Any]] = {"train": BACKBONES, "rerank": RERANKERS}
-"""The stages that have methods to choose from."""
 
 _READS_TABLES = ("prepare", "rerank", "evaluate")
 # These have no command: the next stage that takes a table's options does their work.
@@ -22,16 +16,17 @@ _READINGS = ("read", "regroup")
 _INPUT_OF = {"prepare": "interactions", "read": "lists"}
 
 
-def pipeline_command(stages: Sequence[Stage], source: str | None) -> str:
+def pipeline_command(stages: Sequence[Stage], source: str | None, suffix: str = "") -> str:
     """The command line that runs these stages, quoted for a POSIX shell, without options at their default.
 
     `source` is the file that the first stage reads. `prepare` and `read` recorded theirs, and `synth` has
     none, so `pipeline_command(run.stages, None)` makes a whole run again. A last stage may be `evaluate`.
+    `suffix` ends every command.
 
     >>> pipeline_command([Stage("train", {"lambda_": "auto", "seed": 0}), Stage("evaluate")], "my data.npz")
     "provfair train 'my data.npz' --lambda auto | provfair evaluate"
     """
-    return " | ".join(stage_commands(stages, source))
+    return " | ".join(command + suffix for command in stage_commands(stages, source))
 
 
 def stage_commands(stages: Sequence[Stage], source: str | None) -> list[str]:
@@ -54,27 +49,6 @@ def stage_commands(stages: Sequence[Stage], source: str | None) -> list[str]:
             words += ["--format", "run"]  # a table in would give only the lists out
         commands.append(shlex.join(words))
     return commands
-
-
-def declared_options(stage: str, method: str | None = None) -> tuple[Parameter, ...]:
-    """A stage's own options, then those of its method."""
-    own = parameters(getattr(provfair, stage))
-    return own if method is None else (*own, *parameters(METHODS[stage][method]))
-
-
-def method_of(stage: str, options: Mapping[str, Any]) -> str | None:
-    """The backbone or re-ranker that a stage with these options uses."""
-    if stage not in METHODS:
-        return None
-    picker = next(p for p in declared_options(stage) if p.name == METHODS[stage].option)
-    return str(options.get(picker.name, picker.default))
-
-
-def preset_of(stage: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The values that stand in for defaults because of a `--preset` among these options."""
-    if stage != "train":
-        return {}
-    return BACKBONES[str(method_of(stage, options))].presets.get(options.get("preset", ""), {})
 
 
 def _with_readings_folded(stages: Sequence[Stage]) -> Iterator[tuple[str, dict[str, Any]]]:
