@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any, TypeVar
 
 from provfair.errors import OptionError, ProvfairError
+from provfair.extras import require
 from provfair.limits import MAX_THREADS
 from provfair.options import Option
 from provfair.text import quoted
@@ -92,15 +93,7 @@ def _ignore_interrupts() -> None:
 
 @contextmanager
 def _dask(address: str, jobs: int) -> Iterator[Executor]:
-    try:
-        import dask
-        import distributed
-    except ImportError as error:
-        raise OptionError(
-            f'--cluster needs the cluster extra ({error}). Install it with `pip install ".[cluster]"` in a '
-            "checkout of provfair, or `pip install distributed`."
-        ) from error
-
+    dask, distributed = (require(module, "--cluster", "cluster") for module in ("dask", "distributed"))
     with ExitStack() as stack:
         # Runs travel with their tasks on purpose: none is lost with a worker.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))

@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from provfair.data.run import Stage
+from provfair.io.source import STANDARD_INPUT
 from provfair.io.table_options import TableOptions
 from provfair.options import parameters
 from provfair.stages import declared_options, method_of, preset_of
 from provfair.verbs.common import DEFAULT_K
 
 _READS_TABLES = ("prepare", "rerank", "evaluate")
-# These have no command: the next stage that takes a table's options does their work.
-_READINGS = ("read", "regroup")
 _INPUT_OF = {"prepare": "interactions", "read": "lists"}
 
 
@@ -52,10 +51,11 @@ def stage_commands(stages: Sequence[Stage], source: str | None) -> list[str]:
 
 
 def _with_readings_folded(stages: Sequence[Stage]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A reading's options go to the next command that takes those of tables."""
     pending: dict[str, Any] = {}
     for stage in stages:
         given = {name: value for name, value in stage.options.items() if value is not None}
-        if stage.name in _READINGS:
+        if stage.is_reading:
             pending |= given
         elif stage.name in _READS_TABLES:
             yield stage.name, pending | given
@@ -95,6 +95,6 @@ def value_text(value: Any) -> str:
 
 
 def _path(name: str) -> str:
-    if name == "standard input":
+    if name == STANDARD_INPUT:
         return "-"
     return f"./{name}" if name.startswith("-") and name != "-" else name

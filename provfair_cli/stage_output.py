@@ -7,7 +7,7 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 import provfair
-from provfair.data.groups import POPULARITY, label_key
+from provfair.data.groups import by_for_run
 from provfair.data.run import Run
 from provfair.errors import OptionError
 from provfair.io import run_file
@@ -103,8 +103,7 @@ def _show(run: Run, options: Mapping[str, Any]) -> None:
     from provfair_cli.render.formats import show
     from provfair_cli.render.run import run_page
 
-    # With a provider table, the column that --by named has become the run's own groups.
-    by = POPULARITY if label_key(options.get("by", "")) == POPULARITY else None
+    by = by_for_run(options.get("by"))
     if run.candidates is None or not run.has_groups:
         show(run_page(provfair.inspect(run, by=by), with_stages=False))
     else:

@@ -8,9 +8,10 @@ import scipy
 
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.outside import Epochs, LearningRate, Patience, Size, WeightDecay, require
+from provfair.backbones.outside import Epochs, LearningRate, Patience, Size, WeightDecay
 from provfair.data.run import Factors
 from provfair.errors import DivergedError
+from provfair.extras import require
 from provfair.options import Option
 
 
@@ -26,7 +27,7 @@ class LightFM(Backbone):
     weight_decay: WeightDecay = 1e-4
 
     def fit(self, task: Task) -> Fit:
-        model = require("lightfm", "lightfm", "lightfm").LightFM(
+        model = require("lightfm", "--backbone lightfm", "lightfm").LightFM(
             no_components=self.factors,
             loss=self.loss,
             learning_rate=self.learning_rate,

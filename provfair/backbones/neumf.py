@@ -9,9 +9,10 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Scorer, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
-from provfair.backbones.outside import Epochs, LearningRate, Patience, Size, require
+from provfair.backbones.outside import Epochs, LearningRate, Patience, Size
 from provfair.data.arrays import Floats, Ints
 from provfair.errors import DivergedError
+from provfair.extras import require
 from provfair.limits import MAX_BATCH_SIZE, MAX_DRAWS
 from provfair.options import Option
 
@@ -46,7 +47,7 @@ class NeuMF(Backbone):
     ] = 4
 
     def fit(self, task: Task) -> Fit:
-        library = require("cornac.models.ncf.backend_pt", "neumf", "backbones")
+        library = require("cornac.models.ncf.backend_pt", "--backbone neumf", "backbones")
         import torch
 
         rng = np.random.default_rng(task.seed)

@@ -9,9 +9,10 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
-from provfair.backbones.outside import BatchSize, Epochs, LearningRate, Patience, Size, require
+from provfair.backbones.outside import BatchSize, Epochs, LearningRate, Patience, Size
 from provfair.data.arrays import Ints
 from provfair.data.run import Factors
+from provfair.extras import require
 from provfair.options import Option
 
 # The network takes dense rows, so a large catalog is given fewer users at a time.
@@ -34,7 +35,7 @@ class VAECF(Backbone):
     kl_weight: Annotated[float, Option("Weight of the prior in the autoencoder's loss.", low=0)] = 1.0
 
     def fit(self, task: Task) -> Fit:
-        library = require("cornac.models.vaecf.vaecf", "vaecf", "backbones")
+        library = require("cornac.models.vaecf.vaecf", "--backbone vaecf", "backbones")
         import torch
 
         n_users, n_items = task.shape

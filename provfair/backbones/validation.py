@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from provfair.backbones.base import Model, Task
-from provfair.data.arrays import Floats, Ints, offsets_of
+from provfair.data.arrays import Floats, Ints
 from provfair.data.ranked import Ranked
 
 # Scoring a pair takes about a hundredth of the time of learning from one.
@@ -75,5 +75,5 @@ def _with_validation_items(lists: Ranked, validation: Ranked, k: int) -> Ranked:
     lists = lists.keep(np.repeat(hits.lengths > 0, lists.lengths))
     assert lists.scores is not None
     items, scores = np.append(lists.items, hits.items), np.append(lists.scores, hits.scores)
-    order = np.lexsort((items, -scores, np.append(lists.slot_users(), hits.slot_users())))
-    return Ranked(offsets_of(lists.lengths + hits.lengths), items[order]).top(k)
+    users = np.append(lists.slot_users(), hits.slot_users())
+    return Ranked.by_score(users, items, scores, lists.n_users).top(k)

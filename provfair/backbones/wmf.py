@@ -8,9 +8,10 @@ import scipy
 
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.outside import Epochs, Patience, Size, require
+from provfair.backbones.outside import Epochs, Patience, Size
 from provfair.data.run import Factors
 from provfair.errors import DivergedError
+from provfair.extras import require
 from provfair.options import Option
 
 _PART_OF_NOISE = 0.6
@@ -33,7 +34,7 @@ class WMF(Backbone):
     ] = None
 
     def fit(self, task: Task) -> Fit:
-        als = require("implicit.cpu.als", "wmf", "backbones")
+        als = require("implicit.cpu.als", "--backbone wmf", "backbones")
         from implicit.recommender_base import ModelFitError
         from threadpoolctl import threadpool_limits
 

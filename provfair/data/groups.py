@@ -23,6 +23,16 @@ def label_key(label: str) -> str:
     return label.strip().casefold()
 
 
+def is_popularity(by: str | None) -> bool:
+    """Whether `--by` asks for the short head and the tail, rather than for a column."""
+    return by is not None and label_key(by) == POPULARITY
+
+
+def by_for_run(by: str | None) -> str | None:
+    """What is left of `--by` once tables are read: a column that it named is now the run's own groups."""
+    return POPULARITY if is_popularity(by) else None
+
+
 @dataclass(frozen=True, eq=False)
 class Groups:
     """The groups of one attribute, sorted by `label_key`.

@@ -30,6 +30,12 @@ class Ranked:
             None if scores is None else np.fromiter(chain.from_iterable(scores), np.float64),
         )
 
+    @classmethod
+    def by_score(cls, users: Ints, items: Ints, scores: Floats, n_users: int) -> "Ranked":
+        """From scored pairs in any order. Ties go to the lower item number, as in a model's own lists."""
+        order = np.lexsort((items, -scores, users))
+        return cls(offsets_of(np.bincount(users, minlength=n_users)), items[order], scores[order])
+
     @property
     def n_users(self) -> int:
         return len(self.offsets) - 1

@@ -7,7 +7,14 @@ from typing import Any
 
 from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
-from provfair.data.groups import NO_GROUPS, POPULARITY, Credit, Groups, label_key, popularity_groups
+from provfair.data.groups import (
+    NO_GROUPS,
+    Credit,
+    Groups,
+    is_popularity,
+    label_key,
+    popularity_groups,
+)
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.target import Target, resolve_target
@@ -35,6 +42,11 @@ class Stage:
     facts: Mapping[str, Any] = field(default_factory=dict)
     summary: Sequence[str] = ()
     notes: Sequence[str] = ()
+
+    @property
+    def is_reading(self) -> bool:
+        """Such a stage has no command: a verb that was given tables made it, to say how it read them."""
+        return self.name in ("read", "regroup")
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,7 +139,7 @@ class Run:
         save(self, path)
 
     def _popularity_groups(self, by: str | None) -> Groups:
-        if by is not None and label_key(by) != POPULARITY:
+        if by is not None and not is_popularity(by):
             own = f"by {quoted(self.catalog.groups.by)} and " if self.catalog.groups else ""
             raise OptionError(
                 f"The run has groups {own}by popularity, not by {quoted(by)}. "

@@ -17,7 +17,6 @@ from provfair.rerankers import RERANKERS
 
 _STEPS_TO_TARGET = 10
 _ROOM_BEYOND = 0.5
-_NEED_COSINES = ("diversity", "serendipity")
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,9 +117,9 @@ class Dial:
         """
         plan = self.plan_at(pipeline.plan, share)
         run = provfair.rerank(self._yardstick.run, progress=progress, **plan["rerank"])
-        with_cosines = any(rule.metric in _NEED_COSINES for rule in rules_of(plan))
+        similarity = any(rule.needs_similarity for rule in rules_of(plan))
         before = replace(self.baseline, name=BEFORE)
-        after = _Reranked(AFTER, self._yardstick, reranked=run).measure(similarity=with_cosines)
+        after = _Reranked(AFTER, self._yardstick, reranked=run).measure(similarity=similarity)
         lacking = {name: why for name, why in after.missing.items() if name in before.missing}
         after = replace(after.beside(before), missing=lacking)
         evaluation = replace(

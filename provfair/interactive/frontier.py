@@ -10,6 +10,7 @@ from provfair.interactive.dial import Dial
 from provfair.interactive.pipeline import Pipeline, PlanOutcome
 from provfair.interactive.plan import Plan
 from provfair.progress import Progress, silent
+from provfair.rerankers.effect import score_kept
 
 _POINTS = 9
 
@@ -34,11 +35,10 @@ def start_of(dial: Dial) -> Point:
 
 
 def point_of(dial: Dial, outcome: PlanOutcome) -> Point:
-    result, reranked = outcome.evaluation.results[-1], outcome.run.stage("rerank")
+    result = outcome.evaluation.results[-1]
     merit = result.metrics["ndcg"]
     if merit is None:
-        before, after = (reranked.facts[f"score_{when}"] if reranked else 1 for when in ("before", "after"))
-        merit = 1.0 - (before - after) / (abs(before) or 1)
+        merit = score_kept(outcome.run.stage("rerank"))
     return Point(dial.share_in(result), merit, result.metrics["delta_e"])
 
 

@@ -9,6 +9,8 @@ from typing import Any, BinaryIO, Protocol, TypeAlias
 from provfair.errors import InputError, OptionError
 from provfair.limits import MAX_PIPE_BYTES
 
+STANDARD_INPUT = "standard input"
+"""What messages and stages call a pipe that has no name."""
 PARQUET_ENDINGS = (".parquet", ".pq")
 """Those of the files that are a folder's parts."""
 
@@ -74,7 +76,7 @@ def name_of(source: Source) -> str:
     if hasattr(source, "columns"):
         return "data frame"
     name = getattr(source, "name", None)
-    return name if isinstance(name, str) and name != "<stdin>" else "standard input"
+    return name if isinstance(name, str) and name != "<stdin>" else STANDARD_INPUT
 
 
 def as_input(source: Source) -> Input:

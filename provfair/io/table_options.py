@@ -72,6 +72,11 @@ class TableOptions:
         Option("How to read 01/02/2024, where no other row shows it.", section=_TABLES),
     ] = None
 
+    def given(self, *names: str) -> list[str]:
+        """Those of these options that have a value. A value may be a frame, which has no truth value."""
+        values = ((name, getattr(self, name)) for name in names)
+        return [name for name, v in values if v is not None and not (isinstance(v, tuple | list) and not v)]
+
 
 def recorded(options: TableOptions, **more: Any) -> dict[str, Any]:
     """The options and some more, as the plain JSON that a stage records: a table goes by its name."""

@@ -59,7 +59,7 @@ class Contender:
 
     def _notes(self) -> Iterator[str]:
         for stage in self.run.stages:
-            if stage.name in ("read", "regroup"):
+            if stage.is_reading:
                 yield from stage.notes
             elif stage.name in ("upsample", "train") or (stage.name == "rerank" and not self.plain):
                 yield from self._other_aims(stage)

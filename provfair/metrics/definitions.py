@@ -69,3 +69,6 @@ def family(name: Family) -> list[str]:
 
 
 NEED_TEST = (*family("accuracy"), "head_hits", "tail_hits")
+"""The metrics that read held-out interactions."""
+NEED_SIMILARITY = ("diversity", "serendipity")
+"""The metrics that take item cosines, which cost more than all the rest."""

@@ -9,7 +9,7 @@ from typing import Any
 
 from provfair.data.groups import label_key
 from provfair.errors import InputError, OptionError
-from provfair.metrics.definitions import GAPS, METRICS, NEED_TEST, USERS, family
+from provfair.metrics.definitions import GAPS, METRICS, NEED_SIMILARITY, NEED_TEST, USERS, family
 from provfair.metrics.result import Result
 from provfair.options import parse_number
 from provfair.text import quoted, suggestion
@@ -68,6 +68,10 @@ class Rule:
     @property
     def concerns_groups(self) -> bool:
         return self.concerns_disparity or self.metric in ("coverage_minority", "coverage_majority")
+
+    @property
+    def needs_similarity(self) -> bool:
+        return self.metric in NEED_SIMILARITY
 
     def holds(self, value: float, threshold: float) -> bool:
         return _COMPARISONS[self.comparison](round(value, _DIGITS), round(threshold, _DIGITS))

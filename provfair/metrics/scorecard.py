@@ -6,7 +6,7 @@ import numpy as np
 
 from provfair.data.arrays import Bools, Floats
 from provfair.metrics.beyond_accuracy import personalization
-from provfair.metrics.definitions import GAPS, METRICS, family
+from provfair.metrics.definitions import GAPS, METRICS, NEED_SIMILARITY, family
 from provfair.metrics.disparity import gini
 from provfair.metrics.estimate import Estimate, Extreme, Interval
 from provfair.metrics.result import Result
@@ -106,12 +106,12 @@ class _Scorecard:
 
     def _means(self) -> None:
         self._lack(_NO_TEST, *family("accuracy"))
-        self._lack(_NO_TRAIN, "novelty", "diversity", "serendipity")
+        self._lack(_NO_TRAIN, "novelty", *NEED_SIMILARITY)
         if "diversity" in self.tally.means:
             self._lack("no list has two items", "diversity")
             self._lack("no user with a list has training interactions", "serendipity")
         elif "novelty" in self.tally.means:
-            self._lack("item similarities were not asked for", "diversity", "serendipity")
+            self._lack("item similarities were not asked for", *NEED_SIMILARITY)
         for metric, (amounts, users) in self.tally.means.items():
             if users.any():
                 self._estimate(metric, [Estimate.ratio(amounts, users)])

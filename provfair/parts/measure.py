@@ -7,6 +7,7 @@ from provfair.data.arrays import Floats, Ints
 from provfair.data.groups import Groups
 from provfair.metrics.beyond_accuracy import item_novelty
 from provfair.metrics.contenders import Contender
+from provfair.metrics.definitions import NEED_SIMILARITY
 from provfair.metrics.estimate import BUCKETS
 from provfair.metrics.result import Result
 from provfair.metrics.tally import NO_TALLY, Tally, UserBlock, tally_empty, tally_users
@@ -14,7 +15,7 @@ from provfair.parts.run import Shard, ShardedRun, fetch_pairs
 from provfair.parts.workers import fetch
 
 _NEED_ALL_USERS = dict.fromkeys(
-    ("diversity", "serendipity"), "item similarities need all of --train at once (--in-memory)"
+    NEED_SIMILARITY, "item similarities need all of --train at once (--in-memory)"
 )
 
 

@@ -10,6 +10,7 @@ from provfair.compiled import in_threads
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
+from provfair.data.run import Stage
 from provfair.data.target import Target
 from provfair.metrics.disparity import by_item, exposure_units, group_totals
 from provfair.text import count
@@ -100,6 +101,14 @@ class Effect:
             f"{given_up / after.users:.3g}{part} of the mean position-weighted score."
         )
         return lines
+
+
+def score_kept(reranked: Stage | None) -> float:
+    """The position-weighted score as a part of the plain lists'. Below 0, a loss still lowers it."""
+    if reranked is None:
+        return 1.0
+    before, after = reranked.facts["score_before"], reranked.facts["score_after"]
+    return float(1 - (before - after) / (abs(before) or 1))
 
 
 def _lists_changed(before: Ranked, after: Ranked) -> int:

@@ -7,12 +7,12 @@ from operator import attrgetter
 
 from provfair.data.catalog import Catalog
 from provfair.errors import InputError
-from provfair.metrics.definitions import METRICS
+from provfair.metrics.definitions import METRICS, NEED_TEST
 from provfair.metrics.gate import Gate, Rule, apply_rules
 from provfair.metrics.result import Result
 from provfair.metrics.yardstick import Yardstick
 from provfair.sweeping.result import Point
-from provfair.sweeping.trial import HELD_OUT_METRICS, Figures, Trial
+from provfair.sweeping.trial import Figures, Trial
 
 _DIGITS = 12
 
@@ -59,7 +59,7 @@ class Judge:
         """A setting that cannot be checked does not pass. When none can be, that is an error."""
         judged, errors = [], []
         # The final lists are what ships, so they too must meet the rules that need no held-out items.
-        blind = [rule for rule in self.rules if rule.metric not in HELD_OUT_METRICS]
+        blind = [rule for rule in self.rules if rule.metric not in NEED_TEST]
         for point in points:
             try:
                 shown = self._failures_of(point, self.rules, attrgetter("choice"))

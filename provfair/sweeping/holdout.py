@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from provfair.backbones.candidates import groupings_of
-from provfair.data.arrays import Bools, offsets_of
+from provfair.data.arrays import Bools
 from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
@@ -42,8 +42,7 @@ def _with_validation_items(run: Run) -> Ranked:
     users = np.append(own.slot_users(), held.users[scored])
     items = np.append(own.items, held.items[scored])
     scores = np.append(own.scores, run.validation_scores[scored])
-    order = np.lexsort((items, -scores, users))
-    return Ranked(offsets_of(np.bincount(users, minlength=own.n_users)), items[order], scores[order])
+    return Ranked.by_score(users, items, scores, own.n_users)
 
 
 def _best_of_each_group(lists: Ranked, groups: Groups, k: int) -> Bools:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 from provfair.data.run import Run, Stage
 from provfair.errors import OptionError
+from provfair.metrics.definitions import NEED_TEST
 from provfair.metrics.gate import Rule
 from provfair.sweeping.grid import Setting, settings_of, stages_to_run
-from provfair.sweeping.trial import HELD_OUT_METRICS, Aim
+from provfair.sweeping.trial import Aim
 from provfair.sweeping.vary import SKIP, Axes
 
 WALK_STEPS = 10
@@ -57,7 +58,7 @@ class SweepPlan:
         if any(model != self.models[0] for model in self.models):
             raise OptionError(f"Models are compared on a validation split, and there is none. {remedy}")
         for rule in rules:
-            if rule.metric in HELD_OUT_METRICS:
+            if rule.metric in NEED_TEST:
                 raise OptionError(
                     f"The rule {rule.text} needs a validation split, since the test split must not choose a "
                     f"setting. Leave it out to choose by score kept. {remedy}"

@@ -8,17 +8,16 @@ import provfair
 from provfair.data.groups import Credit
 from provfair.data.run import Run, Stage
 from provfair.metrics.contenders import Contender
-from provfair.metrics.definitions import family
+from provfair.metrics.definitions import NEED_TEST
 from provfair.metrics.yardstick import Yardstick
 from provfair.progress import Progress
 from provfair.rerankers import RERANKERS
+from provfair.rerankers.effect import score_kept
 from provfair.sweeping.holdout import validation_view
 from provfair.sweeping.vary import STAGES
 from provfair.verbs.common import DEFAULT_K
 
 NDCG, SCORE_KEPT = "ndcg", "score_kept"
-HELD_OUT_METRICS = (*family("accuracy"), "head_hits", "tail_hits")
-"""The metrics that read held-out interactions."""
 
 
 @dataclass(frozen=True)
@@ -94,7 +93,7 @@ def try_lists(model: Model, rerank: Stage | None, aim: Aim, progress: Progress) 
     final = run_stage(model.run, rerank, progress) if rerank else model.run
     test = _measured(final, aim)
     if model.view is None:
-        hidden = dict.fromkeys(HELD_OUT_METRICS)
+        hidden = dict.fromkeys(NEED_TEST)
         intervals = {name: ends for name, ends in test.intervals.items() if name not in hidden}
         choice = replace(test, metrics={**test.metrics, **hidden}, intervals=intervals)
     else:
@@ -105,15 +104,6 @@ def try_lists(model: Model, rerank: Stage | None, aim: Aim, progress: Progress) 
 
 def _measured(run: Run, aim: Aim) -> Figures:
     result = Contender("the lists", aim.yardstick(run)).measure(similarity=aim.similarity)
-    metrics = {**result.metrics, SCORE_KEPT: _score_kept(run)}
+    metrics = {**result.metrics, SCORE_KEPT: score_kept(run.stage("rerank"))}
     intervals = {name: list(ends) for name, ends in result.intervals.items()}
     return Figures(result.users, metrics, intervals, result.groups, result.missing)
-
-
-def _score_kept(run: Run) -> float:
-    """The position-weighted score as a part of the plain lists'. Below 0, a loss still lowers it."""
-    reranked = run.stage("rerank")
-    if reranked is None:
-        return 1.0
-    before, after = reranked.facts["score_before"], reranked.facts["score_after"]
-    return float(1 - (before - after) / (abs(before) or 1))

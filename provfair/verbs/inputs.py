@@ -5,13 +5,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-from provfair.data.groups import POPULARITY, Groups, label_key, no_groups
+from provfair.data.groups import Groups, by_for_run, no_groups
 from provfair.data.run import Run
 from provfair.errors import OptionError
 from provfair.io.run_file import load
-from provfair.io.source import Input, Source, as_input
+from provfair.io.source import STANDARD_INPUT, Input, Source, as_input
 from provfair.io.table_options import TableOptions
-from provfair.options import flag_of, values_of
+from provfair.options import flag_of
 from provfair.parts.options import PieceOptions
 from provfair.progress import Progress
 
@@ -30,10 +30,8 @@ class Opener:
     def groups_of(self, run: Run, required: bool = True) -> Groups:
         if not (required or run.has_groups or self.options.by):
             return no_groups(len(run.catalog.items))
-        # With a provider table, --by has already chosen the run's own groups, under the column's spelling.
-        by = self.options.by
-        is_own = self.options.providers is not None and label_key(by or "") != POPULARITY
-        return run.groups(None if is_own else by, self.options.credit)
+        by = self.options.by if self.options.providers is None else by_for_run(self.options.by)
+        return run.groups(by, self.options.credit)
 
     def open(self, sources: Sequence[Run | Source], compare: Sequence[str | None]) -> list[dict[str, Run]]:
         """Each source's runs by name: one, or one for each value of its `compare` column.
@@ -125,8 +123,7 @@ class Opener:
         given = [name for name, value in unused.items() if value is not None]
         given += ["compare"] * (any(compare) and not has_table)
         if self.options.providers is None:
-            options = values_of(self.options)
-            given += [name for name in ("attributes", "unknown", "merge") if _is_set(options[name])]
+            given += self.options.given("attributes", "unknown", "merge")
         if given:
             raise OptionError(
                 f"{flag_of(given[0])} applies to tables, and a run holds its own splits and groups. "
@@ -134,13 +131,9 @@ class Opener:
             )
 
 
-def _is_set(value: object) -> bool:
-    return value is not None and not (isinstance(value, tuple) and not value)
-
-
 def _is_run(source: Run | Input) -> bool:
     return isinstance(source, Run) or source.is_run
 
 
 def _name(source: Run | Input) -> str:
-    return _RUN_NAME if isinstance(source, Run) or source.name == "standard input" else source.name
+    return _RUN_NAME if isinstance(source, Run) or source.name == STANDARD_INPUT else source.name

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from provfair.cluster import Cluster, Jobs, executor_for
-from provfair.data.groups import POPULARITY, label_key
+from provfair.data.groups import by_for_run
 from provfair.data.run import Run, Stage
 from provfair.errors import ProvfairError
 from provfair.io.source import Source, as_input
@@ -81,7 +81,7 @@ def sweep(
     axes, rules = parse_vary(vary), parse_rules(max_delta_e, require)  # type: ignore[arg-type]
     run, path, stored = _open(source, opener)
     require_chosen_groups(rules, run, opener.options.by)
-    similarity = similarity or any(rule.metric in ("diversity", "serendipity") for rule in rules)
+    similarity = similarity or any(rule.needs_similarity for rule in rules)
     aim = _aim(run, opener, k, target, group, similarity)
     yardstick = aim.yardstick(run)
     yardstick.groups.minority(group)
@@ -151,9 +151,8 @@ def _open(source: Run | Source, opener: Opener) -> tuple[Run, str | None, Sequen
 def _aim(run: Run, opener: Opener, k: int | None, target: Any, group: str | None, similarity: bool) -> Aim:
     k = list_length(k, run)
     is_implied = all(stage.options.get("k") in (None, DEFAULT_K) for stage in run.stages) and k == DEFAULT_K
-    opener.groups_of(run)
-    # With a provider table, the column that --by named has become the run's own groups.
-    by = POPULARITY if label_key(opener.options.by or "") == POPULARITY else None
+    opener.groups_of(run)  # refuses a --by that the run has no groups for
+    by = by_for_run(opener.options.by)
     has_model = run.candidates is None or run.stage("train") is not None
     on_validation = has_model and len(run.validation) > 0
     return Aim(None if is_implied else k, by, opener.options.credit, target, group, similarity, on_validation)

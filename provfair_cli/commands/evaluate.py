@@ -57,7 +57,7 @@ def evaluate(
     format = format_of(format, output)
     with messages.progress() as progress:
         evaluation = provfair.evaluate(*sources, progress=progress, **options)
-    readings = (stages[-1] for stages in evaluation.stages.values() if stages[-1].name in ("read", "regroup"))
+    readings = (stages[-1] for stages in evaluation.stages.values() if stages[-1].is_reading)
     for line in dict.fromkeys(line for stage in readings for line in stage.summary):
         messages.say(line)
 

@@ -1,6 +1,6 @@
 """Which columns of the provider and attribute tables hold the providers and the groups."""
 
-from provfair.data.groups import POPULARITY, label_key
+from provfair.data.groups import is_popularity
 from provfair.errors import InputError, OptionError
 from provfair.io.providers.cells import split_cells
 from provfair.io.table_options import TableOptions
@@ -12,14 +12,10 @@ from provfair.text import quoted, sample, suggestion
 GROUPS = "groups"
 
 
-def by_popularity(options: TableOptions) -> bool:
-    return options.by is not None and label_key(options.by) == POPULARITY
-
-
 def named_group_columns(columns: Columns) -> list[str]:
     """What `--by` names: a column of labels, or several of numbers."""
     table, by = columns.table, columns.options.by
-    if by is None or by_popularity(columns.options):
+    if by is None or is_popularity(by):
         return []
     found = []
     for name in [by] if find_column(table, by) and by in table.columns else by.split(","):
@@ -38,7 +34,7 @@ def only_group_column(columns: Columns) -> str:
     possible = [
         name
         for name in columns.free
-        if not (is_identifier(name) or fit(name, "provider") or label_key(name) == POPULARITY)
+        if not (is_identifier(name) or fit(name, "provider") or is_popularity(name))
         and table.cells[name].null_count() < len(table)
     ]
     if not table.headed and len(table.columns) == 3 and columns.kind == "providers":
@@ -60,7 +56,7 @@ def only_group_column(columns: Columns) -> str:
 def provider_columns(columns: Columns) -> list[str]:
     """The columns that could be the provider, in a table that holds the groups as well."""
     table, usual = columns.table, None
-    if not table.headed and (len(table.columns) > 2 or by_popularity(columns.options)):
+    if not table.headed and (len(table.columns) > 2 or is_popularity(columns.options.by)):
         usual = "2" if len(table.columns) > 1 and not _labels_outnumber(table, columns.options) else None
     return columns.candidates("provider", [usual])
 

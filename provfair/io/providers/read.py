@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from provfair.data.groups import POPULARITY
+from provfair.data.groups import POPULARITY, is_popularity
 from provfair.errors import OptionError
 from provfair.io.id_match import Match
 from provfair.io.ids import Ids, union
 from provfair.io.providers.cells import provider_id, split_cells
 from provfair.io.providers.columns import (
-    by_popularity,
     joining_columns,
     named_group_columns,
     only_group_column,
@@ -46,15 +45,13 @@ def read_providers(options: TableOptions) -> ProviderTable | None:
 
 
 def refuse_by_without_table(options: TableOptions) -> None:
-    if options.providers is None and options.by is not None and not by_popularity(options):
+    if options.providers is None and options.by is not None and not is_popularity(options.by):
         raise OptionError(f"--by {quoted(options.by)} needs --providers FILE, the table with that column.")
 
 
 def _refuse_idle(options: TableOptions) -> None:
-    for name in ("attributes", "unknown", "merge", "list_separator"):
-        value = getattr(options, name)
-        if value is not None and not (isinstance(value, tuple | list) and not value):
-            raise OptionError(f"{flag_of(name)} needs --providers FILE, the table of items.")
+    if idle := options.given("attributes", "unknown", "merge", "list_separator"):
+        raise OptionError(f"{flag_of(idle[0])} needs --providers FILE, the table of items.")
 
 
 def _read(source: Source, options: TableOptions) -> ProviderTable:
@@ -74,7 +71,7 @@ def _from_one_table(columns: Columns, items: pl.Series, by: list[str]) -> Provid
     table, options = columns.table, columns.options
     possible = provider_columns(columns)
     provider = columns.assign(possible[0], "provider") if len(possible) == 1 else None
-    if not by and not by_popularity(options):
+    if not by and not is_popularity(options.by):
         by = [only_group_column(columns)]
     notes = list(_doubts(columns, possible))
 
@@ -97,7 +94,7 @@ def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) ->
     table, options = attributes.table, columns.options
     by = named_group_columns(attributes)
     provider, key = joining_columns(columns, attributes)
-    if not by and not by_popularity(options):
+    if not by and not is_popularity(options.by):
         by = [only_group_column(attributes)]
     links = _links(columns.table, items, provider, options)
     known = table.texts(key)
@@ -136,7 +133,7 @@ def _doubts(columns: Columns, possible_providers: list[str]) -> Iterator[str]:
             f"The provider in {table.name} could be {sample(possible_providers)}, so there are no figures on "
             "single providers. Say which with --column provider=NAME."
         )
-    if by_popularity(columns.options) and find_column(table, POPULARITY):
+    if is_popularity(columns.options.by) and find_column(table, POPULARITY):
         yield f"--by popularity counts training interactions. To use that column of {table.name}, rename it."
 
 
