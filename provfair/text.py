@@ -1,6 +1,6 @@
 """Pieces of messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
@@ -29,7 +29,12 @@ def sample(values: Iterable[object], most: int = 5) -> str:
     "'a', 'b', …"
     """
     first = list(islice(values, most + 1))
-    return ", ".join([quoted(value) for value in first[:most]] + ["…"] * (len(first) > most))
+    return first_few([quoted(value) for value in first], most)
+
+
+def first_few(texts: Sequence[str], most: int) -> str:
+    """The texts joined, with an ellipsis in place of those past `most`."""
+    return ", ".join(texts if len(texts) <= most else [*texts[:most], "…"])
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -89,11 +89,13 @@ class Monitor:
         """The kept model, with the history of its training."""
         kept, trained = self._readings[self._kept], len(self._readings)
         figures = [] if kept.ndcg is None else [f"validation NDCG@{self._task.k} {kept.ndcg:.4f}"]
-        figures += [] if kept.delta_e is None else [f"ΔE {kept.delta_e:.4f}"]
+        if kept.delta_e is not None:
+            figures.append(f"ΔE {kept.delta_e:.4f}")
         summary = f"Kept epoch {self._kept + 1} of {trained}"
         if kept.ndcg is None:
             summary += ", with no validation items to stop early on"
-        summary += f": {', '.join(figures)}" if figures else ""
+        if figures:
+            summary += f": {', '.join(figures)}"
         if figures and len(self._validation.users) < self._task.shape[0]:
             summary += f", on a sample of {count(len(self._validation.users), 'user')}"
         facts = {"history": self._history, "best_epoch": self._kept + 1}

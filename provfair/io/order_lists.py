@@ -61,10 +61,13 @@ class Ordering:
     def told_in(self, stage: Stage) -> Stage:
         """The stage that read the table, with this after the line about the table itself."""
         sentences = [f"{count(self.users, 'list')}."]
-        sentences += [f"Left out {count(self.repeats, 'repeated row')}."] * bool(self.repeats)
+        if self.repeats:
+            sentences.append(f"Left out {count(self.repeats, 'repeated row')}.")
         sentences.append(f"Ordered by {', then '.join([*self.decided, 'row'])}.")
-        sentences += ["Ranks and scores disagree, and the ranks decide."] * self.disagree
-        sentences += [f"Left out {count(self.padding, 'row')} of padding."] * bool(self.padding)
+        if self.disagree:
+            sentences.append("Ranks and scores disagree, and the ranks decide.")
+        if self.padding:
+            sentences.append(f"Left out {count(self.padding, 'row')} of padding.")
         facts = {name: getattr(self, name) for name in ("users", "padding", "users_with_only_padding")}
         read, *rest = stage.summary
         return replace(stage, summary=[read, " ".join(sentences), *rest], facts=facts)

@@ -65,11 +65,9 @@ class Counted:
         if not self.kept:
             raise InputError(f"Every row of {name} is marked as upsampled.")
         lines = [f"Left out {count(self.low, 'row')} without a rating {rule}."] if self.low else []
-        return (
-            lines
-            if self.upsampled is None
-            else [*lines, f"Left out {count(self.upsampled, 'upsampled row')}."]
-        )
+        if self.upsampled is not None:
+            lines.append(f"Left out {count(self.upsampled, 'upsampled row')}.")
+        return lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,11 +121,11 @@ def held_out(pairs: Pairs, *earlier: Pairs) -> tuple[Pairs, list[str]]:
 def leak_notes(leaked: int, n_pairs: int, name: str, earlier: str) -> list[str]:
     if leaked == n_pairs:
         raise InputError(f"Every pair of {name} is in {earlier} too, so none is held out.")
-    return [f"Left out of {name}: {count(leaked, 'pair')} also in {earlier}."] * bool(leaked)
+    return [f"Left out of {name}: {count(leaked, 'pair')} also in {earlier}."] if leaked else []
 
 
 def repeats_summary(repeats: int) -> list[str]:
-    return [f"Merged {count(repeats, 'repeat')} of a user and an item."] * bool(repeats)
+    return [f"Merged {count(repeats, 'repeat')} of a user and an item."] if repeats else []
 
 
 def interaction_rows(

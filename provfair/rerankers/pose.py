@@ -73,11 +73,15 @@ class Survey:
             )
 
     def notes(self) -> list[str]:
-        dropped = f"Dropped {count(self.seen, 'candidate')} found in the user's training interactions."
-        reason = "The scores disagree with the ranks" if self.scored else "There are no scores"
-        return [dropped] * bool(self.seen) + [
-            f"{reason}, so each candidate scores 1/log₂(rank + 1)."
-        ] * self.by_rank
+        notes = []
+        if self.seen:
+            notes.append(
+                f"Dropped {count(self.seen, 'candidate')} found in the user's training interactions."
+            )
+        if self.by_rank:
+            reason = "The scores disagree with the ranks" if self.scored else "There are no scores"
+            notes.append(f"{reason}, so each candidate scores 1/log₂(rank + 1).")
+        return notes
 
 
 def without_pairs(candidates: Ranked, seen: Interactions, n_items: int) -> Ranked:

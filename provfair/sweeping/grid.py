@@ -83,7 +83,7 @@ def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[Settin
             continue
         known = list(METHODS.get(stage, declared.choices))
         if pick not in known:
-            choices = ", ".join([SKIP] * (stage in SKIPPED_BY) + known)
+            choices = ", ".join([SKIP, *known] if stage in SKIPPED_BY else known)
             raise OptionError(f"--vary {stage}.{picker} takes {choices}, not {quoted(pick)}.")
         named = {f"{stage}.{picker}": pick} if picks else {}
         parameters = variable_options(stage, pick if stage in METHODS else None)

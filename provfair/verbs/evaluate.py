@@ -130,9 +130,8 @@ def _open(
     extra = [] if baseline is None or is_value else [baseline]
     columns = [compare] * len(given) + [None] * len(extra)
     everything = [source for _, source in given] + extra
-    with opener.open_any_size(
-        everything, columns, pieces, progress, reference=len(given) * len(extra)
-    ) as opened:
+    reference = len(given) if extra else 0
+    with opener.open_any_size(everything, columns, pieces, progress, reference=reference) as opened:
         inputs = [
             (name if label is None or compare else str(label), run)
             for (label, _), runs in zip(given, opened, strict=False)

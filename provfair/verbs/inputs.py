@@ -121,7 +121,8 @@ class Opener:
         """An option that would change a table's numbers must not be ignored on a run."""
         unused = {"train": self.train, "test": self.test, "min_rating": self.min_rating}
         given = [name for name, value in unused.items() if value is not None]
-        given += ["compare"] * (any(compare) and not has_table)
+        if any(compare) and not has_table:
+            given.append("compare")
         if self.options.providers is None:
             given += self.options.given("attributes", "unknown", "merge")
         if given:

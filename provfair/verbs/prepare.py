@@ -138,4 +138,6 @@ def _describe_splits(facts: dict[str, int], split: str | None) -> list[str]:
         for name, word in (("train", "training"), ("validation", "validation"), ("test", "test"))
         if facts[f"users_without_{name}"]
     ]
-    return lines + [f"Short histories: {', '.join(lacking)}."] * bool(lacking)
+    if lacking:
+        lines.append(f"Short histories: {', '.join(lacking)}.")
+    return lines

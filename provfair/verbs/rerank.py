@@ -141,12 +141,15 @@ class _Job:
     @contextmanager
     def _explained(self, run: Run, survey: Survey) -> Iterator[list[str]]:
         """Notes on the candidates. Their being too few goes before a target that they cannot reach."""
-        only_reorders = [f"No user has more than {self.k} candidates, so the lists could only be reordered."]
-        only_reorders *= int(survey.longest <= self.k and run.factors is None)
+        too_few = []
+        if survey.longest <= self.k and run.factors is None:
+            too_few.append(
+                f"No user has more than {self.k} candidates, so the lists could only be reordered."
+            )
         try:
-            yield [*survey.notes(), *only_reorders]
+            yield [*survey.notes(), *too_few]
         except UnreachableError as error:
-            raise UnreachableError(" ".join([*only_reorders, str(error)])) from None
+            raise UnreachableError(" ".join([*too_few, str(error)])) from None
 
     def _recorded(
         self, run: Run, survey: Survey, outcome: Outcome | Boosting, effect: Effect, notes: list[str]
@@ -154,12 +157,13 @@ class _Job:
         """The run with its stage and its boosts, which are saved if that was asked for."""
         groups, options = self.groups, self.options
         aimed = aim_facts(groups, self.aim) if self.reranker.aims_at_target else {"by": groups.by}
+        by = f", by {groups.by}" if groups else ""
         record = Stage(
             "rerank",
             options={"k": self.k, "by": options.by, "credit": options.credit, **values_of(self.reranker)},
             facts={**aimed, **effect.facts(groups), **outcome.facts},
             summary=[
-                f"Re-ranked with {self.method}{f', by {groups.by}' * bool(groups)}, for lists of {self.k}.",
+                f"Re-ranked with {self.method}{by}, for lists of {self.k}.",
                 *effect.summary(groups, self.aim),
                 *outcome.summary,
             ],
@@ -173,7 +177,7 @@ class _Job:
 
     def _idle_group(self) -> list[str]:
         is_idle = self.aim.only is not None and not self.reranker.singles_out_group
-        return [f"{self.method} treats all groups alike, so --group changed nothing."] * is_idle
+        return [f"{self.method} treats all groups alike, so --group changed nothing."] if is_idle else []
 
 
 def _save_boosts(run: Run, output: TableOutput, method: str, by_rank: bool) -> None:

@@ -56,14 +56,17 @@ def groups_sheet(results: Sequence[Result]) -> Sheet:
 def metrics_sheet(results: Sequence[Result]) -> Sheet:
     """One or two results show their intervals. More show only a mark, to fit side by side."""
     rows: list[list[Cell]] = [[Cell("Users"), *(Cell(number(result.users)) for result in results)]]
-    rows[0] += [Cell("")] * (len(results) == 2)
+    headings = ["Metric", *(result.name for result in results)]
+    if len(results) == 2:
+        headings.append("Change")
+        rows[0].append(Cell(""))
     for _, family in groupby(_shown_metrics(results), key=lambda name: METRICS[name].family):
         rows.append([])
         for name in family:
             row = [Cell(METRICS[name].label, "strong" if name in _HEADLINE_METRICS else "plain")]
             row += [_value(result, name, brief=len(results) > 2) for result in results]
             rows.append([*row, change(results[1], name)] if len(results) == 2 else row)
-    return Sheet(["Metric", *(result.name for result in results), *["Change"] * (len(results) == 2)], rows)
+    return Sheet(headings, rows)
 
 
 def change(result: Result, name: str) -> Cell:
@@ -71,7 +74,9 @@ def change(result: Result, name: str) -> Cell:
     difference = result.differences.get(name)
     if difference is None:
         return Cell(MISSING)
-    aside = _margin(difference.value, difference.interval) + f" {MARK}" * difference.significant
+    aside = _margin(difference.value, difference.interval)
+    if difference.significant:
+        aside += f" {MARK}"
     return Cell(number(difference.value, signed=True), _tone(result, name), aside)
 
 

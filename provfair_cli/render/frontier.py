@@ -50,7 +50,7 @@ def frontier_text(sweep: Sweep) -> str:
         if not "".join(row[start : start + len(text)]).strip():
             row[start : start + len(text)] = text
 
-    keys = [f"{CHOSEN} chosen"] * (sweep.chosen is not None)
+    keys = [f"{CHOSEN} chosen"] if sweep.chosen is not None else []
     if limit is not None and 0 <= limit <= widest:
         column = round(limit / widest * (_COLUMNS - 1))
         for row in cells:

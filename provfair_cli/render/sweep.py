@@ -7,6 +7,7 @@ from provfair.metrics.definitions import METRICS
 from provfair.shell import value_text
 from provfair.sweeping.result import Point, Sweep
 from provfair.sweeping.trial import NDCG, SCORE_KEPT
+from provfair.text import first_few
 from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, objective_label
 from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Verbatim, number
 from provfair_cli.render.verdict import scope
@@ -42,10 +43,11 @@ def points_sheet(sweep: Sweep) -> Sheet:
         mark = "!" if point.failure else FRONT if point.on_front else OTHER
         row = [Cell(f"{mark} {place}", "strong" if point.on_front else "plain")]
         row += [Cell(value_text(point.settings.get(name, MISSING))) for name in varied]
-        row += [_gate_cell(sweep, point)] if sweep.rules else []
+        if sweep.rules:
+            row.append(_gate_cell(sweep, point))
         values = ((point.test if of_test else point.metrics).get(metric) for metric, of_test in columns)
         rows.append(row + [Cell(number(value)) for value in values])
-    labels = ["#", *names, *["Gate"] * bool(sweep.rules)]
+    labels = ["#", *names, "Gate"] if sweep.rules else ["#", *names]
     return Sheet(labels + [_heading(*column) for column in columns], rows, labels=len(labels))
 
 
@@ -64,7 +66,7 @@ def notes_of(sweep: Sweep) -> Iterator[str]:
         for text in [f"Could not be run. {point.failure}"] if point.failure else point.notes:
             rows_of.setdefault(text, []).append(place)
     for text, rows in rows_of.items():
-        named = ", ".join(map(str, rows[:_ROWS_NAMED])) + ", …" * (len(rows) > _ROWS_NAMED)
+        named = first_few([str(row) for row in rows], _ROWS_NAMED)
         yield text if len(rows) == len(sweep.points) else f"#{named}: {text}"
 
 
@@ -96,12 +98,14 @@ def _columns(sweep: Sweep) -> Sequence[tuple[str, bool]]:
     """Each figure's metric, and whether it is of the final lists and the test split."""
     ruled = [rule.metric for rule in sweep.rules if rule.metric in METRICS]
     columns = [(metric, False) for metric in dict.fromkeys(["delta_e", sweep.objective, *ruled])]
-    beside = ["delta_e"] * (sweep.objective == NDCG) + ["ndcg"] + ["coverage_minority"] * (not sweep.rules)
+    beside = ["delta_e", "ndcg"] if sweep.objective == NDCG else ["ndcg"]
+    if not sweep.rules:
+        beside.append("coverage_minority")
     return columns + [(m, True) for m in beside if any(p.test.get(m) is not None for p in sweep.points)]
 
 
 def _heading(metric: str, of_test: bool) -> str:
-    return "Test " * (of_test and metric != "coverage_minority") + _LABELS[metric]
+    return f"Test {_LABELS[metric]}" if of_test and metric != "coverage_minority" else _LABELS[metric]
 
 
 def _deviations_sheet(sweep: Sweep) -> Sheet:
@@ -129,7 +133,8 @@ def _legend(sweep: Sweep) -> str:
         sentences.append("Min. cov. is the share of the minority's items in some list.")
     if len(sweep.seeds) > 1:
         sentences.append(f"Figures are means over {len(sweep.seeds)} seeds.")
-        sentences += ["A setting must pass with every seed."] * bool(sweep.rules)
+        if sweep.rules:
+            sentences.append("A setting must pass with every seed.")
     if fixed := [name for name in sweep.points[0].settings if name not in _varied(sweep)]:
         values = (f"{name}={value_text(sweep.points[0].settings[name])}" for name in fixed)
         sentences.append(f"Fixed: {', '.join(values)}.")
@@ -144,6 +149,6 @@ def _verdict(sweep: Sweep) -> Iterator[Part]:
         yield Line("Try other values with --vary. With rerank.method=balance, lists meet the target itself.")
         return
     yield Heading(f"✓ {headline(sweep)}", "good")
-    seed = f", with the first of the {len(sweep.seeds)} seeds" * (len(sweep.seeds) > 1)
+    seed = f", with the first of the {len(sweep.seeds)} seeds" if len(sweep.seeds) > 1 else ""
     yield Line(f"This pipeline makes its lists and checks them{seed}:")
     yield Verbatim(sweep.chosen.command)

@@ -80,7 +80,9 @@ def failures(evaluation: Evaluation) -> Iterator[str]:
 def unprotected(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.gate and (names := evaluation.gate.unprotected):
         rest = len(names) - _GROUPS_NAMED
-        listed = ", ".join(names[:_GROUPS_NAMED]) + f" and {count(rest, 'other group')}" * (rest > 0)
+        listed = ", ".join(names[:_GROUPS_NAMED])
+        if rest > 0:
+            listed += f" and {count(rest, 'other group')}"
         yield (
             f"Too small for this threshold to protect: {listed}. A group whose target is below it passes "
             "with no exposure at all; a rule such as 'exposure_ratio>=0.8' covers every group."

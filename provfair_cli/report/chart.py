@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from typing import Literal
+from typing import Any, Literal
 
 import matplotlib
 from markupsafe import Markup
@@ -19,7 +19,7 @@ _LONGEST_NAME = {"wide": 48, "narrow": 22}
 _LONGEST_BAR = 2.5  # in targets
 _BASELINE_COLOUR = "#a9b1bc"
 _COLOURS = ("#2667b5", "#e08a1e", "#1b8f73", "#b9568f", "#6fb4e0", "#8a6d3b", "#7a5fc0", "#c84a31")
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays text, which the browser draws in any script
     "svg.hashsalt": "provfair",
     "text.parse_math": False,
@@ -30,7 +30,7 @@ _STYLE = {
 
 def exposure_chart(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Markup:
     """Bars are drawn in units of the group's own target, so that a small group's gap shows as plainly."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         svg = io.StringIO()
         no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
@@ -54,19 +54,22 @@ def _figure(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Figure:
     rows_per_group = len(results) + 1.6
     figure = Figure((_INCHES[width], 0.27 * rows_per_group * len(charted) + 0.1))
     axes = figure.add_axes((0.005, 0, 0.99, 1))
-    colours = [_BASELINE_COLOUR] * evaluation.has_baseline + list(_COLOURS) * len(results)
+    colours = list(_COLOURS) * len(results)
+    if evaluation.has_baseline:
+        colours.insert(0, _BASELINE_COLOUR)
+    tags = [f"  {short(result.name)}" if len(results) > 1 else "" for result in results]
     longest = 1.0
     for row, place in enumerate(charted):
         top, target = row * rows_per_group, groups[-1][place]["target"] or 0
         axes.text(0, top, f"{short(names[place])} · target {percent(target)}", weight="bold", va="center")
         bottom = top + len(results)
         axes.plot([1, 1], [top + 0.45, bottom + 0.55], color="#1d2430", linewidth=1.6)
-        for offset, (result, rows) in enumerate(zip(results, groups, strict=True), 1):
+        for offset, (tag, rows) in enumerate(zip(tags, groups, strict=True), 1):
             exposure = rows[place]["exposure"] or 0
             length = min(exposure / target, _LONGEST_BAR) if target else _LONGEST_BAR * (exposure > 0)
             longest = max(longest, length)
             axes.barh(top + offset, length, 0.78, color=colours[offset - 1])
-            label = percent(exposure) + f"  {short(result.name)}" * (len(results) > 1)
+            label = percent(exposure) + tag
             label = f"» {label}" if length == _LONGEST_BAR else label
             axes.annotate(
                 label,
@@ -76,7 +79,7 @@ def _figure(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Figure:
                 va="center",
                 fontsize=9,
             )
-    label_inches = 0.6 + 0.075 * max(len(short(result.name)) for result in results) * (len(results) > 1)
+    label_inches = 0.6 + 0.075 * max(len(tag.removeprefix("  ")) for tag in tags)
     axes.set(
         xlim=(0, longest / (1 - label_inches / _INCHES[width])),
         ylim=(len(charted) * rows_per_group - 0.9, -0.6),

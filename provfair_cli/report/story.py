@@ -40,7 +40,9 @@ def verdict_sentence(evaluation: Evaluation) -> str:
     group, exposure, target = furthest
     who = f"the group “{group}”" if evaluation.minority else f"the group furthest off, “{group}”,"
     finding = f"{who} receives {percent(exposure, target)} of the exposure"
-    finding += f" in “{worst.name}”" * several + f", against a target of {percent(target, exposure)}"
+    if several:
+        finding += f" in “{worst.name}”"
+    finding += f", against a target of {percent(target, exposure)}"
     if evaluation.baseline and not several and (earlier := evaluation.baseline.groups.get(group)):
         finding += "" if earlier["exposure"] is None else f" (it was {percent(earlier['exposure'])})"
     if not checks:
@@ -112,7 +114,7 @@ def provider_sheets(evaluation: Evaluation) -> dict[str, Sheet]:
     sheets = {}
     for result in others:
         changes = provider_changes(first, result)
-        where = f" in “{result.name}”" * (len(others) > 1)
+        where = f" in “{result.name}”" if len(others) > 1 else ""
         gains = [change for change in changes if change.after - change.before > 1e-12]
         losses = [change for change in reversed(changes) if change.before - change.after > 1e-12]
         for title, chosen in ((f"Gain most{where}", gains), (f"Lose most{where}", losses)):
@@ -128,10 +130,10 @@ def steps(evaluation: Evaluation) -> list[Sequence[str]]:
 
 
 def _providers(changes: Sequence[ProviderChange], compared: bool) -> Sheet:
-    rows = [
-        [Cell(c.provider), Cell(c.group or MISSING), *[_share(c.before)] * compared, _share(c.after)]
-        for c in changes
-    ]
+    rows = []
+    for change in changes:
+        shares = [change.before, change.after] if compared else [change.after]
+        rows.append([Cell(change.provider), Cell(change.group or MISSING), *map(_share, shares)])
     return Sheet(["Provider", "Group", *(["Before", "After"] if compared else ["Exposure"])], rows, labels=2)
 
 

@@ -76,7 +76,8 @@ class ProvfairApp(App[None]):
         return StartScreen()
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [_ALWAYS_STYLED] * self.no_color + [*super().get_line_filters()]
+        filters = super().get_line_filters()
+        return [_ALWAYS_STYLED, *filters] if self.no_color else filters
 
     def on_mount(self) -> None:
         if self._path is not None:
@@ -84,9 +85,8 @@ class ProvfairApp(App[None]):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         if isinstance(screen, StartScreen | Workbench):
-            for title, (about, action) in (
-                _AT_WORK | _ANYWHERE if screen is self.workbench else _ANYWHERE
-            ).items():
+            commands = _AT_WORK | _ANYWHERE if screen is self.workbench else _ANYWHERE
+            for title, (about, action) in commands.items():
                 yield SystemCommand(title, about, partial(screen.run_action, action))
 
     def action_toggle_dark(self) -> None:

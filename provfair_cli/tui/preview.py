@@ -153,7 +153,7 @@ class PreviewScreen(Screen[Edit | None]):
             section = Vertical(*parts, classes="table")
             section.border_title = plain(_SIDES.get(preview.kind, "") + shortened(preview.name, 56))
             section.border_subtitle = plain(
-                f"{count(preview.size, 'row')}, {preview.form}" * bool(preview.size)
+                f"{count(preview.size, 'row')}, {preview.form}" if preview.size else ""
             )
             yield section
         if len(self._previews) == 1:
@@ -169,10 +169,12 @@ class PreviewScreen(Screen[Edit | None]):
 
     def _choices(self, preview: TablePreview) -> Iterator[Widget]:
         holds_groups = preview.kind in _SIDES and preview is self._previews[-1]
-        for role in [*ROLES[preview.kind], *[GROUPS] * holds_groups]:
+        roles = ROLES[preview.kind]
+        for role in (*roles, GROUPS) if holds_groups else roles:
             column = self._column_of(preview, role)
             choices = {"": "(none)"} | {name: _called(name) for name in preview.columns}
-            choices |= {POPULARITY: "(popularity)"} if role == GROUPS else {}
+            if role == GROUPS:
+                choices[POPULARITY] = "(popularity)"
             choice = Choice(choices | {column: choices.get(column, column)}, column, f"{preview.kind}-{role}")
             self._roles[choice] = preview, role
             yield from (Static(role, classes="role"), choice)

@@ -43,7 +43,7 @@ class Settings:
         return pipeline.following(plan)
 
     def command(self, plan: Plan) -> str:
-        suffix = " --config none" * self.skips_config
+        suffix = " --config none" if self.skips_config else ""
         commands = stage_commands(plan.steps(), plan.path)
         return " \\\n  | ".join(_folded(command + suffix) for command in commands)
 
@@ -52,10 +52,12 @@ def _folded(command: str) -> str:
     """Broken between options, so that it fits a small screen and can still be pasted."""
     pieces = [""]
     for word in shlex.split(command):
-        pieces += [""] * word.startswith("-")
+        if word.startswith("-"):
+            pieces.append("")
         pieces[-1] += f" {shlex.quote(word)}"
     rows = pieces[:1]
     for piece in pieces[1:]:
-        rows += [""] * (len(rows[-1] + piece) > _LINE)
+        if len(rows[-1] + piece) > _LINE:
+            rows.append("")
         rows[-1] += piece
     return " \\\n     ".join(rows).lstrip()

@@ -170,7 +170,8 @@ class Workbench(Screen[None]):
 
         def note(saved: Saved | None) -> None:
             if saved:
-                self._saved += [outcome.plan.key("rerank")] * (saved.product in (LISTS, RUN))
+                if saved.product in (LISTS, RUN):
+                    self._saved.append(outcome.plan.key("rerank"))
                 self.notify(printable(f"Saved the {saved.product.name} as {saved.path}."), markup=False)
                 self._show()
 

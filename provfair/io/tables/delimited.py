@@ -80,7 +80,7 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
         first_row = ["", *first_row]
     usual_length = mode(len(row) for _, row in body)
     # Columns that are empty throughout are no part of the table, but a row may have cells for them.
-    most_cells = max(usual_length, len(first_row) * headed)
+    most_cells = max(usual_length, len(first_row)) if headed else usual_length
     width = used_width(first_row) if headed else max(used_width(r) for _, r in body if len(r) == usual_length)
     names = _distinct(first_row[:width]) if headed else [str(place + 1) for place in range(width)]
     rows = _parse(text, body[0][0], width, most_cells + 1)
@@ -92,8 +92,12 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
         rows = rows.filter(~pl.all_horizontal(repeats))
 
     form = [SEPARATOR_NAMES.get(separator, f"separated by {quoted(separator)}")]
-    form += [encoding] * (encoding not in ("utf-8", "ascii")) + ["no header"] * (not headed)
-    form += [f"from line {head[start][0]}"] * (start > 0)
+    if encoding not in ("utf-8", "ascii"):
+        form.append(encoding)
+    if not headed:
+        form.append("no header")
+    if start:
+        form.append(f"from line {head[start][0]}")
     if len(rows) > 1 and is_total(rows.row(-1)[:width]):
         form.append(f"without the total on line {rows[-1, _LINE]}")
         rows = rows.head(-1)

@@ -60,7 +60,8 @@ class Table:
             name, number = self.parts.locate(line) if self.parts else (self.name, line)
             numbers.setdefault(name, []).append(str(number))
         return " and ".join(
-            f"{name}, {self.unit}{'s' * (len(own) > 1)} {' and '.join(own)}" for name, own in numbers.items()
+            f"{name}, {self.unit}{'s' if len(own) > 1 else ''} {' and '.join(own)}"
+            for name, own in numbers.items()
         )
 
     def called(self, column: str) -> str:

@@ -17,7 +17,7 @@ from provfair.rerankers.balance.bounds import Bounds
 from provfair.rerankers.balance.search import MET, Trial, try_boosts
 from provfair.rerankers.balance.settle import Settlement, settle
 from provfair.rerankers.base import Outcome, Problem, Reranker
-from provfair.text import count, quoted
+from provfair.text import count, first_few, quoted
 
 _BOOSTS_ALONE_WITHIN = 0.001
 _GROUPS_NAMED = 8
@@ -66,13 +66,12 @@ class Balance(Reranker):
         alone = try_boosts(candidates, chosen.boosts) if chosen.jitter else chosen
         boosts = _group_boosts(groups, chosen)
         shown = [f"{name} {boost:+.4g}" for name, boost in boosts.items() if boost is not None]
-        more = ", …" * (len(shown) > _GROUPS_NAMED)
         suffice = np.abs(alone.shares - chosen.shares).max() <= _BOOSTS_ALONE_WITHIN - MET
         return Boosting(
             trial=chosen,
             boosts=chosen.boosts[candidates.kinds.of_item] if suffice else None,
             facts={"status": settled.status, "boosts": boosts},
-            summary=[f"Boosts: {', '.join(shown[:_GROUPS_NAMED])}{more}."] if shown else [],
+            summary=[f"Boosts: {first_few(shown, _GROUPS_NAMED)}."] if shown else [],
             notes=list(self._notes(candidates, target, bounds, settled)),
         )
 
@@ -125,5 +124,5 @@ def _out_of_reach(groups: Groups, target: Target, bounds: Bounds, nearest: Trial
         f"{quoted(groups.names[group])} {nearest.shares[group]:.4f} against {target.shares[group]:.4f}"
         for group in short[:_GROUPS_NAMED] or [int(np.abs(misses).argmax())]
     )
-    more = f"; and {len(short) - _GROUPS_NAMED} more" * (len(short) > _GROUPS_NAMED)
+    more = f"; and {len(short) - _GROUPS_NAMED} more" if len(short) > _GROUPS_NAMED else ""
     return f"The candidates cannot reach the target. The nearest share that they can: {nearest_shares}{more}."

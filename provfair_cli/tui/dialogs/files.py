@@ -91,7 +91,7 @@ class FilePicker(Dialog[str]):
         self.query_one(ErrorLine).say(problem or (None if names else f"No name here has {part!r} in it."))
         self._paths = [folder + name for name in names]
         entries = self.query_one(OptionList)
-        entries.set_options(plain(name, ACCENT * name.endswith(os.sep)) for name in names)
+        entries.set_options(plain(name, ACCENT if name.endswith(os.sep) else "") for name in names)
         entries.highlighted = 0 if names else None
 
 
@@ -105,9 +105,10 @@ def _names(folder: str, part: str) -> list[str]:
     wanted = part.casefold()
     with os.scandir(Path(folder)) as entries:
         names = [
-            entry.name + os.sep * entry.is_dir()
+            entry.name + os.sep if entry.is_dir() else entry.name
             for entry in entries
             if wanted in entry.name.casefold() and (part.startswith(".") or not entry.name.startswith("."))
         ]
     names.sort(key=lambda n: (n.rstrip(os.sep) != part, not n.casefold().startswith(wanted), n.casefold()))
-    return names[:_MOST_ENTRIES] + [_PARENT] * "..".startswith(part)
+    shown = names[:_MOST_ENTRIES]
+    return [*shown, _PARENT] if "..".startswith(part) else shown

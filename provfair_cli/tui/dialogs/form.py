@@ -49,7 +49,9 @@ class StageForm(Dialog[Edit]):
 
     def compose(self) -> ComposeResult:
         plan, stage = self._plan, self._stage
-        title = f"{STAGES.index(stage) + 1} {stage}" + f": {plan.verb(stage)}" * (stage == "data")
+        title = f"{STAGES.index(stage) + 1} {stage}"
+        if stage == "data":
+            title += f": {plan.verb(stage)}"
         with self.box(title, f"↑↓ move  Enter {self._verb}  Ctrl+S apply only  Esc discard"):
             yield ErrorLine(id="failure")
             with VerticalScroll(can_focus=False):

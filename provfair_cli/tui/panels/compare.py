@@ -64,7 +64,7 @@ class Compare(Panel):
                 )
                 kind = "baseline: " if trial is comparison.trials[0] else "" if trial.kept else "dial: "
                 first, *more = textwrap.wrap(printable(kind + label(trial.plan)), name_width - 2)
-                style = "bold" * is_shown
+                style = "bold" if is_shown else ""
                 row = Text("● " if is_shown else "  ") + fitted(first, name_width, style)
                 rest = (plain(f"    {line}", style) for line in more)
                 rows.append((Option(lines(row + _figures(trial, metrics), *rest)), trial.plan))
@@ -85,9 +85,8 @@ def _figures(trial: Trial, metrics: list[str]) -> Text:
         cell = Text(f"  {number(trial.result.metrics[name])} ")
         if name in trial.result.differences:
             moved = change(trial.result, name)
-            cell.append(
-                f"{moved.text:>7}{MARK * trial.result.differences[name].significant}", STYLES[moved.tone]
-            )
+            mark = MARK if trial.result.differences[name].significant else ""
+            cell.append(f"{moved.text:>7}{mark}", STYLES[moved.tone])
         cell.truncate(_METRIC, pad=True)
         text += cell
     verdicts = {None: ("–", "dim"), True: ("✓ pass", "green"), False: ("✗ FAIL", "red")}

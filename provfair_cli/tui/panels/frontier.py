@@ -57,5 +57,5 @@ class FrontierTable(TextPanel):
             ]
             for mark, p in sorted([*marked, *others], key=lambda pair: pair[1].share)
         ]
-        waiting = [Line("Tracing the frontier…", "faint")] * view.is_tracing
+        waiting = [Line("Tracing the frontier…", "faint")] if view.is_tracing else []
         return page_text([Sheet(["Exposure", "ΔE", merit_name(dial)], rows), *waiting], width)

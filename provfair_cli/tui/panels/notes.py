@@ -18,7 +18,7 @@ class Notes(TextPanel):
         page: list[Part] = []
         for stage in pipeline.plan.active:
             if record := pipeline.record(stage):
-                stale = " (stale)" * (pipeline.status(stage) == "stale")
+                stale = " (stale)" if pipeline.status(stage) == "stale" else ""
                 page.append(Heading(f"{STAGES.index(stage) + 1} {stage}{stale}"))
                 page += [Line(line) for line in record.summary]
                 page += [Line(f"! {note}", "warning") for note in record.notes]

@@ -24,7 +24,7 @@ class _Ticks(NumericAxisFormatter):
     def get_labels_for_ticks(self, ticks: Sequence[float]) -> list[str]:
         values = [Decimal(f"{tick * (100 if self._as_percent else 1):.9g}") for tick in ticks]
         places = max([0, *(-int(value.as_tuple().exponent) for value in values)])
-        return [f"{value:.{places}f}{'%' * self._as_percent}" for value in values]
+        return [f"{value:.{places}f}{'%' if self._as_percent else ''}" for value in values]
 
 
 class Plot(PlotWidget, can_focus=False):

@@ -58,7 +58,7 @@ class StageCard(TextPanel):
             return Text(f"{count(len(run.users), 'user')}, {count(run.catalog.size, 'item')}", "dim")
         if stage == "evaluate":
             if view.outcome is None or (gate := view.outcome.evaluation.gate) is None:
-                return Text("no gate" * bool(view.outcome), "dim")
+                return Text("no gate" if view.outcome else "", "dim")
             return Text("✓ gate passed", "green") if gate.passed else Text("✗ gate failed", "red")
         return plain(stage_label(pipeline.plan, stage), "dim")
 

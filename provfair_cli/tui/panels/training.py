@@ -59,5 +59,6 @@ class TrainingTable(TextPanel):
         rows = [Text("Epoch" + "".join(name.rjust(_COLUMN) for name in FIGURES.values()), "bold")]
         for epoch, row in reversed(list(enumerate(epochs, 1))):
             figures = "".join(number(row.get(name)).rjust(_COLUMN) for name in FIGURES)
-            rows.append(Text(f"{epoch:>5}{figures}{'  ● kept' * (epoch == kept)}", "bold" * (epoch == kept)))
+            line = f"{epoch:>5}{figures}"
+            rows.append(Text(f"{line}  ● kept", "bold") if epoch == kept else Text(line))
         return lines(*rows)
