@@ -14,7 +14,14 @@ from provfair.io import run_file
 from provfair.io.write_table import TABLE_ENDINGS, TableKind, TableOutput, write_table
 from provfair.options import Option
 from provfair_cli.console import Messages
-from provfair_cli.streams import DOCUMENT_ENDINGS, binary_output, ending_of, goes_to_terminal, refuse_endings
+from provfair_cli.streams import (
+    DOCUMENT_ENDINGS,
+    binary_output,
+    ending_of,
+    goes_to_terminal,
+    is_file,
+    refuse_endings,
+)
 
 _OUTPUT = "Output"
 
@@ -79,7 +86,7 @@ class Destination:
                 run_file.write(run, file)
             else:
                 write_table(provfair.export(run), file, TABLE_ENDINGS[f".{kind}"])
-        if self._output not in (None, "-"):
+        if is_file(self._output):
             self._messages.say(f"Saved the {'run' if kind == 'run' else 'lists'} as {self._output}.")
 
     def for_lists(self) -> TableOutput | None:
@@ -94,7 +101,7 @@ class Destination:
         """What is left of `deliver` once the lists have gone to `for_lists`."""
         if goes_to_terminal(self._output) and run.lists is not None:
             _show(run, options)
-        elif self._output not in (None, "-"):
+        elif is_file(self._output):
             self._messages.say(f"Saved the lists as {self._output}.")
 
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeGuard
 
 from provfair.errors import OptionError
 from provfair.io.atomic import atomic_write, check_output
@@ -33,15 +33,15 @@ def check_outputs(
     outputs: Iterable[str | None], sources: Iterable[object], options: Mapping[str, Any]
 ) -> None:
     """Find a bad path before the work starts."""
-    paths = [path for path in outputs if path not in (None, "-")]
+    paths = [path for path in outputs if is_file(path)]
     inputs = [*sources, *(options.get(name) for name in _READ_OPTIONS)]
     for path in paths:
-        check_output(str(path), inputs)
+        check_output(path, inputs)
         if ending_of(path) in _NEVER_WRITTEN:
             raise OptionError(
                 f"provfair writes no {ending_of(path)} files, so {path} would mislead. Rename it."
             )
-    if len({os.path.realpath(str(path)) for path in paths}) < len(paths):
+    if len({os.path.realpath(path) for path in paths}) < len(paths):
         raise OptionError("Two outputs name the same file, and one would be lost. Give each its own.")
 
 
@@ -55,14 +55,19 @@ def refuse_endings(output: str | None, endings: Iterable[str], remedy: str) -> N
         raise OptionError(f"{output} would not hold what its ending says. {remedy}")
 
 
+def is_file(output: str | None) -> TypeGuard[str]:
+    """With no -o, or with `-`, the output is standard output."""
+    return output not in (None, "-")
+
+
 def goes_to_terminal(output: str | None) -> bool:
-    return output in (None, "-") and sys.stdout.isatty()
+    return not is_file(output) and sys.stdout.isatty()
 
 
 @contextmanager
 def binary_output(output: str | None) -> Iterator[BinaryIO]:
     """The file, written atomically, or standard output."""
-    if output is None or output == "-":
+    if not is_file(output):
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
         return
@@ -73,7 +78,7 @@ def binary_output(output: str | None) -> Iterator[BinaryIO]:
 
 
 def write_text(text: str, output: str | None) -> None:
-    if output is None or output == "-":
+    if not is_file(output):
         sys.stdout.write(text)
         return
     with atomic_write(output) as file:

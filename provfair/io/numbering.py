@@ -33,7 +33,6 @@ def with_tables(
     Whatever has a number keeps it, except items outside the catalog proper, which stay behind it. Beside
     a table of lists, items that only `test` names come last of all, so that it moves nothing but accuracy.
     """
-    splits = {"train": train, "validation": validation, "test": test}
     old_items = id_series(run.catalog.items)
     first = union(old_items.head(run.catalog.size), train.items.distinct)
     named = providers.items if providers and not interacted_only else id_series()
@@ -47,6 +46,10 @@ def with_tables(
         catalog = providers.catalog(items, len(proper), credit)
     else:
         catalog = _moved_catalog(run.catalog, items.to_list(), len(proper), moved)
+
+    def numbered(given: Pairs, own: Interactions) -> Interactions:
+        return given.numbered(users, items) if len(given) else own
+
     return replace(
         run,
         users=users.to_list(),
@@ -54,7 +57,9 @@ def with_tables(
         candidates=_moved_lists(run.candidates, moved),
         lists=_moved_lists(run.lists, moved),
         boosts=None,
-        **{name: pairs.numbered(users, items) for name, pairs in splits.items() if len(pairs)},  # type: ignore[arg-type]
+        train=numbered(train, run.train),
+        validation=numbered(validation, run.validation),
+        test=numbered(test, run.test),
     )
 
 

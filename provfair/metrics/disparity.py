@@ -47,11 +47,6 @@ def relevance_units(lists: Ranked) -> Floats:
     return scores
 
 
-def item_exposure(lists: Ranked, n_items: int) -> Floats:
-    """Each item's exposure, in users' units."""
-    return np.bincount(lists.items, exposure_units(lists), n_items).astype(np.float64)
-
-
 def by_item(lists: Ranked, units: Floats, n_items: int) -> Sparse:
     """Users × items: each slot's units. Its cells are in the lists' order, so it is only for multiplying."""
     # With indices of one type, SciPy copies neither.

@@ -21,12 +21,12 @@ Scaling = Annotated[
 ]
 
 
-def user_blocks(problem: Problem, task: str, size: int = USERS_PER_BLOCK) -> Iterator[tuple[int, int]]:
+def user_blocks(problem: Problem, task: str) -> Iterator[tuple[int, int]]:
     """The first user of each block and the one after its last, with a report of progress in between."""
     n_users = problem.candidates.n_users
-    for start in range(0, n_users, size):
+    for start in range(0, n_users, USERS_PER_BLOCK):
         problem.progress(Update(task, start, n_users))
-        yield start, min(start + size, n_users)
+        yield start, min(start + USERS_PER_BLOCK, n_users)
     problem.progress(Update(task, n_users, n_users))
 
 

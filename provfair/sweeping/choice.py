@@ -109,18 +109,19 @@ class Judge:
         return apply_rules(rules, results, reference, group=self.group, min_labelled=self.min_labelled)
 
     def _result(self, name: str, figures: Figures) -> Result:
+        """As much of a result as the gate reads."""
         return Result(
-            name,
-            figures.users,
-            0,
-            figures.metrics,
-            {},
-            figures.groups,
-            figures.missing,
-            (),
-            {},
-            self.catalog,
-            None,
+            name=name,
+            users=figures.users,
+            test_users=0,
+            metrics=figures.metrics,
+            intervals={},
+            groups=figures.groups,
+            missing=figures.missing,
+            notes=(),
+            estimates={},
+            catalog=self.catalog,
+            provider_exposure=None,
         )
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from provfair.data.groups import Groups, by_for_run, no_groups
 from provfair.data.run import Run
@@ -69,7 +68,7 @@ class Opener:
         inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
         opener = self._read_once()
         tables = [given for given in inputs if isinstance(given, Input) and not given.is_run]
-        train, test = (None if split is None else as_input(split) for split in (opener.train, opener.test))
+        train, test = _opened(opener.train), _opened(opener.test)
         if len(tables) < len(inputs):
             obstacle = "an input is a run"
         elif any(compare):
@@ -93,11 +92,9 @@ class Opener:
     def _read_once(self) -> "Opener":
         """A pipe can be read only once, and several inputs may need the same side table."""
 
-        def opened(owner: Any, *names: str) -> dict[str, Input]:
-            return {name: as_input(source) for name in names if (source := getattr(owner, name)) is not None}
-
-        options = replace(self.options, **opened(self.options, "providers", "attributes"))  # type: ignore[arg-type]
-        return replace(self, options=options, **opened(self, "train", "test"))  # type: ignore[arg-type]
+        providers, attributes = _opened(self.options.providers), _opened(self.options.attributes)
+        options = replace(self.options, providers=providers, attributes=attributes)
+        return replace(self, options=options, train=_opened(self.train), test=_opened(self.test))
 
     def _run(self, source: Run | Input, n_tables: int) -> Run:
         if self.options.providers is None:
@@ -112,9 +109,15 @@ class Opener:
         from provfair.io.read_lists import read_lists
 
         assert isinstance(source, Input)
-        splits: dict[str, Any] = {"train": self.train, "test": self.test, "min_rating": self.min_rating}
         return read_lists(
-            source, self.options, compare=compare, like=like, other_lists=n_tables > 1, **splits
+            source,
+            self.options,
+            train=self.train,
+            test=self.test,
+            min_rating=self.min_rating,
+            compare=compare,
+            like=like,
+            other_lists=n_tables > 1,
         )
 
     def _refuse_table_options(self, compare: Sequence[str | None], has_table: bool) -> None:
@@ -130,6 +133,10 @@ class Opener:
                 f"{flag_of(given[0])} applies to tables, and a run holds its own splits and groups. "
                 "Leave it out, or give it to `provfair prepare`."
             )
+
+
+def _opened(source: Source | None) -> Input | None:
+    return None if source is None else as_input(source)
 
 
 def _is_run(source: Run | Input) -> bool:

@@ -78,7 +78,8 @@ def sweep(
     """
     opener = Opener(take(TableOptions, options), train, test, min_rating)
     refuse_unknown(options, "sweep", sweep, TableOptions)
-    axes, rules = parse_vary(vary), parse_rules(max_delta_e, require)  # type: ignore[arg-type]
+    assert not isinstance(vary, Mapping)  # `checked` has spelled one out as STAGE.OPTION=VALUE
+    axes, rules = parse_vary(vary), parse_rules(max_delta_e, require)
     run, path, stored = _open(source, opener)
     require_chosen_groups(rules, run, opener.options.by)
     similarity = similarity or any(rule.needs_similarity for rule in rules)

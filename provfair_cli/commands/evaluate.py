@@ -17,7 +17,7 @@ from provfair_cli.main import GATE_FAILED
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import evaluation_page, evaluation_records, notes_of
 from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
-from provfair_cli.streams import check_outputs, sources_of, write_text
+from provfair_cli.streams import check_outputs, is_file, sources_of, write_text
 
 EXAMPLES = [
     Example(
@@ -75,7 +75,7 @@ def evaluate(
             messages.note(note)
     if evaluation.gate is None:
         return 0
-    if format != "table" or output not in (None, "-"):
+    if format != "table" or is_file(output):
         _say_verdict(messages, evaluation)
     return 0 if evaluation.passed else GATE_FAILED
 

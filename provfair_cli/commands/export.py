@@ -18,6 +18,7 @@ from provfair_cli.streams import (
     check_outputs,
     ending_of,
     goes_to_terminal,
+    is_file,
     refuse_endings,
     sources_of,
 )
@@ -57,7 +58,7 @@ def export(messages: Messages, run: str | None, output: str | None = None, **opt
         return
     with binary_output(output) as file:
         write_table(table, file, TABLE_ENDINGS.get(ending_of(output), "csv"))
-    if output not in (None, "-"):
+    if is_file(output):
         messages.say(f"Saved {count(table.height, 'row')} as {output}.")
 
 

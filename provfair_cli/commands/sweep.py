@@ -15,7 +15,7 @@ from provfair_cli.declared import Example, command
 from provfair_cli.main import GATE_FAILED
 from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
 from provfair_cli.render.sweep import headline, notes_of, sweep_page, sweep_records
-from provfair_cli.streams import binary_output, check_outputs, ending_of, sources_of
+from provfair_cli.streams import binary_output, check_outputs, ending_of, is_file, sources_of
 
 EXAMPLES = [
     Example(
@@ -78,7 +78,7 @@ def sweep(
             messages.note(note)
     if not result.rules:
         return 0
-    if format != "table" or output not in (None, "-"):
+    if format != "table" or is_file(output):
         _say_verdict(messages, result)
     return 0 if result.passed else GATE_FAILED
 

@@ -13,7 +13,7 @@ from provfair.options import Option
 from provfair_cli.render.markdown import markdown
 from provfair_cli.render.page import Page
 from provfair_cli.render.plain import printable
-from provfair_cli.streams import ending_of, refuse_endings, write_text
+from provfair_cli.streams import ending_of, is_file, refuse_endings, write_text
 
 Format = Literal["table", "json", "csv", "markdown"]
 Record = Mapping[str, Any]
@@ -53,7 +53,7 @@ def emit(format: Format, output: str | None, page: Page, data: Record, records: 
 def show(page: Page, output: str | None = None) -> None:
     from provfair_cli.render.terminal import console_for, draw
 
-    if output in (None, "-"):
+    if not is_file(output):
         draw(page, console_for(sys.stdout))
         return
     text = io.StringIO()

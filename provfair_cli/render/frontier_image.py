@@ -46,13 +46,14 @@ def frontier_image(sweep: Sweep, kind: str) -> bytes:
 
 def _draw_points(axes: Axes, sweep: Sweep) -> None:
     others = [point for _, point, _, _ in plotted(sweep) if not point.on_front]
-    for points, label, style in (
+    series: tuple[tuple[list[Point], str, dict[str, Any]], ...] = (
         (sweep.front, "Pareto front", {"color": _BLUE, "linestyle": "-"}),
         (others, "Other settings", {"color": _GREY, "linestyle": "", "markerfacecolor": "white"}),
-    ):
+    )
+    for points, label, style in series:
         if points:
             gaps, gains = ([p.metrics[name] for p in points] for name in ("delta_e", sweep.objective))
-            axes.plot(gaps, gains, marker="o", linewidth=1.2, label=label, zorder=3, **style)  # type: ignore[arg-type]
+            axes.plot(gaps, gains, marker="o", linewidth=1.2, label=label, zorder=3, **style)
             if len(sweep.seeds) > 1:
                 across, up = ([p.deviations[name] for p in points] for name in ("delta_e", sweep.objective))
                 axes.errorbar(gaps, gains, up, across, fmt="none", ecolor=style["color"], alpha=0.35)

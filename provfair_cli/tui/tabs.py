@@ -2,6 +2,7 @@
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.widget import Widget
 from textual.widgets import ContentSwitcher, Tab, Tabs
 
 from provfair_cli.tui.panels.bars import Bars
@@ -48,5 +49,5 @@ class Views(Vertical):
 
     def on_tabs_tab_activated(self) -> None:
         self.query_one(ContentSwitcher).current = self.current
-        parts = self.query_one(f"#{self.current}").walk_children(with_self=True)
-        self.screen.set_focus(next((part for part in parts if getattr(part, "can_focus", False)), None))  # type: ignore[arg-type]
+        parts = self.query_one(f"#{self.current}").walk_children(Widget, with_self=True)
+        self.screen.set_focus(next((part for part in parts if part.can_focus), None))
