@@ -25,7 +25,8 @@ def sources_of(paths: Iterable[str | None], options: dict[str, Any]) -> list[Sou
         raise OptionError("Only one input can come from standard input. Name a file for the others.")
     if readers and (sys.stdin is None or sys.stdin.isatty()):
         raise OptionError("There is no input. Name a file, or pipe one in; --help has examples.")
-    options |= dict.fromkeys(piped_options, sys.stdin.buffer)
+    for name in piped_options:
+        options[name] = sys.stdin.buffer
     return [sys.stdin.buffer if source is None else source for source in sources]
 
 

@@ -136,3 +136,9 @@ def test_at_a_terminal_no_input_is_an_error_and_not_a_wait(tmp_path):
     status, shown = at_a_terminal("evaluate", tmp_path)
     assert status == 2
     assert "There is no input" in shown
+
+
+def test_named_files_are_read_when_standard_input_is_closed(examples, shell):
+    done = shell("provfair evaluate lists.csv --providers providers.csv --format json <&-")
+    assert done.returncode == 0, done.stderr
+    assert json.loads(done.stdout)["by"] == "gender"
