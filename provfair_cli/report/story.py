@@ -64,11 +64,11 @@ def verdict_sentence(evaluation: Evaluation) -> str:
 def cost_in_words(evaluation: Evaluation, result: Result) -> str:
     reference = evaluation.results[0]
     before, difference = reference.metrics["ndcg"], result.differences.get("ndcg")
-    opening = f"In “{result.name}”, a" if len(evaluation.results) > 2 else "A"
+    subject = f"In “{result.name}”, accuracy" if len(evaluation.results) > 2 else "Accuracy"
     if difference is None or not before:
         stages = evaluation.stages.get(result.name, ())
         facts = next((stage.facts for stage in stages if stage.name == "rerank"), None)
-        unknown = f"{opening}ccuracy could not be compared, because no test interactions were given."
+        unknown = f"{subject} could not be compared, because {_why_not_compared(result, reference)}."
         if facts is None or facts["score_before"] <= 0:
             return unknown
         kept = facts["score_after"] / facts["score_before"]
@@ -78,9 +78,17 @@ def cost_in_words(evaluation: Evaluation, result: Result) -> str:
         "more than chance would explain" if difference.significant else "no more than chance would explain"
     )
     return (
-        f"{opening}ccuracy is {abs(difference.value) / before:.1%} {direction} than in “{reference.name}” "
+        f"{subject} is {abs(difference.value) / before:.1%} {direction} than in “{reference.name}” "
         f"(NDCG {number(result.metrics['ndcg'])} against {number(before)}), which is {noise}."
     )
+
+
+def _why_not_compared(result: Result, reference: Result) -> str:
+    if not result.same_test_split:
+        return "the test splits differ"
+    if "ndcg" in result.differences:
+        return f"“{reference.name}” has no test item in any list"
+    return "no test interactions were given"
 
 
 def shares_sheet(results: Sequence[Result]) -> Sheet:

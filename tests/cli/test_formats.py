@@ -160,3 +160,29 @@ def test_the_report_tells_the_story_of_a_reranking(examples, cli):
     assert any(text.startswith(f"Accuracy is {cost:.1%} lower") for text in texts)
     gains = texts[texts.index("Gain most") : texts.index("Lose most")]
     assert ("female" in gains, "male" in gains) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("tables", "reason"),
+    [
+        ("", "no test interactions were given"),
+        ("--test misses.csv", "“lists.csv” has no test item in any list"),
+    ],
+)
+def test_the_report_says_why_accuracy_was_not_compared(tables, reason, examples, cli):
+    listed = list(csv.DictReader((examples / "lists.csv").read_text().splitlines()))
+    user = listed[0]["user"]
+    missed = {row["item"] for row in listed} - {row["item"] for row in listed if row["user"] == user}
+    (examples / "misses.csv").write_text(f"user,item\n{user},{min(missed)}\n")
+    cli(f"evaluate scores.csv --baseline lists.csv --providers providers.csv {tables} --report r.html")
+    texts = Page((examples / "r.html").read_text()).texts
+    assert f"Accuracy could not be compared, because {reason}." in texts
+
+
+def test_the_report_does_not_take_another_test_split_for_none(examples, cli):
+    for seed in (0, 1):
+        cli(f"prepare ratings.csv --providers providers.csv --split random --seed {seed} -o data.npz")
+        cli(f"train data.npz --backbone popular -o {seed}.npz")
+    cli("evaluate 1.npz --baseline 0.npz --report r.html")
+    texts = Page((examples / "r.html").read_text()).texts
+    assert "Accuracy could not be compared, because the test splits differ." in texts
