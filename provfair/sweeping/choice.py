@@ -122,6 +122,7 @@ class Judge:
             estimates={},
             catalog=self.catalog,
             provider_exposure=None,
+            empty_lists=figures.empty_lists,
         )
 
 

@@ -60,6 +60,7 @@ class Figures:
     intervals: Mapping[str, Sequence[float]]
     groups: Mapping[str, Mapping[str, float | None]]
     missing: Mapping[str, str]
+    empty_lists: int = 0
 
 
 @dataclass(frozen=True)
@@ -106,4 +107,4 @@ def _measured(run: Run, aim: Aim) -> Figures:
     result = Contender("the lists", aim.yardstick(run)).measure(similarity=aim.similarity)
     metrics = {**result.metrics, SCORE_KEPT: score_kept(run.stage("rerank"))}
     intervals = {name: list(ends) for name, ends in result.intervals.items()}
-    return Figures(result.users, metrics, intervals, result.groups, result.missing)
+    return Figures(result.users, metrics, intervals, result.groups, result.missing, result.empty_lists)

@@ -28,6 +28,7 @@ def inspect(
     gives the groups' shares."""
     (source,) = sources_of([run], options)
     check_outputs([output], [source], options)
+    format = format_of(format, output)
     description = provfair.inspect(source, **options)
     records = [{"group": name, **figures} for name, figures in description["groups"].items()]
-    emit(format_of(format, output), output, run_page(description), description, records)
+    emit(format, output, run_page(description), description, records)

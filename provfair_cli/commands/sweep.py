@@ -54,6 +54,7 @@ def sweep(
     if plot is not None and ending_of(plot) not in (".svg", ".png"):
         raise OptionError(f"--plot writes SVG or PNG: give {plot} the ending .svg or .png.")
     check_outputs([output, plot], [given], options)
+    format = format_of(format, output)
     try:
         with messages.progress() as progress:
             result = provfair.sweep(given, progress=progress, command_suffix=_config_suffix(), **options)
@@ -64,7 +65,6 @@ def sweep(
     for line in result.summary:
         messages.say(line)
 
-    format = format_of(format, output)
     page = sweep_page(result, verdict_first=format == "markdown")
     emit(format, output, page, result.to_dict(), sweep_records(result))
     if plot is not None:

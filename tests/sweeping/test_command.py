@@ -96,3 +96,17 @@ def test_seeds_add_a_table_of_deviations(sweep, trained):
     point = provfair.sweep(trained, vary=["train.lambda=0"], seeds=2).points[0]
     start = next(place for place, line in enumerate(lines) if line.startswith("Standard deviation"))
     assert lines[start + 2].split()[:3] == ["1", *(f"{point.deviations[m]:.4f}" for m in ("delta_e", "ndcg"))]
+
+
+def test_a_wrong_ending_is_refused_before_any_setting_is_tried(examples, cli, calls):
+    result = cli("sweep scores.csv --providers providers.csv -o sweep.html")
+    assert (result.returncode, calls) == (2, [])
+    assert "what its ending says" in result.stderr
+
+
+def test_lists_that_evaluate_would_not_judge_do_not_pass(examples, cli):
+    rows = (examples / "scores.csv").read_text().splitlines()[:51]
+    (examples / "thin.csv").write_text("\n".join([*rows, *(f"z{user},-1,0" for user in range(7))]))
+    result = cli("sweep thin.csv --providers providers.csv --max-delta-e 0.1")
+    assert result.returncode == 2
+    assert "7 of its 9 lists are empty" in result.stderr
