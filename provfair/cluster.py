@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, TypeVar
 
 from provfair.errors import OptionError, ProvfairError
@@ -148,9 +149,8 @@ def local_cluster(workers: int) -> Iterator[Any]:
     import distributed
     import loky  # noqa: F401  (registers its way to start a process, which does not import the main script)
 
-    with (
-        dask.config.set({"distributed.worker.multiprocessing-method": "loky"}),
-        distributed.LocalCluster(
+    def start(stack: ExitStack) -> Any:
+        cluster = distributed.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
             host=_LOOPBACK,
@@ -159,6 +159,14 @@ def local_cluster(workers: int) -> Iterator[Any]:
             scheduler_kwargs={"dashboard": False},
             memory_limit=None,
             silence_logs=logging.CRITICAL,
-        ) as cluster,
-    ):
+        )
+        return stack.enter_context(cluster)
+
+    with ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory(prefix="provfair-", ignore_cleanup_errors=True))
+        settings = {"distributed.worker.multiprocessing-method": "loky", "temporary-directory": folder}
+        stack.enter_context(dask.config.set(settings))
+        # A cluster cannot be closed while it starts, so an interrupt waits for this thread.
+        with ThreadPoolExecutor(1) as thread:
+            cluster = thread.submit(start, stack).result()
         yield cluster

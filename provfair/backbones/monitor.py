@@ -12,6 +12,10 @@ from provfair.text import count
 
 _POOR_PART_OF_BASELINE = 0.8
 _EFFORT_FOR_A_TARGET = 8
+# The NDCG that being on target is worth: this part of it, and this much more for each unit of ΔE. That is
+# several times what re-ranking would cost, so only an epoch that has overfitted loses to one off target.
+_WORTH_OF_TARGET, _WORTH_PER_MISS = 0.05, 10
+_PATIENCES_FOR_A_TARGET = 3
 
 
 class Monitor:
@@ -26,7 +30,7 @@ class Monitor:
 
     A gain below the part `least_gain` is kept, but earns no more patience. Without validation items it counts
     all `epochs`, and the last is the best. With a `tolerance`, the best is among those whose ΔE is within it,
-    or else is the nearest, and counting goes on until one is within it.
+    unless one that is near ranks far better, and counting goes on while there is hope of one within it.
     """
 
     def __init__(
@@ -82,7 +86,7 @@ class Monitor:
 
         if reading.ndcg is None or reading.ndcg > self._merit(self._last_gain) * (1 + self._least_gain):
             self._last_gain = now
-        self._kept = max(self._kept, now, key=lambda index: (-self._miss(index), self._merit(index)))
+        self._kept = max(self._kept, now, key=self._worth)
         return self._kept == now
 
     def fit(self, model: Model) -> Fit:
@@ -103,10 +107,13 @@ class Monitor:
 
     def _notes(self, kept: EpochFigures) -> Iterator[str]:
         if self._miss(self._kept):
-            yield (
-                f"No epoch came within {self._tolerance} of the target, so the nearest was kept. "
-                "More --epochs may reach it, and `provfair rerank` can close the rest of the gap."
-            )
+            epochs = range(len(self._readings))
+            reason = f"No epoch came within {self._tolerance:.2g} of the target."
+            if any(not self._miss(index) for index in epochs):
+                reason = "The epochs that were on target ranked far worse, so one that is near it was kept."
+            elif min(epochs, key=self._miss) >= self._epochs - self._patience:
+                reason += " More --epochs may reach it."
+            yield f"{reason} `provfair rerank` can close the rest of the gap."
         if kept.ndcg is None:
             return
         baseline = self._validation.read(most_popular(self._task), lambda _: None).ndcg
@@ -117,9 +124,17 @@ class Monitor:
             )
 
     def _is_settled(self) -> bool:
-        """Whether an epoch was on target once NDCG had stopped rising. An earlier one may rank poorly."""
+        """Whether an epoch was on target once NDCG had stopped rising, or ΔE has long stopped falling."""
         since_last_gain = range(self._last_gain, len(self._readings))
-        return any(not self._miss(index) for index in since_last_gain)
+        nearest = min(since_last_gain, key=self._miss)
+        is_hopeless = since_last_gain[-1] - nearest >= _PATIENCES_FOR_A_TARGET * self._patience
+        return not self._miss(nearest) or is_hopeless
+
+    def _worth(self, index: int) -> tuple[float, float]:
+        ndcg, miss = self._readings[index].ndcg, self._miss(index)
+        if ndcg is None:
+            return -miss, index
+        return ndcg / (1 + _WORTH_OF_TARGET * (miss > 0) + _WORTH_PER_MISS * miss), -miss
 
     def _merit(self, index: int) -> float:
         ndcg = self._readings[index].ndcg

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from operator import attrgetter
 
@@ -13,6 +14,7 @@ from provfair.metrics.result import Result
 from provfair.metrics.yardstick import Yardstick
 from provfair.sweeping.result import Point
 from provfair.sweeping.trial import Figures, Trial
+from provfair.text import count
 
 _DIGITS = 12
 
@@ -76,6 +78,18 @@ class Judge:
         if len(errors) == sum(bool(point.trials) for point in points):
             raise errors[0]
         return judged
+
+    def notes_on_none(self, points: Sequence[Point]) -> Iterator[str]:
+        """Why nothing was chosen, where the final lists' figures seem to say otherwise."""
+        if any(rule.metric in NEED_TEST for rule in self.rules):
+            return
+        with suppress(InputError):
+            ran = [point for point in points if point.trials]
+            if passing := sum(not self._failures_of(point, self.rules, attrgetter("test")) for point in ran):
+                yield (
+                    f"The final lists of {count(passing, 'setting')} meet the rules, but the lists that "
+                    "they are chosen on, which may hold validation items, do not."
+                )
 
     def notes_on(self, chosen: Point) -> Iterator[str]:
         """What `evaluate` will say of the chosen setting. By now, the test split changes nothing."""

@@ -118,7 +118,7 @@ def sweep(
     readings = [stage for stage in run.stages if stage not in stored]
     notes = [
         *(note for stage in readings for note in stage.notes),
-        *(judge.notes_on(chosen) if chosen else ()),
+        *(judge.notes_on(chosen) if chosen else judge.notes_on_none(points) if rules else ()),
     ]
     if journal.is_broken:
         notes.append("The cache folder cannot be written, so an interrupted sweep would start over.")

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from provfair.backbones import BACKBONES
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.candidates import groupings_of, score_candidates
-from provfair.backbones.relay import relayed
 from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
@@ -19,6 +18,7 @@ from provfair.limits import MAX_K, MAX_THREADS
 from provfair.metrics.disparity import exposure_shares
 from provfair.options import Option, key_of, values_of
 from provfair.progress import Progress, Update, silent
+from provfair.relay import relayed
 from provfair.text import count, quoted
 from provfair.verbs.common import By, K, Seed, TargetOption, list_length, stage
 

@@ -39,6 +39,8 @@ def upsample(
     they were. Upsampling again starts from the real training split.
     """
     run = load(run)
+    if not len(run.train):
+        raise InputError("The run has no training interactions. Make one that has with `provfair prepare`.")
     groups = run.groups(by)
     popularity = run.training_counts()
     before = groups.shares(popularity)

@@ -25,10 +25,25 @@ def inspect(
     **options: Any,
 ) -> None:
     """Show what a RUN holds, each group's shares, and every stage that made it, with its options. As CSV, it
-    gives the groups' shares."""
+    gives a row for each group."""
     (source,) = sources_of([run], options)
     check_outputs([output], [source], options)
     format = format_of(format, output)
     description = provfair.inspect(source, **options)
-    records = [{"group": name, **figures} for name, figures in description["groups"].items()]
+    diagnostics = description.get("diagnostics", {}).get("groups", {})
+    records = [
+        {"group": name, **figures, **_flattened(diagnostics.get(name, {}))}
+        for name, figures in description["groups"].items()
+    ]
     emit(format, output, run_page(description), description, records)
+
+
+def _flattened(figures: dict[str, Any]) -> dict[str, Any]:
+    """A summary's mean and quartiles get a column each."""
+    columns: dict[str, Any] = {}
+    for name, value in figures.items():
+        if isinstance(value, dict):
+            columns |= {f"{name}_{part}": figure for part, figure in value.items()}
+        else:
+            columns[name] = value
+    return columns

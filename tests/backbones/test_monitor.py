@@ -5,9 +5,9 @@ import pytest
 from provfair import CancelledError, synth
 from provfair.backbones.base import Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.relay import relayed
 from provfair.backbones.validation import EpochFigures, Validation
 from provfair.progress import Update
+from provfair.relay import relayed
 
 
 @pytest.fixture
@@ -45,6 +45,15 @@ def test_it_keeps_the_best_epoch_on_target_and_does_not_settle_for_an_early_hit(
 
 def test_it_keeps_the_nearest_epoch_when_none_is_on_target(kept_and_run):
     assert kept_and_run([0.5, 0.4, 0.3, 0.2, 0.1], [0.5, 0.4, 0.1, 0.2, 0.3], tolerance=0.02) == (3, 5)
+
+
+def test_an_overfitted_epoch_on_target_loses_to_a_good_one_near_it(kept_and_run):
+    assert kept_and_run([0.23, 0.2, 0.16], [0.03, 0.05, 0.0], tolerance=0.02) == (1, 3)
+    assert kept_and_run([0.23, 0.2, 0.21], [0.03, 0.05, 0.0], tolerance=0.02) == (3, 3)
+
+
+def test_it_gives_up_on_a_target_that_only_gets_further_away(kept_and_run):
+    assert kept_and_run([0.5] * 20, [0.1 + epoch / 100 for epoch in range(20)], tolerance=0.02) == (1, 7)
 
 
 def test_a_cancel_does_not_wait_for_silent_work_which_ends_at_its_next_update():

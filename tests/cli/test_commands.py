@@ -82,6 +82,7 @@ def test_inspect_shows_the_counts_and_how_the_run_was_made(examples, cli):
     assert described["stages"][0]["options"]["seed"] == 7
     assert "--min-rating 4" in shown
     assert "Diagnostics" in shown
+    assert "exposure_per_provider_mean" in cli("inspect trained.npz --diagnostics --format csv").stdout
 
 
 def test_a_run_takes_other_groups_but_not_other_splits(examples, cli):

@@ -1,6 +1,6 @@
 """Karimi et al.'s Algorithm 1 (2023): the lists that maximize Σ score − λ·F."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
@@ -9,6 +9,8 @@ from provfair.data.arrays import Floats
 from provfair.data.ranked import Ranked
 from provfair.errors import OptionError
 from provfair.options import Option
+from provfair.progress import Progress, Update
+from provfair.relay import relayed
 from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.floors import why_few_candidates
 from provfair.rerankers.ilp import program
@@ -71,8 +73,14 @@ class Ilp(Reranker):
 
         coupled = not limits.hold_for(lists)
         if coupled or self.solver == "pulp":
-            clock = Clock(self.time_limit, problem.progress)
-            solved = program.solve(problem, limits, tilts, None if self.lambda_ == "auto" else shift, clock)
+            fixed_shift = None if self.lambda_ == "auto" else shift
+
+            def solve(progress: Progress) -> program.Solved:
+                clock = Clock(self.time_limit, progress)
+                return program.solve(replace(problem, progress=progress), limits, tilts, fixed_shift, clock)
+
+            # Off this thread, since HiGHS takes a Ctrl-C in its callback for an error of its own.
+            solved = relayed(solve, problem.progress, Update("Building the program", 0))
             lists, variables = solved.lists, solved.variables
             # Limits move F too, so the λ that sorting found holds only while they do not bind.
             shift = solved.shift if coupled else shift
