@@ -197,7 +197,7 @@ def test_another_encoding_needs_the_option():
 @pytest.mark.parametrize(
     ("content", "problem"),
     [
-        (gzip.compress(CLEAN.encode())[:-9], "cut off"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut off"),
         (b"PAR1 and no more", "as Parquet"),
         (b"PK\x03\x04 a workbook", "CSV or Parquet"),
         ('{"user": 1, "item": ', "as JSON"),
