@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Annotated, Any, ParamSpec
 
 from provfair.data.run import Run
+from provfair.errors import InputError
 from provfair.io.source import Source, name_of
 from provfair.limits import MAX_K
 from provfair.options import Option, checked, parameters
@@ -51,6 +52,11 @@ def list_length(k: int | None, run: Run) -> int:
     """The `k` that was asked for, or else the one that the run's latest stage used."""
     recorded = (stage.options.get("k") for stage in reversed(run.stages))
     return k or next(filter(None, recorded), DEFAULT_K)
+
+
+def require_training(run: Run) -> None:
+    if not len(run.train):
+        raise InputError("The run has no training interactions. Make one that has with `provfair prepare`.")
 
 
 def stage(verb: Callable[Arguments, Run]) -> Callable[Arguments, Run]:

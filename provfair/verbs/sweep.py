@@ -116,10 +116,11 @@ def sweep(
     chosen = best_passing(points, objective)
 
     readings = [stage for stage in run.stages if stage not in stored]
-    notes = [
-        *(note for stage in readings for note in stage.notes),
-        *(judge.notes_on(chosen) if chosen else judge.notes_on_none(points) if rules else ()),
-    ]
+    notes = [note for stage in readings for note in stage.notes]
+    if chosen:
+        notes += judge.notes_on(chosen)
+    elif rules:
+        notes += judge.notes_on_none(points)
     if journal.is_broken:
         notes.append("The cache folder cannot be written, so an interrupted sweep would start over.")
     groups = yardstick.groups

@@ -11,7 +11,6 @@ from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run, Stage, aim_facts
 from provfair.data.target import Target
-from provfair.errors import InputError
 from provfair.io.run_file import load
 from provfair.io.source import Source
 from provfair.limits import MAX_K, MAX_THREADS
@@ -20,7 +19,7 @@ from provfair.options import Option, key_of, values_of
 from provfair.progress import Progress, Update, silent
 from provfair.relay import relayed
 from provfair.text import count, quoted
-from provfair.verbs.common import By, K, Seed, TargetOption, list_length, stage
+from provfair.verbs.common import By, K, Seed, TargetOption, list_length, require_training, stage
 
 
 @stage
@@ -52,8 +51,7 @@ def train(
     """
     method = _build(backbone, model_options)
     run = load(run).before("train")
-    if not len(run.train):
-        raise InputError("The run has no training interactions. Make one that has with `provfair prepare`.")
+    require_training(run)
     k = list_length(k, run)
 
     def work(report: Progress) -> Run:

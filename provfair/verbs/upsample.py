@@ -12,7 +12,7 @@ from provfair.io.source import Source
 from provfair.options import Option
 from provfair.progress import Progress, silent
 from provfair.text import count, quoted, sample
-from provfair.verbs.common import By, Seed, TargetOption, stage
+from provfair.verbs.common import By, Seed, TargetOption, require_training, stage
 
 _MOST_GROUPS_LISTED = 12
 
@@ -39,8 +39,7 @@ def upsample(
     they were. Upsampling again starts from the real training split.
     """
     run = load(run)
-    if not len(run.train):
-        raise InputError("The run has no training interactions. Make one that has with `provfair prepare`.")
+    require_training(run)
     groups = run.groups(by)
     popularity = run.training_counts()
     before = groups.shares(popularity)
