@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy
-from threadpoolctl import ThreadpoolController
 
 from provfair.backbones.base import Model, Scorer
 from provfair.backbones.heaps import Layout, Rows, Selection, group_by_user, select
+from provfair.blas import one_blas_thread
 from provfair.compiled import in_threads
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.groups import Groups
@@ -46,7 +46,6 @@ class Selector:
     ) -> None:
         self._users = users
         self._layout = _layout(n_items, best, groupings, k)
-        self._libraries = ThreadpoolController()
         row_of = np.full(len(run.users), -1, np.int32)
         row_of[users] = np.arange(len(users))
 
@@ -85,8 +84,7 @@ class Selector:
                 items = model.items.take(order[places], axis=0) if ordered is None else ordered[places]
                 yield np.dot(users, items.T).astype(np.float32, copy=False)
 
-        # One BLAS thread for each of ours: how a product is split could change its rounding.
-        with self._libraries.limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             yield from in_threads(
                 lambda rows: self._select(rows, tiles(rows)), self._blocks(_TILE_USERS), threads
             )

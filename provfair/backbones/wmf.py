@@ -9,6 +9,7 @@ import scipy
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.outside import Epochs, Patience, Size
+from provfair.blas import one_blas_thread
 from provfair.data.run import Factors
 from provfair.errors import DivergedError
 from provfair.extras import require
@@ -36,13 +37,12 @@ class WMF(Backbone):
     def fit(self, task: Task) -> Fit:
         als = require("implicit.cpu.als", "--backbone wmf", "backbones")
         from implicit.recommender_base import ModelFitError
-        from threadpoolctl import threadpool_limits
 
         matrix = scipy.sparse.csr_matrix(task.matrix)
         penalty = self._penalty(task)
         monitor = Monitor(task, self.epochs, self.patience)
         # implicit has threads of its own, and warns when BLAS has too.
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             model = als.AlternatingLeastSquares(
                 factors=self.factors,
                 regularization=penalty,

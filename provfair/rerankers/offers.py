@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from provfair.blas import one_blas_thread
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.rerankers.base import Problem
 from provfair.rerankers.shared import USERS_PER_BLOCK
@@ -32,15 +33,11 @@ def offers(problem: Problem, wanted: Bools) -> Iterator[Offer]:
             yield Offer(start, offsets, candidates.items, offsets, problem.scores)
         return
 
-    from threadpoolctl import ThreadpoolController
-
-    pools = ThreadpoolController()
     items = np.flatnonzero(wanted[: len(factors.items)]).astype(np.int32)
     columns = factors.items[items].T
     size = min(max(_SCORES_AT_ONCE // max(len(items), 1), _FEWEST_USERS_AT_ONCE), USERS_PER_BLOCK)
-    for start in range(0, len(factors.users), size):
-        # How a product is split among threads could change its rounding.
-        with pools.limit(limits=1, user_api="blas"):
+    with one_blas_thread():
+        for start in range(0, len(factors.users), size):
             scores = factors.users[start : start + size] @ columns
-        rows = np.arange(len(scores) + 1)
-        yield Offer(start, np.zeros_like(rows), items, rows * len(items), scores.ravel())
+            rows = np.arange(len(scores) + 1)
+            yield Offer(start, np.zeros_like(rows), items, rows * len(items), scores.ravel())

@@ -1,0 +1,20 @@
+import numpy  # noqa: F401  (loads the BLAS)
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from provfair.blas import one_blas_thread
+
+
+def blas_threads():
+    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+
+def test_the_limit_lasts_until_the_last_of_two_overlapping_holders_leaves():
+    with threadpool_limits(2, "blas"):
+        usual = blas_threads()
+        first, second = one_blas_thread(), one_blas_thread()
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        while_held = blas_threads()
+        second.__exit__(None, None, None)
+        assert (while_held, blas_threads()) == ({1}, usual)
