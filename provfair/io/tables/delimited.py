@@ -1,6 +1,5 @@
 """Delimited text to a table whose rows know their lines."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from provfair.io.tables.columns import names_asked_for
 from provfair.io.tables.dialect import SEPARATOR_NAMES, find_separator, is_quoted
 from provfair.io.tables.header import Head, is_total, used_width
 from provfair.io.tables.table import Table
-from provfair.limits import MAX_COLUMNS, MAX_LINE_BYTES
+from provfair.limits import MAX_COLUMNS
 from provfair.text import count, quoted
 
 _HEAD_ROWS = 100
@@ -35,21 +34,21 @@ class _Text:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with its line. Slow: for the first rows, and to find a fault."""
-        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
-        reader = csv.reader(
-            map(bytes.decode, io.BytesIO(self.content)),
-            delimiter=self.separator,
-            quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
-            strict=True,
-        )
-        line = 1
-        try:
-            for row in reader:
-                if any(cells := [cell.strip() for cell in row]):
-                    yield line, cells
-                line = reader.line_num + 1
-        except csv.Error:
-            raise self.bad_quote(line) from None
+        # Not the csv module: its limit on a cell's size is a setting of the whole process.
+        mark = re.escape(self.separator.encode())
+        in_quotes = rb'"((?:[^"]++|"")*+)"|(?!")' if self.quoted else b"(?!)()|"
+        cell = re.compile(rb"(?:%b([^%b\n]*+))(?:(%b)|\n|\Z)" % (in_quotes, mark, mark))
+        line, end = 1, 0
+        while end < len(self.content):
+            start, row, goes_on = end, [], True
+            while goes_on:
+                if not (found := cell.match(self.content, end)):
+                    raise self.bad_quote(line)
+                row.append((found[1].replace(b'""', b'"') if found[1] else found[2] or b"").decode().strip())
+                end, goes_on = found.end(), bool(found[3])
+            if any(row):
+                yield line, row
+            line += self.content.count(b"\n", start, end)
 
     def may_need_trimming(self) -> bool:
         blanks = [blank.encode() for blank in " \t\v\f" if blank != self.separator]
@@ -84,6 +83,7 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     width = used_width(first_row) if headed else max(used_width(r) for _, r in body if len(r) == usual_length)
     names = _distinct(first_row[:width]) if headed else [str(place + 1) for place in range(width)]
     rows = _parse(text, body[0][0], width, most_cells + 1)
+    _refuse_swallowed_rows(text, body[0][0], rows, width)
     if not _are_even(text, body[0][0], rows, width):
         _refuse_ragged(text, rows, width, len(first_row) if headed else width, most_cells)
     if headed:
@@ -169,6 +169,35 @@ def _parse(text: _Text, first_line: int, width: int, n_columns: int) -> pl.DataF
     except pl.exceptions.PolarsError:
         stray = (line for line, row in text.rows() if "".join(row).count('"') % 2)
         raise text.bad_quote(next(stray, first_line)) from None
+
+
+def _refuse_swallowed_rows(text: _Text, first_line: int, rows: pl.DataFrame, width: int) -> None:
+    """Two stray quotes, as in `"Tin Hill` and `Remix 12"`, make one cell of all the rows between them."""
+    if not text.quoted or len(rows) + first_line > text.content.count(b"\n") + (text.content[-1:] != b"\n"):
+        return
+    line = pl.col("text")
+    odd = line.str.count_matches('"', literal=True) % 2
+    bare = line.str.replace_all('"[^"]*"', "_").str.strip_chars_end(text.separator)
+    fewest, most = (each.str.count_matches(text.separator, literal=True) + 1 for each in (bare, line))
+    is_row = (fewest <= width) & (width <= most)
+    spans = (
+        pl.scan_lines(text.content, name="text", row_index_name=_LINE, row_index_offset=1)
+        .slice(first_line - 1)
+        .with_columns(odd=odd, quotes=odd.cum_sum())
+        .filter((pl.col("odd") + pl.col("quotes") % 2) > 0, line.str.strip_chars() != "")
+        .group_by((pl.col("quotes") + 1) // 2, maintain_order=True)
+        .agg(first=pl.first(_LINE), last=pl.last(_LINE), are_rows=is_row.all())
+        .filter(pl.col("first") < pl.col("last"))
+        .collect()
+    )
+    # Among many cells of free text, a few look like rows by chance.
+    if 2 * spans["are_rows"].sum() > len(spans):
+        _, first, last, _ = spans.filter("are_rows").row(0)
+        raise InputError(
+            f"{text.name}, lines {first} to {last}: a quote opens on the first and closes on the last, which "
+            "would make one cell of what look like separate rows. Put each cell that has a quote in quotes, "
+            'and write that quote as "". If it is one cell, remove its line breaks.'
+        )
 
 
 def _are_even(text: _Text, first_line: int, rows: pl.DataFrame, width: int) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import threading
 from itertools import islice
 
 from clevercsv import Detector
@@ -15,21 +16,24 @@ SEPARATOR_NAMES = {
     "::": "double colons",
     " ": "spaces",
 }
-_SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
+SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " "}
 _SAMPLE_LINES = 100
 _SAMPLE_LINE_BYTES = 2_000
 _DECLARED = re.compile(rb'"?sep=([,;\t|])"?\n')
+# CleverCSV changes its own global limit on a cell's size while it works, and then puts it back.
+_DETECTING = threading.Lock()
 
 
 def find_separator(text: bytes, asked: str | None) -> str:
     """`--separator`, or Excel's `sep=` line, or what CleverCSV makes of the first lines."""
     if asked:
-        return _SPELLED_OUT.get(asked, asked)
+        return SPELLED_OUT.get(asked, asked)
     if declared := _DECLARED.match(text):
         return declared[1].decode()
     lines = islice(filter(bytes.strip, io.BytesIO(text)), _SAMPLE_LINES)
     sample = [line[:_SAMPLE_LINE_BYTES].strip(b" \n").decode(errors="ignore") for line in lines]
-    dialect = Detector().detect("\n".join(sample), delimiters=[",", ";", "\t", "|", ":", " "])
+    with _DETECTING:
+        dialect = Detector().detect("\n".join(sample), delimiters=[",", ";", "\t", "|", ":", " "])
     separator: str = (dialect and dialect.delimiter) or ","
     if separator != ":":
         return separator
