@@ -1,8 +1,9 @@
 """A ranked list for every user: scored candidates, or the final lists."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +16,19 @@ class Ranked:
 
     Lists may differ in length, and be empty. `offsets` are int64 and `items` int32. `scores` are float32
     from a model, float64 from a table, and None when the table had only ranks.
+
+    Attributes:
+        positions: where each slot was shown, from 0 and rising within a list. None when there are no gaps.
+        weights: how often each slot was shown. None when each was shown once.
+        gaps_unclear: whether the gaps in `positions` may only be rows that were filtered out.
     """
 
     offsets: Ints
     items: Ints
     scores: Floats | None = None
+    positions: Ints | None = None
+    weights: Floats | None = None
+    gaps_unclear: bool = False
 
     @classmethod
     def of(cls, items: Sequence[Sequence[int]], scores: Sequence[Sequence[float]] | None = None) -> "Ranked":
@@ -51,11 +60,16 @@ class Ranked:
         return np.repeat(np.arange(self.n_users, dtype=np.int32), self.lengths)
 
     def slot_positions(self) -> Ints:
-        """Each slot's place in its list, from 0."""
+        """Each slot's position in its list, from 0."""
+        if self.positions is not None:
+            return self.positions
         return np.arange(len(self.items)) - np.repeat(self.offsets[:-1], self.lengths)
 
     def user_sums(self, slot_values: Floats) -> Floats:
         return np.bincount(self.slot_users(), slot_values, self.n_users).astype(np.float64)
+
+    def user_means(self, slot_values: Floats) -> Floats:
+        return self.user_sums(slot_values) / np.maximum(self.lengths, 1)
 
     def top_offsets(self, k: int) -> Ints:
         """The offsets of lists of k, or of all that a user has."""
@@ -67,13 +81,24 @@ class Ranked:
         return np.arange(offsets[-1]) + np.repeat(self.offsets[:-1] - offsets[:-1], np.diff(offsets))
 
     def top(self, k: int) -> "Ranked":
+        """The slots at the first k positions."""
+        if self.positions is not None:
+            return self.keep(self.positions < k)
         if self.lengths.max(initial=0) <= k:
             return self
         return self.take(self.top_offsets(k), self.top_slots(k))
 
+    def without_gaps(self) -> "Ranked":
+        return self if self.positions is None else replace(self, positions=None, gaps_unclear=False)
+
     def take(self, offsets: Ints, slots: Ints | Bools | slice) -> "Ranked":
         """New lists made of these slots."""
-        return Ranked(offsets, self.items[slots], None if self.scores is None else self.scores[slots])
+        return replace(self, offsets=offsets, **{name: own[slots] for name, own in self.columns().items()})
+
+    def columns(self) -> dict[str, Any]:
+        """The arrays that have a value for each slot, by name."""
+        names = ("items", "scores", "positions", "weights")
+        return {name: own for name in names if (own := getattr(self, name)) is not None}
 
     def keep(self, wanted: Bools) -> "Ranked":
         return self.take(offsets_of(wanted.view(np.int8))[self.offsets], wanted)

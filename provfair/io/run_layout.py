@@ -60,7 +60,8 @@ def to_arrays(run: Run) -> dict[str, Any]:
         arrays |= {f"{name}_users": pairs.users, f"{name}_items": pairs.items}
     for name in _RANKINGS:
         if ranked := getattr(run, name):
-            arrays |= {f"{name}_{part}": array for part, array in vars(ranked).items()}
+            arrays |= {f"{name}_{part}": array for part, array in ranked.columns().items()}
+            arrays[f"{name}_offsets"] = ranked.offsets
     return {name: array for name, array in arrays.items() if array is not None}
 
 

@@ -4,7 +4,11 @@ import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.data.ranked import Ranked
-from provfair.metrics.disparity import position_weights
+
+
+def discounts(k: int) -> Floats:
+    """NDCG's weights for the positions p from 1 to k: 1/log₂(p+1), whatever attention exposure assumes."""
+    return 1 / np.log2(np.arange(2, k + 2))
 
 
 def user_accuracy(lists: Ranked, hits: Bools, n_relevant: Ints, k: int) -> dict[str, Floats]:
@@ -15,14 +19,14 @@ def user_accuracy(lists: Ranked, hits: Bools, n_relevant: Ints, k: int) -> dict[
     """
     slots = np.flatnonzero(hits)
     users = np.searchsorted(lists.offsets, slots, side="right") - 1
-    positions = slots - lists.offsets[users] + 1
+    positions = (slots - lists.offsets[users] if lists.positions is None else lists.positions[slots]) + 1
     n_hits = np.bincount(users, minlength=lists.n_users)
     hits_so_far = np.arange(len(slots)) - (np.cumsum(n_hits) - n_hits)[users] + 1
 
     def per_user(values: Floats) -> Floats:
         return np.bincount(users, values, lists.n_users).astype(np.float64)
 
-    weights = position_weights(k)
+    weights = discounts(k)
     relevant = np.maximum(n_relevant, 1)
     return {
         "ndcg": per_user(weights[positions - 1]) / np.cumsum(weights)[np.minimum(relevant, k) - 1],

@@ -18,6 +18,8 @@ _NO_TRAIN = "there are no training interactions (--train)"
 _NO_TEST = "there are no test interactions (--test)"
 _NO_GROUPS = "there is no provider table (--providers)"
 _NO_LABEL = "no listed item is labelled"
+# A negative score counts as 0. With many, ΔR would describe only the few slots that are left.
+_MOST_NEGATIVE = 0.1
 
 
 def result_of(name: str, tally: Tally, yardstick: Yardstick, notes: Sequence[str] = ()) -> Result:
@@ -49,6 +51,9 @@ class _Scorecard:
         self.provider_exposure: Floats | None = None
         self.listed: Bools = tally.items["slots"][: yardstick.run.catalog.size] > 0
         self.shares = {name: _shares(sums) for name, sums in tally.shares.items() if sums.any()}
+        self.negative = tally.counts["negative_slots"] / max(int(tally.items["slots"].sum()), 1)
+        if self.negative > _MOST_NEGATIVE:
+            self.shares.pop("relevance", None)
         self._disparity()
         self._means()
         self._coverage()
@@ -90,6 +95,8 @@ class _Scorecard:
         self._lack(_NO_LABEL if self.yardstick.groups else _NO_GROUPS, *family("disparity"))
         if "relevance" not in self.tally.shares and self.yardstick.groups:
             self._lack("the lists have no scores", "delta_r")
+        elif "exposure" in self.shares and self.negative > _MOST_NEGATIVE:
+            self._lack(f"{self.negative:.0%} of the listed scores are negative, and have no share", "delta_r")
         elif "exposure" in self.shares:
             self._lack("no labelled item has a score above 0", "delta_r")
         targets = {group: float(self.yardstick.target.shares[group]) for group in self.yardstick.watched}
@@ -144,7 +151,8 @@ class _Scorecard:
         self._lack("no column names the providers (--column provider=NAME)", "provider_gini")
         if providers is not None:
             self._lack("no listed item has a provider", "provider_gini")
-            self.provider_exposure = providers.totals(self.tally.items["exposure"]) / users
+            exposure = self.tally.items["exposure"]
+            self.provider_exposure = providers.totals(exposure) / (exposure.sum() or 1)
             if self.provider_exposure.any():
                 self.values["provider_gini"] = gini(self.provider_exposure)
 

@@ -99,14 +99,18 @@ def _tally_block(block: UserBlock, groups: Groups, k: int, item_novelty: Floats 
     if lists.scores is not None:
         units["relevance"] = relevance_units(lists)
     slots = {name: by_item(lists, part, n_items) for name, part in units.items()}
-    shares = {name: _dense(block.into_buckets @ received(part, groups)) for name, part in slots.items()}
+    shares = {
+        name: _dense(block.into_buckets @ received(lists, part, groups)) for name, part in slots.items()
+    }
 
     hits = lists.found_in(block.test)
     accuracy = user_accuracy(lists, hits, n_relevant, k) if tested.any() else {}
     means = {name: block.mean(values, tested) for name, values in accuracy.items()}
-    means["unlabelled_exposure"] = block.mean(slots["exposure"] @ ~groups.labelled, listed)
+    means["unlabelled_exposure"] = np.array(
+        [block.into_buckets @ (slots["exposure"] @ items) for items in (~groups.labelled, np.ones(n_items))]
+    )
     if item_novelty is not None:
-        means["novelty"] = block.mean(slots["visibility"] @ item_novelty, listed)
+        means["novelty"] = block.mean(lists.user_means(item_novelty[lists.items]), listed)
 
     items = {
         "slots": np.bincount(lists.items, minlength=n_items),
@@ -119,6 +123,7 @@ def _tally_block(block: UserBlock, groups: Groups, k: int, item_novelty: Floats 
         "test_users": tested,
         "test_users_without_list": tested & ~listed,
         "seen_slots": lists.found_in(block.train),
+        "negative_slots": np.zeros(0) if lists.scores is None else lists.scores < 0,
     }
     return Tally(shares, means, items, {name: int(flags.sum()) for name, flags in counted.items()})
 

@@ -21,9 +21,10 @@ _SLOTS_PER_BLOCK = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Sums over users' lists: exposure by group, unlabelled exposure, and the position-weighted score."""
+    """Sums over users' lists: all exposure, that of each group and of none, and the position-weighted score."""
 
     users: int
+    whole: float
     exposure: Floats
     unlabelled: float
     score: float
@@ -35,7 +36,8 @@ class Totals:
         slots = by_item(lists, units, len(groups.labelled))
         return cls(
             int(np.count_nonzero(lists.lengths)),
-            group_totals(slots, groups),
+            float(units.sum()),
+            group_totals(lists, slots, groups),
             float((slots @ ~groups.labelled).sum()),
             float((units * lists.scores).sum()),
         )
@@ -75,8 +77,8 @@ class Effect:
         facts: dict[str, Any] = {"lists_changed": self.lists_changed}
         for moment, totals in (("before", self.before), ("after", self.after)):
             facts[f"exposure_{moment}"] = dict(zip(groups.names, totals.shares.tolist(), strict=True))
-            facts[f"unlabelled_{moment}"] = totals.unlabelled / totals.users
-            facts[f"score_{moment}"] = totals.score / totals.users
+            facts[f"unlabelled_{moment}"] = totals.unlabelled / totals.whole
+            facts[f"score_{moment}"] = totals.score / totals.whole
         return facts
 
     def summary(self, groups: Groups, target: Target) -> list[str]:
@@ -92,13 +94,13 @@ class Effect:
                 f"… and {count(len(groups) - _GROUPS_SHOWN, 'group')} that started nearer the target."
             )
         if groups and (before.unlabelled or after.unlabelled):
-            was, now = before.unlabelled / before.users, after.unlabelled / after.users
+            was, now = before.unlabelled / before.whole, after.unlabelled / after.whole
             lines.append(f"unlabelled: exposure {was:.4f} → {now:.4f}")
         given_up = before.score - after.score
         part = f" ({given_up / before.score:.2%})" if before.score > 0 else ""
         lines.append(
             f"Changed {self.lists_changed:,} of {count(after.users, 'list')}, and gave up "
-            f"{given_up / after.users:.3g}{part} of the mean position-weighted score."
+            f"{given_up / after.whole:.3g}{part} of the mean position-weighted score."
         )
         return lines
 

@@ -9,7 +9,7 @@ from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.errors import InputError
-from provfair.metrics.disparity import position_weights
+from provfair.metrics.accuracy import discounts
 from provfair.text import count
 
 _SLOTS_TRIED_FIRST = 2**16
@@ -33,6 +33,7 @@ class Survey:
     scored: bool
     rises: bool
     differs: bool
+    weighted: bool
 
     @classmethod
     def of(cls, given: Ranked, unseen: Ranked, groups: Groups) -> "Survey":
@@ -46,9 +47,8 @@ class Survey:
             rises = bool(rising.any())
             differs = rises or bool((scores[starts] != scores[stops - 1]).any())
         users, longest = int(np.count_nonzero(lengths)), int(lengths.max(initial=0))
-        return cls(
-            len(given.items) - len(items), users, longest, labelled, scores is not None, rises, differs
-        )
+        seen, weighted = len(given.items) - len(items), given.weights is not None
+        return cls(seen, users, longest, labelled, scores is not None, rises, differs, weighted)
 
     def __add__(self, other: "Survey") -> "Survey":
         either = map(max, astuple(self)[2:], astuple(other)[2:])
@@ -60,6 +60,11 @@ class Survey:
         return self.rises or not self.scored
 
     def check(self, groups: Groups) -> None:
+        if self.weighted:
+            raise InputError(
+                "The candidates have a column of weights, and rerank counts every list once. "
+                "Give --column weight=none to leave the weights out."
+            )
         if not self.users:
             raise InputError("There are no candidates to re-rank: every user has seen all of theirs.")
         if self.scored and self.longest > 1 and not self.differs:
@@ -80,7 +85,8 @@ class Survey:
             )
         if self.by_rank:
             reason = "The scores disagree with the ranks" if self.scored else "There are no scores"
-            notes.append(f"{reason}, so each candidate scores 1/log₂(rank + 1).")
+            hint = "" if self.scored else " If a column holds them, name it with --column score=NAME."
+            notes.append(f"{reason}, so each candidate scores 1/log₂(rank + 1).{hint}")
         return notes
 
 
@@ -94,7 +100,7 @@ def without_pairs(candidates: Ranked, seen: Interactions, n_items: int) -> Ranke
 
 def scored_by_rank(candidates: Ranked) -> Floats:
     """Scores that never rise within a list, for candidates that lack such."""
-    return position_weights(int(candidates.lengths.max(initial=0)))[candidates.slot_positions()]
+    return discounts(int(candidates.lengths.max(initial=0)))[candidates.slot_positions()]
 
 
 def with_own_scores(lists: Ranked, candidates: Ranked, shape: tuple[int, int]) -> Ranked:

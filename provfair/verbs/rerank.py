@@ -110,6 +110,7 @@ class _Job:
     progress: Progress
 
     def in_memory(self, run: Run, minority: int | None) -> Run:
+        run = replace(run, candidates=run.candidates and run.candidates.without_gaps())
         given = candidates_for(run, self.k, self.groups)
         # A table's candidates may hold training items. A model's never do.
         own = given if run.stage("train") else without_pairs(given, run.train, run.shape[1])

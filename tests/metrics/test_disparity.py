@@ -11,7 +11,7 @@ from tests.builders import groups_of, run_of
 
 # Item 0 is a's, 1 is b's, 2 has one provider of a and two of b, and 3 is unlabelled.
 COUNTS = [[1, 0], [0, 1], [1, 2], [0, 0]]
-LISTS = Ranked.of([[1, 2], [3, 0]], [[3, 1], [2, -1]])
+LISTS = Ranked.of([[1, 2], [3, 0]], [[3, 1], [2, 0]])
 CATALOG_A = (1 + 1 / 3) / 3
 FIRST = 1 / (1 + 1 / log2(3))
 SECOND = 1 - FIRST
@@ -25,7 +25,7 @@ def test_shares_worked_by_hand_with_shared_and_unlabelled_items():
     result = measure()
     exposure = (SECOND / 3 + SECOND) / (1 + SECOND)
     visibility = (0.5 / 3 + 0.5) / 1.5
-    relevance = 0.25 / 3  # the second user's unit goes to the unlabelled item: a negative score counts as 0
+    relevance = 0.25 / 3  # the second user's unit goes to the unlabelled item
 
     assert result.groups["a"] == pytest.approx(
         {
@@ -50,10 +50,20 @@ def test_credit_by_provider_is_the_mean_of_each_users_printed_ratio():
     assert measure(credit="provider").groups["a"]["exposure"] == pytest.approx((first_user + 1) / 2)
 
 
-def test_a_short_list_hands_out_a_whole_unit():
-    result = measure(Ranked.of([[0], [1, 2], []]))
-    assert result.groups["a"]["exposure"] == pytest.approx((1 + SECOND / 3) / 2)
+def test_a_short_list_hands_out_less_than_a_full_one():
+    result = measure(Ranked.of([[0], [1, 2], []], [[5], [3, 1], []]))
+    assert result.groups["a"]["exposure"] == pytest.approx((FIRST + SECOND / 3) / (FIRST + 1))
+    assert result.groups["a"]["visibility"] == pytest.approx((1 + 1 / 3) / 3)
+    assert result.groups["a"]["relevance"] == pytest.approx((1 + 2 * 0.25 / 3) / 3)
     assert (result.users, result.metrics["short_lists"]) == (2, 1)
+
+
+@pytest.mark.parametrize(("n_negative", "relevance"), [(1, pytest.approx(5.5 / 10)), (3, None)])
+def test_relevance_is_not_shared_out_when_over_a_tenth_of_the_scores_are_negative(n_negative, relevance):
+    scores = [[1, -1]] * n_negative + [[1, 1]] * (10 - n_negative)
+    result = measure(Ranked.of([[0, 1]] * 10, scores))
+    assert result.groups["a"]["relevance"] == relevance
+    assert (result.metrics["delta_r"] is None) == ("15% of the listed" in result.missing.get("delta_r", ""))
 
 
 def test_the_worst_group_counts_unless_one_is_named():

@@ -10,7 +10,7 @@ import numpy as np
 from provfair.compiled import in_threads, kernel
 from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
 from provfair.data.groups import Groups
-from provfair.metrics.disparity import position_weights
+from provfair.metrics.disparity import attention
 
 _SLOTS_PER_BLOCK = 2**19
 _SAMPLE_USERS = 2**15
@@ -166,7 +166,7 @@ class HeldCandidates:
         return picks
 
     def _rank(self, boosts: Floats, jitter: float, out: tuple[Ints, Ints]) -> Sums:
-        pool, groups, weights = self.pool, self.kinds.groups, position_weights(self.k)
+        pool, groups, weights = self.pool, self.kinds.groups, attention(self.k)
         providers = groups.providers_per_item if groups.credit == "provider" else np.empty(0)
         units = Units.of(groups, self.spread, boosts, jitter)
         slots = pool.offsets, pool.items, pool.scores, self.kinds.of_item
@@ -197,7 +197,7 @@ def _rank_users(
     pick_offsets, picks = out
     exposure, provider_exposure = np.zeros(len(boosts), np.int64), np.zeros(len(boosts), np.int64)
     score = boosted_score = 0
-    list_weights, most = np.cumsum(weights), boosts.max() + jitter
+    unit, most = 1 / weights.sum(), boosts.max() + jitter
     values, chosen = np.empty(len(weights)), np.empty(len(weights), np.int64)
 
     for user in range(users[0], users[1]):
@@ -223,7 +223,6 @@ def _rank_users(
                 if slot - start >= length - 1:
                     bar = values[length - 1]
 
-        unit = 1 / list_weights[length - 1]
         own_score = own_boosted_score = credited = 0.0
         for place in range(length):
             weight, kind = weights[place] * unit, kind_of[items[chosen[place]]]
