@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import sys
 from collections.abc import Iterable, Sequence
 from importlib import import_module
@@ -11,6 +10,7 @@ from typing import NoReturn
 import click
 
 from provfair import ProvfairError, __version__
+from provfair_cli.process import interrupt_on_stop_signals, open_standard_streams
 from provfair_cli.render.plain import printable
 
 GATE_FAILED = 1
@@ -72,6 +72,8 @@ class _Commands(click.Group):
             sys.stdout.flush()
         except BrokenPipeError:  # Click would exit 1, which is kept for a failed gate
             return NOT_DONE
+        except EOFError as error:  # Click would take it for Ctrl-D at a prompt, and provfair has none
+            raise RuntimeError(f"EOFError: {error}") from error
         return status
 
 
@@ -114,16 +116,13 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
-    # As an interrupt, a request to stop unwinds the stack, which removes half-written files.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
-    status = NOT_DONE
     try:
+        open_standard_streams()
+        interrupt_on_stop_signals()
         status = run()
         sys.stdout.flush()
-    except OSError:  # nobody is listening, and Python would complain once more as it exits
+        sys.stderr.flush()
+    except BaseException:  # nobody is listening. Python would complain once more, and exit 1 or 120
         os._exit(NOT_DONE)
     sys.exit(status)
 

@@ -1,18 +1,21 @@
 """Where a command's input comes from, and where its output goes."""
 
 import os
+import stat
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeGuard
+from typing import Any, BinaryIO, TextIO, TypeGuard
 
-from provfair.errors import OptionError
-from provfair.io.atomic import atomic_write, check_output
+from provfair.errors import OptionError, ProvfairError
+from provfair.io.atomic import atomic_write, check_descriptor, check_output
+from provfair.io.descriptors import descriptor_at
 from provfair.io.source import Source
 
 DOCUMENT_ENDINGS = (".html", ".json", ".jsonl", ".md")
 _NEVER_WRITTEN = {".arrow", ".bz2", ".feather", ".gz", ".pdf", ".xls", ".xlsx", ".xz", ".zip", ".zst"}
+_STDOUT = 1
 _READ_OPTIONS = ("providers", "attributes", "train", "validation", "test", "baseline")
 
 
@@ -33,17 +36,36 @@ def sources_of(paths: Iterable[str | None], options: dict[str, Any]) -> list[Sou
 def check_outputs(
     outputs: Iterable[str | None], sources: Iterable[object], options: Mapping[str, Any]
 ) -> None:
-    """Find a bad path before the work starts."""
-    paths = [path for path in outputs if is_file(path)]
+    """Find a bad path before the work starts. The first output is the main one; the others are optional."""
+    main, *others = outputs
+    wanted = [main, *(other for other in others if other is not None)]
     inputs = [*sources, *(options.get(name) for name in _READ_OPTIONS)]
-    for path in paths:
-        check_output(path, inputs)
-        if ending_of(path) in _NEVER_WRITTEN:
+    for output in wanted:
+        if not is_file(output):
+            check_descriptor(_STDOUT, "to standard output")
+            continue
+        check_output(output, inputs)
+        if ending_of(output) in _NEVER_WRITTEN:
             raise OptionError(
-                f"provfair writes no {ending_of(path)} files, so {path} would mislead. Rename it."
+                f"provfair writes no {ending_of(output)} files, so {output} would mislead. Rename it."
             )
-    if len({os.path.realpath(path) for path in paths}) < len(paths):
-        raise OptionError("Two outputs name the same file, and one would be lost. Give each its own.")
+    places = [place for place in map(_place_of, wanted) if place != os.devnull]
+    if len(set(places)) < len(places):
+        hint = "" if is_file(main) else " Without -o, the result goes to standard output."
+        raise OptionError(f"Two outputs name the same file, and one would be lost. Give each its own.{hint}")
+
+
+def _place_of(output: str | None) -> Hashable:
+    """Equal for two outputs that would overwrite each other, or run together in one stream."""
+    place: int | str = _STDOUT
+    if is_file(output):
+        descriptor = descriptor_at(output)
+        place = descriptor.number if descriptor and descriptor.is_ours else os.path.realpath(output)
+    with suppress(FileNotFoundError):
+        status = os.stat(place)  # noqa: PTH116  (Path takes no descriptor)
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return place
 
 
 def ending_of(output: str | None) -> str:
@@ -66,11 +88,23 @@ def goes_to_terminal(output: str | None) -> bool:
 
 
 @contextmanager
+def standard_output() -> Iterator[TextIO]:
+    """Flushed on leaving, so that a failed write is known before the command reports success."""
+    try:
+        yield sys.stdout
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has had enough, which needs no message
+        raise
+    except OSError as error:
+        raise ProvfairError(f"Cannot write to standard output: {error.strerror or error}.") from error
+
+
+@contextmanager
 def binary_output(output: str | None) -> Iterator[BinaryIO]:
     """The file, written atomically, or standard output."""
     if not is_file(output):
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        with standard_output() as stream:
+            yield stream.buffer
         return
     with atomic_write(output) as file:
         if file.isatty():
@@ -80,7 +114,8 @@ def binary_output(output: str | None) -> Iterator[BinaryIO]:
 
 def write_text(text: str, output: str | None) -> None:
     if not is_file(output):
-        sys.stdout.write(text)
+        with standard_output() as stream:
+            stream.write(text)
         return
     with atomic_write(output) as file:
         file.write(text.encode(errors="backslashreplace"))

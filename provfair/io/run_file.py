@@ -6,7 +6,8 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from typing import Any, BinaryIO
+from contextlib import closing
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -38,7 +39,31 @@ def save(run: Run, path: str | os.PathLike[str]) -> None:
 
 
 def write(run: Run, file: BinaryIO) -> None:
-    np.savez(file, allow_pickle=False, **to_arrays(run))
+    """Write front to back. Unlike `np.savez`, this leaves no valid archive behind when it is interrupted."""
+    with closing(_Unseekable(file)) as stream:
+        archive = zipfile.ZipFile(cast(BinaryIO, stream), "w")
+        for name, array in to_arrays(run).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asanyarray(array), allow_pickle=False)
+        archive.close()
+
+
+class _Unseekable:
+    """Keeps `zipfile` from seeking back: a file in append mode, or a pipe on Windows, only pretends to."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file: BinaryIO | None = file
+
+    def write(self, data: bytes) -> int:
+        return len(data) if self._file is None else self._file.write(data)
+
+    def flush(self) -> None:
+        if self._file is not None:
+            self._file.flush()
+
+    def close(self) -> None:
+        """Discard later writes, since an unfinished archive writes its directory when it is collected."""
+        self._file = None
 
 
 def load(source: Run | Source) -> Run:

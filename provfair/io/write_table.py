@@ -32,6 +32,8 @@ class TableOutput:
     @classmethod
     def at(cls, path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> "TableOutput":
         """A file of the kind that its ending says, written atomically."""
+        if os.fspath(path) == "-":
+            raise OptionError("This table cannot go to `-`. Name a file, or /dev/stdout.")
         if (kind := TABLE_ENDINGS.get(Path(path).suffix.lower() or ".csv")) is None:
             raise OptionError(
                 f"Cannot write a table as {os.fspath(path)}. End it in {', '.join(TABLE_ENDINGS)}."

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import os
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -13,7 +12,7 @@ from provfair.options import Option
 from provfair_cli.render.markdown import markdown
 from provfair_cli.render.page import Page
 from provfair_cli.render.plain import printable
-from provfair_cli.streams import ending_of, is_file, refuse_endings, write_text
+from provfair_cli.streams import ending_of, is_file, refuse_endings, standard_output, write_text
 
 Format = Literal["table", "json", "csv", "markdown"]
 Record = Mapping[str, Any]
@@ -54,7 +53,8 @@ def show(page: Page, output: str | None = None) -> None:
     from provfair_cli.render.terminal import console_for, draw
 
     if not is_file(output):
-        draw(page, console_for(sys.stdout))
+        with standard_output() as stream:
+            draw(page, console_for(stream))
         return
     text = io.StringIO()
     draw(page, console_for(text, _FILE_WIDTH))
