@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast
 
@@ -15,10 +16,12 @@ def jit(function: Function, **flags: Any) -> Function:
     """`numba.njit` without the GIL, cached on disk wherever a cache can be written."""
     import numba
 
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **flags)(function))
-    except RuntimeError:  # a read-only install and home leave Numba no folder for its cache
-        return cast(Function, numba.njit(nogil=True, **flags)(function))
+    from provfair.kernel_cache import KernelCache
+
+    dispatcher = numba.njit(nogil=True, **flags)(function)
+    with suppress(RuntimeError, OSError):  # a read-only install and home leave Numba no folder for its cache
+        dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 class _Kernel:
