@@ -1,6 +1,7 @@
 """Stated limits, set well above real use. Input past one is refused before the work starts."""
 
 MAX_K = 10_000
+MAX_RANK = 10**15
 MAX_GROUPS = 500
 MAX_COMPARED = 100
 MAX_TRIALS = 5_000

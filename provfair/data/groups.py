@@ -39,7 +39,8 @@ class Groups:
 
     `counts` is items × groups, float64: s_i(a), the number of item i's providers in group a (Boratto's
     Eq. 1). An empty row is an unlabelled item. Only the first `catalog_size` items count towards catalog
-    shares and coverage; see `Catalog`.
+    shares and coverage; see `Catalog`. `partial` says that the provider table held only the listed items,
+    so that neither is known.
     """
 
     by: str
@@ -47,6 +48,7 @@ class Groups:
     counts: Sparse
     catalog_size: int
     credit: Credit = "item"
+    partial: bool = False
 
     def __len__(self) -> int:
         return len(self.names)

@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of
+from provfair.errors import InputError
+
+RankGaps = Literal["keep", "close"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +93,22 @@ class Ranked:
 
     def without_gaps(self) -> "Ranked":
         return self if self.positions is None else replace(self, positions=None, gaps_unclear=False)
+
+    def shown(self, k: int, rank_gaps: RankGaps | None) -> "Ranked":
+        """The top k, with gaps kept or closed. Unclear gaps are refused unless they make no difference."""
+        closed = self.without_gaps().top(k)
+        if rank_gaps == "close" or self.positions is None:
+            return closed
+        kept = self.top(k)
+        if self.gaps_unclear and not (
+            rank_gaps or np.array_equal(kept.slot_positions(), closed.slot_positions())
+        ):
+            raise InputError(
+                "The ranks have gaps, as in 1, 2, 5. If they are the positions at which the items were "
+                "shown, give --rank-gaps keep. If rows were filtered out and the rest moved up, give "
+                "--rank-gaps close."
+            )
+        return kept
 
     def take(self, offsets: Ints, slots: Ints | Bools | slice) -> "Ranked":
         """New lists made of these slots."""

@@ -18,7 +18,7 @@ from provfair.data.groups import (
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.target import Target, resolve_target
-from provfair.errors import OptionError
+from provfair.errors import InputError, OptionError
 from provfair.text import quoted
 
 # What each stage makes, in the order of the pipeline. A stage drops its own and all later results.
@@ -130,7 +130,15 @@ class Run:
         return groups if credit in (None, groups.credit) else replace(groups, credit=credit or "item")
 
     def target(self, groups: Groups, asked: str | Mapping[str, float] | None = None) -> Target:
-        return resolve_target(asked, groups, groups.shares(self.training_counts()))
+        target = resolve_target(asked, groups, groups.shares(self.training_counts()))
+        is_by_catalog = target.name == "catalog" or 0 < len(target.named) < len(groups) - 1
+        if groups.partial and (is_by_catalog or target.name == "interactions"):
+            raise InputError(
+                "The provider table seems to hold only the items that were recommended, so a target taken "
+                "from it would follow the lists themselves. Give --providers the whole catalog, or give each "
+                f"group's share with --target, such as {quoted(groups.names[0] + '=0.3')}."
+            )
+        return target
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run file, atomically."""

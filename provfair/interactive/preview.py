@@ -51,11 +51,11 @@ class Previewer:
         """A guess: scores when a column holds ranks, or numbers too varied to be ratings."""
         settings = take(TableOptions, dict(options))
         try:
-            table = _head(self._table(path, settings))
+            table = self._table(path, settings).head(_ROWS_CHECKED)
             listed = list_rows(table, settings)
         except ProvfairError:
             return "interactions"
-        if "rank" in listed.rows.columns:
+        if not {"rank", "distance"}.isdisjoint(listed.reading.roles.values()):
             return "scores"
         column = next((name for name, role in listed.reading.roles.items() if role == "score"), None)
         if column is None or (table.headed and fit(column, "rating") > fit(column, "score")):
@@ -70,8 +70,8 @@ class Previewer:
 
         def read_main(tables: list[Table]) -> Sequence[Reading]:
             if kind == "scores":
-                return [list_rows(_head(tables[0]), settings).reading]
-            return [read_interactions(_head(tables[0]), settings, None, timed=True).reading]
+                return [list_rows(tables[0].head(_ROWS_CHECKED), settings).reading]
+            return [read_interactions(tables[0].head(_ROWS_CHECKED), settings, None, timed=True).reading]
 
         def read_groups(tables: list[Table]) -> Sequence[Reading]:
             attributes = tables[1] if len(tables) > 1 else None
@@ -95,7 +95,7 @@ class Previewer:
         previews, tables = [], []
         for kind, path in paths.items():
             try:
-                tables.append(table := self._table(path, settings))
+                tables.append(table := self._table(path, settings, kind in ("lists", "interactions")))
                 previews.append(_unsettled(table, kind, settings))
             except ProvfairError as error:
                 previews.append(TablePreview(path, kind, "", 0, problem=str(error)))
@@ -107,10 +107,10 @@ class Previewer:
             return [*previews[:-1], replace(previews[-1], problem=str(error))]
         return [replace(p, roles=reading.roles) for p, reading in zip(previews, readings, strict=True)]
 
-    def _table(self, path: str, settings: TableOptions) -> Table:
-        key = path, settings.encoding, settings.separator, settings.header
+    def _table(self, path: str, settings: TableOptions, of_pairs: bool = True) -> Table:
+        key = path, settings.encoding, settings.separator, settings.header, settings.layout, of_pairs
         if key not in self._tables:
-            self._tables[key] = read_table(path, settings)
+            self._tables[key] = read_table(path, settings, of_pairs)
         return self._tables[key]
 
 
@@ -128,10 +128,6 @@ def corrected(options: Options, kind: Kind, role: str, column: str | None) -> di
         and not (choice.startswith(f"{kind}.") and choice.partition("=")[2] == column)
     ]
     return {**options, "column": (*kept, f"{kind}.{role}={column or 'none'}")}
-
-
-def _head(table: Table) -> Table:
-    return replace(table, cells=table.cells.head(_ROWS_CHECKED), lines=table.lines.head(_ROWS_CHECKED))
 
 
 def _unsettled(table: Table, kind: Kind, settings: TableOptions) -> TablePreview:

@@ -20,7 +20,7 @@ class Account:
 
     def check(self, match: Match, failed: bool) -> None:
         """Stop if two files' ids do not match, and else say how far they do."""
-        if failed:
+        if failed or match.is_misspelled:
             raise match.refusal()
         self.summary.append(match.summary())
         self.notes += match.notes()

@@ -15,6 +15,7 @@ from provfair.text import count, sample
 
 _TOO_MANY_TO_MISS = 1_000
 _SMALL_ID = 100
+_ROWS_PER_STRAY = 100
 _RESPELLINGS: dict[str, Callable[[pl.Series], pl.Series]] = {
     "One file writes whole numbers with a decimal point, as pandas does when a column has gaps": (
         lambda ids: ids.str.replace(r"[.,]0+$", "")
@@ -78,6 +79,21 @@ class Match:
         if not found and (unlike or min(own, other) >= _TOO_MANY_TO_MISS):
             return True
         return self._likely_cause(*self._unmatched()) is not None
+
+    @property
+    def is_misspelled(self) -> bool:
+        """Whether many rows fail to match only because one file writes its ids in another way."""
+        own, other = self._unmatched()
+        if self.whole or not len(own) or not len(other):
+            return False
+        rows = self.ids.row_counts()[self._places < 0]
+        alike = (respell(own).is_in(respell(other).implode()).to_numpy() for respell in _RESPELLINGS.values())
+        # Among thousands of unmatched ids, a few look alike by chance.
+        return any(
+            2 * flags.sum() > min(len(own), len(other))
+            and _ROWS_PER_STRAY * rows[flags].sum() > len(self.ids)
+            for flags in alike
+        )
 
     def summary(self) -> str:
         found, own, other = self.sizes

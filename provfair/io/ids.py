@@ -1,7 +1,7 @@
 """Ids are text at the edge and dense numbers inside."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -105,18 +105,20 @@ class Pairs:
     name: str
     users: Ids
     items: Ids
+    judged: pl.Series = field(default_factory=id_series)
 
     def __len__(self) -> int:
         return len(self.users)
 
     def take(self, rows: Ints | Bools) -> "Pairs":
-        return Pairs(self.name, self.users.take(rows), self.items.take(rows))
+        return Pairs(self.name, self.users.take(rows), self.items.take(rows), self.judged)
 
     def own_numbers(self) -> Interactions:
         return Interactions(self.users.codes, self.items.codes)
 
     def numbered(self, users: pl.Series, items: pl.Series) -> Interactions:
-        return Interactions(self.users.numbered(users), self.items.numbered(items))
+        judged = positions(self.judged, users)
+        return Interactions(self.users.numbered(users), self.items.numbered(items), judged[judged >= 0])
 
     def found_in(self, other: "Pairs") -> Bools:
         own = self.numbered(other.users.distinct, other.items.distinct)

@@ -1,31 +1,57 @@
 """One table of lists, or one part of it, to checked rows of user, item, score and rank."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from provfair.errors import InputError, OptionError
-from provfair.io.list_numbers import refuse_rival_order, unnamed_numbers
+from provfair.io import trec
+from provfair.io.id_columns import id_columns, refuse_constant_ids
+from provfair.io.masks import masked
+from provfair.io.order_columns import order_columns, refuse_other_order, sampled_lists
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns, Reading, by_position, find_column
-from provfair.io.tables.frames import one_row_per_item
-from provfair.io.tables.names import Role
+from provfair.io.tables.names import Role, fit, words_of
 from provfair.io.tables.numbers import are_numbers, read_numbers
 from provfair.io.tables.table import Table
+from provfair.io.wide import long_table
+from provfair.limits import MAX_RANK
 from provfair.text import count, quoted, sample, suggestion
 
 _PADDING_ITEM = "-1"
-_PADDING_SCORE = -3.4e38
+_RULES: dict[Role, str] = {
+    "rank": "A rank is a whole number from 0 or 1. If higher is better, give --column score=NAME, and if "
+    "lower is, --column distance=NAME.",
+    "score": "A score is a finite number, or -inf for padding.",
+    "distance": "A distance is a finite number, or inf for padding.",
+    "weight": "A weight is the number of times that the row was shown.",
+}
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """What a table's ranks mean.
+
+    Attributes:
+        column: what messages call their column.
+        are_positions: whether they are where items were shown, gaps included.
+        are_chosen: whether `--column` named them, rather than the header.
+        first: the rank of the top position, where the rows at hand may not show it.
+    """
+
+    column: str
+    are_positions: bool
+    are_chosen: bool
+    first: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class ListRows:
-    """A row for each row of `table`, in its order. The table no longer has its ranks and scores.
+    """A row for each row of `table`, in its order. The table no longer has its columns of numbers.
 
     Attributes:
-        rows: `user` and `item` as text, with a null item for padding; and where the table has them, `score`
-            and `rank` as finite float64, and `compare` as text.
+        rows: `user` and `item` as text, with a null item for padding; and where the table has them, `score`,
+            `rank` and `weight` as finite float64, and `compare` as text. A distance is a negated score.
         other_columns: those of the table that have no role.
     """
 
@@ -33,59 +59,101 @@ class ListRows:
     rows: pl.DataFrame
     other_columns: list[str]
     reading: Reading
+    ranks: Ranks | None = None
+    is_trec: bool = False
 
 
 def list_rows(table: Table, options: TableOptions, compare: str | None = None) -> ListRows:
-    is_nested = any(dtype == pl.List for dtype in table.cells.dtypes)
-    notes = _failed_requests(table)
-    table = one_row_per_item(table)
+    notes, is_trec = _failed_requests(table), trec.is_run(table)
+    is_nested = pl.List in table.cells.dtypes
+    table = trec.in_tie_order(table) if is_trec else long_table(table, "lists", options)
     columns = Columns(table, "lists", options)
-    named = {"compare": _compared_column(columns, compare)} if compare else {}
-    usual = _usual_columns(table)
-    named |= {role: columns.required(role, usual.get(role)) for role in ("user", "item")}
-    users, items = table.texts(named["user"]), table.texts(named["item"])
-    table.refuse(users.is_null(), named["user"], "Every row needs its user: fill it in, or remove the row.")
+    compared = _compared_column(columns, compare) if compare else None
+    usual = by_position(table, "user", *([None] if is_trec else []), "item")
+    user, item = id_columns(columns, usual.get("user"), usual.get("item"))
+    users, items = table.texts(user), table.texts(item)
+    table.refuse(users.is_null(), user, "Every row needs its user: fill it in, or remove the row.")
     padding = (items == _PADDING_ITEM).fill_null(False)
 
-    if "rank" not in usual and not columns.followed:
-        _refuse_wide(table, users)
-    usual = usual if "rank" in usual else unnamed_numbers(columns, users, padding)
-    numbers: dict[str, pl.Series] = {}
-    for role in ("rank", "score"):
-        column = columns.optional(role, usual.get(role))
-        # Lists that were written without scores keep the column, empty.
-        if column and not (numbers and table.cells[column].is_null().all()):
-            named[role] = column
-            numbers[role] = read_numbers(table, column, options.decimal, _remedy(role))
-    if "score" in numbers:
-        padding |= (numbers["score"] <= _PADDING_SCORE).fill_null(False)
-    blank = items.is_null()
-    for values in numbers.values():
-        blank &= values.is_null()
-    padding |= blank & (is_nested or bool(numbers) or len(table.columns) == 2)
-
-    table.refuse(items.is_null() & ~padding, named["item"], "Every row needs its item, or -1 for padding.")
+    named = _number_columns(columns, is_trec, users, padding | items.is_null())
+    numbers = {
+        role: read_numbers(table, name, options.decimal, _remedy(role)) for role, name in named.items()
+    }
+    blank = items.is_null() & (is_nested or bool(numbers) or len(table.columns) == 2)
     for role, values in numbers.items():
-        table.refuse(~(values.is_finite().fill_null(False) | padding), named[role], _remedy(role))
-    rows = pl.DataFrame({"user": users, "item": items, **numbers})
+        if role in ("score", "distance"):
+            padding |= masked(values if role == "score" else -values)
+        if role != "weight":
+            blank &= values.is_null()
+    padding |= blank
+    table.refuse(items.is_null() & ~padding, item, "Every row needs its item, or -1 for padding.")
+    for role, values in numbers.items():
+        table.refuse(~(_fit_role(values, role).fill_null(False) | padding), named[role], _remedy(role))
+    if "distance" in numbers:
+        numbers["score"] = 0 - numbers.pop("distance")
+
+    rows = pl.DataFrame({"user": users, "item": items, **{str(role): n for role, n in numbers.items()}})
     rows = rows.with_columns(pl.when(~padding).then("item"))
-    if compare:
-        rows = rows.with_columns(compare=table.texts(named["compare"]))
-        table.refuse(rows["compare"].is_null(), named["compare"], "--compare needs a value in every row.")
-    refuse_rival_order(columns, rows, named.get("score"))
+    if compared:
+        rows = rows.with_columns(compare=table.texts(compared))
+        table.refuse(rows["compare"].is_null(), compared, "--compare needs a value in every row.")
+    has_requests = bool(fit(user, "request")) or _has_one_request_per_list(columns, rows)
+    if not is_trec:
+        refuse_constant_ids(columns, user, item)
+        refuse_other_order(columns, rows, named)
     if not numbers and (unread := [column for column in columns.free if are_numbers(table, column)]):
         notes.append(
             f"The lists of {table.name} are in row order. If {sample(unread)} holds scores or ranks, "
             "give --column score=NAME or --column rank=NAME."
         )
+    ranks = None
+    if rank := named.get("rank"):
+        are_positions = has_requests or not {"position", "slot"}.isdisjoint(words_of(rank))
+        ranks = Ranks(table.called(rank), are_positions, columns.chosen("rank") is not None)
     # Numbers as text take several times the memory.
-    lighter = replace(table, cells=table.cells.drop(named[role] for role in numbers))
-    return ListRows(lighter, rows, columns.free, columns.reading(notes=notes))
+    lighter = replace(table, cells=table.cells.drop(named.values()))
+    return ListRows(lighter, rows, columns.free, columns.reading(notes=notes), ranks, is_trec)
 
 
-def _remedy(role: str) -> str:
-    padding = ", or -inf for padding" if role == "score" else ""
-    return f"A {role} is a finite number{padding}. Mend the row, or give --column {role}=none."
+def _number_columns(columns: Columns, is_trec: bool, users: pl.Series, padding: pl.Series) -> dict[Role, str]:
+    weight = columns.optional("weight")
+    found: dict[Role, str | None] = {}
+    if is_trec:  # whose rank column means nothing
+        found |= {"rank": columns.optional("rank"), "score": columns.optional("score", "5")}
+    else:
+        found |= order_columns(columns, users, padding)
+    named = {role: name for role, name in found.items() if name}
+    # Lists that were written without scores keep the column, empty.
+    if "rank" in named and "score" in named and columns.table.cells[named["score"]].is_null().all():
+        del named["score"]
+    return named | {"weight": weight} if weight else named
+
+
+def _fit_role(values: pl.Series, role: Role) -> pl.Series:
+    if role == "rank":
+        # pandas gives two tied rows the mean of their ranks, such as 1.5.
+        return values.is_between(0, MAX_RANK) & ((values % 1 == 0) | ((values % 1 == 0.5) & (values > 1)))
+    return values.is_finite() & (values >= 0) if role == "weight" else values.is_finite()
+
+
+def _remedy(role: Role) -> str:
+    return f"{_RULES[role]} Fix the row, or give --column {role}=none to leave the column out."
+
+
+def _has_one_request_per_list(columns: Columns, rows: pl.DataFrame) -> bool:
+    """Whether a column names requests. Several requests of one user must not be merged into one list."""
+    table, requests = columns.table, columns.candidates("request")
+    lists = sampled_lists(rows) if requests else rows
+    for name in requests:
+        asked = lists.select("user", request=table.cells[name].gather(lists["row"]))
+        if asked.n_unique() > asked["user"].n_unique():
+            raise InputError(
+                f"{table.name}: a user has several values of {table.called(name)}. To measure each request "
+                f"as a list, give --column {quoted('user=' + name)}. If all of a user's rows are one list, "
+                "give --column request=none."
+            )
+        columns.assign(name, "request")
+    return bool(requests)
 
 
 def _compared_column(columns: Columns, compare: str) -> str:
@@ -96,24 +164,6 @@ def _compared_column(columns: Columns, compare: str) -> str:
         f"--compare names {quoted(compare)}, which is no column of {table.name}."
         f"{suggestion(compare, table.columns)} {columns.listing()}"
     )
-
-
-def _usual_columns(table: Table) -> Mapping[Role | None, str]:
-    if not table.headed and len(table.columns) == 6 and table.texts("2").is_in(["Q0", "q0", "0"]).all():
-        return by_position(table, "user", None, "item", "rank", "score")  # A TREC run
-    return by_position(table, "user", "item")
-
-
-def _refuse_wide(table: Table, users: pl.Series) -> None:
-    """In `user,item,item,item` without a header, the second item would pass for a score."""
-    if table.headed or len(table.columns) < 4 or len(table) < 2 or users.is_duplicated().any():
-        return
-    later = [table.texts(column) for column in ("3", "4")]
-    if all(cells.n_unique() > 1 and not cells.str.contains(r"^-?\d*[.,]\d").any() for cells in later):
-        raise InputError(
-            f"{table.name} has one row for each user, which seems to hold a whole list. Give one row for "
-            "each user and item. If the lists do have one item each, give --column item=2."
-        )
 
 
 def _failed_requests(table: Table) -> list[str]:

@@ -39,7 +39,11 @@ def with_tables(
     tested = id_series() if len(lists.items) else test.items.distinct
     proper = union(first, without(union(validation.items.distinct, tested, named), first).sort())
     items = union(proper, old_items, lists.items.distinct, test.items.distinct)
-    users = union(id_series(run.users), *(pairs.users.distinct for pairs in (train, validation, lists, test)))
+    users = union(
+        id_series(run.users),
+        *(pairs.users.distinct for pairs in (train, validation, lists, test)),
+        test.judged,
+    )
 
     moved = positions(old_items, items)
     if providers:
@@ -48,7 +52,7 @@ def with_tables(
         catalog = _moved_catalog(run.catalog, items.to_list(), len(proper), moved)
 
     def numbered(given: Pairs, own: Interactions) -> Interactions:
-        return given.numbered(users, items) if len(given) else own
+        return given.numbered(users, items) if len(given) else replace(own, items=moved[own.items])
 
     return replace(
         run,
@@ -60,6 +64,7 @@ def with_tables(
         train=numbered(train, run.train),
         validation=numbered(validation, run.validation),
         test=numbered(test, run.test),
+        added=numbered(NO_PAIRS, run.added),
     )
 
 
@@ -71,7 +76,9 @@ def is_interacted_only(run: Run) -> bool:
 def pairs_of(run: Run, numbers: Interactions, name: str) -> Pairs:
     """A run's pairs, back as ids."""
     users, items = Ids(id_series(run.users), numbers.users), Ids(id_series(run.catalog.items), numbers.items)
-    return Pairs(name, users.take(slice(None)), items.take(slice(None)))
+    return Pairs(
+        name, users.take(slice(None)), items.take(slice(None)), users.distinct.gather(numbers.judged)
+    )
 
 
 def catalog_ids(run: Run) -> pl.Series:

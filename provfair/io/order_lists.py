@@ -12,6 +12,7 @@ from provfair.data.run import Stage
 from provfair.errors import InputError
 from provfair.io.ids import pair_keys
 from provfair.io.list_rows import ListRows
+from provfair.io.positions import with_positions
 from provfair.text import count, quoted
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
@@ -90,17 +91,26 @@ def ordered_lists(given: Slots, row_users: Ints, n_users: int) -> tuple[Ranked, 
             _refuse_restarts(slots, places[tied], places[tied + 1])
 
     lengths = np.bincount(users, minlength=n_users)
+    weights = slots.numbers("weight")
+    lists = Ranked(
+        offsets_of(lengths),
+        slots.pairs.items[order],
+        None if scores is None else scores[order],
+        weights=None if weights is None else weights[order],
+    )
+    disagree = ranks is not None and scores is not None and _falls([-scores], order, same_user)
+    if ranks is not None:
+        lists = with_positions(lists, ranks[order], slots.source, disagree)
     with_rows = int(np.count_nonzero(np.bincount(row_users)))
     ordering = Ordering(
         decided=tuple(role for role, values in (("rank", ranks), ("score", scores)) if values is not None),
-        disagree=ranks is not None and scores is not None and _falls([-scores], order, same_user),
+        disagree=disagree,
         repeats=len(given.rows) - len(slots.rows),
         padding=len(row_users) - len(given.rows),
         users=with_rows,
         users_with_only_padding=with_rows - int(np.count_nonzero(lengths)),
     )
-    items = slots.pairs.items[order]
-    return Ranked(offsets_of(lengths), items, None if scores is None else scores[order]), ordering
+    return lists, ordering
 
 
 def _falls(keys: list[Floats], order: Ints | slice, undecided: Bools) -> bool:
@@ -124,7 +134,7 @@ def _without_repeats(slots: Slots) -> Slots:
     repeated = np.flatnonzero(np.diff(keys[order]) == 0)
     earlier, later = order[repeated], order[repeated + 1]
     _refuse_mixed_lists(slots, earlier, later, _SAME_ITEM)
-    for role in ("rank", "score"):
+    for role in ("rank", "score", "weight"):
         values = slots.numbers(role)
         if values is not None and len(differing := np.flatnonzero(values[earlier] != values[later])):
             first = differing[np.argmin(later[differing])]

@@ -1,7 +1,7 @@
 """A table of interactions to distinct pairs that count."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -9,20 +9,24 @@ import polars as pl
 
 from provfair.data.arrays import Floats, Ints
 from provfair.errors import InputError, OptionError
+from provfair.io import trec
+from provfair.io.feedback_columns import refuse_unused_feedback, time_columns
+from provfair.io.id_columns import id_columns, refuse_constant_ids, refuse_shifted_columns
 from provfair.io.ids import Ids, Pairs, pair_keys
 from provfair.io.remembered import remembered
 from provfair.io.source import Source
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns, Reading, by_position, find_column
-from provfair.io.tables.frames import one_row_per_item
-from provfair.io.tables.names import Role, fit, may_be_duration
+from provfair.io.tables.names import Role, is_feedback_flag
 from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import Table
-from provfair.io.tables.times import are_clock_times, are_days, are_times, read_times, with_clock
+from provfair.io.tables.times import are_times, read_times, with_clock
+from provfair.io.wide import long_table
 from provfair.text import count
 
 UPSAMPLED = "upsampled"
+_ID_ROLES: tuple[Role, Role] = ("user", "item")
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +87,19 @@ class InteractionRows:
 
 
 def read_interactions(
-    source: Source, options: TableOptions, min_rating: float | None, *, timed: bool = False
+    source: Source,
+    options: TableOptions,
+    min_rating: float | None,
+    *,
+    timed: bool = False,
+    beside_trec: bool = False,
 ) -> InteractionTable:
     """Times are read only if `timed`, so that a file whose order is not needed is never refused for them."""
     return remembered(
         source,
         options,
-        ("interactions", min_rating, timed),
-        lambda: _read(source, options, min_rating, timed),
+        ("interactions", min_rating, timed, beside_trec),
+        lambda: _read(source, options, min_rating, timed, beside_trec),
     )
 
 
@@ -129,23 +138,37 @@ def repeats_summary(repeats: int) -> list[str]:
 
 
 def interaction_rows(
-    table: Table, options: TableOptions, min_rating: float | None, timed: bool = False
+    table: Table,
+    options: TableOptions,
+    min_rating: float | None,
+    timed: bool = False,
+    beside_trec: bool = False,
 ) -> InteractionRows:
-    table = one_row_per_item(table)
-    columns, usual = Columns(table, "interactions", options), _usual_columns(table)
-    user, item = columns.required("user", usual.get("user")), columns.required("item", usual.get("item"))
+    are_qrels = options.layout != "wide" and trec.are_qrels(table, beside_trec)
+    table = table if are_qrels else long_table(table, "interactions", options)
+    columns = Columns(table, "interactions", options)
+    if not are_qrels:
+        refuse_shifted_columns(columns)
+    usual = by_position(table, "user", None, "item", "rating") if are_qrels else _usual_columns(columns)
+    user, item = id_columns(columns, usual.get("user"), usual.get("item"))
     rating = columns.optional("rating", usual.get("rating"))
-    time, clock = _time_columns(columns, usual.get("time")) if timed else (None, None)
+    rows, counted = _counted_rows(columns, rating, min_rating, are_qrels)
+    time, clock = time_columns(columns, usual.get("time")) if timed else (None, None)
+    refuse_constant_ids(columns, user, item)
 
-    rows, counted = _counted_rows(columns, rating, min_rating)
     pairs = Pairs(table.name, _ids(table, user, "user"), _ids(table, item, "item"))
+    pairs = replace(pairs, judged=pairs.users.distinct) if are_qrels else pairs
     dated = with_clock(table, time, clock) if time and clock else table
     times = read_times(dated, time, options).to_numpy() if time else None
     return InteractionRows(table, pairs, times, rows, counted, columns.reading())
 
 
-def _read(source: Source, options: TableOptions, min_rating: float | None, timed: bool) -> InteractionTable:
-    read = interaction_rows(read_table(source, options), options, min_rating, timed)
+def _read(
+    source: Source, options: TableOptions, min_rating: float | None, timed: bool, beside_trec: bool
+) -> InteractionTable:
+    read = interaction_rows(
+        read_table(source, options, of_pairs=True), options, min_rating, timed, beside_trec
+    )
     summary, times = read.counted.summary(read.table.name, min_rating), read.times
     rows = earliest_rows(pair_keys(read.pairs.own_numbers()), read.rows, times)
     reading = read.reading.saying(*summary, *repeats_summary(len(read.rows) - len(rows)))
@@ -155,34 +178,16 @@ def _read(source: Source, options: TableOptions, min_rating: float | None, timed
     )
 
 
-def _usual_columns(table: Table) -> Mapping[Role | None, str]:
-    if table.headed or len(table.columns) < 3:
-        return by_position(table, "user", "item")
-    if (
-        len(table.columns) == 4
-        and table.separator in (" ", "\t")
-        and table.texts("2").is_in(["0", "Q0"]).all()
-    ):
-        return by_position(table, "user", None, "item", "rating")  # TREC's truth file
-    if are_times(table, "3"):
-        return by_position(table, "user", "item", "time")
-    return by_position(table, "user", "item", "rating", "time")
-
-
-def _time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str | None]:
-    """The column of times, and that of the time of day if the first has only dates."""
+def _usual_columns(columns: Columns) -> Mapping[Role | None, str]:
+    """A user, an item, and then a rating, a time or both, in the columns that follow the item."""
     table = columns.table
-    named = [name for name in columns.free if fit(name, "time")]
-    columns.passed_over |= {name for name in named if may_be_duration(name) and not are_times(table, name)}
-    clocks = [name for name in named if name not in columns.passed_over and are_clock_times(table, name)]
-    if any(are_days(table, name) for name in named):
-        columns.passed_over.update(clocks)
-    time = columns.optional("time", usual)
-    if time is None or table.cells[time].is_null().all():
-        return None, None
-    if len(clocks) == 1 and are_days(table, time):
-        return time, columns.assign(clocks[0], "time of day")
-    return time, None
+    usual = dict(by_position(table, "user", "item"))
+    if table.headed:
+        return usual
+    ids = (name for role in _ID_ROLES for name in columns.candidates(role, [usual.get(role)]))
+    later = table.columns[max(map(int, ids), default=0) :]
+    roles: list[Role] = ["time"] if later and are_times(table, later[0]) else ["rating", "time"]
+    return usual | dict(zip(roles, later, strict=False))
 
 
 def _ids(table: Table, column: str, role: Role) -> Ids:
@@ -191,21 +196,25 @@ def _ids(table: Table, column: str, role: Role) -> Ids:
     return Ids.of(texts)
 
 
-def _counted_rows(columns: Columns, rating: str | None, min_rating: float | None) -> tuple[Ints, Counted]:
+def _counted_rows(
+    columns: Columns, rating: str | None, min_rating: float | None, are_qrels: bool
+) -> tuple[Ints, Counted]:
     table = columns.table
     counts = np.ones(len(table), np.bool_)
     low = highest = upsampled = None
     if rating:
-        remedy = "Mend it, or give --column rating=none to count every row."
+        remedy = "Fix it, or give --column rating=none to count every row."
         ratings = read_numbers(table, rating, columns.options.decimal, remedy)
         table.refuse(~ratings.is_finite(), rating, f"That is not a rating. {remedy}")
-        high = (
-            (ratings > 0).fill_null(True) if min_rating is None else (ratings >= min_rating).fill_null(False)
-        )
+        # A missing rating is implicit feedback, but a missing click is no click.
+        if_empty = min_rating is None and not is_feedback_flag(rating)
+        high = (ratings > 0 if min_rating is None else ratings >= min_rating).fill_null(if_empty)
         counts, low, highest = high.to_numpy(), int((~high).sum()), cast(float | None, ratings.max())
     if marker := find_column(table, UPSAMPLED):
         added = read_numbers(table, columns.assign(marker, UPSAMPLED), None, "Write true or false.") > 0
         counts, upsampled = counts & ~added.fill_null(False).to_numpy(), int(added.sum())
+    if not are_qrels:
+        refuse_unused_feedback(columns, rating, pl.Series(counts))
     rows = np.flatnonzero(counts)
     return rows, Counted(len(table), len(rows), low, highest, upsampled)
 

@@ -15,6 +15,7 @@ from provfair.io.list_match import check_list_ids, is_per_request
 from provfair.io.list_rows import ListRows, list_rows
 from provfair.io.numbering import EMPTY_RUN, is_interacted_only, pairs_of, with_tables
 from provfair.io.order_lists import Slots, ordered_lists
+from provfair.io.partial_catalog import marked_if_partial
 from provfair.io.providers.read import read_providers, refuse_by_without_table
 from provfair.io.read_interactions import held_out, read_interactions, refuse_idle_min_rating
 from provfair.io.source import Source
@@ -45,9 +46,10 @@ def read_lists(
     if like is None:
         refuse_by_without_table(options)
     providers = read_providers(options)
-    listed = list_rows(read_table(source, options), options, compare)
+    listed = list_rows(read_table(source, options, of_pairs=True), options, compare)
     given = [
-        None if table is None else read_interactions(table, options, min_rating) for table in (train, test)
+        None if table is None else read_interactions(table, options, min_rating, beside_trec=listed.is_trec)
+        for table in (train, test)
     ]
     tables = [table for table in given if table]
     account = Account()
@@ -77,6 +79,8 @@ def read_lists(
         interacted_only=like is not None and is_interacted_only(like),
         credit=options.credit,
     )
+    trained = id_series(run.catalog.items).filter(run.training_counts() > 0)
+    run = replace(run, catalog=marked_if_partial(run.catalog, providers, lists.items.distinct, trained))
     numbers = lists.numbered(id_series(run.users), id_series(run.catalog.items))
     slots = Slots(listed, filled, replace(numbers, users=numbers.users[filled]))
     stage = Stage(

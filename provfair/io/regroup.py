@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from provfair.data.run import Run, Stage
 from provfair.io.account import Account
 from provfair.io.catalog_summary import describe_catalog
 from provfair.io.id_match import Match
 from provfair.io.ids import Ids, id_series
 from provfair.io.numbering import is_interacted_only, with_tables
+from provfair.io.partial_catalog import marked_if_partial
 from provfair.io.providers.read import read_providers
 from provfair.io.table_options import TableOptions, recorded
 from provfair.io.tables.columns import refuse_unfollowed
@@ -31,5 +34,11 @@ def regroup(run: Run, options: TableOptions, beside_tables: bool = False) -> Run
 
     credit = options.credit or (run.catalog.groups.credit if run.catalog.groups else None)
     run = with_tables(run, providers=providers, interacted_only=is_interacted_only(run), credit=credit)
+    if run.candidates is not None:
+        ids, k = id_series(run.catalog.items), max((s.options.get("k") or 0 for s in run.stages), default=0)
+        shown = filter(None, [run.lists, run.candidates.top(k) if k else run.candidates])
+        listed = ids.gather(np.unique(np.concatenate([lists.items for lists in shown])))
+        trained = ids.filter(run.training_counts() > 0)
+        run = replace(run, catalog=marked_if_partial(run.catalog, providers, listed, trained))
     summary = [*account.summary, *describe_catalog(run)]
     return run.after(Stage("regroup", recorded(options), summary=summary, notes=account.notes))

@@ -5,7 +5,7 @@ Kernels index without bounds checks, so everything that is read is checked here.
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -19,25 +19,30 @@ from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run, Stage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that can be read. A run that needs nothing of it is written as format 1."""
 
 Arrays = Mapping[str, Any]
 
 _SPLITS = ("train", "validation", "test", "added")
 _RANKINGS = ("candidates", "lists")
+_NEW_IN_FORMAT_2 = ("_positions", "_weights", "_judged")
 
 
 def to_arrays(run: Run) -> dict[str, Any]:
     groups, providers = run.catalog.groups, run.catalog.providers
+    doubts = {
+        "partial_catalog": groups is not None and groups.partial,
+        "gaps_unclear": run.candidates is not None and run.candidates.gaps_unclear,
+    }
     header = {
-        "format_version": FORMAT_VERSION,
         "provfair_version": __version__,
         "catalog_size": run.catalog.size,
         "groups": groups and {"by": groups.by, "names": groups.names, "credit": groups.credit},
         "stages": [asdict(stage) for stage in run.stages],
     }
     arrays: dict[str, Any] = {
-        "header": _json_bytes(header),
+        "test_judged": run.test.judged if len(run.test.judged) else None,
         "user_ids": _json_bytes(list(run.users)),
         "item_ids": _json_bytes(list(run.catalog.items)),
         "validation_scores": run.validation_scores,
@@ -62,7 +67,10 @@ def to_arrays(run: Run) -> dict[str, Any]:
         if ranked := getattr(run, name):
             arrays |= {f"{name}_{part}": array for part, array in ranked.columns().items()}
             arrays[f"{name}_offsets"] = ranked.offsets
-    return {name: array for name, array in arrays.items() if array is not None}
+    arrays = {name: array for name, array in arrays.items() if array is not None}
+    if any(doubts.values()) or any(name.endswith(_NEW_IN_FORMAT_2) for name in arrays):
+        return {"header": _json_bytes({"format_version": 2, **header, **doubts}), **arrays}
+    return {"header": _json_bytes({"format_version": 1, **header}), **arrays}
 
 
 def from_arrays(arrays: Arrays) -> Run:
@@ -74,6 +82,8 @@ def from_arrays(arrays: Arrays) -> Run:
     train, validation, test, added = (_interactions(arrays, name, shape) for name in _SPLITS)
     candidates, lists = (_ranked(arrays, name, shape) for name in _RANKINGS)
     _require(candidates is not None or lists is None, "candidates")
+    if candidates is not None and header.get("gaps_unclear"):
+        candidates = replace(candidates, gaps_unclear=True)
     return Run(
         users=users,
         catalog=catalog,
@@ -141,7 +151,9 @@ def _optional_floats(arrays: Arrays, name: str, length: int) -> Floats | None:
 def _interactions(arrays: Arrays, name: str, shape: tuple[int, int]) -> Interactions:
     users, items = _numbers(arrays, f"{name}_users", shape[0]), _numbers(arrays, f"{name}_items", shape[1])
     _require(len(users) == len(items), name)
-    return Interactions(users, items)
+    pairs = Interactions(users, items)
+    judged = f"{name}_judged"
+    return replace(pairs, judged=_numbers(arrays, judged, shape[0])) if judged in arrays else pairs
 
 
 def _ranked(arrays: Arrays, name: str, shape: tuple[int, int]) -> Ranked | None:
@@ -149,7 +161,13 @@ def _ranked(arrays: Arrays, name: str, shape: tuple[int, int]) -> Ranked | None:
         return None
     items = _numbers(arrays, f"{name}_items", shape[1])
     offsets = _offsets(arrays, f"{name}_offsets", shape[0], len(items))
-    return Ranked(offsets, items, _optional_floats(arrays, f"{name}_scores", len(items)))
+    scores, weights = (
+        _optional_floats(arrays, f"{name}_{part}", len(items)) for part in ("scores", "weights")
+    )
+    positions = _numbers(arrays, f"{name}_positions", 2**31 - 1) if f"{name}_positions" in arrays else None
+    _require(positions is None or len(positions) == len(items), name)
+    _require(weights is None or (weights >= 0).all(), name)
+    return Ranked(offsets, items, scores, positions, weights)
 
 
 def _factors(arrays: Arrays, shape: tuple[int, int]) -> Factors | None:
@@ -179,7 +197,8 @@ def _catalog(arrays: Arrays, header: Mapping[str, Any]) -> Catalog:
         names = tuple(_texts(described["names"]))
         counts = _sparse(arrays, "item_groups", (len(items), len(names)))
         _require(described["credit"] in ("item", "provider") and counts.indptr[size], "groups")
-        groups = Groups(str(described["by"]), names, counts, size, described["credit"])
+        partial = bool(header.get("partial_catalog"))
+        groups = Groups(str(described["by"]), names, counts, size, described["credit"], partial)
     if "provider_ids" in arrays:
         ids = _texts(json.loads(arrays["provider_ids"].tobytes()))
         group = _numbers(arrays, "provider_groups", len(groups or ()), start=-1)

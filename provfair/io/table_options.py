@@ -49,11 +49,16 @@ class TableOptions:
     column: Annotated[
         Sequence[str],
         Option(
-            "Which column is the user, item, rating, time, score, rank or provider; none for no column.",
+            "Which column is the user, item, rating, time, score, distance, rank, weight, request or "
+            "provider; none for no column.",
             metavar="ROLE=NAME",
             section=_TABLES,
         ),
     ] = ()
+    layout: Annotated[
+        Literal["long", "wide"] | None,
+        Option("Whether a row holds one item or all of a user's, where that is unclear.", section=_TABLES),
+    ] = None
     encoding: Annotated[
         str | None, Option("The encoding of text that is not UTF-8, UTF-16 or cp1252.", section=_TABLES)
     ] = None

@@ -37,17 +37,19 @@ class Contender:
             return run.lists.top(k)
         trained = run.stage("train")
         if run.candidates is not None and (trained is None or k <= trained.options["candidates"]):
-            return run.candidates.top(k)
+            return run.candidates.top(k) if run.candidates.positions is None else run.candidates
         return candidates_for(run, k, self.yardstick.groups).top(k)
 
     def measure(self, user_numbers: Ints | None = None, similarity: bool = True) -> Result:
         tally = self.tally(user_numbers, similarity)
+        if not (tally.counts["users"] and tally.items["exposure"].any()):
+            raise InputError(
+                f"{self.name} has no lists to measure: nothing is shown in the top {self.yardstick.k}."
+            )
         return result_of(self.name, tally, self.yardstick, list(self._notes()))
 
     def tally(self, user_numbers: Ints | None, similarity: bool) -> Tally:
         lists = self.lists()
-        if not len(lists.items):
-            raise InputError(f"{self.name} has no lists to measure: every one is empty.")
         empty = self.padded_lists()
         if self.run.stage("train"):
             empty = int(np.count_nonzero((lists.lengths == 0) & (np.diff(self.yardstick.train.indptr) > 0)))

@@ -52,6 +52,11 @@ class Evaluation:
             raise OptionError("There is no gate to pass: give evaluate max_delta_e or require.")
         return self.gate.passed
 
+    @property
+    def unprotected(self) -> Sequence[str]:
+        """The groups that could get no exposure at all, and the gate still pass."""
+        return self.gate.unprotected if self.gate else ()
+
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints."""
         return {

@@ -137,7 +137,8 @@ def apply_rules(
         targets = {name: result.groups[name]["target"] or 0 for name in watched}
         own = [_check(rule, result, baseline, list(targets.values()), min_labelled) for rule in rules]
         if disparities := [check for check in own if check.rule.concerns_disparity]:
-            starved = (name for name, share in targets.items() if share and _may_starve(share, disparities))
+            starved = [name for name, share in targets.items() if share and _may_starve(share, disparities)]
+            _refuse_if_none_protected(disparities, result, list(targets))
             unprotected |= dict.fromkeys(starved)
         checks += own
     return Gate(checks, list(unprotected))
@@ -196,6 +197,24 @@ def _range(metric: str, targets: list[float]) -> tuple[float, float]:
         return 0, 1 / sum(targets)
     definition = METRICS.get(metric, USERS)
     return definition.low, definition.high
+
+
+def _refuse_if_none_protected(checks: Sequence[Check], result: Result, watched: list[str]) -> None:
+    """A limit on the gap that lets every group but the largest get nothing is no gate."""
+    targets = {name: figures["target"] or 0 for name, figures in result.groups.items()}
+    # With two groups, either one's gap is the other's.
+    others = (
+        watched if len(watched) == 1 and len(targets) > 2 else sorted(targets, key=targets.__getitem__)[:-1]
+    )
+    others = [name for name in others if targets[name]]
+    limits = [c for c in checks if c.rule.metric != "exposure_ratio" and c.rule.comparison.startswith("<")]
+    if limits and others and all(_may_starve(targets[name], checks) for name in others):
+        largest = max(others, key=targets.__getitem__)
+        raise OptionError(
+            f"The rule {limits[0].rule.text} would pass with no exposure at all for {quoted(largest)}, whose "
+            f"target is {targets[largest]:.4g}. Give a threshold below that, or add a rule such as "
+            "--require 'exposure_ratio>=0.8'. Shares are fractions: write one percent as 0.01 or 1%."
+        )
 
 
 def _may_starve(target: float, checks: Sequence[Check]) -> bool:

@@ -64,14 +64,16 @@ class _Scorecard:
         groups = self.yardstick.groups
         members = groups.counts[: len(self.listed)].sign().T
         columns: dict[str, Sequence[float] | Floats | None] = {
-            "catalog": groups.catalog_shares,
+            "catalog": None if groups.partial else groups.catalog_shares,
             "interactions": groups.shares(self.yardstick.training_counts),
             "target": self.yardstick.target.shares,
             **{
                 name: [share.value for share in self.shares[name]] if name in self.shares else None
                 for name in ("relevance", "visibility", "exposure")
             },
-            "coverage": members @ self.listed / np.maximum(members.sum(axis=1), 1),
+            "coverage": None
+            if groups.partial
+            else members @ self.listed / np.maximum(members.sum(axis=1), 1),
         }
         return {
             name: {key: None if column is None else float(column[group]) for key, column in columns.items()}
@@ -128,6 +130,10 @@ class _Scorecard:
         if not groups:
             self._lack(_NO_GROUPS, "coverage", "coverage_minority", "coverage_majority")
             return
+        if groups.partial:
+            reason = "the provider table holds only the listed items"
+            self._lack(reason, "coverage", "coverage_minority", "coverage_majority")
+            return
         self.values["coverage"] = float(self.listed.mean())
         if minority is None:
             self._lack("name the minority with --group", "coverage_minority", "coverage_majority")
@@ -153,7 +159,9 @@ class _Scorecard:
             self._lack("no listed item has a provider", "provider_gini")
             exposure = self.tally.items["exposure"]
             self.provider_exposure = providers.totals(exposure) / (exposure.sum() or 1)
-            if self.provider_exposure.any():
+            if self.yardstick.groups.partial:
+                self._lack("the provider table holds only the listed items", "provider_gini")
+            elif self.provider_exposure.any():
                 self.values["provider_gini"] = gini(self.provider_exposure)
 
     def _head_and_tail(self) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 import scipy
 
 from provfair.compiled import in_threads
-from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.data.groups import Groups
-from provfair.data.ranked import Ranked
+from provfair.data.ranked import Ranked, RankGaps
 from provfair.metrics.accuracy import user_accuracy
 from provfair.metrics.beyond_accuracy import cosine_sums
 from provfair.metrics.disparity import by_item, exposure_units, received, relevance_units, visibility_units
@@ -51,6 +51,12 @@ def tally_empty(n_lists: int) -> Tally:
     return Tally({}, {}, {}, {"short_lists": n_lists, "empty_lists": n_lists})
 
 
+def shown_lists(lists: Ranked, k: int, rank_gaps: RankGaps | None) -> tuple[Ranked, Tally]:
+    """The lists cut at k, and a count of those that had nothing before it."""
+    shown = lists.shown(k, rank_gaps)
+    return shown, tally_empty(int(np.count_nonzero(lists.lengths) - np.count_nonzero(shown.lengths)))
+
+
 @dataclass(frozen=True, eq=False)
 class UserBlock:
     """Some users' lists, cut at k, with each user's bucket and their rows of the two splits."""
@@ -59,6 +65,7 @@ class UserBlock:
     buckets: Ints
     train: Sparse
     test: Sparse
+    tested: Bools
 
     @cached_property
     def into_buckets(self) -> Sparse:
@@ -83,7 +90,11 @@ def tally_users(users: UserBlock, groups: Groups, k: int, item_novelty: Floats |
     def tally_from(start: int) -> Tally:
         own = slice(start, start + size)
         block = UserBlock(
-            lists.block(start, start + size), users.buckets[own], users.train[own], users.test[own]
+            lists.block(start, start + size),
+            users.buckets[own],
+            users.train[own],
+            users.test[own],
+            users.tested[own],
         )
         return _tally_block(block, groups, k, item_novelty)
 
@@ -93,7 +104,7 @@ def tally_users(users: UserBlock, groups: Groups, k: int, item_novelty: Floats |
 def _tally_block(block: UserBlock, groups: Groups, k: int, item_novelty: Floats | None) -> Tally:
     lists, n_items = block.lists, len(groups.labelled)
     lengths, n_relevant = lists.lengths, np.diff(block.test.indptr)
-    listed, tested = lengths > 0, n_relevant > 0
+    listed, tested = lengths > 0, block.tested
 
     units = {"exposure": exposure_units(lists), "visibility": visibility_units(lists)}
     if lists.scores is not None:

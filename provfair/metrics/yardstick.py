@@ -7,12 +7,12 @@ import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.data.groups import Groups, short_head
-from provfair.data.ranked import Ranked
+from provfair.data.ranked import Ranked, RankGaps
 from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.metrics.beyond_accuracy import item_novelty
 from provfair.metrics.estimate import BUCKETS
-from provfair.metrics.tally import Tally, UserBlock, tally_similarity, tally_users
+from provfair.metrics.tally import Tally, UserBlock, shown_lists, tally_similarity, tally_users
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,7 @@ class Yardstick:
     target: Target
     k: int
     group: str | None = None
+    rank_gaps: RankGaps | None = None
 
     @cached_property
     def minority(self) -> int | None:
@@ -70,8 +71,8 @@ class Yardstick:
         Intervals pair up across runs that give the same user the same one of `user_numbers`. Without
         `similarity`, diversity and serendipity are left out; they cost more than all the rest.
         """
-        lists = lists.top(self.k)
+        lists, unseen = shown_lists(lists, self.k, self.rank_gaps)
         buckets = (np.arange(lists.n_users) if user_numbers is None else user_numbers) % BUCKETS
-        users = UserBlock(lists, buckets, self.train, self.test)
-        total = tally_users(users, self.groups, self.k, self.novelty)
+        users = UserBlock(lists, buckets, self.train, self.test, self.run.test.has_user(lists.n_users))
+        total = tally_users(users, self.groups, self.k, self.novelty) + unseen
         return total + tally_similarity(users, self.train) if similarity and self.train.nnz else total

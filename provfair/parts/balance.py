@@ -14,7 +14,7 @@ from provfair.data.ranked import Ranked
 from provfair.io.ids import id_series
 from provfair.io.run_tables import ranks_and_scores
 from provfair.io.write_table import TableOutput, write_pieces
-from provfair.parts.run import Shard, ShardedRun, fetch_pairs
+from provfair.parts.run import Shard, ShardedRun, StoredLists, fetch_pairs
 from provfair.parts.spill import Spill, gathered
 from provfair.parts.workers import Scratch, fetch
 from provfair.progress import Update
@@ -34,8 +34,8 @@ class _Posed:
     scores: Path
 
     def pool(self) -> Pool:
-        offsets, items, _ = self.shard.lists
-        return Pool(fetch(offsets), fetch(items), fetch(self.scores), fetch(self.shard.numbers))
+        lists = self.shard.candidates()
+        return Pool(lists.offsets, lists.items, fetch(self.scores), fetch(self.shard.numbers))
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,16 +112,16 @@ class ShardedLists:
 
 
 def _unseen(groups: Groups, scratch: Scratch, shard: Shard) -> tuple[Shard, Survey]:
-    given = shard.candidates()
+    stored = shard.candidates()
+    given = stored.without_gaps()
     own = without_pairs(given, fetch_pairs(shard.train), len(groups.labelled))
-    if own is not given:
-        scores = None if own.scores is None else scratch.store(own.scores)
-        shard = replace(shard, lists=(scratch.store(own.offsets), scratch.store(own.items), scores))
+    if own is not stored:
+        shard = replace(shard, lists=StoredLists.of(own, scratch))
     return shard, Survey.of(given, own, groups)
 
 
 def _posed(survey: Survey, scratch: Scratch, shard: Shard) -> tuple[_Posed, Pool, Floats]:
-    scores = shard.lists[2]
+    scores = shard.lists.files.get("scores")
     if scores is None or survey.by_rank:
         scores = scratch.store(scored_by_rank(shard.candidates()))
     posed = _Posed(shard, scores)

@@ -11,7 +11,7 @@ from provfair.data.arrays import Ints
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.io.id_match import Sizes
 from provfair.io.ids import Ids, pair_keys
-from provfair.io.list_rows import ListRows
+from provfair.io.list_rows import ListRows, Ranks
 from provfair.io.order_lists import Ordering, Slots, ordered_lists
 from provfair.io.read_interactions import earliest_rows
 from provfair.io.tables.columns import Reading
@@ -90,6 +90,7 @@ class Gatherer:
 
     tables: dict[TableKey, Table]
     items: dict[TableKey, pl.Series]
+    ranks: dict[TableKey, Ranks | None]
     scratch: Scratch
 
     def __call__(self, spans: dict[TableKey, list[Span]]) -> tuple[Gathered, Findings]:
@@ -120,28 +121,29 @@ class Gatherer:
             ids=path,
             firsts=store(firsts),
             lists={role: files for role, (files, _) in lists.items()},
-            train=(store(train.users), store(train.items)),
-            test=(store(test.users[~leaked]), store(test.items[~leaked])),
+            train=(store(train.users), store(train.items), store(train.judged)),
+            test=(store(test.users[~leaked]), store(test.items[~leaked]), store(test.judged)),
         )
         return stored, findings
 
     def _distinct_pairs(self, role: TableKey, rows: _Rows) -> Interactions:
-        pairs = Interactions(rows.users, Ids.of(rows.frame["item"]).numbered(self.items[role]))
+        judged = rows.frame["item"].is_null().to_numpy()
+        items = Ids.of(rows.frame["item"].drop_nulls()).numbered(self.items[role])
+        pairs = Interactions(rows.users[~judged], items)
         kept = earliest_rows(pair_keys(pairs), np.arange(len(pairs)))
-        return Interactions(pairs.users[kept], pairs.items[kept])
+        return Interactions(pairs.users[kept], pairs.items[kept], rows.users[judged])
 
     def _lists(self, role: TableKey, rows: _Rows, n_users: int) -> tuple[StoredLists, Ordering]:
-        frame, store = rows.frame, self.scratch.store
+        frame = rows.frame
         others = {name.removeprefix(OTHER): frame[name] for name in frame.columns if name.startswith(OTHER)}
         table = replace(self.tables[role], cells=pl.DataFrame(others), lines=frame[LINE])
         filled = np.flatnonzero(frame["item"].is_not_null().to_numpy())
         pairs = Interactions(
             rows.users[filled], Ids.of(frame["item"].drop_nulls()).numbered(self.items[role])
         )
-        slots = Slots(ListRows(table, frame, list(others), Reading(())), filled, pairs)
+        slots = Slots(ListRows(table, frame, list(others), Reading(()), self.ranks[role]), filled, pairs)
         lists, ordering = ordered_lists(slots, rows.users, n_users)
-        scores = None if lists.scores is None else store(lists.scores)
-        return (store(lists.offsets), store(lists.items), scores), ordering
+        return StoredLists.of(lists, self.scratch), ordering
 
 
 def _numbered_users(frames: dict[TableKey, pl.DataFrame]) -> tuple[pl.Series, dict[TableKey, _Rows]]:

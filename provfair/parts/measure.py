@@ -5,12 +5,13 @@ from functools import partial
 
 from provfair.data.arrays import Floats, Ints
 from provfair.data.groups import Groups
+from provfair.data.ranked import RankGaps
 from provfair.metrics.beyond_accuracy import item_novelty
 from provfair.metrics.contenders import Contender
 from provfair.metrics.definitions import NEED_SIMILARITY
 from provfair.metrics.estimate import BUCKETS
 from provfair.metrics.result import Result
-from provfair.metrics.tally import NO_TALLY, Tally, UserBlock, tally_empty, tally_users
+from provfair.metrics.tally import NO_TALLY, Tally, UserBlock, shown_lists, tally_empty, tally_users
 from provfair.parts.run import Shard, ShardedRun, fetch_pairs
 from provfair.parts.workers import fetch
 
@@ -33,15 +34,19 @@ class ShardedContender(Contender):
         run, yardstick = self.run, self.yardstick
         assert isinstance(run, ShardedRun)
         novelty = item_novelty(run.item_counts, run.training_users) if run.training_users else None
-        work = partial(_tally_shard, yardstick.groups, yardstick.k, novelty)
+        work = partial(_tally_shard, yardstick.groups, yardstick.k, yardstick.rank_gaps, novelty)
         total = sum(run.workers.map(f"Measuring {self.name}", work, run.shards), NO_TALLY)
         return total + tally_empty(self.padded_lists())
 
 
-def _tally_shard(groups: Groups, k: int, novelty: Floats | None, shard: Shard) -> Tally:
-    lists = shard.candidates().top(k)
+def _tally_shard(
+    groups: Groups, k: int, rank_gaps: RankGaps | None, novelty: Floats | None, shard: Shard
+) -> Tally:
+    lists, unseen = shown_lists(shard.candidates(), k, rank_gaps)
     train, test = (
         fetch_pairs(pairs).matrix((lists.n_users, len(groups.labelled)))
         for pairs in (shard.train, shard.test)
     )
-    return tally_users(UserBlock(lists, fetch(shard.numbers) % BUCKETS, train, test), groups, k, novelty)
+    tested = fetch_pairs(shard.test).has_user(lists.n_users)
+    block = UserBlock(lists, fetch(shard.numbers) % BUCKETS, train, test, tested)
+    return tally_users(block, groups, k, novelty) + unseen

@@ -35,7 +35,7 @@ class Pieces:
     @classmethod
     def of(cls, source: Input, options: TableOptions | None = None) -> "Pieces":
         if not source.is_parquet_on_disk:
-            table = read_table(source, options or TableOptions())
+            table = read_table(source, options or TableOptions(), of_pairs=True)
             pairs = len(one_row_per_item(table))
             return cls([lambda: table], False, pairs, pairs / ROWS_PER_PIECE)
         return remembered(source, TableOptions(), "pieces", lambda: cls._of_files(ParquetFiles.of(source)))

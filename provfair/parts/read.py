@@ -15,6 +15,7 @@ from provfair.io.id_match import Match
 from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series
 from provfair.io.list_match import check_list_ids, is_per_request
 from provfair.io.numbering import EMPTY_RUN, with_tables
+from provfair.io.partial_catalog import marked_if_partial
 from provfair.io.providers.read import read_providers, refuse_by_without_table
 from provfair.io.providers.table import ProviderTable
 from provfair.io.read_interactions import leak_notes, refuse_unrated, repeats_summary
@@ -102,7 +103,7 @@ class _Tables:
     def catalog(self, place: int, start: Catalog) -> Catalog:
         """The items of `start` keep their numbers."""
         train, test, lists = self.pairs(TRAIN), self.pairs(TEST), self.pairs(place)
-        return with_tables(
+        catalog = with_tables(
             replace(EMPTY_RUN, catalog=start),
             train=train,
             test=test,
@@ -110,6 +111,7 @@ class _Tables:
             providers=self.providers,
             credit=self.options.credit,
         ).catalog
+        return marked_if_partial(catalog, self.providers, lists.items.distinct, train.items.distinct)
 
     def account(self, place: int, findings: Findings) -> Account:
         lists, account = self.scattered[place], Account()
@@ -163,7 +165,10 @@ def _gather_all(
     items = [id_series(catalog.items) for catalog in catalogs]
     # Every catalog starts with the first, which has all the items that the splits name.
     numbering = {role: items[role if isinstance(role, int) else 0] for role in tables}
-    gatherer = Gatherer({role: each.table for role, each in tables.items()}, numbering, workers.scratch)
+    ranks = {role: each.ranks for role, each in tables.items()}
+    gatherer = Gatherer(
+        {role: each.table for role, each in tables.items()}, numbering, ranks, workers.scratch
+    )
     spans = [
         {role: [spill.division(shard) for spill in each.spills] for role, each in tables.items()}
         for shard in range(tables[0].spills[0].n_divisions)

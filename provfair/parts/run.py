@@ -7,10 +7,22 @@ from provfair.data.arrays import Ints
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
-from provfair.parts.workers import Workers, fetch
+from provfair.parts.workers import Scratch, Workers, fetch
 
-StoredLists = tuple[Path, Path, Path | None]
-StoredPairs = tuple[Path, Path]
+StoredPairs = tuple[Path, Path, Path]
+
+
+@dataclass(frozen=True)
+class StoredLists:
+    """The arrays of a `Ranked`, by name."""
+
+    files: dict[str, Path]
+    gaps_unclear: bool = False
+
+    @classmethod
+    def of(cls, lists: Ranked, scratch: Scratch) -> "StoredLists":
+        arrays = {"offsets": lists.offsets, **lists.columns()}
+        return cls({name: scratch.store(array) for name, array in arrays.items()}, lists.gaps_unclear)
 
 
 @dataclass(frozen=True)
@@ -30,8 +42,8 @@ class Shard:
     test: StoredPairs
 
     def candidates(self) -> Ranked:
-        offsets, items, scores = self.lists
-        return Ranked(fetch(offsets), fetch(items), fetch(scores) if scores else None)
+        arrays = {name: fetch(path) for name, path in self.lists.files.items()}
+        return Ranked(**arrays, gaps_unclear=self.lists.gaps_unclear)
 
 
 def fetch_pairs(pairs: StoredPairs) -> Interactions:

@@ -11,7 +11,7 @@ import polars as pl
 from provfair.data.arrays import Ints
 from provfair.errors import InputError
 from provfair.io.ids import Ids, id_series
-from provfair.io.list_rows import list_rows
+from provfair.io.list_rows import Ranks, list_rows
 from provfair.io.read_interactions import Counted, interaction_rows
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Reading
@@ -60,6 +60,7 @@ class Scattered:
     items: Census
     spills: tuple[Spill, ...]
     counted: Counted | None = None
+    ranks: Ranks | None = None
 
     def __add__(self, later: "Scattered") -> "Scattered":
         ours, theirs = self.reading.roles, later.reading.roles
@@ -68,7 +69,7 @@ class Scattered:
             has, lacks = (self, later) if column in ours else (later, self)
             raise InputError(
                 f"{self.table.called(column)} holds the {role} from {has.start}, but not from {lacks.start}. "
-                f"Mend those rows, or give --column {role}=NAME or --column {role}=none."
+                f"Fix those rows, or give --column {role}=NAME or --column {role}=none."
             )
         return replace(
             self,
@@ -76,6 +77,7 @@ class Scattered:
             items=self.items + later.items,
             spills=self.spills + later.spills,
             counted=self.counted and later.counted and self.counted + later.counted,
+            ranks=self.ranks if later.ranks is None or later.ranks.first else later.ranks,
         )
 
 
@@ -95,17 +97,29 @@ class Scatterer:
         rows = listed.rows.with_columns(table.lines.alias(LINE), *others)
         items = Ids.of(rows["item"].drop_nulls())
         # An empty column of scores is passed over, which is right only if it is empty in every piece.
-        filled = {column: role for column, role in listed.reading.roles.items() if role in rows.columns}
-        return self._scattered(
-            table, replace(listed.reading, roles=filled), rows, Ids.of(rows["user"]), items
-        )
+        filled = {
+            column: role
+            for column, role in listed.reading.roles.items()
+            if role != "score" or role in rows.columns
+        }
+        reading = replace(listed.reading, roles=filled)
+        scattered = self._scattered(table, reading, rows, Ids.of(rows["user"]), items)
+        if listed.ranks is None:
+            return scattered
+        first = int(rows.drop_nulls("item")["rank"].ge(1).all())
+        return replace(scattered, ranks=replace(listed.ranks, first=first))
 
     def interactions(self, read: Callable[[], Table]) -> Scattered:
         given = interaction_rows(read(), self.options, self.min_rating)
         pairs = given.pairs if len(given.rows) == len(given.pairs) else given.pairs.take(given.rows)
         lines = given.table.lines.gather(given.rows)
         rows = pl.DataFrame({"user": pairs.users.column(), "item": pairs.items.column(), LINE: lines})
-        scattered = self._scattered(given.table, given.reading, rows, pairs.users, pairs.items)
+        users = pairs.users
+        if len(pairs.judged):  # a row with no item for each
+            judged = pairs.judged.to_frame("user").with_columns(pl.lit(given.table.lines[-1]).alias(LINE))
+            rows = pl.concat([rows, judged], how="diagonal_relaxed")
+            users = Ids.of(rows["user"])
+        scattered = self._scattered(given.table, given.reading, rows, users, pairs.items)
         return replace(scattered, counted=given.counted)
 
     def _scattered(

@@ -21,7 +21,7 @@ _SLOTS_PER_BLOCK = 2**18
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """Sums over users' lists: all exposure, that of each group and of none, and the position-weighted score."""
+    """Sums over lists: all exposure, that of each group and of none, and the position-weighted score."""
 
     users: int
     whole: float

@@ -101,11 +101,10 @@ class Judge:
             return
         for failure in _failures(gate):
             yield f"On the test split the chosen setting {failure}, so the pipeline's own gate fails."
-        if gate.unprotected:
-            yield (
-                f"Too small for this threshold to protect: {', '.join(gate.unprotected)}. A rule such as "
-                "'exposure_ratio>=0.8' covers every group."
-            )
+
+    def unprotected(self, chosen: Point) -> Sequence[str]:
+        trial, baseline = chosen.trials[0], self.baselines[0].choice if self.baselines else None
+        return self._gate(self.rules, trial.choice, baseline).unprotected
 
     def _failures_of(
         self, point: Point, rules: Sequence[Rule], side: Callable[[Trial], Figures]

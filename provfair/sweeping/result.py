@@ -95,6 +95,7 @@ class Sweep:
         objective: what is traded against ΔE: `ndcg` on the validation split, or else `score_kept`.
         chosen: the passing point that is best on the objective. None without rules, or when none passes.
         summary: how tables were read, and what was run. `notes` are what a user should not miss.
+        unprotected: the groups that could get no exposure at all, and the chosen point still pass.
     """
 
     points: Sequence[Point]
@@ -109,6 +110,7 @@ class Sweep:
     chosen: Point | None = None
     summary: Sequence[str] = ()
     notes: Sequence[str] = ()
+    unprotected: Sequence[str] = ()
 
     @property
     def front(self) -> list[Point]:
@@ -135,7 +137,7 @@ class Sweep:
             "objective": self.objective,
             "seeds": list(self.seeds),
             "points": [point.to_dict() for point in self.points],
-            "gate": gate if self.rules else None,
+            "gate": gate | {"unprotected": list(self.unprotected)} if self.rules else None,
             "chosen": self.chosen and self.points.index(self.chosen),
             "command": self.chosen and self.chosen.command,
             "notes": list(self.notes),

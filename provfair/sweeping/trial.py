@@ -34,7 +34,9 @@ class Aim:
 
     def yardstick(self, run: Run) -> Yardstick:
         groups = run.groups(self.by, self.credit)
-        return Yardstick(run, groups, run.target(groups, self.target), self.k or DEFAULT_K, self.group)
+        target = run.target(groups, self.target)
+        # Ranks only order the candidates that a sweep re-ranks.
+        return Yardstick(run, groups, target, self.k or DEFAULT_K, self.group, rank_gaps="close")
 
     def completed(self, stage: Stage, seed: int) -> Stage:
         """A setting's stage with the options that all settings share, unless it has its own."""

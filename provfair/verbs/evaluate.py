@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from provfair.data.groups import label_key
+from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
 from provfair.errors import InputError, OptionError
 from provfair.io.source import Source
@@ -48,6 +49,10 @@ def evaluate(
     compare: Annotated[
         str | None, Option("Evaluate each value of this column as its own set of lists.", metavar="COLUMN")
     ] = None,
+    rank_gaps: Annotated[
+        RankGaps | None,
+        Option("Whether ranks such as 1, 2, 5 are true positions (keep), or the items move up (close)."),
+    ] = None,
     similarity: Annotated[
         bool, Option("Measure diversity and serendipity, which take longer than all the rest.")
     ] = True,
@@ -75,7 +80,7 @@ def evaluate(
         def contender(name: str, run: Run) -> Contender:
             groups = opener.groups_of(run, required=test is None and not len(run.test))
             kind = ShardedContender if isinstance(run, ShardedRun) else Contender
-            return kind(name, Yardstick(run, groups, run.target(groups, target), length, group))
+            return kind(name, Yardstick(run, groups, run.target(groups, target), length, group, rank_gaps))
 
         inputs = [contender(name, run) for name, run in named]
         baselines = [contender(name, run) for name, run in given_baseline] or own_baselines(inputs)

@@ -137,6 +137,7 @@ def sweep(
         chosen=chosen,
         summary=[*(line for stage in readings for line in stage.summary), _account(plan, runner)],
         notes=notes,
+        unprotected=judge.unprotected(chosen) if chosen else (),
     )
 
 

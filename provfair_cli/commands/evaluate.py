@@ -82,10 +82,10 @@ def evaluate(
 
 def _say_verdict(messages: Messages, evaluation: Evaluation) -> None:
     """The log should say why a build failed, wherever the figures went."""
-    if evaluation.passed:
-        messages.say(verdict.headline(evaluation), "green")
-    else:
-        for line in (verdict.headline(evaluation), *verdict.failures(evaluation)):
-            messages.insist(line, "red")
-    for line in verdict.unprotected(evaluation):
-        messages.note(line)
+    warnings = list(verdict.unprotected(evaluation))
+    say = messages.say if evaluation.passed and not warnings else messages.insist
+    say(verdict.headline(evaluation), "green" if evaluation.passed else "red")
+    for line in warnings:
+        say(line, "yellow")
+    for line in verdict.failures(evaluation):
+        say(line, "red")

@@ -15,6 +15,7 @@ from provfair_cli.declared import Example, command
 from provfair_cli.main import GATE_FAILED
 from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
 from provfair_cli.render.sweep import headline, notes_of, sweep_page, sweep_records
+from provfair_cli.render.verdict import unprotected
 from provfair_cli.streams import binary_output, check_outputs, ending_of, is_file, sources_of
 
 EXAMPLES = [
@@ -97,4 +98,6 @@ def _say_verdict(messages: Messages, result: Sweep) -> None:
         messages.insist(headline(result), "red")
     else:
         messages.say(headline(result), "green")
+        for line in unprotected(result):
+            messages.insist(line, "yellow")
         messages.say(result.chosen.command)

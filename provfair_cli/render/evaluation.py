@@ -98,6 +98,7 @@ def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
         if evaluation.gate:
             checks = [check.passed for check in evaluation.gate.checks if check.result == result.name]
             record["passed"] = all(checks) if checks else None
+            record["unprotected"] = "|".join(evaluation.unprotected)
         for name, (low, high) in result.intervals.items():
             record |= {f"{name}_low": low, f"{name}_high": high}
         for name, difference in result.differences.items():

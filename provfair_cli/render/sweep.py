@@ -10,7 +10,7 @@ from provfair.sweeping.trial import NDCG, SCORE_KEPT
 from provfair.text import first_few
 from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, objective_label
 from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Verbatim, number
-from provfair_cli.render.verdict import scope
+from provfair_cli.render.verdict import scope, unprotected
 
 _LABELS = {name: metric.label for name, metric in METRICS.items()} | {
     "delta_e": "ΔE",
@@ -149,6 +149,7 @@ def _verdict(sweep: Sweep) -> Iterator[Part]:
         yield Line("Try other values with --vary. With rerank.method=balance, lists meet the target itself.")
         return
     yield Heading(f"✓ {headline(sweep)}", "good")
+    yield from (Line(text, "warning") for text in unprotected(sweep))
     seed = f", with the first of the {len(sweep.seeds)} seeds" if len(sweep.seeds) > 1 else ""
     yield Line(f"This pipeline makes its lists and checks them{seed}:")
     yield Verbatim(sweep.chosen.command)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from provfair.sweeping.result import Sweep
 
 _TARGETS = {"catalog": "catalog shares", "equal": "equal shares", "interactions": "shares of interactions"}
-_GROUPS_NAMED = 10
+_GROUPS_NAMED = 30
 
 
 def scope(evaluation: "Evaluation | Sweep") -> str:
@@ -77,8 +77,8 @@ def failures(evaluation: Evaluation) -> Iterator[str]:
             yield f"{check.result} fails {check.rule.text}: value {value}, threshold {threshold}."
 
 
-def unprotected(evaluation: Evaluation) -> Iterator[str]:
-    if evaluation.gate and (names := evaluation.gate.unprotected):
+def unprotected(outcome: "Evaluation | Sweep") -> Iterator[str]:
+    if names := outcome.unprotected:
         rest = len(names) - _GROUPS_NAMED
         listed = ", ".join(names[:_GROUPS_NAMED])
         if rest > 0:
@@ -96,12 +96,12 @@ def gate_parts(evaluation: Evaluation) -> Iterator[Part]:
     yield Heading(
         f"{'✓' if evaluation.passed else '✗'} {headline(evaluation)}", "good" if evaluation.passed else "bad"
     )
+    yield from (Line(text, "warning") for text in unprotected(evaluation))
     failed = {check.result for check in checks if not check.passed and check.rule.concerns_disparity}
     for result in evaluation.inputs:
         if result.name in failed:
             yield Line(f"In {result.name}, {finding(evaluation, result)}")
     yield checks_sheet(checks)
-    yield from (Line(text, "warning") for text in unprotected(evaluation))
 
 
 def checks_sheet(checks: Sequence[Check]) -> Sheet:

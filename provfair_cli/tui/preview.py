@@ -18,6 +18,7 @@ from provfair.interactive.plan import Options, Plan
 from provfair.interactive.preview import Previewer, TableContent, TablePreview, corrected
 from provfair.io.providers.columns import GROUPS
 from provfair.io.tables.columns import ROLES
+from provfair.io.tables.names import fit
 from provfair.text import count
 from provfair_cli.tui.dialogs.fields import Choice
 from provfair_cli.tui.dialogs.files import FilePicker
@@ -169,7 +170,9 @@ class PreviewScreen(Screen[Edit | None]):
 
     def _choices(self, preview: TablePreview) -> Iterator[Widget]:
         holds_groups = preview.kind in _SIDES and preview is self._previews[-1]
-        roles = ROLES[preview.kind]
+        # The rarer roles show only where a column's name suggests them, so that the row fits the screen.
+        usual, rarer = ROLES[preview.kind][:4], ROLES[preview.kind][4:]
+        roles = [*usual, *(role for role in rarer if any(fit(name, role) for name in preview.columns))]
         for role in (*roles, GROUPS) if holds_groups else roles:
             column = self._column_of(preview, role)
             choices = {"": "(none)"} | {name: _called(name) for name in preview.columns}

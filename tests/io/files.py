@@ -43,6 +43,16 @@ def read(lists, **options):
     return run
 
 
+def measure(lists, providers=PROVIDERS, k=3, **options):
+    """The last result of `evaluate`."""
+    options = _with_files({"providers": providers, **options})
+    return provfair.evaluate(file(lists, "lists.csv"), k=k, similarity=False, **options).results[-1]
+
+
+def female(lists, **options):
+    return measure(lists, **options).groups["female"]["exposure"]
+
+
 def rows(run, table):
     return provfair.export(run, table=table).rows()
 

@@ -26,7 +26,7 @@ def nested(column, item, score):
         ("user,item,rank,score\nu,a,0,5\nu,b,0,9\nu,c,0,5\n", "bac", "by rank, then score"),
         ("user,item,score\nu,c,1\nv,a,5\nu,b,2\nu,a,1\n", "bca", "by score, then row"),
         ("user,item\nu,c\nv,a\nu,a\nu,b\n", "cab", "by row"),
-        ("user,item,als\nu,c,2\nu,a,1\n", "ca", "--column score=NAME"),
+        ("user,item,als\nu,c,0.2\nu,a,0.1\n", "ca", "--column score=NAME"),
         ("user,item,score,sales_rank\nu,a,1,1\nu,b,2,2\n", "ba", "by score"),
         ("u,a,1\nu,b,2\nu,c,4\n", "abc", "rank = column 3"),
         ("u,a,2\nu,b,1\nu,c,3\n", "bac", "rank = column 3"),
@@ -46,7 +46,7 @@ def test_rank_decides_then_score_then_row(table, order, said):
 
 
 def test_a_list_along_one_row_is_not_misread():
-    with pytest.raises(InputError, match="one row for each user and item"):
+    with pytest.raises(InputError, match="--layout wide"):
         read("1 10 11 12\n2 11 12 13\n")
 
 
@@ -178,9 +178,12 @@ def test_a_split_with_other_ids(split, row, noun):
         read("user,item\n1,a\n", providers=PROVIDERS, **{split: f"user,item\n{row}\n"})
 
 
-def test_a_few_ids_that_nearly_match_get_a_note():
-    run = read("user,item\nu,a\nu,b\nu,7\n", providers=PROVIDERS + "007,p1,female\n")
+def test_a_few_ids_that_nearly_match_get_a_note_and_many_are_refused():
+    lists, providers = "user,item\nu,7\n", PROVIDERS + "007,p1,female\n"
+    run = read(lists + "".join(f"u{user},a\n" for user in range(100)), providers=providers)
     assert "leading zeros" in run.stages[0].notes[0]
+    with pytest.raises(InputError, match="leading zeros"):
+        read(lists + "u,a\nu,b\nu,c\n", providers=providers)
 
 
 def test_a_table_beside_a_run_takes_what_it_lacks():

@@ -109,11 +109,31 @@ def test_a_gate_runs_only_on_groups_that_someone_chose():
     assert gate(run, "delta_e<=0.01", by="popularity").passed
 
 
-def test_the_verdict_names_groups_too_small_to_protect():
-    run = run_with(10, 0)
-    assert gate(run, "delta_e<=0.05", target="b=0.03").unprotected == ["b"]
-    assert gate(run, "delta_e<=0.05", "exposure_ratio>=0.5", target="b=0.03").unprotected == []
-    assert gate(run, "delta_e<=0.01", target="b=0.03").unprotected == []
+@pytest.mark.parametrize(
+    ("rule", "options"),
+    [
+        ("delta_e<=0.05", {"target": "b=0.03"}),
+        ("delta_e<=0.03", {"target": "b=0.03"}),
+        ("delta_e<=0.05", {"target": "b=0.03", "group": "a"}),
+        ("delta_v<=0.35", {"target": "b=0.3"}),
+        ("shortfall_e<0.31", {"target": "b=0.3"}),
+        ("delta_e<=baseline", {"target": "b=0.3", "baseline": run_with(10, 0)}),
+    ],
+)
+def test_a_limit_that_lets_the_minority_get_nothing_is_refused(rule, options):
+    with pytest.raises(OptionError, match="no exposure at all for 'b'"):
+        gate(run_with(10, 0), rule, **options)
+    assert not gate(run_with(10, 0), rule, "exposure_ratio>=0.5", **options | {"group": None}).passed
+
+
+def test_the_gate_names_the_groups_that_it_does_not_protect():
+    run, target = run_of(np.eye(3), Ranked.of([[0], [1]])), "a=0.5,b=0.48,c=0.02"
+    passed = gate(run, "delta_e<=0.05", target=target)
+    assert (passed.passed, passed.unprotected) == (True, ["c"])
+    assert gate(run, "delta_e<=0.05", "exposure_ratio>=0.5", target=target).unprotected == []
+    assert gate(run, "delta_e<=0.01", target=target).unprotected == []
+    with pytest.raises(OptionError, match="'c'"):
+        gate(run, "delta_e<=0.05", target=target, group="c")
 
 
 def test_without_a_rule_there_is_nothing_to_pass():

@@ -6,7 +6,7 @@ from typing import Literal, cast, get_args
 
 from provfair.errors import InputError, OptionError
 from provfair.io.table_options import TableOptions
-from provfair.io.tables.names import Role, best_fits, fit, is_row_numbers, name_key
+from provfair.io.tables.names import Role, best_fits, fit, has_role, is_row_numbers, name_key
 from provfair.io.tables.table import Table
 from provfair.text import count, quoted, sample, suggestion
 
@@ -14,7 +14,7 @@ Kind = Literal["interactions", "lists", "providers", "attributes"]
 
 ROLES: Mapping[Kind, tuple[Role, ...]] = {
     "interactions": ("user", "item", "rating", "time"),
-    "lists": ("user", "item", "score", "rank"),
+    "lists": ("user", "item", "score", "rank", "distance", "weight", "request"),
     "providers": ("item", "provider"),
     "attributes": ("provider",),
 }
@@ -102,7 +102,7 @@ class Columns:
             return column
         # A number may be meant for another table, which has no header. So it never overrules a clear name.
         column = {str(place + 1): name for place, name in enumerate(self.table.columns)}.get(choice.name)
-        if column and not fit(column, choice.role) and any(fit(column, role) for role in get_args(Role)):
+        if column and not fit(column, choice.role) and has_role(column):
             return None
         return column
 

@@ -14,6 +14,7 @@ from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import names_asked_for
 from provfair.io.tables.dialect import SEPARATOR_NAMES, find_separator, is_quoted
 from provfair.io.tables.header import Head, is_total, used_width
+from provfair.io.tables.names import fit
 from provfair.io.tables.table import Table
 from provfair.limits import MAX_COLUMNS
 from provfair.text import count, quoted
@@ -21,6 +22,10 @@ from provfair.text import count, quoted
 _HEAD_ROWS = 100
 _LINE = "line"
 _UNIT_SEPARATOR = "\x1f"
+_FIRST_ROW = re.compile(rb"(?m)^(?!#).*\S.*")
+# A run's `query Q0 document rank score tag`, or the qrels' `query iteration document relevance`.
+_TREC_ROW = re.compile(rb"[^\s,;]+\s+(Q?[\d.]+|q0)\s+\S+\s+(-?\d\d?|\d+\s+[-+.\deE]+\s+\S+)")
+_WIDE_HINT = " If each line holds a user and all of their items, give --layout wide."
 
 
 @dataclass(frozen=True)
@@ -61,14 +66,23 @@ class _Text:
         )
 
 
-def read_delimited(name: str, content: bytes, encoding: str, options: TableOptions) -> Table:
+def read_delimited(name: str, content: bytes, encoding: str, options: TableOptions, of_pairs: bool) -> Table:
+    """Only a table `of_pairs`, of users and items, may be in a TREC format or be adjacency lines."""
+    if of_pairs and (first := _FIRST_ROW.search(content)) and _TREC_ROW.fullmatch(first[0].strip()):
+        content = re.sub(rb"(?m)^#.*", b"", content) if b"#" in content else content
+        content = content.replace(b"\t", b" ") if first[0].split()[1] in (b"0", b"Q0") else content
     separator = find_separator(content, options.separator)
     text = _tidied(name, content, separator)
     head = list(islice(text.rows(), _HEAD_ROWS))
     if not head:
         raise InputError(f"{name} is empty.")
+    may_be_ragged = of_pairs and options.layout == "wide" and not text.quoted
+    if may_be_ragged and len({len(row) for _, row in head}) > 1 and not _names_user(head[0][1], options):
+        return _adjacency_lines(text, separator)
     if (widest := max(len(row) for _, row in head)) > MAX_COLUMNS:
-        raise InputError(f"{name} has {widest:,} columns, past the limit of {MAX_COLUMNS:,}.")
+        raise InputError(
+            f"{name} has {widest:,} columns, past the limit of {MAX_COLUMNS:,}.{_WIDE_HINT * of_pairs}"
+        )
     lines, first_rows = zip(*head, strict=True)
     start, headed = Head(name, lines, first_rows, names_asked_for(options)).start(options.header)
     first_row, body = head[start][1], head[start + headed :]
@@ -85,13 +99,19 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     rows = _parse(text, body[0][0], width, most_cells + 1)
     _refuse_swallowed_rows(text, body[0][0], rows, width)
     if not _are_even(text, body[0][0], rows, width):
-        _refuse_ragged(text, rows, width, len(first_row) if headed else width, most_cells)
+        try:
+            _refuse_ragged(text, rows, width, len(first_row) if headed else width, most_cells)
+        except InputError as error:
+            if may_be_ragged and not headed:
+                return _adjacency_lines(text, separator)
+            hint = _WIDE_HINT if of_pairs and not headed and options.layout is None else ""
+            raise InputError(f"{error}{hint}") from None
     if headed:
         # Files joined end to end repeat their header.
         repeats = [pl.nth(place).eq_missing(cell) for place, cell in enumerate(first_row[:width]) if cell]
         rows = rows.filter(~pl.all_horizontal(repeats))
 
-    form = [SEPARATOR_NAMES.get(separator, f"separated by {quoted(separator)}")]
+    form = [_described(separator)]
     if encoding not in ("utf-8", "ascii"):
         form.append(encoding)
     if not headed:
@@ -103,6 +123,29 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
         rows = rows.head(-1)
     cells = rows.select(pl.nth(place).alias(column) for place, column in enumerate(names))
     return Table(name, cells, rows[_LINE], ", ".join(form), headed, separator)
+
+
+def _names_user(row: list[str], options: TableOptions) -> bool:
+    return options.header == "yes" or (options.header == "auto" and bool(fit(row[0], "user")))
+
+
+def _adjacency_lines(text: _Text, separator: str) -> Table:
+    """A user in column 1, and a list of their items in column 2."""
+    cells = (
+        pl.col("text").str.split(text.separator).list.eval(pl.element().str.strip_chars().replace("", None))
+    )
+    rows = (
+        pl.scan_lines(text.content, name="text", row_index_name=_LINE, row_index_offset=1)
+        .select(_LINE, cells)
+        .filter(pl.col("text").list.drop_nulls().list.len() > 0)
+        .select(_LINE, pl.col("text").list.first().alias("1"), pl.col("text").list.slice(1).alias("2"))
+        .collect()
+    )
+    return Table(text.name, rows.drop(_LINE), rows[_LINE], _described(separator), False, separator)
+
+
+def _described(separator: str) -> str:
+    return SEPARATOR_NAMES.get(separator, f"separated by {quoted(separator)}")
 
 
 def _tidied(name: str, content: bytes, separator: str) -> _Text:
@@ -220,7 +263,7 @@ def _refuse_ragged(text: _Text, rows: pl.DataFrame, width: int, room: int, most_
         too = "few" if (lengths[row] or width) < width else "many"
         raise InputError(
             f"{text.name}, line {line}: {quoted(content.replace(_UNIT_SEPARATOR, '::'))} has too {too} cells "
-            f"for a table of {count(width, 'column')}. Mend or remove the row; a cell that holds the "
+            f"for a table of {count(width, 'column')}. Fix or remove the row; a cell that holds the "
             "separator needs quotes. If the separator was misread, give --separator."
         )
 

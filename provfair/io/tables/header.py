@@ -107,7 +107,8 @@ class Head:
             cell in named and cell not in own for cell, own in self._columns_below(place)
         )
         # One familiar word beside a number is a film called "Time", unless it heads ids, as in `item,1,2`.
-        is_doubtful = names == 1 and any(map(_NUMBER.fullmatch, row)) and fit(row[0], "item") < 3
+        heads_ids = max(fit(row[0], "item"), fit(row[0], "user")) >= 3
+        is_doubtful = names == 1 and any(map(_NUMBER.fullmatch, row)) and not heads_ids
         return 0 if is_doubtful else names
 
     def _is_header(self, place: int) -> bool | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
-Role = Literal["user", "item", "provider", "rating", "time", "score", "rank"]
+Role = Literal["user", "item", "provider", "request", "rating", "time", "score", "distance", "rank", "weight"]
 
 _NOUNS: dict[Role, str] = {
     "user": "user uid usr customer client member visitor reader listener viewer reviewer buyer shopper "
@@ -15,20 +15,26 @@ _NOUNS: dict[Role, str] = {
     "news listing business venue poi course recipe podcast episode anime app offer recommendation rec",
     "provider": "provider director author artist seller creator producer publisher vendor supplier merchant "
     "brand studio owner host teacher instructor writer developer manufacturer maker shop channel uploader",
+    "request": "request req impression slate",
     "rating": "rating star",
-    "time": "time timestamp ts date datetime unixtime epoch",
+    "time": "time timestamp stamp tstamp ts date datetime unixtime epoch",
     "score": "score prediction pred predicted est estimate probability prob proba logit hat yhat",
-    "rank": "rank ranking position pos",
+    "distance": "distance dist dissimilarity",
+    "rank": "rank ranking position pos slot",
+    "weight": "impressions requests",
 }
 # These count only in a table that has none of the above.
 _SECOND_CHOICES: dict[Role, str] = {
     "user": "query qid session request account person profile",
     "item": "id title content work album job post show place location resource entity",
     "provider": "",
-    "rating": "score relevance rel overall weight count play playcount label click clicked liked value",
+    "request": "",
+    "rating": "score relevance rel overall weight count play playcount label value",
     "time": "at on day when created",
     "score": "rating relevance similarity sim confidence affinity weight value",
-    "rank": "order slot",
+    "distance": "",
+    "rank": "order",
+    "weight": "",
 }
 _ATTRIBUTES = "gender sex group country continent region nationality ethnicity genre category language name"
 _NEVER_GROUPS = "id idx uuid name title url link note remark comment description"
@@ -39,13 +45,21 @@ _DESCRIBES_ITEM = {
 }
 # These may follow `score` or `rank`, as may a number.
 _QUALIFIERS = {"raw", "norm", "normed", "normalized", "normalised", "scaled", "final", "adj", "adjusted", "v"}
+_REPLACES = {"final", "adj", "adjusted", "new", "reranked", "rerank", "boosted"}
+# These say that a rank is that of the list, and not some property of the item.
+_OF_THE_LIST = {"rec", "recs", "reco", "recommendation", "recommended", "list", "slate", "result", "display"}
+_OF_THE_LIST |= {"displayed", "shown", "served", "feed", "in", "index", "idx", "no", "number", *_REPLACES}
+_TIME_UNITS = {"s", "sec", "secs", "seconds", "ms", "millis", "milliseconds", "us", "ns", "utc", "unix"}
+_FEEDBACK = (
+    "click clicked like liked purchase purchased buy bought converted conversion relevant positive hit"
+)
 _PREDICTED = {"pred", "predicted", "prediction", "est", "estimated", "expected"}
 _NEVER_ORDERS = "year month hour age price cost duration length runtime page fold seed version"
 _MAY_LAST = "view viewing read reading listen listening session visit stay elapsed response engagement screen"
 _LONGEST_NAME = 200
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "nr", "number", "uuid")
 _NAME_ENDINGS = ("name", "names", "title")
-_ID_ROLES: tuple[Role, ...] = ("user", "item", "provider")
+_ID_ROLES: tuple[Role, ...] = ("user", "item", "provider", "request")
 # RecBole's types, and units in brackets.
 _ANNOTATION = re.compile(r":(token|float)(_seq)?$|(?<=\S)\s*[(\[].*[)\]]$")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -76,16 +90,11 @@ def fit(name: str, role: Role) -> int:
     words = words_of(name)
     if not words:
         return 0
+    is_weight = len(words) == 1 and words[0] in _NOUNS["weight"].split()
+    if role == "weight" or is_weight:
+        return 3 * (role == "weight" and is_weight)
     if role not in _ID_ROLES:
-        if _DESCRIBES_ITEM.intersection(words[:-1]):
-            return 0
-        if role == "time" and words[0] == "date":
-            return 2
-        if _ends_in(words, _NOUNS[role]):
-            return 3 if len(words) == 1 else 2
-        if role in ("score", "rank") and _is_variant(words, role):
-            return 2
-        return int(_ends_in(words, _SECOND_CHOICES[role]) and (len(words) == 1 or role == "time"))
+        return 0 if _DESCRIBES_ITEM.intersection(words[:-1]) else _value_fit(words, role)
     if len(words) == 1 and (glued := re.fullmatch(r"(.{3,})(id|name)", words[0])):
         words = list(glued.groups())
     stem, ending = words[:-1], words[-1]
@@ -97,6 +106,45 @@ def fit(name: str, role: Role) -> int:
         return 2
     bare = stem if stem and ending in _ID_ENDINGS else words
     return int(len(bare) == 1 and _ends_in(bare, _SECOND_CHOICES[role]))
+
+
+def _value_fit(words: list[str], role: Role) -> int:
+    if role == "time":
+        words = [word for word in words if word not in _TIME_UNITS] or words
+        if words == ["time", "stamp"] or words[0] == "date":
+            return 3 if words == ["time", "stamp"] else 2
+    elif role == "rank":
+        words = [word for word in words if word not in _OF_THE_LIST | _PREDICTED] or words
+    elif role == "rating" and _is_feedback(words):
+        return 1
+    elif role in ("score", "distance") and any(_ends_in([word], _NOUNS["distance"]) for word in words):
+        is_score = not {"neg", "negative", "inv", "inverse"}.isdisjoint(words)
+        ends_so = _is_variant(words, "distance") or _is_variant(words, "score")
+        return 2 * (ends_so and is_score == (role == "score"))
+    if _ends_in(words, _NOUNS[role]):
+        return 3 if len(words) == 1 else 2
+    if role in ("score", "rank") and _is_variant(words, role):
+        return 2
+    return int(_ends_in(words, _SECOND_CHOICES[role]) and (len(words) == 1 or role == "time"))
+
+
+def _is_feedback(words: list[str]) -> bool:
+    stem = [word for word in words if word not in ("is", "has", "was", "did", "flag", "label")]
+    return len(stem) == 1 and _ends_in(stem, _FEEDBACK)
+
+
+def is_feedback_flag(name: str) -> bool:
+    """As `is_click` or `purchased`, which say whether the user wanted the item."""
+    return _is_feedback(words_of(name))
+
+
+def is_final_score(name: str) -> bool:
+    """As `final_score`, which may have taken the place of the `score` beside it."""
+    return fit(name, "score") > 1 and not _REPLACES.isdisjoint(words_of(name))
+
+
+def has_role(name: str) -> bool:
+    return any(fit(name, role) for role in _NOUNS)
 
 
 def best_fits(names: Iterable[str], role: Role) -> list[str]:
@@ -114,7 +162,7 @@ def best_fits(names: Iterable[str], role: Role) -> list[str]:
 def is_familiar(name: str) -> bool:
     """Whether a cell reads like the name of a column."""
     words = words_of(name)
-    return 0 < len(words) <= 3 and (any(fit(name, role) for role in _NOUNS) or _ends_in(words, _ATTRIBUTES))
+    return 0 < len(words) <= 3 and (has_role(name) or _ends_in(words, _ATTRIBUTES))
 
 
 def is_plain_name(name: str) -> bool:
@@ -123,7 +171,7 @@ def is_plain_name(name: str) -> bool:
     >>> [is_plain_name(name) for name in ("Movie Title", "als_score", "Scary Movie")]
     [True, True, False]
     """
-    known = " ".join([*_NOUNS.values(), *_SECOND_CHOICES.values(), _ATTRIBUTES, *_ID_ENDINGS])
+    known = " ".join([*_NOUNS.values(), *_SECOND_CHOICES.values(), _FEEDBACK, _ATTRIBUTES, *_ID_ENDINGS])
     words = words_of(name)
     return is_familiar(name) and (
         " " not in name or words[-1] == "id" or all(_ends_in([word], known) for word in words)
@@ -132,10 +180,22 @@ def is_plain_name(name: str) -> bool:
 
 def could_order(name: str) -> bool:
     """Whether a column of numbers could be a score or a rank, for all that its name says."""
+    return could_time(name) and not (
+        fit(name, "time") == 3 or may_be_duration(name) or is_feedback_flag(name)
+    )
+
+
+def could_rate(name: str) -> bool:
+    """Whether a column could say which rows count as interactions, for all that its name says."""
+    return could_order(name) and not (fit(name, "rank") == 3 or _ends_in(words_of(name), _ATTRIBUTES))
+
+
+def could_time(name: str) -> bool:
+    """Whether a column's name marks it neither as an id nor as a property of the item."""
     words = words_of(name)
     describes = _DESCRIBES_ITEM.intersection(words) or _ends_in(words, _NEVER_ORDERS)
-    has_role = fit(name, "time") or any(fit(name, role) for role in _ID_ROLES)
-    return not (describes or has_role or is_identifier(name))
+    is_id = _ends_in(words, " ".join([_NEVER_GROUPS, *_ID_ENDINGS])) or is_row_numbers(name)
+    return not (describes or is_id or (len(words) == 1 and any(fit(name, role) for role in _ID_ROLES)))
 
 
 def may_be_duration(name: str) -> bool:

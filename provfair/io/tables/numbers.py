@@ -6,7 +6,7 @@ from provfair.io.tables.table import Table
 
 _GROUP_MARKS = {".": ", '\u2019", ",": ". '\u2019"}
 _COULD_BE_THOUSANDS = r"^(0|-?[1-9]\d{0,2}(\.\d{3})?)$"
-_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def read_numbers(table: Table, column: str, decimal: str | None, remedy: str) -> pl.Series:
@@ -21,7 +21,7 @@ def read_numbers(table: Table, column: str, decimal: str | None, remedy: str) ->
             _refuse_ambiguous(table, column, texts.str.contains(".", literal=True))
         return plain
 
-    texts = texts.str.normalize("NFKC").str.replace("−", "-").str.to_lowercase().replace(_TRUTHS)
+    texts = texts.str.normalize("NFKC").str.replace("−", "-").str.to_lowercase().replace(TRUTHS)
     readings = [_with_mark(texts, mark) for mark in decimal or ".,"]
     best = min(readings, key=pl.Series.null_count)
     table.refuse(best.is_null() & texts.is_not_null(), column, f"That is not a number. {remedy}")
@@ -38,6 +38,20 @@ def are_numbers(table: Table, column: str) -> bool:
     if cells.dtype != pl.String:
         return cells.dtype.is_numeric()
     return 2 * cells.str.contains(r"(?i)^[-+−]?([\d.,]+(e[-+]?\d+)?|inf|nan)$").sum() >= max(len(cells), 1)
+
+
+def are_fractions(table: Table, column: str) -> bool:
+    """Whether most of the first cells are small numbers with decimals, unlike the id 2101.00123."""
+    numbers = (
+        loose_numbers(table.cells[column].drop_nulls().head(100)) if are_numbers(table, column) else None
+    )
+    return numbers is not None and 2 * ((numbers % 1 > 0) & (numbers.abs() < 100)).sum() > len(numbers)
+
+
+def loose_numbers(cells: pl.Series) -> pl.Series:
+    """Cells as float64, or null. It is for judging what a column holds, so nothing is refused."""
+    plain = cells.str.replace(",", ".", literal=True) if cells.dtype == pl.String else cells
+    return plain.cast(pl.Float64, strict=False)
 
 
 def _with_mark(texts: pl.Series, mark: str) -> pl.Series:

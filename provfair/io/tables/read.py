@@ -23,14 +23,15 @@ _NOT_TABLES = {
 }
 
 
-def read_table(source: Source, options: TableOptions) -> Table:
-    table = source if isinstance(source, Table) else _read(source, options)
+def read_table(source: Source, options: TableOptions, of_pairs: bool = False) -> Table:
+    """`of_pairs` says that the table holds lists or interactions, which have layouts of their own."""
+    table = source if isinstance(source, Table) else _read(source, options, of_pairs)
     if not len(table):
         raise InputError(f"{table.name} has no rows.")
     return table
 
 
-def _read(source: Source, options: TableOptions) -> Table:
+def _read(source: Source, options: TableOptions, of_pairs: bool) -> Table:
     source = as_input(source)
     if not isinstance(source.content, Path | bytes):
         return frames.read_frame(source.name, source.content)
@@ -43,4 +44,4 @@ def _read(source: Source, options: TableOptions) -> Table:
     text, encoding = read_text(source, options.encoding)
     if _JSON.match(text):
         return frames.read_json(source.name, text)
-    return read_delimited(source.name, text, encoding, options)
+    return read_delimited(source.name, text, encoding, options, of_pairs)

@@ -1,7 +1,7 @@
 """A table as it was read, with what it takes to point at a cell of its file."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -52,6 +52,9 @@ class Table:
     @property
     def unit(self) -> str:
         return "line" if self.separator else "row"
+
+    def head(self, n_rows: int) -> "Table":
+        return replace(self, cells=self.cells.head(n_rows), lines=self.lines.head(n_rows))
 
     def place(self, *rows: int) -> str:
         """Where these rows stand, as in `a.csv, lines 2 and 7`."""

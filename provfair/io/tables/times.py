@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from provfair.io.table_options import TableOptions
-from provfair.io.tables.numbers import are_numbers, read_numbers
+from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.table import Table
 
 _REMEDY = "Write times as epoch seconds or as 2024-12-31 23:59:00, or give --column time=NAME (or none)."
@@ -26,6 +26,9 @@ _DATES = {
 }
 _ORDERS = {"day-first": ("%d", "%m"), "month-first": ("%m", "%d")}
 _FIRST_PLAUSIBLE_EPOCH = 10**8
+_ROWS_SAMPLED = 10_000
+# Go and Java write a zone's name after its offset: `+0100 CET`, `+01:00[Europe/Paris]`.
+_ZONE_NAME = r"(:\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d:?\d\d))(?: [-+A-Za-z]\w*(?: m=\S+)?|\[.*\])$"
 
 
 def read_times(table: Table, column: str, options: TableOptions) -> pl.Series:
@@ -33,7 +36,7 @@ def read_times(table: Table, column: str, options: TableOptions) -> pl.Series:
     table.refuse(cells.is_null(), column, _REMEDY)
     if cells.dtype.is_temporal() or cells.dtype.is_integer():
         return cells.to_physical()
-    texts = table.texts(column)
+    texts = _without_zone_names(table.texts(column))
     whole = texts.cast(pl.Int64, strict=False)
     if not whole.has_nulls():
         return whole
@@ -48,11 +51,15 @@ def are_times(table: Table, column: str) -> bool:
     """Whether a column begins with dates, or with numbers too large to be ratings."""
     if table.cells[column].dtype.is_temporal():
         return True
-    first = table.texts(column).drop_nulls().head(100)
+    if table.cells[column].dtype.is_nested():
+        return False
+    first = _without_zone_names(table.head(_ROWS_SAMPLED).texts(column).drop_nulls().head(100))
     if len(first) and _format_of(first[0], "day-first"):
         return True
     numbers = first.cast(pl.Float64, strict=False)
-    return are_numbers(table, column) and (numbers >= _FIRST_PLAUSIBLE_EPOCH).fill_null(False).all()
+    are_dates = first.str.contains(r"^(19|20)\d\d(0\d|1[012])[0-3]\d$").all()  # such as 20241231
+    are_epochs = (numbers >= _FIRST_PLAUSIBLE_EPOCH).fill_null(False).all()
+    return len(first) > 0 and (are_dates or are_epochs)
 
 
 def are_clock_times(table: Table, column: str) -> bool:
@@ -71,6 +78,10 @@ def with_clock(table: Table, days: str, clock: str) -> Table:
     dates = cells.dt.date().cast(pl.String) if cells.dtype.is_temporal() else table.texts(days)
     joined = pl.concat_str(dates, table.texts(clock), separator=" ", ignore_nulls=True)
     return replace(table, cells=table.cells.with_columns(joined.alias(days)))
+
+
+def _without_zone_names(texts: pl.Series) -> pl.Series:
+    return texts.str.replace(_ZONE_NAME, "${1}") if texts.head(100).str.contains(_ZONE_NAME).any() else texts
 
 
 def _first(table: Table, column: str) -> str:

@@ -19,6 +19,7 @@ class Verdict(TextPanel):
             return NOTHING_YET
         evaluation = view.outcome.evaluation
         page: list[Part] = [next(verdict.gate_parts(evaluation), None) or evaluation_page(evaluation)[0]]
+        page += [Line(text, "warning") for text in verdict.unprotected(evaluation)]
         page += [Line(failure, "bad") for failure in verdict.failures(evaluation)]
         if evaluation.by:
             page.append(Line(verdict.finding(evaluation, evaluation.results[-1])))
