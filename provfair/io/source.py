@@ -12,7 +12,7 @@ from provfair.limits import MAX_PIPE_BYTES
 STANDARD_INPUT = "standard input"
 """What messages and stages call a pipe that has no name."""
 PARQUET_ENDINGS = (".parquet", ".pq")
-"""Those of the files that are a folder's parts."""
+"""A file in a folder is a part if it has one of these, or Parquet's signature."""
 
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _PARQUET_SIGNATURE = b"PAR1"

@@ -8,7 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from provfair.errors import InputError
-from provfair.io.source import PARQUET_ENDINGS, Input
+from provfair.io.source import Input
+from provfair.io.tables.folder import partition_values, parts_in
 from provfair.io.tables.frames import reading, table_of
 from provfair.io.tables.table import Parts, Table
 from provfair.text import sample
@@ -23,28 +24,32 @@ class ParquetFiles:
     name: str
     paths: tuple[Path, ...]
     parts: Parts
-    partitioned: bool
+    partitions: tuple[dict[str, str | None], ...]
 
     @classmethod
     def of(cls, source: Input) -> "ParquetFiles":
         assert isinstance(source.content, Path)
         root = source.content
-        within = _parts_in(root) if root.is_dir() else [Path()]
-        partitioned = "=" in str(within[0].parent)
-        names, paths, sizes, first_columns = [], [], [], None
+        within = parts_in(root) if root.is_dir() else [Path()]
+        names, paths, partitions, sizes, first_columns = [], [], [], [], None
         for part in within:
             name, path = (
                 str(Path(source.name) / part) if part.parts else source.name,
                 (root / part).absolute(),
             )
             with reading(name, _FORM):
-                rows = _scan(path, partitioned)
+                rows = _scan(path)
                 size, columns = rows.select(pl.len()).collect().item(), rows.collect_schema().names()
             if not size:
                 continue
             names.append(name)
             paths.append(path)
             sizes.append(size)
+            # A writer may keep a partition's column in the file as well.
+            partitions.append(
+                {key: text for key, text in partition_values(part).items() if key not in columns}
+            )
+            columns += partitions[-1]
             first_columns = first_columns or columns
             if set(columns) != set(first_columns):
                 raise InputError(
@@ -53,7 +58,8 @@ class ParquetFiles:
                 )
         if not paths:
             raise InputError(f"{source.name} has no rows.")
-        return cls(source.name, tuple(paths), Parts(tuple(names), (0, *accumulate(sizes))), partitioned)
+        parts = Parts(tuple(names), (0, *accumulate(sizes)))
+        return cls(source.name, tuple(paths), parts, tuple(partitions))
 
     def __len__(self) -> int:
         return self.parts.starts[-1]
@@ -64,8 +70,9 @@ class ParquetFiles:
         for part in range(bisect_right(starts, start) - 1, bisect_left(starts, stop)):
             skipped = max(start - starts[part], 0)
             with reading(self.parts.names[part], _FORM):
-                rows = _scan(self.paths[part], self.partitioned)
-                frames.append(rows.slice(skipped, stop - starts[part] - skipped).collect())
+                rows = _scan(self.paths[part]).slice(skipped, stop - starts[part] - skipped).collect()
+            added = (pl.lit(text, pl.String).alias(key) for key, text in self.partitions[part].items())
+            frames.append(rows.with_columns(added))
         with reading(self.name, "a folder of Parquet parts"):
             table = table_of(self.name, pl.concat(frames, how="diagonal_relaxed"), _FORM)
         lines = table.lines if len(self) < 2**32 else table.lines.cast(pl.Int64)
@@ -80,15 +87,5 @@ def read_parquet(source: Input) -> Table:
         return table_of(source.name, pl.read_parquet(file), _FORM)
 
 
-def _scan(path: Path, partitioned: bool) -> pl.LazyFrame:
-    return pl.scan_parquet(path, glob=False, hive_partitioning=partitioned)
-
-
-def _parts_in(folder: Path) -> list[Path]:
-    """The parts of a folder in order, without the markers and checksums that Spark leaves beside them."""
-    paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in PARQUET_ENDINGS)
-    within = (path.relative_to(folder) for path in paths if path.is_file())
-    parts = [path for path in within if not any(step[0] in "._" for step in path.parts)]
-    if not parts:
-        raise InputError(f"{folder} is a folder with no Parquet parts in it. Name a file.")
-    return parts
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)

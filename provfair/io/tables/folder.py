@@ -1,0 +1,102 @@
+"""Which files of a folder are the parts of its table, and what their folders' names add to them."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import unquote
+
+from provfair.errors import InputError
+from provfair.io.source import PARQUET_ENDINGS, Input
+from provfair.text import quoted
+
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# These formats keep deleted and replaced rows on disk, and only their logs say which are live.
+_TABLE_LOGS = {
+    "a Delta Lake": ("_delta_log", "polars.read_delta"),
+    "an Iceberg": ("metadata/[v0-9]*.metadata.json*", "polars.scan_iceberg"),
+    "a Hudi": (".hoodie", "Spark"),
+}
+_NOT_DATA = re.compile(
+    r".*\.(crc|md5|sha\d*|md|rst|html?|log|ya?ml|toml|ini|manifest|dvc)|(.*[-_.])?manifest(\.json)?"
+    r"|(readme|licen[cs]e|success|done|metadata|schema|checksums?|(md5|sha\d+)sums?)(\.txt|\.json)?|thumbs\.db",
+    re.IGNORECASE,
+)
+
+
+def parts_in(folder: Path) -> list[Path]:
+    """The parts in order, relative to the folder. Any other file that may hold rows is an error."""
+    for above in folder.resolve().parents:
+        _refuse_logged_table(above, folder)
+    try:
+        parts = [path.relative_to(folder) for path in _files(folder, folder, set()) if _is_part(path)]
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+    if not parts:
+        raise InputError(f"{folder} is a folder with no Parquet parts in it. Name a file.")
+    return parts
+
+
+def partition_values(part: Path) -> dict[str, str | None]:
+    """The columns that Hive-style folders give a part. They are text, as ids are.
+
+    >>> partition_values(Path("user=007/tag=a%2Fb/part-0.parquet"))
+    {'user': '007', 'tag': 'a/b'}
+    """
+    pairs = (step.split("=", 1) for step in part.parent.parts if "=" in step)
+    return {unquote(key): None if value == _NULL_PARTITION else unquote(value) for key, value in pairs}
+
+
+def _files(folder: Path, given: Path, seen: set[Path]) -> Iterator[Path]:
+    if folder.resolve() in seen:
+        raise InputError(f"{folder} leads to a folder that is already part of {given}. Remove the link.")
+    seen.add(folder.resolve())
+    _refuse_logged_table(folder, given)
+    for path in sorted(folder.iterdir()):
+        if not path.is_dir():
+            yield path
+        elif not path.name.startswith((".", "_temporary")):
+            for file in _files(path, given, seen):
+                if not _is_hidden(path):
+                    yield file
+                elif file.suffix.lower() in PARQUET_ENDINGS:
+                    raise _hidden_part(path)
+
+
+def _is_part(path: Path) -> bool:
+    is_named_part = path.suffix.lower() in PARQUET_ENDINGS
+    if _is_hidden(path):
+        if is_named_part and Input(path.name, path).is_parquet:
+            raise _hidden_part(path)
+        return False
+    if is_named_part or Input(path.name, path).is_parquet:
+        return True
+    if _NOT_DATA.fullmatch(path.name) or not path.stat().st_size:
+        return False
+    raise InputError(
+        f"{path} is not Parquet, and a folder is read as the Parquet parts of one table. If it holds rows of "
+        f"that table, save it as Parquet. If not, move it out, or rename it {quoted('_' + path.name)}. "
+        "To read one file, name it."
+    )
+
+
+def _is_hidden(path: Path) -> bool:
+    """Markers and checksums, as Spark names them. `_day=1` is a partition."""
+    return path.name[0] in "._" and not ("=" in path.name and path.is_dir())
+
+
+def _hidden_part(path: Path) -> InputError:
+    return InputError(
+        f"{path} holds Parquet data, under a name that hides it from Spark and Hive. If it belongs to the "
+        f"table, remove the leading {quoted(path.name[0])}. If not, move it out."
+    )
+
+
+def _refuse_logged_table(folder: Path, given: Path) -> None:
+    for kind, (log, reader) in _TABLE_LOGS.items():
+        if any(folder.glob(log)):
+            place = f"{given} is" if folder == given else f"{given} overlaps {folder}, which is"
+            raise InputError(
+                f"{place} {kind} table. Its Parquet files may include deleted or replaced rows, and provfair "
+                f"does not read the log that says which. Read the table with {reader}, and write the rows to "
+                "a plain Parquet file outside it."
+            )
