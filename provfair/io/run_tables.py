@@ -10,6 +10,7 @@ from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run
 from provfair.io.ids import id_series
 from provfair.io.numbering import catalog_ids
+from provfair.io.providers.cells import TOKEN_SEQ, list_separator
 from provfair.io.read_interactions import UPSAMPLED
 from provfair.io.tables.names import fit
 
@@ -86,7 +87,7 @@ def _labels(groups: Groups) -> pl.Series:
 
 def _label_column(groups: Groups) -> str:
     is_misleading = groups.by.isdigit() or groups.by in ("provider", "number") or fit(groups.by, "item") > 1
-    return "group" if is_misleading else groups.by
+    return "group" if is_misleading else groups.by.replace(TOKEN_SEQ, "")
 
 
 def _label_cells(counts: Sparse, groups: Groups, separator: str, column: str) -> pl.DataFrame:
@@ -100,4 +101,4 @@ def _label_cells(counts: Sparse, groups: Groups, separator: str, column: str) ->
 
 def _list_separator(run: Run) -> str:
     read = (stage.options for stage in reversed(run.stages) if stage.options.get("providers"))
-    return next(read, {}).get("list_separator") or "|"
+    return list_separator(next(read, {}).get("list_separator"))

@@ -5,7 +5,7 @@ import pytest
 from provfair.errors import InputError, OptionError
 from provfair.io.regroup import regroup
 from provfair.limits import MAX_GROUPS
-from tests.io.files import PROVIDERS, counts_of, lists_of, options_of, prepare, read, rows, told
+from tests.io.files import PROVIDERS, counts_of, lists_of, options_of, prepare, read, rows
 
 COUNTS = {"a": {"female": 1, "male": 2}, "b": {"male": 1}, "c": {"female": 1}}
 LINKS = "movie_id,director_id\na,1\na,2\na,3\nb,2\nc,1\nc,4\nd,4\n"
@@ -49,6 +49,22 @@ WAYS = {
                 "sex": ["female", "male", "male", None, None, None],
             }
         )
+    },
+    "spaces between labels": {
+        "providers": "item,gender\na,male  female male\nb,male\nc,female\nd,not specified\n",
+        "list_separator": "space",
+    },
+    "tabs between labels": {
+        "providers": "item,gender\na,male\tfemale\tmale\nb,male\nc,female\n",
+        "list_separator": "tab",
+    },
+    "slashes between labels": {
+        "providers": "item,gender\na,male/female/male\nb,male\nc,female\nd,N/A\n",
+        "list_separator": "/",
+    },
+    "RecBole's token_seq": {
+        "providers": "item_id:token\tgender:token_seq\na\tmale female male\nb\tmale\nc\tfemale\n",
+        "by": "gender",
     },
     "another list separator": {
         "providers": 'item,gender\na,"male, female, male"\nb,male\nc,female\n',
@@ -105,12 +121,11 @@ def test_several_possible_providers_leave_the_audit_running():
 
 
 def test_unknown_and_merge():
-    table = "item,region\na,NA\nb,EU\nc,Europe\nd,tbd\n"
+    table = "item,region\na,NA\nb,EU\nc,Europe\nd,tbc\n"
     with pytest.raises(InputError, match=r"line 2.*--unknown NA.*--merge"):
         prepare(providers=table)
-    run = prepare(providers=table, merge=["na=North America", "EU=Europe"], unknown=["TBD", "tdb"])
+    run = prepare(providers=table, merge=["na=North America", "EU=Europe"], unknown=["TBC", "undefined"])
     assert counts_of(run) == {"a": {"North America": 1}, "b": {"Europe": 1}, "c": {"Europe": 1}}
-    assert "--unknown names 'tdb'" in told(run)
     assert "a" not in counts_of(prepare(providers=table, unknown="NA"))
 
 

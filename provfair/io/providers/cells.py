@@ -6,28 +6,57 @@ from contextlib import suppress
 
 import polars as pl
 
+from provfair.io.providers.missing import is_no_label, is_no_provider
 from provfair.io.table_options import TableOptions
+from provfair.io.tables.dialect import SPELLED_OUT
 from provfair.io.tables.table import Table
 
-MISSING = frozenset({"", "unknown", "none", "n/a", "null", "#n/a", "nan", "<na>", "\\n", "-", "?"})
+TOKEN_SEQ = ":token_seq"
+"""RecBole's mark on the name of a column whose cells hold several values."""
 
 # A list as Python, NumPy or JSON prints it.
 _MEMBER = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|None|nan|null"""
 _PRINTED_LIST = rf"^[\[({{]\s*(?:(?:np\.str_\()?(?:{_MEMBER})\)?[,\s]*)*[\])}}]$"
 
 
+def list_separator(asked: str | None) -> str:
+    return SPELLED_OUT.get(asked, asked) if asked else "|"
+
+
 def split_cells(table: Table, column: str, options: TableOptions) -> pl.Series:
     """Each cell's values, trimmed. An empty cell has one empty value."""
-    separator = options.list_separator or "|"
-    cells = _unbracketed(table.texts(column, separator), separator).fill_null("").str.split(separator)
-    return cells.list.eval(pl.element().str.strip_chars())
+    separator = list_separator(options.list_separator or _declared_separator(table, column))
+    # A space inside a member of a real list, as in ['North America'], separates nothing.
+    mark = "|" if separator == " " else separator
+    texts = table.texts(column, mark).fill_null("")
+    cells = _unbracketed(texts, mark)
+    if separator == " " and table.cells[column].dtype != pl.List:
+        cells = cells.zip_with(cells != texts, texts.str.replace_all(r"\s+", mark))
+    values = cells.str.split(mark)
+    if separator != "|":  # Else `N/A` or `not specified` would fall apart.
+        whole = pl.lit(texts)
+        values = pl.select(
+            pl.when(is_no_label(whole)).then(pl.concat_list(whole)).otherwise(values)
+        ).to_series()
+    return values.list.eval(pl.element().str.strip_chars())
+
+
+def provider_cells(table: Table, column: str, options: TableOptions) -> pl.Series:
+    return split_cells(table, column, options).list.eval(provider_id(pl.element())).alias("provider")
 
 
 def provider_id(text: pl.Expr) -> pl.Expr:
     """Empty for a word such as `Unknown`, which would else be one person behind many items."""
-    return (
-        pl.when(text.str.to_lowercase().is_in(MISSING)).then(pl.lit("")).otherwise(text.str.normalize("NFC"))
-    )
+    return pl.when(is_no_provider(text)).then(pl.lit("")).otherwise(text.str.normalize("NFC"))
+
+
+def _declared_separator(table: Table, column: str) -> str | None:
+    """RecBole separates tokens with spaces, unless it is set up otherwise."""
+    if not column.endswith(TOKEN_SEQ) or (texts := table.texts(column)).str.contains(r"\||^\[").any():
+        return None
+    remedy = "Say what separates its values, as in --list-separator ',' or --list-separator space."
+    table.refuse(texts.str.contains("[,;]"), column, remedy)
+    return "space"
 
 
 def _unbracketed(texts: pl.Series, separator: str) -> pl.Series:

@@ -1,31 +1,49 @@
 """Which columns of the provider and attribute tables hold the providers and the groups."""
 
-from provfair.data.groups import is_popularity
+from dataclasses import dataclass
+
+from provfair.data.groups import is_popularity, label_key
 from provfair.errors import InputError, OptionError
 from provfair.io.providers.cells import split_cells
+from provfair.io.providers.counts import INTERSECTION
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns, find_column
-from provfair.io.tables.names import fit, is_identifier, name_key
+from provfair.io.tables.names import fit, is_identifier, name_key, words_of
 from provfair.io.tables.table import Table
 from provfair.text import quoted, sample, suggestion
 
 GROUPS = "groups"
 
 
-def named_group_columns(columns: Columns) -> list[str]:
-    """What `--by` names: a column of labels, or several of numbers."""
+@dataclass(frozen=True)
+class GroupColumns:
+    """Columns of labels, whose intersections are the groups; or one column of numbers for each group."""
+
+    names: list[str]
+    are_numbers: bool = False
+
+    @property
+    def by(self) -> str | None:
+        return ("," if self.are_numbers else INTERSECTION).join(self.names) or None
+
+
+def named_group_columns(columns: Columns) -> GroupColumns:
+    """What `--by` names. A column whose own name has a comma or a plus comes first."""
     table, by = columns.table, columns.options.by
     if by is None or is_popularity(by):
-        return []
+        return GroupColumns([])
+    mark = "," if "," in by else INTERSECTION
+    is_one = label_key(by) in map(label_key, table.columns)
     found = []
-    for name in [by] if find_column(table, by) and by in table.columns else by.split(","):
+    for name in [by] if is_one else by.split(mark):
         if (column := find_column(table, name.strip())) is None:
             raise OptionError(
                 f"--by names {quoted(name)}, which is no column of {table.name}."
                 f"{suggestion(name, table.columns)} {columns.listing()}"
             )
         found.append(columns.assign(column, GROUPS))
-    return list(dict.fromkeys(found))
+    names = list(dict.fromkeys(found))
+    return GroupColumns(names, mark == "," and len(names) > 1)
 
 
 def only_group_column(columns: Columns) -> str:
@@ -45,7 +63,8 @@ def only_group_column(columns: Columns) -> str:
         raise OptionError(
             f"Several columns of {table.name} could hold the groups: {sample(possible, 12)}. "
             + ("" if table.headed else f"{columns.listing()} ")
-            + "Choose one with --by COLUMN, or several of numbers with --by A,B."
+            + "Choose one with --by COLUMN, or their intersections with --by A+B. If each holds one "
+            "group's shares or counts, give --by A,B."
         )
     raise OptionError(
         f"No column of {table.name} looks like groups. {columns.listing()} Name one with --by COLUMN, "
@@ -58,7 +77,12 @@ def provider_columns(columns: Columns) -> list[str]:
     table, usual = columns.table, None
     if not table.headed and (len(table.columns) > 2 or is_popularity(columns.options.by)):
         usual = "2" if len(table.columns) > 1 and not _labels_outnumber(table, columns.options) else None
-    return columns.candidates("provider", [usual])
+    best = columns.candidates("provider", [usual])
+    if columns.chosen("provider") is not None or not table.headed:
+        return best
+    # `director_id` outranks `director_name`, but `studio` does not.
+    kinds = set(map(_kind, best))
+    return best + [name for name in columns.free if fit(name, "provider") and _kind(name) not in kinds]
 
 
 def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
@@ -75,10 +99,21 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
     same = keys.get(name_key(column))
     if same and not attributes.followed:
         others = [same]
+    elif others and "id" in keys and not attributes.followed and _kind(others[0]) != _kind(column):
+        raise InputError(
+            f"{attributes.table.name}: the provider could be {quoted(keys['id'])} or {quoted(others[0])}. "
+            "Say which with --column attributes.provider=NAME."
+        )
     others = others or [keys[key] for key in ("id", "name") if key in keys][:1]
     if len(others) != 1:
         return column, attributes.required("provider")
     return column, attributes.assign(others[0], "provider")
+
+
+def _kind(name: str) -> str:
+    """The word that makes a column a provider's, as `director` in `directorName`."""
+    word = next((word for word in reversed(words_of(name)) if fit(word, "provider")), name)
+    return word.removesuffix("id").removesuffix("name").removesuffix("s")
 
 
 def _only_provider(columns: Columns) -> str:

@@ -1,14 +1,40 @@
 """From the cells of a table to each provider's group, and each item's number of providers in each group."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import polars as pl
 
 from provfair.errors import InputError
+from provfair.io.providers.checks import intersection_hint, refuse_coded_attributes
 from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.table import Table
 from provfair.text import quoted
+
+INTERSECTION = "+"
+
+
+def links_of(items: pl.Series, providers: pl.Series) -> pl.DataFrame:
+    """Distinct rows of `item` and `provider`, with no `group` yet."""
+    links = pl.DataFrame([items, providers]).explode("provider")
+    links = links.filter(pl.col("provider") != "").unique(maintain_order=True)
+    return links.with_columns(group=pl.lit(None, pl.String))
+
+
+def with_groups(links: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
+    return links.drop("group").join(groups, on="provider", how="left")
+
+
+def intersected(attributes: Sequence[pl.DataFrame], key: str) -> pl.DataFrame:
+    """Each key's groups in all these attributes at once, as `female+Europe`. Counts multiply, so parts do."""
+
+    def both(one: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+        counts = [pl.col("count") * pl.col("count_right")] if "count" in one.columns else []
+        names = pl.concat_str("group", "group_right", separator=INTERSECTION)
+        return one.join(other, on=key).select(key, names, *counts)
+
+    return reduce(both, attributes)
 
 
 def own_groups(table: Table, providers: pl.Series, labels: pl.Series, remedy: str) -> pl.DataFrame:
@@ -53,24 +79,21 @@ def provider_counts(links: pl.DataFrame) -> pl.DataFrame:
     return links.drop_nulls("group").group_by("item", "group").len("count")
 
 
-def label_counts(items: pl.Series, labels: pl.Series, providers: Sequence[pl.Series] = ()) -> pl.DataFrame:
-    """A label counts as often as it stands in a cell. Another row adds to that only for another provider.
-
-    `providers` are the columns of which any might be the provider.
-    """
-    marks = {f"provider {place}": column for place, column in enumerate(providers)}
-    rows = pl.DataFrame({"item": items, "group": labels, **marks}).with_row_index("row")
-    per_row = rows.explode("group").drop_nulls("group").group_by("row", "item", "group", *marks).len("count")
-    per_provider = per_row.group_by("item", "group", *marks).agg(pl.max("count"))
-    return per_provider.group_by("item", "group").agg(pl.sum("count"))
+def label_counts(items: pl.Series, labels: pl.Series) -> pl.DataFrame:
+    """A label counts as often as it stands in a cell. Another row for the item does not add to that."""
+    rows = pl.DataFrame({"item": items, "group": labels}).with_row_index("row")
+    per_row = rows.explode("group").drop_nulls("group").group_by("row", "item", "group").len("count")
+    return per_row.group_by("item", "group").agg(pl.max("count"))
 
 
 def numeric_counts(table: Table, ids: pl.Series, by: list[str], decimal: str | None) -> pl.DataFrame:
     """From one column of numbers for each group. `ids` are named `item` or `provider`, and stay so."""
     remedy = "With several columns in --by, each holds a group's share or number of providers, or is empty."
-    columns = [read_numbers(table, name, decimal, remedy).fill_nan(None).fill_null(0) for name in by]
+    if_labels = f"{remedy} {intersection_hint(by)}"
+    columns = [read_numbers(table, name, decimal, if_labels).fill_nan(None).fill_null(0) for name in by]
     for name, numbers in zip(by, columns, strict=True):
         table.refuse((numbers < 0) | numbers.is_infinite(), name, remedy)
+    refuse_coded_attributes(table, by, pl.DataFrame(dict(zip(by, columns, strict=True))))
     rows = (
         ids.to_frame()
         .with_columns(count=pl.concat_list(columns), line=table.lines)

@@ -2,35 +2,50 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 
 from provfair.data.groups import label_key
 from provfair.errors import InputError, OptionError
-from provfair.io.providers.cells import MISSING, split_cells
+from provfair.io.providers.cells import split_cells
+from provfair.io.providers.joined import Joined
+from provfair.io.providers.missing import is_no_label
 from provfair.io.table_options import TableOptions
 from provfair.io.tables.table import Table
 from provfair.limits import MAX_GROUPS
 from provfair.text import count, quoted, sample, suggestion
 
-_GAP_OR_REGION = "na"
+_GAP_OR_REGION = ("na", "n.a")
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
-_OTHER_SEPARATORS = ",;/"
 # Rarer than this, a label such as `a,b` is a stray, and not how the table writes several values.
 _ROWS_PER_STRAY_LABEL = 1_000
 
 
-def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Series, list[str]]:
-    """Each cell's groups, with null for a value that is in none; and notes on options that did nothing."""
-    cells = split_cells(table, column, options)
+def read_labels(
+    table: Table, by: Sequence[str], options: TableOptions, provider: str | None = None
+) -> tuple[dict[str, pl.Series], list[str]]:
+    """For each column, each cell's groups, with null for a value that is in none; and notes."""
+    cells = {column: split_cells(table, column, options) for column in by}
+    _refuse_idle_options(table, pl.concat(each.explode().unique() for each in cells.values()), options)
+    labels, notes = {}, []
+    for column in by:
+        groups = _groups(table, column, cells[column], options)
+        if options.list_separator is None:
+            notes += _drop_strays(table, column, cells[column], groups, options, provider)
+        if len(set(groups.values())) > MAX_GROUPS:
+            raise _too_many(table, column, list(dict.fromkeys(groups.values())))
+        named = pl.element().replace_strict(groups, default=None, return_dtype=pl.String)
+        labels[column] = cells[column].list.eval(named)
+    return labels, notes
+
+
+def _groups(table: Table, column: str, cells: pl.Series, options: TableOptions) -> dict[str, str]:
+    """The group of each label that has one."""
     typed = cells.explode().unique(maintain_order=True)
     merges, unknown = _merges(options), {_key(label) for label in options.unknown}
     if len(typed) > 20 * MAX_GROUPS + len(merges) + len(unknown):
         raise _too_many(table, column, typed)
-
-    def refuse(label: str, problem: str) -> None:
-        table.refuse(cells.list.contains(label), column, problem)
 
     numbers = typed.filter(typed != "").cast(pl.Float64, strict=False)
     if not numbers.has_nulls() and numbers.is_between(0, 1).all() and (numbers % 1 > 0).any():
@@ -39,34 +54,50 @@ def read_labels(table: Table, column: str, options: TableOptions) -> tuple[pl.Se
             "labels. Give one such column for every group, as in --by A,B."
         )
 
-    spellings: dict[str, str] = {}
     for label in typed:
-        key = _key(label)
-        if key == _GAP_OR_REGION and key not in unknown and key not in merges:
-            refuse(label, "NA may be a gap or a region. Give --unknown NA, or --merge 'NA=North America'.")
-        name = _merged(_tidy(label), merges)
-        if key not in unknown and _key(name) not in MISSING | unknown:
-            spellings[label] = name
+        if (key := _key(label)) in _GAP_OR_REGION and key not in unknown and key not in merges:
+            remedy = f"Give --unknown {label}, or --merge '{label}=North America'."
+            table.refuse(cells.list.contains(label), column, f"{label} may be a gap or a region. {remedy}")
+    merged = {label: _merged(_tidy(label), merges) for label in typed if _key(label) not in unknown}
+    no_group = _no_labels(merged.values()) | unknown
+    spellings = {label: name for label, name in merged.items() if _key(name) not in no_group}
     # pandas writes whole numbers as 1.0 once their column has a gap.
     if not any(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", name) for name in spellings.values()):
         spellings = {label: _WHOLE.sub(r"\1", name) for label, name in spellings.items()}
 
     names = {_key(name): name for name in [*sorted(spellings.values(), key=_plainness), *merges.values()]}
-    groups = {label: names[_key(name)] for label, name in spellings.items()}
-    notes = _idle_options(table, typed, options)
-    if options.list_separator is None and (joined := dict(_joined_labels(groups, merges))):
-        label, mark = next(iter(joined.items()))
-        rows = int(cells.explode().is_in(list(joined)).sum())
-        if rows * _ROWS_PER_STRAY_LABEL > len(table):
-            refuse(label, _joined_labels_problem(mark))
-        notes.append(
-            f"{table.name} has the label {quoted(label)} in {count(rows, 'row')}, taken as one group. "
-            f"If it names several, give --list-separator '{mark}'."
-        )
-    if len(set(groups.values())) > MAX_GROUPS:
-        raise _too_many(table, column, list(dict.fromkeys(groups.values())))
-    named = pl.element().replace_strict(groups, default=None, return_dtype=pl.String)
-    return cells.list.eval(named), notes
+    return {label: names[_key(name)] for label, name in spellings.items()}
+
+
+def _drop_strays(
+    table: Table,
+    column: str,
+    cells: pl.Series,
+    groups: dict[str, str],
+    options: TableOptions,
+    provider: str | None,
+) -> list[str]:
+    """Refuse labels such as `Canada,France`. If they are very few, take them out of `groups`, with a note."""
+    merges = _merges(options)
+    unsettled = [label for label in groups if _key(label) not in merges or label.isalnum()]
+    joined = Joined.among(cells, pl.Series(unsettled, dtype=pl.String), are_labels=True)
+    rows = int(cells.explode().is_in(joined.values).sum()) if joined.values else 0
+    if rows * _ROWS_PER_STRAY_LABEL > len(table):
+        joined.refuse(table, column, cells, "group", [provider] if provider else [])
+    if not rows:
+        return []
+    for label in joined.values:
+        del groups[label]
+    return [
+        f"{table.name} has {sample(sorted(joined.values), 3)} in {count(rows, 'row')}. That may be one "
+        "group or several, so it counts for none. --merge OLD=NEW or --list-separator says which."
+    ]
+
+
+def _no_labels(labels: Iterable[str]) -> set[str]:
+    """The keys of those that are words for no label."""
+    texts = pl.DataFrame({"text": list(labels)}, {"text": pl.String})
+    return set(map(_key, texts.filter(is_no_label(pl.col("text").str.normalize("NFKC")))["text"]))
 
 
 def _tidy(label: str) -> str:
@@ -99,22 +130,6 @@ def _merged(label: str, merges: dict[str, str]) -> str:
     return merges.get(_key(label), label)
 
 
-def _joined_labels(groups: dict[str, str], merges: dict[str, str]) -> Iterable[tuple[str, str]]:
-    """Labels such as `Canada,France` whose parts are labels too, with the mark that joins them."""
-    keys = {_key(label) for label in groups}
-    for label in groups:
-        for mark in _OTHER_SEPARATORS:
-            if mark in label and _key(label) not in merges and {*map(_key, label.split(mark))} <= keys:
-                yield label, mark
-
-
-def _joined_labels_problem(mark: str) -> str:
-    return (
-        f"Its parts are labels too. If it names several groups, give --list-separator '{mark}'. "
-        "If it is one group, give --list-separator '|'."
-    )
-
-
 def _too_many(table: Table, column: str, labels: pl.Series | list[str]) -> InputError:
     return InputError(
         f"{table.name}: {table.called(column)} has {len(labels):,} distinct values, such as "
@@ -123,12 +138,19 @@ def _too_many(table: Table, column: str, labels: pl.Series | list[str]) -> Input
     )
 
 
-def _idle_options(table: Table, typed: pl.Series, options: TableOptions) -> list[str]:
-    keys = {_key(label) for label in typed}
+def _refuse_idle_options(table: Table, typed: pl.Series, options: TableOptions) -> None:
+    """A mistyped `--unknown` or `--merge` would leave the label that it was meant for as a group."""
     asked = [("--unknown", label) for label in options.unknown]
-    asked += [("--merge", text.partition("=")[0]) for text in options.merge]
-    return [
-        f"{flag} names {quoted(label)}, which is no label in {table.name}.{suggestion(_key(label), keys)}"
-        for flag, label in asked
-        if _key(label) not in keys
-    ]
+    asked += [("--merge", old) for old in _merges(options)]
+    if not asked:
+        return
+    keys = set(map(_key, typed))
+    # Naming a word for no label guards against data to come, and does no harm now.
+    harmless = {*_no_labels(label for _, label in asked), *_GAP_OR_REGION}
+    for flag, label in asked:
+        if _key(label) not in keys and _key(label) not in harmless:
+            raise OptionError(
+                f"{flag} names {quoted(label)}, which is no label in {table.name}."
+                f"{suggestion(_key(label), keys)} Its labels are {sample(sorted(keys - {''}), 12)}. "
+                "Correct the option, or leave it out."
+            )

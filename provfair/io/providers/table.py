@@ -48,7 +48,7 @@ class ProviderTable:
             )
             raise InputError(
                 f"{found} of {quoted(self.by)} in {self.name}, and it takes two groups to compare. "
-                "Check --by, --unknown and --merge."
+                "If another column holds the groups, name it with --by. Else check --unknown and --merge."
             )
         counts = counts.filter(pl.col("group").is_in(names))
         cells = counts["item"].to_numpy(), positions(counts["group"], id_series(names))

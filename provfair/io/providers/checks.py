@@ -1,0 +1,168 @@
+"""Tables whose cells do not fit the way that they are about to be read."""
+
+import re
+
+import polars as pl
+
+from provfair.data.groups import POPULARITY, is_popularity
+from provfair.errors import InputError, OptionError
+from provfair.io.tables.columns import Columns, find_column
+from provfair.io.tables.header import is_total
+from provfair.io.tables.names import Role, fit, is_identifier, words_of
+from provfair.io.tables.numbers import are_numbers
+from provfair.io.tables.table import Table
+from provfair.text import quoted, sample
+
+_FEATURE = re.compile(r"(.* )?(feature|feat|attribute|attr|property|variable|field|key)( name| id| type)?")
+_VALUE = re.compile(r"(.* )?(value|val|weight|share|fraction|proportion|pct|percent|relevance|count|flag)")
+_ABOUT_PROVIDER = re.compile(r"(is|has|n|num|number|count|total|best|top) .*")
+_ATTRIBUTE = re.compile(
+    r"(.* )?(gender|sex|age|race|ethnicity|nationality|country|continent|region|language|genre|category"
+    r"|tier|type|class|status|size|level|group|code|id)"
+)
+_GROUP = re.compile(
+    r"\b(f|m|(fe)?males?|(wo)?m[ae]n|m(in|aj)ority|head|tail|n|num|count|share|pct|percent)\b"
+)
+_FLAG_OR_COUNT = r"(?i)^(\d\d?(\.0)?|true|false|yes|no|[tfyn])$"
+_FEW_VALUES = 10
+
+
+def check_ids(columns: Columns, column: str, role: Role) -> None:
+    """An id is not a constant, a fraction or a flag, unless `--column` insists."""
+    table = columns.table
+    ids = table.texts(column).drop_nulls()
+    if columns.chosen(role) or ids.is_empty():
+        return
+    numbers = ids.str.replace(r"^(\d),(\d+)$", "$1.$2").cast(pl.Float64, strict=False)
+    if len(ids) > 2 and (ids == ids[0]).all():
+        found = f"is {quoted(ids[0])} in every row"
+    elif not numbers.has_nulls() and (fractions := numbers.fill_nan(0) % 1 > 0).any():
+        found = f"holds fractions, such as {sample(ids.filter(fractions), 3)}"
+    elif role == "provider" and _is_named(column, _ABOUT_PROVIDER) and _are_small(ids):
+        found = f"holds flags or counts, such as {sample(ids.unique(maintain_order=True), 3)}"
+    else:
+        return
+    or_none = ", or --column provider=none if there is none" * (
+        role == "provider" and not _is_joined(columns)
+    )
+    raise InputError(
+        f"{table.name}: {table.called(column)} {found}, so it does not look like the {role}. "
+        f"{columns.listing()} Name the {role}'s column, even if it is this one, with "
+        f"--column {columns.kind}.{role}={'NAME' if table.headed else 'NUMBER'}{or_none}."
+    )
+
+
+def refuse_totals(table: Table, key: str) -> None:
+    """A last row of totals in a text table is already gone. Any other would count as an item or provider."""
+    ids = table.texts(key)
+    for row in ids.str.contains(r"(?i)^(grand )?(totals?|sum):?$").arg_true():
+        cells = {name: table.texts(name) for name in table.columns if name != key}
+        filled = {name: texts[row] for name, texts in cells.items() if texts[row] is not None}
+        if is_total([ids[row], *filled.values()]) and any(
+            (cells[n] == v).sum() == 1 for n, v in filled.items()
+        ):
+            raise InputError(f"{table.place(row)} looks like a row of totals. Remove it.")
+
+
+def refuse_popularity_column(columns: Columns) -> None:
+    """A column of bands may be what `--by popularity` was meant for. A measure, as TMDB's, cannot be."""
+    table = columns.table
+    if not is_popularity(columns.options.by) or not (column := find_column(table, POPULARITY)):
+        return
+    bands = table.texts(column).drop_nulls()
+    if len(bands) and (not are_numbers(table, column) or _are_small(bands)):
+        raise OptionError(
+            f"--by popularity could mean the column {quoted(column)} of {table.name}, or the head and "
+            "tail by training interactions. Rename the column. Then --by NAME uses it, and --by popularity "
+            "counts interactions."
+        )
+
+
+def refuse_long_layout(columns: Columns, key: str, by: str) -> None:
+    """Rows of id, feature and value: neither of the last two gives the groups without the other."""
+    table = columns.table
+    ids = table.texts(key)
+    if ids.n_unique() == len(ids):
+        return
+    for other in columns.free:
+        if fit(other, "provider") or other in columns.spoken_for:
+            continue
+        for feature, value in ((other, by), (by, other)):
+            rows = pl.DataFrame({"id": ids, "feature": table.texts(feature), "value": table.texts(value)})
+            rows = rows.drop_nulls().unique()
+            if (_pools_features if value == by else _ignores_values)(table, rows, feature, value):
+                owner = columns.roles[key]
+                raise InputError(
+                    f"{table.name} seems to have a row for each {owner} and feature: {table.called(feature)} "
+                    f"names features such as {sample(rows['feature'].unique().sort(), 3)}, and "
+                    f"{table.called(value)} holds their values. Pivot it to one row for each {owner} and a "
+                    "column for each feature, under a header. Then give --by FEATURE, or --by A,B if the "
+                    "features are groups with shares."
+                )
+
+
+def refuse_coded_attributes(table: Table, by: list[str], numbers: pl.DataFrame) -> None:
+    """`--by gender,region` on codes such as 1 and 2 would make two groups, named for the columns."""
+    totals = numbers.sum_horizontal()
+    totals = totals.filter(totals > 0)
+    are_whole = all((column % 1 == 0).all() for column in numbers)
+    if not are_whole or (totals == 1).all() or (totals == 100).all():
+        return
+    attributes = [name for name in by if _is_named(name, _ATTRIBUTE)]
+    # `minority_group` and `majority_group` are groups of one attribute.
+    is_one_family = len({tuple(words_of(name)[-1:]) for name in by}) == 1 and words_of(by[0])[-1:] == [
+        "group"
+    ]
+    are_groups = all(_GROUP.search(" ".join(words_of(name))) for name in by)
+    in_every_group = (numbers.filter(numbers.sum_horizontal() > 0).min_horizontal() > 0).all()
+    if not are_groups and (in_every_group or (2 * len(attributes) >= len(by) and not is_one_family)):
+        raise OptionError(
+            f"{table.name}: {sample(by)} look like attributes with numbers for labels, but --by A,B takes "
+            f"one column of shares or counts for each group. {intersection_hint(by)} If they do count each "
+            "group's providers, give them a header that says so, as in n_female."
+        )
+
+
+def intersection_hint(by: list[str]) -> str:
+    return f"For the intersections of their labels, give --by {quoted('+'.join(by))}; or name just one."
+
+
+def _pools_features(table: Table, rows: pl.DataFrame, feature: str, value: str) -> bool:
+    """Whether the values of several features would be taken for the labels of one attribute."""
+    values_each = rows.group_by("feature").agg(pl.n_unique("value"))["value"]
+    if len(values_each) < 2 or rows["id"].n_unique() == len(rows):
+        return False
+    if _is_named(feature, _FEATURE):
+        return True
+    if (table.headed and is_identifier(feature)) or 2 * (values_each > 1).sum() < len(values_each):
+        return False
+    are_disjoint = values_each.sum() == rows["value"].n_unique()
+    are_named = not are_numbers(table, feature) or not table.headed
+    return _is_named(value, _VALUE) or (are_named and (are_disjoint or are_numbers(table, value)))
+
+
+def _ignores_values(table: Table, rows: pl.DataFrame, feature: str, value: str) -> bool:
+    """Whether an id's labels would count alike, though each has a weight or a value of its own."""
+    if not (rows.group_by("id").agg(pl.n_unique("feature", "value")).drop("id").min_horizontal() > 1).any():
+        return False
+    numbers = rows["value"].str.replace(",", ".").cast(pl.Float64, strict=False)
+    are_shares = not numbers.has_nulls() and numbers.is_between(0, 1).all()
+    is_bare = len(table.columns) == 3
+    is_last = not table.headed and value == table.columns[-1] and not numbers.has_nulls()
+    return (
+        _is_named(feature, _FEATURE)
+        or (is_bare and (are_shares or is_last))
+        or (_is_named(value, _VALUE) and (is_bare or are_shares))
+    )
+
+
+def _is_named(name: str, pattern: re.Pattern[str]) -> bool:
+    return bool(pattern.fullmatch(" ".join(words_of(name))))
+
+
+def _are_small(texts: pl.Series) -> bool:
+    return texts.n_unique() <= _FEW_VALUES and texts.str.contains(_FLAG_OR_COUNT).all()
+
+
+def _is_joined(columns: Columns) -> bool:
+    return columns.options.attributes is not None

@@ -1,0 +1,91 @@
+"""Cells such as `Ann Lee, Bo Kim`, which may be one value or several. Only `--list-separator` can say."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from provfair.io.tables.table import Table
+
+_PUNCTUATION = (";", ",", "/")
+_CONJUNCTIONS = (" & ", " and ")
+_ANY_MARK = r"\s*(?:[;,/]\s*(?:(?:&|and) )?| & | and )"
+_SEVERAL_MARKS = "\x1f"
+# Rarer than this, values with only one familiar part are names such as `Anchor Books/Doubleday`.
+_VALUES_PER_ODD_NAME = 100
+
+
+@dataclass(frozen=True)
+class Joined:
+    """Values that seem to be several, by the mark that joins them."""
+
+    by_mark: dict[str, list[str]]
+
+    @classmethod
+    def among(cls, cells: pl.Series, known: pl.Series, are_labels: bool) -> "Joined":
+        """`cells` hold lists of values. `known` are the values that have a meaning."""
+        known = known.unique()
+        # A table that has lists already would have used them for `Simon & Garfunkel`.
+        has_lists = (cells.list.len() > 1).any()
+        marks = _PUNCTUATION if has_lists else (*_PUNCTUATION, *_CONJUNCTIONS, *[" "] * are_labels)
+        left = known.filter(known.is_in(cells.explode().implode()) & known.str.contains_any(list(marks)))
+        by_mark = {}
+        for mark in (*marks, _SEVERAL_MARKS):
+            if len(found := _joined_by(mark, left, known, are_labels)):
+                by_mark[mark], left = found.to_list(), left.filter(~left.is_in(found.implode()))
+        return cls(by_mark)
+
+    @property
+    def values(self) -> list[str]:
+        return [value for values in self.by_mark.values() for value in values]
+
+    def refuse(
+        self, table: Table, column: str, cells: pl.Series, noun: str, names: Sequence[str] = ()
+    ) -> None:
+        """`names` are other columns that `--list-separator` would split as well."""
+        if not self.by_mark:
+            return
+        mark, *other_marks = self.by_mark
+        remedy = f"give --list-separator {'space' if mark == ' ' else repr(mark)}"
+        if other_marks or mark == _SEVERAL_MARKS or any(_splits(table, n, column, mark) for n in names):
+            remedy = "put | between them in the file, since no one separator fits the whole table"
+        table.refuse(
+            cells.list.eval(pl.element().is_in(self.values)).list.any(),
+            column,
+            f"Its parts look like {noun}s too. If it names several {noun}s, {remedy}. "
+            f"If it is one {noun}, give --list-separator '|'.",
+        )
+
+
+def _joined_by(mark: str, values: pl.Series, known: pl.Series, are_labels: bool) -> pl.Series:
+    """Values whose parts all stand alone elsewhere; or, if there are many, that share a part with another."""
+    value, part = pl.col("value"), pl.col("part")
+    marked = value.str.replace_all(_ANY_MARK, mark) if mark == _SEVERAL_MARKS else value
+    parts = (
+        values.to_frame("value")
+        .with_columns(part=marked.str.split(mark))
+        .filter(part.list.len() > 1)
+        .with_columns(place=pl.int_ranges(part.list.len()))
+        .explode("part", "place")
+        .with_columns(part.str.strip_chars().str.to_lowercase())
+        .filter(part != "")
+        .with_columns(
+            alone=part.is_in(known.str.to_lowercase().implode()),
+            moves=pl.col("place").n_unique().over("part") > 1,
+        )
+    )
+    # Full names and numbered ids, unlike the halves of `James, Henry`.
+    are_whole = part.str.contains(r"\S \S|\d").all() & pl.lit(not are_labels)
+    is_list_mark = mark == ";" or (are_labels and mark == ",")
+    found = parts.group_by("value").agg(
+        sure=pl.all("alone") & (pl.len() > 1),
+        likely=(pl.col("alone") | pl.col("moves")).any() & (are_whole | is_list_mark),
+    )
+    are_many = _VALUES_PER_ODD_NAME * found["likely"].sum() > len(known)
+    return found.filter(pl.col("sure") | (pl.col("likely") & are_many))["value"]
+
+
+def _splits(table: Table, other: str, column: str, mark: str) -> bool:
+    """Whether the mark stands in another column, other than to pair with this one's."""
+    own, theirs = (table.texts(name).str.count_matches(mark, literal=True) for name in (column, other))
+    return ((theirs > 0) & theirs.ne_missing(own)).any()

@@ -1,0 +1,131 @@
+"""Groups from labels that stand in the table of items, with or without providers beside them."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from provfair.errors import InputError
+from provfair.io.providers.cells import provider_cells
+from provfair.io.providers.counts import (
+    intersected,
+    label_counts,
+    links_of,
+    own_groups,
+    provider_counts,
+    unclaimed_labels,
+    with_groups,
+)
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.names import fit
+from provfair.io.tables.table import Table
+from provfair.text import count, quoted
+
+_ITEM_LABELS = "If the labels belong to the items, give --column provider=none."
+_ROWS_TRIED_FIRST = 1_000
+# Rarer than this, gaps that a provider's other rows would fill are only noted: no label is wrong.
+_ITEMS_PER_OPEN_GAP = 100
+
+
+@dataclass(frozen=True)
+class LabelledItems:
+    """Each row's item, and its list of labels in each column that `--by` names."""
+
+    table: Table
+    items: pl.Series
+    labels: Mapping[str, pl.Series]
+
+    def item_counts(self) -> pl.DataFrame:
+        """With the labels as the items' own."""
+        return intersected([label_counts(self.items, labels) for labels in self.labels.values()], "item")
+
+    def with_providers(
+        self, column: str, providers: pl.Series
+    ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
+        """Links, counts, and those columns of an intersection whose labels are the items' own."""
+        links, groups, problems = links_of(self.items, providers), {}, {}
+        for name, labels in self.labels.items():
+            try:
+                groups[name] = self._own_groups(column, providers, labels)
+            except InputError as problem:
+                problems[name] = problem
+        for name, error in problems.items():
+            if not groups or not self._is_one_per_item(name):
+                raise error
+        unclaimed = {
+            name: label_counts(*unclaimed_labels(self.items, providers, self.labels[name])) for name in groups
+        }
+
+        def counted(*names: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+            labelled = with_groups(links, intersected([groups[name] for name in names], "provider"))
+            alone = intersected([unclaimed[name] for name in names], "item")
+            return labelled, pl.concat([provider_counts(labelled), alone])
+
+        if not problems:
+            return *counted(*groups), []
+        each = [
+            counted(name)[1] if name in groups else label_counts(self.items, labels)
+            for name, labels in self.labels.items()
+        ]
+        return links, intersected(each, "item"), list(problems)
+
+    def check_unused_columns(self, columns: Columns, counts: pl.DataFrame) -> Iterator[str]:
+        """Stop if a column that was not taken for the provider could be it, and would give other counts."""
+        table, options = self.table, columns.options
+        has_gaps = any(labels.explode().has_nulls() for labels in self.labels.values())
+        could_differ = has_gaps or len(self.labels) > 1 or options.credit == "provider"
+        if columns.chosen("provider") is not None or not (could_differ or self.items.is_duplicated().any()):
+            return
+        for column in columns.free:
+            if fit(column, "item"):
+                continue
+            try:
+                # Most columns fail at once, with one value beside two labels.
+                for rows in (self._head(), self):
+                    _, other, of_items = rows.with_providers(
+                        column, provider_cells(rows.table, column, options)
+                    )
+            except InputError:
+                continue
+            if of_items or not len(changed := _changed_items(counts, other, options.credit == "provider")):
+                continue
+            doubt = f"{table.name}: if {table.called(column)} is the provider,"
+            remedy = f"If it is, give --column provider={shlex.quote(column)}. {_ITEM_LABELS}"
+            are_gaps = not changed.is_in(counts["item"].implode()).any()
+            if not are_gaps or len(changed) * _ITEMS_PER_OPEN_GAP > self.items.n_unique():
+                raise InputError(f"{doubt} the groups of the item {quoted(changed[0])} change. {remedy}")
+            yield f"{doubt} its labels would fill the gaps of {count(len(changed), 'item')}. {remedy}"
+
+    def _own_groups(self, column: str, providers: pl.Series, labels: pl.Series) -> pl.DataFrame:
+        n_providers, n_labels = providers.list.len(), labels.list.len()
+        remedy = f"Fix the table if that is a mistake. {_ITEM_LABELS}"
+        self.table.refuse(
+            (n_providers > 1) & (n_labels > 1) & (n_providers != n_labels),
+            column,
+            f"The row has another number of labels than of providers. {remedy}",
+        )
+        return own_groups(self.table, providers, labels, remedy)
+
+    def _is_one_per_item(self, name: str) -> bool:
+        rows = pl.DataFrame({"item": self.items, "labels": self.labels[name].list.join("|")})
+        return not rows.filter(pl.col("labels") != "").unique()["item"].is_duplicated().any()
+
+    def _head(self) -> "LabelledItems":
+        table, rows = self.table, _ROWS_TRIED_FIRST
+        return LabelledItems(
+            replace(table, cells=table.cells.head(rows), lines=table.lines.head(rows)),
+            self.items.head(rows),
+            {name: labels.head(rows) for name, labels in self.labels.items()},
+        )
+
+
+def _changed_items(one: pl.DataFrame, other: pl.DataFrame, whole_counts: bool) -> pl.Series:
+    """The items whose parts differ, or with `whole_counts` their numbers of providers."""
+    number = pl.col("count")
+    part = number if whole_counts else number / number.sum().over("item")
+    one, other = (
+        each.group_by("item", "group").agg(number.sum()).with_columns(part) for each in (one, other)
+    )
+    both = one.join(other, on=["item", "group"], how="full", coalesce=True)
+    return both.filter(number.ne_missing(pl.col("count_right")))["item"].unique().sort()
