@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from provfair.errors import InputError
-from provfair.io.providers.cells import provider_cells
+from provfair.io.providers.cells import list_separator, provider_cells
 from provfair.io.providers.counts import (
     intersected,
     label_counts,
@@ -17,6 +17,7 @@ from provfair.io.providers.counts import (
     unclaimed_labels,
     with_groups,
 )
+from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import fit
 from provfair.io.tables.table import Table
@@ -74,11 +75,13 @@ class LabelledItems:
         """Stop if a column that was not taken for the provider could be it, and would give other counts."""
         table, options = self.table, columns.options
         has_gaps = any(labels.explode().has_nulls() for labels in self.labels.values())
-        could_differ = has_gaps or len(self.labels) > 1 or options.credit == "provider"
-        if columns.chosen("provider") is not None or not (could_differ or self.items.is_duplicated().any()):
+        counts_matter = (
+            options.credit == "provider" or len(self.labels) > 1 or self.items.is_duplicated().any()
+        )
+        if columns.chosen("provider") is not None or not (has_gaps or counts_matter):
             return
         for column in columns.free:
-            if fit(column, "item"):
+            if fit(column, "item") or not (counts_matter or _may_repeat(table, column, options)):
                 continue
             try:
                 # Most columns fail at once, with one value beside two labels.
@@ -118,6 +121,13 @@ class LabelledItems:
             self.items.head(rows),
             {name: labels.head(rows) for name, labels in self.labels.items()},
         )
+
+
+def _may_repeat(table: Table, column: str, options: TableOptions) -> bool:
+    """Only a provider with several rows can fill a gap."""
+    texts = table.texts(column).drop_nulls()
+    marks = ["|", "[", list_separator(options.list_separator)]
+    return texts.is_duplicated().any() or texts.str.contains_any(marks).any()
 
 
 def _changed_items(one: pl.DataFrame, other: pl.DataFrame, whole_counts: bool) -> pl.Series:
