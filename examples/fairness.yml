@@ -11,14 +11,21 @@ jobs:
       LISTS: lists.csv
       PROVIDERS: providers.csv
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
 
-      # Set the repository variable PROVFAIR to a wheel's path, or to git+ and the URL of your copy.
+      # Variables are under Settings > Secrets and variables > Actions.
       - name: Install provfair
-        run: pip install "$PROVFAIR"
+        run: |
+          if [ -z "$PROVFAIR" ]; then
+            echo "::error::Set the repository variable PROVFAIR to a wheel's path, or to git+ and the URL of your copy."
+            exit 2
+          fi
+          pip install "$PROVFAIR"
         env:
           PROVFAIR: ${{ vars.PROVFAIR }}
 
@@ -29,7 +36,7 @@ jobs:
           provfair evaluate "$LISTS" --providers "$PROVIDERS" --by gender --max-delta-e 0.01 \
             --report report.html --format markdown >> "$GITHUB_STEP_SUMMARY"
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: fairness-report

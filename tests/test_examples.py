@@ -6,6 +6,8 @@ import yaml
 from tests.conftest import ROOT
 
 GATE = "--providers providers.csv --max-delta-e 0.01"
+JOB = yaml.safe_load((ROOT / "examples" / "fairness.yml").read_text())["jobs"]["exposure"]
+SCRIPTS = {step["name"]: step["run"] for step in JOB["steps"] if "run" in step}
 
 
 def test_the_lists_fail_the_gate_and_the_reranked_scores_pass_it(examples, cli):
@@ -38,11 +40,18 @@ def test_candidates_from_another_library_can_be_made_fair(library, examples, she
     assert not any("training interactions" in note for note in measured["notes"])
 
 
-def test_the_workflows_gate_fails_the_job_and_writes_its_summary(examples, shell):
-    job = yaml.safe_load((ROOT / "examples" / "fairness.yml").read_text())["jobs"]["exposure"]
-    (gate,) = (step["run"] for step in job["steps"] if step.get("name") == "Gate on exposure")
+@pytest.mark.parametrize(
+    ("value", "status", "printed"),
+    [("", 2, "::error::Set the repository variable PROVFAIR"), ("a b.whl", 0, "[install][a b.whl]")],
+)
+def test_the_workflow_installs_what_its_variable_names_or_asks_for_it(value, status, printed, shell):
+    result = shell(f'pip() {{ printf "[%s]" "$@"; }}\n{SCRIPTS["Install provfair"]}', PROVFAIR=value)
+    assert result.returncode == status
+    assert result.stdout.startswith(printed)
 
-    result = shell(gate, **job["env"], GITHUB_STEP_SUMMARY="summary.md")
+
+def test_the_workflows_gate_fails_the_job_and_writes_its_summary(examples, shell):
+    result = shell(SCRIPTS["Gate on exposure"], **JOB["env"], GITHUB_STEP_SUMMARY="summary.md")
 
     assert result.returncode == 1
     assert "fails delta_e<=0.01" in result.stderr
