@@ -2,10 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST_TESTS ?= tests/test_docs.py tests/test_examples.py tests/test_compiled.py tests/parts/test_cluster.py \
+  tests/test_cluster_failures.py tests/rerankers/test_ilp.py tests/backbones/test_outside.py
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
-.PHONY: demo test lint reference bench backbones
+.PHONY: demo test test-lowest lint reference bench backbones
 
 # Plain BPR against the whole treatment. The runs stay in demo/, for `provfair inspect` and `provfair tui`.
 demo: export PATH := $(abspath $(BIN)):$(PATH)
@@ -18,6 +20,12 @@ demo: $(VENV)/.core
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto
+
+# The README's commands and a use of each dependency, on the lowest versions that pyproject.toml allows.
+test-lowest:
+	$(MAKE) VENV=.venv-lowest .venv-lowest/.lowest
+	.venv-lowest/bin/python -c 'import provfair_cli.tui.app'
+	.venv-lowest/bin/pytest -q -n auto $(LOWEST_TESTS)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -49,6 +57,12 @@ $(VENV)/.test: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[test]'
 	$(BIN)/python -m pip install -q --only-binary lightfm-next -e '.[lightfm]' \
 	  || echo 'LightFM has no wheel for this platform, so its tests will skip.'
+	@touch $@
+
+# Without PyTorch, whose build on PyPI takes several gigabytes.
+$(VENV)/.lowest: pyproject.toml scripts/lowest_versions.py | $(BIN)/python
+	$(BIN)/python scripts/lowest_versions.py > $(VENV)/lowest.txt
+	$(BIN)/python -m pip install -q --only-binary :all: -c $(VENV)/lowest.txt -e '.[test,lightfm]' cornac implicit
 	@touch $@
 
 $(VENV)/.%: pyproject.toml | $(BIN)/python

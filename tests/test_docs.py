@@ -6,6 +6,7 @@ import shutil
 import subprocess
 
 import click
+import polars as pl
 import pytest
 
 from provfair.metrics.definitions import METRICS
@@ -42,6 +43,21 @@ def test_the_readmes_output_is_real(examples, shell):
         command, *shown = session.replace("\\\n", "").splitlines()
         printed = shell(f"{command.removeprefix('$ ')} 2>&1").stdout.splitlines()
         assert {line.rstrip() for line in shown} - {"…"} <= {line.rstrip() for line in printed} | {""}
+
+
+def test_the_readmes_pipeline_runs_on_files_shaped_like_movielens(examples, shell):
+    (session,) = (code for _, code in blocks(ROOT / "README.md", "console") if "ratings.dat" in code)
+    commands = "\n".join(re.findall(r"^\$ (.*)", session.replace("\\\n", ""), re.MULTILINE))
+    providers = pl.read_csv(examples / "providers.csv")
+    providers.columns = ["movie_id", "director_id", "gender"]
+    providers.drop("gender").write_csv(examples / "movie_directors.csv")
+    providers.drop("movie_id").unique().write_csv(examples / "directors.csv")
+
+    result = shell(f"set -eo pipefail\nsed '1d; s/,/::/g' ratings.csv > ratings.dat\n{commands}")
+
+    assert result.returncode == 0, result.stderr
+    before, after = re.search(r"ΔE exposure +([\d.]+) \S+ +([\d.]+)", result.stdout).groups()
+    assert float(after) <= 0.005 < float(before)
 
 
 def test_the_options_file_in_the_manual_works(examples, cli):
