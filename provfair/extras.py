@@ -6,7 +6,11 @@ from typing import Literal
 
 from provfair.errors import OptionError
 
-_PACKAGES_OF = {"lightfm": "lightfm-next", "backbones": "cornac implicit torch", "cluster": "distributed"}
+_PACKAGES_OF = {
+    "lightfm": "lightfm-next",
+    "backbones": "cornac implicit torch",
+    "cluster": "cryptography distributed",
+}
 
 
 def require(module: str, option: str, extra: Literal["lightfm", "backbones", "cluster"]) -> ModuleType:
