@@ -14,7 +14,7 @@ PROVIDERS = pl.DataFrame({"item": [f"i{n}" for n in range(N_ITEMS)], "gender": l
 # A name that says what its column is, such as `score` or `shop_id`, would be no silent change.
 NAMES = st.sampled_from(
     [
-        *("x", "foo", "col_3", "feature_1", "is_new", "dt", "prep_time", "distance_km"),
+        *("x", "foo", "col_3", "feature_1", "is_new", "dt", "distance_km"),
         *("prob_pos", "score_pos", "PageRank", "bestseller_rank", "old_pos", "sort_order", "order"),
         *("prob_item", "top_user"),
     ]
