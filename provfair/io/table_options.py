@@ -25,7 +25,8 @@ class TableOptions:
     by: Annotated[
         str | None,
         Option(
-            "The column of groups, one numeric column per group (a,b), or popularity.",
+            "The column of groups, several for their intersections (a+b), one numeric column per group "
+            "(a,b), or popularity.",
             metavar="COLUMN",
             section=_GROUPS,
         ),
@@ -37,7 +38,10 @@ class TableOptions:
         Sequence[str], Option("Rename a label, or join it to another.", metavar="OLD=NEW", section=_GROUPS)
     ] = ()
     list_separator: Annotated[
-        str | None, Option("What separates several values in a cell. By default |.", section=_GROUPS)
+        str | None,
+        Option(
+            "What separates several values in a cell: some text, tab or space. By default |.", section=_GROUPS
+        ),
     ] = None
     credit: Annotated[
         Credit | None,

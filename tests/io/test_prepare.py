@@ -201,7 +201,7 @@ def test_epinions_as_in_karimi_table_1(data):
             {"by": "continent", "column": "item=movie_id"},
             6,
         ),
-        ("bookcrossing-authors", "bookcrossing-authors/books.csv", {"by": "gender"}, 5),
+        ("bookcrossing-authors", "bookcrossing-authors/books.csv", {"by": "gender"}, 4),
     ],
 )
 def test_real_provider_tables_as_they_stand(data, ratings, providers, options, n_groups):

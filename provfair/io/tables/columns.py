@@ -1,5 +1,6 @@
 """Which column has which role: what `--column` says, or else the header, or else the position."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
@@ -183,7 +184,7 @@ def choices_of(options: TableOptions) -> list[Choice]:
 
 
 def names_asked_for(options: TableOptions) -> set[str]:
-    names = [choice.name for choice in choices_of(options)] + (options.by or "").split(",")
+    names = [choice.name for choice in choices_of(options)] + re.split("[,+]", options.by or "")
     return {name_key(name) for name in names if name.lower() not in ("", _NO_COLUMN)}
 
 
