@@ -48,6 +48,8 @@ class Parameter:
     choices: tuple[str, ...]
     default: Any
     option: Option
+    takes_shares: bool = False
+    """Whether a text may also be given as a mapping from labels to shares."""
 
     @property
     def key(self) -> str:
@@ -77,8 +79,10 @@ class Parameter:
                 return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
             case "text" if isinstance(value, list | tuple):
                 return ",".join(map(str, value))
-            case "text":
-                return value if isinstance(value, Mapping) else str(value)
+            case "text" if not isinstance(value, Mapping):
+                return str(value)
+            case "text" if self.takes_shares:
+                return {str(name): parse_share(name, str(share), self.flag) for name, share in value.items()}
             case "path":
                 return value
         raise self._refusal(value)
@@ -87,6 +91,8 @@ class Parameter:
         """The values that this option takes, in words."""
         if self.kind == "flag":
             return "true or false"
+        if self.kind == "text":
+            return "text"
         if self.kind == "choice":
             return "one of " + ", ".join(self.choices)
         option = self.option
@@ -128,6 +134,19 @@ def parse_number(text: str) -> float:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
+def parse_share(label: str, text: str, flag: str) -> float:
+    """The share that the option `flag` gives a group."""
+    try:
+        share = parse_number(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise OptionError(
+            f"{flag} gives {quoted(label)} the share {quoted(text)}. Write one from 0 to 1, as 0.1 or 10%."
+        )
+    return share
+
+
 def key_of(name: str) -> str:
     return name.rstrip("_").replace("_", "-")
 
@@ -150,7 +169,8 @@ def _parameters(declaration: Any) -> tuple[Parameter, ...]:
             hint, *_, option = get_args(hints[name])
             members = list(_members(hint))
             choices = tuple(word for m in members if get_origin(m) is Literal for word in get_args(m))
-            declared.append(Parameter(name, _kind(members), choices, argument.default, option))
+            takes_shares = Mapping[str, float] in members
+            declared.append(Parameter(name, _kind(members), choices, argument.default, option, takes_shares))
     return tuple(declared)
 
 

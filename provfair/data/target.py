@@ -1,6 +1,5 @@
 """The share of exposure that each group should receive."""
 
-import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 from provfair.data.arrays import Floats
 from provfair.data.groups import NO_GROUPS, POPULARITY, Groups
 from provfair.errors import OptionError
-from provfair.options import parse_number
+from provfair.options import parse_share
 from provfair.text import quoted
 
 # A label may hold commas, as in "Korea, South=0.1,Japan=0.2".
@@ -63,7 +62,7 @@ def _from_shares(pairs: list[tuple[str, str]], groups: Groups) -> Target:
         group = groups.index(label, "--target")
         if group in named:
             raise OptionError(f"--target names {quoted(label)} twice.")
-        named[group] = _share(label, text)
+        named[group] = parse_share(label, text, "--target")
 
     shares = groups.catalog_shares.copy()
     shares[list(named)] = 0
@@ -78,15 +77,3 @@ def _from_shares(pairs: list[tuple[str, str]], groups: Groups) -> Target:
     shares[list(named)] = list(named.values())
     name = ",".join(f"{groups.names[group]}={share:g}" for group, share in named.items())
     return Target(name, shares / shares.sum(), tuple(named))
-
-
-def _share(label: str, text: str) -> float:
-    try:
-        share = parse_number(text)
-    except ValueError:
-        share = math.nan
-    if not 0 <= share <= 1:
-        raise OptionError(
-            f"--target gives {quoted(label)} the share {quoted(text)}. Write one from 0 to 1, as 0.1 or 10%."
-        )
-    return share

@@ -84,5 +84,5 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return [_as_json(member) for member in value]
     if isinstance(value, Mapping):
-        return {str(name): float(share) for name, share in value.items()}
+        return dict(value)
     return os.fspath(value) if isinstance(value, os.PathLike) else name_of(value)
