@@ -21,6 +21,7 @@ from provfair.text import quoted
 Strategy = Literal["real", "fake", "fake-by-pop"]
 
 _DILUTION = 0.001
+_LEAST_HELD = 0.9  # of its target, for a group that is too costly to hold at the target
 _ROUNDING = 1e-6
 _DRAWS_PER_UPDATE = 2**20
 _ITEMS_PER_UPDATE = 2**10
@@ -76,13 +77,13 @@ def _draw_items(
     if pool.totals[~below].sum() > (1 - floors.sum()) * (pool.totals.sum() + most):
         raise _too_far(pool.groups, target, below)
 
-    # Lifting some groups dilutes the rest. Those are held up too, unless that would double the data.
+    # Lifting some groups dilutes the rest. Those are held up too, and less far if that would double the data.
     if (~below).sum() > 1:
         held_up = np.where(below, target, target - dilution(pool.totals))
         draws, short, _ = _lift(pool, held_up, len(run.train), rng, progress)
         if short is None:
             return draws
-    draws, short, share = _lift(pool, floors, most, rng, progress)
+    draws, short, share = _lift(pool, np.where(below, target, _LEAST_HELD * target), most, rng, progress)
     if short is None:
         return draws
     name = quoted(pool.groups.names[short])

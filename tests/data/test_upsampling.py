@@ -76,6 +76,12 @@ def test_a_group_on_target_is_not_sunk_by_lifting_another():
     assert not treated.stages[-1].notes
 
 
+def test_a_group_that_is_costly_to_hold_up_keeps_nine_tenths_of_its_target():
+    # Lifting c alone would leave b with 330 of 1,865 pairs.
+    treated = upsample(run_with(np.eye(3).tolist(), [640, 330, 30]), target="a=0.2,b=0.32")
+    assert shares_after(treated)[1:] == pytest.approx([0.9 * 0.32, 0.48], abs=0.002)
+
+
 def test_a_group_that_cannot_be_held_up_is_named():
     treated = upsample(run_with(np.eye(3).tolist(), [100, 800, 100]), target="a=0,b=0.7,c=0.3")
     assert shares_after(treated)[2] == pytest.approx(0.3, abs=0.001)
