@@ -63,6 +63,10 @@ class Monitor:
     def latest(self) -> EpochFigures:
         return self._readings[-1] if self._readings else EpochFigures()
 
+    @property
+    def kept(self) -> EpochFigures:
+        return self._readings[self._kept]
+
     def tick(self, part_done: float = 0.0) -> None:
         """Report how much of this epoch is done, from 0 to 1. A cancel takes effect here."""
         self._task.progress(Update("Training", len(self._history) + part_done, self._epochs))
@@ -91,7 +95,7 @@ class Monitor:
 
     def fit(self, model: Model) -> Fit:
         """The kept model, with the history of its training."""
-        kept, trained = self._readings[self._kept], len(self._readings)
+        kept, trained = self.kept, len(self._readings)
         figures = [] if kept.ndcg is None else [f"validation NDCG@{self._task.k} {kept.ndcg:.4f}"]
         if kept.delta_e is not None:
             figures.append(f"ΔE {kept.delta_e:.4f}")

@@ -134,3 +134,10 @@ def test_the_defaults_rank_real_data_well(data, name, ndcg):
     folder = data / "long-tail" / name
     run = prepare(folder / "train.txt", validation=folder / "tune.txt", test=folder / "test.txt")
     assert metric(train(run), "ndcg") >= ndcg
+
+
+def test_a_fixed_lambda_that_leaves_a_group_short_says_so():
+    trained = train(unfair_run(), lambda_=0.01, epochs=3)
+    exposure = evaluate(trained).results[-1].groups["minority"]["exposure"]
+    (note,) = (note for note in trained.stage("train").notes if "--lambda auto" in note)
+    assert float(note.split("'minority' with ")[1][:6]) == pytest.approx(exposure, abs=0.02)

@@ -1,7 +1,7 @@
 """provfair's own model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -10,6 +10,7 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.bpr import steering
 from provfair.backbones.monitor import Monitor
+from provfair.backbones.validation import EpochFigures
 from provfair.data.arrays import Floats
 from provfair.data.run import Factors
 from provfair.errors import DivergedError, InputError
@@ -129,7 +130,22 @@ class BPR(Backbone):
             if monitor.record(trainer.average, loss):
                 best.users[:], best.items[:] = trainer.average.users, trainer.average.items
         chosen = {"epochs": epochs, "factors": factors, "learning_rate": learning_rate}
-        return replace(monitor.fit(best), options=chosen)
+        fit = monitor.fit(best)
+        return replace(fit, options=chosen, notes=[*fit.notes, *self._short_of_target(task, monitor.kept)])
+
+    def _short_of_target(self, task: Task, kept: EpochFigures) -> Iterator[str]:
+        """A fixed λ never looks at exposure, so it can end far from the target, or further than λ = 0."""
+        if self.lambda_ in (0, "auto") or task.groups is None or task.target is None or kept.exposure is None:
+            return
+        target = task.target.shares
+        group = int(np.argmax(target - kept.exposure))
+        if target[group] - kept.exposure[group] > steering.TOLERANCE:
+            worse = " After upsampling, it can do worse than --lambda 0." if len(task.run.added) else ""
+            yield (
+                f"--lambda {self.lambda_:g} leaves {quoted(task.groups.names[group])} with "
+                f"{kept.exposure[group]:.4f} of exposure, against a target of {target[group]:.4f}.{worse} "
+                "--lambda auto steers by exposure."
+            )
 
     def _aim_and_pilot(self, task: Task) -> tuple[Floats | None, steering.Steering | None]:
         """The shares in Eq. 10, and what moves them with `--lambda auto`."""
