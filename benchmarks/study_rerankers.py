@@ -25,7 +25,7 @@ METHODS: Mapping[str, Mapping[str, Any]] = {
     "fa-ir": {"method": "fa-ir"},
     "fa-ir, paper": {"method": "fa-ir", "p": 0.35, "window": 50},
     "fair-rec": {"method": "fair-rec"},
-    "det-const-sort": {"method": "det-const-sort"},
+    "det-const-sort": {"method": "det-const-sort", "best_effort": True},
     "p-mmf": {"method": "p-mmf"},
 }
 _COLUMNS = (

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 from provfair.data.arrays import Floats, Ints
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
+from provfair.options import Option
 from provfair.progress import Progress, silent
 
 
@@ -66,15 +67,43 @@ class Reranker(ABC):
     """A frozen dataclass of the method's options. Its docstring's first line describes it to users."""
 
     aims_at_target: ClassVar[bool] = False
-    """Whether the method reads `Problem.target`. One that does not refuses `--target`."""
+    """Whether the method is a `TargetedReranker`. One that is not refuses `--target`."""
 
     singles_out_group: ClassVar[bool] = False
-    """Whether `--group` changes what the method does."""
+    """Whether `--group` changes what the method does. If not, it is refused."""
+
+    gives_boosts: ClassVar[bool] = False
+    """Whether the method sets `Outcome.boosts`. One that does not refuses `--save-boosts`."""
+
+    @classmethod
+    def takes(cls, option: str) -> bool:
+        """Whether the method can honour this option of `rerank`."""
+        needs = {
+            "target": cls.aims_at_target,
+            "group": cls.singles_out_group,
+            "save_boosts": cls.gives_boosts,
+        }
+        return needs.get(option, True)
 
     @property
     def needs_groups(self) -> bool:
         """One that does not also works on a table of scores alone."""
         return True
 
+    def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:  # noqa: B027
+        """Refuse option values that do not fit these. It is called before any scoring or training."""
+
     @abstractmethod
     def rerank(self, problem: Problem) -> Outcome: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetedReranker(Reranker):
+    """A method that reads `Problem.target`. `rerank` refuses its lists if they harm an under-served group."""
+
+    aims_at_target: ClassVar[bool] = True
+
+    best_effort: Annotated[
+        bool,
+        Option("Return the lists even if they miss the target or a limit, or harm an under-served group."),
+    ] = False

@@ -7,7 +7,6 @@ import scipy
 
 from provfair.data.arrays import Floats, Sparse
 from provfair.data.ranked import Ranked
-from provfair.errors import OptionError
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import Owners
 
@@ -35,12 +34,8 @@ class Budgets:
                 weights = parts.sum(axis=0)
             case "equal":
                 weights = np.ones(len(owners))
-            case "interactions":
-                weights = parts.T @ problem.run.training_counts()
             case _:
-                raise OptionError(
-                    "--among providers takes --target catalog, equal or interactions, not shares."
-                )
+                weights = parts.T @ problem.run.training_counts()
         return cls._with_slack(parts, weights / weights.sum(), owners.noun)
 
     @classmethod
@@ -51,4 +46,4 @@ class Budgets:
         """The part of its budget that each holder takes in these lists, for those who have a budget."""
         taken = self.parts.T @ np.bincount(lists.items, minlength=self.parts.shape[0])
         funded = self.rates > 0
-        return np.asarray(taken[funded] / (self.rates[funded] * max(len(lists.items), 1)))
+        return np.asarray(taken[funded] / (self.rates[funded] * max(taken.sum(), 1)))

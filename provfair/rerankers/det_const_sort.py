@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import ClassVar
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from provfair.compiled import kernel
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
-from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.shared import share_of_lists, unchanged_note, user_blocks
 from provfair.text import count, sample
 
@@ -20,13 +19,11 @@ _LARGEST_DENOMINATOR = 10**9
 
 
 @dataclass(frozen=True)
-class DetConstSort(Reranker):
+class DetConstSort(TargetedReranker):
     """Give each group its target share of every prefix, rounded down (DetConstSort, Geyik et al. 2019).
 
     Unlabelled items keep their places, and prefixes are counted over the other places.
     """
-
-    aims_at_target: ClassVar[bool] = True
 
     def rerank(self, problem: Problem) -> Outcome:
         candidates = problem.candidates

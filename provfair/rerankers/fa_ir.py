@@ -7,24 +7,26 @@ import numpy as np
 
 from provfair.compiled import kernel
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
+from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
+from provfair.data.run import Run
+from provfair.data.target import Target
 from provfair.errors import OptionError
 from provfair.limits import MAX_K
 from provfair.options import Option
-from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.fa_ir_table import Adjustment, failure_probability, minimum_table
 from provfair.rerankers.shared import minority_of, share_of_lists, unchanged_note, user_blocks
 from provfair.text import count, quoted
 
 
 @dataclass(frozen=True)
-class FaIr(Reranker):
+class FaIr(TargetedReranker):
     """Hold every prefix of a list to a binomial test for the minority (FA*IR, Zehlike et al. 2017).
 
     An item is protected when any of its providers is in the minority.
     """
 
-    aims_at_target: ClassVar[bool] = True
     singles_out_group: ClassVar[bool] = True
 
     p: Annotated[
@@ -41,12 +43,16 @@ class FaIr(Reranker):
         Option("Reject a fair ranking with the chance closest to alpha, at most alpha, or do not adjust."),
     ] = "closest"
 
+    def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:
+        if self.window is not None and self.window < k:
+            raise OptionError(f"--window {self.window} is shorter than the lists. Make it at least {k}.")
+        if self.p is not None and target.name != run.target(groups).name:
+            raise OptionError("--p and --target both set the proportion of protected items. Give one.")
+
     def rerank(self, problem: Problem) -> Outcome:
         minority = minority_of(problem, "fa-ir")
-        p = self._proportion(problem, minority)
+        p = self.p or float(problem.target.shares[minority])
         window = self.window or problem.k
-        if window < problem.k:
-            raise OptionError(f"--window {window} is shorter than the lists. Make it at least {problem.k}.")
         whole_table = minimum_table(window, p, self.alpha, self.adjustment, problem.progress)
         table = whole_table[: problem.k]
         protected = problem.groups.part(minority) > 0
@@ -84,13 +90,6 @@ class FaIr(Reranker):
             "failure_probability": failure_probability(whole_table, p),
         }
         return Outcome(lists, facts, summary, notes)
-
-    def _proportion(self, problem: Problem, minority: int) -> float:
-        if self.p is None:
-            return float(problem.target.shares[minority])
-        if problem.target.name != problem.run.target(problem.groups).name:
-            raise OptionError("--p and --target both set the proportion of protected items. Give one.")
-        return self.p
 
 
 def _rank(problem: Problem, protected: Bools, table: Ints) -> Ranked:

@@ -8,7 +8,10 @@ import numpy as np
 
 from provfair.compiled import kernel
 from provfair.data.arrays import Floats, Ints, Sparse, sparse
+from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
+from provfair.data.run import Run
+from provfair.data.target import Target
 from provfair.errors import OptionError
 from provfair.options import Option
 from provfair.rerankers.base import Outcome, Problem, Reranker
@@ -32,12 +35,15 @@ class Far(Reranker):
     ] = "equal"
     scaling: Scaling = "min-max"
 
+    def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:
+        self._weights(run, groups)
+
     def rerank(self, problem: Problem) -> Outcome:
         candidates = problem.candidates
         members = (problem.groups.counts > 0).astype(np.float64)
         tolerance = self.tolerance(problem, members)
         merits = (1 - self.lambda_) * scaled_scores(problem, self.scaling)
-        weights = self.lambda_ * self._weights(problem)
+        weights = self.lambda_ * self._weights(problem.run, problem.groups)
         places = candidates.top_offsets(problem.k)
         slots = np.empty(places[-1], np.int64)
         for start, stop in user_blocks(problem, "Covering groups"):
@@ -51,9 +57,9 @@ class Far(Reranker):
         """τ, each user's taste for variety. `members` is items × groups, 1 where an item has the group."""
         return np.ones(problem.candidates.n_users)
 
-    def _weights(self, problem: Problem) -> Floats:
+    def _weights(self, run: Run, groups: Groups) -> Floats:
         try:
-            return problem.run.target(problem.groups, self.weights).shares
+            return run.target(groups, self.weights).shares
         except OptionError as error:
             raise OptionError(str(error).replace("--target", "--weights")) from None
 

@@ -2,16 +2,20 @@
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
 from provfair.compiled import kernel
 from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
+from provfair.data.run import Run
+from provfair.data.target import Target
+from provfair.errors import OptionError
 from provfair.options import Option
 from provfair.progress import Update
-from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.budgets import Budgets
 from provfair.rerankers.shared import USERS_PER_BLOCK, Scaling, scaled_scores, unchanged_note
 from provfair.text import count
@@ -20,13 +24,12 @@ _PRICE_UPDATES_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True)
-class PMmf(Reranker):
+class PMmf(TargetedReranker):
     """Lift the worst-off group or provider online, with budgets and prices (P-MMF, Xu et al. 2023).
 
     It aims at mean list score + λ·min(exposure/budget). The result depends on the order of the users.
+    Items with no holder keep their places, and budgets are shares of the other places.
     """
-
-    aims_at_target: ClassVar[bool] = True
 
     lambda_: Annotated[float, Option("The weight of the worst-off one's exposure.", low=0)] = 0.1
     among: Annotated[
@@ -41,6 +44,10 @@ class PMmf(Reranker):
     ] = "auto"
     momentum: Annotated[float, Option("The weight of the newest gradient: β.", above=0, high=1)] = 0.1
     scaling: Scaling = "min-max"
+
+    def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:
+        if self.among == "providers" and target.name not in ("catalog", "equal", "interactions"):
+            raise OptionError("--among providers takes --target catalog, equal or interactions, not shares.")
 
     def rerank(self, problem: Problem) -> Outcome:
         budgets = Budgets.of_groups(problem) if self.among == "groups" else Budgets.of_providers(problem)
@@ -72,9 +79,12 @@ class PMmf(Reranker):
 
     def serve(self, problem: Problem, parts: Sparse, rates: Floats) -> tuple[Ranked, Floats]:
         """The lists and the final prices μ. `parts` is items × providers, and `rates` is ρ."""
-        candidates, places = problem.candidates, problem.plain.offsets
-        scores = scaled_scores(problem, self.scaling)
-        arrivals = np.flatnonzero(candidates.lengths)
+        # An item with no holder spends no budget, so it would win every place once budgets run low.
+        held = (np.diff(parts.indptr) > 0)[problem.candidates.items]
+        final = problem.candidates.top_slots(problem.k)
+        candidates, places = problem.candidates.keep(held), problem.plain.keep(held[final]).offsets
+        scores = scaled_scores(problem, self.scaling)[held]
+        arrivals = np.flatnonzero(np.diff(places))
         horizon = self.horizon or max(len(arrivals), 1)
         # A price moves by step/ρ², so one step for all sizes of ρ would leave prices frozen or wild.
         step = float(rates.mean()) ** 2 if self.step == "auto" else self.step
@@ -92,7 +102,8 @@ class PMmf(Reranker):
                     float(self.lambda_), step / math.sqrt(len(users)), float(self.momentum),
                     prices, gradient, left, places, slots,
                 )  # fmt: skip
-        return problem.lists_from(slots), prices
+        final[held[final]] = np.flatnonzero(held)[slots]
+        return problem.lists_from(final), prices
 
 
 @kernel
@@ -118,18 +129,13 @@ def _serve(
     inverse_rates = np.zeros(len(rates))
     for owner, rate in enumerate(rates):
         inverse_rates[owner] = 1 / rate if rate > 0 else 0
-    shares, used, weighted = rates / rates.sum(), np.zeros(len(rates)), np.empty(len(rates))
+    used, weighted = np.zeros(len(rates)), np.empty(len(rates))
     for user in users:
         first, n_candidates = offsets[user], offsets[user + 1] - offsets[user]
         costs, spent = np.empty(n_candidates), np.zeros(n_candidates, np.bool_)
-        # What an item of nobody's pays, so that it gains nothing when all prices rise together.
-        mean_price = 0.0
-        for owner in range(len(rates)):
-            mean_price += shares[owner] * prices[owner]
         for candidate in range(n_candidates):
             item = items[first + candidate]
-            unowned = owner_offsets[item] == owner_offsets[item + 1]
-            costs[candidate] = (mean_price if unowned else 0) - scores[first + candidate]
+            costs[candidate] = -scores[first + candidate]
             for cell in range(owner_offsets[item], owner_offsets[item + 1]):
                 costs[candidate] += parts[cell] * prices[owners[cell]]
                 spent[candidate] |= left[owners[cell]] <= 0

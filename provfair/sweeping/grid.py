@@ -87,7 +87,7 @@ def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[Settin
             raise OptionError(f"--vary {stage}.{picker} takes {choices}, not {quoted(pick)}.")
         named = {f"{stage}.{picker}": pick} if picks else {}
         parameters = variable_options(stage, pick if stage in METHODS else None)
-        applying = [key for key in own if key in parameters and _honours(stage, pick, key)]
+        applying = [key for key in own if key in parameters and honours(stage, pick, key)]
         unused = {key: None for key in unused if key not in applying}
         choices_of = [_converted(stage, pick, key, own[key]) for key in applying]
         for values in _combinations(choices_of):
@@ -99,15 +99,15 @@ def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[Settin
             yield Setting(named | shown, (Stage(stage, options),))
     for key in unused:
         owners = [m for m in METHODS.get(stage, ()) if key in variable_options(stage, m)]
-        owners = [method for method in owners if _honours(stage, method, key)] or list(declared.choices)
+        owners = [method for method in owners if honours(stage, method, key)] or list(declared.choices)
         raise OptionError(
             f"--vary {stage}.{key} would change nothing: it needs --vary {stage}.{picker} with one of "
             f"{', '.join(owners)}."
         )
 
 
-def _honours(stage: str, method: str, key: str) -> bool:
-    return (stage, key) != ("rerank", "target") or METHODS[stage][method].aims_at_target
+def honours(stage: str, method: str, option: str) -> bool:
+    return stage != "rerank" or METHODS[stage][method].takes(option)
 
 
 def _converted(stage: str, pick: str, key: str, texts: Sequence[str]) -> list[Any]:

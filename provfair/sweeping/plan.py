@@ -8,7 +8,9 @@ from provfair.data.run import Run, Stage
 from provfair.errors import OptionError
 from provfair.metrics.definitions import NEED_TEST
 from provfair.metrics.gate import Rule
-from provfair.sweeping.grid import Setting, settings_of, stages_to_run
+from provfair.options import take
+from provfair.rerankers import RERANKERS
+from provfair.sweeping.grid import Setting, honours, key_of_stages, settings_of, stages_to_run
 from provfair.sweeping.trial import Aim
 from provfair.sweeping.vary import SKIP, Axes
 
@@ -29,16 +31,21 @@ class SweepPlan:
     def of(cls, run: Run, axes: Axes, aim: Aim, seeds: Sequence[int]) -> "SweepPlan":
         stages = stages_to_run(run, axes, len(seeds))
         plan = cls(run.before(stages[0]), aim, settings_of(run, axes, stages, len(seeds)), seeds)
-        groups = aim.yardstick(run).groups
-        for stage in (stage for setting in plan.settings for stage in setting.stages):
-            groups.minority(stage.options.get("group"))
-        for target in {stage.options.get("target") for s in plan.settings for stage in s.stages} - {None}:
-            run.target(groups, target)
+        yardstick = aim.yardstick(run)
+        groups = yardstick.groups
+        distinct = {key_of_stages([stage]): stage for setting in plan.settings for stage in setting.stages}
+        for stage in distinct.values():
+            options = stage.options
+            groups.minority(options.get("group"))
+            target = run.target(groups, options["target"]) if options.get("target") else yardstick.target
+            if stage.name == "rerank":
+                own = take(RERANKERS[options["method"]], dict(options))
+                own.check(run, groups, target, yardstick.k)
         return plan
 
     def pipelines(self, stages: Sequence[Stage]) -> list[list[Stage]]:
         """These stages with all their options, for each seed."""
-        return [[self.aim.completed(stage, seed) for stage in stages] for seed in self.seeds]
+        return [[_honoured(self.aim.completed(stage, seed)) for stage in stages] for seed in self.seeds]
 
     @property
     def models(self) -> list[Sequence[Stage]]:
@@ -63,6 +70,15 @@ class SweepPlan:
                     f"The rule {rule.text} needs a validation split, since the test split must not choose a "
                     f"setting. Leave it out to choose by score kept. {remedy}"
                 )
+
+
+def _honoured(stage: Stage) -> Stage:
+    """The stage without the sweep's options that its method would refuse. They still say how to measure."""
+    method = stage.options.get("method", "")
+    return Stage(
+        stage.name,
+        {name: value for name, value in stage.options.items() if honours(stage.name, method, name)},
+    )
 
 
 def walk(gap: float, rules: Sequence[Rule]) -> Axes:

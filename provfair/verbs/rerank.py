@@ -15,14 +15,15 @@ from provfair.errors import InputError, OptionError, UnreachableError
 from provfair.io.source import Source
 from provfair.io.table_options import TableOptions
 from provfair.io.write_table import TableOutput, write_table
-from provfair.options import Option, take, values_of
+from provfair.options import Option, flag_of, take, values_of
 from provfair.parts.options import PieceOptions
 from provfair.parts.run import ShardedRun
 from provfair.progress import Progress, silent
 from provfair.rerankers import RERANKERS
 from provfair.rerankers.balance import Balance, Boosting
-from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.base import Outcome, Problem, Reranker, TargetedReranker
 from provfair.rerankers.effect import Effect
+from provfair.rerankers.harm import harm_done
 from provfair.rerankers.pose import Survey, scored_by_rank, with_own_scores, without_pairs
 from provfair.verbs.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length, stage
 from provfair.verbs.export import export
@@ -61,9 +62,10 @@ def rerank(
     opener = Opener(take(TableOptions, options), train, test, min_rating)
     pieces = take(PieceOptions, options)
     reranker = RERANKERS.build(method, options)
-    if target is not None and not reranker.aims_at_target:
-        aiming = [name for name, other in RERANKERS.items() if other.aims_at_target]
-        raise OptionError(f"--method {method} takes no --target. These do: {', '.join(aiming)}.")
+    for option, value in {"target": target, "group": group, "save_boosts": save_boosts}.items():
+        if value is not None and not reranker.takes(option):
+            others = ", ".join(name for name, other in RERANKERS.items() if other.takes(option))
+            raise OptionError(f"--method {method} takes no {flag_of(option)}. These do: {others}.")
     inputs = [source, train, test, opener.options.providers, opener.options.attributes]
     boosts_file = None if save_boosts is None else TableOutput.at(save_boosts, inputs)
     if isinstance(output, str | os.PathLike):
@@ -86,6 +88,7 @@ def rerank(
             boosts_file,
             progress,
         )
+        reranker.check(run, groups, job.aim, job.k)
         if isinstance(run, ShardedRun):
             assert output is not None
             return job.in_pieces(run, output)
@@ -141,7 +144,11 @@ class _Job:
 
     @contextmanager
     def _explained(self, run: Run, survey: Survey) -> Iterator[list[str]]:
-        """Notes on the candidates. Their being too few goes before a target that they cannot reach."""
+        """Notes on the candidates. If the target is unreachable, it says first that there are too few."""
+        if self.boosts_file is not None and survey.by_rank:
+            raise InputError(
+                "--save-boosts needs scores that agree with the ranks, since boosts are added to them."
+            )
         too_few = []
         if survey.longest <= self.k and run.factors is None:
             too_few.append(
@@ -157,6 +164,7 @@ class _Job:
     ) -> Run:
         """The run with its stage and its boosts, which are saved if that was asked for."""
         groups, options = self.groups, self.options
+        harm = self._accepted_harm(effect)
         aimed = aim_facts(groups, self.aim) if self.reranker.aims_at_target else {"by": groups.by}
         by = f", by {groups.by}" if groups else ""
         record = Stage(
@@ -168,31 +176,32 @@ class _Job:
                 *effect.summary(groups, self.aim),
                 *outcome.summary,
             ],
-            notes=[*notes, *outcome.notes, *self._idle_group()],
+            notes=[*notes, *outcome.notes, *harm],
         )
         boosts = None if survey.by_rank else outcome.boosts
         run = run.after(record, boosts=boosts)
         if self.boosts_file is not None:
-            _save_boosts(run, self.boosts_file, self.method, survey.by_rank)
+            _save_boosts(run, self.boosts_file)
         return run
 
-    def _idle_group(self) -> list[str]:
-        is_idle = self.aim.only is not None and not self.reranker.singles_out_group
-        return [f"{self.method} treats all groups alike, so --group changed nothing."] if is_idle else []
+    def _accepted_harm(self, effect: Effect) -> list[str]:
+        """Refuse lists that harm an under-served group. With `--best-effort`, a note says so instead."""
+        if not isinstance(self.reranker, TargetedReranker):
+            return []
+        if (harm := harm_done(effect, self.groups, self.aim, self.k)) is None:
+            return []
+        if self.reranker.best_effort:
+            return [f"{self.method} {harm}."]
+        instead = "" if isinstance(self.reranker, Balance) else ", or use --method balance to meet the target"
+        raise UnreachableError(f"--method {self.method} {harm}. Add --best-effort to accept that{instead}.")
 
 
-def _save_boosts(run: Run, output: TableOutput, method: str, by_rank: bool) -> None:
-    if by_rank:
-        raise InputError(
-            "--save-boosts needs scores that agree with the ranks, since boosts are added to them."
-        )
-    if run.boosts is None and method == "balance":
+def _save_boosts(run: Run, output: TableOutput) -> None:
+    if run.boosts is None:
         raise UnreachableError(
             "Boosts alone would miss the target by more than 0.001: many users' scores tie, and only some of "
             "them should flip. Serve the re-ranked lists instead, and leave out --save-boosts."
         )
-    if run.boosts is None:
-        raise OptionError(f"--method {method} gives no boost per item to save. --method balance does.")
     boosts = export(run, table="boosts")
     with output.open() as file:
         write_table(boosts, file, output.kind)

@@ -12,9 +12,8 @@ import pytest
 import provfair
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
-from provfair.options import parameters
 from provfair.rerankers import RERANKERS
-from tests.builders import interactions_of, rows_of, run_of
+from tests.builders import interactions_of, ranked_of, rows_of, run_of
 from tests.rerankers.problems import providers_of
 
 N_USERS, N_ITEMS, K = 40, 36, 6
@@ -36,10 +35,12 @@ def method(request):
 def rerank(source, method, k=K, **options):
     """Unless `by` is given, b is the minority, with a target that gives every method something to do."""
     declared = RERANKERS[method]
-    if any(parameter.name == "best_effort" for parameter in parameters(declared)):
+    if declared.aims_at_target:
         options["best_effort"] = True
     if "by" not in options:
-        options |= {"group": "b", "target": "b=0.5" if declared.aims_at_target else None}
+        options |= {
+            name: value for name, value in [("group", "b"), ("target", "b=0.5")] if declared.takes(name)
+        }
     return provfair.rerank(source, method=method, k=k, **options)
 
 
@@ -211,3 +212,58 @@ def test_reading_the_declarations_loads_no_heavy_library():
         "print([m for m in ('numba', 'pulp', 'highspy', 'polars', 'scipy.sparse') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def crowded():
+    """Everyone likes a's items best, then those with no provider, then an unlabelled provider's, then b's."""
+    providers = np.repeat(np.eye(7)[:, [0, 1, 4, 5, 6]], 6, axis=0)
+    counts = providers @ [[1, 0], [1, 0], [0, 0], [0, 1], [0, 1]]
+    liking = np.repeat([3, 2, 1.5, 1.5, 1, 0, -1], 6)
+    scores = np.random.default_rng(0).normal(size=(400, 42)) + liking
+    return run_of(counts, ranked_of(scores), [[0, 41]] * 400, providers=providers_of(providers))
+
+
+def exposure_of(lists, items):
+    weights = 1 / np.log2(lists.slot_positions() + 2)
+    return weights[np.isin(lists.items, items)].sum() / weights.sum()
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        *((method, {}) for method in RERANKERS),
+        ("balance", {"at_least": True}),
+        ("balance", {"tolerance": 0.1}),
+        ("balance", {"credit": "provider"}),
+        ("ilp", {"lambda_": 400}),
+        ("ilp", {"solver": "pulp"}),
+        ("ilp", {"min_per_provider": 350}),
+        ("p-mmf", {"horizon": 64}),
+        ("p-mmf", {"among": "providers", "by": None, "target": "equal"}),
+    ],
+)
+def test_items_that_a_constraint_leaves_out_are_no_way_out_of_it(method, options):
+    result = rerank(crowded(), method, **options)
+    plain, no_provider, unlabelled = result.candidates.top(K), range(12, 24), range(12, 30)
+    owes_providers = method == "fair-rec" or {"among", "min_per_provider"} & set(options)
+    exempt = no_provider if owes_providers else unlabelled
+    assert exposure_of(result.lists, exempt) <= exposure_of(plain, exempt) + 1 / 400
+    assert exposure_of(result.lists, range(30, 42)) > exposure_of(plain, range(30, 42))
+
+
+@pytest.mark.parametrize(("option", "value"), [("target", "equal"), ("group", "b"), ("save_boosts", "b.csv")])
+def test_an_option_is_honoured_or_refused_before_the_input_is_read(
+    method, option, value, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    takers = {
+        "target": ["balance", "ilp", "fa-ir", "det-const-sort", "p-mmf"],
+        "group": ["balance", "ilp", "fa-ir"],
+        "save_boosts": ["balance"],
+    }
+    if method in takers[option]:
+        assert_sound(provfair.rerank(crowded(), method=method, k=K, **{option: value}))
+    else:
+        with pytest.raises(provfair.OptionError, match=f"takes no --{option.replace('_', '-')}.*balance"):
+            provfair.rerank("absent.csv", method=method, output="lists.csv", **{option: value})
+        assert not list(tmp_path.iterdir())

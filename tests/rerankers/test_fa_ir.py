@@ -5,6 +5,7 @@ from math import comb
 import numpy as np
 import pytest
 
+import provfair
 from provfair.errors import OptionError
 from provfair.rerankers.fa_ir import FaIr
 from provfair.rerankers.fa_ir_table import failure_probability, minimum_table
@@ -101,13 +102,13 @@ def test_p_defaults_to_the_target():
 
 
 @pytest.mark.parametrize(
-    ("method", "others", "message"),
+    ("options", "message"),
     [
-        (FaIr(window=1), {}, "at least 2"),
-        (FaIr(), {"minority": None}, "Name one with --group"),
-        (FaIr(0.3), {"target": "equal"}, "Give one"),
+        ({"window": 1, "group": "b"}, "at least 2"),
+        ({}, "Name one with --group"),
+        ({"p": 0.3, "target": "equal", "group": "b"}, "Give one"),
     ],
 )
-def test_refusals(method, others, message):
+def test_refusals(options, message):
     with pytest.raises(OptionError, match=message):
-        method.rerank(problem_of([3, 2, 1], one_hot([0, 1, 2]), 2, **others))
+        provfair.rerank(problem_of([3, 2, 1], one_hot([0, 1, 2]), 2).run, method="fa-ir", k=2, **options)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import provfair
 from provfair.errors import OptionError
 from provfair.rerankers.budgets import Budgets
 from provfair.rerankers.p_mmf import PMmf
@@ -75,5 +76,12 @@ def test_a_group_with_no_share_goes_behind_the_others():
 
 
 def test_shares_of_groups_are_no_target_for_providers():
+    run = problem_of([2, 1], one_hot([0, 1]), 1).run
     with pytest.raises(OptionError, match="--among providers takes"):
-        PMmf(among="providers").rerank(problem_of([2, 1], one_hot([0, 1]), 1, target="b=0.3"))
+        provfair.rerank(run, method="p-mmf", among="providers", target="b=0.3")
+
+
+def test_items_with_no_holder_keep_their_places_and_budgets_share_the_others():
+    # Group a may take 1.5 × ½ of the four labelled slots. The fourth goes to b, and not to item 2.
+    outcome = PMmf(0).rerank(problem_of(np.tile([4, 3, 2, 1], (4, 1)), one_hot([0, -1, -1, 1]), 2))
+    assert rows_of(outcome.lists) == [[0, 1], [0, 1], [0, 1], [3, 1]]

@@ -16,7 +16,7 @@ from provfair.rerankers.balance.boosted import Candidates, HeldCandidates, Kinds
 from provfair.rerankers.balance.bounds import Bounds
 from provfair.rerankers.balance.search import MET, Trial, try_boosts
 from provfair.rerankers.balance.settle import Settlement, settle
-from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.text import count, first_few, quoted
 
 _BOOSTS_ALONE_WITHIN = 0.001
@@ -24,25 +24,22 @@ _GROUPS_NAMED = 8
 
 
 @dataclass(frozen=True)
-class Balance(Reranker):
+class Balance(TargetedReranker):
     """Meet a target share of exposure, at the least cost in score.
 
-    With S_i(a) group a's part of item i, each labelled item gets the boost Σ_a μ_a·(S_i(a) − target_a), and
-    every user's candidates are ranked by score plus boost. The few numbers μ are searched until exposure
-    meets the target. No other lists from the same candidates that meet the same target exactly have a higher
-    position-weighted score; that does not hold for credit by provider.
+    With S_i(a) group a's part of item i, each labelled item gets the boost c + Σ_a μ_a·(S_i(a) − target_a),
+    and every user's candidates are ranked by score plus boost. The few numbers μ are searched until exposure
+    meets the target, and c until unlabelled items gain none. No other lists from the same candidates that do
+    both exactly have a higher position-weighted score; that does not hold for credit by provider.
     """
 
-    aims_at_target: ClassVar[bool] = True
     singles_out_group: ClassVar[bool] = True
+    gives_boosts: ClassVar[bool] = True
 
     tolerance: Annotated[
         float, Option("Move a group only until it is this near its target.", low=0, below=1)
     ] = 0.0
     at_least: Annotated[bool, Option("Lift groups to their shares, and never cap one.")] = False
-    best_effort: Annotated[
-        bool, Option("When the candidates cannot reach the target, return the nearest lists.")
-    ] = False
 
     def rerank(self, problem: Problem) -> Outcome:
         offered = problem.candidates
@@ -55,8 +52,9 @@ class Balance(Reranker):
     def find_boosts(self, candidates: Candidates, target: Target, progress: Progress) -> "Boosting":
         """Find the boosts, from sums alone."""
         groups = candidates.kinds.groups
-        bounds = Bounds.around(target, self.tolerance, self.at_least)
-        settled = settle(candidates, bounds, progress)
+        plain = try_boosts(candidates, np.zeros(len(groups.labelled)))
+        bounds = Bounds.around(target, self.tolerance, self.at_least).protecting(target, plain.shares)
+        settled = settle(candidates, bounds, plain, progress)
         chosen = settled.chosen
         if settled.status == "unreachable" and not self.best_effort:
             raise UnreachableError(

@@ -7,6 +7,8 @@ import numpy as np
 from provfair.data.arrays import Floats
 from provfair.data.target import Target
 
+_LEAST_KEPT = 0.95
+
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
@@ -29,6 +31,10 @@ class Bounds:
             low = np.where(np.isin(groups, target.named), low, -np.inf)
         # Floors that leave no room are the target itself, which the search finds faster as such.
         return cls(low, low if low.sum() > 1 - 1e-9 else np.full_like(high, np.inf))
+
+    def protecting(self, target: Target, shares: Floats) -> "Bounds":
+        """With a floor just under each group's share, or its target if less, so none pays for another."""
+        return Bounds(np.maximum(self.low, _LEAST_KEPT * np.minimum(shares, target.shares)), self.high)
 
     @property
     def is_exact(self) -> bool:

@@ -4,6 +4,9 @@ The boosts are the multipliers of a linear program: the highest position-weighte
 bounds. Its dual is the boosted score of everyone's best lists: convex in the multipliers, with each group's
 excess exposure for a gradient. So one pass over the candidates gives both, and L-BFGS-B walks downhill.
 
+A share could also be raised by replacing other groups' items with unlabelled ones. So the last constraint is
+that labelled items keep their exposure, and its multiplier is a boost for all of them.
+
 Where many users flip at the same boost, the dual has a crease and exposure jumps past the target. A little
 jitter, fixed for each user, spreads those flips out. It starts wide enough to walk along the crease and
 shrinks until it only decides ties.
@@ -15,6 +18,7 @@ off, and the sample is searched again for aims that allow for it. So a few passe
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -34,8 +38,7 @@ _LARGEST_BOOST = 1e4  # in the widest range of a user's scores
 _ROUNDS = 8
 _GUIDED_PASSES = 8
 _SAMPLE_STUCK = 1e-3  # a residual that is no sampling error
-# A share can also be raised by hiding other groups' items behind unlabelled ones. Past this, it is a trick.
-_LEAST_LABELLED_KEPT = 0.5
+_LABELLED_SLACK = 5e-4  # the exposure that labelled items may lose, or one list's if that is more
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +70,15 @@ def try_boosts(candidates: Candidates, boosts: Floats, jitter: float = 0) -> Tri
     return Trial(boosts, jitter, shares, item_shares, *(float(total) / users for total in totals))
 
 
+class _Visit(NamedTuple):
+    """The lists at some multipliers, how far from optimal they are, and the dual there."""
+
+    trial: Trial
+    residual: float
+    value: float
+    gradient: Floats
+
+
 class _FinishedError(Exception):
     """Ends a descent from inside its objective."""
 
@@ -88,7 +100,8 @@ class Search:
         self._groups = np.concatenate([floors, caps])
         self._signs = np.repeat([1.0, -1.0], [len(floors), len(caps)])
         self._edges = np.concatenate([bounds.low[floors], bounds.high[caps]])
-        self._multipliers: Floats = np.zeros(len(self._edges))
+        self._multipliers: Floats = np.zeros(len(self._edges) + 1)
+        self._may_lose = min(max(_LABELLED_SLACK, 1 / candidates.spread.users), plain.labelled / 2) or MET
         self._allowance: Floats = np.zeros(len(self._edges))
         self.largest_step = len(plain.shares) / max(candidates.spread.users * plain.labelled, 1)
         """How far shares can move when one user for each group flips. A wider miss has another cause."""
@@ -121,7 +134,7 @@ class Search:
         return guide is not None and guide._settle(0) > _SAMPLE_STUCK and not guide.is_infeasible
 
     def _is_honest(self, trial: Trial) -> bool:
-        return trial.labelled > 0 and trial.labelled >= _LEAST_LABELLED_KEPT * self._plain.labelled
+        return trial.labelled > 0 and trial.labelled >= self._plain.labelled - self._may_lose
 
     def _settle(self, jitter: float) -> float:
         """Descend, and aim again while the lists end outside the bounds. Returns the last residual."""
@@ -130,10 +143,11 @@ class Search:
         margin, gain = min(self._precision, bounds.room), 1.0
         correction: Floats | None = None
         for _ in range(_ROUNDS if self._is_sharp(jitter) else 2):
-            aims = self._edges + self._signs * margin + self._allowance
+            aims = np.append(self._edges + self._signs * margin + self._allowance, 0)
             residual, self._multipliers, trial = self._descend(aims, step, jitter)
             outside = float(np.abs(bounds.misses(trial.shares)).max())
-            if outside <= (MET if bounds.is_exact else _ROUNDING) or self.is_infeasible:
+            is_within = outside <= (MET if bounds.is_exact else _ROUNDING)
+            if (is_within and self._is_honest(trial)) or self.is_infeasible:
                 break
             if by_provider and outside > 2 * residual:
                 previous, correction = correction, self._allowance_at(trial) - self._allowance
@@ -156,36 +170,44 @@ class Search:
         """Whether the jitter is too small to do more than decide ties."""
         return jitter <= _JITTERS[-1] * self._candidates.spread.typical
 
+    def _levels(self, trial: Trial) -> Floats:
+        """What the constraints bound: groups' shares, and then the exposure that labelled items gained."""
+        return np.append(trial.item_shares[self._groups], trial.labelled - self._plain.labelled)
+
     def _descend(self, aims: Floats, step: float, jitter: float) -> tuple[float, Floats, Trial]:
         """Walk down the dual. Returns how near to optimal it came, and the multipliers and lists there."""
         kinds, spread = self._candidates.kinds.groups, self._candidates.spread
-        is_exact, signs = self._bounds.is_exact, self._signs
+        is_share = np.arange(len(aims)) < len(self._groups)
+        is_exact, signs = is_share & self._bounds.is_exact, np.append(self._signs, 1)
+        # The last constraint is met anywhere within its slack, which is wider than a share's precision.
+        strictness = np.where(is_share, 1, self._precision / self._may_lose)
         # A small group's exposure answers a boost less, so its multiplier moves in longer steps.
-        scales = 0.1 * step / np.sqrt(np.clip(np.maximum(aims, self._plain.shares[self._groups]), 1e-4, 1))
+        sizes = np.maximum(aims, np.append(self._plain.shares[self._groups], 1 - self._plain.labelled))
+        scales = 0.1 * step / np.sqrt(np.clip(sizes, 1e-4, 1))
         nearest = np.inf, self._multipliers, self._plain
         origin: list[float] = []
 
-        def visit(multipliers: Floats) -> tuple[Trial, Floats, float]:
+        def visit(multipliers: Floats) -> _Visit:
             nonlocal nearest
-            per_group = np.bincount(self._groups, signs * multipliers, len(kinds))
-            boosts = kinds.parts @ per_group - (signs * multipliers) @ aims * kinds.labelled
-            trial = self._try(boosts, jitter)
-            slack = signs * (trial.item_shares[self._groups] - aims)
-            residual = float(
-                np.abs(np.where(is_exact | (multipliers > 0), slack, np.minimum(slack, 0))).max()
-            )
-            if residual <= nearest[0] and self._is_honest(trial):
+            prices, lift = (signs * multipliers)[:-1], multipliers[-1]
+            per_group = np.bincount(self._groups, prices, len(kinds))
+            trial = self._try(kinds.parts @ per_group + (lift - prices @ aims[:-1]) * kinds.labelled, jitter)
+            slack = signs * (self._levels(trial) - aims)
+            violations = np.where(is_exact | (multipliers > 0), slack, np.minimum(slack, 0))
+            residual = float(np.abs(strictness * violations).max())
+            if residual <= nearest[0] and trial.labelled > 0:
                 nearest = residual, multipliers, trial
+            value = trial.boosted_score - lift * (self._plain.labelled + aims[-1])
             # No lists score below this, so a dual below it proves that none meet the bounds.
-            self.is_infeasible = trial.boosted_score < -1.001 * spread.mean - jitter
+            self.is_infeasible = value < -1.001 * spread.mean - jitter
             if nearest[0] <= self._precision or self.is_infeasible:
                 raise _FinishedError
-            return trial, slack, residual
+            return _Visit(trial, residual, value, slack * np.where(is_share, trial.labelled, 1))
 
         def dual(steps: Floats) -> tuple[float, Floats]:
-            trial, slack, _ = visit(steps * scales)
-            origin.append(trial.boosted_score)
-            return (trial.boosted_score - origin[0]) / step, slack * trial.labelled * scales / step
+            _, _, value, gradient = visit(steps * scales)
+            origin.append(value)
+            return (value - origin[0]) / step, gradient * scales / step
 
         largest = _LARGEST_BOOST * spread.widest / scales
         with suppress(_FinishedError):
@@ -195,13 +217,13 @@ class Search:
                 nearest[1] / scales,
                 jac=True,
                 method="L-BFGS-B",
-                bounds=scipy.optimize.Bounds(-largest if is_exact else 0, largest),
+                bounds=scipy.optimize.Bounds(np.where(is_exact, -largest, 0), largest),
                 options={"maxcor": 30, "maxfun": 100 + 5 * len(aims), "maxls": 30, "ftol": 0, "gtol": 0},
             )
         return nearest
 
     def _follow_guide(
-        self, aims: Floats, step: float, jitter: float, visit: Callable[[Floats], tuple[Trial, Floats, float]]
+        self, aims: Floats, step: float, jitter: float, visit: Callable[[Floats], _Visit]
     ) -> None:
         """Visit the multipliers that the sample proposes, for as long as they come nearer."""
         if (guide := self._guide) is None:
@@ -213,10 +235,10 @@ class Search:
             if guide.is_infeasible:
                 return
             guide._multipliers = proposed
-            trial, _, residual = visit(proposed)
+            trial, residual, _, _ = visit(proposed)
             if residual >= previous:
                 return
-            previous, bias = residual, (sampled.item_shares - trial.item_shares)[self._groups]
+            previous, bias = residual, guide._levels(sampled) - self._levels(trial)
 
     def _try(self, boosts: Floats, jitter: float) -> Trial:
         self._passes += 1

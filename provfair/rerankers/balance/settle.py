@@ -20,9 +20,8 @@ class Settlement:
     chosen: Trial
 
 
-def settle(candidates: Candidates, bounds: Bounds, progress: Progress) -> Settlement:
+def settle(candidates: Candidates, bounds: Bounds, plain: Trial, progress: Progress) -> Settlement:
     kinds = candidates.kinds.groups
-    plain = try_boosts(candidates, np.zeros(len(kinds.labelled)))
     search = Search(candidates, bounds, plain, progress).run()
     if search.miss <= MET:
         return Settlement("met", plain, search.best)
@@ -33,7 +32,9 @@ def settle(candidates: Candidates, bounds: Bounds, progress: Progress) -> Settle
     extremes = []
     for sign, reach in ((1, most), (-1, least)):
         for group in np.flatnonzero((sign * off[0] < 0) | (sign * off[1] < 0)).tolist():
-            extremes.append(try_boosts(candidates, sign * 1e3 * candidates.spread.widest * kinds.part(group)))
+            # Unlabelled items go behind with the group, so that they do not take its places.
+            moved = kinds.part(group) if sign > 0 else kinds.labelled - kinds.part(group)
+            extremes.append(try_boosts(candidates, 1e3 * candidates.spread.widest * moved))
             reach[group] = extremes[-1].shares[group]
     too_low = np.maximum(most, search.most) < bounds.low - MET
     out_of_reach = (too_low | (np.minimum(least, search.least) > bounds.high + MET)).any()

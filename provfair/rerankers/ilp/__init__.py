@@ -11,12 +11,12 @@ from provfair.errors import OptionError
 from provfair.options import Option
 from provfair.progress import Progress, Update
 from provfair.relay import relayed
-from provfair.rerankers.base import Outcome, Problem, Reranker
+from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.floors import why_few_candidates
 from provfair.rerankers.ilp import program
 from provfair.rerankers.ilp.limits import Limits
 from provfair.rerankers.ilp.solver import Clock
-from provfair.rerankers.ilp.sorting import ROUNDING, closest_to_zero, shifted_top
+from provfair.rerankers.ilp.sorting import ROUNDING, Tilts, closest_to_zero, shifted_top
 from provfair.rerankers.shared import minority_of, unchanged_note
 from provfair.text import quoted
 
@@ -25,14 +25,14 @@ _LARGEST_STEP = 2
 
 
 @dataclass(frozen=True)
-class Ilp(Reranker):
+class Ilp(TargetedReranker):
     """Trade score against the gap in slots between the minority and the rest (Karimi et al. 2023).
 
     An item's *tilt* is 2·(the minority's target − its part of the item), or 0 if it is unlabelled, and F is
     the mean total tilt of a list. For head and tail with equal targets, that is the paper's +1 and −1.
+    Unlabelled items are ranked as the majority's are, so that they gain nothing from λ.
     """
 
-    aims_at_target: ClassVar[bool] = True
     singles_out_group: ClassVar[bool] = True
 
     lambda_: Annotated[
@@ -51,7 +51,6 @@ class Ilp(Reranker):
     time_limit: Annotated[float, Option("Seconds that the solver may take.", above=0, metavar="SECONDS")] = (
         600.0
     )
-    best_effort: Annotated[bool, Option("Return the nearest lists when the limits cannot be met.")] = False
 
     @property
     def needs_groups(self) -> bool:
@@ -65,19 +64,18 @@ class Ilp(Reranker):
             limits.refuse_impossible()
 
         if self.lambda_ == "auto":
-            shift, slots = closest_to_zero(problem, tilts[problem.candidates.items])
+            shift, slots = closest_to_zero(problem, tilts)
         else:
             shift = self.lambda_ / n_users
-            slots = shifted_top(problem, tilts[problem.candidates.items], shift)
+            slots = shifted_top(problem, tilts.applied[problem.candidates.items], shift)
         lists, variables = problem.lists_from(slots), 0
 
         coupled = not limits.hold_for(lists)
         if coupled or self.solver == "pulp":
-            fixed_shift = None if self.lambda_ == "auto" else shift
 
             def solve(progress: Progress) -> program.Solved:
-                clock = Clock(self.time_limit, progress)
-                return program.solve(replace(problem, progress=progress), limits, tilts, fixed_shift, clock)
+                own, clock = replace(problem, progress=progress), Clock(self.time_limit, progress)
+                return program.solve(own, limits, tilts, shift, self.lambda_ == "auto", clock)
 
             # Off this thread, since HiGHS takes a Ctrl-C in its callback for an error of its own.
             solved = relayed(solve, problem.progress, Update("Building the program", 0))
@@ -86,17 +84,17 @@ class Ilp(Reranker):
             shift = solved.shift if coupled else shift
         if not self.best_effort:
             limits.refuse_missed(lists)
-        return self._report(problem, limits, tilts, lists, shift * n_users, variables)
+        return self._report(problem, limits, tilts.counted, lists, shift * n_users, variables)
 
-    def _tilts(self, problem: Problem) -> Floats:
+    def _tilts(self, problem: Problem) -> Tilts:
         if self.lambda_ == 0 and problem.minority is None:
-            return np.zeros(problem.run.shape[1])
+            return Tilts(*np.zeros((2, problem.run.shape[1])))
         try:
             minority = minority_of(problem, "ilp")
         except OptionError as error:
             raise OptionError(f"{error} For floors and caps alone, give --lambda 0.") from None
-        share, groups = float(problem.target.shares[minority]), problem.groups
-        return np.where(groups.labelled, 2 * (share - groups.part(minority)), 0)
+        applied = 2 * (float(problem.target.shares[minority]) - problem.groups.part(minority))
+        return Tilts(np.where(problem.groups.labelled, applied, 0), applied)
 
     def _report(
         self, problem: Problem, limits: Limits, tilts: Floats, lists: Ranked, weight: float, variables: int

@@ -21,7 +21,7 @@ from provfair.rerankers.floors import Owners, joined, listed_pairs, seen_pairs
 from provfair.rerankers.ilp.limits import Limits
 from provfair.rerankers.ilp.pricing import improving_pairs
 from provfair.rerankers.ilp.solver import Clock, Program, Solution
-from provfair.rerankers.ilp.sorting import score_range
+from provfair.rerankers.ilp.sorting import Tilts, score_range
 from provfair.rerankers.round_robin import deal
 
 _WIDEST_UNIT = 100
@@ -34,6 +34,7 @@ _LEAST_GAIN = 1e-6
 _WHOLE = 1e-6
 _SMALL_POOL = 20_000
 _FEWEST_FREED = 1000
+_MOST_GUESSES, _NEAR_GUESS = 5, 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,25 +46,26 @@ class Solved:
     variables: int
 
 
-def solve(problem: Problem, limits: Limits, tilts: Floats, shift: float | None, clock: Clock) -> Solved:
-    """Maximize Σ (score − shift·tilt) within the limits. `tilts` has one value per item.
+def solve(problem: Problem, limits: Limits, tilts: Tilts, shift: float, auto: bool, clock: Clock) -> Solved:
+    """Maximize Σ (score − shift·tilt) within the limits.
 
-    With no shift given, the total tilt is held to 0 as one more limit, whose dual value is the shift.
+    With `auto` the shift is a first guess. The total tilt is held to 0 as one more limit, whose dual value is
+    the shift.
     """
     unit = _unit(problem)
     tolerance = _GAP_PER_SLOT * len(problem.plain.items)
     rows, needs = limits.rows()
-    weight = min((shift or 0) / unit, _LARGEST_SHIFT)
-    terms = _Terms(
-        problem, unit, -weight * tilts, rows, needs, np.full(len(needs), _PRICE_OF_SLACK * (1 + weight))
+    weight = 0 if auto else min(shift / unit, _LARGEST_SHIFT)
+    slack_prices = np.full(len(needs), _PRICE_OF_SLACK * (1 + weight))
+    terms, pool = (
+        _Terms(problem, unit, -weight * tilts.applied, rows, needs, slack_prices),
+        _first_pool(problem, limits),
     )
-    relaxed = terms if shift is not None else terms.with_limit(-tilts, _PRICE_OF_TILT)
-
-    optimum = _relaxation(relaxed, _first_pool(problem, limits), clock)
-    if shift is None:
-        shift = max(0.0, float(optimum.duals[-1])) * unit
-        terms = replace(terms, boosts=-shift / unit * tilts)
-        optimum = replace(optimum, slack=optimum.slack[:-1], duals=optimum.duals[:-1])
+    if auto:
+        terms, optimum, weight = _at_zero_tilt(terms, tilts, min(shift / unit, _PRICE_OF_TILT), pool, clock)
+        shift = weight * unit
+    else:
+        optimum = _relaxation(terms, pool, clock)
 
     chosen, gap = _whole_choices(terms, optimum, clock, tolerance)
     if gap > tolerance:
@@ -165,6 +167,26 @@ def _relaxation(terms: _Terms, pool: Ranked, clock: Clock) -> _Optimum:
         _refuse_large(len(pool.items))
         users, items = np.append(users, more.slot_users()), np.append(items, more.items)
         solution.add_choices(*terms.choices(more))
+
+
+def _at_zero_tilt(
+    terms: _Terms, tilts: Tilts, guess: float, pool: Ranked, clock: Clock
+) -> tuple[_Terms, _Optimum, float]:
+    """The relaxation with its total tilt held to 0, the terms that give it without that limit, and the shift.
+
+    The limit puts no price on unlabelled items. They get a guess at the shift, and then the shift that it led
+    to, until the two agree.
+    """
+    uncounted = tilts.applied - tilts.counted
+    for _ in range(_MOST_GUESSES):
+        terms = replace(terms, boosts=-guess * uncounted)
+        optimum = _relaxation(terms.with_limit(-tilts.counted, _PRICE_OF_TILT), pool, clock)
+        shift = max(0.0, float(optimum.duals[-1]))
+        if not uncounted.any() or abs(shift - guess) <= _NEAR_GUESS * shift:
+            break
+        guess, pool = shift, optimum.pool
+    optimum = replace(optimum, slack=optimum.slack[:-1], duals=optimum.duals[:-1])
+    return replace(terms, boosts=terms.boosts - shift * tilts.counted), optimum, shift
 
 
 def _unit(problem: Problem) -> float:

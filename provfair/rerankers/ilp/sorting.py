@@ -16,6 +16,17 @@ ROUNDING = 1e-9
 """A total of tilts that is this close to 0 is 0."""
 
 
+class Tilts(NamedTuple):
+    """Each item's tilt as F counts it, and as the shift of the scores applies it.
+
+    They differ for an unlabelled item. F leaves it out, but it is shifted with the majority's items, or F
+    could be lowered by listing it in their place.
+    """
+
+    counted: Floats
+    applied: Floats
+
+
 class _Trial(NamedTuple):
     shift: float
     slots: Ints
@@ -32,19 +43,20 @@ def score_range(problem: Problem) -> float:
     return float(problem.scores.max()) - float(problem.scores.min()) or 1.0
 
 
-def closest_to_zero(problem: Problem, tilts: Floats) -> tuple[float, Ints]:
+def closest_to_zero(problem: Problem, tilts: Tilts) -> tuple[float, Ints]:
     """The shift of 0 or more whose lists have the total tilt nearest to 0, and their slots.
 
     The total never rises with the shift, so bisection finds where it crosses 0. Users who tie there are
     indifferent, and just enough of them switch.
     """
+    counted, applied = (values[problem.candidates.items] for values in tilts)
 
     def trial(shift: float) -> _Trial:
-        slots = shifted_top(problem, tilts, shift)
-        return _Trial(shift, slots, float(tilts[slots].sum()))
+        slots = shifted_top(problem, applied, shift)
+        return _Trial(shift, slots, float(counted[slots].sum()))
 
     low = trial(0.0)
-    steps = np.diff(np.unique(tilts))
+    steps = np.diff(np.unique(applied))
     if low.total <= ROUNDING or not len(steps):
         return low.shift, low.slots
     # At this shift, tilt alone decides between any two items that differ in it.
@@ -62,7 +74,8 @@ def closest_to_zero(problem: Problem, tilts: Floats) -> tuple[float, Ints]:
             return middle.shift, middle.slots
         low, high = (middle, high) if middle.total > goal else (low, middle)
 
-    totals = low.total + np.append(0, np.cumsum(tilts[high.slots] - tilts[low.slots]))[problem.plain.offsets]
+    changes = np.cumsum(counted[high.slots] - counted[low.slots])
+    totals = low.total + np.append(0, changes)[problem.plain.offsets]
     switched = problem.plain.offsets[np.argmin(np.abs(totals))]
     slots = np.append(high.slots[:switched], low.slots[switched:])
     return (low.shift if np.array_equal(slots, low.slots) else high.shift), slots

@@ -1,0 +1,33 @@
+"""Whether a re-ranking left an under-served group clearly worse off."""
+
+import numpy as np
+
+from provfair.data.groups import Groups
+from provfair.data.target import Target
+from provfair.rerankers.effect import Effect
+from provfair.text import first_few, quoted
+
+_CLEAR_LOSS = 0.1
+_GROUPS_NAMED = 8
+
+
+def harm_done(effect: Effect, groups: Groups, target: Target, k: int) -> str | None:
+    """The groups that lost a clear part of the exposure that they had and were due, in words.
+
+    A clear loss is over a tenth of it, and over √n of its n slots, since a few slots come and go by chance.
+    """
+    if not groups:
+        return None
+    before, after = effect.before.shares, effect.after.shares
+    slots = k * float(effect.before.exposure.sum())
+    due = slots * np.minimum(before, target.shares)
+    harmed = due - slots * after > np.maximum(_CLEAR_LOSS * due, np.sqrt(due))
+    # The over-served leader is the group that every method takes from, as far as its options say.
+    harmed &= (before < before.max()) | (before <= target.shares)
+    changes = [
+        f"{quoted(groups.names[g])} from {before[g]:.4f} to {after[g]:.4f}, against a target of "
+        f"{target.shares[g]:.4f}"
+        for g in np.argsort(after - before, kind="stable").tolist()
+        if harmed[g]
+    ]
+    return f"lowers the exposure of {first_few(changes, _GROUPS_NAMED)}" if changes else None
