@@ -13,7 +13,7 @@ def test_options_come_from_the_file_and_the_command_line_wins(file, table, examp
 
     assert result.returncode == 1
     assert f"Options from {file}" in result.stderr
-    assert cli("evaluate lists.csv --max-delta-e 0.4").returncode == 0
+    assert cli("evaluate lists.csv --max-delta-e 0.25").returncode == 0
     assert "no groups" in cli("evaluate lists.csv --config none").stderr
 
 

@@ -32,6 +32,10 @@ def outcome(lists, scores, counts):
     return sum(value[0] for value in values), exposure / (exposure.sum() or 1)
 
 
+def unlabelled(lists, counts):
+    return sum(1 - list_value(items, np.zeros(len(counts)), counts)[1].sum() for items in lists)
+
+
 def shares(run, **options):
     groups = provfair.evaluate(run, **options).results[-1].groups
     return np.array([figures["exposure"] for figures in groups.values()])
@@ -53,7 +57,6 @@ def test_it_finds_the_best_lists_for_a_target_that_boosts_can_hit(seed, counts):
     boosted = np.argsort(-(scores + parts @ random.normal(size=len(names))))[:, :2]
     target = outcome(boosted, scores, counts)[1]
     everything = itertools.product(itertools.permutations(range(5), 2), repeat=2)
-    rivals = [outcome(lists, scores, counts) for lists in everything]
 
     run = provfair.rerank(
         run_of(counts, ranked_of(scores)), k=2, target=dict(zip(names, target, strict=True))
@@ -63,7 +66,12 @@ def test_it_finds_the_best_lists_for_a_target_that_boosts_can_hit(seed, counts):
     if len(names) == 3:  # every item is labelled, so the boosted lists are ones that the search can find
         assert achieved == pytest.approx(target)
     if np.allclose(achieved, target):
-        assert score == pytest.approx(max(s for s, shares in rivals if np.allclose(shares, target)), abs=1e-5)
+        most = unlabelled(rows_of(run.lists), counts) + 1e-9
+        allowed = [
+            outcome(lists, scores, counts) for lists in everything if unlabelled(lists, counts) <= most
+        ]
+        best = max(s for s, shares in allowed if np.allclose(shares, target))
+        assert score == pytest.approx(best, abs=1e-5)
     else:
         assert run.stage("rerank").facts["status"] == "closest"
 
@@ -79,8 +87,8 @@ def test_the_score_matches_the_linear_program(options, slack):
     room = slack * exposure.sum(axis=0)
     best = scipy.optimize.linprog(
         [-value[0] for value in values],
-        A_ub=np.vstack([excess - room, -excess - room]),
-        b_ub=np.zeros(6),
+        A_ub=np.vstack([excess - room, -excess - room, 1 - exposure.sum(axis=0)]),
+        b_ub=np.append(np.zeros(6), unlabelled(np.argsort(-scores)[:, :2], counts)),
         A_eq=scipy.sparse.kron(scipy.sparse.eye(300), np.ones((1, len(orders)))),
         b_eq=np.ones(300),
     )
