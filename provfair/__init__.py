@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from provfair.errors import (
+from provfair.core.errors import (
     CancelledError,
     DivergedError,
     InputError,
@@ -13,30 +13,31 @@ from provfair.errors import (
 )
 
 if TYPE_CHECKING:
+    from provfair.api.evaluate import evaluate as evaluate
+    from provfair.api.export import export as export
+    from provfair.api.inspect import inspect as inspect
+    from provfair.api.prepare import prepare as prepare
+    from provfair.api.rerank import rerank as rerank
+    from provfair.api.synth import synth as synth
+    from provfair.api.train import train as train
+    from provfair.api.upsample import upsample as upsample
     from provfair.data.run import Run as Run
-    from provfair.io.run_file import load as load
-    from provfair.metrics.evaluation import Evaluation as Evaluation
-    from provfair.sweeping.result import Sweep as Sweep
-    from provfair.verbs.evaluate import evaluate as evaluate
-    from provfair.verbs.export import export as export
-    from provfair.verbs.inspect import inspect as inspect
-    from provfair.verbs.prepare import prepare as prepare
-    from provfair.verbs.rerank import rerank as rerank
-    from provfair.verbs.sweep import sweep as sweep
-    from provfair.verbs.synth import synth as synth
-    from provfair.verbs.train import train as train
-    from provfair.verbs.upsample import upsample as upsample
+    from provfair.data.run_file import load as load
+    from provfair.evaluation.evaluation import Evaluation as Evaluation
+    from provfair.sweeps.result import Sweep as Sweep
+    from provfair.sweeps.sweep import sweep as sweep
 
 __version__ = "0.1.0"
 
-_VERBS = ("prepare", "synth", "upsample", "train", "rerank", "evaluate", "sweep", "inspect", "export")
+_IN_API = ("prepare", "synth", "upsample", "train", "rerank", "evaluate", "inspect", "export")
 
 # Imported on first use, so that `provfair --help` does not wait for NumPy.
-_MODULE_OF = {verb: f"provfair.verbs.{verb}" for verb in _VERBS} | {
-    "Evaluation": "provfair.metrics.evaluation",
+_MODULE_OF = {name: f"provfair.api.{name}" for name in _IN_API} | {
+    "sweep": "provfair.sweeps.sweep",
+    "Evaluation": "provfair.evaluation.evaluation",
     "Run": "provfair.data.run",
-    "Sweep": "provfair.sweeping.result",
-    "load": "provfair.io.run_file",
+    "Sweep": "provfair.sweeps.result",
+    "load": "provfair.data.run_file",
 }
 
 __all__ = [

@@ -8,9 +8,10 @@ from typing import Any
 
 import click
 
-from provfair.errors import OptionError
-from provfair.options import Parameter, key_of
-from provfair.text import quoted, suggestion
+from provfair.core.errors import OptionError
+from provfair.core.options import Parameter
+from provfair.core.spelling import key_of
+from provfair.core.text import quoted, suggestion
 
 _OWN_FILE = "provfair.toml"
 _SHARED_FILE = "pyproject.toml"

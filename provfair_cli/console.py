@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from provfair.core.progress import Progress, Update, silent
 from provfair.data.run import Stage
-from provfair.progress import Progress, Update, silent
 from provfair_cli.render.plain import printable
 
 if TYPE_CHECKING:

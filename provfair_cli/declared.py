@@ -6,10 +6,11 @@ from typing import Annotated, Any, NamedTuple
 
 import click
 
-from provfair.errors import OptionError
-from provfair.options import Option, Parameter, key_of, parameters
-from provfair.registry import Registry
-from provfair.text import sample
+from provfair.core.errors import OptionError
+from provfair.core.options import Option, Parameter, parameters
+from provfair.core.registry import Registry
+from provfair.core.spelling import key_of
+from provfair.core.text import sample
 from provfair_cli import config
 from provfair_cli.console import Messages
 from provfair_cli.main import write_examples

@@ -10,6 +10,7 @@ from typing import NoReturn
 import click
 
 from provfair import ProvfairError, __version__
+from provfair.core.spelling import in_shell, spelled
 from provfair_cli.process import interrupt_on_stop_signals, open_standard_streams
 from provfair_cli.render.plain import printable
 
@@ -98,7 +99,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except (click.Abort, KeyboardInterrupt):
         _complain("Interrupted.")
     except ProvfairError as error:
-        _complain(f"Error: {error}")
+        _complain(f"Error: {spelled(error.message, in_shell)}")
     except MemoryError:
         _complain("Error: out of memory. Use less data, fewer candidates, or a larger machine.")
     except OSError as error:

@@ -7,12 +7,12 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 import provfair
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
+from provfair.data import run_file
 from provfair.data.groups import by_for_run
 from provfair.data.run import Run
-from provfair.errors import OptionError
-from provfair.io import run_file
-from provfair.io.write_table import TABLE_ENDINGS, TableKind, TableOutput, write_table
-from provfair.options import Option
+from provfair.io.tables.write import TABLE_ENDINGS, TableKind, TableOutput, write_table
 from provfair_cli.console import Messages
 from provfair_cli.streams import (
     DOCUMENT_ENDINGS,

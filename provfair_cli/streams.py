@@ -8,10 +8,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, TypeGuard
 
-from provfair.errors import OptionError, ProvfairError
-from provfair.io.atomic import atomic_write, check_descriptor, check_output
-from provfair.io.descriptors import descriptor_at
-from provfair.io.source import Source
+from provfair.core.errors import OptionError, ProvfairError
+from provfair.files.atomic import atomic_write, check_descriptor, check_output
+from provfair.files.descriptors import descriptor_at
+from provfair.files.source import Source
 
 DOCUMENT_ENDINGS = (".html", ".json", ".jsonl", ".md")
 _NEVER_WRITTEN = {".arrow", ".bz2", ".feather", ".gz", ".pdf", ".xls", ".xlsx", ".xz", ".zip", ".zst"}

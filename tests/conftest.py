@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from provfair.core import errors, spelling
 from provfair_cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -18,6 +19,14 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def errors_in_shell_spelling(request, monkeypatch):
+    """Tests of the library match options as the manual spells them. test_spelling.py covers Python's way."""
+    is_interface = "cli" in request.fixturenames or "tui" in request.path.parts[-3:]
+    if not is_interface and request.path.name != "test_spelling.py":
+        monkeypatch.setattr(errors, "in_python", spelling.in_shell)
 
 
 @pytest.fixture(scope="session")
@@ -80,7 +89,7 @@ def cli(tmp_path, monkeypatch, capsysbinary):
 def cluster():
     """A Dask scheduler and two worker processes on loopback. `scheduler_address` is for --cluster."""
     pytest.importorskip("distributed")
-    from provfair.cluster import local_cluster
+    from provfair.runtime.executors import local_cluster
 
     with local_cluster(2) as started:
         yield started

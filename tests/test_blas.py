@@ -1,7 +1,7 @@
 import numpy  # noqa: F401  (loads the BLAS)
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from provfair.blas import one_blas_thread
+from provfair.runtime.blas import one_blas_thread
 
 
 def blas_threads():

@@ -1,6 +1,7 @@
 """Which code may import what."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 
@@ -28,6 +29,34 @@ def imports_of(path):
             yield from (alias.name.partition(".")[0] for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield (node.module or "").partition(".")[0]
+
+
+def package_of(path):
+    return ".".join(path.relative_to(ROOT).parts[:-1])
+
+
+def packages_used_by(path):
+    """Imports inside functions count too."""
+    for node in ast.walk(ast.parse(path.read_text())):
+        prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+            parts = (prefix + alias.name).split(".")
+            while parts and not ROOT.joinpath(*parts, "__init__.py").exists():
+                parts.pop()
+            if parts and alias.name != "__version__":
+                yield ".".join(parts)
+
+
+def test_imports_between_packages_run_one_way():
+    used = {}
+    for path in (path for top in ("provfair", "provfair_cli") for path in (ROOT / top).rglob("*.py")):
+        # The file of a package may import what it offers, as a registry does, without being a layer.
+        is_front = path.name == "__init__.py" and package_of(path) != "provfair"
+        own = package_of(path)
+        others = {name for name in packages_used_by(path) if not (is_front and name.startswith(own))}
+        used.setdefault(own, set()).update(others - {own})
+    assert {"provfair.core", "provfair.io.tables", "provfair_cli.tui"} <= used.keys()
+    graphlib.TopologicalSorter(used).prepare()  # raises on a cycle, and names it
 
 
 def loaded_by(*arguments):

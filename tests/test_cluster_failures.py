@@ -11,7 +11,7 @@ import pytest
 
 import provfair
 from provfair import ProvfairError
-from provfair.cluster import executor_for
+from provfair.runtime.executors import executor_for
 
 distributed = pytest.importorskip("distributed")
 
@@ -64,7 +64,7 @@ def test_a_cluster_without_this_version_of_provfair_is_refused(setup, message, s
 def test_losing_the_scheduler_or_the_last_worker_is_an_error_and_not_a_wait(
     lost, message, start, monkeypatch
 ):
-    monkeypatch.setattr("provfair.cluster._SECONDS_FOR_A_REPLACEMENT", 1)
+    monkeypatch.setattr("provfair.runtime.executors._SECONDS_FOR_A_REPLACEMENT", 1)
     address, *processes = start()
 
     def work(executor):
@@ -80,7 +80,7 @@ def test_losing_the_scheduler_or_the_last_worker_is_an_error_and_not_a_wait(
 def test_a_local_worker_that_does_not_stop_is_killed(shell, tmp_path):
     (tmp_path / "script.py").write_text(
         "import os, signal, psutil\n"
-        "from provfair.cluster import executor_for\n"
+        "from provfair.runtime.executors import executor_for\n"
         "with executor_for('local', 1) as executor:\n"
         "    worker = psutil.Process(executor.submit(os.getpid).result())\n"
         "    worker.suspend()\n"

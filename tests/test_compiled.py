@@ -9,7 +9,7 @@ from tests.conftest import ROOT
 def test_kernels_run_where_no_cache_can_be_written(tmp_path, shell):
     """Files stand where the cache folders would go, which stops even the superuser."""
     (tmp_path / "mine.py").write_text(
-        "from provfair.compiled import kernel\n@kernel\ndef double(x):\n    return 2 * x\nprint(double(21))\n"
+        "from provfair.runtime.jit import kernel\n@kernel\ndef double(x):\n    return 2 * x\nprint(double(21))\n"
     )
     for name in ("__pycache__", "home"):
         (tmp_path / name).touch()
@@ -31,7 +31,7 @@ def install(tmp_path):
     """A copy of the package, with a kernel whose helper is in another file."""
     package = tmp_path / "provfair"
     shutil.copytree(ROOT / "provfair", package, ignore=shutil.ignore_patterns("__pycache__"))
-    head = "from provfair.compiled import kernel\n"
+    head = "from provfair.runtime.jit import kernel\n"
     (package / "inner.py").write_text(f"{head}@kernel\ndef inner(x):\n    return x + 10\n")
     (package / "outer.py").write_text(
         f"{head}from provfair.inner import inner\n@kernel\ndef outer(x):\n    return 2 * inner(x)\n"

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import provfair
 from provfair import InputError, ProvfairError
-from provfair.io import run_file
-from provfair.io.atomic import atomic_write
-from provfair.io.run_layout import to_arrays
+from provfair.data import run_file
+from provfair.data.run_layout import to_arrays
+from provfair.files.atomic import atomic_write
 
 
 @pytest.fixture(scope="module")

@@ -4,7 +4,7 @@ import numpy as np
 
 import provfair
 from provfair.data.run import Stage
-from provfair.shell import pipeline_command
+from provfair.pipeline.shell import pipeline_command
 
 
 def test_defaults_are_left_out_and_a_run_file_keeps_its_k():

@@ -8,7 +8,7 @@ from provfair.backbones.pf import PF
 from provfair.backbones.popular import Popular
 from provfair.backbones.vaecf import VAECF
 from provfair.backbones.wmf import WMF
-from provfair.registry import Registry
+from provfair.core.registry import Registry
 
 BACKBONES: Registry[Backbone] = Registry(
     "backbone",

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
+from provfair.core.progress import Progress, silent
 from provfair.data.arrays import Floats, Ints, Sparse
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.run import Factors, Run
 from provfair.data.target import Target
-from provfair.progress import Progress, silent
 
 Scorer: TypeAlias = Callable[[Ints], Floats]
 """A model without factors: from some users' numbers to their scores, users × all of the task's items.

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from provfair.backbones.base import Model
+from provfair.core.errors import InputError, OptionError
+from provfair.core.progress import Progress, Update, silent
+from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.groups import POPULARITY, Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
-from provfair.errors import InputError, OptionError
-from provfair.progress import Progress, Update, silent
-from provfair.text import quoted
 
 
 def score_candidates(
@@ -70,10 +71,15 @@ def candidates_for(run: Run, k: int, groups: Groups) -> Ranked:
         return run.candidates
     if run.factors is None:
         lacking = f"for the groups by {quoted(groups.by)}" if regrouped else f"for lists of {k}"
-        remedy = "Give `prepare` these groups and train again" if regrouped else f"Train again with -k {k}"
+        remedy = (
+            "Give `prepare` these groups and train again"
+            if regrouped
+            else f"Train again with {option('k', k)}"
+        )
         raise OptionError(
-            f"The run's candidates were not chosen {lacking}, and --backbone {trained.options['backbone']} "
-            f"leaves no factors to score others with. {remedy}."
+            f"The run's candidates were not chosen {lacking}, and "
+            f"{option('backbone', trained.options['backbone'])} leaves no factors to score others with. "
+            f"{remedy}."
         )
     shape = len(run.factors.users), len(run.factors.items)
     groupings = [groups, *(other for other in groupings_of(run) if other.by != groups.by)]

@@ -9,10 +9,11 @@ import scipy
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.outside import Epochs, LearningRate, Patience, Size, WeightDecay
+from provfair.core.errors import DivergedError
+from provfair.core.options import Option
+from provfair.core.spelling import option
 from provfair.data.run import Factors
-from provfair.errors import DivergedError
-from provfair.extras import require
-from provfair.options import Option
+from provfair.runtime.extras import require
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class LightFM(Backbone):
     weight_decay: WeightDecay = 1e-4
 
     def fit(self, task: Task) -> Fit:
-        model = require("lightfm", "--backbone lightfm", "lightfm").LightFM(
+        model = require("lightfm", f"{option('backbone')} lightfm", "lightfm").LightFM(
             no_components=self.factors,
             loss=self.loss,
             learning_rate=self.learning_rate,

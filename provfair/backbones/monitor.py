@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from provfair.backbones.base import Fit, Model, Task
 from provfair.backbones.popular import most_popular
 from provfair.backbones.validation import EpochFigures, Validation
-from provfair.errors import DivergedError
-from provfair.progress import Update
-from provfair.text import count
+from provfair.core.errors import DivergedError
+from provfair.core.progress import Update
+from provfair.core.text import count
 
 _POOR_PART_OF_BASELINE = 0.8
 _EFFORT_FOR_A_TARGET = 8

@@ -10,11 +10,12 @@ from provfair.backbones.base import Backbone, Fit, Scorer, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
 from provfair.backbones.outside import Epochs, LearningRate, Patience, Size
+from provfair.core.errors import DivergedError
+from provfair.core.limits import MAX_BATCH_SIZE, MAX_DRAWS
+from provfair.core.options import Option
+from provfair.core.spelling import option
 from provfair.data.arrays import Floats, Ints
-from provfair.errors import DivergedError
-from provfair.extras import require
-from provfair.limits import MAX_BATCH_SIZE, MAX_DRAWS
-from provfair.options import Option
+from provfair.runtime.extras import require
 
 _ITEMS_AT_ONCE = 4096
 # For its first hundred or so steps the network learns only popularity. With few steps in an epoch, early
@@ -47,7 +48,7 @@ class NeuMF(Backbone):
     ] = 4
 
     def fit(self, task: Task) -> Fit:
-        library = require("cornac.models.ncf.backend_pt", "--backbone neumf", "backbones")
+        library = require("cornac.models.ncf.backend_pt", f"{option('backbone')} neumf", "backbones")
         import torch
 
         rng = np.random.default_rng(task.seed)

@@ -12,8 +12,8 @@ import numpy as np
 
 from provfair.backbones.base import Task
 from provfair.backbones.monitor import Monitor
+from provfair.core.errors import DivergedError
 from provfair.data.arrays import Ints
-from provfair.errors import DivergedError
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from provfair.limits import MAX_BATCH_SIZE, MAX_FACTORS
-from provfair.options import Option
+from provfair.core.limits import MAX_BATCH_SIZE, MAX_FACTORS
+from provfair.core.options import Option
 
 Size = Annotated[int, Option("Numbers for each user and item.", low=1, high=MAX_FACTORS)]
 Epochs = Annotated[int, Option("Most passes over the training pairs.", low=1, high=100_000)]

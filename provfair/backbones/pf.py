@@ -10,8 +10,9 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.outside import Epochs, Patience, Size
+from provfair.core.spelling import option
 from provfair.data.run import Factors
-from provfair.extras import require
+from provfair.runtime.extras import require
 
 # Cornac's solver always prints. Two threads that redirect at once could leave standard output redirected.
 _REDIRECTING = threading.Lock()
@@ -30,7 +31,7 @@ class PF(Backbone):
 
     def fit(self, task: Task) -> Fit:
         # The solver behind `HPF(hierarchical=False)`, which takes provfair's numbers as they are.
-        solve = require("cornac.models.hpf.hpf", "--backbone pf", "backbones").pf
+        solve = require("cornac.models.hpf.hpf", f"{option('backbone')} pf", "backbones").pf
         # It builds a matrix by inserting cells, which is only quick column by column.
         cells = task.matrix.tocsc().tocoo()
         triplets = np.column_stack([cells.row, cells.col, cells.data])

@@ -11,14 +11,14 @@ import scipy
 
 from provfair.backbones.base import Model, Scorer
 from provfair.backbones.heaps import Layout, Rows, Selection, group_by_user, select
-from provfair.blas import one_blas_thread
-from provfair.compiled import in_threads
+from provfair.core.errors import DivergedError
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run
-from provfair.errors import DivergedError
+from provfair.runtime.blas import one_blas_thread
+from provfair.runtime.jit import in_threads
 
 # A tile is large enough for the matrix product to run at full speed, and small enough to stay in cache.
 _TILE_USERS, _TILE_ITEMS = 256, 16_384

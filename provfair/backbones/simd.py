@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from provfair.compiled import Function, jit
+from provfair.runtime.jit import Function, jit
 
 LANES = 16
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

@@ -10,10 +10,11 @@ from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
 from provfair.backbones.outside import BatchSize, Epochs, LearningRate, Patience, Size
+from provfair.core.options import Option
+from provfair.core.spelling import option
 from provfair.data.arrays import Ints
 from provfair.data.run import Factors
-from provfair.extras import require
-from provfair.options import Option
+from provfair.runtime.extras import require
 
 # The network takes dense rows, so a large catalog is given fewer users at a time.
 _MOST_CELLS_AT_ONCE = 2**24
@@ -35,7 +36,7 @@ class VAECF(Backbone):
     kl_weight: Annotated[float, Option("Weight of the prior in the autoencoder's loss.", low=0)] = 1.0
 
     def fit(self, task: Task) -> Fit:
-        library = require("cornac.models.vaecf.vaecf", "--backbone vaecf", "backbones")
+        library = require("cornac.models.vaecf.vaecf", f"{option('backbone')} vaecf", "backbones")
         import torch
 
         n_users, n_items = task.shape

@@ -9,11 +9,12 @@ import scipy
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.outside import Epochs, Patience, Size
-from provfair.blas import one_blas_thread
+from provfair.core.errors import DivergedError
+from provfair.core.options import Option
+from provfair.core.spelling import option
 from provfair.data.run import Factors
-from provfair.errors import DivergedError
-from provfair.extras import require
-from provfair.options import Option
+from provfair.runtime.blas import one_blas_thread
+from provfair.runtime.extras import require
 
 _PART_OF_NOISE = 0.6
 
@@ -35,7 +36,7 @@ class WMF(Backbone):
     ] = None
 
     def fit(self, task: Task) -> Fit:
-        als = require("implicit.cpu.als", "--backbone wmf", "backbones")
+        als = require("implicit.cpu.als", f"{option('backbone')} wmf", "backbones")
         from implicit.recommender_base import ModelFitError
 
         matrix = scipy.sparse.csr_matrix(task.matrix)
@@ -56,7 +57,8 @@ class WMF(Backbone):
                     model.fit(matrix, show_progress=False)
                 except ModelFitError as error:
                     raise DivergedError(
-                        "Training diverged. Try a lower --confidence or a higher --weight-decay."
+                        f"Training diverged. Try a lower {option('confidence')} or a higher "
+                        f"{option('weight_decay')}."
                     ) from error
                 if monitor.record(factors := Factors(model.user_factors.copy(), model.item_factors.copy())):
                     best = factors

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from provfair.compiled import kernel
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
+from provfair.runtime.jit import kernel
 
 OWN_TASTE = 0.75
 """The chance that a draw is among the items of the user's taste, rather than among all."""

@@ -6,14 +6,18 @@ from typing import Literal
 
 import numpy as np
 
+from provfair.core.errors import InputError, OptionError
+from provfair.core.spelling import option
+from provfair.core.text import quoted, sample
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, sparse
-from provfair.errors import InputError, OptionError
-from provfair.text import quoted, sample
 
 Credit = Literal["item", "provider"]
 
 POPULARITY = "popularity"
-NO_GROUPS = "There are no groups to measure. Give --providers FILE, or --train FILE with --by popularity."
+NO_GROUPS = (
+    f"There are no groups to measure. Give {option('providers', 'FILE')}, or {option('train', 'FILE')} with "
+    f"{option('by', 'popularity')}."
+)
 HEAD, TAIL = "head", "tail"
 _ITEMS_PER_HEAD_ITEM = 5
 
@@ -97,7 +101,7 @@ class Groups:
     def minority(self, group: str | None = None) -> int | None:
         """The group that `--group` names, or the tail, or the smaller of two. Among more there is none."""
         if group is not None:
-            return self.index(group, "--group")
+            return self.index(group, f"{option('group')}")
         if self.by == POPULARITY:
             return self.names.index(TAIL)
         if self.names == ("majority", "minority") and self.catalog_shares[0] == self.catalog_shares[1]:

@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of
-from provfair.errors import InputError
+from provfair.runtime.storage import release
 
 RankGaps = Literal["keep", "close"]
 
@@ -105,8 +107,8 @@ class Ranked:
         ):
             raise InputError(
                 "The ranks have gaps, as in 1, 2, 5. If they are the positions at which the items were "
-                "shown, give --rank-gaps keep. If rows were filtered out and the rest moved up, give "
-                "--rank-gaps close."
+                f"shown, give {option('rank_gaps', 'keep')}. If rows were filtered out and the rest moved "
+                f"up, give {option('rank_gaps', 'close')}."
             )
         return kept
 
@@ -131,6 +133,7 @@ class Ranked:
         """Each block of `size` users, with the number of its first user."""
         for start in range(0, self.n_users, size):
             yield start, self.block(start, start + size)
+            release(self.offsets, *self.columns().values())
 
     def found_in(self, pairs: Sparse) -> Bools:
         """For each slot, whether its user and item are a cell of this users × items matrix."""

@@ -5,6 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from provfair.core.errors import InputError, OptionError
+from provfair.core.spelling import in_shell, option, spelled
+from provfair.core.text import quoted
 from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
 from provfair.data.groups import (
@@ -18,8 +21,6 @@ from provfair.data.groups import (
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.target import Target, resolve_target
-from provfair.errors import InputError, OptionError
-from provfair.text import quoted
 
 # What each stage makes, in the order of the pipeline. A stage drops its own and all later results.
 _RESULTS_OF: dict[str, dict[str, Any]] = {
@@ -42,6 +43,11 @@ class Stage:
     facts: Mapping[str, Any] = field(default_factory=dict)
     summary: Sequence[str] = ()
     notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        # These are stored in run files and printed by the commands, so options are spelled for the shell.
+        for name in ("summary", "notes"):
+            object.__setattr__(self, name, tuple(spelled(line, in_shell) for line in getattr(self, name)))
 
     @property
     def is_reading(self) -> bool:
@@ -135,14 +141,15 @@ class Run:
         if groups.partial and (is_by_catalog or target.name == "interactions"):
             raise InputError(
                 "The provider table seems to hold only the items that were recommended, so a target taken "
-                "from it would follow the lists themselves. Give --providers the whole catalog, or give each "
-                f"group's share with --target, such as {quoted(groups.names[0] + '=0.3')}."
+                f"from it would follow the lists themselves. Give {option('providers')} the whole catalog, "
+                f"or give each group's share with {option('target')}, such as "
+                f"{quoted(groups.names[0] + '=0.3')}."
             )
         return target
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run file, atomically."""
-        from provfair.io.run_file import save
+        from provfair.data.run_file import save
 
         save(self, path)
 
@@ -150,8 +157,8 @@ class Run:
         if by is not None and not is_popularity(by):
             own = f"by {quoted(self.catalog.groups.by)} and " if self.catalog.groups else ""
             raise OptionError(
-                f"The run has groups {own}by popularity, not by {quoted(by)}. "
-                "Give the table that holds that attribute with --providers."
+                f"The run has groups {own}by popularity, not by {quoted(by)}. Give the table that holds "
+                f"that attribute with {option('providers')}."
             )
         if not self.training_counts().any():
             raise OptionError(NO_GROUPS)

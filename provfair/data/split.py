@@ -6,10 +6,11 @@ from math import ceil
 
 import numpy as np
 
+from provfair.core.errors import OptionError
+from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.interactions import Interactions
-from provfair.errors import OptionError
-from provfair.text import quoted
 
 Ratios = tuple[Fraction, Fraction, Fraction]
 
@@ -28,8 +29,8 @@ def parse_ratios(text: str) -> Ratios:
     total = sum(parts)
     if len(matches) != 3 or len(parts) != 3 or not parts[0] or total not in (1, 10, 100):
         raise OptionError(
-            "--ratios takes the parts for training, validation and test, which add up to 100 or to 1, "
-            f"such as 70,10,20 or 80,0,20. The first is above 0. {quoted(text)} is not that."
+            f"{option('ratios')} takes the parts for training, validation and test, which add up to 100 or "
+            f"to 1, such as 70,10,20 or 80,0,20. The first is above 0. {quoted(text)} is not that."
         )
     return parts[0] / total, parts[1] / total, parts[2] / total
 

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from provfair.core.errors import OptionError
+from provfair.core.progress import Progress, Update
+from provfair.core.spelling import option
+from provfair.core.text import count
 from provfair.data.arrays import Bools, Ints, offsets_of, sparse
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.drawing import Urn, deal, scatter
@@ -11,9 +15,6 @@ from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.run import Run
 from provfair.data.split import TEST, TRAIN, VALIDATION, parse_ratios, split_of_rows
-from provfair.errors import OptionError
-from provfair.progress import Progress, Update
-from provfair.text import count
 
 ATTRIBUTE = "group"
 GROUPS = ("majority", "minority")
@@ -40,26 +41,27 @@ class Recipe:
     def __post_init__(self) -> None:
         if not self.group_items[MINORITY]:
             raise OptionError(
-                f"--catalog-share {self.catalog_share:g} of {count(self.items, 'item')} leaves the minority "
-                "none. Raise --catalog-share or --items."
+                f"{option('catalog_share', format(self.catalog_share, 'g'))} of {count(self.items, 'item')} "
+                f"leaves the minority none. Raise {option('catalog_share')} or {option('items')}."
             )
         if self.interactions < self.users:
             raise OptionError(
-                f"--interactions {self.interactions:,} is less than one for each of "
-                f"{count(self.users, 'user')}. Raise --interactions or lower --users."
+                f"{option('interactions', format(self.interactions, ','))} is less than one for each of "
+                f"{count(self.users, 'user')}. Raise {option('interactions')} or lower {option('users')}."
             )
         for name, items, pairs in zip(GROUPS, self.group_items, self.group_pairs, strict=True):
             if pairs > self.users * items:
                 raise OptionError(
                     f"The {name} is to have {count(pairs, 'interaction')}, but its {count(items, 'item')} "
                     f"and {count(self.users, 'user')} make only "
-                    f"{count(self.users * items, 'distinct pair')}. Lower --interactions, raise --users or "
-                    "--items, or bring --interaction-share nearer to --catalog-share."
+                    f"{count(self.users * items, 'distinct pair')}. Lower {option('interactions')}, raise "
+                    f"{option('users')} or {option('items')}, or bring {option('interaction_share')} nearer "
+                    f"to {option('catalog_share')}."
                 )
         if self.tastes > self.items:
             raise OptionError(
-                f"--tastes {self.tastes:,} is more than the {count(self.items, 'item')}. "
-                "Lower it, or raise --items."
+                f"{option('tastes', format(self.tastes, ','))} is more than the "
+                f"{count(self.items, 'item')}. Lower it, or raise {option('items')}."
             )
 
     @property

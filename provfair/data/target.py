@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from provfair.core.errors import OptionError
+from provfair.core.options import parse_share
+from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.groups import NO_GROUPS, POPULARITY, Groups
-from provfair.errors import OptionError
-from provfair.options import parse_share
-from provfair.text import quoted
 
 # A label may hold commas, as in "Korea, South=0.1,Japan=0.2".
 _NAMED_SHARE = re.compile(r"(.+?)=([^,=]+)(?:,|$)")
@@ -35,7 +36,7 @@ def resolve_target(
 ) -> Target:
     """The shares that a `--target` stands for."""
     if asked is not None and not groups:
-        raise OptionError(f"--target has nothing to share out. {NO_GROUPS}")
+        raise OptionError(f"{option('target')} has nothing to share out. {NO_GROUPS}")
     if asked is None:
         asked = "equal" if groups.by == POPULARITY else "catalog"
     if isinstance(asked, Mapping):
@@ -46,11 +47,14 @@ def resolve_target(
         return Target(asked, np.full(len(groups), 1 / len(groups)))
     if asked == "interactions":
         if interaction_shares is None:
-            raise OptionError("--target interactions needs interactions with labelled items: give --train.")
+            raise OptionError(
+                f"{option('target', 'interactions')} needs interactions with labelled items: give "
+                f"{option('train')}."
+            )
         return Target(asked, interaction_shares)
     if not asked or _NAMED_SHARE.sub("", asked):
         raise OptionError(
-            "--target takes catalog, equal, interactions, or shares such as "
+            f"{option('target')} takes catalog, equal, interactions, or shares such as "
             f"{quoted(groups.names[0] + '=0.1')}, not {quoted(asked)}."
         )
     return _from_shares(_NAMED_SHARE.findall(asked), groups)
@@ -59,18 +63,18 @@ def resolve_target(
 def _from_shares(pairs: list[tuple[str, str]], groups: Groups) -> Target:
     named: dict[int, float] = {}
     for label, text in pairs:
-        group = groups.index(label, "--target")
+        group = groups.index(label, f"{option('target')}")
         if group in named:
-            raise OptionError(f"--target names {quoted(label)} twice.")
-        named[group] = parse_share(label, text, "--target")
+            raise OptionError(f"{option('target')} names {quoted(label)} twice.")
+        named[group] = parse_share(label, text, f"{option('target')}")
 
     shares = groups.catalog_shares.copy()
     shares[list(named)] = 0
     total = sum(named.values())
     if total > 1 + _ROUNDING or (not shares.any() and total < 1 - _ROUNDING):
         raise OptionError(
-            f"The shares in --target add up to {total:g}. Make them add up to 1, "
-            "or to less and leave out the groups that share the rest."
+            f"The shares in {option('target')} add up to {total:g}. Make them add up to 1, or to less and "
+            "leave out the groups that share the rest."
         )
     if shares.any():
         shares *= max(1 - total, 0) / shares.sum()

@@ -8,15 +8,16 @@ from typing import Literal
 
 import numpy as np
 
-from provfair.compiled import kernel
+from provfair.core.errors import UnreachableError
+from provfair.core.limits import MAX_ADDED_PER_PAIR
+from provfair.core.progress import Progress, Update
+from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of, sparse
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.run import Run
-from provfair.errors import UnreachableError
-from provfair.limits import MAX_ADDED_PER_PAIR
-from provfair.progress import Progress, Update
-from provfair.text import quoted
+from provfair.runtime.jit import kernel
 
 Strategy = Literal["real", "fake", "fake-by-pop"]
 
@@ -88,7 +89,8 @@ def _draw_items(
         return draws
     name = quoted(pool.groups.names[short])
     stopped = (
-        f"--strategy {strategy} brings {name} to {share:.2%} of the interactions, not {target[short]:.2%}"
+        f"{option('strategy', strategy)} brings {name} to {share:.2%} of the interactions, not "
+        f"{target[short]:.2%}"
     )
     raise UnreachableError(f"{stopped}: {_obstacle(pool, short, strategy, int(draws.sum()) == most)}")
 
@@ -97,19 +99,25 @@ def _too_far(groups: Groups, target: Floats, below: Bools) -> UnreachableError:
     group = int(np.argmax(np.where(below, target, 0)))
     return UnreachableError(
         f"Lifting {quoted(groups.names[group])} to {target[group]:.2%} of the interactions takes more than "
-        f"the limit of {MAX_ADDED_PER_PAIR} added pairs for each real one. Give a nearer --target."
+        f"the limit of {MAX_ADDED_PER_PAIR} added pairs for each real one. Give a nearer {option('target')}."
     )
 
 
 def _obstacle(pool: _Pool, group: int, strategy: Strategy, at_limit: bool) -> str:
     if at_limit:
         return (
-            f"its items are shared with other groups, and the limit of {MAX_ADDED_PER_PAIR} added pairs "
-            "for each real one is reached. Give a nearer --target."
+            f"its items are shared with other groups, and the limit of {MAX_ADDED_PER_PAIR} added pairs for "
+            f"each real one is reached. Give a nearer {option('target')}."
         )
     if not pool.totals[group] and strategy != "fake":
-        return "its items have no training interactions. Use --strategy fake, or --merge it in `prepare`."
-    return "its items have run out of new users. Give a nearer --target, or use --strategy real."
+        return (
+            f"its items have no training interactions. Use {option('strategy', 'fake')}, or "
+            f"{option('merge')} it in `prepare`."
+        )
+    return (
+        f"its items have run out of new users. Give a nearer {option('target')}, or use "
+        f"{option('strategy', 'real')}."
+    )
 
 
 def _lift(

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from provfair.compiled import available_threads, in_threads, kernel
 from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
 from provfair.data.ranked import Ranked
+from provfair.runtime.jit import available_threads, in_threads, kernel
 
 
 def item_novelty(training_counts: Ints, n_users: int) -> Floats:

@@ -8,20 +8,20 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from provfair.core.progress import Update
 from provfair.data.arrays import Floats, offsets_of
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
-from provfair.io.ids import id_series
-from provfair.io.run_tables import ranks_and_scores
-from provfair.io.write_table import TableOutput, write_pieces
+from provfair.io.ids.codes import id_series
+from provfair.io.runs.export import ranks_and_scores
+from provfair.io.tables.write import TableOutput, write_pieces
 from provfair.parts.run import Shard, ShardedRun, StoredLists, fetch_pairs
 from provfair.parts.spill import Spill, gathered
 from provfair.parts.workers import Scratch, fetch
-from provfair.progress import Update
-from provfair.rerankers.balance.boosted import HeldCandidates, Kinds, Pool, Spread, Sums
+from provfair.rerankers.balance.boosted import GroupSignatures, HeldCandidates, Pool, Spread, Sums
 from provfair.rerankers.balance.search import Trial
+from provfair.rerankers.candidates import CandidateStats, scored_by_rank, without_pairs
 from provfair.rerankers.effect import Effect
-from provfair.rerankers.pose import Survey, scored_by_rank, without_pairs
 
 _NUMBER = "number"
 
@@ -48,7 +48,9 @@ class _Ranker:
     spread: Spread
 
     def held(self, posed: _Posed) -> HeldCandidates:
-        return HeldCandidates(posed.pool(), Kinds(fetch(self.kind_of_item), self.kinds), self.k, self.spread)
+        return HeldCandidates(
+            posed.pool(), GroupSignatures(fetch(self.kind_of_item), self.kinds), self.k, self.spread
+        )
 
     def sums(self, boosts: Floats, jitter: float, posed: _Posed) -> Sums:
         return self.held(posed).sums(boosts, jitter)
@@ -58,13 +60,13 @@ class ShardedCandidates:
     """A sharded run's candidates, as the search of `balance` needs them."""
 
     def __init__(self, run: ShardedRun, groups: Groups, k: int) -> None:
-        self._run, self._groups, self.kinds = run, groups, Kinds.of(groups)
+        self._run, self._groups, self.kinds = run, groups, GroupSignatures.of(groups)
         workers, scratch = run.workers, run.workers.scratch
         checked = list(workers.map("Checking the candidates", partial(_unseen, groups, scratch), run.shards))
-        self.survey = reduce(Survey.__add__, (survey for _, survey in checked))
-        self.survey.check(groups)
+        self.stats = reduce(CandidateStats.__add__, (stats for _, stats in checked))
+        self.stats.check(groups)
 
-        work = partial(_posed, self.survey, scratch)
+        work = partial(_posed, self.stats, scratch)
         self._posed, samples, ranges = zip(
             *workers.map("Sampling the candidates", work, [shard for shard, _ in checked]), strict=True
         )
@@ -111,22 +113,22 @@ class ShardedLists:
             yield rows.select("user", items.gather(rows["item"]).alias("item"), "rank", "score")
 
 
-def _unseen(groups: Groups, scratch: Scratch, shard: Shard) -> tuple[Shard, Survey]:
+def _unseen(groups: Groups, scratch: Scratch, shard: Shard) -> tuple[Shard, CandidateStats]:
     stored = shard.candidates()
     given = stored.without_gaps()
     own = without_pairs(given, fetch_pairs(shard.train), len(groups.labelled))
     if own is not stored:
         shard = replace(shard, lists=StoredLists.of(own, scratch))
-    return shard, Survey.of(given, own, groups)
+    return shard, CandidateStats.of(given, own, groups)
 
 
-def _posed(survey: Survey, scratch: Scratch, shard: Shard) -> tuple[_Posed, Pool, Floats]:
+def _posed(stats: CandidateStats, scratch: Scratch, shard: Shard) -> tuple[_Posed, Pool, Floats]:
     scores = shard.lists.files.get("scores")
-    if scores is None or survey.by_rank:
+    if scores is None or stats.by_rank:
         scores = scratch.store(scored_by_rank(shard.candidates()))
     posed = _Posed(shard, scores)
     pool = posed.pool()
-    return posed, pool.sample(survey.users), pool.ranges()
+    return posed, pool.sample(stats.users), pool.ranges()
 
 
 def _joined(pools: Sequence[Pool]) -> Pool:

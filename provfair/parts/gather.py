@@ -9,12 +9,12 @@ import polars as pl
 
 from provfair.data.arrays import Ints
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
-from provfair.io.id_match import Sizes
-from provfair.io.ids import Ids, pair_keys
-from provfair.io.list_rows import ListRows, Ranks
-from provfair.io.order_lists import Ordering, Slots, ordered_lists
-from provfair.io.read_interactions import earliest_rows
-from provfair.io.tables.columns import Reading
+from provfair.io.ids.codes import Ids, pair_keys
+from provfair.io.ids.match import Sizes
+from provfair.io.interactions.read import earliest_rows
+from provfair.io.lists.ordering import Ordering, Slots, ordered_lists
+from provfair.io.lists.rows import ListRows, Ranks
+from provfair.io.tables.columns import TableReport
 from provfair.io.tables.table import Table
 from provfair.parts.run import StoredLists, StoredPairs
 from provfair.parts.scatter import LINE, OTHER
@@ -141,7 +141,7 @@ class Gatherer:
         pairs = Interactions(
             rows.users[filled], Ids.of(frame["item"].drop_nulls()).numbered(self.items[role])
         )
-        slots = Slots(ListRows(table, frame, list(others), Reading(()), self.ranks[role]), filled, pairs)
+        slots = Slots(ListRows(table, frame, list(others), TableReport(()), self.ranks[role]), filled, pairs)
         lists, ordering = ordered_lists(slots, rows.users, n_users)
         return StoredLists.of(lists, self.scratch), ordering
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
-from provfair import limits
-from provfair.cluster import Cluster
-from provfair.errors import OptionError
-from provfair.io.source import Input
-from provfair.options import Option
+from provfair.core import limits
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
+from provfair.core.spelling import option
+from provfair.files.source import Input
+from provfair.runtime.executors import Cluster
 
 _SECTION = "Large data"
 
@@ -33,9 +34,11 @@ class PieceOptions:
 
     def apply_to(self, tables: Sequence[Input], obstacle: str | None) -> bool:
         """Whether to read these tables in pieces. `obstacle` says what needs them whole, if anything does."""
-        obstacle = "--in-memory is given" if self.in_memory else obstacle
+        obstacle = f"{option('in_memory', True)} is given" if self.in_memory else obstacle
         if self.cluster is not None and obstacle:
-            raise OptionError(f"--cluster reads tables in pieces, which cannot be done when {obstacle}.")
+            raise OptionError(
+                f"{option('cluster')} reads tables in pieces, which cannot be done when {obstacle}."
+            )
         on_disk = [table for table in tables if table.is_parquet_on_disk]
         if self.cluster is not None or obstacle or not on_disk:
             return self.cluster is not None

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from provfair.io.remembered import remembered
-from provfair.io.source import Input
-from provfair.io.table_options import TableOptions
+from provfair.files.source import Input
+from provfair.io.tables.cache import remembered
 from provfair.io.tables.frames import one_row_per_item
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.parquet import ParquetFiles
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import Table

@@ -9,20 +9,20 @@ import numpy as np
 
 from provfair.data.catalog import Catalog
 from provfair.data.run import Stage
-from provfair.io.account import Account
-from provfair.io.catalog_summary import describe_catalog
-from provfair.io.id_match import Match
-from provfair.io.ids import NO_PAIRS, Ids, Pairs, id_series
-from provfair.io.list_match import check_list_ids, is_per_request
-from provfair.io.numbering import EMPTY_RUN, with_tables
-from provfair.io.partial_catalog import marked_if_partial
+from provfair.files.source import Input
+from provfair.io.ids.codes import NO_PAIRS, Ids, Pairs, id_series
+from provfair.io.ids.match import Match
+from provfair.io.ids.report import ReadReport
+from provfair.io.interactions.read import leak_notes, refuse_unrated, repeats_summary
 from provfair.io.providers.read import read_providers, refuse_by_without_table
 from provfair.io.providers.table import ProviderTable
-from provfair.io.read_interactions import leak_notes, refuse_unrated, repeats_summary
-from provfair.io.read_lists import refuse_only_padding
-from provfair.io.source import Input
-from provfair.io.table_options import TableOptions, recorded
+from provfair.io.runs.catalog_summary import describe_catalog
+from provfair.io.runs.from_lists import refuse_only_padding
+from provfair.io.runs.matching import check_list_ids, is_per_request
+from provfair.io.runs.numbering import EMPTY_RUN, with_tables
+from provfair.io.runs.partial_catalog import marked_if_partial
 from provfair.io.tables.columns import refuse_unfollowed
+from provfair.io.tables.options import TableOptions, recorded
 from provfair.parts.gather import TEST, TRAIN, Findings, Gathered, Gatherer, TableKey
 from provfair.parts.pieces import Pieces
 from provfair.parts.run import Shard, ShardedRun
@@ -65,12 +65,12 @@ def read_in_pieces(
             item_counts=counts,
             training_users=findings.training_users,
         )
-        account = tables.account(place, findings)
+        report = tables.report(place, findings)
         stage = Stage(
             "read",
             recorded(options, lists=source, train=train, test=test, min_rating=min_rating, compare=None),
-            summary=[*account.summary, *describe_catalog(run)],
-            notes=account.notes,
+            summary=[*report.summary, *describe_catalog(run)],
+            notes=report.notes,
         )
         runs.append(replace(run, stages=(findings.orderings[place].told_in(stage),)))
     return runs
@@ -113,16 +113,16 @@ class _Tables:
         ).catalog
         return marked_if_partial(catalog, self.providers, lists.items.distinct, train.items.distinct)
 
-    def account(self, place: int, findings: Findings) -> Account:
-        lists, account = self.scattered[place], Account()
-        account.add(lists.reading)
+    def report(self, place: int, findings: Findings) -> ReadReport:
+        lists, report = self.scattered[place], ReadReport()
+        report.add(lists.reading)
         for role, distinct in findings.pairs.items():
             split = self.scattered[role]
             assert split.counted is not None
             left_out = split.counted.summary(split.table.name, self.min_rating)
-            account.add(split.reading.saying(*left_out, *repeats_summary(split.counted.kept - distinct)))
-        account.add(*(self.providers.readings if self.providers else ()))
-        refuse_unfollowed(self.options, account.readings, other_lists=1 in self.scattered)
+            report.add(split.reading.saying(*left_out, *repeats_summary(split.counted.kept - distinct)))
+        report.add(*(self.providers.readings if self.providers else ()))
+        refuse_unfollowed(self.options, report.readings, other_lists=1 in self.scattered)
         train, test = self.pairs(TRAIN), self.pairs(TEST)
 
         def match_users(own: Pairs, split: Pairs) -> Match:
@@ -132,12 +132,10 @@ class _Tables:
             )
 
         per_request = TRAIN in self.scattered and is_per_request(lists.reading, self.scattered[TRAIN].reading)
-        check_list_ids(
-            self.pairs(place), self.providers, train, test, None, per_request, account, match_users
-        )
+        check_list_ids(self.pairs(place), self.providers, train, test, None, per_request, report, match_users)
         if findings.leaked:
-            account.notes += leak_notes(findings.leaked, findings.pairs[TEST], test.name, train.name)
-        return account
+            report.notes += leak_notes(findings.leaked, findings.pairs[TEST], test.name, train.name)
+        return report
 
 
 def _scatter_all(

@@ -8,13 +8,14 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
 from provfair.data.arrays import Ints
-from provfair.errors import InputError
-from provfair.io.ids import Ids, id_series
-from provfair.io.list_rows import Ranks, list_rows
-from provfair.io.read_interactions import Counted, interaction_rows
-from provfair.io.table_options import TableOptions
-from provfair.io.tables.columns import Reading
+from provfair.io.ids.codes import Ids, id_series
+from provfair.io.interactions.read import Counted, interaction_rows
+from provfair.io.lists.rows import Ranks, list_rows
+from provfair.io.tables.columns import TableReport
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 from provfair.parts.pieces import Pieces
 from provfair.parts.spill import Spill
@@ -56,7 +57,7 @@ class Scattered:
 
     table: Table
     start: str
-    reading: Reading
+    reading: TableReport
     items: Census
     spills: tuple[Spill, ...]
     counted: Counted | None = None
@@ -68,8 +69,9 @@ class Scattered:
             role = ours.get(column) or theirs[column]
             has, lacks = (self, later) if column in ours else (later, self)
             raise InputError(
-                f"{self.table.called(column)} holds the {role} from {has.start}, but not from {lacks.start}. "
-                f"Fix those rows, or give --column {role}=NAME or --column {role}=none."
+                f"{self.table.called(column)} holds the {role} from {has.start}, but not from "
+                f"{lacks.start}. Fix those rows, or give {option('column', role + '=NAME')} or "
+                f"{option('column', role + '=none')}."
             )
         return replace(
             self,
@@ -123,7 +125,7 @@ class Scatterer:
         return replace(scattered, counted=given.counted)
 
     def _scattered(
-        self, table: Table, reading: Reading, rows: pl.DataFrame, users: Ids, items: Ids
+        self, table: Table, reading: TableReport, rows: pl.DataFrame, users: Ids, items: Ids
     ) -> Scattered:
         # Polars' own hash may differ from one machine to the next.
         hashes = np.fromiter(map(zlib.crc32, users.distinct.cast(pl.Binary).to_list()), np.int64)

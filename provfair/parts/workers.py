@@ -14,11 +14,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from provfair.cluster import capacity_of, executor_for
-from provfair.compiled import available_threads
-from provfair.errors import OptionError, ProvfairError
+from provfair.core.errors import OptionError, ProvfairError
+from provfair.core.progress import Progress, Update
+from provfair.core.spelling import option
 from provfair.parts.options import PieceOptions
-from provfair.progress import Progress, Update
+from provfair.runtime.executors import capacity_of, executor_for
+from provfair.runtime.jit import available_threads
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
@@ -45,8 +46,8 @@ class Scratch:
     def in_use(self) -> Iterator[None]:
         if not os.access(self.folder, os.W_OK):
             raise OptionError(
-                f"A worker cannot write to {self.folder}. Give --scratch a folder that this machine and "
-                "every worker see under the same path, as the same user."
+                f"A worker cannot write to {self.folder}. Give {option('scratch')} a folder that this "
+                "machine and every worker see under the same path, as the same user."
             )
         try:
             yield
@@ -120,6 +121,6 @@ def _attempt(scratch: Scratch, work: Callable[[Piece], Result], piece: Piece) ->
 
 def _unusable(folder: str | os.PathLike[str], error: OSError) -> ProvfairError:
     return ProvfairError(
-        f"Cannot keep temporary files in {os.fspath(folder)}: {error.strerror or error}. "
-        "Give --scratch another folder, with room for them."
+        f"Cannot keep temporary files in {os.fspath(folder)}: {error.strerror or error}. Give "
+        f"{option('scratch')} another folder, with room for them."
     )

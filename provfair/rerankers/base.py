@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
+from provfair.core.options import Option
+from provfair.core.progress import Progress, silent
 from provfair.data.arrays import Floats, Ints
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
-from provfair.options import Option
-from provfair.progress import Progress, silent
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from fractions import Fraction
 
 import numpy as np
 
-from provfair.compiled import kernel
+from provfair.core.text import count, sample
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.shared import share_of_lists, unchanged_note, user_blocks
-from provfair.text import count, sample
+from provfair.runtime.jit import kernel
 
 _NEVER = 2**62
 # Recovers the fraction that a share stands for: in floats, 100 × 0.29 is below 29.

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from provfair.compiled import in_threads
+from provfair.core.text import count
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Stage
 from provfair.data.target import Target
 from provfair.metrics.disparity import by_item, exposure_units, group_totals
-from provfair.text import count
+from provfair.runtime.jit import in_threads
 
 _GROUPS_SHOWN = 8
 _SLOTS_PER_BLOCK = 2**18

@@ -5,19 +5,20 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
-from provfair.compiled import kernel
+from provfair.core.errors import OptionError
+from provfair.core.limits import MAX_K
+from provfair.core.options import Option
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
-from provfair.errors import OptionError
-from provfair.limits import MAX_K
-from provfair.options import Option
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.fa_ir_table import Adjustment, failure_probability, minimum_table
 from provfair.rerankers.shared import minority_of, share_of_lists, unchanged_note, user_blocks
-from provfair.text import count, quoted
+from provfair.runtime.jit import kernel
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,13 @@ class FaIr(TargetedReranker):
 
     def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:
         if self.window is not None and self.window < k:
-            raise OptionError(f"--window {self.window} is shorter than the lists. Make it at least {k}.")
+            raise OptionError(
+                f"{option('window', self.window)} is shorter than the lists. Make it at least {k}."
+            )
         if self.p is not None and target.name != run.target(groups).name:
-            raise OptionError("--p and --target both set the proportion of protected items. Give one.")
+            raise OptionError(
+                f"--p and {option('target')} both set the proportion of protected items. Give one."
+            )
 
     def rerank(self, problem: Problem) -> Outcome:
         minority = minority_of(problem, "fa-ir")
@@ -72,7 +77,8 @@ class FaIr(TargetedReranker):
             needed = np.ceil(100 * (1 - self.alpha ** (1 / problem.k))) / 100
             reason = (
                 f"at p = {p:.3g}, a list of {problem.k} with no item of {name} passes the test. Raise --p "
-                f"(to {needed:g} at the least) or -k, or use --method balance, which works across lists."
+                f"(to {needed:g} at the least) or {option('k')}, or use {option('method', 'balance')}, "
+                "which works across lists."
             )
         elif passing.all():
             reason = "each already passes the test."

@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
+from provfair.core.progress import Progress, Update, silent
 from provfair.data.arrays import Floats, Ints
-from provfair.progress import Progress, Update, silent
 
 Adjustment = Literal["closest", "conservative", "none"]
 

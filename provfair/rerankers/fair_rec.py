@@ -7,8 +7,10 @@ from typing import Annotated
 
 import numpy as np
 
+from provfair.core.options import Option
+from provfair.core.spelling import option
+from provfair.core.text import count
 from provfair.data.ranked import Ranked
-from provfair.options import Option
 from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.floors import (
     Owners,
@@ -20,7 +22,6 @@ from provfair.rerankers.floors import (
 from provfair.rerankers.round_robin import deal
 from provfair.rerankers.selection import best_slots
 from provfair.rerankers.shared import unchanged_note
-from provfair.text import count
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,12 @@ class FairRec(Reranker):
     def _why_no_floor(self, slots: int, owners: Owners) -> str:
         sharing = f"{count(slots, 'slot')} among {count(len(owners), owners.noun)}"
         if slots < len(owners):
-            return f"{sharing} leave a floor of 0 at any --alpha. Raise -k."
+            return f"{sharing} leave a floor of 0 at any {option('alpha')}. Raise {option('k')}."
         needed = math.ceil(Fraction(100 * len(owners), slots)) / 100
-        return f"at --alpha {self.alpha:g}, {sharing} leave a floor of 0. Raise it to {needed:g} or more."
+        return (
+            f"at {option('alpha', format(self.alpha, 'g'))}, {sharing} leave a floor of 0. Raise it to "
+            f"{needed:g} or more."
+        )
 
 
 def _filled(problem: Problem, taken: Ranked) -> Ranked:

@@ -6,17 +6,18 @@ from typing import Annotated
 
 import numpy as np
 
-from provfair.compiled import kernel
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
+from provfair.core.spelling import option
+from provfair.core.text import count
 from provfair.data.arrays import Floats, Ints, Sparse, sparse
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
-from provfair.errors import OptionError
-from provfair.options import Option
 from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.shared import Scaling, scaled_scores, share_of_lists, unchanged_note, user_blocks
-from provfair.text import count
+from provfair.runtime.jit import kernel
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Far(Reranker):
         try:
             return run.target(groups, self.weights).shares
         except OptionError as error:
-            raise OptionError(str(error).replace("--target", "--weights")) from None
+            raise OptionError(error.message.replace(option("target"), option("weights"))) from None
 
     def _report(self, problem: Problem, lists: Ranked, members: Sparse, tolerance: Floats) -> Outcome:
         before, after, offered = (
@@ -86,15 +87,24 @@ class Far(Reranker):
             )
 
         if self.lambda_ == 0:
-            reason = "--lambda 0 gives the bonus no weight."
+            reason = f"{option('lambda_')} 0 gives the bonus no weight."
         elif not tolerance.any() and not len(problem.run.train):
-            reason = "pfar weighs its bonus by each user's history. Give --train, or use --method far."
+            reason = (
+                f"pfar weighs its bonus by each user's history. Give {option('train')}, or use "
+                f"{option('method')} far."
+            )
         elif not tolerance.any():
-            reason = "no user's history has two groups, so pfar gives no bonus. --method far ignores history."
+            reason = (
+                f"no user's history has two groups, so pfar gives no bonus. {option('method')} far ignores "
+                "history."
+            )
         elif np.array_equal(before, offered):
             reason = "each already covers every group among its user's candidates."
         else:
-            reason = f"at --lambda {self.lambda_:g} the bonus makes up no gap in score. Raise it."
+            reason = (
+                f"at {option('lambda_', format(self.lambda_, 'g'))} the bonus makes up no gap in score. "
+                "Raise it."
+            )
         facts = {
             "criterion": {"name": "lists_covering_all_groups", "before": full_before, "after": full_after},
             "groups_per_list": {"before": mean_before, "after": mean_after},

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from provfair.compiled import kernel
+from provfair.core.spelling import option
 from provfair.data.arrays import Floats, Ints, Sparse, sparse
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
+from provfair.runtime.jit import kernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +70,9 @@ def why_few_candidates(problem: Problem) -> str:
         return "Every unseen item that the model knows was considered."
     if trained := problem.run.stage("train"):
         return (
-            f"--backbone {trained.options['backbone']} leaves no factors to score other items with: "
-            "train again with more --candidates, or with a backbone that has factors, such as bpr."
+            f"{option('backbone', trained.options['backbone'])} leaves no factors to score other items "
+            f"with: train again with more {option('candidates')}, or with a backbone that has factors, such "
+            "as bpr."
         )
     return "Only the scored pairs can be listed: score more items for each user."
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from provfair.core.text import first_few, quoted
 from provfair.data.groups import Groups
 from provfair.data.target import Target
 from provfair.rerankers.effect import Effect
-from provfair.text import first_few, quoted
 
 _CLEAR_LOSS = 0.1
 _GROUPS_NAMED = 8

@@ -6,19 +6,20 @@ from typing import Annotated, Literal
 
 import numpy as np
 
-from provfair.compiled import kernel
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
+from provfair.core.progress import Update
+from provfair.core.spelling import option
+from provfair.core.text import count
 from provfair.data.arrays import Floats, Ints, Sparse
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
-from provfair.errors import OptionError
-from provfair.options import Option
-from provfair.progress import Update
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.budgets import Budgets
 from provfair.rerankers.shared import USERS_PER_BLOCK, Scaling, scaled_scores, unchanged_note
-from provfair.text import count
+from provfair.runtime.jit import kernel
 
 _PRICE_UPDATES_AT_ONCE = 2**24
 
@@ -47,7 +48,10 @@ class PMmf(TargetedReranker):
 
     def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:
         if self.among == "providers" and target.name not in ("catalog", "equal", "interactions"):
-            raise OptionError("--among providers takes --target catalog, equal or interactions, not shares.")
+            raise OptionError(
+                f"{option('among', 'providers')} takes {option('target', 'catalog')}, equal or "
+                "interactions, not shares."
+            )
 
     def rerank(self, problem: Problem) -> Outcome:
         budgets = Budgets.of_groups(problem) if self.among == "groups" else Budgets.of_providers(problem)
@@ -65,7 +69,10 @@ class PMmf(TargetedReranker):
         if unlisted := np.count_nonzero(before == 0):
             still = np.count_nonzero(after == 0)
             summary.append(f"{noun.capitalize()}s in no list: {unlisted:,} before, {still:,} after.")
-        reason = "no budget that ran out and no price moved another candidate into a list. Raise --step."
+        reason = (
+            "no budget that ran out and no price moved another candidate into a list. Raise "
+            f"{option('step')}."
+        )
         if len(problem.plain.items) == len(problem.candidates.items):
             reason = f"no user has more than {count(problem.k, 'candidate')}, and p-mmf does not reorder."
         notes = unchanged_note(problem, lists, reason)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from provfair.compiled import kernel
+from provfair.core.progress import Update
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.ranked import Ranked
-from provfair.progress import Update
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import Owners, seen_pairs
-from provfair.rerankers.offers import offers
+from provfair.rerankers.score_blocks import offers
+from provfair.runtime.jit import kernel
 
 
 def deal(problem: Problem, owners: Owners, copies: int) -> Ranked:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from provfair.compiled import kernel
 from provfair.data.arrays import Floats, Ints
 from provfair.data.ranked import Ranked
+from provfair.runtime.jit import kernel
 
 
 def best_slots(candidates: Ranked, values: Floats, places: Ints) -> Ints:

@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 
 import numpy as np
 
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
+from provfair.core.progress import Update
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats
 from provfair.data.ranked import Ranked
-from provfair.errors import OptionError
-from provfair.options import Option
-from provfair.progress import Update
 from provfair.rerankers.base import Problem
-from provfair.text import count, quoted, sample
 
 USERS_PER_BLOCK = 2048
 
@@ -48,9 +49,9 @@ def minority_of(problem: Problem, method: str) -> int:
     if problem.minority is None:
         groups = problem.groups
         raise OptionError(
-            f"--method {method} sets one group against the rest, and {quoted(groups.by)} has "
-            f"{count(len(groups), 'group')}: {sample(groups.names, most=12)}. Name one with --group, "
-            "or use --method balance, which serves them all."
+            f"{option('method', method)} sets one group against the rest, and {quoted(groups.by)} has "
+            f"{count(len(groups), 'group')}: {sample(groups.names, most=12)}. Name one with "
+            f"{option('group')}, or use {option('method', 'balance')}, which serves them all."
         )
     return problem.minority
 

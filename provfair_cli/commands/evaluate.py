@@ -5,11 +5,11 @@ from typing import Annotated, Any
 import click
 
 import provfair
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
 from provfair.data.groups import NO_GROUPS
-from provfair.errors import OptionError
-from provfair.io.table_options import TableOptions
-from provfair.metrics.evaluation import Evaluation
-from provfair.options import Option
+from provfair.evaluation.evaluation import Evaluation
+from provfair.io.tables.options import TableOptions
 from provfair.parts.options import PieceOptions
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command

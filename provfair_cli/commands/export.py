@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import click
 
 import provfair
-from provfair.io.write_table import TABLE_ENDINGS, write_table
-from provfair.options import Option
-from provfair.text import count
+from provfair.core.options import Option
+from provfair.core.text import count
+from provfair.io.tables.write import TABLE_ENDINGS, write_table
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
 from provfair_cli.render.formats import show

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 import provfair
-from provfair.io.table_options import TableOptions
+from provfair.io.tables.options import TableOptions
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
 from provfair_cli.stage_output import Destination, RunOutput

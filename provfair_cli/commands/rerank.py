@@ -3,8 +3,8 @@ from typing import Any
 import click
 
 import provfair
-from provfair.io.source import as_input
-from provfair.io.table_options import TableOptions
+from provfair.files.source import as_input
+from provfair.io.tables.options import TableOptions
 from provfair.parts.options import PieceOptions
 from provfair.rerankers import RERANKERS
 from provfair_cli.console import Messages

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import click
 
 import provfair
-from provfair.errors import OptionError
-from provfair.io.table_options import TableOptions
-from provfair.options import Option
-from provfair.sweeping.result import Sweep
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
+from provfair.io.tables.options import TableOptions
+from provfair.sweeps.result import Sweep
 from provfair_cli import config
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command

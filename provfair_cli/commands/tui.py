@@ -5,10 +5,11 @@ from typing import Annotated, Any, Literal
 
 import click
 
-from provfair.errors import OptionError
-from provfair.io.source import as_input
-from provfair.io.table_options import TableOptions
-from provfair.options import Option, flag_of
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
+from provfair.core.spelling import flag_of
+from provfair.files.source import as_input
+from provfair.io.tables.options import TableOptions
 from provfair_cli import config
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
@@ -48,10 +49,10 @@ def tui(messages: Messages, source: str | None, theme: str = "dark", **options: 
         for name in (name for name in options if ctx.params[name]):
             raise OptionError(f"{flag_of(name)} applies to tables, and {source} is a run. Leave it out.")
 
-    from provfair.interactive.pipeline import Pipeline
-    from provfair.interactive.plan import Plan
     from provfair_cli.tui.app import ProvfairApp
     from provfair_cli.tui.settings import Settings
+    from provfair_cli.tui.state.pipeline import Pipeline
+    from provfair_cli.tui.state.plan import Plan
 
     configured = _configured(ctx)
     settings = Settings(theme == "light", options, configured, bool(configured or ctx.params["config"]))

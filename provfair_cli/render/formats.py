@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from provfair.options import Option
+from provfair.core.options import Option
 from provfair_cli.render.markdown import markdown
 from provfair_cli.render.page import Page
 from provfair_cli.render.plain import printable

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from provfair.sweeping.result import Point, Sweep
-from provfair.sweeping.trial import NDCG
+from provfair.sweeps.result import Point, Sweep
+from provfair.sweeps.trial import NDCG
 
 FRONT, OTHER, CHOSEN = "●", "○", "◆"
 _LIMIT = "┊"

@@ -9,8 +9,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from provfair.shell import value_text
-from provfair.sweeping.result import Point, Sweep
+from provfair.pipeline.shell import value_text
+from provfair.sweeps.result import Point, Sweep
 from provfair_cli.render.frontier import limit_of, objective_label, plotted
 from provfair_cli.render.plain import printable
 from provfair_cli.render.verdict import scope

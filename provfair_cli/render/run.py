@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from provfair.options import flag_of
+from provfair.core.spelling import flag_of
 from provfair_cli.render.page import Cell, Heading, Line, Page, Part, Sheet, number
 
 _COUNTS = {

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from provfair.core.text import first_few
 from provfair.metrics.definitions import METRICS
-from provfair.shell import value_text
-from provfair.sweeping.result import Point, Sweep
-from provfair.sweeping.trial import NDCG, SCORE_KEPT
-from provfair.text import first_few
+from provfair.pipeline.shell import value_text
+from provfair.sweeps.result import Point, Sweep
+from provfair.sweeps.trial import NDCG, SCORE_KEPT
 from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, objective_label
 from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Verbatim, number
 from provfair_cli.render.verdict import scope, unprotected

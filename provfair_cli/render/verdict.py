@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from provfair.metrics.evaluation import Evaluation
-from provfair.metrics.gate import Check
-from provfair.metrics.result import Result
-from provfair.text import count
+from provfair.core.text import count
+from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.gate import Check
+from provfair.evaluation.result import Result
 from provfair_cli.render.page import Cell, Heading, Line, Part, Sheet
 
 if TYPE_CHECKING:
-    from provfair.sweeping.result import Sweep
+    from provfair.sweeps.result import Sweep
 
 _TARGETS = {"catalog": "catalog shares", "equal": "equal shares", "interactions": "shares of interactions"}
 _GROUPS_NAMED = 30

@@ -3,12 +3,12 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from provfair import __version__
+from provfair.evaluation.evaluation import Evaluation
 from provfair.metrics.definitions import METRICS
-from provfair.metrics.evaluation import Evaluation
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import metrics_sheet, notes_of
 from provfair_cli.render.plain import printable
-from provfair_cli.report import story
+from provfair_cli.report import narrative as story
 from provfair_cli.report.chart import GROUPS_CHARTED, exposure_chart
 
 

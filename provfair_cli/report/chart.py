@@ -8,7 +8,7 @@ import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from provfair.metrics.evaluation import Evaluation
+from provfair.evaluation.evaluation import Evaluation
 from provfair_cli.render.plain import printable
 from provfair_cli.render.verdict import percent
 

@@ -10,9 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 from textual.screen import Screen
 
-from provfair.interactive.pipeline import Pipeline
-from provfair.interactive.plan import STAGES, Plan
-from provfair.io.source import as_input
+from provfair.files.source import as_input
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Confirm, ErrorLine
 from provfair_cli.tui.dialogs.files import FilePicker, expanded
@@ -22,6 +20,8 @@ from provfair_cli.tui.look import DARK, LIGHT, AlwaysStyled, palette
 from provfair_cli.tui.preview import PreviewScreen
 from provfair_cli.tui.settings import Settings
 from provfair_cli.tui.start import StartScreen
+from provfair_cli.tui.state.pipeline import Pipeline
+from provfair_cli.tui.state.plan import STAGES, Plan
 from provfair_cli.tui.tabs import VIEWS
 from provfair_cli.tui.work import WorkError, in_background
 from provfair_cli.tui.workbench import Workbench

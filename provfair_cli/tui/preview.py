@@ -13,17 +13,17 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Footer, Select, Static
 
+from provfair.core.text import count
 from provfair.data.groups import POPULARITY
-from provfair.interactive.plan import Options, Plan
-from provfair.interactive.preview import Previewer, TableContent, TablePreview, corrected
 from provfair.io.providers.columns import GROUPS
 from provfair.io.tables.columns import ROLES
 from provfair.io.tables.names import fit
-from provfair.text import count
 from provfair_cli.tui.dialogs.fields import Choice
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.dialogs.form import Edit, StageForm
 from provfair_cli.tui.look import ACCENT, fitted, lines, plain, shortened
+from provfair_cli.tui.state.plan import Options, Plan
+from provfair_cli.tui.state.preview import Previewer, TableContent, TablePreview, corrected
 from provfair_cli.tui.work import WorkError, in_background
 
 _KINDS = {"interactions": "interactions, to train on", "scores": "scores or lists, to re-rank"}

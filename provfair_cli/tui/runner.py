@@ -10,12 +10,12 @@ from typing import Any
 from textual.dom import DOMNode
 from textual.worker import Worker
 
-from provfair.interactive.dial import Dial
-from provfair.interactive.frontier import Point, frontier, frontier_plan
-from provfair.interactive.pipeline import Pipeline
-from provfair.interactive.plan import Plan
-from provfair.interactive.user_list import next_user
-from provfair.progress import Progress
+from provfair.core.progress import Progress
+from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.frontier import Point, frontier, frontier_plan
+from provfair_cli.tui.state.pipeline import Pipeline
+from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.user_list import next_user
 from provfair_cli.tui.view import Failure, View
 from provfair_cli.tui.work import Watch, WorkError, in_background
 

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from provfair.interactive.pipeline import Pipeline
-from provfair.interactive.plan import STAGES, Options, Plan
-from provfair.interactive.preview import TableContent
-from provfair.shell import stage_commands
+from provfair.pipeline.shell import stage_commands
+from provfair_cli.tui.state.pipeline import Pipeline
+from provfair_cli.tui.state.plan import STAGES, Options, Plan
+from provfair_cli.tui.state.preview import TableContent
 
 _LINE = 66
 

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from provfair.interactive.dial import Dial
-from provfair.interactive.frontier import Point
-from provfair.interactive.history import History
-from provfair.interactive.pipeline import Pipeline, PlanOutcome
+from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.frontier import Point
+from provfair_cli.tui.state.history import History
+from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
 
 
 @dataclass(frozen=True)

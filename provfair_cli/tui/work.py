@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from provfair.errors import CancelledError, ProvfairError
-from provfair.progress import Progress, Update
+from provfair.core.errors import CancelledError, ProvfairError
+from provfair.core.progress import Progress, Update
 
 Value = TypeVar("Value")
 

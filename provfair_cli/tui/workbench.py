@@ -9,11 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
-from provfair.errors import InputError
-from provfair.interactive.dial import Dial
-from provfair.interactive.pipeline import Pipeline, PlanOutcome
-from provfair.interactive.plan import STAGES, Plan
-from provfair.interactive.user_list import next_user, user_number
+from provfair.core.errors import InputError
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Ask
 from provfair_cli.tui.dialogs.form import Edit, StageForm
@@ -26,6 +22,10 @@ from provfair_cli.tui.panels.dial import DialPanel
 from provfair_cli.tui.panels.stages import StageStrip
 from provfair_cli.tui.panels.status import status_line
 from provfair_cli.tui.runner import StageRunner
+from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
+from provfair_cli.tui.state.plan import STAGES, Plan
+from provfair_cli.tui.state.user_list import next_user, user_number
 from provfair_cli.tui.tabs import Views
 from provfair_cli.tui.view import View
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from provfair import InputError, OptionError, evaluate, prepare, synth, train
+from provfair.core.errors import DivergedError
 from provfair.data.interactions import NO_INTERACTIONS
-from provfair.errors import DivergedError
 from tests.builders import groups_of
 
 

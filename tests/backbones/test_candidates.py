@@ -12,9 +12,9 @@ from provfair.backbones import scoring
 from provfair.backbones.base import Task
 from provfair.backbones.candidates import candidates_for, groupings_of, score_candidates
 from provfair.backbones.validation import Validation
+from provfair.core.errors import DivergedError
 from provfair.data.catalog import Catalog
 from provfair.data.run import Factors, Run, Stage
-from provfair.errors import DivergedError
 from tests.builders import groups_of, interactions_of, ranked_of, rows_of, run_of
 
 

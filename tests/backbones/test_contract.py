@@ -11,8 +11,8 @@ import pytest
 import provfair
 from provfair import CancelledError, OptionError, evaluate, synth, train, upsample
 from provfair.backbones import BACKBONES
+from provfair.core.options import parameters
 from provfair.data.interactions import NO_INTERACTIONS
-from provfair.options import parameters
 from tests.builders import interactions_of, rows_of
 
 # The slow backbones learn enough from so small a run with these.

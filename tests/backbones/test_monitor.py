@@ -6,8 +6,8 @@ from provfair import CancelledError, synth
 from provfair.backbones.base import Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.validation import EpochFigures, Validation
-from provfair.progress import Update
-from provfair.relay import relayed
+from provfair.core.progress import Update
+from provfair.runtime.cancellation import run_cancellable
 
 
 @pytest.fixture
@@ -74,7 +74,7 @@ def test_a_cancel_does_not_wait_for_silent_work_which_ends_at_its_next_update():
 
     caller = threading.current_thread()
     with pytest.raises(CancelledError):
-        relayed(work, cancel_at_a_heartbeat, Update("Training", 0))
+        run_cancellable(work, cancel_at_a_heartbeat, Update("Training", 0))
     assert updates[-2:] == [Update("Training", 1, 5, {"epoch": 1}), Update("Training", 1, 5)]
     release.set()
     assert ended.wait(30)

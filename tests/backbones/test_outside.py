@@ -10,8 +10,8 @@ import scipy.sparse
 from provfair import OptionError, evaluate, synth, train, upsample
 from provfair.backbones.base import Task
 from provfair.backbones.neumf import scorer_of
+from provfair.core.errors import DivergedError
 from provfair.data.interactions import NO_INTERACTIONS
-from provfair.errors import DivergedError
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import provfair
-from provfair.io import run_file
+from provfair.data import run_file
 
 PREPARE = "provfair prepare ratings.csv --providers providers.csv"
 RERANK = "provfair rerank scores.csv --providers providers.csv"

@@ -3,9 +3,9 @@
 import io
 
 import provfair
-from provfair.io.read_lists import read_lists
-from provfair.io.table_options import TableOptions
-from provfair.options import take
+from provfair.core.options import take
+from provfair.io.runs.from_lists import read_lists
+from provfair.io.tables.options import TableOptions
 
 PROVIDERS = "item,provider,gender\na,p1,female\nb,p2,male\nc,p3,male\nd,p3,male\n"
 RATINGS = "user,item\nu1,a\nu1,b\nu2,c\nu2,d\n"

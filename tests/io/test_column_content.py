@@ -7,7 +7,7 @@ import pytest
 
 import provfair
 from provfair import InputError
-from provfair.io.masks import masked
+from provfair.io.lists.masks import masked
 from tests.io.files import PROVIDERS, file, lists_of, measure, prepare, read, rows
 
 AT_2 = 1 / log2(3)

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from provfair import export
+from provfair.core.errors import InputError, OptionError
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Stage
-from provfair.errors import InputError, OptionError
-from provfair.io.write_table import write_table
+from provfair.io.tables.write import write_table
 from tests.io.files import PROVIDERS, counts_of, lists_of, prepare, read, rows
 from tests.io.test_providers import WAYS
 

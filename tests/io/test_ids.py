@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provfair.io.ids import Ids, id_series
+from provfair.io.ids.codes import Ids, id_series
 
 NUMBERS = st.sampled_from(["0", "1", "7", "12"])
 LOOKALIKES = st.sampled_from(["00", "07", "+7", "-0", "7.0", "7e0", "4294967303", "999", "a"])

@@ -3,11 +3,11 @@ import json
 import polars as pl
 import pytest
 
-from provfair.errors import InputError, OptionError
+from provfair.core.errors import InputError, OptionError
+from provfair.files.source import as_input
 from provfair.io.providers import read as read_providers
-from provfair.io.read_lists import read_lists
-from provfair.io.source import as_input
-from provfair.io.table_options import TableOptions
+from provfair.io.runs.from_lists import read_lists
+from provfair.io.tables.options import TableOptions
 from tests.io.files import PROVIDERS, counts_of, file, lists_of, prepare, read, read_all, rows, told
 
 EXPECTED = [("1", "20", 1, 0.9), ("1", "10", 2, 0.5), ("2", "10", 1, 0.7)]

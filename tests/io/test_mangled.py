@@ -8,7 +8,7 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from provfair.errors import ProvfairError
+from provfair.core.errors import ProvfairError
 from tests.io.files import PROVIDERS, counts_of, prepare, read, rows
 
 many = settings(max_examples=int(os.environ.get("PROVFAIR_EXAMPLES", 60)))

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair.errors import InputError, OptionError
+from provfair.core.errors import InputError, OptionError
 from tests.io.files import PROVIDERS, counts_of, file, lists_of, prepare, read, read_all, rows, told
 
 LISTS = "user,item\nu,a\nu,b\n"

@@ -8,7 +8,7 @@ import pytest
 
 import provfair
 from provfair import InputError
-from provfair.io import run_file
+from provfair.data import run_file
 from tests.io.files import PROVIDERS, female, file, measure, read
 
 AT_2, AT_3 = 1 / log2(3), 0.5
@@ -108,6 +108,6 @@ def test_positions_count_from_the_same_top_in_every_piece(tmp_path, monkeypatch)
     rows = [("first", "b", 0, 2), *((f"u{n}", "ab"[n % 2], 1 + n % 2, 1) for n in range(40))]
     table = pl.DataFrame(rows, ["user", "item", "position", "impressions"], orient="row")
     table.write_parquet(tmp_path / "log.parquet")
-    monkeypatch.setattr("provfair.limits.MAX_HELD_PARQUET_ROWS", 1)
+    monkeypatch.setattr("provfair.core.limits.MAX_HELD_PARQUET_ROWS", 1)
     monkeypatch.setattr("provfair.parts.pieces.ROWS_PER_PIECE", 8)
     assert female(tmp_path / "log.parquet") == pytest.approx(20 * AT_2 / (2 + 20 * AT_2 + 20 * AT_3))

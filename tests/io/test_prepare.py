@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import provfair
-from provfair.errors import InputError, OptionError
+from provfair.core.errors import InputError, OptionError
 from tests.io.files import PROVIDERS, prepare, rows, told
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from provfair.errors import InputError, OptionError, ProvfairError
+from provfair.core.errors import InputError, OptionError, ProvfairError
 from tests.io.files import counts_of, prepare, read, told
 from tests.io.test_export import trained, written
 

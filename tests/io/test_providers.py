@@ -2,9 +2,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from provfair.errors import InputError, OptionError
-from provfair.io.regroup import regroup
-from provfair.limits import MAX_GROUPS
+from provfair.core.errors import InputError, OptionError
+from provfair.core.limits import MAX_GROUPS
+from provfair.io.runs.regroup import regroup
 from tests.io.files import PROVIDERS, counts_of, lists_of, options_of, prepare, read, rows
 
 COUNTS = {"a": {"female": 1, "male": 2}, "b": {"male": 1}, "c": {"female": 1}}

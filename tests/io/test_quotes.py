@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import clevercsv
 import pytest
 
-from provfair.errors import InputError
+from provfair.core.errors import InputError
 from provfair.io.tables.read import read_table
 from tests.io.files import file, options_of
 

@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from provfair import limits
-from provfair.errors import InputError, OptionError
+from provfair.core import limits
+from provfair.core.errors import InputError, OptionError
 from tests.io.files import lists_of, prepare, read, rows, told
 
 CLEAN = "user,item,score\nzoë,café,4.5\nzoë,b,1200.25\nbo,café,-0.5\nbo,c,3\n"

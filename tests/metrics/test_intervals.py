@@ -6,7 +6,7 @@ import scipy.stats
 
 import provfair
 from provfair.data.ranked import Ranked
-from provfair.metrics import tally
+from provfair.metrics import accumulator as tally
 from tests.builders import interactions_of, run_of
 
 COUNTS = np.eye(2)

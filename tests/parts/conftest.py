@@ -2,7 +2,7 @@ import tempfile
 
 import pytest
 
-from provfair import limits
+from provfair.core import limits
 from provfair.parts import pieces
 
 

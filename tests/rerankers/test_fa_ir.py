@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import provfair
-from provfair.errors import OptionError
+from provfair.core.errors import OptionError
 from provfair.rerankers.fa_ir import FaIr
 from provfair.rerankers.fa_ir_table import failure_probability, minimum_table
 from tests.builders import rows_of

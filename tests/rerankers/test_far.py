@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from provfair.errors import OptionError
+from provfair.core.errors import OptionError
 from provfair.rerankers.far import Far, Pfar
 from tests.builders import rows_of
 from tests.rerankers.problems import one_hot, problem_of

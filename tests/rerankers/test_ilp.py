@@ -6,8 +6,8 @@ import pytest
 from scipy.optimize import milp
 
 import provfair
+from provfair.core.errors import CancelledError, InputError, OptionError, UnreachableError
 from provfair.data.ranked import Ranked
-from provfair.errors import CancelledError, InputError, OptionError, UnreachableError
 from provfair.rerankers.ilp import Ilp, program, solver
 from tests.builders import rows_of
 from tests.rerankers.problems import one_hot, problem_of, unseen, with_factors, without_factors

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import provfair
-from provfair.errors import OptionError
+from provfair.core.errors import OptionError
 from provfair.rerankers.budgets import Budgets
 from provfair.rerankers.p_mmf import PMmf
 from tests.builders import rows_of

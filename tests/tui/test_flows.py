@@ -5,8 +5,8 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair.interactive.plan import DEMO
 from provfair_cli.tui.settings import Settings
+from provfair_cli.tui.state.plan import DEMO
 from tests.conftest import ROOT
 from tests.tui.driver import LARGE, in_event_loop, started
 

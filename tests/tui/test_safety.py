@@ -9,14 +9,14 @@ import pytest
 
 import provfair
 from provfair.backbones import BACKBONES
-from provfair.interactive.dial import Dial
-from provfair.interactive.pipeline import Pipeline
-from provfair.options import parameters
+from provfair.core.options import parameters
 from provfair_cli.main import run
 from provfair_cli.tui.app import ProvfairApp
 from provfair_cli.tui.dialogs.fields import Field
 from provfair_cli.tui.settings import Settings
 from provfair_cli.tui.start import StartScreen
+from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.tabs import VIEWS
 from tests.tui.driver import LARGE, in_event_loop, started
 

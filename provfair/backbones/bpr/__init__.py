@@ -11,12 +11,13 @@ from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.bpr import steering
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.validation import EpochFigures
+from provfair.core.errors import DivergedError, InputError
+from provfair.core.limits import MAX_BATCH_SIZE, MAX_DRAWS, MAX_FACTORS
+from provfair.core.options import Option
+from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.run import Factors
-from provfair.errors import DivergedError, InputError
-from provfair.limits import MAX_BATCH_SIZE, MAX_DRAWS, MAX_FACTORS
-from provfair.options import Option
-from provfair.text import quoted
 
 _MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
 _FACTORS, _FACTORS_FOR_MANY_ROWS, _MANY_ROWS = 96, 64, 500_000
@@ -140,7 +141,11 @@ class BPR(Backbone):
         target = task.target.shares
         group = int(np.argmax(target - kept.exposure))
         if target[group] - kept.exposure[group] > steering.TOLERANCE:
-            worse = " After upsampling, it can do worse than --lambda 0." if len(task.run.added) else ""
+            worse = (
+                f" After upsampling, it can do worse than {option('lambda_')} 0."
+                if len(task.run.added)
+                else ""
+            )
             yield (
                 f"--lambda {self.lambda_:g} leaves {quoted(task.groups.names[group])} with "
                 f"{kept.exposure[group]:.4f} of exposure, against a target of {target[group]:.4f}.{worse} "
@@ -155,17 +160,17 @@ class BPR(Backbone):
         if shares is None:
             raise InputError(
                 f"No training interaction is with an item that has a {quoted(task.groups.by)} label, so "
-                "--lambda has nothing to act on. Check the ids in the provider table."
+                f"{option('lambda_')} has nothing to act on. Check the ids in the provider table."
             )
         aim = task.target.shares
         return aim, steering.Steering(aim, shares) if self.lambda_ == "auto" else None
 
     def _refuse_divergence(self, loss: float, epoch: int, factors: int, learning_rate: float) -> None:
         if not loss < _DIVERGED_LOSS + (math.sqrt(factors) if self.init == "uniform" else 0):
-            or_lambda = ", or a lower --lambda" if self.aims_at_target else ""
+            or_lambda = f", or a lower {option('lambda_')}" if self.aims_at_target else ""
             raise DivergedError(
                 f"Training diverged in epoch {epoch}: the loss is {loss:.3g}, where guessing gives 0.69. "
-                f"Try a --learning-rate below {learning_rate:g}{or_lambda}."
+                f"Try a {option('learning_rate')} below {learning_rate:g}{or_lambda}."
             )
 
 

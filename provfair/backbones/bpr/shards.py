@@ -10,8 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from provfair.backbones.bpr.kernel import Block, deal
-from provfair.compiled import in_threads
 from provfair.data.arrays import Ints, Sparse, offsets_of
+from provfair.runtime.jit import in_threads
 
 # A shard must offer a fair choice of unobserved items, and a block be worth handing to a thread.
 _FEWEST_ITEMS_PER_SHARD = 64

@@ -10,10 +10,10 @@ from provfair.backbones.base import Task
 from provfair.backbones.bpr.kernel import NO_SLOT, Batch, Block, Regularizer, Settings, Weights, train_pairs
 from provfair.backbones.bpr.shards import Shards
 from provfair.backbones.simd import LANES
-from provfair.compiled import in_threads
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.run import Factors
+from provfair.runtime.jit import in_threads
 
 if TYPE_CHECKING:
     from provfair.backbones.bpr import BPR

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 import polars as pl
 
+from provfair.core.spelling import option
 from provfair.io.providers.missing import is_no_label, is_no_provider
-from provfair.io.table_options import TableOptions
 from provfair.io.tables.dialect import SPELLED_OUT
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
 TOKEN_SEQ = ":token_seq"
@@ -54,7 +55,10 @@ def _declared_separator(table: Table, column: str) -> str | None:
     """RecBole separates tokens with spaces, unless it is set up otherwise."""
     if not column.endswith(TOKEN_SEQ) or (texts := table.texts(column)).str.contains(r"\||^\[").any():
         return None
-    remedy = "Say what separates its values, as in --list-separator ',' or --list-separator space."
+    remedy = (
+        f"Say what separates its values, as in {option('list_separator', ',')} or "
+        f"{option('list_separator')} space."
+    )
     table.refuse(texts.str.contains("[,;]"), column, remedy)
     return "space"
 

@@ -4,14 +4,15 @@ import re
 
 import polars as pl
 
+from provfair.core.errors import InputError, OptionError
+from provfair.core.spelling import option
+from provfair.core.text import quoted, sample
 from provfair.data.groups import POPULARITY, is_popularity
-from provfair.errors import InputError, OptionError
 from provfair.io.tables.columns import Columns, find_column
 from provfair.io.tables.header import is_total
 from provfair.io.tables.names import Role, fit, is_identifier, words_of
 from provfair.io.tables.numbers import are_numbers
 from provfair.io.tables.table import Table
-from provfair.text import quoted, sample
 
 _FEATURE = re.compile(r"(.* )?(feature|feat|attribute|attr|property|variable|field|key)( name| id| type)?")
 _VALUE = re.compile(r"(.* )?(value|val|weight|share|fraction|proportion|pct|percent|relevance|count|flag)")
@@ -42,13 +43,13 @@ def check_ids(columns: Columns, column: str, role: Role) -> None:
         found = f"holds flags or counts, such as {sample(ids.unique(maintain_order=True), 3)}"
     else:
         return
-    or_none = ", or --column provider=none if there is none" * (
+    or_none = f", or {option('column', 'provider=none')} if there is none" * (
         role == "provider" and not _is_joined(columns)
     )
     raise InputError(
         f"{table.name}: {table.called(column)} {found}, so it does not look like the {role}. "
         f"{columns.listing()} Name the {role}'s column, even if it is this one, with "
-        f"--column {columns.kind}.{role}={'NAME' if table.headed else 'NUMBER'}{or_none}."
+        f"{option('column', columns.kind)}.{role}={'NAME' if table.headed else 'NUMBER'}{or_none}."
     )
 
 
@@ -72,9 +73,9 @@ def refuse_popularity_column(columns: Columns) -> None:
     bands = table.texts(column).drop_nulls()
     if len(bands) and (not are_numbers(table, column) or _are_small(bands)):
         raise OptionError(
-            f"--by popularity could mean the column {quoted(column)} of {table.name}, or the head and "
-            "tail by training interactions. Rename the column. Then --by NAME uses it, and --by popularity "
-            "counts interactions."
+            f"{option('by', 'popularity')} could mean the column {quoted(column)} of {table.name}, or the "
+            f"head and tail by training interactions. Rename the column. Then {option('by', 'NAME')} uses "
+            f"it, and {option('by', 'popularity')} counts interactions."
         )
 
 
@@ -93,11 +94,12 @@ def refuse_long_layout(columns: Columns, key: str, by: str) -> None:
             if (_pools_features if value == by else _ignores_values)(table, rows, feature, value):
                 owner = columns.roles[key]
                 raise InputError(
-                    f"{table.name} seems to have a row for each {owner} and feature: {table.called(feature)} "
-                    f"names features such as {sample(rows['feature'].unique().sort(), 3)}, and "
-                    f"{table.called(value)} holds their values. Pivot it to one row for each {owner} and a "
-                    "column for each feature, under a header. Then give --by FEATURE, or --by A,B if the "
-                    "features are groups with shares."
+                    f"{table.name} seems to have a row for each {owner} and feature: "
+                    f"{table.called(feature)} names features such as "
+                    f"{sample(rows['feature'].unique().sort(), 3)}, and {table.called(value)} holds their "
+                    f"values. Pivot it to one row for each {owner} and a column for each feature, under a "
+                    f"header. Then give {option('by', 'FEATURE')}, or {option('by', 'A,B')} if the features "
+                    "are groups with shares."
                 )
 
 
@@ -117,14 +119,17 @@ def refuse_coded_attributes(table: Table, by: list[str], numbers: pl.DataFrame) 
     in_every_group = (numbers.filter(numbers.sum_horizontal() > 0).min_horizontal() > 0).all()
     if not are_groups and (in_every_group or (2 * len(attributes) >= len(by) and not is_one_family)):
         raise OptionError(
-            f"{table.name}: {sample(by)} look like attributes with numbers for labels, but --by A,B takes "
-            f"one column of shares or counts for each group. {intersection_hint(by)} If they do count each "
-            "group's providers, give them a header that says so, as in n_female."
+            f"{table.name}: {sample(by)} look like attributes with numbers for labels, but "
+            f"{option('by', 'A,B')} takes one column of shares or counts for each group. "
+            f"{intersection_hint(by)} If they do count each group's providers, give them a header that says "
+            "so, as in n_female."
         )
 
 
 def intersection_hint(by: list[str]) -> str:
-    return f"For the intersections of their labels, give --by {quoted('+'.join(by))}; or name just one."
+    return (
+        f"For the intersections of their labels, give {option('by', quoted('+'.join(by)))}; or name just one."
+    )
 
 
 def _pools_features(table: Table, rows: pl.DataFrame, feature: str, value: str) -> bool:

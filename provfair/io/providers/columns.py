@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
+from provfair.core.errors import InputError, OptionError
+from provfair.core.spelling import option
+from provfair.core.text import quoted, sample, suggestion
 from provfair.data.groups import is_popularity, label_key
-from provfair.errors import InputError, OptionError
 from provfair.io.providers.cells import split_cells
 from provfair.io.providers.counts import INTERSECTION
-from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns, find_column
 from provfair.io.tables.names import fit, is_identifier, name_key, words_of
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
-from provfair.text import quoted, sample, suggestion
 
 GROUPS = "groups"
 
@@ -38,8 +39,8 @@ def named_group_columns(columns: Columns) -> GroupColumns:
     for name in [by] if is_one else by.split(mark):
         if (column := find_column(table, name.strip())) is None:
             raise OptionError(
-                f"--by names {quoted(name)}, which is no column of {table.name}."
-                f"{suggestion(name, table.columns)} {columns.listing()}"
+                f"{option('by')} names {quoted(name)}, which is no column of "
+                f"{table.name}.{suggestion(name, table.columns)} {columns.listing()}"
             )
         found.append(columns.assign(column, GROUPS))
     names = list(dict.fromkeys(found))
@@ -63,12 +64,16 @@ def only_group_column(columns: Columns) -> str:
         raise OptionError(
             f"Several columns of {table.name} could hold the groups: {sample(possible, 12)}. "
             + ("" if table.headed else f"{columns.listing()} ")
-            + "Choose one with --by COLUMN, or their intersections with --by A+B. If each holds one "
-            "group's shares or counts, give --by A,B."
+            + (
+                f"Choose one with {option('by', 'COLUMN')}, or their intersections with "
+                f"{option('by', 'A+B')}. If each holds one group's shares or counts, give "
+                f"{option('by', 'A,B')}."
+            )
         )
     raise OptionError(
-        f"No column of {table.name} looks like groups. {columns.listing()} Name one with --by COLUMN, "
-        "give the providers' groups with --attributes FILE, or use --by popularity."
+        f"No column of {table.name} looks like groups. {columns.listing()} Name one with "
+        f"{option('by', 'COLUMN')}, give the providers' groups with {option('attributes', 'FILE')}, or use "
+        f"{option('by', 'popularity')}."
     )
 
 
@@ -102,7 +107,7 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
     elif others and "id" in keys and not attributes.followed and _kind(others[0]) != _kind(column):
         raise InputError(
             f"{attributes.table.name}: the provider could be {quoted(keys['id'])} or {quoted(others[0])}. "
-            "Say which with --column attributes.provider=NAME."
+            f"Say which with {option('column', 'attributes.provider=NAME')}."
         )
     others = others or [keys[key] for key in ("id", "name") if key in keys][:1]
     if len(others) != 1:

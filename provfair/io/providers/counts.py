@@ -6,11 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from provfair.errors import InputError
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.io.providers.checks import intersection_hint, refuse_coded_attributes
 from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.table import Table
-from provfair.text import quoted
 
 INTERSECTION = "+"
 
@@ -88,7 +89,10 @@ def label_counts(items: pl.Series, labels: pl.Series) -> pl.DataFrame:
 
 def numeric_counts(table: Table, ids: pl.Series, by: list[str], decimal: str | None) -> pl.DataFrame:
     """From one column of numbers for each group. `ids` are named `item` or `provider`, and stay so."""
-    remedy = "With several columns in --by, each holds a group's share or number of providers, or is empty."
+    remedy = (
+        f"With several columns in {option('by')}, each holds a group's share or number of providers, or is "
+        "empty."
+    )
     if_labels = f"{remedy} {intersection_hint(by)}"
     columns = [read_numbers(table, name, decimal, if_labels).fill_nan(None).fill_null(0) for name in by]
     for name, numbers in zip(by, columns, strict=True):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from provfair.core.spelling import option
 from provfair.io.tables.table import Table
 
 _PUNCTUATION = (";", ",", "/")
@@ -46,14 +47,14 @@ class Joined:
         if not self.by_mark:
             return
         mark, *other_marks = self.by_mark
-        remedy = f"give --list-separator {'space' if mark == ' ' else repr(mark)}"
+        remedy = f"give {option('list_separator', 'space' if mark == ' ' else repr(mark))}"
         if other_marks or mark == _SEVERAL_MARKS or any(_splits(table, n, column, mark) for n in names):
             remedy = "put | between them in the file, since no one separator fits the whole table"
         table.refuse(
             cells.list.eval(pl.element().is_in(self.values)).list.any(),
             column,
-            f"Its parts look like {noun}s too. If it names several {noun}s, {remedy}. "
-            f"If it is one {noun}, give --list-separator '|'.",
+            f"Its parts look like {noun}s too. If it names several {noun}s, {remedy}. If it is one {noun}, "
+            f"give {option('list_separator', repr('|'))}.",
         )
 
 

@@ -6,15 +6,16 @@ from collections.abc import Iterable, Sequence
 
 import polars as pl
 
+from provfair.core.errors import InputError, OptionError
+from provfair.core.limits import MAX_GROUPS
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted, sample, suggestion
 from provfair.data.groups import label_key
-from provfair.errors import InputError, OptionError
 from provfair.io.providers.cells import split_cells
 from provfair.io.providers.joined import Joined
 from provfair.io.providers.missing import is_no_label
-from provfair.io.table_options import TableOptions
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
-from provfair.limits import MAX_GROUPS
-from provfair.text import count, quoted, sample, suggestion
 
 _GAP_OR_REGION = ("na", "n.a")
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
@@ -51,12 +52,14 @@ def _groups(table: Table, column: str, cells: pl.Series, options: TableOptions) 
     if not numbers.has_nulls() and numbers.is_between(0, 1).all() and (numbers % 1 > 0).any():
         raise OptionError(
             f"{table.name}: {table.called(column)} holds shares, such as {sample(numbers, 3)}, and not "
-            "labels. Give one such column for every group, as in --by A,B."
+            f"labels. Give one such column for every group, as in {option('by', 'A,B')}."
         )
 
     for label in typed:
         if (key := _key(label)) in _GAP_OR_REGION and key not in unknown and key not in merges:
-            remedy = f"Give --unknown {label}, or --merge '{label}=North America'."
+            remedy = (
+                f"Give {option('unknown', label)}, or {option('merge', quoted(label + '=North America'))}."
+            )
             table.refuse(cells.list.contains(label), column, f"{label} may be a gap or a region. {remedy}")
     merged = {label: _merged(_tidy(label), merges) for label in typed if _key(label) not in unknown}
     no_group = _no_labels(merged.values()) | unknown
@@ -90,7 +93,8 @@ def _drop_strays(
         del groups[label]
     return [
         f"{table.name} has {sample(sorted(joined.values), 3)} in {count(rows, 'row')}. That may be one "
-        "group or several, so it counts for none. --merge OLD=NEW or --list-separator says which."
+        f"group or several, so it counts for none. {option('merge', 'OLD=NEW')} or "
+        f"{option('list_separator')} says which."
     ]
 
 
@@ -119,9 +123,9 @@ def _merges(options: TableOptions) -> dict[str, str]:
     for text in options.merge:
         old, equals, new = text.partition("=")
         if not equals:
-            raise OptionError(f"--merge takes OLD=NEW, not {quoted(text)}.")
+            raise OptionError(f"{option('merge')} takes OLD=NEW, not {quoted(text)}.")
         if merges.setdefault(_key(old), _tidy(new)) != _tidy(new):
-            raise OptionError(f"--merge gives {quoted(old)} two new names.")
+            raise OptionError(f"{option('merge')} gives {quoted(old)} two new names.")
     return merges
 
 
@@ -134,14 +138,14 @@ def _too_many(table: Table, column: str, labels: pl.Series | list[str]) -> Input
     return InputError(
         f"{table.name}: {table.called(column)} has {len(labels):,} distinct values, such as "
         f"{sample(labels, 3)}, and the limit is {MAX_GROUPS} groups. It is probably the wrong column: "
-        "choose another with --by."
+        f"choose another with {option('by')}."
     )
 
 
 def _refuse_idle_options(table: Table, typed: pl.Series, options: TableOptions) -> None:
     """A mistyped `--unknown` or `--merge` would leave the label that it was meant for as a group."""
-    asked = [("--unknown", label) for label in options.unknown]
-    asked += [("--merge", old) for old in _merges(options)]
+    asked = [(f"{option('unknown')}", label) for label in options.unknown]
+    asked += [(f"{option('merge')}", old) for old in _merges(options)]
     if not asked:
         return
     keys = set(map(_key, typed))

@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from provfair.errors import InputError
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted
 from provfair.io.providers.cells import list_separator, provider_cells
 from provfair.io.providers.counts import (
     intersected,
@@ -17,13 +19,12 @@ from provfair.io.providers.counts import (
     unclaimed_labels,
     with_groups,
 )
-from provfair.io.table_options import TableOptions
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import fit
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
-from provfair.text import count, quoted
 
-_ITEM_LABELS = "If the labels belong to the items, give --column provider=none."
+_ITEM_LABELS = f"If the labels belong to the items, give {option('column', 'provider=none')}."
 _ROWS_TRIED_FIRST = 1_000
 # Rarer than this, gaps that a provider's other rows would fill are only noted: no label is wrong.
 _ITEMS_PER_OPEN_GAP = 100
@@ -94,7 +95,7 @@ class LabelledItems:
             if of_items or not len(changed := _changed_items(counts, other, options.credit == "provider")):
                 continue
             doubt = f"{table.name}: if {table.called(column)} is the provider,"
-            remedy = f"If it is, give --column provider={shlex.quote(column)}. {_ITEM_LABELS}"
+            remedy = f"If it is, give {option('column', 'provider=' + shlex.quote(column))}. {_ITEM_LABELS}"
             are_gaps = not changed.is_in(counts["item"].implode()).any()
             if not are_gaps or len(changed) * _ITEMS_PER_OPEN_GAP > self.items.n_unique():
                 raise InputError(f"{doubt} the groups of the item {quoted(changed[0])} change. {remedy}")

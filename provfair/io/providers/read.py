@@ -2,10 +2,14 @@
 
 import polars as pl
 
+from provfair.core.errors import InputError, OptionError
+from provfair.core.limits import MAX_GROUPS
+from provfair.core.spelling import option
+from provfair.core.text import quoted, sample
 from provfair.data.groups import is_popularity
-from provfair.errors import InputError, OptionError
-from provfair.io.id_match import Match
-from provfair.io.ids import Ids, union
+from provfair.files.source import Source
+from provfair.io.ids.codes import Ids, union
+from provfair.io.ids.match import Match
 from provfair.io.providers.cells import provider_cells, provider_id
 from provfair.io.providers.checks import (
     check_ids,
@@ -32,15 +36,11 @@ from provfair.io.providers.joined import Joined
 from provfair.io.providers.labels import read_labels
 from provfair.io.providers.one_table import LabelledItems
 from provfair.io.providers.table import ProviderTable
-from provfair.io.remembered import remembered
-from provfair.io.source import Source
-from provfair.io.table_options import TableOptions
+from provfair.io.tables.cache import remembered
 from provfair.io.tables.columns import Columns, by_position
 from provfair.io.tables.names import Role
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
-from provfair.limits import MAX_GROUPS
-from provfair.options import flag_of
-from provfair.text import quoted, sample
 
 
 def read_providers(options: TableOptions) -> ProviderTable | None:
@@ -53,12 +53,15 @@ def read_providers(options: TableOptions) -> ProviderTable | None:
 
 def refuse_by_without_table(options: TableOptions) -> None:
     if options.providers is None and options.by is not None and not is_popularity(options.by):
-        raise OptionError(f"--by {quoted(options.by)} needs --providers FILE, the table with that column.")
+        raise OptionError(
+            f"{option('by', quoted(options.by))} needs {option('providers', 'FILE')}, the table with that "
+            "column."
+        )
 
 
 def _refuse_idle(options: TableOptions) -> None:
     if idle := options.given("attributes", "unknown", "merge", "list_separator"):
-        raise OptionError(f"{flag_of(idle[0])} needs --providers FILE, the table of items.")
+        raise OptionError(f"{option(idle[0])} needs {option('providers', 'FILE')}, the table of items.")
 
 
 def _read(source: Source, options: TableOptions) -> ProviderTable:
@@ -74,8 +77,8 @@ def _read(source: Source, options: TableOptions) -> ProviderTable:
         found = _from_two_tables(columns, items, attributes)
     if found.counts is not None and (n_groups := found.counts["group"].n_unique()) > MAX_GROUPS:
         raise InputError(
-            f"--by {quoted(found.by)} gives {n_groups:,} groups, and the limit is {MAX_GROUPS}. "
-            "Name fewer columns, or join labels with --merge."
+            f"{option('by', quoted(found.by))} gives {n_groups:,} groups, and the limit is {MAX_GROUPS}. "
+            f"Name fewer columns, or join labels with {option('merge')}."
         )
     return found
 
@@ -134,7 +137,7 @@ def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) ->
     elif by.names:
         labels, label_notes = read_labels(table, by.names, options)
         notes += label_notes
-        remedy = "Keep one, or if they mean the same, join them with --merge OLD=NEW."
+        remedy = f"Keep one, or if they mean the same, join them with {option('merge', 'OLD=NEW')}."
         one_each = known.reshape((-1, 1)).arr.to_list()
         groups = [own_groups(table, one_each, each, remedy) for each in labels.values()]
         links = with_groups(links, intersected(groups, "provider"))
@@ -161,7 +164,7 @@ def _settled(columns: Columns, key: str, by: GroupColumns) -> GroupColumns:
         by = GroupColumns([only_group_column(columns)])
     if by.are_numbers and (idle := options.given("unknown", "merge")):
         raise OptionError(
-            f"{flag_of(idle[0])} is for labels, and --by {quoted(by.by)} names columns of numbers."
+            f"{option(idle[0])} is for labels, and {option('by', quoted(by.by))} names columns of numbers."
         )
     for name in [] if by.are_numbers else by.names:
         refuse_long_layout(columns, key, name)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.data.arrays import sparse
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.groups import Credit, Groups, label_key
-from provfair.errors import InputError
-from provfair.io.ids import id_series, positions
-from provfair.io.tables.columns import Reading
-from provfair.text import quoted
+from provfair.io.ids.codes import id_series, positions
+from provfair.io.tables.columns import TableReport
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class ProviderTable:
     by: str | None
     counts: pl.DataFrame | None
     links: pl.DataFrame | None
-    readings: tuple[Reading, ...]
+    readings: tuple[TableReport, ...]
 
     def catalog(self, items: pl.Series, size: int, credit: Credit | None) -> Catalog:
         """The catalog of these items, the first `size` of which are the catalog proper."""
@@ -47,8 +48,9 @@ class ProviderTable:
                 f"Every labelled item is in the group {quoted(names[0])}" if names else "No item has a group"
             )
             raise InputError(
-                f"{found} of {quoted(self.by)} in {self.name}, and it takes two groups to compare. "
-                "If another column holds the groups, name it with --by. Else check --unknown and --merge."
+                f"{found} of {quoted(self.by)} in {self.name}, and it takes two groups to compare. If "
+                f"another column holds the groups, name it with {option('by')}. Else check "
+                f"{option('unknown')} and {option('merge')}."
             )
         counts = counts.filter(pl.col("group").is_in(names))
         cells = counts["item"].to_numpy(), positions(counts["group"], id_series(names))

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
-from provfair.errors import InputError, OptionError
-from provfair.io.table_options import TableOptions
+from provfair.core.errors import InputError, OptionError
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted, sample, suggestion
 from provfair.io.tables.names import Role, best_fits, fit, has_role, is_row_numbers, name_key
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
-from provfair.text import count, quoted, sample, suggestion
 
 Kind = Literal["interactions", "lists", "providers", "attributes"]
 
@@ -33,7 +34,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Reading:
+class TableReport:
     """How a table was read: for the summary, for the notes, and to catch a mistyped `--column`."""
 
     summary: tuple[str, ...]
@@ -44,7 +45,7 @@ class Reading:
     rows: int = 0
     kind: str = ""
 
-    def __add__(self, later: "Reading") -> "Reading":
+    def __add__(self, later: "TableReport") -> "TableReport":
         """The reading of two pieces of one table."""
         rows, (line, *more) = self.rows + later.rows, self.summary
         line = line.replace(f": {count(self.rows, 'row')} (", f": {count(rows, 'row')} (", 1)
@@ -52,7 +53,7 @@ class Reading:
             self, summary=(line, *more), notes=tuple(dict.fromkeys(self.notes + later.notes)), rows=rows
         )
 
-    def saying(self, *more: str) -> "Reading":
+    def saying(self, *more: str) -> "TableReport":
         return replace(self, summary=(*self.summary, *more))
 
 
@@ -111,8 +112,8 @@ class Columns:
         found = self.candidates(role, [usual])
         if len(found) > 1:
             raise InputError(
-                f"{self.table.name}: the {role} could be {' or '.join(map(quoted, found))}. "
-                f"Say which with --column {role}=NAME."
+                f"{self.table.name}: the {role} could be {' or '.join(map(quoted, found))}. Say which with "
+                f"{option('column', role + '=NAME')}."
             )
         return self.assign(found[0], role) if found else None
 
@@ -121,20 +122,25 @@ class Columns:
             return column
         if self.table.form == "pandas":
             remedy = (
-                f"Name it with --column {role}=NAME. If the index holds it, "
-                f"pass frame.rename_axis('{role}').reset_index()."
+                f"Name it with {option('column', role + '=NAME')}. If the index holds it, pass "
+                f"frame.rename_axis('{role}').reset_index()."
             )
         elif self.table.headed:
-            remedy = f"Name it with --column {role}=NAME, or give --header no if the first row is data."
+            remedy = (
+                f"Name it with {option('column', role + '=NAME')}, or give {option('header', 'no')} if the "
+                "first row is data."
+            )
         else:
-            remedy = f"Give its number with --column {role}=NUMBER, or check --separator."
+            remedy = (
+                f"Give its number with {option('column', role + '=NUMBER')}, or check {option('separator')}."
+            )
         raise InputError(f"{self.table.name} has no column for the {role}. {self.listing()} {remedy}")
 
     def assign(self, column: str, role: str) -> str:
         if self.roles.setdefault(column, role) != role:
             raise OptionError(
                 f"{self.table.name}: {self.table.called(column)} cannot be both the {self.roles[column]} "
-                f"and the {role}. Check --column and --by."
+                f"and the {role}. Check {option('column')} and {option('by')}."
             )
         return column
 
@@ -143,7 +149,7 @@ class Columns:
             return f"Its columns are {sample(self.table.columns, _COLUMNS_SHOWN)}."
         return f"It has no header, and its first row is {sample(self.table.cells.row(0), _COLUMNS_SHOWN)}."
 
-    def reading(self, *more: str, notes: Iterable[str] = ()) -> Reading:
+    def reading(self, *more: str, notes: Iterable[str] = ()) -> TableReport:
         table = self.table
         roles = [f"{self.roles[name]} = {table.called(name)}" for name in table.columns if name in self.roles]
         line = f"{table.name}: {count(len(table), 'row')} ({table.form}); {', '.join(roles)}"
@@ -151,7 +157,7 @@ class Columns:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
         summary = f"{line}.", *more
         followed = frozenset(self.followed)
-        return Reading(
+        return TableReport(
             summary, tuple(notes), followed, tuple(table.columns), self.roles, len(table), self.kind
         )
 
@@ -176,8 +182,9 @@ def choices_of(options: TableOptions) -> list[Choice]:
         kind, _, role = target.lower().rpartition(".")
         if role not in get_args(Role) or kind not in ("", *get_args(Kind)) or not name:
             raise OptionError(
-                f"--column takes ROLE=NAME, not {quoted(text)}. The roles are {', '.join(get_args(Role))}. "
-                f"To mean one table only, write providers.item=NAME, with one of {', '.join(get_args(Kind))}."
+                f"{option('column')} takes ROLE=NAME, not {quoted(text)}. The roles are "
+                f"{', '.join(get_args(Role))}. To mean one table only, write providers.item=NAME, with one "
+                f"of {', '.join(get_args(Kind))}."
             )
         choices.append(Choice(kind, cast(Role, role), name))
     return choices
@@ -188,7 +195,9 @@ def names_asked_for(options: TableOptions) -> set[str]:
     return {name_key(name) for name in names if name.lower() not in ("", _NO_COLUMN)}
 
 
-def refuse_unfollowed(options: TableOptions, readings: Sequence[Reading], other_lists: bool = False) -> None:
+def refuse_unfollowed(
+    options: TableOptions, readings: Sequence[TableReport], other_lists: bool = False
+) -> None:
     """Refuse a `--column` that fits no table. With `other_lists`, it may fit one that is read apart."""
     for choice in choices_of(options):
         meant = [reading for reading in readings if choice.kind in ("", reading.kind)]
@@ -202,14 +211,14 @@ def refuse_unfollowed(options: TableOptions, readings: Sequence[Reading], other_
             continue
         columns = list(dict.fromkeys(column for reading in meant for column in reading.columns))
         problem = (
-            f"--column names {quoted(choice.name)} as the {choice.role}, but no table"
-            f"{f' of {choice.kind}' if choice.kind else ''} has that column for that role."
-            f"{suggestion(choice.name, set(columns) - {choice.name})}"
+            f"{option('column')} names {quoted(choice.name)} as the {choice.role}, but no "
+            f"table{f' of {choice.kind}' if choice.kind else ''} has that column for that "
+            f"role.{suggestion(choice.name, set(columns) - {choice.name})}"
         )
         if columns:
             problem += f" The columns are {sample(columns, 2 * _COLUMNS_SHOWN)}."
         if choice.name.isdigit() and not choice.kind:
             problem += " In a table with a header, a number needs the table's kind, as in providers.item=1."
         if other_lists:
-            problem += " Where several tables of lists differ, repeat --column for each."
+            problem += f" Where several tables of lists differ, repeat {option('column')} for each."
         raise OptionError(problem)

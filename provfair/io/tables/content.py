@@ -12,10 +12,11 @@ from typing import Any, BinaryIO
 
 import charset_normalizer
 
-from provfair import limits
-from provfair.errors import InputError, OptionError
-from provfair.io.source import Input
-from provfair.text import quoted
+from provfair.core import limits
+from provfair.core.errors import InputError, OptionError
+from provfair.core.spelling import option
+from provfair.core.text import quoted
+from provfair.files.source import Input
 
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -43,8 +44,8 @@ def read_text(source: Input, encoding: str | None) -> tuple[bytes, str]:
     if (nul := text.find(b"\0")) >= 0:
         line = text.count(b"\n", 0, nul) + 1
         raise InputError(
-            f"{source.name}, line {line}: there is a NUL byte, so this is not a text table. "
-            "If it is UTF-16 without a byte-order mark, give --encoding utf-16-le."
+            f"{source.name}, line {line}: there is a NUL byte, so this is not a text table. If it is UTF-16 "
+            f"without a byte-order mark, give {option('encoding', 'utf-16-le')}."
         )
     return text.removeprefix(codecs.BOM_UTF8), codecs.lookup(encoding).name
 
@@ -96,8 +97,8 @@ def _encoding_of(raw: bytes, name: str) -> str:
     fitting = [match.encoding for match in matches if match.encoding != "cp1252" or match.chaos < _GARBLED]
     if not fitting:
         raise InputError(
-            f"{name} is not Parquet, nor text in UTF-8, UTF-16 or cp1252. "
-            "If it is text, name its encoding with --encoding."
+            f"{name} is not Parquet, nor text in UTF-8, UTF-16 or cp1252. If it is text, name its encoding "
+            f"with {option('encoding')}."
         )
     return min(fitting, key=_ENCODINGS.index)
 
@@ -106,7 +107,11 @@ def _recoded(raw: bytes, encoding: str, name: str) -> bytes:
     try:
         return raw.decode(encoding).encode()
     except LookupError:
-        raise OptionError(f"--encoding names {quoted(encoding)}, which is no known encoding.") from None
+        raise OptionError(
+            f"{option('encoding')} names {quoted(encoding)}, which is no known encoding."
+        ) from None
     except UnicodeError as error:
         line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(f"{name}, line {line}: this is not {encoding} text. Check --encoding.") from None
+        raise InputError(
+            f"{name}, line {line}: this is not {encoding} text. Check {option('encoding')}."
+        ) from None

@@ -9,15 +9,16 @@ from statistics import mode
 
 import polars as pl
 
-from provfair.errors import InputError
-from provfair.io.table_options import TableOptions
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_COLUMNS
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted
 from provfair.io.tables.columns import names_asked_for
 from provfair.io.tables.dialect import SEPARATOR_NAMES, find_separator, is_quoted
 from provfair.io.tables.header import Head, is_total, used_width
 from provfair.io.tables.names import fit
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
-from provfair.limits import MAX_COLUMNS
-from provfair.text import count, quoted
 
 _HEAD_ROWS = 100
 _LINE = "line"
@@ -25,7 +26,7 @@ _UNIT_SEPARATOR = "\x1f"
 _FIRST_ROW = re.compile(rb"(?m)^(?!#).*\S.*")
 # A run's `query Q0 document rank score tag`, or the qrels' `query iteration document relevance`.
 _TREC_ROW = re.compile(rb"[^\s,;]+\s+(Q?[\d.]+|q0)\s+\S+\s+(-?\d\d?|\d+\s+[-+.\deE]+\s+\S+)")
-_WIDE_HINT = " If each line holds a user and all of their items, give --layout wide."
+_WIDE_HINT = f" If each line holds a user and all of their items, give {option('layout', 'wide')}."
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,9 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
     start, headed = Head(name, lines, first_rows, names_asked_for(options)).start(options.header)
     first_row, body = head[start][1], head[start + headed :]
     if not body:
-        raise InputError(f"{name} has a header but no rows. If its one row is data, give --header no.")
+        raise InputError(
+            f"{name} has a header but no rows. If its one row is data, give {option('header', 'no')}."
+        )
 
     if headed and _has_row_names(text, first_row, body):
         first_row = ["", *first_row]
@@ -105,7 +108,7 @@ def read_delimited(name: str, content: bytes, encoding: str, options: TableOptio
             if may_be_ragged and not headed:
                 return _adjacency_lines(text, separator)
             hint = _WIDE_HINT if of_pairs and not headed and options.layout is None else ""
-            raise InputError(f"{error}{hint}") from None
+            raise InputError(f"{error.message}{hint}") from None
     if headed:
         # Files joined end to end repeat their header.
         repeats = [pl.nth(place).eq_missing(cell) for place, cell in enumerate(first_row[:width]) if cell]
@@ -262,9 +265,9 @@ def _refuse_ragged(text: _Text, rows: pl.DataFrame, width: int, room: int, most_
         content = next(islice(io.BytesIO(text.content), line - 1, None)).decode().strip()
         too = "few" if (lengths[row] or width) < width else "many"
         raise InputError(
-            f"{text.name}, line {line}: {quoted(content.replace(_UNIT_SEPARATOR, '::'))} has too {too} cells "
-            f"for a table of {count(width, 'column')}. Fix or remove the row; a cell that holds the "
-            "separator needs quotes. If the separator was misread, give --separator."
+            f"{text.name}, line {line}: {quoted(content.replace(_UNIT_SEPARATOR, '::'))} has too {too} "
+            f"cells for a table of {count(width, 'column')}. Fix or remove the row; a cell that holds the "
+            f"separator needs quotes. If the separator was misread, give {option('separator')}."
         )
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
-from provfair.errors import InputError
-from provfair.io.source import PARQUET_ENDINGS, Input
-from provfair.text import quoted
+from provfair.core.errors import InputError
+from provfair.core.text import quoted
+from provfair.files.source import PARQUET_ENDINGS, Input
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # These formats keep deleted and replaced rows on disk, and only their logs say which are live.

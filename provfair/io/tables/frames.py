@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from provfair.errors import InputError
+from provfair.core.errors import InputError
+from provfair.core.text import sample
 from provfair.io.tables.names import Role, fit
 from provfair.io.tables.table import Table
-from provfair.text import sample
 
 _ROW = "\0row"
 _LISTED_ROLES: tuple[Role, ...] = ("item", "score", "rank", "rating", "time")

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import mode
 
-from provfair.errors import InputError
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
+from provfair.core.text import sample
 from provfair.io.tables.names import fit, is_familiar, is_plain_name, name_key
-from provfair.text import sample
 
 Row = Sequence[str]
 
@@ -59,7 +60,7 @@ class Head:
         if max(names) >= 2:
             raise self._unclear(names.index(max(names)), "If it is the header, remove the lines above it")
         if (headed := self._is_header(first)) is None:
-            raise self._unclear(first, "If it is the header, give --header yes")
+            raise self._unclear(first, f"If it is the header, give {option('header', 'yes')}")
         return (first, True) if headed else unheaded
 
     @cached_property
@@ -132,8 +133,9 @@ class Head:
     def _unclear(self, place: int, remedy: str) -> InputError:
         return InputError(
             f"{self.name}, line {self.lines[place]}: {sample(self.rows[place])} could be a header or data. "
-            f"{remedy}; if it is data, give --header no. --header holds for every text table, so where they "
-            "differ, start this one with a header such as item,gender or user,item."
+            f"{remedy}; if it is data, give {option('header', 'no')}. {option('header')} holds for every "
+            "text table, so where they differ, start this one with a header such as item,gender or "
+            "user,item."
         )
 
 

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from provfair.core.spelling import option
 from provfair.io.tables.table import Table
 
 _GROUP_MARKS = {".": ", '\u2019", ",": ". '\u2019"}
@@ -72,5 +73,8 @@ def _may_hold_thousands(texts: pl.Series) -> bool:
 
 def _refuse_ambiguous(table: Table, column: str, unclear: pl.Series) -> None:
     table.refuse(
-        unclear, column, "Its mark may set off decimals or thousands. Give --decimal . or --decimal , to say."
+        unclear,
+        column,
+        f"Its mark may set off decimals or thousands. Give {option('decimal')} . or {option('decimal')} , "
+        "to say.",
     )

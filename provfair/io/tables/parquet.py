@@ -7,12 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
-from provfair.errors import InputError
-from provfair.io.source import Input
+from provfair.core.errors import InputError
+from provfair.core.text import sample
+from provfair.files.source import Input
 from provfair.io.tables.folder import partition_values, parts_in
 from provfair.io.tables.frames import reading, table_of
 from provfair.io.tables.table import Parts, Table
-from provfair.text import sample
 
 _FORM = "Parquet"
 

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
-from provfair.errors import InputError
-from provfair.io.source import Source, as_input
-from provfair.io.table_options import TableOptions
+from provfair.core.errors import InputError
+from provfair.files.source import Source, as_input
 from provfair.io.tables import frames
 from provfair.io.tables.content import first_bytes, read_text
 from provfair.io.tables.delimited import read_delimited
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.parquet import read_parquet
 from provfair.io.tables.table import Table
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from provfair.errors import InputError
-from provfair.text import quoted
+from provfair.core.errors import InputError
+from provfair.core.text import quoted
 
 
 @dataclass(frozen=True)

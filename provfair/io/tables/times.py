@@ -5,11 +5,15 @@ from dataclasses import replace
 
 import polars as pl
 
-from provfair.io.table_options import TableOptions
+from provfair.core.spelling import option
 from provfair.io.tables.numbers import read_numbers
+from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
-_REMEDY = "Write times as epoch seconds or as 2024-12-31 23:59:00, or give --column time=NAME (or none)."
+_REMEDY = (
+    f"Write times as epoch seconds or as 2024-12-31 23:59:00, or give {option('column', 'time=NAME')} (or "
+    "none)."
+)
 _TIME = re.compile(
     r"(?P<date>.+?)"
     r"(?:(?P<gap>T|,? )\d\d?:\d\d(?P<seconds>:\d\d(?:\.\d+)?)?(?P<half> ?[AaPp][Mm])?)?"
@@ -99,8 +103,8 @@ def _read_dates(table: Table, column: str, texts: pl.Series, order: str | None) 
         table.refuse(
             readings[0] != readings[-1],
             column,
-            "No row shows whether the day or the month comes first. "
-            "Give --dates day-first or --dates month-first.",
+            f"No row shows whether the day or the month comes first. Give {option('dates', 'day-first')} or "
+            f"{option('dates', 'month-first')}.",
         )
     return best
 

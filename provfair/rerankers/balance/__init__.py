@@ -6,18 +6,19 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 
+from provfair.core.errors import UnreachableError
+from provfair.core.options import Option
+from provfair.core.progress import Progress
+from provfair.core.spelling import option
+from provfair.core.text import count, first_few, quoted
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.target import Target
-from provfair.errors import UnreachableError
-from provfair.options import Option
-from provfair.progress import Progress
-from provfair.rerankers.balance.boosted import Candidates, HeldCandidates, Kinds, Pool
+from provfair.rerankers.balance.boosted import Candidates, GroupSignatures, HeldCandidates, Pool
 from provfair.rerankers.balance.bounds import Bounds
 from provfair.rerankers.balance.search import MET, Trial, try_boosts
-from provfair.rerankers.balance.settle import Settlement, settle
+from provfair.rerankers.balance.solve import Settlement, settle
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
-from provfair.text import count, first_few, quoted
 
 _BOOSTS_ALONE_WITHIN = 0.001
 _GROUPS_NAMED = 8
@@ -44,7 +45,7 @@ class Balance(TargetedReranker):
     def rerank(self, problem: Problem) -> Outcome:
         offered = problem.candidates
         pool = Pool(offered.offsets, offered.items, problem.scores, np.arange(offered.n_users))
-        candidates = HeldCandidates.of(pool, Kinds.of(problem.groups), problem.k)
+        candidates = HeldCandidates.of(pool, GroupSignatures.of(problem.groups), problem.k)
         found = self.find_boosts(candidates, problem.target, problem.progress)
         lists = problem.lists_from(candidates.picks(found.trial.boosts, found.trial.jitter))
         return Outcome(lists, found.facts, found.summary, found.notes, found.boosts)
@@ -58,8 +59,9 @@ class Balance(TargetedReranker):
         chosen = settled.chosen
         if settled.status == "unreachable" and not self.best_effort:
             raise UnreachableError(
-                f"{_out_of_reach(groups, target, bounds, chosen)} Give each user more candidates, or ask for "
-                "less with --target or --tolerance. --best-effort returns the nearest lists."
+                f"{_out_of_reach(groups, target, bounds, chosen)} Give each user more candidates, or ask "
+                f"for less with {option('target')} or {option('tolerance')}. {option('best_effort', True)} "
+                "returns the nearest lists."
             )
         alone = try_boosts(candidates, chosen.boosts) if chosen.jitter else chosen
         boosts = _group_boosts(groups, chosen)

@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
-from provfair.compiled import in_threads, kernel
 from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
 from provfair.data.groups import Groups
 from provfair.metrics.disparity import attention
+from provfair.runtime.jit import in_threads, kernel
 
 _SLOTS_PER_BLOCK = 2**19
 _SAMPLE_USERS = 2**15
@@ -19,7 +19,7 @@ _NO_PICKS = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
-class Kinds:
+class GroupSignatures:
     """Items with the same providers' groups get the same boost, so the search works on *kinds* of items.
 
     `groups` has one row per kind.
@@ -29,7 +29,7 @@ class Kinds:
     groups: Groups
 
     @classmethod
-    def of(cls, groups: Groups) -> "Kinds":
+    def of(cls, groups: Groups) -> "GroupSignatures":
         fingerprints = groups.counts @ np.random.default_rng(0).uniform(1, 2, len(groups))
         _, examples, of_item = np.unique(fingerprints, return_index=True, return_inverse=True)
         counts: Sparse = groups.counts[examples]
@@ -124,7 +124,7 @@ class Candidates(Protocol):
     """All that the search needs, wherever the candidates are held."""
 
     @property
-    def kinds(self) -> Kinds: ...
+    def kinds(self) -> GroupSignatures: ...
 
     @property
     def spread(self) -> Spread: ...
@@ -141,12 +141,12 @@ class HeldCandidates:
     """Candidates in memory. When they are a piece of more, `spread` is that of the whole."""
 
     pool: Pool
-    kinds: Kinds
+    kinds: GroupSignatures
     k: int
     spread: Spread
 
     @classmethod
-    def of(cls, pool: Pool, kinds: Kinds, k: int) -> "HeldCandidates":
+    def of(cls, pool: Pool, kinds: GroupSignatures, k: int) -> "HeldCandidates":
         return cls(pool, kinds, k, Spread.of(pool.ranges()))
 
     @cached_property

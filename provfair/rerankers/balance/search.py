@@ -23,8 +23,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
+from provfair.core.progress import Progress, Update, silent
 from provfair.data.arrays import Floats
-from provfair.progress import Progress, Update, silent
 from provfair.rerankers.balance.boosted import Candidates, Units
 from provfair.rerankers.balance.bounds import Bounds
 

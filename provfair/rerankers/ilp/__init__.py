@@ -5,12 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
+from provfair.core.errors import OptionError
+from provfair.core.options import Option
+from provfair.core.progress import Progress, Update
+from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.ranked import Ranked
-from provfair.errors import OptionError
-from provfair.options import Option
-from provfair.progress import Progress, Update
-from provfair.relay import relayed
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.floors import why_few_candidates
 from provfair.rerankers.ilp import program
@@ -18,7 +19,7 @@ from provfair.rerankers.ilp.limits import Limits
 from provfair.rerankers.ilp.solver import Clock
 from provfair.rerankers.ilp.sorting import ROUNDING, Tilts, closest_to_zero, shifted_top
 from provfair.rerankers.shared import minority_of, unchanged_note
-from provfair.text import quoted
+from provfair.runtime.cancellation import run_cancellable
 
 # One item that changes sides moves the total tilt by at most this much.
 _LARGEST_STEP = 2
@@ -78,7 +79,7 @@ class Ilp(TargetedReranker):
                 return program.solve(own, limits, tilts, shift, self.lambda_ == "auto", clock)
 
             # Off this thread, since HiGHS takes a Ctrl-C in its callback for an error of its own.
-            solved = relayed(solve, problem.progress, Update("Building the program", 0))
+            solved = run_cancellable(solve, problem.progress, Update("Building the program", 0))
             lists, variables = solved.lists, solved.variables
             # Limits move F too, so the λ that sorting found holds only while they do not bind.
             shift = solved.shift if coupled else shift
@@ -92,7 +93,9 @@ class Ilp(TargetedReranker):
         try:
             minority = minority_of(problem, "ilp")
         except OptionError as error:
-            raise OptionError(f"{error} For floors and caps alone, give --lambda 0.") from None
+            raise OptionError(
+                f"{error.message} For floors and caps alone, give {option('lambda_')} 0."
+            ) from None
         applied = 2 * (float(problem.target.shares[minority]) - problem.groups.part(minority))
         return Tilts(np.where(problem.groups.labelled, applied, 0), applied)
 
@@ -139,13 +142,13 @@ class Ilp(TargetedReranker):
 
     def _why_unchanged(self, problem: Problem, total_tilt: float) -> str:
         if self.lambda_ == 0:
-            return "--lambda 0 gives F no weight."
+            return f"{option('lambda_')} 0 gives F no weight."
         if len(problem.plain.items) == len(problem.candidates.items):
             return "every candidate is listed already, and ilp does not reorder."
         if self.lambda_ != "auto":
             return (
-                f"--lambda {self.lambda_:g} is divided by the number of users, and then makes up no gap in "
-                "score. Raise it, or use --lambda auto."
+                f"{option('lambda_', format(self.lambda_, 'g'))} is divided by the number of users, and "
+                f"then makes up no gap in score. Raise it, or use {option('lambda_', 'auto')}."
             )
         if total_tilt <= ROUNDING:
             return "the minority fills its share of the slots already, and ilp never demotes it."

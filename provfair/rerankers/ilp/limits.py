@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
+from provfair.core.errors import UnreachableError
+from provfair.core.spelling import option
+from provfair.core.text import count, sample
 from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.data.ranked import Ranked
-from provfair.errors import UnreachableError
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import Owners, most_appearances, why_few_candidates
-from provfair.text import count, sample
 
-_OR_BEST_EFFORT = "or add --best-effort for the nearest lists."
+_OR_BEST_EFFORT = f"or add {option('best_effort', True)} for the nearest lists."
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,22 +65,24 @@ class Limits:
         slots = len(problem.plain.items)
         if self.cap is not None and (room := int(most_appearances(problem, self.cap).sum())) < slots:
             raise UnreachableError(
-                f"--max-per-item {self.cap} is infeasible: the items can fill only {room:,} of the lists' "
-                f"{count(slots, 'slot')}. {why_few_candidates(problem)} Raise it, lower -k, {_OR_BEST_EFFORT}"
+                f"{option('max_per_item', self.cap)} is infeasible: the items can fill only {room:,} of the "
+                f"lists' {count(slots, 'slot')}. {why_few_candidates(problem)} Raise it, lower "
+                f"{option('k')}, {_OR_BEST_EFFORT}"
             )
         # A slot serves all of its item's owners at once, so each needs only its part of one.
         widest = (scipy.sparse.diags_array(np.diff(owners.items.indptr) * 1.0) @ owners.items).max(axis=0)
         needed = int(self.floor * np.sum(1 / np.maximum(widest.toarray(), 1)))
         if needed > slots:
             raise UnreachableError(
-                f"--min-per-provider {self.floor} is infeasible: {count(len(owners), owners.noun)} need at "
-                f"least {needed:,} slots, and the lists have {slots:,}. Lower it, raise -k, {_OR_BEST_EFFORT}"
+                f"{option('min_per_provider', self.floor)} is infeasible: {count(len(owners), owners.noun)} "
+                f"need at least {needed:,} slots, and the lists have {slots:,}. Lower it, raise "
+                f"{option('k')}, {_OR_BEST_EFFORT}"
             )
         if starved := [owners.ids[n] for n in np.flatnonzero(self.within_reach < self.floor).tolist()]:
-            capped = "" if self.cap is None else f" under --max-per-item {self.cap}"
+            capped = "" if self.cap is None else f" under {option('max_per_item', self.cap)}"
             raise UnreachableError(
-                f"--min-per-provider {self.floor} is infeasible{capped}: there are too few candidates for "
-                f"{count(len(starved), owners.noun)} ({sample(starved)}). "
+                f"{option('min_per_provider', self.floor)} is infeasible{capped}: there are too few "
+                f"candidates for {count(len(starved), owners.noun)} ({sample(starved)}). "
                 f"{why_few_candidates(problem)} Otherwise lower the floor, {_OR_BEST_EFFORT}"
             )
 
@@ -89,10 +92,13 @@ class Limits:
         misses = []
         if below := [owners.ids[n] for n in np.flatnonzero(self.below_floor(lists)).tolist()]:
             misses.append(
-                f"{count(len(below), owners.noun)} below --min-per-provider {self.floor} ({sample(below)})"
+                f"{count(len(below), owners.noun)} below {option('min_per_provider', self.floor)} "
+                f"({sample(below)})"
             )
         if above := [items[n] for n in np.flatnonzero(self.above_cap(lists)).tolist()]:
-            misses.append(f"{count(len(above), 'item')} above --max-per-item {self.cap} ({sample(above)})")
+            misses.append(
+                f"{count(len(above), 'item')} above {option('max_per_item', self.cap)} ({sample(above)})"
+            )
         return " and ".join(misses)
 
     def refuse_missed(self, lists: Ranked) -> None:

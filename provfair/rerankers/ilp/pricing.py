@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from provfair.compiled import kernel
 from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
 from provfair.rerankers.ilp.solver import Clock
-from provfair.rerankers.offers import offers
+from provfair.rerankers.score_blocks import offers
+from provfair.runtime.jit import kernel
 
 _PER_USER = 2
 

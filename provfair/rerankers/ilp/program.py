@@ -12,10 +12,11 @@ from functools import cached_property
 import numpy as np
 import scipy
 
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_PROGRAM_VARIABLES
+from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Sparse, sparse
 from provfair.data.ranked import Ranked
-from provfair.errors import InputError
-from provfair.limits import MAX_PROGRAM_VARIABLES
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import Owners, joined, listed_pairs, seen_pairs
 from provfair.rerankers.ilp.limits import Limits
@@ -201,8 +202,9 @@ def _refuse_large(variables: int) -> None:
     if variables > MAX_PROGRAM_VARIABLES:
         raise InputError(
             f"The program needs {variables:,} variables or more, past the solver's limit of "
-            f"{MAX_PROGRAM_VARIABLES:,}. Use fewer users or a lower -k, or --method fair-rec for floors. "
-            "Without --min-per-provider, --max-per-item and --solver pulp, ilp sorts, at any size."
+            f"{MAX_PROGRAM_VARIABLES:,}. Use fewer users or a lower {option('k')}, or {option('method')} "
+            f"fair-rec for floors. Without {option('min_per_provider')}, {option('max_per_item')} and "
+            f"{option('solver')} pulp, ilp sorts, at any size."
         )
 
 

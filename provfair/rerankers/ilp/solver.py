@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from provfair.core.errors import ProvfairError, UnreachableError
+from provfair.core.progress import Progress, Update
+from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints, Sparse
-from provfair.errors import ProvfairError, UnreachableError
-from provfair.progress import Progress, Update
 
 _VARIABLES_PER_REPORT = 2**14
 _SECONDS_PER_REPORT = 0.1
@@ -46,8 +47,9 @@ class Clock:
 
     def out_of_time(self) -> UnreachableError:
         return UnreachableError(
-            f"The solver did not finish within --time-limit {self.seconds:g} seconds. Raise it, loosen "
-            "--min-per-provider or --max-per-item, or use --method fair-rec, which needs no solver."
+            f"The solver did not finish within {option('time_limit', format(self.seconds, 'g'))} seconds. "
+            f"Raise it, loosen {option('min_per_provider')} or {option('max_per_item')}, or use "
+            f"{option('method')} fair-rec, which needs no solver."
         )
 
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from provfair.core.progress import Update
 from provfair.data.arrays import Floats, Ints
-from provfair.progress import Update
 from provfair.rerankers.base import Problem
 from provfair.rerankers.selection import best_slots
 

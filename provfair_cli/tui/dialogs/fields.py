@@ -10,10 +10,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Input, Select, Static
 
-from provfair.errors import OptionError
-from provfair.metrics.gate import parse_rules
-from provfair.options import Parameter
-from provfair.shell import value_text
+from provfair.core.errors import OptionError
+from provfair.core.options import Parameter
+from provfair.evaluation.gate import parse_rules
+from provfair.pipeline.shell import value_text
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import ErrorLine
 from provfair_cli.tui.dialogs.files import expanded

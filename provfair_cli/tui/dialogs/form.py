@@ -12,13 +12,13 @@ from textual.containers import Vertical, VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Input, Select, Static
 
-from provfair.interactive.plan import STAGES, Plan
-from provfair.options import Option, Parameter, parameters
-from provfair.stages import METHODS, preset_of
+from provfair.core.options import Option, Parameter, parameters
+from provfair.pipeline.stages import METHODS, preset_of
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
 from provfair_cli.tui.dialogs.fields import Field
 from provfair_cli.tui.dialogs.files import FilePicker
+from provfair_cli.tui.state.plan import STAGES, Plan
 
 _SWITCH = Parameter(
     "run_this_stage", "flag", (), False, Option("With no, the pipeline leaves this stage out.")

@@ -11,15 +11,15 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input, OptionList, Static
 
 import provfair
-from provfair.errors import OptionError
-from provfair.interactive.pipeline import PlanOutcome
-from provfair.io import run_file
-from provfair.io.atomic import atomic_write, check_output
-from provfair.io.write_table import TABLE_ENDINGS, write_table
+from provfair.core.errors import OptionError
+from provfair.data import run_file
+from provfair.files.atomic import atomic_write, check_output
+from provfair.io.tables.write import TABLE_ENDINGS, write_table
 from provfair_cli.streams import ending_of
 from provfair_cli.tui.dialogs.base import Confirm, Dialog, ErrorLine
 from provfair_cli.tui.dialogs.files import expanded
 from provfair_cli.tui.look import plain
+from provfair_cli.tui.state.pipeline import PlanOutcome
 from provfair_cli.tui.work import WorkError, in_background
 
 

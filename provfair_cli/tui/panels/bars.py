@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from provfair.text import count
+from provfair.core.text import count
 from provfair_cli.render.verdict import percent
 from provfair_cli.tui.look import ACCENT, QUIET, fitted, lines, plain
 from provfair_cli.tui.panels.base import TextPanel

@@ -8,8 +8,6 @@ from textual.message import Message
 from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
-from provfair.interactive.history import Trial, label, same_lists
-from provfair.interactive.plan import Plan
 from provfair.metrics.definitions import METRICS
 from provfair_cli.render.evaluation import MARK, change
 from provfair_cli.render.page import number
@@ -18,6 +16,8 @@ from provfair_cli.render.terminal import STYLES
 from provfair_cli.render.verdict import scope
 from provfair_cli.tui.look import fitted, lines, plain
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
+from provfair_cli.tui.state.history import Trial, label, same_lists
+from provfair_cli.tui.state.plan import Plan
 from provfair_cli.tui.view import View
 
 # As many as fit, from the left.

@@ -4,15 +4,15 @@ from rich.text import Text
 from textual import events
 from textual.message import Message
 
-from provfair.interactive.dial import Dial
-from provfair.interactive.frontier import merit_name, point_of
-from provfair.interactive.pipeline import PlanOutcome
 from provfair_cli.render.evaluation import change
 from provfair_cli.render.page import Cell, number
 from provfair_cli.render.terminal import styled
 from provfair_cli.render.verdict import percent
 from provfair_cli.tui.look import ACCENT, lines, plain
 from provfair_cli.tui.panels.base import TextPanel
+from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.frontier import merit_name, point_of
+from provfair_cli.tui.state.pipeline import PlanOutcome
 from provfair_cli.tui.view import View
 
 _END = 2  # an arrow and a space, at each end of the track

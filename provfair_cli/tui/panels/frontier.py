@@ -3,12 +3,12 @@
 from rich.text import Text
 from textual.app import ComposeResult
 
-from provfair.interactive.frontier import merit_name, point_of, start_of
 from provfair_cli.render.page import Cell, Line, Sheet, number
 from provfair_cli.render.verdict import percent
 from provfair_cli.tui.look import page_text, plain
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel, TextPanel
 from provfair_cli.tui.panels.plots import Plot
+from provfair_cli.tui.state.frontier import merit_name, point_of, start_of
 from provfair_cli.tui.view import View
 
 

@@ -12,8 +12,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 from textual.widgets import Static
 
-from provfair.metrics.providers import ProviderChange, provider_changes
-from provfair.text import count
+from provfair.core.text import count
+from provfair.evaluation.providers import ProviderChange, provider_changes
 from provfair_cli.tui.look import fitted
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
 from provfair_cli.tui.view import View

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from provfair.metrics.evaluation import Evaluation
+from provfair.evaluation.evaluation import Evaluation
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import evaluation_page
 from provfair_cli.render.page import Line, Page, Part, Sheet

@@ -5,11 +5,11 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from provfair.interactive.history import stage_label
-from provfair.interactive.plan import STAGES
-from provfair.text import count
+from provfair.core.text import count
 from provfair_cli.tui.look import ACCENT, lines, plain
 from provfair_cli.tui.panels.base import TextPanel
+from provfair_cli.tui.state.history import stage_label
+from provfair_cli.tui.state.plan import STAGES
 from provfair_cli.tui.view import View
 
 _MARKS = {

@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from provfair.interactive.plan import STAGES
-from provfair.progress import Update
+from provfair.core.progress import Update
 from provfair_cli.tui.look import ACCENT, plain
+from provfair_cli.tui.state.plan import STAGES
 from provfair_cli.tui.view import View
 
 _BAR = 20

@@ -1,0 +1,88 @@
+"""Options that several verbs share, and the decorator that records a stage's options in its run."""
+
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import wraps
+from typing import Annotated, Any, ParamSpec
+
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_K
+from provfair.core.options import Option, checked, parameters
+from provfair.data.run import Run
+from provfair.files.source import Source, name_of
+
+Arguments = ParamSpec("Arguments")
+
+DEFAULT_K = 10
+
+Seed = Annotated[int, Option("Seed of every random choice.", low=0, high=2**32 - 1)]
+K = Annotated[
+    int | None,
+    Option(f"Length of each list. By default the run's, or {DEFAULT_K}.", low=1, high=MAX_K),
+]
+TargetOption = Annotated[
+    str | Mapping[str, float] | None,
+    Option(
+        "Each group's fair share: catalog, equal, interactions, or shares such as female=0.1. "
+        "By default catalog, or equal for popularity.",
+        metavar="TARGET",
+    ),
+]
+By = Annotated[
+    str | None,
+    Option("Use popularity in place of the run's own groups.", metavar="popularity"),
+]
+TrainTable = Annotated[
+    Source | None,
+    Option("The interactions that the recommender learnt from.", section="Tables"),
+]
+TestTable = Annotated[
+    Source | None,
+    Option("Held-out interactions, to measure accuracy on.", section="Tables"),
+]
+MinRating = Annotated[
+    float | None,
+    Option("The lowest rating that counts as an interaction. By default any above 0.", section="Tables"),
+]
+
+
+def list_length(k: int | None, run: Run) -> int:
+    """The `k` that was asked for, or else the one that the run's latest stage used."""
+    recorded = (stage.options.get("k") for stage in reversed(run.stages))
+    return k or next(filter(None, recorded), DEFAULT_K)
+
+
+def require_training(run: Run) -> None:
+    if not len(run.train):
+        raise InputError("The run has no training interactions. Make one that has with `provfair prepare`.")
+
+
+def stage(verb: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
+    """Check a verb's options, and record them in the stage that it adds to its run.
+
+    Options that the verb recorded itself (a method's, or a default that it resolved) are kept.
+    """
+
+    @checked
+    @wraps(verb)
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Run:
+        run = verb(*arguments, **options)
+        given = inspect.signature(verb).bind(*arguments, **options).arguments
+        declared = {p.name: given.get(p.name, p.default) for p in parameters(verb)}
+        *earlier, added = run.stages
+        recorded = {name: _as_json(value) for name, value in (declared | dict(added.options)).items()}
+        return replace(run, stages=(*earlier, replace(added, options=recorded)))
+
+    return call
+
+
+def _as_json(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, tuple | list):
+        return [_as_json(member) for member in value]
+    if isinstance(value, Mapping):
+        return dict(value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else name_of(value)

@@ -1,0 +1,83 @@
+"""Say what a run holds, and how it was made."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import numpy as np
+
+from provfair.api.common import By, list_length
+from provfair.core.errors import InputError, OptionError
+from provfair.core.options import Option, checked
+from provfair.data.groups import Groups
+from provfair.data.ranked import Ranked
+from provfair.data.run import Run
+from provfair.data.run_file import load
+from provfair.files.source import Source
+
+SCHEMA = 1
+
+
+@checked
+def inspect(
+    run: Run | Source,
+    *,
+    by: By = None,
+    diagnostics: Annotated[
+        bool, Option("Follow each group through training: triplets, margins, and exposure per provider.")
+    ] = False,
+) -> dict[str, Any]:
+    """Describe a run as plain JSON: its counts, its groups' shares, and each stage with its options."""
+    run = load(run)
+    splits = {name: len(getattr(run, name)) for name in ("train", "validation", "test")}
+    groups, providers = _groups_if_any(run, by), run.catalog.providers
+    description = {
+        "schema": SCHEMA,
+        "users": len(run.users),
+        "items": run.catalog.size,
+        "labelled_items": groups and int(groups.labelled[: run.catalog.size].sum()),
+        "providers": providers and len(providers.ids),
+        "interactions": sum(splits.values()),
+        **splits,
+        "added": len(run.added),
+        "factors": run.factors and run.factors.users.shape[1],
+        "candidates": _size(run.candidates),
+        "lists": _size(run.lists),
+        "by": groups and groups.by,
+        "groups": _group_figures(run, groups) if groups else {},
+        "stages": [asdict(stage) for stage in run.stages],
+    }
+    if diagnostics:
+        from provfair.backbones.diagnostics import diagnose
+
+        description["diagnostics"] = diagnose(run, run.groups(by), list_length(None, run))
+    return description
+
+
+def _groups_if_any(run: Run, by: str | None) -> Groups | None:
+    try:
+        return run.groups(by)
+    except (InputError, OptionError):
+        if by is not None:
+            raise
+        return None
+
+
+def _size(ranked: Ranked | None) -> dict[str, int] | None:
+    if ranked is None:
+        return None
+    return {"users": int(np.count_nonzero(ranked.lengths)), "rows": len(ranked.items)}
+
+
+def _group_figures(run: Run, groups: Groups) -> dict[str, dict[str, float | None]]:
+    n_items = len(run.catalog.items)
+    columns = {
+        "items": groups.counts[: run.catalog.size].sign().sum(axis=0).astype(np.int64),
+        "catalog": groups.catalog_shares,
+        "interactions": groups.shares(run.training_counts()),
+    }
+    if len(run.added):
+        columns["upsampled"] = groups.shares((run.train + run.added).item_counts(n_items))
+    return {
+        name: {key: None if column is None else column[group].item() for key, column in columns.items()}
+        for group, name in enumerate(groups.names)
+    }

@@ -1,0 +1,147 @@
+"""Tables to a run."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+
+from provfair.api.common import MinRating, Seed, stage
+from provfair.core.errors import OptionError
+from provfair.core.options import Option, refuse_unknown, take
+from provfair.core.progress import Progress, Update, silent
+from provfair.core.spelling import option
+from provfair.core.text import count
+from provfair.data.run import Run, Stage
+from provfair.data.split import parse_ratios
+from provfair.files.source import Source
+from provfair.io.tables.options import TableOptions, recorded
+
+_SPLITTING = "Splitting"
+_RATIOS = "70,10,20"
+
+
+@stage
+def prepare(
+    interactions: Source,
+    *,
+    min_rating: MinRating = None,
+    min_user: Annotated[
+        int, Option("Drop users with fewer interactions than this.", low=1, section=_SPLITTING)
+    ] = 1,
+    min_item: Annotated[
+        int, Option("Drop the interactions of items that have fewer than this.", low=1, section=_SPLITTING)
+    ] = 1,
+    split: Annotated[
+        Literal["temporal", "random"] | None,
+        Option("How to order each user's interactions. By default by time, if given.", section=_SPLITTING),
+    ] = None,
+    ratios: Annotated[
+        str,
+        Option("Each user's parts for training, validation and test.", metavar="A,B,C", section=_SPLITTING),
+    ] = _RATIOS,
+    validation: Annotated[
+        Source | None,
+        Option("A ready validation split. The interactions then all train.", section=_SPLITTING),
+    ] = None,
+    test: Annotated[
+        Source | None, Option("A ready test split. The interactions then all train.", section=_SPLITTING)
+    ] = None,
+    catalog: Annotated[
+        Literal["all", "interacted"],
+        Option("Whether items that only the provider table names are in the catalog.", section="Groups"),
+    ] = "all",
+    seed: Seed = 0,
+    progress: Progress = silent,
+    **table_options: Any,
+) -> Run:
+    """Read interactions and providers, and split them into a run.
+
+    Args:
+        interactions: a table of users and items, perhaps with ratings and times.
+        table_options: those of `TableOptions`, such as `providers` and `by`.
+    """
+    from provfair.io.ids.codes import NO_PAIRS
+    from provfair.io.ids.match import Match
+    from provfair.io.ids.report import ReadReport
+    from provfair.io.interactions.read import read_interactions, refuse_idle_min_rating
+    from provfair.io.interactions.splits import ready_splits, split_table
+    from provfair.io.providers.read import read_providers, refuse_by_without_table
+    from provfair.io.runs.catalog_summary import describe_catalog
+    from provfair.io.runs.numbering import EMPTY_RUN, with_tables
+    from provfair.io.tables.columns import refuse_unfollowed
+
+    options = take(TableOptions, table_options)
+    refuse_unknown(table_options, "prepare", prepare, TableOptions)
+    parts, ready = parse_ratios(ratios), validation is not None or test is not None
+    if ready and (split or parts != parse_ratios(_RATIOS)):
+        raise OptionError(
+            f"{option('split')} and {option('ratios')} do not apply to ready splits from "
+            f"{option('validation')} and {option('test')}."
+        )
+    refuse_by_without_table(options)
+
+    progress(Update("Reading", 0, 3))
+    providers = read_providers(options)
+    progress(Update("Reading", 1, 3))
+    table = read_interactions(interactions, options, min_rating, timed=not ready and split != "random")
+    held = [None if s is None else read_interactions(s, options, min_rating) for s in (validation, test)]
+    tables = [table, *filter(None, held)]
+    report = ReadReport()
+    report.add(*(table.reading for table in tables), *(providers.readings if providers else ()))
+    refuse_unfollowed(options, report.readings)
+    refuse_idle_min_rating(min_rating, tables)
+    if providers:
+        match = Match("item", table.pairs.name, table.pairs.items, providers.name, providers.items)
+        report.check(match, match.misses_most_rows)
+
+    progress(Update("Reading", 2, 3))
+    if ready:
+        validating, testing = (given.pairs if given else NO_PAIRS for given in held)
+        splits = ready_splits(table.pairs, validating, testing, (min_user, min_item), report)
+    else:
+        split = split or ("random" if table.times is None else "temporal")
+        splits = split_table(table, (min_user, min_item), parts, seed if split == "random" else None, report)
+    run = with_tables(
+        EMPTY_RUN,
+        train=splits[0],
+        validation=splits[1],
+        test=splits[2],
+        providers=providers,
+        interacted_only=catalog == "interacted",
+        credit=options.credit,
+    )
+    progress(Update("Reading", 3, 3))
+
+    facts = _facts(run)
+    by = run.catalog.groups.by if run.catalog.groups else options.by
+    resolved = recorded(options, interactions=interactions, split=split, by=by)
+    summary = [*report.summary, *_describe_splits(facts, split), *describe_catalog(run)]
+    return run.after(Stage("prepare", resolved, facts, summary, report.notes))
+
+
+def _facts(run: Run) -> dict[str, int]:
+    splits = {"train": run.train, "validation": run.validation, "test": run.test}
+    facts = {
+        "users": len(run.users),
+        "items": run.catalog.size,
+        "interactions": sum(map(len, splits.values())),
+    }
+    for name, pairs in splits.items():
+        facts[name] = len(pairs)
+        facts[f"users_without_{name}"] = len(run.users) - int(np.count_nonzero(np.bincount(pairs.users)))
+    return facts
+
+
+def _describe_splits(facts: dict[str, int], split: str | None) -> list[str]:
+    how = {"temporal": "split by time", "random": "split at random", None: "in ready splits"}[split]
+    lines = [
+        f"{count(facts['interactions'], 'interaction')} of {count(facts['users'], 'user')}, {how}: "
+        f"{facts['train']:,} training, {facts['validation']:,} validation, {facts['test']:,} test."
+    ]
+    lacking = [
+        f"{count(facts[f'users_without_{name}'], 'user')} without {word} items"
+        for name, word in (("train", "training"), ("validation", "validation"), ("test", "test"))
+        if facts[f"users_without_{name}"]
+    ]
+    if lacking:
+        lines.append(f"Short histories: {', '.join(lacking)}.")
+    return lines

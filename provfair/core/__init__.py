@@ -1,0 +1,1 @@
+"""What every layer uses: errors, option declarations, limits, progress and message text."""

@@ -1,0 +1,41 @@
+"""Everything provfair raises on purpose. A message names the cause and the remedy."""
+
+from provfair.core.spelling import in_python, option, spelled
+
+
+class ProvfairError(Exception):
+    """The base of all errors. As text, it names options as a Python caller passes them."""
+
+    @property
+    def message(self) -> str:
+        """The text with its options still marked, to spell for an interface or to quote in another error."""
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return spelled(self.message, in_python)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+
+class InputError(ProvfairError):
+    """A table or run is unreadable, ambiguous or past a limit."""
+
+
+class OptionError(ProvfairError):
+    """An option is unknown, out of range, or does not fit the input."""
+
+
+class UnreachableError(ProvfairError):
+    """The data cannot meet the target or constraint that was asked for."""
+
+
+class CancelledError(ProvfairError):
+    """Raised by a progress callback to stop the work."""
+
+
+class DivergedError(ProvfairError):
+    """Training left the finite numbers, or ended worse than it began, so there is no model."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message or f"Training diverged. Try a lower {option('learning_rate')}.")

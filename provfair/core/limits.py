@@ -1,0 +1,29 @@
+"""Stated limits, set well above real use. Input past one is refused before the work starts."""
+
+MAX_K = 10_000
+MAX_RANK = 10**15
+MAX_GROUPS = 500
+MAX_COMPARED = 100
+MAX_TRIALS = 5_000
+"""A sweep's settings × seeds."""
+MAX_COLUMNS = 2_000
+MAX_LINE_BYTES = 16 * 2**20
+MAX_TABLE_BYTES = 4 * 2**30
+"""The size of one text table after decompression."""
+MAX_PIPE_BYTES = 16 * 2**30
+MAX_THREADS = 1024
+MAX_FACTORS = 4_096
+MAX_BATCH_SIZE = 2**20
+MAX_DRAWS = 1_000
+"""Unobserved items for one interaction, and draws for one of those."""
+MAX_SYNTHETIC_IDS = 10_000_000
+"""The users, and the items, that `synth` makes."""
+MAX_SYNTHETIC_INTERACTIONS = 200_000_000
+MAX_ADDED_PER_PAIR = 20
+"""The pairs that `upsample` adds for each one in the training split."""
+MAX_PROGRAM_VARIABLES = 2_000_000
+"""The pairs of a user and an item in one program for the solver."""
+MAX_HELD_PARQUET_ROWS = 20_000_000
+"""Past this, `evaluate` and `balance` read their tables in pieces."""
+MAX_HELD_BYTES = 2**27
+"""A larger array of lists, read from a table or made by `rerank`, goes to a temporary file."""

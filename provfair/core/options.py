@@ -1,0 +1,231 @@
+"""Options are declared once, as annotations on a verb's signature or a method's dataclass.
+
+    tolerance: Annotated[float, Option("How far a share may stay from its target.", low=0, high=1)] = 0.0
+
+The command line, the TUI's forms, the sweep and the reference pages read them through `parameters`.
+"""
+
+import inspect
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache, wraps
+from numbers import Real
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from provfair.core.errors import OptionError
+from provfair.core.spelling import flag_of, key_of, option
+from provfair.core.text import quoted
+
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
+Kind = Literal["flag", "integer", "number", "choice", "path", "texts", "text"]
+
+
+@dataclass(frozen=True)
+class Option:
+    """What a type and a default do not say. `low` and `high` are allowed values; `above` and `below` are not.
+
+    `section` is the heading that the option stands under in help and forms.
+    """
+
+    help: str
+    low: float | None = None
+    high: float | None = None
+    above: float | None = None
+    below: float | None = None
+    metavar: str | None = None
+    section: str | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One declared option. `choices` of a number are the words it takes too, such as `auto`."""
+
+    name: str
+    kind: Kind
+    choices: tuple[str, ...]
+    default: Any
+    option: Option
+    takes_shares: bool = False
+    """Whether a text may also be given as a mapping from labels to shares."""
+
+    @property
+    def key(self) -> str:
+        """The spelling outside Python: `min-rating` for `min_rating`, `lambda` for `lambda_`."""
+        return key_of(self.name)
+
+    @property
+    def flag(self) -> str:
+        return flag_of(self.name)
+
+    def convert(self, value: Any) -> Any:
+        """Check a value, or its text, and return it in its declared type. None stands for the default."""
+        if value is None:
+            return self.default
+        if isinstance(value, str) and value in self.choices:
+            return value
+        match self.kind:
+            case "integer" | "number":
+                return self._number(value)
+            case "flag" if str(value).lower() in ("true", "false"):
+                return str(value).lower() == "true"
+            case "texts" if isinstance(value, Mapping):
+                return tuple(
+                    f"{name}={text}" for name, texts in value.items() for text in self.convert(texts)
+                )
+            case "texts":
+                return tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
+            case "text" if isinstance(value, list | tuple):
+                return ",".join(map(str, value))
+            case "text" if not isinstance(value, Mapping):
+                return str(value)
+            case "text" if self.takes_shares:
+                return {
+                    str(name): parse_share(name, str(share), option(self.name))
+                    for name, share in value.items()
+                }
+            case "path":
+                return value
+        raise self._refusal(value)
+
+    def expected(self) -> str:
+        """The values that this option takes, in words."""
+        if self.kind == "flag":
+            return "true or false"
+        if self.kind == "text":
+            return "text"
+        if self.kind == "choice":
+            return "one of " + ", ".join(self.choices)
+        own = self.option
+        edges = {"at least": own.low, "above": own.above, "at most": own.high, "below": own.below}
+        bounds = " and ".join(f"{word} {edge:,}" for word, edge in edges.items() if edge is not None)
+        number = "a whole number" if self.kind == "integer" else "a number"
+        return ", or ".join([f"{number} ({bounds})" if bounds else number, *self.choices])
+
+    def _number(self, value: Any) -> float:
+        if isinstance(value, bool) or not isinstance(value, str | Real):
+            raise self._refusal(value)
+        try:
+            number = parse_number(value) if isinstance(value, str) else float(value)
+        except (ValueError, OverflowError):
+            raise self._refusal(value) from None
+        option = self.option
+        if (
+            not math.isfinite(number)
+            or (self.kind == "integer" and not number.is_integer())
+            or (option.low is not None and number < option.low)
+            or (option.high is not None and number > option.high)
+            or (option.above is not None and number <= option.above)
+            or (option.below is not None and number >= option.below)
+        ):
+            raise self._refusal(value)
+        return int(number) if self.kind == "integer" else number
+
+    def _refusal(self, value: Any) -> OptionError:
+        return OptionError(f"{option(self.name)} takes {self.expected()}, not {quoted(value)}.")
+
+
+def parse_number(text: str) -> float:
+    """A number, or a percentage.
+
+    >>> parse_number("0.01"), parse_number("1%")
+    (0.01, 0.01)
+    """
+    text = text.strip()
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+def parse_share(label: str, text: str, flag: str) -> float:
+    """The share that the option `flag` gives a group."""
+    try:
+        share = parse_number(text)
+    except ValueError:
+        share = math.nan
+    if not 0 <= share <= 1:
+        raise OptionError(
+            f"{flag} gives {quoted(label)} the share {quoted(text)}. Write one from 0 to 1, as 0.1 or 10%."
+        )
+    return share
+
+
+def parameters(declaration: Callable[..., Any]) -> tuple[Parameter, ...]:
+    """The options that a function or dataclass declares, in order."""
+    return _parameters(declaration)
+
+
+@cache
+def _parameters(declaration: Any) -> tuple[Parameter, ...]:
+    hints = get_type_hints(declaration, include_extras=True)
+    declared = []
+    for name, argument in inspect.signature(declaration).parameters.items():
+        if get_origin(hints.get(name)) is Annotated:
+            hint, *_, option = get_args(hints[name])
+            members = list(_members(hint))
+            choices = tuple(word for m in members if get_origin(m) is Literal for word in get_args(m))
+            takes_shares = Mapping[str, float] in members
+            declared.append(Parameter(name, _kind(members), choices, argument.default, option, takes_shares))
+    return tuple(declared)
+
+
+def _members(hint: Any) -> Iterator[Any]:
+    if get_origin(hint) in (Union, UnionType):
+        for member in get_args(hint):
+            yield from _members(member)
+    elif hint is not NoneType:
+        yield hint
+
+
+def _kind(members: list[Any]) -> Kind:
+    types = {get_origin(member) or member for member in members}
+    kinds: dict[Any, Kind] = {
+        bool: "flag",
+        float: "number",
+        int: "integer",
+        os.PathLike: "path",
+        Sequence: "texts",
+        str: "text",
+    }
+    return next((kind for type_, kind in kinds.items() if type_ in types), "choice")
+
+
+def take(declaration: Callable[..., Value], options: dict[str, Any]) -> Value:
+    """Build a dataclass of options from those that it declares, and remove them from `options`."""
+    return declaration(**_take_values(declaration, options))
+
+
+def _take_values(declaration: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    declared = {parameter.key: parameter for parameter in parameters(declaration)}
+    given = {name: declared[key_of(name)] for name in options if key_of(name) in declared}
+    return {parameter.name: parameter.convert(options.pop(name)) for name, parameter in given.items()}
+
+
+def refuse_unknown(options: Iterable[str], owner: str, *declarations: Callable[..., Any]) -> None:
+    """Refuse options that nothing took, so that none is ignored in silence."""
+    for name in options:
+        known = [parameter.name for declaration in declarations for parameter in parameters(declaration)]
+        hint = "".join(f" Did you mean {option(nearest)}?" for nearest in get_close_matches(name, known, n=1))
+        raise OptionError(f"{option(name)} is not an option of {owner}.{hint}")
+
+
+def values_of(options: Any) -> dict[str, Any]:
+    """The values in a dataclass of options, by name."""
+    return {parameter.name: getattr(options, parameter.name) for parameter in parameters(type(options))}
+
+
+def checked(verb: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Check and convert a verb's declared options before it runs."""
+
+    @wraps(verb)
+    def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
+        declared = _take_values(verb, options)
+        if inspect.getfullargspec(inspect.unwrap(verb)).varkw is None:
+            signature = inspect.signature(verb).parameters
+            refuse_unknown((name for name in options if name not in signature), verb.__name__, verb)
+        options.update(declared)
+        return verb(*arguments, **options)
+
+    return call

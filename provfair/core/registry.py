@@ -1,0 +1,48 @@
+"""A family of interchangeable methods, each a dataclass of its own options."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from provfair.core.errors import OptionError
+from provfair.core.options import parameters, refuse_unknown, take
+from provfair.core.spelling import key_of, option
+from provfair.core.text import quoted
+
+Method = TypeVar("Method")
+
+
+class Registry(Mapping[str, type[Method]]):
+    """Methods by name. `option` is the verb's option that picks one."""
+
+    def __init__(self, option: str, methods: Mapping[str, type[Method]]) -> None:
+        self.option = option
+        self._methods = dict(methods)
+
+    def __getitem__(self, name: str) -> type[Method]:
+        return self._methods[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._methods)
+
+    def __len__(self) -> int:
+        return len(self._methods)
+
+    def describe(self, name: str) -> str:
+        """The first line of a method's docstring."""
+        return (self[name].__doc__ or "").strip().splitlines()[0]
+
+    def build(self, name: str, options: Mapping[str, Any]) -> Method:
+        """The named method with these options. One that it cannot honour is an error."""
+        if name not in self:
+            raise OptionError(f"{option(self.option)} takes one of {', '.join(self)}, not {quoted(name)}.")
+        rest, chosen = dict(options), option(self.option, name)
+        method = take(self[name], rest)
+        for extra in rest:
+            if owners := [
+                other for other in self if key_of(extra) in {p.key for p in parameters(self[other])}
+            ]:
+                raise OptionError(
+                    f"{chosen} cannot honour {option(extra)}; it is an option of {', '.join(owners)}."
+                )
+        refuse_unknown(rest, chosen, self[name])
+        return method

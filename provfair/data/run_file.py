@@ -1,0 +1,114 @@
+"""The run file: one NPZ archive that opens with plain `numpy.load` and holds no pickle."""
+
+import json
+import math
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+
+from provfair.core.errors import InputError
+from provfair.data.run import Run
+from provfair.data.run_layout import FORMAT_VERSION, from_arrays, to_arrays
+from provfair.files.atomic import atomic_write
+from provfair.files.source import Input, Source, as_input
+
+# Runs are written uncompressed. Compressing one afterwards gains far less than this.
+_MOST_COMPRESSION = 200
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    LookupError,
+    NotImplementedError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+)
+
+
+def save(run: Run, path: str | os.PathLike[str]) -> None:
+    with atomic_write(path) as file:
+        write(run, file)
+
+
+def write(run: Run, file: BinaryIO) -> None:
+    """Write front to back. Unlike `np.savez`, this leaves no valid archive behind when it is interrupted."""
+    with closing(_Unseekable(file)) as stream:
+        archive = zipfile.ZipFile(cast(BinaryIO, stream), "w")
+        for name, array in to_arrays(run).items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asanyarray(array), allow_pickle=False)
+        archive.close()
+
+
+class _Unseekable:
+    """Keeps `zipfile` from seeking back: a file in append mode, or a pipe on Windows, only pretends to."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file: BinaryIO | None = file
+
+    def write(self, data: bytes) -> int:
+        return len(data) if self._file is None else self._file.write(data)
+
+    def flush(self) -> None:
+        if self._file is not None:
+            self._file.flush()
+
+    def close(self) -> None:
+        """Discard later writes, since an unfinished archive writes its directory when it is collected."""
+        self._file = None
+
+
+def load(source: Run | Source) -> Run:
+    """Open a run file, from a path or a binary file. A run is returned as it is."""
+    if isinstance(source, Run):
+        return source
+    given = as_input(source)
+    if not given.is_run:
+        raise InputError(f"{given.name} is not a run. Make one from interactions with `provfair prepare`.")
+    try:
+        with given.open() as file:
+            _check_archive(file, given)
+            file.seek(0)
+            with np.load(file, allow_pickle=False) as arrays:
+                _check_version(arrays, given)
+                return from_arrays(arrays)
+    except _DAMAGE as error:
+        raise InputError(
+            f"{given.name} is cut off or damaged ({error}). Run the stage that made it again."
+        ) from error
+
+
+def _check_archive(file: BinaryIO, given: Input) -> None:
+    """Refuse foreign archives, and arrays that claim more bytes than there are, before any is read."""
+    size = file.seek(0, os.SEEK_END)
+    with zipfile.ZipFile(file) as archive:
+        if "header.npy" not in archive.namelist():
+            raise InputError(
+                f"{given.name} is a ZIP archive, but not a provfair run. "
+                "If it is a spreadsheet or holds a table, save that as CSV."
+            )
+        if sum(entry.file_size for entry in archive.infolist()) > size * _MOST_COMPRESSION:
+            raise ValueError("it claims far more data than it holds")
+        for entry in archive.infolist():
+            with archive.open(entry) as member:
+                np.lib.format.read_magic(member)
+                shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+            if math.prod(shape) * max(dtype.itemsize, 1) > entry.file_size:
+                raise ValueError(f"{entry.filename} claims more data than it holds")
+
+
+def _check_version(arrays: Mapping[str, Any], given: Input) -> None:
+    version = json.loads(arrays["header"].tobytes())["format_version"]
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{given.name} has run format {version}, and this provfair reads up to {FORMAT_VERSION}. "
+            "Upgrade provfair."
+        )

@@ -1,0 +1,1 @@
+"""Comparing systems on the metrics, and the gate."""

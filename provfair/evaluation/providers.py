@@ -1,0 +1,36 @@
+"""Which providers gain and lose exposure between two sets of lists."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from provfair.evaluation.result import Result
+
+
+@dataclass(frozen=True)
+class ProviderChange:
+    """One provider's share of all exposure, before and after. `group` is their own label, if any."""
+
+    provider: str
+    group: str | None
+    before: float
+    after: float
+
+
+def provider_changes(before: Result, after: Result) -> list[ProviderChange]:
+    """Every provider of `after`, from the greatest gain to the greatest loss. Empty without providers."""
+    providers, new = after.catalog.providers, after.provider_exposure
+    if (
+        providers is None
+        or new is None
+        or before.catalog.providers is None
+        or before.provider_exposure is None
+    ):
+        return []
+    earlier = dict(zip(before.catalog.providers.ids, before.provider_exposure.tolist(), strict=True))
+    old = np.array([earlier.get(provider, 0.0) for provider in providers.ids])
+    labels = dict(enumerate(after.catalog.groups.names if after.catalog.groups else ()))
+    return [
+        ProviderChange(providers.ids[p], labels.get(int(providers.group[p])), float(old[p]), float(new[p]))
+        for p in np.argsort(old - new, kind="stable").tolist()
+    ]

@@ -1,0 +1,1 @@
+"""Input sources and atomic output, as bytes."""

@@ -1,0 +1,84 @@
+"""Writing a file whole or not at all."""
+
+import errno
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from provfair.core.errors import OptionError, ProvfairError
+from provfair.files.descriptors import descriptor_at
+from provfair.files.source import PARQUET_ENDINGS
+
+
+def check_output(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> None:
+    """Find a bad output path before the work starts. `inputs` that are not paths are passed over."""
+    output = Path(path)
+    if output.is_dir():
+        raise OptionError(f"Cannot write {output}: it is a folder. Name a file.")
+    sources = [Path(each) for each in inputs if isinstance(each, str | os.PathLike) and Path(each).exists()]
+    if output.is_file() and any(map(output.samefile, sources)):
+        raise OptionError(f"{output} is also an input, and would be lost. Write to another file.")
+    if (descriptor := descriptor_at(output)) and descriptor.is_ours:
+        check_descriptor(descriptor.number, str(output))
+    if _is_stream(output):
+        return
+    folder = Path(os.path.realpath(output)).parent
+    if not folder.is_dir():
+        raise OptionError(f"Cannot write {output}: the folder {output.parent} does not exist.")
+    if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
+        raise OptionError(f"Cannot write {output}: permission denied.")
+    for source in sources:
+        if output.suffix.lower() in PARQUET_ENDINGS and folder.is_relative_to(source.resolve()):
+            raise OptionError(f"{output} would become a part of the input {source}. Write to another folder.")
+
+
+def check_descriptor(number: int, name: str) -> None:
+    """Refuse a descriptor that cannot be written to."""
+    try:
+        os.write(number, b"")
+    except OSError as error:
+        reason = "it is not open for writing" if error.errno == errno.EBADF else error.strerror
+        raise OptionError(f"Cannot write {name}: {reason}.") from error
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete. A stream is appended to."""
+    check_output(path)
+    try:
+        if _is_stream(Path(path)):
+            with _open_stream(Path(path)) as stream:
+                yield stream
+        else:
+            yield from _replace(Path(os.path.realpath(path)))
+    except OSError as error:
+        raise ProvfairError(f"Cannot write {os.fspath(path)}: {error.strerror or error}.") from error
+
+
+def _replace(output: Path) -> Iterator[BinaryIO]:
+    partial = output.with_name(f".provfair-{os.urandom(6).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            if output.exists():
+                shutil.copymode(output, partial)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(output)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    """A descriptor, a device or a named pipe is written to, never replaced."""
+    return descriptor_at(path) is not None or (path.exists() and not path.is_file())
+
+
+def _open_stream(path: Path) -> BinaryIO:
+    # Opening the path again would not move the offset that the shell's next command writes at.
+    if (descriptor := descriptor_at(path)) and descriptor.is_ours:
+        return os.fdopen(descriptor.number, "wb", closefd=False)
+    return path.open("ab")

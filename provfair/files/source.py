@@ -1,0 +1,122 @@
+"""Where an input comes from: a path, a pipe or a data frame."""
+
+import io
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol, TypeAlias
+
+from provfair.core.errors import InputError, OptionError
+from provfair.core.limits import MAX_PIPE_BYTES
+
+STANDARD_INPUT = "standard input"
+"""What messages and stages call a pipe that has no name."""
+PARQUET_ENDINGS = (".parquet", ".pq")
+"""A file in a folder is a part if it has one of these, or Parquet's signature."""
+
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_PARQUET_SIGNATURE = b"PAR1"
+_CHUNK_BYTES = 2**22
+
+
+class Frame(Protocol):
+    """A pandas or Polars data frame."""
+
+    @property
+    def columns(self) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """An input that can be read more than once: a file or folder, the bytes of a pipe, or a frame."""
+
+    name: str
+    content: Path | bytes | Frame
+
+    def open(self) -> BinaryIO:
+        """The bytes of a file or pipe."""
+        if isinstance(self.content, bytes):
+            return io.BytesIO(self.content)
+        assert isinstance(self.content, Path)
+        return self.content.open("rb")
+
+    @property
+    def is_run(self) -> bool:
+        """Runs are told from tables by their content, never by their name."""
+        return self._starts_with(_ZIP_SIGNATURE)
+
+    @property
+    def is_parquet(self) -> bool:
+        """A folder is one of Parquet parts."""
+        return (isinstance(self.content, Path) and self.content.is_dir()) or self._starts_with(
+            _PARQUET_SIGNATURE
+        )
+
+    @property
+    def is_parquet_on_disk(self) -> bool:
+        """Only these can be read in pieces."""
+        return isinstance(self.content, Path) and self.is_parquet
+
+    def _starts_with(self, signature: bytes) -> bool:
+        if isinstance(self.content, bytes) or (isinstance(self.content, Path) and self.content.is_file()):
+            with self.open() as file:
+                return file.read(len(signature)) == signature
+        return False
+
+
+Source: TypeAlias = str | os.PathLike[str] | BinaryIO | Frame | Input
+
+
+def name_of(source: Source) -> str:
+    """What messages call a source."""
+    if isinstance(source, Input):
+        return source.name
+    if isinstance(source, str | os.PathLike):
+        return os.fspath(source)
+    if hasattr(source, "columns"):
+        return "data frame"
+    name = getattr(source, "name", None)
+    return name if isinstance(name, str) and name != "<stdin>" else STANDARD_INPUT
+
+
+def as_input(source: Source) -> Input:
+    """Check that a source is there, and drain it if it is a pipe."""
+    if isinstance(source, Input):
+        return source
+    name = name_of(source)
+    if isinstance(source, str | os.PathLike):
+        return Input(name, _content_of(Path(source), name))
+    if hasattr(source, "columns"):
+        return Input(name, source)
+    if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
+        raise OptionError(
+            f"An input is a path, a binary file or a pandas or Polars frame, not a {type(source).__name__}."
+        )
+    return Input(name, _drain(source, name))
+
+
+def _content_of(path: Path, name: str) -> Path | bytes:
+    if path.is_dir():
+        return path
+    try:
+        with path.open("rb") as file:
+            if not path.is_file():
+                return _drain(file, name)
+            if not file.read(1):
+                raise InputError(f"{name} is empty.")
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+    return path
+
+
+def _drain(pipe: BinaryIO, name: str) -> bytes:
+    content = io.BytesIO()
+    while chunk := pipe.read(_CHUNK_BYTES):
+        content.write(chunk)
+        if content.tell() > MAX_PIPE_BYTES:
+            raise InputError(
+                f"{name} is past the limit of {MAX_PIPE_BYTES >> 30} GiB for a pipe. Use a file."
+            )
+    if not content.tell():
+        raise InputError(f"Nothing arrived on {name}. If it is a pipe, the stage before this one failed.")
+    return content.getvalue()

@@ -1,0 +1,26 @@
+"""What a stage that reads tables will tell its user, gathered as the work goes."""
+
+from dataclasses import dataclass, field
+
+from provfair.io.ids.match import Match
+from provfair.io.tables.columns import TableReport
+
+
+@dataclass
+class ReadReport:
+    summary: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    readings: list[TableReport] = field(default_factory=list)
+
+    def add(self, *readings: TableReport) -> None:
+        for reading in readings:
+            self.readings.append(reading)
+            self.summary += reading.summary
+            self.notes += reading.notes
+
+    def check(self, match: Match, failed: bool) -> None:
+        """Stop if two files' ids do not match, and else say how far they do."""
+        if failed or match.is_misspelled:
+            raise match.refusal()
+        self.summary.append(match.summary())
+        self.notes += match.notes()

@@ -1,0 +1,1 @@
+"""Tables of interactions, and their splits."""

@@ -1,0 +1,1 @@
+"""Layouts that lists and interactions share: wide tables, TREC files and id columns."""

@@ -1,0 +1,179 @@
+"""Which columns order a table of lists. A wrong guess would reverse every list, so names are not enough."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
+from provfair.core.text import quoted
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.names import Role, could_order, fit, is_final_score
+from provfair.io.tables.numbers import are_numbers, loose_numbers
+from provfair.io.tables.times import are_times
+
+_VALUE = pl.col("value")
+_STEP = _VALUE.diff().over("user")
+_ROWS_SAMPLED = 20_000
+# Fewer neighbouring rows than this may all stand in one direction by chance.
+_STEPS_FOR_A_TREND = 4
+
+
+def order_columns(columns: Columns, users: pl.Series, padding: pl.Series) -> dict[Role, str]:
+    """The rank, and the score or the distance, of those that the table has."""
+    table = columns.table
+    # A `bestseller_rank` or a `prob_pos` only ends like a rank. `refuse_other_order` judges its content.
+    columns.passed_over |= {name for name in columns.free if fit(name, "rank") < 3 and not fit(name, "score")}
+    rank = columns.optional("rank")
+    columns.passed_over.clear()
+    distance = columns.optional("distance") if columns.chosen("distance") is not None else None
+    usual = _unnamed_numbers(columns, users, padding) if not (table.headed or distance) else {}
+    rank = rank or (columns.optional("rank", usual["rank"]) if "rank" in usual else None)
+    score = columns.optional("score", usual.get("score")) if not distance or columns.chosen("score") else None
+    if score and distance:
+        raise InputError(
+            f"{table.name}: {option('column')} names both a score and a distance. Keep one of them."
+        )
+    if not (score or distance) and columns.chosen("score") is None:
+        distance = columns.optional("distance")
+    found: dict[Role, str | None] = {"rank": rank, "score": score, "distance": distance}
+    return {role: column for role, column in found.items() if column}
+
+
+def sampled_lists(rows: pl.DataFrame) -> pl.DataFrame:
+    """The whole lists of the first users, with each row's number. Each compared value has its own."""
+    first = rows["user"].head(_ROWS_SAMPLED).unique().implode()
+    sample = rows.with_row_index("row").filter(pl.col("user").is_in(first)).drop_nulls("item")
+    return sample.with_columns(user=pl.struct("user", "compare")) if "compare" in rows.columns else sample
+
+
+def refuse_other_order(columns: Columns, rows: pl.DataFrame, named: Mapping[Role, str]) -> None:
+    """Without ranks, stop if the order could as well be the reverse, or that of an unused column."""
+    table, scores = columns.table, named.get("score") or named.get("distance")
+    rivals = [
+        name
+        for name in columns.free
+        if could_order(name) and are_numbers(table, name) and not are_times(table, name)
+    ]
+    is_plain = scores is None or ("score" in named and fit(scores, "score") == 3)
+    if "rank" in named or (is_plain and not rivals):
+        return
+    lists = sampled_lists(rows)
+    if scores:
+        if not is_plain:
+            _refuse_reversed(columns, lists, "score" if "score" in named else "distance", scores)
+        lists = lists.sort("score", descending=True, maintain_order=True)
+    for name in rivals:
+        values = loose_numbers(table.cells[name].gather(lists["row"]))
+        _refuse_rival(columns, lists.select("user", value=values).drop_nulls("value"), name, named)
+
+
+def _refuse_reversed(columns: Columns, lists: pl.DataFrame, role: Role, name: str) -> None:
+    """Lists are saved best first. When every one runs from worst to best, the direction is in doubt."""
+    steps = _steps(lists.select("user", value="score"))
+    is_settled = columns.chosen(role) is not None and not (role == "score" and fit(name, "distance"))
+    if is_settled or (steps < 0).any() or (steps > 0).sum() < _STEPS_FOR_A_TREND:
+        return
+    table, direction = columns.table, "rises" if role == "score" else "falls"
+    higher = f"give {option('column', quoted('score=' + name))}"
+    if role == "score" and fit(name, "distance"):
+        higher = "rename the column"
+    raise InputError(
+        f"{table.name}: {table.called(name)} {direction} along every list, so as a {role} it would reverse "
+        f"them all. If lower is better, give {option('column', quoted('distance=' + name))}. If higher is, "
+        f"{higher}."
+    )
+
+
+def _refuse_rival(columns: Columns, lists: pl.DataFrame, name: str, named: Mapping[Role, str]) -> None:
+    """`lists` have the column's values, in the order that would be used."""
+    table, steps = columns.table, _steps(lists)
+    role: Role = "distance" if "distance" in named else "score"
+    scores = named.get(role)
+    is_settled = columns.chosen(role) is not None
+    remedy = f"{option('column')} " + quoted(f"{role}={scores or 'none'}")
+    if not (fit(name, "rating") or fit(name, "score")) and _look_like_ranks(lists):
+        in_order = (steps == 1).all() and (_start_at_top(lists) or lists["value"].is_unique().all())
+        if in_order or columns.chosen("rank") is not None or (is_settled and not fit(name, "rank")):
+            return
+        remedy = f"{option('column', 'rank=none')}"
+    else:
+        is_score = scores is not None and (role == "distance" or fit(scores, "score") > 1)
+        contends = not is_score or is_final_score(name) or fit(name, "distance")
+        is_flag = lists["value"].is_in([0.0, 1.0]).all()
+        against = steps < 0 if fit(name, "distance") else steps > 0
+        if is_settled or is_flag or not contends or not against.any():
+            return
+    raise InputError(
+        f"{table.name}: {table.called(name)} could order the lists, and it disagrees with the order of "
+        f"{table.called(scores) if scores else 'the rows'}. Give {option('column', 'score=NAME')} if higher "
+        f"is better, {option('column', 'distance=NAME')} if lower is, or {option('column', 'rank=NAME')} if "
+        f"it counts positions. To keep that order, give {remedy}."
+    )
+
+
+def _unnamed_numbers(columns: Columns, users: pl.Series, padding: pl.Series) -> Mapping[Role, str]:
+    """The rank and the score of a table without a header."""
+    table = columns.table
+    usual: dict[Role, str] = {}
+    unclear = []
+    for column in columns.free[:2]:
+        if column not in columns.spoken_for and are_numbers(table, column):
+            rows = pl.DataFrame({"user": users, "value": loose_numbers(table.cells[column])}).filter(~padding)
+            if role := _role_of(rows):
+                usual.setdefault(role, column)
+            else:
+                unclear.append(column)
+    if not unclear or columns.chosen("score") is not None:
+        return usual
+    if "rank" in usual or columns.chosen("rank") is not None:
+        return {"score": unclear[0], **usual}
+    if are_times(table, unclear[0]):
+        return usual
+    raise InputError(
+        f"{table.name}: the whole numbers in column {unclear[0]} could be ranks, with the lowest first, or "
+        f"scores, with the highest first. Give {option('column', 'rank=' + unclear[0])} or "
+        f"{option('column', 'score=' + usual.get('score', unclear[0]))}."
+    )
+
+
+def _steps(lists: pl.DataFrame) -> pl.Series:
+    return lists.select(_STEP).to_series().drop_nulls()
+
+
+def _are_whole(values: pl.Series) -> bool:
+    return not values.has_nulls() and ((values >= 0) & (values % 1 == 0)).all()
+
+
+def _start_at_top(lists: pl.DataFrame) -> bool:
+    return (lists.group_by("user").agg(_VALUE.min())["value"] <= 1).all()
+
+
+def _look_like_ranks(lists: pl.DataFrame) -> bool:
+    """Whole numbers that rise along every list, or that count most lists from the top in any order."""
+    steps = _steps(lists)
+    if steps.is_empty() or not _are_whole(lists["value"]):
+        return False
+    counted = lists.group_by("user").agg(n=pl.len(), fits=(_VALUE.min() <= 1) & _VALUE.is_unique().all())
+    return (steps > 0).all() or counted.select(pl.col("fits").filter(pl.col("n") > 1).mean() > 0.5).item()
+
+
+def _role_of(rows: pl.DataFrame) -> Role | None:
+    """None for numbers that could be either."""
+    if not _are_whole(rows["value"]):
+        return "score"
+    steps = _steps(rows)
+    if (steps == 0).all():
+        return "score"
+    if (steps > 0).all():
+        return "rank" if (rows["value"] <= 1).any() or 2 * (steps == 1).sum() > len(steps) else None
+    lists = rows.group_by("user").agg(
+        low=_VALUE.min(), high=_VALUE.max(), n=pl.len(), kinds=_VALUE.n_unique()
+    )
+    low, high, n, kinds = pl.col("low"), pl.col("high"), pl.col("n"), pl.col("kinds")
+    untied = (kinds == n).all()
+    if (steps <= 0).all():
+        # 3, 2, 1 may be ranks from the bottom up. 950, 400, 12 and 5, 5, 4 are scores.
+        return None if lists.select(untied & (high.max() <= 2 * n.max())).item() else "score"
+    from_the_top = ((low <= 1) & (high - low + 1 == n)).filter(n > 1)
+    return "rank" if lists.select(untied & (from_the_top.mean() > 0.5)).item() else None

@@ -1,0 +1,1 @@
+"""Tables to runs, and runs back to tables."""

@@ -1,0 +1,1 @@
+"""Running stages in sequence, for `sweep` and the TUI."""

@@ -1,0 +1,1 @@
+"""Where work runs: compiled kernels, threads, processes, clusters and optional libraries."""

@@ -1,0 +1,143 @@
+"""Which settings are worth having, which pass, and which to take."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from operator import attrgetter
+
+from provfair.core.errors import InputError
+from provfair.core.text import count
+from provfair.data.catalog import Catalog
+from provfair.evaluation.context import EvaluationContext
+from provfair.evaluation.gate import Gate, Rule, apply_rules
+from provfair.evaluation.result import Result
+from provfair.metrics.definitions import METRICS, NEED_TEST
+from provfair.sweeps.result import Point
+from provfair.sweeps.trial import Figures, Trial
+
+_DIGITS = 12
+
+
+def with_front(points: Sequence[Point], objective: str) -> list[Point]:
+    """The points, with those on the Pareto front of ΔE and the objective marked."""
+    costs = [_costs(point, objective) for point in points]
+    front, least = set(), math.inf
+    for gap, loss in sorted(filter(None, costs)):
+        if loss < least:
+            front.add((gap, loss))
+            least = loss
+    return [replace(point, on_front=cost in front) for point, cost in zip(points, costs, strict=True)]
+
+
+def best_passing(points: Sequence[Point], objective: str) -> Point | None:
+    """Of equally accurate settings, the fairest, and then the first."""
+    passing = [point for point in points if point.passed]
+    return min(passing, key=lambda p: (_costs(p, objective) or (math.inf, math.inf))[::-1], default=None)
+
+
+def _costs(point: Point, objective: str) -> tuple[float, float] | None:
+    gap, gain = point.metrics.get("delta_e"), point.metrics.get(objective)
+    return None if gap is None or gain is None else (round(gap, _DIGITS), -round(gain, _DIGITS))
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """The gate, on a sweep's figures. `baselines` has a trial for each seed, if a rule needs one."""
+
+    rules: Sequence[Rule]
+    catalog: Catalog
+    group: str | None
+    min_labelled: float
+    baselines: Sequence[Trial] = ()
+
+    def refuse_idle_rules(self, context: EvaluationContext) -> None:
+        """A rule that could never fail shows from the targets alone, before any work."""
+        shares = zip(context.groups.names, context.target.shares.tolist(), strict=True)
+        blank = Figures(0, dict.fromkeys(METRICS, 0), {}, {name: {"target": s} for name, s in shares}, {})
+        self._gate([rule for rule in self.rules if rule.factor is None], blank, None)
+
+    def judged(self, points: Sequence[Point]) -> list[Point]:
+        """A setting that cannot be checked does not pass. When none can be, that is an error."""
+        judged, errors = [], []
+        # The final lists are what ships, so they too must meet the rules that need no held-out items.
+        blind = [rule for rule in self.rules if rule.metric not in NEED_TEST]
+        for point in points:
+            try:
+                shown = self._failures_of(point, self.rules, attrgetter("choice"))
+                final = [] if shown else self._failures_of(point, blind, attrgetter("test"))
+                unshown = [f"In its final lists it {failure}." for failure in final]
+            except InputError as error:
+                errors.append(error)
+                shown, unshown = [], [str(error)]
+            objections = [*(f"It {failure}." for failure in shown), *unshown]
+            passed = bool(point.trials) and not objections
+            judged.append(
+                replace(point, passed=passed, objections=objections, notes=[*unshown, *point.notes])
+            )
+        if len(errors) == sum(bool(point.trials) for point in points):
+            raise errors[0]
+        return judged
+
+    def notes_on_none(self, points: Sequence[Point]) -> Iterator[str]:
+        """Why nothing was chosen, where the final lists' figures seem to say otherwise."""
+        if any(rule.metric in NEED_TEST for rule in self.rules):
+            return
+        with suppress(InputError):
+            ran = [point for point in points if point.trials]
+            if passing := sum(not self._failures_of(point, self.rules, attrgetter("test")) for point in ran):
+                yield (
+                    f"The final lists of {count(passing, 'setting')} meet the rules, but the lists that "
+                    "they are chosen on, which may hold validation items, do not."
+                )
+
+    def notes_on(self, chosen: Point) -> Iterator[str]:
+        """What `evaluate` will say of the chosen setting. By now, the test split changes nothing."""
+        baseline = self.baselines[0].test if self.baselines else None
+        try:
+            gate = self._gate(self.rules, chosen.trials[0].test, baseline)
+        except InputError as error:
+            yield f"The pipeline's own gate will not run. {error}"
+            return
+        for failure in _failures(gate):
+            yield f"On the test split the chosen setting {failure}, so the pipeline's own gate fails."
+
+    def unprotected(self, chosen: Point) -> Sequence[str]:
+        trial, baseline = chosen.trials[0], self.baselines[0].choice if self.baselines else None
+        return self._gate(self.rules, trial.choice, baseline).unprotected
+
+    def _failures_of(
+        self, point: Point, rules: Sequence[Rule], side: Callable[[Trial], Figures]
+    ) -> list[str]:
+        """Each seed is held against the baseline of the same seed."""
+        gates = (
+            self._gate(rules, side(trial), side(self.baselines[place]) if self.baselines else None)
+            for place, trial in enumerate(point.trials)
+        )
+        return list(dict.fromkeys(failure for gate in gates for failure in _failures(gate)))
+
+    def _gate(self, rules: Sequence[Rule], figures: Figures, baseline: Figures | None) -> Gate:
+        reference = None if baseline is None else self._result("the baseline", baseline)
+        results = [self._result("a setting", figures)]
+        return apply_rules(rules, results, reference, group=self.group, min_labelled=self.min_labelled)
+
+    def _result(self, name: str, figures: Figures) -> Result:
+        """As much of a result as the gate reads."""
+        return Result(
+            name=name,
+            users=figures.users,
+            test_users=0,
+            metrics=figures.metrics,
+            intervals={},
+            groups=figures.groups,
+            missing=figures.missing,
+            notes=(),
+            estimates={},
+            catalog=self.catalog,
+            provider_exposure=None,
+            empty_lists=figures.empty_lists,
+        )
+
+
+def _failures(gate: Gate) -> list[str]:
+    return [f"fails {check.rule.text} with {check.value:.6g}" for check in gate.checks if not check.passed]

@@ -1,0 +1,91 @@
+"""What an unfinished sweep has done, kept in the user's cache folder until it finishes."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from provfair import __version__
+from provfair.core.errors import ProvfairError
+from provfair.data.run import Run
+from provfair.data.run_file import load
+from provfair.data.run_layout import to_arrays
+from provfair.files.atomic import atomic_write
+from provfair.sweeps.trial import Figures, Trial
+
+_ABANDONED_AFTER_SECONDS = 14 * 24 * 3600
+
+
+class Journal:
+    """Trials and trained runs, by the key of their stages. Without a folder it keeps nothing.
+
+    An entry that cannot be written or read is only work to do again, and never an error.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
+        self.is_broken = False
+
+    @classmethod
+    def for_sweep(cls, run: Run, options: object) -> "Journal":
+        """The journal of this content, these options and this version, and of nothing else."""
+        digest = hashlib.sha256(repr((__version__, options)).encode())
+        for name, values in sorted(to_arrays(run).items()):
+            array = np.ascontiguousarray(values)
+            digest.update(repr((name, array.dtype.str, array.shape)).encode())
+            digest.update(array.data)
+        cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        return cls(Path(cache, "provfair", "sweeps", digest.hexdigest()))
+
+    def trial(self, key: str) -> Trial | None:
+        if path := self._path(key, ".json"):
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                kept = json.loads(path.read_bytes())
+                return Trial(Figures(**kept["choice"]), Figures(**kept["test"]), kept["notes"])
+        return None
+
+    def model(self, key: str) -> Run | None:
+        if path := self._path(key, ".npz"):
+            with suppress(ProvfairError):
+                return load(path)
+        return None
+
+    def keep(self, key: str, result: Trial | Run) -> None:
+        path = self._path(key, ".npz" if isinstance(result, Run) else ".json")
+        if path is None:
+            return
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if isinstance(result, Run):
+                result.save(path)
+            else:
+                with atomic_write(path) as file:
+                    file.write(json.dumps(asdict(result)).encode())
+        except (OSError, ProvfairError):
+            self.is_broken = True
+
+    def drop_model(self, key: str) -> None:
+        if path := self._path(key, ".npz"):
+            with suppress(OSError):
+                path.unlink()
+
+    def discard(self) -> None:
+        """Remove this journal, those that nobody came back for, and the folders that this leaves empty."""
+        if self._folder is None:
+            return
+        shutil.rmtree(self._folder, ignore_errors=True)
+        with suppress(OSError):
+            for other in self._folder.parent.iterdir():
+                if time.time() - other.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                    shutil.rmtree(other, ignore_errors=True)
+            for folder in self._folder.parents[:2]:
+                folder.rmdir()
+
+    def _path(self, key: str, ending: str) -> Path | None:
+        return self._folder and self._folder / (hashlib.sha256(key.encode()).hexdigest() + ending)

@@ -1,1 +1,0 @@
-"""The public verbs. Each signature declares the options of the command of the same name."""

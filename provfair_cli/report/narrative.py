@@ -1,0 +1,149 @@
+"""The report's sentences and tables."""
+
+from collections.abc import Sequence
+
+from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.providers import ProviderChange, provider_changes
+from provfair.evaluation.result import Result
+from provfair_cli.render.page import MISSING, Cell, Sheet, number
+from provfair_cli.render.verdict import furthest_group, percent
+
+_PROVIDERS_SHOWN = 8
+_TARGETS = {
+    "catalog": "its share of the catalog",
+    "equal": "an equal share",
+    "interactions": "its share of past interactions",
+}
+_KEY_FIGURES = {
+    "delta_e": "Widest gap from a target",
+    "exposure_ratio": "Worst-off group's part of its target",
+    "hit_rate": "Users shown something that they went on to pick",
+    "coverage": "Catalog shown to anyone",
+    "coverage_minority": "Items of “{minority}” shown to anyone",
+}
+
+
+def target_in_words(evaluation: Evaluation) -> str:
+    return _TARGETS.get(evaluation.target, f"a share set by hand ({evaluation.target})")
+
+
+def verdict_sentence(evaluation: Evaluation) -> str:
+    """About the input that is worst off: one that fails, or else the one with the widest gap."""
+    checks = evaluation.gate.checks if evaluation.gate else ()
+    failing = {check.result for check in checks if not check.passed}
+    worst = max(evaluation.inputs, key=lambda r: (r.name in failing, r.metrics["delta_e"] or 0))
+    several = len(evaluation.inputs) > 1
+    furthest = furthest_group(evaluation, worst)
+    if furthest is None:
+        return "No recommended item has a known group, so fairness could not be measured."
+
+    group, exposure, target = furthest
+    who = f"the group “{group}”" if evaluation.minority else f"the group furthest off, “{group}”,"
+    finding = f"{who} receives {percent(exposure, target)} of the exposure"
+    if several:
+        finding += f" in “{worst.name}”"
+    finding += f", against a target of {percent(target, exposure)}"
+    if evaluation.baseline and not several and (earlier := evaluation.baseline.groups.get(group)):
+        finding += "" if earlier["exposure"] is None else f" (it was {percent(earlier['exposure'])})"
+    if not checks:
+        return f"{finding[0].upper()}{finding[1:]}."
+    if not failing:
+        return f"The recommendations pass every check: {finding}."
+    subject = (
+        f"{len(failing)} of the {len(evaluation.inputs)} sets of lists" if several else "The recommendations"
+    )
+    verb = "fails" if several and len(failing) == 1 else "fail"
+    other_rules = [
+        check.rule.text for check in checks if not check.passed and not check.rule.concerns_disparity
+    ]
+    if any(not check.passed and check.rule.concerns_disparity for check in checks):
+        return f"{subject} {verb} the fairness check: {finding}."
+    return f"{subject} {verb} the check {other_rules[0]}, while {finding}."
+
+
+def cost_in_words(evaluation: Evaluation, result: Result) -> str:
+    reference = evaluation.results[0]
+    before, difference = reference.metrics["ndcg"], result.differences.get("ndcg")
+    subject = f"In “{result.name}”, accuracy" if len(evaluation.results) > 2 else "Accuracy"
+    if difference is None or not before:
+        stages = evaluation.stages.get(result.name, ())
+        facts = next((stage.facts for stage in stages if stage.name == "rerank"), None)
+        unknown = f"{subject} could not be compared, because {_why_not_compared(result, reference)}."
+        if facts is None or facts["score_before"] <= 0:
+            return unknown
+        kept = facts["score_after"] / facts["score_before"]
+        return f"{unknown} The lists keep {kept:.1%} of the model's own score."
+    direction = "higher" if difference.value > 0 else "lower"
+    noise = (
+        "more than chance would explain" if difference.significant else "no more than chance would explain"
+    )
+    return (
+        f"{subject} is {abs(difference.value) / before:.1%} {direction} than in “{reference.name}” "
+        f"(NDCG {number(result.metrics['ndcg'])} against {number(before)}), which is {noise}."
+    )
+
+
+def _why_not_compared(result: Result, reference: Result) -> str:
+    if not result.same_test_split:
+        return "the test splits differ"
+    if "ndcg" in result.differences:
+        return f"“{reference.name}” has no test item in any list"
+    return "no test interactions were given"
+
+
+def shares_sheet(results: Sequence[Result]) -> Sheet:
+    columns = [list(result.groups.values()) for result in results]
+    rows = [
+        [Cell(group), _share(figures["target"]), *(_share(column[place]["exposure"]) for column in columns)]
+        for place, (group, figures) in enumerate(results[-1].groups.items())
+    ]
+    names = [result.name for result in results] if len(results) > 1 else ["Received"]
+    return Sheet(["Group", "Target", *names], rows)
+
+
+def key_figures_sheet(evaluation: Evaluation) -> Sheet:
+    rows = [
+        [
+            Cell(label.format(minority=evaluation.minority)),
+            *(_share(r.metrics[name]) for r in evaluation.results),
+        ]
+        for name, label in _KEY_FIGURES.items()
+        if any(result.metrics[name] is not None for result in evaluation.results)
+    ]
+    return Sheet(["", *(result.name for result in evaluation.results)], rows)
+
+
+def provider_sheets(evaluation: Evaluation) -> dict[str, Sheet]:
+    """Who gains and loses most or, with nothing to compare, who gets most. By title."""
+    first, *others = evaluation.results
+    if not others:
+        most = sorted(provider_changes(first, first), key=lambda change: -change.after)[:_PROVIDERS_SHOWN]
+        return {"Most exposure": _providers(most, compared=False)} if most else {}
+    sheets = {}
+    for result in others:
+        changes = provider_changes(first, result)
+        where = f" in “{result.name}”" if len(others) > 1 else ""
+        gains = [change for change in changes if change.after - change.before > 1e-12]
+        losses = [change for change in reversed(changes) if change.before - change.after > 1e-12]
+        for title, chosen in ((f"Gain most{where}", gains), (f"Lose most{where}", losses)):
+            if chosen:
+                sheets[title] = _providers(chosen[:_PROVIDERS_SHOWN], compared=True)
+    return sheets
+
+
+def steps(evaluation: Evaluation) -> list[Sequence[str]]:
+    """Each stage's own account of itself, once however many inputs share it."""
+    summaries = (tuple(stage.summary) for stages in evaluation.stages.values() for stage in stages)
+    return [summary for summary in dict.fromkeys(summaries) if summary]
+
+
+def _providers(changes: Sequence[ProviderChange], compared: bool) -> Sheet:
+    rows = []
+    for change in changes:
+        shares = [change.before, change.after] if compared else [change.after]
+        rows.append([Cell(change.provider), Cell(change.group or MISSING), *map(_share, shares)])
+    return Sheet(["Provider", "Group", *(["Before", "After"] if compared else ["Exposure"])], rows, labels=2)
+
+
+def _share(share: float | None) -> Cell:
+    return Cell(MISSING if share is None else f"{share:.2%}")

@@ -1,0 +1,1 @@
+"""What the TUI keeps track of, apart from its screens."""

@@ -1,0 +1,142 @@
+"""A table's first rows, with the role that the reader gives each column."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from provfair.core.errors import ProvfairError
+from provfair.core.options import take
+from provfair.io.interactions.read import read_interactions
+from provfair.io.lists.rows import list_rows
+from provfair.io.providers.columns import GROUPS
+from provfair.io.providers.read import read_providers
+from provfair.io.tables.columns import ROLES, Columns, Kind, TableReport, by_position
+from provfair.io.tables.names import fit
+from provfair.io.tables.options import TableOptions
+from provfair.io.tables.read import read_table
+from provfair.io.tables.table import Table
+from provfair_cli.tui.state.plan import Options
+
+TableContent = Literal["interactions", "scores"]
+
+_ROWS_SHOWN, _ROWS_CHECKED = 8, 20_000
+_MOST_RATINGS = 21
+
+
+@dataclass(frozen=True)
+class TablePreview:
+    """`roles` are by column, and `problem` is what the reader would stop at."""
+
+    name: str
+    kind: Kind
+    form: str
+    size: int
+    columns: Sequence[str] = ()
+    rows: Sequence[Sequence[str]] = ()
+    roles: Mapping[str, str] | None = None
+    problem: str | None = None
+
+    def column_of(self, role: str) -> str | None:
+        """Several columns of groups are joined by commas, as in `--by`."""
+        return ",".join(column for column, own in (self.roles or {}).items() if own == role) or None
+
+
+class Previewer:
+    """Parses each file once, however often its columns are corrected."""
+
+    def __init__(self) -> None:
+        self._tables: dict[tuple[Any, ...], Table] = {}
+
+    def kind_of(self, path: str, options: Options) -> TableContent:
+        """A guess: scores when a column holds ranks, or numbers too varied to be ratings."""
+        settings = take(TableOptions, dict(options))
+        try:
+            table = self._table(path, settings).head(_ROWS_CHECKED)
+            listed = list_rows(table, settings)
+        except ProvfairError:
+            return "interactions"
+        if not {"rank", "distance"}.isdisjoint(listed.reading.roles.values()):
+            return "scores"
+        column = next((name for name, role in listed.reading.roles.items() if role == "score"), None)
+        if column is None or (table.headed and fit(column, "rating") > fit(column, "score")):
+            return "interactions"
+        scores = listed.rows["score"].drop_nulls()
+        is_varied = (scores * 2 % 1 != 0).any() or (table.headed and scores.n_unique() > _MOST_RATINGS)
+        return "scores" if is_varied else "interactions"
+
+    def previews(self, path: str, kind: TableContent, options: Options) -> list[TablePreview]:
+        """The table, then the provider and attribute tables if the options name them."""
+        settings = take(TableOptions, dict(options))
+
+        def read_main(tables: list[Table]) -> Sequence[TableReport]:
+            if kind == "scores":
+                return [list_rows(tables[0].head(_ROWS_CHECKED), settings).reading]
+            return [read_interactions(tables[0].head(_ROWS_CHECKED), settings, None, timed=True).reading]
+
+        def read_groups(tables: list[Table]) -> Sequence[TableReport]:
+            attributes = tables[1] if len(tables) > 1 else None
+            providers = read_providers(replace(settings, providers=tables[0], attributes=attributes))
+            assert providers is not None
+            return providers.readings
+
+        previews = self._together({"lists" if kind == "scores" else kind: path}, settings, read_main)
+        if options.get("providers"):
+            sides: tuple[Kind, ...] = ("providers", "attributes")
+            paths = {side: options[side] for side in sides if options.get(side)}
+            previews += self._together(paths, settings, read_groups)
+        return previews
+
+    def _together(
+        self,
+        paths: Mapping[Kind, str],
+        settings: TableOptions,
+        read: Callable[[list[Table]], Sequence[TableReport]],
+    ) -> list[TablePreview]:
+        previews, tables = [], []
+        for kind, path in paths.items():
+            try:
+                tables.append(table := self._table(path, settings, kind in ("lists", "interactions")))
+                previews.append(_unsettled(table, kind, settings))
+            except ProvfairError as error:
+                previews.append(TablePreview(path, kind, "", 0, problem=str(error)))
+        if any(preview.problem for preview in previews):
+            return previews
+        try:
+            readings = read(tables)
+        except ProvfairError as error:
+            return [*previews[:-1], replace(previews[-1], problem=str(error))]
+        return [replace(p, roles=reading.roles) for p, reading in zip(previews, readings, strict=True)]
+
+    def _table(self, path: str, settings: TableOptions, of_pairs: bool = True) -> Table:
+        key = path, settings.encoding, settings.separator, settings.header, settings.layout, of_pairs
+        if key not in self._tables:
+            self._tables[key] = read_table(path, settings, of_pairs)
+        return self._tables[key]
+
+
+def corrected(options: Options, kind: Kind, role: str, column: str | None) -> dict[str, Any]:
+    """The options with a column chosen for a role of one table. None is for no column.
+
+    A role that had been given that column is left to the reader again.
+    """
+    if role == GROUPS:
+        return {**options, "by": column}
+    kept = [
+        choice
+        for choice in options.get("column", ())
+        if not choice.startswith(f"{kind}.{role}=")
+        and not (choice.startswith(f"{kind}.") and choice.partition("=")[2] == column)
+    ]
+    return {**options, "column": (*kept, f"{kind}.{role}={column or 'none'}")}
+
+
+def _unsettled(table: Table, kind: Kind, settings: TableOptions) -> TablePreview:
+    """With the roles that are beyond doubt, for when the reader stops before it has settled all."""
+    columns, usual = Columns(table, kind, settings), by_position(table, *ROLES[kind][:2])
+    for role in ROLES[kind]:
+        if len(found := columns.candidates(role, [usual.get(role)])) == 1:
+            columns.roles.setdefault(found[0], role)
+    rows = [
+        ["" if cell is None else str(cell) for cell in row] for row in table.cells.head(_ROWS_SHOWN).rows()
+    ]
+    return TablePreview(table.name, kind, table.form, len(table), table.columns, rows, columns.roles)

@@ -1,0 +1,93 @@
+import pytest
+
+import provfair
+from provfair.core.errors import InputError
+from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.frontier import frontier, point_of
+from provfair_cli.tui.state.history import History
+from provfair_cli.tui.state.pipeline import Pipeline
+from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.user_list import next_user, user_lists, user_number
+
+
+@pytest.mark.parametrize("rerank", [{}, {"method": "far"}, None])
+def test_the_quick_path_gives_what_the_verbs_give(done, rerank):
+    plan = done.plan.changed("evaluate", max_delta_e=0.01, require=["ndcg>=0.01"])
+    plan = plan.switched("rerank", on=False) if rerank is None else plan.with_options("rerank", rerank)
+    start = done.following(plan).completed()
+    turned = Dial.of(start.outcome).turned(start, 0.17)
+
+    run = provfair.rerank(done.made["train"].run, target="minority=0.17")
+    expected = provfair.evaluate(run, **plan["evaluate"])
+    quick = turned.outcome.evaluation
+    assert quick.metrics == expected.metrics | {"diversity": None, "serendipity": None}
+    assert quick.results[1].differences["ndcg"] == expected.results[1].differences["ndcg"]
+    assert quick.gate.to_dict() == expected.gate.to_dict()
+    assert [check.passed for check in quick.gate.checks] == [False, True]
+    assert turned.due == ["evaluate"]
+    assert turned.completed().outcome.evaluation.to_dict() == expected.to_dict()
+
+
+def test_a_gate_on_diversity_is_still_checked(done):
+    start = done.following(done.plan.changed("evaluate", require=["diversity>=0.999"])).completed()
+    assert not Dial.of(start.outcome).turned(start, 0.17).outcome.evaluation.passed
+
+
+def test_stops_run_from_the_start_past_the_target(done):
+    dial = Dial.of(done.outcome)
+    assert (dial.group, dial.setting(done.outcome)) == ("minority", pytest.approx(0.2))
+    assert dial.stops[0] <= dial.start < dial.target < dial.stops[-1]
+    assert dial.stepped(dial.stepped(dial.target, 1), -1) == dial.target
+    assert dial.stepped(dial.target, 1000) == dial.stepped(dial.stops[-1], 1) == dial.stops[-1]
+    assert dial.plan_at(dial.plan_at(done.plan, 0.1), dial.target) == done.plan
+    assert not dial.fits(done.plan.changed("train", seed=1))
+
+
+def test_other_groups_keep_the_proportions_of_their_targets(tmp_path):
+    rows = [f"u{u},i{i},{(u * 7 + i * 13) % 31 / 31 + i / 30}" for u in range(150) for i in range(30)]
+    (tmp_path / "s.csv").write_text("\n".join(["user,item,score", *rows]))
+    labels = [f'i{i},"{"a" if i < 5 else "b, c" if i < 12 else "d"}"' for i in range(30)]
+    (tmp_path / "p.csv").write_text("\n".join(["item,group", *labels]))
+    plan = Plan.of_table("scores", str(tmp_path / "s.csv"), {"providers": str(tmp_path / "p.csv")})
+    start = Pipeline(plan.changed("evaluate", target="equal")).completed()
+    dial = Dial.of(start.outcome, "d")
+    outcome = dial.turned(start, 0.5).outcome
+    exposure = [figures["exposure"] for figures in outcome.evaluation.results[-1].groups.values()]
+    assert exposure == pytest.approx([0.25, 0.25, 0.5], abs=0.002)
+    facts = outcome.run.stage("rerank").facts
+    assert point_of(dial, outcome).merit == pytest.approx(facts["score_after"] / facts["score_before"])
+
+
+def test_the_lists_on_target_lie_on_the_frontier(done):
+    dial = Dial.of(done.outcome)
+    points = list(frontier(dial))
+    assert point_of(dial, done.outcome) in points
+    assert points[0].share < dial.target < points[-1].share
+
+
+def test_history_holds_one_setting_of_the_dial_unless_it_is_kept(done):
+    dial, history = Dial.of(done.outcome), History().adding(done.outcome)
+    for share, kept in ((0.15, False), (0.16, True), (0.17, False), (0.18, False)):
+        history = history.adding(dial.turned(done, share).outcome, kept)
+    targets = [trial.plan["rerank"].get("target") for trial in history.comparisons[0].trials]
+    assert targets == [None, None, "minority=0.16", "minority=0.18"]
+
+
+def test_a_users_lists_are_the_exported_ones(done):
+    run = done.outcome.run
+    before, after = (
+        dict(provfair.export(each).group_by("user").agg("item").rows())
+        for each in (run.before("rerank"), run)
+    )
+    changed = [number for number, user in enumerate(run.users) if before[user] != after[user]]
+    assert [next_user(run, user) for user in changed] == [*changed[1:], changed[0]]
+    assert next_user(run, changed[0], -1) == changed[-1]
+
+    for user in (run.users[number] for number in changed[:20]):
+        was, now = user_lists(done.outcome, user_number(run, user))
+        assert ([slot.item for slot in was], [slot.item for slot in now]) == (before[user], after[user])
+        places = {item: place for place, item in enumerate(before[user], 1)}
+        assert [slot.before for slot in now] == [places.get(item) for item in after[user]]
+        assert all(slot.groups == ("minority",) for slot in now if slot.before is None)
+    with pytest.raises(InputError, match="no user 'nobody'"):
+        user_number(run, "nobody")

@@ -1,0 +1,100 @@
+import json
+
+import pytest
+
+import provfair
+from provfair.core.errors import CancelledError, OptionError
+from provfair.pipeline.shell import pipeline_command
+from provfair_cli.tui.state.history import History, label
+from provfair_cli.tui.state.pipeline import Pipeline
+from provfair_cli.tui.state.plan import STAGES, Plan
+
+
+def metrics(pipeline):
+    return pipeline.outcome.evaluation.metrics
+
+
+def test_gives_what_the_verbs_give(done):
+    run = provfair.train(provfair.synth(**done.plan["data"]), epochs=3, factors=8)
+    assert metrics(done) == provfair.evaluate(provfair.rerank(run)).metrics
+    assert [done.status(stage) for stage in STAGES] == ["done", "off", "done", "done", "done"]
+
+
+@pytest.mark.parametrize(
+    ("stage", "options", "due"),
+    [
+        ("evaluate", {"k": 5}, ["evaluate"]),
+        ("rerank", {"tolerance": "1%"}, ["rerank", "evaluate"]),
+        ("train", {"seed": 1}, ["train", "rerank", "evaluate"]),
+        ("data", {"seed": 1}, ["data", "train", "rerank", "evaluate"]),
+        ("upsample", {"strategy": "fake"}, []),
+        ("rerank", {"tolerance": "0"}, []),
+    ],
+)
+def test_a_change_runs_only_what_it_made_stale(done, stage, options, due):
+    changed = done.following(done.plan.changed(stage, **options))
+    assert changed.due == due
+    after = changed.completed()
+    assert [name for name in done.made if after.made[name] is not done.made[name]] == due
+    assert changed.following(done.plan).due == []
+
+
+def test_a_stage_that_is_switched_off_again_leaves_no_trace(done):
+    upsampled = done.following(done.plan.switched("upsample", on=True)).completed()
+    assert len(upsampled.outcome.run.added)
+    assert metrics(upsampled.following(done.plan).completed()) == metrics(done)
+
+
+def test_cancelling_keeps_earlier_results(done):
+    def cancel(update):
+        raise CancelledError
+
+    changed = done.following(done.plan.changed("train", seed=1))
+    with pytest.raises(CancelledError):
+        changed.advanced(cancel)
+    assert changed.outcome is done.outcome
+    assert changed.status("train") == "stale"
+
+
+def test_another_method_drops_the_options_of_the_last(done):
+    assert done.plan.changed("train", backbone="popular")["train"] == {"backbone": "popular"}
+    with pytest.raises(OptionError, match="--method takes one of"):
+        done.plan.changed("rerank", method="best")
+
+
+def test_a_default_is_kept_where_a_preset_would_replace_it():
+    plan = Plan.demo().with_options("train", {"preset": "paper", "momentum": 0.5, "negatives": 10})
+    assert plan["train"] == {"preset": "paper", "momentum": 0.5}
+
+
+def test_an_opened_run_starts_where_it_stopped(done, tmp_path, shell):
+    path = str(tmp_path / "my run.npz")
+    done.outcome.run.save(path)
+    opened = Pipeline.of_run(path)
+    assert opened.due == ["evaluate"]
+    assert metrics(opened.completed()) == metrics(done)
+    assert [stage.name for stage in opened.plan.steps()] == ["evaluate"]
+
+    changed = opened.following(opened.plan.changed("train", seed=2)).completed()
+    command = pipeline_command(changed.plan.steps(), path)
+    assert command.startswith("provfair train ")
+    assert json.loads(shell(f"{command} --format json").stdout)["results"][-1]["metrics"] == metrics(changed)
+
+
+def test_history_compares_with_the_first_plain_lists_under_the_latest_gate(done):
+    plan = done.plan.changed("train", seed=1).changed("evaluate", max_delta_e=0.01)
+    second = done.following(plan).completed()
+    (comparison,) = History().adding(done.outcome).adding(second.outcome).adding(second.outcome).comparisons
+    model = "bpr epochs=3 factors=8"
+    other = "bpr seed=1 epochs=3 factors=8"
+    names = [label(trial.plan) for trial in comparison.trials]
+    assert names == [model, f"{model} → balance", other, f"{other} → balance"]
+    assert [trial.passed for trial in comparison.trials] == [False, True, False, True]
+    first = done.outcome.evaluation.baseline.metrics["ndcg"]
+    assert comparison.trials[-1].result.differences["ndcg"].value == metrics(second)["ndcg"] - first
+
+
+def test_history_keeps_apart_what_was_measured_differently(done):
+    shorter = done.following(done.plan.changed("evaluate", k=5)).completed()
+    history = History().adding(done.outcome).adding(shorter.outcome)
+    assert [comparison.evaluation.k for comparison in history.comparisons] == [10, 5]

@@ -1,0 +1,60 @@
+import pytest
+
+from provfair_cli.tui.state.preview import Previewer, corrected
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(name, text):
+        (tmp_path / name).write_text(text)
+        return str(tmp_path / name)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "roles"),
+    [
+        ("1::10::5::978300760\n1::11::3::978302109\n", "interactions", "user item rating time"),
+        ("userId,movieId,rating\n1,10,4.5\n1,11,3.3\n", "interactions", "user item rating"),
+        ("user,item,score\n1,10,5\n1,11,3\n", "interactions", "user item rating"),
+        ("item,user,score\n10,1,0.31\n11,1,0.27\n", "scores", "item user score"),
+        ("user;item;rank\n1;10;1\n1;11;2\n", "scores", "user item rank"),
+        ("1\t10\t0.31\n1\t11\t0.27\n", "scores", "user item score"),
+    ],
+)
+def test_kind_and_roles(saved, text, kind, roles):
+    previewer, path = Previewer(), saved("table", text)
+    assert previewer.kind_of(path, {}) == kind
+    (preview,) = previewer.previews(path, kind, {})
+    assert [preview.roles[column] for column in preview.columns] == roles.split()
+    assert (preview.size, preview.problem) == (2, None)
+
+
+def test_a_column_that_is_not_recognised_can_be_chosen(saved):
+    previewer, path = Previewer(), saved("table", "who,item,stars\nann,a,5\nbob,b,4\n")
+    (preview,) = previewer.previews(path, "interactions", {})
+    assert "no column for the user" in preview.problem
+    assert preview.roles == {"item": "item", "stars": "rating"}
+
+    options = corrected(corrected({}, "interactions", "rating", "who"), "interactions", "user", "who")
+    options = corrected(options, "interactions", "rating", None)
+    (preview,) = previewer.previews(path, "interactions", options)
+    assert (preview.roles, preview.problem) == ({"who": "user", "item": "item"}, None)
+
+
+def test_side_tables(saved):
+    previewer, path = Previewer(), saved("table", "user,item\n1,a\n")
+    options = {"providers": saved("links", "item,author_id\na,7\n")}
+    assert "--attributes" in previewer.previews(path, "interactions", options)[1].problem
+    options["attributes"] = saved("authors", "author_id,gender,country\n7,female,PT\n")
+    assert "Several columns" in previewer.previews(path, "interactions", options)[2].problem
+    *_, authors = previewer.previews(
+        path, "interactions", corrected(options, "attributes", "groups", "country")
+    )
+    assert authors.roles == {"author_id": "provider", "country": "groups"}
+
+
+def test_a_file_that_is_no_table_is_a_problem(saved):
+    (preview,) = Previewer().previews(saved("paper", "%PDF-1.7"), "interactions", {})
+    assert "is a PDF" in preview.problem
