@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from provfair.core.progress import Progress, Update, silent
-from provfair.data.run import Stage
+from provfair.data.stages import Stage
 from provfair_cli.render.plain import printable
 
 if TYPE_CHECKING:

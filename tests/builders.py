@@ -7,7 +7,8 @@ from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 
 
 def groups_of(counts, names="abcdefghijklmnopqrstuvwxyz"):

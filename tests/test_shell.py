@@ -3,7 +3,7 @@ import shlex
 import numpy as np
 
 import provfair
-from provfair.data.run import Stage
+from provfair.data.stages import Stage
 from provfair.pipeline.shell import pipeline_command
 
 

@@ -12,10 +12,13 @@ from provfair.core.limits import MAX_K
 from provfair.core.options import Option, checked, parameters
 from provfair.data.run import Run
 from provfair.files.source import Source, name_of
+from provfair.io.tables.options import TableOptions
 
 Arguments = ParamSpec("Arguments")
 
 DEFAULT_K = 10
+# A stage that reads tables records those options itself, and where the work ran changes no result.
+_UNRECORDED = {*(p.name for p in parameters(TableOptions)), "in_memory", "scratch", "cluster"} - {"by"}
 
 Seed = Annotated[int, Option("Seed of every random choice.", low=0, high=2**32 - 1)]
 K = Annotated[
@@ -50,8 +53,7 @@ MinRating = Annotated[
 
 def list_length(k: int | None, run: Run) -> int:
     """The `k` that was asked for, or else the one that the run's latest stage used."""
-    recorded = (stage.options.get("k") for stage in reversed(run.stages))
-    return k or next(filter(None, recorded), DEFAULT_K)
+    return k or run.settings.k or DEFAULT_K
 
 
 def require_training(run: Run) -> None:
@@ -70,7 +72,9 @@ def stage(verb: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Run:
         run = verb(*arguments, **options)
         given = inspect.signature(verb).bind(*arguments, **options).arguments
-        declared = {p.name: given.get(p.name, p.default) for p in parameters(verb)}
+        declared = {
+            p.name: given.get(p.name, p.default) for p in parameters(verb) if p.name not in _UNRECORDED
+        }
         *earlier, added = run.stages
         recorded = {name: _as_json(value) for name, value in (declared | dict(added.options)).items()}
         return replace(run, stages=(*earlier, replace(added, options=recorded)))

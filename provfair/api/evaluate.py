@@ -17,7 +17,7 @@ from provfair.api.gating import (
 )
 from provfair.api.inputs import Opener
 from provfair.core.errors import InputError, OptionError
-from provfair.core.options import Option, checked, refuse_unknown, take
+from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
@@ -29,10 +29,11 @@ from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import Rule, apply_rules, parse_rules
 from provfair.evaluation.systems import AFTER, System, measure_all, own_baselines
 from provfair.files.source import Source
+from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
-from provfair.parts.measure import ShardedSystem
-from provfair.parts.options import PieceOptions
-from provfair.parts.run import ShardedRun
+from provfair.runtime.executors import Cluster
+from provfair.runtime.large_data import InMemory, Scratch
+from provfair.runtime.storage import Storage
 
 Named = tuple[str, Run]
 
@@ -63,25 +64,40 @@ def evaluate(
     train: TrainTable = None,
     test: TestTable = None,
     min_rating: MinRating = None,
+    providers: tables.Providers = None,
+    attributes: tables.Attributes = None,
+    by: tables.By = None,
+    unknown: tables.Unknown = (),
+    merge: tables.Merge = (),
+    list_separator: tables.ListSeparator = None,
+    credit: tables.CreditOption = None,
+    column: tables.Column = (),
+    layout: tables.Layout = None,
+    encoding: tables.Encoding = None,
+    separator: tables.Separator = None,
+    header: tables.Header = "auto",
+    decimal: tables.Decimal = None,
+    dates: tables.Dates = None,
+    in_memory: InMemory = False,
+    scratch: Scratch = None,
+    cluster: Cluster = None,
     progress: Progress = silent,
-    **options: Any,
 ) -> Evaluation:
     """Measure runs or tables of lists side by side, and check the gate's rules on each.
 
     A mapping gives its sources names. Other options say how to read tables; large ones in Parquet are read
     in pieces. A failed gate is a result, in `Evaluation.passed`; one that could not be measured is an error.
     """
-    opener = Opener(take(TableOptions, options), train, test, min_rating)
-    pieces = take(PieceOptions, options)
-    refuse_unknown(options, "evaluate", evaluate, TableOptions, PieceOptions)
+    opener = Opener(
+        TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
+    )
     rules = parse_rules(max_delta_e, require)
-    with _open(sources, baseline, compare, opener, pieces, progress) as (named, given_baseline):
+    with _open(sources, baseline, compare, opener) as (named, given_baseline):
         length = list_length(k, named[0][1])
 
         def system(name: str, run: Run) -> System:
             groups = opener.groups_of(run, required=test is None and not len(run.test))
-            kind = ShardedSystem if isinstance(run, ShardedRun) else System
-            return kind(
+            return System(
                 name, EvaluationContext(run, groups, run.target(groups, target), length, group, rank_gaps)
             )
 
@@ -125,8 +141,6 @@ def _open(
     baseline: Run | Source | None,
     compare: str | None,
     opener: Opener,
-    pieces: PieceOptions,
-    progress: Progress,
 ) -> Iterator[tuple[list[Named], list[Named]]]:
     """The inputs' runs, and the baseline's if there is one, each with its name."""
     given: list[tuple[str | None, Run | Source]] = []
@@ -139,16 +153,16 @@ def _open(
     columns = [compare] * len(given) + [None] * len(extra)
     everything = [source for _, source in given] + extra
     reference = len(given) if extra else 0
-    with opener.open_any_size(everything, columns, pieces, progress, reference=reference) as opened:
-        inputs = [
-            (name if label is None or compare else str(label), run)
-            for (label, _), runs in zip(given, opened, strict=False)
-            for name, run in runs.items()
-        ]
-        if is_value:
-            yield _set_apart(inputs, str(baseline))
-        else:
-            yield inputs, list(opened[-1].items()) if extra else []
+    opened = opener.open(everything, columns, reference)
+    inputs = [
+        (name if label is None or compare else str(label), run)
+        for (label, _), runs in zip(given, opened, strict=False)
+        for name, run in runs.items()
+    ]
+    if is_value:
+        yield _set_apart(inputs, str(baseline))
+    else:
+        yield inputs, list(opened[-1].items()) if extra else []
 
 
 def _set_apart(inputs: list[Named], baseline: str) -> tuple[list[Named], list[Named]]:

@@ -34,7 +34,7 @@ MinLabelled = Annotated[
 
 def require_chosen_groups(rules: Sequence[Rule], run: Run, by: str | None) -> None:
     """Popularity is only a fallback, and a forgotten provider table must not pass for a fair result."""
-    chosen = by or run.catalog.groups or any(stage.options.get("by") for stage in run.stages)
+    chosen = by or run.catalog.groups or run.settings.chose_groups
     for rule in rules:
         if rule.concerns_groups and not chosen:
             raise OptionError(

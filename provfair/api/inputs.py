@@ -1,18 +1,17 @@
 """Runs and tables of lists, opened alike: either way, a verb gets runs."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from provfair.core.errors import OptionError
-from provfair.core.progress import Progress
+from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
 from provfair.data.groups import Groups, by_for_run, no_groups
 from provfair.data.run import Run
 from provfair.data.run_file import load
 from provfair.files.source import STANDARD_INPUT, Input, Source, as_input
 from provfair.io.tables.options import TableOptions
-from provfair.parts.options import PieceOptions
+from provfair.runtime.storage import Storage
 
 _RUN_NAME = "run"
 
@@ -25,6 +24,9 @@ class Opener:
     train: Source | None = None
     test: Source | None = None
     min_rating: float | None = None
+    storage: Storage = field(default_factory=Storage)
+    cluster: str | None = None
+    progress: Progress = silent
 
     def groups_of(self, run: Run, required: bool = True) -> Groups:
         if not (required or run.has_groups or self.options.by):
@@ -32,7 +34,9 @@ class Opener:
         by = self.options.by if self.options.providers is None else by_for_run(self.options.by)
         return run.groups(by, self.options.credit)
 
-    def open(self, sources: Sequence[Run | Source], compare: Sequence[str | None]) -> list[dict[str, Run]]:
+    def open(
+        self, sources: Sequence[Run | Source], compare: Sequence[str | None], reference: int = 0
+    ) -> list[dict[str, Run]]:
         """Each source's runs by name: one, or one for each value of its `compare` column.
 
         Tables that stand beside a run take its splits and, without a provider table, its groups.
@@ -48,46 +52,6 @@ class Opener:
             {_name(given): runs[place]} if place in runs else opener._tables(given, column, like, n_tables)
             for place, (given, column) in enumerate(zip(inputs, compare, strict=True))
         ]
-
-    @contextmanager
-    def open_any_size(
-        self,
-        sources: Sequence[Run | Source],
-        compare: Sequence[str | None],
-        pieces: PieceOptions,
-        progress: Progress,
-        *,
-        obstacle: str | None = None,
-        reference: int = 0,
-    ) -> Iterator[list[dict[str, Run]]]:
-        """As `open`, but large tables become `ShardedRun`s, which last until the block ends.
-
-        `obstacle` says what the caller needs them whole for, if anything. `reference` is the place of the
-        source that the others will be compared with.
-        """
-        inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
-        opener = self._read_once()
-        tables = [given for given in inputs if isinstance(given, Input) and not given.is_run]
-        train, test = _opened(opener.train), _opened(opener.test)
-        if len(tables) < len(inputs):
-            obstacle = "an input is a run"
-        elif any(compare):
-            obstacle = f"{option('compare')} is given"
-        if not pieces.apply_to([*tables, *filter(None, (train, test))], obstacle):
-            yield opener.open(inputs, compare)
-            return
-
-        from provfair.parts.read import read_in_pieces
-        from provfair.parts.workers import workers_for
-
-        tables.insert(0, tables.pop(reference))
-        with workers_for(pieces, progress) as workers:
-            runs = read_in_pieces(tables, opener.options, train, test, self.min_rating, workers)
-            opened: list[dict[str, Run]] = [
-                {table.name: run} for table, run in zip(tables, runs, strict=True)
-            ]
-            opened.insert(reference, opened.pop(0))
-            yield opened
 
     def _read_once(self) -> "Opener":
         """A pipe can be read only once, and several inputs may need the same side table."""

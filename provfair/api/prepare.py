@@ -1,18 +1,20 @@
 """Tables to a run."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
 from provfair.api.common import MinRating, Seed, stage
 from provfair.core.errors import OptionError
-from provfair.core.options import Option, refuse_unknown, take
+from provfair.core.options import Option
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
 from provfair.data.split import parse_ratios
+from provfair.data.stages import Stage
 from provfair.files.source import Source
+from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions, recorded
 
 _SPLITTING = "Splitting"
@@ -50,14 +52,26 @@ def prepare(
         Option("Whether items that only the provider table names are in the catalog.", section="Groups"),
     ] = "all",
     seed: Seed = 0,
+    providers: tables.Providers = None,
+    attributes: tables.Attributes = None,
+    by: tables.By = None,
+    unknown: tables.Unknown = (),
+    merge: tables.Merge = (),
+    list_separator: tables.ListSeparator = None,
+    credit: tables.CreditOption = None,
+    column: tables.Column = (),
+    layout: tables.Layout = None,
+    encoding: tables.Encoding = None,
+    separator: tables.Separator = None,
+    header: tables.Header = "auto",
+    decimal: tables.Decimal = None,
+    dates: tables.Dates = None,
     progress: Progress = silent,
-    **table_options: Any,
 ) -> Run:
     """Read interactions and providers, and split them into a run.
 
     Args:
         interactions: a table of users and items, perhaps with ratings and times.
-        table_options: those of `TableOptions`, such as `providers` and `by`.
     """
     from provfair.io.ids.codes import NO_PAIRS
     from provfair.io.ids.match import Match
@@ -69,8 +83,7 @@ def prepare(
     from provfair.io.runs.numbering import EMPTY_RUN, with_tables
     from provfair.io.tables.columns import refuse_unfollowed
 
-    options = take(TableOptions, table_options)
-    refuse_unknown(table_options, "prepare", prepare, TableOptions)
+    options = TableOptions.among(locals())
     parts, ready = parse_ratios(ratios), validation is not None or test is not None
     if ready and (split or parts != parse_ratios(_RATIOS)):
         raise OptionError(
@@ -80,22 +93,22 @@ def prepare(
     refuse_by_without_table(options)
 
     progress(Update("Reading", 0, 3))
-    providers = read_providers(options)
+    provider_table = read_providers(options)
     progress(Update("Reading", 1, 3))
     table = read_interactions(interactions, options, min_rating, timed=not ready and split != "random")
     held = [None if s is None else read_interactions(s, options, min_rating) for s in (validation, test)]
-    tables = [table, *filter(None, held)]
+    given = [table, *filter(None, held)]
     report = ReadReport()
-    report.add(*(table.reading for table in tables), *(providers.readings if providers else ()))
+    report.add(*(table.reading for table in given), *(provider_table.readings if provider_table else ()))
     refuse_unfollowed(options, report.readings)
-    refuse_idle_min_rating(min_rating, tables)
-    if providers:
-        match = Match("item", table.pairs.name, table.pairs.items, providers.name, providers.items)
+    refuse_idle_min_rating(min_rating, given)
+    if provider_table:
+        match = Match("item", table.pairs.name, table.pairs.items, provider_table.name, provider_table.items)
         report.check(match, match.misses_most_rows)
 
     progress(Update("Reading", 2, 3))
     if ready:
-        validating, testing = (given.pairs if given else NO_PAIRS for given in held)
+        validating, testing = (each.pairs if each else NO_PAIRS for each in held)
         splits = ready_splits(table.pairs, validating, testing, (min_user, min_item), report)
     else:
         split = split or ("random" if table.times is None else "temporal")
@@ -105,7 +118,7 @@ def prepare(
         train=splits[0],
         validation=splits[1],
         test=splits[2],
-        providers=providers,
+        providers=provider_table,
         interacted_only=catalog == "interacted",
         credit=options.credit,
     )

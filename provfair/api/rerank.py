@@ -11,24 +11,27 @@ from provfair.api.export import export
 from provfair.api.inputs import Opener
 from provfair.backbones.candidates import candidates_for
 from provfair.core.errors import InputError, OptionError, UnreachableError
-from provfair.core.options import Option, take, values_of
+from provfair.core.options import Option, values_of
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
 from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
-from provfair.data.run import Run, Stage, aim_facts
+from provfair.data.run import Run
+from provfair.data.stages import Aim, Stage
 from provfair.data.target import Target
 from provfair.files.source import Source
+from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.write import TableOutput, write_table
-from provfair.parts.options import PieceOptions
-from provfair.parts.run import ShardedRun
 from provfair.rerankers import RERANKERS
 from provfair.rerankers.balance import Balance, Boosting
 from provfair.rerankers.base import Outcome, Problem, Reranker, TargetedReranker
 from provfair.rerankers.candidates import CandidateStats, scored_by_rank, with_own_scores, without_pairs
 from provfair.rerankers.effect import Effect
 from provfair.rerankers.harm import harm_done
+from provfair.runtime.executors import Cluster
+from provfair.runtime.large_data import InMemory, Scratch
+from provfair.runtime.storage import Storage
 
 
 @stage
@@ -48,6 +51,23 @@ def rerank(
     train: TrainTable = None,
     test: TestTable = None,
     min_rating: MinRating = None,
+    providers: tables.Providers = None,
+    attributes: tables.Attributes = None,
+    by: tables.By = None,
+    unknown: tables.Unknown = (),
+    merge: tables.Merge = (),
+    list_separator: tables.ListSeparator = None,
+    credit: tables.CreditOption = None,
+    column: tables.Column = (),
+    layout: tables.Layout = None,
+    encoding: tables.Encoding = None,
+    separator: tables.Separator = None,
+    header: tables.Header = "auto",
+    decimal: tables.Decimal = None,
+    dates: tables.Dates = None,
+    in_memory: InMemory = False,
+    scratch: Scratch = None,
+    cluster: Cluster = None,
     output: str | os.PathLike[str] | TableOutput | None = None,
     progress: Progress = silent,
     **options: Any,
@@ -60,8 +80,9 @@ def rerank(
     The lists are also written to `output`, a .csv, .tsv or .parquet file. With an `output`, `balance` reads
     large Parquet tables in pieces, and the run then has the catalog, boosts and stages but no users or lists.
     """
-    opener = Opener(take(TableOptions, options), train, test, min_rating)
-    pieces = take(PieceOptions, options)
+    opener = Opener(
+        TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
+    )
     reranker = RERANKERS.build(method, options)
     for name, value in {"target": target, "group": group, "save_boosts": save_boosts}.items():
         if value is not None and not reranker.takes(name):
@@ -71,29 +92,23 @@ def rerank(
     boosts_file = None if save_boosts is None else TableOutput.at(save_boosts, inputs)
     if isinstance(output, str | os.PathLike):
         output = TableOutput.at(output, inputs)
-    obstacle = None if output else "the lists do not go to a table"
-    obstacle = obstacle if isinstance(reranker, Balance) else f"the method is {method}, not balance"
 
-    with opener.open_any_size([source], [None], pieces, progress, obstacle=obstacle) as opened:
-        ((run,),) = (runs.values() for runs in opened)
-        run = run.before("rerank")
-        groups = opener.groups_of(run, required=reranker.needs_groups)
-        minority = groups.minority(group)
-        job = _Job(
-            method,
-            reranker,
-            opener.options,
-            list_length(k, run),
-            groups,
-            replace(run.target(groups, target), only=None if group is None else minority),
-            boosts_file,
-            progress,
-        )
-        reranker.check(run, groups, job.aim, job.k)
-        if isinstance(run, ShardedRun):
-            assert output is not None
-            return job.in_pieces(run, output)
-    run = job.in_memory(run, minority)
+    ((run,),) = (runs.values() for runs in opener.open([source], [None]))
+    run = run.before("rerank")
+    groups = opener.groups_of(run, required=reranker.needs_groups)
+    minority = groups.minority(group)
+    job = _Job(
+        method,
+        reranker,
+        opener.options,
+        list_length(k, run),
+        groups,
+        replace(run.target(groups, target), only=None if group is None else minority),
+        boosts_file,
+        progress,
+    )
+    reranker.check(run, groups, job.aim, job.k)
+    run = job.run(run, minority)
     if output is not None:
         with output.open() as file:
             write_table(export(run), file, output.kind)
@@ -113,7 +128,7 @@ class _Job:
     boosts_file: TableOutput | None
     progress: Progress
 
-    def in_memory(self, run: Run, minority: int | None) -> Run:
+    def run(self, run: Run, minority: int | None) -> Run:
         run = replace(run, candidates=run.candidates and run.candidates.without_gaps())
         given = candidates_for(run, self.k, self.groups)
         # A table's candidates may hold training items. A model's never do.
@@ -128,18 +143,6 @@ class _Job:
         run = self._recorded(run, stats, outcome, Effect.of(problem.plain, outcome.lists, self.groups), notes)
         lists = with_own_scores(outcome.lists, own, run.shape) if stats.by_rank else outcome.lists
         return replace(run, candidates=own if stats.seen else run.candidates, lists=lists)
-
-    def in_pieces(self, run: ShardedRun, output: TableOutput) -> Run:
-        from provfair.parts.balance import ShardedCandidates
-
-        assert isinstance(self.reranker, Balance)
-        candidates = ShardedCandidates(run, self.groups, self.k)
-        with self._explained(run, candidates.stats) as notes:
-            found = self.reranker.find_boosts(candidates, self.aim, silent)
-        lists, outline = candidates.lists(found.trial), Run([], run.catalog, stages=run.stages)
-        outline = self._recorded(outline, candidates.stats, found, lists.effect, notes)
-        lists.write(output)
-        return outline
 
     @contextmanager
     def _explained(self, run: Run, stats: CandidateStats) -> Iterator[list[str]]:
@@ -165,7 +168,7 @@ class _Job:
         """The run with its stage and its boosts, which are saved if that was asked for."""
         groups, options = self.groups, self.options
         harm = self._accepted_harm(effect)
-        aimed = aim_facts(groups, self.aim) if self.reranker.aims_at_target else {"by": groups.by}
+        aimed = Aim.of(groups, self.aim).facts() if self.reranker.aims_at_target else {"by": groups.by}
         by = f", by {groups.by}" if groups else ""
         record = Stage(
             "rerank",

@@ -9,7 +9,8 @@ from provfair.core.options import Option
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.data.synthesis import MINORITY, Recipe, synthesize
 
 _INTERACTIONS_PER_USER = 40

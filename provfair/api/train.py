@@ -15,8 +15,9 @@ from provfair.core.text import count, quoted
 from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
-from provfair.data.run import Factors, Run, Stage, aim_facts
+from provfair.data.run import Factors, Run
 from provfair.data.run_file import load
+from provfair.data.stages import Aim, Stage
 from provfair.data.target import Target
 from provfair.files.source import Source
 from provfair.metrics.disparity import exposure_shares
@@ -92,7 +93,7 @@ def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ra
         f"Scored {count(round(len(candidates.items) / n_users), 'candidate')} a user.",
     ]
     if method.aims_at_target and task.groups is not None and task.target is not None:
-        facts |= aim_facts(task.groups, task.target)
+        facts |= Aim.of(task.groups, task.target).facts()
         summary += _aim_summary(candidates.top(task.k), task.groups, task.target)
     notes = list(fit.notes)
     if n_users < len(run.users):

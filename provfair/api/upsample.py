@@ -10,8 +10,9 @@ from provfair.core.options import Option
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
-from provfair.data.run import Run, Stage, aim_facts
+from provfair.data.run import Run
 from provfair.data.run_file import load
+from provfair.data.stages import Aim, Stage
 from provfair.data.upsampling import Strategy, dilution, upsampled_pairs
 from provfair.files.source import Source
 
@@ -74,7 +75,7 @@ def upsample(
         notes.append(
             f"Lifting the other groups left {sample(sunk)} below target. `rerank` can make up for it."
         )
-    facts = aim_facts(groups, aim) | {
+    facts = Aim.of(groups, aim).facts() | {
         "added": len(added),
         "shares_before": dict(zip(groups.names, before.tolist(), strict=True)),
         "shares_after": dict(zip(groups.names, after.tolist(), strict=True)),

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from provfair.core.errors import InputError, OptionError
-from provfair.core.spelling import in_shell, option, spelled
+from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
@@ -20,39 +21,15 @@ from provfair.data.groups import (
 )
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
+from provfair.data.stages import STAGE_ORDER, Settings, Stage
 from provfair.data.target import Target, resolve_target
 
-# What each stage makes, in the order of the pipeline. A stage drops its own and all later results.
+# What each stage makes, with its value until then.
 _RESULTS_OF: dict[str, dict[str, Any]] = {
     "upsample": {"added": NO_INTERACTIONS},
     "train": {"factors": None, "candidates": None, "validation_scores": None},
     "rerank": {"lists": None, "boosts": None},
 }
-
-
-@dataclass(frozen=True)
-class Stage:
-    """How one stage ran. Everything here is plain JSON.
-
-    `facts` are for programs. `summary` says the same in sentences, and `notes` are what a user should not
-    miss. A stage that aims at a target records `by`, `credit`, `target` and `target_shares` in its facts.
-    """
-
-    name: str
-    options: Mapping[str, Any] = field(default_factory=dict)
-    facts: Mapping[str, Any] = field(default_factory=dict)
-    summary: Sequence[str] = ()
-    notes: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        # These are stored in run files and printed by the commands, so options are spelled for the shell.
-        for name in ("summary", "notes"):
-            object.__setattr__(self, name, tuple(spelled(line, in_shell) for line in getattr(self, name)))
-
-    @property
-    def is_reading(self) -> bool:
-        """Such a stage has no command: a verb that was given tables made it, to say how it read them."""
-        return self.name in ("read", "regroup")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,14 +80,17 @@ class Run:
     def shape(self) -> tuple[int, int]:
         return len(self.users), len(self.catalog.items)
 
+    @cached_property
+    def settings(self) -> Settings:
+        return Settings.of(self.stages)
+
     def stage(self, name: str) -> Stage | None:
         """The latest stage of that name."""
         return next((stage for stage in reversed(self.stages) if stage.name == name), None)
 
     def before(self, name: str) -> "Run":
         """The run without the results of `upsample`, `train` or `rerank`, and of the stages after it."""
-        order = list(_RESULTS_OF)
-        stale = order[order.index(name) :]
+        stale = STAGE_ORDER[STAGE_ORDER.index(name) :]
         emptied = {result: empty for stage in stale for result, empty in _RESULTS_OF[stage].items()}
         return replace(self, stages=tuple(s for s in self.stages if s.name not in stale), **emptied)
 
@@ -163,13 +143,3 @@ class Run:
         if not self.training_counts().any():
             raise OptionError(NO_GROUPS)
         return popularity_groups(self.training_counts(), self.catalog.size)
-
-
-def aim_facts(groups: Groups, target: Target) -> dict[str, Any]:
-    """What a stage aimed at, so that `evaluate` can say when it measures against something else."""
-    return {
-        "by": groups.by,
-        "credit": groups.credit,
-        "target": target.name,
-        "target_shares": dict(zip(groups.names, target.shares.tolist(), strict=True)),
-    }

@@ -17,7 +17,8 @@ from provfair.data.catalog import Catalog, Providers
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
-from provfair.data.run import Factors, Run, Stage
+from provfair.data.run import Factors, Run
+from provfair.data.stages import Stage
 
 FORMAT_VERSION = 2
 """The newest that can be read. A run that needs nothing of it is written as format 1."""

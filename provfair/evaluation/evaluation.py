@@ -6,7 +6,7 @@ from typing import Any
 
 from provfair.core.errors import OptionError
 from provfair.data.groups import Credit
-from provfair.data.run import Stage
+from provfair.data.stages import Stage
 from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
 

@@ -10,7 +10,8 @@ from provfair.core.errors import InputError
 from provfair.core.spelling import flag_of
 from provfair.data.arrays import Ints
 from provfair.data.ranked import Ranked
-from provfair.data.run import Run, Stage, aim_facts
+from provfair.data.run import Run
+from provfair.data.stages import Aim, Stage
 from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.result import Result
 from provfair.evaluation.scorecard import result_of
@@ -68,7 +69,7 @@ class System:
 
     def _other_aims(self, stage: Stage) -> Iterator[str]:
         """Where an earlier stage aimed at something other than what is measured."""
-        ours = aim_facts(self.context.groups, self.context.target)
+        ours = Aim.of(self.context.groups, self.context.target).facts()
         ours["k"] = self.context.k
         theirs = ours | dict(stage.facts)
         if stage.name == "rerank":

@@ -5,10 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from provfair.api.common import DEFAULT_K
-from provfair.core.options import parameters
-from provfair.data.run import Stage
+from provfair.data.stages import Stage
 from provfair.files.source import STANDARD_INPUT
-from provfair.io.tables.options import TableOptions
 from provfair.pipeline.stages import declared_options, method_of, preset_of
 
 _READS_TABLES = ("prepare", "rerank", "evaluate")
@@ -69,7 +67,7 @@ def _with_readings_folded(stages: Sequence[Stage]) -> Iterator[tuple[str, dict[s
 def _option_words(stage: str, options: Mapping[str, Any]) -> Iterator[str]:
     declared = declared_options(stage, method_of(stage, options))
     preset = preset_of(stage, options)
-    for parameter in (*declared, *(parameters(TableOptions) if stage in _READS_TABLES else ())):
+    for parameter in declared:
         value = options.get(parameter.name)
         if value is None or value == preset.get(parameter.name, parameter.default):
             continue

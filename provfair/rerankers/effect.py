@@ -10,7 +10,7 @@ from provfair.core.text import count
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
-from provfair.data.run import Stage
+from provfair.data.stages import Stage
 from provfair.data.target import Target
 from provfair.metrics.disparity import by_item, exposure_units, group_totals
 from provfair.runtime.jit import in_threads

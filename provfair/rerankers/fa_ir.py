@@ -51,7 +51,7 @@ class FaIr(TargetedReranker):
             )
         if self.p is not None and target.name != run.target(groups).name:
             raise OptionError(
-                f"--p and {option('target')} both set the proportion of protected items. Give one."
+                f"{option('p')} and {option('target')} both set the proportion of protected items. Give one."
             )
 
     def rerank(self, problem: Problem) -> Outcome:

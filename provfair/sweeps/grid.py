@@ -10,7 +10,8 @@ from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_TRIALS
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.pipeline.stages import METHODS, method_of, preset_of
 from provfair.sweeps.vary import DEFAULT, SKIP, SKIPPED_BY, STAGES, Axes, variable_options
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from provfair.core.errors import OptionError
 from provfair.core.options import take
 from provfair.core.spelling import option
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.evaluation.gate import Rule
 from provfair.metrics.definitions import NEED_TEST
 from provfair.rerankers import RERANKERS

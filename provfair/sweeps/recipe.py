@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from provfair.core.spelling import option
-from provfair.data.run import Stage
+from provfair.data.stages import Stage
 from provfair.pipeline.shell import pipeline_command
 from provfair.sweeps.grid import key_of_stages
 from provfair.sweeps.vary import STAGES

@@ -8,7 +8,7 @@ from typing import Any
 
 from provfair.core.errors import OptionError
 from provfair.data.groups import Credit
-from provfair.data.run import Stage
+from provfair.data.stages import Stage
 from provfair.evaluation.gate import Rule
 from provfair.sweeps.trial import Figures, Trial
 

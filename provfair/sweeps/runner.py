@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 from provfair.core.errors import CancelledError, ProvfairError
 from provfair.core.progress import Progress, Update, silent
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.runtime.executors import InlineExecutor, capacity_of
 from provfair.sweeps.grid import key_of_stages
 from provfair.sweeps.journal import Journal

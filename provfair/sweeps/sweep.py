@@ -17,13 +17,15 @@ from provfair.api.gating import (
 from provfair.api.inputs import Opener
 from provfair.core.errors import ProvfairError
 from provfair.core.limits import MAX_TRIALS
-from provfair.core.options import Option, checked, refuse_unknown, take
+from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, silent
 from provfair.core.text import count
 from provfair.data.groups import by_for_run
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.evaluation.gate import parse_rules
 from provfair.files.source import Source, as_input
+from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
 from provfair.runtime.executors import Cluster, Jobs, executor_for
 from provfair.sweeps.choice import Judge, best_passing, with_front
@@ -66,9 +68,22 @@ def sweep(
     train: TrainTable = None,
     test: TestTable = None,
     min_rating: MinRating = None,
+    providers: tables.Providers = None,
+    attributes: tables.Attributes = None,
+    by: tables.By = None,
+    unknown: tables.Unknown = (),
+    merge: tables.Merge = (),
+    list_separator: tables.ListSeparator = None,
+    credit: tables.CreditOption = None,
+    column: tables.Column = (),
+    layout: tables.Layout = None,
+    encoding: tables.Encoding = None,
+    separator: tables.Separator = None,
+    header: tables.Header = "auto",
+    decimal: tables.Decimal = None,
+    dates: tables.Dates = None,
     command_suffix: str = "",
     progress: Progress = silent,
-    **options: Any,
 ) -> Sweep:
     """Run and measure every combination of `vary`, or else walk `balance` from no change to the target.
 
@@ -76,8 +91,7 @@ def sweep(
     With rules, `Sweep.chosen` is the most accurate setting that passes, judged without the test split.
     `command_suffix` ends each command in the points' pipelines. Other options say how to read tables.
     """
-    opener = Opener(take(TableOptions, options), train, test, min_rating)
-    refuse_unknown(options, "sweep", sweep, TableOptions)
+    opener = Opener(TableOptions.among(locals()), train, test, min_rating)
     assert not isinstance(vary, Mapping)  # `checked` has spelled one out as STAGE.OPTION=VALUE
     axes, rules = parse_vary(vary), parse_rules(max_delta_e, require)
     run, path, stored = _open(source, opener)

@@ -8,7 +8,8 @@ import provfair
 from provfair.api.common import DEFAULT_K
 from provfair.core.progress import Progress
 from provfair.data.groups import Credit
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.systems import System
 from provfair.metrics.definitions import NEED_TEST

@@ -8,9 +8,10 @@ import numpy as np
 
 from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_TRIALS
-from provfair.core.options import Parameter, parse_number
+from provfair.core.options import Parameter, parameters, parse_number
 from provfair.core.spelling import key_of, option
 from provfair.core.text import quoted, suggestion
+from provfair.io.tables.options import TableOptions
 from provfair.pipeline.stages import METHODS, declared_options
 
 STAGES = ("upsample", "train", "rerank")
@@ -21,6 +22,7 @@ DEFAULT = "default"
 
 # Every setting is measured alike, so these belong to the sweep.
 _SHARED = {"k": f"{option('k')}", "by": f"{option('by')}", "seed": f"{option('seed')} and {option('seeds')}"}
+_READING = {"min-rating", "in-memory", "cluster", *(p.key for p in parameters(TableOptions))}
 
 Axes: TypeAlias = dict[tuple[str, str], list[str]]
 """The values, as typed, of each stage and option, in the order in which they were named."""
@@ -47,7 +49,7 @@ def variable_options(stage: str, method: str | None) -> dict[str, Parameter]:
     return {
         parameter.key: parameter
         for parameter in declared_options(stage, method)
-        if parameter.kind != "path" and parameter.key not in (*_SHARED, "min-rating")
+        if parameter.kind != "path" and parameter.key not in (*_SHARED, *_READING)
     }
 
 

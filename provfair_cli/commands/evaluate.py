@@ -9,8 +9,6 @@ from provfair.core.errors import OptionError
 from provfair.core.options import Option
 from provfair.data.groups import NO_GROUPS
 from provfair.evaluation.evaluation import Evaluation
-from provfair.io.tables.options import TableOptions
-from provfair.parts.options import PieceOptions
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
 from provfair_cli.main import GATE_FAILED
@@ -40,7 +38,7 @@ class _Report:
     ] = None
 
 
-@command(provfair.evaluate, TableOptions, PieceOptions, ResultOutput, _Report, examples=EXAMPLES)
+@command(provfair.evaluate, ResultOutput, _Report, examples=EXAMPLES)
 @click.argument("inputs", metavar="[RUN|LISTS]...", type=click.Path(readable=False), nargs=-1)
 def evaluate(
     messages: Messages,

@@ -3,7 +3,6 @@ from typing import Any
 import click
 
 import provfair
-from provfair.io.tables.options import TableOptions
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
 from provfair_cli.stage_output import Destination, RunOutput
@@ -22,7 +21,7 @@ EXAMPLES = [
 ]
 
 
-@command(provfair.prepare, TableOptions, RunOutput, examples=EXAMPLES)
+@command(provfair.prepare, RunOutput, examples=EXAMPLES)
 @click.argument("interactions", type=click.Path(readable=False), required=False)
 def prepare(messages: Messages, interactions: str | None, output: str | None = None, **options: Any) -> None:
     """Make a run from a table of INTERACTIONS: merge repeats, split each user's history, and give every item

@@ -4,8 +4,6 @@ import click
 
 import provfair
 from provfair.files.source import as_input
-from provfair.io.tables.options import TableOptions
-from provfair.parts.options import PieceOptions
 from provfair.rerankers import RERANKERS
 from provfair_cli.console import Messages
 from provfair_cli.declared import Example, command
@@ -25,7 +23,7 @@ EXAMPLES = [
 ]
 
 
-@command(provfair.rerank, TableOptions, PieceOptions, ListsOutput, methods=RERANKERS, examples=EXAMPLES)
+@command(provfair.rerank, ListsOutput, methods=RERANKERS, examples=EXAMPLES)
 @click.argument("candidates", metavar="[RUN|SCORES]", type=click.Path(readable=False), required=False)
 def rerank(
     messages: Messages,

@@ -7,7 +7,6 @@ import click
 import provfair
 from provfair.core.errors import OptionError
 from provfair.core.options import Option
-from provfair.io.tables.options import TableOptions
 from provfair.sweeps.result import Sweep
 from provfair_cli import config
 from provfair_cli.console import Messages
@@ -38,7 +37,7 @@ class _Plot:
     ] = None
 
 
-@command(provfair.sweep, TableOptions, ResultOutput, _Plot, examples=EXAMPLES)
+@command(provfair.sweep, ResultOutput, _Plot, examples=EXAMPLES)
 @click.argument("source", metavar="[RUN|SCORES]", type=click.Path(readable=False), required=False)
 def sweep(
     messages: Messages,

@@ -14,7 +14,8 @@ from provfair.backbones.candidates import candidates_for, groupings_of, score_ca
 from provfair.backbones.validation import Validation
 from provfair.core.errors import DivergedError
 from provfair.data.catalog import Catalog
-from provfair.data.run import Factors, Run, Stage
+from provfair.data.run import Factors, Run
+from provfair.data.stages import Stage
 from tests.builders import groups_of, interactions_of, ranked_of, rows_of, run_of
 
 

@@ -8,7 +8,8 @@ from provfair import export
 from provfair.core.errors import InputError, OptionError
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
-from provfair.data.run import Factors, Stage
+from provfair.data.run import Factors
+from provfair.data.stages import Stage
 from provfair.io.tables.write import write_table
 from tests.io.files import PROVIDERS, counts_of, lists_of, prepare, read, rows
 from tests.io.test_providers import WAYS

@@ -7,7 +7,8 @@ import scipy.sparse
 
 from provfair.data.catalog import Providers
 from provfair.data.ranked import Ranked
-from provfair.data.run import Factors, Stage
+from provfair.data.run import Factors
+from provfair.data.stages import Stage
 from provfair.rerankers.base import Problem
 from tests.builders import ranked_of, run_of
 

@@ -11,7 +11,7 @@ from provfair.core.text import count, quoted
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
-from provfair.data.run import Stage
+from provfair.data.stages import Stage
 from provfair.io.ids.codes import pair_keys
 from provfair.io.lists.positions import with_positions
 from provfair.io.lists.rows import ListRows

@@ -10,7 +10,8 @@ from provfair.core.limits import MAX_COMPARED
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.arrays import Ints
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.files.source import Source
 from provfair.io.ids.codes import NO_PAIRS, Ids, Pairs, id_series
 from provfair.io.ids.report import ReadReport
@@ -20,7 +21,7 @@ from provfair.io.lists.rows import ListRows, list_rows
 from provfair.io.providers.read import read_providers, refuse_by_without_table
 from provfair.io.runs.catalog_summary import describe_catalog
 from provfair.io.runs.matching import check_list_ids, is_per_request
-from provfair.io.runs.numbering import EMPTY_RUN, is_interacted_only, pairs_of, with_tables
+from provfair.io.runs.numbering import EMPTY_RUN, pairs_of, with_tables
 from provfair.io.runs.partial_catalog import marked_if_partial
 from provfair.io.tables.columns import refuse_unfollowed
 from provfair.io.tables.options import TableOptions, recorded
@@ -77,7 +78,7 @@ def read_lists(
         test=test_pairs,
         lists=lists,
         providers=providers,
-        interacted_only=like is not None and is_interacted_only(like),
+        interacted_only=like is not None and like.settings.interacted_only,
         credit=options.credit,
     )
     trained = id_series(run.catalog.items).filter(run.training_counts() > 0)

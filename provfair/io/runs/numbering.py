@@ -68,11 +68,6 @@ def with_tables(
     )
 
 
-def is_interacted_only(run: Run) -> bool:
-    """Whether the run was prepared with `--catalog interacted`."""
-    return any(stage.options.get("catalog") == "interacted" for stage in run.stages)
-
-
 def pairs_of(run: Run, numbers: Interactions, name: str) -> Pairs:
     """A run's pairs, back as ids."""
     users, items = Ids(id_series(run.users), numbers.users), Ids(id_series(run.catalog.items), numbers.items)

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.io.ids.codes import Ids, id_series
 from provfair.io.ids.match import Match
 from provfair.io.ids.report import ReadReport
 from provfair.io.providers.read import read_providers
 from provfair.io.runs.catalog_summary import describe_catalog
-from provfair.io.runs.numbering import is_interacted_only, with_tables
+from provfair.io.runs.numbering import with_tables
 from provfair.io.runs.partial_catalog import marked_if_partial
 from provfair.io.tables.columns import refuse_unfollowed
 from provfair.io.tables.options import TableOptions, recorded
@@ -24,8 +25,7 @@ def regroup(run: Run, options: TableOptions, beside_tables: bool = False) -> Run
     report.add(*providers.readings)
     if not beside_tables:  # Else reading those checks `--column`, which may be meant for them.
         # One set of options may serve every command, so what the run was made with is no mistake.
-        earlier = {text for stage in run.stages for text in stage.options.get("column") or ()}
-        new = [text for text in options.column if text not in earlier]
+        new = [text for text in options.column if text not in run.settings.columns]
         refuse_unfollowed(replace(options, column=new), report.readings)
     used = run.train.items if run.candidates is None or len(run.train) else run.candidates.items
     items = Ids(id_series(run.catalog.items), used).take(slice(None))
@@ -33,9 +33,9 @@ def regroup(run: Run, options: TableOptions, beside_tables: bool = False) -> Run
     report.check(match, match.misses_most_rows)
 
     credit = options.credit or (run.catalog.groups.credit if run.catalog.groups else None)
-    run = with_tables(run, providers=providers, interacted_only=is_interacted_only(run), credit=credit)
+    run = with_tables(run, providers=providers, interacted_only=run.settings.interacted_only, credit=credit)
     if run.candidates is not None:
-        ids, k = id_series(run.catalog.items), max((s.options.get("k") or 0 for s in run.stages), default=0)
+        ids, k = id_series(run.catalog.items), run.settings.k
         shown = filter(None, [run.lists, run.candidates.top(k) if k else run.candidates])
         listed = ids.gather(np.unique(np.concatenate([lists.items for lists in shown])))
         trained = ids.filter(run.training_counts() > 0)

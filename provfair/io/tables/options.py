@@ -1,7 +1,7 @@
 """The options of every verb that reads tables."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 from provfair.core.options import Option, values_of
@@ -11,75 +11,91 @@ from provfair.files.source import Source, name_of
 _GROUPS = "Groups"
 _TABLES = "Tables"
 
+Providers = Annotated[
+    Source | None, Option("A table of items with their providers, their groups or both.", section=_GROUPS)
+]
+Attributes = Annotated[Source | None, Option("A table of providers with their groups.", section=_GROUPS)]
+By = Annotated[
+    str | None,
+    Option(
+        "The column of groups, several for their intersections (a+b), one numeric column per group "
+        "(a,b), or popularity.",
+        metavar="COLUMN",
+        section=_GROUPS,
+    ),
+]
+Unknown = Annotated[Sequence[str], Option("A label that means no group.", metavar="LABEL", section=_GROUPS)]
+Merge = Annotated[
+    Sequence[str], Option("Rename a label, or join it to another.", metavar="OLD=NEW", section=_GROUPS)
+]
+ListSeparator = Annotated[
+    str | None,
+    Option(
+        "What separates several values in a cell: some text, tab or space. By default |.", section=_GROUPS
+    ),
+]
+CreditOption = Annotated[
+    Credit | None,
+    Option(
+        "Split each slot among its item's providers (item, the default), or count every provider once.",
+        section=_GROUPS,
+    ),
+]
+Column = Annotated[
+    Sequence[str],
+    Option(
+        "Which column is the user, item, rating, time, score, distance, rank, weight, request or "
+        "provider; none for no column.",
+        metavar="ROLE=NAME",
+        section=_TABLES,
+    ),
+]
+Layout = Annotated[
+    Literal["long", "wide"] | None,
+    Option("Whether a row holds one item or all of a user's, where that is unclear.", section=_TABLES),
+]
+Encoding = Annotated[
+    str | None, Option("The encoding of text that is not UTF-8, UTF-16 or cp1252.", section=_TABLES)
+]
+Separator = Annotated[
+    str | None,
+    Option("What separates cells, where it is misread: a character, tab or space.", section=_TABLES),
+]
+Header = Annotated[
+    Literal["auto", "yes", "no"], Option("Whether text tables start with a header.", section=_TABLES)
+]
+Decimal = Annotated[
+    Literal[".", ","] | None, Option("The decimal mark, where no number shows it.", section=_TABLES)
+]
+Dates = Annotated[
+    Literal["day-first", "month-first"] | None,
+    Option("How to read 01/02/2024, where no other row shows it.", section=_TABLES),
+]
+
 
 @dataclass(frozen=True)
 class TableOptions:
     """Where the groups come from, and what settles an ambiguous file."""
 
-    providers: Annotated[
-        Source | None, Option("A table of items with their providers, their groups or both.", section=_GROUPS)
-    ] = None
-    attributes: Annotated[
-        Source | None, Option("A table of providers with their groups.", section=_GROUPS)
-    ] = None
-    by: Annotated[
-        str | None,
-        Option(
-            "The column of groups, several for their intersections (a+b), one numeric column per group "
-            "(a,b), or popularity.",
-            metavar="COLUMN",
-            section=_GROUPS,
-        ),
-    ] = None
-    unknown: Annotated[
-        Sequence[str], Option("A label that means no group.", metavar="LABEL", section=_GROUPS)
-    ] = ()
-    merge: Annotated[
-        Sequence[str], Option("Rename a label, or join it to another.", metavar="OLD=NEW", section=_GROUPS)
-    ] = ()
-    list_separator: Annotated[
-        str | None,
-        Option(
-            "What separates several values in a cell: some text, tab or space. By default |.", section=_GROUPS
-        ),
-    ] = None
-    credit: Annotated[
-        Credit | None,
-        Option(
-            "Split each slot among its item's providers (item, the default), or count every provider once.",
-            section=_GROUPS,
-        ),
-    ] = None
-    column: Annotated[
-        Sequence[str],
-        Option(
-            "Which column is the user, item, rating, time, score, distance, rank, weight, request or "
-            "provider; none for no column.",
-            metavar="ROLE=NAME",
-            section=_TABLES,
-        ),
-    ] = ()
-    layout: Annotated[
-        Literal["long", "wide"] | None,
-        Option("Whether a row holds one item or all of a user's, where that is unclear.", section=_TABLES),
-    ] = None
-    encoding: Annotated[
-        str | None, Option("The encoding of text that is not UTF-8, UTF-16 or cp1252.", section=_TABLES)
-    ] = None
-    separator: Annotated[
-        str | None,
-        Option("What separates cells, where it is misread: a character, tab or space.", section=_TABLES),
-    ] = None
-    header: Annotated[
-        Literal["auto", "yes", "no"], Option("Whether text tables start with a header.", section=_TABLES)
-    ] = "auto"
-    decimal: Annotated[
-        Literal[".", ","] | None, Option("The decimal mark, where no number shows it.", section=_TABLES)
-    ] = None
-    dates: Annotated[
-        Literal["day-first", "month-first"] | None,
-        Option("How to read 01/02/2024, where no other row shows it.", section=_TABLES),
-    ] = None
+    providers: Providers = None
+    attributes: Attributes = None
+    by: By = None
+    unknown: Unknown = ()
+    merge: Merge = ()
+    list_separator: ListSeparator = None
+    credit: CreditOption = None
+    column: Column = ()
+    layout: Layout = None
+    encoding: Encoding = None
+    separator: Separator = None
+    header: Header = "auto"
+    decimal: Decimal = None
+    dates: Dates = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "TableOptions":
+        """From the arguments of a function that declares them all."""
+        return cls(**{own.name: arguments[own.name] for own in fields(cls)})
 
     def given(self, *names: str) -> list[str]:
         """Those of these options that have a value. A value may be a frame, which has no truth value."""

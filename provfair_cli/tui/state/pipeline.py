@@ -7,7 +7,8 @@ from typing import Literal
 import provfair
 from provfair.core.options import take
 from provfair.core.progress import Progress, Update, silent
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.evaluation.evaluation import Evaluation
 from provfair.io.tables.options import TableOptions
 from provfair_cli.tui.state.plan import STAGES, Plan

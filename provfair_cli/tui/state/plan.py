@@ -12,7 +12,8 @@ from provfair.api.synth import synth
 from provfair.api.train import train
 from provfair.api.upsample import upsample
 from provfair.core.options import Parameter, parameters
-from provfair.data.run import Run, Stage
+from provfair.data.run import Run
+from provfair.data.stages import Stage
 from provfair.io.tables.options import TableOptions
 from provfair.pipeline.stages import METHODS, method_of, preset_of
 
@@ -25,7 +26,8 @@ DEMO = {"users": 2_000, "items": 600, "catalog_share": 0.2, "interaction_share":
 _DATA_VERBS = {"demo": "synth", "interactions": "prepare", "scores": "read", "run": "load"}
 _SIDE_TABLES = ("train", "test", "min_rating")
 # Tables are read once, by the data stage, and no stage writes a file by itself.
-_NOT_OFFERED = (*_SIDE_TABLES, "save_boosts", "baseline", "compare")
+_NOT_OFFERED = {*_SIDE_TABLES, "save_boosts", "baseline", "compare", "in_memory", "scratch", "cluster"}
+_NOT_OFFERED |= {p.name for p in parameters(TableOptions)}
 
 
 def _regrouping(by: By = None) -> None:
@@ -105,7 +107,7 @@ class Plan:
             case "synth":
                 return list(parameters(synth))
             case "prepare":
-                return [*parameters(prepare), *tables]
+                return list(parameters(prepare))
             case "read":
                 return [*tables, *(p for p in parameters(rerank) if p.name in _SIDE_TABLES)]
             case "upsample":

@@ -1,9 +1,9 @@
 import tempfile
 
 import pytest
+from provfair.parts import pieces
 
 from provfair.core import limits
-from provfair.parts import pieces
 
 
 @pytest.fixture(autouse=True)

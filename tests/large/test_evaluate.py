@@ -5,7 +5,7 @@ import pytest
 
 import provfair
 from provfair import CancelledError, InputError, OptionError, ProvfairError
-from tests.parts.tables import as_parts, assert_evaluated_alike, pairs, providers
+from tests.large.tables import as_parts, assert_evaluated_alike, pairs, providers
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 import provfair
 from provfair import InputError, OptionError, UnreachableError
 from provfair.rerankers.balance import boosted
-from tests.parts.tables import as_parts, assert_reranked_alike, pairs, providers
+from tests.large.tables import as_parts, assert_reranked_alike, pairs, providers
 
 GROUPS = {"providers": providers(), "by": "region", "merge": "south=north"}
 

@@ -2,11 +2,11 @@ import os
 import signal
 
 import pytest
+from provfair.parts.workers import Scratch
 
 import provfair
 from provfair import InputError, OptionError
-from provfair.parts.workers import Scratch
-from tests.parts.tables import as_parts, assert_evaluated_alike, assert_reranked_alike, pairs, providers
+from tests.large.tables import as_parts, assert_evaluated_alike, assert_reranked_alike, pairs, providers
 
 GROUPS = {"providers": providers(), "by": "region", "merge": "south=north"}
 

@@ -1,0 +1,131 @@
+"""The record that each stage leaves in a run, and the typed view of it that later stages work from.
+
+Records are plain JSON, as run files store them. Only this module looks into them by key.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from provfair.core.spelling import in_shell, spelled
+from provfair.data.groups import Groups
+from provfair.data.target import Target
+
+STAGE_ORDER = ("upsample", "train", "rerank")
+"""The stages that follow a run's data. Running one drops its own earlier result and all later ones."""
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The groups and target that a stage worked towards. A stage without a target has only `by`."""
+
+    by: str
+    credit: str | None = None
+    target: str | None = None
+    target_shares: Mapping[str, float] | None = None
+
+    @classmethod
+    def of(cls, groups: Groups, target: Target) -> "Aim":
+        shares = dict(zip(groups.names, target.shares.tolist(), strict=True))
+        return cls(groups.by, groups.credit, target.name, shares)
+
+    def facts(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
+class Stage:
+    """How one stage ran.
+
+    Attributes:
+        name: the command or function, or `read` or `regroup` for tables that another one was given.
+        options: those that it ran with.
+        facts: its results, for programs.
+        summary: the same in sentences.
+        notes: what a user should not miss.
+    """
+
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    summary: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        # These are stored in run files and printed by the commands, so options are spelled for the shell.
+        for name in ("summary", "notes"):
+            object.__setattr__(self, name, tuple(spelled(line, in_shell) for line in getattr(self, name)))
+
+    @property
+    def is_reading(self) -> bool:
+        return self.name in ("read", "regroup")
+
+    @property
+    def k(self) -> int | None:
+        return self.options.get("k")
+
+    @property
+    def aim(self) -> Aim | None:
+        facts = self.facts
+        keys = ("credit", "target", "target_shares")
+        return Aim(facts["by"], *map(facts.get, keys)) if "by" in facts else None
+
+    @property
+    def scores(self) -> tuple[float, float] | None:
+        """The mean position-weighted score before and after re-ranking."""
+        return (self.facts["score_before"], self.facts["score_after"]) if self.name == "rerank" else None
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How `train` chose each user's candidates: the best `depth`, and the best `k` of every group.
+
+    `regrouped` says that the run has been given other groups since.
+    """
+
+    backbone: str
+    depth: int
+    k: int
+    regrouped: bool
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What a run's stages have fixed for later ones.
+
+    Attributes:
+        k: the length of lists that the latest stage used.
+        scoring: None unless a model was trained.
+        chose_groups: whether any stage was told which groups to use.
+        interacted_only: whether the catalog leaves out items that only the provider table names.
+        list_separator: what separated the values in the provider table's cells.
+        columns: every choice of column that the tables were read with.
+        empty_lists: the users whose rows in a table of lists were all padding.
+    """
+
+    k: int | None
+    scoring: Scoring | None
+    chose_groups: bool
+    interacted_only: bool
+    list_separator: str | None
+    columns: frozenset[str]
+    empty_lists: int
+
+    @classmethod
+    def of(cls, stages: Sequence[Stage]) -> "Settings":
+        options = [stage.options for stage in reversed(stages)]
+        scoring = None
+        for place, stage in enumerate(stages):
+            if stage.name == "train":
+                regrouped = any(later.name == "regroup" for later in stages[place:])
+                own = stage.options
+                scoring = Scoring(own["backbone"], own["candidates"], own["k"], regrouped)
+        return cls(
+            k=next((own["k"] for own in options if own.get("k")), None),
+            scoring=scoring,
+            chose_groups=any(own.get("by") for own in options),
+            interacted_only=any(own.get("catalog") == "interacted" for own in options),
+            list_separator=next((own.get("list_separator") for own in options if own.get("providers")), None),
+            columns=frozenset(text for own in options for text in own.get("column") or ()),
+            empty_lists=sum(stage.facts.get("users_with_only_padding", 0) for stage in stages),
+        )
