@@ -51,7 +51,7 @@ class _Entries(IndexDataCacheFile):  # type: ignore[misc]
 
 @cache
 def _package_digest() -> bytes:
-    files = sorted(Path(__file__).parent.rglob("*.py"))
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
     return hashlib.sha256(b"".join(map(_digest, files))).digest()
 
 
