@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from typing import NoReturn
 
@@ -11,11 +11,9 @@ import click
 
 from provfair import ProvfairError, __version__
 from provfair.core.spelling import in_shell, spelled
-from provfair_cli.process import interrupt_on_stop_signals, open_standard_streams
+from provfair_cli.common.examples import write_examples
+from provfair_cli.common.process import NOT_DONE, interrupt_on_stop_signals, open_standard_streams
 from provfair_cli.render.plain import printable
-
-GATE_FAILED = 1
-NOT_DONE = 2
 
 # Listed here, so that `provfair --help` imports none of them.
 COMMANDS = {
@@ -36,15 +34,6 @@ EXAMPLES = {
     "Fix them, from its scores": "provfair rerank scores.csv --providers providers.csv -o fair.csv",
     "Try it with no data": "provfair synth --users 2000 | provfair train | provfair rerank",
 }
-
-
-def write_examples(formatter: click.HelpFormatter, examples: Iterable[tuple[str, str]]) -> None:
-    """Commands are never wrapped, so that they can be pasted."""
-    with formatter.section("Examples"):
-        for purpose, command in examples:
-            formatter.write_text(f"# {purpose}")
-            for line in command.splitlines():
-                formatter.write(f"{'':>{formatter.current_indent}}{line}\n")
 
 
 class _Commands(click.Group):

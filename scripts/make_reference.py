@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from provfair import __version__
-from provfair_cli.declared import DeclaredCommand
+from provfair_cli.common.declared import DeclaredCommand
 from provfair_cli.main import COMMANDS, EXAMPLES, cli
 from provfair_cli.render.markdown import escaped
 

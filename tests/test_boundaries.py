@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 
@@ -36,7 +37,8 @@ def package_of(path):
 
 
 def packages_used_by(path):
-    """Imports inside functions count too."""
+    """Imports inside functions count too, and so does `import_module` with a package's name."""
+    yield from re.findall(r'import_module\(f"(provfair[\w.]*)\.\{', path.read_text())
     for node in ast.walk(ast.parse(path.read_text())):
         prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
         for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
@@ -56,6 +58,7 @@ def test_imports_between_packages_run_one_way():
         others = {name for name in packages_used_by(path) if not (is_front and name.startswith(own))}
         used.setdefault(own, set()).update(others - {own})
     assert {"provfair.core", "provfair.io.tables", "provfair_cli.tui"} <= used.keys()
+    assert "provfair_cli.commands" in used["provfair_cli"]
     graphlib.TopologicalSorter(used).prepare()  # raises on a cycle, and names it
 
 

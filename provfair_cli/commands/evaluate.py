@@ -9,13 +9,13 @@ from provfair.core.errors import OptionError
 from provfair.core.options import Option
 from provfair.data.groups import NO_GROUPS
 from provfair.evaluation.evaluation import Evaluation
-from provfair_cli.console import Messages
-from provfair_cli.declared import Example, command
-from provfair_cli.main import GATE_FAILED
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import Example, command
+from provfair_cli.common.process import GATE_FAILED
+from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
+from provfair_cli.common.streams import check_outputs, is_file, sources_of, write_text
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import evaluation_page, evaluation_records, notes_of
-from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
-from provfair_cli.streams import check_outputs, is_file, sources_of, write_text
 
 EXAMPLES = [
     Example(

@@ -8,11 +8,10 @@ import provfair
 from provfair.core.options import Option
 from provfair.core.text import count
 from provfair.io.tables.write import TABLE_ENDINGS, write_table
-from provfair_cli.console import Messages
-from provfair_cli.declared import Example, command
-from provfair_cli.render.formats import show
-from provfair_cli.render.page import Cell, Line, Page, Sheet
-from provfair_cli.streams import (
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import Example, command
+from provfair_cli.common.result_output import show
+from provfair_cli.common.streams import (
     DOCUMENT_ENDINGS,
     binary_output,
     check_outputs,
@@ -22,6 +21,7 @@ from provfair_cli.streams import (
     refuse_endings,
     sources_of,
 )
+from provfair_cli.render.page import Cell, Line, Page, Sheet
 
 if TYPE_CHECKING:
     import polars as pl

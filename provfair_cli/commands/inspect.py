@@ -3,11 +3,11 @@ from typing import Any
 import click
 
 import provfair
-from provfair_cli.console import Messages
-from provfair_cli.declared import Example, command
-from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import Example, command
+from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
+from provfair_cli.common.streams import check_outputs, sources_of
 from provfair_cli.render.run import run_page
-from provfair_cli.streams import check_outputs, sources_of
 
 EXAMPLES = [
     Example("What is in this file, and which options made it?", "provfair inspect fair.npz"),

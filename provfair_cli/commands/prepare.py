@@ -3,10 +3,10 @@ from typing import Any
 import click
 
 import provfair
-from provfair_cli.console import Messages
-from provfair_cli.declared import Example, command
-from provfair_cli.stage_output import Destination, RunOutput
-from provfair_cli.streams import check_outputs, sources_of
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import Example, command
+from provfair_cli.common.stage_output import Destination, RunOutput
+from provfair_cli.common.streams import check_outputs, sources_of
 
 EXAMPLES = [
     Example(

@@ -8,14 +8,14 @@ import provfair
 from provfair.core.errors import OptionError
 from provfair.core.options import Option
 from provfair.sweeps.result import Sweep
-from provfair_cli import config
-from provfair_cli.console import Messages
-from provfair_cli.declared import Example, command
-from provfair_cli.main import GATE_FAILED
-from provfair_cli.render.formats import Format, ResultOutput, emit, format_of
+from provfair_cli.common import config
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import Example, command
+from provfair_cli.common.process import GATE_FAILED
+from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
+from provfair_cli.common.streams import binary_output, check_outputs, ending_of, is_file, sources_of
 from provfair_cli.render.sweep import headline, notes_of, sweep_page, sweep_records
 from provfair_cli.render.verdict import unprotected
-from provfair_cli.streams import binary_output, check_outputs, ending_of, is_file, sources_of
 
 EXAMPLES = [
     Example(

@@ -1,10 +1,10 @@
 from typing import Any
 
 import provfair
-from provfair_cli.console import Messages
-from provfair_cli.declared import Example, command
-from provfair_cli.stage_output import Destination, RunOutput
-from provfair_cli.streams import check_outputs
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import Example, command
+from provfair_cli.common.stage_output import Destination, RunOutput
+from provfair_cli.common.streams import check_outputs
 
 EXAMPLES = [
     Example(

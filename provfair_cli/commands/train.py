@@ -4,10 +4,10 @@ import click
 
 import provfair
 from provfair.backbones import BACKBONES
-from provfair_cli.console import Messages
-from provfair_cli.declared import Example, command
-from provfair_cli.stage_output import Destination, ListsOutput
-from provfair_cli.streams import check_outputs, sources_of
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import Example, command
+from provfair_cli.common.stage_output import Destination, ListsOutput
+from provfair_cli.common.streams import check_outputs, sources_of
 
 EXAMPLES = [
     Example("Fit BPR, and keep the run", "provfair train data.npz -o trained.npz"),

@@ -10,10 +10,10 @@ from provfair.core.options import Option
 from provfair.core.spelling import flag_of
 from provfair.files.source import as_input
 from provfair.io.tables.options import TableOptions
-from provfair_cli import config
-from provfair_cli.console import Messages
-from provfair_cli.declared import Example, command
-from provfair_cli.main import NOT_DONE
+from provfair_cli.common import config
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import Example, command
+from provfair_cli.common.process import NOT_DONE
 
 EXAMPLES = [
     Example("Try it on demo data, or pick a file", "provfair tui"),

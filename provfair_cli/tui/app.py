@@ -16,14 +16,14 @@ from provfair_cli.tui.dialogs.base import Confirm, ErrorLine
 from provfair_cli.tui.dialogs.files import FilePicker, expanded
 from provfair_cli.tui.dialogs.pages import Help
 from provfair_cli.tui.dialogs.save import SaveDialog
-from provfair_cli.tui.look import DARK, LIGHT, AlwaysStyled, palette
 from provfair_cli.tui.preview import PreviewScreen
 from provfair_cli.tui.settings import Settings
 from provfair_cli.tui.start import StartScreen
+from provfair_cli.tui.state.background import WorkError, in_background
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import STAGES, Plan
+from provfair_cli.tui.styling.themes import DARK, LIGHT, AlwaysStyled, palette
 from provfair_cli.tui.tabs import VIEWS
-from provfair_cli.tui.work import WorkError, in_background
 from provfair_cli.tui.workbench import Workbench
 
 _ALWAYS_STYLED = AlwaysStyled()

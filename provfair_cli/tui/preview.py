@@ -21,10 +21,10 @@ from provfair.io.tables.names import fit
 from provfair_cli.tui.dialogs.fields import Choice
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.dialogs.form import Edit, StageForm
-from provfair_cli.tui.look import ACCENT, fitted, lines, plain, shortened
+from provfair_cli.tui.state.background import WorkError, in_background
 from provfair_cli.tui.state.plan import Options, Plan
 from provfair_cli.tui.state.preview import Previewer, TableContent, TablePreview, corrected
-from provfair_cli.tui.work import WorkError, in_background
+from provfair_cli.tui.styling.text import ACCENT, fitted, lines, plain, shortened
 
 _KINDS = {"interactions": "interactions, to train on", "scores": "scores or lists, to re-rank"}
 _SIDES = {"providers": "Providers: ", "attributes": "Attributes: "}

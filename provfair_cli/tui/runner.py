@@ -11,13 +11,13 @@ from textual.dom import DOMNode
 from textual.worker import Worker
 
 from provfair.core.progress import Progress
+from provfair_cli.tui.state.background import Watch, WorkError, in_background
 from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.frontier import Point, frontier, frontier_plan
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import Plan
 from provfair_cli.tui.state.user_list import next_user
-from provfair_cli.tui.view import Failure, View
-from provfair_cli.tui.work import Watch, WorkError, in_background
+from provfair_cli.tui.state.view import Failure, View
 
 _SECONDS_TO_SETTLE = 0.5
 

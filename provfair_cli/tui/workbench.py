@@ -15,7 +15,6 @@ from provfair_cli.tui.dialogs.base import Ask
 from provfair_cli.tui.dialogs.form import Edit, StageForm
 from provfair_cli.tui.dialogs.pages import CommandDialog
 from provfair_cli.tui.dialogs.save import LISTS, RUN, Saved, SaveDialog
-from provfair_cli.tui.look import plain, shortened
 from provfair_cli.tui.panels.base import Panel
 from provfair_cli.tui.panels.compare import Compare
 from provfair_cli.tui.panels.dial import DialPanel
@@ -26,8 +25,9 @@ from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
 from provfair_cli.tui.state.plan import STAGES, Plan
 from provfair_cli.tui.state.user_list import next_user, user_number
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import plain, shortened
 from provfair_cli.tui.tabs import Views
-from provfair_cli.tui.view import View
 
 _SECONDS_PER_FRAME = 0.15
 

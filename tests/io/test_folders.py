@@ -1,10 +1,10 @@
 import polars as pl
 import pytest
+from provfair.parts import pieces
 
 from provfair.core.errors import InputError
 from provfair.files.source import as_input
 from provfair.io.tables.read import read_table
-from provfair.parts import pieces
 from tests.io.files import options_of
 
 

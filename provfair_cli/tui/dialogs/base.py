@@ -9,7 +9,7 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from provfair_cli.tui.look import plain
+from provfair_cli.tui.styling.text import plain
 
 Answer = TypeVar("Answer")
 

@@ -17,7 +17,7 @@ from provfair.pipeline.shell import value_text
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import ErrorLine
 from provfair_cli.tui.dialogs.files import expanded
-from provfair_cli.tui.look import plain
+from provfair_cli.tui.styling.text import plain
 
 _UNSET = "(default)"
 _PLACEHOLDERS = {"path": "(no file)", "texts": "(none)"}

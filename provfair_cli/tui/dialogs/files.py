@@ -10,7 +10,7 @@ from textual.widgets import Input, OptionList
 
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
-from provfair_cli.tui.look import ACCENT, plain
+from provfair_cli.tui.styling.text import ACCENT, plain
 
 _MOST_ENTRIES = 500
 _PARENT = f"..{os.sep}"

@@ -10,7 +10,7 @@ from textual.widgets import Static
 
 from provfair.metrics.definitions import METRICS
 from provfair_cli.tui.dialogs.base import Dialog
-from provfair_cli.tui.look import lines, plain
+from provfair_cli.tui.styling.text import lines, plain
 
 _KEYS = {
     "Stages": {

@@ -15,12 +15,12 @@ from provfair.core.errors import OptionError
 from provfair.data import run_file
 from provfair.files.atomic import atomic_write, check_output
 from provfair.io.tables.write import TABLE_ENDINGS, write_table
-from provfair_cli.streams import ending_of
+from provfair_cli.common.streams import ending_of
 from provfair_cli.tui.dialogs.base import Confirm, Dialog, ErrorLine
 from provfair_cli.tui.dialogs.files import expanded
-from provfair_cli.tui.look import plain
+from provfair_cli.tui.state.background import WorkError, in_background
 from provfair_cli.tui.state.pipeline import PlanOutcome
-from provfair_cli.tui.work import WorkError, in_background
+from provfair_cli.tui.styling.text import plain
 
 
 @dataclass(frozen=True)

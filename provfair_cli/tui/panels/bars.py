@@ -4,9 +4,9 @@ from rich.text import Text
 
 from provfair.core.text import count
 from provfair_cli.render.verdict import percent
-from provfair_cli.tui.look import ACCENT, QUIET, fitted, lines, plain
 from provfair_cli.tui.panels.base import TextPanel
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import ACCENT, QUIET, fitted, lines, plain
 
 _MOST_PAIRS, _MOST_GROUPS = 3, 12
 _WIDEST_NAME = 16

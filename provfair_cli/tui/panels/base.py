@@ -4,7 +4,7 @@ from rich.text import Text
 from textual.widget import Widget
 from textual.widgets import Static
 
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
 
 NOTHING_YET = Text("No lists yet. Press r to run the stages.", "dim")
 

@@ -14,11 +14,11 @@ from provfair_cli.render.page import number
 from provfair_cli.render.plain import printable
 from provfair_cli.render.terminal import STYLES
 from provfair_cli.render.verdict import scope
-from provfair_cli.tui.look import fitted, lines, plain
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
 from provfair_cli.tui.state.history import Trial, label, same_lists
 from provfair_cli.tui.state.plan import Plan
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import fitted, lines, plain
 
 # As many as fit, from the left.
 _METRICS = ("delta_e", "ndcg", "coverage_minority", "provider_gini", "coverage", "recall")

@@ -8,12 +8,12 @@ from provfair_cli.render.evaluation import change
 from provfair_cli.render.page import Cell, number
 from provfair_cli.render.terminal import styled
 from provfair_cli.render.verdict import percent
-from provfair_cli.tui.look import ACCENT, lines, plain
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.frontier import merit_name, point_of
 from provfair_cli.tui.state.pipeline import PlanOutcome
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import ACCENT, lines, plain
 
 _END = 2  # an arrow and a space, at each end of the track
 

@@ -5,11 +5,11 @@ from textual.app import ComposeResult
 
 from provfair_cli.render.page import Cell, Line, Sheet, number
 from provfair_cli.render.verdict import percent
-from provfair_cli.tui.look import page_text, plain
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel, TextPanel
 from provfair_cli.tui.panels.plots import Plot
 from provfair_cli.tui.state.frontier import merit_name, point_of, start_of
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import page_text, plain
 
 
 class FrontierPlot(Panel):

@@ -3,10 +3,10 @@
 from rich.text import Text
 
 from provfair_cli.render.page import Heading, Line, Part
-from provfair_cli.tui.look import page_text
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.plan import STAGES
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import page_text
 
 
 class Notes(TextPanel):

@@ -14,9 +14,9 @@ from textual.widgets import Static
 
 from provfair.core.text import count
 from provfair.evaluation.providers import ProviderChange, provider_changes
-from provfair_cli.tui.look import fitted
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import fitted
 
 _NAME, _NUMBER = 20, 11
 _COLUMNS: dict[str, tuple[int, Callable[[ProviderChange], Any]]] = {

@@ -8,9 +8,9 @@ from provfair.evaluation.evaluation import Evaluation
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import evaluation_page
 from provfair_cli.render.page import Line, Page, Part, Sheet
-from provfair_cli.tui.look import page_text
 from provfair_cli.tui.panels.base import NOTHING_YET, TextPanel
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import page_text
 
 
 class Verdict(TextPanel):

@@ -6,11 +6,11 @@ from textual.containers import Horizontal
 from textual.widgets import Static
 
 from provfair.core.text import count
-from provfair_cli.tui.look import ACCENT, lines, plain
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.history import stage_label
 from provfair_cli.tui.state.plan import STAGES
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import ACCENT, lines, plain
 
 _MARKS = {
     "done": ("✓", "green"),

@@ -3,9 +3,9 @@
 from rich.text import Text
 
 from provfair.core.progress import Update
-from provfair_cli.tui.look import ACCENT, plain
 from provfair_cli.tui.state.plan import STAGES
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import ACCENT, plain
 
 _BAR = 20
 

@@ -6,10 +6,10 @@ from rich.text import Text
 from textual.app import ComposeResult
 
 from provfair_cli.render.page import number
-from provfair_cli.tui.look import lines
 from provfair_cli.tui.panels.base import Panel, TextPanel
 from provfair_cli.tui.panels.plots import Plot
-from provfair_cli.tui.view import View
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import lines
 
 FIGURES = {"loss": "Loss", "validation_ndcg": "Validation NDCG", "delta_e": "ΔE"}
 _COLUMN = 17

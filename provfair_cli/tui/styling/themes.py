@@ -1,19 +1,11 @@
-"""The two themes, and text that is safe to draw."""
+"""The dark and light themes."""
 
-import io
-
-from rich.console import Console
 from rich.segment import Segment
 from rich.style import Style
 from rich.terminal_theme import TerminalTheme
-from rich.text import Text
 from textual.color import Color
 from textual.filter import LineFilter
 from textual.theme import Theme
-
-from provfair_cli.render.page import Page
-from provfair_cli.render.plain import printable
-from provfair_cli.render.terminal import draw
 
 DARK = Theme(
     "provfair-dark",
@@ -45,9 +37,6 @@ LIGHT = Theme(
     variables={"footer-key-foreground": "#0a5cc2", "block-cursor-foreground": "#ffffff"},
 )
 
-# Pages are drawn in a terminal's named colours, which `palette` points at a theme's.
-ACCENT, QUIET = "blue", "bright_black"
-
 
 def palette(theme: Theme) -> TerminalTheme:
     def rgb(*colors: str | None) -> list[tuple[int, int, int]]:
@@ -63,39 +52,3 @@ class AlwaysStyled(LineFilter):
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(text, style or Style.null()) for text, style, _ in segments]
-
-
-def plain(text: str, style: str = "") -> Text:
-    """Users' text, with no markup or escape left active."""
-    return Text.assemble((printable(text), style))  # Textual would read a whole text's colour as CSS
-
-
-def fitted(text: str, width: int, style: str = "") -> Text:
-    """`plain`, padded or cut to a width."""
-    shown = plain(text, style)
-    shown.truncate(width, overflow="ellipsis", pad=True)
-    return shown
-
-
-def shortened(path: str, width: int) -> str:
-    """A long text without its start, since a path ends in what matters."""
-    return path if len(path) <= width else "…" + path[1 - width :]
-
-
-def lines(*rows: Text) -> Text:
-    return Text("\n").join(rows)
-
-
-def page_text(page: Page, width: int) -> Text:
-    """A page as the command line draws it."""
-    drawn = io.StringIO()
-    console = Console(
-        file=drawn,
-        width=max(width, 20),
-        height=1,
-        force_terminal=True,
-        color_system="standard",
-        legacy_windows=False,
-    )
-    draw(page, console)
-    return Text.from_ansi(drawn.getvalue().rstrip("\n"))

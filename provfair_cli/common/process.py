@@ -1,10 +1,13 @@
-"""The process's standard streams and signals, set up so that no failure to write goes unnoticed."""
+"""Exit statuses, and standard streams and signals set up so that no failed write goes unnoticed."""
 
 import io
 import os
 import signal
 import sys
 from typing import TextIO
+
+GATE_FAILED = 1
+NOT_DONE = 2
 
 _STDOUT, _STDERR = 1, 2
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGHUP")]

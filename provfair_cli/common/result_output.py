@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 from provfair.core.options import Option
+from provfair_cli.common.streams import ending_of, is_file, refuse_endings, standard_output, write_text
 from provfair_cli.render.markdown import markdown
 from provfair_cli.render.page import Page
 from provfair_cli.render.plain import printable
-from provfair_cli.streams import ending_of, is_file, refuse_endings, standard_output, write_text
 
 Format = Literal["table", "json", "csv", "markdown"]
 Record = Mapping[str, Any]

@@ -13,8 +13,8 @@ from provfair.data import run_file
 from provfair.data.groups import by_for_run
 from provfair.data.run import Run
 from provfair.io.tables.write import TABLE_ENDINGS, TableKind, TableOutput, write_table
-from provfair_cli.console import Messages
-from provfair_cli.streams import (
+from provfair_cli.common.console import Messages
+from provfair_cli.common.streams import (
     DOCUMENT_ENDINGS,
     binary_output,
     ending_of,
@@ -106,8 +106,8 @@ class Destination:
 
 
 def _show(run: Run, options: Mapping[str, Any]) -> None:
+    from provfair_cli.common.result_output import show
     from provfair_cli.render.evaluation import evaluation_page
-    from provfair_cli.render.formats import show
     from provfair_cli.render.run import run_page
 
     by = by_for_run(options.get("by"))

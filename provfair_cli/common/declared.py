@@ -11,9 +11,9 @@ from provfair.core.options import Option, Parameter, parameters
 from provfair.core.registry import Registry
 from provfair.core.spelling import key_of
 from provfair.core.text import sample
-from provfair_cli import config
-from provfair_cli.console import Messages
-from provfair_cli.main import write_examples
+from provfair_cli.common import config
+from provfair_cli.common.console import Messages
+from provfair_cli.common.examples import write_examples
 
 _GENERAL = "Options"
 _SHORT_FLAGS = {"output": "-o", "quiet": "-q"}

@@ -1,0 +1,1 @@
+"""What the commands share: options, configuration, streams, messages and output."""

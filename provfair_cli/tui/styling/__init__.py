@@ -1,0 +1,1 @@
+"""Themes and styled text, for every screen, dialog and panel."""
