@@ -38,12 +38,9 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def vectors(data):
-    """Reads the cases of one file of other implementations' outputs."""
-    folder = data.parent / "vectors"
-    if not folder.is_dir():
-        pytest.skip("no outside vectors beside PROVFAIR_DATA")
-    return lambda name: json.loads((folder / f"{name}.json").read_text())["cases"]
+def vectors():
+    """Reads the cases of one file in tests/vectors, which holds other implementations' outputs."""
+    return lambda name: json.loads((ROOT / "tests" / "vectors" / f"{name}.json").read_text())
 
 
 @pytest.fixture
