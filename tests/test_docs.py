@@ -9,7 +9,7 @@ import click
 import polars as pl
 import pytest
 
-from provfair.metrics.definitions import METRICS
+from provfair.metrics.registry import METRICS
 from provfair_cli.main import COMMANDS, cli
 from scripts.make_reference import reference_files
 from tests.conftest import ROOT

@@ -8,12 +8,10 @@ from typing import Annotated, Any
 
 from provfair.api.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length
 from provfair.api.gating import (
-    DEFAULT_MIN_LABELLED,
     Group,
     MaxDeltaE,
     MinLabelled,
     Require,
-    require_chosen_groups,
 )
 from provfair.api.inputs import Opener
 from provfair.core.errors import InputError, OptionError
@@ -26,7 +24,8 @@ from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
 from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.gate import Rule, apply_rules, parse_rules
+from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
+from provfair.evaluation.rules import Rule
 from provfair.evaluation.systems import AFTER, System, measure_all, own_baselines
 from provfair.files.source import Source
 from provfair.io.tables import options as tables
@@ -91,7 +90,7 @@ def evaluate(
     opener = Opener(
         TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
     )
-    rules = parse_rules(max_delta_e, require)
+    gate = Gate.of(locals())
     with _open(sources, baseline, compare, opener) as (named, given_baseline):
         length = list_length(k, named[0][1])
 
@@ -104,13 +103,13 @@ def evaluate(
         inputs = [system(name, run) for name, run in named]
         baselines = [system(name, run) for name, run in given_baseline] or own_baselines(inputs)
         if len(baselines) > 1:
-            _refuse_baseline_rules(rules)
+            _refuse_baseline_rules(gate.rules)
             baselines = []
         elif baselines and not given_baseline and len(inputs) == 1 and inputs[0].name == "run":
             inputs = [replace(inputs[0], name=AFTER)]
         _require_same_groups([*inputs, *baselines])
         for each in inputs:
-            require_chosen_groups(rules, each.run, opener.options.by)
+            gate.require_chosen_groups(each.run, opener.options.by)
 
         progress(Update("Measuring", 0))
         results = measure_all([*baselines, *inputs], similarity)
@@ -129,10 +128,9 @@ def evaluate(
             result.name: each.run.stages for result, each in zip(results, [*baselines, *inputs], strict=True)
         },
     )
-    if not rules:
+    if not gate.rules:
         return evaluation
-    gate = apply_rules(rules, evaluation.inputs, evaluation.baseline, group=group, min_labelled=min_labelled)
-    return replace(evaluation, gate=gate)
+    return replace(evaluation, gate=gate.check(evaluation.inputs, evaluation.baseline))
 
 
 @contextmanager

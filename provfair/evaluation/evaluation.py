@@ -7,7 +7,7 @@ from typing import Any
 from provfair.core.errors import OptionError
 from provfair.data.groups import Credit
 from provfair.data.stages import Stage
-from provfair.evaluation.gate import Gate
+from provfair.evaluation.gate import Verdict
 from provfair.evaluation.result import Result
 
 SCHEMA = 1
@@ -29,7 +29,7 @@ class Evaluation:
     minority: str | None
     results: Sequence[Result]
     has_baseline: bool = False
-    gate: Gate | None = None
+    gate: Verdict | None = None
     stages: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
 
     @property

@@ -1,13 +1,14 @@
 """The metrics of one set of lists."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from provfair.core.spelling import in_python, in_shell, spelled
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
-from provfair.metrics.definitions import NEED_TEST
 from provfair.metrics.estimate import Extreme, Interval
+from provfair.metrics.registry import METRICS
 
 
 @dataclass(frozen=True)
@@ -19,43 +20,64 @@ class Difference:
 
     @property
     def significant(self) -> bool:
-        """Whether the difference is more than noise."""
+        """Whether the difference is statistically significant."""
         return self.interval is not None and (self.interval[0] > 1e-12 or self.interval[1] < -1e-12)
 
 
-@dataclass(frozen=True, eq=False)
-class Result:
-    """One set of lists, measured.
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Measurement:
+    """The metrics of one set of lists as plain data. This is all that a gate reads.
 
     Attributes:
-        users: how many have a list. `test_users` is how many accuracy is averaged over.
-        metrics: by the names in `METRICS`. One that lacks its input is None, and `missing` says why.
+        users: how many users have a list.
+        metrics: every metric by name. One that cannot be measured is None, and `missing` says why.
         groups: each group's `catalog`, `interactions`, `target`, `relevance`, `visibility`, `exposure` and
             `coverage`.
-        differences: from the baseline or, when there is none, from the first input.
+        null_reasons: `missing`, with its options still marked so that each interface can spell them.
+        same_test_split: whether accuracy can be compared with the baseline's.
     """
 
     name: str
     users: int
-    test_users: int
     metrics: Mapping[str, float | None]
     intervals: Mapping[str, Interval]
     groups: Mapping[str, Mapping[str, float | None]]
-    missing: Mapping[str, str]
+    null_reasons: Mapping[str, str] = field(repr=False)
+    empty_lists: int = 0
+    same_test_split: bool = True
+
+    @property
+    def missing(self) -> dict[str, str]:
+        """Why each null metric is null."""
+        return {name: spelled(reason, in_python) for name, reason in self.null_reasons.items()}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result(Measurement):
+    """A measurement, with what it takes to compare it with another.
+
+    Attributes:
+        test_users: how many users accuracy is averaged over.
+        differences: from the baseline or, when there is none, from the first input.
+    """
+
+    test_users: int
     notes: Sequence[str]
     estimates: Mapping[str, Extreme] = field(repr=False)
     catalog: Catalog = field(repr=False)
     provider_exposure: Floats | None = field(repr=False)
     differences: Mapping[str, Difference] = field(default_factory=dict)
-    same_test_split: bool = True
-    empty_lists: int = 0
+
+    def measurement(self) -> Measurement:
+        """The plain data alone, which is small enough to store or to send between processes."""
+        return Measurement(**{own.name: getattr(self, own.name) for own in fields(Measurement)})
 
     def beside(self, reference: "Result", same_test_split: bool = True) -> "Result":
         """With its differences from the reference. Accuracy on another test split has none."""
         differences = {}
         for name, value in self.metrics.items():
             before = reference.metrics[name]
-            if value is None or before is None or (name in NEED_TEST and not same_test_split):
+            if value is None or before is None or (METRICS[name].needs_test and not same_test_split):
                 continue
             is_paired = name in self.estimates and name in reference.estimates
             paired = self.estimates[name].difference_from(reference.estimates[name]) if is_paired else None
@@ -66,10 +88,10 @@ class Result:
         return replace(self, differences=differences, notes=notes, same_test_split=same_test_split)
 
     def reasons(self) -> list[str]:
-        """Why metrics are missing, one sentence for each cause."""
+        """Why metrics are missing, one sentence for each cause, as the commands print it."""
         names_by_reason: dict[str, list[str]] = {}
-        for name, reason in self.missing.items():
-            names_by_reason.setdefault(reason, []).append(name)
+        for name, reason in self.null_reasons.items():
+            names_by_reason.setdefault(spelled(reason, in_shell), []).append(name)
         return [f"No {', '.join(names)}: {reason}." for reason, names in names_by_reason.items()]
 
     def to_dict(self) -> dict[str, Any]:

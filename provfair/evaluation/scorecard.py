@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Bools, Floats
 from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.result import Result
 from provfair.metrics.accumulator import MetricAccumulator
 from provfair.metrics.beyond_accuracy import personalization
-from provfair.metrics.definitions import GAPS, METRICS, NEED_SIMILARITY, family
 from provfair.metrics.disparity import gini
 from provfair.metrics.estimate import Estimate, Extreme, Interval
+from provfair.metrics.registry import GAPS, METRICS, NEED_SIMILARITY, family
 
-_NO_TRAIN = "there are no training interactions (--train)"
-_NO_TEST = "there are no test interactions (--test)"
+_NO_TRAIN = f"there are no training interactions ({option('train')})"
+_NO_TEST = f"there are no test interactions ({option('test')})"
 _NO_GROUPS = "there is no provider table (--providers)"
 _NO_LABEL = "no listed item is labelled"
 # A negative score counts as 0. With many, ΔR would describe only the few slots that are left.
@@ -34,7 +35,7 @@ def result_of(
         metrics={metric: card.values.get(metric) for metric in METRICS},
         intervals=card.intervals,
         groups=card.group_figures(),
-        missing={metric: card.missing[metric] for metric in METRICS if metric not in card.values},
+        null_reasons={metric: card.missing[metric] for metric in METRICS if metric not in card.values},
         notes=[*notes, *_count_notes(tally, context.k)],
         estimates=card.estimates,
         catalog=context.run.catalog,

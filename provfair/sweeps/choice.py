@@ -8,13 +8,12 @@ from operator import attrgetter
 
 from provfair.core.errors import InputError
 from provfair.core.text import count
-from provfair.data.catalog import Catalog
 from provfair.evaluation.context import EvaluationContext
-from provfair.evaluation.gate import Gate, Rule, apply_rules
-from provfair.evaluation.result import Result
-from provfair.metrics.definitions import METRICS, NEED_TEST
+from provfair.evaluation.gate import Gate, Verdict
+from provfair.evaluation.result import Measurement
+from provfair.evaluation.rules import Rule
 from provfair.sweeps.result import Point
-from provfair.sweeps.trial import Figures, Trial
+from provfair.sweeps.trial import Trial
 
 _DIGITS = 12
 
@@ -45,26 +44,22 @@ def _costs(point: Point, objective: str) -> tuple[float, float] | None:
 class Judge:
     """The gate, on a sweep's figures. `baselines` has a trial for each seed, if a rule needs one."""
 
-    rules: Sequence[Rule]
-    catalog: Catalog
-    group: str | None
-    min_labelled: float
+    gate: Gate
     baselines: Sequence[Trial] = ()
 
     def refuse_idle_rules(self, context: EvaluationContext) -> None:
         """A rule that could never fail shows from the targets alone, before any work."""
         shares = zip(context.groups.names, context.target.shares.tolist(), strict=True)
-        blank = Figures(0, dict.fromkeys(METRICS, 0), {}, {name: {"target": s} for name, s in shares}, {})
-        self._gate([rule for rule in self.rules if rule.factor is None], blank, None)
+        self.gate.require_rules_can_fail(dict(shares))
 
     def judged(self, points: Sequence[Point]) -> list[Point]:
         """A setting that cannot be checked does not pass. When none can be, that is an error."""
         judged, errors = [], []
         # The final lists are what ships, so they too must meet the rules that need no held-out items.
-        blind = [rule for rule in self.rules if rule.metric not in NEED_TEST]
+        blind = [rule for rule in self.gate.rules if not rule.needs_test]
         for point in points:
             try:
-                shown = self._failures_of(point, self.rules, attrgetter("choice"))
+                shown = self._failures_of(point, self.gate.rules, attrgetter("choice"))
                 final = [] if shown else self._failures_of(point, blind, attrgetter("test"))
                 unshown = [f"In its final lists it {failure}." for failure in final]
             except InputError as error:
@@ -81,11 +76,13 @@ class Judge:
 
     def notes_on_none(self, points: Sequence[Point]) -> Iterator[str]:
         """Why nothing was chosen, where the final lists' figures seem to say otherwise."""
-        if any(rule.metric in NEED_TEST for rule in self.rules):
+        if any(rule.needs_test for rule in self.gate.rules):
             return
         with suppress(InputError):
             ran = [point for point in points if point.trials]
-            if passing := sum(not self._failures_of(point, self.rules, attrgetter("test")) for point in ran):
+            if passing := sum(
+                not self._failures_of(point, self.gate.rules, attrgetter("test")) for point in ran
+            ):
                 yield (
                     f"The final lists of {count(passing, 'setting')} meet the rules, but the lists that "
                     "they are chosen on, which may hold validation items, do not."
@@ -95,7 +92,7 @@ class Judge:
         """What `evaluate` will say of the chosen setting. By now, the test split changes nothing."""
         baseline = self.baselines[0].test if self.baselines else None
         try:
-            gate = self._gate(self.rules, chosen.trials[0].test, baseline)
+            gate = self._gate(self.gate.rules, chosen.trials[0].test, baseline)
         except InputError as error:
             yield f"The pipeline's own gate will not run. {error}"
             return
@@ -104,10 +101,10 @@ class Judge:
 
     def unprotected(self, chosen: Point) -> Sequence[str]:
         trial, baseline = chosen.trials[0], self.baselines[0].choice if self.baselines else None
-        return self._gate(self.rules, trial.choice, baseline).unprotected
+        return self._gate(self.gate.rules, trial.choice, baseline).unprotected
 
     def _failures_of(
-        self, point: Point, rules: Sequence[Rule], side: Callable[[Trial], Figures]
+        self, point: Point, rules: Sequence[Rule], side: Callable[[Trial], Measurement]
     ) -> list[str]:
         """Each seed is held against the baseline of the same seed."""
         gates = (
@@ -116,28 +113,10 @@ class Judge:
         )
         return list(dict.fromkeys(failure for gate in gates for failure in _failures(gate)))
 
-    def _gate(self, rules: Sequence[Rule], figures: Figures, baseline: Figures | None) -> Gate:
-        reference = None if baseline is None else self._result("the baseline", baseline)
-        results = [self._result("a setting", figures)]
-        return apply_rules(rules, results, reference, group=self.group, min_labelled=self.min_labelled)
-
-    def _result(self, name: str, figures: Figures) -> Result:
-        """As much of a result as the gate reads."""
-        return Result(
-            name=name,
-            users=figures.users,
-            test_users=0,
-            metrics=figures.metrics,
-            intervals={},
-            groups=figures.groups,
-            missing=figures.missing,
-            notes=(),
-            estimates={},
-            catalog=self.catalog,
-            provider_exposure=None,
-            empty_lists=figures.empty_lists,
-        )
+    def _gate(self, rules: Sequence[Rule], result: Measurement, baseline: Measurement | None) -> Verdict:
+        baseline = baseline and replace(baseline, name="the baseline")
+        return replace(self.gate, rules=rules).check([replace(result, name="a setting")], baseline)
 
 
-def _failures(gate: Gate) -> list[str]:
+def _failures(gate: Verdict) -> list[str]:
     return [f"fails {check.rule.text} with {check.value:.6g}" for check in gate.checks if not check.passed]

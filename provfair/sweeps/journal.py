@@ -16,8 +16,9 @@ from provfair.core.errors import ProvfairError
 from provfair.data.run import Run
 from provfair.data.run_file import load
 from provfair.data.run_layout import to_arrays
+from provfair.evaluation.result import Measurement
 from provfair.files.atomic import atomic_write
-from provfair.sweeps.trial import Figures, Trial
+from provfair.sweeps.trial import Trial
 
 _ABANDONED_AFTER_SECONDS = 14 * 24 * 3600
 
@@ -47,7 +48,7 @@ class Journal:
         if path := self._path(key, ".json"):
             with suppress(OSError, ValueError, LookupError, TypeError):
                 kept = json.loads(path.read_bytes())
-                return Trial(Figures(**kept["choice"]), Figures(**kept["test"]), kept["notes"])
+                return Trial(Measurement(**kept["choice"]), Measurement(**kept["test"]), kept["notes"])
         return None
 
     def model(self, key: str) -> Run | None:

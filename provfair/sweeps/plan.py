@@ -9,8 +9,7 @@ from provfair.core.options import take
 from provfair.core.spelling import option
 from provfair.data.run import Run
 from provfair.data.stages import Stage
-from provfair.evaluation.gate import Rule
-from provfair.metrics.definitions import NEED_TEST
+from provfair.evaluation.rules import Rule
 from provfair.rerankers import RERANKERS
 from provfair.sweeps.grid import Setting, honours, key_of_stages, settings_of, stages_to_run
 from provfair.sweeps.trial import Aim
@@ -69,7 +68,7 @@ class SweepPlan:
         if any(model != self.models[0] for model in self.models):
             raise OptionError(f"Models are compared on a validation split, and there is none. {remedy}")
         for rule in rules:
-            if rule.metric in NEED_TEST:
+            if rule.needs_test:
                 raise OptionError(
                     f"The rule {rule.text} needs a validation split, since the test split must not choose a "
                     f"setting. Leave it out to choose by score kept. {remedy}"

@@ -9,8 +9,9 @@ from typing import Any
 from provfair.core.errors import OptionError
 from provfair.data.groups import Credit
 from provfair.data.stages import Stage
-from provfair.evaluation.gate import Rule
-from provfair.sweeps.trial import Figures, Trial
+from provfair.evaluation.result import Measurement
+from provfair.evaluation.rules import Rule
+from provfair.sweeps.trial import Trial
 
 SCHEMA = 1
 
@@ -80,7 +81,7 @@ class Point:
         }
 
 
-def _over_seeds(figures: Sequence[Figures], statistic: Any) -> dict[str, Any]:
+def _over_seeds(figures: Sequence[Measurement], statistic: Any) -> dict[str, Any]:
     columns = {
         name: [each.metrics[name] for each in figures] for each in figures[:1] for name in each.metrics
     }

@@ -7,12 +7,10 @@ from typing import Annotated, Any
 
 from provfair.api.common import DEFAULT_K, K, MinRating, TargetOption, TestTable, TrainTable, list_length
 from provfair.api.gating import (
-    DEFAULT_MIN_LABELLED,
     Group,
     MaxDeltaE,
     MinLabelled,
     Require,
-    require_chosen_groups,
 )
 from provfair.api.inputs import Opener
 from provfair.core.errors import ProvfairError
@@ -23,7 +21,7 @@ from provfair.core.text import count
 from provfair.data.groups import by_for_run
 from provfair.data.run import Run
 from provfair.data.stages import Stage
-from provfair.evaluation.gate import parse_rules
+from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
 from provfair.files.source import Source, as_input
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
@@ -93,16 +91,17 @@ def sweep(
     """
     opener = Opener(TableOptions.among(locals()), train, test, min_rating)
     assert not isinstance(vary, Mapping)  # `checked` has spelled one out as STAGE.OPTION=VALUE
-    axes, rules = parse_vary(vary), parse_rules(max_delta_e, require)
+    gate = Gate.of(locals())
+    axes, rules = parse_vary(vary), gate.rules
     run, path, stored = _open(source, opener)
-    require_chosen_groups(rules, run, opener.options.by)
-    similarity = similarity or any(rule.needs_similarity for rule in rules)
+    gate.require_chosen_groups(run, opener.options.by)
+    similarity = similarity or gate.needs_similarity
     aim = _aim(run, opener, k, target, group, similarity)
     context = aim.context(run)
     context.groups.minority(group)
     plan = SweepPlan.of(run, axes or walk(1, []), aim, range(seed, seed + seeds))
     plan.refuse_unanswerable(rules, regrouped=opener.options.providers is not None)
-    judge = Judge(rules, run.catalog, group, min_labelled)
+    judge = Judge(gate)
     judge.refuse_idle_rules(context)
 
     journal = Journal.for_sweep(run, (axes, aim, plan.seeds)) if resume else Journal(None)
@@ -117,10 +116,10 @@ def sweep(
         runner.complete([*baselines, *(p for each in plan.settings for p in plan.pipelines(each.stages))])
     journal.discard()
 
-    gate = {"max_delta_e": max_delta_e, "require": require, "min_labelled": min_labelled}
+    gate_options = {"max_delta_e": max_delta_e, "require": require, "min_labelled": min_labelled}
     measure = {"k": aim.k, "by": aim.by, "credit": aim.credit, "target": target, "group": group}
     recipe = Recipe(
-        path, stored, plan.run.stages, measure | gate, next(iter(baselines), None), command_suffix
+        path, stored, plan.run.stages, measure | gate_options, next(iter(baselines), None), command_suffix
     )
     objective = NDCG if aim.on_validation else SCORE_KEPT
     points = with_front(_points(plan, runner, recipe), objective)

@@ -11,8 +11,9 @@ from provfair.data.groups import Credit
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.evaluation.context import EvaluationContext
+from provfair.evaluation.result import Measurement
 from provfair.evaluation.systems import System
-from provfair.metrics.definitions import NEED_TEST
+from provfair.metrics.registry import METRICS
 from provfair.rerankers import RERANKERS
 from provfair.rerankers.effect import score_kept
 from provfair.sweeps.holdout import validation_view
@@ -55,23 +56,11 @@ class Aim:
 
 
 @dataclass(frozen=True)
-class Figures:
-    """The part of a `Result` that a sweep keeps, as plain JSON. `metrics` has `score_kept` too."""
-
-    users: int
-    metrics: Mapping[str, float | None]
-    intervals: Mapping[str, Sequence[float]]
-    groups: Mapping[str, Mapping[str, float | None]]
-    missing: Mapping[str, str]
-    empty_lists: int = 0
-
-
-@dataclass(frozen=True)
 class Trial:
     """`choice` is what a setting is chosen by. `test` is what `evaluate` gives for its final lists."""
 
-    choice: Figures
-    test: Figures
+    choice: Measurement
+    test: Measurement
     notes: Sequence[str] = ()
 
 
@@ -97,7 +86,7 @@ def try_lists(model: Model, rerank: Stage | None, aim: Aim, progress: Progress) 
     final = run_stage(model.run, rerank, progress) if rerank else model.run
     test = _measured(final, aim)
     if model.view is None:
-        hidden = dict.fromkeys(NEED_TEST)
+        hidden = {name: None for name, metric in METRICS.items() if metric.needs_test}
         intervals = {name: ends for name, ends in test.intervals.items() if name not in hidden}
         choice = replace(test, metrics={**test.metrics, **hidden}, intervals=intervals)
     else:
@@ -106,8 +95,7 @@ def try_lists(model: Model, rerank: Stage | None, aim: Aim, progress: Progress) 
     return Trial(choice, test, notes)
 
 
-def _measured(run: Run, aim: Aim) -> Figures:
+def _measured(run: Run, aim: Aim) -> Measurement:
     result = System("the lists", aim.context(run)).measure(similarity=aim.similarity)
     metrics = {**result.metrics, SCORE_KEPT: score_kept(run.stage("rerank"))}
-    intervals = {name: list(ends) for name, ends in result.intervals.items()}
-    return Figures(result.users, metrics, intervals, result.groups, result.missing, result.empty_lists)
+    return replace(result.measurement(), metrics=metrics)

@@ -6,8 +6,8 @@ from typing import Any
 
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
-from provfair.metrics.definitions import METRICS
 from provfair.metrics.estimate import Interval
+from provfair.metrics.registry import METRICS
 from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Tone, number
 from provfair_cli.render.verdict import gate_parts, scope
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from provfair.core.text import first_few
-from provfair.metrics.definitions import METRICS
+from provfair.metrics.registry import METRICS
 from provfair.pipeline.shell import value_text
 from provfair.sweeps.result import Point, Sweep
 from provfair.sweeps.trial import NDCG, SCORE_KEPT

@@ -4,7 +4,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from provfair import __version__
 from provfair.evaluation.evaluation import Evaluation
-from provfair.metrics.definitions import METRICS
+from provfair.metrics.registry import METRICS
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import metrics_sheet, notes_of
 from provfair_cli.render.plain import printable

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import provfair
 from provfair import InputError
-from provfair.metrics.definitions import family
+from provfair.metrics.registry import family
 from tests.io.files import PROVIDERS, file, measure
 
 JOINED = "user,item,rank,provider,gender\nu,b,1,p2,male\nu,a,2,p1,female\n"

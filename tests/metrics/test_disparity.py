@@ -95,7 +95,7 @@ def test_what_lacks_its_input_is_null_with_a_reason():
     for name in ("delta_e", "delta_r", "ndcg", "novelty", "provider_gini", "head_slots"):
         assert result.metrics[name] is None
         assert result.missing[name]
-    assert "--test" in result.missing["ndcg"]
+    assert "`test`" in result.missing["ndcg"]
 
 
 def test_coverage_by_hand():

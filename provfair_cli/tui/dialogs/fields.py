@@ -12,7 +12,7 @@ from textual.widgets import Input, Select, Static
 
 from provfair.core.errors import OptionError
 from provfair.core.options import Parameter
-from provfair.evaluation.gate import parse_rules
+from provfair.evaluation.gate import Gate
 from provfair.pipeline.shell import value_text
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import ErrorLine
@@ -108,7 +108,7 @@ class Field(Vertical):
         except ValueError as error:
             raise OptionError(f"{error}. Put other quotes around a value that has a quote.") from None
         if self.parameter.name == "require":
-            parse_rules(None, words)
+            Gate.of({"require": words})
         return self.parameter.convert(words)
 
     def check(self) -> bool:

@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, VerticalScroll
 from textual.widgets import Static
 
-from provfair.metrics.definitions import METRICS
+from provfair.metrics.registry import METRICS
 from provfair_cli.tui.dialogs.base import Dialog
 from provfair_cli.tui.styling.text import lines, plain
 

@@ -8,7 +8,7 @@ from textual.message import Message
 from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
-from provfair.metrics.definitions import METRICS
+from provfair.metrics.registry import METRICS
 from provfair_cli.render.evaluation import MARK, change
 from provfair_cli.render.page import number
 from provfair_cli.render.plain import printable

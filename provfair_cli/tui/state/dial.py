@@ -8,10 +8,10 @@ import provfair
 from provfair.core.progress import Progress, silent
 from provfair.data.run import Run
 from provfair.evaluation.context import EvaluationContext
+from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
 from provfair.evaluation.systems import AFTER, BEFORE, System
 from provfair.rerankers import RERANKERS
-from provfair_cli.tui.state.judging import gate_on, rules_of
 from provfair_cli.tui.state.pipeline import Made, Pipeline, PlanOutcome
 from provfair_cli.tui.state.plan import Plan
 
@@ -117,16 +117,16 @@ class Dial:
         """
         plan = self.plan_at(pipeline.plan, share)
         run = provfair.rerank(self._context.run, progress=progress, **plan["rerank"])
-        similarity = any(rule.needs_similarity for rule in rules_of(plan))
+        gate = Gate.of(plan["evaluate"])
         before = replace(self.baseline, name=BEFORE)
-        after = _Reranked(AFTER, self._context, reranked=run).measure(similarity=similarity)
-        lacking = {name: why for name, why in after.missing.items() if name in before.missing}
-        after = replace(after.beside(before), missing=lacking)
+        after = _Reranked(AFTER, self._context, reranked=run).measure(similarity=gate.needs_similarity)
+        lacking = {name: why for name, why in after.null_reasons.items() if name in before.missing}
+        after = replace(after.beside(before), null_reasons=lacking)
         evaluation = replace(
             self.outcome.evaluation,
             results=[before, after],
             has_baseline=True,
-            gate=gate_on(plan, after, before),
+            gate=gate.check([after], before) if gate.rules else None,
             stages=dict.fromkeys((BEFORE, AFTER), run.stages),
         )
         made = {stage: result for stage, result in pipeline.made.items() if stage != "evaluate"}

@@ -6,10 +6,10 @@ from typing import Any
 from provfair.core.errors import ProvfairError
 from provfair.core.spelling import key_of
 from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
 from provfair.pipeline.shell import value_text
 from provfair.pipeline.stages import METHODS
-from provfair_cli.tui.state.judging import gate_on
 from provfair_cli.tui.state.pipeline import PlanOutcome
 from provfair_cli.tui.state.plan import Plan
 
@@ -35,11 +35,12 @@ class Trial:
     def against(self, baseline: Result, latest: Plan) -> "Trial":
         plan = self.plan.with_options("evaluate", latest["evaluate"])
         try:
-            gate = gate_on(plan, self.result, self.plain)
+            gate = Gate.of(plan["evaluate"])
+            passed = gate.check([self.result], self.plain).passed if gate.rules else None
         except ProvfairError:
-            gate = None
+            passed = None
         result = self.result if self.result is baseline else self.result.beside(baseline)
-        return replace(self, plan=plan, result=result, passed=gate.passed if gate else None)
+        return replace(self, plan=plan, result=result, passed=passed)
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,6 +18,18 @@ class Metric:
     low: float = 0
     high: float = 1
 
+    @property
+    def needs_test(self) -> bool:
+        return self.family == "accuracy" or self.label.endswith(" hits")
+
+    @property
+    def needs_similarity(self) -> bool:
+        return self.label in ("Diversity", "Serendipity")
+
+    @property
+    def concerns_groups(self) -> bool:
+        return self.family == "disparity" or self.label.endswith("ity coverage")
+
 
 def _count(label: str, meaning: str, family: Family, better: Literal["lower", "higher"] | None) -> Metric:
     return Metric(label, meaning, family, better, high=math.inf)
@@ -68,7 +80,5 @@ def family(name: Family) -> list[str]:
     return [key for key, metric in METRICS.items() if metric.family == name]
 
 
-NEED_TEST = (*family("accuracy"), "head_hits", "tail_hits")
-"""The metrics that read held-out interactions."""
 NEED_SIMILARITY = ("diversity", "serendipity")
 """The metrics that take item cosines, which cost more than all the rest."""
