@@ -80,7 +80,8 @@ class Judge:
             return
         with suppress(InputError):
             ran = [point for point in points if point.trials]
-            if passing := sum(
+            rules = self.gate.rules
+            if passing := sum(not self._failures_of(point, rules, attrgetter("test")) for point in ran):
                 not self._failures_of(point, self.gate.rules, attrgetter("test")) for point in ran
             ):
                 yield (

@@ -82,7 +82,7 @@ def test_an_unreadable_rule_is_refused(rule):
 
 
 def test_what_could_not_be_measured_never_passes():
-    with pytest.raises(InputError, match="`test`"):
+    with pytest.raises(InputError, match="--test"):
         gate(run_with(5, 5), "ndcg>=0.1")
     with pytest.raises(InputError, match="no scores"):
         gate(run_with(5, 5), "delta_r<=0.1")
