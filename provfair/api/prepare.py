@@ -61,6 +61,7 @@ def prepare(
     credit: tables.CreditOption = None,
     column: tables.Column = (),
     layout: tables.Layout = None,
+    sheet: tables.Sheet = (),
     encoding: tables.Encoding = None,
     separator: tables.Separator = None,
     header: tables.Header = "auto",

@@ -75,6 +75,8 @@ def sweep(
     credit: tables.CreditOption = None,
     column: tables.Column = (),
     layout: tables.Layout = None,
+    missing_scores: tables.MissingScores = "error",
+    sheet: tables.Sheet = (),
     encoding: tables.Encoding = None,
     separator: tables.Separator = None,
     header: tables.Header = "auto",

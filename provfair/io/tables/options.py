@@ -54,6 +54,14 @@ Layout = Annotated[
     Literal["long", "wide"] | None,
     Option("Whether a row holds one item or all of a user's, where that is unclear.", section=_TABLES),
 ]
+MissingScores = Annotated[
+    Literal["error", "drop"],
+    Option("Whether a row with an empty or nan score is an error, or is left out.", section=_TABLES),
+]
+Sheet = Annotated[
+    Sequence[str],
+    Option("The sheet to read in a workbook that has several.", metavar="[KIND=]NAME", section=_TABLES),
+]
 Encoding = Annotated[
     str | None, Option("The encoding of text that is not UTF-8, UTF-16 or cp1252.", section=_TABLES)
 ]
@@ -86,6 +94,8 @@ class TableOptions:
     credit: CreditOption = None
     column: Column = ()
     layout: Layout = None
+    missing_scores: MissingScores = "error"
+    sheet: Sheet = ()
     encoding: Encoding = None
     separator: Separator = None
     header: Header = "auto"
@@ -94,8 +104,8 @@ class TableOptions:
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "TableOptions":
-        """From the arguments of a function that declares them all."""
-        return cls(**{own.name: arguments[own.name] for own in fields(cls)})
+        """From the arguments of a function that declares them."""
+        return cls(**{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments})
 
     def given(self, *names: str) -> list[str]:
         """Those of these options that have a value. A value may be a frame, which has no truth value."""
