@@ -82,8 +82,6 @@ class Judge:
             ran = [point for point in points if point.trials]
             rules = self.gate.rules
             if passing := sum(not self._failures_of(point, rules, attrgetter("test")) for point in ran):
-                not self._failures_of(point, self.gate.rules, attrgetter("test")) for point in ran
-            ):
                 yield (
                     f"The final lists of {count(passing, 'setting')} meet the rules, but the lists that "
                     "they are chosen on, which may hold validation items, do not."
