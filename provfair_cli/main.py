@@ -10,9 +10,8 @@ from typing import NoReturn
 import click
 
 from provfair import ProvfairError, __version__
-from provfair.core.spelling import in_shell, spelled
 from provfair_cli.common.examples import write_examples
-from provfair_cli.common.process import NOT_DONE, interrupt_on_stop_signals, open_standard_streams
+from provfair_cli.common.process import COMMAND_FAILED, interrupt_on_stop_signals, open_standard_streams
 from provfair_cli.render.plain import printable
 
 # Listed here, so that `provfair --help` imports none of them.
@@ -30,8 +29,8 @@ COMMANDS = {
 }
 
 EXAMPLES = {
-    "Audit any lists": "provfair evaluate lists.csv --providers providers.csv --max-delta-e 0.01",
-    "Fix them, from its scores": "provfair rerank scores.csv --providers providers.csv -o fair.csv",
+    "Audit existing lists": "provfair evaluate lists.csv --providers providers.csv --max-delta-e 0.01",
+    "Re-rank from scores": "provfair rerank scores.csv --providers providers.csv -o fair.csv",
     "Try it with no data": "provfair synth --users 2000 | provfair train | provfair rerank",
 }
 
@@ -61,7 +60,7 @@ class _Commands(click.Group):
             status = super().invoke(ctx)
             sys.stdout.flush()
         except BrokenPipeError:  # Click would exit 1, which is kept for a failed gate
-            return NOT_DONE
+            return COMMAND_FAILED
         except EOFError as error:  # Click would take it for Ctrl-D at a prompt, and provfair has none
             raise RuntimeError(f"EOFError: {error}") from error
         return status
@@ -84,25 +83,25 @@ def run(arguments: Sequence[str] | None = None) -> int:
     except click.ClickException as error:
         shown = io.StringIO()
         error.show(shown)
-        _complain(shown.getvalue().rstrip())
+        _print_error(shown.getvalue().rstrip())
     except (click.Abort, KeyboardInterrupt):
-        _complain("Interrupted.")
+        _print_error("Interrupted.")
     except ProvfairError as error:
-        _complain(f"Error: {spelled(error.message, in_shell)}")
+        _print_error(f"Error: {error.shell_message}")
     except MemoryError:
-        _complain("Error: out of memory. Use less data, fewer candidates, or a larger machine.")
+        _print_error("Error: out of memory. Use less data, fewer candidates, or a larger machine.")
     except OSError as error:
-        _complain(f"Error: {error}")
+        _print_error(f"Error: {error}")
     except SystemExit as stop:  # how Click ends shell completion, and help for a closed pipe
-        return NOT_DONE if stop.code else 0
+        return COMMAND_FAILED if stop.code else 0
     except BaseException as error:  # a panic in a compiled library is no Exception
         if os.environ.get("PROVFAIR_DEBUG"):
             sys.excepthook(type(error), error, error.__traceback__)
-        _complain(
+        _print_error(
             f"Error: {type(error).__name__}: {error}\n"
             "This is a bug in provfair. Please report it, with what PROVFAIR_DEBUG=1 prints."
         )
-    return NOT_DONE
+    return COMMAND_FAILED
 
 
 def main() -> NoReturn:
@@ -112,10 +111,10 @@ def main() -> NoReturn:
         status = run()
         sys.stdout.flush()
         sys.stderr.flush()
-    except BaseException:  # nobody is listening. Python would complain once more, and exit 1 or 120
-        os._exit(NOT_DONE)
+    except BaseException:  # the streams are closed. Python would report it again, and exit 1 or 120
+        os._exit(COMMAND_FAILED)
     sys.exit(status)
 
 
-def _complain(message: str) -> None:
+def _print_error(message: str) -> None:
     click.echo("\n".join(map(printable, message.split("\n"))), err=True)

@@ -1,15 +1,20 @@
-"""Everything provfair raises on purpose. A message names the cause and the remedy."""
+"""The errors that provfair raises. Each message says what went wrong and how to fix it."""
 
-from provfair.core.spelling import in_python, option, spelled
+from provfair.core.spelling import in_python, in_shell, option, spelled
 
 
 class ProvfairError(Exception):
-    """The base of all errors. As text, it names options as a Python caller passes them."""
+    """The base class of all errors. `str(error)` names options as a Python caller passes them."""
 
     @property
     def message(self) -> str:
         """The text with its options still marked, to spell for an interface or to quote in another error."""
         return super().__str__()
+
+    @property
+    def shell_message(self) -> str:
+        """The text with its options as command-line flags, for the commands and their JSON."""
+        return spelled(self.message, in_shell)
 
     def __str__(self) -> str:
         return spelled(self.message, in_python)
@@ -19,7 +24,7 @@ class ProvfairError(Exception):
 
 
 class InputError(ProvfairError):
-    """A table or run is unreadable, ambiguous or past a limit."""
+    """A table or run is unreadable, ambiguous or over a limit."""
 
 
 class OptionError(ProvfairError):
@@ -35,7 +40,7 @@ class CancelledError(ProvfairError):
 
 
 class DivergedError(ProvfairError):
-    """Training left the finite numbers, or ended worse than it began, so there is no model."""
+    """Training produced NaN or infinite values, or ended worse than it began, so there is no model."""
 
     def __init__(self, message: str = "") -> None:
         super().__init__(message or f"Training diverged. Try a lower {option('learning_rate')}.")

@@ -1,4 +1,4 @@
-"""Options are declared once, as annotations on a verb's signature or a method's dataclass.
+"""Options are declared once, as annotations on a function's signature or a method's dataclass.
 
     tolerance: Annotated[float, Option("How far a share may stay from its target.", low=0, high=1)] = 0.0
 
@@ -22,14 +22,14 @@ from provfair.core.text import quoted
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
-Kind = Literal["flag", "integer", "number", "choice", "path", "texts", "text"]
+OptionKind = Literal["flag", "integer", "number", "choice", "path", "texts", "text"]
 
 
 @dataclass(frozen=True)
 class Option:
-    """What a type and a default do not say. `low` and `high` are allowed values; `above` and `below` are not.
+    """An option's help and bounds. `low` and `high` are inclusive; `above` and `below` are exclusive.
 
-    `section` is the heading that the option stands under in help and forms.
+    `section` is the heading that the option is listed under in help and forms.
     """
 
     help: str
@@ -43,10 +43,10 @@ class Option:
 
 @dataclass(frozen=True)
 class Parameter:
-    """One declared option. `choices` of a number are the words it takes too, such as `auto`."""
+    """One declared option. For a number, `choices` are the words that it also accepts, such as `auto`."""
 
     name: str
-    kind: Kind
+    kind: OptionKind
     choices: tuple[str, ...]
     default: Any
     option: Option
@@ -63,7 +63,7 @@ class Parameter:
         return flag_of(self.name)
 
     def convert(self, value: Any) -> Any:
-        """Check a value, or its text, and return it in its declared type. None stands for the default."""
+        """Check a value, or its text, and return it in its declared type. None means the default."""
         if value is None:
             return self.default
         if isinstance(value, str) and value in self.choices:
@@ -90,7 +90,7 @@ class Parameter:
                 }
             case "path":
                 return value
-        raise self._refusal(value)
+        raise self._invalid(value)
 
     def expected(self) -> str:
         """The values that this option takes, in words."""
@@ -108,11 +108,11 @@ class Parameter:
 
     def _number(self, value: Any) -> float:
         if isinstance(value, bool) or not isinstance(value, str | Real):
-            raise self._refusal(value)
+            raise self._invalid(value)
         try:
             number = parse_number(value) if isinstance(value, str) else float(value)
         except (ValueError, OverflowError):
-            raise self._refusal(value) from None
+            raise self._invalid(value) from None
         option = self.option
         if (
             not math.isfinite(number)
@@ -122,10 +122,10 @@ class Parameter:
             or (option.above is not None and number <= option.above)
             or (option.below is not None and number >= option.below)
         ):
-            raise self._refusal(value)
+            raise self._invalid(value)
         return int(number) if self.kind == "integer" else number
 
-    def _refusal(self, value: Any) -> OptionError:
+    def _invalid(self, value: Any) -> OptionError:
         return OptionError(f"{option(self.name)} takes {self.expected()}, not {quoted(value)}.")
 
 
@@ -179,9 +179,9 @@ def _members(hint: Any) -> Iterator[Any]:
         yield hint
 
 
-def _kind(members: list[Any]) -> Kind:
+def _kind(members: list[Any]) -> OptionKind:
     types = {get_origin(member) or member for member in members}
-    kinds: dict[Any, Kind] = {
+    kinds: dict[Any, OptionKind] = {
         bool: "flag",
         float: "number",
         int: "integer",
@@ -204,7 +204,7 @@ def _take_values(declaration: Callable[..., Any], options: dict[str, Any]) -> di
 
 
 def refuse_unknown(options: Iterable[str], owner: str, *declarations: Callable[..., Any]) -> None:
-    """Refuse options that nothing took, so that none is ignored in silence."""
+    """Raise an error for any leftover option, so that none is silently ignored."""
     for name in options:
         known = [parameter.name for declaration in declarations for parameter in parameters(declaration)]
         hint = "".join(f" Did you mean {option(nearest)}?" for nearest in get_close_matches(name, known, n=1))
@@ -216,16 +216,16 @@ def values_of(options: Any) -> dict[str, Any]:
     return {parameter.name: getattr(options, parameter.name) for parameter in parameters(type(options))}
 
 
-def checked(verb: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """Check and convert a verb's declared options before it runs."""
+def checked(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Check and convert a function's declared options before it runs."""
 
-    @wraps(verb)
+    @wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
-        declared = _take_values(verb, options)
-        if inspect.getfullargspec(inspect.unwrap(verb)).varkw is None:
-            signature = inspect.signature(verb).parameters
-            refuse_unknown((name for name in options if name not in signature), verb.__name__, verb)
+        declared = _take_values(function, options)
+        if inspect.getfullargspec(inspect.unwrap(function)).varkw is None:
+            signature = inspect.signature(function).parameters
+            refuse_unknown((name for name in options if name not in signature), function.__name__, function)
         options.update(declared)
-        return verb(*arguments, **options)
+        return function(*arguments, **options)
 
     return call

@@ -1,4 +1,4 @@
-"""How long work reports on itself. A callback cancels it by raising `CancelledError`."""
+"""Progress reports from long-running work. A callback cancels the work by raising `CancelledError`."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 class Update:
     """`done` of `total` steps of a task; `total` is None when it is not known.
 
-    Training gives `figures` once per epoch: `epoch`, `loss`, `validation_ndcg` and `delta_e`, where it
-    has them. Updates in between carry none, and are there so that a cancel takes effect soon.
+    After each epoch of training, `figures` holds whichever of `epoch`, `loss`, `validation_ndcg` and
+    `delta_e` were measured. It is empty in the updates between epochs, which let a caller cancel promptly.
     """
 
     task: str
@@ -22,4 +22,4 @@ Progress = Callable[[Update], None]
 
 
 def silent(update: Update) -> None:
-    """The callback of a caller who does not watch."""
+    """The default callback, which ignores every update."""

@@ -12,7 +12,7 @@ Method = TypeVar("Method")
 
 
 class Registry(Mapping[str, type[Method]]):
-    """Methods by name. `option` is the verb's option that picks one."""
+    """Methods by name. `option` names the option that selects one, such as `backbone`."""
 
     def __init__(self, option: str, methods: Mapping[str, type[Method]]) -> None:
         self.option = option
@@ -32,7 +32,7 @@ class Registry(Mapping[str, type[Method]]):
         return (self[name].__doc__ or "").strip().splitlines()[0]
 
     def build(self, name: str, options: Mapping[str, Any]) -> Method:
-        """The named method with these options. One that it cannot honour is an error."""
+        """Make the named method with these options. An option that it does not have is an error."""
         if name not in self:
             raise OptionError(f"{option(self.option)} takes one of {', '.join(self)}, not {quoted(name)}.")
         rest, chosen = dict(options), option(self.option, name)

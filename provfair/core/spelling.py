@@ -1,13 +1,14 @@
 """Options in error messages, which each interface spells in its own way.
 
-A message marks an option with `option`. Python shows `min_rating=3`, and the shell `--min-rating 3`.
+A message marks an option with `option`. Python shows `min_rating=3`, the shell `--min-rating 3`, and the
+TUI the field of its form.
 """
 
 import re
 from collections.abc import Callable
 
 Spelling = Callable[[str, str], str]
-"""From an option's Python name and its value, or an empty text, to what the user would type."""
+"""Turns an option's Python name and its value, which may be empty, into what the user would type."""
 
 # Private-use characters, which `quoted` escapes in a user's own text.
 _MARKED = re.compile("\ue000(\\w+)\ue001(.*?)\ue002", re.DOTALL)
@@ -15,7 +16,7 @@ _PYTHON_LITERAL = re.compile(r"True|False|[A-Z]+|[\d.]+|'.*'|\".*\"")
 
 
 def option(name: str, value: object = "") -> str:
-    """Mark an option for a message. A flag's value is True or False, and a user's text comes `quoted`.
+    """Mark an option for a message. A flag's value is True or False, and a user's text must be `quoted`.
 
     >>> message = f"Give {option('column', 'score=NAME')} or {option('best_effort', True)}."
     >>> spelled(message, in_shell), spelled(message, in_python)
@@ -29,6 +30,7 @@ def spelled(message: str, spelling: Spelling) -> str:
 
 
 def options_in(message: str) -> list[str]:
+    """The Python names of the options that a message mentions, in order."""
     return [name for name, _ in _MARKED.findall(message)]
 
 

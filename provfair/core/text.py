@@ -1,4 +1,4 @@
-"""Pieces of messages."""
+"""Helpers for wording messages."""
 
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -33,11 +33,11 @@ def sample(values: Iterable[object], most: int = 5) -> str:
 
 
 def first_few(texts: Sequence[str], most: int) -> str:
-    """The texts joined, with an ellipsis in place of those past `most`."""
+    """The texts joined, with an ellipsis in place of those after the first `most`."""
     return ", ".join(texts if len(texts) <= most else [*texts[:most], "…"])
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the known word nearest to a mistyped one, or nothing."""
+    """A "Did you mean" sentence with the closest known word, or an empty string."""
     nearest = get_close_matches(word, list(known), n=1)
     return f" Did you mean {quoted(nearest[0])}?" if nearest else ""

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Atomic writes: a file is either complete or left as it was."""
 
 import errno
 import os
@@ -14,7 +14,7 @@ from provfair.files.source import PARQUET_ENDINGS
 
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> None:
-    """Find a bad output path before the work starts. `inputs` that are not paths are passed over."""
+    """Refuse a bad output path before the work starts. `inputs` that are not paths are ignored."""
     output = Path(path)
     if output.is_dir():
         raise OptionError(f"Cannot write {output}: it is a folder. Name a file.")
@@ -46,7 +46,7 @@ def check_descriptor(number: int, name: str) -> None:
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete. A stream is appended to."""
+    """Open a temporary file that replaces `path` once it is complete. A stream is appended to."""
     check_output(path)
     try:
         if _is_stream(Path(path)):

@@ -31,14 +31,14 @@ EXAMPLES = [
 
 
 @dataclass(frozen=True)
-class _Report:
+class _ReportOption:
     report: Annotated[
         str | os.PathLike[str] | None,
         Option("Also write one HTML page for a reader who is not an engineer.", section="Output"),
     ] = None
 
 
-@command(provfair.evaluate, ResultOutput, _Report, examples=EXAMPLES)
+@command(provfair.evaluate, ResultOutput, _ReportOption, examples=EXAMPLES)
 @click.argument("inputs", metavar="[RUN|LISTS]...", type=click.Path(readable=False), nargs=-1)
 def evaluate(
     messages: Messages,
@@ -79,9 +79,9 @@ def evaluate(
 
 
 def _say_verdict(messages: Messages, evaluation: Evaluation) -> None:
-    """The log should say why a build failed, wherever the figures went."""
+    """The log should say why a build failed, even when the metrics went to a file or a pipe."""
     warnings = list(verdict.unprotected(evaluation))
-    say = messages.say if evaluation.passed and not warnings else messages.insist
+    say = messages.say if evaluation.passed and not warnings else messages.say_always
     say(verdict.headline(evaluation), "green" if evaluation.passed else "red")
     for line in warnings:
         say(line, "yellow")

@@ -21,7 +21,7 @@ from provfair_cli.common.streams import (
     refuse_endings,
     sources_of,
 )
-from provfair_cli.render.page import Cell, Line, Page, Sheet
+from provfair_cli.render.page import Cell, Line, Page, PageTable
 
 if TYPE_CHECKING:
     import polars as pl
@@ -38,14 +38,14 @@ _PREVIEW_ROWS, _PREVIEW_COLUMNS = 20, 6
 
 
 @dataclass(frozen=True)
-class _TableOutput:
+class _ExportOutput:
     output: Annotated[
         str | os.PathLike[str] | None,
         Option("Save as .csv, .tsv or .parquet. By default CSV is piped on.", section="Output"),
     ] = None
 
 
-@command(provfair.export, _TableOutput, examples=EXAMPLES)
+@command(provfair.export, _ExportOutput, examples=EXAMPLES)
 @click.argument("run", type=click.Path(readable=False), required=False)
 def export(messages: Messages, run: str | None, output: str | None = None, **options: Any) -> None:
     """Take one table out of a RUN, with the original ids."""
@@ -67,6 +67,6 @@ def _preview(table: "pl.DataFrame") -> Page:
     rows = [[Cell("" if value is None else str(value)) for value in row] for row in corner.rows()]
     size = f"{count(table.height, 'row')} of {count(table.width, 'column')}"
     return [
-        Sheet(corner.columns, rows),
+        PageTable(corner.columns, rows),
         Line(f"{size} in all. Nothing was saved: add -o FILE, or a pipe.", "faint"),
     ]

@@ -32,18 +32,18 @@ def inspect(
     description = provfair.inspect(source, **options)
     diagnostics = description.get("diagnostics", {}).get("groups", {})
     records = [
-        {"group": name, **figures, **_flattened(diagnostics.get(name, {}))}
-        for name, figures in description["groups"].items()
+        {"group": name, **row, **_flattened(diagnostics.get(name, {}))}
+        for name, row in description["groups"].items()
     ]
     emit(format, output, run_page(description), description, records)
 
 
-def _flattened(figures: dict[str, Any]) -> dict[str, Any]:
+def _flattened(row: dict[str, Any]) -> dict[str, Any]:
     """A summary's mean and quartiles get a column each."""
     columns: dict[str, Any] = {}
-    for name, value in figures.items():
+    for name, value in row.items():
         if isinstance(value, dict):
-            columns |= {f"{name}_{part}": figure for part, figure in value.items()}
+            columns |= {f"{name}_{key}": member for key, member in value.items()}
         else:
             columns[name] = value
     return columns

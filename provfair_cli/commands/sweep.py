@@ -31,13 +31,13 @@ EXAMPLES = [
 
 
 @dataclass(frozen=True)
-class _Plot:
+class _PlotOption:
     plot: Annotated[
         str | os.PathLike[str] | None, Option("Also draw the frontier, as .svg or .png.", section="Output")
     ] = None
 
 
-@command(provfair.sweep, ResultOutput, _Plot, examples=EXAMPLES)
+@command(provfair.sweep, ResultOutput, _PlotOption, examples=EXAMPLES)
 @click.argument("source", metavar="[RUN|SCORES]", type=click.Path(readable=False), required=False)
 def sweep(
     messages: Messages,
@@ -47,9 +47,9 @@ def sweep(
     plot: str | None = None,
     **options: Any,
 ) -> int:
-    """Try settings on a RUN or a table of SCORES, and show what fairness costs. With no --vary, it walks
-    balance from no change to the target. With a rule, it names the most accurate setting that passes and
-    prints its pipeline; exit status 1 when none does."""
+    """Try settings on a RUN or a table of SCORES, and show what fairness costs. With no --vary, it tries
+    balance in steps from no change to the target. With a rule, it names the most accurate setting that
+    passes and prints its pipeline; exit status 1 when none does."""
     (given,) = sources_of([source], options)
     if plot is not None and ending_of(plot) not in (".svg", ".png"):
         raise OptionError(f"--plot writes SVG or PNG: give {plot} the ending .svg or .png.")
@@ -60,7 +60,7 @@ def sweep(
             result = provfair.sweep(given, progress=progress, command_suffix=_config_suffix(), **options)
     except KeyboardInterrupt:
         if options.get("resume", True):
-            messages.say("Run the same command again to go on from here.")
+            messages.say("Run the same command again to resume.")
         raise
     for line in result.summary:
         messages.say(line)
@@ -84,7 +84,7 @@ def sweep(
 
 
 def _config_suffix() -> str:
-    """A sweep's stages take nothing from their commands' tables, so its pipelines must not either."""
+    """A sweep's stages ignore the configuration file, so the commands that it prints must too."""
     try:
         file, _ = config.options_for(click.get_current_context(), None)
     except OptionError:
@@ -94,9 +94,9 @@ def _config_suffix() -> str:
 
 def _say_verdict(messages: Messages, result: Sweep) -> None:
     if result.chosen is None:
-        messages.insist(headline(result), "red")
+        messages.say_always(headline(result), "red")
     else:
         messages.say(headline(result), "green")
         for line in unprotected(result):
-            messages.insist(line, "yellow")
+            messages.say_always(line, "yellow")
         messages.say(result.chosen.command)

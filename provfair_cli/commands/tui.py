@@ -13,7 +13,7 @@ from provfair.io.tables.options import TableOptions
 from provfair_cli.common import config
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import Example, command
-from provfair_cli.common.process import NOT_DONE
+from provfair_cli.common.process import COMMAND_FAILED
 
 EXAMPLES = [
     Example("Try it on demo data, or pick a file", "provfair tui"),
@@ -28,11 +28,11 @@ _SECONDS_PER_THREAD = 0.0005
 
 
 @dataclass(frozen=True)
-class _Look:
-    theme: Annotated[Literal["dark", "light"], Option("The colours to start with.")] = "dark"
+class _ThemeOption:
+    theme: Annotated[Literal["dark", "light"], Option("The colour theme to start with.")] = "dark"
 
 
-@command(_Look, TableOptions, examples=EXAMPLES)
+@command(_ThemeOption, TableOptions, examples=EXAMPLES)
 @click.argument("source", metavar="[RUN|TABLE]", type=click.Path(readable=False), required=False)
 def tui(messages: Messages, source: str | None, theme: str = "dark", **options: Any) -> None:
     """Run the stages on a RUN, a TABLE of interactions or scores, or demo data, and move the target with a
@@ -50,12 +50,12 @@ def tui(messages: Messages, source: str | None, theme: str = "dark", **options: 
             raise OptionError(f"{flag_of(name)} applies to tables, and {source} is a run. Leave it out.")
 
     from provfair_cli.tui.app import ProvfairApp
-    from provfair_cli.tui.settings import Settings
+    from provfair_cli.tui.settings import AppSettings
     from provfair_cli.tui.state.pipeline import Pipeline
     from provfair_cli.tui.state.plan import Plan
 
     configured = _configured(ctx)
-    settings = Settings(theme == "light", options, configured, bool(configured or ctx.params["config"]))
+    settings = AppSettings(theme == "light", options, configured, bool(configured or ctx.params["config"]))
     # A mistake in the configuration should show here, and not once a file is open.
     settings.table_options()
     settings.applied(Pipeline(Plan.demo()))
@@ -66,9 +66,9 @@ def tui(messages: Messages, source: str | None, theme: str = "dark", **options: 
     app.run()
     if app.crash is not None:
         raise app.crash  # Textual's own exit status would be 1, which is kept for a failed gate
-    # Python would wait for abandoned work, which can be seconds from noticing. None of it writes a file.
+    # Python would wait for abandoned work, which can take seconds to stop. It writes no files.
     sys.stdout.flush()
-    os._exit(0 if app.return_code == 0 else NOT_DONE)
+    os._exit(0 if app.return_code == 0 else COMMAND_FAILED)
 
 
 def _configured(ctx: click.Context) -> dict[str, dict[str, Any]]:

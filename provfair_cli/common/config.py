@@ -1,7 +1,6 @@
 """Options from provfair.toml, or from [tool.provfair] in pyproject.toml, with a table per command."""
 
 import os
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -32,7 +31,7 @@ def options_for(ctx: click.Context, chosen: str | None) -> tuple[str | None, dic
 
 
 def _files_upward() -> Iterator[Path]:
-    """From the working folder up to the root of its repository."""
+    """The configuration files from the working folder up to the root of its repository."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         for name in (_OWN_FILE, _SHARED_FILE):
             if (folder / name).is_file():
@@ -42,12 +41,14 @@ def _files_upward() -> Iterator[Path]:
 
 
 def _tables_in(path: Path) -> Mapping[str, Any] | None:
+    import tomllib  # only once there is a file, to keep start-up short
+
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise OptionError(f"Cannot read {path}: {error.strerror}.") from error
     except ValueError as error:
-        raise OptionError(f"{path} is not TOML in UTF-8: {error}. Mend it, or pass --config none.") from error
+        raise OptionError(f"{path} is not TOML in UTF-8: {error}. Fix it, or pass --config none.") from error
     if path.name != _SHARED_FILE:
         return document
     tables: Mapping[str, Any] | None = document.get("tool", {}).get("provfair")
@@ -63,7 +64,7 @@ def _options(path: Path, ctx: click.Context, name: str, table: object) -> dict[s
         hint = suggestion(name, commands.list_commands(ctx))
         raise OptionError(
             f"{path}: {quoted(name)} is not a command's table.{hint} "
-            f"Options stand under their command, as in [{prefix}evaluate]."
+            f"Options go under their command, as in [{prefix}evaluate]."
         )
     declared: dict[str, Parameter] = {p.key: p for p in getattr(command, "declared", {}).values()}
     declared.pop("config", None)

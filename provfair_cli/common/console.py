@@ -15,7 +15,7 @@ from provfair_cli.render.plain import printable
 if TYPE_CHECKING:
     import rich.progress
 
-_FIGURES = {"epoch": "epoch {:.0f}", "validation_ndcg": "NDCG {:.4f}", "delta_e": "ΔE {:.4f}"}
+_EPOCH_FORMATS = {"epoch": "epoch {:.0f}", "validation_ndcg": "NDCG {:.4f}", "delta_e": "ΔE {:.4f}"}
 
 
 class Messages:
@@ -26,10 +26,10 @@ class Messages:
 
     def say(self, line: str, style: str = "") -> None:
         if not self.quiet:
-            self.insist(line, style)
+            self.say_always(line, style)
 
-    def insist(self, line: str, style: str = "") -> None:
-        """Say it even under --quiet."""
+    def say_always(self, line: str, style: str = "") -> None:
+        """Print the line even under --quiet."""
         if not sys.stderr.isatty():
             click.echo(f"{self.command}: {printable(line)}", err=True)
             return
@@ -63,7 +63,7 @@ class Messages:
             with ExitStack() as stack:
                 yield _Bar(stack)
         else:
-            yield lambda update: self.say(_figures(update)) if update.figures else None
+            yield lambda update: self.say(_epoch_line(update)) if update.figures else None
 
 
 class _Bar:
@@ -83,7 +83,7 @@ class _Bar:
             progress.TextColumn("{task.description}", markup=False),
             progress.BarColumn(bar_width=20),
             progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.fields[figures]}", markup=False),
+            progress.TextColumn("{task.fields[epoch]}", markup=False),
             console=console_for(sys.stderr),
             transient=True,
             redirect_stdout=False,
@@ -96,13 +96,13 @@ class _Bar:
         if update.task != self._task:
             for task in display.task_ids:
                 display.remove_task(task)
-            display.add_task(printable(update.task), total=update.total, figures="")
+            display.add_task(printable(update.task), total=update.total, epoch="")
             self._task = update.task
         display.update(display.task_ids[0], completed=update.done, total=update.total)
         if update.figures:
-            display.update(display.task_ids[0], figures=_figures(update))
+            display.update(display.task_ids[0], epoch=_epoch_line(update))
 
 
-def _figures(update: Update) -> str:
+def _epoch_line(update: Update) -> str:
     known = {name: value for name, value in update.figures.items() if value is not None}
-    return "  ".join(form.format(known[name]) for name, form in _FIGURES.items() if name in known)
+    return "  ".join(form.format(known[name]) for name, form in _EPOCH_FORMATS.items() if name in known)

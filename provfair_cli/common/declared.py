@@ -21,7 +21,7 @@ _METAVARS = {"integer": "N", "number": "NUMBER", "path": "FILE"}
 
 
 @dataclass(frozen=True)
-class _Always:
+class _GeneralOptions:
     quiet: Annotated[bool, Option("Print no progress or summary on standard error.", section="General")] = (
         False
     )
@@ -63,7 +63,7 @@ class DeclaredCommand(click.Command):
     ) -> None:
         super().__init__(*arguments, **settings)
         self.examples, self.methods = examples, methods
-        self.own = {p.name: p for source in (*declarations, _Always) for p in parameters(source)}
+        self.own = {p.name: p for source in (*declarations, _GeneralOptions) for p in parameters(source)}
         of_methods = {p.name: p for method in (methods or {}).values() for p in parameters(method)}
         self.declared = of_methods | self.own
         self.params += [self._click_option(parameter) for parameter in self.declared.values()]
@@ -76,7 +76,9 @@ class DeclaredCommand(click.Command):
             if name in self.declared and value not in (None, ())
         }
         file, configured = config.options_for(ctx, given.pop("config", None))
-        replaced = [name for name in configured if name in given or self._is_other_methods(name, given)]
+        replaced = [
+            name for name in configured if name in given or self._belongs_to_other_method(name, given)
+        ]
         used = {name: value for name, value in configured.items() if name not in replaced}
         options = used | given
         self._check(options)
@@ -84,7 +86,7 @@ class DeclaredCommand(click.Command):
         if used:
             messages.say(f"Options from {file}: {', '.join(map(key_of, used))}.")
         if replaced:
-            messages.say(f"The command line sets aside, in {file}: {', '.join(map(key_of, replaced))}.")
+            messages.say(f"The command line overrides, in {file}: {', '.join(map(key_of, replaced))}.")
         assert self.callback is not None
         return ctx.invoke(self.callback, messages, **arguments, **options)
 
@@ -98,7 +100,7 @@ class DeclaredCommand(click.Command):
             raise OptionError(f"{parameter.flag} takes one value, and was given {sample(values)}. {remedy}.")
         return values[0]
 
-    def _is_other_methods(self, name: str, given: dict[str, Any]) -> bool:
+    def _belongs_to_other_method(self, name: str, given: dict[str, Any]) -> bool:
         """Whether an option belongs only to methods other than the one that the command line chose."""
         if self.methods is None or self.methods.option not in given or name in self.own:
             return False
@@ -177,5 +179,5 @@ def _short_flag(parameter: Parameter) -> list[str]:
 def command(
     *declarations: Callable[..., Any], examples: Sequence[Example], methods: Registry[Any] | None = None
 ) -> Callable[[Callable[..., int | None]], DeclaredCommand]:
-    """Make a command with the options of these verbs and dataclasses, and of every one of the `methods`."""
+    """Make a command with the options of these functions and dataclasses, and of all the `methods`."""
     return click.command(cls=DeclaredCommand, declarations=declarations, examples=examples, methods=methods)

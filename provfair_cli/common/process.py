@@ -7,7 +7,7 @@ import sys
 from typing import TextIO
 
 GATE_FAILED = 1
-NOT_DONE = 2
+COMMAND_FAILED = 2
 
 _STDOUT, _STDERR = 1, 2
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGHUP")]

@@ -1,4 +1,4 @@
-"""One result, in the format that was asked for."""
+"""Writing a result as a table, JSON, CSV or Markdown."""
 
 import csv
 import io
@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal
 
 from provfair.core.options import Option
 from provfair_cli.common.streams import ending_of, is_file, refuse_endings, standard_output, write_text
-from provfair_cli.render.markdown import markdown
 from provfair_cli.render.page import Page
 from provfair_cli.render.plain import printable
 
@@ -24,7 +23,8 @@ _FILE_WIDTH = 120
 @dataclass(frozen=True)
 class ResultOutput:
     format: Annotated[
-        Format | None, Option("By default a table, or what the ending of -o says.", section="Output")
+        Format | None,
+        Option("By default a table, or the format that the ending of -o implies.", section="Output"),
     ] = None
     output: Annotated[
         str | os.PathLike[str] | None, Option("Write here, not to standard output.", section="Output")
@@ -42,6 +42,8 @@ def emit(format: Format, output: str | None, page: Page, data: Record, records: 
         case "table":
             show(page, output)
         case "markdown":
+            from provfair_cli.render.markdown import markdown
+
             write_text(markdown(page), output)
         case "json":
             write_text(json.dumps(data, indent=2, allow_nan=False) + "\n", output)
@@ -71,12 +73,12 @@ def spreadsheet(records: Sequence[Record]) -> str:
     columns = list(dict.fromkeys(column for record in records for column in record))
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, columns))
-    writer.writerows([_inert(record.get(column)) for column in columns] for record in records)
+    writer.writerow(map(_escaped_cell, columns))
+    writer.writerows([_escaped_cell(record.get(column)) for column in columns] for record in records)
     return text.getvalue()
 
 
-def _inert(value: Any) -> Any:
+def _escaped_cell(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):

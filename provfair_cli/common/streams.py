@@ -36,7 +36,7 @@ def sources_of(paths: Iterable[str | None], options: dict[str, Any]) -> list[Sou
 def check_outputs(
     outputs: Iterable[str | None], sources: Iterable[object], options: Mapping[str, Any]
 ) -> None:
-    """Find a bad path before the work starts. The first output is the main one; the others are optional."""
+    """Refuse a bad path before the work starts. The first output is the main one; the others are optional."""
     main, *others = outputs
     wanted = [main, *(other for other in others if other is not None)]
     inputs = [*sources, *(options.get(name) for name in _READ_OPTIONS)]
@@ -49,13 +49,13 @@ def check_outputs(
             raise OptionError(
                 f"provfair writes no {ending_of(output)} files, so {output} would mislead. Rename it."
             )
-    places = [place for place in map(_place_of, wanted) if place != os.devnull]
+    places = [place for place in map(_identity_of, wanted) if place != os.devnull]
     if len(set(places)) < len(places):
         hint = "" if is_file(main) else " Without -o, the result goes to standard output."
         raise OptionError(f"Two outputs name the same file, and one would be lost. Give each its own.{hint}")
 
 
-def _place_of(output: str | None) -> Hashable:
+def _identity_of(output: str | None) -> Hashable:
     """Equal for two outputs that would overwrite each other, or run together in one stream."""
     place: int | str = _STDOUT
     if is_file(output):
@@ -73,7 +73,7 @@ def ending_of(output: str | None) -> str:
 
 
 def refuse_endings(output: str | None, endings: Iterable[str], remedy: str) -> None:
-    """Endings that another command writes, and this output would not match."""
+    """Refuse an ending that promises another kind of file than this command writes."""
     if ending_of(output) in endings:
         raise OptionError(f"{output} would not hold what its ending says. {remedy}")
 
@@ -93,7 +93,7 @@ def standard_output() -> Iterator[TextIO]:
     try:
         yield sys.stdout
         sys.stdout.flush()
-    except BrokenPipeError:  # the reader has had enough, which needs no message
+    except BrokenPipeError:  # the reader closed the pipe, as `head` does, which needs no message
         raise
     except OSError as error:
         raise ProvfairError(f"Cannot write to standard output: {error.strerror or error}.") from error

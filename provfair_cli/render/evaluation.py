@@ -8,8 +8,8 @@ from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
 from provfair.metrics.estimate import Interval
 from provfair.metrics.registry import METRICS
-from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Tone, number
-from provfair_cli.render.verdict import gate_parts, scope
+from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Tone, number
+from provfair_cli.render.verdict import gate_elements, scope
 
 MARK = "*"
 _HEADLINE_METRICS = ("delta_e", "ndcg")
@@ -17,25 +17,25 @@ _LEGEND = "± is a 95% interval over users."
 
 
 def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page:
-    """A terminal shows the end of the output, and a pull request its start, so the verdict goes there."""
-    figures: list[Part] = [
+    """The verdict goes where it is seen: last in a terminal, and first in a pull request."""
+    body: list[Element] = [
         Heading(f"Exposure in the top {evaluation.k}, {scope(evaluation)}"),
-        groups_sheet(evaluation.results),
+        groups_table(evaluation.results),
     ]
     if not evaluation.by:
-        figures = [Heading(f"The top {evaluation.k}, {scope(evaluation)}")]
-    figures.append(metrics_sheet(evaluation.results))
+        body = [Heading(f"The top {evaluation.k}, {scope(evaluation)}")]
+    body.append(metrics_table(evaluation.results))
     legend = _LEGEND
     if len(evaluation.results) > 1:
-        legend += f" {MARK} marks a difference from {evaluation.results[0].name} that is more than noise."
+        legend += f" {MARK} marks a statistically significant difference from {evaluation.results[0].name}."
     if len(evaluation.results) > 2:
-        figures.append(_differences_sheet(evaluation.results))
-    figures += [Line(legend, "faint"), *(Line(note, "faint") for note in notes_of(evaluation.results))]
-    verdict = list(gate_parts(evaluation))
-    return verdict + figures if verdict_first else figures + verdict
+        body.append(_differences_table(evaluation.results))
+    body += [Line(legend, "faint"), *(Line(note, "faint") for note in notes_of(evaluation.results))]
+    verdict = list(gate_elements(evaluation))
+    return verdict + body if verdict_first else body + verdict
 
 
-def groups_sheet(results: Sequence[Result]) -> Sheet:
+def groups_table(results: Sequence[Result]) -> PageTable:
     last = results[-1].groups
     shares = [
         key for key in ("catalog", "interactions") if any(row[key] is not None for row in last.values())
@@ -43,17 +43,17 @@ def groups_sheet(results: Sequence[Result]) -> Sheet:
     rows = [
         [
             Cell(group),
-            *(Cell(number(figures[key])) for key in shares),
-            Cell(number(figures["target"]), "strong"),
+            *(Cell(number(values[key])) for key in shares),
+            Cell(number(values["target"]), "strong"),
             *(Cell(number(list(result.groups.values())[place]["exposure"])) for result in results),
         ]
-        for place, (group, figures) in enumerate(last.items())
+        for place, (group, values) in enumerate(last.items())
     ]
     names = [result.name for result in results] if len(results) > 1 else ["Exposure"]
-    return Sheet(["Group", *map(str.capitalize, shares), "Target", *names], rows)
+    return PageTable(["Group", *map(str.capitalize, shares), "Target", *names], rows)
 
 
-def metrics_sheet(results: Sequence[Result]) -> Sheet:
+def metrics_table(results: Sequence[Result]) -> PageTable:
     """One or two results show their intervals. More show only a mark, to fit side by side."""
     rows: list[list[Cell]] = [[Cell("Users"), *(Cell(number(result.users)) for result in results)]]
     headings = ["Metric", *(result.name for result in results)]
@@ -66,7 +66,7 @@ def metrics_sheet(results: Sequence[Result]) -> Sheet:
             row = [Cell(METRICS[name].label, "strong" if name in _HEADLINE_METRICS else "plain")]
             row += [_value(result, name, brief=len(results) > 2) for result in results]
             rows.append([*row, change(results[1], name)] if len(results) == 2 else row)
-    return Sheet(headings, rows)
+    return PageTable(headings, rows)
 
 
 def change(result: Result, name: str) -> Cell:
@@ -74,10 +74,10 @@ def change(result: Result, name: str) -> Cell:
     difference = result.differences.get(name)
     if difference is None:
         return Cell(MISSING)
-    aside = _margin(difference.value, difference.interval)
+    suffix = _margin(difference.value, difference.interval)
     if difference.significant:
-        aside += f" {MARK}"
-    return Cell(number(difference.value, signed=True), _tone(result, name), aside)
+        suffix += f" {MARK}"
+    return Cell(number(difference.value, signed=True), _tone(result, name), suffix)
 
 
 def notes_of(results: Sequence[Result]) -> Iterator[str]:
@@ -91,7 +91,7 @@ def notes_of(results: Sequence[Result]) -> Iterator[str]:
 
 
 def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
-    """A row for each result: its metrics first, then intervals, differences and each group's figures."""
+    """A row for each result: its metrics first, then intervals, differences and each group's shares."""
     records = []
     for result in evaluation.results:
         record: dict[str, Any] = {"name": result.name, "users": result.users, **result.metrics}
@@ -109,8 +109,8 @@ def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
                     f"{name}_change_low": low,
                     f"{name}_change_high": high,
                 }
-        for group, figures in result.groups.items():
-            record |= {f"{key}:{group}": value for key, value in figures.items()}
+        for group, values in result.groups.items():
+            record |= {f"{key}:{group}": value for key, value in values.items()}
         records.append(record)
     return records
 
@@ -123,7 +123,7 @@ def _shown_metrics(results: Sequence[Result]) -> list[str]:
 def _value(result: Result, name: str, brief: bool) -> Cell:
     value = result.metrics[name]
     if value is None or not brief:
-        return Cell(number(value), aside=_margin(value or 0, result.intervals.get(name)))
+        return Cell(number(value), suffix=_margin(value or 0, result.intervals.get(name)))
     difference = result.differences.get(name)
     return Cell(number(value), _tone(result, name), MARK if difference and difference.significant else "")
 
@@ -139,7 +139,7 @@ def _tone(result: Result, name: str) -> Tone:
     return "good" if (difference.value > 0) == (better == "higher") else "bad"
 
 
-def _differences_sheet(results: Sequence[Result]) -> Sheet:
+def _differences_table(results: Sequence[Result]) -> PageTable:
     names = [name for name in _HEADLINE_METRICS if any(name in result.differences for result in results)]
     rows = [[Cell(result.name), *(change(result, name) for name in names)] for result in results[1:]]
-    return Sheet([f"Change from {results[0].name}", *(METRICS[name].label for name in names)], rows)
+    return PageTable([f"Change from {results[0].name}", *(METRICS[name].label for name in names)], rows)

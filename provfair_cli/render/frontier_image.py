@@ -17,8 +17,8 @@ from provfair_cli.render.verdict import scope
 
 _BLUE, _GREY, _ORANGE = "#1f5fa8", "#767676", "#c2570c"
 _DIGIT_WIDE_SPACE = "\u2007"
-_MOST_LABELS = 40
-_MOST_NAMED = 20
+_MAX_LABELS = 40
+_MAX_NAMED = 20
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a label with dollar signs is no formula
     "text.usetex": False,
@@ -65,14 +65,14 @@ def _draw_points(axes: Axes, sweep: Sweep) -> None:
 
 
 def _draw_labels(axes: Axes, sweep: Sweep) -> None:
-    labelled = plotted(sweep)[:_MOST_LABELS]
+    labelled = plotted(sweep)[:_MAX_LABELS]
     for place, point, gap, gain in labelled:
         # Nothing lies above and to the left of the front, so its numbers go there, and the others' away.
         offset, side = ((-4, 6), "right") if point.on_front else ((5, -11), "left")
         axes.annotate(str(place), (gap, gain), offset, textcoords="offset points", ha=side, fontsize=9)
     names = [
         f"{str(place).rjust(2, _DIGIT_WIDE_SPACE)}  {_described(point)}"
-        for place, point, _, _ in labelled[:_MOST_NAMED]
+        for place, point, _, _ in labelled[:_MAX_NAMED]
     ]
     key = "\n".join(sorted(names, key=lambda name: int(name.split()[0])))
     axes.text(1.03, 1, key, transform=axes.transAxes, va="top", fontsize=8, linespacing=1.7)

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterable
 
-from provfair_cli.render.page import Cell, Heading, Line, Page, Part, Sheet, Verbatim
+from provfair_cli.render.page import Cell, Element, Heading, Line, Page, PageTable, Verbatim
 from provfair_cli.render.plain import printable
 
-# An underscore inside a word does nothing. The last two start a link by themselves.
+# An underscore inside a word does nothing. A colon or www. could start an automatic link.
 _SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]")
 
 
 def escaped(text: str) -> str:
-    r"""Text that renders as itself, and mentions nobody.
+    r"""Text that Markdown shows literally, with no @-mention.
 
     >>> print(escaped("<b>_a_ | delta_e"))
     \<b\>\_a\_ \| delta_e
@@ -20,18 +20,18 @@ def escaped(text: str) -> str:
 
 
 def markdown(page: Page) -> str:
-    return "\n\n".join(map(_part, page)) + "\n"
+    return "\n\n".join(map(_element, page)) + "\n"
 
 
-def _part(part: Part) -> str:
-    match part:
+def _element(element: Element) -> str:
+    match element:
         case Heading(text):
             return f"### {escaped(text)}"
         case Line(text):
             return escaped(text)
         case Verbatim(text):
             return "\n".join(f"    {printable(line)}" for line in text.split("\n"))
-        case Sheet(headings, rows, labels):
+        case PageTable(headings, rows, labels):
             alignment = ["---"] * labels + ["---:"] * (len(headings) - labels)
             lines = [map(escaped, headings), alignment, *(map(_cell, row) for row in rows if row)]
             return "\n".join(map(_row, lines))

@@ -1,4 +1,4 @@
-"""What is shown, apart from how: the terminal, Markdown, the report and the TUI all draw these."""
+"""A page of headings, lines and tables. The terminal, Markdown, the report and the TUI each draw it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,18 +11,18 @@ MISSING = "–"
 
 @dataclass(frozen=True)
 class Cell:
-    """`aside` is a quieter part after the text, such as a margin of error. A tone only repeats the text."""
+    """`suffix` is dimmed text after the value, such as a margin of error. `tone` only adds emphasis."""
 
     text: str
     tone: Tone = "plain"
-    aside: str = ""
+    suffix: str = ""
 
     def __str__(self) -> str:
-        return f"{self.text} {self.aside}" if self.aside else self.text
+        return f"{self.text} {self.suffix}" if self.suffix else self.text
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PageTable:
     """A table whose first `labels` columns hold words, and the rest numbers. An empty row is a break."""
 
     headings: Sequence[str]
@@ -49,8 +49,8 @@ class Verbatim:
     text: str
 
 
-Part: TypeAlias = Heading | Sheet | Line | Verbatim
-Page: TypeAlias = Sequence[Part]
+Element: TypeAlias = Heading | PageTable | Line | Verbatim
+Page: TypeAlias = Sequence[Element]
 
 
 def number(value: float | None, signed: bool = False) -> str:

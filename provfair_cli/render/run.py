@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from provfair.core.spelling import flag_of
-from provfair_cli.render.page import Cell, Heading, Line, Page, Part, Sheet, number
+from provfair_cli.render.page import Cell, Element, Heading, Line, Page, PageTable, number
 
 _COUNTS = {
     "users": "Users",
@@ -25,22 +25,22 @@ def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
     counts |= {"Scored candidates": (description["candidates"] or {}).get("rows")}
     counts |= {"Re-ranked lists": (description["lists"] or {}).get("users")}
     rows = [[Cell(label), Cell(number(value))] for label, value in counts.items() if value]
-    page: list[Part] = [Sheet(["Run", "Count"], rows)]
+    page: list[Element] = [PageTable(["Run", "Count"], rows)]
     if groups := description["groups"]:
         columns = [column.capitalize() for column in next(iter(groups.values()))]
         rows = [
             [Cell(name), *(Cell(number(value)) for value in row.values())] for name, row in groups.items()
         ]
-        page.append(Sheet([f"By {description['by']}", *columns], rows))
+        page.append(PageTable([f"By {description['by']}", *columns], rows))
     if with_stages:
         for place, stage in enumerate(description["stages"], 1):
-            page += _stage_parts(place, stage)
+            page += _stage_elements(place, stage)
     if "diagnostics" in description:
-        page += _diagnostics_parts(description["diagnostics"])
+        page += _diagnostics_elements(description["diagnostics"])
     return page
 
 
-def _stage_parts(place: int, stage: Mapping[str, Any]) -> Iterator[Part]:
+def _stage_elements(place: int, stage: Mapping[str, Any]) -> Iterator[Element]:
     yield Heading(f"{place}. {stage['name']}")
     if options := " ".join(
         _spelled(name, value) for name, value in stage["options"].items() if _is_set(value)
@@ -62,23 +62,23 @@ def _spelled(name: str, value: object) -> str:
     return flag_of(name) if value is True else f"{flag_of(name)} {value}"
 
 
-def _diagnostics_parts(diagnostics: Mapping[str, Any]) -> Iterator[Part]:
+def _diagnostics_elements(diagnostics: Mapping[str, Any]) -> Iterator[Element]:
     groups = diagnostics["groups"]
     rows = []
     for key in next(iter(groups.values()), {}):
-        label, values = key.replace("_", " ").capitalize(), [figures[key] for figures in groups.values()]
+        label, values = key.replace("_", " ").capitalize(), [row[key] for row in groups.values()]
         summaries = next((value for value in values if isinstance(value, dict)), None)
         if summaries is None:
             rows.append([Cell(label), *(Cell(number(value)) for value in values)])
             continue
         rows.append([Cell(label), *(Cell("") for _ in values)])
-        for part in summaries:
-            cells = (Cell(_figure((value or {}).get(part))) for value in values)
-            rows.append([Cell(f"  {part.replace('_', ' ')}"), *cells])
-    yield Sheet(["Diagnostics", *groups], rows)
+        for statistic in summaries:
+            cells = (Cell(_precise_number((value or {}).get(statistic))) for value in values)
+            rows.append([Cell(f"  {statistic.replace('_', ' ')}"), *cells])
+    yield PageTable(["Diagnostics", *groups], rows)
     yield from (Line(note, "faint") for note in diagnostics["notes"])
 
 
-def _figure(value: float | None) -> str:
+def _precise_number(value: float | None) -> str:
     """One provider's share of the exposure can be a few millionths."""
     return f"{value:.6f}" if value and abs(value) < 0.01 else number(value)

@@ -9,7 +9,7 @@ from provfair.pipeline.shell import value_text
 from provfair.sweeps.result import Point, Sweep
 from provfair.sweeps.trial import NDCG, SCORE_KEPT
 from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, objective_label
-from provfair_cli.render.page import MISSING, Cell, Heading, Line, Page, Part, Sheet, Verbatim, number
+from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Verbatim, number
 from provfair_cli.render.verdict import scope, unprotected
 
 _LABELS = {name: metric.label for name, metric in METRICS.items()} | {
@@ -21,20 +21,20 @@ _ROWS_NAMED = 12
 
 
 def sweep_page(sweep: Sweep, verdict_first: bool = False) -> Page:
-    figures: list[Part] = [
+    body: list[Element] = [
         Heading(f"ΔE and {objective_label(sweep)} in the top {sweep.k}, {scope(sweep)}"),
-        points_sheet(sweep),
+        points_table(sweep),
     ]
     if len(sweep.seeds) > 1:
-        figures.append(_deviations_sheet(sweep))
+        body.append(_deviations_table(sweep))
     if len(sweep.points) > 1 and sweep.front:
-        figures.append(Verbatim(frontier_text(sweep)))
-    figures += [Line(text, "faint") for text in (_legend(sweep), *notes_of(sweep))]
+        body.append(Verbatim(frontier_text(sweep)))
+    body += [Line(text, "faint") for text in (_legend(sweep), *notes_of(sweep))]
     verdict = [*_verdict(sweep), *(Line(note, "warning") for note in sweep.notes)]
-    return verdict + figures if verdict_first else figures + verdict
+    return verdict + body if verdict_first else body + verdict
 
 
-def points_sheet(sweep: Sweep) -> Sheet:
+def points_table(sweep: Sweep) -> PageTable:
     varied, columns = _varied(sweep), _columns(sweep)
     options = [name.partition(".")[2] for name in varied]
     names = [option if options.count(option) == 1 else n for n, option in zip(varied, options, strict=True)]
@@ -48,7 +48,7 @@ def points_sheet(sweep: Sweep) -> Sheet:
         values = ((point.test if of_test else point.metrics).get(metric) for metric, of_test in columns)
         rows.append(row + [Cell(number(value)) for value in values])
     labels = ["#", *names, "Gate"] if sweep.rules else ["#", *names]
-    return Sheet(labels + [_heading(*column) for column in columns], rows, labels=len(labels))
+    return PageTable(labels + [_heading(*column) for column in columns], rows, labels=len(labels))
 
 
 def headline(sweep: Sweep) -> str:
@@ -71,7 +71,7 @@ def notes_of(sweep: Sweep) -> Iterator[str]:
 
 
 def sweep_records(sweep: Sweep) -> list[dict[str, Any]]:
-    """A row for each setting: its values, its standing, what it is chosen by, then its test figures."""
+    """A row for each setting: its values, its verdict, the metrics for choosing it, then its test metrics."""
     names = dict.fromkeys(name for point in sweep.points for name in point.settings)
     records = []
     for point in sweep.points:
@@ -84,8 +84,8 @@ def sweep_records(sweep: Sweep) -> list[dict[str, Any]]:
     return records
 
 
-def _renamed(form: str, figures: Mapping[str, Any]) -> dict[str, Any]:
-    return {form.format(name): value for name, value in figures.items()}
+def _renamed(form: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {form.format(name): value for name, value in values.items()}
 
 
 def _varied(sweep: Sweep) -> list[str]:
@@ -95,7 +95,7 @@ def _varied(sweep: Sweep) -> list[str]:
 
 
 def _columns(sweep: Sweep) -> Sequence[tuple[str, bool]]:
-    """Each figure's metric, and whether it is of the final lists and the test split."""
+    """Each column's metric, and whether it is measured on the final lists and the test split."""
     ruled = [rule.metric for rule in sweep.rules if rule.metric in METRICS]
     columns = [(metric, False) for metric in dict.fromkeys(["delta_e", sweep.objective, *ruled])]
     beside = ["delta_e", "ndcg"] if sweep.objective == NDCG else ["ndcg"]
@@ -108,13 +108,13 @@ def _heading(metric: str, of_test: bool) -> str:
     return f"Test {_LABELS[metric]}" if of_test and metric != "coverage_minority" else _LABELS[metric]
 
 
-def _deviations_sheet(sweep: Sweep) -> Sheet:
-    """Apart from the means, which would not fit a terminal with these beside them."""
+def _deviations_table(sweep: Sweep) -> PageTable:
+    """A table of its own, since means and deviations together would not fit a terminal."""
     columns, rows = _columns(sweep), []
     for place, point in enumerate(sweep.points, 1):
         values = ((point.test_deviations if of_test else point.deviations).get(m) for m, of_test in columns)
         rows.append([Cell(str(place)), *(Cell(number(value)) for value in values)])
-    return Sheet(["Standard deviation", *(_heading(*column) for column in columns)], rows)
+    return PageTable(["Standard deviation", *(_heading(*column) for column in columns)], rows)
 
 
 def _gate_cell(sweep: Sweep, point: Point) -> Cell:
@@ -127,12 +127,12 @@ def _legend(sweep: Sweep) -> str:
     sentences = [f"{FRONT} is on the Pareto front: no other setting is both fairer and better."]
     if sweep.objective == NDCG:
         sentences.append(
-            "Settings are compared on the validation split; test figures are of the final lists."
+            "Settings are compared on the validation split; test metrics are for the final lists."
         )
     if ("coverage_minority", True) in _columns(sweep):
-        sentences.append("Min. cov. is the share of the minority's items in some list.")
+        sentences.append("Min. cov. is the share of the minority's items that appear in a list.")
     if len(sweep.seeds) > 1:
-        sentences.append(f"Figures are means over {len(sweep.seeds)} seeds.")
+        sentences.append(f"Metrics are means over {len(sweep.seeds)} seeds.")
         if sweep.rules:
             sentences.append("A setting must pass with every seed.")
     if fixed := [name for name in sweep.points[0].settings if name not in _varied(sweep)]:
@@ -141,7 +141,7 @@ def _legend(sweep: Sweep) -> str:
     return " ".join(sentences)
 
 
-def _verdict(sweep: Sweep) -> Iterator[Part]:
+def _verdict(sweep: Sweep) -> Iterator[Element]:
     if not sweep.rules:
         return
     if sweep.chosen is None:

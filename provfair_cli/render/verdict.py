@@ -7,7 +7,7 @@ from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import Check
 from provfair.evaluation.result import Result
-from provfair_cli.render.page import Cell, Heading, Line, Part, Sheet
+from provfair_cli.render.page import Cell, Element, Heading, Line, PageTable
 
 if TYPE_CHECKING:
     from provfair.sweeps.result import Sweep
@@ -27,19 +27,17 @@ def scope(evaluation: "Evaluation | Sweep") -> str:
 
 
 def furthest_group(evaluation: Evaluation, result: Result) -> tuple[str, float, float] | None:
-    """The group behind ΔE, with its exposure and target. Two groups are equally far: then the minority."""
+    """The group with the widest gap, with its exposure and target. A tie goes to the minority."""
     shares = [
-        (name, figures["exposure"], figures["target"])
-        for name, figures in result.groups.items()
-        if evaluation.group in (None, name)
-        and figures["exposure"] is not None
-        and figures["target"] is not None
+        (name, row["exposure"], row["target"])
+        for name, row in result.groups.items()
+        if evaluation.group in (None, name) and row["exposure"] is not None and row["target"] is not None
     ]
     return max(shares, key=lambda s: (round(abs(s[1] - s[2]), 9), s[0] == evaluation.minority), default=None)
 
 
 def percent(share: float, other: float | None = None) -> str:
-    """A share, with as many decimals (up to three) as tell it from the `other`.
+    """A share, with as many decimals (up to three) as it takes to differ from `other`.
 
     >>> percent(0.0312, 0.0555), percent(0.0552, 0.0548), percent(0.05551, 0.05552)
     ('3.1%', '5.52%', '5.6%')
@@ -58,7 +56,7 @@ def finding(evaluation: Evaluation, result: Result) -> str:
     return f"{name} receives {received} of the exposure, against a target of {asked}."
 
 
-def check_figures(check: Check) -> tuple[str, str]:
+def value_and_threshold(check: Check) -> tuple[str, str]:
     """The value and the threshold, with enough digits to differ."""
     if isinstance(check.value, int):
         return f"{check.value:,}", f"{check.threshold:,.10g}"
@@ -73,7 +71,7 @@ def headline(evaluation: Evaluation) -> str:
 def failures(evaluation: Evaluation) -> Iterator[str]:
     for check in evaluation.gate.checks if evaluation.gate else ():
         if not check.passed:
-            value, threshold = check_figures(check)
+            value, threshold = value_and_threshold(check)
             yield f"{check.result} fails {check.rule.text}: value {value}, threshold {threshold}."
 
 
@@ -89,7 +87,7 @@ def unprotected(outcome: "Evaluation | Sweep") -> Iterator[str]:
         )
 
 
-def gate_parts(evaluation: Evaluation) -> Iterator[Part]:
+def gate_elements(evaluation: Evaluation) -> Iterator[Element]:
     if evaluation.gate is None:
         return
     checks = evaluation.gate.checks
@@ -101,17 +99,17 @@ def gate_parts(evaluation: Evaluation) -> Iterator[Part]:
     for result in evaluation.inputs:
         if result.name in failed:
             yield Line(f"In {result.name}, {finding(evaluation, result)}")
-    yield checks_sheet(checks)
+    yield checks_table(checks)
 
 
-def checks_sheet(checks: Sequence[Check]) -> Sheet:
+def checks_table(checks: Sequence[Check]) -> PageTable:
     rows = [
         [
             Cell("✓ pass", "good") if check.passed else Cell("✗ FAIL", "bad"),
             Cell(check.rule.text),
             Cell(check.result),
-            *map(Cell, check_figures(check)),
+            *map(Cell, value_and_threshold(check)),
         ]
         for check in checks
     ]
-    return Sheet(["Check", "Rule", "Lists", "Value", "Threshold"], rows, labels=3)
+    return PageTable(["Check", "Rule", "Lists", "Value", "Threshold"], rows, labels=3)

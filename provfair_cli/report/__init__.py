@@ -6,9 +6,9 @@ from provfair import __version__
 from provfair.evaluation.evaluation import Evaluation
 from provfair.metrics.registry import METRICS
 from provfair_cli.render import verdict
-from provfair_cli.render.evaluation import metrics_sheet, notes_of
+from provfair_cli.render.evaluation import metrics_table, notes_of
 from provfair_cli.render.plain import printable
-from provfair_cli.report import narrative as story
+from provfair_cli.report import narrative
 from provfair_cli.report.chart import GROUPS_CHARTED, exposure_chart
 
 
@@ -25,18 +25,18 @@ def report_html(evaluation: Evaluation) -> str:
     return templates.get_template("report.html").render(
         evaluation=evaluation,
         version=__version__,
-        verdict=story.verdict_sentence(evaluation),
-        target=story.target_in_words(evaluation),
-        checks=verdict.checks_sheet(evaluation.gate.checks) if evaluation.gate else None,
+        verdict=narrative.verdict_sentence(evaluation),
+        target=narrative.target_in_words(evaluation),
+        checks=verdict.checks_table(evaluation.gate.checks) if evaluation.gate else None,
         unprotected=list(verdict.unprotected(evaluation)),
         charts={width: exposure_chart(evaluation, width) for width in ("wide", "narrow")},
         groups_charted=GROUPS_CHARTED,
-        shares=story.shares_sheet(results),
-        costs=[story.cost_in_words(evaluation, result) for result in results[1:]],
-        key_figures=story.key_figures_sheet(evaluation),
-        providers=story.provider_sheets(evaluation),
-        all_figures=metrics_sheet(results),
+        shares=narrative.shares_table(results),
+        costs=[narrative.cost_in_words(evaluation, result) for result in results[1:]],
+        key_metrics=narrative.key_metrics_table(evaluation),
+        providers=narrative.provider_tables(evaluation),
+        all_metrics=metrics_table(results),
         glossary=[metric for name, metric in METRICS.items() if results[-1].metrics[name] is not None],
         notes=list(notes_of(results)),
-        steps=story.steps(evaluation),
+        steps=narrative.steps(evaluation),
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.providers import ProviderChange, provider_changes
 from provfair.evaluation.result import Result
-from provfair_cli.render.page import MISSING, Cell, Sheet, number
+from provfair_cli.render.page import MISSING, Cell, PageTable, number
 from provfair_cli.render.verdict import furthest_group, percent
 
 _PROVIDERS_SHOWN = 8
@@ -14,9 +14,9 @@ _TARGETS = {
     "equal": "an equal share",
     "interactions": "its share of past interactions",
 }
-_KEY_FIGURES = {
+_KEY_METRICS = {
     "delta_e": "Widest gap from a target",
-    "exposure_ratio": "Worst-off group's part of its target",
+    "exposure_ratio": "Worst-off group's exposure, as a share of its target",
     "hit_rate": "Users shown something that they went on to pick",
     "coverage": "Catalog shown to anyone",
     "coverage_minority": "Items of “{minority}” shown to anyone",
@@ -28,7 +28,7 @@ def target_in_words(evaluation: Evaluation) -> str:
 
 
 def verdict_sentence(evaluation: Evaluation) -> str:
-    """About the input that is worst off: one that fails, or else the one with the widest gap."""
+    """A sentence about the worst input: one that fails, or else the one with the widest gap."""
     checks = evaluation.gate.checks if evaluation.gate else ()
     failing = {check.result for check in checks if not check.passed}
     worst = max(evaluation.inputs, key=lambda r: (r.name in failing, r.metrics["delta_e"] or 0))
@@ -52,13 +52,13 @@ def verdict_sentence(evaluation: Evaluation) -> str:
     subject = (
         f"{len(failing)} of the {len(evaluation.inputs)} sets of lists" if several else "The recommendations"
     )
-    verb = "fails" if several and len(failing) == 1 else "fail"
+    fail = "fails" if several and len(failing) == 1 else "fail"
     other_rules = [
         check.rule.text for check in checks if not check.passed and not check.rule.concerns_disparity
     ]
     if any(not check.passed and check.rule.concerns_disparity for check in checks):
-        return f"{subject} {verb} the fairness check: {finding}."
-    return f"{subject} {verb} the check {other_rules[0]}, while {finding}."
+        return f"{subject} {fail} the fairness check: {finding}."
+    return f"{subject} {fail} the check {other_rules[0]}, while {finding}."
 
 
 def cost_in_words(evaluation: Evaluation, result: Result) -> str:
@@ -67,19 +67,16 @@ def cost_in_words(evaluation: Evaluation, result: Result) -> str:
     subject = f"In “{result.name}”, accuracy" if len(evaluation.results) > 2 else "Accuracy"
     if difference is None or not before:
         stages = evaluation.stages.get(result.name, ())
-        facts = next((stage.facts for stage in stages if stage.name == "rerank"), None)
+        before, after = next(filter(None, (stage.scores for stage in stages)), (0, 0))
         unknown = f"{subject} could not be compared, because {_why_not_compared(result, reference)}."
-        if facts is None or facts["score_before"] <= 0:
+        if before <= 0:
             return unknown
-        kept = facts["score_after"] / facts["score_before"]
-        return f"{unknown} The lists keep {kept:.1%} of the model's own score."
+        return f"{unknown} The lists keep {after / before:.1%} of the model's own score."
     direction = "higher" if difference.value > 0 else "lower"
-    noise = (
-        "more than chance would explain" if difference.significant else "no more than chance would explain"
-    )
+    significance = "statistically significant" if difference.significant else "not statistically significant"
     return (
         f"{subject} is {abs(difference.value) / before:.1%} {direction} than in “{reference.name}” "
-        f"(NDCG {number(result.metrics['ndcg'])} against {number(before)}), which is {noise}."
+        f"(NDCG {number(result.metrics['ndcg'])} against {number(before)}), which is {significance}."
     )
 
 
@@ -91,35 +88,35 @@ def _why_not_compared(result: Result, reference: Result) -> str:
     return "no test interactions were given"
 
 
-def shares_sheet(results: Sequence[Result]) -> Sheet:
+def shares_table(results: Sequence[Result]) -> PageTable:
     columns = [list(result.groups.values()) for result in results]
     rows = [
-        [Cell(group), _share(figures["target"]), *(_share(column[place]["exposure"]) for column in columns)]
-        for place, (group, figures) in enumerate(results[-1].groups.items())
+        [Cell(group), _share(row["target"]), *(_share(column[place]["exposure"]) for column in columns)]
+        for place, (group, row) in enumerate(results[-1].groups.items())
     ]
     names = [result.name for result in results] if len(results) > 1 else ["Received"]
-    return Sheet(["Group", "Target", *names], rows)
+    return PageTable(["Group", "Target", *names], rows)
 
 
-def key_figures_sheet(evaluation: Evaluation) -> Sheet:
+def key_metrics_table(evaluation: Evaluation) -> PageTable:
     rows = [
         [
             Cell(label.format(minority=evaluation.minority)),
             *(_share(r.metrics[name]) for r in evaluation.results),
         ]
-        for name, label in _KEY_FIGURES.items()
+        for name, label in _KEY_METRICS.items()
         if any(result.metrics[name] is not None for result in evaluation.results)
     ]
-    return Sheet(["", *(result.name for result in evaluation.results)], rows)
+    return PageTable(["", *(result.name for result in evaluation.results)], rows)
 
 
-def provider_sheets(evaluation: Evaluation) -> dict[str, Sheet]:
-    """Who gains and loses most or, with nothing to compare, who gets most. By title."""
+def provider_tables(evaluation: Evaluation) -> dict[str, PageTable]:
+    """Tables by title: the providers who gain and lose most or, with no comparison, who get most."""
     first, *others = evaluation.results
     if not others:
         most = sorted(provider_changes(first, first), key=lambda change: -change.after)[:_PROVIDERS_SHOWN]
         return {"Most exposure": _providers(most, compared=False)} if most else {}
-    sheets = {}
+    tables = {}
     for result in others:
         changes = provider_changes(first, result)
         where = f" in “{result.name}”" if len(others) > 1 else ""
@@ -127,22 +124,24 @@ def provider_sheets(evaluation: Evaluation) -> dict[str, Sheet]:
         losses = [change for change in reversed(changes) if change.before - change.after > 1e-12]
         for title, chosen in ((f"Gain most{where}", gains), (f"Lose most{where}", losses)):
             if chosen:
-                sheets[title] = _providers(chosen[:_PROVIDERS_SHOWN], compared=True)
-    return sheets
+                tables[title] = _providers(chosen[:_PROVIDERS_SHOWN], compared=True)
+    return tables
 
 
 def steps(evaluation: Evaluation) -> list[Sequence[str]]:
-    """Each stage's own account of itself, once however many inputs share it."""
+    """Each stage's summary, once however many inputs share it."""
     summaries = (tuple(stage.summary) for stages in evaluation.stages.values() for stage in stages)
     return [summary for summary in dict.fromkeys(summaries) if summary]
 
 
-def _providers(changes: Sequence[ProviderChange], compared: bool) -> Sheet:
+def _providers(changes: Sequence[ProviderChange], compared: bool) -> PageTable:
     rows = []
     for change in changes:
         shares = [change.before, change.after] if compared else [change.after]
         rows.append([Cell(change.provider), Cell(change.group or MISSING), *map(_share, shares)])
-    return Sheet(["Provider", "Group", *(["Before", "After"] if compared else ["Exposure"])], rows, labels=2)
+    return PageTable(
+        ["Provider", "Group", *(["Before", "After"] if compared else ["Exposure"])], rows, labels=2
+    )
 
 
 def _share(share: float | None) -> Cell:

@@ -17,9 +17,10 @@ from provfair_cli.tui.dialogs.files import FilePicker, expanded
 from provfair_cli.tui.dialogs.pages import Help
 from provfair_cli.tui.dialogs.save import SaveDialog
 from provfair_cli.tui.preview import PreviewScreen
-from provfair_cli.tui.settings import Settings
+from provfair_cli.tui.settings import AppSettings
 from provfair_cli.tui.start import StartScreen
-from provfair_cli.tui.state.background import WorkError, in_background
+from provfair_cli.tui.state.background import in_background
+from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import STAGES, Plan
 from provfair_cli.tui.styling.themes import DARK, LIGHT, AlwaysStyled, palette
@@ -27,18 +28,18 @@ from provfair_cli.tui.tabs import VIEWS
 from provfair_cli.tui.workbench import Workbench
 
 _ALWAYS_STYLED = AlwaysStyled()
-_ANYWHERE = {
+_GLOBAL_COMMANDS = {
     "Open a file": ("A run, a table of interactions, or a table of scores (o)", "app.open"),
     "Try the demo data": ("Start again on made-up interactions", "app.demo"),
     "Light or dark": ("Switch the theme (t)", "app.toggle_dark"),
     "Help": ("The keys, and what each metric means (?)", "app.help"),
     "Quit": ("Leave provfair (q)", "app.quit"),
 }
-_AT_WORK = {
+_WORKBENCH_COMMANDS = {
     "Run": ("Run every stage that is waiting or stale (r)", "run"),
     "Save": ("The lists, the run, the report or the command (s)", "save"),
-    "Show as command": ("The shell pipeline that makes these figures (c)", "command"),
-    "Dial: back to the target": ("Ask for the share that evaluate measures against (=)", "turn_to_target"),
+    "Show as command": ("The shell pipeline that makes these results (c)", "command"),
+    "Dial: back to the target": ("Aim at the target that evaluate measures against (=)", "turn_to_target"),
     "Dial: next group": ("Move another group's target (g)", "next_group"),
     "Dial: keep this setting": ("Keep it as a row of Compare (k)", "keep"),
     "Find a user": ("Show one user's list, before and after (/)", "find_user"),
@@ -57,10 +58,10 @@ class ProvfairApp(App[None]):
         Binding("f1", "help", show=False),
     ]
 
-    def __init__(self, path: str | None = None, settings: Settings | None = None) -> None:
+    def __init__(self, path: str | None = None, settings: AppSettings | None = None) -> None:
         super().__init__()
         self.crash: Exception | None = None
-        self._path, self._settings = path, settings or Settings()
+        self._path, self._settings = path, settings or AppSettings()
         self._is_asking_to_quit = False
         self.ansi_theme_dark, self.ansi_theme_light = palette(DARK), palette(LIGHT)
         self.register_theme(DARK)
@@ -85,7 +86,9 @@ class ProvfairApp(App[None]):
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         if isinstance(screen, StartScreen | Workbench):
-            commands = _AT_WORK | _ANYWHERE if screen is self.workbench else _ANYWHERE
+            commands = (
+                _WORKBENCH_COMMANDS | _GLOBAL_COMMANDS if screen is self.workbench else _GLOBAL_COMMANDS
+            )
             for title, (about, action) in commands.items():
                 yield SystemCommand(title, about, partial(screen.run_action, action))
 
@@ -125,7 +128,7 @@ class ProvfairApp(App[None]):
     async def _open(self, path: str) -> None:
         try:
             opened = await in_background(lambda _: Pipeline.of_run(path) if as_input(path).is_run else None)
-        except WorkError as error:
+        except AppError as error:
             if self.workbench:
                 self.notify(printable(str(error)), severity="error", timeout=10, markup=False)
             else:
@@ -145,14 +148,14 @@ class ProvfairApp(App[None]):
             await self.pop_screen()
         await self.push_screen(Workbench(pipeline, self._settings.command, run_now))
 
-    async def _may_drop_work(self, deed: str) -> bool:
+    async def _may_drop_work(self, action: str) -> bool:
         if self.workbench is None or not self.workbench.has_unsaved_work:
             return True
-        question = f"These results are not saved. {deed} anyway?"
-        return bool(await self.push_screen_wait(Confirm("Unsaved work", question, deed.lower())))
+        question = f"These results are not saved. {action} anyway?"
+        return bool(await self.push_screen_wait(Confirm("Unsaved work", question, action.lower())))
 
     def _handle_exception(self, error: Exception) -> None:
-        """Keep a crash for the command to report, in place of a traceback with every local value."""
+        """Keep the error for the command to report. Textual would print every local variable."""
         self.crash = self.crash or error
         super()._handle_exception(error)
         self._exit_renderables.clear()

@@ -18,17 +18,19 @@ from provfair.data.groups import POPULARITY
 from provfair.io.providers.columns import GROUPS
 from provfair.io.tables.columns import ROLES
 from provfair.io.tables.names import fit
+from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.fields import Choice
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.dialogs.form import Edit, StageForm
-from provfair_cli.tui.state.background import WorkError, in_background
+from provfair_cli.tui.state.background import in_background
+from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.plan import Options, Plan
 from provfair_cli.tui.state.preview import Previewer, TableContent, TablePreview, corrected
 from provfair_cli.tui.styling.text import ACCENT, fitted, lines, plain, shortened
 
 _KINDS = {"interactions": "interactions, to train on", "scores": "scores or lists, to re-rank"}
 _SIDES = {"providers": "Providers: ", "attributes": "Attributes: "}
-_WIDEST_CELL = 22
+_MAX_CELL_WIDTH = 22
 _SECONDS_TO_RETRY = 0.1
 
 
@@ -97,13 +99,13 @@ class PreviewScreen(Screen[Edit | None]):
                 self._read()
 
         if self._kind:
-            self.app.push_screen(StageForm(self._plan(), "data", verb="preview"), take)
+            self.app.push_screen(StageForm(self._plan(), "data", action="preview"), take)
 
     def action_accept(self, run_now: bool) -> None:
         if any(worker.node is self and not worker.is_finished for worker in self.workers):
             self.set_timer(_SECONDS_TO_RETRY, partial(self.action_accept, run_now))
         elif problem := next((preview.problem for preview in self._previews if preview.problem), None):
-            self.notify(problem, title="Settle this first", severity="error", markup=False)
+            self.notify(printable(str(problem)), title="Fix this first", severity="error", markup=False)
         elif self._kind and self.is_active:
             self.dismiss(Edit(self._plan(), run_now))
 
@@ -121,9 +123,9 @@ class PreviewScreen(Screen[Edit | None]):
             self._previews = await in_background(
                 lambda _: self._previewer.previews(self._path, kind, options)
             )
-        except WorkError as error:
+        except AppError as error:
             self._kind = self._kind or "interactions"
-            self._previews = [TablePreview(self._path, "interactions", "", 0, problem=str(error))]
+            self._previews = [TablePreview(self._path, "interactions", "", 0, problem=error)]
         self.call_later(self._draw)  # in turn with the keys, so that none can close the screen halfway
 
     async def _draw(self) -> None:
@@ -144,7 +146,7 @@ class PreviewScreen(Screen[Edit | None]):
             parts: list[Widget] = []
             if preview.problem:
                 parts.append(Static(plain(f"✗ {preview.problem}"), classes="problem"))
-            if "--attributes" in (preview.problem or ""):
+            if preview.problem and "attributes" in preview.problem.options:
                 parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
             if preview.columns:
                 parts += [
@@ -163,7 +165,7 @@ class PreviewScreen(Screen[Edit | None]):
                 + (
                     "Without it, the groups are popular items and the rest."
                     if self._kind == "interactions"
-                    else "Lists need it, unless [b]m[/] gives training interactions to tell popular items by."
+                    else "Lists need it, unless [b]m[/] gives training interactions to measure popularity on."
                 ),
                 classes="hint",
             )
@@ -175,7 +177,7 @@ class PreviewScreen(Screen[Edit | None]):
         roles = [*usual, *(role for role in rarer if any(fit(name, role) for name in preview.columns))]
         for role in (*roles, GROUPS) if holds_groups else roles:
             column = self._column_of(preview, role)
-            choices = {"": "(none)"} | {name: _called(name) for name in preview.columns}
+            choices = {"": "(none)"} | {name: _column_label(name) for name in preview.columns}
             if role == GROUPS:
                 choices[POPULARITY] = "(popularity)"
             choice = Choice(choices | {column: choices.get(column, column)}, column, f"{preview.kind}-{role}")
@@ -187,7 +189,7 @@ class PreviewScreen(Screen[Edit | None]):
 
 
 class _Sample(Static):
-    """The first rows. The columns in use stand first, so that a wide table cannot push them out of sight."""
+    """The first rows. The columns in use come first, so that a wide table cannot push them out of sight."""
 
     def __init__(self, preview: TablePreview, tables: int) -> None:
         super().__init__()
@@ -200,13 +202,13 @@ class _Sample(Static):
         rows = [Text() for _ in range(len(shown) + 2)]
         for place, name in order[:20]:
             role = roles.get(name)
-            cells = [f"↓ {role}" if role else "not used", _called(name), *(row[place] for row in shown)]
-            width = min(max(plain(cell).cell_len for cell in cells), _WIDEST_CELL)
+            cells = [f"↓ {role}" if role else "not used", _column_label(name), *(row[place] for row in shown)]
+            width = min(max(plain(cell).cell_len for cell in cells), _MAX_CELL_WIDTH)
             styles = [f"bold {ACCENT}", "bold"] + [""] * len(shown) if role else ["dim"] * len(cells)
             for row, cell, style in zip(rows, cells, styles, strict=True):
                 row.append(fitted(cell, width, style) + "   ")
         self.update(lines(*rows))
 
 
-def _called(column: str) -> str:
+def _column_label(column: str) -> str:
     return f"col. {column}" if column.isdigit() else column

@@ -11,21 +11,22 @@ from textual.dom import DOMNode
 from textual.worker import Worker
 
 from provfair.core.progress import Progress
-from provfair_cli.tui.state.background import Watch, WorkError, in_background
+from provfair_cli.tui.state.background import ProgressMonitor, in_background
 from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.frontier import Point, frontier, frontier_plan
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import Plan
 from provfair_cli.tui.state.user_list import next_user
 from provfair_cli.tui.state.view import Failure, View
 
-_SECONDS_TO_SETTLE = 0.5
+_DEBOUNCE_SECONDS = 0.5
 
 
 class StageRunner:
     def __init__(self, node: DOMNode, pipeline: Pipeline, on_change: Callable[[], None]) -> None:
         self.view = View(pipeline)
-        self.watch = Watch()
+        self.monitor = ProgressMonitor()
         self._node, self._on_change = node, on_change
         self._job: Worker[None] | None = None
         self._turning = False
@@ -55,7 +56,7 @@ class StageRunner:
             self.update(pipeline=self.view.pipeline.following(plan))
 
     def turn(self, share: float) -> None:
-        """Settings that arrive while lists are being made are skipped, all but the last."""
+        """AppMove the dial. Of the moves that arrive while lists are being made, only the last is run."""
         if not self._turning:
             self._start(self._turn)
             self._turning = True
@@ -72,8 +73,8 @@ class StageRunner:
             self.update(history=self.view.history.adding(self.view.outcome))
 
     def poll(self) -> None:
-        if self.view.running == "train" and self.view.epochs is not self.watch.epochs:
-            self.update(epochs=self.watch.epochs)
+        if self.view.running == "train" and self.view.epochs is not self.monitor.epochs:
+            self.update(epochs=self.monitor.epochs)
 
     def _start(self, job: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self.cancel()
@@ -83,14 +84,14 @@ class StageRunner:
         is_new = bool(self.view.pipeline.due)
         try:
             while due := self.view.pipeline.due:
-                self.watch = Watch()
+                self.monitor = ProgressMonitor()
                 self.update(running=due[0], **{"epochs": ()} if due[0] == "train" else {})
-                pipeline = await in_background(self.view.pipeline.advanced, self.watch)
+                pipeline = await in_background(self.view.pipeline.advanced, self.monitor)
                 self.view = replace(
                     self.view, pipeline=pipeline, epochs=None if due[0] == "train" else self.view.epochs
                 )
-        except WorkError as error:
-            self.update(running=None, failure=Failure(due[0], str(error)))
+        except AppError as error:
+            self.update(running=None, failure=Failure(due[0], error))
             is_new = due[0] == "rerank" and await self._measure_plain_lists()
             if not is_new:
                 return
@@ -114,7 +115,7 @@ class StageRunner:
             plain = await in_background(
                 pipeline.following(pipeline.plan.switched("rerank", on=False)).completed
             )
-        except WorkError:
+        except AppError:
             return False
         self.view = replace(self.view, pipeline=plain.following(pipeline.plan))
         return True
@@ -126,15 +127,15 @@ class StageRunner:
             self._moved.clear()
             try:
                 pipeline = await in_background(partial(dial.turned, self.view.pipeline, share))
-            except WorkError as error:
+            except AppError as error:
                 if not self._moved.is_set():
-                    self.update(asked=None, failure=Failure("dial", str(error)))
+                    self.update(asked=None, failure=Failure("dial", error))
             else:
                 assert pipeline.outcome is not None
                 history = self.view.history.adding(pipeline.outcome, kept=False)
                 self.update(pipeline=pipeline, history=history, failure=None)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._moved.wait(), _SECONDS_TO_SETTLE)
+                await asyncio.wait_for(self._moved.wait(), _DEBOUNCE_SECONDS)
         self._turning = False
         self.view = replace(self.view, asked=None)
         if self.view.pipeline.due == ["evaluate"]:
@@ -151,9 +152,9 @@ class StageRunner:
             return list(frontier(dial, progress))
 
         async def job() -> None:
-            with suppress(WorkError):  # the plot then has the lists' own points, and no curve
+            with suppress(AppError):  # the plot then has the lists' own points, and no curve
                 self.update(frontier=await in_background(trace))
             self.update(is_tracing=False)
 
-        # Apart from the stages' job, so that turning the dial does not start it over.
+        # Separate from the stages' job, so that turning the dial does not start it over.
         self._node.run_worker(job, group="frontier", exclusive=True)  # type: ignore[arg-type]

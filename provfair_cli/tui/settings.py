@@ -13,12 +13,13 @@ _LINE = 66
 
 
 @dataclass(frozen=True)
-class Settings:
-    """
+class AppSettings:
+    """The app's starting options.
+
     Attributes:
         tables: the options on the command line, which say how to read a table.
         configured: the configuration file's options, by command.
-        skips_config: whether shown commands must shut that file out, since they spell out every option.
+        skips_config: whether shown commands must ignore that file, since they already list every option.
     """
 
     light: bool = False
@@ -45,19 +46,19 @@ class Settings:
     def command(self, plan: Plan) -> str:
         suffix = " --config none" if self.skips_config else ""
         commands = stage_commands(plan.steps(), plan.path)
-        return " \\\n  | ".join(_folded(command + suffix) for command in commands)
+        return " \\\n  | ".join(_wrapped(command + suffix) for command in commands)
 
 
-def _folded(command: str) -> str:
-    """Broken between options, so that it fits a small screen and can still be pasted."""
-    pieces = [""]
+def _wrapped(command: str) -> str:
+    """The command wrapped between options, so that it fits a small screen and can still be pasted."""
+    chunks = [""]
     for word in shlex.split(command):
         if word.startswith("-"):
-            pieces.append("")
-        pieces[-1] += f" {shlex.quote(word)}"
-    rows = pieces[:1]
-    for piece in pieces[1:]:
-        if len(rows[-1] + piece) > _LINE:
+            chunks.append("")
+        chunks[-1] += f" {shlex.quote(word)}"
+    rows = chunks[:1]
+    for chunk in chunks[1:]:
+        if len(rows[-1] + chunk) > _LINE:
             rows.append("")
-        rows[-1] += piece
+        rows[-1] += chunk
     return " \\\n     ".join(rows).lstrip()

@@ -1,4 +1,4 @@
-"""The tabs of the workbench, and which panels stand on each."""
+"""The tabs of the workbench, and the panels on each."""
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -11,7 +11,7 @@ from provfair_cli.tui.panels.frontier import FrontierPlot, FrontierTable
 from provfair_cli.tui.panels.notes import Notes
 from provfair_cli.tui.panels.providers import ProviderPanel
 from provfair_cli.tui.panels.results import Metrics, Verdict
-from provfair_cli.tui.panels.training import FIGURES, TrainingPlot, TrainingTable
+from provfair_cli.tui.panels.training import EPOCH_METRICS, TrainingPlot, TrainingTable
 from provfair_cli.tui.panels.user import UserLists
 
 VIEWS = ("results", "trade-off", "compare", "user", "providers", "training", "notes")
@@ -26,14 +26,14 @@ class Views(Vertical):
         yield _Tabs(*(Tab(name.capitalize(), id=f"tab-{name}") for name in VIEWS))
         with ContentSwitcher(initial="results"):
             with Horizontal(id="results"):
-                yield VerticalScroll(Verdict(), Bars(classes="when-small"), Metrics(), id="figures")
+                yield VerticalScroll(Verdict(), Bars(classes="when-small"), Metrics(), id="metrics")
                 yield Vertical(Bars(), FrontierPlot(), UserLists(), id="beside")
             yield Horizontal(FrontierPlot(), VerticalScroll(FrontierTable()), id="trade-off")
             yield Compare(id="compare")
             yield VerticalScroll(UserLists(), id="user")
             yield ProviderPanel(id="providers")
             with Vertical(id="training"):
-                yield Horizontal(*map(TrainingPlot, FIGURES))
+                yield Horizontal(*map(TrainingPlot, EPOCH_METRICS))
                 yield VerticalScroll(TrainingTable())
             yield VerticalScroll(Notes(), id="notes")
 

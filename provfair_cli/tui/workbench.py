@@ -22,6 +22,7 @@ from provfair_cli.tui.panels.stages import StageStrip
 from provfair_cli.tui.panels.status import status_line
 from provfair_cli.tui.runner import StageRunner
 from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
 from provfair_cli.tui.state.plan import STAGES, Plan
 from provfair_cli.tui.state.user_list import next_user, user_number
@@ -73,7 +74,7 @@ class Workbench(Screen[None]):
 
     @property
     def has_unsaved_work(self) -> bool:
-        """Whether a stage made something that no file has. Reading and measuring are soon done again."""
+        """Whether a stage made something that no file has. Reading and measuring are quick to repeat."""
         trained, outcome = self.view.pipeline.made.get("train"), self.view.outcome
         if self.view.running == "train":
             return True
@@ -117,8 +118,8 @@ class Workbench(Screen[None]):
         elif not plan.offered(stage):
             self.notify("A run holds its own data. Press o to open other data.")
         else:
-            message = failure.message if failure and failure.stage == stage else None
-            self.app.push_screen(StageForm(plan, stage, message), self._apply)
+            error = failure.error if failure and failure.stage == stage else None
+            self.app.push_screen(StageForm(plan, stage, error), self._apply)
 
     def action_turn(self, steps: int) -> None:
         dial, share = self._ready_dial(), self.view.setting
@@ -155,7 +156,7 @@ class Workbench(Screen[None]):
                 if user and self.view.outcome:
                     self._show_user(user_number(self.view.outcome.run, user))
             except InputError as error:
-                self.notify(printable(str(error)), severity="error", markup=False)
+                self.notify(printable(str(AppError.of(error))), severity="error", markup=False)
 
         if outcome := self._outcome():
             self.app.push_screen(Ask("Find a user", f"An id, such as {outcome.run.users[0]}"), find)
@@ -170,9 +171,9 @@ class Workbench(Screen[None]):
 
         def note(saved: Saved | None) -> None:
             if saved:
-                if saved.product in (LISTS, RUN):
+                if saved.kind in (LISTS, RUN):
                     self._saved.append(outcome.plan.key("rerank"))
-                self.notify(printable(f"Saved the {saved.product.name} as {saved.path}."), markup=False)
+                self.notify(printable(f"Saved the {saved.kind.name} as {saved.path}."), markup=False)
                 self._show()
 
         self.app.push_screen(SaveDialog(outcome, lambda: self._command_of(outcome.plan)), note)
@@ -233,7 +234,7 @@ class Workbench(Screen[None]):
         self._follow_training(view)
 
     def _show_status(self) -> None:
-        if (status := status_line(self.view, self.runner.watch.latest)) != self._status:
+        if (status := status_line(self.view, self.runner.monitor.latest)) != self._status:
             self._status = status
             self.query_one("#status", Static).update(status)
 

@@ -53,8 +53,8 @@ def test_a_mistake_in_the_file_is_exit_2(content, message, examples, cli):
     assert message in result.stderr
 
 
-def test_another_method_sets_aside_the_files_options_and_says_so(examples, cli):
+def test_another_method_overrides_the_files_options_and_says_so(examples, cli):
     (examples / "provfair.toml").write_text('[rerank]\nproviders = "providers.csv"\ntolerance = 0.01\n')
     result = cli("rerank scores.csv --method far")
     assert result.returncode == 0
-    assert "sets aside, in provfair.toml: tolerance" in result.stderr
+    assert "overrides, in provfair.toml: tolerance" in result.stderr

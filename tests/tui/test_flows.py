@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair_cli.tui.settings import Settings
+from provfair_cli.tui.settings import AppSettings
 from provfair_cli.tui.state.plan import DEMO
 from tests.conftest import ROOT
 from tests.tui.driver import LARGE, in_event_loop, started
@@ -72,7 +72,7 @@ async def test_the_shown_command_gives_the_same_metrics(folder, shell):
     shutil.copy(EXAMPLES / "scores.csv", scores)
     shutil.copy(EXAMPLES / "providers.csv", providers)
     (folder / "provfair.toml").write_text("[rerank]\ntolerance = 0.1\n")
-    settings = Settings(
+    settings = AppSettings(
         tables={"providers": providers, "test": str(EXAMPLES / "test.csv")},
         configured={"rerank": {"tolerance": 0.1}},
         skips_config=True,

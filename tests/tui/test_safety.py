@@ -13,7 +13,7 @@ from provfair.core.options import parameters
 from provfair_cli.main import run
 from provfair_cli.tui.app import ProvfairApp
 from provfair_cli.tui.dialogs.fields import Field
-from provfair_cli.tui.settings import Settings
+from provfair_cli.tui.settings import AppSettings
 from provfair_cli.tui.start import StartScreen
 from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.pipeline import Pipeline
@@ -28,17 +28,17 @@ async def test_forms_show_mistakes_at_the_field_and_changes_run_only_what_is_sta
         model = tui.view.pipeline.made["train"]
         await tui.fill("4", tolerance="much")
         await tui.press("enter")
-        assert "✗ --tolerance takes a number" in tui.text
+        assert "✗ “tolerance” takes a number" in tui.text
         tui.app.focused.value = "0.02"
         await tui.press("ctrl+s")
-        assert "Press r to run rerank, evaluate. These figures are older." in tui.text
+        assert "Press r to run rerank, evaluate. These results are out of date." in tui.text
         await tui.press("r")
         assert tui.numbers("ΔE exposure")[1] == pytest.approx(0.02, abs=0.001)
         assert tui.view.pipeline.made["train"] is model
 
         await tui.fill("4", target="nobody=0.1")
         await tui.press("enter")
-        assert "✗ rerank: --target names 'nobody'" in tui.text
+        assert "✗ rerank: “target” names 'nobody'" in tui.text
         await tui.press("4")
         assert tui.app.screen.query_one("#field-target ErrorLine").display
 
@@ -145,7 +145,7 @@ async def test_bad_files_are_messages(folder):
         await tui.enter("paper")
         await tui.sees("is a PDF")
         await tui.press("r")
-        await tui.sees("Settle this first")
+        await tui.sees("Fix this first")
 
 
 @in_event_loop
@@ -155,7 +155,7 @@ async def test_lists_that_cannot_be_reranked_are_still_measured_and_their_text_s
     (folder / "[bold].csv").write_text("\n".join(["user,item,score", *rows]))
     labels = [f"{odd}{item},{tag}p{item},{tag if item < 3 else odd}" for item in (1, 2, 3, 4)]
     (folder / "groups.csv").write_text("\n".join(["item,provider,group", *labels]))
-    async with started("[bold].csv", LARGE, Settings(tables={"providers": "groups.csv"})) as tui:
+    async with started("[bold].csv", LARGE, AppSettings(tables={"providers": "groups.csv"})) as tui:
         await tui.sees("↓ groups")
         assert r"[red]\x1b[2J1" in tui.text
         await tui.press("r")
@@ -176,7 +176,7 @@ async def test_lists_that_cannot_be_reranked_are_still_measured_and_their_text_s
 async def test_a_table_with_no_groups_is_measured_for_accuracy(trained):
     for table in ("lists", "test"):
         provfair.export(trained, table=table).write_csv(f"{table}.csv")
-    async with started("lists.csv", settings=Settings(tables={"test": "test.csv"})) as tui:
+    async with started("lists.csv", settings=AppSettings(tables={"test": "test.csv"})) as tui:
         await tui.sees("↓ rank")
         await tui.press("r")
         await tui.sees("NDCG")

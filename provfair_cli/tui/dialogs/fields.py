@@ -17,6 +17,7 @@ from provfair.pipeline.shell import value_text
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import ErrorLine
 from provfair_cli.tui.dialogs.files import expanded
+from provfair_cli.tui.state.errors import FLAG_LABELS, AppError
 from provfair_cli.tui.styling.text import plain
 
 _UNSET = "(default)"
@@ -51,13 +52,13 @@ class Field(Vertical):
     def __init__(
         self, parameter: Parameter, given: Any = None, choices: Sequence[str] = (), *, is_option: bool = True
     ) -> None:
-        """A field that the command has no option for does not show a spelling for one."""
+        """`is_option` is False for a field that has no command-line flag to show in its help."""
         super().__init__(id=f"field-{parameter.key}")
         self._name_in_help = parameter.flag if is_option else parameter.key
         self.parameter, self._given, self._is_edited = parameter, given, False
         self._choices = {choice: choice for choice in choices or parameter.choices}
         if parameter.kind == "flag":
-            self._choices = {"false": "no", "true": "yes"}
+            self._choices = dict(FLAG_LABELS)
         elif parameter.kind != "choice" and not choices:
             self._choices = {}
         elif parameter.default is None:
@@ -116,7 +117,7 @@ class Field(Vertical):
         try:
             self.value()
         except OptionError as error:
-            self.query_one(ErrorLine).say(str(error))
+            self.query_one(ErrorLine).say(str(AppError.of(error)))
             return False
         self.query_one(ErrorLine).say(None)
         return True

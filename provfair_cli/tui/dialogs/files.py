@@ -12,7 +12,7 @@ from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
 from provfair_cli.tui.styling.text import ACCENT, plain
 
-_MOST_ENTRIES = 500
+_MAX_ENTRIES = 500
 _PARENT = f"..{os.sep}"
 
 
@@ -110,5 +110,5 @@ def _names(folder: str, part: str) -> list[str]:
             if wanted in entry.name.casefold() and (part.startswith(".") or not entry.name.startswith("."))
         ]
     names.sort(key=lambda n: (n.rstrip(os.sep) != part, not n.casefold().startswith(wanted), n.casefold()))
-    shown = names[:_MOST_ENTRIES]
+    shown = names[:_MAX_ENTRIES]
     return [*shown, _PARENT] if "..".startswith(part) else shown

@@ -1,6 +1,5 @@
 """A stage's options, built from what the library declares."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
@@ -18,6 +17,7 @@ from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
 from provfair_cli.tui.dialogs.fields import Field
 from provfair_cli.tui.dialogs.files import FilePicker
+from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.plan import STAGES, Plan
 
 _SWITCH = Parameter(
@@ -40,10 +40,10 @@ class StageForm(Dialog[Edit]):
         Binding("down", "app.focus_next", priority=True),
     ]
 
-    def __init__(self, plan: Plan, stage: str, failure: str | None = None, verb: str = "run") -> None:
-        """`failure` is why the stage last stopped, and `verb` what Enter does next."""
+    def __init__(self, plan: Plan, stage: str, error: AppError | None = None, action: str = "run") -> None:
+        """`error` is why the stage last failed, and `action` is the label for what Enter does."""
         super().__init__()
-        self._plan, self._stage, self._failure, self._verb = plan, stage, failure, verb
+        self._plan, self._stage, self._error, self._action = plan, stage, error, action
         self._methods = METHODS.get(stage)
         self._method = plan.method(stage) if self._methods else ""
 
@@ -52,7 +52,7 @@ class StageForm(Dialog[Edit]):
         title = f"{STAGES.index(stage) + 1} {stage}"
         if stage == "data":
             title += f": {plan.verb(stage)}"
-        with self.box(title, f"↑↓ move  Enter {self._verb}  Ctrl+S apply only  Esc discard"):
+        with self.box(title, f"↑↓ move  Enter {self._action}  Ctrl+S apply only  Esc discard"):
             yield ErrorLine(id="failure")
             with VerticalScroll(can_focus=False):
                 if plan.is_optional(stage):
@@ -62,14 +62,15 @@ class StageForm(Dialog[Edit]):
             yield Static(id="help")
 
     def on_mount(self) -> None:
-        """A failure stands at the first field that it names, or else above them all."""
-        fields = {field.parameter.flag: field for field in self.query(Field)}
-        flag = re.match(r"--?[a-z][\w-]*", self._failure or "")
-        if flag and (field := fields.get(flag[0])):
-            field.query_one(ErrorLine).say(self._failure)
+        """An error is shown at the first field that it names, or else above all fields."""
+        if self._error is None:
+            return
+        fields = {field.parameter.name: field for field in self.query(Field)}
+        if field := next((fields[name] for name in self._error.options if name in fields), None):
+            field.query_one(ErrorLine).say(str(self._error))
             self.call_after_refresh(field.focus_control)
         else:
-            self.query_one("#failure", ErrorLine).say(self._failure)
+            self.query_one("#failure", ErrorLine).say(str(self._error))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """An open menu keeps its own keys."""
@@ -117,7 +118,7 @@ class StageForm(Dialog[Edit]):
             if path:
                 field.query_one(Input).value = printable(path)
 
-        self.app.push_screen(FilePicker(field.parameter.flag, field.text or self._plan.path), fill)
+        self.app.push_screen(FilePicker(field.parameter.key, field.text or self._plan.path), fill)
 
     def _own_fields(self) -> Iterator[Widget]:
         offered, given = self._plan.offered(self._stage), self._plan[self._stage]

@@ -21,7 +21,7 @@ _KEYS = {
     "The dial": {
         "← →": "Move the target that rerank aims at; with Shift, five steps",
         "=": "Back to the target that evaluate measures against",
-        "g": "Give the dial to the next group",
+        "g": "Switch the dial to the next group",
         "k": "Keep this setting as a row of Compare",
     },
     "Views": {
@@ -69,7 +69,7 @@ class CommandDialog(Dialog[None]):
 
     def compose(self) -> ComposeResult:
         with self.box("Show as command", "y copy  Esc close"), VerticalScroll():
-            yield Static(Text("From this folder, this gives the figures on screen:", "dim"))
+            yield Static(Text("From this folder, this command gives the results on screen:", "dim"))
             yield Static(lines(*map(plain, self.command.split("\n"))), id="command")
 
     def action_copy(self) -> None:

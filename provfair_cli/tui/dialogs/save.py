@@ -18,13 +18,14 @@ from provfair.io.tables.write import TABLE_ENDINGS, write_table
 from provfair_cli.common.streams import ending_of
 from provfair_cli.tui.dialogs.base import Confirm, Dialog, ErrorLine
 from provfair_cli.tui.dialogs.files import expanded
-from provfair_cli.tui.state.background import WorkError, in_background
+from provfair_cli.tui.state.background import in_background
+from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.pipeline import PlanOutcome
 from provfair_cli.tui.styling.text import plain
 
 
 @dataclass(frozen=True)
-class Product:
+class FileKind:
     name: str
     about: str
     file: str
@@ -33,15 +34,15 @@ class Product:
 
 @dataclass(frozen=True)
 class Saved:
-    product: Product
+    kind: FileKind
     path: str
 
 
-LISTS = Product("lists", "user, item, rank and score", "lists.csv", tuple(TABLE_ENDINGS))
-RUN = Product("run", "everything so far, to open again or pipe on", "run.npz", (".npz",))
-REPORT = Product("report", "one page for a reader who is not an engineer", "report.html", (".html", ".htm"))
-COMMAND = Product("command", "the shell pipeline that makes these figures", "pipeline.sh", (".sh", ".txt"))
-_PRODUCTS = (LISTS, RUN, REPORT, COMMAND)
+LISTS = FileKind("lists", "user, item, rank and score", "lists.csv", tuple(TABLE_ENDINGS))
+RUN = FileKind("run", "everything so far, to open again or pipe on", "run.npz", (".npz",))
+REPORT = FileKind("report", "one page for a reader who is not an engineer", "report.html", (".html", ".htm"))
+COMMAND = FileKind("command", "the shell pipeline that makes these results", "pipeline.sh", (".sh", ".txt"))
+_FILE_KINDS = (LISTS, RUN, REPORT, COMMAND)
 
 
 class SaveDialog(Dialog[Saved]):
@@ -52,14 +53,14 @@ class SaveDialog(Dialog[Saved]):
 
     def __init__(self, outcome: PlanOutcome, command: Callable[[], str]) -> None:
         super().__init__()
-        self._outcome, self._command, self._product = outcome, command, LISTS
+        self._outcome, self._command, self._kind = outcome, command, LISTS
         self.is_writing = False
 
     def compose(self) -> ComposeResult:
         with self.box("Save", "↑↓ what  Type a name  Enter save  Esc close"):
-            products = OptionList(*(f"[b]{p.name:9}[/]{p.about}" for p in _PRODUCTS), compact=True)
-            products.can_focus = False
-            yield products
+            kinds = OptionList(*(f"[b]{p.name:9}[/]{p.about}" for p in _FILE_KINDS), compact=True)
+            kinds.can_focus = False
+            yield kinds
             yield Static(id="caption")
             yield Input(LISTS.file, compact=True)
             yield ErrorLine()
@@ -68,25 +69,23 @@ class SaveDialog(Dialog[Saved]):
         return not self.is_writing
 
     def action_move(self, step: int) -> None:
-        place = (_PRODUCTS.index(self._product) + step) % len(_PRODUCTS)
+        place = (_FILE_KINDS.index(self._kind) + step) % len(_FILE_KINDS)
         self.query_one(OptionList).highlighted = place
-        self._choose(_PRODUCTS[place])
+        self._choose(_FILE_KINDS[place])
 
     def on_mount(self) -> None:
         self._choose(LISTS)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        self._choose(_PRODUCTS[event.option_index])
+        self._choose(_FILE_KINDS[event.option_index])
 
-    def _choose(self, product: Product) -> None:
+    def _choose(self, kind: FileKind) -> None:
         field = self.query_one(Input)
-        if field.value == self._product.file:
-            field.value = product.file
+        if field.value == self._kind.file:
+            field.value = kind.file
             field.select_all()
-        self._product = product
-        self.query_one("#caption", Static).update(
-            f"Save the {product.name} as ({', '.join(product.endings)}):"
-        )
+        self._kind = kind
+        self.query_one("#caption", Static).update(f"Save the {kind.name} as ({', '.join(kind.endings)}):")
         self.query_one(ErrorLine).say(None)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
@@ -104,16 +103,18 @@ class SaveDialog(Dialog[Saved]):
             self.is_writing = True
             self.query_one("#caption", Static).update(plain(f"Saving {path}…"))
             await in_background(lambda _: self._write(path))
-        except (OptionError, OSError, ValueError, WorkError) as error:
-            self.query_one(ErrorLine).say(str(error))
+        except (OptionError, OSError, ValueError, AppError) as error:
+            self.query_one(ErrorLine).say(
+                str(AppError.of(error) if isinstance(error, OptionError) else error)
+            )
             return
         finally:
             self.is_writing = False
-        self.dismiss(Saved(self._product, path))
+        self.dismiss(Saved(self._kind, path))
 
     def _checked(self, path: str) -> str:
-        """A name with no ending gets one. One of another product's would pass for that product."""
-        endings = self._product.endings
+        """Add the default ending to a name that has none, and refuse the ending of another kind of file."""
+        endings = self._kind.endings
         if not ending_of(path) and not Path(path).is_dir():
             path += endings[0]
         check_output(path, self._outcome.plan.files)
@@ -127,12 +128,12 @@ class SaveDialog(Dialog[Saved]):
 
     def _fill(self, file: BinaryIO, ending: str) -> None:
         outcome = self._outcome
-        if self._product is LISTS:
+        if self._kind is LISTS:
             k = None if outcome.run.lists else outcome.evaluation.k
             write_table(provfair.export(outcome.run, k=k), file, TABLE_ENDINGS[ending])
-        elif self._product is RUN:
+        elif self._kind is RUN:
             run_file.write(outcome.run, file)
-        elif self._product is REPORT:
+        elif self._kind is REPORT:
             from provfair_cli.report import report_html
 
             file.write(report_html(outcome.evaluation).encode(errors="backslashreplace"))

@@ -6,16 +6,16 @@ from provfair.core.text import count
 from provfair_cli.render.verdict import percent
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.view import View
-from provfair_cli.tui.styling.text import ACCENT, QUIET, fitted, lines, plain
+from provfair_cli.tui.styling.text import ACCENT, MUTED, fitted, lines, plain
 
-_MOST_PAIRS, _MOST_GROUPS = 3, 12
-_WIDEST_NAME = 16
+_MAX_PAIRS, _MAX_GROUPS = 3, 12
+_MAX_NAME_WIDTH = 16
 _TARGET_AT = 0.6
-_FIGURES = 31
+_NUMBERS_WIDTH = 31
 
 
 class Bars(TextPanel):
-    """Every target stands at one place, so that a small group's gap shows as plainly as a large one's."""
+    """Bars are scaled so that all targets line up, which makes a small group's gap easy to see."""
 
     BORDER_TITLE = "Exposure against the target ┃"
 
@@ -24,24 +24,24 @@ class Bars(TextPanel):
             return Text()
         results = view.outcome.evaluation.results
         shares = {
-            name: ([result.groups[name]["exposure"] or 0 for result in results], figures["target"] or 0)
-            for name, figures in results[-1].groups.items()
+            name: ([result.groups[name]["exposure"] or 0 for result in results], row["target"] or 0)
+            for name, row in results[-1].groups.items()
         }
-        furthest = sorted(shares, key=lambda name: -abs(shares[name][0][0] - shares[name][1]))[:_MOST_GROUPS]
-        name_width = min(max(plain(name).cell_len for name in furthest), _WIDEST_NAME) + 1
-        length = max(width - name_width - _FIGURES, 10)
+        furthest = sorted(shares, key=lambda name: -abs(shares[name][0][0] - shares[name][1]))[:_MAX_GROUPS]
+        name_width = min(max(plain(name).cell_len for name in furthest), _MAX_NAME_WIDTH) + 1
+        length = max(width - name_width - _NUMBERS_WIDTH, 10)
         rows = []
         for group in (name for name in shares if name in furthest):
             (*before, after), target = shares[group]
             name, aim = fitted(group, name_width - 1, "bold") + " ", (f"  target {percent(target):>6}", "dim")
-            if before and len(shares) <= _MOST_PAIRS:
-                bar = _bar(before[0], target, length, "░", QUIET)
+            if before and len(shares) <= _MAX_PAIRS:
+                bar = _bar(before[0], target, length, "░", MUTED)
                 rows.append(Text.assemble(name, bar, (f"  before {percent(before[0]):>6}", "dim")))
                 name, lead = Text(" " * name_width), "after"
             else:
                 lead = f"{percent(before[0])} →" if before else ""
-            figure = f"{lead:>8} {percent(after):>6}", "bold"
-            rows.append(Text.assemble(name, _bar(after, target, length, "▆", ACCENT), figure, aim))
+            metric = f"{lead:>8} {percent(after):>6}", "bold"
+            rows.append(Text.assemble(name, _bar(after, target, length, "▆", ACCENT), metric, aim))
         if hidden := len(shares) - len(furthest):
             rows.append(Text(f"and {count(hidden, 'group')} that started nearer the target", "dim"))
         return lines(*rows)

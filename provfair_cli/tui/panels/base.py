@@ -1,4 +1,4 @@
-"""What every region has in common: it draws only when it is seen, and only when its inputs changed."""
+"""The base of all panels. A panel is redrawn only when it is visible and its inputs have changed."""
 
 from rich.text import Text
 from textual.widget import Widget
@@ -15,7 +15,7 @@ class Panel(Widget):
 
     def show(self, view: View) -> None:
         self.view = view
-        self._catch_up()
+        self._redraw_if_needed()
 
     def inputs(self, view: View) -> tuple[object, ...]:
         """What the drawing depends on."""
@@ -25,12 +25,12 @@ class Panel(Widget):
         raise NotImplementedError
 
     def on_show(self) -> None:
-        self._catch_up()
+        self._redraw_if_needed()
 
     def on_resize(self) -> None:
-        self._catch_up()
+        self._redraw_if_needed()
 
-    def _catch_up(self) -> None:
+    def _redraw_if_needed(self) -> None:
         if self.view is None or not all(node.display for node in self.ancestors_with_self):
             return
         inputs = (self.size, self.app.theme, *self.inputs(self.view))

@@ -1,4 +1,4 @@
-"""This sitting's results side by side."""
+"""The results since the app started, side by side."""
 
 import textwrap
 
@@ -15,19 +15,19 @@ from provfair_cli.render.plain import printable
 from provfair_cli.render.terminal import STYLES
 from provfair_cli.render.verdict import scope
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
-from provfair_cli.tui.state.history import Trial, label, same_lists
+from provfair_cli.tui.state.history import HistoryEntry, label, same_lists
 from provfair_cli.tui.state.plan import Plan
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import fitted, lines, plain
 
 # As many as fit, from the left.
 _METRICS = ("delta_e", "ndcg", "coverage_minority", "provider_gini", "coverage", "recall")
-_METRIC, _GATE, _LEAST_NAME = 19, 8, 44
+_METRIC, _GATE, _MIN_NAME_WIDTH = 19, 8, 44
 
 
 class Compare(Panel):
-    BORDER_TITLE = "This sitting's results, and their changes from the baseline"
-    BORDER_SUBTITLE = f"{MARK} more than noise  k keep the dial's row  Enter go back to a row"
+    BORDER_TITLE = "Results since the app started, and their changes from the baseline"
+    BORDER_SUBTITLE = f"{MARK} statistically significant  k keep dial's row  Enter go back to a row"
 
     class Chosen(Message):
         def __init__(self, plan: Plan) -> None:
@@ -49,7 +49,7 @@ class Compare(Panel):
             return
         room = self.size.width - _GATE - 3
         metrics = [name for name in _METRICS if view.outcome.evaluation.metrics[name] is not None]
-        metrics = metrics[: max((room - _LEAST_NAME) // _METRIC, 2)]
+        metrics = metrics[: max((room - _MIN_NAME_WIDTH) // _METRIC, 2)]
         name_width = max(room - _METRIC * len(metrics), 12)
         titles = "".join(f"  {METRICS[name].label}".ljust(_METRIC) for name in metrics)
         self.query_one(Static).update(Text(f"  {'Lists':{name_width}}{titles}  Gate", "bold"))
@@ -58,16 +58,16 @@ class Compare(Panel):
         for comparison in reversed(view.history.comparisons):
             evaluation = comparison.evaluation
             rows.append((Option(plain(f"Top {evaluation.k}, {scope(evaluation)}"), disabled=True), None))
-            for trial in comparison.trials:
+            for entry in comparison.entries:
                 is_shown = comparison is view.history.comparisons[-1] and same_lists(
-                    trial.plan, view.outcome.plan
+                    entry.plan, view.outcome.plan
                 )
-                kind = "baseline: " if trial is comparison.trials[0] else "" if trial.kept else "dial: "
-                first, *more = textwrap.wrap(printable(kind + label(trial.plan)), name_width - 2)
+                kind = "baseline: " if entry is comparison.entries[0] else "" if entry.kept else "dial: "
+                first, *more = textwrap.wrap(printable(kind + label(entry.plan)), name_width - 2)
                 style = "bold" if is_shown else ""
                 row = Text("● " if is_shown else "  ") + fitted(first, name_width, style)
                 rest = (plain(f"    {line}", style) for line in more)
-                rows.append((Option(lines(row + _figures(trial, metrics), *rest)), trial.plan))
+                rows.append((Option(lines(row + _metrics_text(entry, metrics), *rest)), entry.plan))
         options = self.query_one(OptionList)
         highlighted = options.highlighted
         self._plans = tuple(plan for _, plan in rows)
@@ -79,15 +79,15 @@ class Compare(Panel):
             self.post_message(self.Chosen(plan))
 
 
-def _figures(trial: Trial, metrics: list[str]) -> Text:
+def _metrics_text(entry: HistoryEntry, metrics: list[str]) -> Text:
     text = Text()
     for name in metrics:
-        cell = Text(f"  {number(trial.result.metrics[name])} ")
-        if name in trial.result.differences:
-            moved = change(trial.result, name)
-            mark = MARK if trial.result.differences[name].significant else ""
+        cell = Text(f"  {number(entry.result.metrics[name])} ")
+        if name in entry.result.differences:
+            moved = change(entry.result, name)
+            mark = MARK if entry.result.differences[name].significant else ""
             cell.append(f"{moved.text:>7}{mark}", STYLES[moved.tone])
         cell.truncate(_METRIC, pad=True)
         text += cell
     verdicts = {None: ("–", "dim"), True: ("✓ pass", "green"), False: ("✗ FAIL", "red")}
-    return Text.assemble(text, "  ", verdicts[trial.passed])
+    return Text.assemble(text, "  ", verdicts[entry.passed])

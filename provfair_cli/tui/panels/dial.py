@@ -1,4 +1,4 @@
-"""The dial: one group's target on a track, with the figures that it moves."""
+"""The dial: one group's target on a track, with the metrics that it moves."""
 
 from rich.text import Text
 from textual import events
@@ -40,9 +40,9 @@ class DialPanel(TextPanel):
             (f"● {_percent(share, dial)}", f"bold {ACCENT}"),
             (f"  ○ before {_percent(dial.start, dial)}  ┃ target {_percent(dial.target, dial)}", "dim"),
         )
-        figures = _figures(dial, outcome)
-        gap = " " * max(width - legend.cell_len - figures.cell_len, 2)
-        return lines(_track(dial, share, width - 2 * _END), Text.assemble(legend, gap, figures))
+        metrics = _metrics_text(dial, outcome)
+        gap = " " * max(width - legend.cell_len - metrics.cell_len, 2)
+        return lines(_track(dial, share, width - 2 * _END), Text.assemble(legend, gap, metrics))
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
@@ -71,11 +71,11 @@ def _track(dial: Dial, share: float, length: int) -> Text:
     return Text.assemble(("◀ ", ACCENT), *cells, (" ▶", ACCENT))
 
 
-def _figures(dial: Dial, outcome: PlanOutcome) -> Text:
+def _metrics_text(dial: Dial, outcome: PlanOutcome) -> Text:
     result = outcome.evaluation.results[-1]
-    figures = Text.assemble("ΔE ", (number(result.metrics["delta_e"]), "bold"))
-    figures += Text.assemble(f"  {merit_name(dial)} ", (number(point_of(dial, outcome).merit), "bold"))
+    metrics = Text.assemble("ΔE ", (number(result.metrics["delta_e"]), "bold"))
+    metrics += Text.assemble(f"  {merit_name(dial)} ", (number(point_of(dial, outcome).merit), "bold"))
     if "ndcg" in result.differences:
         moved = change(result, "ndcg")
-        figures += Text(" ") + styled(Cell(moved.text, moved.tone))
-    return figures
+        metrics += Text(" ") + styled(Cell(moved.text, moved.tone))
+    return metrics

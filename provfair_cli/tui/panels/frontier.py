@@ -3,7 +3,7 @@
 from rich.text import Text
 from textual.app import ComposeResult
 
-from provfair_cli.render.page import Cell, Line, Sheet, number
+from provfair_cli.render.page import Cell, Line, PageTable, number
 from provfair_cli.render.verdict import percent
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel, TextPanel
 from provfair_cli.tui.panels.plots import Plot
@@ -47,7 +47,7 @@ class FrontierTable(TextPanel):
     def text(self, view: View, width: int) -> Text:
         dial = view.dial
         if dial is None or view.outcome is None:
-            return Text("A trade-off takes two groups.", "dim") if view.outcome else NOTHING_YET
+            return Text("A trade-off needs at least two groups.", "dim") if view.outcome else NOTHING_YET
         marked = [("○", start_of(dial)), ("●", point_of(dial, view.outcome))]
         others = [("", p) for p in view.frontier if abs(p.share - marked[1][1].share) > 1e-6]
         rows = [
@@ -57,5 +57,5 @@ class FrontierTable(TextPanel):
             ]
             for mark, p in sorted([*marked, *others], key=lambda pair: pair[1].share)
         ]
-        waiting = [Line("Tracing the frontier…", "faint")] if view.is_tracing else []
-        return page_text([Sheet(["Exposure", "ΔE", merit_name(dial)], rows), *waiting], width)
+        waiting = [Line("Computing the frontier…", "faint")] if view.is_tracing else []
+        return page_text([PageTable(["Exposure", "ΔE", merit_name(dial)], rows), *waiting], width)

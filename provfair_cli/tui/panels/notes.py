@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from provfair_cli.render.page import Heading, Line, Part
+from provfair_cli.render.page import Element, Heading, Line
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.plan import STAGES
 from provfair_cli.tui.state.view import View
@@ -15,7 +15,7 @@ class Notes(TextPanel):
 
     def text(self, view: View, width: int) -> Text:
         pipeline = view.pipeline
-        page: list[Part] = []
+        page: list[Element] = []
         for stage in pipeline.plan.active:
             if record := pipeline.record(stage):
                 stale = " (stale)" if pipeline.status(stage) == "stale" else ""

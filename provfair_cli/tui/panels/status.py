@@ -14,13 +14,15 @@ def status_line(view: View, update: Update | None) -> Text:
     if view.failure:
         stage = view.failure.stage
         remedy = f" Press {STAGES.index(stage) + 1} for its options." if stage in STAGES else ""
-        return Text.assemble((f"✗ {stage}: ", "bold red"), plain(view.failure.message), (remedy, "bold"))
+        return Text.assemble((f"✗ {stage}: ", "bold red"), plain(str(view.failure.error)), (remedy, "bold"))
     if view.running:
         return _progress(view, view.running, update)
     if view.asked is None and (due := view.pipeline.due):
         lead = "Cancelled. " if view.is_cancelled else ""
         shown = (
-            " These figures are older." if view.outcome and view.outcome.plan != view.pipeline.plan else ""
+            " These results are out of date."
+            if view.outcome and view.outcome.plan != view.pipeline.plan
+            else ""
         )
         return Text.assemble((f"↻ {lead}Press r to run {', '.join(due)}.", "bold yellow"), shown)
     return Text("← → move the target. 1 to 5 open a stage's options. Ctrl+P finds any command.", "dim")
@@ -33,5 +35,5 @@ def _progress(view: View, stage: str, update: Update | None) -> Text:
         line += Text.assemble(("━" * done, ACCENT), ("╌" * (_BAR - done), "dim"))
         line += f" {update.done:,.0f} of at most {update.total:,.0f}" if update.task == "Training" else ""
     elif stage not in view.pipeline.made and view.pipeline.plan.verb(stage) not in ("prepare", "read"):
-        line += "· a first run compiles kernels, for some seconds"
+        line += "· a first run compiles kernels, which takes a few seconds"
     return line + Text("  Esc cancels", "dim")

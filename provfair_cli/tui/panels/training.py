@@ -11,7 +11,7 @@ from provfair_cli.tui.panels.plots import Plot
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import lines
 
-FIGURES = {"loss": "Loss", "validation_ndcg": "Validation NDCG", "delta_e": "ΔE"}
+EPOCH_METRICS = {"loss": "Loss", "validation_ndcg": "Validation NDCG", "delta_e": "ΔE"}
 _COLUMN = 17
 
 
@@ -24,9 +24,9 @@ def _history(view: View) -> tuple[Sequence[Mapping[str, float | None]], int | No
 
 
 class TrainingPlot(Panel):
-    def __init__(self, figure: str) -> None:
+    def __init__(self, metric: str) -> None:
         super().__init__()
-        self.figure, self.border_title = figure, FIGURES[figure]
+        self.metric, self.border_title = metric, EPOCH_METRICS[metric]
 
     def compose(self) -> ComposeResult:
         yield Plot()
@@ -36,7 +36,7 @@ class TrainingPlot(Panel):
 
     def draw(self, view: View) -> None:
         epochs, kept = _history(view)
-        values = {n: value for n, row in enumerate(epochs, 1) if (value := row.get(self.figure)) is not None}
+        values = {n: value for n, row in enumerate(epochs, 1) if (value := row.get(self.metric)) is not None}
         plot = self.query_one(Plot)
         plot.visible = bool(values)
         if values:
@@ -56,9 +56,9 @@ class TrainingTable(TextPanel):
             if view.running == "train":
                 return Text("Waiting for the first epoch.", "dim")
             return Text("No epochs to show: they appear here while a model such as bpr trains.", "dim")
-        rows = [Text("Epoch" + "".join(name.rjust(_COLUMN) for name in FIGURES.values()), "bold")]
+        rows = [Text("Epoch" + "".join(name.rjust(_COLUMN) for name in EPOCH_METRICS.values()), "bold")]
         for epoch, row in reversed(list(enumerate(epochs, 1))):
-            figures = "".join(number(row.get(name)).rjust(_COLUMN) for name in FIGURES)
-            line = f"{epoch:>5}{figures}"
+            values = "".join(number(row.get(name)).rjust(_COLUMN) for name in EPOCH_METRICS)
+            line = f"{epoch:>5}{values}"
             rows.append(Text(f"{line}  ● kept", "bold") if epoch == kept else Text(line))
         return lines(*rows)

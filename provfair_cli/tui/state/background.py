@@ -1,4 +1,4 @@
-"""Library calls on a thread, which the app can walk away from at any moment."""
+"""Library calls on a background thread, which the app can abandon at any moment."""
 
 import asyncio
 import threading
@@ -6,20 +6,17 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from provfair.core.errors import CancelledError, ProvfairError
+from provfair.core.errors import CancelledError
 from provfair.core.progress import Progress, Update
+from provfair_cli.tui.state.errors import AppError
 
 Value = TypeVar("Value")
 
-# Not the event loop's own threads, which it waits for as it closes. Abandoned calls may hold several.
+# The event loop would wait for its own threads on exit. The pool is large, as abandoned calls hold threads.
 _THREADS = ThreadPoolExecutor(32)
 
 
-class WorkError(Exception):
-    """Why a call did not finish, in words for the user."""
-
-
-class Watch:
+class ProgressMonitor:
     """A progress callback that keeps the latest update and every epoch, for the screen to read."""
 
     def __init__(self) -> None:
@@ -35,25 +32,18 @@ class Watch:
             self.epochs += (update.figures,)
 
 
-async def in_background(call: Callable[[Progress], Value], watch: Watch | None = None) -> Value:
-    """Cancelling this returns at once. The call ends at its next update, and its result is dropped."""
-    watch = watch or Watch()
+async def in_background(call: Callable[[Progress], Value], monitor: ProgressMonitor | None = None) -> Value:
+    """Run a call on a thread. Cancelling returns at once, and the call stops at its next progress update."""
+    monitor = monitor or ProgressMonitor()
     try:
-        return await asyncio.wrap_future(_THREADS.submit(_explained, call, watch))
+        return await asyncio.wrap_future(_THREADS.submit(_with_app_errors, call, monitor))
     except asyncio.CancelledError:
-        watch.abandoned.set()
+        monitor.abandoned.set()
         raise
 
 
-def _explained(call: Callable[[Progress], Value], progress: Progress) -> Value:
+def _with_app_errors(call: Callable[[Progress], Value], progress: Progress) -> Value:
     try:
         return call(progress)
-    except (ProvfairError, OSError) as error:
-        raise WorkError(str(error)) from error
-    except MemoryError as error:
-        raise WorkError("Out of memory. Use less data, fewer candidates, or a larger machine.") from error
-    except BaseException as error:  # a panic in a compiled library is no Exception
-        # Even a bug must not cost the user the results that they have not saved.
-        raise WorkError(
-            f"{type(error).__name__}: {error}. This is a bug in provfair; please report it."
-        ) from error
+    except BaseException as error:  # even a bug, or a panic in a compiled library, must not lose unsaved work
+        raise AppError.of(error) from error

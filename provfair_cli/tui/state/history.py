@@ -1,4 +1,4 @@
-"""The results of one sitting, each against the first plain lists that were measured the same way."""
+"""The results since the app started, each compared with the first plain lists measured the same way."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,7 +15,7 @@ from provfair_cli.tui.state.plan import Plan
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class HistoryEntry:
     """One row of the comparison.
 
     Attributes:
@@ -32,7 +32,7 @@ class Trial:
     kept: bool = True
     passed: bool | None = None
 
-    def against(self, baseline: Result, latest: Plan) -> "Trial":
+    def against(self, baseline: Result, latest: Plan) -> "HistoryEntry":
         plan = self.plan.with_options("evaluate", latest["evaluate"])
         try:
             gate = Gate.of(plan["evaluate"])
@@ -45,10 +45,10 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Trials on the same data, groups, target and k, the baseline first. `evaluation` is the latest's."""
+    """Entries on the same data, groups, target and k, baseline first, with the latest `evaluation`."""
 
     evaluation: Evaluation
-    trials: tuple[Trial, ...]
+    entries: tuple[HistoryEntry, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,22 +58,27 @@ class History:
     def adding(self, outcome: PlanOutcome, kept: bool = True) -> "History":
         """The history with these lists, and with the plain lists behind them."""
         plan, evaluation = outcome.plan, outcome.evaluation
-        new = [Trial(plan, evaluation.results[-1], evaluation.baseline, kept)]
+        new = [HistoryEntry(plan, evaluation.results[-1], evaluation.baseline, kept)]
         if evaluation.baseline:
             new.insert(
-                0, Trial(plan.with_options("rerank", {}).switched("rerank", on=False), evaluation.baseline)
+                0,
+                HistoryEntry(
+                    plan.with_options("rerank", {}).switched("rerank", on=False), evaluation.baseline
+                ),
             )
-        basis = _basis(plan, evaluation)
-        own = next((c for c in self.comparisons if _basis(c.trials[0].plan, c.evaluation) == basis), None)
-        trials = list(own.trials if own else ())
-        for trial in new:
-            same = next((n for n, old in enumerate(trials) if same_lists(old.plan, trial.plan)), None)
+        key = _comparison_key(plan, evaluation)
+        own = next(
+            (c for c in self.comparisons if _comparison_key(c.entries[0].plan, c.evaluation) == key), None
+        )
+        entries = list(own.entries if own else ())
+        for entry in new:
+            same = next((n for n, old in enumerate(entries) if same_lists(old.plan, entry.plan)), None)
             if same is None:
-                trials.append(trial)
+                entries.append(entry)
             else:
-                trials[same] = replace(trial, kept=trial.kept or trials[same].kept)
-        trials = trials[:1] + [trial for trial in trials[1:] if trial.kept or same_lists(trial.plan, plan)]
-        comparison = Comparison(evaluation, tuple(t.against(trials[0].result, plan) for t in trials))
+                entries[same] = replace(entry, kept=entry.kept or entries[same].kept)
+        entries = entries[:1] + [entry for entry in entries[1:] if entry.kept or same_lists(entry.plan, plan)]
+        comparison = Comparison(evaluation, tuple(t.against(entries[0].result, plan) for t in entries))
         return History((*(c for c in self.comparisons if c is not own), comparison))
 
 
@@ -109,5 +114,5 @@ def _spelled(name: str, value: Any) -> str:
     return key_of(name) if value is True else f"{key_of(name)}={value_text(value)}"
 
 
-def _basis(plan: Plan, evaluation: Evaluation) -> tuple[object, ...]:
+def _comparison_key(plan: Plan, evaluation: Evaluation) -> tuple[object, ...]:
     return plan["data"], evaluation.k, evaluation.by, evaluation.credit, evaluation.target, evaluation.group

@@ -15,17 +15,18 @@ from provfair.io.tables.names import fit
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import Table
+from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.plan import Options
 
 TableContent = Literal["interactions", "scores"]
 
 _ROWS_SHOWN, _ROWS_CHECKED = 8, 20_000
-_MOST_RATINGS = 21
+_MAX_RATINGS = 21
 
 
 @dataclass(frozen=True)
 class TablePreview:
-    """`roles` are by column, and `problem` is what the reader would stop at."""
+    """`roles` are by column, and `problem` is the error that reading the table gives."""
 
     name: str
     kind: Kind
@@ -34,7 +35,7 @@ class TablePreview:
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     roles: Mapping[str, str] | None = None
-    problem: str | None = None
+    problem: AppError | None = None
 
     def column_of(self, role: str) -> str | None:
         """Several columns of groups are joined by commas, as in `--by`."""
@@ -61,7 +62,7 @@ class Previewer:
         if column is None or (table.headed and fit(column, "rating") > fit(column, "score")):
             return "interactions"
         scores = listed.rows["score"].drop_nulls()
-        is_varied = (scores * 2 % 1 != 0).any() or (table.headed and scores.n_unique() > _MOST_RATINGS)
+        is_varied = (scores * 2 % 1 != 0).any() or (table.headed and scores.n_unique() > _MAX_RATINGS)
         return "scores" if is_varied else "interactions"
 
     def previews(self, path: str, kind: TableContent, options: Options) -> list[TablePreview]:
@@ -96,15 +97,15 @@ class Previewer:
         for kind, path in paths.items():
             try:
                 tables.append(table := self._table(path, settings, kind in ("lists", "interactions")))
-                previews.append(_unsettled(table, kind, settings))
+                previews.append(_partial_preview(table, kind, settings))
             except ProvfairError as error:
-                previews.append(TablePreview(path, kind, "", 0, problem=str(error)))
+                previews.append(TablePreview(path, kind, "", 0, problem=AppError.of(error)))
         if any(preview.problem for preview in previews):
             return previews
         try:
             readings = read(tables)
         except ProvfairError as error:
-            return [*previews[:-1], replace(previews[-1], problem=str(error))]
+            return [*previews[:-1], replace(previews[-1], problem=AppError.of(error))]
         return [replace(p, roles=reading.roles) for p, reading in zip(previews, readings, strict=True)]
 
     def _table(self, path: str, settings: TableOptions, of_pairs: bool = True) -> Table:
@@ -130,8 +131,8 @@ def corrected(options: Options, kind: Kind, role: str, column: str | None) -> di
     return {**options, "column": (*kept, f"{kind}.{role}={column or 'none'}")}
 
 
-def _unsettled(table: Table, kind: Kind, settings: TableOptions) -> TablePreview:
-    """With the roles that are beyond doubt, for when the reader stops before it has settled all."""
+def _partial_preview(table: Table, kind: Kind, settings: TableOptions) -> TablePreview:
+    """A preview with only the unambiguous roles, to show if the reader fails before it has found all."""
     columns, usual = Columns(table, kind, settings), by_position(table, *ROLES[kind][:2])
     for role in ROLES[kind]:
         if len(found := columns.candidates(role, [usual.get(role)])) == 1:

@@ -58,7 +58,7 @@ def user_lists(outcome: PlanOutcome, user: int) -> tuple[list[Slot], list[Slot]]
 
 
 def next_user(run: Run, user: int, step: int = 1) -> int:
-    """The nearest user after this one, or before, whose list changed; if none did, who has a list."""
+    """The next (or previous) user whose list changed. If no list changed, the next user who has one."""
     assert run.candidates is not None
     users = _changed_users(run.candidates, run.lists) if run.lists else np.zeros(0, np.int64)
     if not len(users):

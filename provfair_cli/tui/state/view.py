@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.frontier import Point
 from provfair_cli.tui.state.history import History
 from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
@@ -12,16 +13,17 @@ from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
 @dataclass(frozen=True)
 class Failure:
     stage: str
-    message: str
+    error: AppError
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """
+    """An immutable snapshot, which every panel draws from.
+
     Attributes:
-        asked: where the dial stands while the lists are catching up with it.
-        running: the stage at work.
-        epochs: the figures of a training that is under way, or was cancelled.
+        asked: the dial's position while the lists for it are being made.
+        running: the stage that is running.
+        epochs: the metrics of each epoch of a training that is under way, or was cancelled.
         user: whose lists are shown.
     """
 

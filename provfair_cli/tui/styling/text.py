@@ -10,7 +10,7 @@ from provfair_cli.render.plain import printable
 from provfair_cli.render.terminal import draw
 
 # Pages are drawn in a terminal's named colours, which `themes.palette` maps to the theme's.
-ACCENT, QUIET = "blue", "bright_black"
+ACCENT, MUTED = "blue", "bright_black"
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -26,7 +26,7 @@ def fitted(text: str, width: int, style: str = "") -> Text:
 
 
 def shortened(path: str, width: int) -> str:
-    """A long text without its start, since a path ends in what matters."""
+    """Cut a long path at its start, since the file name matters most."""
     return path if len(path) <= width else "…" + path[1 - width :]
 
 

@@ -48,7 +48,7 @@ def palette(theme: Theme) -> TerminalTheme:
 
 
 class AlwaysStyled(LineFilter):
-    """A plot that has no size yet draws lines with no style, on which Textual's NO_COLOR filter crashes."""
+    """Gives every segment a style. Textual's NO_COLOR filter crashes on an empty plot's unstyled lines."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [Segment(text, style or Style.null()) for text, style, _ in segments]

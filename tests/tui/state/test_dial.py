@@ -69,7 +69,7 @@ def test_history_holds_one_setting_of_the_dial_unless_it_is_kept(done):
     dial, history = Dial.of(done.outcome), History().adding(done.outcome)
     for share, kept in ((0.15, False), (0.16, True), (0.17, False), (0.18, False)):
         history = history.adding(dial.turned(done, share).outcome, kept)
-    targets = [trial.plan["rerank"].get("target") for trial in history.comparisons[0].trials]
+    targets = [entry.plan["rerank"].get("target") for entry in history.comparisons[0].entries]
     assert targets == [None, None, "minority=0.16", "minority=0.18"]
 
 

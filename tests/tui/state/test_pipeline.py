@@ -14,7 +14,7 @@ def metrics(pipeline):
     return pipeline.outcome.evaluation.metrics
 
 
-def test_gives_what_the_verbs_give(done):
+def test_gives_what_the_functions_give(done):
     run = provfair.train(provfair.synth(**done.plan["data"]), epochs=3, factors=8)
     assert metrics(done) == provfair.evaluate(provfair.rerank(run)).metrics
     assert [done.status(stage) for stage in STAGES] == ["done", "off", "done", "done", "done"]
@@ -58,7 +58,7 @@ def test_cancelling_keeps_earlier_results(done):
 
 def test_another_method_drops_the_options_of_the_last(done):
     assert done.plan.changed("train", backbone="popular")["train"] == {"backbone": "popular"}
-    with pytest.raises(OptionError, match="--method takes one of"):
+    with pytest.raises(OptionError, match="`method` takes one of"):
         done.plan.changed("rerank", method="best")
 
 
@@ -87,11 +87,11 @@ def test_history_compares_with_the_first_plain_lists_under_the_latest_gate(done)
     (comparison,) = History().adding(done.outcome).adding(second.outcome).adding(second.outcome).comparisons
     model = "bpr epochs=3 factors=8"
     other = "bpr seed=1 epochs=3 factors=8"
-    names = [label(trial.plan) for trial in comparison.trials]
+    names = [label(entry.plan) for entry in comparison.entries]
     assert names == [model, f"{model} → balance", other, f"{other} → balance"]
-    assert [trial.passed for trial in comparison.trials] == [False, True, False, True]
+    assert [entry.passed for entry in comparison.entries] == [False, True, False, True]
     first = done.outcome.evaluation.baseline.metrics["ndcg"]
-    assert comparison.trials[-1].result.differences["ndcg"].value == metrics(second)["ndcg"] - first
+    assert comparison.entries[-1].result.differences["ndcg"].value == metrics(second)["ndcg"] - first
 
 
 def test_history_keeps_apart_what_was_measured_differently(done):

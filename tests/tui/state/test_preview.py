@@ -34,7 +34,7 @@ def test_kind_and_roles(saved, text, kind, roles):
 def test_a_column_that_is_not_recognised_can_be_chosen(saved):
     previewer, path = Previewer(), saved("table", "who,item,stars\nann,a,5\nbob,b,4\n")
     (preview,) = previewer.previews(path, "interactions", {})
-    assert "no column for the user" in preview.problem
+    assert "no column for the user" in str(preview.problem)
     assert preview.roles == {"item": "item", "stars": "rating"}
 
     options = corrected(corrected({}, "interactions", "rating", "who"), "interactions", "user", "who")
@@ -46,9 +46,9 @@ def test_a_column_that_is_not_recognised_can_be_chosen(saved):
 def test_side_tables(saved):
     previewer, path = Previewer(), saved("table", "user,item\n1,a\n")
     options = {"providers": saved("links", "item,author_id\na,7\n")}
-    assert "--attributes" in previewer.previews(path, "interactions", options)[1].problem
+    assert "“attributes" in str(previewer.previews(path, "interactions", options)[1].problem)
     options["attributes"] = saved("authors", "author_id,gender,country\n7,female,PT\n")
-    assert "Several columns" in previewer.previews(path, "interactions", options)[2].problem
+    assert "Several columns" in str(previewer.previews(path, "interactions", options)[2].problem)
     *_, authors = previewer.previews(
         path, "interactions", corrected(options, "attributes", "groups", "country")
     )
@@ -57,4 +57,4 @@ def test_side_tables(saved):
 
 def test_a_file_that_is_no_table_is_a_problem(saved):
     (preview,) = Previewer().previews(saved("paper", "%PDF-1.7"), "interactions", {})
-    assert "is a PDF" in preview.problem
+    assert "is a PDF" in str(preview.problem)
