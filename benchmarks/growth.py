@@ -4,8 +4,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+import polars as pl
+
 import provfair
-from benchmarks.speed.timing import PROVFAIR, seconds_and_gigabytes
+from benchmarks.speed.timing import PROVFAIR, Usage, measure
 
 # Users, items and interactions, at a tenth and in whole. The first is the size of MovieLens-10M.
 SIZES = {
@@ -14,37 +16,31 @@ SIZES = {
 }
 
 
-def measure(folder: Path, users: int, items: int, interactions: int) -> dict[str, tuple[float, float, str]]:
-    """Each stage's seconds and gigabytes, and a remark."""
+def measure_stages(folder: Path, users: int, items: int, interactions: int) -> dict[str, tuple[Usage, str]]:
+    """Each stage's time and memory, and a remark."""
     stages = {
-        "synth": f"--users {users} --items {items} --interactions {interactions} --tastes 8 -o @synth.npz",
-        "export": "@synth.npz --table train -o @train.csv",
-        "prepare": "@ratings.csv --providers @providers.csv -o @data.npz",
-        "upsample": "@data.npz -o @more.npz",
-        "train": "@more.npz -o @trained.npz",
-        "rerank": "@trained.npz -o @fair.npz",
-        "evaluate": "@fair.npz --max-delta-e 0.001",
+        "synth": f"--users {users} --items {items} --interactions {interactions} --tastes 8 -o synth.npz",
+        "export": "synth.npz --table train -o train.csv",
+        "prepare": "ratings.csv --providers providers.csv -o data.npz",
+        "upsample": "data.npz -o more.npz",
+        "train": "more.npz -o trained.npz",
+        "rerank": "trained.npz -o fair.npz",
+        "evaluate": "fair.npz --max-delta-e 0.001",
     }
-    figures = {}
+    results = {}
     for stage, arguments in stages.items():
         if stage == "prepare":
             _write_tables(folder)
-        words = [str(folder / word[1:]) if word.startswith("@") else word for word in arguments.split()]
-        figures[stage] = (*seconds_and_gigabytes(PROVFAIR, stage, *words, "--quiet"), "")
+        results[stage] = measure([PROVFAIR, stage, *arguments.split(), "--quiet"], folder), ""
     epochs = len(provfair.load(folder / "trained.npz").stage("train").facts["history"])
-    figures["train"] = (*figures["train"][:2], f" ({epochs} epochs)")
-    return figures
+    return results | {"train": (results["train"][0], f" ({epochs} epochs)")}
 
 
 def _write_tables(folder: Path) -> None:
-    """In a process of its own, since a child's peak memory starts from its parent's."""
-    code = (
-        "import sys, polars, provfair; run = provfair.load(sys.argv[1] + '/synth.npz'); "
-        "splits = [provfair.export(run, table=name) for name in ('train', 'validation', 'test')]; "
-        "polars.concat(splits).with_row_index('time').write_csv(sys.argv[1] + '/ratings.csv'); "
-        "provfair.export(run, table='providers').write_csv(sys.argv[1] + '/providers.csv')"
-    )
-    seconds_and_gigabytes(sys.executable, "-c", code, str(folder))
+    run = provfair.load(folder / "synth.npz")
+    splits = [provfair.export(run, table=name) for name in ("train", "validation", "test")]
+    pl.concat(splits).with_row_index("time").write_csv(folder / "ratings.csv")
+    provfair.export(run, table="providers").write_csv(folder / "providers.csv")
 
 
 if __name__ == "__main__":
@@ -52,11 +48,11 @@ if __name__ == "__main__":
         columns = []
         for size in SIZES[name]:
             with tempfile.TemporaryDirectory() as folder:
-                columns.append(measure(Path(folder), *size))
+                columns.append(measure_stages(Path(folder), *size))
         headings = ["{:,} users, {:,} items, {:,} interactions".format(*size) for size in SIZES[name]]
         print(f"\n| stage | {' | '.join(headings)} | time | memory |\n| --- | --- | --- | ---: | ---: |")
         for stage in columns[0]:
-            small, large = (column[stage] for column in columns)
-            cells = [f"{taken:.1f} s{remark}, {memory:.2f} GB" for taken, memory, remark in (small, large)]
-            cells += [f"{large[figure] / small[figure]:.1f} ×" for figure in (0, 1)]
+            (small, _), (large, _) = results = [column[stage] for column in columns]
+            cells = [f"{usage}{remark}" for usage, remark in results]
+            cells += [f"{large.seconds / small.seconds:.1f} ×", f"{large.memory / small.memory:.1f} ×"]
             print(f"| `{stage}` | {' | '.join(cells)} |", flush=True)

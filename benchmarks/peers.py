@@ -1,26 +1,34 @@
-"""provfair beside its peers, on the same data and threads. `make bench ROWS=balance` runs only those rows."""
+"""provfair beside its peers, on the same data and threads. Prints the table in docs/performance.md."""
 
-import sys
+import argparse
 import warnings
 
-from benchmarks.speed import lists, training
+from benchmarks.speed import files, lists, training
 
+SCALABLE = [files.evaluate_files, files.rerank_files, files.evaluate_frames, files.input_shapes]
 ROWS = [
+    *SCALABLE,
+    files.cold_start,
+    lists.start_up,
     training.time_to_accuracy,
+    training.train_command,
     training.accuracy,
     training.epoch_costs,
     lists.candidates,
     lists.balance,
     lists.evaluate,
-    lists.start_up,
 ]
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # the peers' advice on BLAS threads, which are set here
     by_name = {rows.__name__: rows for rows in ROWS}
-    if unknown := set(sys.argv[1:]) - set(by_name):
-        sys.exit(f"No such rows: {', '.join(unknown)}. There are {', '.join(by_name)}.")
-    print("| work | provfair | against | ratio | goal |\n| --- | --- | --- | ---: | --- |")
-    for name in sys.argv[1:] or by_name:
-        for row in by_name[name]():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"by default all of {', '.join(by_name)}")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the users of the first four")
+    given = parser.parse_args()
+    if unknown := set(given.rows) - set(by_name):
+        parser.error(f"No such rows: {', '.join(unknown)}. There are {', '.join(by_name)}.")
+    print("| work | provfair | against | ratio |\n| --- | --- | --- | ---: |")
+    for rows in map(by_name.get, given.rows or by_name):
+        for row in rows(given.scale) if rows in SCALABLE else rows():
             print(row, flush=True)

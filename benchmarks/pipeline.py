@@ -1,10 +1,10 @@
-"""The whole pipe on MovieLens-1M, on the clock: first with nothing compiled, then as it runs ever after."""
+"""Wall time of the whole pipe on MovieLens-1M: first with an empty compile cache, then with a full one."""
 
 import shlex
 import tempfile
 
 from benchmarks import datasets
-from benchmarks.speed.timing import PROVFAIR, seconds_and_gigabytes
+from benchmarks.speed.timing import PROVFAIR, measure
 
 STAGES = [
     "prepare ratings.dat --providers movie_directors.csv --attributes directors.csv "
@@ -16,11 +16,11 @@ STAGES = [
 
 if __name__ == "__main__":
     pipe = " | ".join(f"{shlex.quote(PROVFAIR)} {stage} --quiet" for stage in STAGES)
-    command = f"cd {shlex.quote(str(datasets.folder('ml-1m')))} && {pipe}"
     with tempfile.TemporaryDirectory() as cache:
         first, *later = (
-            seconds_and_gigabytes("bash", "-c", command, NUMBA_CACHE_DIR=cache) for _ in range(3)
+            measure(["bash", "-c", pipe], datasets.folder("ml-1m"), NUMBA_CACHE_DIR=cache) for _ in range(3)
         )
-    taken, memory = min(later)
-    print(f"The pipe takes {taken:.1f} s, and its largest stage {memory:.2f} GB.")
-    print(f"The first run takes {first[0]:.1f} s, of which {first[0] - taken:.1f} s is compiling.")
+    warm = min(later)
+    compiling = first.seconds - warm.seconds
+    print(f"The pipe takes {warm.seconds:.1f} s, and its largest stage {warm.memory:.2f} GB.")
+    print(f"The first run takes {first.seconds:.1f} s, of which {compiling:.1f} s is compiling.")

@@ -1,16 +1,15 @@
-"""The rows about scoring, re-ranking and measuring, on synthetic data."""
+"""The rows about scoring, re-ranking and evaluating synthetic data in memory."""
 
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 from threadpoolctl import threadpool_limits
 
 import provfair
-from benchmarks.speed.timing import PROVFAIR, THREADS, Row, seconds, seconds_and_gigabytes
+from benchmarks.speed.timing import PROVFAIR, THREADS, Row, seconds, side_by_side
 from provfair.backbones.candidates import groupings_of, score_candidates
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
@@ -44,11 +43,12 @@ def candidates() -> Iterator[Row]:
             seconds(product),
         )
     work = "Top 100 of 70,000 × 10,000 × 100"
-    yield Row(work, f"{ours:.2f} s", f"implicit's `recommend` {recommend:.2f} s", recommend / ours, 2)
-    yield Row(work, f"{ours:.2f} s", f"the bare product {bare:.2f} s", ours / bare, 2, True)
+    yield Row(work, f"{ours:.2f} s", f"implicit's `recommend` {recommend:.2f} s", ours / recommend)
+    yield Row(work, f"{ours:.2f} s", f"the bare product {bare:.2f} s", ours / bare)
 
 
 def balance() -> Iterator[Row]:
+    import pandas as pd
     from FairRankTune import DETCONSTSORT
 
     run, unsorted = _million_users(50)
@@ -65,17 +65,13 @@ def balance() -> Iterator[Row]:
     theirs = sample / seconds(lambda: [DETCONSTSORT(*user, shares, K) for user in frames])
 
     work = "`balance`, a million users × 50"
-    yield Row(work, f"{ours:.2f} s", f"one argsort of the rows {argsort:.2f} s", ours / argsort, 5, True)
-    yield Row(
-        work,
-        f"{MILLION / ours:,.0f} users/s",
-        f"FairRankTune {theirs:,.0f} users/s",
-        MILLION / ours / theirs,
-        50,
-    )
+    yield Row(work, f"{ours:.2f} s", f"one argsort of the rows {argsort:.2f} s", ours / argsort)
+    each, their_each = 1e6 * ours / MILLION, 1e6 / theirs
+    yield Row(work, f"{each:.2f} µs a user", f"FairRankTune {their_each:.0f} µs a user", each / their_each)
 
 
 def evaluate() -> Iterator[Row]:
+    import pandas as pd
     from rectools.metrics import NDCG, Precision, Recall, calc_metrics
 
     run, _ = _million_users(2 * K)
@@ -96,20 +92,14 @@ def evaluate() -> Iterator[Row]:
         seconds(lambda: calc_metrics(metrics, listed, truth), 2),
         seconds(lambda: provfair.evaluate(run)),
     )
-    providers = provfair.export(run, table="providers")
-    from_frames = seconds(lambda: provfair.evaluate(listed, test=truth, providers=providers), 2)
-
     against = f"RecTools' three metrics {theirs:.2f} s"
-    yield Row("`evaluate`, a run of a million lists", f"{ours:.2f} s", against, theirs / ours, 5)
-    yield Row(
-        "The same from pandas frames, with every check", f"{from_frames:.2f} s", against, theirs / from_frames
-    )
+    yield Row("`evaluate`, a run of a million lists", f"{ours:.2f} s", against, ours / theirs)
 
 
 def start_up() -> Iterator[Row]:
-    ours = seconds(lambda: seconds_and_gigabytes(PROVFAIR, "--help"), 20)
-    numpy = seconds(lambda: seconds_and_gigabytes(sys.executable, "-c", "import numpy"), 20)
-    yield Row("`provfair --help`", f"{ours:.3f} s", f"`import numpy` {numpy:.3f} s", ours / numpy, 1, True)
+    commands = [PROVFAIR, "--help"], [sys.executable, "-c", "import numpy"]
+    ours, numpy = (usage.seconds for usage in side_by_side(*commands, repeats=20))
+    yield Row("`provfair --help`", f"{ours:.3f} s", f"`import numpy` {numpy:.3f} s", ours / numpy)
 
 
 def _million_users(width: int) -> tuple[Run, np.ndarray]:

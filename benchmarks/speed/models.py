@@ -1,4 +1,4 @@
-"""provfair's BPR and its peers, each as a function from a run and a number of epochs to factors."""
+"""provfair's models and their peers, each as a function from a run and a number of epochs to factors."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -39,6 +39,13 @@ def provfair_bpr(run: Run, **options: Any) -> Fitter:
         return model
 
     return fit
+
+
+def provfair_svd(run: Run, **options: Any) -> Fitter:
+    """Its epochs are power iterations. Like implicit's models, it is given the sparse matrix ready made."""
+    task = Task(replace(run, validation=NO_INTERACTIONS, test=NO_INTERACTIONS), None, None, 10, 0, THREADS)
+    assert task.matrix.nnz
+    return lambda epochs: BACKBONES.build("svd", options | {"iterations": epochs}).fit(task).model
 
 
 def lightfm_warp(run: Run, **options: Any) -> Fitter:

@@ -1,24 +1,31 @@
 """The rows about training."""
 
+import tempfile
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
 import provfair
 from benchmarks import datasets
 from benchmarks.speed import models
-from benchmarks.speed.timing import THREADS, Row, seconds
+from benchmarks.speed.timing import PROVFAIR, THREADS, Row, seconds, side_by_side
 from provfair.backbones import BACKBONES
 from provfair.backbones.base import Task
 
-FINISH_LINE = 0.110
+NDCG_TO_REACH = 0.110
 EPOCHS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
 
-# Each is the quickest to a validation NDCG of 0.076, of 14 settings of ours and 2 to 6 of a peer's.
-OURS = partial(
-    models.provfair_bpr, factors=32, negatives=2, learning_rate=0.07, momentum=0, weight_decay=0.02
-)
+# Each is the quickest to a validation NDCG of 0.076, of 14 settings of our BPR and 2 to 6 of the others'.
+OURS = {
+    "svd": partial(models.provfair_svd, factors=16),
+    "svd by default": models.provfair_svd,
+    "bpr": partial(
+        models.provfair_bpr, factors=32, negatives=2, learning_rate=0.07, momentum=0, weight_decay=0.02
+    ),
+    "bpr by default": models.provfair_bpr,
+}
 PEERS = {
     "implicit ALS": partial(models.implicit_als, factors=16, regularization=1),
     "LightFM WARP": partial(models.lightfm_warp, no_components=16),
@@ -33,29 +40,40 @@ def time_to_accuracy() -> Iterator[Row]:
     run = datasets.movielens()
 
     def time_of(fit: models.Fitter) -> float:
-        enough = next((epochs for epochs in EPOCHS if models.ndcg_of(run, fit(epochs)) >= FINISH_LINE), None)
+        enough = next(
+            (epochs for epochs in EPOCHS if models.ndcg_of(run, fit(epochs)) >= NDCG_TO_REACH), None
+        )
         return np.inf if enough is None else seconds(partial(fit, enough))
 
-    ours, default = time_of(OURS(run)), time_of(models.provfair_bpr(run))
-    peers = {name: time_of(fitter(run)) for name, fitter in PEERS.items()}
-    for name, theirs in sorted(peers.items(), key=lambda peer: peer[1]):
-        against = f"{name} {theirs:.2f} s" if theirs < np.inf else f"{name}: not in {EPOCHS[-1]} epochs"
-        goal = 3 if theirs == min(peers.values()) else None
-        yield Row(
-            f"Time to NDCG {FINISH_LINE:.3f}",
-            f"{ours:.2f} s ({default:.2f} by default)",
-            against,
-            theirs / ours,
-            goal,
-        )
+    ours, peers = ({name: time_of(fitter(run)) for name, fitter in side.items()} for side in (OURS, PEERS))
+    fastest, *slower = sorted(peers, key=peers.get)
+    for model, peer in [*((model, fastest) for model in ours), *(("svd", peer) for peer in slower)]:
+        theirs = peers[peer]
+        against = f"{peer} {theirs:.3f} s" if theirs < np.inf else f"{peer}: not in {EPOCHS[-1]} epochs"
+        work = f"Fit to test NDCG@10 {NDCG_TO_REACH:.3f}, MovieLens-1M"
+        yield Row(work, f"{model} {ours[model]:.3f} s", against, ours[model] / theirs)
+
+
+def train_command() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        datasets.movielens().save(Path(name, "data.npz"))
+        commands = [
+            [PROVFAIR, "train", "data.npz", "--backbone", model, "-o", f"{model}.npz", "--quiet"]
+            for model in ("svd", "bpr")
+        ]
+        svd, bpr = side_by_side(*commands, cwd=Path(name))
+    yield Row(
+        "The whole `train` command, MovieLens-1M", f"svd {svd}", f"bpr {bpr}", svd.seconds / bpr.seconds
+    )
 
 
 def accuracy() -> Iterator[Row]:
     for name, best in BEST_PEER.items():
         run = datasets.movielens() if name == "ml-1m" else datasets.long_tail(name)
-        ndcg = provfair.evaluate(provfair.train(run), similarity=False).metrics["ndcg"]
-        label = datasets.LONG_TAIL.get(name, "MovieLens-1M")
-        yield Row(f"Default BPR's NDCG, {label}", f"{ndcg:.3f}", f"best peer {best:.3f}", ndcg / best, 0.97)
+        work = f"Test NDCG@10 with default options, {datasets.LONG_TAIL.get(name, 'MovieLens-1M')}"
+        for model in ("bpr", "svd"):
+            ndcg = provfair.evaluate(provfair.train(run, backbone=model), similarity=False).metrics["ndcg"]
+            yield Row(work, f"{model} {ndcg:.3f}", f"best peer {best:.3f}", ndcg / best)
 
 
 def epoch_costs() -> Iterator[Row]:
@@ -74,14 +92,10 @@ def epoch_costs() -> Iterator[Row]:
 
     one, two, regularized = time_of(1, 0), time_of(THREADS, 0), time_of(THREADS, 0.3)
     assert np.array_equal(fitted[1, 0].items, fitted[THREADS, 0].items)
-    yield Row(
-        "An epoch on 2 threads, identical factors", f"{two:.3f} s", f"1 thread {one:.3f} s", one / two, 1.6
-    )
+    yield Row("An epoch on 2 threads, identical factors", f"{two:.3f} s", f"1 thread {one:.3f} s", two / one)
     yield Row(
         "An epoch with the regularizer",
         f"{regularized:.3f} s",
         f"plain {two:.3f} s",
         regularized / two,
-        1.2,
-        True,
     )

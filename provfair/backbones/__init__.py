@@ -6,6 +6,7 @@ from provfair.backbones.lightfm import LightFM
 from provfair.backbones.neumf import NeuMF
 from provfair.backbones.pf import PF
 from provfair.backbones.popular import Popular
+from provfair.backbones.svd import SVD
 from provfair.backbones.vaecf import VAECF
 from provfair.backbones.wmf import WMF
 from provfair.core.registry import Registry
@@ -14,6 +15,7 @@ BACKBONES: Registry[Backbone] = Registry(
     "backbone",
     {
         "bpr": BPR,
+        "svd": SVD,
         "lightfm": LightFM,
         "wmf": WMF,
         "pf": PF,

@@ -8,7 +8,7 @@ import scipy
 
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.outside import Epochs, LearningRate, Patience, Size, WeightDecay
+from provfair.backbones.options import Dimension, Epochs, LearningRate, Patience, WeightDecay
 from provfair.core.errors import DivergedError
 from provfair.core.options import Option
 from provfair.core.spelling import option
@@ -21,7 +21,7 @@ class LightFM(Backbone):
     """LightFM's matrix factorization, with the WARP or the BPR loss. Needs the lightfm extra."""
 
     loss: Annotated[Literal["warp", "bpr"], Option("LightFM's ranking loss.")] = "warp"
-    factors: Size = 32
+    factors: Dimension = 32
     epochs: Epochs = 30
     patience: Patience = 6
     learning_rate: LearningRate = 0.05

@@ -9,7 +9,7 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Scorer, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
-from provfair.backbones.outside import Epochs, LearningRate, Patience, Size
+from provfair.backbones.options import Dimension, Epochs, LearningRate, Patience
 from provfair.core.errors import DivergedError
 from provfair.core.limits import MAX_BATCH_SIZE, MAX_DRAWS
 from provfair.core.options import Option
@@ -30,7 +30,7 @@ class NeuMF(Backbone):
     A score is the probability of an interaction. It is no dot product, so the run keeps no factors.
     """
 
-    factors: Size = 16
+    factors: Dimension = 16
     epochs: Epochs = 40
     patience: Patience = 5
     learning_rate: LearningRate = 0.003

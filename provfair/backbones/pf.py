@@ -9,7 +9,7 @@ import numpy as np
 
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.outside import Epochs, Patience, Size
+from provfair.backbones.options import Dimension, Epochs, Patience
 from provfair.core.spelling import option
 from provfair.data.run import Factors
 from provfair.runtime.extras import require
@@ -25,7 +25,7 @@ class PF(Backbone):
     A pair's count is the number of times that it occurs, and its score the count that the model expects.
     """
 
-    factors: Size = 16
+    factors: Dimension = 16
     epochs: Epochs = 60
     patience: Patience = 10
 

@@ -9,7 +9,7 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
-from provfair.backbones.outside import BatchSize, Epochs, LearningRate, Patience, Size
+from provfair.backbones.options import BatchSize, Dimension, Epochs, LearningRate, Patience
 from provfair.core.options import Option
 from provfair.core.spelling import option
 from provfair.data.arrays import Ints
@@ -28,7 +28,7 @@ class VAECF(Backbone):
     of the item's probability over that of a uniform guess.
     """
 
-    factors: Size = 32
+    factors: Dimension = 32
     epochs: Epochs = 200
     patience: Patience = 15
     learning_rate: LearningRate = 0.003

@@ -1,4 +1,4 @@
-"""How good and how fair a model's lists are, while it trains."""
+"""A model's accuracy on the validation split and its groups' exposure, measured during training."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,18 +6,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from provfair.backbones.base import Model, Task
+from provfair.backbones.popular import most_popular
+from provfair.core.spelling import option
+from provfair.core.text import count
 from provfair.data.arrays import Floats, Ints
 from provfair.data.ranked import Ranked
 
 # Scoring a pair takes about a hundredth of the time of learning from one.
 _SCORES_PER_INTERACTION = 50
-_SCORES_ALWAYS_AFFORDED = 2**25
-_FEWEST_USERS, _MOST_USERS = 500, 20_000
+_MIN_SCORES = 2**25
+_MIN_USERS, _MAX_USERS = 500, 20_000
+_POOR_SHARE_OF_BASELINE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class EpochFigures:
-    """Validation NDCG, and the groups' exposure in the final lists. Each is None without its input."""
+class ValidationMetrics:
+    """Validation NDCG, and the groups' exposure in the final lists. None where the run lacks the input."""
 
     ndcg: float | None = None
     exposure: Floats | None = None
@@ -25,40 +29,61 @@ class EpochFigures:
 
 
 class Validation:
-    """Reads a model on a fixed sample of users, so that it costs no more than the epoch before it.
+    """Measures models on a fixed sample of users, sized to cost no more than an epoch of training.
 
-    `effort` multiplies the sample. Comparing epochs takes fewer users than pinning down exposure does.
+    `oversampling` multiplies the sample: estimating exposure takes more users than comparing epochs.
     """
 
-    def __init__(self, task: Task, effort: int = 1) -> None:
+    def __init__(self, task: Task, oversampling: int = 1) -> None:
         from provfair.backbones.scoring import Selector
 
         self._task = task
-        self.users = _sample_of_users(task, effort)
-        self._selector = Selector(task.run, task.shape[1], task.k, users=self.users)
-        self._relevant = task.run.validation.matrix(task.run.shape)[self.users]
+        self._users = _sample_of_users(task, oversampling)
+        self._selector = Selector(task.run, task.shape[1], task.k, users=self._users)
+        self._relevant = task.run.validation.matrix(task.run.shape)[self._users]
 
-    def read(self, model: Model, tick: Callable[[float], None]) -> EpochFigures:
+    def measure(self, model: Model, tick: Callable[[float], None] = lambda _: None) -> ValidationMetrics:
         from provfair.metrics.accuracy import mean_ndcg
         from provfair.metrics.disparity import exposure_shares
 
         task = self._task
         if task.groups is None and not self._relevant.nnz:
-            return EpochFigures()
+            return ValidationMetrics()
         scored = self._selector.select(model, task.threads, tick)
         ndcg = mean_ndcg(
             _with_validation_items(scored.lists, scored.validation, task.k), self._relevant, task.k
         )
         exposure = None if task.groups is None else exposure_shares(scored.lists, task.groups)
         if exposure is None or task.target is None:
-            return EpochFigures(ndcg)
-        return EpochFigures(ndcg, exposure, float(np.abs(exposure - task.target.shares).max()))
+            return ValidationMetrics(ndcg)
+        return ValidationMetrics(ndcg, exposure, float(np.abs(exposure - task.target.shares).max()))
+
+    def describe(self, metrics: ValidationMetrics) -> str:
+        """The metrics as a phrase for the stage's summary. Empty if there are none."""
+        parts = [] if metrics.ndcg is None else [f"validation NDCG@{self._task.k} {metrics.ndcg:.4f}"]
+        if metrics.delta_e is not None:
+            parts.append(f"ΔE {metrics.delta_e:.4f}")
+        if parts and len(self._users) < self._task.shape[0]:
+            parts.append(f"on a sample of {count(len(self._users), 'user')}")
+        return ", ".join(parts)
+
+    def notes(self, metrics: ValidationMetrics) -> list[str]:
+        """A warning if the model is clearly less accurate than recommending the most popular items."""
+        if metrics.ndcg is None:
+            return []
+        baseline = self.measure(most_popular(self._task)).ndcg
+        if baseline is None or metrics.ndcg >= _POOR_SHARE_OF_BASELINE * baseline:
+            return []
+        return [
+            f"This model ranks worse than {option('backbone', 'popular')}: validation NDCG@{self._task.k} is "
+            f"{metrics.ndcg:.4f}, against {baseline:.4f}."
+        ]
 
 
-def _sample_of_users(task: Task, effort: int) -> Ints:
+def _sample_of_users(task: Task, oversampling: int) -> Ints:
     n_users, n_items = task.shape
-    scores = max(_SCORES_ALWAYS_AFFORDED, _SCORES_PER_INTERACTION * len(task.run.train))
-    size = min(effort * min(max(scores // n_items, _FEWEST_USERS), _MOST_USERS), n_users)
+    scores = max(_MIN_SCORES, _SCORES_PER_INTERACTION * len(task.run.train))
+    size = min(oversampling * min(max(scores // n_items, _MIN_USERS), _MAX_USERS), n_users)
     return np.sort(np.random.default_rng(task.seed).choice(n_users, size, replace=False))
 
 

@@ -8,7 +8,7 @@ import scipy
 
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.outside import Epochs, Patience, Size
+from provfair.backbones.options import Dimension, Epochs, Patience
 from provfair.core.errors import DivergedError
 from provfair.core.options import Option
 from provfair.core.spelling import option
@@ -26,7 +26,7 @@ class WMF(Backbone):
     A pair weighs `confidence` for each time that it occurs, and every other cell 1.
     """
 
-    factors: Size = 64
+    factors: Dimension = 64
     epochs: Epochs = 30
     patience: Patience = 5
     confidence: Annotated[float, Option("Weight of an interaction, against 1 for its absence.", low=1)] = 3.0

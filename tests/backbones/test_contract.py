@@ -33,6 +33,9 @@ def takes(backbone, option):
     return option in {parameter.name for parameter in parameters(BACKBONES[backbone])}
 
 
+every_iterative = pytest.mark.parametrize("backbone", [name for name in BACKBONES if takes(name, "epochs")])
+
+
 def fit(backbone, run=None, **options):
     try:
         return train(run or small_run(), backbone=backbone, **SMALL_RUN_OPTIONS.get(backbone, {}) | options)
@@ -117,7 +120,7 @@ def test_another_seed_gives_other_scores(backbone):
     assert not same_candidates(brief_fit(backbone, seed=5), brief_fit(backbone, seed=2**32 - 1))
 
 
-@every_learner
+@every_iterative
 def test_it_reports_every_epoch(backbone):
     updates = []
     brief_fit(backbone, progress=updates.append)
@@ -126,7 +129,7 @@ def test_it_reports_every_epoch(backbone):
     assert all({"validation_ndcg", "delta_e"} <= set(epoch) for epoch in figures)
 
 
-@every_learner
+@every_iterative
 def test_it_keeps_the_model_of_its_best_epoch(backbone):
     run = trained(backbone)
     facts = run.stage("train").facts

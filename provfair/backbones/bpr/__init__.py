@@ -10,7 +10,7 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.bpr import steering
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.validation import EpochFigures
+from provfair.backbones.validation import ValidationMetrics
 from provfair.core.errors import DivergedError, InputError
 from provfair.core.limits import MAX_BATCH_SIZE, MAX_DRAWS, MAX_FACTORS
 from provfair.core.options import Option
@@ -21,7 +21,7 @@ from provfair.data.run import Factors
 
 _MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
 _FACTORS, _FACTORS_FOR_MANY_ROWS, _MANY_ROWS = 96, 64, 500_000
-_LEAST_GAIN = 0.01
+_MIN_GAIN = 0.01
 _RATE_FOR_ONE_INTERACTION, _HIGHEST_RATE = 0.002, 0.025
 # A model that scores every item alike has a loss of log 2. A uniform start adds up to √factors.
 _DIVERGED_LOSS = 3 * math.log(2)
@@ -54,7 +54,7 @@ class BPR(Backbone):
     ] = None
     patience: Annotated[
         int,
-        Option(f"Stop when this many epochs raise validation NDCG by less than {_LEAST_GAIN:.0%}.", low=1),
+        Option(f"Stop when this many epochs raise validation NDCG by less than {_MIN_GAIN:.0%}.", low=1),
     ] = 10
     factors: Annotated[
         int | None,
@@ -119,8 +119,8 @@ class BPR(Backbone):
         aim, pilot = self._aim_and_pilot(task)
         trainer = Trainer(task, self, factors=factors, learning_rate=learning_rate, lambda_=lambda_)
         # Steering passes over the epochs that are off target, so it cannot spare those with a slight gain.
-        least_gain, tolerance = (0.0, steering.TOLERANCE) if pilot else (_LEAST_GAIN, None)
-        monitor = Monitor(task, epochs, self.patience, least_gain=least_gain, tolerance=tolerance)
+        min_gain, tolerance = (0.0, steering.TOLERANCE) if pilot else (_MIN_GAIN, None)
+        monitor = Monitor(task, epochs, self.patience, min_gain=min_gain, tolerance=tolerance)
 
         best = Factors(np.empty_like(trainer.average.users), np.empty_like(trainer.average.items))
         for epoch in monitor:
@@ -132,9 +132,9 @@ class BPR(Backbone):
                 best.users[:], best.items[:] = trainer.average.users, trainer.average.items
         chosen = {"epochs": epochs, "factors": factors, "learning_rate": learning_rate}
         fit = monitor.fit(best)
-        return replace(fit, options=chosen, notes=[*fit.notes, *self._short_of_target(task, monitor.kept)])
+        return replace(fit, options=chosen, notes=[*fit.notes, *self._short_of_target(task, monitor.best)])
 
-    def _short_of_target(self, task: Task, kept: EpochFigures) -> Iterator[str]:
+    def _short_of_target(self, task: Task, kept: ValidationMetrics) -> Iterator[str]:
         """A fixed λ never looks at exposure, so it can end far from the target, or further than λ = 0."""
         if self.lambda_ in (0, "auto") or task.groups is None or task.target is None or kept.exposure is None:
             return
