@@ -48,7 +48,10 @@ def evaluate(
         Option("Lists to compare with, or one value of --compare. By default a re-ranked run's plain lists."),
     ] = None,
     compare: Annotated[
-        str | None, Option("Evaluate each value of this column as its own set of lists.", metavar="COLUMN")
+        str | None,
+        Option(
+            "Evaluate each value of this column as its own set of lists.", metavar="COLUMN", for_tables=True
+        ),
     ] = None,
     rank_gaps: Annotated[
         RankGaps | None,

@@ -29,7 +29,8 @@ OptionKind = Literal["flag", "integer", "number", "choice", "path", "texts", "te
 class Option:
     """An option's help and bounds. `low` and `high` are inclusive; `above` and `below` are exclusive.
 
-    `section` is the heading that the option is listed under in help and forms.
+    `section` is the heading that the option is listed under in help and forms. `for_tables` marks an option
+    outside the sections on input that does not apply to a run in memory, so forms and sweeps leave it out.
     """
 
     help: str
@@ -39,6 +40,7 @@ class Option:
     below: float | None = None
     metavar: str | None = None
     section: str | None = None
+    for_tables: bool = False
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,15 @@ class Stage:
         return Aim(facts["by"], *map(facts.get, keys)) if "by" in facts else None
 
     @property
+    def history(self) -> Sequence[Mapping[str, float | None]]:
+        """The metrics of each epoch of training."""
+        return self.facts.get("history") or ()
+
+    @property
+    def best_epoch(self) -> int | None:
+        return self.facts.get("best_epoch")
+
+    @property
     def scores(self) -> tuple[float, float] | None:
         """The mean position-weighted score before and after re-ranking."""
         return (self.facts["score_before"], self.facts["score_after"]) if self.name == "rerank" else None

@@ -1,1 +1,1 @@
-"""Running stages in sequence, for `sweep` and the TUI."""
+"""Running stages in sequence. `sweep` and the TUI both plan, cache and measure their stages here."""

@@ -31,25 +31,25 @@ def stage_commands(stages: Sequence[Stage], source: str | None) -> list[str]:
     first = stages[0] if stages else Stage("evaluate")
     if source is None and first.name in _INPUT_OF:
         source = first.options.get(_INPUT_OF[first.name])
-    # A run file may hold any length of list, so only a pipeline from the start knows the one in force.
+    # A run file may hold any length of list, so k is known only in a pipeline that starts from the data.
     k = DEFAULT_K if first.name in (*_INPUT_OF, "synth") else None
-    folded = list(_with_readings_folded(stages))
+    merged = list(_with_reading_merged(stages))
     commands = []
-    for place, (name, options) in enumerate(folded):
+    for place, (name, options) in enumerate(merged):
         words = ["provfair", name]
         if place == 0 and source is not None and name != "synth":
             words.append(_path(source))
         own_k = options.get("k")
         words += _option_words(name, options | {"k": None if own_k == k else own_k})
         k = own_k or k
-        if place == 0 and first.name == "read" and len(folded) > 1:
-            words += ["--format", "run"]  # a table in would give only the lists out
+        if place == 0 and first.name == "read" and len(merged) > 1:
+            words += ["--format", "run"]  # given a table, the command would write only the lists
         commands.append(shlex.join(words))
     return commands
 
 
-def _with_readings_folded(stages: Sequence[Stage]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """A reading's options go to the next command that takes those of tables."""
+def _with_reading_merged(stages: Sequence[Stage]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Reading has no command of its own, so its options go to the next command that reads tables."""
     pending: dict[str, Any] = {}
     for stage in stages:
         given = {name: value for name, value in stage.options.items() if value is not None}

@@ -1,34 +1,102 @@
-"""The options that a stage takes, which depend on its backbone or method."""
+"""Each stage's function and methods, by the stage's name, and the options that they declare."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-import provfair
+from provfair.api.common import MinRating, TestTable, TrainTable
+from provfair.api.evaluate import evaluate
+from provfair.api.prepare import prepare
+from provfair.api.rerank import rerank
+from provfair.api.synth import synth
+from provfair.api.train import train
+from provfair.api.upsample import upsample
 from provfair.backbones import BACKBONES
-from provfair.core.options import Parameter, parameters
+from provfair.core.options import Parameter, parameters, take
+from provfair.core.progress import Progress, Update
 from provfair.core.registry import Registry
+from provfair.data.run import Run
+from provfair.files.source import Source
+from provfair.io.tables.options import TableOptions
 from provfair.rerankers import RERANKERS
 
-METHODS: dict[str, Registry[Any]] = {"train": BACKBONES, "rerank": RERANKERS}
-"""The stages that have methods to choose from."""
+Options = Mapping[str, Any]
+
+_INPUT_SECTIONS = ("Tables", "Groups", "Large data")
 
 
-def declared_options(stage: str, method: str | None = None) -> tuple[Parameter, ...]:
+@dataclass(frozen=True)
+class StageDefinition:
+    """`methods` are the backbones or re-rankers that the function chooses from."""
+
+    function: Callable[..., Any]
+    methods: Registry[Any] | None = None
+
+
+def _read(
+    source: Source,
+    *,
+    train: TrainTable = None,
+    test: TestTable = None,
+    min_rating: MinRating = None,
+    progress: Progress,
+    **options: Any,
+) -> Run:
+    """Read a table of lists or scores. On the command line, `rerank` and `evaluate` do this themselves."""
+    from provfair.io.runs.from_lists import read_lists
+
+    progress(Update("Reading", 0))
+    runs = read_lists(source, take(TableOptions, options), train=train, test=test, min_rating=min_rating)
+    (run,) = runs.values()
+    return run
+
+
+STAGES = {
+    "synth": StageDefinition(synth),
+    "prepare": StageDefinition(prepare),
+    "read": StageDefinition(_read),
+    "upsample": StageDefinition(upsample),
+    "train": StageDefinition(train, BACKBONES),
+    "rerank": StageDefinition(rerank, RERANKERS),
+    "evaluate": StageDefinition(evaluate),
+}
+
+
+def methods_of(stage: str) -> Registry[Any] | None:
+    return STAGES[stage].methods if stage in STAGES else None
+
+
+def declared_options(stage: str, method: str | None = None) -> list[Parameter]:
     """A stage's own options, then those of its method."""
-    own = parameters(getattr(provfair, stage))
-    return own if method is None else (*own, *parameters(METHODS[stage][method]))
+    definition = STAGES[stage]
+    declarations: list[Callable[..., Any]] = [TableOptions] if stage == "read" else []
+    declarations.append(definition.function)
+    if method and definition.methods:
+        declarations.append(definition.methods[method])
+    return [parameter for declaration in declarations for parameter in parameters(declaration)]
 
 
-def method_of(stage: str, options: Mapping[str, Any]) -> str | None:
+def options_on_run(stage: str, method: str | None = None) -> list[Parameter]:
+    """The options that apply when a stage is given a run in memory, and writes no file."""
+    return [
+        parameter
+        for parameter in declared_options(stage, method)
+        if parameter.option.section not in _INPUT_SECTIONS
+        and not parameter.option.for_tables
+        and parameter.kind != "path"
+    ]
+
+
+def method_of(stage: str, options: Options) -> str | None:
     """The backbone or re-ranker that a stage with these options uses."""
-    if stage not in METHODS:
+    if (methods := methods_of(stage)) is None:
         return None
-    picker = next(p for p in declared_options(stage) if p.name == METHODS[stage].option)
-    return str(options.get(picker.name, picker.default))
+    default = next(p.default for p in declared_options(stage) if p.name == methods.option)
+    return str(options.get(methods.option, default))
 
 
-def preset_of(stage: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The values that stand in for defaults because of a `--preset` among these options."""
+def preset_of(stage: str, options: Options) -> Options:
+    """The values that replace the defaults when these options name a preset."""
     if stage != "train":
         return {}
     return BACKBONES[str(method_of(stage, options))].presets.get(options.get("preset", ""), {})

@@ -33,6 +33,7 @@ Cluster = Annotated[
     Option(
         "Work on the Dask scheduler at this address. With local, start one on this machine.",
         metavar="ADDRESS|local",
+        for_tables=True,
     ),
 ]
 

@@ -1,121 +1,96 @@
-"""Which settings are worth having, which pass, and which to take."""
+"""Applying the gate to a sweep's settings, and choosing the best one that passes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from operator import attrgetter
+from typing import Literal
 
 from provfair.core.errors import InputError
 from provfair.core.text import count
-from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.gate import Gate, Verdict
-from provfair.evaluation.result import Measurement
-from provfair.evaluation.rules import Rule
+from provfair.pipeline.frontier import TradeOff, pareto_front
 from provfair.sweeps.result import Point
 from provfair.sweeps.trial import Trial
 
-_DIGITS = 12
+Lists = Literal["choice", "test"]
 
 
 def with_front(points: Sequence[Point], objective: str) -> list[Point]:
-    """The points, with those on the Pareto front of ΔE and the objective marked."""
-    costs = [_costs(point, objective) for point in points]
-    front, least = set(), math.inf
-    for gap, loss in sorted(filter(None, costs)):
-        if loss < least:
-            front.add((gap, loss))
-            least = loss
-    return [replace(point, on_front=cost in front) for point, cost in zip(points, costs, strict=True)]
+    """The points, with those on the Pareto front marked."""
+    trade_offs = [TradeOff.of(point.metrics, objective) for point in points]
+    front = pareto_front(trade_offs)
+    return [replace(point, on_front=own in front) for point, own in zip(points, trade_offs, strict=True)]
 
 
 def best_passing(points: Sequence[Point], objective: str) -> Point | None:
-    """Of equally accurate settings, the fairest, and then the first."""
-    passing = [point for point in points if point.passed]
-    return min(passing, key=lambda p: (_costs(p, objective) or (math.inf, math.inf))[::-1], default=None)
+    """The passing point with the highest objective. A tie goes to the fairest, and then to the first."""
 
+    def rank(point: Point) -> tuple[float, float]:
+        own = TradeOff.of(point.metrics, objective)
+        return (-own.objective, own.delta_e) if own else (math.inf, math.inf)
 
-def _costs(point: Point, objective: str) -> tuple[float, float] | None:
-    gap, gain = point.metrics.get("delta_e"), point.metrics.get(objective)
-    return None if gap is None or gain is None else (round(gap, _DIGITS), -round(gain, _DIGITS))
+    return min((point for point in points if point.passed), key=rank, default=None)
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
-    """The gate, on a sweep's figures. `baselines` has a trial for each seed, if a rule needs one."""
+class SettingChecker:
+    """Checks each seed of a setting against the baseline of the same seed, if a rule needs `baselines`."""
 
     gate: Gate
-    baselines: Sequence[Trial] = ()
+    baselines: Sequence[Trial]
 
-    def refuse_idle_rules(self, context: EvaluationContext) -> None:
-        """A rule that could never fail shows from the targets alone, before any work."""
-        shares = zip(context.groups.names, context.target.shares.tolist(), strict=True)
-        self.gate.require_rules_can_fail(dict(shares))
-
-    def judged(self, points: Sequence[Point]) -> list[Point]:
-        """A setting that cannot be checked does not pass. When none can be, that is an error."""
-        judged, errors = [], []
+    def checked(self, points: Sequence[Point]) -> list[Point]:
+        """A setting that cannot be checked does not pass. When none can be checked, that is an error."""
+        checked, errors = [], []
         # The final lists are what ships, so they too must meet the rules that need no held-out items.
-        blind = [rule for rule in self.gate.rules if not rule.needs_test]
+        final_gate = replace(self.gate, rules=[rule for rule in self.gate.rules if not rule.needs_test])
         for point in points:
             try:
-                shown = self._failures_of(point, self.gate.rules, attrgetter("choice"))
-                final = [] if shown else self._failures_of(point, blind, attrgetter("test"))
-                unshown = [f"In its final lists it {failure}." for failure in final]
+                failures = self._failures(self.gate, point, "choice")
+                final = [] if failures else self._failures(final_gate, point, "test")
+                notes = [f"In its final lists it {failure}." for failure in final]
             except InputError as error:
                 errors.append(error)
-                shown, unshown = [], [str(error)]
-            objections = [*(f"It {failure}." for failure in shown), *unshown]
+                failures, notes = [], [error.shell_message]
+            objections = [*(f"It {failure}." for failure in failures), *notes]
             passed = bool(point.trials) and not objections
-            judged.append(
-                replace(point, passed=passed, objections=objections, notes=[*unshown, *point.notes])
-            )
+            checked.append(replace(point, passed=passed, objections=objections, notes=[*notes, *point.notes]))
         if len(errors) == sum(bool(point.trials) for point in points):
             raise errors[0]
-        return judged
+        return checked
 
-    def notes_on_none(self, points: Sequence[Point]) -> Iterator[str]:
-        """Why nothing was chosen, where the final lists' figures seem to say otherwise."""
+    def notes_on_no_choice(self, points: Sequence[Point]) -> Iterator[str]:
+        """Explain why nothing was chosen, when the final lists' metrics seem to pass."""
         if any(rule.needs_test for rule in self.gate.rules):
             return
         with suppress(InputError):
-            ran = [point for point in points if point.trials]
-            rules = self.gate.rules
-            if passing := sum(not self._failures_of(point, rules, attrgetter("test")) for point in ran):
+            if passing := sum(not self._failures(self.gate, p, "test") for p in points if p.trials):
                 yield (
                     f"The final lists of {count(passing, 'setting')} meet the rules, but the lists that "
                     "they are chosen on, which may hold validation items, do not."
                 )
 
-    def notes_on(self, chosen: Point) -> Iterator[str]:
-        """What `evaluate` will say of the chosen setting. By now, the test split changes nothing."""
-        baseline = self.baselines[0].test if self.baselines else None
+    def notes_on_choice(self, chosen: Point) -> Iterator[str]:
+        """Warn if `evaluate` will reject the chosen setting. The test split no longer affects the choice."""
         try:
-            gate = self._gate(self.gate.rules, chosen.trials[0].test, baseline)
+            verdict = self.verdict(self.gate, chosen, "test")
         except InputError as error:
-            yield f"The pipeline's own gate will not run. {error}"
+            yield f"The pipeline's own gate will not run. {error.shell_message}"
             return
-        for failure in _failures(gate):
+        for failure in _failed_checks(verdict):
             yield f"On the test split the chosen setting {failure}, so the pipeline's own gate fails."
 
-    def unprotected(self, chosen: Point) -> Sequence[str]:
-        trial, baseline = chosen.trials[0], self.baselines[0].choice if self.baselines else None
-        return self._gate(self.gate.rules, trial.choice, baseline).unprotected
+    def verdict(self, gate: Gate, point: Point, lists: Lists, seed_index: int = 0) -> Verdict:
+        baseline = None
+        if self.baselines:
+            baseline = replace(getattr(self.baselines[seed_index], lists), name="the baseline")
+        return gate.check([getattr(point.trials[seed_index], lists)], baseline)
 
-    def _failures_of(
-        self, point: Point, rules: Sequence[Rule], side: Callable[[Trial], Measurement]
-    ) -> list[str]:
-        """Each seed is held against the baseline of the same seed."""
-        gates = (
-            self._gate(rules, side(trial), side(self.baselines[place]) if self.baselines else None)
-            for place, trial in enumerate(point.trials)
-        )
-        return list(dict.fromkeys(failure for gate in gates for failure in _failures(gate)))
-
-    def _gate(self, rules: Sequence[Rule], result: Measurement, baseline: Measurement | None) -> Verdict:
-        baseline = baseline and replace(baseline, name="the baseline")
-        return replace(self.gate, rules=rules).check([replace(result, name="a setting")], baseline)
+    def _failures(self, gate: Gate, point: Point, lists: Lists) -> list[str]:
+        verdicts = (self.verdict(gate, point, lists, index) for index in range(len(point.trials)))
+        return list(dict.fromkeys(failure for verdict in verdicts for failure in _failed_checks(verdict)))
 
 
-def _failures(gate: Verdict) -> list[str]:
-    return [f"fails {check.rule.text} with {check.value:.6g}" for check in gate.checks if not check.passed]
+def _failed_checks(verdict: Verdict) -> list[str]:
+    return [f"fails {check.rule.text} with {check.value:.6g}" for check in verdict.checks if not check.passed]

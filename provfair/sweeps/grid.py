@@ -1,34 +1,70 @@
-"""From the values that vary to the stages of every setting."""
+"""Expanding the values that vary into settings, each with a plan for every seed."""
 
-import json
+import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_TRIALS
+from provfair.core.options import Parameter
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.run import Run
-from provfair.data.stages import Stage
-from provfair.pipeline.stages import METHODS, method_of, preset_of
-from provfair.sweeps.vary import DEFAULT, SKIP, SKIPPED_BY, STAGES, Axes, variable_options
+from provfair.data.stages import STAGE_ORDER, Stage
+from provfair.pipeline.plan import Plan
+from provfair.pipeline.stages import Options, method_of, methods_of, preset_of
+from provfair.rerankers import RERANKERS
+from provfair.sweeps.trial import SharedOptions
+from provfair.sweeps.vary import DEFAULT, SKIP, SKIPPED_BY, Axes, variable_options
 
 # What a stage aims at comes from the sweep, never from the input.
 _NOT_INHERITED = ("target", "group")
 
 
-@dataclass(frozen=True)
-class Setting:
-    """`values` are those of `--vary` that apply to it, by STAGE.OPTION. `stages` are what it runs."""
+class Setting(NamedTuple):
+    """`values` are those of `vary` that apply to it, by STAGE.OPTION. `plans` has one plan for each seed."""
 
     values: Mapping[str, Any]
-    stages: tuple[Stage, ...]
+    plans: Sequence[Plan]
 
 
-def stages_to_run(run: Run, axes: Axes, seeds: int) -> list[str]:
-    """The first stage that is named or that the input lacks, and the later ones that are named or it has."""
+class _Variant(NamedTuple):
+    """One way to run one stage. `options` is None when the stage is skipped."""
+
+    values: Mapping[str, Any]
+    options: Options | None
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """`start` is the input without the stages that the settings run again."""
+
+    start: Run
+    settings: Sequence[Setting]
+
+    @classmethod
+    def of(cls, run: Run, axes: Axes, shared: SharedOptions, seeds: Sequence[int]) -> "Grid":
+        """Every combination, with earlier stages changing slowest."""
+        stages = _stages_to_run(run, axes, len(seeds))
+        variants = [list(_variants(stage, axes, run.stage(stage))) for stage in stages]
+        settings = []
+        for chosen in _combinations(variants, len(seeds)):
+            values = {name: value for variant in chosen for name, value in variant.values.items()}
+            own = {s: v.options for s, v in zip(stages, chosen, strict=True) if v.options is not None}
+            plans = [Plan.of({s: _with_shared(s, own[s], shared, seed) for s in own}) for seed in seeds]
+            settings.append(Setting(values, plans))
+        return cls(run.before(stages[0]), settings)
+
+    @property
+    def baselines(self) -> list[Plan]:
+        """The first setting before re-ranking, for each seed."""
+        return [plan.before("rerank") for plan in self.settings[0].plans]
+
+
+def _stages_to_run(run: Run, axes: Axes, seeds: int) -> list[str]:
+    """The first stage that is varied or missing, and each later one that is varied or that the input has."""
     needed = {stage for stage, _ in axes}
     if not len(run.train) or (run.candidates is not None and run.stage("train") is None):
         if needed - {"rerank"} or seeds > 1:
@@ -38,89 +74,68 @@ def stages_to_run(run: Run, axes: Axes, seeds: int) -> list[str]:
             )
     elif run.candidates is None or seeds > 1 or "upsample" in needed:
         needed.add("train")
-    later = STAGES[min(map(STAGES.index, needed)) :]
+    later = STAGE_ORDER[min(map(STAGE_ORDER.index, needed)) :]
     return [stage for stage in later if stage in needed or run.stage(stage)]
 
 
-def settings_of(run: Run, axes: Axes, stages: Sequence[str], seeds: int) -> list[Setting]:
-    """Every combination, with earlier stages changing slowest. All values are checked."""
-    variants = [list(_variants(stage, axes, run.stage(stage))) for stage in stages]
-    return [
-        Setting(
-            {name: value for part in parts for name, value in part.values.items()},
-            tuple(stage for part in parts for stage in part.stages),
-        )
-        for parts in _combinations(variants, seeds)
-    ]
-
-
-def key_of_stages(stages: Sequence[Stage]) -> str:
-    """The same text for stages that do the same."""
-    return json.dumps([(stage.name, stage.options) for stage in stages], sort_keys=True)
-
-
-def _combinations(choices: Sequence[Sequence[Any]], repeats: int = 1) -> Iterator[list[Any]]:
+def _combinations(choices: Sequence[Sequence[Any]], repeats: int = 1) -> Iterator[tuple[Any, ...]]:
     if (size := math.prod(map(len, choices)) * repeats) > MAX_TRIALS:
         raise OptionError(
-            f"{option('vary')} and {option('seeds')} ask for {size:,} runs of the pipeline or more, past "
+            f"{option('vary')} and {option('seeds')} ask for {size:,} runs of the pipeline or more, over "
             f"the limit of {MAX_TRIALS:,}. Give fewer values, or split the sweep."
         )
-    from sklearn.model_selection import ParameterGrid
-
-    for picked in ParameterGrid(dict(enumerate(choices))):
-        yield [picked[place] for place in range(len(choices))]
+    return itertools.product(*choices)
 
 
-def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[Setting]:
-    """One stage's settings. An option applies to the methods that have it."""
-    own = {key: values for (name, key), values in axes.items() if name == stage}
-    earlier = recorded.options if recorded else {}
-    picker = METHODS[stage].option if stage in METHODS else SKIPPED_BY[stage]
-    picks = own.pop(picker, None)
-    unused = dict.fromkeys(own)
-    declared = variable_options(stage, None)[picker]
-    for pick in dict.fromkeys(picks or [earlier.get(picker, declared.default)]):
-        if pick == SKIP and stage in SKIPPED_BY:
-            yield Setting({f"{stage}.{picker}": SKIP}, ())
+def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[_Variant]:
+    """Every way to run one stage. A varied option applies only to the methods that have it."""
+    varied = {key: values for (name, key), values in axes.items() if name == stage}
+    earlier, methods = recorded.options if recorded else {}, methods_of(stage)
+    selector = variable_options(stage)[methods.option if methods else SKIPPED_BY[stage]]
+    known = list(methods or selector.choices)
+    asked = varied.pop(selector.key, None)
+    unused = list(varied)
+    for method in dict.fromkeys(asked or [earlier.get(selector.name, selector.default)]):
+        named = {f"{stage}.{selector.key}": method} if asked else {}
+        if method == SKIP and stage in SKIPPED_BY:
+            yield _Variant(named, None)
             continue
-        known = list(METHODS.get(stage, declared.choices))
-        if pick not in known:
+        if method not in known:
             choices = ", ".join([SKIP, *known] if stage in SKIPPED_BY else known)
-            raise OptionError(f"{option('vary', stage)}.{picker} takes {choices}, not {quoted(pick)}.")
-        named = {f"{stage}.{picker}": pick} if picks else {}
-        parameters = variable_options(stage, pick if stage in METHODS else None)
-        applying = [key for key in own if key in parameters and honours(stage, pick, key)]
-        unused = {key: None for key in unused if key not in applying}
-        choices_of = [_converted(stage, pick, key, own[key]) for key in applying]
-        for values in _combinations(choices_of):
-            given = {picker: pick} | {parameters[k].name: v for k, v in zip(applying, values, strict=True)}
-            options = _inherited(stage, earlier, given) | given
-            shown = {
-                f"{stage}.{k}": DEFAULT if v is None else v for k, v in zip(applying, values, strict=True)
-            }
-            yield Setting(named | shown, (Stage(stage, options),))
+            raise OptionError(f"{_vary(stage, selector.key)} takes {choices}, not {quoted(method)}.")
+        accepted = _accepted_options(stage, method)
+        applying = [accepted[key] for key in varied if key in accepted]
+        unused = [key for key in unused if key not in accepted]
+        for values in _combinations([_converted(stage, method, p, varied[p.key]) for p in applying]):
+            pairs = list(zip(applying, values, strict=True))
+            given = {selector.name: method} | {p.name: value for p, value in pairs}
+            shown = {f"{stage}.{p.key}": DEFAULT if value is None else value for p, value in pairs}
+            yield _Variant(named | shown, _inherited(stage, earlier, given) | given)
     for key in unused:
-        owners = [m for m in METHODS.get(stage, ()) if key in variable_options(stage, m)]
-        owners = [method for method in owners if honours(stage, method, key)] or list(declared.choices)
+        owners = [method for method in known if key in _accepted_options(stage, method)]
         raise OptionError(
-            f"{option('vary', stage)}.{key} would change nothing: it needs {option('vary', stage)}.{picker} "
-            f"with one of {', '.join(owners)}."
+            f"{_vary(stage, key)} would change nothing: it needs {_vary(stage, selector.key)} with one of "
+            f"{', '.join(owners)}."
         )
 
 
-def honours(stage: str, method: str, option: str) -> bool:
-    return stage != "rerank" or METHODS[stage][method].takes(option)
+def _vary(stage: str, key: str) -> str:
+    return option("vary", f"{stage}.{key}")
 
 
-def _converted(stage: str, pick: str, key: str, texts: Sequence[str]) -> list[Any]:
-    parameter = variable_options(stage, pick if stage in METHODS else None)[key]
+def _accepted_options(stage: str, method: str) -> dict[str, Parameter]:
+    options = variable_options(stage, method)
+    return {key: p for key, p in options.items() if stage != "rerank" or RERANKERS[method].takes(p.name)}
+
+
+def _converted(stage: str, method: str, parameter: Parameter, texts: Sequence[str]) -> list[Any]:
     try:
         return list(dict.fromkeys(parameter.convert(None if text == DEFAULT else text) for text in texts))
     except OptionError as error:
-        raise OptionError(f"{option('vary', stage)}.{key}, for {pick}: {error.message}") from None
+        raise OptionError(f"{_vary(stage, parameter.key)}, for {method}: {error.message}") from None
 
 
-def _inherited(stage: str, earlier: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+def _inherited(stage: str, earlier: Options, given: Options) -> dict[str, Any]:
     """The options that the input's stage ran with, as far as they fit this setting."""
     method = method_of(stage, given)
     fitting = variable_options(stage, method if method == method_of(stage, earlier) else None)
@@ -130,3 +145,15 @@ def _inherited(stage: str, earlier: Mapping[str, Any], given: Mapping[str, Any])
         for parameter in fitting.values()
         if parameter.name in earlier and parameter.name not in (*_NOT_INHERITED, *replaced)
     }
+
+
+def _with_shared(stage: str, own: Options, shared: SharedOptions, seed: int) -> Options:
+    """A stage's options, with those of the sweep that it accepts and does not set itself."""
+    options: dict[str, Any] = {"by": shared.by, "target": shared.target}
+    if stage != "upsample":
+        options["k"] = shared.k
+    options |= {"credit": shared.credit, "group": shared.group} if stage == "rerank" else {"seed": seed}
+    options |= {name: value for name, value in own.items() if value is not None}
+    if stage == "rerank":
+        return {name: value for name, value in options.items() if RERANKERS[own["method"]].takes(name)}
+    return options

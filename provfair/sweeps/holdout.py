@@ -15,15 +15,15 @@ from provfair.data.run import Run
 def validation_view(run: Run) -> Run:
     """The run with candidates that leave out training items only, and its validation items as the test.
 
-    A validation item becomes a candidate only where its score earns it a place. Were all let in, a re-ranker
-    that reaches far down a list would find mostly right answers there, and look better than it is.
+    A validation item becomes a candidate only if its score is high enough. If all were added, a re-ranker
+    that reaches far down a list would find mostly relevant items there, and look better than it is.
     """
-    trained = run.stage("train")
-    assert trained is not None
+    scoring = run.settings.scoring
+    assert scoring is not None
     merged = _with_validation_items(run)
-    wanted = merged.slot_positions() < max(trained.options["candidates"], trained.options["k"])
+    wanted = merged.slot_positions() < max(scoring.depth, scoring.k)
     for groups in groupings_of(run):
-        wanted |= _best_of_each_group(merged, groups, trained.options["k"])
+        wanted |= _best_of_each_group(merged, groups, scoring.k)
     return replace(
         run.before("rerank"),
         candidates=merged.keep(wanted),

@@ -24,9 +24,9 @@ _ABANDONED_AFTER_SECONDS = 14 * 24 * 3600
 
 
 class Journal:
-    """Trials and trained runs, by the key of their stages. Without a folder it keeps nothing.
+    """Trials and trained runs, by the key of their plan. Without a folder it keeps nothing.
 
-    An entry that cannot be written or read is only work to do again, and never an error.
+    An entry that cannot be written or read is never an error: the work is simply done again.
     """
 
     def __init__(self, folder: Path | None) -> None:
@@ -35,7 +35,7 @@ class Journal:
 
     @classmethod
     def for_sweep(cls, run: Run, options: object) -> "Journal":
-        """The journal of this content, these options and this version, and of nothing else."""
+        """The journal for exactly this run's content, these options and this version of provfair."""
         digest = hashlib.sha256(repr((__version__, options)).encode())
         for name, values in sorted(to_arrays(run).items()):
             array = np.ascontiguousarray(values)
@@ -57,7 +57,7 @@ class Journal:
                 return load(path)
         return None
 
-    def keep(self, key: str, result: Trial | Run) -> None:
+    def save(self, key: str, result: Trial | Run) -> None:
         path = self._path(key, ".npz" if isinstance(result, Run) else ".json")
         if path is None:
             return
@@ -77,7 +77,7 @@ class Journal:
                 path.unlink()
 
     def discard(self) -> None:
-        """Remove this journal, those that nobody came back for, and the folders that this leaves empty."""
+        """Remove this journal, abandoned ones, and the folders that this leaves empty."""
         if self._folder is None:
             return
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""What `sweep` returns: a point for each setting, and the one to take."""
+"""What `sweep` returns: a point for each setting, and the chosen one."""
 
 import statistics
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from provfair.core.errors import OptionError
+from provfair.core.spelling import option
 from provfair.data.groups import Credit
 from provfair.data.stages import Stage
 from provfair.evaluation.result import Measurement
@@ -23,11 +24,11 @@ class Point:
     Attributes:
         settings: the values of `vary` that apply to it, by STAGE.OPTION.
         stages: what it runs on the input, with the first seed.
-        trials: its figures for each seed. There are none when it failed, and `failure` says why.
+        trials: its results for each seed. There are none when it failed, and `failure` says why.
         on_front: whether no other setting is at least as good on ΔE and the objective, and better on one.
         passed: whether it meets every rule with every seed, or None without rules. `objections` say why not.
         command: the shell pipeline that makes its lists and measures them.
-        notes: its stages' own, and any objection that `metrics` do not show.
+        notes: those of its stages, and any reason for failing the gate that `metrics` do not show.
     """
 
     settings: Mapping[str, Any]
@@ -61,9 +62,13 @@ class Point:
 
     def to_dict(self) -> dict[str, Any]:
         seeds = [
-            {"metrics": t.choice.metrics, "test": t.test.metrics, "test_intervals": t.test.intervals}
-            | {"groups": t.test.groups}
-            for t in self.trials
+            {
+                "metrics": trial.choice.metrics,
+                "test": trial.test.metrics,
+                "test_intervals": {name: list(ends) for name, ends in trial.test.intervals.items()},
+                "groups": trial.test.groups,
+            }
+            for trial in self.trials
         ]
         return {
             "settings": dict(self.settings),
@@ -81,9 +86,11 @@ class Point:
         }
 
 
-def _over_seeds(figures: Sequence[Measurement], statistic: Any) -> dict[str, Any]:
+def _over_seeds(measurements: Sequence[Measurement], statistic: Any) -> dict[str, Any]:
     columns = {
-        name: [each.metrics[name] for each in figures] for each in figures[:1] for name in each.metrics
+        name: [each.metrics[name] for each in measurements]
+        for each in measurements[:1]
+        for name in each.metrics
     }
     return {name: None if None in values else statistic(values) for name, values in columns.items()}
 
@@ -95,8 +102,8 @@ class Sweep:
     Attributes:
         objective: what is traded against ΔE: `ndcg` on the validation split, or else `score_kept`.
         chosen: the passing point that is best on the objective. None without rules, or when none passes.
-        summary: how tables were read, and what was run. `notes` are what a user should not miss.
-        unprotected: the groups that could get no exposure at all, and the chosen point still pass.
+        summary: how tables were read, and what was run. `notes` are warnings for the user.
+        unprotected: the groups that could get no exposure at all without failing the rules.
     """
 
     points: Sequence[Point]
@@ -122,11 +129,13 @@ class Sweep:
     def passed(self) -> bool:
         """Whether some setting meets every rule. Without a rule, asking is an error."""
         if not self.rules:
-            raise OptionError("There is no gate to pass: give sweep max_delta_e or require.")
+            raise OptionError(
+                f"There is no gate to pass: give sweep {option('max_delta_e')} or {option('require')}."
+            )
         return self.chosen is not None
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--format json` prints. `chosen` is a place in `points`, from 0."""
+        """What `--format json` prints. `chosen` is an index into `points`, from 0."""
         gate = {"passed": self.chosen is not None, "rules": [rule.text for rule in self.rules]}
         return {
             "schema": SCHEMA,

@@ -1,31 +1,27 @@
-"""Running many pipelines on an executor, with each stage that they share run once."""
+"""Running many plans on an executor, with each stage that they share run once."""
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 from provfair.core.errors import CancelledError, ProvfairError
 from provfair.core.progress import Progress, Update, silent
-from provfair.data.run import Run
-from provfair.data.stages import Stage
+from provfair.pipeline.cache import StageCache
+from provfair.pipeline.plan import Plan
 from provfair.runtime.executors import InlineExecutor, capacity_of
-from provfair.sweeps.grid import key_of_stages
 from provfair.sweeps.journal import Journal
-from provfair.sweeps.trial import Aim, Model, Trial, run_stage, try_lists
-
-Stages: TypeAlias = Sequence[Stage]
+from provfair.sweeps.trial import ScoredRun, SharedOptions, Trial
 
 _HEARTBEAT_SECONDS = 0.1
 
 
-@dataclass(frozen=True, eq=False)
-class _Step:
-    """One task for a worker, the pipelines that wait for it, and what to do with its result."""
+class _Step(NamedTuple):
+    """One task for a worker, the plans that wait for it, and what to do with its result."""
 
     work: Callable[[Progress], Any]
-    pipelines: Sequence[Stages]
+    plans: Sequence[Plan]
     then: Callable[[Any], None]
 
 
@@ -33,104 +29,105 @@ class _Step:
 class SweepRunner:
     """Steps are taken depth first, so that only the models in use are in memory.
 
-    `outcomes` are by `key_of_stages`, and `resumed` counts those that came from the journal.
+    `resumed` counts the results that came from the journal.
     """
 
-    run: Run
-    aim: Aim
+    cache: StageCache
+    shared: SharedOptions
     executor: Executor
     journal: Journal
     progress: Progress
-    outcomes: dict[str, Trial | ProvfairError] = field(default_factory=dict)
     resumed: int = 0
+    _outcomes: dict[str, Trial | ProvfairError] = field(default_factory=dict)
     _total: int = 0
-    _holds_models: bool = False
+    _keeps_models: bool = False
     _ready: list[_Step] = field(default_factory=list)
-    _held: dict[str, Model] = field(default_factory=dict)
+    _models: dict[str, ScoredRun] = field(default_factory=dict)
 
-    def complete(self, pipelines: Iterable[Stages], to_follow: int = 0) -> None:
-        """Give each pipeline an outcome. With more `to_follow` from the same models, those are held."""
-        waiting = {key_of_stages(stages): stages for stages in pipelines}
-        waiting = {key: stages for key, stages in waiting.items() if key not in self.outcomes}
-        self._total = len(self.outcomes) + len(waiting) + to_follow
-        self._holds_models = bool(to_follow)
+    def run(self, plans: Iterable[Plan], to_follow: int = 0) -> None:
+        """Run the plans that have no outcome yet. If more are `to_follow`, their models stay in memory."""
+        waiting = {key: plan for plan in plans if (key := plan.key()) not in self._outcomes}
+        self._total = len(self._outcomes) + len(waiting) + to_follow
+        self._keeps_models = bool(to_follow)
         for key in list(waiting):
             if trial := self.journal.trial(key):
-                self.outcomes[key] = trial
+                self._outcomes[key] = trial
                 self.resumed += 1
                 del waiting[key]
-        self._branch(self.run, list(waiting.values()), depth=0)
+        self._queue_models(list(waiting.values()), self.cache)
         self._work()
 
+    def trials(self, plans: Sequence[Plan]) -> list[Trial]:
+        """The plans' trials. If one failed, its error is raised."""
+        trials = []
+        for plan in plans:
+            if isinstance(outcome := self._outcomes[plan.key()], ProvfairError):
+                raise outcome
+            trials.append(outcome)
+        return trials
+
     def _work(self) -> None:
-        width = capacity_of(self.executor)
-        # A callback cannot cross to another process. There, a cancel takes effect between waits.
-        report = self._tick if isinstance(self.executor, InlineExecutor) else silent
+        capacity = capacity_of(self.executor)
+        # A callback cannot be sent to another process, so there a cancel takes effect between waits.
+        report = self._report if isinstance(self.executor, InlineExecutor) else silent
         running: dict[Future[Any], _Step] = {}
         while self._ready or running:
-            self._tick()
-            while self._ready and len(running) < width:
+            self._report()
+            while self._ready and len(running) < capacity:
                 step = self._ready.pop()
-                running[self.executor.submit(_attempt, step.work, report)] = step
+                running[self.executor.submit(_result_or_error, step.work, report)] = step
             for future in wait(running, _HEARTBEAT_SECONDS, FIRST_COMPLETED).done:
                 step, result = running.pop(future), future.result()
                 if isinstance(result, ProvfairError):
-                    self.outcomes |= dict.fromkeys(map(key_of_stages, step.pipelines), result)
+                    self._outcomes |= {plan.key(): result for plan in step.plans}
                 else:
                     step.then(result)
-        self._tick()
+        self._report()
 
-    def _tick(self, _: Update | None = None) -> None:
-        self.progress(Update("Sweeping", len(self.outcomes), self._total))
+    def _report(self, _: Update | None = None) -> None:
+        self.progress(Update("Sweeping", len(self._outcomes), self._total))
 
-    def _branch(self, run: Run, pipelines: Sequence[Stages], depth: int) -> None:
-        """Queue the next step of pipelines whose first `depth` stages made this run."""
-        sharing: dict[str, list[Stages]] = {}
-        for stages in pipelines:
-            sharing.setdefault(key_of_stages(_before_lists(stages)[: depth + 1]), []).append(stages)
-        for key, group in reversed(sharing.items()):
-            stage = next(iter(_before_lists(group[0])[depth:]), None)
-            if stage and stage.name == "upsample":
-                then = partial(self._branch, pipelines=group, depth=depth + 1)
-                self._ready.append(_Step(partial(run_stage, run, stage), group, then))
-            elif key in self._held:
-                self._fan_out(key, group, self._held.pop(key))
+    def _queue_models(self, plans: Sequence[Plan], cache: StageCache) -> None:
+        """Queue the next stage before re-ranking, once for each group of plans that share it."""
+        groups: dict[tuple[str | None, str], list[Plan]] = {}
+        for plan in plans:
+            stage = next(iter(cache.due(plan.before("rerank"))), None)
+            groups.setdefault((stage, plan.key(stage or "train")), []).append(plan)
+        for (stage, key), group in reversed(groups.items()):
+            plan = group[0]
+            if stage == "upsample":
+                then = partial(self._queue_models, group)
+                self._ready.append(_Step(partial(cache.advanced, plan), group, then))
+            elif key in self._models:
+                self._queue_trials(group, self._models.pop(key))
             else:
-                kept = self.journal.model(key) if stage else None
-                work = partial(_model, kept or run, None if kept else stage, self.aim)
-                is_new = bool(stage) and not kept
-                self._ready.append(_Step(work, group, partial(self._fan_out, key, group, is_new=is_new)))
+                saved = self.journal.model(key) if stage else None
+                start = cache.with_result(plan, "train", saved) if saved else cache
+                then = partial(self._queue_trials, group, is_new=bool(stage) and not saved)
+                self._ready.append(_Step(partial(ScoredRun.of, start, plan, self.shared), group, then))
 
-    def _fan_out(self, key: str, pipelines: Sequence[Stages], model: Model, is_new: bool = False) -> None:
-        if self._holds_models:
-            self._held[key] = model
-        if is_new and (self._holds_models or len(pipelines) > 1):
-            self.journal.keep(key, model.run)
-        left = {key_of_stages(stages) for stages in pipelines}
+    def _queue_trials(self, plans: Sequence[Plan], model: ScoredRun, is_new: bool = False) -> None:
+        model_key = plans[0].key("train")
+        if self._keeps_models:
+            self._models[model_key] = model
+        if is_new and (self._keeps_models or len(plans) > 1):
+            self.journal.save(model_key, model.test.run)
+        left = {plan.key() for plan in plans}
 
-        def record(own_key: str, trial: Trial) -> None:
-            self.outcomes[own_key] = trial
-            self.journal.keep(own_key, trial)
-            left.remove(own_key)
-            if not left and not self._holds_models:
-                self.journal.drop_model(key)
+        def record(key: str, trial: Trial) -> None:
+            self._outcomes[key] = trial
+            self.journal.save(key, trial)
+            left.remove(key)
+            if not left and not self._keeps_models:
+                self.journal.drop_model(model_key)
 
-        for stages in reversed(pipelines):
-            rerank = next((stage for stage in stages if stage.name == "rerank"), None)
-            work = partial(try_lists, model, rerank, self.aim)
-            self._ready.append(_Step(work, [stages], partial(record, key_of_stages(stages))))
-
-
-def _before_lists(stages: Stages) -> Stages:
-    return [stage for stage in stages if stage.name != "rerank"]
+        for plan in reversed(plans):
+            work = partial(model.trial, plan, self.shared.similarity)
+            self._ready.append(_Step(work, [plan], partial(record, plan.key())))
 
 
-def _model(run: Run, train: Stage | None, aim: Aim, progress: Progress) -> Model:
-    return Model.of(run_stage(run, train, progress) if train else run, aim)
-
-
-def _attempt(work: Callable[[Progress], Any], progress: Progress) -> Any:
-    """A setting that fails is a result, and the others go on."""
+def _result_or_error(work: Callable[[Progress], Any], progress: Progress) -> Any:
+    """Return an error instead of raising it, so that the other settings continue."""
     try:
         return work(progress)
     except CancelledError:

@@ -6,17 +6,13 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from provfair.api.common import DEFAULT_K, K, MinRating, TargetOption, TestTable, TrainTable, list_length
-from provfair.api.gating import (
-    Group,
-    MaxDeltaE,
-    MinLabelled,
-    Require,
-)
+from provfair.api.gating import Group, MaxDeltaE, MinLabelled, Require
 from provfair.api.inputs import Opener
 from provfair.core.errors import ProvfairError
 from provfair.core.limits import MAX_TRIALS
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, silent
+from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.groups import by_for_run
 from provfair.data.run import Run
@@ -25,16 +21,18 @@ from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
 from provfair.files.source import Source, as_input
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
+from provfair.pipeline.cache import StageCache
+from provfair.pipeline.frontier import NDCG, SCORE_KEPT, context_for
 from provfair.runtime.executors import Cluster, Jobs, executor_for
-from provfair.sweeps.choice import Judge, best_passing, with_front
-from provfair.sweeps.grid import key_of_stages
+from provfair.sweeps.checks import check_choice, check_settings
+from provfair.sweeps.choice import SettingChecker, best_passing, with_front
+from provfair.sweeps.command import CommandWriter
+from provfair.sweeps.grid import Grid
 from provfair.sweeps.journal import Journal
-from provfair.sweeps.plan import NO_CHANGE, WALK_STEPS, SweepPlan, walk
-from provfair.sweeps.recipe import Recipe
 from provfair.sweeps.result import Point, Sweep
 from provfair.sweeps.runner import SweepRunner
-from provfair.sweeps.trial import NDCG, SCORE_KEPT, Aim, Trial
-from provfair.sweeps.vary import parse_vary
+from provfair.sweeps.trial import SharedOptions
+from provfair.sweeps.vary import DEFAULT_STEPS, default_axes, parse_vary
 
 
 @checked
@@ -58,7 +56,7 @@ def sweep(
     jobs: Jobs = 1,
     cluster: Cluster = None,
     resume: Annotated[
-        bool, Option("Keep results in the cache folder until the end, to go on after an interruption.")
+        bool, Option("Cache finished results, so that an interrupted sweep can resume.")
     ] = True,
     max_delta_e: MaxDeltaE = None,
     require: Require = (),
@@ -85,60 +83,73 @@ def sweep(
     command_suffix: str = "",
     progress: Progress = silent,
 ) -> Sweep:
-    """Run and measure every combination of `vary`, or else walk `balance` from no change to the target.
+    """Run and measure every combination of settings, and choose the best one that passes the gate.
 
     The input's pipeline runs again from the first stage that `vary` names, and an untrained run is trained.
-    With rules, `Sweep.chosen` is the most accurate setting that passes, judged without the test split.
-    `command_suffix` ends each command in the points' pipelines. Other options say how to read tables.
+    The test split never affects the choice.
+
+    Args:
+        source: a run, a run file, or a table of scored candidates.
+        vary: the values to try, by STAGE.OPTION. By default, no re-ranking and then `balance` with ten
+            tolerances from the plain lists' ΔE down to 0.
+        max_delta_e: the largest ΔE that passes the gate.
+        require: more rules for the gate, such as `"ndcg>=0.98*baseline"`.
+        command_suffix: text to add to each command of the points' shell pipelines.
+        progress: called with the number of trials done. It may raise `CancelledError`.
+
+    The other options are those of `provfair sweep --help`.
+
+    Returns:
+        A `Sweep` with a point for each setting, the Pareto `front` and, if there are rules, the `chosen` one.
+
+    Example:
+        >>> import provfair
+        >>> trained = provfair.train(provfair.synth(users=200, items=150, tastes=3), epochs=3)
+        >>> result = provfair.sweep(trained, vary={"rerank.tolerance": [0, 0.02]}, resume=False)
+        >>> [point.settings for point in result.points]
+        [{'rerank.tolerance': 0.0}, {'rerank.tolerance': 0.02}]
     """
     opener = Opener(TableOptions.among(locals()), train, test, min_rating)
-    assert not isinstance(vary, Mapping)  # `checked` has spelled one out as STAGE.OPTION=VALUE
-    gate = Gate.of(locals())
-    axes, rules = parse_vary(vary), gate.rules
+    assert not isinstance(vary, Mapping)  # `checked` has converted a mapping to STAGE.OPTION=VALUE texts
+    gate_options = {"max_delta_e": max_delta_e, "require": require, "min_labelled": min_labelled}
+    axes, gate = parse_vary(vary), Gate.of(gate_options | {"group": group})
     run, path, stored = _open(source, opener)
-    gate.require_chosen_groups(run, opener.options.by)
-    similarity = similarity or gate.needs_similarity
-    aim = _aim(run, opener, k, target, group, similarity)
-    context = aim.context(run)
-    context.groups.minority(group)
-    plan = SweepPlan.of(run, axes or walk(1, []), aim, range(seed, seed + seeds))
-    plan.refuse_unanswerable(rules, regrouped=opener.options.providers is not None)
-    judge = Judge(gate)
-    judge.refuse_idle_rules(context)
+    gate.require_chosen_groups(run, by)
+    shared = _shared_options(run, opener, k, target, group, similarity or gate.needs_similarity)
+    context = context_for(run, vars(shared))
+    all_seeds = range(seed, seed + seeds)
+    grid = Grid.of(run, axes or default_axes(1, []), shared, all_seeds)
+    check_settings(grid, context)
+    check_choice(grid, gate, shared.on_validation, regrouped=providers is not None)
+    groups = context.groups
+    gate.require_rules_can_fail(dict(zip(groups.names, context.target.shares.tolist(), strict=True)))
 
-    journal = Journal.for_sweep(run, (axes, aim, plan.seeds)) if resume else Journal(None)
-    baselines = plan.pipelines(plan.models[0]) if any(rule.factor is not None for rule in rules) else []
+    journal = Journal.for_sweep(run, (axes, shared, all_seeds)) if resume else Journal(None)
+    baselines = grid.baselines if gate.baseline_rules else []
     with executor_for(cluster, jobs) as executor:
-        runner = SweepRunner(plan.run, aim, executor, journal, progress)
-        if not axes:
-            unchanged = SweepPlan.of(run, NO_CHANGE, aim, plan.seeds).pipelines(plan.models[0])
-            runner.complete(unchanged, to_follow=WALK_STEPS * seeds)
-            gap = max(trial.test.metrics["delta_e"] or 0 for trial in _trials(runner, unchanged))
-            plan = SweepPlan.of(run, walk(gap, rules), aim, plan.seeds)
-        runner.complete([*baselines, *(p for each in plan.settings for p in plan.pipelines(each.stages))])
+        runner = SweepRunner(StageCache(grid.start), shared, executor, journal, progress)
+        if not axes:  # the default tolerances depend on the ΔE of the plain lists
+            runner.run(grid.baselines, to_follow=DEFAULT_STEPS * seeds)
+            gap = max(trial.test.metrics["delta_e"] or 0 for trial in runner.trials(grid.baselines))
+            grid = Grid.of(run, default_axes(gap, gate.rules), shared, all_seeds)
+        runner.run([*baselines, *(plan for setting in grid.settings for plan in setting.plans)])
     journal.discard()
 
-    gate_options = {"max_delta_e": max_delta_e, "require": require, "min_labelled": min_labelled}
-    measure = {"k": aim.k, "by": aim.by, "credit": aim.credit, "target": target, "group": group}
-    recipe = Recipe(
-        path, stored, plan.run.stages, measure | gate_options, next(iter(baselines), None), command_suffix
-    )
-    objective = NDCG if aim.on_validation else SCORE_KEPT
-    points = with_front(_points(plan, runner, recipe), objective)
-    if rules:
-        judge = replace(judge, baselines=_trials(runner, baselines))
-        points = judge.judged(points)
+    evaluate = {name: getattr(shared, name) for name in ("k", "by", "credit", "target", "group")}
+    baseline = baselines[0] if baselines else None
+    writer = CommandWriter(path, stored, grid.start.stages, evaluate | gate_options, baseline, command_suffix)
+    objective = NDCG if shared.on_validation else SCORE_KEPT
+    points = with_front(_points(grid, runner, writer), objective)
+    checker = SettingChecker(gate, runner.trials(baselines))
+    points = checker.checked(points) if gate.rules else points
     chosen = best_passing(points, objective)
 
-    readings = [stage for stage in run.stages if stage not in stored]
-    notes = [note for stage in readings for note in stage.notes]
-    if chosen:
-        notes += judge.notes_on(chosen)
-    elif rules:
-        notes += judge.notes_on_none(points)
+    reading = [stage for stage in run.stages if stage not in stored]
+    notes = [note for stage in reading for note in stage.notes]
+    if gate.rules:
+        notes += checker.notes_on_choice(chosen) if chosen else checker.notes_on_no_choice(points)
     if journal.is_broken:
         notes.append("The cache folder cannot be written, so an interrupted sweep would start over.")
-    groups = context.groups
     return Sweep(
         points,
         objective,
@@ -146,13 +157,16 @@ def sweep(
         by=groups.by,
         credit=groups.credit,
         target=context.target.name,
-        group=None if group is None else groups.names[context.watched[0]],
-        seeds=plan.seeds,
-        rules=rules,
+        group=None if group is None else groups.names[groups.index(group, option("group"))],
+        seeds=all_seeds,
+        rules=gate.rules,
         chosen=chosen,
-        summary=[*(line for stage in readings for line in stage.summary), _account(plan, runner)],
+        summary=[
+            *(line for stage in reading for line in stage.summary),
+            _summary(grid, seeds, runner.resumed),
+        ],
         notes=notes,
-        unprotected=judge.unprotected(chosen) if chosen else (),
+        unprotected=checker.verdict(gate, chosen, "choice").unprotected if chosen else (),
     )
 
 
@@ -166,45 +180,35 @@ def _open(source: Run | Source, opener: Opener) -> tuple[Run, str | None, Sequen
     return run, path, run.stages if opener.options.providers is None else run.stages[:-1]
 
 
-def _aim(run: Run, opener: Opener, k: int | None, target: Any, group: str | None, similarity: bool) -> Aim:
+def _shared_options(
+    run: Run, opener: Opener, k: int | None, target: Any, group: str | None, similarity: bool
+) -> SharedOptions:
     k = list_length(k, run)
-    is_implied = all(stage.options.get("k") in (None, DEFAULT_K) for stage in run.stages) and k == DEFAULT_K
-    opener.groups_of(run)  # refuses a --by that the run has no groups for
-    by = by_for_run(opener.options.by)
+    is_default = k == DEFAULT_K and all(stage.k in (None, DEFAULT_K) for stage in run.stages)
+    opener.groups_of(run)  # refuses a `by` that the run has no groups for
+    by, credit = by_for_run(opener.options.by), opener.options.credit
     has_model = run.candidates is None or run.stage("train") is not None
     on_validation = has_model and len(run.validation) > 0
-    return Aim(None if is_implied else k, by, opener.options.credit, target, group, similarity, on_validation)
+    return SharedOptions(None if is_default else k, by, credit, target, group, similarity, on_validation)
 
 
-def _trials(runner: SweepRunner, pipelines: Sequence[Sequence[Stage]]) -> list[Trial]:
-    """The pipelines' trials, or else the error that stopped the first to fail."""
-    trials = []
-    for stages in pipelines:
-        outcome = runner.outcomes[key_of_stages(stages)]
-        if isinstance(outcome, ProvfairError):
-            raise outcome
-        trials.append(outcome)
-    return trials
-
-
-def _points(plan: SweepPlan, runner: SweepRunner, recipe: Recipe) -> list[Point]:
+def _points(grid: Grid, runner: SweepRunner, writer: CommandWriter) -> list[Point]:
     points, errors = [], []
-    for setting in plan.settings:
-        pipelines = plan.pipelines(setting.stages)
-        point = Point(setting.values, pipelines[0], command=recipe.command(pipelines[0]))
+    for values, plans in grid.settings:
+        point = Point(values, plans[0].stages(), command=writer.command(plans[0]))
         try:
-            trials = _trials(runner, pipelines)
+            trials = runner.trials(plans)
             notes = list(dict.fromkeys(note for trial in trials for note in trial.notes))
             points.append(replace(point, trials=trials, notes=notes))
         except ProvfairError as error:
-            points.append(replace(point, failure=str(error)))
+            points.append(replace(point, failure=error.shell_message))
             errors.append(error)
     if len(errors) == len(points):
         raise type(errors[0])(f"No setting could be run. The first: {errors[0].message}")
     return points
 
 
-def _account(plan: SweepPlan, runner: SweepRunner) -> str:
-    seeds = f" with {len(plan.seeds)} seeds each" if len(plan.seeds) > 1 else ""
-    resumed = f" An interrupted sweep had left {count(runner.resumed, 'result')}." if runner.resumed else ""
-    return f"Tried {count(len(plan.settings), 'setting')}{seeds}.{resumed}"
+def _summary(grid: Grid, seeds: int, resumed: int) -> str:
+    each = f" with {seeds} seeds each" if seeds > 1 else ""
+    earlier = f" An interrupted sweep had left {count(resumed, 'result')}." if resumed else ""
+    return f"Tried {count(len(grid.settings), 'setting')}{each}.{earlier}"

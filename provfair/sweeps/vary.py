@@ -1,6 +1,7 @@
-"""Reading `--vary STAGE.OPTION=VALUES`."""
+"""The values to try: reading `--vary STAGE.OPTION=VALUES`, and the default when there is none."""
 
 import csv
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -8,21 +9,21 @@ import numpy as np
 
 from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_TRIALS
-from provfair.core.options import Parameter, parameters, parse_number
+from provfair.core.options import Parameter, parse_number
 from provfair.core.spelling import key_of, option
 from provfair.core.text import quoted, suggestion
-from provfair.io.tables.options import TableOptions
-from provfair.pipeline.stages import METHODS, declared_options
+from provfair.data.stages import STAGE_ORDER
+from provfair.evaluation.rules import Rule
+from provfair.pipeline.stages import methods_of, options_on_run
 
-STAGES = ("upsample", "train", "rerank")
 SKIP = "none"
 SKIPPED_BY = {"upsample": "strategy", "rerank": "method"}
 """The option whose value `none` leaves a stage out."""
 DEFAULT = "default"
+DEFAULT_STEPS = 10
 
 # Every setting is measured alike, so these belong to the sweep.
-_SHARED = {"k": f"{option('k')}", "by": f"{option('by')}", "seed": f"{option('seed')} and {option('seeds')}"}
-_READING = {"min-rating", "in-memory", "cluster", *(p.key for p in parameters(TableOptions))}
+_SHARED = {"k": option("k"), "by": option("by"), "seed": f"{option('seed')} and {option('seeds')}"}
 
 Axes: TypeAlias = dict[tuple[str, str], list[str]]
 """The values, as typed, of each stage and option, in the order in which they were named."""
@@ -37,44 +38,54 @@ def parse_vary(vary: Sequence[str]) -> Axes:
     axes: Axes = {}
     for text in vary:
         name, _, values = text.partition("=")
-        stage, _, option = name.strip().partition(".")
-        key = key_of(option)
+        stage, _, typed = name.strip().partition(".")
+        key = key_of(typed)
         parameter = _parameter(text, stage, key)
         axes.setdefault((stage, key), []).extend(_values(text, values, parameter))
     return axes
 
 
-def variable_options(stage: str, method: str | None) -> dict[str, Parameter]:
-    """What `--vary` may name, when the stage uses this method."""
-    return {
-        parameter.key: parameter
-        for parameter in declared_options(stage, method)
-        if parameter.kind != "path" and parameter.key not in (*_SHARED, *_READING)
-    }
+def default_axes(gap: float, rules: Sequence[Rule]) -> Axes:
+    """No re-ranking, then `balance` in even steps from this ΔE to 0, with one more at the gate's limit.
+
+    >>> default_axes(0.02, [Rule.parse("delta_e<=0.005")])["rerank", "tolerance"]
+    ['0.018', '0.016', '0.014', '0.012', '0.01', '0.008', '0.006', '0.005', '0.004', '0.002', '0.0']
+    """
+    places = 2 - math.floor(math.log10(max(gap, 1e-4)))
+    steps = {round(gap * step / DEFAULT_STEPS, places) for step in range(DEFAULT_STEPS)}
+    limits = (rule.constant for rule in rules if rule.metric == "delta_e" and rule.factor is None)
+    steps |= {limit for limit in limits if 0 < limit < gap}
+    tolerances = [str(step) for step in sorted(steps, reverse=True)]
+    return {("rerank", "method"): [SKIP, "balance"], ("rerank", "tolerance"): tolerances}
+
+
+def variable_options(stage: str, method: str | None = None) -> dict[str, Parameter]:
+    """What `vary` may name, when the stage uses this method."""
+    return {p.key: p for p in options_on_run(stage, method) if p.key not in _SHARED}
 
 
 def _parameter(text: str, stage: str, key: str) -> Parameter:
     known = {
-        f"{name}.{option}": parameter
-        for name in STAGES
-        for method in METHODS.get(name, [None])
-        for option, parameter in variable_options(name, method).items()
+        f"{name}.{own}": parameter
+        for name in STAGE_ORDER
+        for method in methods_of(name) or [None]
+        for own, parameter in variable_options(name, method).items()
     }
     if (name := f"{stage}.{key}") in known:
         return known[name]
-    if stage in STAGES and key in _SHARED:
+    if stage in STAGE_ORDER and key in _SHARED:
         raise OptionError(
             f"{option('vary')} cannot change {name}: all settings share it. Use {_SHARED[key]}."
         )
     hint = suggestion(name, known)
-    if stage in STAGES and key:
+    if stage in STAGE_ORDER and key:
         raise OptionError(
             f"{option('vary')} names {quoted(key)}, which is not an option of {stage} that can vary."
-            + (hint or f" `provfair {stage} {option('help')}` lists its options.")
+            + (hint or f" `provfair {stage} --help` lists its options.")
         )
     raise OptionError(
         f"{option('vary')} cannot read {quoted(text)}. Write STAGE.OPTION=VALUES, such as "
-        f"train.lambda=0,0.3, where the stage is one of {', '.join(STAGES)}.{hint}"
+        f"train.lambda=0,0.3, where the stage is one of {', '.join(STAGE_ORDER)}.{hint}"
     )
 
 

@@ -8,6 +8,7 @@ import click
 from provfair.core.errors import OptionError
 from provfair.core.options import Option
 from provfair.core.spelling import flag_of
+from provfair.data.stages import STAGE_ORDER
 from provfair.files.source import as_input
 from provfair.io.tables.options import TableOptions
 from provfair_cli.common import config
@@ -23,7 +24,7 @@ EXAMPLES = [
     ),
 ]
 
-_CONFIGURED = ("prepare", "upsample", "train", "rerank", "evaluate")
+_CONFIGURED = ("prepare", *STAGE_ORDER, "evaluate")
 _SECONDS_PER_THREAD = 0.0005
 
 
@@ -52,13 +53,13 @@ def tui(messages: Messages, source: str | None, theme: str = "dark", **options: 
     from provfair_cli.tui.app import ProvfairApp
     from provfair_cli.tui.settings import AppSettings
     from provfair_cli.tui.state.pipeline import Pipeline
-    from provfair_cli.tui.state.plan import Plan
+    from provfair_cli.tui.state.plan import EditablePlan
 
     configured = _configured(ctx)
     settings = AppSettings(theme == "light", options, configured, bool(configured or ctx.params["config"]))
     # A mistake in the configuration should show here, and not once a file is open.
     settings.table_options()
-    settings.applied(Pipeline(Plan.demo()))
+    settings.applied(Pipeline.of(EditablePlan.demo()))
 
     # Compiling a kernel is Python work, and at the usual interval it would keep keys waiting for the GIL.
     sys.setswitchinterval(_SECONDS_PER_THREAD)

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from provfair.pipeline.frontier import NDCG
 from provfair.sweeps.result import Point, Sweep
-from provfair.sweeps.trial import NDCG
 
 FRONT, OTHER, CHOSEN = "●", "○", "◆"
 _LIMIT = "┊"

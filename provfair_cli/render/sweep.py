@@ -5,9 +5,9 @@ from typing import Any
 
 from provfair.core.text import first_few
 from provfair.metrics.registry import METRICS
+from provfair.pipeline.frontier import NDCG, SCORE_KEPT
 from provfair.pipeline.shell import value_text
 from provfair.sweeps.result import Point, Sweep
-from provfair.sweeps.trial import NDCG, SCORE_KEPT
 from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, objective_label
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Verbatim, number
 from provfair_cli.render.verdict import scope, unprotected

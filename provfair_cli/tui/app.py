@@ -11,6 +11,7 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 
 from provfair.files.source import as_input
+from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Confirm, ErrorLine
 from provfair_cli.tui.dialogs.files import FilePicker, expanded
@@ -22,7 +23,7 @@ from provfair_cli.tui.start import StartScreen
 from provfair_cli.tui.state.background import in_background
 from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import STAGES, Plan
+from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.styling.themes import DARK, LIGHT, AlwaysStyled, palette
 from provfair_cli.tui.tabs import VIEWS
 from provfair_cli.tui.workbench import Workbench
@@ -43,7 +44,10 @@ _WORKBENCH_COMMANDS = {
     "Dial: next group": ("Move another group's target (g)", "next_group"),
     "Dial: keep this setting": ("Keep it as a row of Compare (k)", "keep"),
     "Find a user": ("Show one user's list, before and after (/)", "find_user"),
-    **{f"Options: {s}": (f"Open the stage's form ({n})", f"edit('{s}')") for n, s in enumerate(STAGES, 1)},
+    **{
+        f"Options: {s}": (f"Open the stage's form ({n})", f"edit('{s}')")
+        for n, s in enumerate(PIPELINE_ORDER, 1)
+    },
     **{f"View: {name}": ("Go to this view (Tab)", f"view('{name}')") for name in VIEWS},
 }
 
@@ -102,7 +106,7 @@ class ProvfairApp(App[None]):
     @work(group="opening", exclusive=True)
     async def action_demo(self) -> None:
         if await self._may_drop_work("Start again"):
-            await self._begin(Pipeline(Plan.demo()), run_now=True)
+            await self._begin(Pipeline.of(EditablePlan.demo()), run_now=True)
 
     def action_open(self) -> None:
         def open_(path: str | None) -> None:
@@ -137,7 +141,7 @@ class ProvfairApp(App[None]):
         if opened:
             pipeline, run_now = opened, "train" not in opened.due
         elif edit := await self.push_screen_wait(PreviewScreen(path, self._settings.table_options())):
-            pipeline, run_now = Pipeline(edit.plan), edit.run_now
+            pipeline, run_now = Pipeline.of(edit.plan), edit.run_now
         else:
             return
         if await self._may_drop_work("Open it"):

@@ -18,14 +18,15 @@ from provfair.data.groups import POPULARITY
 from provfair.io.providers.columns import GROUPS
 from provfair.io.tables.columns import ROLES
 from provfair.io.tables.names import fit
+from provfair.pipeline.stages import Options
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.fields import Choice
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.dialogs.form import Edit, StageForm
 from provfair_cli.tui.state.background import in_background
 from provfair_cli.tui.state.errors import AppError
-from provfair_cli.tui.state.plan import Options, Plan
-from provfair_cli.tui.state.preview import Previewer, TableContent, TablePreview, corrected
+from provfair_cli.tui.state.plan import EditablePlan, TableContent
+from provfair_cli.tui.state.preview import Previewer, TablePreview, corrected
 from provfair_cli.tui.styling.text import ACCENT, fitted, lines, plain, shortened
 
 _KINDS = {"interactions": "interactions, to train on", "scores": "scores or lists, to re-rank"}
@@ -109,9 +110,9 @@ class PreviewScreen(Screen[Edit | None]):
         elif self._kind and self.is_active:
             self.dismiss(Edit(self._plan(), run_now))
 
-    def _plan(self) -> Plan:
+    def _plan(self) -> EditablePlan:
         assert self._kind is not None
-        return Plan.of_table(self._kind, self._path, self._options)
+        return EditablePlan.of_table(self._kind, self._path, self._options)
 
     @work(exclusive=True)
     async def _read(self) -> None:

@@ -14,9 +14,9 @@ from provfair.core.progress import Progress
 from provfair_cli.tui.state.background import ProgressMonitor, in_background
 from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.errors import AppError
-from provfair_cli.tui.state.frontier import Point, frontier, frontier_plan
+from provfair_cli.tui.state.frontier import DialPoint, frontier, frontier_plan
 from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.state.user_list import next_user
 from provfair_cli.tui.state.view import Failure, View
 
@@ -31,7 +31,7 @@ class StageRunner:
         self._job: Worker[None] | None = None
         self._turning = False
         self._moved = asyncio.Event()
-        self._traced: tuple[str, Plan] | None = None
+        self._traced: tuple[str, EditablePlan] | None = None
 
     def update(self, **changes: Any) -> None:
         self.view = replace(self.view, **changes)
@@ -50,7 +50,7 @@ class StageRunner:
         self._turning = False
         self.update(running=None, asked=None, failure=None, is_cancelled=by_user)
 
-    def follow(self, plan: Plan) -> None:
+    def follow(self, plan: EditablePlan) -> None:
         if plan != self.view.pipeline.plan:
             self.cancel()
             self.update(pipeline=self.view.pipeline.following(plan))
@@ -148,7 +148,7 @@ class StageRunner:
         self._traced = wanted
         self.update(frontier=(), is_tracing=True)
 
-        def trace(progress: Progress) -> list[Point]:
+        def trace(progress: Progress) -> list[DialPoint]:
             return list(frontier(dial, progress))
 
         async def job() -> None:

@@ -4,10 +4,11 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair.pipeline.shell import stage_commands
+from provfair.pipeline.stages import Options
 from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import STAGES, Options, Plan
-from provfair_cli.tui.state.preview import TableContent
+from provfair_cli.tui.state.plan import EditablePlan, TableContent
 
 _LINE = 66
 
@@ -31,19 +32,19 @@ class AppSettings:
         """The data stage's first options, for each kind of table."""
         commands: dict[TableContent, str] = {"interactions": "prepare", "scores": "rerank"}
         return {
-            kind: Plan.of_table(kind, "", {**self.configured.get(command, {}), **self.tables})["data"]
+            kind: EditablePlan.of_table(kind, "", {**self.configured.get(command, {}), **self.tables})["data"]
             for kind, command in commands.items()
         }
 
     def applied(self, pipeline: Pipeline) -> Pipeline:
         """The pipeline with the configured options in every later stage that has yet to run."""
         plan = pipeline.plan
-        for stage in STAGES[1:]:
-            if stage in self.configured and stage not in plan.held:
+        for stage in PIPELINE_ORDER[1:]:
+            if stage in self.configured and stage not in plan.stored:
                 plan = plan.with_options(stage, self.configured[stage])
         return pipeline.following(plan)
 
-    def command(self, plan: Plan) -> str:
+    def command(self, plan: EditablePlan) -> str:
         suffix = " --config none" if self.skips_config else ""
         commands = stage_commands(plan.steps(), plan.path)
         return " \\\n  | ".join(_wrapped(command + suffix) for command in commands)

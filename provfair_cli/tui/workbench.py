@@ -10,6 +10,7 @@ from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from provfair.core.errors import InputError
+from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Ask
 from provfair_cli.tui.dialogs.form import Edit, StageForm
@@ -24,7 +25,7 @@ from provfair_cli.tui.runner import StageRunner
 from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
-from provfair_cli.tui.state.plan import STAGES, Plan
+from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.state.user_list import next_user, user_number
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import plain, shortened
@@ -37,7 +38,7 @@ class Workbench(Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "run", "Run"),
         Binding("1", "edit('data')", "Options", key_display="1-5"),
-        *(Binding(str(n), f"edit('{stage}')", show=False) for n, stage in enumerate(STAGES[1:], 2)),
+        *(Binding(str(n), f"edit('{stage}')", show=False) for n, stage in enumerate(PIPELINE_ORDER[1:], 2)),
         Binding("left", "turn(-1)", "Dial", key_display="←→", priority=True),
         Binding("right", "turn(1)", show=False, priority=True),
         Binding("shift+left", "turn(-5)", show=False, priority=True),
@@ -59,11 +60,11 @@ class Workbench(Screen[None]):
         Binding("q", "app.quit", "Quit"),
     ]
 
-    def __init__(self, pipeline: Pipeline, command_of: Callable[[Plan], str], run_now: bool) -> None:
+    def __init__(self, pipeline: Pipeline, command_of: Callable[[EditablePlan], str], run_now: bool) -> None:
         super().__init__()
         self.runner = StageRunner(self, pipeline, self._show)
         self._command_of, self._run_now = command_of, run_now
-        self._saved: list[object] = []
+        self._saved: list[str] = []
         self._was_running: str | None = None
         self._view_before_training: str | None = None
         self._status, self._heading = Text(), Text()
@@ -75,14 +76,14 @@ class Workbench(Screen[None]):
     @property
     def has_unsaved_work(self) -> bool:
         """Whether a stage made something that no file has. Reading and measuring are quick to repeat."""
-        trained, outcome = self.view.pipeline.made.get("train"), self.view.outcome
+        trained, outcome = self.view.pipeline.cache.results.get("train"), self.view.outcome
         if self.view.running == "train":
             return True
         if trained and (outcome is None or trained.plan.key("train") != outcome.plan.key("train")):
-            return not trained.plan.is_held("train")
-        if outcome is None or outcome.plan.active == ["data", "evaluate"]:
+            return trained.plan.key("train") != self.view.pipeline.plan.stored.key("train")
+        if outcome is None or outcome.plan.active == ("data", "evaluate"):
             return False
-        return not outcome.plan.is_held("rerank") and outcome.plan.key("rerank") not in self._saved
+        return not outcome.plan.is_stored("rerank") and outcome.plan.key("rerank") not in self._saved
 
     def compose(self) -> ComposeResult:
         yield Static(id="title")
@@ -115,7 +116,7 @@ class Workbench(Screen[None]):
         plan, failure = self.view.pipeline.plan, self.view.failure
         if not plan.applies(stage):
             self.notify(f"These scores come from a table, so there is nothing to {stage}.")
-        elif not plan.offered(stage):
+        elif not plan.fields(stage):
             self.notify("A run holds its own data. Press o to open other data.")
         else:
             error = failure.error if failure and failure.stage == stage else None
@@ -184,7 +185,7 @@ class Workbench(Screen[None]):
 
     def on_compare_chosen(self, event: Compare.Chosen) -> None:
         plan = event.plan
-        if "rerank" in plan.off and "rerank" in plan.held and plan.is_held("train"):
+        if "rerank" not in plan and "rerank" in plan.stored and plan.is_stored("train"):
             self.notify("The run was saved re-ranked. Its plain lists are the column “before” in Results.")
         else:
             self._apply(Edit(plan, run_now=True))

@@ -1,8 +1,11 @@
+from dataclasses import replace
 from functools import wraps
 
 import pytest
 
 import provfair
+from provfair.data.stages import STAGE_ORDER
+from provfair.pipeline.stages import STAGES
 
 
 @pytest.fixture(autouse=True)
@@ -27,14 +30,14 @@ def calls(monkeypatch):
     """The name of every stage that a sweep runs in this process."""
     names = []
 
-    def counted(verb):
-        @wraps(verb)
+    def counted(function):
+        @wraps(function)
         def call(*arguments, **options):
-            names.append(verb.__name__)
-            return verb(*arguments, **options)
+            names.append(function.__name__)
+            return function(*arguments, **options)
 
         return call
 
-    for name in ("upsample", "train", "rerank"):
-        monkeypatch.setitem(vars(provfair), name, counted(getattr(provfair, name)))
+    for name in STAGE_ORDER:
+        monkeypatch.setitem(STAGES, name, replace(STAGES[name], function=counted(STAGES[name].function)))
     return names

@@ -37,7 +37,7 @@ def assert_reproduced(shell, output):
     return result["command"]
 
 
-def test_the_pipeline_gives_the_figures_and_passes_whatever_is_configured(sweep, shell, tmp_path):
+def test_the_pipeline_gives_the_metrics_and_passes_whatever_is_configured(sweep, shell, tmp_path):
     (tmp_path / "provfair.toml").write_text("[train]\nseed = 7\n")
     vary = ["upsample.strategy=none,real", "train.epochs=2", "train.lambda=0.3", "rerank.tolerance=0.01"]
     gate = ["--max-delta-e", "0.02", "--require", "coverage_minority>baseline", "--target", "minority=0.35"]
@@ -68,10 +68,10 @@ def test_the_pipeline_for_a_table_with_awkward_names(sweep, shell, tmp_path, tra
 
 def test_the_table_and_plot_fit_80_columns(sweep, tmp_path):
     out = sweep("trained.npz", "--max-delta-e", "0.01", "--plot", "plot.png").out
-    figures, _, rest = out.partition("● is on the Pareto front")
-    assert max(map(len, figures.splitlines())) <= 80
-    assert figures.count("✓ best") == figures.count("Test NDCG") == 1
-    assert figures.count("◆") == 2
+    table, _, rest = out.partition("● is on the Pareto front")
+    assert max(map(len, table.splitlines())) <= 80
+    assert table.count("✓ best") == table.count("Test NDCG") == 1
+    assert table.count("◆") == 2
     assert rest.splitlines()[-1].startswith("provfair rerank trained.npz")
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
 

@@ -52,7 +52,7 @@ def test_validation_ndcg_by_brute_force(trained):
     assert point.test["ndcg"] == provfair.evaluate(trained).metrics["ndcg"]
 
 
-def test_the_walk_goes_from_no_change_to_the_target_and_trains_once(prepared, calls):
+def test_the_default_goes_from_no_change_to_the_target_and_trains_once(prepared, calls):
     result = provfair.sweep(prepared, max_delta_e=0.0123)
     gaps = [point.test["delta_e"] for point in result.points]
     assert result.points[0].settings == {"rerank.method": "none"}
@@ -150,6 +150,7 @@ def test_a_setting_that_fails_is_a_row():
     run = run_of([[1, 0], [0, 1]], Ranked.of([[0, 1], [0], [0], [0]], [[2, 1], [1], [1], [1]]))
     result = provfair.sweep(run, vary=["rerank.tolerance=0,0.3"], k=1, max_delta_e=0.3)
     assert "cannot reach the target" in result.points[0].failure
+    assert "--best-effort" in result.points[0].failure
     assert not result.points[0].passed
     assert result.chosen is result.points[1]
     with pytest.raises(UnreachableError, match="No setting could be run"):
@@ -183,8 +184,9 @@ def test_a_setting_that_fails_is_a_row():
     ],
 )
 def test_mistakes_are_refused_before_any_work(prepared, calls, options, message):
-    with pytest.raises(OptionError, match=message):
+    with pytest.raises(OptionError) as caught:
         provfair.sweep(prepared, **options)
+    assert message in caught.value.shell_message
     assert not calls
 
 

@@ -3,6 +3,7 @@ import os
 import pty
 import sys
 import threading
+from dataclasses import replace
 from functools import wraps
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import provfair
 from provfair.backbones import BACKBONES
 from provfair.core.options import parameters
+from provfair.pipeline.stages import STAGES
 from provfair_cli.main import run
 from provfair_cli.tui.app import ProvfairApp
 from provfair_cli.tui.dialogs.fields import Field
@@ -25,7 +27,7 @@ from tests.tui.driver import LARGE, in_event_loop, started
 async def test_forms_show_mistakes_at_the_field_and_changes_run_only_what_is_stale():
     async with started("run.npz") as tui:
         await tui.sees("ΔE exposure")
-        model = tui.view.pipeline.made["train"]
+        model = tui.view.pipeline.cache.results["train"]
         await tui.fill("4", tolerance="much")
         await tui.press("enter")
         assert "✗ “tolerance” takes a number" in tui.text
@@ -34,7 +36,7 @@ async def test_forms_show_mistakes_at_the_field_and_changes_run_only_what_is_sta
         assert "Press r to run rerank, evaluate. These results are out of date." in tui.text
         await tui.press("r")
         assert tui.numbers("ΔE exposure")[1] == pytest.approx(0.02, abs=0.001)
-        assert tui.view.pipeline.made["train"] is model
+        assert tui.view.pipeline.cache.results["train"] is model
 
         await tui.fill("4", target="nobody=0.1")
         await tui.press("enter")
@@ -62,8 +64,8 @@ async def test_escape_does_not_wait_for_work_that_reports_nothing(monkeypatch):
 
     async with started("run.npz") as tui:
         await tui.sees("ΔE exposure")
-        shown, model = tui.numbers("ΔE exposure"), tui.view.pipeline.made["train"]
-        monkeypatch.setattr(provfair, "train", stuck, raising=False)
+        shown, model = tui.numbers("ΔE exposure"), tui.view.pipeline.cache.results["train"]
+        monkeypatch.setitem(STAGES, "train", replace(STAGES["train"], function=stuck))
         try:
             await tui.fill("3", seed="1")
             await tui.pilot.press("enter")
@@ -76,7 +78,7 @@ async def test_escape_does_not_wait_for_work_that_reports_nothing(monkeypatch):
         await asyncio.to_thread(finished.wait)
         await tui.settle()
         assert tui.numbers("ΔE exposure") == shown
-        assert tui.view.pipeline.made["train"] is model
+        assert tui.view.pipeline.cache.results["train"] is model
 
 
 @in_event_loop

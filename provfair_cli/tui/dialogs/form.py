@@ -12,13 +12,14 @@ from textual.widget import Widget
 from textual.widgets import Input, Select, Static
 
 from provfair.core.options import Option, Parameter, parameters
-from provfair.pipeline.stages import METHODS, preset_of
+from provfair.pipeline.plan import PIPELINE_ORDER
+from provfair.pipeline.stages import methods_of, preset_of
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
 from provfair_cli.tui.dialogs.fields import Field
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.state.errors import AppError
-from provfair_cli.tui.state.plan import STAGES, Plan
+from provfair_cli.tui.state.plan import EditablePlan
 
 _SWITCH = Parameter(
     "run_this_stage", "flag", (), False, Option("With no, the pipeline leaves this stage out.")
@@ -27,7 +28,7 @@ _SWITCH = Parameter(
 
 @dataclass(frozen=True)
 class Edit:
-    plan: Plan
+    plan: EditablePlan
     run_now: bool
 
 
@@ -40,18 +41,20 @@ class StageForm(Dialog[Edit]):
         Binding("down", "app.focus_next", priority=True),
     ]
 
-    def __init__(self, plan: Plan, stage: str, error: AppError | None = None, action: str = "run") -> None:
+    def __init__(
+        self, plan: EditablePlan, stage: str, error: AppError | None = None, action: str = "run"
+    ) -> None:
         """`error` is why the stage last failed, and `action` is the label for what Enter does."""
         super().__init__()
         self._plan, self._stage, self._error, self._action = plan, stage, error, action
-        self._methods = METHODS.get(stage)
+        self._methods = methods_of(stage)
         self._method = plan.method(stage) if self._methods else ""
 
     def compose(self) -> ComposeResult:
         plan, stage = self._plan, self._stage
-        title = f"{STAGES.index(stage) + 1} {stage}"
+        title = f"{PIPELINE_ORDER.index(stage) + 1} {stage}"
         if stage == "data":
-            title += f": {plan.verb(stage)}"
+            title += f": {plan.command(stage)}"
         with self.box(title, f"↑↓ move  Enter {self._action}  Ctrl+S apply only  Esc discard"):
             yield ErrorLine(id="failure")
             with VerticalScroll(can_focus=False):
@@ -121,15 +124,15 @@ class StageForm(Dialog[Edit]):
         self.app.push_screen(FilePicker(field.parameter.key, field.text or self._plan.path), fill)
 
     def _own_fields(self) -> Iterator[Widget]:
-        offered, given = self._plan.offered(self._stage), self._plan[self._stage]
-        for section in dict.fromkeys(parameter.option.section for parameter in offered):
-            members = [parameter for parameter in offered if parameter.option.section == section]
-            if section or members[0] is not offered[0]:
+        declared, given = self._plan.fields(self._stage), self._plan[self._stage]
+        for section in dict.fromkeys(parameter.option.section for parameter in declared):
+            members = [parameter for parameter in declared if parameter.option.section == section]
+            if section or members[0] is not declared[0]:
                 yield Static(section or "Other", classes="section")
             for parameter in members:
-                is_picker = self._methods and parameter.name == self._methods.option
+                is_selector = self._methods and parameter.name == self._methods.option
                 yield Field(
-                    parameter, given.get(parameter.name), list(self._methods or ()) if is_picker else ()
+                    parameter, given.get(parameter.name), list(self._methods or ()) if is_selector else ()
                 )
         if self._methods:
             yield Vertical(*self._method_fields(), id="method")

@@ -16,7 +16,7 @@ from provfair_cli.render.terminal import STYLES
 from provfair_cli.render.verdict import scope
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
 from provfair_cli.tui.state.history import HistoryEntry, label, same_lists
-from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import fitted, lines, plain
 
@@ -30,11 +30,11 @@ class Compare(Panel):
     BORDER_SUBTITLE = f"{MARK} statistically significant  k keep dial's row  Enter go back to a row"
 
     class Chosen(Message):
-        def __init__(self, plan: Plan) -> None:
+        def __init__(self, plan: EditablePlan) -> None:
             super().__init__()
             self.plan = plan
 
-    _plans: tuple[Plan | None, ...] = ()
+    _plans: tuple[EditablePlan | None, ...] = ()
 
     def compose(self) -> ComposeResult:
         yield Static()
@@ -54,7 +54,7 @@ class Compare(Panel):
         titles = "".join(f"  {METRICS[name].label}".ljust(_METRIC) for name in metrics)
         self.query_one(Static).update(Text(f"  {'Lists':{name_width}}{titles}  Gate", "bold"))
 
-        rows: list[tuple[Option, Plan | None]] = []
+        rows: list[tuple[Option, EditablePlan | None]] = []
         for comparison in reversed(view.history.comparisons):
             evaluation = comparison.evaluation
             rows.append((Option(plain(f"Top {evaluation.k}, {scope(evaluation)}"), disabled=True), None))

@@ -10,7 +10,7 @@ from provfair_cli.render.terminal import styled
 from provfair_cli.render.verdict import percent
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.dial import Dial
-from provfair_cli.tui.state.frontier import merit_name, point_of
+from provfair_cli.tui.state.frontier import objective_name, point_of
 from provfair_cli.tui.state.pipeline import PlanOutcome
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import ACCENT, lines, plain
@@ -74,7 +74,9 @@ def _track(dial: Dial, share: float, length: int) -> Text:
 def _metrics_text(dial: Dial, outcome: PlanOutcome) -> Text:
     result = outcome.evaluation.results[-1]
     metrics = Text.assemble("ΔE ", (number(result.metrics["delta_e"]), "bold"))
-    metrics += Text.assemble(f"  {merit_name(dial)} ", (number(point_of(dial, outcome).merit), "bold"))
+    metrics += Text.assemble(
+        f"  {objective_name(dial)} ", (number(point_of(dial, outcome).objective), "bold")
+    )
     if "ndcg" in result.differences:
         moved = change(result, "ndcg")
         metrics += Text(" ") + styled(Cell(moved.text, moved.tone))

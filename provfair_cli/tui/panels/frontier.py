@@ -7,7 +7,7 @@ from provfair_cli.render.page import Cell, Line, PageTable, number
 from provfair_cli.render.verdict import percent
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel, TextPanel
 from provfair_cli.tui.panels.plots import Plot
-from provfair_cli.tui.state.frontier import merit_name, point_of, start_of
+from provfair_cli.tui.state.frontier import objective_name, point_of, start_of
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import page_text, plain
 
@@ -27,17 +27,19 @@ class FrontierPlot(Panel):
         plot.visible = dial is not None
         if dial is None or view.outcome is None:
             return
-        self.border_title = plain(f"{merit_name(dial)} against exposure for {dial.group}")
+        self.border_title = plain(f"{objective_name(dial)} against exposure for {dial.group}")
         start, now = start_of(dial), point_of(dial, view.outcome)
         points = [start, now, *view.frontier]
         shares = [dial.stops[0], dial.stops[-1], *(point.share for point in points)]
-        plot.frame(shares, [point.merit for point in points], x_is_share=True)
+        plot.frame(shares, [point.objective for point in points], x_is_share=True)
         plot.rule(dial.target)
         plot.line(
-            [point.share for point in view.frontier], [point.merit for point in view.frontier], "secondary"
+            [point.share for point in view.frontier],
+            [point.objective for point in view.frontier],
+            "secondary",
         )
-        plot.mark(start.share, start.merit, "○")
-        plot.mark(now.share, now.merit, "●", "primary")
+        plot.mark(start.share, start.objective, "○")
+        plot.mark(now.share, now.objective, "●", "primary")
 
 
 class FrontierTable(TextPanel):
@@ -53,9 +55,9 @@ class FrontierTable(TextPanel):
         rows = [
             [
                 Cell(text, "strong" if mark == "●" else "plain")
-                for text in (f"{mark:1} {percent(p.share):>6}", number(p.delta_e), number(p.merit))
+                for text in (f"{mark:1} {percent(p.share):>6}", number(p.delta_e), number(p.objective))
             ]
             for mark, p in sorted([*marked, *others], key=lambda pair: pair[1].share)
         ]
         waiting = [Line("Computing the frontier…", "faint")] if view.is_tracing else []
-        return page_text([PageTable(["Exposure", "ΔE", merit_name(dial)], rows), *waiting], width)
+        return page_text([PageTable(["Exposure", "ΔE", objective_name(dial)], rows), *waiting], width)

@@ -6,9 +6,9 @@ from textual.containers import Horizontal
 from textual.widgets import Static
 
 from provfair.core.text import count
+from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.history import stage_label
-from provfair_cli.tui.state.plan import STAGES
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import ACCENT, lines, plain
 
@@ -42,7 +42,9 @@ class StageCard(TextPanel):
         mark, style = _MARKS[status]
         if not self.has_class(look := status.replace(" ", "-")):
             self.set_classes(look)
-        name = Text.assemble((f"{STAGES.index(self.stage) + 1} ", f"bold {ACCENT}"), (self.stage, "bold"))
+        name = Text.assemble(
+            (f"{PIPELINE_ORDER.index(self.stage) + 1} ", f"bold {ACCENT}"), (self.stage, "bold")
+        )
         noted = Text(" !" if status == "done" and record and record.notes else "", "bold yellow")
         if self.size.height < 2:
             return Text.assemble(name, (f" {mark}", style), noted)
@@ -51,10 +53,10 @@ class StageCard(TextPanel):
 
     def _detail(self, view: View) -> Text:
         pipeline, stage = view.pipeline, self.stage
-        if stage not in pipeline.plan.active:
+        if stage not in pipeline.plan:
             return Text()
         if stage == "data" and pipeline.status(stage) == "done":
-            run = pipeline.made[stage].run
+            run = pipeline.cache.results[stage].run
             return Text(f"{count(len(run.users), 'user')}, {count(run.catalog.size, 'item')}", "dim")
         if stage == "evaluate":
             if view.outcome is None or (gate := view.outcome.evaluation.gate) is None:
@@ -68,7 +70,7 @@ class StageCard(TextPanel):
 
 class StageStrip(Horizontal):
     def compose(self) -> ComposeResult:
-        for place, stage in enumerate(STAGES):
+        for place, stage in enumerate(PIPELINE_ORDER):
             if place:
                 yield Static("→", classes="arrow")
             yield StageCard(stage)

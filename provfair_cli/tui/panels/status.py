@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from provfair.core.progress import Update
-from provfair_cli.tui.state.plan import STAGES
+from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import ACCENT, plain
 
@@ -13,7 +13,9 @@ _BAR = 20
 def status_line(view: View, update: Update | None) -> Text:
     if view.failure:
         stage = view.failure.stage
-        remedy = f" Press {STAGES.index(stage) + 1} for its options." if stage in STAGES else ""
+        remedy = (
+            f" Press {PIPELINE_ORDER.index(stage) + 1} for its options." if stage in PIPELINE_ORDER else ""
+        )
         return Text.assemble((f"✗ {stage}: ", "bold red"), plain(str(view.failure.error)), (remedy, "bold"))
     if view.running:
         return _progress(view, view.running, update)
@@ -34,6 +36,9 @@ def _progress(view: View, stage: str, update: Update | None) -> Text:
         done = round(_BAR * min(update.done / update.total, 1))
         line += Text.assemble(("━" * done, ACCENT), ("╌" * (_BAR - done), "dim"))
         line += f" {update.done:,.0f} of at most {update.total:,.0f}" if update.task == "Training" else ""
-    elif stage not in view.pipeline.made and view.pipeline.plan.verb(stage) not in ("prepare", "read"):
+    elif stage not in view.pipeline.cache.results and view.pipeline.plan.command(stage) not in (
+        "prepare",
+        "read",
+    ):
         line += "· a first run compiles kernels, which takes a few seconds"
     return line + Text("  Esc cancels", "dim")

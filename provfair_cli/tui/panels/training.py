@@ -20,7 +20,7 @@ def _history(view: View) -> tuple[Sequence[Mapping[str, float | None]], int | No
     record = view.pipeline.record("train")
     if view.epochs is not None or record is None:
         return view.epochs or (), None
-    return record.facts.get("history", ()), record.facts.get("best_epoch")
+    return record.history, record.best_epoch
 
 
 class TrainingPlot(Panel):

@@ -4,35 +4,23 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import provfair
 from provfair.core.progress import Progress, silent
-from provfair.data.run import Run
 from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
-from provfair.evaluation.systems import AFTER, BEFORE, System
+from provfair.evaluation.systems import AFTER, BEFORE
+from provfair.pipeline.frontier import context_for, rerank_and_measure
 from provfair.rerankers import RERANKERS
-from provfair_cli.tui.state.pipeline import Made, Pipeline, PlanOutcome
-from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
+from provfair_cli.tui.state.plan import EditablePlan
 
 _STEPS_TO_TARGET = 10
 _ROOM_BEYOND = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class _Reranked(System):
-    """Another re-ranking of the context's run, which shares all that the context has worked out."""
-
-    reranked: Run | None = None
-
-    @property
-    def run(self) -> Run:
-        return self.reranked or self.context.run
-
-
-@dataclass(frozen=True, eq=False)
 class Dial:
-    """The share of exposure that `rerank` asks for `group`. What `evaluate` measures against stays put."""
+    """The share of exposure that `rerank` asks for `group`. The target of `evaluate` does not move."""
 
     outcome: PlanOutcome
     group: str
@@ -40,10 +28,10 @@ class Dial:
     @classmethod
     def of(cls, outcome: PlanOutcome, group: str | None = None) -> "Dial | None":
         """For this group, or else the minority or the one furthest below target. None if nothing can move."""
-        figures = outcome.evaluation.results[0].groups
+        groups = outcome.evaluation.results[0].groups
         gaps = {
             name: shares["exposure"] - shares["target"]
-            for name, shares in figures.items()
+            for name, shares in groups.items()
             if shares["exposure"] is not None and shares["target"] is not None
         }
         if len(gaps) < 2:
@@ -80,9 +68,9 @@ class Dial:
         return sorted([self.target, *(s for s in shares if 0 <= s <= 1 and abs(s - self.target) > step / 10)])
 
     def setting(self, outcome: PlanOutcome) -> float:
-        """The share that these lists were asked to give the group, or else the one that they do."""
+        """The share that `rerank` was asked to give the group, or else the share that it has."""
         reranked = outcome.run.stage("rerank")
-        asked = reranked.facts.get("target_shares", {}) if reranked else {}
+        asked = (reranked and reranked.aim and reranked.aim.target_shares) or {}
         return float(asked.get(self.group, self.share_in(outcome.evaluation.results[-1])))
 
     def stepped(self, share: float, steps: int) -> float:
@@ -90,37 +78,36 @@ class Dial:
         ahead = [stop for stop in self.stops if (stop - share) * steps > 1e-7][:: 1 if steps > 0 else -1]
         return ahead[: abs(steps)][-1] if ahead else share
 
-    def fits(self, plan: Plan) -> bool:
-        """Whether a plan has the model and the measures that the dial was made for."""
+    def fits(self, plan: EditablePlan) -> bool:
+        """Whether a plan has the model and the `evaluate` options that the dial was made for."""
         own = self.outcome.plan
         return plan.key("train") == own.key("train") and plan["evaluate"] == own["evaluate"]
 
     def renewed(self, outcome: PlanOutcome) -> "Dial | None":
-        """The dial for new lists: this one, with all that it has worked out, if it starts from the same."""
+        """The dial for new lists: this one, with its cached context, if the plain lists are the same."""
         is_same = self.fits(outcome.plan) and outcome.evaluation.results[0].metrics == self.baseline.metrics
         return self if is_same else Dial.of(outcome, self.group)
 
-    def plan_at(self, plan: Plan, share: float) -> Plan:
-        """A method that takes no target gives way to the default one, which does."""
+    def plan_at(self, plan: EditablePlan, share: float) -> EditablePlan:
+        """The plan that asks for this share. A method without a target is replaced by the default one."""
         measured = plan["evaluate"]
         if not RERANKERS[plan.method("rerank")].aims_at_target:
             plan = plan.with_options("rerank", {"k": plan["rerank"].get("k")})
-        if "rerank" in plan.off:
+        if "rerank" not in plan:
             plan = plan.changed("rerank", k=measured.get("k")).switched("rerank", on=True)
-        target = measured.get("target") if share == self.target else self._spelled(share)
+        target = measured.get("target") if share == self.target else self._target_text(share)
         return plan.changed("rerank", target=target, by=measured.get("by"), credit=measured.get("credit"))
 
     def turned(self, pipeline: Pipeline, share: float, progress: Progress = silent) -> Pipeline:
-        """The pipeline re-ranked for this share, and measured without the metrics that need item cosines.
+        """The pipeline re-ranked for this share, and measured without diversity and serendipity.
 
         Its `evaluate` stage is still due, and fills those in.
         """
         plan = self.plan_at(pipeline.plan, share)
-        run = provfair.rerank(self._context.run, progress=progress, **plan["rerank"])
         gate = Gate.of(plan["evaluate"])
+        run, after = rerank_and_measure(self.context, plan, gate.needs_similarity, progress)
         before = replace(self.baseline, name=BEFORE)
-        after = _Reranked(AFTER, self._context, reranked=run).measure(similarity=gate.needs_similarity)
-        lacking = {name: why for name, why in after.null_reasons.items() if name in before.missing}
+        lacking = {name: why for name, why in after.null_reasons.items() if name in before.null_reasons}
         after = replace(after.beside(before), null_reasons=lacking)
         evaluation = replace(
             self.outcome.evaluation,
@@ -129,22 +116,23 @@ class Dial:
             gate=gate.check([after], before) if gate.rules else None,
             stages=dict.fromkeys((BEFORE, AFTER), run.stages),
         )
-        made = {stage: result for stage, result in pipeline.made.items() if stage != "evaluate"}
-        return Pipeline(plan, made | {"rerank": Made(plan, run)}, PlanOutcome(plan, run, evaluation))
+        results = {stage: result for stage, result in pipeline.cache.results.items() if stage != "evaluate"}
+        cache = replace(pipeline.cache, results=results).with_result(plan, "rerank", run)
+        return Pipeline(plan, cache, PlanOutcome(plan, run, evaluation))
 
     @cached_property
-    def _context(self) -> EvaluationContext:
-        run, options = self.outcome.run.before("rerank"), self.outcome.plan["evaluate"]
-        groups = run.groups(options.get("by"), options.get("credit"))
-        target = run.target(groups, options.get("target"))
-        return EvaluationContext(run, groups, target, self.outcome.evaluation.k, options.get("group"))
+    def context(self) -> EvaluationContext:
+        options = {**self.outcome.plan["evaluate"], "k": self.outcome.evaluation.k}
+        return context_for(self.outcome.run.before("rerank"), options)
 
-    def _spelled(self, share: float) -> str:
+    def _target_text(self, share: float) -> str:
         """A `--target` in which the other groups share the rest as their own targets do."""
         shares = {self.group: share}
         if self.outcome.evaluation.target != "catalog" and self.target < 1:
             others = {name: row["target"] or 0 for name, row in self.baseline.groups.items()}
             del others[self.group]
-            del others[max(others, key=others.__getitem__)]  # left unnamed, it takes up the rounding
+            del others[
+                max(others, key=others.__getitem__)
+            ]  # the largest is left out, to absorb rounding errors
             shares |= {name: own * (1 - share) / (1 - self.target) for name, own in others.items()}
         return ",".join(f"{name}={value:g}" for name, value in shares.items())

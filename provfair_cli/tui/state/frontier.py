@@ -1,61 +1,62 @@
-"""What each setting of the dial costs."""
+"""The frontier over the dial's range: what each share of exposure costs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from provfair.core.errors import UnreachableError
 from provfair.core.progress import Progress, silent
-from provfair.rerankers.effect import score_kept
+from provfair.data.run import Run
+from provfair.evaluation.result import Result
+from provfair.pipeline.frontier import NDCG, SCORE_KEPT, rerank_and_measure, with_score_kept
 from provfair_cli.tui.state.dial import Dial
-from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
-from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.pipeline import PlanOutcome
+from provfair_cli.tui.state.plan import EditablePlan
 
 _POINTS = 9
 
 
 @dataclass(frozen=True)
-class Point:
+class DialPoint:
     """The group's share of exposure in some lists, and their NDCG or, with no test items, score kept."""
 
     share: float
-    merit: float
+    objective: float
     delta_e: float | None
 
+    @classmethod
+    def of(cls, dial: Dial, run: Run, result: Result) -> "DialPoint":
+        metrics = with_score_kept(result, run)
+        objective = metrics[SCORE_KEPT if metrics[NDCG] is None else NDCG]
+        return cls(dial.share_in(result), objective or 0.0, metrics["delta_e"])
 
-def merit_name(dial: Dial) -> str:
-    return "Score kept" if dial.baseline.metrics["ndcg"] is None else "NDCG"
+
+def objective_name(dial: Dial) -> str:
+    return "Score kept" if dial.baseline.metrics[NDCG] is None else "NDCG"
 
 
-def start_of(dial: Dial) -> Point:
+def start_of(dial: Dial) -> DialPoint:
     """The lists before re-ranking."""
-    ndcg = dial.baseline.metrics["ndcg"]
-    return Point(dial.start, 1.0 if ndcg is None else ndcg, dial.baseline.metrics["delta_e"])
+    return DialPoint.of(dial, dial.context.run, dial.baseline)
 
 
-def point_of(dial: Dial, outcome: PlanOutcome) -> Point:
-    result = outcome.evaluation.results[-1]
-    merit = result.metrics["ndcg"]
-    if merit is None:
-        merit = score_kept(outcome.run.stage("rerank"))
-    return Point(dial.share_in(result), merit, result.metrics["delta_e"])
+def point_of(dial: Dial, outcome: PlanOutcome) -> DialPoint:
+    return DialPoint.of(dial, outcome.run, outcome.evaluation.results[-1])
 
 
-def frontier_plan(dial: Dial) -> Plan:
-    """Plain `balance` at the target. Dials of one group that agree on this have the same frontier."""
+def frontier_plan(dial: Dial) -> EditablePlan:
+    """Plain `balance` at the target. Two dials for one group have the same frontier if this is equal."""
     plan = dial.outcome.plan
     return dial.plan_at(plan.with_options("rerank", {"k": plan["rerank"].get("k")}), dial.target)
 
 
-def frontier(dial: Dial, progress: Progress = silent) -> Iterator[Point]:
+def frontier(dial: Dial, progress: Progress = silent) -> Iterator[DialPoint]:
     """`balance` at some of the dial's stops, leaving out those that the candidates cannot reach."""
-    pipeline = Pipeline(frontier_plan(dial))
+    plan = frontier_plan(dial)
     places = np.linspace(0, len(dial.stops) - 1, _POINTS).round().astype(int)
     for share in sorted({dial.target, *(dial.stops[place] for place in places)}):
-        try:
-            outcome = dial.turned(pipeline, share, progress).outcome
-        except UnreachableError:
-            continue
-        assert outcome is not None
-        yield point_of(dial, outcome)
+        with suppress(UnreachableError):
+            run, result = rerank_and_measure(dial.context, dial.plan_at(plan, share), False, progress)
+            yield DialPoint.of(dial, run, result)

@@ -9,9 +9,9 @@ from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
 from provfair.pipeline.shell import value_text
-from provfair.pipeline.stages import METHODS
+from provfair.pipeline.stages import methods_of
 from provfair_cli.tui.state.pipeline import PlanOutcome
-from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.plan import EditablePlan
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +26,13 @@ class HistoryEntry:
         passed: the verdict of the latest gate, if there is one and it can be checked on these lists.
     """
 
-    plan: Plan
+    plan: EditablePlan
     result: Result
     plain: Result | None = None
     kept: bool = True
     passed: bool | None = None
 
-    def against(self, baseline: Result, latest: Plan) -> "HistoryEntry":
+    def against(self, baseline: Result, latest: EditablePlan) -> "HistoryEntry":
         plan = self.plan.with_options("evaluate", latest["evaluate"])
         try:
             gate = Gate.of(plan["evaluate"])
@@ -82,27 +82,27 @@ class History:
         return History((*(c for c in self.comparisons if c is not own), comparison))
 
 
-def same_lists(ours: Plan, theirs: Plan) -> bool:
+def same_lists(ours: EditablePlan, theirs: EditablePlan) -> bool:
     return ours.key("rerank") == theirs.key("rerank")
 
 
-def label(plan: Plan) -> str:
+def label(plan: EditablePlan) -> str:
     """What makes a plan's lists, in few words.
 
-    >>> label(Plan("demo").changed("train", lambda_="auto").changed("rerank", at_least=True))
+    >>> label(EditablePlan.demo().changed("train", lambda_="auto").changed("rerank", at_least=True))
     'bpr lambda=auto → balance at-least'
     """
     return " → ".join(stage_label(plan, stage) for stage in plan.active[1:-1]) or "as given"
 
 
-def stage_label(plan: Plan, stage: str) -> str:
-    """A stage's verb or method, with the options that are not at their defaults."""
-    # An opened run spells out every default that its stages resolved.
-    options = {name: v for name, v in plan[stage].items() if plan.held.get(stage, {}).get(name) != v}
-    name = plan.verb(stage)
-    if stage in METHODS:
+def stage_label(plan: EditablePlan, stage: str) -> str:
+    """A stage's command or method, with the options that are not at their defaults."""
+    # An opened run records every default that its stages resolved, which would make the label long.
+    options = {name: v for name, v in plan[stage].items() if plan.stored[stage].get(name) != v}
+    name = plan.command(stage)
+    if methods := methods_of(stage):
         name = plan.method(stage)
-        options.pop(METHODS[stage].option, None)
+        options.pop(methods.option, None)
     return " ".join([name, *(_spelled(*option) for option in options.items())])
 
 
@@ -114,5 +114,5 @@ def _spelled(name: str, value: Any) -> str:
     return key_of(name) if value is True else f"{key_of(name)}={value_text(value)}"
 
 
-def _comparison_key(plan: Plan, evaluation: Evaluation) -> tuple[object, ...]:
+def _comparison_key(plan: EditablePlan, evaluation: Evaluation) -> tuple[object, ...]:
     return plan["data"], evaluation.k, evaluation.by, evaluation.credit, evaluation.target, evaluation.group

@@ -1,17 +1,16 @@
-"""A plan with the results so far. It is immutable, so work that is given up can never disturb it."""
+"""The app's plan with its results so far."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
-import provfair
-from provfair.core.options import take
-from provfair.core.progress import Progress, Update, silent
+from provfair.core.progress import Progress, silent
 from provfair.data.run import Run
+from provfair.data.run_file import load
 from provfair.data.stages import Stage
 from provfair.evaluation.evaluation import Evaluation
-from provfair.io.tables.options import TableOptions
-from provfair_cli.tui.state.plan import STAGES, Plan
+from provfair.pipeline.cache import StageCache
+from provfair.pipeline.stages import STAGES
+from provfair_cli.tui.state.plan import EditablePlan
 
 Status = Literal["done", "stale", "waiting", "off", "not needed"]
 
@@ -20,94 +19,67 @@ Status = Literal["done", "stale", "waiting", "off", "not needed"]
 class PlanOutcome:
     """Lists and their metrics, with the plan that makes them."""
 
-    plan: Plan
+    plan: EditablePlan
     run: Run
     evaluation: Evaluation
 
 
 @dataclass(frozen=True, eq=False)
-class Made:
-    """The run after one stage, and the plan that it was made under."""
-
-    plan: Plan
-    run: Run
-
-
-@dataclass(frozen=True, eq=False)
 class Pipeline:
-    """`made` has each stage's latest result, and `outcome` the latest evaluation, stale or not."""
+    """Immutable, so that cancelled work changes nothing. `outcome` is the latest evaluation, stale or not."""
 
-    plan: Plan
-    made: Mapping[str, Made] = field(default_factory=dict)
+    plan: EditablePlan
+    cache: StageCache
     outcome: PlanOutcome | None = None
+
+    @classmethod
+    def of(cls, plan: EditablePlan) -> "Pipeline":
+        return cls(plan, StageCache(plan.path))
 
     @classmethod
     def of_run(cls, path: str) -> "Pipeline":
         """A saved run, with the stages that it holds already done."""
-        run = provfair.load(path)
-        plan = Plan.of_run(path, run)
-        runs = {
-            "data": run.before("rerank" if plan.scored else "upsample"),
-            "upsample": run.before("train"),
-            "train": run.before("rerank"),
-            "rerank": run,
-        }
-        return cls(plan, {stage: Made(plan, runs[stage]) for stage in plan.held})
+        run = load(path)
+        plan = EditablePlan.of_run(path, run)
+        stages, cache = plan.stored.active, StageCache(path)
+        for stage, following in zip(stages, (*stages[1:], None), strict=True):
+            cache = cache.with_result(plan, stage, run.before(following) if following else run)
+        return cls(plan, cache)
 
-    def following(self, plan: Plan) -> "Pipeline":
+    def following(self, plan: EditablePlan) -> "Pipeline":
         return replace(self, plan=plan)
 
     def status(self, stage: str) -> Status:
-        if stage not in self.plan.active:
+        if stage not in self.plan:
             return "off" if self.plan.applies(stage) else "not needed"
-        if stage not in self.made:
+        if stage not in self.cache.results:
             return "waiting"
-        return "done" if self.made[stage].plan.key(stage) == self.plan.key(stage) else "stale"
+        return "done" if self.cache.is_current(self.plan, stage) else "stale"
 
     @property
     def due(self) -> list[str]:
-        """The stages that have yet to run under this plan, in order."""
-        return [stage for stage in self.plan.active if self.status(stage) != "done"]
+        return self.cache.due(self.plan)
 
     def record(self, stage: str) -> Stage | None:
-        """What a stage said when it last ran. Evaluating leaves no record."""
-        if stage not in self.made or stage == "evaluate":
+        """What a stage recorded when it last ran. `evaluate` records nothing."""
+        if stage not in self.cache.results or stage == "evaluate":
             return None
-        run = self.made[stage].run
+        run = self.cache.results[stage].run
         return run.stages[0] if stage == "data" and run.stages else run.stage(stage)
-
-    def input_of(self, stage: str) -> Run:
-        """The result of the last active stage before this one."""
-        earlier = [name for name in self.plan.active if STAGES.index(name) < STAGES.index(stage)]
-        return self.made[earlier[-1]].run
 
     def advanced(self, progress: Progress = silent) -> "Pipeline":
         """The pipeline after the first stage that is due."""
-        stage = self.due[0]
-        options, outcome = self.plan[stage], self.outcome
-        if stage == "data":
-            run = self._data(progress)
-        elif stage == "evaluate":
-            run = self.input_of(stage)
-            outcome = PlanOutcome(self.plan, run, provfair.evaluate(run, progress=progress, **options))
-        else:
-            run = getattr(provfair, stage)(self.input_of(stage), progress=progress, **options)
-        return Pipeline(self.plan, {**self.made, stage: Made(self.plan, run)}, outcome)
+        plan = self.plan
+        if self.due[0] != "evaluate":
+            return replace(self, cache=self.cache.advanced(plan, progress))
+        run = self.cache.output(plan.before("evaluate"))
+        evaluation = STAGES["evaluate"].function(run, progress=progress, **plan["evaluate"])
+        return Pipeline(
+            plan, self.cache.with_result(plan, "evaluate", run), PlanOutcome(plan, run, evaluation)
+        )
 
     def completed(self, progress: Progress = silent) -> "Pipeline":
         pipeline = self
         while pipeline.due:
             pipeline = pipeline.advanced(progress)
         return pipeline
-
-    def _data(self, progress: Progress) -> Run:
-        path, options = self.plan.path, dict(self.plan["data"])
-        if path is None:
-            return provfair.synth(progress=progress, **options)
-        if self.plan.kind == "interactions":
-            return provfair.prepare(path, progress=progress, **options)
-        from provfair.io.runs.from_lists import read_lists
-
-        progress(Update("Reading", 0))
-        (run,) = read_lists(path, take(TableOptions, options), **options).values()
-        return run

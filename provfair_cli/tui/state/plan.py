@@ -1,154 +1,119 @@
-"""What to run: where the data comes from, and each stage's options."""
+"""The plan as the app edits it: where the data comes from, and which options each form shows."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from provfair.api.common import By
-from provfair.api.evaluate import evaluate
-from provfair.api.prepare import prepare
-from provfair.api.rerank import rerank
-from provfair.api.synth import synth
-from provfair.api.train import train
-from provfair.api.upsample import upsample
 from provfair.core.options import Parameter, parameters
 from provfair.data.run import Run
-from provfair.data.stages import Stage
-from provfair.io.tables.options import TableOptions
-from provfair.pipeline.stages import METHODS, method_of, preset_of
+from provfair.data.stages import STAGE_ORDER, Stage
+from provfair.pipeline.plan import Plan
+from provfair.pipeline.stages import (
+    Options,
+    declared_options,
+    method_of,
+    methods_of,
+    options_on_run,
+    preset_of,
+)
 
-Kind = Literal["demo", "interactions", "scores", "run"]
-Options = Mapping[str, Any]
+TableContent = Literal["interactions", "scores"]
 
-STAGES = ("data", "upsample", "train", "rerank", "evaluate")
 DEMO = {"users": 2_000, "items": 600, "catalog_share": 0.2, "interaction_share": 0.13, "tastes": 8}
 
-_DATA_VERBS = {"demo": "synth", "interactions": "prepare", "scores": "read", "run": "load"}
-_SIDE_TABLES = ("train", "test", "min_rating")
-# Tables are read once, by the data stage, and no stage writes a file by itself.
-_NOT_OFFERED = {*_SIDE_TABLES, "save_boosts", "baseline", "compare", "in_memory", "scratch", "cluster"}
-_NOT_OFFERED |= {p.name for p in parameters(TableOptions)}
+_FROM_SCORES = ("data", "rerank", "evaluate")
+_FROM_INTERACTIONS = ("data", "train", "rerank", "evaluate")
 
 
 def _regrouping(by: By = None) -> None:
-    """What `--by` means once the tables are read."""
+    """Declares `by` as it applies once the tables have been read."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    """`options` are by stage, and hold only values that differ from their defaults.
+class EditablePlan(Plan):
+    """A plan whose `options` hold only the values that differ from their defaults.
 
     Attributes:
-        off: the optional stages that are left out.
-        held: the options of the stages that an opened run already holds.
+        path: the file that the data stage reads, or None for the demo data.
+        stored: the stages that an opened run file already holds.
         scored: whether the candidates come from a table, so that there is nothing to train.
     """
 
-    kind: Kind
     path: str | None = None
-    options: Mapping[str, Options] = field(default_factory=dict)
-    off: frozenset[str] = frozenset({"upsample"})
-    held: Mapping[str, Options] = field(default_factory=dict)
+    stored: Plan = field(default_factory=Plan)
     scored: bool = False
 
     @classmethod
-    def demo(cls) -> "Plan":
-        return cls("demo").with_options("data", DEMO)
+    def demo(cls) -> "EditablePlan":
+        return cls(_FROM_INTERACTIONS, data_command="synth").with_options("data", DEMO)
 
     @classmethod
-    def of_table(cls, kind: Kind, path: str, options: Options) -> "Plan":
-        return cls(kind, path, scored=kind == "scores").with_options("data", options)
+    def of_table(cls, content: TableContent, path: str, options: Options) -> "EditablePlan":
+        if content == "scores":
+            return cls(_FROM_SCORES, data_command="read", path=path, scored=True).with_options(
+                "data", options
+            )
+        return cls(_FROM_INTERACTIONS, data_command="prepare", path=path).with_options("data", options)
 
     @classmethod
-    def of_run(cls, path: str, run: Run) -> "Plan":
-        plan = cls("run", path, scored=run.candidates is not None and run.stage("train") is None)
-        recorded = [stage for stage in run.stages if stage.name in STAGES]
-        for stage in recorded:
+    def of_run(cls, path: str, run: Run) -> "EditablePlan":
+        scored = run.candidates is not None and run.stage("train") is None
+        plan = cls(_FROM_SCORES if scored else _FROM_INTERACTIONS, path=path, scored=scored)
+        stored: dict[str, Options] = {"data": {}}
+        for stage in (stage for stage in run.stages if stage.name in STAGE_ORDER):
             options = dict(stage.options)
             if run.catalog.groups and options.get("by") == run.catalog.groups.by:
                 del options["by"]
             plan = plan.with_options(stage.name, options).switched(stage.name, on=True)
-        return replace(plan, held={"data": {}} | {stage.name: plan[stage.name] for stage in recorded})
-
-    def __getitem__(self, stage: str) -> Options:
-        return self.options.get(stage, {})
-
-    @property
-    def active(self) -> list[str]:
-        return [stage for stage in STAGES if self.applies(stage) and stage not in self.off]
+            stored[stage.name] = plan[stage.name]
+        return replace(plan, stored=Plan.of(stored))
 
     @property
     def files(self) -> list[str]:
         """The paths that the plan reads."""
-        named = [self["data"].get(p.name) for p in self.offered("data") if p.kind == "path"]
+        named = [self["data"].get(p.name) for p in self.fields("data") if p.kind == "path"]
         return [path for path in (self.path, *named) if path]
 
     def applies(self, stage: str) -> bool:
-        return not (self.scored and stage in ("upsample", "train"))
+        return stage in _FROM_SCORES or not self.scored
 
     def is_optional(self, stage: str) -> bool:
-        """No command takes a stage's result back out of a saved run, so one that it holds stays."""
-        is_free = stage in self.off or stage not in self.held
-        return stage in ("upsample", "rerank") and self.applies(stage) and is_free
+        """No command removes a stage from a saved run, so a stored stage cannot be switched off."""
+        is_removable = stage not in self or stage not in self.stored
+        return stage in ("upsample", "rerank") and self.applies(stage) and is_removable
 
-    def verb(self, stage: str) -> str:
-        return _DATA_VERBS[self.kind] if stage == "data" else stage
+    def is_stored(self, stage: str) -> bool:
+        """Whether the opened run already has the result that this plan gives at the stage."""
+        last = stage if stage in self else self.before(stage).active[-1]
+        return self.key(last) == self.stored.key(last)
 
-    def key(self, stage: str) -> list[tuple[str, Options]]:
-        """Everything that the stage's result depends on."""
-        return [(name, self[name]) for name in self.active if STAGES.index(name) <= STAGES.index(stage)]
-
-    def offered(self, stage: str) -> list[Parameter]:
-        """The stage's own options, without those of its method."""
-        tables = parameters(TableOptions)
-        match self.verb(stage):
-            case "load":
-                return []
-            case "synth":
-                return list(parameters(synth))
-            case "prepare":
-                return list(parameters(prepare))
-            case "read":
-                return [*tables, *(p for p in parameters(rerank) if p.name in _SIDE_TABLES)]
-            case "upsample":
-                return list(parameters(upsample))
-            case "train":
-                return list(parameters(train))
-        own = [p for p in parameters(rerank if stage == "rerank" else evaluate) if p.name not in _NOT_OFFERED]
-        if self.kind == "scores":  # one command reads the table and re-ranks it, under one --by
+    def fields(self, stage: str) -> list[Parameter]:
+        """The options in a stage's form, without those of its method."""
+        if stage == "data":
+            return declared_options(self.data_command) if self.data_command else []
+        own = options_on_run(stage)
+        # One command reads a table of scores and re-ranks it, so there the data stage has the only `by`.
+        if stage in ("upsample", "train") or self.data_command == "read":
             return own
-        credit = next(p for p in tables if p.name == "credit")
+        credit = next(p for p in declared_options(stage) if p.name == "credit")
         return [*own, *parameters(_regrouping), replace(credit, option=replace(credit.option, section=None))]
 
-    def method(self, stage: str) -> str:
-        """The backbone of `train`, or the method of `rerank`."""
-        return str(method_of(stage, self[stage]))
-
-    def with_options(self, stage: str, options: Options) -> "Plan":
-        """The plan with these as all of a stage's options. Any that the stage does not offer are dropped."""
+    def with_options(self, stage: str, options: Options) -> "EditablePlan":
+        """The plan with these as all of a stage's options. Any that its form lacks are dropped."""
         options = {name: value for name, value in options.items() if value is not None}
-        offered = self.offered(stage)
-        if method := method_of(stage, options):
-            METHODS[stage].build(method, {})  # refuses a name that it does not know
-            offered += parameters(METHODS[stage][method])
-        defaults = {p.name: p.default for p in offered} | dict(preset_of(stage, options))
-        values = {p.name: p.convert(options[p.name]) for p in offered if p.name in options}
+        fields = self.fields(stage)
+        if methods := methods_of(stage):
+            fields += parameters(type(methods.build(str(method_of(stage, options)), {})))
+        defaults = {p.name: p.default for p in fields} | dict(preset_of(stage, options))
+        values = {p.name: p.convert(options[p.name]) for p in fields if p.name in options}
         chosen = {name: value for name, value in values.items() if value != defaults[name]}
         by_stage = {**self.options, stage: chosen}
         return replace(self, options={name: own for name, own in by_stage.items() if own})
 
-    def changed(self, stage: str, **options: Any) -> "Plan":
-        """The plan with some of a stage's options changed. None stands for the default."""
+    def changed(self, stage: str, **options: Any) -> "EditablePlan":
+        """The plan with some of a stage's options changed. None means the default."""
         return self.with_options(stage, {**self[stage], **options})
-
-    def switched(self, stage: str, on: bool) -> "Plan":
-        return replace(self, off=self.off - {stage} if on else self.off | {stage})
-
-    def is_held(self, stage: str) -> bool:
-        """Whether the opened run already has this stage's result, as planned."""
-        key = self.key(stage)
-        return key == [(name, self.held[name]) for name in STAGES if name in self.held][: len(key)]
 
     def steps(self) -> list[Stage]:
         """The stages that lead from `path` to the metrics, for `pipeline_command`."""
-        return [Stage(self.verb(stage), self[stage]) for stage in self.active if not self.is_held(stage)]
+        return replace(self, active=tuple(s for s in self.active if not self.is_stored(s))).stages()

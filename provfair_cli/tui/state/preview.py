@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from provfair.core.errors import ProvfairError
 from provfair.core.options import take
@@ -15,10 +15,9 @@ from provfair.io.tables.names import fit
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import Table
+from provfair.pipeline.stages import Options
 from provfair_cli.tui.state.errors import AppError
-from provfair_cli.tui.state.plan import Options
-
-TableContent = Literal["interactions", "scores"]
+from provfair_cli.tui.state.plan import TableContent
 
 _ROWS_SHOWN, _ROWS_CHECKED = 8, 20_000
 _MAX_RATINGS = 21

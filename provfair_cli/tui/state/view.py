@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.errors import AppError
-from provfair_cli.tui.state.frontier import Point
+from provfair_cli.tui.state.frontier import DialPoint
 from provfair_cli.tui.state.history import History
 from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
 
@@ -31,7 +31,7 @@ class View:
     history: History = field(default_factory=History)
     dial: Dial | None = None
     asked: float | None = None
-    frontier: Sequence[Point] = ()
+    frontier: Sequence[DialPoint] = ()
     is_tracing: bool = False
     running: str | None = None
     epochs: Sequence[Mapping[str, float | None]] | None = None

@@ -1,11 +1,11 @@
 import pytest
 
 from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.plan import EditablePlan
 
 
 @pytest.fixture(scope="session")
 def done():
     """A small pipeline that has run to its end."""
-    plan = Plan.demo().changed("data", users=200, items=120).changed("train", epochs=3, factors=8)
-    return Pipeline(plan).completed()
+    plan = EditablePlan.demo().changed("data", users=200, items=120).changed("train", epochs=3, factors=8)
+    return Pipeline.of(plan).completed()

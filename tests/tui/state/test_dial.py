@@ -6,18 +6,18 @@ from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.frontier import frontier, point_of
 from provfair_cli.tui.state.history import History
 from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import Plan
+from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.state.user_list import next_user, user_lists, user_number
 
 
 @pytest.mark.parametrize("rerank", [{}, {"method": "far"}, None])
-def test_the_quick_path_gives_what_the_verbs_give(done, rerank):
+def test_the_quick_path_gives_what_the_functions_give(done, rerank):
     plan = done.plan.changed("evaluate", max_delta_e=0.01, require=["ndcg>=0.01"])
     plan = plan.switched("rerank", on=False) if rerank is None else plan.with_options("rerank", rerank)
     start = done.following(plan).completed()
     turned = Dial.of(start.outcome).turned(start, 0.17)
 
-    run = provfair.rerank(done.made["train"].run, target="minority=0.17")
+    run = provfair.rerank(done.cache.results["train"].run, target="minority=0.17")
     expected = provfair.evaluate(run, **plan["evaluate"])
     quick = turned.outcome.evaluation
     assert quick.metrics == expected.metrics | {"diversity": None, "serendipity": None}
@@ -48,14 +48,14 @@ def test_other_groups_keep_the_proportions_of_their_targets(tmp_path):
     (tmp_path / "s.csv").write_text("\n".join(["user,item,score", *rows]))
     labels = [f'i{i},"{"a" if i < 5 else "b, c" if i < 12 else "d"}"' for i in range(30)]
     (tmp_path / "p.csv").write_text("\n".join(["item,group", *labels]))
-    plan = Plan.of_table("scores", str(tmp_path / "s.csv"), {"providers": str(tmp_path / "p.csv")})
-    start = Pipeline(plan.changed("evaluate", target="equal")).completed()
+    plan = EditablePlan.of_table("scores", str(tmp_path / "s.csv"), {"providers": str(tmp_path / "p.csv")})
+    start = Pipeline.of(plan.changed("evaluate", target="equal")).completed()
     dial = Dial.of(start.outcome, "d")
     outcome = dial.turned(start, 0.5).outcome
     exposure = [figures["exposure"] for figures in outcome.evaluation.results[-1].groups.values()]
     assert exposure == pytest.approx([0.25, 0.25, 0.5], abs=0.002)
     facts = outcome.run.stage("rerank").facts
-    assert point_of(dial, outcome).merit == pytest.approx(facts["score_after"] / facts["score_before"])
+    assert point_of(dial, outcome).objective == pytest.approx(facts["score_after"] / facts["score_before"])
 
 
 def test_the_lists_on_target_lie_on_the_frontier(done):

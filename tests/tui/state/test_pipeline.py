@@ -4,10 +4,11 @@ import pytest
 
 import provfair
 from provfair.core.errors import CancelledError, OptionError
+from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair.pipeline.shell import pipeline_command
 from provfair_cli.tui.state.history import History, label
 from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import STAGES, Plan
+from provfair_cli.tui.state.plan import EditablePlan
 
 
 def metrics(pipeline):
@@ -17,7 +18,7 @@ def metrics(pipeline):
 def test_gives_what_the_functions_give(done):
     run = provfair.train(provfair.synth(**done.plan["data"]), epochs=3, factors=8)
     assert metrics(done) == provfair.evaluate(provfair.rerank(run)).metrics
-    assert [done.status(stage) for stage in STAGES] == ["done", "off", "done", "done", "done"]
+    assert [done.status(stage) for stage in PIPELINE_ORDER] == ["done", "off", "done", "done", "done"]
 
 
 @pytest.mark.parametrize(
@@ -35,7 +36,9 @@ def test_a_change_runs_only_what_it_made_stale(done, stage, options, due):
     changed = done.following(done.plan.changed(stage, **options))
     assert changed.due == due
     after = changed.completed()
-    assert [name for name in done.made if after.made[name] is not done.made[name]] == due
+    assert [
+        name for name in done.cache.results if after.cache.results[name] is not done.cache.results[name]
+    ] == due
     assert changed.following(done.plan).due == []
 
 
@@ -63,7 +66,7 @@ def test_another_method_drops_the_options_of_the_last(done):
 
 
 def test_a_default_is_kept_where_a_preset_would_replace_it():
-    plan = Plan.demo().with_options("train", {"preset": "paper", "momentum": 0.5, "negatives": 10})
+    plan = EditablePlan.demo().with_options("train", {"preset": "paper", "momentum": 0.5, "negatives": 10})
     assert plan["train"] == {"preset": "paper", "momentum": 0.5}
 
 
