@@ -71,7 +71,7 @@ def _size(ranked: Ranked | None) -> dict[str, int] | None:
 def _group_figures(run: Run, groups: Groups) -> dict[str, dict[str, float | None]]:
     n_items = len(run.catalog.items)
     columns = {
-        "items": groups.counts[: run.catalog.size].sign().sum(axis=0).astype(np.int64),
+        "items": groups.count_items(),
         "catalog": groups.catalog_shares,
         "interactions": groups.shares(run.training_counts()),
     }

@@ -1,9 +1,8 @@
-"""Names for array types. `scipy.sparse` loads on first use, so importing this module is cheap."""
+"""Array types and sparse matrices. SciPy is imported on first use, because it is slow to load."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 Ints: TypeAlias = NDArray[np.integer[Any]]
@@ -13,10 +12,40 @@ Sparse: TypeAlias = Any
 """A `scipy.sparse.csr_array` with sorted indices and no repeated cell."""
 
 
+class Csr(NamedTuple):
+    """A sparse matrix's arrays under SciPy's names, without SciPy. A `Sparse` can stand in for it."""
+
+    data: Floats
+    indices: Ints
+    indptr: Ints
+    shape: tuple[int, int]
+
+    @classmethod
+    def of(cls, rows: Ints, columns: Ints, shape: tuple[int, int], values: Floats | None = None) -> "Csr":
+        """A matrix from its cells, 1 each unless `values` are given. Repeated cells add up."""
+        keys, cells = np.unique(rows.astype(np.int64) * shape[1] + columns, return_inverse=True)
+        indptr = offsets_of(np.bincount(keys // shape[1], minlength=shape[0]))
+        data = np.bincount(cells, values).astype(np.float64)
+        return cls(data, (keys % shape[1]).astype(np.int32), indptr.astype(np.int32), shape)
+
+
+def cell_rows(matrix: Csr) -> Ints:
+    """The row of each stored cell."""
+    return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+
+
+def to_scipy(matrix: Csr) -> Sparse:
+    from scipy.sparse import csr_array
+
+    return csr_array((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
 def sparse(rows: Ints, columns: Ints, shape: tuple[int, int], values: Floats | None = None) -> Sparse:
-    """A matrix from its cells, 1 each unless `values` are given. Repeated cells add up."""
+    """Like `Csr.of`, as a SciPy matrix."""
+    from scipy.sparse import csr_array
+
     cells = np.ones(len(rows), np.float32) if values is None else values
-    return scipy.sparse.csr_array((cells, (rows, columns)), shape=shape)
+    return csr_array((cells, (rows, columns)), shape=shape)
 
 
 def offsets_of(lengths: Ints) -> Ints:

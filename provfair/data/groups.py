@@ -1,4 +1,4 @@
-"""Which groups of providers stand behind each item."""
+"""The groups that each item's providers belong to."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ import numpy as np
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.data.arrays import Bools, Floats, Ints, Sparse, sparse
+from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, cell_rows, to_scipy
 
 Credit = Literal["item", "provider"]
 
@@ -28,12 +28,12 @@ def label_key(label: str) -> str:
 
 
 def is_popularity(by: str | None) -> bool:
-    """Whether `--by` asks for the short head and the tail, rather than for a column."""
+    """Whether `by` asks for the short head and the tail, rather than for a column."""
     return by is not None and label_key(by) == POPULARITY
 
 
 def by_for_run(by: str | None) -> str | None:
-    """What is left of `--by` once tables are read: a column that it named is now the run's own groups."""
+    """The `by` to use once tables are read. A column that it named has become the run's own groups."""
     return POPULARITY if is_popularity(by) else None
 
 
@@ -41,15 +41,16 @@ def by_for_run(by: str | None) -> str | None:
 class Groups:
     """The groups of one attribute, sorted by `label_key`.
 
-    `counts` is items × groups, float64: s_i(a), the number of item i's providers in group a (Boratto's
-    Eq. 1). An empty row is an unlabelled item. Only the first `catalog_size` items count towards catalog
-    shares and coverage; see `Catalog`. `partial` says that the provider table held only the listed items,
-    so that neither is known.
+    Attributes:
+        members: items × groups, the number of each item's providers in each group (s_i(a) in Boratto et
+            al.'s Eq. 1). An empty row is an unlabelled item.
+        catalog_size: only this many items, the first, count towards catalog shares and coverage.
+        partial: whether the provider table held only the listed items, so that neither of those is known.
     """
 
     by: str
     names: tuple[str, ...]
-    counts: Sparse
+    members: Csr
     catalog_size: int
     credit: Credit = "item"
     partial: bool = False
@@ -58,50 +59,74 @@ class Groups:
         return len(self.names)
 
     @cached_property
+    def counts(self) -> Sparse:
+        """`members` as a SciPy matrix."""
+        return to_scipy(self.members)
+
+    @cached_property
+    def parts(self) -> Sparse:
+        """Items × groups as a SciPy matrix: each group's part of each item, S_i(a). A row adds up to 1."""
+        return to_scipy(Csr(self.cell_parts, self.members.indices, self.members.indptr, self.members.shape))
+
+    @cached_property
+    def cell_parts(self) -> Floats:
+        """The part of its item that each cell of `members` stands for."""
+        return self.members.data / self.providers_per_item[self._cell_items]
+
+    @cached_property
+    def _cell_items(self) -> Ints:
+        return cell_rows(self.members)
+
+    @cached_property
     def providers_per_item(self) -> Floats:
         """Each item's number of labelled providers."""
-        return np.asarray(self.counts.sum(axis=1))
+        return np.bincount(self._cell_items, self.members.data, self.members.shape[0]).astype(np.float64)
 
     @cached_property
     def labelled(self) -> Bools:
         return self.providers_per_item > 0
 
-    @cached_property
-    def parts(self) -> Sparse:
-        """Items × groups: S_i(a), group a's part of item i. A labelled item's row adds up to 1."""
-        parts = self.counts.copy()
-        parts.data = parts.data / np.repeat(self.providers_per_item, np.diff(parts.indptr))
-        return parts
-
     def part(self, group: int) -> Floats:
         """One group's part of every item."""
-        return np.asarray(self.parts[:, [group]].toarray()).ravel()
+        own = self.cell_parts * (self.members.indices == group)
+        return np.bincount(self._cell_items, own, self.members.shape[0]).astype(np.float64)
+
+    def totals(self, item_weights: Floats | Ints | Bools) -> Floats:
+        """Each group's part of some weight on items."""
+        weights = self.cell_parts * item_weights[self._cell_items]
+        return np.bincount(self.members.indices, weights, len(self)).astype(np.float64)
 
     def shares(self, item_weights: Floats | Ints) -> Floats | None:
-        """Each group's share of some weight on items, or None when no labelled item has any."""
-        totals: Floats = self.parts.T @ item_weights.astype(np.float64)
+        """The `totals` as shares, or None when no labelled item has any weight."""
+        totals = self.totals(item_weights)
         return totals / totals.sum() if totals.sum() > 0 else None
 
     @cached_property
     def catalog_shares(self) -> Floats:
-        """C, Boratto's Eq. 2, over labelled items."""
-        totals: Floats = self.parts[: self.catalog_size].sum(axis=0)
+        """Each group's share of the catalog's labelled items (C in Boratto et al.'s Eq. 2)."""
+        totals = self.totals(np.arange(len(self.labelled)) < self.catalog_size)
         return totals / float(totals.sum())
 
-    def index(self, label: str, flag: str) -> int:
-        """The number of the group that the option `flag` names."""
+    def count_items(self, among: Bools | None = None) -> Ints:
+        """How many of the catalog's items, or of those `among` them, have a provider in each group."""
+        cells = self._cell_items < self.catalog_size
+        counted = cells if among is None else cells & among[self._cell_items]
+        return np.bincount(self.members.indices[counted], minlength=len(self))
+
+    def index(self, label: str, named_by: str) -> int:
+        """The number of the group that has this label. `named_by` is the option to blame if none does."""
         keys = [label_key(name) for name in self.names]
         if label_key(label) not in keys:
             raise OptionError(
-                f"{flag} names {quoted(label)}, which is not a group of {quoted(self.by)}. "
+                f"{named_by} names {quoted(label)}, which is not a group of {quoted(self.by)}. "
                 f"The groups are {sample(self.names, most=12)}."
             )
         return keys.index(label_key(label))
 
     def minority(self, group: str | None = None) -> int | None:
-        """The group that `--group` names, or the tail, or the smaller of two. Among more there is none."""
+        """The named group, or else the tail or the smaller of two groups. With more groups, None."""
         if group is not None:
-            return self.index(group, f"{option('group')}")
+            return self.index(group, option("group"))
         if self.by == POPULARITY:
             return self.names.index(TAIL)
         if self.names == ("majority", "minority") and self.catalog_shares[0] == self.catalog_shares[1]:
@@ -110,9 +135,9 @@ class Groups:
 
 
 def no_groups(n_items: int) -> Groups:
-    """For a table with nothing beside it that could give groups. Every item is unlabelled."""
+    """For lists that came without providers or training interactions. Every item is unlabelled."""
     nothing = np.empty(0, np.int32)
-    return Groups("", (), sparse(nothing, nothing, (n_items, 0), np.empty(0)), 0)
+    return Groups("", (), Csr.of(nothing, nothing, (n_items, 0)), 0)
 
 
 def short_head(training_counts: Ints, catalog_size: int) -> Bools:
@@ -131,6 +156,5 @@ def popularity_groups(training_counts: Ints, catalog_size: int) -> Groups:
     head = short_head(training_counts, catalog_size)
     if not head.any():
         raise InputError(f"A catalog of {catalog_size} items has no short head: it takes at least 5.")
-    items = np.arange(len(head), dtype=np.int32)
-    counts = sparse(items, (~head).astype(np.int32), (len(items), 2), np.ones(len(items)))
-    return Groups(POPULARITY, (HEAD, TAIL), counts, catalog_size)
+    members = Csr.of(np.arange(len(head)), (~head).astype(np.int32), (len(head), 2))
+    return Groups(POPULARITY, (HEAD, TAIL), members, catalog_size)

@@ -1,10 +1,15 @@
 """Who interacted with what."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from provfair.data.arrays import Bools, Ints, Sparse, sparse
+from provfair.runtime.storage import release
+
+_PAIRS_PER_CHUNK = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +34,78 @@ class Interactions:
         return sparse(self.users, self.items, shape)
 
     def has_user(self, n_users: int) -> Bools:
-        """Whether each user has a pair, or was judged."""
+        """Whether each user has a pair."""
         found = np.zeros(n_users, np.bool_)
-        found[self.users] = found[self.judged] = True
+        for users in _chunks(self.users):
+            found[users] = True
         return found
 
     def item_counts(self, n_items: int) -> Ints:
-        return np.bincount(self.items, minlength=n_items)
+        counts = np.zeros(n_items, np.int64)
+        for items in _chunks(self.items):
+            np.add.at(counts, items, 1)
+        return counts
+
+    def block(self, start: int, stop: int) -> "Interactions":
+        """The pairs of users `start` up to `stop`, who are numbered from 0 in the result."""
+        users, items = self._by_user
+        # Bounds of another type would make NumPy convert the whole array.
+        first, last = np.searchsorted(users, np.array([start, stop], users.dtype))
+        judged = self.judged[(start <= self.judged) & (self.judged < stop)]
+        block = Interactions(users[first:last] - start, items[first:last].copy(), judged - start)
+        release(users, items)
+        return block
+
+    @cached_property
+    def _by_user(self) -> tuple[Ints, Ints]:
+        """The users and items sorted by user. Those of a large run already are, and are not copied."""
+        pairs = zip(_chunks(self.users[:-1]), _chunks(self.users[1:]), strict=True)
+        if all((earlier <= later).all() for earlier, later in pairs):
+            return self.users, self.items
+        keys = np.sort(self.users.astype(np.int64) << 32 | self.items)
+        return (keys >> 32).astype(np.int32), keys.astype(np.int32)
+
+
+def _chunks(values: Ints) -> Iterator[Ints]:
+    for start in range(0, len(values), _PAIRS_PER_CHUNK):
+        yield values[start : start + _PAIRS_PER_CHUNK]
+        release(values)
+
+
+class PairSet:
+    """The distinct pairs of a block of users, for looking up. `counts` has each user's number of items."""
+
+    def __init__(self, pairs: Interactions, n_users: int, n_items: int) -> None:
+        self._stride = n_items | 1  # odd, so that the low bits of a key depend on its user
+        self._type = np.int32 if n_users * self._stride < 2**31 else np.int64  # int32 sorts faster
+        keys = self._keys_of(pairs.users, pairs.items)
+        keys.sort()
+        repeats = np.flatnonzero(keys[1:] == keys[:-1])
+        self._keys = np.delete(keys, repeats) if len(repeats) else keys
+        self.counts: Ints = np.bincount(self._keys // self._stride, minlength=n_users)
+
+    @property
+    def items(self) -> Ints:
+        """Each user's items, end to end."""
+        return self._keys % self._stride
+
+    def find(self, users: Ints, items: Ints) -> Ints:
+        """The indices of those of the given pairs that are in the set."""
+        if not len(self._keys):
+            return np.empty(0, np.intp)
+        # Binary search is slow, so a table of the keys' low bits first rules out most pairs.
+        table = np.zeros(8 << len(self._keys).bit_length(), np.bool_)
+        table[np.bitwise_and(self._keys, len(table) - 1, dtype=np.intp)] = True
+        keys = self._keys_of(users, items)
+        likely = np.flatnonzero(table.take(np.bitwise_and(keys, len(table) - 1, dtype=np.intp)))
+        keys = keys[likely]
+        found: Ints = likely[self._keys.take(np.searchsorted(self._keys, keys), mode="clip") == keys]
+        return found
+
+    def _keys_of(self, users: Ints, items: Ints) -> Ints:
+        keys: Ints = np.multiply(users, self._stride, dtype=self._type)
+        keys += items
+        return keys
 
 
 NO_INTERACTIONS = Interactions(np.empty(0, np.int32), np.empty(0, np.int32))

@@ -9,10 +9,9 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import scipy
 
 from provfair import __version__
-from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.arrays import Csr, Floats, Ints
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
@@ -181,13 +180,13 @@ def _factors(arrays: Arrays, shape: tuple[int, int]) -> Factors | None:
     return Factors(users, items)
 
 
-def _sparse(arrays: Arrays, name: str, shape: tuple[int, int]) -> Sparse:
+def _sparse(arrays: Arrays, name: str, shape: tuple[int, int]) -> Csr:
     columns = _numbers(arrays, name, shape[1])
     offsets = _offsets(arrays, f"{name}_offsets", shape[0], len(columns))
     counts = _optional_floats(arrays, f"{name}_counts", len(columns))
     cells = np.ones(len(columns)) if counts is None else counts
     _require((cells > 0).all(), name)
-    return scipy.sparse.csr_array((cells, columns, offsets), shape=shape)
+    return Csr(cells, columns, offsets, shape)
 
 
 def _catalog(arrays: Arrays, header: Mapping[str, Any]) -> Catalog:

@@ -22,7 +22,7 @@ _ROUNDING = 1e-6
 class Target:
     """`shares` add up to 1. `named` are the groups whose share was given as a number.
 
-    `only` is the one group that has to meet its share, when `--group` names one.
+    `only` is the one group that has to meet its share, if the `group` option names one.
     """
 
     name: str
@@ -34,7 +34,7 @@ class Target:
 def resolve_target(
     asked: str | Mapping[str, float] | None, groups: Groups, interaction_shares: Floats | None
 ) -> Target:
-    """The shares that a `--target` stands for."""
+    """The shares that the `target` option asks for."""
     if asked is not None and not groups:
         raise OptionError(f"{option('target')} has nothing to share out. {NO_GROUPS}")
     if asked is None:
@@ -63,10 +63,10 @@ def resolve_target(
 def _from_shares(pairs: list[tuple[str, str]], groups: Groups) -> Target:
     named: dict[int, float] = {}
     for label, text in pairs:
-        group = groups.index(label, f"{option('target')}")
+        group = groups.index(label, option("target"))
         if group in named:
             raise OptionError(f"{option('target')} names {quoted(label)} twice.")
-        named[group] = parse_share(label, text, f"{option('target')}")
+        named[group] = parse_share(label, text, option("target"))
 
     shares = groups.catalog_shares.copy()
     shares[list(named)] = 0

@@ -82,6 +82,12 @@ class EvaluationContext:
         """
         lists, unseen = shown_lists(lists, self.k, self.rank_gaps)
         buckets = (np.arange(lists.n_users) if user_numbers is None else user_numbers) % BUCKETS
-        users = UserBlock(lists, buckets, self.train, self.test, self.run.test.has_user(lists.n_users))
+        users = UserBlock(
+            lists,
+            buckets,
+            self.train,
+            self.test,
+            self.run.test.has_user(lists.n_users) | np.isin(np.arange(lists.n_users), self.run.test.judged),
+        )
         total = tally_users(users, self.groups, self.k, self.novelty) + unseen
         return total + tally_similarity(users, self.train) if similarity and self.train.nnz else total

@@ -40,7 +40,7 @@ class Measurement:
     name: str
     users: int
     metrics: Mapping[str, float | None]
-    intervals: Mapping[str, Interval]
+    intervals: Mapping[str, Sequence[float]]
     groups: Mapping[str, Mapping[str, float | None]]
     null_reasons: Mapping[str, str] = field(repr=False)
     empty_lists: int = 0
@@ -61,6 +61,7 @@ class Result(Measurement):
         differences: from the baseline or, when there is none, from the first input.
     """
 
+    intervals: Mapping[str, Interval]
     test_users: int
     notes: Sequence[str]
     estimates: Mapping[str, Extreme] = field(repr=False)
@@ -70,7 +71,9 @@ class Result(Measurement):
 
     def measurement(self) -> Measurement:
         """The plain data alone, which is small enough to store or to send between processes."""
-        return Measurement(**{own.name: getattr(self, own.name) for own in fields(Measurement)})
+        values = {own.name: getattr(self, own.name) for own in fields(Measurement)}
+        values["intervals"] = {name: list(ends) for name, ends in self.intervals.items()}
+        return Measurement(**values)
 
     def beside(self, reference: "Result", same_test_split: bool = True) -> "Result":
         """With its differences from the reference. Accuracy on another test split has none."""

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.data.arrays import sparse
+from provfair.data.arrays import Csr
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.groups import Credit, Groups, label_key
 from provfair.io.ids.codes import id_series, positions
@@ -54,7 +53,7 @@ class ProviderTable:
             )
         counts = counts.filter(pl.col("group").is_in(names))
         cells = counts["item"].to_numpy(), positions(counts["group"], id_series(names))
-        matrix = sparse(*cells, (len(items), len(names)), counts["count"].cast(pl.Float64).to_numpy())
+        matrix = Csr.of(*cells, (len(items), len(names)), counts["count"].cast(pl.Float64).to_numpy())
         return Groups(self.by, tuple(names), matrix, size, credit)
 
 
@@ -66,7 +65,7 @@ def _providers(links: pl.DataFrame, items: pl.Series, groups: Groups | None) -> 
     cells = links["item"].to_numpy(), positions(links["provider"], providers["provider"])
     return Providers(
         providers["provider"].to_list(),
-        sparse(*cells, (len(items), len(providers)), np.ones(len(links))),
+        Csr.of(*cells, (len(items), len(providers))),
         positions(providers["group"], id_series(groups.names if groups else ())),
     )
 

@@ -22,7 +22,7 @@ def describe_catalog(run: Run) -> list[str]:
 
     groups = run.groups()
     interaction_shares = groups.shares(run.training_counts())
-    items = (groups.counts[: catalog.size] > 0).sum(axis=0)
+    items = groups.count_items()
     largest = sorted(range(len(groups)), key=lambda group: -groups.catalog_shares[group])
     lines.append(f"Groups by {groups.by if groups.by.isidentifier() else quoted(groups.by)}:")
     for group in sorted(largest[:_GROUPS_SHOWN]):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from provfair.data.arrays import Ints, Sparse, sparse
+from provfair.data.arrays import Csr, Ints, cell_rows
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Credit
 from provfair.data.interactions import Interactions
@@ -81,12 +81,11 @@ def catalog_ids(run: Run) -> pl.Series:
 
 
 def _moved_catalog(old: Catalog, items: Sequence[str], size: int, moved: Ints) -> Catalog:
-    def rows_moved(matrix: Sparse) -> Sparse:
-        cells = matrix.tocoo()
-        return sparse(moved[cells.row], cells.col, (len(items), matrix.shape[1]), cells.data)
+    def rows_moved(matrix: Csr) -> Csr:
+        return Csr.of(moved[cell_rows(matrix)], matrix.indices, (len(items), matrix.shape[1]), matrix.data)
 
-    groups = old.groups and replace(old.groups, counts=rows_moved(old.groups.counts), catalog_size=size)
-    providers = old.providers and replace(old.providers, items=rows_moved(old.providers.items))
+    groups = old.groups and replace(old.groups, members=rows_moved(old.groups.members), catalog_size=size)
+    providers = old.providers and replace(old.providers, links=rows_moved(old.providers.links))
     return Catalog(items, size, groups, providers)
 
 
