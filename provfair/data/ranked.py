@@ -1,18 +1,22 @@
 """A ranked list for every user: scored candidates, or the final lists."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of
-from provfair.runtime.storage import release
+from provfair.runtime.jit import in_threads
+from provfair.runtime.storage import ArrayBuilder, Storage, release
 
 RankGaps = Literal["keep", "close"]
+Result = TypeVar("Result")
+
+_SLOTS_PER_BLOCK = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,9 @@ class Ranked:
 
     Lists may differ in length, and be empty. `offsets` are int64 and `items` int32. `scores` are float32
     from a model, float64 from a table, and None when the table had only ranks.
+
+    The arrays may be mapped from files and be larger than memory. Most methods make temporary arrays of their
+    size, so call those on one block at a time: see `blocks` and `map_blocks`.
 
     Attributes:
         positions: where each slot was shown, from 0 and rising within a list. None when there are no gaps.
@@ -50,6 +57,20 @@ class Ranked:
         order = np.lexsort((items, -scores, users))
         return cls(offsets_of(np.bincount(users, minlength=n_users)), items[order], scores[order])
 
+    @classmethod
+    def concatenate(cls, blocks: Iterable["Ranked"], storage: Storage) -> "Ranked":
+        """The users of one or more blocks, in order. Large arrays go to temporary files."""
+        offsets, n_slots = ArrayBuilder(np.int64, storage), 0
+        columns: dict[str, ArrayBuilder] = {}
+        offsets.append(np.zeros(1))
+        for block in blocks:
+            offsets.append(block.offsets[1:] + n_slots)
+            n_slots += len(block.items)
+            for name, values in block.columns().items():
+                columns.setdefault(name, ArrayBuilder(values.dtype, storage)).append(values)
+        arrays: dict[str, Any] = {name: own.array() for name, own in columns.items()}
+        return replace(block, offsets=offsets.array(), **arrays)
+
     @property
     def n_users(self) -> int:
         return len(self.offsets) - 1
@@ -69,6 +90,13 @@ class Ranked:
         if self.positions is not None:
             return self.positions
         return np.arange(len(self.items)) - np.repeat(self.offsets[:-1], self.lengths)
+
+    def score_ranges(self) -> Floats:
+        """The first score minus the last, for each list that is not empty."""
+        assert self.scores is not None
+        listed = self.lengths > 0
+        first, last = self.scores[self.offsets[:-1][listed]], self.scores[self.offsets[1:][listed] - 1]
+        return first.astype(np.float64) - last
 
     def user_sums(self, slot_values: Floats) -> Floats:
         return np.bincount(self.slot_users(), slot_values, self.n_users).astype(np.float64)
@@ -129,11 +157,34 @@ class Ranked:
         offsets = self.offsets[start : stop + 1]
         return self.take(offsets - offsets[0], slice(offsets[0], offsets[-1]))
 
-    def blocks(self, size: int) -> Iterator[tuple[int, "Ranked"]]:
+    def blocks(self, size: int | None = None) -> Iterator[tuple[int, "Ranked"]]:
         """Each block of `size` users, with the number of its first user."""
+        size = size or self._block_size()
         for start in range(0, self.n_users, size):
             yield start, self.block(start, start + size)
-            release(self.offsets, *self.columns().values())
+            self.release()
+
+    def map_blocks(
+        self, work: Callable[[int, "Ranked"], Result], size: int | None = None
+    ) -> Iterator[Result]:
+        """`work(first_user, block)` for each block, on threads. Results come in order, and at least one."""
+        size = size or self._block_size()
+
+        def on_block(start: int) -> Result:
+            result = work(start, self.block(start, start + size))
+            self.release()
+            return result
+
+        if self.n_users <= size:
+            return iter([on_block(0)])
+        return in_threads(on_block, range(0, self.n_users, size))
+
+    def release(self) -> None:
+        """Free the memory of arrays that are mapped from files. They stay usable."""
+        release(self.offsets, *self.columns().values())
+
+    def _block_size(self) -> int:
+        return max(_SLOTS_PER_BLOCK * self.n_users // max(len(self.items), self.n_users, 1), 1)
 
     def found_in(self, pairs: Sparse) -> Bools:
         """For each slot, whether its user and item are a cell of this users × items matrix."""

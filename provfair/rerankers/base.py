@@ -13,6 +13,7 @@ from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
+from provfair.runtime.storage import Storage
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,9 @@ class Problem:
         run: the catalog, the training split and the model. Its test split is empty.
         candidates: best first, and none that the user has seen. Their scores never rise within a list, and
             may be negative. They are made from the rank when a table's are missing or disagree with it.
-        minority: the protected group, for methods that need one. None among several, unless `--group` says.
+        minority: the protected group, for methods that need one. It is None when there are more than two
+            groups and `group` names none.
+        storage: where arrays go that may be larger than memory.
     """
 
     run: Run
@@ -33,6 +36,7 @@ class Problem:
     k: int
     minority: int | None = None
     progress: Progress = silent
+    storage: Storage = field(default_factory=Storage)
 
     @property
     def scores(self) -> Floats:
@@ -51,7 +55,7 @@ class Problem:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The lists, and how far the method met its own criterion, as in `Stage`.
+    """The lists, and the method's own `facts`, `summary` and `notes` for the run's `Stage`.
 
     `boosts` are what to add to each item's score to get the same exposure without provfair.
     """
@@ -87,11 +91,11 @@ class Reranker(ABC):
 
     @property
     def needs_groups(self) -> bool:
-        """One that does not also works on a table of scores alone."""
+        """If not, the method also works on a table of scores without a provider table."""
         return True
 
     def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:  # noqa: B027
-        """Refuse option values that do not fit these. It is called before any scoring or training."""
+        """Refuse option values that do not fit the data. This runs before any scoring or training."""
 
     @abstractmethod
     def rerank(self, problem: Problem) -> Outcome: ...

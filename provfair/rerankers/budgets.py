@@ -1,4 +1,4 @@
-"""P-MMF's budgets: who shares the slots, and how many each may take."""
+"""P-MMF's budgets: the share of the slots that each group or provider may take."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from provfair.rerankers.floors import Owners
 
 @dataclass(frozen=True, eq=False)
 class Budgets:
-    """`parts` is items × holders, each one's part of an item. `rates` is ρ, each one's budget per slot."""
+    """`parts` is items × budgets: how a slot is charged. `rates` is ρ, each budget's share of the slots."""
 
     parts: Sparse
     rates: Floats
@@ -43,7 +43,7 @@ class Budgets:
         return cls(parts, (1 + 1 / len(shares)) * shares, noun)
 
     def used(self, lists: Ranked) -> Floats:
-        """The part of its budget that each holder takes in these lists, for those who have a budget."""
+        """The fraction of each budget that these lists use, for the budgets above 0."""
         taken = self.parts.T @ np.bincount(lists.items, minlength=self.parts.shape[0])
         funded = self.rates > 0
         return np.asarray(taken[funded] / (self.rates[funded] * max(taken.sum(), 1)))

@@ -1,112 +1,127 @@
-"""From a run to the problem that a re-ranker solves."""
+"""Prepare candidates for a re-ranker, one block of users at a time."""
 
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.arrays import Floats, sparse
+from provfair.data.arrays import Ints
 from provfair.data.groups import Groups
-from provfair.data.interactions import Interactions
+from provfair.data.interactions import Interactions, PairSet
 from provfair.data.ranked import Ranked
 from provfair.metrics.accuracy import discounts
-
-_SLOTS_TRIED_FIRST = 2**16
+from provfair.runtime.storage import ArrayBuilder, Storage
 
 
 @dataclass(frozen=True)
 class CandidateStats:
-    """What some users' candidates are like, once those `seen` are dropped. Surveys of other users add to it.
+    """What decides whether candidates can be re-ranked, and by which scores.
 
     Attributes:
-        users: those who have a candidate left. `longest` is the most that one has.
-        labelled: whether any candidate has a label.
-        rises: whether any score is above the one before it in a list.
-        differs: whether any list's scores are not all equal.
+        longest: the most candidates that one user has.
+        rises: whether any score is above the one before it in its list.
+        differs: whether any list has two different scores.
     """
 
-    seen: int
-    users: int
     longest: int
-    labelled: bool
-    scored: bool
-    rises: bool
-    differs: bool
-    weighted: bool
+    has_scores: bool
+    rises: bool = False
+    differs: bool = False
 
     @classmethod
-    def of(cls, given: Ranked, unseen: Ranked, groups: Groups) -> "CandidateStats":
-        items, scores, lengths = unseen.items, unseen.scores, unseen.lengths
-        labelled = any(groups.labelled[some].any() for some in (items[:_SLOTS_TRIED_FIRST], items))
-        rises = differs = False
-        if scores is not None:
-            starts, stops = unseen.offsets[:-1][lengths > 0], unseen.offsets[1:][lengths > 0]
-            rising = scores[1:] > scores[:-1]
-            rising[stops[:-1] - 1] = False
-            rises = bool(rising.any())
-            differs = rises or bool((scores[starts] != scores[stops - 1]).any())
-        users, longest = int(np.count_nonzero(lengths)), int(lengths.max(initial=0))
-        seen, weighted = len(given.items) - len(items), given.weights is not None
-        return cls(seen, users, longest, labelled, scores is not None, rises, differs, weighted)
+    def of(cls, candidates: Ranked) -> "CandidateStats":
+        return reduce(cls._merge, candidates.map_blocks(lambda _, block: cls._of_block(block)))
 
-    def __add__(self, other: "CandidateStats") -> "CandidateStats":
-        either = map(max, astuple(self)[2:], astuple(other)[2:])
-        return CandidateStats(self.seen + other.seen, self.users + other.users, *either)
+    @classmethod
+    def _of_block(cls, block: Ranked) -> "CandidateStats":
+        lengths = block.lengths
+        longest = int(lengths.max(initial=0))
+        if block.scores is None:
+            return cls(longest, has_scores=False)
+        rising = block.scores[1:] > block.scores[:-1]
+        rising[block.offsets[:-1][lengths > 0][1:] - 1] = False  # from one list to the next
+        rises = bool(rising.any())
+        return cls(longest, True, rises, rises or bool(block.score_ranges().any()))
+
+    def _merge(self, other: "CandidateStats") -> "CandidateStats":
+        return CandidateStats(*map(max, vars(self).values(), vars(other).values()))
 
     @property
     def by_rank(self) -> bool:
-        """Whether the scores to rank by have to be made from the ranks."""
-        return self.rises or not self.scored
+        """Whether scores have to be made from the ranks."""
+        return self.rises or not self.has_scores
 
-    def check(self, groups: Groups) -> None:
-        if self.weighted:
-            raise InputError(
-                "The candidates have a column of weights, and rerank counts every list once. Give "
-                f"{option('column', 'weight=none')} to leave the weights out."
-            )
-        if not self.users:
-            raise InputError("There are no candidates to re-rank: every user has seen all of theirs.")
-        if self.scored and self.longest > 1 and not self.differs:
-            raise InputError(
-                "Each user's scores are all equal, so they carry no order. Export the model's own scores, "
-                f"or use the ranks or the order of the rows with {option('column', 'score=none')}."
-            )
-        if groups and not self.labelled:
-            raise InputError(
-                f"No candidate has a label for {groups.by}, so there is no exposure to share out."
-            )
-
-    def notes(self) -> list[str]:
+    def notes(self, dropped: int) -> list[str]:
         notes = []
-        if self.seen:
-            notes.append(
-                f"Dropped {count(self.seen, 'candidate')} found in the user's training interactions."
-            )
-        if self.by_rank:
-            reason = "The scores disagree with the ranks" if self.scored else "There are no scores"
-            hint = "" if self.scored else " If a column holds them, name it with --column score=NAME."
-            notes.append(f"{reason}, so each candidate scores 1/log₂(rank + 1).{hint}")
+        if dropped:
+            notes.append(f"Dropped {count(dropped, 'candidate')} found in the user's training interactions.")
+        made = "so each candidate scores 1/log₂(rank + 1)."
+        if self.rises:
+            notes.append(f"The scores disagree with the ranks, {made}")
+        elif not self.has_scores:
+            hint = f"If a column holds them, name it with {option('column', 'score=NAME')}."
+            notes.append(f"There are no scores, {made} {hint}")
         return notes
 
 
-def without_pairs(candidates: Ranked, seen: Interactions, n_items: int) -> Ranked:
-    """The candidates that are not among these pairs: the same object, if that is all of them."""
+def check_candidates(candidates: Ranked, stats: CandidateStats, groups: Groups) -> None:
+    if candidates.weights is not None:
+        raise InputError(
+            "The candidates have a column of weights, and rerank counts every list once. Give "
+            f"{option('column', 'weight=none')} to leave the weights out."
+        )
+    if not stats.longest:
+        raise InputError("There are no candidates to re-rank: every user has seen all of theirs.")
+    if stats.has_scores and stats.longest > 1 and not stats.differs:
+        raise InputError(
+            "Each user's scores are all equal, so they carry no order. Export the model's own scores, "
+            f"or use the ranks or the order of the rows with {option('column', 'score=none')}."
+        )
+    if groups and not any(groups.labelled[block.items].any() for _, block in candidates.blocks()):
+        raise InputError(f"No candidate has a label for {groups.by}, so there is no exposure to share out.")
+
+
+def drop_seen(candidates: Ranked, seen: Interactions, n_items: int, storage: Storage) -> Ranked:
+    """The candidates that are not among the `seen` pairs. Nothing is copied if that is all of them."""
     if not len(seen):
         return candidates
-    found = candidates.found_in(seen.matrix((candidates.n_users, n_items)))
-    return candidates.keep(~found) if found.any() else candidates
+
+    def seen_slots(first: int, block: Ranked) -> Ints:
+        pairs = PairSet(seen.block(first, first + block.n_users), block.n_users, n_items)
+        return pairs.find(block.slot_users(), block.items)
+
+    def unseen(first: int, block: Ranked) -> Ranked:
+        wanted = np.ones(len(block.items), np.bool_)
+        wanted[seen_slots(first, block)] = False
+        return block.keep(wanted)
+
+    if not any(map(len, candidates.map_blocks(seen_slots))):
+        return candidates
+    return Ranked.concatenate(candidates.map_blocks(unseen), storage)
 
 
-def scored_by_rank(candidates: Ranked) -> Floats:
-    """Scores that never rise within a list, for candidates that lack such."""
-    return discounts(int(candidates.lengths.max(initial=0)))[candidates.slot_positions()]
+def score_by_rank(candidates: Ranked, longest: int, storage: Storage) -> Ranked:
+    """The candidates with the score 1/log₂(rank + 1)."""
+    by_position, scores = discounts(longest), ArrayBuilder(np.float64, storage)
+    for _, block in candidates.blocks():
+        scores.append(by_position[block.slot_positions()])
+    return replace(candidates, scores=scores.array())
 
 
-def with_own_scores(lists: Ranked, candidates: Ranked, shape: tuple[int, int]) -> Ranked:
-    """Lists that were chosen on scores made from the rank, with the candidates' own or with none."""
+def restore_scores(lists: Ranked, candidates: Ranked, longest: int, storage: Storage) -> Ranked:
+    """Undo `score_by_rank` in the final lists: give them the candidates' own scores, or none."""
     if candidates.scores is None:
         return replace(lists, scores=None)
-    scores = sparse(candidates.slot_users(), candidates.items, shape, candidates.scores)
-    return replace(lists, scores=scores[lists.slot_users(), lists.items])
+    by_position, scores = discounts(longest), ArrayBuilder(candidates.scores.dtype, storage)
+    for first, block in candidates.blocks():
+        chosen = lists.block(first, first + block.n_users)
+        assert block.scores is not None
+        assert chosen.scores is not None
+        # A score made from a rank tells where its item stood among the candidates.
+        positions = np.searchsorted(-by_position, -chosen.scores)
+        scores.append(block.scores[np.repeat(block.offsets[:-1], chosen.lengths) + positions])
+        lists.release()
+    return replace(lists, scores=scores.array())

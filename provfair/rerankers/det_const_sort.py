@@ -5,12 +5,12 @@ from fractions import Fraction
 
 import numpy as np
 
+from provfair.core.spelling import option
 from provfair.core.text import count, sample
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.groups import Groups
-from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
-from provfair.rerankers.shared import share_of_lists, unchanged_note, user_blocks
+from provfair.rerankers.shared import choose_lists, share_of_lists, unchanged_note
 from provfair.runtime.jit import kernel
 
 _NEVER = 2**62
@@ -22,23 +22,19 @@ _LARGEST_DENOMINATOR = 10**9
 class DetConstSort(TargetedReranker):
     """Give each group its target share of every prefix, rounded down (DetConstSort, Geyik et al. 2019).
 
-    Unlabelled items keep their places, and prefixes are counted over the other places.
+    Unlabelled items keep their positions, and prefixes are counted over the other positions.
     """
 
     def rerank(self, problem: Problem) -> Outcome:
-        candidates = problem.candidates
         group_of = main_groups(problem.groups)
         deadlines = _deadlines(problem.target.shares, int(problem.plain.lengths.max(initial=0)) + 1)
-        places = candidates.top_offsets(problem.k)
-        slots = np.empty(places[-1], np.int64)
-        groups = group_of[candidates.items]
-        for start, stop in user_blocks(problem, "Sorting"):
-            _sort(start, stop, candidates.offsets, problem.scores, groups, deadlines, places, slots)
-        lists = problem.lists_from(slots)
+        groups = group_of[problem.candidates.items]
+        lists = choose_lists(problem, "Sorting", _sort, problem.scores, groups, deadlines)
 
-        meeting = _meets_floors(lists, group_of, deadlines)
-        before = share_of_lists(lists, _meets_floors(problem.plain, group_of, deadlines))
-        after = share_of_lists(lists, meeting)
+        met, meeting = (
+            _meets_floors(each.offsets, group_of[each.items], deadlines) for each in (problem.plain, lists)
+        )
+        before, after = share_of_lists(lists, met), share_of_lists(lists, meeting)
         reason = "each already meets every floor that its user's candidates allow."
         notes = unchanged_note(problem, lists, reason) + _small_groups_note(problem, deadlines)
         if missing := int(np.count_nonzero(~meeting)):
@@ -64,7 +60,7 @@ def main_groups(groups: Groups) -> Ints:
 
 
 def _deadlines(shares: Floats, length: int) -> Ints:
-    """Groups × length: the shortest prefix that is owed a group's first item, its second, and so on."""
+    """Groups × length: the position by which a group's first item is due, its second, and so on."""
     deadlines = np.full((len(shares), length), _NEVER)
     for group, share in enumerate(shares.tolist()):
         part, whole = Fraction(share).limit_denominator(_LARGEST_DENOMINATOR).as_integer_ratio()
@@ -80,16 +76,13 @@ def _small_groups_note(problem: Problem, deadlines: Ints) -> list[str]:
     return [
         f"A target below 1/{problem.k} is owed no place in a list of {problem.k}, and det-const-sort places "
         f"only what is owed, so {sample(problem.groups.names[group] for group in small)} can lose all "
-        "exposure. Raise -k or the --target, or use --method balance, which works across lists."
+        f"exposure. Raise {option('k')} or the {option('target')}, or use {option('method', 'balance')}, "
+        "which works across lists."
     ]
 
 
-def _meets_floors(lists: Ranked, group_of: Ints, deadlines: Ints) -> Bools:
-    return _check_floors(lists.offsets, group_of[lists.items], deadlines)
-
-
 @kernel
-def _check_floors(offsets: Ints, groups: Ints, deadlines: Ints) -> Bools:
+def _meets_floors(offsets: Ints, groups: Ints, deadlines: Ints) -> Bools:
     meets = np.ones(len(offsets) - 1, np.bool_)
     for user in range(len(meets)):
         placed = np.zeros(len(deadlines), np.int64)
@@ -106,18 +99,12 @@ def _check_floors(offsets: Ints, groups: Ints, deadlines: Ints) -> Bools:
 
 @kernel
 def _sort(
-    start: int,
-    stop: int,
-    offsets: Ints,
-    scores: Floats,
-    groups: Ints,
-    deadlines: Ints,
-    places: Ints,
-    slots: Ints,
+    users: Ints, offsets: Ints, list_offsets: Ints, slots: Ints, scores: Floats, groups: Ints, deadlines: Ints
 ) -> None:
-    for user in range(start, stop):
-        first, length = offsets[user], places[user + 1] - places[user]
+    for user in users:
+        first, length = offsets[user], list_offsets[user + 1] - list_offsets[user]
         own = groups[first : offsets[user + 1]]
+        # Each candidate's deadline. Unlabelled ones in the top k stay where they are.
         due = np.full(len(own), _NEVER)
         queued = np.zeros(len(deadlines), np.int64)
         wanted = length
@@ -129,6 +116,7 @@ def _sort(
                 due[candidate] = deadlines[group, queued[group]]
                 queued[group] += 1
 
+        # Add candidates by deadline, and move each up past lower scores that can afford to move down.
         ranking = np.argsort(due, kind="mergesort")
         step = 0
         for placed in range(len(ranking)):
@@ -136,7 +124,6 @@ def _sort(
             if due[candidate] >= _NEVER or (placed > wanted and due[candidate] > step):
                 break
             step, at = due[candidate], placed
-            # Moving up puts the item ahead in position at + 1, counted from 1.
             while (
                 at
                 and scores[first + ranking[at - 1]] < scores[first + candidate]
@@ -149,7 +136,7 @@ def _sort(
         used = 0
         for position in range(length):
             if own[position] < 0:
-                slots[places[user] + position] = first + position
+                slots[list_offsets[user] + position] = first + position
             else:
-                slots[places[user] + position] = first + ranking[used]
+                slots[list_offsets[user] + position] = first + ranking[used]
                 used += 1

@@ -1,5 +1,6 @@
 """What a re-ranking changed, whatever the method."""
 
+import operator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -13,15 +14,14 @@ from provfair.data.ranked import Ranked
 from provfair.data.stages import Stage
 from provfair.data.target import Target
 from provfair.metrics.disparity import by_item, exposure_units, group_totals
-from provfair.runtime.jit import in_threads
 
 _GROUPS_SHOWN = 8
 _SLOTS_PER_BLOCK = 2**18
 
 
 @dataclass(frozen=True, eq=False)
-class Totals:
-    """Sums over lists: all exposure, that of each group and of none, and the position-weighted score."""
+class ListTotals:
+    """Sums over lists: exposure in all (`whole`), by group and unlabelled, and position-weighted score."""
 
     users: int
     whole: float
@@ -30,7 +30,7 @@ class Totals:
     score: float
 
     @classmethod
-    def of(cls, lists: Ranked, groups: Groups) -> "Totals":
+    def of(cls, lists: Ranked, groups: Groups) -> "ListTotals":
         assert lists.scores is not None
         units = exposure_units(lists)
         slots = by_item(lists, units, len(groups.labelled))
@@ -42,10 +42,8 @@ class Totals:
             float((units * lists.scores).sum()),
         )
 
-    def __add__(self, other: "Totals") -> "Totals":
-        return Totals(
-            *(ours + theirs for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+    def __add__(self, other: "ListTotals") -> "ListTotals":
+        return ListTotals(*map(operator.add, vars(self).values(), vars(other).values()))
 
     @property
     def shares(self) -> Floats:
@@ -54,19 +52,24 @@ class Totals:
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    before: Totals
-    after: Totals
+    before: ListTotals
+    after: ListTotals
     lists_changed: int
 
     @classmethod
-    def of(cls, before: Ranked, after: Ranked, groups: Groups) -> "Effect":
-        size = max(_SLOTS_PER_BLOCK, len(groups.labelled)) // int(after.lengths.max(initial=1)) + 1
+    def of(cls, candidates: Ranked, lists: Ranked, k: int, groups: Groups) -> "Effect":
+        """Compare `lists`, of at most `k` items, with the top k of the candidates."""
 
-        def of_block(start: int) -> Effect:
-            was, now = before.block(start, start + size), after.block(start, start + size)
-            return cls(Totals.of(was, groups), Totals.of(now, groups), _lists_changed(was, now))
+        def of_block(first: int, block: Ranked) -> Effect:
+            before, after = block.top(k), lists.block(first, first + block.n_users)
+            changed = _lists_changed(before, after)
+            effect = cls(ListTotals.of(before, groups), ListTotals.of(after, groups), changed)
+            lists.release()
+            return effect
 
-        return reduce(cls.__add__, in_threads(of_block, range(0, max(after.n_users, 1), size)))
+        longest = max(lists.map_blocks(lambda _, block: int(block.lengths.max(initial=1))))
+        size = max(_SLOTS_PER_BLOCK, len(groups.labelled)) // longest + 1
+        return reduce(operator.add, candidates.map_blocks(of_block, size))
 
     def __add__(self, other: "Effect") -> "Effect":
         return Effect(
@@ -106,11 +109,11 @@ class Effect:
 
 
 def score_kept(reranked: Stage | None) -> float:
-    """The position-weighted score as a part of the plain lists'. Below 0, a loss still lowers it."""
-    if reranked is None:
+    """The position-weighted score as a fraction of the plain lists'. A loss lowers it for either sign."""
+    if reranked is None or reranked.scores is None:
         return 1.0
-    before, after = reranked.facts["score_before"], reranked.facts["score_after"]
-    return float(1 - (before - after) / (abs(before) or 1))
+    before, after = reranked.scores
+    return 1 - (before - after) / (abs(before) or 1)
 
 
 def _lists_changed(before: Ranked, after: Ranked) -> int:

@@ -17,13 +17,13 @@ from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.fa_ir_table import Adjustment, failure_probability, minimum_table
-from provfair.rerankers.shared import minority_of, share_of_lists, unchanged_note, user_blocks
+from provfair.rerankers.shared import choose_lists, minority_of, share_of_lists, unchanged_note
 from provfair.runtime.jit import kernel
 
 
 @dataclass(frozen=True)
 class FaIr(TargetedReranker):
-    """Hold every prefix of a list to a binomial test for the minority (FA*IR, Zehlike et al. 2017).
+    """Put enough minority items in every prefix to pass a binomial test (FA*IR, Zehlike et al. 2017).
 
     An item is protected when any of its providers is in the minority.
     """
@@ -41,7 +41,9 @@ class FaIr(TargetedReranker):
     ] = None
     adjustment: Annotated[
         Adjustment,
-        Option("Reject a fair ranking with the chance closest to alpha, at most alpha, or do not adjust."),
+        Option(
+            "Correct for multiple tests: a false rejection rate closest to alpha, at most alpha, or none."
+        ),
     ] = "closest"
 
     def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:
@@ -61,7 +63,10 @@ class FaIr(TargetedReranker):
         whole_table = minimum_table(window, p, self.alpha, self.adjustment, problem.progress)
         table = whole_table[: problem.k]
         protected = problem.groups.part(minority) > 0
-        lists = _rank(problem, protected, table) if table.any() else problem.plain
+        lists = problem.plain
+        if table.any():
+            flags = protected[problem.candidates.items]
+            lists = choose_lists(problem, "Ranking", _merge_queues, problem.scores, flags, table)
 
         name = quoted(problem.groups.names[minority])
         passing = _passes(lists, protected, table)
@@ -76,9 +81,9 @@ class FaIr(TargetedReranker):
             # A prefix of k with no protected item passes unless (1 − p)^k is below the level.
             needed = np.ceil(100 * (1 - self.alpha ** (1 / problem.k))) / 100
             reason = (
-                f"at p = {p:.3g}, a list of {problem.k} with no item of {name} passes the test. Raise --p "
-                f"(to {needed:g} at the least) or {option('k')}, or use {option('method', 'balance')}, "
-                "which works across lists."
+                f"at p = {p:.3g}, a list of {problem.k} with no item of {name} passes the test. Raise "
+                f"{option('p')} (to {needed:g} at the least) or {option('k')}, or use "
+                f"{option('method', 'balance')}, which works across lists."
             )
         elif passing.all():
             reason = "each already passes the test."
@@ -98,16 +103,6 @@ class FaIr(TargetedReranker):
         return Outcome(lists, facts, summary, notes)
 
 
-def _rank(problem: Problem, protected: Bools, table: Ints) -> Ranked:
-    candidates = problem.candidates
-    places = candidates.top_offsets(problem.k)
-    slots = np.empty(places[-1], np.int64)
-    flags = protected[candidates.items]
-    for start, stop in user_blocks(problem, "Ranking"):
-        _merge_queues(start, stop, candidates.offsets, problem.scores, flags, table, places, slots)
-    return problem.lists_from(slots)
-
-
 def _passes(lists: Ranked, protected: Bools, table: Ints) -> Bools:
     running = offsets_of(protected[lists.items].astype(np.int64))
     so_far = running[1:] - np.repeat(running[lists.offsets[:-1]], lists.lengths)
@@ -116,20 +111,13 @@ def _passes(lists: Ranked, protected: Bools, table: Ints) -> Bools:
 
 @kernel
 def _merge_queues(
-    start: int,
-    stop: int,
-    offsets: Ints,
-    scores: Floats,
-    protected: Bools,
-    table: Ints,
-    places: Ints,
-    slots: Ints,
+    users: Ints, offsets: Ints, list_offsets: Ints, slots: Ints, scores: Floats, protected: Bools, table: Ints
 ) -> None:
-    for user in range(start, stop):
+    for user in users:
         last = offsets[user + 1]
         next_protected = next_other = offsets[user]
         placed = 0
-        for position in range(places[user + 1] - places[user]):
+        for position in range(list_offsets[user + 1] - list_offsets[user]):
             while next_protected < last and not protected[next_protected]:
                 next_protected += 1
             while next_other < last and protected[next_other]:
@@ -137,9 +125,9 @@ def _merge_queues(
             if next_protected < last and (
                 next_other == last or placed < table[position] or scores[next_protected] >= scores[next_other]
             ):
-                slots[places[user] + position] = next_protected
+                slots[list_offsets[user] + position] = next_protected
                 next_protected += 1
                 placed += 1
             else:
-                slots[places[user] + position] = next_other
+                slots[list_offsets[user] + position] = next_other
                 next_other += 1

@@ -66,8 +66,8 @@ def failure_probability(table: Ints, p: float) -> float:
 def _tables(length: int, p: float, alpha: float) -> tuple[Ints, Ints, Ints]:
     """Every table from level α/length, which cannot fail more often than α, up to level α.
 
-    Returns the smallest, the prefixes whose minimum rises by one as the level does, and how many of those
-    steps each table has taken.
+    As the level rises, the minimum of one prefix after another goes up by 1. Returns the smallest table,
+    those prefixes in order, and for each table how many of them have gone up.
     """
     chances = np.zeros(length + 1)
     chances[0] = 1

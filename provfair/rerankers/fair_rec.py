@@ -12,14 +12,8 @@ from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Outcome, Problem, Reranker
-from provfair.rerankers.floors import (
-    Owners,
-    joined,
-    listed_pairs,
-    most_appearances,
-    why_few_candidates,
-)
-from provfair.rerankers.round_robin import deal
+from provfair.rerankers.floors import Owners, joined, listed_pairs, most_appearances, why_few_candidates
+from provfair.rerankers.round_robin import round_robin
 from provfair.rerankers.selection import best_slots
 from provfair.rerankers.shared import unchanged_note
 
@@ -32,7 +26,7 @@ class FairRec(Reranker):
     """
 
     alpha: Annotated[
-        float, Option("Each provider's floor, as a part of an equal share of all slots.", low=0, high=1)
+        float, Option("Each provider's floor, as a fraction of an equal share of all slots.", low=0, high=1)
     ] = 0.5
 
     @property
@@ -42,7 +36,7 @@ class FairRec(Reranker):
     def rerank(self, problem: Problem) -> Outcome:
         owners = Owners.of(problem)
         floor = math.floor(Fraction(str(self.alpha)) * len(problem.plain.items) / len(owners))
-        lists = _filled(problem, deal(problem, owners, floor)) if floor else problem.plain
+        lists = _filled(problem, round_robin(problem, owners, floor)) if floor else problem.plain
 
         reached = owners.appearances(lists) >= floor
         before, after = float(np.mean(owners.appearances(problem.plain) >= floor)), float(reached.mean())
@@ -58,11 +52,11 @@ class FairRec(Reranker):
             reason = "every item that a user could take in their turn was in their list already."
         notes = unchanged_note(problem, lists, reason)
 
-        starved = int(np.count_nonzero(owners.totals(most_appearances(problem)) < floor))
+        unreachable = int(np.count_nonzero(owners.totals(most_appearances(problem)) < floor))
         short = int(np.count_nonzero(~reached))
-        # Even with every item on offer, the method leaves up to k − 1 owners short.
-        if starved or short >= problem.k:
-            lacking = f", {starved:,} with fewer candidates than the floor" if starved else ""
+        # Even when users can choose any item, the method leaves up to k − 1 owners short.
+        if unreachable or short >= problem.k:
+            lacking = f", {unreachable:,} with fewer candidates than the floor" if unreachable else ""
             notes.append(
                 f"Still below the floor: {count(short, owners.noun)}{lacking}. {why_few_candidates(problem)}"
             )
@@ -86,10 +80,10 @@ class FairRec(Reranker):
 
 
 def _filled(problem: Problem, taken: Ranked) -> Ranked:
-    """What each user took, and then their best other items, in order of score."""
-    n_items, places = problem.run.shape[1], problem.plain.offsets
-    pool = problem.candidates
+    """Fill up each user's taken items with their best other ones, and sort them by score."""
+    n_items, list_offsets = problem.run.shape[1], problem.plain.offsets
+    candidates = problem.candidates
     if problem.run.factors is not None:
-        pool = joined(pool, taken, n_items)
-    was_taken = pool.found_in(listed_pairs(taken, n_items))
-    return pool.take(places, best_slots(pool, was_taken.astype(np.float64), places))
+        candidates = joined(candidates, taken, n_items)
+    was_taken = candidates.found_in(listed_pairs(taken, n_items))
+    return candidates.take(list_offsets, best_slots(candidates, was_taken.astype(np.float64), list_offsets))

@@ -16,7 +16,8 @@ from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.rerankers.base import Outcome, Problem, Reranker
-from provfair.rerankers.shared import Scaling, scaled_scores, share_of_lists, unchanged_note, user_blocks
+from provfair.rerankers.shared import Scaling, choose_lists, scaled_scores, share_of_lists, unchanged_note
+from provfair.rerankers.sparse_rows import SparseRows, row
 from provfair.runtime.jit import kernel
 
 
@@ -40,19 +41,13 @@ class Far(Reranker):
         self._weights(run, groups)
 
     def rerank(self, problem: Problem) -> Outcome:
-        candidates = problem.candidates
         members = (problem.groups.counts > 0).astype(np.float64)
         tolerance = self.tolerance(problem, members)
-        merits = (1 - self.lambda_) * scaled_scores(problem, self.scaling)
+        relevance = (1 - self.lambda_) * scaled_scores(problem, self.scaling)
         weights = self.lambda_ * self._weights(problem.run, problem.groups)
-        places = candidates.top_offsets(problem.k)
-        slots = np.empty(places[-1], np.int64)
-        for start, stop in user_blocks(problem, "Covering groups"):
-            _pick(
-                start, stop, candidates.offsets, candidates.items, merits,
-                members.indptr, members.indices, weights, tolerance, places, slots,
-            )  # fmt: skip
-        return self._report(problem, problem.lists_from(slots), members, tolerance)
+        arguments = problem.candidates.items, relevance, SparseRows.of(members), weights, tolerance
+        lists = choose_lists(problem, "Covering groups", _pick, *arguments)
+        return self._report(problem, lists, members, tolerance)
 
     def tolerance(self, problem: Problem, members: Sparse) -> Floats:
         """τ, each user's taste for variety. `members` is items × groups, 1 where an item has the group."""
@@ -65,12 +60,12 @@ class Far(Reranker):
             raise OptionError(error.message.replace(option("target"), option("weights"))) from None
 
     def _report(self, problem: Problem, lists: Ranked, members: Sparse, tolerance: Floats) -> Outcome:
-        before, after, offered = (
+        before, after, possible = (
             _groups_covered(ranked, members) for ranked in (problem.plain, lists, problem.candidates)
         )
         n_groups = len(problem.groups)
-        full_before, full_after, full_offered = (
-            share_of_lists(lists, covered == n_groups) for covered in (before, after, offered)
+        full_before, full_after, full_possible = (
+            share_of_lists(lists, covered == n_groups) for covered in (before, after, possible)
         )
         n_lists = max(np.count_nonzero(lists.lengths), 1)
         mean_before, mean_after = float(before.sum() / n_lists), float(after.sum() / n_lists)
@@ -78,38 +73,32 @@ class Far(Reranker):
             f"Lists that cover every group: {full_before:.1%} before, {full_after:.1%} after.",
             f"Groups in a list, of {n_groups}: {mean_before:.2f} before, {mean_after:.2f} after.",
         ]
-        if full_offered < 1:
-            summary.append(f"The candidates of {full_offered:.1%} of users cover every group.")
+        if full_possible < 1:
+            summary.append(f"The candidates of {full_possible:.1%} of users cover every group.")
         without = np.count_nonzero((tolerance == 0) & (lists.lengths > 0))
         if without and tolerance.any():
             summary.append(
                 f"No bonus for {count(int(without), 'user')} with under two groups in their history."
             )
 
-        if self.lambda_ == 0:
-            reason = f"{option('lambda_')} 0 gives the bonus no weight."
-        elif not tolerance.any() and not len(problem.run.train):
-            reason = (
-                f"pfar weighs its bonus by each user's history. Give {option('train')}, or use "
-                f"{option('method')} far."
-            )
-        elif not tolerance.any():
-            reason = (
-                f"no user's history has two groups, so pfar gives no bonus. {option('method')} far ignores "
-                "history."
-            )
-        elif np.array_equal(before, offered):
-            reason = "each already covers every group among its user's candidates."
-        else:
-            reason = (
-                f"at {option('lambda_', format(self.lambda_, 'g'))} the bonus makes up no gap in score. "
-                "Raise it."
-            )
+        reason = self._why_unchanged(problem, tolerance, np.array_equal(before, possible))
         facts = {
             "criterion": {"name": "lists_covering_all_groups", "before": full_before, "after": full_after},
             "groups_per_list": {"before": mean_before, "after": mean_after},
         }
         return Outcome(lists, facts, summary, unchanged_note(problem, lists, reason))
+
+    def _why_unchanged(self, problem: Problem, tolerance: Floats, covered: bool) -> str:
+        use_far = option("method", "far")
+        if self.lambda_ == 0:
+            return f"{option('lambda_', 0)} gives the bonus no weight."
+        if not tolerance.any() and not len(problem.run.train):
+            return f"pfar weighs its bonus by each user's history. Give {option('train')}, or use {use_far}."
+        if not tolerance.any():
+            return f"no user's history has two groups, so pfar gives no bonus. {use_far} ignores history."
+        if covered:
+            return "each already covers every group among its user's candidates."
+        return f"at {option('lambda_', f'{self.lambda_:g}')} the bonus makes up no gap in score. Raise it."
 
 
 @dataclass(frozen=True)
@@ -130,35 +119,33 @@ def _groups_covered(lists: Ranked, members: Sparse) -> Ints:
 
 @kernel
 def _pick(
-    start: int,
-    stop: int,
+    users: Ints,
     offsets: Ints,
+    list_offsets: Ints,
+    slots: Ints,
     items: Ints,
-    merits: Floats,
-    group_offsets: Ints,
-    groups: Ints,
+    relevance: Floats,
+    groups_of: SparseRows,
     weights: Floats,
     tolerance: Floats,
-    places: Ints,
-    slots: Ints,
 ) -> None:
-    for user in range(start, stop):
+    for user in users:
         first, last = offsets[user], offsets[user + 1]
         taken = np.zeros(last - first, np.bool_)
         bonuses = weights * tolerance[user]
-        for place in range(places[user], places[user + 1]):
-            best, best_value, most_bonus = -1, -np.inf, bonuses.sum()
+        for place in range(list_offsets[user], list_offsets[user + 1]):
+            best, best_value, max_bonus = -1, -np.inf, bonuses.sum()
             for slot in range(first, last):
-                if merits[slot] + most_bonus <= best_value:
+                if relevance[slot] + max_bonus <= best_value:
                     break
                 if taken[slot - first]:
                     continue
-                value = merits[slot]
-                for cell in range(group_offsets[items[slot]], group_offsets[items[slot] + 1]):
-                    value += bonuses[groups[cell]]
+                value = relevance[slot]
+                for group in row(groups_of, items[slot]):
+                    value += bonuses[group]
                 if value > best_value:
                     best, best_value = slot, value
             slots[place] = best
             taken[best - first] = True
-            for cell in range(group_offsets[items[best]], group_offsets[items[best] + 1]):
-                bonuses[groups[cell]] = 0
+            for group in row(groups_of, items[best]):
+                bonuses[group] = 0

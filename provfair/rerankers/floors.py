@@ -1,4 +1,4 @@
-"""What floors for providers need: who the providers are, and candidates that no user ranks highly."""
+"""Helpers for provider floors, which need items that no user ranks highly."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from provfair.runtime.jit import kernel
 
 @dataclass(frozen=True, eq=False)
 class Owners:
-    """Those who are owed exposure. `items` is items × owners, and `noun` is what messages call one."""
+    """The providers, or the items, that have floors. `items` is items × owners, and `noun` names one."""
 
     ids: Sequence[str]
     items: Sparse
@@ -31,7 +31,7 @@ class Owners:
 
     @classmethod
     def each_item(cls, problem: Problem) -> "Owners":
-        """Items that only a test table names stand last, and are owed nothing."""
+        """Each item as its own owner, except those that only a test table names, which come last."""
         catalog = problem.run.catalog
         n = max(catalog.size, int(problem.candidates.items.max(initial=-1)) + 1)
         return cls(catalog.items[:n], scipy.sparse.eye_array(len(catalog.items), n, format="csr"), "item")
@@ -48,7 +48,7 @@ class Owners:
 
 
 def seen_pairs(problem: Problem) -> Sparse:
-    """Users × items: what no list may hold."""
+    """Users × items: the pairs that must not be recommended."""
     return (problem.run.train + problem.run.validation).matrix(problem.run.shape)
 
 
@@ -68,9 +68,9 @@ def why_few_candidates(problem: Problem) -> str:
     """What limits the candidates, and how to get more, as a sentence."""
     if problem.run.factors is not None:
         return "Every unseen item that the model knows was considered."
-    if trained := problem.run.stage("train"):
+    if scoring := problem.run.settings.scoring:
         return (
-            f"{option('backbone', trained.options['backbone'])} leaves no factors to score other items "
+            f"{option('backbone', scoring.backbone)} leaves no factors to score other items "
             f"with: train again with more {option('candidates')}, or with a backbone that has factors, such "
             "as bpr."
         )
@@ -78,29 +78,28 @@ def why_few_candidates(problem: Problem) -> str:
 
 
 def joined(ranked: Ranked, more: Ranked, n_items: int) -> Ranked:
-    """Each user's scored items and some more, best first. A pair that both hold keeps its first score."""
+    """Merge `more` into each user's ranking. A pair that is in both keeps its score from `ranked`."""
     assert ranked.scores is not None
-    assert more.scores is not None
     more = more.keep(~more.found_in(listed_pairs(ranked, n_items)))
     assert more.scores is not None
     order = np.lexsort((-more.scores, more.slot_users()))
     items, scores = more.items[order], more.scores[order].astype(ranked.scores.dtype)
-    places = _places_among(ranked.offsets, ranked.scores, more.offsets, scores)
+    points = _insertion_points(ranked.offsets, ranked.scores, more.offsets, scores)
     offsets = ranked.offsets + more.offsets
-    return Ranked(offsets, np.insert(ranked.items, places, items), np.insert(ranked.scores, places, scores))
+    return Ranked(offsets, np.insert(ranked.items, points, items), np.insert(ranked.scores, points, scores))
 
 
 @kernel
-def _places_among(offsets: Ints, scores: Floats, new_offsets: Ints, new_scores: Floats) -> Ints:
+def _insertion_points(offsets: Ints, scores: Floats, new_offsets: Ints, new_scores: Floats) -> Ints:
     """The slot before which each new score belongs: after all of its user's that are at least as high."""
-    places = np.empty(len(new_scores), np.int64)
+    points = np.empty(len(new_scores), np.int64)
     for user in range(len(offsets) - 1):
         slot = offsets[user]
         for new in range(new_offsets[user], new_offsets[user + 1]):
             while slot < offsets[user + 1] and scores[slot] >= new_scores[new]:
                 slot += 1
-            places[new] = slot
-    return places
+            points[new] = slot
+    return points
 
 
 def listed_pairs(ranked: Ranked, n_items: int) -> Sparse:

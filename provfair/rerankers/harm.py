@@ -12,9 +12,10 @@ _GROUPS_NAMED = 8
 
 
 def harm_done(effect: Effect, groups: Groups, target: Target, k: int) -> str | None:
-    """The groups that lost a clear part of the exposure that they had and were due, in words.
+    """A phrase that names the groups that lost too much exposure, or None if no group did.
 
-    A clear loss is over a tenth of it, and over √n of its n slots, since a few slots come and go by chance.
+    A group is due its earlier exposure, or its target if that is lower. It may lose a tenth of that, or √n
+    of its n slots if that is more, since a few slots come and go by chance.
     """
     if not groups:
         return None
@@ -22,7 +23,7 @@ def harm_done(effect: Effect, groups: Groups, target: Target, k: int) -> str | N
     slots = k * float(effect.before.exposure.sum())
     due = slots * np.minimum(before, target.shares)
     harmed = due - slots * after > np.maximum(_CLEAR_LOSS * due, np.sqrt(due))
-    # The over-served leader is the group that every method takes from, as far as its options say.
+    # The largest group is exempt while it is above its target: every method takes exposure from it.
     harmed &= (before < before.max()) | (before <= target.shares)
     changes = [
         f"{quoted(groups.names[g])} from {before[g]:.4f} to {after[g]:.4f}, against a target of "

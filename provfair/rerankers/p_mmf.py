@@ -28,11 +28,13 @@ _PRICE_UPDATES_AT_ONCE = 2**24
 class PMmf(TargetedReranker):
     """Lift the worst-off group or provider online, with budgets and prices (P-MMF, Xu et al. 2023).
 
-    It aims at mean list score + λ·min(exposure/budget). The result depends on the order of the users.
-    Items with no holder keep their places, and budgets are shares of the other places.
+    It maximizes mean list score + λ·min(exposure/budget). The result depends on the order of the users.
+    Items that count against no budget keep their positions, and budgets are shares of the other positions.
     """
 
-    lambda_: Annotated[float, Option("The weight of the worst-off one's exposure.", low=0)] = 0.1
+    lambda_: Annotated[
+        float, Option("The weight of the worst-off group's or provider's exposure.", low=0)
+    ] = 0.1
     among: Annotated[
         Literal["groups", "providers"], Option("Who has a budget and a price: each group, or each provider.")
     ] = "groups"
@@ -86,53 +88,49 @@ class PMmf(TargetedReranker):
 
     def serve(self, problem: Problem, parts: Sparse, rates: Floats) -> tuple[Ranked, Floats]:
         """The lists and the final prices μ. `parts` is items × providers, and `rates` is ρ."""
-        # An item with no holder spends no budget, so it would win every place once budgets run low.
-        held = (np.diff(parts.indptr) > 0)[problem.candidates.items]
+        # An item that spends no budget would win every position once budgets run low.
+        budgeted = (np.diff(parts.indptr) > 0)[problem.candidates.items]
         final = problem.candidates.top_slots(problem.k)
-        candidates, places = problem.candidates.keep(held), problem.plain.keep(held[final]).offsets
-        scores = scaled_scores(problem, self.scaling)[held]
-        arrivals = np.flatnonzero(np.diff(places))
+        candidates, list_offsets = (
+            problem.candidates.keep(budgeted),
+            problem.plain.keep(budgeted[final]).offsets,
+        )
+        scored = candidates.offsets, candidates.items, scaled_scores(problem, self.scaling)[budgeted]
+        budgets = parts.indptr, parts.indices, parts.data, rates
+        arrivals = np.flatnonzero(np.diff(list_offsets))
         horizon = self.horizon or max(len(arrivals), 1)
-        # A price moves by step/ρ², so one step for all sizes of ρ would leave prices frozen or wild.
+        # A price moves by step/ρ², so a fixed step would be too small for some ρ and too large for others.
         step = float(rates.mean()) ** 2 if self.step == "auto" else self.step
         block = min(max(_PRICE_UPDATES_AT_ONCE // len(rates), 1), USERS_PER_BLOCK)
-        slots, prices = np.empty(places[-1], np.int64), np.zeros(len(rates))
+        slots, prices = np.empty(list_offsets[-1], np.int64), np.zeros(len(rates))
         for first in range(0, len(arrivals), horizon):
             users = arrivals[first : first + horizon]
-            total = float(places[users[-1] + 1] - places[users[0]])
-            prices, gradient, left = np.zeros(len(rates)), np.zeros(len(rates)), total * rates
+            total = float(list_offsets[users[-1] + 1] - list_offsets[users[0]])
+            prices = np.zeros(len(rates))
+            state = prices, np.zeros(len(rates)), total * rates
+            settings = total, float(self.lambda_), step / math.sqrt(len(users)), float(self.momentum)
             for start in range(0, len(users), block):
                 problem.progress(Update("Serving users", first + start, len(arrivals)))
-                _serve(
-                    users[start : start + block], candidates.offsets, candidates.items, scores,
-                    parts.indptr, parts.indices, parts.data, rates, total,
-                    float(self.lambda_), step / math.sqrt(len(users)), float(self.momentum),
-                    prices, gradient, left, places, slots,
-                )  # fmt: skip
-        final[held[final]] = np.flatnonzero(held)[slots]
+                _serve(users[start : start + block], scored, budgets, settings, state, list_offsets, slots)
+        final[budgeted[final]] = np.flatnonzero(budgeted)[slots]
         return problem.lists_from(final), prices
 
 
 @kernel
 def _serve(
     users: Ints,
-    offsets: Ints,
-    items: Ints,
-    scores: Floats,
-    owner_offsets: Ints,
-    owners: Ints,
-    parts: Floats,
-    rates: Floats,
-    total: float,
-    weight: float,
-    step: float,
-    momentum: float,
-    prices: Floats,
-    gradient: Floats,
-    left: Floats,
-    places: Ints,
+    candidates: tuple[Ints, Ints, Floats],
+    budgets: tuple[Ints, Ints, Floats, Floats],
+    settings: tuple[float, float, float, float],
+    state: tuple[Floats, Floats, Floats],
+    list_offsets: Ints,
     slots: Ints,
 ) -> None:
+    """Choose each arriving user's list at the current prices, and then take one gradient step on them."""
+    offsets, items, scores = candidates
+    owner_offsets, owners, parts, rates = budgets
+    total, weight, step, momentum = settings
+    prices, gradient, left = state
     inverse_rates = np.zeros(len(rates))
     for owner, rate in enumerate(rates):
         inverse_rates[owner] = 1 / rate if rate > 0 else 0
@@ -147,7 +145,7 @@ def _serve(
                 costs[candidate] += parts[cell] * prices[owners[cell]]
                 spent[candidate] |= left[owners[cell]] <= 0
 
-        length = wanted = places[user + 1] - places[user]
+        length = wanted = list_offsets[user + 1] - list_offsets[user]
         order, chosen = np.argsort(costs, kind="mergesort"), np.zeros(n_candidates, np.bool_)
         for out_of_budget in (False, True):
             for candidate in order:
@@ -155,7 +153,7 @@ def _serve(
                     chosen[candidate] = True
                     wanted -= 1
         for position, slot in enumerate(first + np.flatnonzero(chosen)):
-            slots[places[user] + position] = slot
+            slots[list_offsets[user] + position] = slot
             item = items[slot]
             for cell in range(owner_offsets[item], owner_offsets[item + 1]):
                 used[owners[cell]] += parts[cell]
@@ -166,21 +164,21 @@ def _serve(
             gradient[owner] = momentum * newest + (1 - momentum) * gradient[owner]
             weighted[owner] = rates[owner] * prices[owner] - step * gradient[owner] * inverse_rates[owner]
             used[owner] = 0
-        lift = _lift(weighted, weight)
+        shift = _projection_shift(weighted, weight)
         for owner, value in enumerate(weighted):
-            prices[owner] = (value if value > 0 else min(value + lift, 0)) * inverse_rates[owner]
+            prices[owner] = (value if value > 0 else min(value + shift, 0)) * inverse_rates[owner]
 
 
 @kernel
-def _lift(values: Floats, most: float) -> float:
-    """The least θ ≥ 0 with Σ max(−value − θ, 0) ≤ most. Newton's method finds it in a few passes."""
-    lift = 0.0
+def _projection_shift(values: Floats, most: float) -> float:
+    """The least θ ≥ 0 with Σ max(−value − θ, 0) ≤ most. It projects the prices, by Newton's method."""
+    shift = 0.0
     while True:
         below, depth = 0, 0.0
         for value in values:
-            if -value > lift:
+            if -value > shift:
                 below += 1
                 depth -= value
-        if not below or (depth - most) / below <= lift:
-            return lift
-        lift = (depth - most) / below
+        if not below or (depth - most) / below <= shift:
+            return shift
+        shift = (depth - most) / below

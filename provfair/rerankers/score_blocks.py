@@ -1,4 +1,4 @@
-"""Every item that users could be given, one block of users at a time, for kernels to choose from."""
+"""The scores of every item that users could be given, one block of users at a time."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -14,8 +14,11 @@ _SCORES_AT_ONCE = 2**20
 _FEWEST_USERS_AT_ONCE = 16
 
 
-class Offer(NamedTuple):
-    """Row r is user `first_user + r`. Its scores end where the next row's start, and it has as many items."""
+class ScoreBlock(NamedTuple):
+    """Row r is user `first_user + r`.
+
+    Its scores are `scores[score_offsets[r] : score_offsets[r + 1]]`, for the items from `item_offsets[r]` on.
+    """
 
     first_user: int
     item_offsets: Ints
@@ -24,13 +27,13 @@ class Offer(NamedTuple):
     scores: Floats
 
 
-def offers(problem: Problem, wanted: Bools) -> Iterator[Offer]:
-    """The wanted items, seen ones included, scored from the factors. Without factors, the candidates."""
+def score_blocks(problem: Problem, wanted: Bools) -> Iterator[ScoreBlock]:
+    """The `wanted` items scored from the factors, seen ones included. Without factors, the candidates."""
     candidates, factors = problem.candidates, problem.run.factors
     if factors is None:
         for start in range(0, candidates.n_users, USERS_PER_BLOCK):
             offsets = candidates.offsets[start : start + USERS_PER_BLOCK + 1]
-            yield Offer(start, offsets, candidates.items, offsets, problem.scores)
+            yield ScoreBlock(start, offsets, candidates.items, offsets, problem.scores)
         return
 
     items = np.flatnonzero(wanted[: len(factors.items)]).astype(np.int32)
@@ -40,4 +43,4 @@ def offers(problem: Problem, wanted: Bools) -> Iterator[Offer]:
         for start in range(0, len(factors.users), size):
             scores = factors.users[start : start + size] @ columns
             rows = np.arange(len(scores) + 1)
-            yield Offer(start, np.zeros_like(rows), items, rows * len(items), scores.ravel())
+            yield ScoreBlock(start, np.zeros_like(rows), items, rows * len(items), scores.ravel())

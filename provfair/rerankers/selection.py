@@ -1,5 +1,7 @@
 """Each user's k candidates of highest value, in their original order."""
 
+import heapq
+
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints
@@ -7,37 +9,27 @@ from provfair.data.ranked import Ranked
 from provfair.runtime.jit import kernel
 
 
-def best_slots(candidates: Ranked, values: Floats, places: Ints) -> Ints:
-    """The slots that fill lists with the offsets `places`. Equal values go to the earlier slot."""
-    return _best_slots(candidates.offsets, values.astype(np.float64, copy=False), places)
+def best_slots(candidates: Ranked, values: Floats, list_offsets: Ints) -> Ints:
+    """The slots that fill lists with these offsets. Of equal values, the earlier slot wins."""
+    return _best_slots(candidates.offsets, values.astype(np.float64, copy=False), list_offsets)
 
 
 @kernel
-def _best_slots(offsets: Ints, values: Floats, places: Ints) -> Ints:
-    slots = np.empty(places[-1], np.int64)
+def _best_slots(offsets: Ints, values: Floats, list_offsets: Ints) -> Ints:
+    slots = np.empty(list_offsets[-1], np.int64)
     for user in range(len(offsets) - 1):
-        place, length = places[user], places[user + 1] - places[user]
+        place, length = list_offsets[user], list_offsets[user + 1] - list_offsets[user]
         if not length:
             continue
-        # A heap of the highest values so far, lowest on top.
-        heap = np.full(length, -np.inf)
+        heap = [-np.inf] * length
         for value in values[offsets[user] : offsets[user + 1]]:
             if value > heap[0]:
-                at, child = 0, 1
-                while child < length:
-                    if child + 1 < length and heap[child + 1] < heap[child]:
-                        child += 1
-                    if heap[child] >= value:
-                        break
-                    heap[at] = heap[child]
-                    at, child = child, 2 * child + 1
-                heap[at] = value
-        ties = 0
-        for value in heap:
-            ties += value == heap[0]
+                heapq.heapreplace(heap, value)
+        lowest = heap[0]
+        ties = heap.count(lowest)
         for slot in range(offsets[user], offsets[user + 1]):
-            if values[slot] > heap[0] or (values[slot] == heap[0] and ties > 0):
-                ties -= values[slot] == heap[0]
+            if values[slot] > lowest or (values[slot] == lowest and ties > 0):
+                ties -= values[slot] == lowest
                 slots[place] = slot
                 place += 1
     return slots

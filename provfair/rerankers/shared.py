@@ -1,7 +1,7 @@
-"""What several of the published re-rankers need: blocks of users, scaled scores and pieces of reports."""
+"""Helpers that several of the published re-rankers use."""
 
-from collections.abc import Iterator
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
@@ -18,17 +18,24 @@ USERS_PER_BLOCK = 2048
 
 Scaling = Annotated[
     Literal["min-max", "none"],
-    Option("Stretch each user's scores to run from 0 to 1, or use them as they are."),
+    Option("Rescale each user's scores to run from 0 to 1, or use them as they are."),
 ]
 
 
-def user_blocks(problem: Problem, task: str) -> Iterator[tuple[int, int]]:
-    """The first user of each block and the one after its last, with a report of progress in between."""
-    n_users = problem.candidates.n_users
+def choose_lists(problem: Problem, task: str, choose: Callable[..., None], *arguments: Any) -> Ranked:
+    """Run a kernel that treats each user separately, and report progress between blocks of users.
+
+    `choose(users, offsets, list_offsets, slots, *arguments)` writes the slots of each user's chosen
+    candidates to `slots[list_offsets[user] : list_offsets[user + 1]]`.
+    """
+    n_users, list_offsets = problem.candidates.n_users, problem.plain.offsets
+    slots = np.empty(list_offsets[-1], np.int64)
     for start in range(0, n_users, USERS_PER_BLOCK):
         problem.progress(Update(task, start, n_users))
-        yield start, min(start + USERS_PER_BLOCK, n_users)
+        users = np.arange(start, min(start + USERS_PER_BLOCK, n_users))
+        choose(users, problem.candidates.offsets, list_offsets, slots, *arguments)
     problem.progress(Update(task, n_users, n_users))
+    return problem.lists_from(slots)
 
 
 def scaled_scores(problem: Problem, scaling: str) -> Floats:
@@ -57,13 +64,13 @@ def minority_of(problem: Problem, method: str) -> int:
 
 
 def share_of_lists(lists: Ranked, holds: Bools) -> float:
-    """The share of the lists that are not empty for which something holds."""
+    """The share of the non-empty lists for which `holds` is true."""
     listed = lists.lengths > 0
     return float(holds[listed].sum() / max(listed.sum(), 1))
 
 
 def unchanged_note(problem: Problem, lists: Ranked, reason: str) -> list[str]:
-    """A note that gives the reason if these lists are the plain top k, and else none."""
+    """A note with the reason if no list changed. Otherwise no note."""
     if not np.array_equal(lists.items, problem.plain.items):
         return []
     return [f"No list changed: {reason}"]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import click
 
 import provfair
+from provfair.api.export import export_blocks
 from provfair.core.options import Option
 from provfair.core.text import count
 from provfair.io.tables.write import TABLE_ENDINGS, write_table
@@ -52,14 +53,14 @@ def export(messages: Messages, run: str | None, output: str | None = None, **opt
     (source,) = sources_of([run], options)
     check_outputs([output], [source], options)
     refuse_endings(output, [".npz", *DOCUMENT_ENDINGS], "End it in .csv, .tsv or .parquet.")
-    table = provfair.export(source, **options)
     if goes_to_terminal(output):
-        show(_preview(table))
+        show(_preview(provfair.export(source, **options)))
         return
+    blocks = export_blocks(source, **options)
     with binary_output(output) as file:
-        write_table(table, file, TABLE_ENDINGS.get(ending_of(output), "csv"))
+        n_rows = write_table(blocks, file, TABLE_ENDINGS.get(ending_of(output), "csv"))
     if is_file(output):
-        messages.say(f"Saved {count(table.height, 'row')} as {output}.")
+        messages.say(f"Saved {count(n_rows, 'row')} as {output}.")
 
 
 def _preview(table: "pl.DataFrame") -> Page:

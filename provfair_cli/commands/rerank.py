@@ -38,15 +38,10 @@ def rerank(
     check_outputs([output, options.get("save_boosts")], [source], options)
     destination = Destination(messages, output, format, has_lists=True)
     given = as_input(source)
-    # Lists that may be too many to hold are written as they are made.
-    table = destination.for_lists() if given.is_parquet_on_disk or "cluster" in options else None
     with messages.progress() as progress:
-        run = provfair.rerank(given, output=table, progress=progress, **options)
+        run = provfair.rerank(given, progress=progress, **options)
     read_tables = not given.is_run or "providers" in options
     messages.summarize(run.stages[-2:] if read_tables else run.stages[-1:])
     if "save_boosts" in options:
         messages.say(f"Saved the boosts as {options['save_boosts']}.")
-    if table is None:
-        destination.deliver(run, options, from_table=not given.is_run)
-    else:
-        destination.confirm_lists(run, options)
+    destination.deliver(run, options, from_table=not given.is_run)

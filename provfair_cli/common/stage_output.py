@@ -3,16 +3,16 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated, Any, Literal
 
 import provfair
+from provfair.api.export import export_blocks
 from provfair.core.errors import OptionError
 from provfair.core.options import Option
 from provfair.data import run_file
 from provfair.data.groups import by_for_run
 from provfair.data.run import Run
-from provfair.io.tables.write import TABLE_ENDINGS, TableKind, TableOutput, write_table
+from provfair.io.tables.write import TABLE_ENDINGS, TableKind, write_table
 from provfair_cli.common.console import Messages
 from provfair_cli.common.streams import (
     DOCUMENT_ENDINGS,
@@ -51,7 +51,7 @@ class ListsOutput:
 
 
 class Destination:
-    """Settled before the work starts, so that a mistake costs nothing."""
+    """Where a command's result goes. It is checked before the work starts, so a mistake costs no time."""
 
     def __init__(
         self, messages: Messages, output: str | None, format: str | None = None, *, has_lists: bool
@@ -76,7 +76,7 @@ class Destination:
             messages.note("Nothing will be saved. Add -o FILE, or pipe into the next command.")
 
     def deliver(self, run: Run, options: Mapping[str, Any], from_table: bool = False) -> None:
-        """`options` are the stage's: the table at a terminal measures what it aimed at."""
+        """Write the run or its lists. At a terminal, show metrics for the target in `options` instead."""
         if goes_to_terminal(self._output):
             _show(run, options)
             return
@@ -85,24 +85,9 @@ class Destination:
             if kind == "run":
                 run_file.write(run, file)
             else:
-                write_table(provfair.export(run), file, TABLE_ENDINGS[f".{kind}"])
+                write_table(export_blocks(run), file, TABLE_ENDINGS[f".{kind}"])
         if is_file(self._output):
             self._messages.say(f"Saved the {'run' if kind == 'run' else 'lists'} as {self._output}.")
-
-    def for_lists(self) -> TableOutput | None:
-        """Where a stage can write a table's lists itself. None when it is the run that is wanted."""
-        if goes_to_terminal(self._output):
-            return TableOutput("csv", partial(binary_output, os.devnull))
-        if self._kind == "run":
-            return None
-        return TableOutput(TABLE_ENDINGS[f".{self._kind or 'csv'}"], partial(binary_output, self._output))
-
-    def confirm_lists(self, run: Run, options: Mapping[str, Any]) -> None:
-        """What is left of `deliver` once the lists have gone to `for_lists`."""
-        if goes_to_terminal(self._output) and run.lists is not None:
-            _show(run, options)
-        elif is_file(self._output):
-            self._messages.say(f"Saved the lists as {self._output}.")
 
 
 def _show(run: Run, options: Mapping[str, Any]) -> None:

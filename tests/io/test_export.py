@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from provfair import export
+from provfair.api.export import export_blocks
 from provfair.core.errors import InputError, OptionError
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
@@ -16,14 +17,14 @@ from tests.io.test_providers import WAYS
 
 
 def written(run, table, kind="csv"):
-    write_table(export(run, table=table), content := io.BytesIO(), kind)
+    write_table(export_blocks(run, table=table), content := io.BytesIO(), kind)
     return content.getvalue()
 
 
 def trained(run):
     scores = np.array([0.1, 1 / 3e7, -2.7, -3], np.float32)
     candidates = replace(Ranked.of([[2, 3], [0, 1]]), scores=scores)
-    return run.after(Stage("train", {"candidates": 2, "k": 2}), candidates=candidates)
+    return run.after(Stage("train", {"backbone": "bpr", "candidates": 2, "k": 2}), candidates=candidates)
 
 
 @pytest.mark.parametrize("way", [*WAYS.values(), {}, {"providers": PROVIDERS, "by": "popularity"}])

@@ -3,7 +3,7 @@ import pytest
 
 import provfair
 from provfair import InputError, OptionError, UnreachableError
-from provfair.rerankers.balance import boosted
+from provfair.rerankers.balance import ranker
 from tests.large.tables import as_parts, assert_reranked_alike, pairs, providers
 
 GROUPS = {"providers": providers(), "by": "region", "merge": "south=north"}
@@ -39,7 +39,7 @@ def test_seen_items_are_dropped_and_popularity_is_counted_over_all_shards(tmp_pa
 
 @pytest.mark.parametrize("sample_users", [2**15, 64])
 def test_ties_fall_as_in_memory(tmp_path, fair, monkeypatch, sample_users):
-    monkeypatch.setattr(boosted, "_SAMPLE_USERS", sample_users)
+    monkeypatch.setattr(ranker, "_SAMPLE_USERS", sample_users)
     tied = pairs(400, 15, seed=0).with_columns(score=(pl.col("score") * 2).round())
     scores = as_parts(tied, tmp_path / "scores")
     run = assert_reranked_alike(scores, fair, k=3, target="equal", **GROUPS)

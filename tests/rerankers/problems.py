@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse
 
+from provfair.core.spelling import in_shell, spelled
 from provfair.data.catalog import Providers
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors
@@ -36,6 +37,11 @@ def problem_of(scores, counts, k, *, target=None, minority=1, train=(), provider
     return Problem(run, candidates, groups, run.target(groups, target), k, minority)
 
 
+def notes_of(outcome):
+    """A method's notes as the user sees them."""
+    return [spelled(note, in_shell) for note in outcome.notes]
+
+
 def unseen(scores, train, best=None):
     """Each user's best items outside their history."""
     rows = [
@@ -55,5 +61,5 @@ def with_factors(scores, counts, k, *, train, best, **others):
 
 def without_factors(problem):
     """The same candidates, from a backbone that leaves no factors."""
-    stages = (Stage("train", {"backbone": "neumf"}),)
+    stages = (Stage("train", {"backbone": "neumf", "candidates": 100, "k": problem.k}),)
     return replace(problem, run=replace(problem.run, factors=None, stages=stages))

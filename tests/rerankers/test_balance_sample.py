@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import provfair
+from provfair.data import ranked
 from provfair.data.ranked import Ranked
-from provfair.rerankers.balance import boosted
+from provfair.rerankers.balance import ranker
 from tests.builders import run_of
 
 USERS, CANDIDATES, ITEMS = 40_000, 12, 240
@@ -25,7 +26,7 @@ def scored_run(n_groups, decimals):
 def test_a_sample_saves_passes_and_costs_no_score(monkeypatch, n_groups, decimals):
     run, plain_passes, guided_passes = scored_run(n_groups, decimals), [], []
     plain = provfair.rerank(run, k=3, progress=plain_passes.append)
-    monkeypatch.setattr(boosted, "_SAMPLE_USERS", USERS // 4)
+    monkeypatch.setattr(ranker, "_SAMPLE_USERS", USERS // 4)
     guided = provfair.rerank(run, k=3, progress=guided_passes.append)
 
     assert len(guided_passes) < len(plain_passes)
@@ -37,5 +38,5 @@ def test_a_sample_saves_passes_and_costs_no_score(monkeypatch, n_groups, decimal
 def test_the_boosts_do_not_depend_on_how_users_are_divided(monkeypatch):
     run = scored_run(3, 9)
     whole = provfair.rerank(run, k=3)
-    monkeypatch.setattr(boosted, "_SLOTS_PER_BLOCK", 50_001)
+    monkeypatch.setattr(ranked, "_SLOTS_PER_BLOCK", 50_001)
     assert np.array_equal(provfair.rerank(run, k=3).boosts, whole.boosts)

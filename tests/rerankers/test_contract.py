@@ -1,4 +1,4 @@
-"""What every registered re-ranker promises, through the verb, on runs and on tables of scores."""
+"""What every registered re-ranker promises, through `rerank`, on runs and on tables of scores."""
 
 import json
 import subprocess
@@ -72,7 +72,7 @@ def pairs_of(ranked):
 
 
 def assert_sound(result, k=K):
-    """Lists are of the right length, distinct and unseen, and the stage tells of them in plain JSON."""
+    """Lists are of the right length, distinct and unseen, and the stage describes them in plain JSON."""
     lists, stage = result.lists, result.stages[-1]
     assert lists.lengths.tolist() == np.minimum(result.candidates.lengths, k).tolist()
     assert len(pairs_of(lists)) == len(lists.items)

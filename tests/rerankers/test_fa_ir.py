@@ -10,7 +10,7 @@ from provfair.core.errors import OptionError
 from provfair.rerankers.fa_ir import FaIr
 from provfair.rerankers.fa_ir_table import failure_probability, minimum_table
 from tests.builders import rows_of
-from tests.rerankers.problems import one_hot, problem_of
+from tests.rerankers.problems import notes_of, one_hot, problem_of
 
 ADJUSTMENTS = {"unadjusted": "none", "closest": "closest", "conservative": "conservative"}
 
@@ -93,7 +93,7 @@ def test_a_shared_item_is_protected_and_an_unlabelled_one_is_not():
 def test_a_small_minority_changes_nothing_even_on_ties_and_says_why():
     outcome = FaIr(0.06).rerank(problem_of([2] + [1] * 11, one_hot([0] * 11 + [1]), 10))
     assert rows_of(outcome.lists) == [list(range(10))]
-    assert "passes the test. Raise --p (to 0.21 at the least)" in outcome.notes[0]
+    assert "passes the test. Raise --p (to 0.21 at the least)" in notes_of(outcome)[0]
     assert [minimum_table(10, p, 0.1)[-1] for p in (0.2, 0.21)] == [0, 1]
 
 

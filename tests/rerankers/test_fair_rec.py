@@ -4,9 +4,9 @@ import pytest
 from provfair.data.ranked import Ranked
 from provfair.rerankers.fair_rec import FairRec
 from provfair.rerankers.floors import Owners
-from provfair.rerankers.round_robin import deal
+from provfair.rerankers.round_robin import round_robin
 from tests.builders import rows_of
-from tests.rerankers.problems import one_hot, problem_of, unseen, with_factors, without_factors
+from tests.rerankers.problems import notes_of, one_hot, problem_of, unseen, with_factors, without_factors
 
 
 def two_groups(n_items):
@@ -20,7 +20,7 @@ def test_outside_vectors(vectors):
         outcome = FairRec(case["params"]["alpha"]).rerank(problem)
         assert outcome.facts["floor"] == expected["copies"]
         assert rows_of(outcome.lists) == expected["rankings"], case["id"]
-        taken = rows_of(deal(problem, Owners.of(problem), expected["copies"]))
+        taken = rows_of(round_robin(problem, Owners.of(problem), expected["copies"]))
         assert taken == [picks[: len(row)] for row, picks in zip(taken, expected["pick_order"], strict=True)]
 
 
@@ -76,7 +76,7 @@ def test_factors_give_what_every_unseen_item_as_a_candidate_would(trained):
 def test_says_when_a_model_without_factors_starves_the_floors(trained):
     scores, train, providers = trained
     problem = with_factors(scores, two_groups(40), 4, train=train, best=6, providers=providers)
-    (note,) = FairRec().rerank(without_factors(problem)).notes
+    (note,) = notes_of(FairRec().rerank(without_factors(problem)))
     assert "fewer candidates than the floor. --backbone neumf leaves no factors" in note
 
 
@@ -84,4 +84,4 @@ def test_says_when_a_model_without_factors_starves_the_floors(trained):
 def test_says_why_a_floor_of_zero_changes_nothing(n_users, remedy):
     outcome = FairRec().rerank(problem_of(np.tile([3, 2, 1], (n_users, 1)), two_groups(3), 1))
     assert rows_of(outcome.lists) == [[0]] * n_users
-    assert remedy in outcome.notes[0]
+    assert remedy in notes_of(outcome)[0]

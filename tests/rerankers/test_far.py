@@ -6,7 +6,7 @@ import pytest
 from provfair.core.errors import OptionError
 from provfair.rerankers.far import Far, Pfar
 from tests.builders import rows_of
-from tests.rerankers.problems import one_hot, problem_of
+from tests.rerankers.problems import notes_of, one_hot, problem_of
 
 FALLING = [1.0, 0.9, 0.8, 0.7, 0.0]
 
@@ -76,7 +76,7 @@ def test_a_large_bonus_puts_every_group_first_and_the_rest_in_score_order():
 def test_says_why_nothing_changed(method, train, reason):
     outcome = method.rerank(problem_of(FALLING, one_hot([0, 0, 0, 1, 1]), 3, train=train))
     assert rows_of(outcome.lists) == [[0, 1, 2]]
-    assert reason in outcome.notes[0]
+    assert reason in notes_of(outcome)[0]
 
 
 def test_bad_weights_are_refused_under_their_own_name():

@@ -10,7 +10,7 @@ from provfair.core.errors import CancelledError, InputError, OptionError, Unreac
 from provfair.data.ranked import Ranked
 from provfair.rerankers.ilp import Ilp, program, solver
 from tests.builders import rows_of
-from tests.rerankers.problems import one_hot, problem_of, unseen, with_factors, without_factors
+from tests.rerankers.problems import notes_of, one_hot, problem_of, unseen, with_factors, without_factors
 
 
 def head_and_tail(scores, tail, k, **others):
@@ -190,7 +190,7 @@ def test_without_factors_floors_starve_with_a_clear_cause_or_do_their_best(crowd
         Ilp(min_per_provider=1).rerank(problem)
     outcome = Ilp(min_per_provider=1, best_effort=True).rerank(problem)
     assert set(outcome.lists.items) == set(problem.candidates.items)
-    assert "below --min-per-provider 1" in outcome.notes[-1]
+    assert "below --min-per-provider 1" in notes_of(outcome)[-1]
 
 
 def test_infeasibility_that_only_the_solver_finds():

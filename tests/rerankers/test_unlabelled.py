@@ -53,7 +53,7 @@ def test_a_target_that_only_unlabelled_items_could_meet_is_out_of_reach():
 
 @pytest.mark.parametrize("solver", ["auto", "pulp"])
 def test_ilp_ranks_unlabelled_items_as_the_majoritys(solver):
-    # At a tilt of 0, item 1 would beat both others: 3 − 1, 2.5 and 1.2 + 1.
+    # At an imbalance of 0, item 1 would beat both others: 3 − 1, 2.5 and 1.2 + 1.
     problem = problem_of([[3, 2.5, 1.2]], one_hot([0, -1, 1]), 1, target="equal")
     assert rows_of(Ilp(1, solver=solver).rerank(problem).lists) == [[2]]
     assert rows_of(Ilp(0.8, solver=solver).rerank(problem).lists) == [[0]]

@@ -1,5 +1,7 @@
 """The parts of a run as tables with the original ids, in the forms that the readers take back."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -16,7 +18,7 @@ from provfair.io.tables.names import fit
 
 
 def pairs_table(run: Run, pairs: Interactions) -> pl.DataFrame:
-    users, items = id_series(run.users), id_series(run.catalog.items)
+    users, items = id_series(run.users[:]), id_series(run.catalog.items)
     return pl.DataFrame({"user": users.gather(pairs.users), "item": items.gather(pairs.items)})
 
 
@@ -27,15 +29,22 @@ def train_table(run: Run) -> pl.DataFrame:
     return table.with_columns((pl.int_range(pl.len()) >= len(run.train)).alias(UPSAMPLED))
 
 
-def lists_table(run: Run, lists: Ranked) -> pl.DataFrame:
-    return pairs_table(run, Interactions(lists.slot_users(), lists.items)).hstack(ranks_and_scores(lists))
+def lists_blocks(run: Run, lists: Ranked, k: int | None = None) -> Iterator[pl.DataFrame]:
+    """`user,item,rank,score` for the top k of each list, one block of users at a time."""
+    items = id_series(run.catalog.items)
 
+    def table(first: int, block: Ranked) -> pl.DataFrame:
+        block = block.top(k) if k else block
+        return pl.DataFrame(
+            {
+                "user": id_series(run.users[first : first + block.n_users]).gather(block.slot_users()),
+                "item": items.gather(block.items),
+                "rank": block.slot_positions() + 1,
+                "score": block.scores,
+            }
+        ).cast({"score": pl.Float64})  # whose shortest text reads back as the very same number
 
-def ranks_and_scores(lists: Ranked) -> pl.DataFrame:
-    """Scores are widened to float64, whose shortest text reads back as the very same number."""
-    return pl.DataFrame({"rank": lists.slot_positions() + 1}).with_columns(
-        score=(pl.lit(None) if lists.scores is None else pl.lit(pl.Series(lists.scores))).cast(pl.Float64),
-    )
+    return lists.map_blocks(table)
 
 
 def boosts_table(run: Run, boosts: Floats) -> pl.DataFrame:
@@ -43,7 +52,7 @@ def boosts_table(run: Run, boosts: Floats) -> pl.DataFrame:
 
 
 def factors_table(run: Run, factors: Factors) -> pl.DataFrame:
-    sides = (("user", run.users, factors.users), ("item", run.catalog.items, factors.items))
+    sides = (("user", run.users[:], factors.users), ("item", run.catalog.items, factors.items))
     return pl.concat(
         pl.DataFrame(
             matrix, [f"factor_{place + 1}" for place in range(matrix.shape[1])], orient="row"
@@ -70,9 +79,8 @@ def providers_table(run: Run) -> pl.DataFrame:
             own = providers.group[links.col]
             rows = rows.with_columns(_labels(groups).gather(pl.Series(own).replace(-1, None)).alias(column))
             unclaimed = unclaimed - sparse(links.row[own >= 0], own[own >= 0], unclaimed.shape)
-        rows = pl.concat(
-            [rows, _label_cells(unclaimed, groups, _list_separator(run), column)], how="diagonal"
-        )
+        separator = list_separator(run.settings.list_separator)
+        rows = pl.concat([rows, _label_cells(unclaimed, groups, separator, column)], how="diagonal")
 
     items = catalog_ids(run).to_frame("item").with_columns(number=pl.int_range(pl.len()))
     if groups and has_numbers:
@@ -97,8 +105,3 @@ def _label_cells(counts: Sparse, groups: Groups, separator: str, column: str) ->
     labels = _labels(groups).gather(np.repeat(cells.col, times))
     rows = pl.DataFrame({"number": np.repeat(cells.row, times).astype(np.int64), column: labels})
     return rows.group_by("number", maintain_order=True).agg(pl.exclude("number").str.join(separator))
-
-
-def _list_separator(run: Run) -> str:
-    read = (stage.options for stage in reversed(run.stages) if stage.options.get("providers"))
-    return list_separator(next(read, {}).get("list_separator"))

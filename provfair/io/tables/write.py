@@ -1,14 +1,11 @@
-"""Tables out. Ids are written exactly as they were read."""
+"""Write a table that comes in blocks of rows. Ids are written exactly as they were read."""
 
 import io
 import os
-import shutil
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, cast
 
 from provfair.core.errors import OptionError
 from provfair.files.atomic import atomic_write, check_output
@@ -22,54 +19,66 @@ TABLE_ENDINGS: dict[str, TableKind] = {".csv": "csv", ".tsv": "tsv", ".parquet":
 _ROWS_AT_ONCE = 2**18
 
 
-@dataclass(frozen=True)
-class TableOutput:
-    """Where a table will go. Nothing is opened until there is something to write."""
-
-    kind: TableKind
-    open: Callable[[], AbstractContextManager[BinaryIO]]
-
-    @classmethod
-    def at(cls, path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> "TableOutput":
-        """A file of the kind that its ending says, written atomically."""
-        if os.fspath(path) == "-":
-            raise OptionError("This table cannot go to `-`. Name a file, or /dev/stdout.")
-        if (kind := TABLE_ENDINGS.get(Path(path).suffix.lower() or ".csv")) is None:
-            raise OptionError(
-                f"Cannot write a table as {os.fspath(path)}. End it in {', '.join(TABLE_ENDINGS)}."
-            )
-        check_output(path, inputs)
-        return cls(kind, partial(atomic_write, path))
+def check_table_path(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> TableKind:
+    """Refuse a bad path before the work starts. Returns the format that its ending names."""
+    if os.fspath(path) == "-":
+        raise OptionError("This table cannot go to `-`. Name a file, or /dev/stdout.")
+    if (kind := TABLE_ENDINGS.get(Path(path).suffix.lower() or ".csv")) is None:
+        raise OptionError(f"Cannot write a table as {os.fspath(path)}. End it in {', '.join(TABLE_ENDINGS)}.")
+    check_output(path, inputs)
+    return kind
 
 
-def write_table(frame: "pl.DataFrame", file: BinaryIO, kind: TableKind) -> None:
-    # Through `file.write`, so that a full disk or a closed pipe raises Python's own error, with its number.
+def save_table(blocks: Iterable["pl.DataFrame"], path: str | os.PathLike[str]) -> None:
+    """Write a file atomically."""
+    kind = check_table_path(path)
+    with atomic_write(path) as file:
+        write_table(blocks, file, kind)
+
+
+def write_table(blocks: Iterable["pl.DataFrame"], file: BinaryIO, kind: TableKind) -> int:
+    """Write one or more blocks with the same columns, and return the number of rows."""
+    heights = []
+
+    def slices() -> Iterable["pl.DataFrame"]:
+        for block in blocks:
+            heights.append(block.height)
+            yield from block.iter_slices(_ROWS_AT_ONCE) if block.height else [block]
+
     if kind == "parquet":
-        frame.write_parquet(content := io.BytesIO())
-        file.write(content.getbuffer())
-        return
-    _write_text([frame], file, kind)
+        _write_parquet(slices(), file)
+    else:
+        # Through a buffer, so that a full disk or a closed pipe raises Python's own error, with its number.
+        for number, rows in enumerate(slices()):
+            text = io.BytesIO()
+            rows.write_csv(text, separator="\t" if kind == "tsv" else ",", include_header=not number)
+            file.write(text.getbuffer())
+    return sum(heights)
 
 
-def write_pieces(pieces: Iterable["pl.DataFrame"], file: BinaryIO, kind: TableKind, scratch: Path) -> None:
-    """Write one table that comes in pieces. For Parquet, Polars joins them in the folder `scratch`."""
-    if kind != "parquet":
-        _write_text(pieces, file, kind)
-        return
-    import polars as pl
+def _write_parquet(blocks: Iterable["pl.DataFrame"], file: BinaryIO) -> None:
+    from polars.io.plugins import register_io_source
 
-    paths, whole = [], scratch / "whole.parquet"
-    for number, piece in enumerate(pieces):
-        paths.append(scratch / f"piece-{number}.arrow")
-        piece.write_ipc(paths[-1], compression="lz4")
-    pl.scan_ipc(paths, glob=False).sink_parquet(whole)
-    with whole.open("rb") as content:
-        shutil.copyfileobj(content, file)
+    first, sink = next(rest := iter(blocks)), _Sink(file)
+    table = register_io_source(lambda *_: chain([first], rest), schema=first.schema)
+    try:
+        # The default level of zstd takes half as long again, for a file that is a tenth smaller.
+        table.sink_parquet(cast(BinaryIO, sink), compression_level=1, row_group_size=_ROWS_AT_ONCE)
+    finally:
+        if sink.error:
+            raise sink.error from None
 
 
-def _write_text(pieces: Iterable["pl.DataFrame"], file: BinaryIO, kind: TableKind) -> None:
-    separator = "\t" if kind == "tsv" else ","
-    for number, piece in enumerate(pieces):
-        for start in range(0, max(piece.height, 1), _ROWS_AT_ONCE):
-            rows = piece.slice(start, _ROWS_AT_ONCE)
-            file.write(rows.write_csv(separator=separator, include_header=not (number or start)).encode())
+class _Sink(io.RawIOBase):
+    """Remembers a failed write, which Polars would report as an invalid Parquet file."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        try:
+            return self._file.write(data)
+        except OSError as error:
+            self.error = error
+            raise

@@ -1,48 +1,45 @@
-"""What comes of a search: the target met, the closest lists, or the nearest that the candidates allow."""
+"""Run the search, and find out why if it misses the bounds."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from provfair.core.progress import Progress
-from provfair.rerankers.balance.boosted import Candidates
 from provfair.rerankers.balance.bounds import Bounds
-from provfair.rerankers.balance.search import MET, Search, Trial, try_boosts
+from provfair.rerankers.balance.ranker import BoostedRanker, BoostResult
+from provfair.rerankers.balance.search import MAX_MISS, DualSearch
+
+Status = Literal["met", "closest", "unreachable"]
+"""`closest` means that there are too few users to hit the target: it lies between two possible results."""
 
 
-@dataclass(frozen=True, eq=False)
-class Settlement:
-    """`closest` means that the target lies between lists: there are too few users to hit it."""
+def solve(
+    ranker: BoostedRanker, bounds: Bounds, plain: BoostResult, progress: Progress
+) -> tuple[Status, BoostResult]:
+    """The boosts that meet the bounds, or come nearest. `plain` is the result without boosts."""
+    groups = ranker.signatures.groups
+    search = DualSearch(ranker, bounds, plain, progress).run()
+    if search.miss <= MAX_MISS:
+        return "met", search.best
 
-    status: Literal["met", "closest", "unreachable"]
-    plain: Trial
-    chosen: Trial
-
-
-def settle(candidates: Candidates, bounds: Bounds, plain: Trial, progress: Progress) -> Settlement:
-    kinds = candidates.kinds.groups
-    search = Search(candidates, bounds, plain, progress).run()
-    if search.miss <= MET:
-        return Settlement("met", plain, search.best)
-
-    # Put each group that is off ahead of every other, or behind, to see how far it can go.
-    least, most = np.zeros(len(kinds)), np.ones(len(kinds))
-    off = bounds.misses(plain.shares), bounds.misses(search.best.shares)
+    # Rank each group that is out of bounds ahead of all others, or behind them, to see how far it can go.
+    lowest, highest = np.zeros(len(groups)), np.ones(len(groups))
+    before, after = bounds.misses(plain.shares), bounds.misses(search.best.shares)
     extremes = []
-    for sign, reach in ((1, most), (-1, least)):
-        for group in np.flatnonzero((sign * off[0] < 0) | (sign * off[1] < 0)).tolist():
-            # Unlabelled items go behind with the group, so that they do not take its places.
-            moved = kinds.part(group) if sign > 0 else kinds.labelled - kinds.part(group)
-            extremes.append(try_boosts(candidates, 1e3 * candidates.spread.widest * moved))
+    for sign, reach in ((1, highest), (-1, lowest)):
+        for group in np.flatnonzero((sign * before < 0) | (sign * after < 0)).tolist():
+            # Unlabelled items always go behind, so that they do not take the places that a group gives up.
+            ahead = groups.part(group) if sign > 0 else groups.labelled - groups.part(group)
+            extremes.append(ranker.measure(1e3 * ranker.ranges.widest * ahead))
             reach[group] = extremes[-1].shares[group]
-    too_low = np.maximum(most, search.most) < bounds.low - MET
-    out_of_reach = (too_low | (np.minimum(least, search.least) > bounds.high + MET)).any()
-    if not (out_of_reach or search.is_infeasible or search.miss > search.largest_step):
-        return Settlement("closest", plain, search.best)
+    too_low = np.maximum(highest, search.highest) < bounds.low - MAX_MISS
+    too_high = np.minimum(lowest, search.lowest) > bounds.high + MAX_MISS
+    out_of_reach = (too_low | too_high).any()
+    if not (out_of_reach or search.is_infeasible or search.miss > search.granularity):
+        return "closest", search.best
 
     if out_of_reach:
-        search = Search(candidates, bounds.within(least, most), plain, progress).run()
-    for trial in extremes:
-        search.consider(trial)
-    return Settlement("unreachable", plain, search.best)
+        search = DualSearch(ranker, bounds.within(lowest, highest), plain, progress).run()
+    for result in extremes:
+        search.consider(result)
+    return "unreachable", search.best

@@ -15,13 +15,13 @@ from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 from provfair.rerankers.floors import why_few_candidates
 from provfair.rerankers.ilp import program
-from provfair.rerankers.ilp.limits import Limits
-from provfair.rerankers.ilp.solver import Clock
-from provfair.rerankers.ilp.sorting import ROUNDING, Tilts, closest_to_zero, shifted_top
+from provfair.rerankers.ilp.constraints import FloorsAndCaps
+from provfair.rerankers.ilp.solver import Deadline
+from provfair.rerankers.ilp.sorting import ROUNDING, Imbalances, closest_to_zero, shifted_top
 from provfair.rerankers.shared import minority_of, unchanged_note
 from provfair.runtime.cancellation import run_cancellable
 
-# One item that changes sides moves the total tilt by at most this much.
+# One item that changes sides moves the total imbalance by at most this much.
 _LARGEST_STEP = 2
 
 
@@ -29,9 +29,9 @@ _LARGEST_STEP = 2
 class Ilp(TargetedReranker):
     """Trade score against the gap in slots between the minority and the rest (Karimi et al. 2023).
 
-    An item's *tilt* is 2·(the minority's target − its part of the item), or 0 if it is unlabelled, and F is
-    the mean total tilt of a list. For head and tail with equal targets, that is the paper's +1 and −1.
-    Unlabelled items are ranked as the majority's are, so that they gain nothing from λ.
+    F is the mean over lists of their items' total imbalance. An item's imbalance is 2·(the minority's target
+    − the minority's part of the item), or 0 if it is unlabelled. For head and tail with equal targets, that
+    is the paper's +1 and −1. Unlabelled items are ranked like the majority's, so they gain nothing from λ.
     """
 
     singles_out_group: ClassVar[bool] = True
@@ -47,7 +47,8 @@ class Ilp(TargetedReranker):
         None
     )
     solver: Annotated[
-        Literal["auto", "pulp"], Option("auto sorts unless a limit couples the users; pulp always solves.")
+        Literal["auto", "pulp"],
+        Option("auto calls the solver only if sorting breaks a floor or cap; pulp always does."),
     ] = "auto"
     time_limit: Annotated[float, Option("Seconds that the solver may take.", above=0, metavar="SECONDS")] = (
         600.0
@@ -58,53 +59,59 @@ class Ilp(TargetedReranker):
         return self.lambda_ != 0
 
     def rerank(self, problem: Problem) -> Outcome:
-        tilts = self._tilts(problem)
+        imbalances = self._imbalances(problem)
         n_users = max(int(np.count_nonzero(problem.plain.lengths)), 1)
-        limits = Limits.of(problem, self.min_per_provider, self.max_per_item)
+        limits = FloorsAndCaps.of(problem, self.min_per_provider, self.max_per_item)
         if not self.best_effort:
             limits.refuse_impossible()
 
         if self.lambda_ == "auto":
-            shift, slots = closest_to_zero(problem, tilts)
+            shift, slots = closest_to_zero(problem, imbalances)
         else:
             shift = self.lambda_ / n_users
-            slots = shifted_top(problem, tilts.applied[problem.candidates.items], shift)
+            slots = shifted_top(problem, imbalances.applied[problem.candidates.items], shift)
         lists, variables = problem.lists_from(slots), 0
 
         coupled = not limits.hold_for(lists)
         if coupled or self.solver == "pulp":
 
-            def solve(progress: Progress) -> program.Solved:
-                own, clock = replace(problem, progress=progress), Clock(self.time_limit, progress)
-                return program.solve(own, limits, tilts, shift, self.lambda_ == "auto", clock)
+            def solve(progress: Progress) -> program.OptimalLists:
+                own, deadline = replace(problem, progress=progress), Deadline(self.time_limit, progress)
+                return program.solve(own, limits, imbalances, shift, self.lambda_ == "auto", deadline)
 
-            # Off this thread, since HiGHS takes a Ctrl-C in its callback for an error of its own.
+            # On another thread, because HiGHS turns a Ctrl-C in its callback into an error of its own.
             solved = run_cancellable(solve, problem.progress, Update("Building the program", 0))
             lists, variables = solved.lists, solved.variables
-            # Limits move F too, so the λ that sorting found holds only while they do not bind.
+            # Floors and caps change F too, so the λ from sorting is right only while they do not bind.
             shift = solved.shift if coupled else shift
         if not self.best_effort:
             limits.refuse_missed(lists)
-        return self._report(problem, limits, tilts.counted, lists, shift * n_users, variables)
+        return self._report(problem, limits, imbalances.counted, lists, shift * n_users, variables)
 
-    def _tilts(self, problem: Problem) -> Tilts:
+    def _imbalances(self, problem: Problem) -> Imbalances:
         if self.lambda_ == 0 and problem.minority is None:
-            return Tilts(*np.zeros((2, problem.run.shape[1])))
+            return Imbalances(*np.zeros((2, problem.run.shape[1])))
         try:
             minority = minority_of(problem, "ilp")
         except OptionError as error:
             raise OptionError(
-                f"{error.message} For floors and caps alone, give {option('lambda_')} 0."
+                f"{error.message} For floors and caps alone, give {option('lambda_', 0)}."
             ) from None
         applied = 2 * (float(problem.target.shares[minority]) - problem.groups.part(minority))
-        return Tilts(np.where(problem.groups.labelled, applied, 0), applied)
+        return Imbalances(np.where(problem.groups.labelled, applied, 0), applied)
 
     def _report(
-        self, problem: Problem, limits: Limits, tilts: Floats, lists: Ranked, weight: float, variables: int
+        self,
+        problem: Problem,
+        limits: FloorsAndCaps,
+        imbalances: Floats,
+        lists: Ranked,
+        weight: float,
+        variables: int,
     ) -> Outcome:
         assert lists.scores is not None
         n_users = max(int(np.count_nonzero(lists.lengths)), 1)
-        before, after = (float(tilts[ranked.items].sum() / n_users) for ranked in (problem.plain, lists))
+        before, after = (float(imbalances[ranked.items].sum() / n_users) for ranked in (problem.plain, lists))
         facts: dict[str, Any] = {
             "lambda": weight if self.lambda_ == "auto" else self.lambda_,
             "objective": float(lists.scores.sum(dtype=np.float64)) - weight * after,
@@ -140,9 +147,9 @@ class Ilp(TargetedReranker):
         reason = self._why_unchanged(problem, before * n_users)
         return Outcome(lists, facts, summary, unchanged_note(problem, lists, reason) + notes)
 
-    def _why_unchanged(self, problem: Problem, total_tilt: float) -> str:
+    def _why_unchanged(self, problem: Problem, total_imbalance: float) -> str:
         if self.lambda_ == 0:
-            return f"{option('lambda_')} 0 gives F no weight."
+            return f"{option('lambda_', 0)} gives F no weight."
         if len(problem.plain.items) == len(problem.candidates.items):
             return "every candidate is listed already, and ilp does not reorder."
         if self.lambda_ != "auto":
@@ -150,6 +157,6 @@ class Ilp(TargetedReranker):
                 f"{option('lambda_', format(self.lambda_, 'g'))} is divided by the number of users, and "
                 f"then makes up no gap in score. Raise it, or use {option('lambda_', 'auto')}."
             )
-        if total_tilt <= ROUNDING:
+        if total_imbalance <= ROUNDING:
             return "the minority fills its share of the slots already, and ilp never demotes it."
         return "no exchange of candidates brings F closer to 0."

@@ -1,9 +1,9 @@
-"""Karimi's program with coupled users, over all of their unseen items, without a variable for each.
+"""Karimi's program with floors and caps, solved over all unseen items by column generation.
 
-The solver sees a *pool* of pairs. The dual values of its linear relaxation put a price on each item, and
-pairs that would enter a user's list at those prices join the pool (column generation). When there are none,
-no other pair could improve the relaxation. Every limit has a slack at a steep price, so that a program
-always has a solution, and one that uses slack shows what cannot be met.
+The solver sees only a pool of (user, item) pairs. The dual values of the linear relaxation put a price on
+each item, and pairs that would enter a user's list at those prices join the pool. When there are none, the
+relaxation is optimal over all pairs. Every constraint has a slack variable with a high cost, so the program
+always has a solution, and the slack in it shows what cannot be met.
 """
 
 from dataclasses import dataclass, replace
@@ -19,27 +19,27 @@ from provfair.data.arrays import Bools, Floats, Sparse, sparse
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import Owners, joined, listed_pairs, seen_pairs
-from provfair.rerankers.ilp.limits import Limits
+from provfair.rerankers.ilp.constraints import FloorsAndCaps
 from provfair.rerankers.ilp.pricing import improving_pairs
-from provfair.rerankers.ilp.solver import Clock, Program, Solution
-from provfair.rerankers.ilp.sorting import Tilts, score_range
-from provfair.rerankers.round_robin import deal
+from provfair.rerankers.ilp.solver import Deadline, Program, Solution
+from provfair.rerankers.ilp.sorting import Imbalances, score_range
+from provfair.rerankers.round_robin import round_robin
 
 _WIDEST_UNIT = 100
 # Prices and tolerances, in units of the range of the scores.
 _PRICE_OF_SLACK = 1000.0
-_PRICE_OF_TILT = 10.0
-_LARGEST_SHIFT = 1e4  # tilt alone decides long before this, and past it the solver would lose the scores
+_PRICE_OF_IMBALANCE = 10.0
+_LARGEST_SHIFT = 1e4  # imbalance alone decides long before this, and more would drown out the scores
 _GAP_PER_SLOT = 1e-7
 _LEAST_GAIN = 1e-6
-_WHOLE = 1e-6
+_INTEGRAL = 1e-6
 _SMALL_POOL = 20_000
 _FEWEST_FREED = 1000
 _MOST_GUESSES, _NEAR_GUESS = 5, 0.05
 
 
 @dataclass(frozen=True, eq=False)
-class Solved:
+class OptimalLists:
     """The lists, the shift that they are optimal for, and the size of the last linear program."""
 
     lists: Ranked
@@ -47,40 +47,50 @@ class Solved:
     variables: int
 
 
-def solve(problem: Problem, limits: Limits, tilts: Tilts, shift: float, auto: bool, clock: Clock) -> Solved:
-    """Maximize Σ (score − shift·tilt) within the limits.
+def solve(
+    problem: Problem,
+    limits: FloorsAndCaps,
+    imbalances: Imbalances,
+    shift: float,
+    auto: bool,
+    deadline: Deadline,
+) -> OptimalLists:
+    """Maximize Σ (score − shift·imbalance) within the floors and caps.
 
-    With `auto` the shift is a first guess. The total tilt is held to 0 as one more limit, whose dual value is
-    the shift.
+    With `auto` the shift is a first guess. One more constraint holds the total imbalance at 0, and its dual
+    value is the shift.
     """
     unit = _unit(problem)
     tolerance = _GAP_PER_SLOT * len(problem.plain.items)
     rows, needs = limits.rows()
     weight = 0 if auto else min(shift / unit, _LARGEST_SHIFT)
     slack_prices = np.full(len(needs), _PRICE_OF_SLACK * (1 + weight))
-    terms, pool = (
-        _Terms(problem, unit, -weight * tilts.applied, rows, needs, slack_prices),
-        _first_pool(problem, limits),
-    )
+    model = _Formulation(problem, unit, -weight * imbalances.applied, rows, needs, slack_prices)
+    pool = _first_pool(problem, limits)
     if auto:
-        terms, optimum, weight = _at_zero_tilt(terms, tilts, min(shift / unit, _PRICE_OF_TILT), pool, clock)
+        model, optimum, weight = _at_zero_imbalance(
+            model, imbalances, min(shift / unit, _PRICE_OF_IMBALANCE), pool, deadline
+        )
         shift = weight * unit
     else:
-        optimum = _relaxation(terms, pool, clock)
+        optimum = _relax(model, pool, deadline)
 
-    chosen, gap = _whole_choices(terms, optimum, clock, tolerance)
+    chosen, gap = _integer_solution(model, optimum, deadline, tolerance)
     if gap > tolerance:
-        # Whole numbers cost something, so pairs that the relaxation just passed over may do better.
+        # There is an integrality gap, so pairs that narrowly missed the relaxation may close it.
         most = min(len(optimum.pool.items) + _SMALL_POOL, MAX_PROGRAM_VARIABLES)
-        while len(optimum.pool.items) < most and len((more := optimum.rivals(terms, -gap, clock)).items):
+        while len(optimum.pool.items) < most:
+            more = optimum.entering_pairs(model, -gap, deadline)
+            if not len(more.items):
+                break
             optimum = replace(optimum, pool=joined(optimum.pool, more, problem.run.shape[1]))
-        chosen, _ = _whole_choices(terms, optimum, clock, tolerance)
-    return Solved(optimum.pool.keep(chosen), shift, len(optimum.pool.items))
+        chosen, _ = _integer_solution(model, optimum, deadline, tolerance)
+    return OptimalLists(optimum.pool.keep(chosen), shift, len(optimum.pool.items))
 
 
 @dataclass(frozen=True, eq=False)
-class _Terms:
-    """A program, for any pool. `boosts` and the columns of `rows` are per item."""
+class _Formulation:
+    """The program's coefficients, for any pool. `boosts` and the columns of `rows` are per item."""
 
     problem: Problem
     unit: float
@@ -89,19 +99,19 @@ class _Terms:
     needs: Floats
     slack_prices: Floats
 
-    def with_limit(self, row: Floats, slack_price: float) -> "_Terms":
+    def with_constraint(self, row: Floats, slack_price: float) -> "_Formulation":
         rows = scipy.sparse.vstack([self.rows, scipy.sparse.csr_array(row[None])], "csr")
         prices = np.append(self.slack_prices, slack_price)
         return replace(self, rows=rows, needs=np.append(self.needs, 0), slack_prices=prices)
 
     @cached_property
     def best_scores(self) -> Floats:
-        """Each user's. Costs are counted from here, so that large scores lose no precision."""
+        """Each user's best score. Costs are relative to it, so that large scores lose no precision."""
         offsets, scores = self.problem.candidates.offsets, self.problem.scores
         return scores[np.minimum(offsets[:-1], len(scores) - 1)].astype(np.float64)
 
     def choices(self, pairs: Ranked) -> tuple[Floats, Sparse]:
-        """The cost and the column of each pair. There is a row for each user, and then for each limit."""
+        """The cost and the column of each pair. The rows are the users, and then the constraints."""
         assert pairs.scores is not None
         users, size = pairs.slot_users(), len(pairs.items)
         costs = (self.best_scores[users] - pairs.scores) / self.unit - self.boosts[pairs.items]
@@ -121,7 +131,7 @@ class _Terms:
 
 
 @dataclass(frozen=True, eq=False)
-class _Optimum:
+class _Relaxation:
     """The relaxation's solution. `shares` is users × items: how much of each pair of the pool it chose."""
 
     pool: Ranked
@@ -133,61 +143,62 @@ class _Optimum:
     def pool_shares(self) -> Floats:
         return np.asarray(self.shares[self.pool.slot_users(), self.pool.items])
 
-    def rivals(self, terms: _Terms, margin: float, clock: Clock) -> Ranked:
+    def entering_pairs(self, model: _Formulation, margin: float, deadline: Deadline) -> Ranked:
         """Pairs outside the pool that beat their user's worst choice by this margin, at the items' prices."""
-        problem, n_users, n_items = terms.problem, *terms.problem.run.shape
-        prices = (terms.boosts + terms.rows.T @ self.duals[n_users:]) * terms.unit
-        bars = terms.best_scores + (margin - self.duals[:n_users]) * terms.unit
-        bars[problem.plain.lengths == 0] = np.inf
+        problem, n_users, n_items = model.problem, *model.problem.run.shape
+        prices = (model.boosts + model.rows.T @ self.duals[n_users:]) * model.unit
+        thresholds = model.best_scores + (margin - self.duals[:n_users]) * model.unit
+        thresholds[problem.plain.lengths == 0] = np.inf
         return improving_pairs(
-            problem, seen_pairs(problem) + listed_pairs(self.pool, n_items), bars, prices, clock
+            problem, seen_pairs(problem) + listed_pairs(self.pool, n_items), thresholds, prices, deadline
         )
 
-    def tightened(self, terms: _Terms) -> "_Optimum":
-        """With each user's dual value at the cost of their worst choice, which lets in the fewest rivals."""
-        chosen, n_users = self.pool.keep(self.pool_shares > _WHOLE), self.pool.n_users
-        costs, columns = terms.choices(chosen)
+    def tightened(self, model: _Formulation) -> "_Relaxation":
+        """Set each user's dual value to the cost of their worst choice, so that fewest pairs enter."""
+        chosen, n_users = self.pool.keep(self.pool_shares > _INTEGRAL), self.pool.n_users
+        costs, columns = model.choices(chosen)
         duals = np.append(np.where(chosen.lengths, -np.inf, 0), self.duals[n_users:])
         np.maximum.at(duals, chosen.slot_users(), costs - columns[n_users:].T @ duals[n_users:])
         return replace(self, duals=duals)
 
 
-def _relaxation(terms: _Terms, pool: Ranked, clock: Clock) -> _Optimum:
-    """The optimum over all pairs, when parts of items may be chosen."""
-    shape = terms.problem.run.shape
-    solution = Solution(terms.program(pool), clock)
+def _relax(model: _Formulation, pool: Ranked, deadline: Deadline) -> _Relaxation:
+    """Solve the linear relaxation over all pairs."""
+    shape = model.problem.run.shape
+    solution = Solution(model.program(pool), deadline)
     slack = slice(len(pool.items), len(solution.values))
     users, items = pool.slot_users(), pool.items
     while True:
         shares = sparse(users, items, shape, np.delete(solution.values, slack))
-        optimum = _Optimum(pool, shares, solution.values[slack], solution.duals).tightened(terms)
-        more = optimum.rivals(terms, _LEAST_GAIN, clock)
+        optimum = _Relaxation(pool, shares, solution.values[slack], solution.duals).tightened(model)
+        more = optimum.entering_pairs(model, _LEAST_GAIN, deadline)
         if not len(more.items):
             return optimum
         pool = joined(pool, more, shape[1])
         _refuse_large(len(pool.items))
         users, items = np.append(users, more.slot_users()), np.append(items, more.items)
-        solution.add_choices(*terms.choices(more))
+        solution.add_choices(*model.choices(more))
 
 
-def _at_zero_tilt(
-    terms: _Terms, tilts: Tilts, guess: float, pool: Ranked, clock: Clock
-) -> tuple[_Terms, _Optimum, float]:
-    """The relaxation with its total tilt held to 0, the terms that give it without that limit, and the shift.
+def _at_zero_imbalance(
+    model: _Formulation, imbalances: Imbalances, guess: float, pool: Ranked, deadline: Deadline
+) -> tuple[_Formulation, _Relaxation, float]:
+    """Solve the relaxation with the total imbalance held at 0.
 
-    The limit puts no price on unlabelled items. They get a guess at the shift, and then the shift that it led
-    to, until the two agree.
+    Returns a formulation that has the same solution without that constraint, the solution, and the shift.
+    The constraint puts no price on unlabelled items. They get a guess at the shift, which is updated until
+    it agrees with the result.
     """
-    uncounted = tilts.applied - tilts.counted
+    uncounted = imbalances.applied - imbalances.counted
     for _ in range(_MOST_GUESSES):
-        terms = replace(terms, boosts=-guess * uncounted)
-        optimum = _relaxation(terms.with_limit(-tilts.counted, _PRICE_OF_TILT), pool, clock)
+        model = replace(model, boosts=-guess * uncounted)
+        optimum = _relax(model.with_constraint(-imbalances.counted, _PRICE_OF_IMBALANCE), pool, deadline)
         shift = max(0.0, float(optimum.duals[-1]))
         if not uncounted.any() or abs(shift - guess) <= _NEAR_GUESS * shift:
             break
         guess, pool = shift, optimum.pool
     optimum = replace(optimum, slack=optimum.slack[:-1], duals=optimum.duals[:-1])
-    return replace(terms, boosts=terms.boosts - shift * tilts.counted), optimum, shift
+    return replace(model, boosts=model.boosts - shift * imbalances.counted), optimum, shift
 
 
 def _unit(problem: Problem) -> float:
@@ -202,43 +213,45 @@ def _refuse_large(variables: int) -> None:
     if variables > MAX_PROGRAM_VARIABLES:
         raise InputError(
             f"The program needs {variables:,} variables or more, past the solver's limit of "
-            f"{MAX_PROGRAM_VARIABLES:,}. Use fewer users or a lower {option('k')}, or {option('method')} "
-            f"fair-rec for floors. Without {option('min_per_provider')}, {option('max_per_item')} and "
-            f"{option('solver')} pulp, ilp sorts, at any size."
+            f"{MAX_PROGRAM_VARIABLES:,}. Use fewer users or a lower {option('k')}, or "
+            f"{option('method', 'fair-rec')} for floors. Without {option('min_per_provider')}, "
+            f"{option('max_per_item')} and {option('solver', 'pulp')}, ilp sorts, at any size."
         )
 
 
-def _first_pool(problem: Problem, limits: Limits) -> Ranked:
-    """The best candidates, and those that come near to meeting the limits when users take turns."""
+def _first_pool(problem: Problem, limits: FloorsAndCaps) -> Ranked:
+    """The best candidates, and those of a round robin that nearly meets the floors and caps."""
     candidates, n_items = problem.candidates, problem.run.shape[1]
     unlimited = not limits.floor and limits.cap is None
     pool = candidates if unlimited or len(candidates.items) <= _SMALL_POOL else candidates.top(problem.k + 2)
     _refuse_large(len(pool.items))
     if limits.floor:
-        pool = joined(pool, deal(problem, limits.owners, limits.floor), n_items)
+        pool = joined(pool, round_robin(problem, limits.owners, limits.floor), n_items)
     if limits.cap is not None:
-        pool = joined(pool, deal(problem, Owners.each_item(problem), limits.cap), n_items)
+        pool = joined(pool, round_robin(problem, Owners.each_item(problem), limits.cap), n_items)
     _refuse_large(len(pool.items))
     return pool
 
 
-def _whole_choices(terms: _Terms, optimum: _Optimum, clock: Clock, tolerance: float) -> tuple[Bools, float]:
-    """The pool's best solution in whole numbers, and its gap to the relaxation.
+def _integer_solution(
+    model: _Formulation, optimum: _Relaxation, deadline: Deadline, tolerance: float
+) -> tuple[Bools, float]:
+    """The pool's best integer solution, and its gap to the relaxation.
 
     Changing a variable costs at least its reduced cost, so only those with one below the gap can matter.
     The solver gets the fractional variables first, and more until none of the others can.
     """
-    program, shares = terms.program(optimum.pool), optimum.pool_shares
+    program, shares = model.program(optimum.pool), optimum.pool_shares
     bound, gap = float(program.costs @ np.append(shares, optimum.slack)), 0.0
     chosen = shares > 0.5
-    free = np.abs(shares - chosen) > _WHOLE
+    free = np.abs(shares - chosen) > _INTEGRAL
     reduced_costs = np.abs(program.costs - program.rows.T @ optimum.duals)[: program.choices]
     while free.any():
         kept = np.append(free, np.ones(len(optimum.slack), np.bool_))
         fixed = np.pad(chosen & ~free, (0, len(optimum.slack))).astype(np.float64)
         rest = program.needs - program.rows @ fixed
         part = Program(program.costs[kept], program.rows[:, kept], rest, program.exact, int(free.sum()))
-        values = Solution(part, clock, integer=True, gap=tolerance).values
+        values = Solution(part, deadline, integer=True, gap=tolerance).values
         chosen[free] = values[: part.choices] > 0.5
         gap = float(program.costs @ fixed + part.costs @ values) - bound
         promising = np.flatnonzero(~free & (reduced_costs < gap - tolerance))

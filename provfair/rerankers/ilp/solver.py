@@ -30,8 +30,8 @@ class Program:
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
-    """The time that all of a job's programs may take together."""
+class Deadline:
+    """The time that all calls to the solver may take together."""
 
     seconds: float
     progress: Progress
@@ -49,7 +49,7 @@ class Clock:
         return UnreachableError(
             f"The solver did not finish within {option('time_limit', format(self.seconds, 'g'))} seconds. "
             f"Raise it, loosen {option('min_per_provider')} or {option('max_per_item')}, or use "
-            f"{option('method')} fair-rec, which needs no solver."
+            f"{option('method', 'fair-rec')}, which needs no solver."
         )
 
 
@@ -60,21 +60,23 @@ class Solution:
     duals: Floats
     """One for each row. They mean nothing for an integer program."""
 
-    def __init__(self, program: Program, clock: Clock, *, integer: bool = False, gap: float = 0) -> None:
+    def __init__(
+        self, program: Program, deadline: Deadline, *, integer: bool = False, gap: float = 0
+    ) -> None:
         import highspy
         import pulp
 
-        self._clock, self._watch = clock, _Watch(clock)
+        self._deadline, self._callback = deadline, _Callback(deadline)
         self._filled = np.diff(program.rows.indptr) > 0
-        model = _model(program, np.flatnonzero(self._filled), integer, clock)
+        model = _model(program, np.flatnonzero(self._filled), integer, deadline)
         events = highspy.cb.HighsCallbackType
         model.solve(
             pulp.HiGHS(
                 msg=False,
                 gapRel=0,
                 gapAbs=gap,
-                timeLimit=clock.check("Solving"),
-                callbackTuple=(self._watch, None),
+                timeLimit=deadline.check("Solving"),
+                callbackTuple=(self._callback, None),
                 callbacksToActivate=[events.kCallbackSimplexInterrupt, events.kCallbackMipInterrupt],
             )
         )
@@ -95,12 +97,12 @@ class Solution:
     def _read(self) -> None:
         import highspy
 
-        if self._watch.error is not None:
-            raise self._watch.error
+        if self._callback.error is not None:
+            raise self._callback.error
         # PuLP's own status calls a program that ran out of time optimal.
         status = self._highs.getModelStatus()
         if status == highspy.HighsModelStatus.kTimeLimit:
-            raise self._clock.out_of_time()
+            raise self._deadline.out_of_time()
         if status != highspy.HighsModelStatus.kOptimal:
             raise ProvfairError(f"The solver gave up: {self._highs.modelStatusToString(status)}.")
         solution = self._highs.getSolution()
@@ -108,13 +110,13 @@ class Solution:
         self.duals[self._filled] = solution.row_dual
 
 
-def _model(program: Program, rows: Ints, integer: bool, clock: Clock) -> Any:
+def _model(program: Program, rows: Ints, integer: bool, deadline: Deadline) -> Any:
     import pulp
 
     model, variables = pulp.LpProblem("rerank", pulp.LpMinimize), []
     for number in range(len(program.costs)):
         if not number % _VARIABLES_PER_REPORT:
-            clock.check("Building the program")
+            deadline.check("Building the program")
         choice = number < program.choices
         kind = "Integer" if integer and choice else "Continuous"
         # PuLP 3 hands variables to the solver in the order of their names.
@@ -135,11 +137,11 @@ def _model(program: Program, rows: Ints, integer: bool, clock: Clock) -> Any:
     return model
 
 
-class _Watch:
+class _Callback:
     """HiGHS's callback. An exception cannot pass through the solver, so it is kept until that has stopped."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    def __init__(self, deadline: Deadline) -> None:
+        self._deadline = deadline
         self._next_report = 0.0
         self.error: BaseException | None = None
 
@@ -147,7 +149,7 @@ class _Watch:
         try:
             if self.error is None and time.monotonic() >= self._next_report:
                 self._next_report = time.monotonic() + _SECONDS_PER_REPORT
-                self._clock.check("Solving")
+                self._deadline.check("Solving")
         except BaseException as error:
             self.error = error
         control.user_interrupt = self.error is not None

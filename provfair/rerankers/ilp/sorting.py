@@ -1,4 +1,4 @@
-"""Karimi's program without coupling: each user takes their k best after a shift of the scores."""
+"""Karimi's program without floors or caps: each user takes their best k after a shift of the scores."""
 
 from typing import NamedTuple
 
@@ -11,31 +11,31 @@ from provfair.rerankers.selection import best_slots
 
 _MOST_HALVINGS = 200
 _SAME_SHIFT = 1 + 1e-12
-_SAME_TILT = 1e-6
+_SAME_IMBALANCE = 1e-6
 ROUNDING = 1e-9
-"""A total of tilts that is this close to 0 is 0."""
+"""A total imbalance that is this close to 0 is 0."""
 
 
-class Tilts(NamedTuple):
-    """Each item's tilt as F counts it, and as the shift of the scores applies it.
+class Imbalances(NamedTuple):
+    """Each item's imbalance as F counts it, and as it is applied to the scores.
 
-    They differ for an unlabelled item. F leaves it out, but it is shifted with the majority's items, or F
-    could be lowered by listing it in their place.
+    The two differ for an unlabelled item. F does not count it, but its score is shifted like a majority
+    item's. Otherwise F could be lowered by listing it in place of one.
     """
 
     counted: Floats
     applied: Floats
 
 
-class _Trial(NamedTuple):
+class _Selection(NamedTuple):
     shift: float
     slots: Ints
     total: float
 
 
-def shifted_top(problem: Problem, tilts: Floats, shift: float) -> Ints:
-    """The slots with the highest score − shift·tilt. `tilts` has one value per slot."""
-    return best_slots(problem.candidates, problem.scores - shift * tilts, problem.plain.offsets)
+def shifted_top(problem: Problem, imbalances: Floats, shift: float) -> Ints:
+    """The slots with the highest score − shift·imbalance. `imbalances` has one value per slot."""
+    return best_slots(problem.candidates, problem.scores - shift * imbalances, problem.plain.offsets)
 
 
 def score_range(problem: Problem) -> float:
@@ -43,24 +43,24 @@ def score_range(problem: Problem) -> float:
     return float(problem.scores.max()) - float(problem.scores.min()) or 1.0
 
 
-def closest_to_zero(problem: Problem, tilts: Tilts) -> tuple[float, Ints]:
-    """The shift of 0 or more whose lists have the total tilt nearest to 0, and their slots.
+def closest_to_zero(problem: Problem, imbalances: Imbalances) -> tuple[float, Ints]:
+    """The shift of 0 or more whose lists have the total imbalance nearest to 0, and their slots.
 
     The total never rises with the shift, so bisection finds where it crosses 0. Users who tie there are
     indifferent, and just enough of them switch.
     """
-    counted, applied = (values[problem.candidates.items] for values in tilts)
+    counted, applied = (values[problem.candidates.items] for values in imbalances)
 
-    def trial(shift: float) -> _Trial:
+    def select(shift: float) -> _Selection:
         slots = shifted_top(problem, applied, shift)
-        return _Trial(shift, slots, float(counted[slots].sum()))
+        return _Selection(shift, slots, float(counted[slots].sum()))
 
-    low = trial(0.0)
+    low = select(0.0)
     steps = np.diff(np.unique(applied))
     if low.total <= ROUNDING or not len(steps):
         return low.shift, low.slots
-    # At this shift, tilt alone decides between any two items that differ in it.
-    high = trial(2 * score_range(problem) / max(float(steps.min()), _SAME_TILT))
+    # At this shift, imbalance alone decides between any two items that differ in it.
+    high = select(2 * score_range(problem) / max(float(steps.min()), _SAME_IMBALANCE))
     goal = max(high.total, 0) + ROUNDING
     if low.total <= goal:
         return low.shift, low.slots
@@ -69,7 +69,7 @@ def closest_to_zero(problem: Problem, tilts: Tilts) -> tuple[float, Ints]:
         if high.shift <= low.shift * _SAME_SHIFT:
             break
         problem.progress(Update("Searching for λ", halving))
-        middle = trial((low.shift + high.shift) / 2)
+        middle = select((low.shift + high.shift) / 2)
         if abs(middle.total) <= ROUNDING:
             return middle.shift, middle.slots
         low, high = (middle, high) if middle.total > goal else (low, middle)

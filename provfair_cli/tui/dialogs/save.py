@@ -130,7 +130,7 @@ class SaveDialog(Dialog[Saved]):
         outcome = self._outcome
         if self._kind is LISTS:
             k = None if outcome.run.lists else outcome.evaluation.k
-            write_table(provfair.export(outcome.run, k=k), file, TABLE_ENDINGS[ending])
+            write_table([provfair.export(outcome.run, k=k)], file, TABLE_ENDINGS[ending])
         elif self._kind is RUN:
             run_file.write(outcome.run, file)
         elif self._kind is REPORT:

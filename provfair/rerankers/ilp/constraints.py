@@ -1,4 +1,4 @@
-"""The constraints that couple users in `ilp`, and why they sometimes cannot be met."""
+"""The floors and caps of `ilp`, and the errors for those that cannot be met."""
 
 from dataclasses import dataclass
 
@@ -17,7 +17,7 @@ _OR_BEST_EFFORT = f"or add {option('best_effort', True)} for the nearest lists."
 
 
 @dataclass(frozen=True, eq=False)
-class Limits:
+class FloorsAndCaps:
     """At least `floor` appearances for each owner, and at most `cap` for each item.
 
     `within_reach` is each owner's floor, lowered to the number of lists that could hold its items.
@@ -30,7 +30,7 @@ class Limits:
     within_reach: Ints
 
     @classmethod
-    def of(cls, problem: Problem, floor: int, cap: int | None) -> "Limits":
+    def of(cls, problem: Problem, floor: int, cap: int | None) -> "FloorsAndCaps":
         owners = Owners.of(problem)
         within_reach = np.zeros(len(owners), np.int64)
         if floor:
@@ -38,7 +38,7 @@ class Limits:
         return cls(problem, owners, floor, cap, within_reach)
 
     def rows(self) -> tuple[Sparse, Floats]:
-        """Limits × items, and needs: lists are within them if `rows @ each item's slots ≥ needs`."""
+        """The constraints as `rows @ slots ≥ needs`, where `slots` counts each item's appearances."""
         owed = np.flatnonzero(self.within_reach)
         rows, needs = self.owners.items.T.tocsr()[owed], self.within_reach[owed].astype(np.float64)
         if self.cap is None:
@@ -69,7 +69,7 @@ class Limits:
                 f"lists' {count(slots, 'slot')}. {why_few_candidates(problem)} Raise it, lower "
                 f"{option('k')}, {_OR_BEST_EFFORT}"
             )
-        # A slot serves all of its item's owners at once, so each needs only its part of one.
+        # One slot counts for all of its item's owners, so each needs only a fraction of a slot.
         widest = (scipy.sparse.diags_array(np.diff(owners.items.indptr) * 1.0) @ owners.items).max(axis=0)
         needed = int(self.floor * np.sum(1 / np.maximum(widest.toarray(), 1)))
         if needed > slots:
@@ -78,11 +78,11 @@ class Limits:
                 f"need at least {needed:,} slots, and the lists have {slots:,}. Lower it, raise "
                 f"{option('k')}, {_OR_BEST_EFFORT}"
             )
-        if starved := [owners.ids[n] for n in np.flatnonzero(self.within_reach < self.floor).tolist()]:
+        if unreachable := [owners.ids[n] for n in np.flatnonzero(self.within_reach < self.floor).tolist()]:
             capped = "" if self.cap is None else f" under {option('max_per_item', self.cap)}"
             raise UnreachableError(
                 f"{option('min_per_provider', self.floor)} is infeasible{capped}: there are too few "
-                f"candidates for {count(len(starved), owners.noun)} ({sample(starved)}). "
+                f"candidates for {count(len(unreachable), owners.noun)} ({sample(unreachable)}). "
                 f"{why_few_candidates(problem)} Otherwise lower the floor, {_OR_BEST_EFFORT}"
             )
 
