@@ -52,10 +52,10 @@ def packages_used_by(path):
 def test_imports_between_packages_run_one_way():
     used = {}
     for path in (path for top in ("provfair", "provfair_cli") for path in (ROOT / top).rglob("*.py")):
-        # The file of a package may import what it offers, as a registry does, without being a layer.
-        is_front = path.name == "__init__.py" and package_of(path) != "provfair"
+        # A package's __init__ may import its own subpackages, as a registry does.
+        is_init = path.name == "__init__.py" and package_of(path) != "provfair"
         own = package_of(path)
-        others = {name for name in packages_used_by(path) if not (is_front and name.startswith(own))}
+        others = {name for name in packages_used_by(path) if not (is_init and name.startswith(own))}
         used.setdefault(own, set()).update(others - {own})
     assert {"provfair.core", "provfair.io.tables", "provfair_cli.tui"} <= used.keys()
     assert "provfair_cli.commands" in used["provfair_cli"]
@@ -76,6 +76,15 @@ def test_the_library_knows_no_interface():
     assert not used & {"click", "rich", "textual", "provfair_cli"}
 
 
+def test_the_library_never_imports_its_own_top_level():
+    nodes = (
+        node for path in (ROOT / "provfair").rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))
+    )
+    assert "provfair" not in {
+        alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names
+    }
+
+
 def test_only_the_tui_imports_textual():
     paths = [path for path in (ROOT / "provfair_cli").rglob("*.py") if "textual" in set(imports_of(path))]
     assert {path.relative_to(ROOT).parts[1] for path in paths} == {"tui"}
@@ -83,6 +92,13 @@ def test_only_the_tui_imports_textual():
 
 def test_the_top_level_help_does_not_even_load_numpy():
     assert not loaded_by("--help") & {"numpy", "rich"}
+
+
+def test_evaluate_loads_only_what_its_output_needs():
+    data = ROOT / "examples" / "data"
+    arguments = [data / "lists.csv", "--providers", data / "providers.csv", "--config=none", "--format=json"]
+    unneeded = {"jinja2", "matplotlib", "provfair.pipeline", "provfair.rerankers", "rich", "textual"}
+    assert not loaded_by("evaluate", *arguments) & unneeded
 
 
 @pytest.mark.parametrize("command", ["train", "rerank", "evaluate", "prepare", "sweep", "tui"])

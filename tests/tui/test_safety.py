@@ -45,6 +45,13 @@ async def test_forms_show_mistakes_at_the_field_and_changes_run_only_what_is_sta
         assert tui.app.screen.query_one("#field-target ErrorLine").display
 
         await tui.press("escape")
+        await tui.fill("4", target="", method="far", group="minority")
+        await tui.press("enter")
+        assert "“method: far” takes no “group”" in tui.text
+        await tui.press("4")
+        assert tui.app.screen.query_one("#field-method ErrorLine").display
+
+        await tui.press("escape")
         await tui.fill("3", backbone="wmf")
         names = [field.parameter.name for field in tui.app.screen.query(Field)]
         assert names == [p.name for p in (*parameters(provfair.train), *parameters(BACKBONES["wmf"]))]
@@ -184,7 +191,7 @@ async def test_a_table_with_no_groups_is_measured_for_accuracy(trained):
         await tui.sees("NDCG")
         assert tui.numbers("NDCG") == pytest.approx([provfair.evaluate(trained).metrics["ndcg"]], abs=0.00005)
         await tui.press("right", *["tab"] * len(VIEWS))
-        assert "--providers" in tui.text
+        assert "“providers" in tui.text
 
 
 def test_without_a_terminal_it_is_exit_2(capsys):

@@ -1,0 +1,30 @@
+import numpy as np
+
+import provfair
+from provfair.pipeline.cache import StageCache
+from provfair.pipeline.frontier import TradeOff, pareto_front
+from provfair.pipeline.plan import Plan
+from provfair.pipeline.stages import options_on_run
+
+
+def test_plans_that_start_alike_share_their_cached_stages():
+    data = provfair.synth(users=60, items=40, interactions=600)
+    plan = Plan.of({"rerank": {}, "train": {"backbone": "popular"}})
+    cache = StageCache(data).advanced(plan).advanced(plan)
+    other = Plan.of({**plan.options, "rerank": {"tolerance": 0.01}})
+
+    assert [cache.due(each) for each in (plan, other)] == [[], ["rerank"]]
+    assert cache.due(plan.switched("upsample", on=True)) == ["upsample", "train", "rerank"]
+    expected = provfair.rerank(provfair.train(data, backbone="popular"), tolerance=0.01)
+    assert np.array_equal(cache.run(other).lists.items, expected.lists.items)
+
+
+def test_a_run_in_memory_takes_no_options_about_files():
+    assert [parameter.name for parameter in options_on_run("rerank")] == ["method", "k", "target", "group"]
+    assert not {"compare", "baseline", "cluster"} & {p.name for p in options_on_run("evaluate")}
+
+
+def test_the_pareto_front_by_brute_force():
+    points = [TradeOff(*pair) for pair in np.random.default_rng(0).integers(12, size=(30, 2)).tolist()]
+    beaten = {p for p in points for q in points if q != p and q[0] <= p[0] and q[1] >= p[1]}
+    assert pareto_front([*points, None]) == set(points) - beaten
