@@ -13,6 +13,7 @@ from provfair.core.errors import (
 )
 
 if TYPE_CHECKING:
+    from provfair import metrics as metrics
     from provfair.api.evaluate import evaluate as evaluate
     from provfair.api.export import export as export
     from provfair.api.inspect import inspect as inspect
@@ -53,9 +54,11 @@ __all__ += list(_MODULE_OF)
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
+        if name == "metrics":
+            return import_module("provfair.metrics")
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'provfair' has no attribute {name!r}")
         return getattr(import_module(_MODULE_OF[name]), name)
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        return [*__all__, "metrics", "__version__"]

@@ -20,7 +20,7 @@ from provfair.data.run_file import load
 from provfair.data.stages import Aim, Stage
 from provfair.data.target import Target
 from provfair.files.source import Source
-from provfair.metrics.disparity import exposure_shares
+from provfair.metrics.exposure import exposure_shares
 from provfair.runtime.cancellation import run_cancellable
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from provfair.data.arrays import Floats
 from provfair.data.groups import POPULARITY, Groups
 from provfair.data.run import Run
-from provfair.metrics.disparity import exposure_units, relevance_units, visibility_units
+from provfair.metrics.exposure import exposure_units, relevance_units, visibility_units
 
 Column: TypeAlias = list[Any]
 """One figure, or one summary, for each group."""

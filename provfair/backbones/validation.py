@@ -44,7 +44,7 @@ class Validation:
 
     def measure(self, model: Model, tick: Callable[[float], None] = lambda _: None) -> ValidationMetrics:
         from provfair.metrics.accuracy import mean_ndcg
-        from provfair.metrics.disparity import exposure_shares
+        from provfair.metrics.exposure import exposure_shares
 
         task = self._task
         if task.groups is None and not self._relevant.nnz:

@@ -86,6 +86,14 @@ class Groups:
     def labelled(self) -> Bools:
         return self.providers_per_item > 0
 
+    @cached_property
+    def sole_group(self) -> Ints:
+        """Each item's only group: `len(self)` if it has none, and `len(self) + 1` if it has several."""
+        n_cells = np.diff(self.members.indptr)
+        sole = np.full(len(n_cells), len(self), np.int16) + (n_cells > 1)
+        sole[n_cells == 1] = self.members.indices[self.members.indptr[:-1][n_cells == 1]]
+        return sole
+
     def part(self, group: int) -> Floats:
         """One group's part of every item."""
         own = self.cell_parts * (self.members.indices == group)
@@ -122,6 +130,10 @@ class Groups:
                 f"The groups are {sample(self.names, most=12)}."
             )
         return keys.index(label_key(label))
+
+    def measured(self, group: str | None) -> list[int]:
+        """The groups whose disparity counts: the named one, or else all."""
+        return list(range(len(self))) if group is None else [self.index(group, option("group"))]
 
     def minority(self, group: str | None = None) -> int | None:
         """The named group, or else the tail or the smaller of two groups. With more groups, None."""

@@ -1,4 +1,4 @@
-"""Who interacted with what."""
+"""Pairs of a user and an item: a training, validation or test split."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -76,6 +76,7 @@ class PairSet:
     """The distinct pairs of a block of users, for looking up. `counts` has each user's number of items."""
 
     def __init__(self, pairs: Interactions, n_users: int, n_items: int) -> None:
+        self.judged = pairs.judged
         self._stride = n_items | 1  # odd, so that the low bits of a key depend on its user
         self._type = np.int32 if n_users * self._stride < 2**31 else np.int64  # int32 sorts faster
         keys = self._keys_of(pairs.users, pairs.items)

@@ -12,7 +12,6 @@ from provfair.data.groups import label_key
 from provfair.data.run import Run
 from provfair.evaluation.result import Measurement
 from provfair.evaluation.rules import DIGITS, Rule
-from provfair.metrics.registry import GAPS
 
 DEFAULT_MIN_LABELLED = 0.8
 _FRACTIONS = "Shares are fractions: write one percent as 0.01 or 1%."
@@ -169,7 +168,7 @@ class Gate:
 
 def _require_can_fail(rule: Rule, threshold: float, targets: list[float]) -> None:
     low, high = rule.definition.low, rule.definition.high
-    if rule.metric in GAPS:
+    if rule.metric in ("delta_e", "delta_v", "delta_r"):
         high = max(max(targets), 1 - min(targets))
     elif rule.metric == "shortfall_e":
         high = max(targets)

@@ -10,7 +10,8 @@ from provfair.core.errors import OptionError
 from provfair.core.options import parse_number
 from provfair.core.spelling import option
 from provfair.core.text import quoted, suggestion
-from provfair.metrics.registry import METRICS, USERS, Metric
+from provfair.metrics.metric import Metric
+from provfair.metrics.registry import METRICS, USERS
 
 DIGITS = 12  # beyond this, sums depend on their order, which must not decide a build
 

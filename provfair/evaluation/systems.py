@@ -1,6 +1,6 @@
-"""The sets of lists that one evaluation compares, and what a reader should know about each."""
+"""The sets of lists that one evaluation compares, and how each becomes a result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,16 +8,21 @@ import numpy as np
 from provfair.backbones.candidates import candidates_for
 from provfair.core.errors import InputError
 from provfair.core.spelling import flag_of
+from provfair.core.text import count
 from provfair.data.arrays import Ints
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.stages import Aim, Stage
 from provfair.evaluation.context import EvaluationContext
+from provfair.evaluation.pairing import paired_buckets, same_test_split
 from provfair.evaluation.result import Result
-from provfair.evaluation.scorecard import result_of
-from provfair.metrics.accumulator import MetricAccumulator, tally_empty
+from provfair.metrics.inputs import MetricInputs
+from provfair.metrics.metric import MetricValues
+from provfair.metrics.registry import METRICS
+from provfair.metrics.totals import Totals
 
 BEFORE, AFTER = "before", "after"
+_USERS_PER_BLOCK = 2**14
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,104 +38,145 @@ class System:
         return self.context.run
 
     def lists(self) -> Ranked:
-        run, k = self.run, self.context.k
+        """The lists, not yet cut at k."""
+        run, k, scoring = self.run, self.context.k, self.run.settings.scoring
         if run.lists is not None and not self.plain:
-            return run.lists.top(k)
-        trained = run.stage("train")
-        if run.candidates is not None and (trained is None or k <= trained.options["candidates"]):
-            return run.candidates.top(k) if run.candidates.positions is None else run.candidates
-        return candidates_for(run, k, self.context.groups).top(k)
+            return run.lists
+        if run.candidates is not None and (scoring is None or k <= scoring.depth):
+            return run.candidates
+        return candidates_for(run, k, self.context.groups)
 
-    def measure(self, user_numbers: Ints | None = None, similarity: bool = True) -> Result:
-        tally = self.tally(user_numbers, similarity)
-        if not (tally.counts["users"] and tally.items["exposure"].any()):
-            raise InputError(
-                f"{self.name} has no lists to measure: nothing is shown in the top {self.context.k}."
-            )
-        return result_of(self.name, tally, self.context, list(self._notes()))
+    def measure(self, buckets: Ints | None = None, similarity: bool = True) -> Result:
+        """Measure every metric. `buckets` pairs the users with another run's; see `paired_buckets`."""
+        run, context, lists = self.run, self.context, self.lists()
+        empty_lists = run.settings.empty_lists
+        if run.settings.scoring:  # a model owes a list to every user that it was trained on
+            empty_lists = int(np.count_nonzero((lists.lengths == 0) & run.train.has_user(lists.n_users)))
+        inputs = MetricInputs(
+            lists,
+            context.k,
+            context.groups,
+            targets={group: float(context.target.shares[group]) for group in context.watched},
+            minority=context.minority,
+            providers=run.catalog.providers,
+            train=run.train,
+            test=run.test,
+            rank_gaps=context.rank_gaps,
+            similarity=similarity,
+            empty_lists=empty_lists,
+            buckets=buckets,
+        )
+        measured = MetricValues.of(inputs, METRICS)
+        totals = measured.totals
+        if not totals.items["exposure"].any():
+            raise InputError(f"{self.name} has no lists to measure: nothing is shown in the top {context.k}.")
+        return Result(
+            name=self.name,
+            users=totals.counts["users"],
+            test_users=totals.counts["test_users"],
+            empty_lists=totals.counts["empty_lists"],
+            metrics={name: measured.values.get(name) for name in METRICS},
+            intervals=measured.intervals,
+            groups=self._group_table(totals),
+            null_reasons=measured.null_reasons,
+            notes=[*self._stage_notes(), *_count_notes(totals.counts, context.k)],
+            estimates=measured.estimates,
+            catalog=run.catalog,
+            provider_exposure=totals.provider_exposure,
+        )
 
-    def tally(self, user_numbers: Ints | None, similarity: bool) -> MetricAccumulator:
-        lists = self.lists()
-        empty = self.padded_lists()
-        if self.run.stage("train"):
-            empty = int(np.count_nonzero((lists.lengths == 0) & (np.diff(self.context.train.indptr) > 0)))
-        return self.context.tally(lists, user_numbers, similarity) + tally_empty(empty)
+    def _group_table(self, totals: Totals) -> dict[str, dict[str, float | None]]:
+        groups = self.context.groups
+        shares = {kind: [share.value for share in own] for kind, own in totals.shares.items()}
+        coverage = groups.count_items(totals.items["slots"] > 0) / np.maximum(groups.count_items(), 1)
+        columns = {
+            "catalog": None if groups.partial else groups.catalog_shares,
+            "interactions": groups.shares(totals.inputs.training_counts),
+            "target": self.context.target.shares,
+            **{kind: shares.get(kind) for kind in ("relevance", "visibility", "exposure")},
+            "coverage": None if groups.partial else coverage,
+        }
+        return {
+            name: {key: None if column is None else float(column[group]) for key, column in columns.items()}
+            for group, name in enumerate(groups.names)
+        }
 
-    def padded_lists(self) -> int:
-        """Users of a table who were given a list with nothing in it."""
-        return int(sum(stage.facts.get("users_with_only_padding", 0) for stage in self.run.stages))
-
-    def _notes(self) -> Iterator[str]:
+    def _stage_notes(self) -> Iterator[str]:
         for stage in self.run.stages:
             if stage.is_reading:
                 yield from stage.notes
             elif stage.name in ("upsample", "train") or (stage.name == "rerank" and not self.plain):
-                yield from self._other_aims(stage)
+                yield from self._mismatches(stage)
 
-    def _other_aims(self, stage: Stage) -> Iterator[str]:
-        """Where an earlier stage aimed at something other than what is measured."""
-        ours = Aim.of(self.context.groups, self.context.target).facts()
-        ours["k"] = self.context.k
-        theirs = ours | dict(stage.facts)
+    def _mismatches(self, stage: Stage) -> Iterator[str]:
+        """Notes on where an earlier stage aimed at something other than what is measured."""
+        context = self.context
+        ours = Aim.of(context.groups, context.target)
+        theirs = stage.aim or ours
+        differences = {"by": (theirs.by, ours.by)}
+        if theirs.by == ours.by and not _same_shares(theirs.target_shares, ours.target_shares):
+            other_data = " of other data" if theirs.target == ours.target else ""
+            differences["target"] = f"{theirs.target}{other_data}", str(ours.target)
+        differences["credit"] = theirs.credit or context.groups.credit, context.groups.credit
         if stage.name == "rerank":
-            theirs["k"] = stage.options["k"]
-        if theirs["by"] != ours["by"] or _same_shares(theirs["target_shares"], ours["target_shares"]):
-            theirs["target"] = ours["target"]
-        elif theirs["target"] == ours["target"]:
-            theirs["target"] += " of other data"
-        for name in ("by", "target", "credit", "k"):
-            if theirs[name] != ours[name]:
-                earlier, now = (f"{flag_of(name)} {aim[name]}" for aim in (theirs, ours))
-                yield f"{stage.name} aimed at {earlier}; these figures are for {now}."
+            differences["k"] = str(stage.k), str(context.k)
+        for name, (earlier, now) in differences.items():
+            if earlier != now:
+                flag = flag_of(name)
+                yield f"{stage.name} aimed at {flag} {earlier}; these figures are for {flag} {now}."
 
 
-def _same_shares(ours: dict[str, float], theirs: dict[str, float]) -> bool:
+def _same_shares(ours: Mapping[str, float] | None, theirs: Mapping[str, float] | None) -> bool:
+    if ours is None or theirs is None:  # a stage without a target cannot have missed it
+        return True
     return ours.keys() == theirs.keys() and all(abs(ours[name] - theirs[name]) < 1e-9 for name in ours)
 
 
+def _count_notes(counts: Mapping[str, int], k: int) -> Iterator[str]:
+    if counts["short_lists"]:
+        empty = f", {counts['empty_lists']:,} of them none at all" if counts["empty_lists"] else ""
+        yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items{empty}."
+    if counts["seen_slots"]:
+        yield f"{count(counts['seen_slots'], 'slot')} held an item from the user's training interactions."
+    if counts["test_users"] and counts["users"] != counts["test_users"] - counts["test_users_without_list"]:
+        yield (
+            f"Exposure is over {count(counts['users'], 'list')}, "
+            f"and accuracy over {count(counts['test_users'], 'user')} with test items."
+        )
+    if counts["test_users_without_list"]:
+        yield (
+            f"{counts['test_users_without_list']:,} of {count(counts['test_users'], 'user')} with test items "
+            "had no list, and scored 0."
+        )
+
+
 def own_baselines(inputs: Sequence[System]) -> list[System]:
-    """The different plain lists behind the inputs that were re-ranked."""
+    """The distinct sets of lists that the re-ranked inputs had before re-ranking."""
     found: list[System] = []
     for system in inputs:
-        if system.run.lists is not None:
-            plain = replace(system, name=BEFORE, plain=True)
-            if not any(_same_lists(plain.lists(), other.lists()) for other in found):
-                found.append(plain)
+        plain = replace(system, name=BEFORE, plain=True)
+        if system.run.lists is not None and not any(_same_lists(plain, other) for other in found):
+            found.append(plain)
     return found
 
 
-def _same_lists(ours: Ranked, theirs: Ranked) -> bool:
-    return np.array_equal(ours.offsets, theirs.offsets) and np.array_equal(ours.items, theirs.items)
+def _same_lists(ours: System, theirs: System) -> bool:
+    if len(ours.run.users) != len(theirs.run.users):
+        return False
+    k, blocks = ours.context.k, [system.lists().blocks(_USERS_PER_BLOCK) for system in (ours, theirs)]
+    pairs = ((a.top(k), b.top(k)) for (_, a), (_, b) in zip(*blocks, strict=True))
+    return all(np.array_equal(a.offsets, b.offsets) and np.array_equal(a.items, b.items) for a, b in pairs)
 
 
 def measure_all(systems: Sequence[System], similarity: bool = True) -> list[Result]:
-    """Every system's result under a name of its own, with its paired differences from the first."""
-    first = systems[0].run.users
-    number_of: dict[str, int] = {}
+    """Every system's result under a unique name, with its paired differences from the first."""
+    first = systems[0].run
     results: list[Result] = []
     for system in systems:
-        numbers = None
-        if system.run.users is not first and system.run.users != first:
-            number_of = number_of or {user: number for number, user in enumerate(first)}
-            numbers = np.array([number_of.setdefault(user, len(number_of)) for user in system.run.users])
         name, copy = system.name, 1
         while any(result.name == name for result in results):
             copy += 1
             name = f"{system.name} ({copy})"
-        result = replace(system, name=name).measure(numbers, similarity)
-        if results:
-            result = result.beside(results[0], _same_test_split(system.run, systems[0].run))
-        results.append(result)
+        result = replace(system, name=name).measure(paired_buckets(system.run.users, first.users), similarity)
+        results.append(result.beside(results[0], same_test_split(system.run, first)) if results else result)
     return results
-
-
-def _same_test_split(ours: Run, theirs: Run) -> bool:
-    """By their ids, since two runs may number the same pairs differently."""
-
-    def fingerprint(run: Run) -> int:
-        users, items = (np.fromiter(map(hash, ids), np.int64) for ids in (run.users, run.catalog.items))
-        return int(users[run.test.users] @ items[run.test.items])
-
-    if ours.test is theirs.test or not (len(ours.test) and len(theirs.test)):
-        return True
-    return len(ours.test) == len(theirs.test) and fingerprint(ours) == fingerprint(theirs)

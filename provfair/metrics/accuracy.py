@@ -1,9 +1,13 @@
-"""Accuracy at k, with binary relevance, as trec_eval defines it."""
+"""Each user's accuracy at k, with binary relevance, as trec_eval defines it."""
 
 import numpy as np
 
-from provfair.data.arrays import Bools, Floats, Ints, Sparse
+from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.groups import no_groups
+from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
+from provfair.metrics.block import Block
+from provfair.metrics.inputs import MetricInputs
 
 
 def discounts(k: int) -> Floats:
@@ -11,36 +15,50 @@ def discounts(k: int) -> Floats:
     return 1 / np.log2(np.arange(2, k + 2))
 
 
-def user_accuracy(lists: Ranked, hits: Bools, n_relevant: Ints, k: int) -> dict[str, Floats]:
-    """Each user's accuracy, from lists of at most k and which of their slots are `hits`.
+def ndcg(block: Block) -> Floats:
+    """How near the top the test items stand."""
+    weights = discounts(block.k)
+    ideal = np.cumsum(weights).take(block.test.counts - 1, mode="clip")
+    return _sum_over_hits(block, weights[block.hit_positions - 1]) / ideal
 
-    NDCG's ideal list has min(k, relevant) hits. Precision divides by k, even for a short list, and average
-    precision by the number of relevant items. A user with no list or no relevant item scores 0.
-    """
-    slots = np.flatnonzero(hits)
-    users = np.searchsorted(lists.offsets, slots, side="right") - 1
-    positions = (slots - lists.offsets[users] if lists.positions is None else lists.positions[slots]) + 1
-    n_hits = np.bincount(users, minlength=lists.n_users)
-    hits_so_far = np.arange(len(slots)) - (np.cumsum(n_hits) - n_hits)[users] + 1
 
-    def per_user(values: Floats) -> Floats:
-        return np.bincount(users, values, lists.n_users).astype(np.float64)
+def precision(block: Block) -> Floats:
+    """Test items in a list ÷ k."""
+    return block.n_hits / block.k
 
-    weights = discounts(k)
-    relevant = np.maximum(n_relevant, 1)
-    return {
-        "ndcg": per_user(weights[positions - 1]) / np.cumsum(weights)[np.minimum(relevant, k) - 1],
-        "precision": n_hits / k,
-        "recall": n_hits / relevant,
-        "map": per_user(hits_so_far / positions) / relevant,
-        "mrr": per_user((hits_so_far == 1) / positions),
-        "hit_rate": (n_hits > 0).astype(np.float64),
-    }
+
+def recall(block: Block) -> Floats:
+    """The share of a user's test items that are listed."""
+    return block.n_hits / np.maximum(block.test.counts, 1)
+
+
+def average_precision(block: Block) -> Floats:
+    """Precision at each hit, averaged over a user's test items."""
+    return _sum_over_hits(block, _hits_so_far(block) / block.hit_positions) / np.maximum(block.test.counts, 1)
+
+
+def reciprocal_rank(block: Block) -> Floats:
+    """1 ÷ the position of the first hit."""
+    return _sum_over_hits(block, (_hits_so_far(block) == 1) / block.hit_positions)
+
+
+def hit_rate(block: Block) -> Floats:
+    """The share of users with a hit."""
+    return (block.n_hits > 0).astype(np.float64)
 
 
 def mean_ndcg(lists: Ranked, relevant: Sparse, k: int) -> float | None:
-    """NDCG at k over the users who have a cell in `relevant`, a row per list; None without any."""
-    top, n_relevant = lists.top(k), np.diff(relevant.indptr)
-    if not n_relevant.any():
-        return None
-    return float(user_accuracy(top, top.found_in(relevant), n_relevant, k)["ndcg"][n_relevant > 0].mean())
+    """NDCG over the users who have a cell in `relevant`, which has a row for each list. None without any."""
+    test = Interactions(*relevant.nonzero())
+    inputs = MetricInputs(lists, k, no_groups(relevant.shape[1]), test=test, rank_gaps="keep")
+    block = Block(inputs, 0, lists.n_users)
+    return float(ndcg(block)[block.is_tested].mean()) if test else None
+
+
+def _sum_over_hits(block: Block, values: Floats) -> Floats:
+    return np.bincount(block.hit_users, values, block.n_users).astype(np.float64, copy=False)
+
+
+def _hits_so_far(block: Block) -> Ints:
+    """For each hit, how many its user has up to and including it."""
+    return np.arange(1, len(block.hit_users) + 1) - (np.cumsum(block.n_hits) - block.n_hits)[block.hit_users]

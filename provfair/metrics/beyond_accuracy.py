@@ -1,92 +1,105 @@
-"""Novelty, diversity, personalization and serendipity, as Karimi et al. 2023 use them."""
+"""Coverage, concentration and popularity, and the beyond-accuracy metrics of Karimi et al. 2023."""
 
 import numpy as np
 
-from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
-from provfair.data.ranked import Ranked
-from provfair.runtime.jit import available_threads, in_threads, kernel
+from provfair.data.arrays import Bools, Floats, Ints
+from provfair.metrics.block import Block
+from provfair.metrics.metric import UndefinedError
+from provfair.metrics.totals import Totals
 
 
-def item_novelty(training_counts: Ints, n_users: int) -> Floats:
-    """−log₂ of the share of users who trained on each item. An item with none counts as having one."""
-    return -np.log2(np.maximum(training_counts, 1) / n_users)
+def short_lists(totals: Totals) -> int:
+    """Lists of fewer than k items."""
+    return totals.counts["short_lists"]
 
 
-def personalization(item_slots: Ints, n_lists: int, k: int) -> float:
-    """1 − the mean overlap of two users' lists ÷ k. An item in c lists is shared by c(c−1)/2 pairs of users.
+def coverage(totals: Totals) -> float:
+    """The share of the catalog that is in some list."""
+    return _coverage_of(totals, np.ones(totals.inputs.n_items, np.bool_))
 
-    >>> personalization(np.array([2, 1, 1]), n_lists=2, k=2)
-    0.5
+
+def coverage_minority(totals: Totals) -> float:
+    """Coverage of the minority's items."""
+    return _coverage_of(totals, _minority_items(totals))
+
+
+def coverage_majority(totals: Totals) -> float:
+    """Coverage of the other labelled items."""
+    return _coverage_of(totals, totals.inputs.groups.labelled & ~_minority_items(totals))
+
+
+def provider_gini(totals: Totals) -> float:
+    """How unevenly providers share exposure.
+
+    The Gini index is 0 when all get the same, and (n−1)/n when one of n gets everything.
     """
-    slots = item_slots.astype(np.float64)
-    return float(1 - slots @ (slots - 1) / (n_lists * (n_lists - 1) * k))
+    exposure = totals.provider_exposure
+    if exposure is None or not exposure.any():
+        raise UndefinedError("no listed item has a provider")
+    n = len(exposure)
+    return float(((2 * np.arange(1, n + 1) - n - 1) * np.sort(exposure)).sum() / (n * exposure.sum()))
 
 
-def cosine_sums(lists: Ranked, histories: Sparse, training: Sparse) -> tuple[Floats, Floats]:
-    """For each user, the sum of cosines over ordered pairs in their list, and between list and history.
-
-    Cosines are between binary columns of `training` (users × items); `histories` has one row per list. Each
-    listed item's row of cosines is made, used and dropped, so nothing items × items is held.
-    """
-    n_items = training.shape[1]
-    by_item = training.tocsc()
-    counts = np.diff(by_item.indptr)
-    inverse_norms = np.divide(1, np.sqrt(counts), out=np.zeros(n_items), where=counts > 0)
-    slots_by_item = np.argsort(lists.items, kind="stable")
-    item_offsets = offsets_of(np.bincount(lists.items, minlength=n_items))
-    slot_users = lists.slot_users()
-    within, with_history = np.zeros((2, len(lists.items)))
-    listed = np.flatnonzero(np.diff(item_offsets))
-
-    def rows(matrix: Sparse) -> tuple[Ints, Ints]:
-        return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False)
-
-    shared = rows(by_item), rows(training), rows(histories), (lists.offsets, lists.items)
-
-    def fill(items: Ints) -> None:
-        slots = item_offsets, slots_by_item
-        _add_cosines(items, slots, slot_users, *shared, inverse_norms, within, with_history)
-
-    threads = available_threads()
-    list(in_threads(fill, [listed[first::threads].copy() for first in range(threads)]))
-    return lists.user_sums(within), lists.user_sums(with_history)
+def novelty(block: Block) -> Floats:
+    """How rare listed items are, in bits."""
+    return block.lists.user_means(-np.log2(block.inputs.training_shares.take(block.lists.items)))
 
 
-@kernel
-def _add_cosines(
-    items: Ints,
-    slots_of: tuple[Ints, Ints],
-    slot_users: Ints,
-    users_of: tuple[Ints, Ints],
-    items_of: tuple[Ints, Ints],
-    history_of: tuple[Ints, Ints],
-    list_of: tuple[Ints, Ints],
-    inverse_norms: Floats,
-    within: Floats,
-    with_history: Floats,
-) -> None:
-    together = np.zeros(len(inverse_norms), np.int32)
-    for item in items:
-        visited = 0
-        for user in _row(users_of, item):
-            visited += len(_row(items_of, user))
-            for other in _row(items_of, user):
-                together[other] += 1
-        for slot in _row(slots_of, item):
-            for other in _row(list_of, slot_users[slot]):
-                if other != item:
-                    within[slot] += together[other] * inverse_norms[other] * inverse_norms[item]
-            for other in _row(history_of, slot_users[slot]):
-                with_history[slot] += together[other] * inverse_norms[other] * inverse_norms[item]
-        if visited > len(together):
-            together[:] = 0
-        else:  # in a large catalog, clearing every cell would cost more than the work
-            for user in _row(users_of, item):
-                for other in _row(items_of, user):
-                    together[other] = 0
+def diversity(block: Block) -> Floats:
+    """How unlike each other a list's items are."""
+    return _mean_distance(block.cosine_sums[0], block.lengths * (block.lengths - 1))
 
 
-@kernel
-def _row(rows: tuple[Ints, Ints], row: int) -> Ints:
-    offsets, cells = rows
-    return cells[offsets[row] : offsets[row + 1]]
+def serendipity(block: Block) -> Floats:
+    """How unlike a user's history their list is."""
+    return _mean_distance(block.cosine_sums[1], block.lengths * block.history_lengths)
+
+
+def personalization(totals: Totals) -> float:
+    """How little two users' lists overlap."""
+    n_lists, slots = totals.counts["users"], totals.items["slots"].astype(np.float64)
+    if n_lists < 2:
+        raise UndefinedError("there is only one list")
+    # An item in c lists is shared by c(c−1) ordered pairs of users.
+    return float(1 - (slots * (slots - 1)).sum() / (n_lists * (n_lists - 1) * totals.inputs.k))
+
+
+def head_tail_gap(totals: Totals) -> float:
+    """Head slots less tail slots, per list."""
+    return (head_slots(totals) - tail_slots(totals)) / max(totals.counts["users"], 1)
+
+
+def head_slots(totals: Totals) -> int:
+    """Slots that hold one of the most popular 20%."""
+    return int(totals.items["slots"][totals.inputs.head].sum())
+
+
+def tail_slots(totals: Totals) -> int:
+    """Slots that hold any other item."""
+    return int(totals.items["slots"][~totals.inputs.head].sum())
+
+
+def head_hits(totals: Totals) -> int:
+    """Head slots that hold a test item."""
+    return int(totals.items["hits"][totals.inputs.head].sum())
+
+
+def tail_hits(totals: Totals) -> int:
+    """Tail slots that hold a test item."""
+    return int(totals.items["hits"][~totals.inputs.head].sum())
+
+
+def _minority_items(totals: Totals) -> Bools:
+    assert totals.inputs.minority is not None
+    return totals.inputs.groups.part(totals.inputs.minority) > 0
+
+
+def _coverage_of(totals: Totals, items: Bools) -> float:
+    size = totals.inputs.groups.catalog_size
+    if not items[:size].any():
+        raise UndefinedError("the catalog has no such item")
+    return float((totals.items["slots"][:size][items[:size]] > 0).mean())
+
+
+def _mean_distance(cosine_sums: Floats, n_pairs: Ints) -> Floats:
+    return np.where(n_pairs > 0, 1 - cosine_sums / np.maximum(n_pairs, 1), np.nan)

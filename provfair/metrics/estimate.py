@@ -1,4 +1,4 @@
-"""Means over users with 95% intervals, from sums that merge.
+"""Means over users with 95% confidence intervals, from sums that can be taken block by block.
 
 Users fall into a fixed number of buckets, and only each bucket's sums are kept. Buckets are independent
 samples, so their spread gives the standard error (the delta method for a ratio), and two sets of lists
@@ -7,21 +7,40 @@ that bucket their users alike give a paired one. Up to `BUCKETS` users, it is St
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
-import scipy
 
 from provfair.data.arrays import Bools, Floats
 
 BUCKETS = 8192
-_MOST_RIVALS = 12
+_MAX_ESTIMATES = 12
 
 Interval = tuple[float, float]
 
 
+@cache
+def t_quantile(degrees: int) -> float:
+    """The 97.5% quantile of Student's t. SciPy has it, but takes longer to load than a small evaluation.
+
+    With t = √degrees × tan(angle), P(|T| < t) is a finite series (Abramowitz and Stegun 26.7.3 and 26.7.4).
+
+    >>> round(t_quantile(10), 4)
+    2.2281
+    """
+    powers = np.arange(degrees % 2, degrees - 1, 2)
+    factors = np.cumprod(np.append(1, 1 - 1 / powers[1:]))
+    low, high = 0.0, np.pi / 2
+    while low < (angle := (low + high) / 2) < high:
+        series = np.sin(angle) * (factors * np.cos(angle) ** powers).sum()
+        probability = (angle + series) * 2 / np.pi if degrees % 2 else series
+        low, high = (angle, high) if probability < 0.95 else (low, angle)
+    return float(np.sqrt(degrees) * np.tan(angle))
+
+
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A value, with each bucket's pull on it and whether the bucket holds a user who counts."""
+    """A value, with each bucket's influence on it and whether the bucket has a user who counts."""
 
     value: float
     influence: Floats
@@ -48,19 +67,19 @@ class Estimate:
         if n < 2:
             return None
         error = np.sqrt(np.square(self.influence).sum() * n / (n - 1))
-        margin = float(scipy.special.stdtrit(n - 1, 0.975) * error)
+        margin = float(t_quantile(n - 1) * error)
         return self.value - margin, self.value + margin
 
 
 @dataclass(frozen=True, eq=False)
 class Extreme:
-    """The highest of some estimates, or with `sign` −1 the lowest: the worst group's figure, or a lone mean.
+    """The highest of some estimates, or with `sign` −1 the lowest: the worst group's value, or a single mean.
 
     Another sample of users might make another of them the extreme, and a gap near 0 might fall on its other
-    side. So intervals allow for every one of the `rivals`, which are already multiplied by `sign`.
+    side. So intervals allow for every one of the `estimates`, which are already multiplied by `sign`.
     """
 
-    rivals: Sequence[Estimate]
+    estimates: Sequence[Estimate]
     sign: int = 1
 
     @classmethod
@@ -69,18 +88,18 @@ class Extreme:
         highest = max(signed, key=lambda estimate: estimate.value)
         others = [estimate for estimate in signed if estimate is not highest]
         others.sort(key=lambda estimate: -(estimate.interval() or (0, estimate.value))[1])
-        return cls([highest, *others[: _MOST_RIVALS - 1]], sign)
+        return cls([highest, *others[: _MAX_ESTIMATES - 1]], sign)
 
     @property
     def value(self) -> float:
-        return self.sign * self.rivals[0].value
+        return self.sign * self.estimates[0].value
 
     def interval(self) -> Interval | None:
-        return self.difference_from(Extreme([self.rivals[0].affine(0)], self.sign))
+        return self.difference_from(Extreme([self.estimates[0].affine(0)], self.sign))
 
     def difference_from(self, other: "Extreme") -> Interval | None:
-        """The paired interval of this less the other."""
-        intervals = [[(ours - theirs).interval() for theirs in other.rivals] for ours in self.rivals]
+        """The paired interval of this value minus the other."""
+        intervals = [[(ours - theirs).interval() for theirs in other.estimates] for ours in self.estimates]
         if intervals[0][0] is None:
             return None
         ends = np.array(intervals)

@@ -1,84 +1,72 @@
-"""Every metric's name, meaning and range, in the order in which results give them."""
+"""Every metric by name, in the order in which results give them.
 
-import math
-from dataclasses import dataclass
-from typing import Literal
+To add one, write its function and add a line here. `Metric` and `UserMetric` describe the fields.
+"""
 
-Family = Literal["disparity", "lists", "accuracy", "coverage", "beyond accuracy", "head and tail"]
+from math import inf
 
+from provfair.metrics import accuracy, disparity
+from provfair.metrics import beyond_accuracy as beyond
+from provfair.metrics.inputs import (
+    CATALOG,
+    GROUPS,
+    HEAD,
+    MINORITY,
+    PROVIDERS,
+    SCORES,
+    SIMILARITY,
+    TEST,
+    TRAIN,
+    WHOLE_CATALOG,
+)
+from provfair.metrics.metric import Family, Metric, UserMetric
 
-@dataclass(frozen=True)
-class Metric:
-    """`better` is the direction that users want, where there is one."""
-
-    label: str
-    meaning: str
-    family: Family
-    better: Literal["lower", "higher"] | None = "higher"
-    low: float = 0
-    high: float = 1
-
-    @property
-    def needs_test(self) -> bool:
-        return self.family == "accuracy" or self.label.endswith(" hits")
-
-    @property
-    def needs_similarity(self) -> bool:
-        return self.label in ("Diversity", "Serendipity")
-
-    @property
-    def concerns_groups(self) -> bool:
-        return self.family == "disparity" or self.label.endswith("ity coverage")
-
-
-def _count(label: str, meaning: str, family: Family, better: Literal["lower", "higher"] | None) -> Metric:
-    return Metric(label, meaning, family, better, high=math.inf)
-
+_MINORITY = (GROUPS, WHOLE_CATALOG, MINORITY)
+_COSINES = (TRAIN, SIMILARITY)
+_HEAD = (TRAIN, CATALOG, HEAD)
 
 METRICS: dict[str, Metric] = {
-    "delta_e": Metric("ΔE exposure", "The widest gap between exposure and target", "disparity", "lower"),
-    "delta_v": Metric(
-        "ΔV visibility", "The same gap, with every position worth the same", "disparity", "lower"
+    "delta_e": Metric(disparity.delta_e, "ΔE exposure", "disparity", (GROUPS,), "lower"),
+    "delta_v": Metric(disparity.delta_v, "ΔV visibility", "disparity", (GROUPS,), "lower"),
+    "delta_r": Metric(disparity.delta_r, "ΔR relevance", "disparity", (GROUPS, SCORES), "lower"),
+    "shortfall_e": Metric(disparity.shortfall, "Shortfall", "disparity", (GROUPS,), "lower"),
+    "exposure_ratio": Metric(disparity.exposure_ratio, "Exposure ratio", "disparity", (GROUPS,)),
+    "unlabelled_exposure": Metric(disparity.unlabelled_exposure, "Unlabelled exposure", "lists", better=None),
+    "short_lists": Metric(beyond.short_lists, "Short lists", "lists", better="lower", high=inf),
+    "ndcg": UserMetric(accuracy.ndcg, "NDCG", "accuracy", (TEST,)),
+    "precision": UserMetric(accuracy.precision, "Precision", "accuracy", (TEST,)),
+    "recall": UserMetric(accuracy.recall, "Recall", "accuracy", (TEST,)),
+    "map": UserMetric(accuracy.average_precision, "MAP", "accuracy", (TEST,)),
+    "mrr": UserMetric(accuracy.reciprocal_rank, "MRR", "accuracy", (TEST,)),
+    "hit_rate": UserMetric(accuracy.hit_rate, "Hit rate", "accuracy", (TEST,)),
+    "coverage": Metric(beyond.coverage, "Coverage", "coverage", (CATALOG, WHOLE_CATALOG)),
+    "coverage_minority": Metric(beyond.coverage_minority, "Minority coverage", "coverage", _MINORITY),
+    "coverage_majority": Metric(beyond.coverage_majority, "Majority coverage", "coverage", _MINORITY),
+    "provider_gini": Metric(
+        beyond.provider_gini, "Provider Gini", "coverage", (PROVIDERS, WHOLE_CATALOG), "lower"
     ),
-    "delta_r": Metric("ΔR relevance", "The same gap, with every slot worth its score", "disparity", "lower"),
-    "shortfall_e": Metric(
-        "Shortfall", "The widest exposure gap of a group below target", "disparity", "lower"
+    "novelty": UserMetric(beyond.novelty, "Novelty", "beyond accuracy", (TRAIN,), high=inf),
+    "diversity": UserMetric(
+        beyond.diversity, "Diversity", "beyond accuracy", _COSINES, if_nobody="no list has two items"
     ),
-    "exposure_ratio": Metric("Exposure ratio", "The lowest exposure ÷ target", "disparity"),
-    "unlabelled_exposure": Metric("Unlabelled exposure", "Exposure that goes to no group", "lists", None),
-    "short_lists": _count("Short lists", "Lists of fewer than k items", "lists", "lower"),
-    "ndcg": Metric("NDCG", "How near the top the test items stand", "accuracy"),
-    "precision": Metric("Precision", "Test items in a list ÷ k", "accuracy"),
-    "recall": Metric("Recall", "The share of a user's test items that are listed", "accuracy"),
-    "map": Metric("MAP", "Precision at each hit, averaged over a user's test items", "accuracy"),
-    "mrr": Metric("MRR", "1 ÷ the position of the first hit", "accuracy"),
-    "hit_rate": Metric("Hit rate", "The share of users with a hit", "accuracy"),
-    "coverage": Metric("Coverage", "The share of the catalog that is in some list", "coverage"),
-    "coverage_minority": Metric("Minority coverage", "Coverage of the minority's items", "coverage"),
-    "coverage_majority": Metric("Majority coverage", "Coverage of the other labelled items", "coverage"),
-    "provider_gini": Metric("Provider Gini", "How unevenly providers share exposure", "coverage", "lower"),
-    "novelty": Metric("Novelty", "How rare listed items are, in bits", "beyond accuracy", high=math.inf),
-    "diversity": Metric("Diversity", "How unlike each other a list's items are", "beyond accuracy"),
-    "personalization": Metric("Personalization", "How little two users' lists overlap", "beyond accuracy"),
-    "serendipity": Metric("Serendipity", "How unlike a user's history their list is", "beyond accuracy"),
-    "head_tail_gap": Metric(
-        "Head − tail", "Head slots less tail slots, per list", "head and tail", None, -math.inf, math.inf
+    "personalization": Metric(beyond.personalization, "Personalization", "beyond accuracy"),
+    "serendipity": UserMetric(
+        beyond.serendipity,
+        "Serendipity",
+        "beyond accuracy",
+        _COSINES,
+        if_nobody="no user with a list has training interactions",
     ),
-    "head_slots": _count("Head slots", "Slots that hold one of the most popular 20%", "head and tail", None),
-    "tail_slots": _count("Tail slots", "Slots that hold any other item", "head and tail", None),
-    "head_hits": _count("Head hits", "Head slots that hold a test item", "head and tail", "higher"),
-    "tail_hits": _count("Tail hits", "Tail slots that hold a test item", "head and tail", "higher"),
+    "head_tail_gap": Metric(beyond.head_tail_gap, "Head − tail", "head and tail", _HEAD, None, -inf, inf),
+    "head_slots": Metric(beyond.head_slots, "Head slots", "head and tail", _HEAD, None, high=inf),
+    "tail_slots": Metric(beyond.tail_slots, "Tail slots", "head and tail", _HEAD, None, high=inf),
+    "head_hits": Metric(beyond.head_hits, "Head hits", "head and tail", (*_HEAD, TEST), high=inf),
+    "tail_hits": Metric(beyond.tail_hits, "Tail hits", "head and tail", (*_HEAD, TEST), high=inf),
 }
 
-USERS = Metric("Users", "Users with a list", "lists", None, low=1, high=math.inf)
-
-GAPS = {"delta_e": "exposure", "delta_v": "visibility", "delta_r": "relevance"}
-"""Each disparity, and the share that it measures."""
+USERS = Metric(lambda totals: totals.counts["users"], "Users", "lists", better=None, low=1, high=inf)
+"""Not among a result's metrics, but a rule may name it."""
 
 
 def family(name: Family) -> list[str]:
     return [key for key, metric in METRICS.items() if metric.family == name]
-
-
-NEED_SIMILARITY = ("diversity", "serendipity")
-"""The metrics that take item cosines, which cost more than all the rest."""

@@ -13,7 +13,7 @@ from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.stages import Stage
 from provfair.data.target import Target
-from provfair.metrics.disparity import by_item, exposure_units, group_totals
+from provfair.metrics.exposure import exposure_units, group_totals
 
 _GROUPS_SHOWN = 8
 _SLOTS_PER_BLOCK = 2**18
@@ -33,12 +33,11 @@ class ListTotals:
     def of(cls, lists: Ranked, groups: Groups) -> "ListTotals":
         assert lists.scores is not None
         units = exposure_units(lists)
-        slots = by_item(lists, units, len(groups.labelled))
         return cls(
             int(np.count_nonzero(lists.lengths)),
             float(units.sum()),
-            group_totals(lists, slots, groups),
-            float((slots @ ~groups.labelled).sum()),
+            group_totals(lists, units, groups),
+            float(units[~groups.labelled.take(lists.items)].sum()),
             float((units * lists.scores).sum()),
         )
 

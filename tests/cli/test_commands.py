@@ -53,7 +53,7 @@ def test_a_mistake_is_exit_2_and_changes_no_file(arguments, message, examples, c
 
 
 def test_a_bug_is_exit_2_without_a_traceback(examples, cli, monkeypatch):
-    monkeypatch.setattr("provfair.evaluation.scorecard.gini", lambda amounts: 1 / 0)
+    monkeypatch.setattr("provfair.metrics.estimate.t_quantile", lambda degrees: 1 / 0)
     result = cli("evaluate lists.csv --providers providers.csv --max-delta-e 0.01")
     assert result.returncode == 2
     assert "This is a bug" in result.stderr

@@ -6,7 +6,7 @@ import scipy.stats
 
 import provfair
 from provfair.data.ranked import Ranked
-from provfair.metrics import accumulator as tally
+from provfair.metrics import totals
 from tests.builders import interactions_of, run_of
 
 COUNTS = np.eye(2)
@@ -62,11 +62,12 @@ def test_blocks_merge_to_the_same_result(monkeypatch):
     run = replace(run, train=interactions_of(rows[1]), test=interactions_of(rows[2]))
     whole = provfair.evaluate(run, k=4).results[0]
 
-    monkeypatch.setattr(tally, "_SLOTS_PER_BLOCK", 1)
-    pieces = provfair.evaluate(run, k=4).results[0]
+    monkeypatch.setattr(totals, "_SLOTS_PER_BLOCK", 1)
+    monkeypatch.setattr(totals, "_SLOTS_PER_SIMILARITY_BLOCK", 1)
+    in_blocks = provfair.evaluate(run, k=4).results[0]
 
-    assert pieces.metrics == pytest.approx(whole.metrics)
-    assert np.array(list(pieces.intervals.values())) == pytest.approx(
+    assert in_blocks.metrics == pytest.approx(whole.metrics)
+    assert np.array(list(in_blocks.intervals.values())) == pytest.approx(
         np.array(list(whole.intervals.values()))
     )
 

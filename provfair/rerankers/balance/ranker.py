@@ -10,7 +10,7 @@ import numpy as np
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
-from provfair.metrics.disparity import attention
+from provfair.metrics.exposure import attention
 from provfair.runtime.jit import kernel
 from provfair.runtime.storage import Storage
 

@@ -1,0 +1,106 @@
+"""Lists, groups and interactions from a caller's arrays. Items are integers from 0, and -1 is padding."""
+
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from provfair.core.errors import InputError
+from provfair.data.arrays import Csr, Ints, offsets_of
+from provfair.data.groups import Groups, label_key
+from provfair.data.interactions import NO_INTERACTIONS, Interactions
+from provfair.data.ranked import Ranked
+
+_UNLABELLED = {"None", "-1", "-1.0", "nan", "<NA>"}
+
+
+def lists_from(lists: ArrayLike, scores: ArrayLike | None = None) -> tuple[Ranked, int]:
+    """The lists of a users × positions array, and its width. An item after padding keeps its position."""
+    items = _array(lists, "lists")
+    if items.ndim != 2 or not items.size:
+        raise InputError(f"`lists` must be users × positions, and its shape is {items.shape}.")
+    items = _items(items, "lists")
+    filled, ordered = items >= 0, np.sort(items, axis=1)
+    if not filled.any():
+        raise InputError("`lists` has nothing but padding.")
+    for row, column in np.argwhere((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0))[:1]:
+        raise InputError(f"Row {row} of `lists` has item {ordered[row, column]} twice.")
+    if scores is not None:
+        scores = _array(scores, "scores")
+        if scores.shape != items.shape:
+            raise InputError(f"`scores` has the shape {scores.shape}, and `lists` has {items.shape}.")
+        scores = scores[filled]
+        if scores.dtype.kind not in "iuf" or not np.isfinite(scores).all():
+            raise InputError("`scores` must be finite numbers, except where `lists` has padding.")
+    positions = np.nonzero(filled)[1] if (filled[:, 1:] > filled[:, :-1]).any() else None
+    return Ranked(offsets_of(filled.sum(axis=1)), items[filled], scores, positions), items.shape[1]
+
+
+def interactions_from(given: Any, n_users: int, name: str) -> Interactions:
+    """From a collection of items for each user, a padded array, or a sparse or boolean matrix."""
+    if given is None:
+        return NO_INTERACTIONS
+    if hasattr(given, "tocsr") or (isinstance(given, np.ndarray) and given.ndim == 2):
+        n_rows, (users, items) = given.shape[0], _cells(given)
+    else:
+        try:
+            if isinstance(given, dict | set):
+                raise TypeError
+            n_rows, users = len(given), np.repeat(np.arange(len(given)), [len(row) for row in given])
+        except TypeError:
+            raise InputError(
+                f"`{name}` must have a row of items for each user, in the order of `lists`."
+            ) from None
+        items = np.array(list(chain.from_iterable(given)))
+    if n_rows != n_users:
+        raise InputError(f"`{name}` has {n_rows:,} rows, and `lists` has {n_users:,}.")
+    items = _items(items, name)
+    keys = np.unique((users.astype(np.int64) << 32 | items)[items >= 0], return_counts=True)[0]
+    return Interactions((keys >> 32).astype(np.int32), keys.astype(np.int32))
+
+
+def groups_from(given: ArrayLike, name: str = "groups") -> tuple[Groups, list[Any]]:
+    """From a label for each item, or items × groups of shares. It also returns the groups' own labels."""
+    # As objects, since NumPy would turn a -1 or a NaN among texts into a text.
+    array = given if isinstance(given, np.ndarray) else np.array(given, object)
+    if array.ndim == 1:
+        cells = array.tolist()
+        distinct = [label for label in dict.fromkeys(cells) if str(label) not in _UNLABELLED]
+        labels = sorted(distinct, key=lambda label: label_key(str(label)))
+        numbers = {label: number for number, label in enumerate(labels)}
+        columns = np.array([numbers.get(label, -1) for label in cells], np.int64)
+        members = Csr.of(np.flatnonzero(columns >= 0), columns[columns >= 0], (len(cells), len(labels)))
+    elif array.ndim == 2:
+        shares = _array(array.tolist() if array.dtype == object else array, name)
+        if shares.dtype.kind not in "biuf" or not (np.isfinite(shares) & (shares >= 0)).all():
+            raise InputError(f"The shares in `{name}` must be finite numbers, and not negative.")
+        labels, (rows, columns) = list(range(shares.shape[1])), np.nonzero(shares)
+        members = Csr.of(rows, columns, (len(shares), len(labels)), shares[rows, columns])
+    else:
+        raise InputError(
+            f"`{name}` must be a label for each item, or items × groups, not of shape {array.shape}."
+        )
+    if not len(members.data):
+        raise InputError(f"No item has a label in `{name}`.")
+    return Groups(name, tuple(map(str, labels)), members, len(array)), labels
+
+
+def _cells(matrix: Any) -> tuple[Ints, Ints]:
+    if hasattr(matrix, "tocsr") or matrix.dtype == np.bool_:
+        users, items = matrix.nonzero()
+        return users, items
+    return np.repeat(np.arange(len(matrix)), matrix.shape[1]), matrix.ravel()
+
+
+def _array(given: ArrayLike, name: str) -> NDArray[Any]:
+    try:
+        return np.asarray(given)
+    except ValueError:
+        raise InputError(f"The rows of `{name}` differ in length. Pad the short ones with -1.") from None
+
+
+def _items(items: NDArray[Any], name: str) -> Ints:
+    if items.size and (items.dtype.kind not in "iu" or items.min() < -1 or items.max() >= 2**31 - 1):
+        raise InputError(f"The items in `{name}` must be integers from 0, or -1 for padding.")
+    return items.astype(np.int32, copy=False)

@@ -1,0 +1,174 @@
+"""The metrics on NumPy arrays. These check the arrays, then run the same code as `evaluate`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from provfair.core.errors import InputError, OptionError
+from provfair.core.limits import MAX_GROUPS, MAX_K
+from provfair.core.spelling import option
+from provfair.core.text import quoted, suggestion
+from provfair.data.arrays import Floats
+from provfair.data.catalog import Providers
+from provfair.data.from_arrays import groups_from, interactions_from, lists_from
+from provfair.data.groups import no_groups
+from provfair.data.target import resolve_target
+from provfair.metrics.block import Block
+from provfair.metrics.inputs import CATALOG, GROUPS, PROVIDERS, MetricInputs
+from provfair.metrics.metric import Metric, MetricValues, UserMetric
+from provfair.metrics.registry import METRICS
+
+# The reasons that `evaluate` gives for these speak of tables.
+_ARGUMENT_FOR = {GROUPS: "`groups`", CATALOG: "`groups` or n_items", PROVIDERS: "`providers`"}
+
+
+def measure(
+    lists: ArrayLike,
+    *,
+    k: int | None = None,
+    test: Any = None,
+    train: Any = None,
+    groups: ArrayLike | None = None,
+    target: str | Mapping[Any, float] | None = None,
+    group: object = None,
+    scores: ArrayLike | None = None,
+    providers: ArrayLike | None = None,
+    n_items: int | None = None,
+    metrics: Sequence[str] | None = None,
+) -> dict[str, float]:
+    """Measure lists that are given as arrays. Items are integers from 0.
+
+    Args:
+        lists: users × positions of items, best first. -1 marks an empty position.
+        k: how many positions count. By default all.
+        test: each user's relevant items, as a collection for each user, an array padded with -1, or a
+            users × items matrix that is sparse or boolean.
+        train: each user's training items, in the same forms.
+        groups: a label for each item (None or -1 if unlabelled), or an items × groups array of shares.
+        target: each group's fair share: "catalog" (the default), "equal", "interactions", or shares by label.
+        group: the label of the one group whose gap to measure. By default the worst group's.
+        scores: the score of each item in `lists`, in the same shape.
+        providers: each item's provider, in the same forms as `groups`.
+        n_items: the size of the catalog, if there are no `groups`.
+        metrics: the names of the metrics to measure. One that cannot be measured is an `InputError`.
+
+    Returns:
+        The metrics by name. By default, all those that the arguments are enough for.
+
+    >>> measure([[0, 1], [2, -1]], test=[{1}, {0, 2}], metrics=["recall", "mrr"])
+    {'recall': 0.75, 'mrr': 0.75}
+    """
+    inputs = _inputs(lists, k, test, train, groups, target, group, scores, providers, n_items)
+    names = [metrics] if isinstance(metrics, str) else metrics
+    measured = MetricValues.of(inputs, {name: _usable(name, inputs) for name in names} if names else METRICS)
+    for name, reason in measured.null_reasons.items() if names else ():
+        raise InputError(f"Cannot measure {name}: {reason}.")
+    return measured.values
+
+
+def per_user(metric: str, lists: ArrayLike, **arguments: Any) -> Floats:
+    """Each user's value of a metric that is a mean over users.
+
+    Args:
+        metric: its name, such as "ndcg" or "diversity".
+        lists: as in `measure`, which describes the other arguments too.
+
+    Returns:
+        A value for each row of `lists`. It is NaN for a user whom the mean leaves out.
+
+    >>> per_user("recall", [[0, 1], [2, 3], [0, 1]], test=[{1}, {0, 2}, set()]).tolist()
+    [1.0, 0.5, nan]
+    """
+    inputs = _inputs(lists, **arguments)
+    definition = _usable(metric, inputs)
+    if not isinstance(definition, UserMetric):
+        means = [name for name, other in METRICS.items() if isinstance(other, UserMetric)]
+        raise OptionError(f"{metric} is not a mean over users. Those are {', '.join(means)}.")
+    return definition.per_user(Block(inputs, 0, inputs.lists.n_users))
+
+
+def group_exposure(lists: ArrayLike, groups: ArrayLike, *, k: int | None = None) -> dict[Any, float]:
+    """Each group's share of the exposure.
+
+    Args:
+        lists, groups, k: as in `measure`.
+
+    Returns:
+        The shares by label, or by column for an array of shares. They add up to 1.
+
+    >>> group_exposure([[0], [1], [2], [2]], ["a", "b", "b"])
+    {'a': 0.25, 'b': 0.75}
+    """
+    inputs = _inputs(lists, k, groups=groups)
+    shares = MetricValues.of(inputs, {}).totals.shares.get("exposure")
+    if shares is None:
+        raise InputError("Cannot measure exposure: no listed item is labelled.")
+    return {label: share.value for label, share in zip(groups_from(groups)[1], shares, strict=True)}
+
+
+def function_for(name: str) -> Callable[..., float]:
+    """`measure` for one metric."""
+
+    def function(lists: ArrayLike, **arguments: Any) -> float:
+        return measure(lists, metrics=[name], **arguments)[name]
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{METRICS[name].meaning}. It takes the arguments of `measure`, and returns a number."
+    return function
+
+
+def _usable(name: str, inputs: MetricInputs) -> Metric:
+    if name not in METRICS:
+        raise OptionError(f"{quoted(name)} is not a metric.{suggestion(name, list(METRICS))}")
+    if need := METRICS[name].unmet_need(inputs):
+        reason = f"give {_ARGUMENT_FOR[need]}" if need in _ARGUMENT_FOR else need.reason
+        raise InputError(f"Cannot measure {name}: {reason}.")
+    return METRICS[name]
+
+
+def _inputs(
+    lists: ArrayLike,
+    k: int | None = None,
+    test: Any = None,
+    train: Any = None,
+    groups: ArrayLike | None = None,
+    target: str | Mapping[Any, float] | None = None,
+    group: object = None,
+    scores: ArrayLike | None = None,
+    providers: ArrayLike | None = None,
+    n_items: int | None = None,
+) -> MetricInputs:
+    ranked, width = lists_from(lists, scores)
+    k = width if k is None else k
+    if not (isinstance(k, int | np.integer) and 1 <= k <= MAX_K):
+        raise OptionError(f"{option('k')} must be a whole number from 1 to {MAX_K:,}, not {k!r}.")
+    test, train = (
+        interactions_from(pairs, ranked.n_users, name) for name, pairs in (("test", test), ("train", train))
+    )
+    labelled = None if groups is None else groups_from(groups)[0]
+    owners = None if providers is None else groups_from(providers, "providers")[0]
+
+    sizes = {given.catalog_size for given in (labelled, owners) if given is not None} | {n_items} - {None}
+    if len(sizes) > 1:
+        raise InputError(f"`groups`, `providers` and n_items disagree on the number of items: {sizes}.")
+    size = next(iter(sizes), None)
+    largest = max(int(given.items.max(initial=0)) for given in (ranked, test, train))
+    if size is not None and largest >= size:
+        raise InputError(f"There is an item {largest}, but the catalog has {size} items, numbered from 0.")
+    if labelled is None:
+        labelled = replace(no_groups(size or largest + 1), catalog_size=size or 0)
+    elif not 2 <= len(labelled) <= MAX_GROUPS:
+        raise InputError(f"`groups` must have from 2 to {MAX_GROUPS} groups, and has {len(labelled):,}.")
+
+    label = None if group is None else str(group)
+    shares = resolve_target(
+        target, labelled, labelled.shares(train.item_counts(len(labelled.labelled)))
+    ).shares
+    targets = {number: float(shares[number]) for number in labelled.measured(label)}
+    links = owners and Providers(owners.names, owners.members, np.full(len(owners), -1))
+    return MetricInputs(
+        ranked, int(k), labelled, targets, labelled.minority(label), links or None, train, test
+    )

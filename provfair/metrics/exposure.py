@@ -1,0 +1,99 @@
+"""What each slot of a list receives, and how groups share it (Boratto et al. 2021, Eq. 4 to 6).
+
+A slot's exposure is its weight times the attention of its position, so a short list hands out less than a
+full one. A group's share is its total over all users, divided by all groups' total.
+"""
+
+import numpy as np
+
+from provfair.data.arrays import Floats, Ints
+from provfair.data.groups import Groups
+from provfair.data.ranked import Ranked
+
+
+def attention(k: int) -> Floats:
+    """The attention that users pay to the positions p from 1 to k: 1/log₂(p+1).
+
+    >>> attention(3).round(2).tolist()
+    [1.0, 0.63, 0.5]
+    """
+    return 1 / np.log2(np.arange(2, k + 2))
+
+
+def exposure_units(lists: Ranked) -> Floats:
+    """Each slot's exposure."""
+    lengths = lists.lengths
+    longest, n_lists = int(lengths.max(initial=1)), np.count_nonzero(lengths)
+    if lists.positions is None and n_lists * longest == len(lists.items):  # all of one length
+        units = np.tile(attention(longest), n_lists)
+    else:
+        positions = lists.slot_positions()
+        units = attention(int(positions.max(initial=0)) + 1)[positions]
+    return units if lists.weights is None else units * lists.weights
+
+
+def visibility_units(lists: Ranked) -> Floats:
+    """Each slot's exposure if every position had the same attention."""
+    return np.ones(len(lists.items)) if lists.weights is None else lists.weights
+
+
+def relevance_units(lists: Ranked) -> Floats:
+    """Each list's visibility, split among its slots by score. A negative score counts as 0."""
+    assert lists.scores is not None
+    scores: Floats = np.maximum(lists.scores, 0, dtype=np.float64)
+    lengths = lists.lengths[lists.lengths > 0]
+    starts = np.cumsum(lengths) - lengths
+    if lists.weights is not None:
+        scores *= lists.weights
+    visible = lengths if lists.weights is None else np.add.reduceat(lists.weights, starts)
+    totals = np.add.reduceat(scores, starts)
+    scores *= np.repeat(visible / np.where(totals > 0, totals, 1), lengths)
+    return scores
+
+
+def credited(lists: Ranked, units: Floats, groups: Groups) -> Floats:
+    """The units that each slot's groups split among them.
+
+    With credit by provider, each provider gets all of a slot's units, and a list is scaled to its weight.
+    """
+    if groups.credit == "item":
+        return units
+    units = units * groups.providers_per_item[lists.items]
+    totals = lists.user_sums(units)
+    weights = 1 if lists.weights is None else lists.user_means(lists.weights)
+    return units * np.repeat(weights / np.where(totals > 0, totals, 1), lists.lengths)
+
+
+def group_totals(lists: Ranked, units: Floats, groups: Groups) -> Floats:
+    """What each group receives from all the lists."""
+    return groups.totals(np.bincount(lists.items, credited(lists, units, groups), len(groups.labelled)))
+
+
+def exposure_shares(lists: Ranked, groups: Groups) -> Floats | None:
+    """Each group's share of the exposure, or None when no labelled item is listed."""
+    totals = group_totals(lists, exposure_units(lists), groups)
+    return totals / float(totals.sum()) if totals.any() else None
+
+
+class GroupSums:
+    """Adds up slots' units by row and group, given each slot's item and each user's row."""
+
+    def __init__(self, groups: Groups, items: Ints, lengths: Ints, user_rows: Ints, n_rows: int) -> None:
+        # After the groups' columns come one for unlabelled items, and one that stands in for shared items.
+        self._shape = n_rows, len(groups) + 2
+        columns = groups.sole_group.take(items)
+        self._cells = np.repeat(user_rows * self._shape[1], lengths)
+
+        # An item with providers in several groups adds a part of its slot to each.
+        shared, indptr = np.flatnonzero(columns > len(groups)), groups.members.indptr
+        first, counts = indptr[items[shared]], indptr[items[shared] + 1] - indptr[items[shared]]
+        members = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+        self._shared_slots, self._parts = np.repeat(shared, counts), groups.cell_parts[members]
+        self._shared_cells = self._cells[self._shared_slots] + groups.members.indices[members]
+        self._cells += columns
+
+    def of(self, units: Floats) -> Floats:
+        """Rows × groups, with one more column for unlabelled items."""
+        sums = np.bincount(self._cells, units, self._shape[0] * self._shape[1]).astype(np.float64, copy=False)
+        np.add.at(sums, self._shared_cells, units[self._shared_slots] * self._parts)
+        return sums.reshape(self._shape)[:, :-1]

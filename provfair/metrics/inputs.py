@@ -1,0 +1,87 @@
+"""What metrics are computed from, and the parts of it that a metric can declare as needs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from provfair.core.spelling import option
+from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.catalog import Providers
+from provfair.data.groups import Groups, short_head
+from provfair.data.interactions import NO_INTERACTIONS, Interactions
+from provfair.data.ranked import Ranked, RankGaps
+from provfair.metrics.cosines import ItemCosines
+
+
+@dataclass(frozen=True, eq=False)
+class MetricInputs:
+    """One set of lists, and what they are measured against.
+
+    Attributes:
+        lists: one for each user, not yet cut at k.
+        targets: the target share of each group whose disparity counts, by the group's number.
+        similarity: whether to compute item cosines, which cost more than all the rest.
+        empty_lists: how many users were given an empty list. In `lists` they look like users given none.
+        buckets: each user's bucket for the intervals, if it does not follow from their number.
+    """
+
+    lists: Ranked
+    k: int
+    groups: Groups
+    targets: Mapping[int, float] = field(default_factory=dict)
+    minority: int | None = None
+    providers: Providers | None = None
+    train: Interactions = NO_INTERACTIONS
+    test: Interactions = NO_INTERACTIONS
+    rank_gaps: RankGaps | None = None
+    similarity: bool = True
+    empty_lists: int = 0
+    buckets: Ints | None = None
+
+    @property
+    def n_items(self) -> int:
+        return self.groups.members.shape[0]
+
+    @cached_property
+    def training_counts(self) -> Ints:
+        return self.train.item_counts(self.n_items)
+
+    @cached_property
+    def head(self) -> Bools:
+        """Whether each item is among the most popular 20% of the catalog."""
+        return short_head(self.training_counts, self.groups.catalog_size)
+
+    @cached_property
+    def training_shares(self) -> Floats:
+        """The share of training users who have each item. An item with none counts as having one."""
+        return np.maximum(self.training_counts, 1) / np.count_nonzero(self.train.has_user(self.lists.n_users))
+
+    @cached_property
+    def cosines(self) -> ItemCosines:
+        return ItemCosines(self.train, self.lists.n_users, self.n_items)
+
+
+class Need(NamedTuple):
+    """Something that a metric cannot do without. `reason` says why the metric is null when it is not met."""
+
+    reason: str
+    is_met: Callable[[MetricInputs], object]
+
+
+_NO_TABLE = f"there is no provider table ({option('providers')})"
+
+TEST = Need(f"there are no test interactions ({option('test')})", lambda x: x.test or len(x.test.judged))
+TRAIN = Need(f"there are no training interactions ({option('train')})", lambda x: x.train)
+SCORES = Need("the lists have no scores", lambda x: x.lists.scores is not None)
+SIMILARITY = Need("item similarities were not asked for", lambda x: x.similarity)
+GROUPS = Need(_NO_TABLE, lambda x: x.groups)
+MINORITY = Need(f"name the minority with {option('group')}", lambda x: x.minority is not None)
+PROVIDERS = Need(
+    f"no column names the providers ({option('column', 'provider=NAME')})", lambda x: x.providers
+)
+CATALOG = Need(_NO_TABLE, lambda x: x.groups.catalog_size)
+WHOLE_CATALOG = Need("the provider table holds only the listed items", lambda x: not x.groups.partial)
+HEAD = Need("the catalog is too small for a head", lambda x: x.head.any())
