@@ -51,7 +51,7 @@ class _Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        write_examples(formatter, EXAMPLES.items())
+        write_examples(formatter, EXAMPLES)
         formatter.write_paragraph()
         formatter.write_text("Exit status: 0 fine, 1 a gate failed, 2 the command could not do its job.")
 

@@ -56,7 +56,7 @@ def _manual_page(commands: Sequence[DeclaredCommand]) -> Iterator[str]:
     first_with: dict[tuple[tuple[str, str], ...], str] = {}
     for command in commands:
         yield from ("", f"## {command.name}", "", f"`{_usage(command)}`", "", _about(command), "", "```sh")
-        yield from (f"# {example.purpose}\n{example.command}" for example in command.examples)
+        yield from (f"# {purpose}\n{line}" for purpose, line in command.examples.items())
         yield "```"
         for section in command.help_sections():
             owner = first_with.setdefault(tuple(section.rows), str(command.name))
@@ -100,7 +100,7 @@ def _command_man_page(command: DeclaredCommand) -> Iterator[str]:
         if section.about:
             yield _roff(section.about)
         yield from _man_list(section.rows)
-    yield from _man_examples(command.examples)
+    yield from _man_examples(command.examples.items())
     has_gate = "require" in command.declared
     yield from (".SH EXIT STATUS", *_man_list(row for row in _EXIT_STATUS if has_gate or row[0] != "1"))
     yield from (".SH SEE ALSO", ".BR provfair (1)")

@@ -10,24 +10,22 @@ from provfair.core.options import Option
 from provfair.data.groups import NO_GROUPS
 from provfair.evaluation.evaluation import Evaluation
 from provfair_cli.common.console import Messages
-from provfair_cli.common.declared import Example, command
+from provfair_cli.common.declared import command
 from provfair_cli.common.process import GATE_FAILED
 from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
 from provfair_cli.common.streams import check_outputs, is_file, sources_of, write_text
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import evaluation_page, evaluation_records, notes_of
 
-EXAMPLES = [
-    Example(
-        "Fail when a gender's exposure is more than a point from its catalog share",
-        "provfair evaluate lists.csv --providers providers.csv --by gender \\\n  --max-delta-e 0.01",
+EXAMPLES = {
+    "Fail when a gender's exposure is more than a point from its catalog share": (
+        "provfair evaluate lists.csv --providers providers.csv --by gender \\\n  --max-delta-e 0.01"
     ),
-    Example(
-        "Compare with the lists in production, and write a report",
+    "Compare with the lists in production, and write a report": (
         "provfair evaluate new.csv --baseline old.csv --providers providers.csv \\\n"
-        "  --test test.csv --require 'ndcg>=0.98*baseline' --report report.html",
+        "  --test test.csv --require 'ndcg>=0.98*baseline' --report report.html"
     ),
-]
+}
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from provfair.core.options import Option
 from provfair.core.text import count
 from provfair.io.tables.write import TABLE_ENDINGS, write_table
 from provfair_cli.common.console import Messages
-from provfair_cli.common.declared import Example, command
+from provfair_cli.common.declared import command
 from provfair_cli.common.result_output import show
 from provfair_cli.common.streams import (
     DOCUMENT_ENDINGS,
@@ -27,13 +27,10 @@ from provfair_cli.render.page import Cell, Line, Page, PageTable
 if TYPE_CHECKING:
     import polars as pl
 
-EXAMPLES = [
-    Example("The final lists", "provfair export fair.npz -o lists.csv"),
-    Example(
-        "The training split, for a model of your own",
-        "provfair export data.npz --table train -o train.parquet",
-    ),
-]
+EXAMPLES = {
+    "The final lists": "provfair export fair.npz -o lists.csv",
+    "The training split, for a model of your own": "provfair export data.npz --table train -o train.parquet",
+}
 
 _PREVIEW_ROWS, _PREVIEW_COLUMNS = 20, 6
 

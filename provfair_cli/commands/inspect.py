@@ -4,15 +4,15 @@ import click
 
 import provfair
 from provfair_cli.common.console import Messages
-from provfair_cli.common.declared import Example, command
+from provfair_cli.common.declared import command
 from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
 from provfair_cli.common.streams import check_outputs, sources_of
 from provfair_cli.render.run import run_page
 
-EXAMPLES = [
-    Example("What is in this file, and which options made it?", "provfair inspect fair.npz"),
-    Example("Why does a group get so little?", "provfair inspect trained.npz --diagnostics"),
-]
+EXAMPLES = {
+    "What is in this file, and which options made it?": "provfair inspect fair.npz",
+    "Why does a group get so little?": "provfair inspect trained.npz --diagnostics",
+}
 
 
 @command(provfair.inspect, ResultOutput, examples=EXAMPLES)

@@ -6,21 +6,19 @@ import provfair
 from provfair.files.source import as_input
 from provfair.rerankers import RERANKERS
 from provfair_cli.common.console import Messages
-from provfair_cli.common.declared import Example, command
+from provfair_cli.common.declared import command
 from provfair_cli.common.stage_output import Destination, ListsOutput
 from provfair_cli.common.streams import check_outputs, sources_of
 
-EXAMPLES = [
-    Example(
-        "Give each gender its catalog share, from any recommender's scores",
-        "provfair rerank scores.csv --providers providers.csv --by gender -o fair.csv",
+EXAMPLES = {
+    "Give each gender its catalog share, from any recommender's scores": (
+        "provfair rerank scores.csv --providers providers.csv --by gender -o fair.csv"
     ),
-    Example(
-        "At least 10% for one group, as boosts that a live service can add",
+    "At least 10% for one group, as boosts that a live service can add": (
         "provfair rerank trained.npz --target female=0.1 --at-least \\\n"
-        "  --save-boosts boosts.csv -o fair.npz",
+        "  --save-boosts boosts.csv -o fair.npz"
     ),
-]
+}
 
 
 @command(provfair.rerank, ListsOutput, methods=RERANKERS, examples=EXAMPLES)

@@ -10,24 +10,22 @@ from provfair.core.options import Option
 from provfair.sweeps.result import Sweep
 from provfair_cli.common import config
 from provfair_cli.common.console import Messages
-from provfair_cli.common.declared import Example, command
+from provfair_cli.common.declared import command
 from provfair_cli.common.process import GATE_FAILED
 from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
 from provfair_cli.common.streams import binary_output, check_outputs, ending_of, is_file, sources_of
 from provfair_cli.render.sweep import headline, notes_of, sweep_page, sweep_records
 from provfair_cli.render.verdict import unprotected
 
-EXAMPLES = [
-    Example(
-        "What does each step towards the target cost? Name the best within a point of it",
-        "provfair sweep scores.csv --providers providers.csv --max-delta-e 0.01",
+EXAMPLES = {
+    "What does each step towards the target cost? Name the best within a point of it": (
+        "provfair sweep scores.csv --providers providers.csv --max-delta-e 0.01"
     ),
-    Example(
-        "Boratto's eight treatments, two at a time",
+    "Boratto's eight treatments, two at a time": (
         "provfair sweep data.npz --jobs 2 --plot frontier.svg \\\n"
-        "  --vary upsample.strategy=none,real,fake,fake-by-pop \\\n  --vary train.lambda=0,auto",
+        "  --vary upsample.strategy=none,real,fake,fake-by-pop \\\n  --vary train.lambda=0,auto"
     ),
-]
+}
 
 
 @dataclass(frozen=True)

@@ -13,16 +13,15 @@ from provfair.files.source import as_input
 from provfair.io.tables.options import TableOptions
 from provfair_cli.common import config
 from provfair_cli.common.console import Messages
-from provfair_cli.common.declared import Example, command
+from provfair_cli.common.declared import command
 from provfair_cli.common.process import COMMAND_FAILED
 
-EXAMPLES = [
-    Example("Try it on demo data, or pick a file", "provfair tui"),
-    Example(
-        "Start from your own recommender's scores",
-        "provfair tui scores.csv --providers providers.csv --by gender",
+EXAMPLES = {
+    "Try it on demo data, or pick a file": "provfair tui",
+    "Start from your own recommender's scores": (
+        "provfair tui scores.csv --providers providers.csv --by gender"
     ),
-]
+}
 
 _CONFIGURED = ("prepare", *STAGE_ORDER, "evaluate")
 _SECONDS_PER_THREAD = 0.0005

@@ -13,7 +13,7 @@ from provfair.core.spelling import key_of
 from provfair.core.text import sample
 from provfair_cli.common import config
 from provfair_cli.common.console import Messages
-from provfair_cli.common.examples import write_examples
+from provfair_cli.common.examples import Examples, write_examples
 
 _GENERAL = "Options"
 _SHORT_FLAGS = {"output": "-o", "quiet": "-q"}
@@ -36,13 +36,7 @@ class _GeneralOptions:
     ] = None
 
 
-class Example(NamedTuple):
-    purpose: str
-    command: str
-
-
-@dataclass(frozen=True)
-class HelpSection:
+class HelpSection(NamedTuple):
     """A heading, a sentence or nothing, and each option's spelling with its help."""
 
     title: str
@@ -57,7 +51,7 @@ class DeclaredCommand(click.Command):
         self,
         *arguments: Any,
         declarations: Sequence[Callable[..., Any]],
-        examples: Sequence[Example],
+        examples: Examples,
         methods: Registry[Any] | None = None,
         **settings: Any,
     ) -> None:
@@ -177,7 +171,7 @@ def _short_flag(parameter: Parameter) -> list[str]:
 
 
 def command(
-    *declarations: Callable[..., Any], examples: Sequence[Example], methods: Registry[Any] | None = None
+    *declarations: Callable[..., Any], examples: Examples, methods: Registry[Any] | None = None
 ) -> Callable[[Callable[..., int | None]], DeclaredCommand]:
     """Make a command with the options of these functions and dataclasses, and of all the `methods`."""
     return click.command(cls=DeclaredCommand, declarations=declarations, examples=examples, methods=methods)

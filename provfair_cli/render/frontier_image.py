@@ -1,17 +1,15 @@
 """A sweep's points as an SVG or PNG image."""
 
-import io
 import textwrap
-import warnings
 from typing import Any
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from provfair.pipeline.shell import value_text
 from provfair.sweeps.result import Point, Sweep
 from provfair_cli.render.frontier import limit_of, objective_label, plotted
+from provfair_cli.render.images import image_bytes
 from provfair_cli.render.plain import printable
 from provfair_cli.render.verdict import scope
 
@@ -19,29 +17,18 @@ _BLUE, _GREY, _ORANGE = "#1f5fa8", "#767676", "#c2570c"
 _DIGIT_WIDE_SPACE = "\u2007"
 _MAX_LABELS = 40
 _MAX_NAMED = 20
-_STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a label with dollar signs is no formula
-    "text.usetex": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "provfair",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.formatter.useoffset": False,
-    "font.size": 10,
-}
+_STYLE = {"axes.spines.top": False, "axes.spines.right": False}
 
 
-def frontier_image(sweep: Sweep, kind: str) -> bytes:
-    """The same sweep gives the same bytes."""
-    image = io.BytesIO()
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+def frontier_image(sweep: Sweep, format: str) -> bytes:
+    def draw() -> Figure:
         figure = Figure(figsize=(8, 5))
         axes = figure.add_subplot()
         _draw_points(axes, sweep)
         _draw_labels(axes, sweep)
-        figure.savefig(image, format=kind, dpi=160, bbox_inches="tight", metadata={"Date": None})
-    return image.getvalue()
+        return figure
+
+    return image_bytes(draw, _STYLE, format=format, dpi=160, bbox_inches="tight", metadata={"Date": None})
 
 
 def _draw_points(axes: Axes, sweep: Sweep) -> None:

@@ -1,14 +1,13 @@
 """Each group's exposure against its target, as SVG."""
 
-import io
-import warnings
-from typing import Any, Literal
+from functools import partial
+from typing import Literal
 
-import matplotlib
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from provfair.evaluation.evaluation import Evaluation
+from provfair_cli.render.images import image_bytes
 from provfair_cli.render.plain import printable
 from provfair_cli.render.verdict import percent
 
@@ -19,23 +18,19 @@ _LONGEST_NAME = {"wide": 48, "narrow": 22}
 _LONGEST_BAR = 2.5  # in targets
 _BASELINE_COLOUR = "#a9b1bc"
 _COLOURS = ("#2667b5", "#e08a1e", "#1b8f73", "#b9568f", "#6fb4e0", "#8a6d3b", "#7a5fc0", "#c84a31")
-_STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",  # text stays text, which the browser draws in any script
-    "svg.hashsalt": "provfair",
-    "text.parse_math": False,
-    "font.size": 10,
-    "text.color": "#1d2430",
-}
+_TEXT_COLOUR = "#1d2430"
 
 
 def exposure_chart(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Markup:
-    """Bars are drawn in units of the group's own target, so that a small group's gap shows as plainly."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        svg = io.StringIO()
-        no_metadata = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        _figure(evaluation, width).savefig(svg, format="svg", transparent=True, metadata=no_metadata)
-    return Markup(svg.getvalue()[svg.getvalue().index("<svg") :])
+    """Bars are scaled to each group's own target, so that a small group's gap is easy to see."""
+    draw, no_metadata = (
+        partial(_figure, evaluation, width),
+        dict.fromkeys(("Creator", "Date", "Format", "Type")),
+    )
+    svg = image_bytes(
+        draw, {"text.color": _TEXT_COLOUR}, format="svg", transparent=True, metadata=no_metadata
+    )
+    return Markup(svg[svg.index(b"<svg") :].decode())
 
 
 def _figure(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Figure:
@@ -63,7 +58,7 @@ def _figure(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Figure:
         top, target = row * rows_per_group, groups[-1][place]["target"] or 0
         axes.text(0, top, f"{short(names[place])} · target {percent(target)}", weight="bold", va="center")
         bottom = top + len(results)
-        axes.plot([1, 1], [top + 0.45, bottom + 0.55], color="#1d2430", linewidth=1.6)
+        axes.plot([1, 1], [top + 0.45, bottom + 0.55], color=_TEXT_COLOUR, linewidth=1.6)
         for offset, (tag, rows) in enumerate(zip(tags, groups, strict=True), 1):
             exposure = rows[place]["exposure"] or 0
             length = min(exposure / target, _LONGEST_BAR) if target else _LONGEST_BAR * (exposure > 0)

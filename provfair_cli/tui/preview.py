@@ -20,7 +20,7 @@ from provfair.io.tables.columns import ROLES
 from provfair.io.tables.names import fit
 from provfair.pipeline.stages import Options
 from provfair_cli.render.plain import printable
-from provfair_cli.tui.dialogs.fields import Choice
+from provfair_cli.tui.dialogs.fields import Dropdown
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.dialogs.form import Edit, StageForm
 from provfair_cli.tui.state.background import in_background
@@ -141,7 +141,7 @@ class PreviewScreen(Screen[Edit | None]):
 
     def _sections(self) -> Iterator[Widget]:
         yield Horizontal(
-            Static("It holds", classes="role"), Choice(_KINDS, str(self._kind), "kind"), classes="roles"
+            Static("It holds", classes="role"), Dropdown(_KINDS, str(self._kind), "kind"), classes="roles"
         )
         for preview in self._previews:
             parts: list[Widget] = []
@@ -181,7 +181,9 @@ class PreviewScreen(Screen[Edit | None]):
             choices = {"": "(none)"} | {name: _column_label(name) for name in preview.columns}
             if role == GROUPS:
                 choices[POPULARITY] = "(popularity)"
-            choice = Choice(choices | {column: choices.get(column, column)}, column, f"{preview.kind}-{role}")
+            choice = Dropdown(
+                choices | {column: choices.get(column, column)}, column, f"{preview.kind}-{role}"
+            )
             self._roles[choice] = preview, role
             yield from (Static(role, classes="role"), choice)
 

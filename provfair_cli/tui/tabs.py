@@ -10,7 +10,7 @@ from provfair_cli.tui.panels.compare import Compare
 from provfair_cli.tui.panels.frontier import FrontierPlot, FrontierTable
 from provfair_cli.tui.panels.notes import Notes
 from provfair_cli.tui.panels.providers import ProviderPanel
-from provfair_cli.tui.panels.results import Metrics, Verdict
+from provfair_cli.tui.panels.results import Metrics, VerdictPanel
 from provfair_cli.tui.panels.training import EPOCH_METRICS, TrainingPlot, TrainingTable
 from provfair_cli.tui.panels.user import UserLists
 
@@ -26,7 +26,7 @@ class Views(Vertical):
         yield _Tabs(*(Tab(name.capitalize(), id=f"tab-{name}") for name in VIEWS))
         with ContentSwitcher(initial="results"):
             with Horizontal(id="results"):
-                yield VerticalScroll(Verdict(), Bars(classes="when-small"), Metrics(), id="metrics")
+                yield VerticalScroll(VerdictPanel(), Bars(classes="when-small"), Metrics(), id="metrics")
                 yield Vertical(Bars(), FrontierPlot(), UserLists(), id="beside")
             yield Horizontal(FrontierPlot(), VerticalScroll(FrontierTable()), id="trade-off")
             yield Compare(id="compare")

@@ -73,7 +73,9 @@ class Driver:
         """Open a stage's form, and type into its fields."""
         await self.pilot.press(stage)
         for name, text in texts.items():
-            control = self.app.screen.query(f"#field-{name.replace('_', '-')}").first().query("Input, Choice")
+            control = (
+                self.app.screen.query(f"#field-{name.replace('_', '-')}").first().query("Input, Dropdown")
+            )
             control.first().focus()
             await self.pilot.pause()
             control.first().value = text

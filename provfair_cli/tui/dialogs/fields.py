@@ -24,7 +24,7 @@ _UNSET = "(default)"
 _PLACEHOLDERS = {"path": "(no file)", "texts": "(none)"}
 
 
-class Choice(Select[str]):
+class Dropdown(Select[str]):
     """Up and down are left for moving between rows. Left and right step through the choices."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -44,7 +44,7 @@ class Choice(Select[str]):
         self.value = self._choices[(self._choices.index(str(self.value)) + step) % len(self._choices)]
 
 
-class _FormChoice(Choice):
+class _FormDropdown(Dropdown):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.apply(True)", show=False)]
 
 
@@ -71,7 +71,7 @@ class Field(Vertical):
         with Horizontal():
             yield Static(self.parameter.key, classes="name")
             if self._choices:
-                yield _FormChoice(self._choices, self._first_text)
+                yield _FormDropdown(self._choices, self._first_text)
             else:
                 yield Input(
                     self._first_text, placeholder=_PLACEHOLDERS.get(self.parameter.kind, _UNSET), compact=True
@@ -81,7 +81,7 @@ class Field(Vertical):
 
     @property
     def text(self) -> str:
-        return str(self.query_one(Choice).value) if self._choices else self.query_one(Input).value
+        return str(self.query_one(Dropdown).value) if self._choices else self.query_one(Input).value
 
     def help(self) -> Text:
         parameter = self.parameter
@@ -126,11 +126,11 @@ class Field(Vertical):
         """Show another default, as a preset gives, unless the field has a value of its own."""
         if self._given is None and self.text == self._first_text and _as_text(default) != self._first_text:
             self._first_text = _as_text(default)
-            control = self.query_one(Choice) if self._choices else self.query_one(Input)
+            control = self.query_one(Dropdown) if self._choices else self.query_one(Input)
             control.value = self._first_text
 
     def focus_control(self) -> None:
-        self.query("Input, Choice").first().focus()
+        self.query("Input, Dropdown").first().focus()
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input.has_focus and (event.value != self._first_text or self._is_edited):

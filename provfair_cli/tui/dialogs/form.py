@@ -33,7 +33,7 @@ class Edit:
 
 
 class StageForm(Dialog[Edit]):
-    AUTO_FOCUS = "Input, Choice"
+    AUTO_FOCUS = "Input, Dropdown"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+s", "apply(False)"),
         Binding("ctrl+o", "browse"),

@@ -1,4 +1,4 @@
-"""A plot that keeps to the theme, and whose labels fit its size."""
+"""A textual-plot widget that follows the theme, with as many ticks as fit its size."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -7,7 +7,6 @@ import numpy as np
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 _COLUMNS_PER_TICK, _ROWS_PER_TICK = 9, 3
-_DOTS_PER_CELL = 3
 
 
 class _Ticks(NumericAxisFormatter):
@@ -36,7 +35,7 @@ class Plot(PlotWidget, can_focus=False):
         self.margin_top, self.margin_bottom, self.margin_left = 0, 1, 7
 
     def frame(self, xs: Sequence[float], ys: Sequence[float], *, x_is_share: bool = False) -> None:
-        """Clear the plot, and make room for these values. An x that is no share is a count."""
+        """Clear the plot, and make room for these values. The x values are shares, or else counts."""
         self.clear()
         self.set_xlimits(*_padded(xs, 0.04))
         self._heights = _padded(ys, 0.1)
@@ -46,14 +45,10 @@ class Plot(PlotWidget, can_focus=False):
         self.set_y_formatter(_Ticks(max(self.size.height // _ROWS_PER_TICK, 3)))
 
     def line(self, xs: Sequence[float], ys: Sequence[float], color: str = "primary") -> None:
-        if len(xs) > 1:
-            # As dots, since the plot's own segments overdraw each other where they share a cell.
-            steps = np.linspace(0, len(xs) - 1, _DOTS_PER_CELL * (self.size.width + 2 * self.size.height))
-            dots = [np.interp(steps, range(len(xs)), values) for values in (xs, ys)]
-            self.scatter(dots[0], dots[1], marker_style=self.color(color), hires_mode=HiResMode.BRAILLE)
+        self.plot(xs, ys, line_style=self.color(color), hires_mode=HiResMode.BRAILLE)
 
     def rule(self, x: float) -> None:
-        """A vertical line. The plot's own would be drawn over the marks."""
+        """A vertical line. `add_v_line` would draw it over the marks."""
         ys = np.linspace(*self._heights, 2 * self.size.height)[1:-1]
         self.scatter([x] * len(ys), ys, marker="┃", marker_style=self.color("secondary"))
 
@@ -61,7 +56,7 @@ class Plot(PlotWidget, can_focus=False):
         self.scatter([x], [y], marker=marker, marker_style=f"bold {self.color(color)}")
 
     def color(self, name: str) -> str:
-        """A theme's colour. Those of a theme that leaves them to the terminal are its plain text."""
+        """A colour of the theme, or the default text colour if the theme uses the terminal's own."""
         color = self.app.theme_variables[name]
         return color[:7] if color.startswith("#") else "default"
 

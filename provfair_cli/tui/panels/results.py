@@ -13,7 +13,7 @@ from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import page_text
 
 
-class Verdict(TextPanel):
+class VerdictPanel(TextPanel):
     def text(self, view: View, width: int) -> Text:
         if view.outcome is None:
             return NOTHING_YET
