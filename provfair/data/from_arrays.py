@@ -15,26 +15,54 @@ from provfair.data.ranked import Ranked
 _UNLABELLED = {"None", "-1", "-1.0", "nan", "<NA>"}
 
 
-def lists_from(lists: ArrayLike, scores: ArrayLike | None = None) -> tuple[Ranked, int]:
+def lists_from(lists: ArrayLike, scores: ArrayLike | None = None, name: str = "lists") -> tuple[Ranked, int]:
     """The lists of a users × positions array, and its width. An item after padding keeps its position."""
-    items = _array(lists, "lists")
+    items = _array(lists, name)
     if items.ndim != 2 or not items.size:
-        raise InputError(f"`lists` must be users × positions, and its shape is {items.shape}.")
-    items = _items(items, "lists")
+        raise InputError(f"`{name}` must be users × positions, and its shape is {items.shape}.")
+    items = _items(items, name)
     filled, ordered = items >= 0, np.sort(items, axis=1)
     if not filled.any():
-        raise InputError("`lists` has nothing but padding.")
+        raise InputError(f"`{name}` has nothing but padding.")
     for row, column in np.argwhere((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0))[:1]:
-        raise InputError(f"Row {row} of `lists` has item {ordered[row, column]} twice.")
+        raise InputError(f"Row {row} of `{name}` has item {ordered[row, column]} twice.")
     if scores is not None:
         scores = _array(scores, "scores")
         if scores.shape != items.shape:
-            raise InputError(f"`scores` has the shape {scores.shape}, and `lists` has {items.shape}.")
+            raise InputError(f"`scores` has the shape {scores.shape}, and `{name}` has {items.shape}.")
         scores = scores[filled]
         if scores.dtype.kind not in "iuf" or not np.isfinite(scores).all():
-            raise InputError("`scores` must be finite numbers, except where `lists` has padding.")
+            raise InputError(f"`scores` must be finite numbers, except where `{name}` has padding.")
     positions = np.nonzero(filled)[1] if (filled[:, 1:] > filled[:, :-1]).any() else None
     return Ranked(offsets_of(filled.sum(axis=1)), items[filled], scores, positions), items.shape[1]
+
+
+def candidates_from(scores: ArrayLike, items: ArrayLike | None, n_items: int) -> Ranked:
+    """Each user's candidates, best first, without those that score -inf. Ties go to the earlier column."""
+    scores = _array(scores, "scores")
+    if scores.ndim != 2 or scores.dtype.kind not in "iuf":
+        raise InputError(
+            f"`scores` must be numbers for users × items, not {scores.dtype} of shape {scores.shape}."
+        )
+    if items is None and scores.shape[1] != n_items:
+        raise InputError(
+            f"`scores` has {scores.shape[1]:,} columns, and `groups` has {n_items:,} items. If the columns "
+            "are each user's own candidates, give `items`."
+        )
+    items = np.broadcast_to(np.arange(n_items), scores.shape) if items is None else _array(items, "items")
+    if items.shape != scores.shape:
+        raise InputError(f"`scores` has the shape {scores.shape}, and `items` has {items.shape}.")
+    items = np.where(scores == -np.inf, -1, _items(items, "items"))
+    if (largest := items.max(initial=-1)) < 0:
+        raise InputError("There are no candidates: `scores` has no finite value outside the padding.")
+    if largest >= n_items:
+        raise InputError(
+            f"`items` has an item {largest}, but `groups` has {n_items:,} items, numbered from 0."
+        )
+    scores = scores if scores.dtype == np.float32 else scores.astype(np.float64, copy=False)
+    order = np.argsort(-scores, axis=1, kind="stable")
+    items, scores = (np.take_along_axis(array, order, axis=1) for array in (items, scores))
+    return lists_from(items, scores, "items")[0].without_gaps()
 
 
 def interactions_from(given: Any, n_users: int, name: str) -> Interactions:

@@ -110,6 +110,8 @@ class Ranked:
 
     def top_slots(self, k: int) -> Ints:
         """Each user's first k slots, end to end."""
+        if self.lengths.min(initial=k) == k:
+            return (self.offsets[:-1, None] + np.arange(k)).ravel()
         offsets = self.top_offsets(k)
         return np.arange(offsets[-1]) + np.repeat(self.offsets[:-1] - offsets[:-1], np.diff(offsets))
 

@@ -7,7 +7,7 @@ import pytest
 from provfair import export
 from provfair.api.export import export_blocks
 from provfair.core.errors import InputError, OptionError
-from provfair.data.interactions import Interactions
+from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors
 from provfair.data.stages import Stage
@@ -84,3 +84,17 @@ def test_factors_and_boosts():
 def test_a_missing_table_says_what_makes_it(table):
     with pytest.raises(InputError, match=f"The run has no {table}"):
         export(prepare(), table=table)
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_a_failed_write_raises_the_systems_own_error(kind):
+    class ClosedPipe(io.BytesIO):
+        def write(self, data):
+            raise BrokenPipeError
+
+    with pytest.raises(BrokenPipeError):
+        write_table(export_blocks(trained(prepare())), ClosedPipe(), kind)
+
+
+def test_an_empty_table_keeps_its_header():
+    assert written(replace(prepare(), test=NO_INTERACTIONS), "test") == b"user,item\n"

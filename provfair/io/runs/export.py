@@ -32,19 +32,16 @@ def train_table(run: Run) -> pl.DataFrame:
 def lists_blocks(run: Run, lists: Ranked, k: int | None = None) -> Iterator[pl.DataFrame]:
     """`user,item,rank,score` for the top k of each list, one block of users at a time."""
     items = id_series(run.catalog.items)
-
-    def table(first: int, block: Ranked) -> pl.DataFrame:
-        block = block.top(k) if k else block
-        return pl.DataFrame(
-            {
-                "user": id_series(run.users[first : first + block.n_users]).gather(block.slot_users()),
-                "item": items.gather(block.items),
-                "rank": block.slot_positions() + 1,
-                "score": block.scores,
-            }
-        ).cast({"score": pl.Float64})  # whose shortest text reads back as the very same number
-
-    return lists.map_blocks(table)
+    for first, whole in lists.blocks():
+        block = whole.top(k) if k else whole
+        columns = {
+            "user": id_series(run.users[first : first + block.n_users]).gather(block.slot_users()),
+            "item": items.gather(block.items),
+            "rank": block.slot_positions() + 1,
+            "score": block.scores,
+        }
+        # The shortest text of a float64 reads back as the very same number.
+        yield pl.DataFrame(columns).cast({"score": pl.Float64})
 
 
 def boosts_table(run: Run, boosts: Floats) -> pl.DataFrame:

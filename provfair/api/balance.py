@@ -1,0 +1,103 @@
+"""The default re-ranker on NumPy arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from provfair.api.common import DEFAULT_K
+from provfair.api.rerank import rerank
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_GROUPS
+from provfair.core.progress import Progress, silent
+from provfair.data.arrays import Floats, Ints
+from provfair.data.catalog import Catalog
+from provfair.data.from_arrays import candidates_from, groups_from
+from provfair.data.run import Run
+
+
+@dataclass(frozen=True, eq=False)
+class BalancedLists:
+    """What `balance` returns.
+
+    Attributes:
+        lists: users × k items, best first. Users with fewer candidates have -1 at the end.
+        boosts: for each item, what to add to its scores so that sorting gives the same exposure. None when
+            scores tie across users, since boosts cannot then change only some of those users' lists.
+        notes: warnings, such as that there are too few users to meet the target exactly.
+    """
+
+    lists: Ints
+    boosts: Floats | None
+    notes: tuple[str, ...]
+
+
+def balance(
+    scores: ArrayLike,
+    groups: ArrayLike,
+    *,
+    items: ArrayLike | None = None,
+    k: int = DEFAULT_K,
+    target: str | Mapping[Any, float] = "catalog",
+    group: object = None,
+    tolerance: float = 0.0,
+    at_least: bool = False,
+    best_effort: bool = False,
+    progress: Progress = silent,
+) -> BalancedLists:
+    """Choose top-k lists that give each group its target share of exposure, at the least cost in score.
+
+    This is `rerank` with its default method, on arrays. Items are integers from 0.
+
+    Args:
+        scores: users × items, or users × candidates if `items` is given. Rows need not be sorted. A score of
+            -inf leaves the item out, as for one that the user has seen.
+        groups: a label for each item (None or -1 if unlabelled), or an items × groups array of shares, whose
+            labels are the column numbers.
+        items: the item that each score is for, in the same shape. -1 pads the rows.
+        k: the length of each list.
+        target: each group's share: "catalog" (its share of the items), "equal", or shares by label.
+        group: the label of the one group to move to its target. By default all move.
+        tolerance: move a group only until it is this near its target.
+        at_least: lift groups to their shares, and never cap one.
+        best_effort: return the nearest lists if the candidates cannot reach the target.
+        progress: called during the search. It can raise `CancelledError` to stop it.
+
+    Returns:
+        The `lists`, the items' `boosts`, and any `notes`.
+
+    Raises:
+        UnreachableError: if the candidates cannot reach the target, unless `best_effort` is set.
+
+    Example:
+        The second user minds least about getting item 1.
+
+        >>> balance([[9, 1], [5, 4]], ["male", "female"], k=1).lists.tolist()
+        [[0], [1]]
+    """
+    labelled, _ = groups_from(groups)
+    if not 2 <= len(labelled) <= MAX_GROUPS:
+        raise InputError(f"`groups` must have from 2 to {MAX_GROUPS} groups, and has {len(labelled):,}.")
+    n_items = labelled.catalog_size
+    candidates = candidates_from(scores, items, n_items)
+    if candidates.lengths.max() > 1 and not candidates.score_ranges().any():
+        raise InputError("Each user's `scores` are all equal, so they carry no order.")
+    # Nothing reads the ids of a run that is not exported.
+    run = Run([""] * candidates.n_users, Catalog([""] * n_items, n_items, labelled), candidates=candidates)
+    run = rerank(
+        run,
+        k=k,
+        target={str(label): target[label] for label in target} if isinstance(target, Mapping) else target,
+        group=None if group is None else str(group),
+        tolerance=tolerance,
+        at_least=at_least,
+        best_effort=best_effort,
+        in_memory=True,
+        progress=progress,
+    )
+    assert run.lists is not None
+    lists = np.full((candidates.n_users, k), -1)
+    lists[np.arange(k) < run.lists.lengths[:, None]] = run.lists.items
+    return BalancedLists(lists, run.boosts, tuple(run.stages[-1].notes))
