@@ -1,7 +1,9 @@
 """Runs and tables of lists, opened alike: either way, a verb gets runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 
 from provfair.core.errors import OptionError
 from provfair.core.progress import Progress, silent
@@ -11,6 +13,7 @@ from provfair.data.run import Run
 from provfair.data.run_file import load
 from provfair.files.source import STANDARD_INPUT, Input, Source, as_input
 from provfair.io.tables.options import TableOptions
+from provfair.runtime.executors import capacity_of, executor_for, local_threads
 from provfair.runtime.storage import Storage
 
 _RUN_NAME = "run"
@@ -39,50 +42,54 @@ class Opener:
     ) -> list[dict[str, Run]]:
         """Each source's runs by name: one, or one for each value of its `compare` column.
 
-        Tables that stand beside a run take its splits and, without a provider table, its groups.
+        Tables that stand beside a run take its splits and, without a provider table, its groups. The
+        users are numbered as in the source at the place `reference`, which the others are compared with.
         """
         inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
-        opener = self._read_once()
-        n_tables = sum(not _is_run(given) for given in inputs)
-        runs = {place: opener._run(given, n_tables) for place, given in enumerate(inputs) if _is_run(given)}
+        tables = {place: own for place, own in enumerate(inputs) if isinstance(own, Input) and not own.is_run}
+        runs = {place: load(own) for place, own in enumerate(inputs) if place not in tables}
         if runs:
-            self._refuse_table_options(compare, has_table=len(runs) < len(inputs))
-        like = next(iter(runs.values()), None)
-        return [
-            {_name(given): runs[place]} if place in runs else opener._tables(given, column, like, n_tables)
-            for place, (given, column) in enumerate(zip(inputs, compare, strict=True))
-        ]
+            self._refuse_table_options(compare, has_table=bool(tables))
+        opened = {}
+        if tables or self.options.providers is not None:
+            opened = self._read_tables(tables, compare, reference, runs)
+        opened |= {place: {_name(inputs[place]): run} for place, run in runs.items()}
+        return [opened[place] for place in range(len(inputs))]
 
-    def _read_once(self) -> "Opener":
-        """A pipe can be read only once, and several inputs may need the same side table."""
-
-        providers, attributes = _opened(self.options.providers), _opened(self.options.attributes)
-        options = replace(self.options, providers=providers, attributes=attributes)
-        return replace(self, options=options, train=_opened(self.train), test=_opened(self.test))
-
-    def _run(self, source: Run | Input, n_tables: int) -> Run:
-        if self.options.providers is None:
-            return load(source)
+    def _read_tables(
+        self, tables: dict[int, Input], compare: Sequence[str | None], reference: int, runs: dict[int, Run]
+    ) -> dict[int, dict[str, Run]]:
+        """The tables' runs by place. With a provider table, `runs` are given its groups."""
+        from provfair.io.providers.read import read_providers, refuse_by_without_table
+        from provfair.io.runs.from_lists import ListReader
         from provfair.io.runs.regroup import regroup
 
-        return regroup(load(source), self.options, beside_tables=n_tables > 0)
-
-    def _tables(
-        self, source: Run | Input, compare: str | None, like: Run | None, n_tables: int
-    ) -> dict[str, Run]:
-        from provfair.io.runs.from_lists import read_lists
-
-        assert isinstance(source, Input)
-        return read_lists(
-            source,
-            self.options,
-            train=self.train,
-            test=self.test,
-            min_rating=self.min_rating,
-            compare=compare,
-            like=like,
-            other_lists=n_tables > 1,
-        )
+        if not runs:
+            refuse_by_without_table(self.options)
+        if providers := read_providers(self.options):
+            runs |= {
+                place: regroup(run, self.options, providers, bool(tables)) for place, run in runs.items()
+            }
+        if not tables:
+            return {}
+        train, test = (None if source is None else as_input(source) for source in (self.train, self.test))
+        places = sorted(tables, key=lambda place: place != reference)
+        with local_threads() as threads, _workers(self.cluster, threads) as workers:
+            reader = ListReader(
+                self.options,
+                providers,
+                train,
+                test,
+                self.min_rating,
+                self.storage,
+                workers,
+                threads,
+                self.progress,
+            )
+            read = reader.read(
+                [(tables[place], compare[place]) for place in places], next(iter(runs.values()), None)
+            )
+        return dict(zip(places, read, strict=True))
 
     def _refuse_table_options(self, compare: Sequence[str | None], has_table: bool) -> None:
         """An option that would change a table's numbers must not be ignored on a run."""
@@ -99,12 +106,8 @@ class Opener:
             )
 
 
-def _opened(source: Source | None) -> Input | None:
-    return None if source is None else as_input(source)
-
-
-def _is_run(source: Run | Input) -> bool:
-    return isinstance(source, Run) or source.is_run
+def _workers(cluster: str | None, threads: Executor) -> AbstractContextManager[Executor]:
+    return nullcontext(threads) if cluster is None else executor_for(cluster, capacity_of(threads))
 
 
 def _name(source: Run | Input) -> str:

@@ -81,7 +81,7 @@ def prepare(
     from provfair.io.interactions.splits import ready_splits, split_table
     from provfair.io.providers.read import read_providers, refuse_by_without_table
     from provfair.io.runs.catalog_summary import describe_catalog
-    from provfair.io.runs.numbering import EMPTY_RUN, with_tables
+    from provfair.io.runs.numbering import run_of_splits
     from provfair.io.tables.columns import refuse_unfollowed
 
     options = TableOptions.among(locals())
@@ -102,7 +102,7 @@ def prepare(
     report = ReadReport()
     report.add(*(table.reading for table in given), *(provider_table.readings if provider_table else ()))
     refuse_unfollowed(options, report.readings)
-    refuse_idle_min_rating(min_rating, given)
+    refuse_idle_min_rating(min_rating, [each.reading for each in given])
     if provider_table:
         match = Match("item", table.pairs.name, table.pairs.items, provider_table.name, provider_table.items)
         report.check(match, match.misses_most_rows)
@@ -114,15 +114,7 @@ def prepare(
     else:
         split = split or ("random" if table.times is None else "temporal")
         splits = split_table(table, (min_user, min_item), parts, seed if split == "random" else None, report)
-    run = with_tables(
-        EMPTY_RUN,
-        train=splits[0],
-        validation=splits[1],
-        test=splits[2],
-        providers=provider_table,
-        interacted_only=catalog == "interacted",
-        credit=options.credit,
-    )
+    run = run_of_splits(splits, provider_table, options.credit, catalog == "interacted")
     progress(Update("Reading", 3, 3))
 
     facts = _facts(run)

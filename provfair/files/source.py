@@ -14,8 +14,9 @@ STANDARD_INPUT = "standard input"
 PARQUET_ENDINGS = (".parquet", ".pq")
 """A file in a folder is a part if it has one of these, or Parquet's signature."""
 
-_ZIP_SIGNATURE = b"PK\x03\x04"
-_PARQUET_SIGNATURE = b"PAR1"
+ZIP_SIGNATURE = b"PK\x03\x04"
+PARQUET_SIGNATURE = b"PAR1"
+_FIRST_NAME_BYTES = 64
 _CHUNK_BYTES = 2**22
 
 
@@ -43,21 +44,12 @@ class Input:
     @property
     def is_run(self) -> bool:
         """Runs are told from tables by their content, never by their name."""
-        return self._starts_with(_ZIP_SIGNATURE)
+        if not self.starts_with(ZIP_SIGNATURE):
+            return False
+        with self.open() as file:
+            return b".npy" in file.read(_FIRST_NAME_BYTES)  # also when the archive is cut off
 
-    @property
-    def is_parquet(self) -> bool:
-        """A folder is one of Parquet parts."""
-        return (isinstance(self.content, Path) and self.content.is_dir()) or self._starts_with(
-            _PARQUET_SIGNATURE
-        )
-
-    @property
-    def is_parquet_on_disk(self) -> bool:
-        """Only these can be read in pieces."""
-        return isinstance(self.content, Path) and self.is_parquet
-
-    def _starts_with(self, signature: bytes) -> bool:
+    def starts_with(self, signature: bytes) -> bool:
         if isinstance(self.content, bytes) or (isinstance(self.content, Path) and self.content.is_file()):
             with self.open() as file:
                 return file.read(len(signature)) == signature

@@ -6,6 +6,7 @@ from typing import Any
 
 from provfair.api.common import MinRating, TestTable, TrainTable
 from provfair.api.evaluate import evaluate
+from provfair.api.inputs import Opener
 from provfair.api.prepare import prepare
 from provfair.api.rerank import rerank
 from provfair.api.synth import synth
@@ -13,7 +14,7 @@ from provfair.api.train import train
 from provfair.api.upsample import upsample
 from provfair.backbones import BACKBONES
 from provfair.core.options import Parameter, parameters, take
-from provfair.core.progress import Progress, Update
+from provfair.core.progress import Progress
 from provfair.core.registry import Registry
 from provfair.data.run import Run
 from provfair.files.source import Source
@@ -43,10 +44,7 @@ def _read(
     **options: Any,
 ) -> Run:
     """Read a table of lists or scores. On the command line, `rerank` and `evaluate` do this themselves."""
-    from provfair.io.runs.from_lists import read_lists
-
-    progress(Update("Reading", 0))
-    runs = read_lists(source, take(TableOptions, options), train=train, test=test, min_rating=min_rating)
+    (runs,) = Opener(take(TableOptions, options), train, test, min_rating).open([source], [None])
     (run,) = runs.values()
     return run
 

@@ -9,11 +9,14 @@ from provfair.core.errors import OptionError
 _PACKAGES_OF = {
     "lightfm": "lightfm-next",
     "backbones": "cornac implicit torch",
+    "delta": "deltalake",
     "cluster": "cryptography distributed",
 }
 
 
-def require(module: str, needed_by: str, extra: Literal["lightfm", "backbones", "cluster"]) -> ModuleType:
+def require(
+    module: str, needed_by: str, extra: Literal["lightfm", "backbones", "cluster", "delta"]
+) -> ModuleType:
     """Import a module of an optional library, or say that this option needs it."""
     try:
         return import_module(module)

@@ -77,3 +77,41 @@ def release(*arrays: NDArray[Any] | None) -> None:
         mapping = getattr(owner, "obj", owner)
         if isinstance(mapping, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
             mapping.madvise(mmap.MADV_DONTNEED)
+
+
+class Spool:
+    """Many arrays in one `ArrayBuilder`. All are added before the first is read."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._builder, self._size = ArrayBuilder(np.uint8, storage), 0
+        self._content: NDArray[np.uint8] | None = None
+
+    def add(self, values: NDArray[Any]) -> "Spooled":
+        self._builder.append(np.ascontiguousarray(values).view(np.uint8))
+        self._builder.append(padding := np.zeros(-values.nbytes % 8, np.uint8))
+        start, self._size = self._size, self._size + values.nbytes + len(padding)
+        return Spooled(self, start, values.nbytes, values.dtype)
+
+    @property
+    def content(self) -> NDArray[np.uint8]:
+        """Reading it ends the adding. Do that once before several threads read."""
+        if self._content is None:
+            self._content = self._builder.array()
+        return self._content
+
+    def release(self, *others: NDArray[Any]) -> None:
+        release(self.content, *others)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_content": self.content}
+
+
+@dataclass(frozen=True, eq=False)
+class Spooled:
+    spool: Spool
+    start: int
+    n_bytes: int
+    dtype: np.dtype[Any]
+
+    def array(self) -> NDArray[Any]:
+        return self.spool.content[self.start : self.start + self.n_bytes].view(self.dtype)

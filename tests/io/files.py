@@ -3,8 +3,8 @@
 import io
 
 import provfair
+from provfair.api.inputs import Opener
 from provfair.core.options import take
-from provfair.io.runs.from_lists import read_lists
 from provfair.io.tables.options import TableOptions
 
 PROVIDERS = "item,provider,gender\na,p1,female\nb,p2,male\nc,p3,male\nd,p3,male\n"
@@ -33,9 +33,11 @@ def prepare(ratings=RATINGS, **options):
     return provfair.prepare(file(ratings, "ratings.csv"), **_with_files(options))
 
 
-def read_all(lists, **options):
+def read_all(lists, compare=None, like=None, **options):
     options = _with_files(options)
-    return read_lists(file(lists, "lists.csv"), take(TableOptions, options), **options)
+    opener = Opener(take(TableOptions, options), **options)
+    sources = [file(lists, "lists.csv"), *([like] if like else [])]
+    return opener.open(sources, [compare, None][: len(sources)])[0]
 
 
 def read(lists, **options):

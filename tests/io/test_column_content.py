@@ -2,7 +2,7 @@
 
 from math import log2
 
-import polars as pl
+import numpy as np
 import pytest
 
 import provfair
@@ -92,7 +92,7 @@ def test_a_score_far_below_the_rest_is_padding(mask):
     "scores", [(-120, -700, -1000), (-0.001, -0.002, -30), (5000, 20, -100), (-1.70e9, -1.71e9, -1.9e9)]
 )
 def test_low_scores_that_are_no_masks(scores):
-    assert not masked(pl.Series(scores, dtype=pl.Float64)).any()
+    assert not masked(np.array(scores, float)).any()
 
 
 def test_masked_items_are_never_served():

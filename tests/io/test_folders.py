@@ -1,10 +1,10 @@
 import polars as pl
 import pytest
-from provfair.parts import pieces
 
 from provfair.core.errors import InputError
 from provfair.files.source import as_input
-from provfair.io.tables.read import read_table
+from provfair.io.tables import containers
+from provfair.io.tables.read import chunks_of, read_table
 from tests.io.files import options_of
 
 
@@ -26,7 +26,6 @@ def cells_of(folder):
 @pytest.mark.parametrize(
     ("log", "kind"),
     [
-        ("_delta_log/00000000000000000000.json", "Delta Lake"),
         ("metadata/v2.metadata.json", "Iceberg"),
         ("metadata/00001-9c12d441.gz.metadata.json", "Iceberg"),
         (".hoodie/hoodie.properties", "Hudi"),
@@ -35,9 +34,16 @@ def cells_of(folder):
 def test_a_table_with_a_log_is_refused_from_any_folder(tmp_path, log, kind, given):
     write(tmp_path / "t/data/day=1/removed.parquet")
     note(tmp_path / "t" / log)
-    for read in (cells_of, lambda folder: pieces.Pieces.of(as_input(folder))):
-        with pytest.raises(InputError, match=f"{kind} table.*plain Parquet file"):
-            read(tmp_path / given)
+    with pytest.raises(InputError, match=f"{kind} table.*plain Parquet file"):
+        cells_of(tmp_path / given)
+
+
+@pytest.mark.parametrize("given", [".", "t/data", "t/data/day=1"])
+def test_a_delta_table_is_read_only_from_its_own_folder(tmp_path, given):
+    write(tmp_path / "t/data/day=1/removed.parquet")
+    note(tmp_path / "t/_delta_log/00000000000000000000.json")
+    with pytest.raises(InputError, match=r"Delta Lake table.*table's own folder"):
+        cells_of(tmp_path / given)
 
 
 def test_parts_are_found_by_content_and_markers_are_ignored(tmp_path):
@@ -82,7 +88,7 @@ def test_a_link_never_reads_a_part_twice(tmp_path):
         cells_of(tmp_path)
 
 
-def test_partition_values_are_text_whole_and_in_pieces(tmp_path, monkeypatch):
+def test_partition_values_are_text_whole_and_in_chunks(tmp_path, monkeypatch):
     users = {
         "0001": "0001",
         "1": "1",
@@ -95,10 +101,10 @@ def test_partition_values_are_text_whole_and_in_pieces(tmp_path, monkeypatch):
         write(folder / f"user={step}" / "_day=01" / "0.parquet", item=["a", "b", "c"])
     expected = [(item, user, "01") for user in users.values() for item in "abc"]
     assert cells_of(folder).rows() == expected
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", 2)
-    readers = pieces.Pieces.of(as_input(folder)).readers
-    assert len(readers) > len(users)
-    assert [row for read in readers for row in read().cells.rows()] == expected
+    monkeypatch.setattr(containers, "CHUNK_ROWS", 2)
+    chunks = list(chunks_of(as_input(folder), options_of(), "lists"))
+    assert len(chunks) > len(users)
+    assert [row for chunk in chunks for row in chunk.read().cells.rows()] == expected
 
 
 def test_a_partition_column_that_the_file_has_too(tmp_path):

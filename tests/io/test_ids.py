@@ -16,4 +16,4 @@ def test_ids_are_numbered_by_first_appearance_and_kept_as_written(runs, odd, tim
     column = [id_ for id_, length in runs for _ in range(length)] * times + odd
     ids = Ids.of(id_series(column))
     assert ids.distinct.to_list() == list(dict.fromkeys(column))
-    assert ids.column().to_list() == column
+    assert ids.distinct.gather(ids.codes).to_list() == column

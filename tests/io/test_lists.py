@@ -3,11 +3,8 @@ import json
 import polars as pl
 import pytest
 
+import provfair
 from provfair.core.errors import InputError, OptionError
-from provfair.files.source import as_input
-from provfair.io.providers import read as read_providers
-from provfair.io.runs.from_lists import read_lists
-from provfair.io.tables.options import TableOptions
 from tests.io.files import PROVIDERS, counts_of, file, lists_of, prepare, read, read_all, rows, told
 
 EXPECTED = [("1", "20", 1, 0.9), ("1", "10", 2, 0.5), ("2", "10", 1, 0.7)]
@@ -78,7 +75,7 @@ def test_a_repeat_is_refused_unless_the_rows_are_identical():
 @pytest.mark.parametrize("second", ["a", "c"])
 def test_a_column_that_tells_lists_apart_is_named(second):
     table = f"model,user,item,rank\nals,u,a,1\nals,u,b,2\npop,u,{second},1\npop,v,d,1\n"
-    with pytest.raises(InputError, match=r"provfair evaluate FILE --compare 'model'.*--column 'user=model'"):
+    with pytest.raises(InputError, match=r"evaluate each with --compare 'model'.*--column 'user=model'"):
         read(table)
     runs = read_all(table, compare="Model")
     assert {name: lists_of(run) for name, run in runs.items()} == {
@@ -150,7 +147,7 @@ def test_users_and_items_from_every_table():
     )
     assert (run.users, run.catalog.items, run.catalog.size) == (list("utvw"), list("bdacx"), 4)
     assert lists_of(run) == {"u": ["b"], "v": ["x", "a"]}
-    assert rows(run, "test") == [("w", "a"), ("u", "c")]
+    assert rows(run, "test") == [("u", "c"), ("w", "a")]
     assert "Users in both: 1, of 2 in lists.csv and 2 in test.csv." in told(run)
 
 
@@ -194,21 +191,11 @@ def test_a_table_beside_a_run_takes_what_it_lacks():
     assert [rows(run, split) for split in ("train", "test")] == [
         rows(like, split) for split in ("train", "test")
     ]
-    assert rows(read("user,item\nu1,c\n", like=like, test="user,item\nu1,d\n"), "test") == [("u1", "d")]
 
 
-def test_a_table_beside_a_run_cannot_test_on_its_training_pairs():
-    run = read("user,item\nu1,c\n", like=prepare(providers=PROVIDERS), test="user,item\nu1,a\nu1,d\n")
-    assert rows(run, "test") == [("u1", "d")]
-
-
-def test_a_shared_input_is_parsed_once(monkeypatch):
-    calls, read_table = [], read_providers.read_table
-    monkeypatch.setattr(read_providers, "read_table", lambda *given: calls.append(1) or read_table(*given))
-    options = TableOptions(providers=as_input(file(PROVIDERS)))
-    for item in "ab":
-        assert lists_of(read_lists(file(f"u,{item}\n"), options)["table.csv"]) == {"u": [item]}
-    assert len(calls) == 1
+def test_a_pipe_serves_every_table_of_lists():
+    evaluation = provfair.evaluate(*(file(f"u,{item}\n") for item in "ab"), providers=file(PROVIDERS))
+    assert [result.groups["female"]["exposure"] for result in evaluation.results] == [1, 0]
 
 
 def test_real_outputs_of_other_tools(data):

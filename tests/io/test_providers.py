@@ -2,9 +2,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from provfair.api.inputs import Opener
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_GROUPS
-from provfair.io.runs.regroup import regroup
 from tests.io.files import PROVIDERS, counts_of, lists_of, options_of, prepare, read, rows
 
 COUNTS = {"a": {"female": 1, "male": 2}, "b": {"male": 1}, "c": {"female": 1}}
@@ -168,6 +168,11 @@ MANY = "item,code\na,x\nb,x\nc,x\n" + "".join(f"i{n},v{n}\n" for n in range(MAX_
 def test_what_cannot_be_read_says_why(options, problem):
     with pytest.raises((InputError, OptionError), match=problem):
         prepare(**options)
+
+
+def regroup(run, options):
+    [opened] = Opener(options).open([run], [None])
+    return opened["run"]
 
 
 def test_regroup_keeps_numbers_and_adds_new_items():

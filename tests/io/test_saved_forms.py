@@ -199,7 +199,7 @@ def test_another_encoding_needs_the_option():
     [
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut off"),
         (b"PAR1 and no more", "as Parquet"),
-        (b"PK\x03\x04 a workbook", "CSV or Parquet"),
+        (b"PK\x03\x04 a workbook", "damaged or cut off"),
         ('{"user": 1, "item": ', "as JSON"),
         (" \n\n", "is empty"),
         ("user,item\n", "no rows"),
@@ -217,7 +217,7 @@ def test_limits(monkeypatch):
     assert len(lists_of(read(CLEAN + "u," + "x" * 60 + ",1\n"))) == 3
     with pytest.raises(InputError, match="line 6: the line is past the limit"):
         read(CLEAN + "u," + "x" * 61 + ",1\n")
-    with pytest.raises(InputError, match="of text for one table"):
+    with pytest.raises(InputError, match="for one unpacked table"):
         read(gzip.compress(CLEAN.encode() * 100))
     monkeypatch.undo()
     with pytest.raises(InputError, match="columns, past the limit"):

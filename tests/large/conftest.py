@@ -1,16 +1,20 @@
 import tempfile
 
 import pytest
-from provfair.parts import pieces
 
 from provfair.core import limits
+from provfair.io.blocks import table, users
+from provfair.io.tables import containers, content
 
 
 @pytest.fixture(autouse=True)
-def small_pieces(monkeypatch, tmp_path):
-    """Any Parquet table counts as large, and nothing may be left in the temporary folder."""
-    monkeypatch.setattr(limits, "MAX_HELD_PARQUET_ROWS", 0)
-    monkeypatch.setattr(pieces, "ROWS_PER_PIECE", 2_500)
+def everything_is_large(monkeypatch, tmp_path):
+    """Small chunks and blocks, arrays that go to files at once, and nothing left in the temporary folder."""
+    monkeypatch.setattr(limits, "MAX_HELD_BYTES", 64)
+    monkeypatch.setattr(containers, "CHUNK_ROWS", 1_000)
+    monkeypatch.setattr(content, "CHUNK_BYTES", 30_000)
+    monkeypatch.setattr(table, "BLOCK_ROWS", 1_500)
+    monkeypatch.setattr(users, "_ENTRIES_PER_PARTITION", 1_000)
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     yield temporary

@@ -1,10 +1,15 @@
 """Tables whose users' rows are strewn over the parts of a folder, and ways to compare two results."""
 
+from contextlib import contextmanager
+
 import numpy as np
 import polars as pl
 import pytest
 
 import provfair
+from provfair.core import limits
+from provfair.io.blocks import table
+from provfair.io.tables import containers, content
 
 N_ITEMS = 120
 
@@ -49,23 +54,35 @@ def assert_alike(ours, theirs):
     assert flat(ours) == {path: near(leaf) for path, leaf in flat(theirs).items()}
 
 
-def assert_evaluated_alike(*sources, similarity=False, **options):
-    """In pieces and in memory: every number, note and line of the summary."""
+@contextmanager
+def in_one_block():
+    """As for a small table: one chunk, one block, and no file."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module, name in ((limits, "MAX_HELD_BYTES"), (containers, "CHUNK_ROWS"), (table, "BLOCK_ROWS")):
+            patch.setattr(module, name, 10**8)
+        patch.setattr(content, "CHUNK_BYTES", 2**23)
+        yield
+
+
+def assert_evaluated_alike(*sources, **options):
+    """In many blocks and in one: every number, note and line of the summary."""
     where = {name: options.pop(name) for name in ("cluster", "progress") if name in options}
-    ours = provfair.evaluate(*sources, similarity=similarity, **options, **where)
-    theirs = provfair.evaluate(*sources, similarity=similarity, in_memory=True, **options)
+    ours = provfair.evaluate(*sources, **options, **where)
+    with in_one_block():
+        theirs = provfair.evaluate(*sources, **options)
     assert_alike(ours.to_dict(), theirs.to_dict())
     assert ours.stages == theirs.stages
     return ours
 
 
 def assert_reranked_alike(source, output, **options):
-    """In pieces and in memory: the very same rows, boosts and summary."""
+    """In many blocks and in one: the very same rows, boosts and summary."""
     where = {name: options.pop(name) for name in ("cluster", "progress") if name in options}
     ours = provfair.rerank(source, output=output, **options, **where)
-    theirs = provfair.rerank(source, **options)
-    assert ours.lists is None
+    with in_one_block():
+        theirs = provfair.rerank(source, **options)
     assert pl.read_parquet(output).equals(provfair.export(theirs))
+    assert provfair.export(ours).equals(provfair.export(theirs))
     assert np.array_equal(ours.boosts, theirs.boosts)
     assert_alike([vars(stage) for stage in ours.stages], [vars(stage) for stage in theirs.stages])
     return ours

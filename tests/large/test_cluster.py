@@ -2,10 +2,9 @@ import os
 import signal
 
 import pytest
-from provfair.parts.workers import Scratch
 
 import provfair
-from provfair import InputError, OptionError
+from provfair import InputError
 from tests.large.tables import as_parts, assert_evaluated_alike, assert_reranked_alike, pairs, providers
 
 GROUPS = {"providers": providers(), "by": "region", "merge": "south=north"}
@@ -34,7 +33,7 @@ def test_evaluate_gets_the_local_numbers_when_a_worker_is_stopped(tmp_path, clus
         **GROUPS,
     }
     assert_evaluated_alike(lists, **options)
-    assert_evaluated_alike(lists, progress=(progress := stopping_a_worker(cluster, "Ordering")), **options)
+    assert_evaluated_alike(lists, progress=(progress := stopping_a_worker(cluster, "Reading")), **options)
     assert progress.stopped
 
     pairs(9, 3, seed=3).with_columns(score=None).write_parquet(lists / "part-9.parquet")
@@ -44,7 +43,7 @@ def test_evaluate_gets_the_local_numbers_when_a_worker_is_stopped(tmp_path, clus
 
 def test_rerank_gets_the_local_lists_when_a_worker_is_stopped(tmp_path, cluster):
     scores = as_parts(pairs(800, 25, seed=0), tmp_path / "scores")
-    progress = stopping_a_worker(cluster, "Searching")
+    progress = stopping_a_worker(cluster, "Reading")
     options = {
         "cluster": cluster.scheduler_address,
         "progress": progress,
@@ -53,11 +52,3 @@ def test_rerank_gets_the_local_lists_when_a_worker_is_stopped(tmp_path, cluster)
     }
     assert_reranked_alike(scores, tmp_path / "fair.parquet", k=5, **options, **GROUPS)
     assert progress.stopped
-
-
-def test_a_worker_that_cannot_see_the_folder_says_so(tmp_path):
-    with (
-        pytest.raises(OptionError, match="Give --scratch a folder"),
-        Scratch(tmp_path / "elsewhere").in_use(),
-    ):
-        pytest.fail("the task must not start")

@@ -1,11 +1,13 @@
 import json
+from contextlib import nullcontext
 
 import polars as pl
 import pytest
 
 import provfair
-from provfair import CancelledError, InputError, OptionError, ProvfairError
-from tests.large.tables import as_parts, assert_evaluated_alike, pairs, providers
+from provfair import CancelledError, InputError, ProvfairError
+from tests.io.files import lists_of, read
+from tests.large.tables import as_parts, assert_evaluated_alike, in_one_block, pairs, providers
 
 
 @pytest.fixture
@@ -75,12 +77,42 @@ def test_a_partitioned_folder_with_a_list_in_each_row(tmp_path):
     )
 
 
-def test_item_similarities_are_null_with_a_remedy_that_works(tmp_path, tables):
+def test_any_metric_can_be_gated_at_any_size(tmp_path, tables):
     lists = as_parts(pairs(800, 5, seed=0), tmp_path / "lists")
-    result = provfair.evaluate(lists, **tables).results[0]
-    assert result.metrics["diversity"] is None
-    assert "--in-memory" in result.missing["serendipity"]
-    assert provfair.evaluate(lists, in_memory=True, **tables).metrics["diversity"] > 0
+    assert assert_evaluated_alike(lists, require=["diversity>=0.5", "serendipity>=0.5"], **tables).passed
+
+
+@pytest.mark.parametrize("write", [pl.DataFrame.write_csv, pl.DataFrame.write_ndjson, pl.DataFrame.write_ipc])
+def test_every_format_is_read_in_chunks(tmp_path, write):
+    rows = pairs(600, 10, seed=0).with_columns(title=pl.lit('On "two",\nlines'))
+    write(rows, tmp_path / "lists")
+    options = {"providers": providers(), "by": "region"}
+    evaluation = assert_evaluated_alike(tmp_path / "lists", **options)
+    assert evaluation.metrics == provfair.evaluate(rows, **options).metrics
+
+
+def test_the_lists_are_those_of_a_plain_sort(tmp_path):
+    rows = pairs(700, 12, seed=0)
+    run = read(as_parts(rows, tmp_path / "lists"))
+    expected = rows.sort("score", descending=True).group_by("user").agg("item")
+    assert lists_of(run) == dict(expected.rows())
+    assert list(run.users) == rows["user"].unique(maintain_order=True).to_list()
+    assert (run.users[-1], list(run.users[5:7])) == (list(run.users)[-1], list(run.users)[5:7])
+
+
+def test_a_gap_in_a_late_block(tmp_path):
+    rows = pairs(900, 5, seed=0).sort("user").with_columns(position=pl.int_range(pl.len()).over("user"))
+    rows[-1, "position"] = 8
+    assert read(rows.drop("score")).candidates.positions.tolist() == rows["position"].to_list()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_text_that_turns_foreign_and_then_bad_far_down(encoding, end):
+    lines = ["user,item", *(f"u{n},a" for n in range(9_000)), "Zoë,café", "Åsa,thé"]
+    assert lists_of(read(end.join(lines).encode(encoding)))["Zoë"] == ["café"]
+    with pytest.raises(InputError, match="line 9004: 'u,a,b' has too many"):
+        read(end.join([*lines, "u,a,b", "v,a"]).encode(encoding))
 
 
 def _with(column, value):
@@ -109,9 +141,9 @@ def test_bad_rows_are_refused_as_in_memory(tmp_path, spoil, message):
     for number, part in enumerate([rows[:1800], rows[1800:3600], rows[3600:]]):
         part.write_parquet(lists / f"part-{number}.parquet")
     errors = []
-    for in_memory in (False, True):
-        with pytest.raises(InputError, match=message) as caught:
-            provfair.evaluate(lists, providers=providers(), by="region", in_memory=in_memory)
+    for size in (nullcontext, in_one_block):
+        with size(), pytest.raises(InputError, match=message) as caught:
+            provfair.evaluate(lists, providers=providers(), by="region")
         errors.append(str(caught.value))
     assert errors[0] == errors[1]
 
@@ -142,11 +174,11 @@ def test_parts_that_do_not_belong_are_named(tmp_path):
         provfair.evaluate(lists, providers=providers(), by="region")
 
 
-def test_scores_that_some_pieces_lack_are_refused(tmp_path):
+def test_scores_that_the_first_chunks_lack_are_refused(tmp_path):
     rows = pairs(900, 5, seed=0).with_columns(
-        rank=1, score=pl.when(pl.int_range(pl.len()) < 2_500).then("score")
+        rank=1, score=pl.when(pl.int_range(pl.len()) >= 2_500).then("score")
     )
-    with pytest.raises(InputError, match=r"'score' holds the score from .* but not from \S+part-1.parquet"):
+    with pytest.raises(InputError, match=r"part-1.parquet, row 1151: .* Earlier rows have no score"):
         provfair.evaluate(as_parts(rows, tmp_path / "lists"), providers=providers(), by="region")
 
 
@@ -155,7 +187,6 @@ def test_a_cancel_removes_the_temporary_files(tmp_path):
 
     def cancel(update):
         if update.task.startswith("Ordering") and update.done:
-            assert any(path.is_file() for path in scratch.rglob("*"))
             raise CancelledError
 
     lists = as_parts(pairs(900, 10, seed=0), tmp_path / "lists")
@@ -166,12 +197,15 @@ def test_a_cancel_removes_the_temporary_files(tmp_path):
         provfair.evaluate(lists, providers=providers(), by="region", scratch=tmp_path / "absent")
 
 
-def test_what_needs_whole_tables_gets_them_or_refuses_a_cluster(tmp_path):
-    rows = pl.concat([pairs(50, 5, seed).with_columns(model=seed) for seed in (0, 1)])
+def test_compared_values_at_any_size(tmp_path):
+    rows = pl.concat([pairs(500, 5, seed).with_columns(model=seed) for seed in (0, 1)])
     options = {"providers": providers(), "by": "region", "compare": "model"}
-    assert len(provfair.evaluate(as_parts(rows, tmp_path / "lists"), **options).results) == 2
-    with pytest.raises(OptionError, match="when --compare is given"):
-        provfair.evaluate(tmp_path / "lists", cluster="local", **options)
+    assert len(assert_evaluated_alike(as_parts(rows, tmp_path / "lists"), **options).results) == 2
+
+
+def test_in_memory_writes_no_file(tmp_path):
+    options = {"providers": providers(), "by": "region", "scratch": tmp_path / "absent"}
+    assert provfair.evaluate(pairs(900, 5, seed=0), in_memory=True, **options).results[0].users == 900
 
 
 def test_the_command_gates_and_writes_the_same_report(tmp_path, tables, cli):

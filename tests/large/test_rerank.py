@@ -1,3 +1,5 @@
+import pickle
+
 import polars as pl
 import pytest
 
@@ -77,13 +79,12 @@ def test_a_failure_leaves_the_output_as_it_was(tmp_path, fair):
     assert fair.read_text() == "earlier"
 
 
-def test_other_methods_and_callers_without_an_output_get_a_whole_run(tmp_path, fair):
+def test_every_method_gives_a_whole_run_that_can_be_saved(tmp_path, fair):
     scores = as_parts(pairs(100, 20, seed=0), tmp_path / "scores")
-    assert len(provfair.rerank(scores, **GROUPS).users) == 100
-    run = provfair.rerank(scores, method="det-const-sort", output=fair, **GROUPS)
-    assert pl.read_parquet(fair).equals(provfair.export(run))
-    with pytest.raises(OptionError, match="not balance"):
-        provfair.rerank(scores, method="far", output=fair, cluster="local", **GROUPS)
+    run = assert_reranked_alike(scores, fair, method="det-const-sort", **GROUPS)
+    run.save(tmp_path / "run.npz")
+    assert provfair.export(tmp_path / "run.npz").equals(pl.read_parquet(fair))
+    assert provfair.export(pickle.loads(pickle.dumps(run))).equals(pl.read_parquet(fair))
     with pytest.raises(OptionError, match=r"End it in \.csv"):
         provfair.rerank(scores, output=tmp_path / "fair.txt", **GROUPS)
 

@@ -8,13 +8,14 @@ import polars as pl
 
 from provfair.data.arrays import Bools, Ints
 from provfair.data.interactions import Interactions
+from provfair.io.ids.sequence import IdSequence
+from provfair.io.tables.table import Table, as_text
 
-_IDS_TRIED_FIRST = 1_000
-_CODES_PER_ID = 8
+_ROWS_SAMPLED = 1_000
 
 
 def id_series(ids: Iterable[str] = ()) -> pl.Series:
-    return pl.Series("id", ids, pl.String)
+    return ids.series() if isinstance(ids, IdSequence) else pl.Series("id", ids, pl.String)
 
 
 def union(*ids: pl.Series) -> pl.Series:
@@ -30,30 +31,35 @@ def positions(ids: pl.Series, among: pl.Series) -> Ints:
     """Where each id stands among some distinct ids, or -1."""
     if ids.equals(among.head(len(ids))):
         return np.arange(len(ids), dtype=np.int32)
-    numbered = among.to_frame("id").lazy().with_row_index("position")
-    found = ids.to_frame("id").lazy().join(numbered, on="id", how="left", maintain_order="left")
-    return found.select(pl.col("position").cast(pl.Int32).fill_null(-1)).collect().to_series().to_numpy()
+    found = first_rows(pl.concat([among, ids.alias(among.name)]))[len(among) :]
+    return np.where(found < len(among), found, -1).astype(np.int32)
 
 
-def _renumbered(codes: Ints, distinct: Ints) -> Ints:
-    """Each code's place among the distinct ones."""
-    places = np.empty(int(distinct.max(initial=0)) + 1, np.int32)
-    places[distinct] = np.arange(len(distinct))
-    return places[codes]
+def first_rows(column: pl.Series) -> Ints:
+    """For each row, the first row that has the same value.
+
+    Rows compete for the slots of a hash table, and those that lose to another value try again. That is twice
+    as fast as casting to Categorical, and this is most of the time that reading a table takes.
+    """
+    column = column.rechunk()
+    size = 1 << (2 * len(column)).bit_length()
+    slots = (column.hash().to_numpy() & np.uint64(size - 1)).view(np.int64)
+    rows, values = np.arange(len(column), dtype=np.int32), column
+    first, winners = rows.copy(), np.empty(size, np.int32)
+    while len(rows):
+        winners[slots[::-1]] = rows[::-1]  # the last assignment stays, and that is the earliest row's
+        first[rows] = found = winners[slots]
+        lost = np.flatnonzero(values.ne_missing(column.gather(found)).to_numpy())
+        rows, slots, values = rows[lost], slots[lost], values.gather(lost)
+    return first
 
 
-def _run_starts(ids: pl.Series) -> Ints:
-    return np.flatnonzero(ids.ne_missing(ids.shift()).to_numpy())
+@dataclass(frozen=True, eq=False)
+class IdCounts:
+    """The distinct ids of a column, and how many rows each has."""
 
-
-def _as_numbers(ids: pl.Series) -> pl.Series | None:
-    """Ids that are all small whole numbers, written plainly, are their own codes. That saves hashing them."""
-    for some in (ids.head(_IDS_TRIED_FIRST), ids):
-        numbers = some.cast(pl.UInt32, strict=False)
-        # A sign or a leading zero, which would make it another id, sorts before "1".
-        if numbers.has_nulls() or not ((some >= "1") | (some == "0")).all():
-            return None
-    return numbers if (numbers < _CODES_PER_ID * len(ids)).all() else None
+    distinct: pl.Series
+    counts: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,37 +71,61 @@ class Ids:
 
     @classmethod
     def of(cls, column: pl.Series) -> "Ids":
-        # A user's rows mostly stand together, and then only the first needs looking up.
-        head = column.head(_IDS_TRIED_FIRST)
-        if 0 < 2 * len(_run_starts(head)) <= len(head):
-            starts = _run_starts(column)
-            firsts = cls.of(column.gather(starts))
-            return cls(firsts.distinct, np.repeat(firsts.codes, np.diff(starts, append=len(column))))
-        coded = _as_numbers(column)
-        if coded is None:
-            coded = column.cast(pl.Categorical(pl.Categories.random()))
-        distinct = coded.unique(maintain_order=True)
-        codes = _renumbered(coded.to_physical().to_numpy(), distinct.to_physical().to_numpy())
-        return cls(distinct.cast(pl.String).alias("id"), codes)
+        # A user's rows mostly stand together, and then only the first of them needs looking up.
+        head = column.head(_ROWS_SAMPLED)
+        if 0 < 2 * len(head.rle()) <= len(head):
+            runs = column.rle().struct.unnest()
+            firsts = cls.of(runs["value"])
+            return cls(firsts.distinct, np.repeat(firsts.codes, runs["len"].to_numpy()))
+        first = first_rows(column)
+        new = np.flatnonzero(first == np.arange(len(first), dtype=np.int32))
+        codes = np.empty(len(first), np.int32)
+        codes[new] = np.arange(len(new), dtype=np.int32)
+        return cls(column.gather(new).alias("id"), codes[first])
+
+    @classmethod
+    def read(cls, table: Table, column: str) -> "Ids":
+        """A table's column as text, with null for an empty cell. Only the distinct values are converted."""
+        cells = table.cells[column]
+        if (
+            cells.dtype.is_nested()
+            or cells.dtype in (pl.Object, pl.Null)
+            or isinstance(cells.dtype, pl.BaseExtension)
+        ):
+            cells = table.texts(column)
+        ids = cls.of(cells)
+        texts = ids.distinct if table.separator and cells.dtype == pl.String else as_text(ids.distinct)
+        if cells.dtype.is_integer() or texts.equals(ids.distinct):
+            return cls(texts, ids.codes)
+        merged = cls.of(texts)
+        return cls(merged.distinct, merged.codes[ids.codes])
 
     def __len__(self) -> int:
         return len(self.codes)
 
-    def column(self) -> pl.Series:
-        return self.distinct.gather(self.codes)
+    def where(self, flags: pl.Series) -> Bools:
+        """Whether each row's id is one of those that are flagged among the distinct ones."""
+        return flags.fill_null(False).to_numpy()[self.codes] if flags.any() else np.zeros(len(self), np.bool_)
 
     def take(self, rows: Ints | Bools | slice) -> "Ids":
-        codes = self.codes[rows]
-        used = pl.Series(codes).unique(maintain_order=True).to_numpy()
-        return Ids(self.distinct.gather(used), _renumbered(codes, used))
+        used = Ids.of(pl.Series(self.codes[rows]))
+        return Ids(self.distinct.gather(used.distinct), used.codes)
+
+    def only(self, wanted: Bools) -> "Ids":
+        """The same rows, with the code -1 where they are not wanted."""
+        if wanted.all():
+            return self
+        kept, codes = self.take(wanted), np.full(len(self), -1, np.int32)
+        codes[wanted] = kept.codes
+        return Ids(kept.distinct, codes)
 
     def numbered(self, among: pl.Series) -> Ints:
         """Each row's position among some distinct ids, or -1."""
         return positions(self.distinct, among)[self.codes]
 
-    def row_counts(self) -> Ints:
-        """The number of rows of each distinct id."""
-        return np.bincount(self.codes, minlength=len(self.distinct))
+    @property
+    def counts(self) -> Ints:
+        return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,8 +151,7 @@ class Pairs:
         return Interactions(self.users.numbered(users), self.items.numbered(items), judged[judged >= 0])
 
     def found_in(self, other: "Pairs") -> Bools:
-        own = self.numbered(other.users.distinct, other.items.distinct)
-        return pl.Series(pair_keys(own)).is_in(pl.Series(pair_keys(other.own_numbers())).implode()).to_numpy()
+        return are_among(self.numbered(other.users.distinct, other.items.distinct), other.own_numbers())
 
 
 NO_PAIRS = Pairs("", Ids.of(id_series()), Ids.of(id_series()))
@@ -131,3 +160,7 @@ NO_PAIRS = Pairs("", Ids.of(id_series()), Ids.of(id_series()))
 def pair_keys(pairs: Interactions) -> Ints:
     """One number for each pair, negative if its user or item is -1."""
     return pairs.users.astype(np.int64) << 32 | pairs.items
+
+
+def are_among(pairs: Interactions, others: Interactions) -> Bools:
+    return pl.Series(pair_keys(pairs)).is_in(pl.Series(pair_keys(others)).implode()).to_numpy()

@@ -12,7 +12,7 @@ from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import count, sample
 from provfair.data.arrays import Ints
-from provfair.io.ids.codes import Ids, positions
+from provfair.io.ids.codes import IdCounts, Ids, positions
 
 _TOO_MANY_TO_MISS = 1_000
 _SMALL_ID = 100
@@ -49,7 +49,7 @@ class Match:
 
     noun: str
     name: str
-    ids: Ids
+    ids: Ids | IdCounts
     other_name: str
     other: pl.Series
     whole: Sizes | None = None
@@ -64,7 +64,7 @@ class Match:
 
     @property
     def misses_most_rows(self) -> bool:
-        return bool(2 * self.ids.row_counts()[self._places < 0].sum() > len(self.ids))
+        return bool(2 * self.ids.counts[self._places < 0].sum() > self.ids.counts.sum())
 
     @property
     def misses_most_of_both(self) -> bool:
@@ -85,14 +85,14 @@ class Match:
     def is_misspelled(self) -> bool:
         """Whether many rows fail to match only because one file writes its ids in another way."""
         own, other = self._unmatched()
-        if self.whole or not len(own) or not len(other):
+        if not len(own) or not len(other):
             return False
-        rows = self.ids.row_counts()[self._places < 0]
+        rows = self.ids.counts[self._places < 0]
         alike = (respell(own).is_in(respell(other).implode()).to_numpy() for respell in _RESPELLINGS.values())
         # Among thousands of unmatched ids, a few look alike by chance.
         return any(
             2 * flags.sum() > min(len(own), len(other))
-            and _ROWS_PER_STRAY * rows[flags].sum() > len(self.ids)
+            and _ROWS_PER_STRAY * rows[flags].sum() > self.ids.counts.sum()
             for flags in alike
         )
 
@@ -110,7 +110,9 @@ class Match:
             f"{count(len(alike), self.noun)} of {self.name}, such as {sample(alike, 2)}, would match "
             f"{self.other_name} if written alike. {cause}."
             for cause, respell in _RESPELLINGS.items()
-            if len(other) and len(alike := own.filter(respell(own).is_in(respell(other).implode())))
+            if len(own)
+            and len(other)
+            and len(alike := own.filter(respell(own).is_in(respell(other).implode())))
         ][:1]
 
     def refusal(self) -> InputError:

@@ -10,7 +10,7 @@ from provfair.data.split import TEST, TRAIN, VALIDATION, Ratios, dense_core, spl
 from provfair.io.ids.codes import Pairs
 from provfair.io.ids.match import Match
 from provfair.io.ids.report import ReadReport
-from provfair.io.interactions.read import InteractionTable, held_out
+from provfair.io.interactions.read import InteractionTable, leak_notes
 
 Splits = tuple[Pairs, Pairs, Pairs]
 
@@ -55,6 +55,16 @@ def ready_splits(
         return pairs.take(((numbers.users >= 0) | (least[0] == 1)) & ((numbers.items >= 0) | (least[1] == 1)))
 
     return train, within_core(validation), within_core(test)
+
+
+def held_out(pairs: Pairs, *earlier: Pairs) -> tuple[Pairs, list[str]]:
+    """A ready split without the pairs that an earlier one has, and a note if it had any."""
+    notes = []
+    for other in earlier:
+        if len(pairs) and (leaked := pairs.found_in(other)).any():
+            notes += leak_notes(int(leaked.sum()), len(pairs), pairs.name, other.name)
+            pairs = pairs.take(~leaked)
+    return pairs, notes
 
 
 def _core(pairs: Pairs, least: tuple[int, int], report: ReadReport) -> Bools:

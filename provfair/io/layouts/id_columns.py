@@ -4,8 +4,9 @@ import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
+from provfair.io.ids.codes import Ids
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import Role, fit
+from provfair.io.tables.names import Role, fit, name_key
 from provfair.io.tables.numbers import are_fractions, are_numbers, loose_numbers
 from provfair.io.tables.table import Table
 from provfair.io.tables.times import are_times
@@ -21,7 +22,21 @@ def id_columns(columns: Columns, usual_user: str | None, usual_item: str | None)
     table, usual = columns.table, (usual_user, usual_item)
     named = [name for name in columns.free if name in usual or any(fit(name, role) for role in _ROLES)]
     columns.passed_over |= {name for name in named if are_fractions(table, name)}
+    # Amazon Personalize's RECOMMENDATION_ID names a response, unless it holds ids of the items beside it.
+    items = columns.candidates("item")
+    responses = {name for name in items if name_key(name) in ("recommendationid", "recid")}
+    if responses and len(others := set(items) - responses) == 1:
+        known = table.texts(others.pop()).implode()
+        columns.passed_over |= {name for name in responses if not table.texts(name).is_in(known).any()}
     return columns.required("user", usual_user), columns.required("item", usual_item)
+
+
+def required_ids(table: Table, column: str, role: str) -> Ids:
+    ids = Ids.read(table, column)
+    if ids.distinct.has_nulls():
+        problem = f"Every row needs its {role}: fill it in, or remove the row."
+        table.refuse(ids.where(ids.distinct.is_null()), column, problem)
+    return ids
 
 
 def refuse_constant_ids(columns: Columns, user: str, item: str) -> None:

@@ -1,9 +1,5 @@
 """TREC runs and relevance judgments (qrels), read as trec_eval reads them."""
 
-from dataclasses import replace
-
-import polars as pl
-
 from provfair.io.tables.numbers import are_numbers, loose_numbers
 from provfair.io.tables.table import Table
 
@@ -18,14 +14,6 @@ def is_run(table: Table) -> bool:
     return second.is_in(["Q0", "q0", "0"]).all() or (
         len(table) > 1 and second.n_unique() == 1 and are_numbers(table, "4") and are_numbers(table, "5")
     )
-
-
-def in_tie_order(table: Table) -> Table:
-    """Each query's rows by descending document id, which decides between equal scores."""
-    keys = pl.DataFrame({"query": table.texts("1"), "document": table.texts("3")}).with_row_index("row")
-    order = keys.sort(pl.min("row").over("query"), "document", descending=[False, True])["row"]
-    form = f"{table.form}, a TREC run with ties by descending id"
-    return replace(table, cells=table.cells[order], lines=table.lines.gather(order), form=form)
 
 
 def are_qrels(table: Table, beside_run: bool) -> bool:

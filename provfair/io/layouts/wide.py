@@ -1,18 +1,12 @@
-"""Wide tables and adjacency lines, in which one row holds all of a user's items."""
+"""Telling a wide table, with a column for each position of a list, from one with a row for each item."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-
-import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import sample
-from provfair.io.tables.columns import Columns, Kind
-from provfair.io.tables.frames import one_row_per_item
 from provfair.io.tables.names import best_fits, fit, has_role, words_of
 from provfair.io.tables.numbers import are_fractions, are_numbers, loose_numbers
-from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 from provfair.io.tables.times import are_times
 
@@ -22,67 +16,21 @@ _LONG_COLUMNS = 4
 """A table without a header has at most a user, an item, a rating and a time."""
 
 
-def long_table(table: Table, kind: Kind, options: TableOptions) -> Table:
-    """The table with a row for each user and item. A wide one of lists gains a column of ranks."""
-    if table.separator and pl.List in table.cells.dtypes:
-        return _unstacked(table, kind, ["2"])  # adjacency lines of different lengths
-    if options.layout == "long" or len(table.columns) < 3 or pl.List in table.cells.dtypes:
-        return one_row_per_item(table)
-    columns = Columns(table, kind, options)
-    users = columns.candidates("user", [None if table.headed else "1"])
-    others = [name for name in columns.free if name not in users]
-    if len(users) != 1 or len(others) < 2:
-        return table
-    series = _numbered_columns(others) if table.headed else {}
-    named = max(series, key=lambda stem: fit(stem, "item"), default="")
-    items = _item_columns(table, users[0], others, series[named] if fit(named, "item") else None, options)
-    if not items:
-        return table
-
-    chosen = columns.chosen("item") or []
-    lists = {next((name for name in chosen if name in items), "item" if table.headed else "2"): items}
-    for stem, members in series.items():
-        if fit(stem, "score") + fit(stem, "rating") and len(members) == len(items):
-            lists[stem] = members
-    spread = {name for members in lists.values() for name in members}
-    cells = table.cells.select(
-        *(name for name in table.columns if name not in spread and name not in lists),
-        *(pl.concat_list(map(table.texts, members)).alias(name) for name, members in lists.items()),
-    )
-    return _unstacked(replace(table, cells=cells), kind, list(lists))
-
-
-def _unstacked(table: Table, kind: Kind, lists: Sequence[str]) -> Table:
-    """Spread these columns of lists, the first of which holds the items, over rows. Empty cells go."""
-    item, place = pl.col(lists[0]), pl.col("\0place")
-    rows = (
-        table.cells.with_columns(table.lines.alias("\0line"), pl.int_ranges(item.list.len()).alias("\0place"))
-        .explode(*lists, "\0place")
-        .filter(
-            item.is_not_null() | ((place.fill_null(0) == 0) & (kind == "lists"))
-        )  # an empty list is still a list
-    )
-    rank = (
-        [pl.when(item.is_not_null()).then(place + 1).cast(pl.String).alias("rank" if table.headed else "3")]
-        if kind == "lists" and "rank" not in table.columns
-        else []
-    )
-    cells = rows.with_columns(rank).drop("\0line", "\0place")
-    return replace(table, cells=cells, lines=rows["\0line"], form=f"{table.form}, wide")
-
-
-def _item_columns(
-    table: Table, user: str, others: list[str], numbered: list[str] | None, options: TableOptions
+def item_columns(
+    table: Table, user: str, others: list[str], series: dict[str, list[str]], is_asked: bool
 ) -> list[str]:
-    """The columns that each hold one position of a list, if the table is wide."""
+    """The columns that each hold one position of a list, if the table is wide. `series` are numbered ones."""
+    if len(others) < 2:
+        return []
+    stem = max(series, key=lambda stem: fit(stem, "item"), default="")
+    numbered = series[stem] if fit(stem, "item") else None
     rest = [name for name in others if name not in (numbered or ())]
     has_item = any(fit(name, "item") > 1 for name in rest) and len(best_fits(rest, "item")) == 1
-    is_asked = options.layout == "wide"
     if has_item or (numbered and table.cells[numbered[0]].equals(table.cells[numbered[1]])):
         return []
     possible = numbered or [name for name in others if fit(name, "item") or not has_role(name)]
     if not numbered and table.headed:
-        possible = max(_numbered_columns(others).values(), key=len, default=possible)
+        possible = max(series.values(), key=len, default=possible)
     if not numbered and not _hold_items(table, possible, is_asked):
         return []
     has_row_per_user = table.cells[user].n_unique() > 0.9 * len(table)
@@ -122,10 +70,10 @@ def _hold_items(table: Table, names: list[str], is_asked: bool) -> bool:
     return not are_ratings or (is_asked and len(table) < _ROWS_TO_BE_SURE)
 
 
-def _numbered_columns(names: Sequence[str]) -> dict[str, list[str]]:
+def numbered_columns(names: Sequence[str]) -> dict[str, list[str]]:
     """Columns that count up under one name, by that name and in the order of their numbers.
 
-    >>> _numbered_columns(["book_2", "book_1", "isbn_10", "isbn_13", "item", "item.1"])
+    >>> numbered_columns(["book_2", "book_1", "isbn_10", "isbn_13", "item", "item.1"])
     {'book': ['book_1', 'book_2'], 'item': ['item', 'item.1']}
     """
     series: dict[str, list[tuple[int, str]]] = {}

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
+from provfair.io.blocks.table import EncodedRows
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import Role, could_order, fit, is_final_score
 from provfair.io.tables.numbers import are_numbers, loose_numbers
@@ -19,15 +21,15 @@ _ROWS_SAMPLED = 20_000
 _STEPS_FOR_A_TREND = 4
 
 
-def order_columns(columns: Columns, users: pl.Series, padding: pl.Series) -> dict[Role, str]:
-    """The rank, and the score or the distance, of those that the table has."""
+def order_columns(columns: Columns, user: str, item: str) -> dict[Role, str | None]:
+    """The rank, and the score or the distance, or None for those that the table lacks."""
     table = columns.table
     # A `bestseller_rank` or a `prob_pos` only ends like a rank. `refuse_other_order` judges its content.
     columns.passed_over |= {name for name in columns.free if fit(name, "rank") < 3 and not fit(name, "score")}
     rank = columns.optional("rank")
     columns.passed_over.clear()
     distance = columns.optional("distance") if columns.chosen("distance") is not None else None
-    usual = _unnamed_numbers(columns, users, padding) if not (table.headed or distance) else {}
+    usual = _unnamed_numbers(columns, user, item) if not (table.headed or distance) else {}
     rank = rank or (columns.optional("rank", usual["rank"]) if "rank" in usual else None)
     score = columns.optional("score", usual.get("score")) if not distance or columns.chosen("score") else None
     if score and distance:
@@ -36,18 +38,19 @@ def order_columns(columns: Columns, users: pl.Series, padding: pl.Series) -> dic
         )
     if not (score or distance) and columns.chosen("score") is None:
         distance = columns.optional("distance")
-    found: dict[Role, str | None] = {"rank": rank, "score": score, "distance": distance}
-    return {role: column for role, column in found.items() if column}
+    return {"rank": rank, "score": score, "distance": distance}
 
 
-def sampled_lists(rows: pl.DataFrame) -> pl.DataFrame:
-    """The whole lists of the first users, with each row's number. Each compared value has its own."""
-    first = rows["user"].head(_ROWS_SAMPLED).unique().implode()
-    sample = rows.with_row_index("row").filter(pl.col("user").is_in(first)).drop_nulls("item")
-    return sample.with_columns(user=pl.struct("user", "compare")) if "compare" in rows.columns else sample
+def sampled_lists(rows: EncodedRows) -> pl.DataFrame:
+    """The `row`, `user` and any `score` of the first users' items. Each compared value has its own users."""
+    users = rows.users.codes.astype(np.int64)
+    sample = np.flatnonzero((users <= users[:_ROWS_SAMPLED].max()) & (rows.labels["item"].codes >= 0))
+    users = users << 32 | rows.labels["compare"].codes if "compare" in rows.labels else users
+    scores = {"score": rows.values["score"][sample]} if "score" in rows.values else {}
+    return pl.DataFrame({"row": sample, "user": users[sample], **scores})
 
 
-def refuse_other_order(columns: Columns, rows: pl.DataFrame, named: Mapping[Role, str]) -> None:
+def refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Role, str]) -> None:
     """Without ranks, stop if the order could as well be the reverse, or that of an unused column."""
     table, scores = columns.table, named.get("score") or named.get("distance")
     rivals = [
@@ -58,7 +61,6 @@ def refuse_other_order(columns: Columns, rows: pl.DataFrame, named: Mapping[Role
     is_plain = scores is None or ("score" in named and fit(scores, "score") == 3)
     if "rank" in named or (is_plain and not rivals):
         return
-    lists = sampled_lists(rows)
     if scores:
         if not is_plain:
             _refuse_reversed(columns, lists, "score" if "score" in named else "distance", scores)
@@ -112,14 +114,15 @@ def _refuse_rival(columns: Columns, lists: pl.DataFrame, name: str, named: Mappi
     )
 
 
-def _unnamed_numbers(columns: Columns, users: pl.Series, padding: pl.Series) -> Mapping[Role, str]:
+def _unnamed_numbers(columns: Columns, user: str, item: str) -> Mapping[Role, str]:
     """The rank and the score of a table without a header."""
     table = columns.table
     usual: dict[Role, str] = {}
     unclear = []
     for column in columns.free[:2]:
         if column not in columns.spoken_for and are_numbers(table, column):
-            rows = pl.DataFrame({"user": users, "value": loose_numbers(table.cells[column])}).filter(~padding)
+            rows = pl.DataFrame({"user": table.cells[user], "value": loose_numbers(table.cells[column])})
+            rows = rows.filter(table.texts(item) != "-1")
             if role := _role_of(rows):
                 usual.setdefault(role, column)
             else:

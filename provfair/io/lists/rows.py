@@ -1,16 +1,24 @@
-"""One table of lists, or one part of it, to checked rows of user, item, score and rank."""
+"""The columns of a table of lists, and its rows as checked numbers."""
 
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_RANK
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
+from provfair.data.arrays import Bools, Floats
+from provfair.io.blocks.table import EncodedRows
+from provfair.io.ids.codes import Ids
 from provfair.io.layouts import trec
-from provfair.io.layouts.id_columns import id_columns, refuse_constant_ids
-from provfair.io.layouts.wide import long_table
+from provfair.io.layouts.id_columns import id_columns, refuse_constant_ids, required_ids
+from provfair.io.layouts.layout import Layout
 from provfair.io.lists.masks import masked
 from provfair.io.lists.order_columns import order_columns, refuse_other_order, sampled_lists
 from provfair.io.tables.columns import Columns, TableReport, by_position, find_column
@@ -19,7 +27,11 @@ from provfair.io.tables.numbers import are_numbers, read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
+UNUSED = "unused:"
+"""Starts the name of a column without a role. Its cells are kept as hashes, to tell repeated rows apart."""
+
 _PADDING_ITEM = "-1"
+_MISSING_SCORE = r"(?i)^(na|n/a|#n/a|none|null|<na>|\\n)$"
 _RULES: dict[Role, str] = {
     "rank": (
         f"A rank is a whole number from 0 or 1. If higher is better, give {option('column', 'score=NAME')}, "
@@ -32,121 +44,200 @@ _RULES: dict[Role, str] = {
 
 
 @dataclass(frozen=True)
-class Ranks:
-    """What a table's ranks mean.
+class ListCounts:
+    """What some rows held besides their lists.
 
     Attributes:
-        column: what messages call their column.
-        are_positions: whether they are where items were shown, gaps included.
-        are_chosen: whether `--column` named them, rather than the header.
-        first: the rank of the top position, where the rows at hand may not show it.
+        unscored: the rows that were dropped for a missing score.
+        from_zero: the compared values whose ranks start at 0. Without such a column, that is the empty text.
+        errors: how many users Amazon Personalize answered with each error.
     """
 
-    column: str
-    are_positions: bool
-    are_chosen: bool
-    first: int | None = None
+    rows: int
+    unscored: int
+    from_zero: frozenset[str]
+    errors: Counter[str]
+
+    def __add__(self, other: "ListCounts") -> "ListCounts":
+        rows, unscored = self.rows + other.rows, self.unscored + other.unscored
+        return ListCounts(rows, unscored, self.from_zero | other.from_zero, self.errors + other.errors)
 
 
 @dataclass(frozen=True, eq=False)
-class ListRows:
-    """A row for each row of `table`, in its order. The table no longer has its columns of numbers.
+class ListColumns:
+    """The role of each column, as the first chunk of a table shows it.
 
     Attributes:
-        rows: `user` and `item` as text, with a null item for padding; and where the table has them, `score`,
-            `rank` and `weight` as finite float64, and `compare` as text. A distance is a negated score.
-        other_columns: those of the table that have no role.
+        numbers: the columns of the rank, the score or distance, and the weight, where there are such.
+        empty_scores: a column of scores with nothing in it, as lists that were written without scores have.
+        ranks_are_positions: whether the ranks say where items were shown, gaps included.
     """
 
-    table: Table
-    rows: pl.DataFrame
-    other_columns: list[str]
-    reading: TableReport
-    ranks: Ranks | None = None
-    is_trec: bool = False
+    columns: Columns
+    layout: Layout
+    user: str
+    item: str
+    compare: str | None
+    numbers: Mapping[Role, str]
+    is_trec: bool
+    empty_scores: str | None
+    ranks_are_positions: bool = False
 
-
-def list_rows(table: Table, options: TableOptions, compare: str | None = None) -> ListRows:
-    notes, is_trec = _failed_requests(table), trec.is_run(table)
-    is_nested = pl.List in table.cells.dtypes
-    table = trec.in_tie_order(table) if is_trec else long_table(table, "lists", options)
-    columns = Columns(table, "lists", options)
-    compared = _compared_column(columns, compare) if compare else None
-    usual = by_position(table, "user", *([None] if is_trec else []), "item")
-    user, item = id_columns(columns, usual.get("user"), usual.get("item"))
-    users, items = table.texts(user), table.texts(item)
-    table.refuse(users.is_null(), user, "Every row needs its user: fill it in, or remove the row.")
-    padding = (items == _PADDING_ITEM).fill_null(False)
-
-    named = _number_columns(columns, is_trec, users, padding | items.is_null())
-    numbers = {
-        role: read_numbers(table, name, options.decimal, _remedy(role)) for role, name in named.items()
-    }
-    blank = items.is_null() & (is_nested or bool(numbers) or len(table.columns) == 2)
-    for role, values in numbers.items():
-        if role in ("score", "distance"):
-            padding |= masked(values if role == "score" else -values)
-        if role != "weight":
-            blank &= values.is_null()
-    padding |= blank
-    table.refuse(items.is_null() & ~padding, item, "Every row needs its item, or -1 for padding.")
-    for role, values in numbers.items():
-        table.refuse(~(_fit_role(values, role).fill_null(False) | padding), named[role], _remedy(role))
-    if "distance" in numbers:
-        numbers["score"] = 0 - numbers.pop("distance")
-
-    rows = pl.DataFrame({"user": users, "item": items, **{str(role): n for role, n in numbers.items()}})
-    rows = rows.with_columns(pl.when(~padding).then("item"))
-    if compared:
-        rows = rows.with_columns(compare=table.texts(compared))
-        table.refuse(rows["compare"].is_null(), compared, f"{option('compare')} needs a value in every row.")
-    has_requests = bool(fit(user, "request")) or _has_one_request_per_list(columns, rows)
-    if not is_trec:
-        refuse_constant_ids(columns, user, item)
-        refuse_other_order(columns, rows, named)
-    if not numbers and (unread := [column for column in columns.free if are_numbers(table, column)]):
-        notes.append(
-            f"The lists of {table.name} are in row order. If {sample(unread)} holds scores or ranks, "
-            "give --column score=NAME or --column rank=NAME."
+    @classmethod
+    def of(cls, first: Table, options: TableOptions, compare: str | None = None) -> "ListColumns":
+        is_trec = trec.is_run(first)
+        layout = Layout("lists") if is_trec else Layout.of(first, "lists", options)
+        columns = Columns(table := layout.reshaped(first), "lists", options)
+        compared = _compared_column(columns, compare) if compare else None
+        usual = by_position(table, "user", *([None] if is_trec else []), "item")
+        user, item = id_columns(columns, usual.get("user"), usual.get("item"))
+        weight = columns.optional("weight")
+        found: dict[Role, str | None]
+        if is_trec:  # whose column of ranks means nothing
+            found = {"rank": columns.optional("rank"), "score": columns.optional("score", "5")}
+        else:
+            found = order_columns(columns, user, item)
+        found["weight"] = weight
+        numbers = {role: name for role, name in found.items() if name}
+        is_empty = {"rank", "score"} <= numbers.keys() and table.cells[numbers["score"]].is_null().all()
+        own = cls(
+            columns,
+            layout,
+            user,
+            item,
+            compared,
+            numbers,
+            is_trec,
+            numbers.pop("score") if is_empty else None,
         )
-    ranks = None
-    if rank := named.get("rank"):
-        are_positions = has_requests or not {"position", "slot"}.isdisjoint(words_of(rank))
-        ranks = Ranks(table.called(rank), are_positions, columns.chosen("rank") is not None)
-    # Numbers as text take several times the memory.
-    lighter = replace(table, cells=table.cells.drop(named.values()))
-    return ListRows(lighter, rows, columns.free, columns.reading(notes=notes), ranks, is_trec)
+
+        has_requests = bool(fit(user, "request"))
+        if columns.free or "rank" not in numbers:
+            lists = sampled_lists(own._encoded(table)[0])
+            has_requests = has_requests or _has_one_request_per_list(columns, lists)
+            if not is_trec:
+                refuse_constant_ids(columns, user, item)
+                refuse_other_order(columns, lists, numbers)
+        are_positions = has_requests or not {"position", "slot"}.isdisjoint(words_of(numbers.get("rank", "")))
+        return replace(
+            own, columns=replace(columns, table=table.head(100)), ranks_are_positions=are_positions
+        )
+
+    @property
+    def order(self) -> list[str]:
+        """What orders the lists, in words."""
+        roles: list[str] = [role for role in ("rank", "score", "distance") if role in self.numbers]
+        return [*roles, "descending id, as in trec_eval" if self.is_trec else "row"]
+
+    def encode(self, chunk: Table) -> tuple[EncodedRows, ListCounts]:
+        rows, counts = self._encoded(self.layout.reshaped(chunk))
+        # Amazon Personalize answers a request that failed with an `error` and no items.
+        if {"error", "recommendedItems"} <= set(chunk.columns):
+            counts.errors.update(chunk.texts("error").drop_nulls())
+        return rows, counts
+
+    def report(self, counts: ListCounts, form: str) -> TableReport:
+        """`counts` are those of the whole table."""
+        table, notes = self.columns.table, []
+        if errors := counts.errors:
+            users = count(errors.total(), "user")
+            notes.append(f"{table.name} has an error for {users}, such as {quoted(next(iter(errors)))}.")
+        if not self.numbers and (unread := [name for name in self.columns.free if are_numbers(table, name)]):
+            notes.append(
+                f"The lists of {table.name} are in row order. If {sample(unread)} holds scores or ranks, "
+                f"give {option('column', 'score=NAME')} or {option('column', 'rank=NAME')}."
+            )
+        return self.columns.reading(notes=notes, rows=counts.rows, form=form)
+
+    def _encoded(self, table: Table) -> tuple[EncodedRows, ListCounts]:
+        users, items = required_ids(table, self.user, "user"), Ids.read(table, self.item)
+        numbers = {role: self._read(table, role) for role in self.numbers}
+        if self.empty_scores:
+            problem = (
+                f"Earlier rows have no score. Give all rows one, or give {option('column', 'score=none')}."
+            )
+            table.refuse(table.cells[self.empty_scores].is_not_null(), self.empty_scores, problem)
+        no_item = items.where(items.distinct.is_null())
+        padding = items.where(items.distinct == _PADDING_ITEM)
+        if no_item.any():
+            # A row that is empty but for its user is an empty list.
+            may_be_blank = bool(self.layout.nested or numbers) or len(table.columns) == 2
+            filled = [~np.isnan(values) for role, values in numbers.items() if role != "weight"]
+            padding |= no_item & may_be_blank & ~np.any(filled, axis=0)
+        unscored = self._drop_by_score(numbers, padding)
+        table.refuse(no_item & ~padding, self.item, "Every row needs its item, or -1 for padding.")
+
+        values = {str(role): self._checked(table, role, own, padding) for role, own in numbers.items()}
+        if "distance" in values:
+            values["score"] = 0 - values.pop("distance")
+        unused = {
+            UNUSED + name: table.cells[name].hash().to_numpy().astype(np.uint32) for name in self.columns.free
+        }
+        labels = {"item": items.only(~padding)}
+        if self.compare:
+            labels["compare"] = required_ids(table, self.compare, "value to compare")
+        from_zero: frozenset[str] = frozenset()
+        if "rank" in values and (at_zero := (values["rank"] < 1) & ~padding).any():
+            from_zero = frozenset(labels["compare"].take(at_zero).distinct if self.compare else [""])
+        rows = EncodedRows(replace(table, cells=pl.DataFrame()), users, labels, {**values, **unused})
+        return rows, ListCounts(len(table), unscored, from_zero, Counter())
+
+    def _read(self, table: Table, role: Role) -> NDArray[Any]:
+        """An empty cell is nan."""
+        cells, options = table.cells[self.numbers[role]], self.columns.options
+        if cells.dtype.is_float() or (cells.dtype.is_integer() and role == "rank" and not cells.has_nulls()):
+            return cells.to_numpy()
+        if cells.dtype == pl.String and options.missing_scores == "drop":
+            table = replace(table, cells=cells.str.replace(_MISSING_SCORE, "nan").to_frame())
+        return read_numbers(table, cells.name, options.decimal, _remedy(role)).to_numpy()
+
+    def _drop_by_score(self, numbers: dict[Role, NDArray[Any]], padding: Bools) -> int:
+        """Mark masked rows as padding, and those without a score if asked. Returns how many those are."""
+        if "score" not in numbers and "distance" not in numbers:
+            return 0
+        scores = numbers["score"] if "score" in numbers else -numbers["distance"]
+        padding |= masked(scores)
+        if self.columns.options.missing_scores != "drop":
+            return 0
+        missing = np.isnan(scores) & ~padding
+        padding |= missing
+        return int(missing.sum())
+
+    def _checked(self, table: Table, role: Role, values: NDArray[Any], padding: Bools) -> NDArray[Any]:
+        if padding.any():
+            values = np.where(padding, 1, values)
+        if role == "rank":
+            return _checked_ranks(table, self.numbers[role], values)
+        fits = np.isfinite(values) & (values >= 0) if role == "weight" else np.isfinite(values)
+        table.refuse(~fits, self.numbers[role], _remedy(role))
+        return values
 
 
-def _number_columns(columns: Columns, is_trec: bool, users: pl.Series, padding: pl.Series) -> dict[Role, str]:
-    weight = columns.optional("weight")
-    found: dict[Role, str | None] = {}
-    if is_trec:  # whose rank column means nothing
-        found |= {"rank": columns.optional("rank"), "score": columns.optional("score", "5")}
-    else:
-        found |= order_columns(columns, users, padding)
-    named = {role: name for role, name in found.items() if name}
-    # Lists that were written without scores keep the column, empty.
-    if "rank" in named and "score" in named and columns.table.cells[named["score"]].is_null().all():
-        del named["score"]
-    return named | {"weight": weight} if weight else named
-
-
-def _fit_role(values: pl.Series, role: Role) -> pl.Series:
-    if role == "rank":
-        # pandas gives two tied rows the mean of their ranks, such as 1.5.
-        return values.is_between(0, MAX_RANK) & ((values % 1 == 0) | ((values % 1 == 0.5) & (values > 1)))
-    return values.is_finite() & (values >= 0) if role == "weight" else values.is_finite()
+def _checked_ranks(table: Table, column: str, ranks: Floats) -> NDArray[Any]:
+    """The ranks in the smallest type that holds them."""
+    fits = (ranks >= 0) & (ranks <= MAX_RANK)
+    if fits.all():
+        whole = ranks.astype(np.min_scalar_type(-int(ranks.max(initial=0)) - 2))
+        if (whole == ranks).all():
+            return whole
+    # pandas gives two tied rows the mean of their ranks, such as 1.5.
+    ranks = np.where(fits, ranks, 0)
+    table.refuse(~fits | ((ranks % 1 != 0) & ((ranks % 1 != 0.5) | (ranks < 1))), column, _remedy("rank"))
+    return ranks
 
 
 def _remedy(role: Role) -> str:
-    return f"{_RULES[role]} Fix the row, or give {option('column', role + '=none')} to leave the column out."
+    drop = f", {option('missing_scores', 'drop')} to leave out rows without one" * (
+        role in ("score", "distance")
+    )
+    return (
+        f"{_RULES[role]} Fix the row, or give {option('column', role + '=none')} to ignore the column{drop}."
+    )
 
 
-def _has_one_request_per_list(columns: Columns, rows: pl.DataFrame) -> bool:
+def _has_one_request_per_list(columns: Columns, lists: pl.DataFrame) -> bool:
     """Whether a column names requests. Several requests of one user must not be merged into one list."""
     table, requests = columns.table, columns.candidates("request")
-    lists = sampled_lists(rows) if requests else rows
     for name in requests:
         asked = lists.select("user", request=table.cells[name].gather(lists["row"]))
         if asked.n_unique() > asked["user"].n_unique():
@@ -167,13 +258,3 @@ def _compared_column(columns: Columns, compare: str) -> str:
         f"{option('compare')} names {quoted(compare)}, which is no column of "
         f"{table.name}.{suggestion(compare, table.columns)} {columns.listing()}"
     )
-
-
-def _failed_requests(table: Table) -> list[str]:
-    """Amazon Personalize answers a request that failed with an `error` and no items."""
-    if "error" not in table.columns or "recommendedItems" not in table.columns:
-        return []
-    errors = table.texts("error").drop_nulls()
-    if errors.is_empty():
-        return []
-    return [f"{table.name} has an error for {count(len(errors), 'user')}, such as {quoted(errors[0])}."]

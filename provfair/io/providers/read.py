@@ -36,7 +36,6 @@ from provfair.io.providers.joined import Joined
 from provfair.io.providers.labels import read_labels
 from provfair.io.providers.one_table import LabelledItems
 from provfair.io.providers.table import ProviderTable
-from provfair.io.tables.cache import remembered
 from provfair.io.tables.columns import Columns, by_position
 from provfair.io.tables.names import Role
 from provfair.io.tables.options import TableOptions
@@ -48,7 +47,7 @@ def read_providers(options: TableOptions) -> ProviderTable | None:
     if (source := options.providers) is None:
         _refuse_idle(options)
         return None
-    return remembered(source, options, "providers", lambda: _read(source, options))
+    return _read(source, options)
 
 
 def refuse_by_without_table(options: TableOptions) -> None:
@@ -73,7 +72,7 @@ def _read(source: Source, options: TableOptions) -> ProviderTable:
     if options.attributes is None:
         found = _from_one_table(columns, item, items, by)
     else:
-        attributes = Columns(read_table(options.attributes, options), "attributes", options)
+        attributes = Columns(read_table(options.attributes, options, "attributes"), "attributes", options)
         found = _from_two_tables(columns, items, attributes)
     if found.counts is not None and (n_groups := found.counts["group"].n_unique()) > MAX_GROUPS:
         raise InputError(

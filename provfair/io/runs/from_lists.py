@@ -1,137 +1,169 @@
-"""A table of lists or scores, and the tables beside it, to runs."""
+"""Tables of lists or scores, and the tables beside them, to runs. One path serves every size.
 
-from collections.abc import Iterator
-from dataclasses import replace
+Each table is read in chunks, whose rows are checked and stored as numbers. Once all users are numbered, the
+rows come back in blocks of users, and each block becomes ordered lists or distinct pairs.
+"""
 
-import numpy as np
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
 
-from provfair.core.errors import InputError, OptionError
-from provfair.core.limits import MAX_COMPARED
-from provfair.core.spelling import option
-from provfair.core.text import quoted, sample
-from provfair.data.arrays import Ints
+from provfair.core.errors import InputError
+from provfair.core.progress import Progress
 from provfair.data.run import Run
 from provfair.data.stages import Stage
-from provfair.files.source import Source
-from provfair.io.ids.codes import NO_PAIRS, Ids, Pairs, id_series
+from provfair.files.source import Input
+from provfair.io.blocks.read import ReadTable, read_in_chunks
+from provfair.io.blocks.users import number_users
+from provfair.io.ids.codes import id_series, union
 from provfair.io.ids.report import ReadReport
-from provfair.io.interactions.read import held_out, read_interactions, refuse_idle_min_rating
-from provfair.io.lists.ordering import Slots, ordered_lists
-from provfair.io.lists.rows import ListRows, list_rows
-from provfair.io.providers.read import read_providers, refuse_by_without_table
+from provfair.io.ids.sequence import IdSequenceBuilder
+from provfair.io.interactions.read import distinct_pairs, leak_notes, refuse_idle_min_rating
+from provfair.io.interactions.rows import InteractionColumns, InteractionCounts
+from provfair.io.lists.read import read_ordered_lists
+from provfair.io.lists.rows import ListColumns, ListCounts
+from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog_summary import describe_catalog
-from provfair.io.runs.matching import check_list_ids, is_per_request
-from provfair.io.runs.numbering import EMPTY_RUN, pairs_of, with_tables
+from provfair.io.runs.matching import check_list_ids
+from provfair.io.runs.numbering import EMPTY_RUN, with_items
 from provfair.io.runs.partial_catalog import marked_if_partial
 from provfair.io.tables.columns import refuse_unfollowed
 from provfair.io.tables.options import TableOptions, recorded
-from provfair.io.tables.read import read_table
+from provfair.runtime.storage import Storage
+
+_Lists = ReadTable[ListColumns, ListCounts]
+_Split = ReadTable[InteractionColumns, InteractionCounts]
 
 
-def read_lists(
-    source: Source,
-    options: TableOptions,
-    *,
-    train: Source | None = None,
-    test: Source | None = None,
-    min_rating: float | None = None,
-    compare: str | None = None,
-    like: Run | None = None,
-    other_lists: bool = False,
-) -> dict[str, Run]:
-    """One run named after the source, or one for each value of the column `compare`.
+@dataclass(frozen=True, eq=False)
+class ListReader:
+    """`workers` parse the chunks, and may be a cluster's. `threads` do the rest."""
 
-    The table becomes each run's `candidates`, whole: nothing is cut at k, and seen items stay. Users,
-    catalog and splits that are not given come from `like`, whose numbering is extended. `other_lists` says
-    that the same options serve further tables of lists.
-    """
-    if like is None:
-        refuse_by_without_table(options)
-    providers = read_providers(options)
-    listed = list_rows(read_table(source, options, of_pairs=True), options, compare)
-    given = [
-        None if table is None else read_interactions(table, options, min_rating, beside_trec=listed.is_trec)
-        for table in (train, test)
-    ]
-    tables = [table for table in given if table]
-    report = ReadReport()
-    report.add(
-        listed.reading, *(table.reading for table in tables), *(providers.readings if providers else ())
-    )
-    refuse_unfollowed(options, report.readings, other_lists)
-    refuse_idle_min_rating(min_rating, tables)
+    options: TableOptions
+    providers: ProviderTable | None
+    train: Input | None
+    test: Input | None
+    min_rating: float | None
+    storage: Storage
+    workers: Executor
+    threads: Executor
+    progress: Progress
 
-    name, users = listed.table.name, Ids.of(listed.rows["user"])
-    filled = np.flatnonzero(listed.rows["item"].is_not_null().to_numpy())
-    refuse_only_padding(name, len(filled))
-    lists = Pairs(name, users, Ids.of(listed.rows["item"].drop_nulls()))
-    train_pairs, test_pairs = (table.pairs if table else NO_PAIRS for table in given)
-    per_request = is_per_request(listed.reading, given[0].reading if given[0] else None)
-    check_list_ids(lists, providers, train_pairs, test_pairs, like, per_request, report)
-    test_pairs, leaks = _held_out(train_pairs, test_pairs, like)
-    report.notes += leaks
+    def read(self, sources: Sequence[tuple[Input, str | None]], like: Run | None) -> list[dict[str, Run]]:
+        """For each source and its column to compare, one run or one for each value of that column.
 
-    base = Run(like.users, like.catalog, like.train, like.validation, like.test) if like else EMPTY_RUN
-    run = with_tables(
-        base,
-        train=train_pairs,
-        test=test_pairs,
-        lists=lists,
-        providers=providers,
-        interacted_only=like is not None and like.settings.interacted_only,
-        credit=options.credit,
-    )
-    trained = id_series(run.catalog.items).filter(run.training_counts() > 0)
-    run = replace(run, catalog=marked_if_partial(run.catalog, providers, lists.items.distinct, trained))
-    numbers = lists.numbered(id_series(run.users), id_series(run.catalog.items))
-    slots = Slots(listed, filled, replace(numbers, users=numbers.users[filled]))
-    stage = Stage(
-        "read",
-        recorded(options, lists=name, train=train, test=test, min_rating=min_rating, compare=compare),
-        summary=[*report.summary, *describe_catalog(run)],
-        notes=report.notes,
-    )
-    return {
-        value: _with_lists(run, stage, part, row_users)
-        for value, part, row_users in _parts(listed, slots, numbers.users)
-    }
+        The lists become the runs' `candidates`, whole: nothing is cut at k, and seen items stay. All runs
+        share their users, catalog and splits, which extend those of `like`.
+        """
+        run = Run(like.users, like.catalog, like.train, like.validation, like.test) if like else EMPTY_RUN
+        entries = IdSequenceBuilder(self.storage)
+        entries.extend(id_series(run.users))
+        # This order numbers the users: a further table of lists moves no figure of the first.
+        train = self._split(self.train, entries)
+        first = self._lists(*sources[0], entries)
+        test = self._split(self.test, entries, first.columns.is_trec)
+        tables = [first, *(self._lists(*source, entries) for source in sources[1:])]
+        numbers, users = number_users(entries.ids(), self.storage)
+        del entries
+        for table in filter(None, (train, test, *tables)):
+            table.stored.group(numbers, len(users), self.threads)
 
+        run = self._with_catalog(replace(run, users=users), tables, train, test, like)
+        shared = ReadReport()
+        for name, split in (("train", train), ("test", test)):
+            if split:
+                pairs, n_distinct = distinct_pairs(split.stored, run, self.storage, self.threads)
+                shared.add(split.columns.report(split.counts, split.form, n_distinct))
+                shared.notes += leak_notes(
+                    n_distinct - len(pairs), n_distinct, split.name, (train or split).name
+                )
+                run = replace(run, train=pairs) if name == "train" else replace(run, test=pairs)
+        refuse_idle_min_rating(self.min_rating, shared.readings)
+        shared.add(*(self.providers.readings if self.providers else ()))
+        own = [table.columns.report(table.counts, table.form) for table in tables]
+        refuse_unfollowed(self.options, [*own, *shared.readings])
 
-def refuse_only_padding(name: str, n_slots: int) -> None:
-    if not n_slots:
-        raise InputError(f"{name} has nothing but padding: every list is empty.")
+        runs = []
+        for table, reading, (_, compare) in zip(tables, own, sources, strict=True):
+            report = ReadReport()
+            report.add(reading)
+            report.summary += shared.summary
+            report.notes += shared.notes
+            check_list_ids(table, train, test, self.providers, like, users, report)
+            report.summary += describe_catalog(run)
+            runs.append(dict(self._runs(run, table, compare, report)))
+        return runs
 
+    @property
+    def _own_options(self) -> TableOptions:
+        """Without the other tables, which would travel to a cluster with every chunk."""
+        return replace(self.options, providers=None, attributes=None)
 
-def _held_out(train: Pairs, test: Pairs, like: Run | None) -> tuple[Pairs, list[str]]:
-    """The test pairs, given or the run's, that are not in the history, given or the run's."""
-    if like is None or not (train or test):
-        return held_out(test, train)
-    return held_out(
-        test or pairs_of(like, like.test, "the run's test split"),
-        train or pairs_of(like, like.train, "the run's training split"),
-        pairs_of(like, like.validation, "the run's validation split"),
-    )
+    def _lists(self, source: Input, compare: str | None, entries: IdSequenceBuilder) -> _Lists:
+        detect = partial(ListColumns.of, options=self._own_options, compare=compare)
+        table = read_in_chunks(source, self.options, "lists", detect, entries, self.workers, self.progress)
+        if not len(table.stored.ids("item").distinct):
+            raise InputError(f"{source.name} has nothing but padding: every list is empty.")
+        return table
 
-
-def _parts(listed: ListRows, slots: Slots, users: Ints) -> Iterator[tuple[str, Slots, Ints]]:
-    """Each set of lists: its name, its slots, and the user of each of its rows, padding included."""
-    if "compare" not in listed.rows.columns:
-        yield listed.table.name, slots, users
-        return
-    values = Ids.of(listed.rows["compare"])
-    if len(values.distinct) > MAX_COMPARED:
-        raise OptionError(
-            f"{option('compare')} names a column with {len(values.distinct):,} values, such as "
-            f"{sample(values.distinct, 3)}, and the limit is {MAX_COMPARED}. If each value is one request, "
-            f"give {option('column', 'user=NAME')} instead."
+    def _split(
+        self, source: Input | None, entries: IdSequenceBuilder, trec_run: bool = False
+    ) -> _Split | None:
+        if source is None:
+            return None
+        detect = partial(
+            InteractionColumns.of, options=self._own_options, min_rating=self.min_rating, trec_run=trec_run
         )
-    for code, value in enumerate(values.distinct):
-        own = values.codes == code
-        if not own[slots.rows].any():
-            raise InputError(f"{listed.table.name} has nothing but padding for {quoted(value)}.")
-        yield value, slots.take(np.flatnonzero(own[slots.rows])), users[own]
+        table = read_in_chunks(
+            source, self.options, "interactions", detect, entries, self.workers, self.progress
+        )
+        table.columns.check(table.counts)
+        return table
 
+    def _with_catalog(
+        self, run: Run, tables: Sequence[_Lists], train: _Split | None, test: _Split | None, like: Run | None
+    ) -> Run:
+        trained, tested = (
+            split.stored.ids("item").distinct if split else id_series() for split in (train, test)
+        )
+        listed = union(*(table.stored.ids("item").distinct for table in tables))
+        run = with_items(
+            run,
+            self.providers,
+            self.options.credit,
+            trained=trained,
+            outside=union(listed, tested),
+            interacted_only=like is not None and like.settings.interacted_only,
+        )
+        if like:
+            trained = id_series(run.catalog.items).filter(run.training_counts() > 0)
+        return replace(run, catalog=marked_if_partial(run.catalog, self.providers, listed, trained))
 
-def _with_lists(run: Run, stage: Stage, slots: Slots, row_users: Ints) -> Run:
-    lists, ordering = ordered_lists(slots, row_users, len(run.users))
-    return run.after(ordering.told_in(stage), candidates=lists)
+    def _runs(
+        self, run: Run, table: _Lists, compare: str | None, report: ReadReport
+    ) -> Iterator[tuple[str, Run]]:
+        options = recorded(
+            self.options,
+            lists=table.name,
+            train=self.train,
+            test=self.test,
+            min_rating=self.min_rating,
+            compare=compare,
+        )
+        first, *rest = report.summary
+        for name, (lists, counts) in read_ordered_lists(
+            table, run, self.storage, self.threads, self.progress
+        ).items():
+            facts = {
+                "users": counts.users,
+                "padding": counts.padding,
+                "users_with_only_padding": counts.empty_lists,
+            }
+            order = counts.described(table.columns.order, 0 if compare else table.counts.unscored)
+            yield (
+                name,
+                run.after(
+                    Stage("read", options, facts, [first, order, *rest], report.notes), candidates=lists
+                ),
+            )

@@ -1,71 +1,64 @@
 """Whether a table of lists goes with the tables, or the run, beside it."""
 
-from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import polars as pl
 
+from provfair.data.arrays import Bools
 from provfair.data.run import Run
-from provfair.io.ids.codes import Pairs, id_series, union
-from provfair.io.ids.match import Match
+from provfair.io.blocks.read import ReadTable
+from provfair.io.ids.codes import IdCounts, union
+from provfair.io.ids.match import Match, Sizes
 from provfair.io.ids.report import ReadReport
+from provfair.io.ids.sequence import IdSequence
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.numbering import catalog_ids
-from provfair.io.tables.columns import TableReport
 
 _THE_RUN = "the run"
+_USERS_SAMPLED = 2_000
 
-
-def is_per_request(lists: TableReport, train: TableReport | None) -> bool:
-    """Whether `--column` chose the lists' user, and not that of the training table."""
-
-    def chooses_user(reading: TableReport) -> bool:
-        return any(choice.role == "user" for choice in reading.followed)
-
-    return train is not None and chooses_user(lists) and not chooses_user(train)
-
-
-def _match_users(lists: Pairs, split: Pairs) -> Match:
-    return Match("user", lists.name, lists.users, split.name, split.users.distinct)
+_Table = ReadTable[Any, Any]
 
 
 def check_list_ids(
-    lists: Pairs,
+    lists: _Table,
+    train: _Table | None,
+    test: _Table | None,
     providers: ProviderTable | None,
-    train: Pairs,
-    test: Pairs,
     like: Run | None,
-    per_request: bool,
+    users: IdSequence,
     report: ReadReport,
-    match_users: Callable[[Pairs, Pairs], Match] = _match_users,
 ) -> None:
-    """Stop where ids do not match. Pairs that hold no users bring their own way to `match_users`."""
-    known = [lists.items.distinct]
+    """Stop where ids do not match. The `users` of `like` come first."""
+    listed = lists.stored.ids("item")
+    known = [listed.distinct]
 
     def check_items(other_name: str, other: pl.Series) -> None:
-        match = Match("item", lists.name, lists.items, other_name, other)
+        match = Match("item", lists.name, listed, other_name, other)
         report.check(match, match.misses_most_rows)
         known.append(other)
-
-    def check_users(match: Match) -> None:
-        report.check(match, match.misses_most_of_both)
 
     if providers:
         check_items(providers.name, providers.items)
     if like:
         check_items(_THE_RUN, catalog_ids(like))
-        check_users(Match("user", lists.name, lists.users, _THE_RUN, id_series(like.users)))
-    for split in (split for split in (train, test) if len(split.items)):
-        users = match_users(lists, split)
-        if split is train and per_request and not users.sizes.found:
+        match = _match_users(users, lists, _THE_RUN, np.arange(len(users)) < len(like.users))
+        report.check(match, match.misses_most_of_both)
+    for split in filter(None, (train, test)):
+        match = _match_users(users, lists, split.name, split.stored.has_user)
+        # Lists by request, beside a history by user.
+        if split is train and not match.sizes.found and _chose_user(lists) and not _chose_user(split):
             report.notes.append(
-                f"The lists are not those of the users in {train.name}: no item counts as seen."
+                f"The lists are not those of the users in {split.name}: no item counts as seen."
             )
         else:
-            check_users(users)
-        match = Match("item", lists.name, lists.items, split.name, split.items.distinct)
+            report.check(match, match.misses_most_of_both)
+        items = split.stored.ids("item")
+        match = Match("item", lists.name, listed, split.name, items.distinct)
         if len(known) > 1:
             # Lists may be of new items, so it takes a split that is strange to the other tables too.
-            failed = Match("item", split.name, split.items, "", union(*known)).misses_most_rows
+            failed = Match("item", split.name, items, "", union(*known)).misses_most_rows
         else:
             failed = split is train or match.misses_most_of_both
         failed = failed and match.misses_most_rows
@@ -73,4 +66,22 @@ def check_list_ids(
             # With no catalog to hold them against, items that were not recommended are only misses.
             failed = match.are_of_two_kinds
         report.check(match, failed)
-        known.append(split.items.distinct)
+        known.append(items.distinct)
+
+
+def _chose_user(table: _Table) -> bool:
+    return table.columns.columns.chosen("user") is not None
+
+
+def _match_users(users: IdSequence, lists: _Table, other_name: str, other: Bools) -> Match:
+    """The sizes are exact, and the ids are a sample in which each stands for as many as it has to."""
+    own = lists.stored.has_user
+    flags = own & other, own & ~other, other & ~own
+    shared, only_own, only_other = (users.take(np.flatnonzero(each)[:_USERS_SAMPLED]) for each in flags)
+    found, missing, extra = (int(np.count_nonzero(each)) for each in flags)
+    weights = np.repeat(
+        [found // max(len(shared), 1), missing // max(len(only_own), 1)], [len(shared), len(only_own)]
+    )
+    sample = IdCounts(pl.concat([shared, only_own]), weights)
+    sizes = Sizes(found, found + missing, found + extra)
+    return Match("user", lists.name, sample, other_name, pl.concat([shared, only_other]), sizes)

@@ -3,77 +3,75 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from provfair.data.arrays import Csr, Ints, cell_rows
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Credit
-from provfair.data.interactions import Interactions
-from provfair.data.ranked import Ranked
 from provfair.data.run import Run
-from provfair.io.ids.codes import NO_PAIRS, Ids, Pairs, id_series, positions, union, without
+from provfair.io.ids.codes import Pairs, id_series, positions, union, without
 from provfair.io.providers.table import ProviderTable
 
 EMPTY_RUN = Run([], Catalog([], 0))
+_NO_IDS = id_series()
 
 
-def with_tables(
-    run: Run,
-    *,
-    train: Pairs = NO_PAIRS,
-    validation: Pairs = NO_PAIRS,
-    test: Pairs = NO_PAIRS,
-    lists: Pairs = NO_PAIRS,
-    providers: ProviderTable | None = None,
-    interacted_only: bool = False,
-    credit: Credit | None = None,
+def run_of_splits(
+    splits: Sequence[Pairs], providers: ProviderTable | None, credit: Credit | None, interacted_only: bool
 ) -> Run:
-    """The run with these splits and providers in place of its own, and numbers for all that they name.
+    """A run of training, validation and test pairs."""
+    trained, *held_out = (pairs.items.distinct for pairs in splits)
+    run = with_items(
+        EMPTY_RUN,
+        providers,
+        credit,
+        trained=trained,
+        held_out=union(*held_out),
+        interacted_only=interacted_only,
+    )
+    users, items = (
+        union(*(pairs.users.distinct for pairs in splits), splits[-1].judged),
+        id_series(run.catalog.items),
+    )
+    train, validation, test = (pairs.numbered(users, items) for pairs in splits)
+    return Run(users.to_list(), run.catalog, train, validation, test)
 
-    Whatever has a number keeps it, except items outside the catalog proper, which stay behind it. Beside
-    a table of lists, items that only `test` names come last of all, so that it moves nothing but accuracy.
+
+def with_items(
+    run: Run,
+    providers: ProviderTable | None,
+    credit: Credit | None,
+    *,
+    trained: pl.Series = _NO_IDS,
+    held_out: pl.Series = _NO_IDS,
+    outside: pl.Series = _NO_IDS,
+    interacted_only: bool,
+) -> Run:
+    """The run with these providers in place of its own, and with numbers for all these items.
+
+    The catalog proper keeps its numbers, and gains the `trained` and `held_out` items and the providers'.
+    Other items stay behind it, followed by those `outside` it, which only lists and their test table name.
     """
     old_items = id_series(run.catalog.items)
-    first = union(old_items.head(run.catalog.size), train.items.distinct)
-    named = providers.items if providers and not interacted_only else id_series()
-    tested = id_series() if len(lists.items) else test.items.distinct
-    proper = union(first, without(union(validation.items.distinct, tested, named), first).sort())
-    items = union(proper, old_items, lists.items.distinct, test.items.distinct)
-    users = union(
-        id_series(run.users),
-        *(pairs.users.distinct for pairs in (train, validation, lists, test)),
-        test.judged,
-    )
-
+    first = union(old_items.head(run.catalog.size), trained)
+    named = providers.items if providers and not interacted_only else _NO_IDS
+    proper = union(first, without(union(held_out, named), first).sort())
+    items = union(proper, old_items, outside)
     moved = positions(old_items, items)
     if providers:
         catalog = providers.catalog(items, len(proper), credit)
     else:
         catalog = _moved_catalog(run.catalog, items.to_list(), len(proper), moved)
-
-    def numbered(given: Pairs, own: Interactions) -> Interactions:
-        return given.numbered(users, items) if len(given) else replace(own, items=moved[own.items])
-
-    return replace(
-        run,
-        users=users.to_list(),
-        catalog=catalog,
-        candidates=_moved_lists(run.candidates, moved),
-        lists=_moved_lists(run.lists, moved),
-        boosts=None,
-        train=numbered(train, run.train),
-        validation=numbered(validation, run.validation),
-        test=numbered(test, run.test),
-        added=numbered(NO_PAIRS, run.added),
-    )
-
-
-def pairs_of(run: Run, numbers: Interactions, name: str) -> Pairs:
-    """A run's pairs, back as ids."""
-    users, items = Ids(id_series(run.users), numbers.users), Ids(id_series(run.catalog.items), numbers.items)
-    return Pairs(
-        name, users.take(slice(None)), items.take(slice(None)), users.distinct.gather(numbers.judged)
-    )
+    if (moved != np.arange(len(moved))).any():
+        parts = {
+            name: getattr(run, name)
+            for name in ("candidates", "lists", "train", "validation", "test", "added")
+        }
+        run = replace(
+            run, **{name: replace(own, items=moved[own.items]) for name, own in parts.items() if own}
+        )
+    return replace(run, catalog=catalog, boosts=None)
 
 
 def catalog_ids(run: Run) -> pl.Series:
@@ -87,7 +85,3 @@ def _moved_catalog(old: Catalog, items: Sequence[str], size: int, moved: Ints) -
     groups = old.groups and replace(old.groups, members=rows_moved(old.groups.members), catalog_size=size)
     providers = old.providers and replace(old.providers, links=rows_moved(old.providers.links))
     return Catalog(items, size, groups, providers)
-
-
-def _moved_lists(lists: Ranked | None, moved: Ints) -> Ranked | None:
-    return lists and replace(lists, items=moved[lists.items])

@@ -9,18 +9,16 @@ from provfair.data.stages import Stage
 from provfair.io.ids.codes import Ids, id_series
 from provfair.io.ids.match import Match
 from provfair.io.ids.report import ReadReport
-from provfair.io.providers.read import read_providers
+from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog_summary import describe_catalog
-from provfair.io.runs.numbering import with_tables
+from provfair.io.runs.numbering import with_items
 from provfair.io.runs.partial_catalog import marked_if_partial
 from provfair.io.tables.columns import refuse_unfollowed
 from provfair.io.tables.options import TableOptions, recorded
 
 
-def regroup(run: Run, options: TableOptions, beside_tables: bool = False) -> Run:
-    """The run with the groups and providers of `options.providers`, and any items that only it names."""
-    providers = read_providers(options)
-    assert providers is not None
+def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_tables: bool) -> Run:
+    """The run with the groups and providers of a provider table, and any items that only it names."""
     report = ReadReport()
     report.add(*providers.readings)
     if not beside_tables:  # Else reading those checks `--column`, which may be meant for them.
@@ -33,7 +31,7 @@ def regroup(run: Run, options: TableOptions, beside_tables: bool = False) -> Run
     report.check(match, match.misses_most_rows)
 
     credit = options.credit or (run.catalog.groups.credit if run.catalog.groups else None)
-    run = with_tables(run, providers=providers, interacted_only=run.settings.interacted_only, credit=credit)
+    run = with_items(run, providers, credit, interacted_only=run.settings.interacted_only)
     if run.candidates is not None:
         ids, k = id_series(run.catalog.items), run.settings.k
         shown = filter(None, [run.lists, run.candidates.top(k) if k else run.candidates])

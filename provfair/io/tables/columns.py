@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
 
 from provfair.core.errors import InputError, OptionError
@@ -37,24 +37,13 @@ class Choice:
 class TableReport:
     """How a table was read: for the summary, for the notes, and to catch a mistyped `--column`."""
 
+    name: str
+    kind: Kind
+    columns: tuple[str, ...]
+    roles: Mapping[str, str]
+    followed: frozenset[Choice]
     summary: tuple[str, ...]
-    notes: tuple[str, ...] = ()
-    followed: frozenset[Choice] = frozenset()
-    columns: tuple[str, ...] = ()
-    roles: Mapping[str, str] = field(default_factory=dict)
-    rows: int = 0
-    kind: str = ""
-
-    def __add__(self, later: "TableReport") -> "TableReport":
-        """The reading of two pieces of one table."""
-        rows, (line, *more) = self.rows + later.rows, self.summary
-        line = line.replace(f": {count(self.rows, 'row')} (", f": {count(rows, 'row')} (", 1)
-        return replace(
-            self, summary=(line, *more), notes=tuple(dict.fromkeys(self.notes + later.notes)), rows=rows
-        )
-
-    def saying(self, *more: str) -> "TableReport":
-        return replace(self, summary=(*self.summary, *more))
+    notes: tuple[str, ...]
 
 
 @dataclass
@@ -149,16 +138,18 @@ class Columns:
             return f"Its columns are {sample(self.table.columns, _COLUMNS_SHOWN)}."
         return f"It has no header, and its first row is {sample(self.table.cells.row(0), _COLUMNS_SHOWN)}."
 
-    def reading(self, *more: str, notes: Iterable[str] = ()) -> TableReport:
+    def reading(
+        self, *more: str, notes: Iterable[str] = (), rows: int | None = None, form: str | None = None
+    ) -> TableReport:
+        """`rows` and `form` describe the whole table, where this is only its first chunk."""
         table = self.table
         roles = [f"{self.roles[name]} = {table.called(name)}" for name in table.columns if name in self.roles]
-        line = f"{table.name}: {count(len(table), 'row')} ({table.form}); {', '.join(roles)}"
+        line = f"{table.name}: {count(rows or len(table), 'row')} ({form or table.form}); {', '.join(roles)}"
         if self.free:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
-        summary = f"{line}.", *more
-        followed = frozenset(self.followed)
+        columns, followed = tuple(table.columns), frozenset(self.followed)
         return TableReport(
-            summary, tuple(notes), followed, tuple(table.columns), self.roles, len(table), self.kind
+            table.name, self.kind, columns, self.roles, followed, (f"{line}.", *more), tuple(notes)
         )
 
 
@@ -195,17 +186,14 @@ def names_asked_for(options: TableOptions) -> set[str]:
     return {name_key(name) for name in names if name.lower() not in ("", _NO_COLUMN)}
 
 
-def refuse_unfollowed(
-    options: TableOptions, readings: Sequence[TableReport], other_lists: bool = False
-) -> None:
-    """Refuse a `--column` that fits no table. With `other_lists`, it may fit one that is read apart."""
+def refuse_unfollowed(options: TableOptions, readings: Sequence[TableReport]) -> None:
+    """Refuse a `--column` that fits no table."""
     for choice in choices_of(options):
         meant = [reading for reading in readings if choice.kind in ("", reading.kind)]
         settled = [each for each in meant if any(own.role == choice.role for own in each.followed)]
         if choice.name.lower() == _NO_COLUMN or any(
             choice in each.followed
             or name_key(choice.name) in map(name_key, each.columns)  # A later choice has overruled it.
-            or (other_lists and each.kind == "lists")
             for each in settled
         ):
             continue
@@ -219,6 +207,6 @@ def refuse_unfollowed(
             problem += f" The columns are {sample(columns, 2 * _COLUMNS_SHOWN)}."
         if choice.name.isdigit() and not choice.kind:
             problem += " In a table with a header, a number needs the table's kind, as in providers.item=1."
-        if other_lists:
+        if sum(reading.kind == "lists" for reading in readings) > 1:
             problem += f" Where several tables of lists differ, repeat {option('column')} for each."
         raise OptionError(problem)

@@ -1,95 +1,164 @@
-"""The bytes of a table: unpacked, within the limits, and as UTF-8."""
+"""The bytes of a table: unpacked, within the limits, and as UTF-8 text in blocks of whole lines."""
 
-import bz2
 import codecs
-import gzip
 import io
 import lzma
 import math
+import re
+import sys
+import zipfile
 import zlib
-from collections.abc import Callable
-from typing import Any, BinaryIO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import IO
 
-import charset_normalizer
+import numpy as np
 
 from provfair.core import limits
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
-from provfair.core.text import quoted
-from provfair.files.source import Input
+from provfair.core.text import count, quoted, sample
+from provfair.files.source import ZIP_SIGNATURE, Input
 
-_UNPACKERS: dict[bytes, Callable[..., Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-}
+CHUNK_BYTES = 2**23
+
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+_COMPRESSORS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma", rb"\x28\xb5\x2f\xfd": _ZSTD}
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _GARBLED = 0.5
-_ASCII_SAMPLE_BYTES = 2**16  # More of it tells nothing more.
+_NOT_MEMBERS = re.compile(r"(^|/)(\.|__MACOSX/)|/$")
 
 
-def first_bytes(source: Input) -> bytes:
+@dataclass(frozen=True)
+class TextBlock:
+    """Whole lines of UTF-8 with Unix line ends. `encoding` is the one that the file has shown so far."""
+
+    content: bytes
+    first_line: int
+    encoding: str
+    is_last: bool
+
+
+@contextmanager
+def unpacked(source: Input) -> Iterator[IO[bytes]]:
+    """The content of a plain file, a compressed one, or a ZIP archive of one file."""
     with source.open() as file:
-        return file.read(8)
+        start = file.read(8)
+        file.seek(0)
+        name = next((name for mark, name in _COMPRESSORS.items() if re.match(mark, start)), None)
+        library = import_module(name) if name else None
+        try:
+            if library:
+                yield library.open(file)
+            elif start.startswith(ZIP_SIGNATURE):
+                with zipfile.ZipFile(file) as archive:
+                    yield _only_member(archive, source.name)
+            else:
+                yield file
+        except (*_DAMAGE, getattr(library, "ZstdError", OSError)) as error:
+            raise InputError(f"{source.name} is damaged or cut off: {error}.") from error
 
 
-def read_text(source: Input, encoding: str | None) -> tuple[bytes, str]:
-    """The text as UTF-8 with Unix line ends and no byte-order mark, and the encoding that it had."""
-    raw = _unpacked(source)
-    is_ascii = raw.isascii()
-    encoding = encoding or _encoding_of(raw[:_ASCII_SAMPLE_BYTES] if is_ascii else raw, source.name)
-    text = raw if encoding == "utf_8" and is_ascii else _recoded(raw, encoding, source.name)
+def check_unpacked_size(source: Input) -> None:
+    """A pass of its own, so that a table past the limit is refused before any of it is parsed."""
+    with unpacked(source) as stream:
+        size = stream.seek(0, io.SEEK_END) if isinstance(stream, io.BufferedReader | io.BytesIO) else 0
+        while size <= limits.MAX_TABLE_BYTES and (block := stream.read(CHUNK_BYTES)):
+            size += len(block)
+    check_size(size, source.name)
+
+
+def check_size(size: int, name: str) -> None:
+    if size > limits.MAX_TABLE_BYTES:
+        raise InputError(
+            f"{name} is past the limit of {limits.MAX_TABLE_BYTES >> 30} GiB for one unpacked table. "
+            "Save it as Parquet, or as several files in a folder."
+        )
+
+
+def _only_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    members = [member for member in archive.namelist() if not _NOT_MEMBERS.search(member)]
+    if len(members) != 1:
+        raise InputError(
+            f"{name} is a ZIP archive of {count(len(members), 'file')}, such as {sample(members)}. "
+            "Unpack it, and name the one that holds the table."
+        )
+    try:
+        return archive.open(members[0])
+    except (RuntimeError, NotImplementedError) as error:  # a password, or a rare compression method
+        raise InputError(f"Cannot unpack {name}: {error}.") from error
+
+
+def text_blocks(source: Input, encoding: str | None, limit_lines: bool) -> Iterator[TextBlock]:
+    name, size = source.name, min(CHUNK_BYTES, limits.MAX_LINE_BYTES) if limit_lines else -1
+    decoder = _decoder(encoding) if encoding else None
+    line, rest = 1, b""
+    with unpacked(source) as stream:
+        raw = stream.read(size)
+        while raw:
+            following = stream.read(size)
+            if decoder is None and not (raw.isascii() and b"\0" not in raw):
+                encoding = _encoding_of(raw, name, is_whole=not following)
+                decoder = _decoder(encoding)
+            try:
+                text = rest + (decoder.decode(raw, not following).encode() if decoder else raw)
+            except UnicodeError as error:
+                line += (rest + raw[: getattr(error, "start", 0)]).count(b"\n")
+                raise InputError(
+                    f"{name}, line {line}: this is not {encoding} text. Check {option('encoding')}."
+                ) from None
+            text = text.removeprefix(codecs.BOM_UTF8) if line == 1 else text
+            text, rest = _whole_lines(text, name, line) if following else (_unix_lines(text, name, line), b"")
+            if limit_lines:
+                _check_line_lengths(text or rest, name, line)
+            if text or not following:
+                yield TextBlock(text, line, codecs.lookup(encoding or "ascii").name, not following)
+            line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
+            raw = following
+
+
+def _whole_lines(text: bytes, name: str, line: int) -> tuple[bytes, bytes]:
+    """The lines that are complete, and the rest. A cell in quotes may span lines, and is kept whole."""
+    end = max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+    whole = _unix_lines(text[:end], name, line)
+    is_in_quotes = b'"' in whole and whole.count(b'"') % 2 and end <= 2 * limits.MAX_LINE_BYTES
+    return (whole, text[end:]) if end and not is_in_quotes else (b"", text)
+
+
+def _unix_lines(text: bytes, name: str, line: int) -> bytes:
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     if (nul := text.find(b"\0")) >= 0:
-        line = text.count(b"\n", 0, nul) + 1
+        line += text.count(b"\n", 0, nul)
         raise InputError(
-            f"{source.name}, line {line}: there is a NUL byte, so this is not a text table. If it is UTF-16 "
-            f"without a byte-order mark, give {option('encoding', 'utf-16-le')}."
+            f"{name}, line {line}: there is a NUL byte, so this is not a text table. If it is "
+            f"UTF-16 without a byte-order mark, give {option('encoding', 'utf-16-le')}."
         )
-    return text.removeprefix(codecs.BOM_UTF8), codecs.lookup(encoding).name
+    return text
 
 
-def _unpacked(source: Input) -> bytes:
-    start = first_bytes(source)
-    unpack = next((unpack for mark, unpack in _UNPACKERS.items() if start.startswith(mark)), None)
-    try:
-        with source.open() as file:
-            _check_size(file.seek(0, io.SEEK_END), source.name)
-            file.seek(0)
-            stream: BinaryIO = unpack(file) if unpack else file
-            _check_limits(stream, source.name)
-            stream.seek(0)
-            return stream.read()
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{source.name} is damaged or cut off: {error}.") from error
-
-
-def _check_limits(stream: BinaryIO, name: str) -> None:
-    """A pass of its own, so that a file past a limit is never held in memory."""
-    line, open_bytes = 1, 0
-    # A chunk is no longer than the longest line, so only a line that spans chunks can be too long.
-    while chunk := stream.read(limits.MAX_LINE_BYTES):
-        ends = [end for mark in b"\n\r" for end in (chunk.find(mark), chunk.rfind(mark)) if end >= 0]
-        if open_bytes + min(ends, default=len(chunk)) > limits.MAX_LINE_BYTES:
+def _check_line_lengths(text: bytes, name: str, line: int) -> None:
+    # Jumping to the last line end within the limit finds a longer line without looking at every one.
+    start = 0
+    while len(text) - start > limits.MAX_LINE_BYTES:
+        end = text.rfind(b"\n", start, start + limits.MAX_LINE_BYTES + 1)
+        if end < 0:
+            line += text.count(b"\n", 0, start)
             raise InputError(
                 f"{name}, line {line}: the line is past the limit of {limits.MAX_LINE_BYTES >> 20} MiB. "
                 "A table has one row on each line."
             )
-        line += chunk.count(b"\n")
-        open_bytes = len(chunk) - max(ends) - 1 if ends else open_bytes + len(chunk)
-        _check_size(stream.tell(), name)
+        start = end + 1
 
 
-def _check_size(size: int, name: str) -> None:
-    if size > limits.MAX_TABLE_BYTES:
-        raise InputError(
-            f"{name} is past the limit of {limits.MAX_TABLE_BYTES >> 30} GiB of text for one table. "
-            "Save it as Parquet."
-        )
+def _encoding_of(raw: bytes, name: str, is_whole: bool) -> str:
+    import charset_normalizer
 
-
-def _encoding_of(raw: bytes, name: str) -> str:
+    if not is_whole and b"\0" not in raw:
+        raw = raw.rstrip(bytes(range(128, 256))) or raw  # the block may end inside a character
     # Tables look messy to a detector of prose. Mess counts only against cp1252, which decodes almost all.
     matches = charset_normalizer.from_bytes(
         raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=math.inf
@@ -97,21 +166,17 @@ def _encoding_of(raw: bytes, name: str) -> str:
     fitting = [match.encoding for match in matches if match.encoding != "cp1252" or match.chaos < _GARBLED]
     if not fitting:
         raise InputError(
-            f"{name} is not Parquet, nor text in UTF-8, UTF-16 or cp1252. If it is text, name its encoding "
-            f"with {option('encoding')}."
+            f"{name} is not in a table format that provfair reads, nor text in UTF-8, UTF-16 or cp1252. "
+            f"If it is text, name its encoding with {option('encoding')}."
         )
     return min(fitting, key=_ENCODINGS.index)
 
 
-def _recoded(raw: bytes, encoding: str, name: str) -> bytes:
+def _decoder(encoding: str) -> codecs.IncrementalDecoder:
     try:
-        return raw.decode(encoding).encode()
-    except LookupError:
+        b"a".decode(encoding, "ignore")  # refuses codecs that are not for text, such as zip
+        return codecs.getincrementaldecoder(encoding)()
+    except (LookupError, UnicodeError):
         raise OptionError(
             f"{option('encoding')} names {quoted(encoding)}, which is no known encoding."
-        ) from None
-    except UnicodeError as error:
-        line = raw.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise InputError(
-            f"{name}, line {line}: this is not {encoding} text. Check {option('encoding')}."
         ) from None

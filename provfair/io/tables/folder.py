@@ -7,14 +7,15 @@ from urllib.parse import unquote
 
 from provfair.core.errors import InputError
 from provfair.core.text import quoted
-from provfair.files.source import PARQUET_ENDINGS, Input
+from provfair.files.source import PARQUET_ENDINGS, PARQUET_SIGNATURE, Input
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_EXPORT = "Read the table with {}, and write the rows to a plain Parquet file outside it."
 # These formats keep deleted and replaced rows on disk, and only their logs say which are live.
 _TABLE_LOGS = {
-    "a Delta Lake": ("_delta_log", "polars.read_delta"),
-    "an Iceberg": ("metadata/[v0-9]*.metadata.json*", "polars.scan_iceberg"),
-    "a Hudi": (".hoodie", "Spark"),
+    "a Delta Lake": ("_delta_log", "Name the table's own folder."),
+    "an Iceberg": ("metadata/[v0-9]*.metadata.json*", _EXPORT.format("polars.scan_iceberg")),
+    "a Hudi": (".hoodie", _EXPORT.format("Spark")),
 }
 _NOT_DATA = re.compile(
     r".*\.(crc|md5|sha\d*|md|rst|html?|log|ya?ml|toml|ini|manifest|dvc)|(.*[-_.])?manifest(\.json)?"
@@ -24,7 +25,7 @@ _NOT_DATA = re.compile(
 
 
 def parts_in(folder: Path) -> list[Path]:
-    """The parts in order, relative to the folder. Any other file that may hold rows is an error."""
+    """The parts in order, relative to the folder. No file that may hold rows is left out."""
     for above in folder.resolve().parents:
         _refuse_logged_table(above, folder)
     try:
@@ -32,8 +33,19 @@ def parts_in(folder: Path) -> list[Path]:
     except OSError as error:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
     if not parts:
-        raise InputError(f"{folder} is a folder with no Parquet parts in it. Name a file.")
+        raise InputError(f"{folder} is a folder with no parts of a table in it. Name a file.")
+    others = [part for part in parts if not _is_parquet(folder / part)]
+    if others and len(others) < len(parts):
+        raise InputError(
+            f"{folder / others[0]} is not Parquet, as other parts of the folder are. If it holds rows of "
+            "that table, save it as Parquet. If not, move it out, or rename it "
+            f"{quoted('_' + others[0].name)}. To read one file, name it."
+        )
     return parts
+
+
+def is_delta_table(folder: Path) -> bool:
+    return (folder / "_delta_log").is_dir()
 
 
 def partition_values(part: Path) -> dict[str, str | None]:
@@ -63,20 +75,15 @@ def _files(folder: Path, given: Path, seen: set[Path]) -> Iterator[Path]:
 
 
 def _is_part(path: Path) -> bool:
-    is_named_part = path.suffix.lower() in PARQUET_ENDINGS
     if _is_hidden(path):
-        if is_named_part and Input(path.name, path).is_parquet:
+        if path.suffix.lower() in PARQUET_ENDINGS and Input(path.name, path).starts_with(PARQUET_SIGNATURE):
             raise _hidden_part(path)
         return False
-    if is_named_part or Input(path.name, path).is_parquet:
-        return True
-    if _NOT_DATA.fullmatch(path.name) or not path.stat().st_size:
-        return False
-    raise InputError(
-        f"{path} is not Parquet, and a folder is read as the Parquet parts of one table. If it holds rows of "
-        f"that table, save it as Parquet. If not, move it out, or rename it {quoted('_' + path.name)}. "
-        "To read one file, name it."
-    )
+    return _is_parquet(path) or (not _NOT_DATA.fullmatch(path.name) and path.stat().st_size > 0)
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() in PARQUET_ENDINGS or Input(path.name, path).starts_with(PARQUET_SIGNATURE)
 
 
 def _is_hidden(path: Path) -> bool:
@@ -92,11 +99,10 @@ def _hidden_part(path: Path) -> InputError:
 
 
 def _refuse_logged_table(folder: Path, given: Path) -> None:
-    for kind, (log, reader) in _TABLE_LOGS.items():
+    for kind, (log, remedy) in _TABLE_LOGS.items():
         if any(folder.glob(log)):
             place = f"{given} is" if folder == given else f"{given} overlaps {folder}, which is"
             raise InputError(
                 f"{place} {kind} table. Its Parquet files may include deleted or replaced rows, and provfair "
-                f"does not read the log that says which. Read the table with {reader}, and write the rows to "
-                "a plain Parquet file outside it."
+                f"does not read the log that says which from here. {remedy}"
             )

@@ -1,30 +1,38 @@
-"""Typed tables: pandas and Polars frames, Parquet and JSON."""
+"""Typed tables: pandas and Polars frames, and JSON."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
-from provfair.core.text import sample
-from provfair.io.tables.names import Role, fit
+from provfair.io.tables.names import fit
 from provfair.io.tables.table import Table
 
-_ROW = "\0row"
-_LISTED_ROLES: tuple[Role, ...] = ("item", "score", "rank", "rating", "time")
+_FAILURES = (
+    pl.exceptions.PolarsError,
+    pl.exceptions.PanicException,
+    OSError,
+    TypeError,
+    ValueError,
+    RecursionError,
+)
 
 
-def table_of(name: str, frame: pl.DataFrame, form: str) -> Table:
-    """Columns that are only numbered, as in `pandas.DataFrame(rows)`, are a table without a header."""
-    frame = _unnested(frame.with_columns(pl.col(pl.Array).arr.to_list()) if _has(frame, pl.Array) else frame)
+def table_of(name: str, frame: pl.DataFrame, form: str, start: int = 0) -> Table:
+    """Columns that are only numbered, as in `pandas.DataFrame(rows)`, are a table without a header.
+
+    `start` is the number of the table's rows before these.
+    """
+    frame = unnested(frame.with_columns(pl.col(pl.Array).arr.to_list()) if _has(frame, pl.Array) else frame)
     numbered = [str(place) for place in range(frame.width)]
     headed = frame.columns not in (numbered, [f"column_{place}" for place in numbered])
     if not headed:
         frame = frame.rename({column: str(place + 1) for place, column in enumerate(frame.columns)})
-    return Table(name, frame, pl.int_range(1, frame.height + 1, dtype=pl.UInt32, eager=True), form, headed)
+    return Table(name, frame, pl.int_range(start + 1, start + frame.height + 1, eager=True), form, headed)
 
 
 def read_frame(name: str, frame: Any) -> Table:
@@ -39,34 +47,52 @@ def read_frame(name: str, frame: Any) -> Table:
         return table_of(name, pl.DataFrame(columns), "pandas")
 
 
-def read_json(name: str, text: bytes) -> Table:
+def read_json(name: str, text: bytes, of_pairs: bool) -> Table:
     with reading(name, "JSON"):
         if text.lstrip().startswith(b"["):
             return table_of(name, pl.read_json(text, infer_schema_length=None), "JSON")
+        with suppress(json.JSONDecodeError):  # as in a file of several objects, one on each line
+            # Objects become tuples of pairs, which keep a repeated key.
+            if (frame := _from_mapping(json.loads(text, object_pairs_hook=tuple), of_pairs)) is not None:
+                return table_of(name, frame, "JSON")
         return table_of(name, pl.read_ndjson(text, infer_schema_length=None), "JSON lines")
 
 
-def one_row_per_item(table: Table) -> Table:
-    """Spread each row's lists over rows of their own. An empty list leaves one row of nulls."""
-    lists = [column for column in table.columns if table.cells[column].dtype == pl.List]
-    if not lists or any(fit(column, "item") > 1 for column in table.columns if column not in lists):
-        return table
-    wanted = [column for column in lists if any(fit(column, role) for role in _LISTED_ROLES)] or lists
-    with reading(table.name, f"lists of one length in {sample(wanted)}"):
-        rows = table.cells.with_columns(table.lines.alias(_ROW))
-        rows = rows.with_columns(pl.when(pl.col(c).list.len() > 0).then(c) for c in wanted).explode(wanted)
-        return replace(table, cells=_unnested(rows.drop(_ROW)), lines=rows[_ROW])
+def _from_mapping(entries: tuple[tuple[str, Any], ...], of_pairs: bool) -> pl.DataFrame | None:
+    """From `{user: {item: score}}`, `{user: [items]}` or `{column: {row: cell}}`. None for a plain row."""
+    kinds = {type(value) for _, value in entries} - {type(None)}
+    if not kinds <= {tuple, list}:
+        return None
+    keys, values = [key for key, _ in entries], [value or () for _, value in entries]
+    if (
+        not of_pairs
+        or sum(
+            not any(map(str.isdigit, key)) and fit(key, role) > 0 for key in keys for role in ("user", "item")
+        )
+        > 1
+    ):
+        cells = ([cell for _, cell in own] if isinstance(own, tuple) else own for own in values)
+        return pl.DataFrame([pl.Series(key, own, strict=False) for key, own in zip(keys, cells, strict=True)])
+    # A user with nothing keeps one row, for an empty list.
+    users = pl.Series("user", keys).gather(np.repeat(np.arange(len(keys)), [len(own) or 1 for own in values]))
+    members = [member for own in values for member in own or [None]]
+    if not any(isinstance(member, tuple | list) for member in members):
+        return pl.DataFrame([users, pl.Series("item", members, strict=False)])
+    if kinds == {list} and any(isinstance(member, tuple) for member in members):
+        return pl.DataFrame([dict(member or ()) for member in members], strict=False).with_columns(users)
+    items, scores = zip(*(member or (None, None) for member in members), strict=True)
+    return pl.DataFrame({"user": users, "item": items, "score": scores}, strict=False)
 
 
 def _has(frame: pl.DataFrame, dtype: type[pl.DataType]) -> bool:
     return any(own == dtype for own in frame.dtypes)
 
 
-def _unnested(frame: pl.DataFrame) -> pl.DataFrame:
+def unnested(frame: pl.DataFrame) -> pl.DataFrame:
     """Fields of structs become columns, under their own names unless one is taken."""
     for column in frame.columns:
         if frame[column].dtype == pl.Struct:
-            fields, rest = _unnested(frame[column].struct.unnest()), frame.drop(column)
+            fields, rest = unnested(frame[column].struct.unnest()), frame.drop(column)
             taken = {field: f"{column}.{field}" for field in fields.columns if field in rest.columns}
             frame = pl.DataFrame([*rest, *fields.rename(taken)])
     return frame
@@ -78,7 +104,16 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
         return pl.Series(name, cells.to_numpy("datetime64[ns]"))
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return pl.Series(name, cells.to_numpy(), nan_to_null=True)
+    with suppress(TypeError):  # lists cannot be hashed
+        codes, distinct = cells.factorize()
+        return _from_objects(name, distinct.to_series()).extend_constant(None, 1).gather(codes)
+    return _from_objects(name, cells)
+
+
+def _from_objects(name: str, cells: Any) -> pl.Series:
     values = cells.astype(object).where(cells.notna(), None).tolist()
+    if set(map(type, values)) <= {str}:
+        return pl.Series(name, values, pl.String)
     values = [value.tolist() if isinstance(value, np.ndarray | np.generic) else value for value in values]
     if not {list, tuple, set, frozenset}.isdisjoint(map(type, values)):
         values = [_as_list(value) for value in values]
@@ -98,9 +133,10 @@ def _as_list(cell: Any) -> list[Any] | None:
 
 
 @contextmanager
-def reading(name: str, expected: str) -> Iterator[None]:
+def reading(name: str, expected: str, *more: type[Exception]) -> Iterator[None]:
+    failures: tuple[type[BaseException], ...] = (*_FAILURES, *more)
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, TypeError, ValueError) as error:
+    except failures as error:
         reason = str(error).partition("\n")[0][:200].rstrip(".")
         raise InputError(f"Cannot read {name} as {expected}: {reason}.") from error

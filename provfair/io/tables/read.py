@@ -1,47 +1,113 @@
-"""Any source to a table. Its kind is told by its content, never by its name."""
+"""Any source to a table, whole or in chunks."""
 
-import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
+import polars as pl
+
 from provfair.core.errors import InputError
-from provfair.files.source import Source, as_input
-from provfair.io.tables import frames
-from provfair.io.tables.content import first_bytes, read_text
-from provfair.io.tables.delimited import read_delimited
+from provfair.core.text import sample
+from provfair.files.source import Input, Source, as_input
+from provfair.io.tables import folder, frames
+from provfair.io.tables.columns import Kind
+from provfair.io.tables.containers import Slice, delta_slices, file_slices, table_slices
 from provfair.io.tables.options import TableOptions
-from provfair.io.tables.parquet import read_parquet
-from provfair.io.tables.table import Table
-
-_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
-_NOT_TABLES = {
-    b"PK\x03\x04": "a run, a workbook or another ZIP archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
-    b"\x93NUMPY": "a NumPy array",
-    b"ARROW1": "an Arrow file",
-    b"%PDF": "a PDF",
-}
+from provfair.io.tables.table import NoRowsError, Parts, Table
+from provfair.runtime.executors import in_order, local_threads
 
 
-def read_table(source: Source, options: TableOptions, of_pairs: bool = False) -> Table:
-    """`of_pairs` says that the table holds lists or interactions, which have layouts of their own."""
-    table = source if isinstance(source, Table) else _read(source, options, of_pairs)
+@dataclass(frozen=True)
+class Chunk:
+    """Rows that fit in memory many times over. Any thread or process can `read` them."""
+
+    name: str
+    slices: tuple[Slice, ...]
+
+    def read(self) -> Table:
+        return joined(self.name, [own.read() for own in self.slices])
+
+
+def chunks_of(source: Input, options: TableOptions, kind: Kind) -> Iterator[Chunk]:
+    """Small parts of a folder share a chunk. There is at least one."""
+    pending: list[Slice] = []
+    size, is_empty = 0.0, True
+    for own in _slices(source, options, kind):
+        pending.append(own)
+        size, is_empty = size + own.size, False
+        if size > 0.5:
+            yield Chunk(source.name, tuple(pending))
+            pending, size = [], 0
+    if pending:
+        yield Chunk(source.name, tuple(pending))
+    elif is_empty:
+        raise InputError(f"{source.name} has no rows.")
+
+
+def read_table(source: Source, options: TableOptions, kind: Kind = "providers") -> Table:
+    if isinstance(source, Table):
+        return source
+    given = as_input(source)
+    with local_threads() as threads:
+        slices = (own for chunk in chunks_of(given, options, kind) for own in chunk.slices)
+        table = joined(given.name, list(in_order(threads, lambda own: own.read(), slices)))
     if not len(table):
         raise InputError(f"{table.name} has no rows.")
     return table
 
 
-def _read(source: Source, options: TableOptions, of_pairs: bool) -> Table:
-    source = as_input(source)
-    if not isinstance(source.content, Path | bytes):
-        return frames.read_frame(source.name, source.content)
-    if source.is_parquet:
-        return read_parquet(source)
-    start = first_bytes(source)
-    for mark, kind in _NOT_TABLES.items():
-        if start.startswith(mark):
-            raise InputError(f"{source.name} is {kind}, where a table is needed. Give it as CSV or Parquet.")
-    text, encoding = read_text(source, options.encoding)
-    if _JSON.match(text):
-        return frames.read_json(source.name, text)
-    return read_delimited(source.name, text, encoding, options, of_pairs)
+def joined(name: str, tables: list[Table]) -> Table:
+    """Slices of one table, end to end. It is described as the last is, which has seen the whole file."""
+    tables = [table for table in tables if len(table)] or tables[-1:]
+    if any(table.separator and pl.List in table.cells.dtypes for table in tables):
+        tables = [table.as_adjacency() for table in tables]
+    for table in tables:
+        require_same_columns(table, tables[0], name)
+    last = tables[-1]
+    lines, parts = [table.lines for table in tables], None
+    if any(table.name != name for table in tables):
+        starts = (0, *accumulate(own[-1] if len(own) else 0 for own in lines))
+        parts = Parts(tuple(table.name for table in tables), starts)
+        lines = [own + start for own, start in zip(lines, starts, strict=False)]
+    with frames.reading(name, "the parts of one table"):
+        cells = pl.concat([table.cells for table in tables], how="diagonal_relaxed")
+    return replace(last, name=name, cells=cells, lines=pl.concat(lines), parts=parts)
+
+
+def require_same_columns(table: Table, first: Table, name: str) -> None:
+    is_adjacency = any(own.separator and pl.List in own.cells.dtypes for own in (table, first))
+    if set(table.columns) != set(first.columns) and not is_adjacency:
+        raise InputError(
+            f"{table.file} has the columns {sample(table.columns, 12)}, and {first.file} has "
+            f"{sample(first.columns, 12)}. Keep only the parts of one table in {name}."
+        )
+
+
+def _slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[Slice]:
+    content = source.content
+    if not isinstance(content, Path | bytes):
+        yield from table_slices(frames.read_frame(source.name, content))
+    elif isinstance(content, bytes) or not content.is_dir():
+        yield from file_slices(source, options, kind)
+    elif folder.is_delta_table(content):
+        yield from delta_slices(source)
+    else:
+        yield from _folder_slices(source.name, content, options, kind)
+
+
+def _folder_slices(name: str, root: Path, options: TableOptions, kind: Kind) -> Iterator[Slice]:
+    for part in folder.parts_in(root):
+        source, added = Input(str(Path(name) / part), root / part), folder.partition_values(part)
+        with suppress(NoRowsError):  # Spark writes a part for an empty partition too
+            for own in file_slices(source, options, kind):
+                yield Slice(partial(_with_columns, own, added), own.size)
+
+
+def _with_columns(own: Slice, added: dict[str, str | None]) -> Table:
+    """A writer may keep a partition's column in the file as well."""
+    table = own.read()
+    new = [pl.lit(text, pl.String).alias(key) for key, text in added.items() if key not in table.columns]
+    return replace(table, cells=table.cells.with_columns(new)) if new and table.headed else table

@@ -1,12 +1,20 @@
 """A table as it was read, with what it takes to point at a cell of its file."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.text import quoted
+from provfair.data.arrays import Bools
+
+_UUID_BYTES = 16
+
+
+class NoRowsError(InputError):
+    """A file has no rows, which is no fault in one part of a folder."""
 
 
 @dataclass(frozen=True)
@@ -53,27 +61,35 @@ class Table:
     def unit(self) -> str:
         return "line" if self.separator else "row"
 
+    @property
+    def file(self) -> str:
+        """The name of the table or, if it is a folder, of the first part that is here."""
+        return self.parts.names[0] if self.parts else self.name
+
     def head(self, n_rows: int) -> "Table":
-        return replace(self, cells=self.cells.head(n_rows), lines=self.lines.head(n_rows))
+        return self.slice(0, n_rows)
+
+    def slice(self, start: int, n_rows: int) -> "Table":
+        return replace(self, cells=self.cells.slice(start, n_rows), lines=self.lines.slice(start, n_rows))
+
+    def as_adjacency(self) -> "Table":
+        """A table without a header as its first column, and a list of the other cells in column 2."""
+        return replace(self, cells=self.cells.select("1", pl.concat_list(self.columns[1:]).alias("2")))
+
+    def locate(self, line: int) -> tuple[str, int]:
+        """The file that one of the `lines` is in, and its number there."""
+        return self.parts.locate(line) if self.parts else (self.name, line)
 
     def place(self, *rows: int) -> str:
-        """Where these rows stand, as in `a.csv, lines 2 and 7`."""
-        numbers: dict[str, list[str]] = {}
-        for line in sorted({self.lines[row] for row in rows}):
-            name, number = self.parts.locate(line) if self.parts else (self.name, line)
-            numbers.setdefault(name, []).append(str(number))
-        return " and ".join(
-            f"{name}, {self.unit}{'s' if len(own) > 1 else ''} {' and '.join(own)}"
-            for name, own in numbers.items()
-        )
+        return described_places([self.locate(self.lines[row]) for row in rows], self.unit)
 
     def called(self, column: str) -> str:
         return quoted(column) if self.headed else f"column {column}"
 
-    def refuse(self, wrong: pl.Series, column: str, problem: str) -> None:
+    def refuse(self, wrong: pl.Series | Bools, column: str, problem: str) -> None:
         """Stop at the first wrong cell of a column, if there is one."""
         if wrong.any():
-            row = wrong.arg_true()[0]
+            row = pl.Series(wrong).arg_true()[0]
             value = self.cells[column][row]
             found = "is empty" if value is None else f"is {quoted(value)}"
             raise InputError(f"{self.place(row)}: {self.called(column)} {found}. {problem}")
@@ -81,22 +97,44 @@ class Table:
     def texts(self, column: str, list_separator: str = "|") -> pl.Series:
         """A column as text, with the members of a list joined."""
         cells = self.cells[column]
-        if self.separator:
+        if self.separator and cells.dtype == pl.String:
             return cells
         try:
-            if cells.dtype == pl.List:
-                cells = cells.cast(pl.List(pl.String)).list.eval(pl.element().fill_null(""))
-                cells = cells.list.join(list_separator)
-            elif cells.dtype.is_float():
-                cells = _whole_if_all_are(cells.fill_nan(None))
-            if cells.dtype.is_integer():
-                return cells.cast(pl.String)
-            return cells.cast(pl.String).str.strip_chars().replace("", None)
+            return as_text(cells, list_separator)
         except pl.exceptions.PolarsError:
             raise InputError(f"{self.name}: {self.called(column)} holds {cells.dtype}, not text.") from None
 
 
-def _whole_if_all_are(numbers: pl.Series) -> pl.Series:
-    # pandas turns a column of whole numbers into floats as soon as one is missing.
-    whole = numbers.cast(pl.Int64, strict=False)
-    return whole if whole.eq_missing(numbers).all() else numbers
+def described_places(places: Iterable[tuple[str, int]], unit: str) -> str:
+    """Where some rows stand.
+
+    >>> described_places([("a.csv", 7), ("a.csv", 2)], "line")
+    'a.csv, lines 2 and 7'
+    """
+    numbers: dict[str, list[str]] = {}
+    for name, number in sorted(set(places)):
+        numbers.setdefault(name, []).append(str(number))
+    return " and ".join(
+        f"{name}, {unit}{'s' * (len(own) > 1)} {' and '.join(own)}" for name, own in numbers.items()
+    )
+
+
+def as_text(cells: pl.Series, list_separator: str = "|") -> pl.Series:
+    """Cells of any type as the ids that a text file would have."""
+    if isinstance(cells.dtype, pl.BaseExtension):
+        cells = cells.ext.storage()
+    if cells.dtype == pl.List:
+        cells = cells.cast(pl.List(pl.String)).list.eval(pl.element().fill_null("")).list.join(list_separator)
+    elif cells.dtype.is_float():
+        # pandas turns a column of whole numbers into floats as soon as one is missing.
+        cells, whole = cells.fill_nan(None), cells.cast(pl.Int64, strict=False)
+        cells = whole if whole.eq_missing(cells).all() else cells
+    elif cells.dtype.is_decimal():
+        cells = cells.cast(pl.String).str.replace(r"\.0*$|(\.\d*?)0+$", "${1}")
+    elif cells.dtype == pl.Binary and (cells.bin.size() == _UUID_BYTES).all():
+        digits = cells.bin.encode("hex")
+        if not digits.str.contains("^([2-7].)*$").all():  # sixteen printable bytes are text
+            cells = digits.str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
+    if cells.dtype.is_integer():
+        return cells.cast(pl.String)
+    return cells.cast(pl.String).str.strip_chars().replace("", None)

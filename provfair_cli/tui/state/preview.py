@@ -7,7 +7,7 @@ from typing import Any
 from provfair.core.errors import ProvfairError
 from provfair.core.options import take
 from provfair.io.interactions.read import read_interactions
-from provfair.io.lists.rows import list_rows
+from provfair.io.lists.rows import ListColumns
 from provfair.io.providers.columns import GROUPS
 from provfair.io.providers.read import read_providers
 from provfair.io.tables.columns import ROLES, Columns, Kind, TableReport, by_position
@@ -52,16 +52,17 @@ class Previewer:
         settings = take(TableOptions, dict(options))
         try:
             table = self._table(path, settings).head(_ROWS_CHECKED)
-            listed = list_rows(table, settings)
+            columns = ListColumns.of(table, settings)
+            rows, _ = columns.encode(table)
         except ProvfairError:
             return "interactions"
-        if not {"rank", "distance"}.isdisjoint(listed.reading.roles.values()):
+        if not {"rank", "distance"}.isdisjoint(columns.numbers):
             return "scores"
-        column = next((name for name, role in listed.reading.roles.items() if role == "score"), None)
+        column = columns.numbers.get("score")
         if column is None or (table.headed and fit(column, "rating") > fit(column, "score")):
             return "interactions"
-        scores = listed.rows["score"].drop_nulls()
-        is_varied = (scores * 2 % 1 != 0).any() or (table.headed and scores.n_unique() > _MAX_RATINGS)
+        scores = rows.values["score"]
+        is_varied = (scores * 2 % 1 != 0).any() or (table.headed and len(set(scores)) > _MAX_RATINGS)
         return "scores" if is_varied else "interactions"
 
     def previews(self, path: str, kind: TableContent, options: Options) -> list[TablePreview]:
@@ -70,7 +71,8 @@ class Previewer:
 
         def read_main(tables: list[Table]) -> Sequence[TableReport]:
             if kind == "scores":
-                return [list_rows(tables[0].head(_ROWS_CHECKED), settings).reading]
+                columns = ListColumns.of(head := tables[0].head(_ROWS_CHECKED), settings)
+                return [columns.report(columns.encode(head)[1], head.form)]
             return [read_interactions(tables[0].head(_ROWS_CHECKED), settings, None, timed=True).reading]
 
         def read_groups(tables: list[Table]) -> Sequence[TableReport]:
@@ -95,7 +97,7 @@ class Previewer:
         previews, tables = [], []
         for kind, path in paths.items():
             try:
-                tables.append(table := self._table(path, settings, kind in ("lists", "interactions")))
+                tables.append(table := self._table(path, settings, kind))
                 previews.append(_partial_preview(table, kind, settings))
             except ProvfairError as error:
                 previews.append(TablePreview(path, kind, "", 0, problem=AppError.of(error)))
@@ -107,10 +109,18 @@ class Previewer:
             return [*previews[:-1], replace(previews[-1], problem=AppError.of(error))]
         return [replace(p, roles=reading.roles) for p, reading in zip(previews, readings, strict=True)]
 
-    def _table(self, path: str, settings: TableOptions, of_pairs: bool = True) -> Table:
-        key = path, settings.encoding, settings.separator, settings.header, settings.layout, of_pairs
+    def _table(self, path: str, settings: TableOptions, kind: Kind = "lists") -> Table:
+        key = (
+            path,
+            settings.encoding,
+            settings.separator,
+            settings.header,
+            settings.layout,
+            tuple(settings.sheet),
+            kind,
+        )
         if key not in self._tables:
-            self._tables[key] = read_table(path, settings, of_pairs)
+            self._tables[key] = read_table(path, settings, kind)
         return self._tables[key]
 
 

@@ -1,0 +1,1 @@
+"""Tables of any size, as blocks that each hold all the rows of some users."""

@@ -1,0 +1,74 @@
+"""Reading a table chunk by chunk, on threads or on a cluster."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, Generic, Protocol, TypeVar
+
+from provfair.core.errors import InputError
+from provfair.core.progress import Progress, Update
+from provfair.files.source import Input
+from provfair.io.blocks.table import EncodedRows, StoredTable
+from provfair.io.ids.sequence import IdSequenceBuilder
+from provfair.io.tables.columns import Kind
+from provfair.io.tables.options import TableOptions
+from provfair.io.tables.read import Chunk, chunks_of, require_same_columns
+from provfair.io.tables.table import Table
+from provfair.runtime.executors import in_order
+
+
+class Encoder(Protocol):
+    def encode(self, chunk: Table) -> tuple[EncodedRows, Any]:
+        """The chunk's rows, and counts that add up over chunks."""
+
+
+Columns = TypeVar("Columns", bound=Encoder)
+Counts = TypeVar("Counts")
+
+
+@dataclass(frozen=True, eq=False)
+class ReadTable(Generic[Columns, Counts]):
+    """`form` says in words how the file was read."""
+
+    name: str
+    form: str
+    columns: Columns
+    counts: Counts
+    stored: StoredTable
+
+
+def read_in_chunks(
+    source: Input,
+    options: TableOptions,
+    kind: Kind,
+    detect: Callable[[Table], Columns],
+    entries: IdSequenceBuilder,
+    workers: Executor,
+    progress: Progress,
+) -> ReadTable[Columns, Any]:
+    """`detect` finds the columns' roles in the first chunk. Each chunk's users are added to `entries`."""
+    progress(Update(f"Reading {source.name}", 0))
+    chunks = chunks_of(source, options, kind)
+    first = next(filter(len, (chunk.read() for chunk in chunks)), None)
+    if first is None:
+        raise InputError(f"{source.name} has no rows.")
+    columns, header = detect(first), replace(first, cells=first.cells.clear(), lines=first.lines.clear())
+    encoded = chain(
+        [columns.encode(first)], filter(None, in_order(workers, partial(_encode, columns, header), chunks))
+    )
+    del first
+    stored, total = StoredTable(entries), None
+    for done, (rows, counts) in enumerate(encoded, 1):
+        stored.add(rows)
+        total = counts if total is None else total + counts
+        progress(Update(f"Reading {source.name}", done))
+    return ReadTable(source.name, rows.source.form, columns, total, stored)
+
+
+def _encode(columns: Encoder, header: Table, chunk: Chunk) -> tuple[EncodedRows, Any] | None:
+    if not len(table := chunk.read()):
+        return None
+    require_same_columns(table, header, chunk.name)
+    return columns.encode(table)

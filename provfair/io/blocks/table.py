@@ -1,0 +1,224 @@
+"""A table's rows as numbers: stored chunk by chunk as they are read, and handed out in blocks of users."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from provfair.data.arrays import Bools, Ints, offsets_of
+from provfair.io.ids.codes import IdCounts, Ids
+from provfair.io.ids.sequence import IdSequenceBuilder
+from provfair.io.tables.table import Table, described_places
+from provfair.runtime.executors import in_order
+from provfair.runtime.storage import Spool, Spooled
+
+BLOCK_ROWS = 2**18
+_MOST_BLOCKS = 1_024  # Past this blocks grow, since each one takes a slice of every chunk.
+_USERS_PER_STEP = 16
+_LINE = "\0line"
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedRows:
+    """The checked rows of one chunk.
+
+    Attributes:
+        source: the chunk without its cells, to point at a row with.
+        labels: columns of ids other than the user, such as the `item`. The code -1 is for none.
+        values: columns of numbers.
+    """
+
+    source: Table
+    users: Ids
+    labels: Mapping[str, Ids]
+    values: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+
+class _Vocabulary:
+    """Numbers a column's ids by first appearance, one chunk after another."""
+
+    def __init__(self) -> None:
+        self._dtype = pl.Categorical(pl.Categories.random())
+        self._new = [pl.Series("id", [], self._dtype)]
+        self._number_of, self._counts = np.empty(0, np.int32), np.empty(0, np.int64)
+
+    def add(self, ids: Ids) -> Ints:
+        """Each row's number, or -1."""
+        coded = ids.distinct.cast(self._dtype)
+        codes = coded.to_physical().to_numpy()
+        if (missing := int(codes.max(initial=0)) + 1 - len(self._number_of)) > 0:
+            self._number_of = np.pad(self._number_of, (0, missing), constant_values=-1)
+        if (is_new := self._number_of[codes] < 0).any():
+            self._number_of[codes[is_new]] = np.arange(is_new.sum()) + len(self._counts)
+            self._counts = np.pad(self._counts, (0, is_new.sum()))
+            self._new.append(coded.filter(is_new).alias("id"))
+        numbers = self._number_of[codes]
+        self._counts[numbers] += ids.counts
+        return np.append(numbers, np.int32(-1))[ids.codes]
+
+    def counted(self) -> IdCounts:
+        return IdCounts(pl.concat(self._new).cast(pl.String), self._counts)
+
+
+@dataclass(frozen=True, eq=False)
+class _StoredChunk:
+    """A chunk's e-th user has the rows from `starts[e]`. While rows are mixed, `codes` say whose each is."""
+
+    source: Table
+    first_line: int
+    entries: slice
+    starts: Spooled
+    columns: Mapping[str, Spooled]
+    codes: Spooled | None
+    order: Spooled | None = None
+    """The entries in the order of their users' numbers, once the rows have been sorted so."""
+
+    def users(self, numbers: Ints) -> Ints:
+        return numbers[self.entries] if self.order is None else self.order.array()
+
+    def column(self, name: str, rows: slice) -> NDArray[Any]:
+        if name == _LINE and name not in self.columns:
+            return np.arange(rows.start, rows.stop) + self.first_line
+        return self.columns[name].array()[rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """All the rows of some users, grouped by user and otherwise in the file's order.
+
+    `users` count from `first_user`. `rows` are the places of these rows in the `slices`, end to end.
+    """
+
+    first_user: int
+    n_users: int
+    users: Ints
+    slices: Sequence[tuple[_StoredChunk, slice]]
+    rows: Ints | slice
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self.slices) and name in self.slices[0][0].columns
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        parts = [chunk.column(name, rows) for chunk, rows in self.slices] or [np.empty(0, np.int32)]
+        return (np.concatenate(parts) if len(parts) > 1 else parts[0])[self.rows]
+
+    def take(self, wanted: Ints | Bools) -> "Block":
+        rows = np.arange(len(self)) if isinstance(self.rows, slice) else self.rows
+        return replace(self, users=self.users[wanted], rows=rows[wanted])
+
+    def place(self, *rows: int) -> str:
+        """Where these rows stand in their files."""
+        own = self.take(np.array(rows))
+        assert not isinstance(own.rows, slice)
+        ends = np.cumsum([part.stop - part.start for _, part in self.slices])
+        chunks = (self.slices[number][0] for number in np.searchsorted(ends, own.rows, side="right"))
+        places = [chunk.source.locate(line) for chunk, line in zip(chunks, own[_LINE].tolist(), strict=True)]
+        return described_places(places, self.slices[0][0].source.unit)
+
+
+class StoredTable:
+    """`add` every chunk, number the users of all tables, `group` the rows by them, and take the `blocks`."""
+
+    def __init__(self, entries: IdSequenceBuilder) -> None:
+        self._add_entries: Any = entries.extend
+        self._storage = entries.storage
+        self._spools = [Spool(self._storage)]
+        self._chunks: list[_StoredChunk] = []
+        self._vocabularies: dict[str, _Vocabulary] = {}
+
+    def add(self, rows: EncodedRows) -> None:
+        if not len(rows.users):
+            return
+        columns, lines, codes = dict(rows.values), rows.source.lines, rows.users.codes
+        for name, ids in rows.labels.items():
+            columns[name] = self._vocabularies.setdefault(name, _Vocabulary()).add(ids)
+        if not lines.equals(pl.int_range(lines[0], lines[0] + len(lines), eager=True)):
+            columns[_LINE] = lines.to_numpy().astype(np.min_scalar_type(lines[-1]))
+        keep, source = self._spools[0].add, replace(rows.source, lines=pl.Series())
+        starts, entries = (
+            offsets_of(rows.users.counts).astype(np.int32),
+            self._add_entries(rows.users.distinct),
+        )
+        stored = {name: keep(values) for name, values in columns.items()}
+        mixed = None if (codes[1:] >= codes[:-1]).all() else keep(codes)
+        self._chunks.append(_StoredChunk(source, lines[0], entries, keep(starts), stored, mixed))
+
+    def ids(self, name: str) -> IdCounts:
+        return self._vocabularies.get(name, _Vocabulary()).counted()
+
+    def group(self, numbers: Ints, n_users: int, threads: Executor) -> None:
+        """Sort each chunk's rows by user, where they are not already. `numbers` are those of all entries."""
+        self._numbers, self.has_user = numbers, np.zeros(n_users, np.bool_)
+        self._rows_per_step = np.zeros(n_users // _USERS_PER_STEP + 1, np.int64)
+        self._add_entries = None  # so that their storage can go
+        self._spools[0].release()
+        self._spools.append(spool := Spool(self._storage))
+        for place, arrays in enumerate(in_order(threads, partial(_sorted, numbers), list(self._chunks))):
+            chunk = self._chunks[place]
+            users, starts, columns = arrays or (chunk.users(numbers), chunk.starts.array(), {})
+            self.has_user[users] = True
+            np.add.at(self._rows_per_step, users // _USERS_PER_STEP, np.diff(starts).astype(np.int64))
+            if arrays:
+                stored = {name: spool.add(values) for name, values in columns.items()}
+                self._chunks[place] = replace(
+                    chunk, starts=spool.add(starts), columns=stored, order=spool.add(users)
+                )
+            self._spools[0].release(numbers)
+        spool.release()
+
+    def blocks(self) -> Iterator["partial[Block]"]:
+        """What makes each block, on any thread. Together the blocks cover every user of all tables."""
+        totals = np.cumsum(self._rows_per_step)
+        size = max(BLOCK_ROWS, int(totals[-1]) // _MOST_BLOCKS)
+        inner = (np.searchsorted(totals, np.arange(size, totals[-1], size)) + 1) * _USERS_PER_STEP
+        bounds = np.unique(np.minimum([0, *inner, len(self.has_user)], len(self.has_user))).astype(np.int32)
+        cuts = np.zeros((len(self._chunks), len(bounds)), np.int32)
+        for own, chunk in zip(cuts, self._chunks, strict=True):
+            own[:] = np.searchsorted(chunk.users(self._numbers), bounds)
+            self._release()
+        for number, (first, stop) in enumerate(pairwise(bounds.tolist())):
+            yield partial(self._block, first, stop, cuts[:, number : number + 2])
+            self._release()
+
+    def _block(self, first: int, stop: int, cuts: Ints) -> Block:
+        users, slices = [np.empty(0, np.int32)], []
+        for number in np.flatnonzero(cuts[:, 0] < cuts[:, 1]).tolist():
+            chunk, (low, high) = self._chunks[number], cuts[number].tolist()
+            starts = chunk.starts.array()[low : high + 1]
+            users.append(np.repeat(chunk.users(self._numbers)[low:high] - first, np.diff(starts)))
+            slices.append((chunk, slice(int(starts[0]), int(starts[-1]))))
+        joined = np.concatenate(users)
+        rows = slice(None) if (joined[1:] >= joined[:-1]).all() else stable_order(joined)
+        return Block(first, stop - first, joined[rows], slices, rows)
+
+    def _release(self) -> None:
+        for spool in self._spools:
+            spool.release(self._numbers)
+
+
+def _sorted(numbers: Ints, chunk: _StoredChunk) -> tuple[Ints, Ints, dict[str, NDArray[Any]]] | None:
+    """A chunk's users, where each one's rows start, and its columns. None if it is in order already."""
+    users, counts = chunk.users(numbers), np.diff(chunk.starts.array())
+    if chunk.codes is None and (users[1:] > users[:-1]).all():
+        return None
+    rows = stable_order(np.repeat(users, counts) if chunk.codes is None else users[chunk.codes.array()])
+    order, everything = np.argsort(users), slice(0, len(rows))
+    columns = {name: chunk.column(name, everything)[rows] for name in (*chunk.columns, _LINE)}
+    columns[_LINE] = columns[_LINE].astype(np.min_scalar_type(columns[_LINE].max()))
+    return users[order], offsets_of(counts[order]).astype(np.int32), columns
+
+
+def stable_order(numbers: Ints) -> Ints:
+    """A stable `argsort` of numbers below 2³¹. Packed with their places, they sort several times faster."""
+    packed = numbers.astype(np.int64) << 32 | np.arange(len(numbers))
+    packed.sort()
+    return packed & 0xFFFFFFFF

@@ -1,0 +1,114 @@
+"""Rows of one user that share an item or a rank: harmless copies, ties, or a sign of several lists."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
+from provfair.core.text import quoted
+from provfair.data.arrays import Bools, Ints
+from provfair.io.blocks.table import Block
+from provfair.io.lists.rows import UNUSED
+from provfair.io.tables.columns import Columns
+
+_SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
+
+
+@dataclass(frozen=True, eq=False)
+class RepeatChecker:
+    """`users` are the ids of all users, and `items` those of the table's own."""
+
+    columns: Columns
+    users: Sequence[str]
+    items: pl.Series
+
+    def without_repeats(self, block: Block, items: Ints) -> Block:
+        """Identical rows count once. Any other repeat of a user and an item is refused."""
+        dtype = np.promote_types(np.min_scalar_type(block.n_users * len(self.items)), np.uint32)
+        keys = block.users.astype(dtype) * dtype.type(len(self.items)) + items.astype(dtype)
+        ordered = np.sort(keys)
+        if (ordered[1:] != ordered[:-1]).all():
+            return block
+        order = np.argsort(keys, kind="stable")
+        repeated = np.flatnonzero(ordered[1:] == ordered[:-1])
+        earlier, later = order[repeated], order[repeated + 1]
+        self._refuse_mixed_lists(block, earlier, later, _SAME_ITEM)
+        for role in (role for role in ("rank", "score", "weight") if role in block):
+            if len(differing := np.flatnonzero(block[role][earlier] != block[role][later])):
+                first = differing[np.argmin(later[differing])]
+                raise InputError(
+                    f"{self._repeat(block, earlier[first], later[first], _SAME_ITEM)}, with another {role}. "
+                    "An item stands in a list once: remove one of the rows."
+                )
+        return block.take(np.delete(np.arange(len(block)), later))
+
+    def refuse_restarts(self, block: Block, order: Ints | None, tied: Bools) -> None:
+        """Stop at ranks such as 1, 2, 1, 2. In `order`, the `tied` rows share the next one's rank."""
+        if not len(places := np.flatnonzero(tied)):
+            return
+        earlier, later = (places, places + 1) if order is None else (order[places], order[places + 1])
+        self._refuse_mixed_lists(block, earlier, later, _SAME_RANK)
+        if order is None:
+            return
+        rank, step = pl.col("rank"), pl.col("rank").diff()
+        is_top = rank == rank.min()
+        returns = is_top & (step < 0)
+        lists = (
+            pl.DataFrame({"user": block.users, "rank": block["rank"].astype(np.float64)})
+            .with_row_index("row")
+            .filter(np.isin(block.users, block.users[earlier]))
+            .group_by("user", maintain_order=True)
+            .agg(
+                first=pl.col("row").filter(is_top).first(),
+                again=pl.col("row").filter(returns).first(),
+                # After a tie for first place, 1, 1, 3 is one list in any order of rows.
+                restarts=returns.any() & (is_top.sum() > 1) & (rank == rank.min() + 1).any(),
+                in_runs=((step > 0) | returns).all() & ((rank == rank.min() + 1).sum() > 1),
+            )
+        )
+        # Tied scores explain tied ranks, unless the rows run through the ranks too evenly for chance.
+        explained = "score" in block and bool((block["score"][earlier] == block["score"][later]).all())
+        wrong = lists.filter("restarts", pl.col("in_runs") | (not explained))
+        if len(wrong) > (len(lists) // 2 if explained else 0):
+            raise InputError(
+                f"{self._repeat(block, wrong[0, 'first'], wrong[0, 'again'], _SAME_RANK)}: the ranks start "
+                "again, as in a second list. Keep one list for each user, or name the column that numbers "
+                f"the lists with {option('column', 'user=NAME')}. If these are ties, sort the rows by rank."
+            )
+
+    def _refuse_mixed_lists(self, block: Block, earlier: Ints, later: Ints, what: str) -> None:
+        """Stop if a column tells these clashing rows apart: the table then holds several lists per user."""
+        found: list[tuple[int, int, int, str, int]] = []
+        for name in self.columns.free:
+            cells = block[UNUSED + name]
+            differs = cells[earlier] != cells[later]
+            # Items that share a rank differ in any column that describes them, such as their title.
+            if differs.any() and (what == _SAME_ITEM or _restarts_ranks(block, cells)):
+                found.append(
+                    (-int(differs.sum()), len(np.unique(cells)), len(found), name, int(differs.argmax()))
+                )
+        if found:
+            *_, name, first = min(found)
+            raise InputError(
+                f"{self._repeat(block, earlier[first], later[first], what)}, and "
+                f"{self.columns.table.called(name)} tells the rows apart. Keep the rows of one of its "
+                f"values, or evaluate each with {option('compare', quoted(name))}. If each value is one "
+                f"request, give {option('column', quoted('user=' + name))}."
+            )
+
+    def _repeat(self, block: Block, earlier: int, later: int, what: str) -> str:
+        user, item = (
+            self.users[block.first_user + int(block.users[later])],
+            self.items[int(block["item"][later])],
+        )
+        return f"{block.place(earlier, later)}: the user {quoted(user)} has {what} ({quoted(item)})"
+
+
+def _restarts_ranks(block: Block, cells: Ints) -> bool:
+    """Whether a user's rows with one value of a column make lists of their own, each from the top."""
+    rows = pl.DataFrame({"user": block.users, "value": cells, "rank": block["rank"]})
+    lists = rows.group_by("user", "value").agg(pl.min("rank"))
+    return len(lists) < len(rows) and (lists["rank"] <= 1).all()

@@ -1,0 +1,127 @@
+"""Each container format, as one library call. The format is told by the content, never by the name."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+
+from provfair.core.errors import InputError
+from provfair.files.source import Input
+from provfair.io.tables import content, frames, workbook
+from provfair.io.tables.columns import Kind
+from provfair.io.tables.delimited import TextFormat
+from provfair.io.tables.options import TableOptions
+from provfair.io.tables.table import Table
+from provfair.runtime.extras import require
+
+CHUNK_ROWS = 2**18
+
+_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_NOT_CHARACTERS = b"\0\xef\xbb\xbf\xfe\xff"  # byte-order marks, and the zeros of UTF-16
+_BINARY: dict[bytes, tuple[str, Callable[[Path | bytes], pl.LazyFrame]]] = {
+    b"PAR1": ("Parquet", partial(pl.scan_parquet, glob=False, hive_partitioning=False)),
+    b"ARROW1": ("Arrow", partial(pl.scan_ipc, glob=False, hive_partitioning=False)),
+    b"\xff\xff\xff\xff": ("an Arrow stream", lambda source: pl.read_ipc_stream(source).lazy()),
+}
+_NOT_TABLES = {b"\x93NUMPY": "a NumPy array", b"%PDF": "a PDF", b"FEA1": "in Feather's old format"}
+_ROWS_SAMPLED = 1_000
+
+
+class Slice(NamedTuple):
+    """Some rows of a table, not yet parsed. `size` is 1 for as many as make a chunk."""
+
+    read: Callable[[], Table]
+    size: float
+
+
+def file_slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[Slice]:
+    """The rows of a file or of a pipe's bytes."""
+    of_pairs = kind in ("lists", "interactions")
+    if source.is_run:
+        raise InputError(f"{source.name} is a run, where a table is needed. `provfair export` writes one.")
+    if workbook.is_workbook(source):
+        text, sheet = workbook.as_csv(source, options.sheet, kind)
+        as_text = replace(options, separator=",", encoding=None)
+        for own in _text_slices(Input(source.name, text), as_text, of_pairs):
+            yield Slice(partial(_described, own.read, sheet), own.size)
+        return
+    with source.open() as file, content.unpacked(source) as stream:
+        start, is_packed = stream.read(8), not isinstance(stream, type(file))
+    for mark, what in _NOT_TABLES.items():
+        if start.startswith(mark):
+            raise InputError(f"{source.name} is {what}, where a table is needed. Give it as CSV or Parquet.")
+    form, scan = next((own for mark, own in _BINARY.items() if start.startswith(mark)), (None, None))
+    if is_packed or scan is None:
+        content.check_unpacked_size(source)
+    if form is None or scan is None:
+        yield from _text_slices(source, options, of_pairs)
+        return
+    if isinstance(source.content, Path) and not is_packed:
+        data: Path | bytes = source.content.absolute()
+    else:
+        with content.unpacked(source) as stream:
+            data = stream.read()
+    with frames.reading(source.name, form):
+        yield from _scanned_slices(source.name, scan(data), form)
+
+
+def delta_slices(source: Input) -> Iterator[Slice]:
+    """The live rows of a Delta Lake table."""
+    library = require("deltalake", f"The Delta Lake table {source.name}", "delta")
+    with frames.reading(source.name, "a Delta Lake table", library.exceptions.DeltaError):
+        start = 0
+        for batch in pl.scan_delta(str(source.content)).collect_batches(chunk_size=CHUNK_ROWS):
+            yield from table_slices(frames.table_of(source.name, batch, "Delta Lake", start))
+            start += len(batch)
+
+
+def table_slices(table: Table) -> Iterator[Slice]:
+    """The rows of a table that is in memory."""
+    size = _rows_per_chunk(table)
+    for start in range(0, len(table), size):
+        own = table.slice(start, size)
+        yield Slice(partial(replace, own), len(own) / size)
+
+
+def _text_slices(source: Input, options: TableOptions, of_pairs: bool) -> Iterator[Slice]:
+    with content.unpacked(source) as stream:
+        is_json = _JSON.match(stream.read(2**12).translate(None, _NOT_CHARACTERS))
+    # A JSON document may well be one long line.
+    blocks = content.text_blocks(source, options.encoding, limit_lines=not is_json)
+    if is_json:
+        yield from table_slices(frames.read_json(source.name, next(blocks).content, of_pairs))
+        return
+    first = next(blocks, content.TextBlock(b"", 1, "ascii", True))
+    form = TextFormat.of(source.name, first, options, of_pairs)
+    for block in chain([first], blocks):
+        yield Slice(partial(form.parse, block), len(block.content) / content.CHUNK_BYTES)
+
+
+def _scanned_slices(name: str, rows: pl.LazyFrame, form: str) -> Iterator[Slice]:
+    n_rows = rows.select(pl.len()).collect().item()
+    has_lists = any(dtype.is_nested() for dtype in rows.collect_schema().dtypes())
+    size = _rows_per_chunk(_collect(name, rows, form, 0, _ROWS_SAMPLED)) if has_lists else CHUNK_ROWS
+    for start in range(0, n_rows, size):
+        yield Slice(partial(_collect, name, rows, form, start, size), min((n_rows - start) / size, 1))
+
+
+def _collect(name: str, rows: pl.LazyFrame, form: str, start: int, size: int) -> Table:
+    with frames.reading(name, form):
+        return frames.table_of(name, rows.slice(start, size).collect(), form, start)
+
+
+def _rows_per_chunk(table: Table) -> int:
+    """A row that holds a list counts once for each of its items."""
+    lists = (cells for cells in table.cells.head(_ROWS_SAMPLED) if cells.dtype == pl.List)
+    longest = max((int(cells.list.len().sum()) for cells in lists), default=0)
+    return max(CHUNK_ROWS // max(longest // max(min(len(table), _ROWS_SAMPLED), 1), 1), 1)
+
+
+def _described(read: Callable[[], Table], form: str) -> Table:
+    table = read()
+    return replace(table, form=table.form.replace("commas", form, 1))
