@@ -1,5 +1,6 @@
 """The `provfair` command: its list of commands, and the one place where errors become exit statuses."""
 
+import gc
 import io
 import os
 import sys
@@ -105,6 +106,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
+    # On small inputs, searching the imported modules for garbage takes a fifth of the time.
+    gc.set_threshold(20_000)
     try:
         open_standard_streams()
         interrupt_on_stop_signals()
@@ -113,6 +116,7 @@ def main() -> NoReturn:
         sys.stderr.flush()
     except BaseException:  # the streams are closed. Python would report it again, and exit 1 or 120
         os._exit(COMMAND_FAILED)
+    gc.freeze()  # skip the last search too, which Python makes on exit
     sys.exit(status)
 
 

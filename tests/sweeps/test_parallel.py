@@ -75,5 +75,6 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
 
 
 def test_a_worker_that_dies_is_a_clear_error():
-    with pytest.raises(ProvfairError, match="Lower `jobs`"), executor_for(None, 2) as executor:
+    with pytest.raises(ProvfairError) as caught, executor_for(None, 2) as executor:
         executor.submit(os._exit, 1).result()
+    assert "Lower --jobs" in caught.value.shell_message
