@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from provfair.backbones.candidates import candidates_for
 from provfair.core.errors import InputError
 from provfair.core.spelling import flag_of
 from provfair.core.text import count
@@ -44,6 +43,8 @@ class System:
             return run.lists
         if run.candidates is not None and (scoring is None or k <= scoring.depth):
             return run.candidates
+        from provfair.backbones.candidates import candidates_for  # slow to import, and rarely needed
+
         return candidates_for(run, k, self.context.groups)
 
     def measure(self, buckets: Ints | None = None, similarity: bool = True) -> Result:
