@@ -1,9 +1,8 @@
 """Measure lists, and gate on the result."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from itertools import starmap
 from typing import Annotated, Any
 
 from provfair.api.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length
@@ -14,19 +13,17 @@ from provfair.api.gating import (
     Require,
 )
 from provfair.api.inputs import Opener
-from provfair.core.errors import InputError, OptionError
+from provfair.core.errors import OptionError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.data.groups import label_key
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
 from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
-from provfair.evaluation.rules import Rule
-from provfair.evaluation.systems import AFTER, System, measure_all, own_baselines
+from provfair.evaluation.systems import System
 from provfair.files.source import Source
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
@@ -89,70 +86,61 @@ def evaluate(
 ) -> Evaluation:
     """Measure runs or tables of lists side by side, and check the gate's rules on each.
 
-    A mapping gives its sources names. Other options say how to read tables; large ones in Parquet are read
-    in pieces. A failed gate is a result, in `Evaluation.passed`; one that could not be measured is an error.
+    Args:
+        *sources: runs, run files or tables of lists. A mapping of them gives each a name.
+        k: how many items of each list to measure.
+        target: each group's fair share of exposure, such as "catalog" or {"female": 0.3}.
+        baseline: the lists that the others are compared with.
+        max_delta_e: the gate's limit on the gap between a group's exposure and its target.
+        require: further rules for the gate, such as "ndcg>=0.98*baseline".
+        train, test: the interactions behind a table of lists, for novelty, diversity and accuracy.
+        providers, by: the table that gives each item's group, and the column that holds the groups.
+
+        `provfair evaluate --help` and docs/commands.md describe the other options.
+
+    Returns:
+        A result for each set of lists. A failed gate is a result too, in `Evaluation.passed`, but a rule
+        that cannot be checked raises an error.
+
+    Example:
+        >>> import polars as pl
+        >>> lists = pl.DataFrame({"user": [1, 2, 3, 4], "item": ["a", "a", "a", "b"], "rank": 1})
+        >>> providers = pl.DataFrame({"item": ["a", "b"], "group": ["major", "indie"]})
+        >>> evaluation = evaluate(lists, providers=providers, k=1, max_delta_e=0.1)
+        >>> evaluation.metrics["delta_e"], evaluation.passed
+        (0.25, False)
     """
     opener = Opener(
         TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
     )
     gate = Gate.of(locals())
-    with _open(sources, baseline, compare, opener) as (named, given_baseline):
-        length = list_length(k, named[0][1])
+    inputs, baselines = _open(sources, baseline, compare, opener)
+    length = list_length(k, inputs[0][1])
 
-        def system(name: str, run: Run) -> System:
-            groups = opener.groups_of(run, required=test is None and not len(run.test))
-            return System(
-                name, EvaluationContext(run, groups, run.target(groups, target), length, group, rank_gaps)
-            )
+    def system(name: str, run: Run) -> System:
+        groups = opener.groups_of(run, required=test is None and not run.test)
+        return System(
+            name, EvaluationContext(run, groups, run.target(groups, target), length, group, rank_gaps)
+        )
 
-        inputs = [system(name, run) for name, run in named]
-        baselines = [system(name, run) for name, run in given_baseline] or own_baselines(inputs)
-        if len(baselines) > 1:
-            _refuse_baseline_rules(gate.rules)
-            baselines = []
-        elif baselines and not given_baseline and len(inputs) == 1 and inputs[0].name == "run":
-            inputs = [replace(inputs[0], name=AFTER)]
-        _require_same_groups([*inputs, *baselines])
-        for each in inputs:
-            gate.require_chosen_groups(each.run, opener.options.by)
-
-        progress(Update("Measuring", 0))
-        results = measure_all([*baselines, *inputs], similarity)
-    context = inputs[0].context
-    names = context.groups.names
-    evaluation = Evaluation(
-        k=length,
-        by=context.groups.by,
-        credit=context.groups.credit,
-        target=context.target.name,
-        group=None if group is None else names[context.watched[0]],
-        minority=None if context.minority is None else names[context.minority],
-        results=results,
-        has_baseline=bool(baselines),
-        stages={
-            result.name: each.run.stages for result, each in zip(results, [*baselines, *inputs], strict=True)
-        },
-    )
-    if not gate.rules:
-        return evaluation
-    return replace(evaluation, gate=gate.check(evaluation.inputs, evaluation.baseline))
+    systems, given_baseline = list(starmap(system, inputs)), next(starmap(system, baselines), None)
+    for each in systems:
+        gate.require_chosen_groups(each.run, by)
+    progress(Update("Measuring", 0))
+    return Evaluation.of(systems, given_baseline, gate, similarity)
 
 
-@contextmanager
 def _open(
-    sources: Sequence[Any],
-    baseline: Run | Source | None,
-    compare: str | None,
-    opener: Opener,
-) -> Iterator[tuple[list[Named], list[Named]]]:
+    sources: Sequence[Any], baseline: Run | Source | None, compare: str | None, opener: Opener
+) -> tuple[list[Named], list[Named]]:
     """The inputs' runs, and the baseline's if there is one, each with its name."""
     given: list[tuple[str | None, Run | Source]] = []
     for source in sources:
         given += source.items() if isinstance(source, Mapping) else [(None, source)]
     if not given:
         raise OptionError("evaluate needs a run or a table of lists.")
-    is_value = compare is not None and isinstance(baseline, str) and not os.path.lexists(baseline)
-    extra = [] if baseline is None or is_value else [baseline]
+    is_compared_value = compare is not None and isinstance(baseline, str) and not os.path.lexists(baseline)
+    extra = [] if baseline is None or is_compared_value else [baseline]
     columns = [compare] * len(given) + [None] * len(extra)
     everything = [source for _, source in given] + extra
     reference = len(given) if extra else 0
@@ -162,43 +150,13 @@ def _open(
         for (label, _), runs in zip(given, opened, strict=False)
         for name, run in runs.items()
     ]
-    if is_value:
-        yield _set_apart(inputs, str(baseline))
-    else:
-        yield inputs, list(opened[-1].items()) if extra else []
-
-
-def _set_apart(inputs: list[Named], baseline: str) -> tuple[list[Named], list[Named]]:
-    """One value of the compared column as the baseline of the others."""
-    chosen = [named for named in inputs if named[0] == baseline][:1]
-    if not chosen or len(inputs) == 1:
+    if not is_compared_value:
+        return inputs, list(opened[-1].items()) if extra else []
+    names = [name for name, _ in inputs]
+    if baseline not in names or len(names) == 1:
         raise OptionError(
-            f"{option('baseline')} names {quoted(baseline)}, which is no file, nor one of several compared "
-            f"values: {sample((name for name, _ in inputs), most=12)}."
+            f"{option('baseline')} names {quoted(str(baseline))}, which is no file, nor one of several "
+            f"compared values: {sample(names, most=12)}."
         )
-    return [named for named in inputs if named is not chosen[0]], chosen
-
-
-def _refuse_baseline_rules(rules: Sequence[Rule]) -> None:
-    for rule in rules:
-        if rule.factor is not None:
-            raise OptionError(
-                f"The rule {rule.text} needs one baseline, and the runs were re-ranked from different "
-                f"lists. Name one with {option('baseline')}, or evaluate each run by itself."
-            )
-
-
-def _require_same_groups(systems: Sequence[System]) -> None:
-    def described(system: System) -> tuple[str, str, list[str]]:
-        groups = system.context.groups
-        return label_key(groups.by), groups.credit, [label_key(name) for name in groups.names]
-
-    first = systems[0]
-    for other in systems:
-        if described(other) != described(first):
-            raise InputError(
-                f"{first.name} and {other.name} do not have the same groups and credit (they are by "
-                f"{quoted(first.context.groups.by)} and {quoted(other.context.groups.by)}), so they cannot "
-                f"stand side by side. Give both the same with {option('providers')}, {option('by')} and "
-                f"{option('credit')}."
-            )
+    chosen = inputs.pop(names.index(str(baseline)))
+    return inputs, [chosen]

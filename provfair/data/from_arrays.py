@@ -1,5 +1,6 @@
 """Lists, groups and interactions from a caller's arrays. Items are integers from 0, and -1 is padding."""
 
+from collections.abc import Hashable
 from itertools import chain
 from typing import Any
 
@@ -84,7 +85,15 @@ def interactions_from(given: Any, n_users: int, name: str) -> Interactions:
     if n_rows != n_users:
         raise InputError(f"`{name}` has {n_rows:,} rows, and `lists` has {n_users:,}.")
     items = _items(items, name)
-    keys = np.unique((users.astype(np.int64) << 32 | items)[items >= 0], return_counts=True)[0]
+    if (
+        isinstance(given, np.ndarray)
+        and given.dtype.kind in "iu"
+        and given.shape[-1] > 2
+        and (items >> 1 == 0).all()
+    ):
+        raise InputError(f"`{name}` has only 0 and 1. If it is users × items, make it boolean or sparse.")
+    keys = np.sort((users.astype(np.int64) << 32 | items)[items >= 0])
+    keys = keys[np.diff(keys, prepend=-1) > 0]
     return Interactions((keys >> 32).astype(np.int32), keys.astype(np.int32))
 
 
@@ -92,10 +101,12 @@ def groups_from(given: ArrayLike, name: str = "groups") -> tuple[Groups, list[An
     """From a label for each item, or items × groups of shares. It also returns the groups' own labels."""
     # As objects, since NumPy would turn a -1 or a NaN among texts into a text.
     array = given if isinstance(given, np.ndarray) else np.array(given, object)
-    if array.ndim == 1:
+    if array.ndim == 1 and all(isinstance(label, Hashable) for label in array.tolist()):
         cells = array.tolist()
         distinct = [label for label in dict.fromkeys(cells) if str(label) not in _UNLABELLED]
         labels = sorted(distinct, key=lambda label: label_key(str(label)))
+        if len({label_key(str(label)) for label in labels}) < len(labels):
+            raise InputError(f"Some labels in `{name}` differ only in case, spaces or type.")
         numbers = {label: number for number, label in enumerate(labels)}
         columns = np.array([numbers.get(label, -1) for label in cells], np.int64)
         members = Csr.of(np.flatnonzero(columns >= 0), columns[columns >= 0], (len(cells), len(labels)))

@@ -1,24 +1,30 @@
 """What `evaluate` returns: results side by side, and the gate's verdict."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from provfair.core.errors import OptionError
-from provfair.data.groups import Credit
+from provfair.core.errors import InputError, OptionError
+from provfair.core.spelling import option
+from provfair.core.text import quoted
+from provfair.data.groups import Credit, label_key
 from provfair.data.stages import Stage
-from provfair.evaluation.gate import Verdict
+from provfair.evaluation.gate import Gate, Verdict
 from provfair.evaluation.result import Result
+from provfair.evaluation.systems import AFTER, System, measure_all, own_baselines
 
 SCHEMA = 1
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """`results` has the baseline first, if there is one, then each input in order.
+    """Measured lists, and what they were measured against.
 
-    `group` is the one group that the disparities are about, if `--group` named one. `stages` say how
-    each result's lists were made and read, by its name.
+    Attributes:
+        group: the one group that the disparities are about, if one was named.
+        results: the baseline first, if there is one, then each input in order.
+        gate: None without rules.
+        stages: how each result's lists were made and read, by its name.
     """
 
     k: int
@@ -31,6 +37,34 @@ class Evaluation:
     has_baseline: bool = False
     gate: Verdict | None = None
     stages: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, inputs: Sequence[System], baseline: System | None, gate: Gate, similarity: bool
+    ) -> "Evaluation":
+        """Measure and check the inputs. By default the baseline is their lists before re-ranking."""
+        if baseline is None:
+            baseline = _default_baseline(inputs, gate)
+            if baseline and [system.name for system in inputs] == ["run"]:
+                inputs = [replace(inputs[0], name=AFTER)]
+        systems = [baseline, *inputs] if baseline else inputs
+        _require_same_groups(inputs[0], systems)
+        results = measure_all(systems, similarity)
+        context, names = inputs[0].context, inputs[0].context.groups.names
+        evaluation = cls(
+            k=context.k,
+            by=context.groups.by,
+            credit=context.groups.credit,
+            target=context.target.name,
+            group=None if context.group is None else names[context.watched[0]],
+            minority=None if context.minority is None else names[context.minority],
+            results=results,
+            has_baseline=baseline is not None,
+            stages={result.name: system.run.stages for result, system in zip(results, systems, strict=True)},
+        )
+        return replace(
+            evaluation, gate=gate.check(evaluation.inputs, evaluation.baseline) if gate.rules else None
+        )
 
     @property
     def baseline(self) -> Result | None:
@@ -54,7 +88,7 @@ class Evaluation:
 
     @property
     def unprotected(self) -> Sequence[str]:
-        """The groups that could get no exposure at all, and the gate still pass."""
+        """The groups that could get no exposure at all, without failing the gate."""
         return self.gate.unprotected if self.gate else ()
 
     def to_dict(self) -> dict[str, Any]:
@@ -71,3 +105,28 @@ class Evaluation:
             "results": [result.to_dict() for result in self.results],
             "gate": self.gate and self.gate.to_dict(),
         }
+
+
+def _default_baseline(inputs: Sequence[System], gate: Gate) -> System | None:
+    baselines = own_baselines(inputs)
+    if len(baselines) > 1 and gate.baseline_rules:
+        raise OptionError(
+            f"The rule {gate.baseline_rules[0].text} needs one baseline, and the runs were re-ranked from "
+            f"different lists. Name one with {option('baseline')}, or evaluate each run by itself."
+        )
+    return baselines[0] if len(baselines) == 1 else None
+
+
+def _require_same_groups(first: System, systems: Sequence[System]) -> None:
+    def described(system: System) -> tuple[str, str, list[str]]:
+        groups = system.context.groups
+        return label_key(groups.by), groups.credit, [label_key(name) for name in groups.names]
+
+    for other in systems:
+        if described(other) != described(first):
+            raise InputError(
+                f"{first.name} and {other.name} do not have the same groups and credit (they are by "
+                f"{quoted(first.context.groups.by)} and {quoted(other.context.groups.by)}), so they cannot "
+                f"be compared. Give both the same with {option('providers')}, {option('by')} and "
+                f"{option('credit')}."
+            )

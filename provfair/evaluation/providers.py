@@ -20,14 +20,10 @@ class ProviderChange:
 def provider_changes(before: Result, after: Result) -> list[ProviderChange]:
     """Every provider of `after`, from the greatest gain to the greatest loss. Empty without providers."""
     providers, new = after.catalog.providers, after.provider_exposure
-    if (
-        providers is None
-        or new is None
-        or before.catalog.providers is None
-        or before.provider_exposure is None
-    ):
+    old_providers, old_exposure = before.catalog.providers, before.provider_exposure
+    if providers is None or new is None or old_providers is None or old_exposure is None:
         return []
-    earlier = dict(zip(before.catalog.providers.ids, before.provider_exposure.tolist(), strict=True))
+    earlier = dict(zip(old_providers.ids, old_exposure.tolist(), strict=True))
     old = np.array([earlier.get(provider, 0.0) for provider in providers.ids])
     labels = dict(enumerate(after.catalog.groups.names if after.catalog.groups else ()))
     return [

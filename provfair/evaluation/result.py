@@ -13,7 +13,7 @@ from provfair.metrics.registry import METRICS
 
 @dataclass(frozen=True)
 class Difference:
-    """A metric less its value in the reference lists, with a paired 95% interval where there is one."""
+    """A metric minus its value in the reference lists, with a paired 95% interval where there is one."""
 
     value: float
     interval: Interval | None = None
@@ -113,6 +113,6 @@ class Result(Measurement):
             "metrics": dict(self.metrics),
             "intervals": {name: list(interval) for name, interval in self.intervals.items()},
             "differences": differences,
-            "groups": {name: dict(figures) for name, figures in self.groups.items()},
+            "groups": {name: dict(shares) for name, shares in self.groups.items()},
             "notes": [*self.notes, *self.reasons()],
         }

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_GROUPS, MAX_K
-from provfair.core.spelling import option
 from provfair.core.text import quoted, suggestion
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Providers
@@ -143,8 +142,9 @@ def _inputs(
 ) -> MetricInputs:
     ranked, width = lists_from(lists, scores)
     k = width if k is None else k
-    if not (isinstance(k, int | np.integer) and 1 <= k <= MAX_K):
-        raise OptionError(f"{option('k')} must be a whole number from 1 to {MAX_K:,}, not {k!r}.")
+    for name, value, most in (("k", k, MAX_K), ("n_items", n_items, 2**31 - 1)):
+        if value is not None and not (isinstance(value, int | np.integer) and 1 <= value <= most):
+            raise OptionError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
     test, train = (
         interactions_from(pairs, ranked.n_users, name) for name, pairs in (("test", test), ("train", train))
     )

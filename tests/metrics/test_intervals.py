@@ -6,7 +6,9 @@ import scipy.stats
 
 import provfair
 from provfair.data.ranked import Ranked
+from provfair.evaluation import pairing
 from provfair.metrics import totals
+from provfair.metrics.estimate import t_quantile
 from tests.builders import interactions_of, run_of
 
 COUNTS = np.eye(2)
@@ -70,6 +72,16 @@ def test_blocks_merge_to_the_same_result(monkeypatch):
     assert np.array(list(in_blocks.intervals.values())) == pytest.approx(
         np.array(list(whole.intervals.values()))
     )
+
+
+@pytest.mark.parametrize("degrees", [*range(1, 12), 49, 300, 4_000, 8_190, 8_191])
+def test_students_quantile_matches_scipy(degrees):
+    assert t_quantile(degrees) == pytest.approx(scipy.stats.t.ppf(0.975, degrees), abs=1e-9)
+
+
+def test_runs_with_partly_different_users_are_paired_block_by_block(monkeypatch):
+    monkeypatch.setattr(pairing, "_IDS_PER_BLOCK", 2)
+    assert pairing.paired_buckets(["x", "c", "a", "y", "b"], ["a", "b", "c"]).tolist() == [3, 2, 0, 4, 1]
 
 
 def test_one_user_has_no_interval():
