@@ -13,8 +13,9 @@ from provfair_cli import main
 from tests.conftest import ROOT
 
 MARKS = re.compile("[\ue000-\ue002]")
-FLAG = re.compile(r"(?<![\w-])--[a-z]")
+FLAG = re.compile(r"(?<![\w-])--(?!help)[a-z]")
 # A whole shell command is spelled for the shell whoever reads it.
+WRITE_COMMANDS = ("provfair/core/spelling.py", "provfair/pipeline/shell.py", "provfair/sweeps/command.py")
 SHELL_COMMAND = re.compile(r"`(provfair|pip) [^`]*`?")
 
 
@@ -65,7 +66,7 @@ def test_every_marked_option_is_declared():
 
 
 def test_no_message_in_the_library_has_a_literal_flag():
-    """Help texts and docstrings may have one, and a flag by itself is part of a command line."""
+    """Only help texts, docstrings and the modules that write shell commands may have one."""
     nodes = list(source_nodes("provfair"))
     allowed = {
         id(part)
@@ -78,6 +79,6 @@ def test_no_message_in_the_library_has_a_literal_flag():
         (place, node.value)
         for place, node in nodes
         if isinstance(node, ast.Constant) and isinstance(node.value, str) and id(node) not in allowed
-        if " " in node.value and FLAG.search(SHELL_COMMAND.sub("", node.value))
+        if not place.startswith(WRITE_COMMANDS) and FLAG.search(SHELL_COMMAND.sub("", node.value))
     ]
-    assert found == []
+    assert not found, "\n".join(map(str, found))

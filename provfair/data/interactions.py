@@ -41,10 +41,7 @@ class Interactions:
         return found
 
     def item_counts(self, n_items: int) -> Ints:
-        counts = np.zeros(n_items, np.int64)
-        for items in _chunks(self.items):
-            np.add.at(counts, items, 1)
-        return counts
+        return count_items(self.items, n_items)
 
     def block(self, start: int, stop: int) -> "Interactions":
         """The pairs of users `start` up to `stop`, who are numbered from 0 in the result."""
@@ -64,6 +61,14 @@ class Interactions:
             return self.users, self.items
         keys = np.sort(self.users.astype(np.int64) << 32 | self.items)
         return (keys >> 32).astype(np.int32), keys.astype(np.int32)
+
+
+def count_items(items: Ints, n_items: int) -> Ints:
+    """Like `np.bincount`, which would first copy all the items to a wider type."""
+    counts = np.zeros(n_items, np.int64)
+    for chunk in _chunks(items):
+        np.add.at(counts, chunk, 1)
+    return counts
 
 
 def _chunks(values: Ints) -> Iterator[Ints]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints, offsets_of
-from provfair.data.interactions import Interactions, PairSet
+from provfair.data.interactions import Interactions, PairSet, count_items
 from provfair.data.ranked import Ranked
 from provfair.runtime.jit import call_kernel, in_threads, kernel
 
@@ -58,9 +58,7 @@ class ItemCosines:
 
 def _users_by_item(rows: Ranked, n_items: int) -> tuple[Ints, Ints]:
     """The transpose of users' lists: each item's offset, and its users."""
-    counts = np.zeros(n_items, np.int64)
-    np.add.at(counts, rows.items, 1)
-    offsets, users = offsets_of(counts), np.empty(len(rows.items), np.int32)
+    offsets, users = offsets_of(count_items(rows.items, n_items)), np.empty(len(rows.items), np.int32)
     items = np.ascontiguousarray(rows.items)
     call_kernel(_transpose, rows.offsets, items, offsets.copy(), users, steps=len(users) + rows.n_users)
     return offsets, users

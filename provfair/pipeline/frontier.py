@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import NamedTuple
 
 from provfair.api.common import DEFAULT_K
@@ -33,17 +33,6 @@ class TradeOff(NamedTuple):
         return None if gap is None or value is None else cls(round(gap, _DIGITS), round(value, _DIGITS))
 
 
-@dataclass(frozen=True, eq=False)
-class _Reranked(System):
-    """A re-ranking of the context's run, measured with everything that the context has already computed."""
-
-    reranked: Run | None = None
-
-    @property
-    def run(self) -> Run:
-        return self.reranked or self.context.run
-
-
 def context_for(run: Run, options: Options) -> EvaluationContext:
     """What re-rankings of this run are measured against, given options of `evaluate`."""
     groups = run.groups(options.get("by"), options.get("credit"))
@@ -60,7 +49,7 @@ def rerank_and_measure(
     run = context.run
     if "rerank" in plan:
         run = STAGES["rerank"].function(run, progress=progress, **plan["rerank"])
-    return run, _Reranked(AFTER, context, reranked=run).measure(similarity=similarity)
+    return run, System(AFTER, replace(context, run=run)).measure(similarity=similarity)
 
 
 def with_score_kept(result: Measurement, run: Run) -> dict[str, float | None]:
