@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from provfair.api.common import DEFAULT_K
 from provfair.api.rerank import rerank
 from provfair.core.errors import InputError
-from provfair.core.limits import MAX_GROUPS
 from provfair.core.progress import Progress, silent
 from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
@@ -78,8 +77,6 @@ def balance(
         [[0], [1]]
     """
     labelled, _ = groups_from(groups)
-    if not 2 <= len(labelled) <= MAX_GROUPS:
-        raise InputError(f"`groups` must have from 2 to {MAX_GROUPS} groups, and has {len(labelled):,}.")
     n_items = labelled.catalog_size
     candidates = candidates_from(scores, items, n_items)
     if candidates.lengths.max() > 1 and not candidates.score_ranges().any():

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from provfair.core.errors import InputError
+from provfair.core.limits import MAX_GROUPS
 from provfair.data.arrays import Csr, Ints, offsets_of
 from provfair.data.groups import Groups, label_key
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
@@ -97,7 +98,15 @@ def interactions_from(given: Any, n_users: int, name: str) -> Interactions:
     return Interactions((keys >> 32).astype(np.int32), keys.astype(np.int32))
 
 
-def groups_from(given: ArrayLike, name: str = "groups") -> tuple[Groups, list[Any]]:
+def groups_from(given: ArrayLike) -> tuple[Groups, list[Any]]:
+    """The `groups` argument, which needs enough groups to compare. See `labels_from`."""
+    groups, labels = labels_from(given, "groups")
+    if not 2 <= len(groups) <= MAX_GROUPS:
+        raise InputError(f"`groups` must have from 2 to {MAX_GROUPS} groups, and has {len(groups):,}.")
+    return groups, labels
+
+
+def labels_from(given: ArrayLike, name: str) -> tuple[Groups, list[Any]]:
     """From a label for each item, or items × groups of shares. It also returns the groups' own labels."""
     # As objects, since NumPy would turn a -1 or a NaN among texts into a text.
     array = given if isinstance(given, np.ndarray) else np.array(given, object)

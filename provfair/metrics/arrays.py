@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from provfair.core.errors import InputError, OptionError
-from provfair.core.limits import MAX_GROUPS, MAX_K
+from provfair.core.limits import MAX_K
 from provfair.core.text import quoted, suggestion
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Providers
-from provfair.data.from_arrays import groups_from, interactions_from, lists_from
+from provfair.data.from_arrays import groups_from, interactions_from, labels_from, lists_from
 from provfair.data.groups import no_groups
 from provfair.data.target import resolve_target
 from provfair.metrics.block import Block
@@ -149,7 +149,7 @@ def _inputs(
         interactions_from(pairs, ranked.n_users, name) for name, pairs in (("test", test), ("train", train))
     )
     labelled = None if groups is None else groups_from(groups)[0]
-    owners = None if providers is None else groups_from(providers, "providers")[0]
+    owners = None if providers is None else labels_from(providers, "providers")[0]
 
     sizes = {given.catalog_size for given in (labelled, owners) if given is not None} | {n_items} - {None}
     if len(sizes) > 1:
@@ -160,8 +160,6 @@ def _inputs(
         raise InputError(f"There is an item {largest}, but the catalog has {size} items, numbered from 0.")
     if labelled is None:
         labelled = replace(no_groups(size or largest + 1), catalog_size=size or 0)
-    elif not 2 <= len(labelled) <= MAX_GROUPS:
-        raise InputError(f"`groups` must have from 2 to {MAX_GROUPS} groups, and has {len(labelled):,}.")
 
     label = None if group is None else str(group)
     shares = resolve_target(
