@@ -17,7 +17,8 @@ def paired_buckets(users: Sequence[str], reference: Sequence[str]) -> Ints | Non
 
     None means that the two number their users alike.
     """
-    if users is reference or users == reference:
+    blocks = (slice(start, start + _IDS_PER_BLOCK) for start in range(0, len(users), _IDS_PER_BLOCK))
+    if users is reference or all(users[block] == reference[block] for block in blocks):
         return None
     # Each key is an id's hash with the user's bucket in its lowest bits, so this takes 8 bytes a user.
     keys = np.empty(len(reference), np.uint64)
