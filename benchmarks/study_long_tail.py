@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import provfair
 from benchmarks import datasets
 from benchmarks.studies.output import GREY, IMAGES, SERIES, legend_above, publish
-from benchmarks.studies.runs import SEEDS, figures, trained
+from benchmarks.studies.runs import SEEDS, metrics_of, trained
 from benchmarks.studies.tables import markdown, means, ratio_to_first
 
 MODELS = ("pf", "wmf", "neumf", "vaecf")
@@ -44,17 +44,17 @@ def _models(run: provfair.Run, models: Sequence[str]) -> Iterator[dict[str, Any]
         plain = trained(run, backbone=model)
         # λ = auto brings F closest to 0, and F counts slots, so choosing it reads no held-out pair.
         fair = provfair.rerank(plain, method="ilp", lambda_="auto")
-        yield {"model": model, "lists": "before", **figures(plain, similarity=True)}
+        yield {"model": model, "lists": "before", **metrics_of(plain, similarity=True)}
         chosen = fair.stages[-1].facts["lambda"]
-        yield {"model": model, "lists": "after", "λ": chosen, **figures(fair, similarity=True)}
+        yield {"model": model, "lists": "after", "λ": chosen, **metrics_of(fair, similarity=True)}
 
 
 def _bpr(run: provfair.Run, seeds: Sequence[int]) -> Iterator[dict[str, Any]]:
     for seed in seeds:
         plain = trained(run, seed=seed)
-        yield {"model": "bpr", "lists": "plain", **figures(plain)}
+        yield {"model": "bpr", "lists": "plain", **metrics_of(plain)}
         for method in ("ilp", "balance"):
-            yield {"model": "bpr", "lists": method, **figures(provfair.rerank(plain, method=method))}
+            yield {"model": "bpr", "lists": method, **metrics_of(provfair.rerank(plain, method=method))}
 
 
 def changes(frame: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import provfair
 from benchmarks import datasets
 from benchmarks.studies.output import GREY, IMAGES, SERIES, legend_above, publish, trade_off_panels
-from benchmarks.studies.runs import SEEDS, figures_by_both_credits, trained
+from benchmarks.studies.runs import SEEDS, metrics_by_both_credits, trained
 from benchmarks.studies.tables import PROVIDER_CREDIT, markdown, means
 
 SCORES: Mapping[str, Mapping[str, Any]] = {"plain": {}, "treated": {"strategy": "real", "lambda_": "auto"}}
@@ -39,7 +39,7 @@ def measure(run: provfair.Run, seeds: Sequence[int] = SEEDS) -> pl.DataFrame:
     for scores, treatment in SCORES.items():
         for seed in seeds:
             model = trained(run, seed=seed, **treatment)
-            rows.append({"scores": scores, "method": "none", **figures_by_both_credits(model)})
+            rows.append({"scores": scores, "method": "none", **metrics_by_both_credits(model)})
             for name, options in METHODS.items():
                 rows.append({"scores": scores, "method": name, **_reranked(model, options)})
     untouched = pl.col("ndcg").filter(scores="plain", method="none").mean()
@@ -51,7 +51,7 @@ def _reranked(model: provfair.Run, options: Mapping[str, Any]) -> dict[str, Any]
     run = provfair.rerank(model, **options)
     seconds = time.process_time() - start
     facts = run.stages[-1].facts
-    row = figures_by_both_credits(run)
+    row = metrics_by_both_credits(run)
     criterion = facts.get("criterion") or {
         "name": "delta_e",
         "before": provfair.evaluate(model, similarity=False).metrics["delta_e"],

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import provfair
 from benchmarks.studies.output import IMAGES, publish
-from benchmarks.studies.runs import figures, trained
+from benchmarks.studies.runs import metrics_of, trained
 from benchmarks.studies.tables import markdown
 
 SHARES = (0.1, 0.2, 0.3, 0.4, 0.5)
@@ -23,11 +23,11 @@ _PANELS = {
 
 
 def measure(shares: Sequence[float] = SHARES, **size: Any) -> pl.DataFrame:
-    """The minority's figures for each catalog share C, and each interaction share O up to it."""
+    """The minority's metrics for each catalog share C, and each interaction share O up to it."""
     rows = []
     for of_interactions, of_catalog in combinations_with_replacement(shares, 2):
         run = provfair.synth(catalog_share=of_catalog, interaction_share=of_interactions, **size)
-        rows.append({"C": of_catalog, "O": of_interactions, **figures(trained(run))})
+        rows.append({"C": of_catalog, "O": of_interactions, **metrics_of(trained(run))})
     return pl.DataFrame(rows).sort("C", "O")
 
 

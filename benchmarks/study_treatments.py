@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 import provfair
 from benchmarks import datasets
 from benchmarks.studies.output import BLUE, GREY, IMAGES, legend_above, publish, trade_off_panels
-from benchmarks.studies.runs import SEEDS, STRATEGIES, figures_by_both_credits, trained
+from benchmarks.studies.runs import SEEDS, STRATEGIES, metrics_by_both_credits, trained
 from benchmarks.studies.tables import PROVIDER_CREDIT, markdown, means, ratio_to_first
 
 Treatments = Mapping[str, Mapping[str, Any]]
@@ -34,15 +34,14 @@ LIGHTFM: Treatments = {
 TREATMENTS: Treatments = {**EIGHT, **FIXED, **LIGHTFM}
 _RERANKED = ("baseline", "real + reg")
 
-# Each pipeline, and what it is held to: the highest ΔE, and the least NDCG and coverage against the baseline.
-_GOALS = {
-    "real": ("upsample | train", None, 0.97, 1.5),
-    "fake": ("upsample --strategy fake | train", None, 0.97, 1.5),
-    "reg": ("train --lambda auto", 0.003, 0.97, None),
-    "real + reg": ("upsample | train --lambda auto", 0.003, 0.97, None),
-    "fake + reg": ("upsample --strategy fake | train --lambda auto", 0.003, 0.97, None),
-    "fake-by-pop + reg": ("upsample --strategy fake-by-pop | train --lambda auto", 0.003, 0.97, None),
-    "real + reg + balance": ("upsample | train --lambda auto | rerank", 0.0005, 0.98, 2.5),
+_PIPELINES = {
+    "real": "upsample | train",
+    "fake": "upsample --strategy fake | train",
+    "reg": "train --lambda auto",
+    "real + reg": "upsample | train --lambda auto",
+    "fake + reg": "upsample --strategy fake | train --lambda auto",
+    "fake-by-pop + reg": "upsample --strategy fake-by-pop | train --lambda auto",
+    "real + reg + balance": "upsample | train --lambda auto | rerank",
 }
 
 
@@ -61,8 +60,8 @@ def measure(
 
 
 def _row(treatment: str, run: provfair.Run) -> dict[str, Any]:
-    model = next(stage.options["backbone"] for stage in run.stages if stage.name == "train")
-    return {"treatment": treatment, "model": model, "top": top_item(run), **figures_by_both_credits(run)}
+    model = run.settings.scoring.backbone
+    return {"treatment": treatment, "model": model, "top": top_item(run), **metrics_by_both_credits(run)}
 
 
 def top_item(run: provfair.Run) -> float:
@@ -78,23 +77,12 @@ def top_item(run: provfair.Run) -> float:
     return float(exposure.max() / exposure.sum())
 
 
-def goals(frame: pl.DataFrame) -> pl.DataFrame:
-    """Each pipeline's means, and whether they meet its goal."""
+def pipelines(frame: pl.DataFrame) -> pl.DataFrame:
+    """The means of the treatments that are plain commands, with their coverage relative to the baseline's."""
     mean = means(frame, "treatment").with_columns(gain=ratio_to_first("coverage_minority"))
-    asked = pl.DataFrame(
-        [(name, *goal) for name, goal in _GOALS.items()],
-        schema=["treatment", "pipeline", "most_delta_e", "least_ndcg", "least_gain"],
-        orient="row",
-    )
-    missed = pl.any_horizontal(
-        pl.col("delta_e") > pl.col("most_delta_e"),
-        pl.col("ndcg_kept") < pl.col("least_ndcg"),
-        pl.col("gain") < pl.col("least_gain"),
-    )
-    return asked.join(mean, on="treatment", maintain_order="left").with_columns(
-        pipeline=pl.format("`{}`", pl.col("pipeline").str.replace_all("|", r"\|", literal=True)),
-        met=pl.when(missed).then(pl.lit("no")).otherwise(pl.lit("yes")),
-    )
+    commands = ["`" + command.replace("|", r"\|") + "`" for command in _PIPELINES.values()]
+    named = pl.DataFrame({"treatment": list(_PIPELINES), "pipeline": commands})
+    return named.join(mean, on="treatment", maintain_order="left")
 
 
 def tables(frame: pl.DataFrame) -> dict[str, str]:
@@ -105,17 +93,12 @@ def tables(frame: pl.DataFrame) -> dict[str, str]:
         *("coverage", "coverage_minority", "coverage_majority", "top"),
         top=("top item", ".0%"),
     )
-    pipelines = markdown(
-        goals(frame),
-        *("pipeline", "delta_e", "most_delta_e", "ndcg_kept", "least_ndcg", "gain", "least_gain", "met"),
-        most_delta_e=("at most", "g"),
-        least_ndcg=("at least", ".0%"),
-        gain=("minority's coverage, ×", ".2f"),
-        least_gain=("at least", "g"),
+    commands = markdown(
+        pipelines(frame), "pipeline", "delta_e", "ndcg_kept", "gain", gain=("minority's coverage, ×", ".2f")
     )
     return {
         "Treatments, mean over seeds (Tables 1 and 2)": f"{treatments}\n\n{PROVIDER_CREDIT}",
-        "Pipelines against plain BPR": pipelines,
+        "Pipelines against plain BPR": commands,
     }
 
 

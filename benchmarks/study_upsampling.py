@@ -9,7 +9,7 @@ from matplotlib.ticker import LogLocator
 import provfair
 from benchmarks import datasets
 from benchmarks.studies.output import GREY, IMAGES, SERIES, legend_above, publish, trade_off_panels
-from benchmarks.studies.runs import STRATEGIES, figures_by_both_credits, trained
+from benchmarks.studies.runs import STRATEGIES, metrics_by_both_credits, trained
 from benchmarks.studies.tables import PROVIDER_CREDIT, markdown, ratio_to_first
 
 DEGREES = (0.75, 1, 1.5, 2, 2.5)
@@ -17,7 +17,7 @@ DEGREES = (0.75, 1, 1.5, 2, 2.5)
 
 
 def measure(run: provfair.Run, degrees: Sequence[float] = DEGREES) -> pl.DataFrame:
-    plain = figures_by_both_credits(trained(run))
+    plain = metrics_by_both_credits(trained(run))
     groups = provfair.inspect(run)["groups"]
     minority = min(groups, key=lambda name: groups[name]["catalog"])
     rows = [{"strategy": "none", "share": plain["interactions"], **plain}]
@@ -25,7 +25,7 @@ def measure(run: provfair.Run, degrees: Sequence[float] = DEGREES) -> pl.DataFra
         for degree in degrees:
             share = degree * plain["catalog"]
             treated = trained(run, strategy, None if degree == 1 else {minority: share})
-            rows.append({"strategy": strategy, "share": share, **figures_by_both_credits(treated)})
+            rows.append({"strategy": strategy, "share": share, **metrics_by_both_credits(treated)})
     return pl.DataFrame(rows).with_columns(ndcg_kept=ratio_to_first("ndcg"))
 
 

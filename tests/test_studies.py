@@ -9,7 +9,7 @@ from matplotlib.image import imread
 import provfair
 from benchmarks import study_long_tail, study_rerankers, study_synthetic, study_treatments, study_upsampling
 from benchmarks.studies.output import publish
-from benchmarks.studies.runs import figures, trained
+from benchmarks.studies.runs import metrics_of, trained
 from benchmarks.studies.tables import markdown, means
 from provfair.rerankers import RERANKERS
 
@@ -49,13 +49,13 @@ def test_a_table_gives_means_under_their_headings():
     ]
 
 
-def test_a_cached_run_is_used_for_the_same_recipe_only(run, capsys):
-    first = figures(trained(run, "fake", seed=7, epochs=2))
+def test_a_cached_run_is_used_for_the_same_settings_only(run, capsys):
+    first = metrics_of(trained(run, "fake", seed=7, epochs=2))
     assert "Training" in capsys.readouterr().err
-    assert figures(trained(run, "fake", seed=7, epochs=2)) == first
+    assert metrics_of(trained(run, "fake", seed=7, epochs=2)) == first
     assert not capsys.readouterr().err
-    assert figures(trained(run, "fake", seed=8, epochs=2)) != first
-    assert figures(trained(provfair.synth(**SIZE), "fake", seed=7, epochs=2)) != first
+    assert metrics_of(trained(run, "fake", seed=8, epochs=2)) != first
+    assert metrics_of(trained(provfair.synth(**SIZE), "fake", seed=7, epochs=2)) != first
 
 
 def test_synthetic_exposure_follows_the_interactions(published):
@@ -73,7 +73,7 @@ def test_more_upsampling_gives_more_exposure(run, published):
     assert "| fake | 60.00% |" in published(study_upsampling, frame)
 
 
-def test_treatments_are_held_to_their_goals(run, published):
+def test_treatments_close_the_gap(run, published):
     frame = study_treatments.measure(run, study_treatments.EIGHT, seeds=[0])
     gaps = dict(frame.select("treatment", "delta_e").rows())
     assert gaps["real + reg + balance"] < 0.002 < 0.1 < gaps["baseline"]
@@ -81,10 +81,8 @@ def test_treatments_are_held_to_their_goals(run, published):
     assert r"| `upsample \| train --lambda auto \| rerank` |" in published(study_treatments, frame)
 
     coverage = pl.when(treatment="baseline").then(0.2).otherwise(0.6)
-    good = frame.with_columns(delta_e=0.0, ndcg_kept=1.0, coverage_minority=coverage)
-    assert study_treatments.goals(good)["met"].to_list() == ["yes"] * 7
-    wide = good.with_columns(delta_e=0.001)
-    assert study_treatments.goals(wide)["met"].to_list() == ["yes"] * 6 + ["no"]
+    gains = study_treatments.pipelines(frame.with_columns(coverage_minority=coverage))["gain"]
+    assert gains.to_list() == pytest.approx([3] * 7)
 
 
 def test_the_top_item_counts_positions_and_shared_items():

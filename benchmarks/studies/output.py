@@ -37,7 +37,7 @@ _STYLE = {
 
 
 def trade_off_panels(figure: Figure, along: Literal["x", "y"]) -> dict[str, Axes]:
-    """A panel for each figure that a treatment trades, by its name, with percentages `along` one axis."""
+    """A panel for each metric that a treatment trades off, by its name, with percentages `along` one axis."""
     panels = figure.subplots(1, len(_TRADE_OFF), sharex=along == "y", sharey=along == "x")
     for axes, title in zip(panels, _TRADE_OFF.values(), strict=True):
         axes.set_title(title)

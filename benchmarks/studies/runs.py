@@ -1,4 +1,4 @@
-"""Training and measuring, through provfair's public verbs."""
+"""Training and measuring, through provfair's public functions."""
 
 import hashlib
 import json
@@ -28,8 +28,8 @@ def trained(
     """
     folder = os.environ.get("PROVFAIR_STUDY_CACHE")
     history = [(stage.name, stage.options, stage.facts) for stage in run.stages]
-    recipe = json.dumps([history, strategy, target, seed, options], sort_keys=True)
-    path = Path(folder, f"{hashlib.sha256(recipe.encode()).hexdigest()[:16]}.npz") if folder else None
+    key = json.dumps([history, strategy, target, seed, options], sort_keys=True)
+    path = Path(folder, f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.npz") if folder else None
     if path and path.exists():
         return provfair.load(path)
 
@@ -43,14 +43,14 @@ def trained(
     return run
 
 
-def figures(run: provfair.Run, similarity: bool = False) -> dict[str, Any]:
+def metrics_of(run: provfair.Run, similarity: bool = False) -> dict[str, Any]:
     """The metrics of the run's final lists, with the minority's shares such as `exposure` and `target`."""
     evaluation = provfair.evaluate(run, similarity=similarity)
     assert evaluation.minority is not None
     return {**evaluation.results[-1].groups[evaluation.minority], **evaluation.metrics}
 
 
-def figures_by_both_credits(run: provfair.Run) -> dict[str, Any]:
-    """`figures`, and the disparities as Boratto et al. print them, such as `delta_e_provider`."""
+def metrics_by_both_credits(run: provfair.Run) -> dict[str, Any]:
+    """`metrics_of`, and the disparities as Boratto et al. print them, such as `delta_e_provider`."""
     printed = provfair.evaluate(run, credit="provider", similarity=False).metrics
-    return figures(run) | {f"{gap}_provider": printed[gap] for gap in ("delta_r", "delta_v", "delta_e")}
+    return metrics_of(run) | {f"{gap}_provider": printed[gap] for gap in ("delta_r", "delta_v", "delta_e")}

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
-# Each figure's heading and format, wherever it stands.
-_FIGURES = {
+# Each metric's heading and format.
+_METRICS = {
     "ndcg": ("NDCG", ".4f"),
     "ndcg_kept": ("NDCG kept", ".1%"),
     "precision": ("prec.", ".4f"),
@@ -34,8 +34,8 @@ PROVIDER_CREDIT = "† With `--credit provider`."
 
 
 def markdown(frame: pl.DataFrame, *columns: str, **formats: tuple[str, str]) -> str:
-    """A table of the named columns. `formats` give the heading and format of a study's own figures."""
-    known: Mapping[str, tuple[str, str]] = _FIGURES | formats
+    """A table of the named columns. `formats` give the heading and format of a study's own columns."""
+    known: Mapping[str, tuple[str, str]] = _METRICS | formats
     headings, specs = zip(*(known.get(column, (column, "")) for column in columns), strict=True)
     rows = [headings, ["---:" if spec else "---" for spec in specs]]
     rows += [
@@ -46,7 +46,7 @@ def markdown(frame: pl.DataFrame, *columns: str, **formats: tuple[str, str]) -> 
 
 
 def means(frame: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """Every figure's mean over the seeds, for each value of the keys."""
+    """Every metric's mean over the seeds, for each value of the keys."""
     return frame.group_by(keys, maintain_order=True).agg(pl.selectors.numeric().mean())
 
 

@@ -1,4 +1,4 @@
-"""Say what a run holds, and how it was made."""
+"""`inspect`: what a run holds, and how it was made."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -26,7 +26,21 @@ def inspect(
         bool, Option("Follow each group through training: triplets, margins, and exposure per provider.")
     ] = False,
 ) -> dict[str, Any]:
-    """Describe a run as plain JSON: its counts, its groups' shares, and each stage with its options."""
+    """Describe a run as plain JSON: its counts, its groups' shares, and each stage with its options.
+
+    Args:
+        run: a run, or its file.
+        by: "popularity", to describe the head and tail in place of the run's own groups.
+        diagnostics: also follow each group through training, as docs/training.md describes.
+
+    Returns:
+        The dictionary that `provfair inspect --format json` prints.
+
+    Example:
+        >>> from provfair import synth
+        >>> inspect(synth(users=200, items=100))["groups"]["minority"]["items"]
+        30
+    """
     run = load(run)
     splits = {name: len(getattr(run, name)) for name in ("train", "validation", "test")}
     groups, providers = _groups_if_any(run, by), run.catalog.providers
@@ -43,7 +57,7 @@ def inspect(
         "candidates": _size(run.candidates),
         "lists": _size(run.lists),
         "by": groups and groups.by,
-        "groups": _group_figures(run, groups) if groups else {},
+        "groups": _group_shares(run, groups) if groups else {},
         "stages": [asdict(stage) for stage in run.stages],
     }
     if diagnostics:
@@ -68,7 +82,7 @@ def _size(ranked: Ranked | None) -> dict[str, int] | None:
     return {"users": int(np.count_nonzero(ranked.lengths)), "rows": len(ranked.items)}
 
 
-def _group_figures(run: Run, groups: Groups) -> dict[str, dict[str, float | None]]:
+def _group_shares(run: Run, groups: Groups) -> dict[str, dict[str, float | None]]:
     n_items = len(run.catalog.items)
     columns = {
         "items": groups.count_items(),

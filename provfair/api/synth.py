@@ -11,7 +11,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.run import Run
 from provfair.data.stages import Stage
-from provfair.data.synthesis import MINORITY, Recipe, synthesize
+from provfair.data.synthesis import MINORITY, SyntheticSpec, synthesize
 
 _INTERACTIONS_PER_USER = 40
 _SHARE_TOLERANCE = 0.002
@@ -49,29 +49,35 @@ def synth(
 ) -> Run:
     """Make a run of synthetic interactions with a minority and a majority of providers.
 
-    The minority's shares of the catalog and of the interactions are set apart, so the gap between them is
-    known. Each user's interactions are split 70/10/20 at random.
+    The minority's shares of the catalog and of the interactions are set separately, so the gap between them
+    is known. Each user's interactions are split 70/10/20 at random.
+
+    Args:
+        catalog_share: the minority's share of the items.
+        interaction_share: its share of the interactions. `provfair synth --help` describes the other options.
+
+    Returns:
+        A run, ready for `upsample` or `train`.
+
+    Example:
+        >>> synth(users=200, items=100, catalog_share=0.3, interaction_share=0.1)
+        <Run of 200 users and 100 items: synth>
     """
     if interactions is None:
-        interactions = _default_interactions(users, items)
-    if interaction_share is None:
-        interaction_share = catalog_share / 2
-    recipe = Recipe(users, items, interactions, catalog_share, interaction_share, skew, tastes)
-    run = synthesize(recipe, seed, progress)
-    return run.after(_describe(run, recipe))
-
-
-def _default_interactions(users: int, items: int) -> int:
-    interactions = users * max(min(_INTERACTIONS_PER_USER, items // 4), 1)
+        interactions = users * max(min(_INTERACTIONS_PER_USER, items // 4), 1)
     if interactions > MAX_SYNTHETIC_INTERACTIONS:
         raise OptionError(
             f"{option('users', format(users, ','))} makes {interactions:,} interactions, past the limit of "
             f"{MAX_SYNTHETIC_INTERACTIONS:,}. Lower it, or give {option('interactions')}."
         )
-    return interactions
+    if interaction_share is None:
+        interaction_share = catalog_share / 2
+    spec = SyntheticSpec(users, items, interactions, catalog_share, interaction_share, skew, tastes)
+    run = synthesize(spec, seed, progress)
+    return run.after(_describe(run, spec))
 
 
-def _describe(run: Run, recipe: Recipe) -> Stage:
+def _describe(run: Run, spec: SyntheticSpec) -> Stage:
     groups, providers = run.groups(), run.catalog.providers
     training_shares = groups.shares(run.training_counts())
     assert providers is not None
@@ -79,31 +85,32 @@ def _describe(run: Run, recipe: Recipe) -> Stage:
     of_catalog, of_training = float(groups.catalog_shares[MINORITY]), float(training_shares[MINORITY])
     splits = {"train": len(run.train), "validation": len(run.validation), "test": len(run.test)}
     notes = [
-        f"At this size the nearest to {flag} {asked:g} is {made:.4f}. Raise {size} to come closer."
-        for flag, asked, made, size in (
-            ("--catalog-share", recipe.catalog_share, of_catalog, "--items"),
-            ("--interaction-share", recipe.interaction_share, of_training, "--interactions"),
+        f"At this size the nearest to {option(name, format(asked, 'g'))} is {made:.4f}. "
+        f"Raise {option(size)} to come closer."
+        for name, asked, made, size in (
+            ("catalog_share", spec.catalog_share, of_catalog, "items"),
+            ("interaction_share", spec.interaction_share, of_training, "interactions"),
         )
         if abs(made - asked) > _SHARE_TOLERANCE
     ]
     return Stage(
         "synth",
-        options={"interactions": recipe.interactions, "interaction_share": recipe.interaction_share},
+        options={"interactions": spec.interactions, "interaction_share": spec.interaction_share},
         facts={
-            "users": recipe.users,
-            "items": recipe.items,
+            "users": spec.users,
+            "items": spec.items,
             "providers": len(providers.ids),
-            "interactions": recipe.interactions,
+            "interactions": spec.interactions,
             **splits,
             "catalog_share": of_catalog,
             "interaction_share": of_training,
         },
         summary=(
-            f"Made {count(recipe.interactions, 'interaction')} of {count(recipe.users, 'user')} with "
-            f"{count(recipe.items, 'item')} from {count(len(providers.ids), 'provider')}.",
+            f"Made {count(spec.interactions, 'interaction')} of {count(spec.users, 'user')} with "
+            f"{count(spec.items, 'item')} from {count(len(providers.ids), 'provider')}.",
             "Split: " + ", ".join(f"{size:,} {name}" for name, size in splits.items()) + ".",
             f"The minority has {of_catalog:.1%} of the catalog "
             f"and {of_training:.1%} of the training interactions.",
         ),
-        notes=tuple(notes),
+        notes=notes,
     )

@@ -12,13 +12,11 @@ from provfair.core.options import Option, values_of
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import key_of
 from provfair.core.text import count, quoted
-from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run
 from provfair.data.run_file import load
 from provfair.data.stages import Aim, Stage
-from provfair.data.target import Target
 from provfair.files.source import Source
 from provfair.metrics.exposure import exposure_shares
 from provfair.runtime.cancellation import run_cancellable
@@ -38,7 +36,7 @@ def train(
     threads: Annotated[
         int | None,
         Option(
-            "Threads to work on. By default every core, or one where more would change the result.",
+            "Number of threads. By default every core, or one if more would change the result.",
             low=1,
             high=MAX_THREADS,
         ),
@@ -50,6 +48,20 @@ def train(
     """Fit a model to the training interactions, and score each user's candidates.
 
     Until the run is re-ranked, its lists are the model's plain top k.
+
+    Args:
+        run: a run with training interactions, or its file.
+        backbone: the model, such as "bpr" or "svd". docs/backbones.md compares them.
+        model_options: the backbone's own options, such as `factors` or `lambda_`. `provfair train --help`
+            describes these and the others.
+
+    Returns:
+        A new run with the candidates, and the factors if the model has any.
+
+    Example:
+        >>> from provfair import synth
+        >>> train(synth(users=200, items=100), backbone="svd", factors=8).factors.users.shape
+        (200, 8)
     """
     method = _build(backbone, model_options)
     run = load(run).before("train")
@@ -94,23 +106,19 @@ def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ra
     ]
     if method.aims_at_target and task.groups is not None and task.target is not None:
         facts |= Aim.of(task.groups, task.target).facts()
-        summary += _aim_summary(candidates.top(task.k), task.groups, task.target)
+        if (exposure := exposure_shares(candidates.top(task.k), task.groups)) is not None:
+            summary.append(
+                f"Aimed at the target {quoted(task.target.name)} by {quoted(task.groups.by)}: "
+                f"ΔE over all users is {abs(exposure - task.target.shares).max():.4f}."
+            )
     notes = list(fit.notes)
     if n_users < len(run.users):
         notes.append(f"No list for {count(len(run.users) - n_users, 'user')} without training interactions.")
     return Stage("train", {"k": task.k, **values_of(method), **fit.options}, facts, summary, notes)
 
 
-def _aim_summary(lists: Ranked, groups: Groups, target: Target) -> list[str]:
-    exposure = exposure_shares(lists, groups)
-    if exposure is None:
-        return []
-    aim, delta_e = f"{quoted(target.name)} by {quoted(groups.by)}", abs(exposure - target.shares).max()
-    return [f"Aimed at the target {aim}: ΔE over all users is {delta_e:.4f}."]
-
-
 def _build(backbone: str, options: dict[str, Any]) -> Backbone:
-    """The backbone with these options, and with its preset's in place of those that were left out."""
+    """The backbone with these options. Its preset, if one is named, fills in the others."""
     given = {key_of(name): value for name, value in options.items() if value is not None}
     method = BACKBONES.build(backbone, given)
     preset = method.presets.get(given.get("preset", ""), {})

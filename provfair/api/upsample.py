@@ -16,7 +16,7 @@ from provfair.data.stages import Aim, Stage
 from provfair.data.upsampling import Strategy, dilution, upsampled_pairs
 from provfair.files.source import Source
 
-_MOST_GROUPS_LISTED = 12
+_MAX_GROUPS_LISTED = 12
 
 
 @stage
@@ -39,6 +39,20 @@ def upsample(
 
     Only a model's fit sees the added pairs: popularity, the splits and what a user may be shown stay as
     they were. Upsampling again starts from the real training split.
+
+    Args:
+        run: a run with training interactions, or its file.
+        strategy: "real" repeats training pairs; "fake" and "fake-by-pop" invent new ones.
+        target: each group's share. `provfair upsample --help` describes it and the other options.
+
+    Returns:
+        A new run with the pairs in `added`, and without any earlier model or lists.
+
+    Example:
+        >>> from provfair import synth
+        >>> run = upsample(synth(users=200, items=100), target={"minority": 0.4})
+        >>> round(run.stages[-1].facts["shares_after"]["minority"], 2)
+        0.4
     """
     run = load(run)
     require_training(run)
@@ -60,7 +74,7 @@ def upsample(
         f"Added {count(len(added), 'pair')} ({strategy}) on {count(int(np.count_nonzero(gains)), 'item')} "
         f"to {len(run.train):,} in training. Shares of interactions by {groups.by}, target {aim.name}:"
     ]
-    listed = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:_MOST_GROUPS_LISTED])
+    listed = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:_MAX_GROUPS_LISTED])
     summary += [
         f"  {groups.names[g]}: {before[g]:.2%} → {after[g]:.2%} (target {aim.shares[g]:.2%})" for g in listed
     ]
@@ -71,13 +85,13 @@ def upsample(
     if not len(added):
         notes.append("No group is below its target share of the interactions, so nothing was added.")
     allowed = dilution(groups.parts.T @ popularity)
-    if sunk := [groups.names[group] for group in np.flatnonzero(aim.shares - after > allowed)]:
+    if diluted := [groups.names[group] for group in np.flatnonzero(aim.shares - after > allowed)]:
         notes.append(
-            f"Lifting the other groups left {sample(sunk)} below target. `rerank` can make up for it."
+            f"Lifting the other groups left {sample(diluted)} below target. `rerank` can make up for it."
         )
     facts = Aim.of(groups, aim).facts() | {
         "added": len(added),
         "shares_before": dict(zip(groups.names, before.tolist(), strict=True)),
         "shares_after": dict(zip(groups.names, after.tolist(), strict=True)),
     }
-    return run.after(Stage("upsample", facts=facts, summary=tuple(summary), notes=tuple(notes)), added=added)
+    return run.after(Stage("upsample", facts=facts, summary=summary, notes=notes), added=added)

@@ -1,4 +1,4 @@
-"""The models that score items for users: one file and one line here for each."""
+"""The registry of models that score items for users. Each has one module and one entry here."""
 
 from provfair.backbones.base import Backbone
 from provfair.backbones.bpr import BPR

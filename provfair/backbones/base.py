@@ -14,7 +14,7 @@ from provfair.data.run import Factors, Run
 from provfair.data.target import Target
 
 Scorer: TypeAlias = Callable[[Ints], Floats]
-"""A model without factors: from some users' numbers to their scores, users × all of the task's items.
+"""A model without factors: maps user indices to a users × items array of scores.
 
 It is called with small blocks of users, one at a time, from the thread that ran the fit.
 """
@@ -61,9 +61,9 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """The model, and how its training went, as in `Stage`. `Monitor.fit` makes one.
+    """The fitted model, and what to record about it in the `Stage`.
 
-    `options` are the values that the backbone chose for those that were left to it.
+    `options` holds the defaults that the backbone derived from the data.
     """
 
     model: Model

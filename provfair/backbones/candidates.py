@@ -1,6 +1,7 @@
 """The scored items that re-rankers choose from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,18 +35,15 @@ def score_candidates(
 
     n_users, n_items = shape
     selector = Selector(run, n_items, max(best, k), users=np.arange(n_users), groupings=groupings, k=k)
-    scored = selector.select(
+    lists, validation = selector.select(
         model, threads, lambda done: progress(Update("Scoring", done * n_users, n_users))
     )
-    offsets = np.pad(scored.lists.offsets, (0, len(run.users) - n_users), "edge")
-    candidates = Ranked(offsets, scored.lists.items, scored.lists.scores)
+    candidates = replace(lists, offsets=np.pad(lists.offsets, (0, len(run.users) - n_users), "edge"))
 
     users, items = run.validation.users, run.validation.items
     known = (users < n_users) & (items < n_items)
     validation_scores = np.zeros(len(users), np.float32)
-    validation_scores[np.flatnonzero(known)[np.argsort(users[known], kind="stable")]] = (
-        scored.validation.scores
-    )
+    validation_scores[np.flatnonzero(known)[np.argsort(users[known], kind="stable")]] = validation.scores
     return candidates, validation_scores
 
 
@@ -62,26 +60,18 @@ def candidates_for(run: Run, k: int, groups: Groups) -> Ranked:
     """Candidates that hold each user's best k of every one of these groups, scored again if need be."""
     if run.candidates is None:
         raise InputError("The run has no scored candidates yet. Pass it through `provfair train` first.")
-    trained = run.stage("train")
-    if trained is None:
-        return run.candidates
-    names = [stage.name for stage in run.stages]
-    regrouped = "regroup" in names[names.index("train") :]
-    if k <= trained.options["k"] and not regrouped:
+    scoring = run.settings.scoring
+    if scoring is None or (k <= scoring.k and not scoring.regrouped):
         return run.candidates
     if run.factors is None:
-        lacking = f"for the groups by {quoted(groups.by)}" if regrouped else f"for lists of {k}"
-        remedy = (
-            "Give `prepare` these groups and train again"
-            if regrouped
-            else f"Train again with {option('k', k)}"
-        )
+        purpose, remedy = f"lists of {k}", f"Train again with {option('k', k)}"
+        if scoring.regrouped:
+            purpose = f"the groups by {quoted(groups.by)}"
+            remedy = "Give `prepare` these groups and train again"
         raise OptionError(
-            f"The run's candidates were not chosen {lacking}, and "
-            f"{option('backbone', trained.options['backbone'])} leaves no factors to score others with. "
-            f"{remedy}."
+            f"The run's candidates were not chosen for {purpose}, and {option('backbone', scoring.backbone)} "
+            f"leaves no factors to score others with. {remedy}."
         )
     shape = len(run.factors.users), len(run.factors.items)
     groupings = [groups, *(other for other in groupings_of(run) if other.by != groups.by)]
-    best = trained.options["candidates"]
-    return score_candidates(run, run.factors, shape, best=best, k=k, groupings=groupings)[0]
+    return score_candidates(run, run.factors, shape, best=scoring.depth, k=k, groupings=groupings)[0]

@@ -1,4 +1,4 @@
-"""Each group's way from training triplets to exposure (Boratto et al. 2021, section 5.2.3)."""
+"""Statistics by group, from training triplets to exposure (Boratto et al. 2021, section 5.2.3)."""
 
 from typing import Any, TypeAlias
 
@@ -10,9 +10,9 @@ from provfair.data.run import Run
 from provfair.metrics.exposure import exposure_units, relevance_units, visibility_units
 
 Column: TypeAlias = list[Any]
-"""One figure, or one summary, for each group."""
+"""One value, or one summary, for each group."""
 
-_FIGURES = (
+_STATISTICS = (
     "triplets_as_observed",
     "triplets_as_unobserved",
     "triplets_per_provider",
@@ -24,10 +24,10 @@ _FIGURES = (
 
 
 def diagnose(run: Run, groups: Groups, k: int) -> dict[str, Any]:
-    """Figures for each group as plain JSON. One whose input the run lacks is null, and a note says why.
+    """Each group's statistics as plain JSON. Where the run lacks an input, it is null with a note.
 
     An item's triplets are split among its groups, and its triplets and exposure among its providers. A
-    provider's relevance, visibility and exposure are their share of all that the lists hand out.
+    provider's relevance, visibility and exposure are their share of the total over all lists.
     """
     notes: list[str] = []
     if not _has_labelled_providers(run, groups):
@@ -38,7 +38,7 @@ def diagnose(run: Run, groups: Groups, k: int) -> dict[str, Any]:
         )
     columns = _training_columns(run, groups, notes) | _list_columns(run, groups, k, notes)
     by_group = {
-        name: {figure: columns[figure][group] if figure in columns else None for figure in _FIGURES}
+        name: {key: columns[key][group] if key in columns else None for key in _STATISTICS}
         for group, name in enumerate(groups.names)
     }
     return {"groups": by_group, "notes": notes}
@@ -50,10 +50,9 @@ def _training_columns(run: Run, groups: Groups, notes: list[str]) -> dict[str, C
         return {}
     from provfair.backbones.bpr.triplets import draw_triplets
 
-    trained = run.stage("train")
-    if trained is not None and trained.options["backbone"] == "bpr":
-        options = trained.options
-        triplets = draw_triplets(run, options["negatives"], options["hardest_of"], options["seed"])
+    scoring = run.settings.scoring
+    if scoring and scoring.backbone == "bpr":
+        triplets = draw_triplets(run, scoring.negatives, scoring.hardest_of, scoring.seed)
         notes.append("Triplets are one epoch's, drawn with the trained model as training draws them.")
     else:
         triplets = draw_triplets(run, negatives=1, hardest_of=1, seed=0)

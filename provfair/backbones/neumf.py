@@ -20,7 +20,7 @@ from provfair.runtime.extras import require
 _ITEMS_AT_ONCE = 4096
 # For its first hundred or so steps the network learns only popularity. With few steps in an epoch, early
 # stopping would take that plateau for the end.
-_LEAST_STEPS, _SMALLEST_BATCH, _LARGEST_BATCH = 40, 32, 1024
+_MIN_STEPS, _MIN_BATCH, _MAX_BATCH = 40, 32, 1024
 
 
 @dataclass(frozen=True)
@@ -37,15 +37,13 @@ class NeuMF(Backbone):
     batch_size: Annotated[
         int | None,
         Option(
-            f"Training pairs in one step. By default 1/{_LEAST_STEPS} of them, "
-            f"from {_SMALLEST_BATCH} to {_LARGEST_BATCH:,}.",
+            f"Training pairs per optimizer step. By default 1/{_MIN_STEPS} of them, "
+            f"from {_MIN_BATCH} to {_MAX_BATCH:,}.",
             low=1,
             high=MAX_BATCH_SIZE,
         ),
     ] = None
-    negatives: Annotated[
-        int, Option("Unobserved items drawn for each training pair.", low=1, high=MAX_DRAWS)
-    ] = 4
+    negatives: Annotated[int, Option("Sampled negatives per training pair.", low=1, high=MAX_DRAWS)] = 4
 
     def fit(self, task: Task) -> Fit:
         library = require("cornac.models.ncf.backend_pt", f"{option('backbone')} neumf", "backbones")
@@ -96,7 +94,7 @@ class NeuMF(Backbone):
 
 
 def _default_batch_size(task: Task) -> int:
-    return min(max(len(task.pairs) // _LEAST_STEPS, _SMALLEST_BATCH), _LARGEST_BATCH)
+    return min(max(len(task.pairs) // _MIN_STEPS, _MIN_BATCH), _MAX_BATCH)
 
 
 def scorer_of(network: Any, task: Task) -> Scorer:

@@ -30,7 +30,7 @@ class PF(Backbone):
     patience: Patience = 10
 
     def fit(self, task: Task) -> Fit:
-        # The solver behind `HPF(hierarchical=False)`, which takes provfair's numbers as they are.
+        # The solver behind `HPF(hierarchical=False)`, which takes user and item indices as they are.
         solve = require("cornac.models.hpf.hpf", f"{option('backbone')} pf", "backbones").pf
         # It builds a matrix by inserting cells, which is only quick column by column.
         cells = task.matrix.tocsc().tocoo()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from provfair.backbones.base import Backbone, Fit, Task
+from provfair.core.spelling import option
 from provfair.data.run import Factors
 
 
@@ -16,7 +17,8 @@ class Popular(Backbone):
     """
 
     def fit(self, task: Task) -> Fit:
-        notes = ["Upsampled pairs never count as popularity, so they change nothing for --backbone popular."]
+        flag = option("backbone", "popular")
+        notes = [f"Upsampled pairs never count as popularity, so they change nothing for {flag}."]
         return Fit(most_popular(task), notes=notes if len(task.run.added) else [])
 
 

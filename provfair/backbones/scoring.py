@@ -4,13 +4,12 @@ Importing this module imports Numba.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import scipy
 
 from provfair.backbones.base import Model, Scorer
-from provfair.backbones.heaps import Layout, Rows, Selection, group_by_user, select
+from provfair.backbones.heaps import HeapLayout, Selection, UserItems, group_by_user, select
 from provfair.core.errors import DivergedError
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.groups import Groups
@@ -22,17 +21,9 @@ from provfair.runtime.jit import in_threads
 
 # A tile is large enough for the matrix product to run at full speed, and small enough to stay in cache.
 _TILE_USERS, _TILE_ITEMS = 256, 16_384
-_MOST_SCORES_AT_ONCE = 2**18
-_MOST_KEYS_AT_ONCE = 2**21
-_MOST_FACTORS_TO_COPY = 2**24
-
-
-@dataclass(frozen=True, eq=False)
-class Scored:
-    """For each of the selector's users: their list, and their validation items, scored but in file order."""
-
-    lists: Ranked
-    validation: Ranked
+_MAX_SCORES_AT_ONCE = 2**18
+_MAX_KEYS_AT_ONCE = 2**21
+_MAX_FACTORS_TO_COPY = 2**24
 
 
 class Selector:
@@ -49,15 +40,20 @@ class Selector:
         row_of = np.full(len(run.users), -1, np.int32)
         row_of[users] = np.arange(len(users))
 
-        def rows_of(pairs: Interactions) -> Rows:
-            rows = Rows(np.zeros(len(users) + 1, np.int64), np.empty(len(pairs), np.int32))
+        def rows_of(pairs: Interactions) -> UserItems:
+            rows = UserItems(np.zeros(len(users) + 1, np.int64), np.empty(len(pairs), np.int32))
             group_by_user(pairs.users, pairs.items, row_of, n_items, rows)
-            return Rows(rows.offsets, rows.items[: rows.offsets[-1]].copy())
+            return UserItems(rows.offsets, rows.items[: rows.offsets[-1]].copy())
 
         self._train, self._validation = rows_of(run.train), rows_of(run.validation)
 
-    def select(self, model: Model, threads: int | None, tick: Callable[[float], None]) -> Scored:
-        """`tick` is told what part of the work is done, and may raise to stop it."""
+    def select(
+        self, model: Model, threads: int | None, tick: Callable[[float], None]
+    ) -> tuple[Ranked, Ranked]:
+        """Each user's list, and their scored validation items in file order.
+
+        `tick` is called with the fraction of the work that is done, and may raise to stop it.
+        """
         blocks, done = [], 0
         for block in (
             self._by_factors(model, threads) if isinstance(model, Factors) else self._by_scorer(model)
@@ -66,16 +62,14 @@ class Selector:
             done += len(block.lengths)
             tick(done / len(self._users))
         lengths, items, scores, validation_scores = map(np.concatenate, zip(*blocks, strict=True))
-        return Scored(
-            Ranked(offsets_of(lengths), items, scores), Ranked(*self._validation, validation_scores)
-        )
+        return Ranked(offsets_of(lengths), items, scores), Ranked(*self._validation, validation_scores)
 
     def _by_factors(self, model: Factors, threads: int | None) -> Iterator[Selection]:
         largest = [max(float(factors.max()), -float(factors.min())) for factors in (model.users, model.items)]
         if not largest[0] * largest[1] * model.items.shape[1] < float(np.finfo(np.float32).max):
             raise DivergedError
         order = self._layout.order
-        ordered = model.items[order] if model.items.size <= _MOST_FACTORS_TO_COPY else None
+        ordered = model.items[order] if model.items.size <= _MAX_FACTORS_TO_COPY else None
 
         def tiles(rows: slice) -> Iterator[Floats]:
             users = model.users[self._users[rows]]
@@ -90,27 +84,27 @@ class Selector:
             )
 
     def _by_scorer(self, model: Scorer) -> Iterator[Selection]:
-        for rows in self._blocks(_MOST_SCORES_AT_ONCE // len(self._layout.order)):
+        for rows in self._blocks(_MAX_SCORES_AT_ONCE // len(self._layout.order)):
             scores = np.asarray(model(self._users[rows]), np.float32)
             if not np.isfinite(scores).all():
                 raise DivergedError
             yield self._select(rows, [scores.take(self._layout.order, axis=1)])
 
-    def _blocks(self, most_users: int) -> list[slice]:
-        size = max(min(most_users, _MOST_KEYS_AT_ONCE // int(self._layout.heap_offsets[-1])), 1)
+    def _blocks(self, max_users: int) -> list[slice]:
+        size = max(min(max_users, _MAX_KEYS_AT_ONCE // int(self._layout.heap_offsets[-1])), 1)
         return [slice(start, start + size) for start in range(0, len(self._users), size)]
 
     def _select(self, rows: slice, tiles: Iterable[Floats]) -> Selection:
-        return select(tiles, self._layout, _part_of(self._train, rows), _part_of(self._validation, rows))
+        return select(tiles, self._layout, _slice_of(self._train, rows), _slice_of(self._validation, rows))
 
 
-def _part_of(whole: Rows, rows: slice) -> Rows:
+def _slice_of(whole: UserItems, rows: slice) -> UserItems:
     offsets = whole.offsets[rows.start : rows.stop + 1]
-    return Rows(offsets - offsets[0], whole.items[offsets[0] : offsets[-1]])
+    return UserItems(offsets - offsets[0], whole.items[offsets[0] : offsets[-1]])
 
 
-def _layout(n_items: int, best: int, groupings: Sequence[Groups], k: int) -> Layout:
-    """Items of the same groups stand together, so that one comparison dismisses many of them."""
+def _layout(n_items: int, best: int, groupings: Sequence[Groups], k: int) -> HeapLayout:
+    """Orders the items by their groups, so that each heap scans consecutive scores."""
     nothing = scipy.sparse.csr_array((n_items, 1))
     feeds = scipy.sparse.hstack([nothing, *(groups.counts[:n_items] for groups in groupings)], "csr") > 0
     sizes = np.minimum(feeds.sum(axis=0), k)
@@ -118,17 +112,11 @@ def _layout(n_items: int, best: int, groupings: Sequence[Groups], k: int) -> Lay
 
     # Random weights give rows that differ different sums, which sorts the rows without making them dense.
     signature = feeds @ np.random.default_rng(0).integers(2**53, size=len(sizes))
-    _, first, kind = np.unique(signature, return_index=True, return_inverse=True)
+    _, first, segment = np.unique(signature, return_index=True, return_inverse=True)
     # Early items are the popular ones, and the sooner a heap has good items the less it works.
-    order = np.argsort(first[kind], kind="stable").astype(np.int32)
-    segment_offsets = offsets_of(np.bincount(kind)[np.argsort(first)])
+    order = np.argsort(first[segment], kind="stable").astype(np.int32)
+    segment_offsets = offsets_of(np.bincount(segment)[np.argsort(first)])
     fed = feeds[np.sort(first)]
     place = np.argsort(order).astype(np.int32)
-    return Layout(
-        order,
-        place,
-        segment_offsets,
-        fed.indptr.astype(np.int64),
-        fed.indices.astype(np.int64),
-        offsets_of(sizes),
-    )
+    feed_offsets, fed_heaps = fed.indptr.astype(np.int64), fed.indices.astype(np.int64)
+    return HeapLayout(order, place, segment_offsets, feed_offsets, fed_heaps, offsets_of(sizes))

@@ -1,9 +1,8 @@
-"""What the backbones' kernels are made of. Importing this module imports Numba.
+"""Explicit SIMD for BPR's two vector operations. Importing this module imports Numba.
 
-`dot` and `add_scaled` take rows of C-ordered float32 matrices that are a whole number of `LANES` wide. Plain
-loops would check for overlap and remainders on every call, and leave the order of summation to the compiler.
-
-Numba's cache does not notice an edit here: delete this folder's `__pycache__` after one.
+`dot` and `add_scaled` take rows of C-ordered float32 matrices whose width is a multiple of `LANES`. Plain
+Numba loops, even with fast math, make a default epoch 1.6 times slower: they check for overlap and
+remainders on every call. They would also leave the order of summation to the compiler.
 """
 
 from collections.abc import Callable
@@ -22,8 +21,8 @@ _FUSED = ("contract",)
 _intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic
 
 
-def tight(function: Function) -> Function:
-    """Compile a kernel that allocates nothing, without the reference counts that threads would fight over."""
+def inner_loop(function: Function) -> Function:
+    """Compile a kernel that allocates nothing, without reference counts, which threads contend for."""
     return jit(function, _nrt=False, error_model="numpy", fastmath=set(_FUSED))
 
 

@@ -17,14 +17,14 @@ from provfair.data.run import Factors
 from provfair.runtime.extras import require
 
 # The network takes dense rows, so a large catalog is given fewer users at a time.
-_MOST_CELLS_AT_ONCE = 2**24
+_MAX_CELLS_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True)
 class VAECF(Backbone):
     """A variational autoencoder, from Cornac. Needs the backbones extra.
 
-    It reads which items a user has, and learns to give back how often each pair occurs. A score is the log
+    Its input is the set of a user's items, and it reconstructs each pair's count. A score is the log
     of the item's probability over that of a uniform guess.
     """
 
@@ -33,14 +33,14 @@ class VAECF(Backbone):
     patience: Patience = 15
     learning_rate: LearningRate = 0.003
     batch_size: BatchSize = 128
-    kl_weight: Annotated[float, Option("Weight of the prior in the autoencoder's loss.", low=0)] = 1.0
+    kl_weight: Annotated[float, Option("Weight of the KL term in the loss.", low=0)] = 1.0
 
     def fit(self, task: Task) -> Fit:
         library = require("cornac.models.vaecf.vaecf", f"{option('backbone')} vaecf", "backbones")
         import torch
 
         n_users, n_items = task.shape
-        batch_size = max(min(self.batch_size, _MOST_CELLS_AT_ONCE // n_items), 1)
+        batch_size = max(min(self.batch_size, _MAX_CELLS_AT_ONCE // n_items), 1)
         rng = np.random.default_rng(task.seed)
         monitor = Monitor(task, self.epochs, self.patience)
 

@@ -49,11 +49,9 @@ class Validation:
         task = self._task
         if task.groups is None and not self._relevant.nnz:
             return ValidationMetrics()
-        scored = self._selector.select(model, task.threads, tick)
-        ndcg = mean_ndcg(
-            _with_validation_items(scored.lists, scored.validation, task.k), self._relevant, task.k
-        )
-        exposure = None if task.groups is None else exposure_shares(scored.lists, task.groups)
+        lists, validation = self._selector.select(model, task.threads, tick)
+        ndcg = mean_ndcg(_with_validation_items(lists, validation, task.k), self._relevant, task.k)
+        exposure = None if task.groups is None else exposure_shares(lists, task.groups)
         if exposure is None or task.target is None:
             return ValidationMetrics(ndcg)
         return ValidationMetrics(ndcg, exposure, float(np.abs(exposure - task.target.shares).max()))

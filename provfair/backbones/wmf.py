@@ -16,7 +16,7 @@ from provfair.data.run import Factors
 from provfair.runtime.blas import one_blas_thread
 from provfair.runtime.extras import require
 
-_PART_OF_NOISE = 0.6
+_FRACTION_OF_NOISE = 0.6
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class WMF(Backbone):
     confidence: Annotated[float, Option("Weight of an interaction, against 1 for its absence.", low=1)] = 3.0
     weight_decay: Annotated[
         float | None,
-        Option("Weight of the penalty on large parameters. By default it grows with the data.", low=0),
+        Option("Strength of L2 regularization. By default it grows with the data.", low=0),
     ] = None
 
     def fit(self, task: Task) -> Fit:
@@ -68,9 +68,9 @@ class WMF(Backbone):
     def _penalty(self, task: Task) -> float:
         """The penalty removes every singular value below it, so a fixed one would wipe out a small data set.
 
-        The default is a part of the largest singular value that noise of this density would have.
+        The default is a fraction of the largest singular value that noise of this density would have.
         """
         if self.weight_decay is not None:
             return self.weight_decay
         noise = sum(math.sqrt(len(task.run.train) / size) for size in task.shape)
-        return _PART_OF_NOISE * self.confidence * noise
+        return _FRACTION_OF_NOISE * self.confidence * noise

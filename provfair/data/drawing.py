@@ -5,33 +5,33 @@ import numpy as np
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.runtime.jit import kernel
 
-OWN_TASTE = 0.75
+OWN_TASTE_PROBABILITY = 0.75
 """The chance that a draw is among the items of the user's taste, rather than among all."""
 
 
-def deal(total: int, room: Ints, rng: np.random.Generator) -> Ints:
-    """Hand out `total` units, each to a random place that has room. There must be enough."""
-    dealt = np.zeros(len(room), np.int64)
-    while left := total - int(dealt.sum()):
-        places = np.flatnonzero(dealt < room)
-        dealt[places] += rng.multinomial(left, np.full(len(places), 1 / len(places)))
-        np.minimum(dealt, room, out=dealt)
-    return dealt
+def allocate(total: int, capacity: Ints, rng: np.random.Generator) -> Ints:
+    """Spread `total` units at random over bins of these capacities, which must suffice."""
+    allocated = np.zeros(len(capacity), np.int64)
+    while left := total - int(allocated.sum()):
+        bins = np.flatnonzero(allocated < capacity)
+        allocated[bins] += rng.multinomial(left, np.full(len(bins), 1 / len(bins)))
+        np.minimum(allocated, capacity, out=allocated)
+    return allocated
 
 
-def scatter(marked: Ints, lengths: Ints, rng: np.random.Generator) -> Bools:
-    """Rows of these lengths end to end, each true in `marked` random places."""
+def random_mask(marked: Ints, lengths: Ints, rng: np.random.Generator) -> Bools:
+    """Concatenated rows of these lengths, each with `marked` true values at random positions."""
     runs = np.column_stack([marked, lengths - marked]).ravel()
     marks = np.repeat(np.tile([True, False], len(lengths)), runs)
     _shuffle_rows(marks, offsets_of(lengths), rng)
     return marks
 
 
-class Urn:
-    """Weighted items to draw from without repeats. Item i is of taste i modulo `tastes`.
+class ItemSampler:
+    """Weighted sampling without replacement. Item i has the taste i modulo `tastes`.
 
     The weights are the leaves of a binary tree of sums, in which node n has the children 2n and 2n + 1 and
-    each taste is one subtree. A draw costs log(items), however skewed the weights or empty the urn.
+    each taste is one subtree. A draw costs log(items), however skewed the weights or few the items left.
     """
 
     def __init__(self, weights: Floats, tastes: int) -> None:
@@ -50,10 +50,10 @@ class Urn:
         self._sums = np.concatenate([[0.0], *reversed(levels)])
 
     def draw(self, counts: Ints, tastes: Ints, rng: np.random.Generator) -> Ints:
-        """`counts[u]` distinct items for each user of taste `tastes[u]`, end to end and in random order."""
+        """`counts[u]` distinct items for each user of taste `tastes[u]`, concatenated, in random order."""
         offsets = offsets_of(counts)
         leaves = _draw_leaves(self._sums, self._weights, offsets, self._first_taste + tastes, rng)
-        # Heavy items tend to come out first, which would put them in the training split.
+        # Popular items tend to be drawn first, which would put them in the training split.
         _shuffle_rows(leaves, offsets, rng)
         return self._item_of_leaf[leaves]
 
@@ -71,7 +71,7 @@ def _draw_leaves(
     for user in range(len(taste_nodes)):
         for slot in range(offsets[user], offsets[user + 1]):
             node = taste_nodes[user]
-            if sums[node] == 0 or rng.random() >= OWN_TASTE:
+            if sums[node] == 0 or rng.random() >= OWN_TASTE_PROBABILITY:
                 node = 1
             point = rng.random() * sums[node]
             while node < n_leaves:

@@ -16,21 +16,12 @@ from provfair.data.run import Run
 from provfair.data.run_layout import FORMAT_VERSION, from_arrays, to_arrays
 from provfair.files.atomic import atomic_write
 from provfair.files.source import Input, Source, as_input
+from provfair.runtime.storage import release
 
 # Runs are written uncompressed. Compressing one afterwards gains far less than this.
-_MOST_COMPRESSION = 200
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    LookupError,
-    NotImplementedError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
+_MAX_COMPRESSION_RATIO = 200
+_ARCHIVE_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
+_CONTENT_ERRORS = LookupError, SyntaxError, TypeError, ValueError
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:
@@ -45,6 +36,7 @@ def write(run: Run, file: BinaryIO) -> None:
         for name, array in to_arrays(run).items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, np.asanyarray(array), allow_pickle=False)
+            release(array)
         archive.close()
 
 
@@ -67,7 +59,18 @@ class _Unseekable:
 
 
 def load(source: Run | Source) -> Run:
-    """Open a run file, from a path or a binary file. A run is returned as it is."""
+    """Open a run file, as written by `Run.save` or by a command's `-o`.
+
+    Args:
+        source: a path or a binary file. A `Run` is returned as it is.
+
+    Returns:
+        The run. A file that is damaged, or is not a run, raises `InputError`.
+
+    Example:
+        >>> load("trained.npz").stages[-1].name  # doctest: +SKIP
+        'train'
+    """
     if isinstance(source, Run):
         return source
     given = as_input(source)
@@ -80,7 +83,7 @@ def load(source: Run | Source) -> Run:
             with np.load(file, allow_pickle=False) as arrays:
                 _check_version(arrays, given)
                 return from_arrays(arrays)
-    except _DAMAGE as error:
+    except (*_ARCHIVE_ERRORS, *_CONTENT_ERRORS) as error:
         raise InputError(
             f"{given.name} is cut off or damaged ({error}). Run the stage that made it again."
         ) from error
@@ -95,7 +98,7 @@ def _check_archive(file: BinaryIO, given: Input) -> None:
                 f"{given.name} is a ZIP archive, but not a provfair run. "
                 "If it is a spreadsheet or holds a table, save that as CSV."
             )
-        if sum(entry.file_size for entry in archive.infolist()) > size * _MOST_COMPRESSION:
+        if sum(entry.file_size for entry in archive.infolist()) > size * _MAX_COMPRESSION_RATIO:
             raise ValueError("it claims far more data than it holds")
         for entry in archive.infolist():
             with archive.open(entry) as member:

@@ -4,7 +4,7 @@ Kernels index without bounds checks, so everything that is read is checked here.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -20,18 +20,19 @@ from provfair.data.run import Factors, Run
 from provfair.data.stages import Stage
 
 FORMAT_VERSION = 2
-"""The newest that can be read. A run that needs nothing of it is written as format 1."""
+"""The newest format that can be read. A run that uses none of its additions is written as format 1."""
 
 Arrays = Mapping[str, Any]
 
 _SPLITS = ("train", "validation", "test", "added")
 _RANKINGS = ("candidates", "lists")
 _NEW_IN_FORMAT_2 = ("_positions", "_weights", "_judged")
+_IDS_AT_ONCE = 2**16
 
 
 def to_arrays(run: Run) -> dict[str, Any]:
     groups, providers = run.catalog.groups, run.catalog.providers
-    doubts = {
+    flags = {
         "partial_catalog": groups is not None and groups.partial,
         "gaps_unclear": run.candidates is not None and run.candidates.gaps_unclear,
     }
@@ -43,21 +44,16 @@ def to_arrays(run: Run) -> dict[str, Any]:
     }
     arrays: dict[str, Any] = {
         "test_judged": run.test.judged if len(run.test.judged) else None,
-        "user_ids": _json_bytes(list(run.users)),
-        "item_ids": _json_bytes(list(run.catalog.items)),
+        "user_ids": _ids_as_json(run.users),
+        "item_ids": _ids_as_json(run.catalog.items),
         "validation_scores": run.validation_scores,
         "boosts": run.boosts,
     }
     if groups:
-        counts = groups.counts
-        arrays |= {"item_groups_offsets": counts.indptr, "item_groups": counts.indices}
-        arrays["item_groups_counts"] = counts.data
+        arrays |= _csr_arrays("item_groups", groups.counts) | {"item_groups_counts": groups.counts.data}
     if providers:
-        arrays |= {"provider_ids": _json_bytes(list(providers.ids)), "provider_groups": providers.group}
-        arrays |= {
-            "item_providers_offsets": providers.items.indptr,
-            "item_providers": providers.items.indices,
-        }
+        arrays |= {"provider_ids": _ids_as_json(providers.ids), "provider_groups": providers.group}
+        arrays |= _csr_arrays("item_providers", providers.items)
     if run.factors:
         arrays |= {"user_factors": run.factors.users, "item_factors": run.factors.items}
     for name in _SPLITS:
@@ -68,8 +64,8 @@ def to_arrays(run: Run) -> dict[str, Any]:
             arrays |= {f"{name}_{part}": array for part, array in ranked.columns().items()}
             arrays[f"{name}_offsets"] = ranked.offsets
     arrays = {name: array for name, array in arrays.items() if array is not None}
-    if any(doubts.values()) or any(name.endswith(_NEW_IN_FORMAT_2) for name in arrays):
-        return {"header": _json_bytes({"format_version": 2, **header, **doubts}), **arrays}
+    if any(flags.values()) or any(name.endswith(_NEW_IN_FORMAT_2) for name in arrays):
+        return {"header": _json_bytes({"format_version": 2, **header, **flags}), **arrays}
     return {"header": _json_bytes({"format_version": 1, **header}), **arrays}
 
 
@@ -79,21 +75,18 @@ def from_arrays(arrays: Arrays) -> Run:
     users = _texts(json.loads(arrays["user_ids"].tobytes()))
     catalog = _catalog(arrays, header)
     shape = len(users), len(catalog.items)
-    train, validation, test, added = (_interactions(arrays, name, shape) for name in _SPLITS)
+    splits: dict[str, Any] = {name: _interactions(arrays, name, shape) for name in _SPLITS}
     candidates, lists = (_ranked(arrays, name, shape) for name in _RANKINGS)
     _require(candidates is not None or lists is None, "candidates")
     if candidates is not None and header.get("gaps_unclear"):
         candidates = replace(candidates, gaps_unclear=True)
     return Run(
-        users=users,
-        catalog=catalog,
-        train=train,
-        validation=validation,
-        test=test,
-        added=added,
+        users,
+        catalog,
+        **splits,
         factors=_factors(arrays, shape),
         candidates=candidates,
-        validation_scores=_optional_floats(arrays, "validation_scores", len(validation)),
+        validation_scores=_optional_floats(arrays, "validation_scores", len(splits["validation"])),
         lists=lists,
         boosts=_optional_floats(arrays, "boosts", shape[1]),
         stages=tuple(_stage(**stage) for stage in header["stages"]),
@@ -101,8 +94,17 @@ def from_arrays(arrays: Arrays) -> Run:
 
 
 def _json_bytes(value: object) -> Ints:
-    # An array of strings would pad every id to the length of the longest.
     return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
+
+
+def _ids_as_json(ids: Sequence[str]) -> Ints:
+    """An array of strings would pad every id to the longest. Slices bound the strings in memory."""
+    slices = (list(ids[start : start + _IDS_AT_ONCE]) for start in range(0, len(ids), _IDS_AT_ONCE))
+    return np.frombuffer(b"[%b]" % b",".join(_json_bytes(each)[1:-1].data for each in slices), np.uint8)
+
+
+def _csr_arrays(name: str, matrix: Csr) -> dict[str, Any]:
+    return {f"{name}_offsets": matrix.indptr, name: matrix.indices}
 
 
 def _require(condition: object, name: str) -> None:

@@ -19,7 +19,7 @@ _RATIO = re.compile(r"\s*(\d{1,9}(?:\.\d{0,20})?|\.\d{1,20})%?\s*")
 
 
 def parse_ratios(text: str) -> Ratios:
-    """Three parts of 1, exactly.
+    """Three exact fractions that add up to 1.
 
     >>> [str(part) for part in parse_ratios("70,10,20")]
     ['7/10', '1/10', '1/5']
@@ -47,7 +47,8 @@ def split_of_rows(users: Ints, order_by: Ints | Floats, ratios: Ratios) -> Ints:
     lengths = np.bincount(users)
     positions = np.empty(len(users), np.int32)
     starts = np.repeat(offsets_of(lengths)[:-1], lengths)
-    positions[_in_order(users, order_by)] = np.arange(len(users)) - starts
+    by_time = _stable_argsort(order_by)
+    positions[by_time[_stable_argsort(users[by_time])]] = np.arange(len(users)) - starts
     distinct, length_of_user = np.unique(lengths, return_inverse=True)
     splits = np.zeros(len(users), np.int8)
     for edge in (ratios[0], ratios[0] + ratios[1]):
@@ -56,18 +57,18 @@ def split_of_rows(users: Ints, order_by: Ints | Floats, ratios: Ratios) -> Ints:
     return splits
 
 
-def _in_order(users: Ints, order_by: Ints | Floats) -> Ints:
-    """Rows by user, then `order_by`, then row. One key, where it fits, sorts several times as fast as two."""
-    if order_by.dtype.kind == "i":
-        span = int(order_by.max()) - int(order_by.min()) + 1
-        if span * (int(users.max()) + 1) < 2**63:
-            keys = users.astype(np.int64) * span + (order_by.astype(np.int64) - int(order_by.min()))
-            return np.argsort(keys, kind="stable")
-    return np.lexsort((order_by, users))
+def _stable_argsort(keys: Ints | Floats) -> Ints:
+    """Where a key and its row fit in one integer, sorting those is several times faster than an argsort."""
+    bits = len(keys).bit_length()
+    if keys.dtype.kind != "i" or (int(keys.max()) - int(keys.min())) << bits >= 2**63:
+        return np.argsort(keys, kind="stable")
+    packed = (keys.astype(np.int64) - int(keys.min())) << bits | np.arange(len(keys))
+    packed.sort()
+    return np.asarray(packed & (2**bits - 1))
 
 
 def dense_core(pairs: Interactions, min_user: int, min_item: int) -> Bools:
-    """The rows that stay when users and items with too few are dropped, until none has too few."""
+    """The k-core: the rows left after repeatedly dropping users and items with too few interactions."""
     rows = np.arange(len(pairs))
     while True:
         users, items = pairs.users[rows], pairs.items[rows]

@@ -89,13 +89,16 @@ class Stage:
 class Scoring:
     """How `train` chose each user's candidates: the best `depth`, and the best `k` of every group.
 
-    `regrouped` says that the run has been given other groups since.
+    `regrouped` says that the run has been given other groups since. The rest is how BPR drew its triplets.
     """
 
     backbone: str
     depth: int
     k: int
     regrouped: bool
+    negatives: int = 1
+    hardest_of: int = 1
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,8 @@ class Settings:
             if stage.name == "train":
                 regrouped = any(later.name == "regroup" for later in stages[place:])
                 own = stage.options
-                scoring = Scoring(own["backbone"], own["candidates"], own["k"], regrouped)
+                sampling = {name: own[name] for name in ("negatives", "hardest_of", "seed") if name in own}
+                scoring = Scoring(own["backbone"], own["candidates"], own["k"], regrouped, **sampling)
         return cls(
             k=next((own["k"] for own in options if own.get("k")), None),
             scoring=scoring,

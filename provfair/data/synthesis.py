@@ -10,7 +10,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Bools, Ints, offsets_of, sparse
 from provfair.data.catalog import Catalog, Providers
-from provfair.data.drawing import Urn, deal, scatter
+from provfair.data.drawing import ItemSampler, allocate, random_mask
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.run import Run
@@ -27,8 +27,8 @@ _USERS_PER_BLOCK = 4096
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """What to make. The shares are the minority's. Sizes that cannot be made are refused here."""
+class SyntheticSpec:
+    """The data set to generate. The shares are the minority's. Impossible sizes are refused here."""
 
     users: int
     items: int
@@ -75,48 +75,46 @@ class Recipe:
         return self.interactions - minority, minority
 
 
-def synthesize(recipe: Recipe, seed: int, progress: Progress) -> Run:
+def synthesize(spec: SyntheticSpec, seed: int, progress: Progress) -> Run:
     """A run with no stage yet. Until the last step, items are numbered by group and then by weight."""
     rng = np.random.default_rng(seed)
-    counts = _counts_per_user(recipe, rng)
+    counts = _counts_per_user(spec, rng)
     lengths = counts.sum(axis=0)
-    users = np.repeat(np.arange(recipe.users, dtype=np.int32), lengths)
+    users = np.repeat(np.arange(spec.users, dtype=np.int32), lengths)
     # Histories are drawn in random order, so every row may have the same time.
     split = split_of_rows(users, np.zeros(len(users), np.int8), _RATIOS)
     training = np.bincount(users[split == TRAIN])
-    is_minority = _minority_slots(recipe, counts[MINORITY], lengths, training, rng)
-    items = _fill_slots(recipe, counts, is_minority, rng, progress)
+    is_minority = _minority_slots(spec, counts[MINORITY], lengths, training, rng)
+    items = _fill_slots(spec, counts, is_minority, rng, progress)
 
-    ids = rng.permutation(recipe.items)
+    ids = rng.permutation(spec.items)
     order = _item_order(items[split == TRAIN], ids)
     items = np.argsort(order).astype(np.int32)[items]
     train, validation, test = (
         Interactions(users[split == part], items[split == part]) for part in (TRAIN, VALIDATION, TEST)
     )
-    return Run(
-        _names("u", np.arange(recipe.users)), _catalog(recipe, order, ids, rng), train, validation, test
-    )
+    return Run(_names("u", np.arange(spec.users)), _catalog(spec, order, ids, rng), train, validation, test)
 
 
-def _counts_per_user(recipe: Recipe, rng: np.random.Generator) -> Ints:
+def _counts_per_user(spec: SyntheticSpec, rng: np.random.Generator) -> Ints:
     """Groups × users. Every user has one interaction, and the others go to users at random."""
-    first_is_minority = rng.permutation(recipe.users) < round(recipe.interaction_share * recipe.users)
+    first_is_minority = rng.permutation(spec.users) < round(spec.interaction_share * spec.users)
     counts = np.stack([~first_is_minority, first_is_minority]).astype(np.int64)
-    for row, items, pairs in zip(counts, recipe.group_items, recipe.group_pairs, strict=True):
-        row += deal(pairs - int(row.sum()), items - row, rng)
+    for row, items, pairs in zip(counts, spec.group_items, spec.group_pairs, strict=True):
+        row += allocate(pairs - int(row.sum()), items - row, rng)
     return counts
 
 
 def _minority_slots(
-    recipe: Recipe, minority: Ints, lengths: Ints, training: Ints, rng: np.random.Generator
+    spec: SyntheticSpec, minority: Ints, lengths: Ints, training: Ints, rng: np.random.Generator
 ) -> Bools:
-    """Where in each user's history the minority stands: at random, but with its exact share of training."""
+    """Which slots hold minority items: random ones, but with the minority's exact share of training."""
     trained = rng.hypergeometric(minority, lengths - minority, training)
-    missing = round(recipe.interaction_share * int(training.sum())) - int(trained.sum())
+    missing = round(spec.interaction_share * int(training.sum())) - int(trained.sum())
     bound = np.minimum(minority, training) if missing > 0 else np.maximum(minority - lengths + training, 0)
-    room = np.abs(bound - trained)
-    trained += np.sign(missing) * deal(min(abs(missing), int(room.sum())), room, rng)
-    return scatter(
+    capacity = np.abs(bound - trained)
+    trained += np.sign(missing) * allocate(min(abs(missing), int(capacity.sum())), capacity, rng)
+    return random_mask(
         np.column_stack([trained, minority - trained]).ravel(),
         np.column_stack([training, lengths - training]).ravel(),
         rng,
@@ -124,26 +122,26 @@ def _minority_slots(
 
 
 def _fill_slots(
-    recipe: Recipe, counts: Ints, is_minority: Bools, rng: np.random.Generator, progress: Progress
+    spec: SyntheticSpec, counts: Ints, is_minority: Bools, rng: np.random.Generator, progress: Progress
 ) -> Ints:
     """Draw every slot's item. In a group with a share O of them, weights are (rank + 20·O)^-skew."""
-    n_tastes = max(recipe.tastes, 1)
+    n_tastes = max(spec.tastes, 1)
     majority, minority = (
-        Urn((np.arange(1, items + 1) + _RANK_OFFSET * pairs / recipe.interactions) ** -recipe.skew, n_tastes)
-        for items, pairs in zip(recipe.group_items, recipe.group_pairs, strict=True)
+        ItemSampler(
+            (np.arange(1, items + 1) + _RANK_OFFSET * pairs / spec.interactions) ** -spec.skew, n_tastes
+        )
+        for items, pairs in zip(spec.group_items, spec.group_pairs, strict=True)
     )
-    tastes = rng.integers(n_tastes, size=recipe.users)
+    tastes = rng.integers(n_tastes, size=spec.users)
     offsets = offsets_of(counts.sum(axis=0))
-    items = np.empty(recipe.interactions, np.int32)
-    for start in range(0, recipe.users, _USERS_PER_BLOCK):
-        users = slice(start, min(start + _USERS_PER_BLOCK, recipe.users))
+    items = np.empty(spec.interactions, np.int32)
+    for start in range(0, spec.users, _USERS_PER_BLOCK):
+        users = slice(start, min(start + _USERS_PER_BLOCK, spec.users))
         slots = slice(offsets[users.start], offsets[users.stop])
         block, marks = items[slots], is_minority[slots]
         block[~marks] = majority.draw(counts[MAJORITY, users], tastes[users], rng)
-        block[marks] = (
-            minority.draw(counts[MINORITY, users], tastes[users], rng) + recipe.group_items[MAJORITY]
-        )
-        progress(Update("Drawing interactions", users.stop, recipe.users))
+        block[marks] = minority.draw(counts[MINORITY, users], tastes[users], rng) + spec.group_items[MAJORITY]
+        progress(Update("Drawing interactions", users.stop, spec.users))
     return items
 
 
@@ -154,22 +152,22 @@ def _item_order(training_items: Ints, ids: Ints) -> Ints:
     return np.lexsort((ids, first_row))
 
 
-def _catalog(recipe: Recipe, order: Ints, ids: Ints, rng: np.random.Generator) -> Catalog:
-    """Each item has one provider. Half of a group's items go round its providers, and half at random."""
-    group_providers = [-(-items // _ITEMS_PER_PROVIDER) for items in recipe.group_items]
+def _catalog(spec: SyntheticSpec, order: Ints, ids: Ints, rng: np.random.Generator) -> Catalog:
+    """Each item has one provider. Half of a group's items are assigned round-robin, and half at random."""
+    group_providers = [-(-items // _ITEMS_PER_PROVIDER) for items in spec.group_items]
     owners = []
-    for items, providers in zip(recipe.group_items, group_providers, strict=True):
+    for items, providers in zip(spec.group_items, group_providers, strict=True):
         in_turn = np.arange(items // 2) % providers
         owners.append(rng.permutation(np.append(in_turn, rng.integers(providers, size=items - len(in_turn)))))
     owner = np.append(owners[MAJORITY], owners[MINORITY] + group_providers[MAJORITY])[order]
     group = np.repeat(np.arange(2, dtype=np.int32), group_providers)
-    rows, ones = np.arange(recipe.items), np.ones(recipe.items)
+    rows, ones = np.arange(spec.items), np.ones(spec.items)
     return Catalog(
         _names("i", ids[order]),
-        recipe.items,
-        Groups(ATTRIBUTE, GROUPS, sparse(rows, group[owner], (recipe.items, 2), ones), recipe.items),
+        spec.items,
+        Groups(ATTRIBUTE, GROUPS, sparse(rows, group[owner], (spec.items, 2), ones), spec.items),
         Providers(
-            _names("p", np.arange(len(group))), sparse(rows, owner, (recipe.items, len(group)), ones), group
+            _names("p", np.arange(len(group))), sparse(rows, owner, (spec.items, len(group)), ones), group
         ),
     )
 

@@ -13,7 +13,7 @@ from provfair.core.progress import Progress, Update
 Result = TypeVar("Result")
 
 _HEARTBEAT_SECONDS = 0.1
-_SECONDS_TO_WIND_DOWN = 0.2
+_GRACE_SECONDS = 0.2
 
 
 def run_cancellable(work: Callable[[Progress], Result], progress: Progress, first: Update) -> Result:
@@ -46,4 +46,4 @@ def run_cancellable(work: Callable[[Progress], Result], progress: Progress, firs
     finally:
         abandoned.set()
         pool.shutdown(wait=False)
-        wait([outcome], _SECONDS_TO_WIND_DOWN)
+        wait([outcome], _GRACE_SECONDS)

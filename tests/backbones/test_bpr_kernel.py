@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from provfair.backbones.bpr.kernel import Block, Settings, Weights, draw, train_pairs
+from provfair.backbones.bpr.kernel import Hyperparameters, PairBlock, Weights, draw, train_pairs
 from provfair.backbones.bpr.shards import Shards
 from provfair.backbones.bpr.trainer import aligned_zeros, empty_batch, regularizer_of
 from provfair.data.arrays import sparse
@@ -44,13 +44,13 @@ def random_weights(rows, seed):
 
 
 def block_of(users=USERS, places=PLACES):
-    return Block(users, places, MEMBERS, np.full(len(MEMBERS), -1, np.int32), np.array([7], np.uint64))
+    return PairBlock(users, places, MEMBERS, np.full(len(MEMBERS), -1, np.int32), np.array([7], np.uint64))
 
 
 def one_step(users, items, *, rate=0.01, momentum=0.0, weight_decay=0.0, lambda_=0.0, aim=(0, 0, 0)):
     """Train on the block as one batch. Returns its triplets and its loss."""
     batch = empty_batch(len(USERS), NEGATIVES, len(MEMBERS), WIDTH, len(GROUPS))
-    settings = Settings(FACTORS, 2, *np.array([rate, momentum, weight_decay, lambda_], np.float32))
+    settings = Hyperparameters(FACTORS, 2, *np.array([rate, momentum, weight_decay, lambda_], np.float32))
     regularizer = regularizer_of(GROUPS, np.array(aim, float))
     loss = train_pairs(block_of(), 0, len(USERS), users, items, batch, settings, regularizer)
     drawn = MEMBERS[batch.places]
@@ -124,7 +124,7 @@ def test_a_user_who_has_seen_everything_teaches_nothing():
     users, items = random_weights(1, 0), random_weights(12, 1)
     before = users.factors.copy()
     block = block_of(np.zeros(10, np.int32), np.arange(10, dtype=np.int32))
-    settings = Settings(FACTORS, 2, *np.array([0.01, 0, 0, 0], np.float32))
+    settings = Hyperparameters(FACTORS, 2, *np.array([0.01, 0, 0, 0], np.float32))
     batch = empty_batch(10, 1, 10, WIDTH, 0)
     loss = train_pairs(block, 0, 10, users, items, batch, settings, regularizer_of(None, None))
     assert loss == pytest.approx(10 * np.log(2))

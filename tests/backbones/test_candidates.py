@@ -72,7 +72,7 @@ def test_candidates_equal_those_of_a_full_sort(seed, n_items, levels, best, k, t
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scoring, "_TILE_USERS", tile[0])
         patch.setattr(scoring, "_TILE_ITEMS", tile[1])
-        patch.setattr(scoring, "_MOST_FACTORS_TO_COPY", 100)
+        patch.setattr(scoring, "_MAX_FACTORS_TO_COPY", 100)
         model = factors if has_factors else scores.__getitem__
         found, held_out = score_candidates(run, model, scores.shape, best=best, k=k, groupings=groupings)
 

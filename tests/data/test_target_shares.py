@@ -1,4 +1,4 @@
-"""Every verb takes a target's shares from Python as the command line does."""
+"""Every function takes a target's shares from Python as the command line does."""
 
 from decimal import Decimal
 from types import MappingProxyType
@@ -8,7 +8,7 @@ import pytest
 
 import provfair
 
-VERBS = {
+FUNCTIONS = {
     "upsample": provfair.upsample,
     "train": lambda run, target: provfair.train(run, lambda_="auto", epochs=1, target=target),
     "rerank": provfair.rerank,
@@ -22,11 +22,11 @@ def run():
 
 
 @pytest.mark.parametrize("share", ["25%", "0.25", np.float32(0.25), Decimal("0.25")])
-@pytest.mark.parametrize("verb", VERBS)
-def test_a_share_may_be_text_or_any_number(run, verb, share, tmp_path, monkeypatch):
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_a_share_may_be_text_or_any_number(run, function, share, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    result = VERBS[verb](run, target=MappingProxyType({"minority": share}))
-    if verb == "sweep":
+    result = FUNCTIONS[function](run, target=MappingProxyType({"minority": share}))
+    if function == "sweep":
         assert result.target == "minority=0.25"
     else:
         result.save(tmp_path / "run.npz")
@@ -36,10 +36,10 @@ def test_a_share_may_be_text_or_any_number(run, verb, share, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("share", ["a quarter", 25, None, True, [0.25], float("nan")])
-@pytest.mark.parametrize("verb", VERBS)
-def test_a_bad_share_is_refused_before_the_input_is_read(verb, share):
+@pytest.mark.parametrize("function", FUNCTIONS)
+def test_a_bad_share_is_refused_before_the_input_is_read(function, share):
     with pytest.raises(provfair.OptionError, match="--target gives 'minority' the share"):
-        VERBS[verb]("absent.npz", target={"minority": share})
+        FUNCTIONS[function]("absent.npz", target={"minority": share})
 
 
 def test_a_methods_own_shares_too(run):

@@ -1,4 +1,4 @@
-"""provfair's own model."""
+"""Bayesian personalized ranking, the default backbone."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -19,17 +19,17 @@ from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.run import Factors
 
-_MOST_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
+_MAX_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
 _FACTORS, _FACTORS_FOR_MANY_ROWS, _MANY_ROWS = 96, 64, 500_000
 _MIN_GAIN = 0.01
-_RATE_FOR_ONE_INTERACTION, _HIGHEST_RATE = 0.002, 0.025
+_RATE_FOR_ONE_INTERACTION, _MAX_RATE = 0.002, 0.025
 # A model that scores every item alike has a loss of log 2. A uniform start adds up to √factors.
 _DIVERGED_LOSS = 3 * math.log(2)
 
 
 @dataclass(frozen=True)
 class BPR(Backbone):
-    """Bayesian personalized ranking: matrix factorization, with Boratto's regularizer on request.
+    """Bayesian personalized ranking: matrix factorization, with Boratto's regularizer as an option.
 
     It learns to score each user's observed items above unobserved ones (Rendle et al. 2009), by minibatch
     Adam. `kernel.py` states the loss. An epoch costs interactions × negatives × hardest_of × factors.
@@ -38,7 +38,7 @@ class BPR(Backbone):
     lambda_: Annotated[
         float | Literal["auto"],
         Option(
-            "Weight of the regularizer, whose effect depends on the data. With auto, training steers "
+            "Weight of the fairness regularizer; its effect depends on the data. With auto, training steers "
             "exposure onto the target.",
             low=0,
             high=1,
@@ -47,7 +47,7 @@ class BPR(Backbone):
     epochs: Annotated[
         int | None,
         Option(
-            f"Most passes over the interactions. By default {_MOST_EPOCHS}, "
+            f"Maximum number of epochs. By default {_MAX_EPOCHS}, "
             f"or {_EPOCHS_WITHOUT_VALIDATION} with no validation items to stop early on.",
             low=1,
         ),
@@ -59,7 +59,7 @@ class BPR(Backbone):
     factors: Annotated[
         int | None,
         Option(
-            f"Numbers for each user and item. By default {_FACTORS}, "
+            f"Embedding dimension. By default {_FACTORS}, "
             f"or {_FACTORS_FOR_MANY_ROWS} past {_MANY_ROWS:,} users and items.",
             low=1,
             high=MAX_FACTORS,
@@ -69,26 +69,29 @@ class BPR(Backbone):
         float | None,
         Option(
             f"Adam's step size. By default {_RATE_FOR_ONE_INTERACTION} × √(interactions per user), "
-            f"up to {_HIGHEST_RATE}.",
+            f"up to {_MAX_RATE}.",
             above=0,
             high=1_000_000,
         ),
     ] = None
     momentum: Annotated[float, Option("Adam's β₁.", low=0, below=1)] = 0.5
-    weight_decay: Annotated[float, Option("Weight of each triplet's squared factors.", low=0, high=1)] = 0.036
-    batch_size: Annotated[int, Option("Triplets in each step.", low=1, high=MAX_BATCH_SIZE)] = 8192
-    negatives: Annotated[int, Option("Triplets for each interaction in an epoch.", low=1, high=MAX_DRAWS)] = 3
+    weight_decay: Annotated[float, Option("Strength of L2 regularization.", low=0, high=1)] = 0.036
+    batch_size: Annotated[int, Option("Triplets per optimizer step.", low=1, high=MAX_BATCH_SIZE)] = 8192
+    negatives: Annotated[int, Option("Sampled negatives per interaction.", low=1, high=MAX_DRAWS)] = 3
     hardest_of: Annotated[
-        int, Option("A triplet's unobserved item is the best scored of this many.", low=1, high=MAX_DRAWS)
+        int,
+        Option(
+            "Hard negative sampling: use the highest-scoring of N sampled negatives.", low=1, high=MAX_DRAWS
+        ),
     ] = 5
     averaging: Annotated[
-        float, Option("The part of the model that each epoch keeps from earlier ones.", low=0, below=1)
+        float, Option("Decay per epoch of the moving average of the weights.", low=0, below=1)
     ] = 0.8
     init: Annotated[
-        Literal["normal", "uniform"], Option("Start factors from N(0, 0.01²), or from U[0, 1].")
+        Literal["normal", "uniform"], Option("Initialize the embeddings from N(0, 0.01²) or U[0, 1].")
     ] = "normal"
     preset: Annotated[
-        Literal["paper"] | None, Option("Boratto's printed settings, for every option that is left out.")
+        Literal["paper"] | None, Option("Use Boratto's published settings for the options not given.")
     ] = None
 
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
@@ -112,20 +115,20 @@ class BPR(Backbone):
     def fit(self, task: Task) -> Fit:
         from provfair.backbones.bpr.trainer import Trainer, regularizer_of
 
-        epochs = self.epochs or (_MOST_EPOCHS if len(task.run.validation) else _EPOCHS_WITHOUT_VALIDATION)
+        epochs = self.epochs or (_MAX_EPOCHS if len(task.run.validation) else _EPOCHS_WITHOUT_VALIDATION)
         learning_rate = self.learning_rate or _default_rate(task)
         factors = self.factors or (_FACTORS_FOR_MANY_ROWS if sum(task.shape) > _MANY_ROWS else _FACTORS)
         lambda_ = steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
-        aim, pilot = self._aim_and_pilot(task)
+        aim, controller = self._aim_and_controller(task)
         trainer = Trainer(task, self, factors=factors, learning_rate=learning_rate, lambda_=lambda_)
-        # Steering passes over the epochs that are off target, so it cannot spare those with a slight gain.
-        min_gain, tolerance = (0.0, steering.TOLERANCE) if pilot else (_MIN_GAIN, None)
+        # With steering only epochs on target count, so even a slight gain must reset the patience.
+        min_gain, tolerance = (0.0, steering.TOLERANCE) if controller else (_MIN_GAIN, None)
         monitor = Monitor(task, epochs, self.patience, min_gain=min_gain, tolerance=tolerance)
 
         best = Factors(np.empty_like(trainer.average.users), np.empty_like(trainer.average.items))
         for epoch in monitor:
-            if pilot:
-                aim = pilot.aim(monitor.latest.exposure)
+            if controller:
+                aim = controller.aim(monitor.latest.exposure)
             loss = trainer.epoch(regularizer_of(task.groups, aim), monitor.tick)
             self._refuse_divergence(loss, epoch, factors, learning_rate)
             if monitor.record(trainer.average, loss):
@@ -134,26 +137,22 @@ class BPR(Backbone):
         fit = monitor.fit(best)
         return replace(fit, options=chosen, notes=[*fit.notes, *self._short_of_target(task, monitor.best)])
 
-    def _short_of_target(self, task: Task, kept: ValidationMetrics) -> Iterator[str]:
+    def _short_of_target(self, task: Task, best: ValidationMetrics) -> Iterator[str]:
         """A fixed λ never looks at exposure, so it can end far from the target, or further than λ = 0."""
-        if self.lambda_ in (0, "auto") or task.groups is None or task.target is None or kept.exposure is None:
+        if self.lambda_ in (0, "auto") or task.groups is None or task.target is None or best.exposure is None:
             return
         target = task.target.shares
-        group = int(np.argmax(target - kept.exposure))
-        if target[group] - kept.exposure[group] > steering.TOLERANCE:
-            worse = (
-                f" After upsampling, it can do worse than {option('lambda_')} 0."
-                if len(task.run.added)
-                else ""
-            )
+        group = int(np.argmax(target - best.exposure))
+        if target[group] - best.exposure[group] > steering.TOLERANCE:
+            worse = f" After upsampling, it can do worse than {option('lambda_', 0)}."
             yield (
-                f"--lambda {self.lambda_:g} leaves {quoted(task.groups.names[group])} with "
-                f"{kept.exposure[group]:.4f} of exposure, against a target of {target[group]:.4f}.{worse} "
-                "--lambda auto steers by exposure."
+                f"{option('lambda_', format(self.lambda_, 'g'))} leaves {quoted(task.groups.names[group])} "
+                f"with {best.exposure[group]:.4f} of exposure, against a target of {target[group]:.4f}."
+                f"{worse if len(task.run.added) else ''} {option('lambda_', 'auto')} steers by exposure."
             )
 
-    def _aim_and_pilot(self, task: Task) -> tuple[Floats | None, steering.Steering | None]:
-        """The shares in Eq. 10, and what moves them with `--lambda auto`."""
+    def _aim_and_controller(self, task: Task) -> tuple[Floats | None, steering.Steering | None]:
+        """The target shares in Eq. 10, and the controller that adjusts them if λ is auto."""
         if not self.aims_at_target or task.groups is None or task.target is None:
             return None, None
         shares = task.groups.shares(task.pairs.item_counts(len(task.run.catalog.items)))
@@ -175,6 +174,6 @@ class BPR(Backbone):
 
 
 def _default_rate(task: Task) -> float:
-    """A user's step sums a fixed part of their triplets, and Adam's rate should grow as the root of that."""
+    """A user's batch grows with their history, and Adam's rate should grow as its square root."""
     rate = _RATE_FOR_ONE_INTERACTION * math.sqrt(len(task.run.train) / task.shape[0])
-    return round(min(rate, _HIGHEST_RATE), 4)
+    return round(min(rate, _MAX_RATE), 4)

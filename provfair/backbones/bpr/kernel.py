@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from provfair.backbones.simd import add_scaled, dot, tight
+from provfair.backbones.simd import add_scaled, dot, inner_loop
 from provfair.data.arrays import Floats, Ints
 
 _BETA_2, _EPSILON = np.float32(0.999), np.float32(1e-12)
@@ -34,7 +34,7 @@ class Weights(NamedTuple):
     moments: Floats
 
 
-class Settings(NamedTuple):
+class Hyperparameters(NamedTuple):
     n_factors: int
     hardest_of: int
     learning_rate: np.float32
@@ -52,7 +52,7 @@ class Regularizer(NamedTuple):
     aim: Floats
 
 
-class Block(NamedTuple):
+class PairBlock(NamedTuple):
     """Observed pairs, each user's together. Items are *places* in `members`, which unobserved ones come from.
 
     `seen_by` has, for each place, the latest user known to have seen it. `random` is the generator's state.
@@ -66,15 +66,15 @@ class Block(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Room for one batch. A row is a pair: its observed item in column 0, then its unobserved ones.
+    """Buffers for one batch. A row is a pair: its observed item in column 0, then its unobserved ones.
 
-    `pulls` are the loss's derivatives by `scores`. An item in the batch has a *slot* in `gradients`, `uses`
-    and `place_of_slot`.
+    `score_gradients` are the loss's derivatives by `scores`. An item in the batch has a *slot* in
+    `gradients`, `uses` and `place_of_slot`.
     """
 
     places: Ints
     scores: Floats
-    pulls: Floats
+    score_gradients: Floats
     slot_of_place: Ints
     place_of_slot: Ints
     uses: Floats
@@ -83,15 +83,15 @@ class Batch(NamedTuple):
     by_group: Floats
 
 
-@tight
+@inner_loop
 def train_pairs(
-    block: Block,
+    block: PairBlock,
     start: int,
     stop: int,
     users: Weights,
     items: Weights,
     batch: Batch,
-    settings: Settings,
+    settings: Hyperparameters,
     regularizer: Regularizer,
 ) -> float:
     """Take an Adam step for each batch of these pairs of a block. Returns the sum of −log σ(margin)."""
@@ -99,7 +99,7 @@ def train_pairs(
     for first in range(start, stop, len(batch.places)):
         size = min(len(batch.places), stop - first)
         draw(block, first, size, users.factors, items.factors, batch, settings.hardest_of)
-        loss += pull(block, size, batch, settings.lambda_, regularizer)
+        loss += differentiate(block, size, batch, settings.lambda_, regularizer)
         row = n_slots = 0
         while row < size:
             user = block.users[first + row]
@@ -114,13 +114,13 @@ def train_pairs(
     return loss
 
 
-@tight
+@inner_loop
 def draw(
-    block: Block, first: int, size: int, users: Floats, items: Floats, batch: Batch, hardest_of: int
+    block: PairBlock, first: int, size: int, users: Floats, items: Floats, batch: Batch, hardest_of: int
 ) -> None:
     """Fill the batch's `places` and `scores`. An unobserved item is the best scored of `hardest_of` draws.
 
-    Where all draws hit seen items, the observed item stands in: that triplet has no gradient but its decay.
+    Where all draws hit seen items, the observed item is used: that triplet has no gradient but its decay.
     """
     state = block.random[0]
     n_members = np.uint64(len(block.members))
@@ -151,15 +151,17 @@ def draw(
     block.random[0] = state
 
 
-@tight
+@inner_loop
 def _flip_negative(bits: np.int64) -> np.int64:
     """Turns a float32's bits into an integer of the same order, and back."""
     return bits ^ (bits >> 31 & _LOW_BITS)
 
 
-@tight
-def pull(block: Block, size: int, batch: Batch, lambda_: np.float32, regularizer: Regularizer) -> float:
-    """Fill the batch's `pulls`, and return its sum of −log σ(margin)."""
+@inner_loop
+def differentiate(
+    block: PairBlock, size: int, batch: Batch, lambda_: np.float32, regularizer: Regularizer
+) -> float:
+    """Fill the batch's `score_gradients`. Returns its sum of −log σ(margin)."""
     loss, product = 0.0, 1.0
     for row in range(size):
         total = np.float32(0)
@@ -167,23 +169,23 @@ def pull(block: Block, size: int, batch: Batch, lambda_: np.float32, regularizer
             margin = batch.scores[row, 0] - batch.scores[row, column]
             odds = np.exp(-abs(margin))
             weight = (_ONE - lambda_) * (odds if margin > 0 else _ONE) / (_ONE + odds)
-            batch.pulls[row, column] = weight
+            batch.score_gradients[row, column] = weight
             total += weight
-            # One logarithm serves hundreds of triplets.
+            # The log of a running product saves a logarithm per triplet.
             loss += max(-margin, 0)
             product *= 1.0 + odds
             if product > 1e300:
                 loss, product = loss + np.log(product), 1.0
-        batch.pulls[row, 0] = -total
+        batch.score_gradients[row, 0] = -total
     if lambda_ > 0:
         weight = lambda_ * size * (batch.places.shape[1] - 1)
         _regularize(block, size, batch, weight, regularizer)
     return float(loss + np.log(product))
 
 
-@tight
-def _regularize(block: Block, size: int, batch: Batch, weight: float, regularizer: Regularizer) -> None:
-    """Add the pull of `weight` times Eq. 10. Softplus's slopes take the place of the observed scores."""
+@inner_loop
+def _regularize(block: PairBlock, size: int, batch: Batch, weight: float, regularizer: Regularizer) -> None:
+    """Add the gradient of `weight` times Eq. 10. Softplus's slopes take the place of the observed scores."""
     offsets, groups, parts, aim = regularizer
     by_group = batch.by_group
     for group in range(len(aim)):
@@ -210,12 +212,12 @@ def _regularize(block: Block, size: int, batch: Batch, weight: float, regularize
         item, slope = block.members[batch.places[row, 0]], 0.0
         for cell in range(offsets[item], offsets[item + 1]):
             slope += parts[cell] * (by_group[groups[cell]] - mean_slope)
-        batch.pulls[row, 0] += slope * batch.scores[row, 0]
+        batch.score_gradients[row, 0] += slope * batch.scores[row, 0]
 
 
-@tight
+@inner_loop
 def accumulate(
-    block: Block,
+    block: PairBlock,
     first: int,
     size: int,
     row: int,
@@ -223,7 +225,7 @@ def accumulate(
     users: Weights,
     items: Weights,
     batch: Batch,
-    settings: Settings,
+    settings: Hyperparameters,
 ) -> tuple[int, int]:
     """Add up the gradients of one user's rows, from `row` on. Returns the next row, and the slots in use."""
     user, negatives = block.users[first + row], batch.places.shape[1] - 1
@@ -239,17 +241,23 @@ def accumulate(
             n_slots += fresh
             batch.slot_of_place[place], batch.place_of_slot[slot] = slot, place
             batch.uses[slot] += decay if column else pair_decay
-            add_scaled(batch.gradients, slot, batch.pulls[row, column], users.factors, user)
-            add_scaled(batch.user_gradient, 0, batch.pulls[row, column], items.factors, block.members[place])
+            add_scaled(batch.gradients, slot, batch.score_gradients[row, column], users.factors, user)
+            add_scaled(
+                batch.user_gradient,
+                0,
+                batch.score_gradients[row, column],
+                items.factors,
+                block.members[place],
+            )
         user_decay += pair_decay
         row += 1
     add_scaled(batch.user_gradient, 0, user_decay, users.factors, user)
     return row, n_slots
 
 
-@tight
-def _adam(weights: Weights, row: int, gradients: Floats, slot: int, settings: Settings) -> None:
-    """Step one row against its gradient, and clear that."""
+@inner_loop
+def _adam(weights: Weights, row: int, gradients: Floats, slot: int, settings: Hyperparameters) -> None:
+    """Take an Adam step for one row, and zero its gradient."""
     factors, moments = weights
     beta_1 = settings.momentum
     square = dot(gradients, slot, gradients, slot) / np.float32(settings.n_factors)
@@ -264,8 +272,8 @@ def _adam(weights: Weights, row: int, gradients: Floats, slot: int, settings: Se
         gradients[slot, column] = 0
 
 
-@tight
-def deal(
+@inner_loop
+def split_by_item_shard(
     users: Ints, offsets: Ints, items: Ints, shard_of: Ints, place_of: Ints, ends: Ints, pairs: Ints
 ) -> None:
     """Sort these users' pairs by their item's shard, into the two rows of `pairs`, and fill in `ends`."""

@@ -1,6 +1,6 @@
 """How threads share an epoch without sharing a row.
 
-Users and items are each dealt into n shards, which cuts the pairs into n × n blocks. A round is n blocks with
+Users and items are each split into n shards, which cuts the pairs into n × n blocks. A round is n blocks with
 no user or item in common, and n rounds make an epoch (Gemulla et al. 2011). n depends on the data alone, so
 the number of threads changes nothing but the time.
 """
@@ -9,17 +9,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from provfair.backbones.bpr.kernel import Block, deal
+from provfair.backbones.bpr.kernel import PairBlock, split_by_item_shard
 from provfair.data.arrays import Ints, Sparse, offsets_of
 from provfair.runtime.jit import in_threads
 
-# A shard must offer a fair choice of unobserved items, and a block be worth handing to a thread.
-_FEWEST_ITEMS_PER_SHARD = 64
+# A shard needs enough items to sample negatives from, and a block enough pairs to be worth a thread.
+_MIN_ITEMS_PER_SHARD = 64
 _SHARDS_FROM_PAIRS = {0: 1, 5_000: 4, 250_000: 8, 4_000_000: 16}
 
 
 class Shards:
-    """Deals a users × items matrix of pair counts anew for each epoch, so that any two items can meet."""
+    """Shards a users × items matrix of pair counts anew in each epoch, so that any two items can meet."""
 
     def __init__(self, counts: Sparse) -> None:
         repeats = counts.data.astype(np.int32)
@@ -31,10 +31,10 @@ class Shards:
         self.count = max(
             shards
             for pairs, shards in _SHARDS_FROM_PAIRS.items()
-            if self.n_pairs >= pairs and (shards == 1 or counts.shape[1] >= shards * _FEWEST_ITEMS_PER_SHARD)
+            if self.n_pairs >= pairs and (shards == 1 or counts.shape[1] >= shards * _MIN_ITEMS_PER_SHARD)
         )
 
-    def rounds(self, random: np.random.Generator, threads: int | None) -> Iterator[list[Block]]:
+    def rounds(self, random: np.random.Generator, threads: int | None) -> Iterator[list[PairBlock]]:
         """One epoch's rounds. A round's blocks are in the order of their item shards."""
         shard_of = self._shard_of_items(random)
         members = [np.flatnonzero(shard_of == shard).astype(np.int32) for shard in range(self.count)]
@@ -45,7 +45,7 @@ class Shards:
         def cut_by_item_shard(users: Ints) -> list[Ints]:
             pairs = np.empty((2, (self._offsets[users + 1] - self._offsets[users]).sum()), np.int32)
             ends = np.zeros(self.count, np.int64)
-            deal(users, self._offsets, self._items, shard_of, place_of, ends, pairs)
+            split_by_item_shard(users, self._offsets, self._items, shard_of, place_of, ends, pairs)
             return np.split(pairs, ends[:-1], axis=1)
 
         pairs = list(in_threads(cut_by_item_shard, self._user_shards(random), threads))
@@ -54,15 +54,15 @@ class Shards:
             for shard, items in enumerate(members):
                 users, places = pairs[(shard + turn) % self.count][shard]
                 state = random.integers(2**64, size=1, dtype=np.uint64)
-                blocks.append(Block(users, places, items, np.full(len(items), -1, np.int32), state))
+                blocks.append(PairBlock(users, places, items, np.full(len(items), -1, np.int32), state))
             yield blocks
 
     def _shard_of_items(self, random: np.random.Generator) -> Ints:
-        """Items of like popularity go to different shards, so that each is a small copy of the whole."""
+        """Items of similar popularity go to different shards, so that each resembles the whole catalog."""
         n_items = len(self._by_popularity)
-        hands = np.tile(np.arange(self.count, dtype=np.int32), (n_items // self.count + 1, 1))
+        shards = np.tile(np.arange(self.count, dtype=np.int32), (n_items // self.count + 1, 1))
         shard_of = np.empty(n_items, np.int32)
-        shard_of[self._by_popularity] = random.permuted(hands, axis=1).ravel()[:n_items]
+        shard_of[self._by_popularity] = random.permuted(shards, axis=1).ravel()[:n_items]
         return shard_of
 
     def _user_shards(self, random: np.random.Generator) -> list[Ints]:

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from provfair.backbones.base import Task
-from provfair.backbones.bpr.kernel import NO_SLOT, Batch, Block, Regularizer, Settings, Weights, train_pairs
+from provfair.backbones.bpr.kernel import (
+    NO_SLOT,
+    Batch,
+    Hyperparameters,
+    PairBlock,
+    Regularizer,
+    Weights,
+    train_pairs,
+)
 from provfair.backbones.bpr.shards import Shards
 from provfair.backbones.simd import LANES
 from provfair.data.arrays import Floats
@@ -24,7 +32,7 @@ _ROWS_AT_ONCE = 2**10
 
 
 class Trainer:
-    """`average` is the model: a running average of the weights, free of most of each epoch's noise."""
+    """`average` is the model: a moving average of the weights, which smooths out SGD noise."""
 
     def __init__(
         self, task: Task, options: "BPR", *, factors: int, learning_rate: float, lambda_: float
@@ -34,7 +42,7 @@ class Trainer:
         self._random = np.random.default_rng(task.seed)
         self._shards = Shards(task.pairs.matrix(task.shape))
         rates = np.array([learning_rate, options.momentum, options.weight_decay, lambda_], np.float32)
-        self._settings = Settings(factors, options.hardest_of, *rates)
+        self._settings = Hyperparameters(factors, options.hardest_of, *rates)
         self._users, self._items = (self._starting_weights(rows) for rows in task.shape)
         self.average = Factors(*(np.zeros((rows, factors), np.float32) for rows in task.shape))
         self._epochs = 0
@@ -49,7 +57,7 @@ class Trainer:
         self._update_average()
         return loss / (self._shards.n_pairs * self._options.negatives)
 
-    def _train_block(self, block: Block, regularizer: Regularizer, tick: Callable[[], None]) -> float:
+    def _train_block(self, block: PairBlock, regularizer: Regularizer, tick: Callable[[], None]) -> float:
         negatives, n_pairs = self._options.negatives, len(block.users)
         size = max(min(self._options.batch_size // negatives, n_pairs), 1)
         batch = empty_batch(
@@ -78,7 +86,7 @@ class Trainer:
         return Weights(factors, aligned_zeros(rows, factors.shape[1] + LANES))
 
     def _update_average(self) -> None:
-        # The first epochs improve too fast to be worth remembering for long.
+        # Warm-up: the first epochs improve fast, so they are forgotten sooner.
         newest = np.float32(max(1 - self._options.averaging, min(3 / (self._epochs + 1), 1)))
         for average, weights in (self.average.users, self._users), (self.average.items, self._items):
             for start in range(0, len(average), _ROWS_AT_ONCE):
@@ -101,7 +109,7 @@ def empty_batch(n_pairs: int, negatives: int, n_places: int, width: int, n_group
     return Batch(
         places=np.empty(shape, np.int32),
         scores=np.empty(shape, np.float32),
-        pulls=np.empty(shape, np.float32),
+        score_gradients=np.empty(shape, np.float32),
         slot_of_place=np.full(n_places, NO_SLOT, np.int32),
         place_of_slot=np.empty(n_slots, np.int32),
         uses=np.zeros(n_slots, np.float32),

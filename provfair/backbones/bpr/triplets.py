@@ -1,4 +1,4 @@
-"""One more epoch's triplets, drawn as BPR draws them but not learnt from. Importing this imports Numba."""
+"""One epoch's triplets for diagnostics, sampled without training. Importing this module imports Numba."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from provfair.backbones.bpr.trainer import aligned_zeros, empty_batch
 from provfair.data.arrays import Floats, Ints
 from provfair.data.run import Factors, Run
 
-_MOST_MARGINS = 2**20
+_MAX_MARGINS = 2**20
 _TRIPLETS_AT_ONCE = 2**20
 
 
@@ -32,7 +32,7 @@ def draw_triplets(run: Run, negatives: int, hardest_of: int, seed: int) -> Tripl
     pairs, n_items = run.train + run.added, len(run.catalog.items)
     model = run.factors or Factors(np.zeros((len(run.users), 1)), np.zeros((run.catalog.size, 1)))
     users, items = _padded(model.users), _padded(model.items)
-    every = len(pairs) // _MOST_MARGINS + 1
+    every = len(pairs) // _MAX_MARGINS + 1
     size = _TRIPLETS_AT_ONCE // negatives
 
     unobserved = np.zeros(n_items, np.int64)

@@ -1,1 +1,5 @@
-"""Tables of providers and their groups."""
+"""Reading the provider table. Start at `read`, which returns a `table.ProviderTable`.
+
+It picks the `columns`, runs the `checks` on them, splits their `cells`, turns `labels` into group names, and
+adds up each item's `counts`. `one_table` is the case of labels in the table of items.
+"""

@@ -1,4 +1,4 @@
-"""Tables whose cells do not fit the way that they are about to be read."""
+"""Checks that refuse a provider table which would otherwise be misread without an error."""
 
 import re
 
@@ -29,7 +29,7 @@ _FEW_VALUES = 10
 
 
 def check_ids(columns: Columns, column: str, role: Role) -> None:
-    """An id is not a constant, a fraction or a flag, unless `--column` insists."""
+    """An id is not a constant, a fraction or a flag, unless the user named its column."""
     table = columns.table
     ids = table.texts(column).drop_nulls()
     if columns.chosen(role) or ids.is_empty():
@@ -39,22 +39,22 @@ def check_ids(columns: Columns, column: str, role: Role) -> None:
         found = f"is {quoted(ids[0])} in every row"
     elif not numbers.has_nulls() and (fractions := numbers.fill_nan(0) % 1 > 0).any():
         found = f"holds fractions, such as {sample(ids.filter(fractions), 3)}"
-    elif role == "provider" and _is_named(column, _ABOUT_PROVIDER) and _are_small(ids):
+    elif role == "provider" and _is_named(column, _ABOUT_PROVIDER) and _are_flags_or_counts(ids):
         found = f"holds flags or counts, such as {sample(ids.unique(maintain_order=True), 3)}"
     else:
         return
-    or_none = f", or {option('column', 'provider=none')} if there is none" * (
-        role == "provider" and not _is_joined(columns)
-    )
+    is_optional = role == "provider" and columns.options.attributes is None
+    or_none = f", or {option('column', 'provider=none')} if there is none" if is_optional else ""
+    choice = f"{columns.kind}.{role}={'NAME' if table.headed else 'NUMBER'}"
     raise InputError(
         f"{table.name}: {table.called(column)} {found}, so it does not look like the {role}. "
         f"{columns.listing()} Name the {role}'s column, even if it is this one, with "
-        f"{option('column', columns.kind)}.{role}={'NAME' if table.headed else 'NUMBER'}{or_none}."
+        f"{option('column', choice)}{or_none}."
     )
 
 
 def refuse_totals(table: Table, key: str) -> None:
-    """A last row of totals in a text table is already gone. Any other would count as an item or provider."""
+    """The reader drops a final row of totals from text tables. Any other would count as an id."""
     ids = table.texts(key)
     for row in ids.str.contains(r"(?i)^(grand )?(totals?|sum):?$").arg_true():
         cells = {name: table.texts(name) for name in table.columns if name != key}
@@ -66,12 +66,12 @@ def refuse_totals(table: Table, key: str) -> None:
 
 
 def refuse_popularity_column(columns: Columns) -> None:
-    """A column of bands may be what `--by popularity` was meant for. A measure, as TMDB's, cannot be."""
+    """`by=popularity` is ambiguous if a column of that name holds categories, and not a score like TMDB's."""
     table = columns.table
     if not is_popularity(columns.options.by) or not (column := find_column(table, POPULARITY)):
         return
-    bands = table.texts(column).drop_nulls()
-    if len(bands) and (not are_numbers(table, column) or _are_small(bands)):
+    values = table.texts(column).drop_nulls()
+    if len(values) and (not are_numbers(table, column) or _are_flags_or_counts(values)):
         raise OptionError(
             f"{option('by', 'popularity')} could mean the column {quoted(column)} of {table.name}, or the "
             f"head and tail by training interactions. Rename the column. Then {option('by', 'NAME')} uses "
@@ -80,7 +80,7 @@ def refuse_popularity_column(columns: Columns) -> None:
 
 
 def refuse_long_layout(columns: Columns, key: str, by: str) -> None:
-    """Rows of id, feature and value: neither of the last two gives the groups without the other."""
+    """Refuse rows of id, feature and value, since neither of the last two alone gives the groups."""
     table = columns.table
     ids = table.texts(key)
     if ids.n_unique() == len(ids):
@@ -89,9 +89,9 @@ def refuse_long_layout(columns: Columns, key: str, by: str) -> None:
         if fit(other, "provider") or other in columns.spoken_for:
             continue
         for feature, value in ((other, by), (by, other)):
+            is_misread = _mixes_features if value == by else _ignores_values
             rows = pl.DataFrame({"id": ids, "feature": table.texts(feature), "value": table.texts(value)})
-            rows = rows.drop_nulls().unique()
-            if (_pools_features if value == by else _ignores_values)(table, rows, feature, value):
+            if is_misread(table, rows := rows.drop_nulls().unique(), feature, value):
                 owner = columns.roles[key]
                 raise InputError(
                     f"{table.name} seems to have a row for each {owner} and feature: "
@@ -112,9 +112,7 @@ def refuse_coded_attributes(table: Table, by: list[str], numbers: pl.DataFrame) 
         return
     attributes = [name for name in by if _is_named(name, _ATTRIBUTE)]
     # `minority_group` and `majority_group` are groups of one attribute.
-    is_one_family = len({tuple(words_of(name)[-1:]) for name in by}) == 1 and words_of(by[0])[-1:] == [
-        "group"
-    ]
+    is_one_family = all(words_of(name)[-1:] == ["group"] for name in by)
     are_groups = all(_GROUP.search(" ".join(words_of(name))) for name in by)
     in_every_group = (numbers.filter(numbers.sum_horizontal() > 0).min_horizontal() > 0).all()
     if not are_groups and (in_every_group or (2 * len(attributes) >= len(by) and not is_one_family)):
@@ -127,12 +125,11 @@ def refuse_coded_attributes(table: Table, by: list[str], numbers: pl.DataFrame) 
 
 
 def intersection_hint(by: list[str]) -> str:
-    return (
-        f"For the intersections of their labels, give {option('by', quoted('+'.join(by)))}; or name just one."
-    )
+    joined = option("by", quoted("+".join(by)))
+    return f"For the intersections of their labels, give {joined}; or name just one."
 
 
-def _pools_features(table: Table, rows: pl.DataFrame, feature: str, value: str) -> bool:
+def _mixes_features(table: Table, rows: pl.DataFrame, feature: str, value: str) -> bool:
     """Whether the values of several features would be taken for the labels of one attribute."""
     values_each = rows.group_by("feature").agg(pl.n_unique("value"))["value"]
     if len(values_each) < 2 or rows["id"].n_unique() == len(rows):
@@ -165,9 +162,5 @@ def _is_named(name: str, pattern: re.Pattern[str]) -> bool:
     return bool(pattern.fullmatch(" ".join(words_of(name))))
 
 
-def _are_small(texts: pl.Series) -> bool:
+def _are_flags_or_counts(texts: pl.Series) -> bool:
     return texts.n_unique() <= _FEW_VALUES and texts.str.contains(_FLAG_OR_COUNT).all()
-
-
-def _is_joined(columns: Columns) -> bool:
-    return columns.options.attributes is not None

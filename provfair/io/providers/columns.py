@@ -18,7 +18,7 @@ GROUPS = "groups"
 
 @dataclass(frozen=True)
 class GroupColumns:
-    """Columns of labels, whose intersections are the groups; or one column of numbers for each group."""
+    """Either columns of labels, whose intersections are the groups, or one numeric column per group."""
 
     names: list[str]
     are_numbers: bool = False
@@ -64,11 +64,8 @@ def only_group_column(columns: Columns) -> str:
         raise OptionError(
             f"Several columns of {table.name} could hold the groups: {sample(possible, 12)}. "
             + ("" if table.headed else f"{columns.listing()} ")
-            + (
-                f"Choose one with {option('by', 'COLUMN')}, or their intersections with "
-                f"{option('by', 'A+B')}. If each holds one group's shares or counts, give "
-                f"{option('by', 'A,B')}."
-            )
+            + f"Choose one with {option('by', 'COLUMN')}, or their intersections with {option('by', 'A+B')}. "
+            f"If each holds one group's shares or counts, give {option('by', 'A,B')}."
         )
     raise OptionError(
         f"No column of {table.name} looks like groups. {columns.listing()} Name one with "
@@ -85,9 +82,11 @@ def provider_columns(columns: Columns) -> list[str]:
     best = columns.candidates("provider", [usual])
     if columns.chosen("provider") is not None or not table.headed:
         return best
-    # `director_id` outranks `director_name`, but `studio` does not.
-    kinds = set(map(_kind, best))
-    return best + [name for name in columns.free if fit(name, "provider") and _kind(name) not in kinds]
+    # `director_name` is the same provider as `director_id`, but `studio` is another candidate.
+    role_words = set(map(_role_word, best))
+    return best + [
+        name for name in columns.free if fit(name, "provider") and _role_word(name) not in role_words
+    ]
 
 
 def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
@@ -104,7 +103,7 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
     same = keys.get(name_key(column))
     if same and not attributes.followed:
         others = [same]
-    elif others and "id" in keys and not attributes.followed and _kind(others[0]) != _kind(column):
+    elif others and "id" in keys and not attributes.followed and _role_word(others[0]) != _role_word(column):
         raise InputError(
             f"{attributes.table.name}: the provider could be {quoted(keys['id'])} or {quoted(others[0])}. "
             f"Say which with {option('column', 'attributes.provider=NAME')}."
@@ -115,7 +114,7 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
     return column, attributes.assign(others[0], "provider")
 
 
-def _kind(name: str) -> str:
+def _role_word(name: str) -> str:
     """The word that makes a column a provider's, as `director` in `directorName`."""
     word = next((word for word in reversed(words_of(name)) if fit(word, "provider")), name)
     return word.removesuffix("id").removesuffix("name").removesuffix("s")

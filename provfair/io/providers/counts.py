@@ -38,10 +38,10 @@ def intersected(attributes: Sequence[pl.DataFrame], key: str) -> pl.DataFrame:
     return reduce(both, attributes)
 
 
-def own_groups(table: Table, providers: pl.Series, labels: pl.Series, remedy: str) -> pl.DataFrame:
+def provider_groups(table: Table, providers: pl.Series, labels: pl.Series, remedy: str) -> pl.DataFrame:
     """`provider` and `group`, for each provider that has a label.
 
-    Each row has a list of providers and one of labels, paired by position. A lone one goes with all.
+    Each row has a list of providers and one of labels, paired by position. A list of one is repeated.
     """
     rows = pl.DataFrame({"provider": providers, "group": labels, "line": table.lines})
     both = pl.col("provider", "group")
@@ -52,8 +52,8 @@ def own_groups(table: Table, providers: pl.Series, labels: pl.Series, remedy: st
         .filter(pl.col("provider") != "", pl.col("group").is_not_null())
         .unique(["provider", "group"], keep="first", maintain_order=True)
     )
-    if clash := _first_clash(pairs, "provider"):
-        (provider, one, line), (_, other, other_line) = clash
+    if conflict := _first_conflict(pairs, "provider"):
+        (provider, one, line), (_, other, other_line) = conflict
         raise InputError(
             f"{table.name}: the provider {quoted(provider)} is {quoted(one)} on {table.unit} {line} and "
             f"{quoted(other)} on {table.unit} {other_line}. A provider has one label. {remedy}"
@@ -61,10 +61,10 @@ def own_groups(table: Table, providers: pl.Series, labels: pl.Series, remedy: st
     return pairs.drop("line")
 
 
-def unclaimed_labels(
+def labels_without_provider(
     items: pl.Series, providers: pl.Series, labels: pl.Series
 ) -> tuple[pl.Series, pl.Series]:
-    """The items of rows that lack a provider, and the labels that no provider stands beside."""
+    """The items of rows that lack a provider, and the labels that are paired with none."""
     provider, group = pl.col("provider"), pl.col("group")
     gaps = provider.list.eval(pl.arg_where(pl.element() == ""))
     alone = provider.list.join("") == ""
@@ -81,7 +81,7 @@ def provider_counts(links: pl.DataFrame) -> pl.DataFrame:
 
 
 def label_counts(items: pl.Series, labels: pl.Series) -> pl.DataFrame:
-    """A label counts as often as it stands in a cell. Another row for the item does not add to that."""
+    """A label counts as often as it occurs in a cell. Another row for the item does not add to that."""
     rows = pl.DataFrame({"item": items, "group": labels}).with_row_index("row")
     per_row = rows.explode("group").drop_nulls("group").group_by("row", "item", "group").len("count")
     return per_row.group_by("item", "group").agg(pl.max("count"))
@@ -104,8 +104,8 @@ def numeric_counts(table: Table, ids: pl.Series, by: list[str], decimal: str | N
         .filter(pl.col("count").list.sum() > 0, pl.col(ids.name) != "")
         .unique([ids.name, "count"], keep="first", maintain_order=True)
     )
-    if clash := _first_clash(rows, ids.name):
-        (name, _, line), (_, _, other_line) = clash
+    if conflict := _first_conflict(rows, ids.name):
+        (name, _, line), (_, _, other_line) = conflict
         raise InputError(
             f"{table.name}: the {ids.name} {quoted(name)} has different numbers on {table.unit}s {line} and "
             f"{other_line}. Give each {ids.name} one row."
@@ -114,7 +114,7 @@ def numeric_counts(table: Table, ids: pl.Series, by: list[str], decimal: str | N
     return cells.filter(pl.col("count") > 0)
 
 
-def _first_clash(rows: pl.DataFrame, key: str) -> list[tuple[Any, ...]]:
+def _first_conflict(rows: pl.DataFrame, key: str) -> list[tuple[Any, ...]]:
     """The first two rows that have the same key, if any do."""
     repeated = rows.filter(pl.col(key).is_duplicated())
     return repeated.filter(pl.col(key) == pl.first(key)).head(2).rows()

@@ -17,14 +17,14 @@ _VALUES_PER_ODD_NAME = 100
 
 
 @dataclass(frozen=True)
-class Joined:
-    """Values that seem to be several, by the mark that joins them."""
+class JoinedValues:
+    """Values that seem to be several joined together, listed under their separator."""
 
     by_mark: dict[str, list[str]]
 
     @classmethod
-    def among(cls, cells: pl.Series, known: pl.Series, are_labels: bool) -> "Joined":
-        """`cells` hold lists of values. `known` are the values that have a meaning."""
+    def among(cls, cells: pl.Series, known: pl.Series, are_labels: bool) -> "JoinedValues":
+        """Find them in `cells`, which hold lists of values. `known` are all the labels or providers."""
         known = known.unique()
         # A table that has lists already would have used them for `Simon & Garfunkel`.
         has_lists = (cells.list.len() > 1).any()
@@ -59,7 +59,11 @@ class Joined:
 
 
 def _joined_by(mark: str, values: pl.Series, known: pl.Series, are_labels: bool) -> pl.Series:
-    """Values whose parts all stand alone elsewhere; or, if there are many, that share a part with another."""
+    """The values that this separator seems to join.
+
+    A value is surely joined if each of its parts is also a value. It is likely joined if one part is, or
+    occurs at several positions; these count only when there are many of them.
+    """
     value, part = pl.col("value"), pl.col("part")
     marked = value.str.replace_all(_ANY_MARK, mark) if mark == _SEVERAL_MARKS else value
     parts = (
@@ -87,6 +91,6 @@ def _joined_by(mark: str, values: pl.Series, known: pl.Series, are_labels: bool)
 
 
 def _splits(table: Table, other: str, column: str, mark: str) -> bool:
-    """Whether the mark stands in another column, other than to pair with this one's."""
+    """Whether the separator would split another column too, and not into matching pairs."""
     own, theirs = (table.texts(name).str.count_matches(mark, literal=True) for name in (column, other))
     return ((theirs > 0) & theirs.ne_missing(own)).any()

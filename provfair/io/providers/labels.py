@@ -12,28 +12,28 @@ from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
 from provfair.data.groups import label_key
 from provfair.io.providers.cells import split_cells
-from provfair.io.providers.joined import Joined
+from provfair.io.providers.joined import JoinedValues
 from provfair.io.providers.missing import is_no_label
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
 _GAP_OR_REGION = ("na", "n.a")
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
-# Rarer than this, a label such as `a,b` is a stray, and not how the table writes several values.
-_ROWS_PER_STRAY_LABEL = 1_000
+# A label such as `a,b` that is rarer than this is a typo, and not how the table writes several values.
+_ROWS_PER_JOINED_LABEL = 1_000
 
 
 def read_labels(
     table: Table, by: Sequence[str], options: TableOptions, provider: str | None = None
 ) -> tuple[dict[str, pl.Series], list[str]]:
-    """For each column, each cell's groups, with null for a value that is in none; and notes."""
+    """Each column's lists of group names, with null for a missing label, and notes for the user."""
     cells = {column: split_cells(table, column, options) for column in by}
-    _refuse_idle_options(table, pl.concat(each.explode().unique() for each in cells.values()), options)
+    _refuse_unmatched_options(table, pl.concat(each.explode().unique() for each in cells.values()), options)
     labels, notes = {}, []
     for column in by:
         groups = _groups(table, column, cells[column], options)
         if options.list_separator is None:
-            notes += _drop_strays(table, column, cells[column], groups, options, provider)
+            notes += _drop_rare_joined_labels(table, column, cells[column], groups, options, provider)
         if len(set(groups.values())) > MAX_GROUPS:
             raise _too_many(table, column, list(dict.fromkeys(groups.values())))
         named = pl.element().replace_strict(groups, default=None, return_dtype=pl.String)
@@ -61,18 +61,20 @@ def _groups(table: Table, column: str, cells: pl.Series, options: TableOptions) 
                 f"Give {option('unknown', label)}, or {option('merge', quoted(label + '=North America'))}."
             )
             table.refuse(cells.list.contains(label), column, f"{label} may be a gap or a region. {remedy}")
-    merged = {label: _merged(_tidy(label), merges) for label in typed if _key(label) not in unknown}
+    # Merges do not chain, so that a=b with b=a swaps two labels.
+    known = (label for label in typed if _key(label) not in unknown)
+    merged = {label: merges.get(_key(label), _normalized(label)) for label in known}
     no_group = _no_labels(merged.values()) | unknown
     spellings = {label: name for label, name in merged.items() if _key(name) not in no_group}
     # pandas writes whole numbers as 1.0 once their column has a gap.
     if not any(re.fullmatch(r"-?\d*\.\d*[1-9]\d*", name) for name in spellings.values()):
         spellings = {label: _WHOLE.sub(r"\1", name) for label, name in spellings.items()}
 
-    names = {_key(name): name for name in [*sorted(spellings.values(), key=_plainness), *merges.values()]}
+    names = {_key(name): name for name in [*sorted(spellings.values(), key=_spelling_rank), *merges.values()]}
     return {label: names[_key(name)] for label, name in spellings.items()}
 
 
-def _drop_strays(
+def _drop_rare_joined_labels(
     table: Table,
     column: str,
     cells: pl.Series,
@@ -82,10 +84,10 @@ def _drop_strays(
 ) -> list[str]:
     """Refuse labels such as `Canada,France`. If they are very few, take them out of `groups`, with a note."""
     merges = _merges(options)
-    unsettled = [label for label in groups if _key(label) not in merges or label.isalnum()]
-    joined = Joined.among(cells, pl.Series(unsettled, dtype=pl.String), are_labels=True)
+    unmerged = [label for label in groups if _key(label) not in merges or label.isalnum()]
+    joined = JoinedValues.among(cells, pl.Series(unmerged, dtype=pl.String), are_labels=True)
     rows = int(cells.explode().is_in(joined.values).sum()) if joined.values else 0
-    if rows * _ROWS_PER_STRAY_LABEL > len(table):
+    if rows * _ROWS_PER_JOINED_LABEL > len(table):
         joined.refuse(table, column, cells, "group", [provider] if provider else [])
     if not rows:
         return []
@@ -99,22 +101,22 @@ def _drop_strays(
 
 
 def _no_labels(labels: Iterable[str]) -> set[str]:
-    """The keys of those that are words for no label."""
+    """The keys of the labels that mean "missing"."""
     texts = pl.DataFrame({"text": list(labels)}, {"text": pl.String})
     return set(map(_key, texts.filter(is_no_label(pl.col("text").str.normalize("NFKC")))["text"]))
 
 
-def _tidy(label: str) -> str:
+def _normalized(label: str) -> str:
     return " ".join(unicodedata.normalize("NFC", label).split())
 
 
 def _key(label: str) -> str:
     plain = unicodedata.normalize("NFKC", label).replace("\u2019", "'")
-    return _WHOLE.sub(r"\1", label_key(_tidy(plain))).rstrip(".")
+    return _WHOLE.sub(r"\1", label_key(_normalized(plain))).rstrip(".")
 
 
-def _plainness(name: str) -> tuple[bool, int, str]:
-    """Of a group's spellings the plainest names it, so that the order of rows has no say."""
+def _spelling_rank(name: str) -> tuple[bool, int, str]:
+    """Picks which of a group's spellings names it, whatever the order of the rows."""
     return unicodedata.is_normalized("NFKC", name), -len(name), name
 
 
@@ -124,14 +126,9 @@ def _merges(options: TableOptions) -> dict[str, str]:
         old, equals, new = text.partition("=")
         if not equals:
             raise OptionError(f"{option('merge')} takes OLD=NEW, not {quoted(text)}.")
-        if merges.setdefault(_key(old), _tidy(new)) != _tidy(new):
+        if merges.setdefault(_key(old), _normalized(new)) != _normalized(new):
             raise OptionError(f"{option('merge')} gives {quoted(old)} two new names.")
     return merges
-
-
-def _merged(label: str, merges: dict[str, str]) -> str:
-    """Merges do not chain, so that a=b with b=a swaps two labels."""
-    return merges.get(_key(label), label)
 
 
 def _too_many(table: Table, column: str, labels: pl.Series | list[str]) -> InputError:
@@ -142,19 +139,18 @@ def _too_many(table: Table, column: str, labels: pl.Series | list[str]) -> Input
     )
 
 
-def _refuse_idle_options(table: Table, typed: pl.Series, options: TableOptions) -> None:
+def _refuse_unmatched_options(table: Table, typed: pl.Series, options: TableOptions) -> None:
     """A mistyped `--unknown` or `--merge` would leave the label that it was meant for as a group."""
-    asked = [(f"{option('unknown')}", label) for label in options.unknown]
-    asked += [(f"{option('merge')}", old) for old in _merges(options)]
+    asked = [("unknown", label) for label in options.unknown] + [("merge", old) for old in _merges(options)]
     if not asked:
         return
     keys = set(map(_key, typed))
-    # Naming a word for no label guards against data to come, and does no harm now.
+    # Naming a word such as "unknown" is harmless, even if this table does not have it yet.
     harmless = {*_no_labels(label for _, label in asked), *_GAP_OR_REGION}
-    for flag, label in asked:
+    for name, label in asked:
         if _key(label) not in keys and _key(label) not in harmless:
             raise OptionError(
-                f"{flag} names {quoted(label)}, which is no label in {table.name}."
+                f"{option(name)} names {quoted(label)}, which is no label in {table.name}."
                 f"{suggestion(_key(label), keys)} Its labels are {sample(sorted(keys - {''}), 12)}. "
                 "Correct the option, or leave it out."
             )

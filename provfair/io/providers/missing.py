@@ -1,8 +1,8 @@
-"""The words that exports write for no label, or no provider."""
+"""Placeholders such as "N/A" or "Unknown", which stand for a missing label or provider."""
 
 import polars as pl
 
-# Not every mark: `$$`, `***` and `!!!` are labels and names.
+# Not all punctuation: `$$`, `***` and `!!!` are labels and names.
 _MARKS = r"""[\s\p{Pd}\p{Ps}\p{Pe}_.,:;/?'"\p{Pi}\p{Pf}<>#…]+"""
 _NOT = (
     "known|specified|defined|available|applicable|set|given|stated|provided|reported|recorded|listed|found"
@@ -16,7 +16,7 @@ _SUBJECT = (
     "gender|sex|country|region|nationality|ethnicity|race|age|origin|language|genres?|category|group|label"
     "|value|data|artists?|authors?|directors?|providers?|publisher|seller|creator|brand"
 )
-_NOBODY = (
+_NO_PROVIDER = (
     rf"none|null|nan|n a|\\n|n\\a|not ?(?:{_NOT})(?: na)?|un ?(?:{_UN})|(?:{_SUBJECT}) ?(?:unknown|missing)"
     rf"|(?:unknown|missing) ?(?:{_SUBJECT})|no ?(?:data|value|label|info|information|entry|answer|response)"
     rf"|(?:no|none) (?:(?:{_SUBJECT}) )?(?:{_NOT})|(?:{_SUBJECT}) not (?:{_NOT})|missing"
@@ -34,15 +34,15 @@ _SPREADSHEET_ERROR = r"^(?:[#<(\[]na[>)\]]?|#(?:value|ref|null|num|div/0)!|#name
 
 
 def is_no_provider(text: pl.Expr) -> pl.Expr:
-    return _is_one_of(text, _NOBODY)
+    return _is_one_of(text, _NO_PROVIDER)
 
 
 def is_no_label(text: pl.Expr) -> pl.Expr:
-    return _is_one_of(text, f"{_NOBODY}|{_NO_LABEL}")
+    return _is_one_of(text, f"{_NO_PROVIDER}|{_NO_LABEL}")
 
 
 def _is_one_of(text: pl.Expr, phrases: str) -> pl.Expr:
-    """In any case and punctuation, alone or as in `Unknown / Not reported`. Marks alone count too."""
+    """Matches in any case, also combined as in `Unknown / Not reported`. Bare punctuation matches too."""
     lower = text.str.to_lowercase()
     words = lower.str.replace_all(_MARKS, " ").str.strip_chars()
     phrase = f"(?:{phrases})"

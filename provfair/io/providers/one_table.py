@@ -1,4 +1,4 @@
-"""Groups from labels that stand in the table of items, with or without providers beside them."""
+"""Groups from labels in the table of items, with or without providers beside them."""
 
 import shlex
 from collections.abc import Iterator, Mapping
@@ -13,10 +13,10 @@ from provfair.io.providers.cells import list_separator, provider_cells
 from provfair.io.providers.counts import (
     intersected,
     label_counts,
+    labels_without_provider,
     links_of,
-    own_groups,
     provider_counts,
-    unclaimed_labels,
+    provider_groups,
     with_groups,
 )
 from provfair.io.tables.columns import Columns
@@ -26,7 +26,7 @@ from provfair.io.tables.table import Table
 
 _ITEM_LABELS = f"If the labels belong to the items, give {option('column', 'provider=none')}."
 _ROWS_TRIED_FIRST = 1_000
-# Rarer than this, gaps that a provider's other rows would fill are only noted: no label is wrong.
+# Missing labels that a provider's other rows would fill get only a note if they are rarer than this.
 _ITEMS_PER_OPEN_GAP = 100
 
 
@@ -39,29 +39,30 @@ class LabelledItems:
     labels: Mapping[str, pl.Series]
 
     def item_counts(self) -> pl.DataFrame:
-        """With the labels as the items' own."""
+        """The counts when the labels describe the items, and not their providers."""
         return intersected([label_counts(self.items, labels) for labels in self.labels.values()], "item")
 
     def with_providers(
         self, column: str, providers: pl.Series
     ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
-        """Links, counts, and those columns of an intersection whose labels are the items' own."""
+        """The links and counts, and the columns whose labels vary within a provider and so describe items."""
         links, groups, problems = links_of(self.items, providers), {}, {}
         for name, labels in self.labels.items():
             try:
-                groups[name] = self._own_groups(column, providers, labels)
+                groups[name] = self._provider_groups(column, providers, labels)
             except InputError as problem:
                 problems[name] = problem
         for name, error in problems.items():
             if not groups or not self._is_one_per_item(name):
                 raise error
-        unclaimed = {
-            name: label_counts(*unclaimed_labels(self.items, providers, self.labels[name])) for name in groups
+        without_provider = {
+            name: label_counts(*labels_without_provider(self.items, providers, self.labels[name]))
+            for name in groups
         }
 
         def counted(*names: str) -> tuple[pl.DataFrame, pl.DataFrame]:
             labelled = with_groups(links, intersected([groups[name] for name in names], "provider"))
-            alone = intersected([unclaimed[name] for name in names], "item")
+            alone = intersected([without_provider[name] for name in names], "item")
             return labelled, pl.concat([provider_counts(labelled), alone])
 
         if not problems:
@@ -94,14 +95,14 @@ class LabelledItems:
                 continue
             if of_items or not len(changed := _changed_items(counts, other, options.credit == "provider")):
                 continue
-            doubt = f"{table.name}: if {table.called(column)} is the provider,"
+            premise = f"{table.name}: if {table.called(column)} is the provider,"
             remedy = f"If it is, give {option('column', 'provider=' + shlex.quote(column))}. {_ITEM_LABELS}"
             are_gaps = not changed.is_in(counts["item"].implode()).any()
             if not are_gaps or len(changed) * _ITEMS_PER_OPEN_GAP > self.items.n_unique():
-                raise InputError(f"{doubt} the groups of the item {quoted(changed[0])} change. {remedy}")
-            yield f"{doubt} its labels would fill the gaps of {count(len(changed), 'item')}. {remedy}"
+                raise InputError(f"{premise} the groups of the item {quoted(changed[0])} change. {remedy}")
+            yield f"{premise} its labels would fill the gaps of {count(len(changed), 'item')}. {remedy}"
 
-    def _own_groups(self, column: str, providers: pl.Series, labels: pl.Series) -> pl.DataFrame:
+    def _provider_groups(self, column: str, providers: pl.Series, labels: pl.Series) -> pl.DataFrame:
         n_providers, n_labels = providers.list.len(), labels.list.len()
         remedy = f"Fix the table if that is a mistake. {_ITEM_LABELS}"
         self.table.refuse(
@@ -109,7 +110,7 @@ class LabelledItems:
             column,
             f"The row has another number of labels than of providers. {remedy}",
         )
-        return own_groups(self.table, providers, labels, remedy)
+        return provider_groups(self.table, providers, labels, remedy)
 
     def _is_one_per_item(self, name: str) -> bool:
         rows = pl.DataFrame({"item": self.items, "labels": self.labels[name].list.join("|")})

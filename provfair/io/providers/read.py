@@ -28,11 +28,11 @@ from provfair.io.providers.counts import (
     intersected,
     links_of,
     numeric_counts,
-    own_groups,
     provider_counts,
+    provider_groups,
     with_groups,
 )
-from provfair.io.providers.joined import Joined
+from provfair.io.providers.joined import JoinedValues
 from provfair.io.providers.labels import read_labels
 from provfair.io.providers.one_table import LabelledItems
 from provfair.io.providers.table import ProviderTable
@@ -45,7 +45,8 @@ from provfair.io.tables.read import read_table
 def read_providers(options: TableOptions) -> ProviderTable | None:
     """None without `--providers`."""
     if (source := options.providers) is None:
-        _refuse_idle(options)
+        if unused := options.given("attributes", "unknown", "merge", "list_separator"):
+            raise OptionError(f"{option(unused[0])} needs {option('providers', 'FILE')}, the table of items.")
         return None
     return _read(source, options)
 
@@ -56,11 +57,6 @@ def refuse_by_without_table(options: TableOptions) -> None:
             f"{option('by', quoted(options.by))} needs {option('providers', 'FILE')}, the table with that "
             "column."
         )
-
-
-def _refuse_idle(options: TableOptions) -> None:
-    if idle := options.given("attributes", "unknown", "merge", "list_separator"):
-        raise OptionError(f"{option(idle[0])} needs {option('providers', 'FILE')}, the table of items.")
 
 
 def _read(source: Source, options: TableOptions) -> ProviderTable:
@@ -86,14 +82,14 @@ def _from_one_table(columns: Columns, item: str, items: pl.Series, by: GroupColu
     table, options = columns.table, columns.options
     possible = provider_columns(columns)
     if not table.headed and len(table.columns) == 3:  # Column 2 is the provider, unless it names features.
-        by = _settled(columns, item, by)
+        by = _group_columns(columns, item, by)
     provider = columns.assign(possible[0], "provider") if len(possible) == 1 else None
-    by = _settled(columns, item, by)
+    by = _group_columns(columns, item, by)
     notes = []
     if len(possible) > 1:
         notes.append(
             f"The provider in {table.name} could be {sample(possible)}, so there are no figures on "
-            "single providers. Say which with --column provider=NAME."
+            f"single providers. Say which with {option('column', 'provider=NAME')}."
         )
 
     counts, providers = None, _providers(columns, provider) if provider else None
@@ -121,7 +117,7 @@ def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) ->
     by = named_group_columns(attributes)
     provider, key = joining_columns(columns, attributes)
     known = pl.select(provider=provider_id(pl.lit(_keys(attributes, key, "provider")))).to_series()
-    by = _settled(attributes, key, by)
+    by = _group_columns(attributes, key, by)
     named = union(known.filter(known != ""))
     links = links_of(items, _providers(columns, provider, named))
     match = Match("provider", columns.table.name, Ids.of(links["provider"]), table.name, named)
@@ -138,7 +134,7 @@ def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) ->
         notes += label_notes
         remedy = f"Keep one, or if they mean the same, join them with {option('merge', 'OLD=NEW')}."
         one_each = known.reshape((-1, 1)).arr.to_list()
-        groups = [own_groups(table, one_each, each, remedy) for each in labels.values()]
+        groups = [provider_groups(table, one_each, each, remedy) for each in labels.values()]
         links = with_groups(links, intersected(groups, "provider"))
         counts = provider_counts(links)
     readings = columns.reading(), attributes.reading(match.summary(), notes=notes)
@@ -156,14 +152,14 @@ def _keys(columns: Columns, column: str, role: Role) -> pl.Series:
     return ids
 
 
-def _settled(columns: Columns, key: str, by: GroupColumns) -> GroupColumns:
-    """The columns of groups, also where `--by` is left out."""
+def _group_columns(columns: Columns, key: str, by: GroupColumns) -> GroupColumns:
+    """The columns that hold the groups: those that `by` names, or else the only possible one."""
     options = columns.options
     if not by.names and not is_popularity(options.by):
         by = GroupColumns([only_group_column(columns)])
-    if by.are_numbers and (idle := options.given("unknown", "merge")):
+    if by.are_numbers and (unused := options.given("unknown", "merge")):
         raise OptionError(
-            f"{option(idle[0])} is for labels, and {option('by', quoted(by.by))} names columns of numbers."
+            f"{option(unused[0])} is for labels, and {option('by', quoted(by.by))} names columns of numbers."
         )
     for name in [] if by.are_numbers else by.names:
         refuse_long_layout(columns, key, name)
@@ -176,6 +172,6 @@ def _providers(columns: Columns, column: str, named: pl.Series | None = None) ->
     cells = provider_cells(table, column, options)
     if options.list_separator is None:
         known = union(cells.explode(), *([] if named is None else [named]))
-        Joined.among(cells, known, are_labels=False).refuse(table, column, cells, "provider")
+        JoinedValues.among(cells, known, are_labels=False).refuse(table, column, cells, "provider")
     check_ids(columns, column, "provider")
     return cells
