@@ -17,9 +17,9 @@ from provfair.backbones.base import Task
 NDCG_TO_REACH = 0.110
 EPOCHS = (1, 2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
 
-# Each is the quickest to a validation NDCG of 0.076, of 14 settings of our BPR and 2 to 6 of the others'.
+# Each is the quickest to a validation NDCG of 0.076, of 14 settings of our BPR and 2 to 6 of the others.
 OURS = {
-    "svd": partial(models.provfair_svd, factors=16),
+    "svd": partial(models.provfair_svd, factors=24),
     "svd by default": models.provfair_svd,
     "bpr": partial(
         models.provfair_bpr, factors=32, negatives=2, learning_rate=0.07, momentum=0, weight_decay=0.02

@@ -7,6 +7,7 @@ from contextlib import suppress
 import polars as pl
 
 from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.io.providers.missing import is_no_label, is_no_provider
 from provfair.io.tables.dialect import SPELLED_OUT
 from provfair.io.tables.options import TableOptions
@@ -56,8 +57,8 @@ def _declared_separator(table: Table, column: str) -> str | None:
     if not column.endswith(TOKEN_SEQ) or (texts := table.texts(column)).str.contains(r"\||^\[").any():
         return None
     remedy = (
-        f"Say what separates its values, as in {option('list_separator', ',')} or "
-        f"{option('list_separator')} space."
+        f"Say what separates its values, as in {option('list_separator', quoted(','))} or "
+        f"{option('list_separator', 'space')}."
     )
     table.refuse(texts.str.contains("[,;]"), column, remedy)
     return "space"
