@@ -92,7 +92,7 @@ def test_validation_ranks_among_all_but_training_items_and_measures_exposure_on_
         hits = [item in relevant for item in ranking(scores, seen)[:5]]
         ndcgs += [weights[: len(hits)] @ hits / weights[: len(relevant)].sum()] if relevant else []
         final = ranking(scores, seen | relevant)[:5]
-        exposure[final] += weights[: len(final)] / weights[: len(final)].sum()
+        exposure[final] += weights[: len(final)]
 
     metrics = Validation(Task(run, groups, run.target(groups), k=5)).measure(model)
     assert metrics.ndcg == pytest.approx(np.mean(ndcgs))
