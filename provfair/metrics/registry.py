@@ -19,7 +19,7 @@ from provfair.metrics.inputs import (
     TRAIN,
     WHOLE_CATALOG,
 )
-from provfair.metrics.metric import Family, Metric, UserMetric
+from provfair.metrics.metric import Metric, UserMetric
 
 _MINORITY = (GROUPS, WHOLE_CATALOG, MINORITY)
 _COSINES = (TRAIN, SIMILARITY)
@@ -66,7 +66,3 @@ METRICS: dict[str, Metric] = {
 
 USERS = Metric(lambda totals: totals.counts["users"], "Users", "lists", better=None, low=1, high=inf)
 """Not among a result's metrics, but a rule may name it."""
-
-
-def family(name: Family) -> list[str]:
-    return [key for key, metric in METRICS.items() if metric.family == name]

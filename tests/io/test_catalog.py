@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import provfair
 from provfair import InputError
-from provfair.metrics.registry import family
+from provfair.metrics.registry import METRICS
 from tests.io.files import PROVIDERS, file, measure
 
 JOINED = "user,item,rank,provider,gender\nu,b,1,p2,male\nu,a,2,p1,female\n"
@@ -62,7 +62,7 @@ def labelled(items):
 def test_regrouping_a_run_never_changes_its_accuracy(lists, test, first, second, n_first, n_second):
     def accuracy(run, **options):
         metrics = provfair.evaluate(run, target="equal", **options).metrics
-        return [metrics[name] for name in family("accuracy")]
+        return [metrics[name] for name, metric in METRICS.items() if metric.family == "accuracy"]
 
     try:
         run = provfair.rerank(
