@@ -79,7 +79,7 @@ class PMmf(TargetedReranker):
             reason = f"no user has more than {count(problem.k, 'candidate')}, and p-mmf does not reorder."
         notes = unchanged_note(problem, lists, reason)
         if absent := int(np.count_nonzero(~reachable)):
-            notes.append(f"Left out of the worst-off figure: {count(absent, noun)} with no candidate at all.")
+            notes.append(f"Left out of the worst-off metric: {count(absent, noun)} with no candidate at all.")
         facts = {
             "criterion": {"name": "lowest_budget_used", "before": lowest_before, "after": lowest_after},
             "over_budget": {"before": over_before, "after": over_after},

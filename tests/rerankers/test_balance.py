@@ -38,7 +38,7 @@ def unlabelled(lists, counts):
 
 def shares(run, **options):
     groups = provfair.evaluate(run, **options).results[-1].groups
-    return np.array([figures["exposure"] for figures in groups.values()])
+    return np.array([group["exposure"] for group in groups.values()])
 
 
 def biased(users, counts, seed=0, spread=1.0):
