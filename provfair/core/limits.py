@@ -23,6 +23,6 @@ MAX_ADDED_PER_PAIR = 20
 """The pairs that `upsample` adds for each one in the training split."""
 MAX_PROGRAM_VARIABLES = 2_000_000
 """The pairs of a user and an item in one program for the solver."""
-MAX_HELD_BYTES = 2**26
+MAX_HELD_BYTES = 2**24
 """A larger array of lists, read from a table or made by `rerank`, goes to a temporary file."""
 MAX_SHEET_CELLS = 100_000_000

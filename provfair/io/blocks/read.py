@@ -11,6 +11,7 @@ from provfair.core.errors import InputError
 from provfair.core.progress import Progress, Update
 from provfair.files.source import Input
 from provfair.io.blocks.table import EncodedRows, StoredTable
+from provfair.io.ids.codes import KnownIds
 from provfair.io.ids.sequence import IdSequenceBuilder
 from provfair.io.tables.columns import Kind
 from provfair.io.tables.options import TableOptions
@@ -20,7 +21,7 @@ from provfair.runtime.executors import in_order
 
 
 class Encoder(Protocol):
-    def encode(self, chunk: Table) -> tuple[EncodedRows, Any]:
+    def encode(self, chunk: Table, items: KnownIds | None) -> tuple[EncodedRows, Any]:
         """The chunk's rows, and counts that add up over chunks."""
 
 
@@ -55,10 +56,12 @@ def read_in_chunks(
     if first is None:
         raise InputError(f"{source.name} has no rows.")
     columns, header = detect(first), replace(first, cells=first.cells.clear(), lines=first.lines.clear())
-    encoded = chain(
-        [columns.encode(first)], filter(None, in_order(workers, partial(_encode, columns, header), chunks))
-    )
+    rows, counts = columns.encode(first, None)
     del first
+    # Most items of later chunks are among the first one's.
+    items = KnownIds(known) if len(known := rows.labels["item"].distinct) else None
+    later = in_order(workers, partial(_encode, columns, header, items), chunks)
+    encoded = chain([(rows, counts)], filter(None, later))
     stored, total = StoredTable(entries), None
     for done, (rows, counts) in enumerate(encoded, 1):
         stored.add(rows)
@@ -67,8 +70,10 @@ def read_in_chunks(
     return ReadTable(source.name, rows.source.form, columns, total, stored)
 
 
-def _encode(columns: Encoder, header: Table, chunk: Chunk) -> tuple[EncodedRows, Any] | None:
+def _encode(
+    columns: Encoder, header: Table, items: KnownIds | None, chunk: Chunk
+) -> tuple[EncodedRows, Any] | None:
     if not len(table := chunk.read()):
         return None
     require_same_columns(table, header, chunk.name)
-    return columns.encode(table)
+    return columns.encode(table, items)

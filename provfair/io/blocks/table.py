@@ -50,7 +50,7 @@ class _Vocabulary:
 
     def add(self, ids: Ids) -> Ints:
         """Each row's number, or -1."""
-        coded = ids.distinct.cast(self._dtype)
+        coded = ids.distinct.slice(ids.n_known).cast(self._dtype)
         codes = coded.to_physical().to_numpy()
         if (missing := int(codes.max(initial=0)) + 1 - len(self._number_of)) > 0:
             self._number_of = np.pad(self._number_of, (0, missing), constant_values=-1)
@@ -58,9 +58,9 @@ class _Vocabulary:
             self._number_of[codes[is_new]] = np.arange(is_new.sum()) + len(self._counts)
             self._counts = np.pad(self._counts, (0, is_new.sum()))
             self._new.append(coded.filter(is_new).alias("id"))
-        numbers = self._number_of[codes]
-        self._counts[numbers] += ids.counts
-        return np.append(numbers, np.int32(-1))[ids.codes]
+        numbers = np.concatenate([np.arange(ids.n_known), self._number_of[codes], [-1]], dtype=np.int32)
+        np.add.at(self._counts, numbers[:-1], ids.counts)
+        return numbers.take(ids.codes)
 
     def counted(self) -> IdCounts:
         return IdCounts(pl.concat(self._new).cast(pl.String), self._counts)
@@ -144,10 +144,8 @@ class StoredTable:
         if not lines.equals(pl.int_range(lines[0], lines[0] + len(lines), eager=True)):
             columns[_LINE] = lines.to_numpy().astype(np.min_scalar_type(lines[-1]))
         keep, source = self._spools[0].add, replace(rows.source, lines=pl.Series())
-        starts, entries = (
-            offsets_of(rows.users.counts).astype(np.int32),
-            self._add_entries(rows.users.distinct),
-        )
+        starts = offsets_of(rows.users.counts).astype(np.int32)
+        entries = self._add_entries(rows.users.distinct)
         stored = {name: keep(values) for name, values in columns.items()}
         mixed = None if (codes[1:] >= codes[:-1]).all() else keep(codes)
         self._chunks.append(_StoredChunk(source, lines[0], entries, keep(starts), stored, mixed))

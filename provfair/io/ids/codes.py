@@ -1,10 +1,11 @@
 """Ids are text at the edge and dense numbers inside."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from provfair.data.arrays import Bools, Ints
 from provfair.data.interactions import Interactions
@@ -35,23 +36,51 @@ def positions(ids: pl.Series, among: pl.Series) -> Ints:
     return np.where(found < len(among), found, -1).astype(np.int32)
 
 
-def first_rows(column: pl.Series) -> Ints:
+def first_rows(column: pl.Series, seed: int = 0) -> Ints:
     """For each row, the first row that has the same value.
 
     Rows compete for the slots of a hash table, and those that lose to another value try again. That is twice
     as fast as casting to Categorical, and this is most of the time that reading a table takes.
     """
     column = column.rechunk()
-    size = 1 << (2 * len(column)).bit_length()
-    slots = (column.hash().to_numpy() & np.uint64(size - 1)).view(np.int64)
-    rows, values = np.arange(len(column), dtype=np.int32), column
-    first, winners = rows.copy(), np.empty(size, np.int32)
+    all_hashes = hashes = column.hash(seed).to_numpy()
+    winners = np.empty(_table_size(2 * len(column)), np.int32)
+    all_rows = rows = np.arange(len(column), dtype=np.int32)
+    first, slots = rows.copy(), _slots(hashes, winners)
     while len(rows):
         winners[slots[::-1]] = rows[::-1]  # the last assignment stays, and that is the earliest row's
-        first[rows] = found = winners[slots]
-        lost = np.flatnonzero(values.ne_missing(column.gather(found)).to_numpy())
-        rows, slots, values = rows[lost], slots[lost], values.gather(lost)
-    return first
+        first[rows] = found = winners.take(slots)
+        lost = np.flatnonzero(all_hashes.take(found) != hashes)
+        rows, slots, hashes = rows[lost], slots[lost], hashes[lost]
+    if (first == all_rows).all() or column.equals(column.gather(first.view(np.uint32))):
+        return first
+    return first_rows(column, seed + 1)  # Two values have the same hash.
+
+
+def _table_size(at_least: int) -> int:
+    return 1 << at_least.bit_length()
+
+
+def _slots(hashes: NDArray[np.uint64], table: Ints) -> Ints:
+    return (hashes & np.uint64(len(table) - 1)).view(np.int64)
+
+
+class KnownIds:
+    """A cache of ids that already have their numbers. Of two that share a slot, one is never found."""
+
+    def __init__(self, distinct: pl.Series) -> None:
+        self.distinct = distinct.rechunk()
+        self._table = np.zeros(_table_size(8 * len(distinct)), np.int32)
+        self._table[_slots(distinct.hash().to_numpy(), self._table)] = np.arange(len(distinct))
+
+    def __reduce__(self) -> tuple[type["KnownIds"], tuple[pl.Series]]:
+        return KnownIds, (self.distinct,)
+
+    def find(self, column: pl.Series) -> tuple[Ints, Ints]:
+        """Each row's number, and the rows for which that is wrong."""
+        codes = self._table.take(_slots(column.hash().to_numpy(), self._table))
+        missed = column.ne_missing(self.distinct.gather(codes.view(np.uint32)))
+        return codes, np.flatnonzero(missed.to_numpy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +93,14 @@ class IdCounts:
 
 @dataclass(frozen=True, eq=False)
 class Ids:
-    """A column of ids: the distinct ones in order of first appearance, and each row's number among them."""
+    """A column of ids: the distinct ones in order of first appearance, and each row's number among them.
+
+    The first `n_known` are those of a `KnownIds`. They may have no row here, and may stand again later.
+    """
 
     distinct: pl.Series
     codes: Ints
+    n_known: int = 0
 
     @classmethod
     def of(cls, column: pl.Series) -> "Ids":
@@ -81,12 +114,17 @@ class Ids:
         new = np.flatnonzero(first == np.arange(len(first), dtype=np.int32))
         codes = np.empty(len(first), np.int32)
         codes[new] = np.arange(len(new), dtype=np.int32)
-        return cls(column.gather(new).alias("id"), codes[first])
+        return cls(column.gather(new).alias("id"), codes.take(first))
 
     @classmethod
-    def read(cls, table: Table, column: str) -> "Ids":
+    def read(cls, table: Table, column: str, known: KnownIds | None = None) -> "Ids":
         """A table's column as text, with null for an empty cell. Only the distinct values are converted."""
         cells = table.cells[column]
+        if known and cells.dtype == pl.String:
+            codes, missed = known.find(cells.rechunk())
+            new = cls.read(replace(table, cells=cells.gather(missed).to_frame()), column)
+            codes[missed] = new.codes + len(known.distinct)
+            return cls(pl.concat([known.distinct, new.distinct]), codes, len(known.distinct))
         if (
             cells.dtype.is_nested()
             or cells.dtype in (pl.Object, pl.Null)
@@ -125,7 +163,7 @@ class Ids:
 
     @property
     def counts(self) -> Ints:
-        return np.bincount(self.codes + 1, minlength=len(self.distinct) + 1)[1:]
+        return np.bincount(self.codes + np.int64(1), minlength=len(self.distinct) + 1)[1:]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Bools
 from provfair.io.blocks.table import EncodedRows
-from provfair.io.ids.codes import Pairs
+from provfair.io.ids.codes import KnownIds, Pairs
 from provfair.io.interactions.columns import refuse_unused_feedback, time_columns
 from provfair.io.layouts import trec
 from provfair.io.layouts.id_columns import (
@@ -87,7 +87,7 @@ class InteractionColumns:
         columns = replace(columns, table=table.head(0))
         return cls(columns, layout, user, item, rating, upsampled, time, clock, min_rating, are_qrels)
 
-    def pairs(self, table: Table) -> tuple[Pairs, Bools, InteractionCounts]:
+    def pairs(self, table: Table, known: KnownIds | None = None) -> tuple[Pairs, Bools, InteractionCounts]:
         """The pair of every row of a reshaped table, and whether it counts."""
         counts, low, added, highest = np.ones(len(table), np.bool_), 0, 0, None
         if self.rating:
@@ -105,25 +105,24 @@ class InteractionColumns:
             counts, added = counts & ~marked.to_numpy(), int(marked.sum())
         if not self.are_qrels:
             refuse_unused_feedback(replace(self.columns, table=table), self.rating, pl.Series(counts))
-        pairs = Pairs(
-            table.name, required_ids(table, self.user, "user"), required_ids(table, self.item, "item")
-        )
+        users, items = required_ids(table, self.user, "user"), required_ids(table, self.item, "item", known)
+        pairs = Pairs(table.name, users, items)
         totals = InteractionCounts(
             len(table), int(counts.sum()), low, added, -np.inf if highest is None else highest
         )
         return replace(pairs, judged=pairs.users.distinct) if self.are_qrels else pairs, counts, totals
 
-    def encode(self, chunk: Table) -> tuple[EncodedRows, InteractionCounts]:
+    def encode(self, chunk: Table, known: KnownIds | None) -> tuple[EncodedRows, InteractionCounts]:
         """The rows that count. Those of TREC qrels that do not stay as well, without their item."""
         table = self.layout.reshaped(chunk)
-        pairs, counts, totals = self.pairs(table)
-        users, items, lines = pairs.users, pairs.items, table.lines
+        pairs, counts, totals = self.pairs(table, known)
+        users, items = pairs.users, pairs.items
         if self.are_qrels:
             items = items.only(counts)
         elif not counts.all():
-            users, items, lines = users.take(counts), items.take(counts), lines.filter(counts)
+            users, items = users.take(counts), items.take(counts)
         # No fault shows later that would need a row's line.
-        lines = pl.int_range(len(lines), eager=True)
+        lines = pl.int_range(len(users), eager=True)
         return EncodedRows(replace(table, cells=pl.DataFrame(), lines=lines), users, {"item": items}), totals
 
     def check(self, totals: InteractionCounts) -> None:

@@ -4,7 +4,7 @@ import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
-from provfair.io.ids.codes import Ids
+from provfair.io.ids.codes import Ids, KnownIds
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import Role, fit, name_key
 from provfair.io.tables.numbers import are_fractions, are_numbers, loose_numbers
@@ -31,8 +31,8 @@ def id_columns(columns: Columns, usual_user: str | None, usual_item: str | None)
     return columns.required("user", usual_user), columns.required("item", usual_item)
 
 
-def required_ids(table: Table, column: str, role: str) -> Ids:
-    ids = Ids.read(table, column)
+def required_ids(table: Table, column: str, role: str, known: KnownIds | None = None) -> Ids:
+    ids = Ids.read(table, column, known)
     if ids.distinct.has_nulls():
         problem = f"Every row needs its {role}: fill it in, or remove the row."
         table.refuse(ids.where(ids.distinct.is_null()), column, problem)

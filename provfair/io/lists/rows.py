@@ -15,7 +15,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
 from provfair.data.arrays import Bools, Floats
 from provfair.io.blocks.table import EncodedRows
-from provfair.io.ids.codes import Ids
+from provfair.io.ids.codes import Ids, KnownIds
 from provfair.io.layouts import trec
 from provfair.io.layouts.id_columns import id_columns, refuse_constant_ids, required_ids
 from provfair.io.layouts.layout import Layout
@@ -129,8 +129,8 @@ class ListColumns:
         roles: list[str] = [role for role in ("rank", "score", "distance") if role in self.numbers]
         return [*roles, "descending id, as in trec_eval" if self.is_trec else "row"]
 
-    def encode(self, chunk: Table) -> tuple[EncodedRows, ListCounts]:
-        rows, counts = self._encoded(self.layout.reshaped(chunk))
+    def encode(self, chunk: Table, items: KnownIds | None = None) -> tuple[EncodedRows, ListCounts]:
+        rows, counts = self._encoded(self.layout.reshaped(chunk), items)
         # Amazon Personalize answers a request that failed with an `error` and no items.
         if {"error", "recommendedItems"} <= set(chunk.columns):
             counts.errors.update(chunk.texts("error").drop_nulls())
@@ -149,8 +149,8 @@ class ListColumns:
             )
         return self.columns.reading(notes=notes, rows=counts.rows, form=form)
 
-    def _encoded(self, table: Table) -> tuple[EncodedRows, ListCounts]:
-        users, items = required_ids(table, self.user, "user"), Ids.read(table, self.item)
+    def _encoded(self, table: Table, known: KnownIds | None = None) -> tuple[EncodedRows, ListCounts]:
+        users, items = required_ids(table, self.user, "user"), Ids.read(table, self.item, known)
         numbers = {role: self._read(table, role) for role in self.numbers}
         if self.empty_scores:
             problem = (

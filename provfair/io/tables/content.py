@@ -97,9 +97,9 @@ def text_blocks(source: Input, encoding: str | None, limit_lines: bool) -> Itera
     decoder = _decoder(encoding) if encoding else None
     line, rest = 1, b""
     with unpacked(source) as stream:
-        raw = stream.read(size)
+        raw = _read(stream, size)
         while raw:
-            following = stream.read(size)
+            following = _read(stream, size)
             if decoder is None and not (raw.isascii() and b"\0" not in raw):
                 encoding = _encoding_of(raw, name, is_whole=not following)
                 decoder = _decoder(encoding)
@@ -118,6 +118,11 @@ def text_blocks(source: Input, encoding: str | None, limit_lines: bool) -> Itera
                 yield TextBlock(text, line, codecs.lookup(encoding or "ascii").name, not following)
             line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
             raw = following
+
+
+def _read(stream: IO[bytes], size: int) -> bytes:
+    """A block that ends with a line, as most then do, need not be cut and joined again."""
+    return stream.read(size) + stream.readline(size // 64)
 
 
 def _whole_lines(text: bytes, name: str, line: int) -> tuple[bytes, bytes]:

@@ -113,9 +113,8 @@ class TextFormat:
             if not isinstance(last[-1], list) and is_total([None if c is None else str(c) for c in last]):
                 form.append(f"without the total on line {number}")
                 rows = rows.head(-1)
-        return Table(
-            self.name, rows.drop(LINE), rows[LINE], ", ".join(form), bool(self.header), self.separator
-        )
+        numbers = rows.drop_in_place(LINE)
+        return Table(self.name, rows, numbers, ", ".join(form), bool(self.header), self.separator)
 
     def _lines(self, block: TextBlock) -> Lines:
         content = _without_trec_comments(block.content) if self.is_trec else block.content

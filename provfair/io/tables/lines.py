@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 
+import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
@@ -81,7 +82,7 @@ class Lines:
             if self._may_need_trimming():
                 rows = rows.with_columns(_trimmed(pl.col(pl.String)))
             if not any(column.has_nulls() for column in rows):
-                return rows.with_columns(pl.int_range(self.first, self.first + len(rows)).alias(LINE))
+                return rows.hstack([pl.Series(LINE, np.arange(self.first, self.first + len(rows)))])
         return None
 
     def checked_rows(self, names: Sequence[str], room: int, most_cells: int) -> pl.DataFrame:
