@@ -1,18 +1,17 @@
-"""Options that several verbs share, and the decorator that records a stage's options in its run."""
+"""Options that several commands share, and the decorator that records a stage's options in its run."""
 
 import inspect
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
-from typing import Annotated, Any, ParamSpec
+from typing import Annotated, ParamSpec
 
 from provfair.core.errors import InputError
 from provfair.core.limits import MAX_K
 from provfair.core.options import Option, checked, parameters
 from provfair.data.run import Run
-from provfair.files.source import Source, name_of
-from provfair.io.tables.options import TableOptions
+from provfair.files.source import Source
+from provfair.io.tables.options import TableOptions, as_json
 
 Arguments = ParamSpec("Arguments")
 
@@ -61,32 +60,22 @@ def require_training(run: Run) -> None:
         raise InputError("The run has no training interactions. Make one that has with `provfair prepare`.")
 
 
-def stage(verb: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
-    """Check a verb's options, and record them in the stage that it adds to its run.
+def stage(function: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
+    """Check a function's options, and record them in the stage that it adds to its run.
 
-    Options that the verb recorded itself (a method's, or a default that it resolved) are kept.
+    Options that the function recorded itself (a method's, or a default that it resolved) are kept.
     """
 
     @checked
-    @wraps(verb)
+    @wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Run:
-        run = verb(*arguments, **options)
-        given = inspect.signature(verb).bind(*arguments, **options).arguments
+        run = function(*arguments, **options)
+        given = inspect.signature(function).bind(*arguments, **options).arguments
         declared = {
-            p.name: given.get(p.name, p.default) for p in parameters(verb) if p.name not in _UNRECORDED
+            p.name: given.get(p.name, p.default) for p in parameters(function) if p.name not in _UNRECORDED
         }
         *earlier, added = run.stages
-        recorded = {name: _as_json(value) for name, value in (declared | dict(added.options)).items()}
+        recorded = as_json(declared | dict(added.options))
         return replace(run, stages=(*earlier, replace(added, options=recorded)))
 
     return call
-
-
-def _as_json(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, tuple | list):
-        return [_as_json(member) for member in value]
-    if isinstance(value, Mapping):
-        return dict(value)
-    return os.fspath(value) if isinstance(value, os.PathLike) else name_of(value)

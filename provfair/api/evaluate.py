@@ -12,7 +12,7 @@ from provfair.api.gating import (
     MinLabelled,
     Require,
 )
-from provfair.api.inputs import Opener
+from provfair.api.inputs import InputReader
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent
@@ -110,15 +110,15 @@ def evaluate(
         >>> evaluation.metrics["delta_e"], evaluation.passed
         (0.25, False)
     """
-    opener = Opener(
+    reader = InputReader(
         TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
     )
     gate = Gate.of(locals())
-    inputs, baselines = _open(sources, baseline, compare, opener)
+    inputs, baselines = _open(sources, baseline, compare, reader)
     length = list_length(k, inputs[0][1])
 
     def system(name: str, run: Run) -> System:
-        groups = opener.groups_of(run, required=test is None and not run.test)
+        groups = reader.groups_of(run, required=test is None and not run.test)
         return System(
             name, EvaluationContext(run, groups, run.target(groups, target), length, group, rank_gaps)
         )
@@ -131,7 +131,7 @@ def evaluate(
 
 
 def _open(
-    sources: Sequence[Any], baseline: Run | Source | None, compare: str | None, opener: Opener
+    sources: Sequence[Any], baseline: Run | Source | None, compare: str | None, reader: InputReader
 ) -> tuple[list[Named], list[Named]]:
     """The inputs' runs, and the baseline's if there is one, each with its name."""
     given: list[tuple[str | None, Run | Source]] = []
@@ -144,7 +144,7 @@ def _open(
     columns = [compare] * len(given) + [None] * len(extra)
     everything = [source for _, source in given] + extra
     reference = len(given) if extra else 0
-    opened = opener.open(everything, columns, reference)
+    opened = reader.open(everything, columns, reference)
     inputs = [
         (name if label is None or compare else str(label), run)
         for (label, _), runs in zip(given, opened, strict=False)

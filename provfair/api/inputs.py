@@ -1,8 +1,7 @@
-"""Runs and tables of lists, opened alike: either way, a verb gets runs."""
+"""Runs and tables of lists, read alike: either way, the caller gets runs."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from provfair.core.errors import OptionError
@@ -13,15 +12,16 @@ from provfair.data.run import Run
 from provfair.data.run_file import load
 from provfair.files.source import STANDARD_INPUT, Input, Source, as_input
 from provfair.io.tables.options import TableOptions
-from provfair.runtime.executors import capacity_of, executor_for, local_threads
+from provfair.runtime.executors import executor_for
 from provfair.runtime.storage import Storage
+from provfair.runtime.threads import table_threads
 
 _RUN_NAME = "run"
 
 
 @dataclass(frozen=True)
-class Opener:
-    """Opens a verb's inputs, with the options that say how to read tables and what stands beside them."""
+class InputReader:
+    """Opens a function's inputs. The options say how to read tables, and which tables go with the lists."""
 
     options: TableOptions
     train: Source | None = None
@@ -74,21 +74,12 @@ class Opener:
             return {}
         train, test = (None if source is None else as_input(source) for source in (self.train, self.test))
         places = sorted(tables, key=lambda place: place != reference)
-        with local_threads() as threads, _workers(self.cluster, threads) as workers:
+        with executor_for(self.cluster, table_threads()) if self.cluster else nullcontext() as cluster:
             reader = ListReader(
-                self.options,
-                providers,
-                train,
-                test,
-                self.min_rating,
-                self.storage,
-                workers,
-                threads,
-                self.progress,
+                self.options, providers, train, test, self.min_rating, self.storage, cluster, self.progress
             )
-            read = reader.read(
-                [(tables[place], compare[place]) for place in places], next(iter(runs.values()), None)
-            )
+            like = next(iter(runs.values()), None)
+            read = reader.read([(tables[place], compare[place]) for place in places], like)
         return dict(zip(places, read, strict=True))
 
     def _refuse_table_options(self, compare: Sequence[str | None], has_table: bool) -> None:
@@ -104,10 +95,6 @@ class Opener:
                 f"{option(given[0])} applies to tables, and a run holds its own splits and groups. "
                 "Leave it out, or give it to `provfair prepare`."
             )
-
-
-def _workers(cluster: str | None, threads: Executor) -> AbstractContextManager[Executor]:
-    return nullcontext(threads) if cluster is None else executor_for(cluster, capacity_of(threads))
 
 
 def _name(source: Run | Input) -> str:

@@ -82,7 +82,7 @@ def prepare(
     from provfair.io.providers.read import read_providers, refuse_by_without_table
     from provfair.io.runs.catalog_summary import describe_catalog
     from provfair.io.runs.numbering import run_of_splits
-    from provfair.io.tables.columns import refuse_unfollowed
+    from provfair.io.tables.columns import refuse_unused_choices
 
     options = TableOptions.among(locals())
     parts, ready = parse_ratios(ratios), validation is not None or test is not None
@@ -100,9 +100,9 @@ def prepare(
     held = [None if s is None else read_interactions(s, options, min_rating) for s in (validation, test)]
     given = [table, *filter(None, held)]
     report = ReadReport()
-    report.add(*(table.reading for table in given), *(provider_table.readings if provider_table else ()))
-    refuse_unfollowed(options, report.readings)
-    refuse_idle_min_rating(min_rating, [each.reading for each in given])
+    report.add(*(table.report for table in given), *(provider_table.reports if provider_table else ()))
+    refuse_unused_choices(options, report.reports)
+    refuse_idle_min_rating(min_rating, [each.report for each in given])
     if provider_table:
         match = Match("item", table.pairs.name, table.pairs.items, provider_table.name, provider_table.items)
         report.check(match, match.misses_most_rows)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from provfair.api.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length, stage
 from provfair.api.export import export_blocks
-from provfair.api.inputs import Opener
+from provfair.api.inputs import InputReader
 from provfair.backbones.candidates import candidates_for
 from provfair.core.errors import InputError, OptionError, UnreachableError
 from provfair.core.options import Option, values_of
@@ -107,7 +107,7 @@ def rerank(
         >>> run.stages[-1].summary[1]
         'female: exposure 0.0000 → 0.5000, target 0.5000'
     """
-    opener = Opener(
+    reader = InputReader(
         TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
     )
     reranker = RERANKERS.build(method, options)
@@ -115,14 +115,14 @@ def rerank(
         if value is not None and not reranker.takes(name):
             others = ", ".join(key for key, other in RERANKERS.items() if other.takes(name))
             raise OptionError(f"{option('method', method)} takes no {option(name)}. These do: {others}.")
-    inputs = [source, train, test, opener.options.providers, opener.options.attributes]
+    inputs = [source, train, test, reader.options.providers, reader.options.attributes]
     for path in (save_boosts, output):
         if path is not None:
             check_table_path(path, inputs)
 
-    ((run,),) = (runs.values() for runs in opener.open([source], [None]))
+    ((run,),) = (runs.values() for runs in reader.open([source], [None]))
     run = run.before("rerank")
-    groups = opener.groups_of(run, required=reranker.needs_groups)
+    groups = reader.groups_of(run, required=reranker.needs_groups)
     minority = groups.minority(group)
     k = list_length(k, run)
     aim = replace(run.target(groups, target), only=None if group is None else minority)
@@ -131,9 +131,9 @@ def rerank(
     run = replace(run, candidates=run.candidates and run.candidates.without_gaps())
     without_test = replace(run, test=NO_INTERACTIONS)
     candidates = candidates_for(run, k, groups)
-    problem = Problem(without_test, candidates, groups, aim, k, minority, progress, opener.storage)
+    problem = Problem(without_test, candidates, groups, aim, k, minority, progress, reader.storage)
     record, results = _rerank(method, reranker, problem, needs_boosts=save_boosts is not None)
-    recorded = {"k": k, "by": opener.options.by, "credit": opener.options.credit, **values_of(reranker)}
+    recorded = {"k": k, "by": reader.options.by, "credit": reader.options.credit, **values_of(reranker)}
     run = run.after(replace(record, options=recorded), **results)
     if save_boosts is not None:
         save_table(export_blocks(run, table="boosts"), save_boosts)

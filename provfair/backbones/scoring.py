@@ -17,7 +17,7 @@ from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run
 from provfair.runtime.blas import one_blas_thread
-from provfair.runtime.jit import in_threads
+from provfair.runtime.threads import in_threads
 
 # A tile is large enough for the matrix product to run at full speed, and small enough to stay in cache.
 _TILE_USERS, _TILE_ITEMS = 256, 16_384

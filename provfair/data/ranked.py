@@ -10,8 +10,8 @@ import numpy as np
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of
-from provfair.runtime.jit import in_threads
 from provfair.runtime.storage import ArrayBuilder, Storage, release
+from provfair.runtime.threads import in_threads
 
 RankGaps = Literal["keep", "close"]
 Result = TypeVar("Result")

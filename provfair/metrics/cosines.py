@@ -5,7 +5,8 @@ import numpy as np
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.interactions import Interactions, PairSet, count_items
 from provfair.data.ranked import Ranked
-from provfair.runtime.jit import call_kernel, in_threads, kernel
+from provfair.runtime.jit import call_kernel, kernel
+from provfair.runtime.threads import in_threads
 
 _USERS_PER_BLOCK = 2**13
 _BANDS = 64

@@ -12,8 +12,8 @@ from provfair.metrics.block import Block
 from provfair.metrics.estimate import BUCKETS, Estimate
 from provfair.metrics.exposure import GroupSums, credited, exposure_units, relevance_units, visibility_units
 from provfair.metrics.inputs import TEST, MetricInputs
-from provfair.runtime.jit import in_threads
 from provfair.runtime.storage import release
+from provfair.runtime.threads import in_threads
 
 _SLOTS_PER_BLOCK = 2**17
 _SLOTS_PER_SIMILARITY_BLOCK = 2**23

@@ -6,7 +6,7 @@ from typing import Any
 
 from provfair.api.common import MinRating, TestTable, TrainTable
 from provfair.api.evaluate import evaluate
-from provfair.api.inputs import Opener
+from provfair.api.inputs import InputReader
 from provfair.api.prepare import prepare
 from provfair.api.rerank import rerank
 from provfair.api.synth import synth
@@ -44,7 +44,7 @@ def _read(
     **options: Any,
 ) -> Run:
     """Read a table of lists or scores. On the command line, `rerank` and `evaluate` do this themselves."""
-    (runs,) = Opener(take(TableOptions, options), train, test, min_rating).open([source], [None])
+    (runs,) = InputReader(take(TableOptions, options), train, test, min_rating).open([source], [None])
     (run,) = runs.values()
     return run
 

@@ -4,8 +4,7 @@ import logging
 import pkgutil
 import signal
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from tempfile import TemporaryDirectory
@@ -18,14 +17,11 @@ from provfair.core.options import Option
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.runtime.extras import require
-from provfair.runtime.jit import available_threads
 
-Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 LOCAL = "local"
 _LOOPBACK = "127.0.0.1"
-_MOST_LOCAL_THREADS = 4
 _SECONDS_TO_ANSWER = 5
 _SECONDS_FOR_A_WORKER = 60
 _SECONDS_FOR_A_REPLACEMENT = 30
@@ -270,29 +266,3 @@ def _kill(process: Any) -> None:
 
     with suppress(psutil.NoSuchProcess):
         psutil.Process(process.pid).kill()
-
-
-@contextmanager
-def local_threads() -> Iterator[Executor]:
-    """Threads for work on chunks of a table. Each holds a chunk, so their number bounds the memory."""
-    n_threads = min(available_threads(), _MOST_LOCAL_THREADS)
-    pool = ThreadPoolExecutor(n_threads)
-    try:
-        yield _Pool(pool, n_threads)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def in_order(executor: Executor, work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
-    """`map` that takes each task only when a worker is nearly free for it."""
-    running: deque[Future[Result]] = deque()
-    try:
-        for task in tasks:
-            running.append(executor.submit(work, task))
-            if len(running) > capacity_of(executor):
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
-    finally:
-        for future in running:
-            future.cancel()

@@ -1,18 +1,13 @@
-"""Numba kernels that cost nothing until they are called, and threads to run them on."""
+"""Numba kernels that cost nothing until they are called."""
 
 import inspect
-import os
 import sys
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Task = TypeVar("Task")
-Output = TypeVar("Output")
 
 # Plain Python takes about as long for this many steps as Numba takes to load.
 _MAX_PYTHON_STEPS = 2_000_000
@@ -62,29 +57,3 @@ def call_kernel(function: Callable[..., None], *arrays: Any, steps: int) -> None
         function(*arrays)
     else:  # Python reads a memoryview several times faster than an array
         inspect.unwrap(function)(*(array.data for array in arrays))
-
-
-def available_threads() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def in_threads(
-    work: Callable[[Task], Output], tasks: Iterable[Task], threads: int | None = None
-) -> Iterator[Output]:
-    """`map` on threads. Results come in order, so sums over them do not depend on the thread count.
-
-    Only a few tasks run ahead of the caller, so that their results do not pile up in memory.
-    """
-    threads = threads or available_threads()
-    pool = ThreadPoolExecutor(threads)
-    pending: deque[Future[Output]] = deque()
-    try:
-        for task in tasks:
-            pending.append(pool.submit(work, task))
-            if len(pending) > 2 * threads:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from provfair.api.common import DEFAULT_K, K, MinRating, TargetOption, TestTable, TrainTable, list_length
 from provfair.api.gating import Group, MaxDeltaE, MinLabelled, Require
-from provfair.api.inputs import Opener
+from provfair.api.inputs import InputReader
 from provfair.core.errors import ProvfairError
 from provfair.core.limits import MAX_TRIALS
 from provfair.core.options import Option, checked
@@ -109,13 +109,13 @@ def sweep(
         >>> [point.settings for point in result.points]
         [{'rerank.tolerance': 0.0}, {'rerank.tolerance': 0.02}]
     """
-    opener = Opener(TableOptions.among(locals()), train, test, min_rating)
+    reader = InputReader(TableOptions.among(locals()), train, test, min_rating)
     assert not isinstance(vary, Mapping)  # `checked` has converted a mapping to STAGE.OPTION=VALUE texts
     gate_options = {"max_delta_e": max_delta_e, "require": require, "min_labelled": min_labelled}
     axes, gate = parse_vary(vary), Gate.of(gate_options | {"group": group})
-    run, path, stored = _open(source, opener)
+    run, path, stored = _open(source, reader)
     gate.require_chosen_groups(run, by)
-    shared = _shared_options(run, opener, k, target, group, similarity or gate.needs_similarity)
+    shared = _shared_options(run, reader, k, target, group, similarity or gate.needs_similarity)
     context = context_for(run, vars(shared))
     all_seeds = range(seed, seed + seeds)
     grid = Grid.of(run, axes or default_axes(1, []), shared, all_seeds)
@@ -170,23 +170,23 @@ def sweep(
     )
 
 
-def _open(source: Run | Source, opener: Opener) -> tuple[Run, str | None, Sequence[Stage]]:
+def _open(source: Run | Source, reader: InputReader) -> tuple[Run, str | None, Sequence[Stage]]:
     """The input as a run, its path if a command can read it again, and the stages that it came with."""
     given = source if isinstance(source, Run) else as_input(source)
-    ((run,),) = (runs.values() for runs in opener.open([given], [None]))
+    ((run,),) = (runs.values() for runs in reader.open([given], [None]))
     path = given.name if not isinstance(given, Run) and isinstance(given.content, Path) else None
     if not isinstance(given, Run) and not given.is_run:
         return run, path, ()
-    return run, path, run.stages if opener.options.providers is None else run.stages[:-1]
+    return run, path, run.stages if reader.options.providers is None else run.stages[:-1]
 
 
 def _shared_options(
-    run: Run, opener: Opener, k: int | None, target: Any, group: str | None, similarity: bool
+    run: Run, reader: InputReader, k: int | None, target: Any, group: str | None, similarity: bool
 ) -> SharedOptions:
     k = list_length(k, run)
     is_default = k == DEFAULT_K and all(stage.k in (None, DEFAULT_K) for stage in run.stages)
-    opener.groups_of(run)  # refuses a `by` that the run has no groups for
-    by, credit = by_for_run(opener.options.by), opener.options.credit
+    reader.groups_of(run)  # refuses a `by` that the run has no groups for
+    by, credit = by_for_run(reader.options.by), reader.options.credit
     has_model = run.candidates is None or run.stage("train") is not None
     on_validation = has_model and len(run.validation) > 0
     return SharedOptions(None if is_default else k, by, credit, target, group, similarity, on_validation)

@@ -3,7 +3,7 @@
 import io
 
 import provfair
-from provfair.api.inputs import Opener
+from provfair.api.inputs import InputReader
 from provfair.core.options import take
 from provfair.io.tables.options import TableOptions
 
@@ -35,7 +35,7 @@ def prepare(ratings=RATINGS, **options):
 
 def read_all(lists, compare=None, like=None, **options):
     options = _with_files(options)
-    opener = Opener(take(TableOptions, options), **options)
+    opener = InputReader(take(TableOptions, options), **options)
     sources = [file(lists, "lists.csv"), *([like] if like else [])]
     return opener.open(sources, [compare, None][: len(sources)])[0]
 

@@ -34,7 +34,7 @@ def test_an_unused_column_that_would_give_another_order(table, rival, kept):
     assert lists_of(read(table, column=f"score={kept}")) == {"u": ["a", "b"]}
 
 
-def test_numbers_that_cannot_be_the_order_are_passed_over():
+def test_numbers_that_cannot_be_the_order_are_ruled_out():
     table = "user,item,year,shop_id,clicked,n\nu,a,1999,7,0,1\nu,b,2020,9,1,2\nu,c,1980,8,0,3\n"
     assert lists_of(read(table)) == {"u": ["a", "b", "c"]}
     compared = "user,item,als,model\nu,a,0.5,x\nu,b,0.4,x\nu,b,0.9,y\nu,a,0.8,y\n"

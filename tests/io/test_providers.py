@@ -2,7 +2,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from provfair.api.inputs import Opener
+from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_GROUPS
 from tests.io.files import PROVIDERS, counts_of, lists_of, options_of, prepare, read, rows
@@ -171,7 +171,7 @@ def test_what_cannot_be_read_says_why(options, problem):
 
 
 def regroup(run, options):
-    [opened] = Opener(options).open([run], [None])
+    [opened] = InputReader(options).open([run], [None])
     return opened["run"]
 
 

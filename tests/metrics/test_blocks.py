@@ -12,7 +12,7 @@ import pytest
 import provfair
 from provfair.data.interactions import Interactions, PairSet
 from provfair.data.ranked import Ranked
-from provfair.runtime import jit
+from provfair.runtime import threads
 from tests.builders import run_of
 
 
@@ -32,7 +32,7 @@ def test_a_blocks_pairs_are_found_whatever_their_order(n_items):
 
 
 def test_memory_does_not_grow_with_the_number_of_slots(monkeypatch):
-    monkeypatch.setattr(jit, "available_threads", lambda: 1)
+    monkeypatch.setattr(threads, "available_threads", lambda: 1)
     n_users = 400_000
     items = np.arange(10 * n_users, dtype=np.int32) % 1_000
     test = Interactions(np.arange(n_users, dtype=np.int32), items[::10].copy())

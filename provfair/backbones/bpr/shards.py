@@ -11,7 +11,7 @@ import numpy as np
 
 from provfair.backbones.bpr.kernel import PairBlock, split_by_item_shard
 from provfair.data.arrays import Ints, Sparse, offsets_of
-from provfair.runtime.jit import in_threads
+from provfair.runtime.threads import in_threads
 
 # A shard needs enough items to sample negatives from, and a block enough pairs to be worth a thread.
 _MIN_ITEMS_PER_SHARD = 64

@@ -21,7 +21,7 @@ from provfair.backbones.simd import LANES
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.run import Factors
-from provfair.runtime.jit import in_threads
+from provfair.runtime.threads import in_threads
 
 if TYPE_CHECKING:
     from provfair.backbones.bpr import BPR

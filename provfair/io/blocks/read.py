@@ -17,7 +17,8 @@ from provfair.io.tables.columns import Kind
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import Chunk, chunks_of, require_same_columns
 from provfair.io.tables.table import Table
-from provfair.runtime.executors import in_order
+from provfair.runtime.executors import capacity_of
+from provfair.runtime.threads import in_order, in_threads, table_threads
 
 
 class Encoder(Protocol):
@@ -46,7 +47,7 @@ def read_in_chunks(
     kind: Kind,
     detect: Callable[[Table], Columns],
     entries: IdSequenceBuilder,
-    workers: Executor,
+    cluster: Executor | None,
     progress: Progress,
 ) -> ReadTable[Columns, Any]:
     """`detect` finds the columns' roles in the first chunk. Each chunk's users are added to `entries`."""
@@ -60,7 +61,11 @@ def read_in_chunks(
     del first
     # Most items of later chunks are among the first one's.
     items = KnownIds(known) if len(known := rows.labels["item"].distinct) else None
-    later = in_order(workers, partial(_encode, columns, header, items), chunks)
+    encode = partial(_encode, columns, header, items)
+    if cluster is None:
+        later = in_threads(encode, chunks, table_threads())
+    else:
+        later = in_order(cluster, encode, chunks, capacity_of(cluster))
     encoded = chain([(rows, counts)], filter(None, later))
     stored, total = StoredTable(entries), None
     for done, (rows, counts) in enumerate(encoded, 1):

@@ -1,11 +1,9 @@
 """A table's rows as numbers: stored chunk by chunk as they are read, and handed out in blocks of users."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,8 +13,10 @@ from provfair.data.arrays import Bools, Ints, offsets_of
 from provfair.io.ids.codes import IdCounts, Ids
 from provfair.io.ids.sequence import IdSequenceBuilder
 from provfair.io.tables.table import Table, described_places
-from provfair.runtime.executors import in_order
 from provfair.runtime.storage import Spool, Spooled
+from provfair.runtime.threads import in_threads, table_threads
+
+Result = TypeVar("Result")
 
 BLOCK_ROWS = 2**18
 _MOST_BLOCKS = 1_024  # Past this blocks grow, since each one takes a slice of every chunk.
@@ -126,7 +126,7 @@ class Block:
 
 
 class StoredTable:
-    """`add` every chunk, number the users of all tables, `group` the rows by them, and take the `blocks`."""
+    """`add` every chunk, number the users of all tables, `group` the rows by them, then `map_blocks`."""
 
     def __init__(self, entries: IdSequenceBuilder) -> None:
         self._add_entries: Any = entries.extend
@@ -153,14 +153,15 @@ class StoredTable:
     def ids(self, name: str) -> IdCounts:
         return self._vocabularies.get(name, _Vocabulary()).counted()
 
-    def group(self, numbers: Ints, n_users: int, threads: Executor) -> None:
+    def group(self, numbers: Ints, n_users: int) -> None:
         """Sort each chunk's rows by user, where they are not already. `numbers` are those of all entries."""
         self._numbers, self.has_user = numbers, np.zeros(n_users, np.bool_)
         self._rows_per_step = np.zeros(n_users // _USERS_PER_STEP + 1, np.int64)
         self._add_entries = None  # so that their storage can go
         self._spools[0].release()
         self._spools.append(spool := Spool(self._storage))
-        for place, arrays in enumerate(in_order(threads, partial(_sorted, numbers), list(self._chunks))):
+        results = in_threads(partial(_sorted, numbers), list(self._chunks), table_threads())
+        for place, arrays in enumerate(results):
             chunk = self._chunks[place]
             users, starts, columns = arrays or (chunk.users(numbers), chunk.starts.array(), {})
             self.has_user[users] = True
@@ -173,8 +174,8 @@ class StoredTable:
             self._spools[0].release(numbers)
         spool.release()
 
-    def blocks(self) -> Iterator["partial[Block]"]:
-        """What makes each block, on any thread. Together the blocks cover every user of all tables."""
+    def map_blocks(self, work: Callable[[Block], Result]) -> Iterator[Result]:
+        """`work` on each block, on threads. Together the blocks cover every user of all tables."""
         totals = np.cumsum(self._rows_per_step)
         size = max(BLOCK_ROWS, int(totals[-1]) // _MOST_BLOCKS)
         inner = (np.searchsorted(totals, np.arange(size, totals[-1], size)) + 1) * _USERS_PER_STEP
@@ -183,8 +184,13 @@ class StoredTable:
         for own, chunk in zip(cuts, self._chunks, strict=True):
             own[:] = np.searchsorted(chunk.users(self._numbers), bounds)
             self._release()
-        for number, (first, stop) in enumerate(pairwise(bounds.tolist())):
-            yield partial(self._block, first, stop, cuts[:, number : number + 2])
+
+        def on_block(number: int) -> Result:
+            first, stop = bounds[number : number + 2].tolist()
+            return work(self._block(first, stop, cuts[:, number : number + 2]))
+
+        for result in in_threads(on_block, range(len(bounds) - 1), table_threads()):
+            yield result
             self._release()
 
     def _block(self, first: int, stop: int, cuts: Ints) -> Block:

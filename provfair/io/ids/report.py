@@ -10,13 +10,13 @@ from provfair.io.tables.columns import TableReport
 class ReadReport:
     summary: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    readings: list[TableReport] = field(default_factory=list)
+    reports: list[TableReport] = field(default_factory=list)
 
-    def add(self, *readings: TableReport) -> None:
-        for reading in readings:
-            self.readings.append(reading)
-            self.summary += reading.summary
-            self.notes += reading.notes
+    def add(self, *reports: TableReport) -> None:
+        for report in reports:
+            self.reports.append(report)
+            self.summary += report.summary
+            self.notes += report.notes
 
     def check(self, match: Match, failed: bool) -> None:
         """Stop if two files' ids do not match, and else say how far they do."""

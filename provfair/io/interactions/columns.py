@@ -55,10 +55,10 @@ def time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str |
     """The column of times, and that of the time of day if the first has only dates."""
     table = columns.table
     named = [name for name in columns.free if fit(name, "time")]
-    columns.passed_over |= {name for name in named if may_be_duration(name) and not are_times(table, name)}
-    clocks = [name for name in named if name not in columns.passed_over and are_clock_times(table, name)]
+    columns.ruled_out |= {name for name in named if may_be_duration(name) and not are_times(table, name)}
+    clocks = [name for name in named if name not in columns.ruled_out and are_clock_times(table, name)]
     if any(are_days(table, name) for name in named):
-        columns.passed_over.update(clocks)
+        columns.ruled_out.update(clocks)
     time = columns.optional("time", usual)
     if columns.chosen("time") is None:
         for name in _doubtful_times(columns, time):

@@ -1,7 +1,6 @@
 """A table of interactions to its distinct pairs."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +20,6 @@ from provfair.io.tables.columns import TableReport
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 from provfair.io.tables.times import read_times, with_clock
-from provfair.runtime.executors import in_order
 from provfair.runtime.storage import ArrayBuilder, Storage, release
 
 
@@ -31,7 +29,7 @@ class InteractionTable:
 
     pairs: Pairs
     times: Ints | Floats | None
-    reading: TableReport
+    report: TableReport
 
 
 def read_interactions(
@@ -83,14 +81,11 @@ def earliest_rows(keys: Ints, rows: Ints, times: Ints | Floats | None = None) ->
     return np.delete(rows, copies[~pl.Series(keys[copies]).is_first_distinct().to_numpy()])
 
 
-def distinct_pairs(
-    table: StoredTable, run: Run, storage: Storage, threads: Executor
-) -> tuple[Interactions, int]:
+def distinct_pairs(table: StoredTable, run: Run, storage: Storage) -> tuple[Interactions, int]:
     """A stored table's pairs that the run does not train on, by user, and how many distinct pairs it has."""
     numbers, train = positions(table.ids("item").distinct, id_series(run.catalog.items)), run.train
 
-    def of_block(make: Callable[[], Block]) -> tuple[Interactions, int]:
-        block = make()
+    def of_block(block: Block) -> tuple[Interactions, int]:
         users, items = block.users + np.int32(block.first_user), block["item"]
         rows = earliest_rows(pair_keys(Interactions(users, items)), np.flatnonzero(items >= 0))
         pairs = Interactions(users[rows], numbers[items[rows]])
@@ -103,7 +98,7 @@ def distinct_pairs(
         return Interactions(pairs.users[is_new], pairs.items[is_new], np.unique(users[items < 0])), len(pairs)
 
     builders, n_distinct = [ArrayBuilder(np.int32, storage) for _ in range(3)], 0
-    for pairs, n_pairs in in_order(threads, of_block, table.blocks()):
+    for pairs, n_pairs in table.map_blocks(of_block):
         for builder, values in zip(builders, (pairs.users, pairs.items, pairs.judged), strict=True):
             builder.append(values)
         n_distinct += n_pairs

@@ -142,7 +142,7 @@ class InteractionColumns:
             lines.append(f"Left out {count(totals.upsampled, 'upsampled row')}.")
         if repeats := totals.kept - n_distinct:
             lines.append(f"Merged {count(repeats, 'repeat')} of a user and an item.")
-        return self.columns.reading(*lines, rows=totals.rows, form=form)
+        return self.columns.report(*lines, rows=totals.rows, form=form)
 
     @property
     def _rule(self) -> str:

@@ -21,13 +21,13 @@ def id_columns(columns: Columns, usual_user: str | None, usual_item: str | None)
     """The user's column and the item's. A `prob_item` full of fractions is neither."""
     table, usual = columns.table, (usual_user, usual_item)
     named = [name for name in columns.free if name in usual or any(fit(name, role) for role in _ROLES)]
-    columns.passed_over |= {name for name in named if are_fractions(table, name)}
+    columns.ruled_out |= {name for name in named if are_fractions(table, name)}
     # Amazon Personalize's RECOMMENDATION_ID names a response, unless it holds ids of the items beside it.
     items = columns.candidates("item")
     responses = {name for name in items if name_key(name) in ("recommendationid", "recid")}
     if responses and len(others := set(items) - responses) == 1:
         known = table.texts(others.pop()).implode()
-        columns.passed_over |= {name for name in responses if not table.texts(name).is_in(known).any()}
+        columns.ruled_out |= {name for name in responses if not table.texts(name).is_in(known).any()}
     return columns.required("user", usual_user), columns.required("item", usual_item)
 
 

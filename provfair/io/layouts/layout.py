@@ -9,7 +9,7 @@ from provfair.core.errors import InputError
 from provfair.core.text import sample
 from provfair.io.layouts.wide import item_columns, numbered_columns
 from provfair.io.tables.columns import Columns, Kind
-from provfair.io.tables.frames import reading, unnested
+from provfair.io.tables.frames import read_errors, unnested
 from provfair.io.tables.names import Role, fit, words_of
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
@@ -123,7 +123,9 @@ def _stacked(table: Table, columns: Sequence[str]) -> pl.Series:
 
 
 def _exploded(table: Table, lists: Sequence[str]) -> Table:
-    with reading(table.name, f"lists of one length in {sample(own for own in lists if own != _POSITION)}"):
+    with read_errors(
+        table.name, f"lists of one length in {sample(own for own in lists if own != _POSITION)}"
+    ):
         rows = table.cells.with_columns(table.lines.alias(_LINE))
         rows = rows.with_columns(pl.when(pl.col(name).list.len() > 0).then(name) for name in lists).explode(
             lists

@@ -25,9 +25,9 @@ def order_columns(columns: Columns, user: str, item: str) -> dict[Role, str | No
     """The rank, and the score or the distance, or None for those that the table lacks."""
     table = columns.table
     # A `bestseller_rank` or a `prob_pos` only ends like a rank. `refuse_other_order` judges its content.
-    columns.passed_over |= {name for name in columns.free if fit(name, "rank") < 3 and not fit(name, "score")}
+    columns.ruled_out |= {name for name in columns.free if fit(name, "rank") < 3 and not fit(name, "score")}
     rank = columns.optional("rank")
-    columns.passed_over.clear()
+    columns.ruled_out.clear()
     distance = columns.optional("distance") if columns.chosen("distance") is not None else None
     usual = _unnamed_numbers(columns, user, item) if not (table.headed or distance) else {}
     rank = rank or (columns.optional("rank", usual["rank"]) if "rank" in usual else None)
@@ -53,28 +53,28 @@ def sampled_lists(rows: EncodedRows) -> pl.DataFrame:
 def refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Role, str]) -> None:
     """Without ranks, stop if the order could as well be the reverse, or that of an unused column."""
     table, scores = columns.table, named.get("score") or named.get("distance")
-    rivals = [
+    alternatives = [
         name
         for name in columns.free
         if could_order(name) and are_numbers(table, name) and not are_times(table, name)
     ]
     is_plain = scores is None or ("score" in named and fit(scores, "score") == 3)
-    if "rank" in named or (is_plain and not rivals):
+    if "rank" in named or (is_plain and not alternatives):
         return
     if scores:
         if not is_plain:
             _refuse_reversed(columns, lists, "score" if "score" in named else "distance", scores)
         lists = lists.sort("score", descending=True, maintain_order=True)
-    for name in rivals:
+    for name in alternatives:
         values = loose_numbers(table.cells[name].gather(lists["row"]))
-        _refuse_rival(columns, lists.select("user", value=values).drop_nulls("value"), name, named)
+        _refuse_alternative(columns, lists.select("user", value=values).drop_nulls("value"), name, named)
 
 
 def _refuse_reversed(columns: Columns, lists: pl.DataFrame, role: Role, name: str) -> None:
     """Lists are saved best first. When every one runs from worst to best, the direction is in doubt."""
     steps = _steps(lists.select("user", value="score"))
-    is_settled = columns.chosen(role) is not None and not (role == "score" and fit(name, "distance"))
-    if is_settled or (steps < 0).any() or (steps > 0).sum() < _STEPS_FOR_A_TREND:
+    is_chosen = columns.chosen(role) is not None and not (role == "score" and fit(name, "distance"))
+    if is_chosen or (steps < 0).any() or (steps > 0).sum() < _STEPS_FOR_A_TREND:
         return
     table, direction = columns.table, "rises" if role == "score" else "falls"
     higher = f"give {option('column', quoted('score=' + name))}"
@@ -87,24 +87,24 @@ def _refuse_reversed(columns: Columns, lists: pl.DataFrame, role: Role, name: st
     )
 
 
-def _refuse_rival(columns: Columns, lists: pl.DataFrame, name: str, named: Mapping[Role, str]) -> None:
+def _refuse_alternative(columns: Columns, lists: pl.DataFrame, name: str, named: Mapping[Role, str]) -> None:
     """`lists` have the column's values, in the order that would be used."""
     table, steps = columns.table, _steps(lists)
     role: Role = "distance" if "distance" in named else "score"
     scores = named.get(role)
-    is_settled = columns.chosen(role) is not None
+    is_chosen = columns.chosen(role) is not None
     remedy = f"{option('column')} " + quoted(f"{role}={scores or 'none'}")
     if not (fit(name, "rating") or fit(name, "score")) and _look_like_ranks(lists):
         in_order = (steps == 1).all() and (_start_at_top(lists) or lists["value"].is_unique().all())
-        if in_order or columns.chosen("rank") is not None or (is_settled and not fit(name, "rank")):
+        if in_order or columns.chosen("rank") is not None or (is_chosen and not fit(name, "rank")):
             return
         remedy = f"{option('column', 'rank=none')}"
     else:
         is_score = scores is not None and (role == "distance" or fit(scores, "score") > 1)
-        contends = not is_score or is_final_score(name) or fit(name, "distance")
+        could_replace = not is_score or is_final_score(name) or fit(name, "distance")
         is_flag = lists["value"].is_in([0.0, 1.0]).all()
         against = steps < 0 if fit(name, "distance") else steps > 0
-        if is_settled or is_flag or not contends or not against.any():
+        if is_chosen or is_flag or not could_replace or not against.any():
             return
     raise InputError(
         f"{table.name}: {table.called(name)} could order the lists, and it disagrees with the order of "
@@ -120,7 +120,7 @@ def _unnamed_numbers(columns: Columns, user: str, item: str) -> Mapping[Role, st
     usual: dict[Role, str] = {}
     unclear = []
     for column in columns.free[:2]:
-        if column not in columns.spoken_for and are_numbers(table, column):
+        if column not in columns.reserved and are_numbers(table, column):
             rows = pl.DataFrame({"user": table.cells[user], "value": loose_numbers(table.cells[column])})
             rows = rows.filter(table.texts(item) != "-1")
             if role := _role_of(rows):
@@ -171,10 +171,10 @@ def _role_of(rows: pl.DataFrame) -> Role | None:
     if (steps > 0).all():
         return "rank" if (rows["value"] <= 1).any() or 2 * (steps == 1).sum() > len(steps) else None
     lists = rows.group_by("user").agg(
-        low=_VALUE.min(), high=_VALUE.max(), n=pl.len(), kinds=_VALUE.n_unique()
+        low=_VALUE.min(), high=_VALUE.max(), n=pl.len(), distinct=_VALUE.n_unique()
     )
-    low, high, n, kinds = pl.col("low"), pl.col("high"), pl.col("n"), pl.col("kinds")
-    untied = (kinds == n).all()
+    low, high, n, distinct = pl.col("low"), pl.col("high"), pl.col("n"), pl.col("distinct")
+    untied = (distinct == n).all()
     if (steps <= 0).all():
         # 3, 2, 1 may be ranks from the bottom up. 950, 400, 12 and 5, 5, 4 are scores.
         return None if lists.select(untied & (high.max() <= 2 * n.max())).item() else "score"

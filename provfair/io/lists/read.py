@@ -1,8 +1,5 @@
 """A stored table of lists to every user's ordered list, a block of users at a time."""
 
-from collections.abc import Callable
-from concurrent.futures import Executor
-
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_COMPARED
 from provfair.core.progress import Progress, Update
@@ -17,7 +14,6 @@ from provfair.io.ids.codes import id_series, positions
 from provfair.io.lists.ordering import ListOrderer, OrderCounts
 from provfair.io.lists.repeats import RepeatChecker
 from provfair.io.lists.rows import ListColumns, ListCounts
-from provfair.runtime.executors import in_order
 from provfair.runtime.storage import Storage
 
 
@@ -25,7 +21,6 @@ def read_ordered_lists(
     table: ReadTable[ListColumns, ListCounts],
     run: Run,
     storage: Storage,
-    threads: Executor,
     progress: Progress,
 ) -> dict[str, tuple[Ranked, OrderCounts]]:
     """The lists under the table's name, or those of each compared value, in the run's numbers."""
@@ -44,8 +39,7 @@ def read_ordered_lists(
         items.rank(descending=True).to_numpy() if columns.is_trec else None,
     )
 
-    def ordered(make: Callable[[], Block]) -> list[tuple[Ranked, OrderCounts]]:
-        block = make()
+    def ordered(block: Block) -> list[tuple[Ranked, OrderCounts]]:
         codes = block["compare"] if columns.compare else None
         return [
             orderer.lists(
@@ -56,7 +50,7 @@ def read_ordered_lists(
         ]
 
     builders, totals = [RankedBuilder(storage) for _ in values], [OrderCounts()] * len(values)
-    for done, results in enumerate(in_order(threads, ordered, table.stored.blocks()), 1):
+    for done, results in enumerate(table.stored.map_blocks(ordered), 1):
         for code, (lists, counts) in enumerate(results):
             builders[code].append(lists)
             totals[code] += counts

@@ -147,7 +147,7 @@ class ListColumns:
                 f"The lists of {table.name} are in row order. If {sample(unread)} holds scores or ranks, "
                 f"give {option('column', 'score=NAME')} or {option('column', 'rank=NAME')}."
             )
-        return self.columns.reading(notes=notes, rows=counts.rows, form=form)
+        return self.columns.report(notes=notes, rows=counts.rows, form=form)
 
     def _encoded(self, table: Table, known: KnownIds | None = None) -> tuple[EncodedRows, ListCounts]:
         users, items = required_ids(table, self.user, "user"), Ids.read(table, self.item, known)

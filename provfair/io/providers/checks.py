@@ -86,7 +86,7 @@ def refuse_long_layout(columns: Columns, key: str, by: str) -> None:
     if ids.n_unique() == len(ids):
         return
     for other in columns.free:
-        if fit(other, "provider") or other in columns.spoken_for:
+        if fit(other, "provider") or other in columns.reserved:
             continue
         for feature, value in ((other, by), (by, other)):
             is_misread = _mixes_features if value == by else _ignores_values

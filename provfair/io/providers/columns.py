@@ -101,9 +101,9 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
 
     others = attributes.candidates("provider")
     same = keys.get(name_key(column))
-    if same and not attributes.followed:
+    if same and not attributes.applied:
         others = [same]
-    elif others and "id" in keys and not attributes.followed and _role_word(others[0]) != _role_word(column):
+    elif others and "id" in keys and not attributes.applied and _role_word(others[0]) != _role_word(column):
         raise InputError(
             f"{attributes.table.name}: the provider could be {quoted(keys['id'])} or {quoted(others[0])}. "
             f"Say which with {option('column', 'attributes.provider=NAME')}."

@@ -109,7 +109,7 @@ def _from_one_table(columns: Columns, item: str, items: pl.Series, by: GroupColu
         else:
             counts = rows.item_counts()
             notes += rows.check_unused_columns(columns, counts)
-    return ProviderTable(table.name, union(items), by.by, counts, links, (columns.reading(notes=notes),))
+    return ProviderTable(table.name, union(items), by.by, counts, links, (columns.report(notes=notes),))
 
 
 def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) -> ProviderTable:
@@ -137,8 +137,8 @@ def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) ->
         groups = [provider_groups(table, one_each, each, remedy) for each in labels.values()]
         links = with_groups(links, intersected(groups, "provider"))
         counts = provider_counts(links)
-    readings = columns.reading(), attributes.reading(match.summary(), notes=notes)
-    return ProviderTable(columns.table.name, union(items), by.by, counts, links, readings)
+    reports = columns.report(), attributes.report(match.summary(), notes=notes)
+    return ProviderTable(columns.table.name, union(items), by.by, counts, links, reports)
 
 
 def _keys(columns: Columns, column: str, role: Role) -> pl.Series:

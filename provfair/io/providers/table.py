@@ -30,7 +30,7 @@ class ProviderTable:
     by: str | None
     counts: pl.DataFrame | None
     links: pl.DataFrame | None
-    readings: tuple[TableReport, ...]
+    reports: tuple[TableReport, ...]
 
     def catalog(self, items: pl.Series, size: int, credit: Credit | None) -> Catalog:
         """The catalog of these items, the first `size` of which are the catalog proper."""

@@ -28,7 +28,7 @@ from provfair.io.runs.catalog_summary import describe_catalog
 from provfair.io.runs.matching import check_list_ids
 from provfair.io.runs.numbering import EMPTY_RUN, with_items
 from provfair.io.runs.partial_catalog import marked_if_partial
-from provfair.io.tables.columns import refuse_unfollowed
+from provfair.io.tables.columns import refuse_unused_choices
 from provfair.io.tables.options import TableOptions, recorded
 from provfair.runtime.storage import Storage
 
@@ -38,7 +38,7 @@ _Split = ReadTable[InteractionColumns, InteractionCounts]
 
 @dataclass(frozen=True, eq=False)
 class ListReader:
-    """`workers` parse the chunks, and may be a cluster's. `threads` do the rest."""
+    """With a `cluster`, its workers parse the chunks."""
 
     options: TableOptions
     providers: ProviderTable | None
@@ -46,8 +46,7 @@ class ListReader:
     test: Input | None
     min_rating: float | None
     storage: Storage
-    workers: Executor
-    threads: Executor
+    cluster: Executor | None
     progress: Progress
 
     def read(self, sources: Sequence[tuple[Input, str | None]], like: Run | None) -> list[dict[str, Run]]:
@@ -67,27 +66,27 @@ class ListReader:
         numbers, users = number_users(entries.ids(), self.storage)
         del entries
         for table in filter(None, (train, test, *tables)):
-            table.stored.group(numbers, len(users), self.threads)
+            table.stored.group(numbers, len(users))
 
         run = self._with_catalog(replace(run, users=users), tables, train, test, like)
         shared = ReadReport()
         for name, split in (("train", train), ("test", test)):
             if split:
-                pairs, n_distinct = distinct_pairs(split.stored, run, self.storage, self.threads)
+                pairs, n_distinct = distinct_pairs(split.stored, run, self.storage)
                 shared.add(split.columns.report(split.counts, split.form, n_distinct))
                 shared.notes += leak_notes(
                     n_distinct - len(pairs), n_distinct, split.name, (train or split).name
                 )
                 run = replace(run, train=pairs) if name == "train" else replace(run, test=pairs)
-        refuse_idle_min_rating(self.min_rating, shared.readings)
-        shared.add(*(self.providers.readings if self.providers else ()))
+        refuse_idle_min_rating(self.min_rating, shared.reports)
+        shared.add(*(self.providers.reports if self.providers else ()))
         own = [table.columns.report(table.counts, table.form) for table in tables]
-        refuse_unfollowed(self.options, [*own, *shared.readings])
+        refuse_unused_choices(self.options, [*own, *shared.reports])
 
         runs = []
-        for table, reading, (_, compare) in zip(tables, own, sources, strict=True):
+        for table, table_report, (_, compare) in zip(tables, own, sources, strict=True):
             report = ReadReport()
-            report.add(reading)
+            report.add(table_report)
             report.summary += shared.summary
             report.notes += shared.notes
             check_list_ids(table, train, test, self.providers, like, users, report)
@@ -102,7 +101,7 @@ class ListReader:
 
     def _lists(self, source: Input, compare: str | None, entries: IdSequenceBuilder) -> _Lists:
         detect = partial(ListColumns.of, options=self._own_options, compare=compare)
-        table = read_in_chunks(source, self.options, "lists", detect, entries, self.workers, self.progress)
+        table = read_in_chunks(source, self.options, "lists", detect, entries, self.cluster, self.progress)
         if not len(table.stored.ids("item").distinct):
             raise InputError(f"{source.name} has nothing but padding: every list is empty.")
         return table
@@ -116,7 +115,7 @@ class ListReader:
             InteractionColumns.of, options=self._own_options, min_rating=self.min_rating, trec_run=trec_run
         )
         table = read_in_chunks(
-            source, self.options, "interactions", detect, entries, self.workers, self.progress
+            source, self.options, "interactions", detect, entries, self.cluster, self.progress
         )
         table.columns.check(table.counts)
         return table
@@ -152,9 +151,7 @@ class ListReader:
             compare=compare,
         )
         first, *rest = report.summary
-        for name, (lists, counts) in read_ordered_lists(
-            table, run, self.storage, self.threads, self.progress
-        ).items():
+        for name, (lists, counts) in read_ordered_lists(table, run, self.storage, self.progress).items():
             facts = {
                 "users": counts.users,
                 "padding": counts.padding,

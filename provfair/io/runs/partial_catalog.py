@@ -19,8 +19,8 @@ def marked_if_partial(
     """`listed` and `trained` are the distinct items of the lists and of the training interactions."""
     if providers is None or catalog.groups is None:
         return catalog
-    reading = providers.readings[0]
-    unused = [name for name in reading.columns if name not in reading.roles]
+    report = providers.reports[0]
+    unused = [name for name in report.columns if name not in report.roles]
     has_users = any(fit(name, "user") for name in unused)
     is_lists = has_users and any(fit(name, "rank") == 3 or fit(name, "score") > 1 for name in unused)
     if not is_lists and len(without(providers.items, listed)):

@@ -13,18 +13,18 @@ from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog_summary import describe_catalog
 from provfair.io.runs.numbering import with_items
 from provfair.io.runs.partial_catalog import marked_if_partial
-from provfair.io.tables.columns import refuse_unfollowed
+from provfair.io.tables.columns import refuse_unused_choices
 from provfair.io.tables.options import TableOptions, recorded
 
 
 def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_tables: bool) -> Run:
     """The run with the groups and providers of a provider table, and any items that only it names."""
     report = ReadReport()
-    report.add(*providers.readings)
+    report.add(*providers.reports)
     if not beside_tables:  # Else reading those checks `--column`, which may be meant for them.
         # One set of options may serve every command, so what the run was made with is no mistake.
         new = [text for text in options.column if text not in run.settings.columns]
-        refuse_unfollowed(replace(options, column=new), report.readings)
+        refuse_unused_choices(replace(options, column=new), report.reports)
     used = run.train.items if run.candidates is None or len(run.train) else run.candidates.items
     items = Ids(id_series(run.catalog.items), used).take(slice(None))
     match = Match("item", "the run", items, providers.name, providers.items)

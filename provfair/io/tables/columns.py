@@ -41,30 +41,30 @@ class TableReport:
     kind: Kind
     columns: tuple[str, ...]
     roles: Mapping[str, str]
-    followed: frozenset[Choice]
+    applied: frozenset[Choice]
     summary: tuple[str, ...]
     notes: tuple[str, ...]
 
 
 @dataclass
 class Columns:
-    """The roles of one table's columns, as they are settled one by one."""
+    """The roles of one table's columns, as they are assigned one by one."""
 
     table: Table
     kind: Kind
     options: TableOptions
     roles: dict[str, str] = field(default_factory=dict)
     """The role of each column that has one."""
-    followed: set[Choice] = field(default_factory=set)
-    passed_over: set[str] = field(default_factory=set)
-    """Columns whose cells belie their names. Only `--column` gives them a role."""
+    applied: set[Choice] = field(default_factory=set)
+    ruled_out: set[str] = field(default_factory=set)
+    """Columns whose content contradicts their names. Only `--column` gives them a role."""
 
     @property
     def free(self) -> list[str]:
         return [name for name in self.table.columns if name not in self.roles and not is_row_numbers(name)]
 
     @property
-    def spoken_for(self) -> set[str | None]:
+    def reserved(self) -> set[str | None]:
         return {self._column_of(choice) for choice in choices_of(self.options)}
 
     def chosen(self, role: Role) -> list[str] | None:
@@ -73,7 +73,7 @@ class Columns:
             if choice.role == role and choice.kind in ("", self.kind):
                 column = self._column_of(choice)
                 if column or choice.name.lower() == _NO_COLUMN:
-                    self.followed.add(choice)
+                    self.applied.add(choice)
                     return [column] if column else []
         return None
 
@@ -81,7 +81,7 @@ class Columns:
         """The columns that could have a role. `usual` are those to take when the header names none."""
         if (chosen := self.chosen(role)) is not None:
             return chosen
-        taken = self.spoken_for | self.passed_over
+        taken = self.reserved | self.ruled_out
         free = [name for name in self.free if name not in taken]
         return best_fits(free, role) or [name for name in usual if name in free]
 
@@ -138,7 +138,7 @@ class Columns:
             return f"Its columns are {sample(self.table.columns, _COLUMNS_SHOWN)}."
         return f"It has no header, and its first row is {sample(self.table.cells.row(0), _COLUMNS_SHOWN)}."
 
-    def reading(
+    def report(
         self, *more: str, notes: Iterable[str] = (), rows: int | None = None, form: str | None = None
     ) -> TableReport:
         """`rows` and `form` describe the whole table, where this is only its first chunk."""
@@ -147,9 +147,9 @@ class Columns:
         line = f"{table.name}: {count(rows or len(table), 'row')} ({form or table.form}); {', '.join(roles)}"
         if self.free:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
-        columns, followed = tuple(table.columns), frozenset(self.followed)
+        columns, applied = tuple(table.columns), frozenset(self.applied)
         return TableReport(
-            table.name, self.kind, columns, self.roles, followed, (f"{line}.", *more), tuple(notes)
+            table.name, self.kind, columns, self.roles, applied, (f"{line}.", *more), tuple(notes)
         )
 
 
@@ -186,18 +186,18 @@ def names_asked_for(options: TableOptions) -> set[str]:
     return {name_key(name) for name in names if name.lower() not in ("", _NO_COLUMN)}
 
 
-def refuse_unfollowed(options: TableOptions, readings: Sequence[TableReport]) -> None:
+def refuse_unused_choices(options: TableOptions, reports: Sequence[TableReport]) -> None:
     """Refuse a `--column` that fits no table."""
     for choice in choices_of(options):
-        meant = [reading for reading in readings if choice.kind in ("", reading.kind)]
-        settled = [each for each in meant if any(own.role == choice.role for own in each.followed)]
+        meant = [report for report in reports if choice.kind in ("", report.kind)]
+        with_role = [each for each in meant if any(own.role == choice.role for own in each.applied)]
         if choice.name.lower() == _NO_COLUMN or any(
-            choice in each.followed
+            choice in each.applied
             or name_key(choice.name) in map(name_key, each.columns)  # A later choice has overruled it.
-            for each in settled
+            for each in with_role
         ):
             continue
-        columns = list(dict.fromkeys(column for reading in meant for column in reading.columns))
+        columns = list(dict.fromkeys(column for report in meant for column in report.columns))
         problem = (
             f"{option('column')} names {quoted(choice.name)} as the {choice.role}, but no "
             f"table{f' of {choice.kind}' if choice.kind else ''} has that column for that "
@@ -207,6 +207,6 @@ def refuse_unfollowed(options: TableOptions, readings: Sequence[TableReport]) ->
             problem += f" The columns are {sample(columns, 2 * _COLUMNS_SHOWN)}."
         if choice.name.isdigit() and not choice.kind:
             problem += " In a table with a header, a number needs the table's kind, as in providers.item=1."
-        if sum(reading.kind == "lists" for reading in readings) > 1:
+        if sum(report.kind == "lists" for report in reports) > 1:
             problem += f" Where several tables of lists differ, repeat {option('column')} for each."
         raise OptionError(problem)

@@ -66,14 +66,14 @@ def file_slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[Sl
     else:
         with content.unpacked(source) as stream:
             data = stream.read()
-    with frames.reading(source.name, form):
+    with frames.read_errors(source.name, form):
         yield from _scanned_slices(source.name, scan(data), form)
 
 
 def delta_slices(source: Input) -> Iterator[Slice]:
     """The live rows of a Delta Lake table."""
     library = require("deltalake", f"The Delta Lake table {source.name}", "delta")
-    with frames.reading(source.name, "a Delta Lake table", library.exceptions.DeltaError):
+    with frames.read_errors(source.name, "a Delta Lake table", library.exceptions.DeltaError):
         start = 0
         for batch in pl.scan_delta(str(source.content)).collect_batches(chunk_size=CHUNK_ROWS):
             yield from table_slices(frames.table_of(source.name, batch, "Delta Lake", start))
@@ -111,7 +111,7 @@ def _scanned_slices(name: str, rows: pl.LazyFrame, form: str) -> Iterator[Slice]
 
 
 def _collect(name: str, rows: pl.LazyFrame, form: str, start: int, size: int) -> Table:
-    with frames.reading(name, form):
+    with frames.read_errors(name, form):
         return frames.table_of(name, rows.slice(start, size).collect(), form, start)
 
 

@@ -36,7 +36,7 @@ def table_of(name: str, frame: pl.DataFrame, form: str, start: int = 0) -> Table
 
 
 def read_frame(name: str, frame: Any) -> Table:
-    with reading(name, "a pandas or Polars frame"):
+    with read_errors(name, "a pandas or Polars frame"):
         if isinstance(frame, pl.DataFrame | pl.LazyFrame):
             return table_of(name, frame.lazy().collect(), "Polars")
         if not hasattr(frame, "iloc"):
@@ -48,7 +48,7 @@ def read_frame(name: str, frame: Any) -> Table:
 
 
 def read_json(name: str, text: bytes, of_pairs: bool) -> Table:
-    with reading(name, "JSON"):
+    with read_errors(name, "JSON"):
         if text.lstrip().startswith(b"["):
             return table_of(name, pl.read_json(text, infer_schema_length=None), "JSON")
         with suppress(json.JSONDecodeError):  # as in a file of several objects, one on each line
@@ -60,8 +60,8 @@ def read_json(name: str, text: bytes, of_pairs: bool) -> Table:
 
 def _from_mapping(entries: tuple[tuple[str, Any], ...], of_pairs: bool) -> pl.DataFrame | None:
     """From `{user: {item: score}}`, `{user: [items]}` or `{column: {row: cell}}`. None for a plain row."""
-    kinds = {type(value) for _, value in entries} - {type(None)}
-    if not kinds <= {tuple, list}:
+    types = {type(value) for _, value in entries} - {type(None)}
+    if not types <= {tuple, list}:
         return None
     keys, values = [key for key, _ in entries], [value or () for _, value in entries]
     if (
@@ -78,7 +78,7 @@ def _from_mapping(entries: tuple[tuple[str, Any], ...], of_pairs: bool) -> pl.Da
     members = [member for own in values for member in own or [None]]
     if not any(isinstance(member, tuple | list) for member in members):
         return pl.DataFrame([users, pl.Series("item", members, strict=False)])
-    if kinds == {list} and any(isinstance(member, tuple) for member in members):
+    if types == {list} and any(isinstance(member, tuple) for member in members):
         return pl.DataFrame([dict(member or ()) for member in members], strict=False).with_columns(users)
     items, scores = zip(*(member or (None, None) for member in members), strict=True)
     return pl.DataFrame({"user": users, "item": items, "score": scores}, strict=False)
@@ -133,7 +133,7 @@ def _as_list(cell: Any) -> list[Any] | None:
 
 
 @contextmanager
-def reading(name: str, expected: str, *more: type[Exception]) -> Iterator[None]:
+def read_errors(name: str, expected: str, *more: type[Exception]) -> Iterator[None]:
     failures: tuple[type[BaseException], ...] = (*_FAILURES, *more)
     try:
         yield

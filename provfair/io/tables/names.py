@@ -148,7 +148,7 @@ def has_role(name: str) -> bool:
 
 
 def best_fits(names: Iterable[str], role: Role) -> list[str]:
-    """The columns that could have a role. More than one is for the user to settle."""
+    """The columns that could have a role. If there are several, the user has to choose."""
     fits = {name: fit(name, role) for name in names}
     best = max(fits.values(), default=0)
     if role in _ID_ROLES and best == 4:

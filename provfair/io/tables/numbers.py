@@ -23,13 +23,13 @@ def read_numbers(table: Table, column: str, decimal: str | None, remedy: str) ->
         return plain
 
     texts = texts.str.normalize("NFKC").str.replace("−", "-").str.to_lowercase().replace(TRUTHS)
-    readings = [_with_mark(texts, mark) for mark in decimal or ".,"]
-    best = min(readings, key=pl.Series.null_count)
+    attempts = [_with_mark(texts, mark) for mark in decimal or ".,"]
+    best = min(attempts, key=pl.Series.null_count)
     table.refuse(best.is_null() & texts.is_not_null(), column, f"That is not a number. {remedy}")
-    if readings[0].null_count() == readings[-1].null_count():
+    if attempts[0].null_count() == attempts[-1].null_count():
         if table.separator == ";":
-            return readings[-1]
-        _refuse_ambiguous(table, column, readings[0] != readings[-1])
+            return attempts[-1]
+        _refuse_ambiguous(table, column, attempts[0] != attempts[-1])
     return best
 
 

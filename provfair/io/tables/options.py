@@ -1,4 +1,4 @@
-"""The options of every verb that reads tables."""
+"""The options of every command that reads tables."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -83,7 +83,7 @@ Dates = Annotated[
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Where the groups come from, and what settles an ambiguous file."""
+    """Where the groups come from, and how to read a file that is ambiguous."""
 
     providers: Providers = None
     attributes: Attributes = None
@@ -113,12 +113,15 @@ class TableOptions:
         return [name for name, v in values if v is not None and not (isinstance(v, tuple | list) and not v)]
 
 
-def recorded(options: TableOptions, **more: Any) -> dict[str, Any]:
-    """The options and some more, as the plain JSON that a stage records: a table goes by its name."""
+def recorded(options: TableOptions, **more: Any) -> Any:
+    """The options and some more, as a stage records them."""
+    return as_json(values_of(options) | more)
 
-    def plain(value: Any) -> Any:
-        if isinstance(value, tuple | list):
-            return list(value)
-        return value if value is None or isinstance(value, str | float | int) else name_of(value)
 
-    return {name: plain(value) for name, value in (values_of(options) | more).items()}
+def as_json(value: Any) -> Any:
+    """A table goes by its name."""
+    if isinstance(value, tuple | list):
+        return [as_json(member) for member in value]
+    if isinstance(value, Mapping):
+        return {name: as_json(member) for name, member in value.items()}
+    return value if value is None or isinstance(value, str | int | float) else name_of(value)

@@ -17,7 +17,7 @@ from provfair.io.tables.columns import Kind
 from provfair.io.tables.containers import Slice, delta_slices, file_slices, table_slices
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import NoRowsError, Parts, Table
-from provfair.runtime.executors import in_order, local_threads
+from provfair.runtime.threads import in_threads, table_threads
 
 
 @dataclass(frozen=True)
@@ -51,9 +51,8 @@ def read_table(source: Source, options: TableOptions, kind: Kind = "providers") 
     if isinstance(source, Table):
         return source
     given = as_input(source)
-    with local_threads() as threads:
-        slices = (own for chunk in chunks_of(given, options, kind) for own in chunk.slices)
-        table = joined(given.name, list(in_order(threads, lambda own: own.read(), slices)))
+    slices = (own for chunk in chunks_of(given, options, kind) for own in chunk.slices)
+    table = joined(given.name, list(in_threads(lambda own: own.read(), slices, table_threads())))
     if not len(table):
         raise InputError(f"{table.name} has no rows.")
     return table
@@ -72,7 +71,7 @@ def joined(name: str, tables: list[Table]) -> Table:
         starts = (0, *accumulate(own[-1] if len(own) else 0 for own in lines))
         parts = Parts(tuple(table.name for table in tables), starts)
         lines = [own + start for own, start in zip(lines, starts, strict=False)]
-    with frames.reading(name, "the parts of one table"):
+    with frames.read_errors(name, "the parts of one table"):
         cells = pl.concat([table.cells for table in tables], how="diagonal_relaxed")
     return replace(last, name=name, cells=cells, lines=pl.concat(lines), parts=parts)
 

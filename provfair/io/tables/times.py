@@ -96,12 +96,12 @@ def _first(table: Table, column: str) -> str:
 def _read_dates(table: Table, column: str, texts: pl.Series, order: str | None) -> pl.Series:
     if order is None and not texts.str.contains(r"^\d\d?[-/]\d").any():
         order = "day-first"  # Nobody who writes dates with dots puts the month first.
-    readings = [_parse(texts, tried) for tried in ([order] if order else _ORDERS)]
-    best = min(readings, key=pl.Series.null_count)
+    attempts = [_parse(texts, tried) for tried in ([order] if order else _ORDERS)]
+    best = min(attempts, key=pl.Series.null_count)
     table.refuse(best.is_null(), column, f"That is not a time like the others. {_REMEDY}")
-    if not any(reading.has_nulls() for reading in readings):
+    if not any(attempt.has_nulls() for attempt in attempts):
         table.refuse(
-            readings[0] != readings[-1],
+            attempts[0] != attempts[-1],
             column,
             f"No row shows whether the day or the month comes first. Give {option('dates', 'day-first')} or "
             f"{option('dates', 'month-first')}.",

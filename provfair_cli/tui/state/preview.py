@@ -73,13 +73,13 @@ class Previewer:
             if kind == "scores":
                 columns = ListColumns.of(head := tables[0].head(_ROWS_CHECKED), settings)
                 return [columns.report(columns.encode(head)[1], head.form)]
-            return [read_interactions(tables[0].head(_ROWS_CHECKED), settings, None, timed=True).reading]
+            return [read_interactions(tables[0].head(_ROWS_CHECKED), settings, None, timed=True).report]
 
         def read_groups(tables: list[Table]) -> Sequence[TableReport]:
             attributes = tables[1] if len(tables) > 1 else None
             providers = read_providers(replace(settings, providers=tables[0], attributes=attributes))
             assert providers is not None
-            return providers.readings
+            return providers.reports
 
         previews = self._together({"lists" if kind == "scores" else kind: path}, settings, read_main)
         if options.get("providers"):
