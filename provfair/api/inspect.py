@@ -61,7 +61,7 @@ def inspect(
         "stages": [asdict(stage) for stage in run.stages],
     }
     if diagnostics:
-        from provfair.backbones.diagnostics import diagnose
+        from provfair.backbones.bpr.diagnostics import diagnose
 
         description["diagnostics"] = diagnose(run, run.groups(by), list_length(None, run))
     return description

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 
 from provfair import synth, train, upsample
-from provfair.backbones.diagnostics import diagnose
+from provfair.backbones.bpr.diagnostics import diagnose
 from provfair.data.catalog import Providers
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors
