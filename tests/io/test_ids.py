@@ -1,7 +1,10 @@
+import polars as pl
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provfair.io.ids.codes import Ids, id_series
+from provfair.io.ids.codes import Ids, KnownIds, id_series
+from provfair.io.tables.frames import table_of
 
 NUMBERS = st.sampled_from(["0", "1", "7", "12"])
 LOOKALIKES = st.sampled_from(["00", "07", "+7", "-0", "7.0", "7e0", "4294967303", "999", "a"])
@@ -17,3 +20,10 @@ def test_ids_are_numbered_by_first_appearance_and_kept_as_written(runs, odd, tim
     ids = Ids.of(id_series(column))
     assert ids.distinct.to_list() == list(dict.fromkeys(column))
     assert ids.distinct.gather(ids.codes).to_list() == column
+
+
+@pytest.mark.parametrize("cells", [["7", " 12", None, "007", "x", "12"], [7, 12, None, 3, 12]])
+def test_known_ids_change_no_id(cells):
+    table = table_of("t", pl.DataFrame({"item": cells}), "Polars")
+    ids = Ids.read(table, "item", KnownIds(id_series(["007", "12", "y"])))
+    assert ids.distinct.gather(ids.codes).to_list() == [cell and str(cell).strip() for cell in cells]

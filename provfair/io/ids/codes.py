@@ -70,16 +70,19 @@ class KnownIds:
 
     def __init__(self, distinct: pl.Series) -> None:
         self.distinct = distinct.rechunk()
-        self._table = np.zeros(_table_size(8 * len(distinct)), np.int32)
-        self._table[_slots(distinct.hash().to_numpy(), self._table)] = np.arange(len(distinct))
-
-    def __reduce__(self) -> tuple[type["KnownIds"], tuple[pl.Series]]:
-        return KnownIds, (self.distinct,)
+        self._by_type: dict[pl.DataType, tuple[pl.Series, Ints]] = {}
 
     def find(self, column: pl.Series) -> tuple[Ints, Ints]:
-        """Each row's number, and the rows for which that is wrong."""
-        codes = self._table.take(_slots(column.hash().to_numpy(), self._table))
-        missed = column.ne_missing(self.distinct.gather(codes.view(np.uint32)))
+        """For a column of text or integers, each row's number, and the rows for which that is wrong."""
+        if column.dtype not in self._by_type:
+            keys = self.distinct.cast(column.dtype, strict=False)
+            keys = keys.set(keys.cast(pl.String).ne_missing(self.distinct), None)  # 007 is not the number 7
+            table: Ints = np.zeros(_table_size(8 * len(keys)), np.int32)
+            table[_slots(keys.hash().to_numpy(), table)] = np.arange(len(keys))
+            self._by_type[column.dtype] = keys, table
+        keys, table = self._by_type[column.dtype]
+        codes = table.take(_slots(column.hash().to_numpy(), table))
+        missed = (column != keys.gather(codes.view(np.uint32))).fill_null(True)
         return codes, np.flatnonzero(missed.to_numpy())
 
 
@@ -120,7 +123,7 @@ class Ids:
     def read(cls, table: Table, column: str, known: KnownIds | None = None) -> "Ids":
         """A table's column as text, with null for an empty cell. Only the distinct values are converted."""
         cells = table.cells[column]
-        if known and cells.dtype == pl.String:
+        if known and (cells.dtype == pl.String or cells.dtype.is_integer()):
             codes, missed = known.find(cells.rechunk())
             new = cls.read(replace(table, cells=cells.gather(missed).to_frame()), column)
             codes[missed] = new.codes + len(known.distinct)
