@@ -61,7 +61,8 @@ class Effect:
 
         def of_block(first: int, block: Ranked) -> Effect:
             before, after = block.top(k), lists.block(first, first + block.n_users)
-            changed = _lists_changed(before, after)
+            starts = before.offsets[:-1][before.lengths > 0]
+            changed = int(np.logical_or.reduceat(before.items != after.items, starts).sum())
             effect = cls(ListTotals.of(before, groups), ListTotals.of(after, groups), changed)
             lists.release()
             return effect
@@ -113,10 +114,3 @@ def score_kept(reranked: Stage | None) -> float:
         return 1.0
     before, after = reranked.scores
     return 1 - (before - after) / (abs(before) or 1)
-
-
-def _lists_changed(before: Ranked, after: Ranked) -> int:
-    if not np.array_equal(before.offsets, after.offsets):
-        return sum(not np.array_equal(before.items_of(u), after.items_of(u)) for u in range(after.n_users))
-    starts = before.offsets[:-1][before.lengths > 0]
-    return int(np.logical_or.reduceat(before.items != after.items, starts).sum())

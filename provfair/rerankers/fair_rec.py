@@ -86,4 +86,6 @@ def _filled(problem: Problem, taken: Ranked) -> Ranked:
     if problem.run.factors is not None:
         candidates = joined(candidates, taken, n_items)
     was_taken = candidates.found_in(listed_pairs(taken, n_items))
-    return candidates.take(list_offsets, best_slots(candidates, was_taken.astype(np.float64), list_offsets))
+    return candidates.take(
+        list_offsets, best_slots(candidates.offsets, was_taken.astype(np.float64), list_offsets)
+    )

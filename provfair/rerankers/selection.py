@@ -5,17 +5,12 @@ import heapq
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints
-from provfair.data.ranked import Ranked
 from provfair.runtime.jit import kernel
 
 
-def best_slots(candidates: Ranked, values: Floats, list_offsets: Ints) -> Ints:
-    """The slots that fill lists with these offsets. Of equal values, the earlier slot wins."""
-    return _best_slots(candidates.offsets, values.astype(np.float64, copy=False), list_offsets)
-
-
 @kernel
-def _best_slots(offsets: Ints, values: Floats, list_offsets: Ints) -> Ints:
+def best_slots(offsets: Ints, values: Floats, list_offsets: Ints) -> Ints:
+    """The slots of the highest float64 `values` that fill each list. Of equal ones, the earlier slot wins."""
     slots = np.empty(list_offsets[-1], np.int64)
     for user in range(len(offsets) - 1):
         place, length = list_offsets[user], list_offsets[user + 1] - list_offsets[user]

@@ -44,10 +44,9 @@ def scaled_scores(problem: Problem, scaling: str) -> Floats:
     if scaling == "none":
         return scores
     offsets, lengths = problem.candidates.offsets, problem.candidates.lengths
-    listed = lengths > 0
-    best, worst = scores[offsets[:-1][listed]], scores[offsets[1:][listed] - 1]
-    scores -= np.repeat(worst, lengths[listed])
-    scores /= np.repeat(np.where(best > worst, best - worst, 1), lengths[listed])
+    listed, ranges = lengths > 0, problem.candidates.score_ranges()
+    scores -= np.repeat(scores[offsets[1:][listed] - 1], lengths[listed])
+    scores /= np.repeat(np.where(ranges > 0, ranges, 1), lengths[listed])
     return scores
 
 

@@ -73,8 +73,8 @@ def providers_table(run: Run) -> pl.DataFrame:
     if groups and not has_numbers:
         column, unclaimed = _label_column(groups), groups.counts
         if providers:
-            own = providers.group[links.col]
-            rows = rows.with_columns(_labels(groups).gather(pl.Series(own).replace(-1, None)).alias(column))
+            own, labels = providers.group[links.col], id_series(groups.names)
+            rows = rows.with_columns(labels.gather(pl.Series(own).replace(-1, None)).alias(column))
             unclaimed = unclaimed - sparse(links.row[own >= 0], own[own >= 0], unclaimed.shape)
         separator = list_separator(run.settings.list_separator)
         rows = pl.concat([rows, _label_cells(unclaimed, groups, separator, column)], how="diagonal")
@@ -86,10 +86,6 @@ def providers_table(run: Run) -> pl.DataFrame:
     return items.join(rows, on="number", how="left", maintain_order="left_right").drop("number")
 
 
-def _labels(groups: Groups) -> pl.Series:
-    return id_series(groups.names)
-
-
 def _label_column(groups: Groups) -> str:
     is_misleading = groups.by.isdigit() or groups.by in ("provider", "number") or fit(groups.by, "item") > 1
     return "group" if is_misleading else groups.by.replace(TOKEN_SEQ, "")
@@ -99,6 +95,6 @@ def _label_cells(counts: Sparse, groups: Groups, separator: str, column: str) ->
     """One cell for each item, which names each group as often as it counts."""
     cells = counts.tocoo()
     times = np.rint(cells.data).astype(np.int64)
-    labels = _labels(groups).gather(np.repeat(cells.col, times))
+    labels = id_series(groups.names).gather(np.repeat(cells.col, times))
     rows = pl.DataFrame({"number": np.repeat(cells.row, times).astype(np.int64), column: labels})
     return rows.group_by("number", maintain_order=True).agg(pl.exclude("number").str.join(separator))

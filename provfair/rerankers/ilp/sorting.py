@@ -35,7 +35,7 @@ class _Selection(NamedTuple):
 
 def shifted_top(problem: Problem, imbalances: Floats, shift: float) -> Ints:
     """The slots with the highest score − shift·imbalance. `imbalances` has one value per slot."""
-    return best_slots(problem.candidates, problem.scores - shift * imbalances, problem.plain.offsets)
+    return best_slots(problem.candidates.offsets, problem.scores - shift * imbalances, problem.plain.offsets)
 
 
 def score_range(problem: Problem) -> float:
