@@ -1,6 +1,6 @@
 """A family of interchangeable methods, each a dataclass of its own options."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from provfair.core.errors import OptionError
@@ -11,21 +11,12 @@ from provfair.core.text import quoted
 Method = TypeVar("Method")
 
 
-class Registry(Mapping[str, type[Method]]):
+class Registry(dict[str, type[Method]]):
     """Methods by name. `option` names the option that selects one, such as `backbone`."""
 
     def __init__(self, option: str, methods: Mapping[str, type[Method]]) -> None:
+        super().__init__(methods)
         self.option = option
-        self._methods = dict(methods)
-
-    def __getitem__(self, name: str) -> type[Method]:
-        return self._methods[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._methods)
-
-    def __len__(self) -> int:
-        return len(self._methods)
 
     def describe(self, name: str) -> str:
         """The first line of a method's docstring."""
@@ -38,9 +29,8 @@ class Registry(Mapping[str, type[Method]]):
         rest, chosen = dict(options), option(self.option, name)
         method = take(self[name], rest)
         for extra in rest:
-            if owners := [
-                other for other in self if key_of(extra) in {p.key for p in parameters(self[other])}
-            ]:
+            owners = [other for other in self if key_of(extra) in {p.key for p in parameters(self[other])}]
+            if owners:
                 raise OptionError(
                     f"{chosen} cannot honour {option(extra)}; it is an option of {', '.join(owners)}."
                 )

@@ -50,7 +50,7 @@ class StageCache:
         earlier = plan.before(stage)
         source = self.output(earlier) if earlier.active else self.source
         arguments = [] if source is None else [source]
-        run = STAGES[plan.command(stage)].function(*arguments, progress=progress, **plan[stage])
+        run = STAGES[plan.command(stage)](*arguments, progress=progress, **plan[stage])
         return self.with_result(plan, stage, run)
 
     def run(self, plan: Plan, progress: Progress = silent) -> Run:

@@ -48,7 +48,7 @@ def rerank_and_measure(
     """Apply the plan's `rerank` stage, if it has one, to the context's run, and measure the lists."""
     run = context.run
     if "rerank" in plan:
-        run = STAGES["rerank"].function(run, progress=progress, **plan["rerank"])
+        run = STAGES["rerank"](run, progress=progress, **plan["rerank"])
     return run, System(AFTER, replace(context, run=run)).measure(similarity=similarity)
 
 

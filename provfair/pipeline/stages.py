@@ -1,7 +1,6 @@
 """Each stage's function and methods, by the stage's name, and the options that they declare."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from provfair.api.common import MinRating, TestTable, TrainTable
@@ -26,14 +25,6 @@ Options = Mapping[str, Any]
 _INPUT_SECTIONS = ("Tables", "Groups", "Large data")
 
 
-@dataclass(frozen=True)
-class StageDefinition:
-    """`methods` are the backbones or re-rankers that the function chooses from."""
-
-    function: Callable[..., Any]
-    methods: Registry[Any] | None = None
-
-
 def _read(
     source: Source,
     *,
@@ -49,28 +40,27 @@ def _read(
     return run
 
 
-STAGES = {
-    "synth": StageDefinition(synth),
-    "prepare": StageDefinition(prepare),
-    "read": StageDefinition(_read),
-    "upsample": StageDefinition(upsample),
-    "train": StageDefinition(train, BACKBONES),
-    "rerank": StageDefinition(rerank, RERANKERS),
-    "evaluate": StageDefinition(evaluate),
+STAGES: dict[str, Callable[..., Any]] = {
+    "synth": synth,
+    "prepare": prepare,
+    "read": _read,
+    "upsample": upsample,
+    "train": train,
+    "rerank": rerank,
+    "evaluate": evaluate,
 }
 
 
 def methods_of(stage: str) -> Registry[Any] | None:
-    return STAGES[stage].methods if stage in STAGES else None
+    """The backbones or re-rankers that a stage chooses from."""
+    return BACKBONES if stage == "train" else RERANKERS if stage == "rerank" else None
 
 
 def declared_options(stage: str, method: str | None = None) -> list[Parameter]:
     """A stage's own options, then those of its method."""
-    definition = STAGES[stage]
-    declarations: list[Callable[..., Any]] = [TableOptions] if stage == "read" else []
-    declarations.append(definition.function)
-    if method and definition.methods:
-        declarations.append(definition.methods[method])
+    declarations: list[Any] = [TableOptions, _read] if stage == "read" else [STAGES[stage]]
+    if method and (methods := methods_of(stage)):
+        declarations.append(methods[method])
     return [parameter for declaration in declarations for parameter in parameters(declaration)]
 
 

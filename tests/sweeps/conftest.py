@@ -1,4 +1,3 @@
-from dataclasses import replace
 from functools import wraps
 
 import pytest
@@ -39,5 +38,5 @@ def calls(monkeypatch):
         return call
 
     for name in STAGE_ORDER:
-        monkeypatch.setitem(STAGES, name, replace(STAGES[name], function=counted(STAGES[name].function)))
+        monkeypatch.setitem(STAGES, name, counted(STAGES[name]))
     return names

@@ -3,7 +3,6 @@ import os
 import pty
 import sys
 import threading
-from dataclasses import replace
 from functools import wraps
 
 import pytest
@@ -72,7 +71,7 @@ async def test_escape_does_not_wait_for_work_that_reports_nothing(monkeypatch):
     async with started("run.npz") as tui:
         await tui.sees("ΔE exposure")
         shown, model = tui.numbers("ΔE exposure"), tui.view.pipeline.cache.results["train"]
-        monkeypatch.setitem(STAGES, "train", replace(STAGES["train"], function=stuck))
+        monkeypatch.setitem(STAGES, "train", stuck)
         try:
             await tui.fill("3", seed="1")
             await tui.pilot.press("enter")

@@ -73,7 +73,7 @@ class Pipeline:
         if self.due[0] != "evaluate":
             return replace(self, cache=self.cache.advanced(plan, progress))
         run = self.cache.output(plan.before("evaluate"))
-        evaluation = STAGES["evaluate"].function(run, progress=progress, **plan["evaluate"])
+        evaluation = STAGES["evaluate"](run, progress=progress, **plan["evaluate"])
         return Pipeline(
             plan, self.cache.with_result(plan, "evaluate", run), PlanOutcome(plan, run, evaluation)
         )
