@@ -62,7 +62,8 @@ $(VENV)/.test: pyproject.toml | $(BIN)/python
 # Without PyTorch, whose build on PyPI takes several gigabytes.
 $(VENV)/.lowest: pyproject.toml scripts/lowest_versions.py | $(BIN)/python
 	$(BIN)/python scripts/lowest_versions.py > $(VENV)/lowest.txt
-	$(BIN)/python -m pip install -q --only-binary :all: -c $(VENV)/lowest.txt -e '.[test,lightfm]' cornac implicit
+	$(BIN)/python -m pip install -q --only-binary :all: --no-binary lightfm-next -c $(VENV)/lowest.txt \
+	  -e '.[test,lightfm]' cornac implicit
 	@touch $@
 
 $(VENV)/.%: pyproject.toml | $(BIN)/python
