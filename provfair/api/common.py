@@ -1,6 +1,7 @@
 """Options that several commands share, and the decorator that records a stage's options in its run."""
 
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import wraps
@@ -47,6 +48,13 @@ TestTable = Annotated[
 MinRating = Annotated[
     float | None,
     Option("The lowest rating that counts as an interaction. By default any above 0.", section="Tables"),
+]
+InMemory = Annotated[
+    bool, Option("Hold all lists in memory, and write no temporary files.", section="Large data")
+]
+Scratch = Annotated[
+    str | os.PathLike[str] | None,
+    Option("The folder for the temporary files of large tables.", metavar="FOLDER", section="Large data"),
 ]
 
 

@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from itertools import starmap
 from typing import Annotated, Any
 
-from provfair.api.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length
-from provfair.api.gating import (
-    Group,
-    MaxDeltaE,
-    MinLabelled,
-    Require,
+from provfair.api.common import (
+    InMemory,
+    K,
+    MinRating,
+    Scratch,
+    TargetOption,
+    TestTable,
+    TrainTable,
+    list_length,
 )
 from provfair.api.inputs import InputReader
 from provfair.core.errors import OptionError
@@ -20,18 +23,35 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
-from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
-from provfair.evaluation.systems import System
+from provfair.evaluation.systems import EvaluationContext, System
 from provfair.files.source import Source
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
 from provfair.runtime.executors import Cluster
-from provfair.runtime.large_data import InMemory, Scratch
 from provfair.runtime.storage import Storage
 
+_GATE = "Gate"
+
 Named = tuple[str, Run]
+Group = Annotated[
+    str | None, Option("Measure this group's gap, in place of the worst group's.", metavar="LABEL")
+]
+MaxDeltaE = Annotated[
+    float | None,
+    Option(
+        "Fail when a group's share of exposure is further than this from its target.", low=0, section=_GATE
+    ),
+]
+Require = Annotated[
+    Sequence[str],
+    Option("Fail unless a rule holds, such as 'ndcg>=0.98*baseline'.", metavar="RULE", section=_GATE),
+]
+MinLabelled = Annotated[
+    float,
+    Option("Refuse to judge disparity when less of the exposure is labelled.", low=0, high=1, section=_GATE),
+]
 
 
 @checked

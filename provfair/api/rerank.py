@@ -4,7 +4,17 @@ import os
 from dataclasses import replace
 from typing import Annotated, Any
 
-from provfair.api.common import K, MinRating, TargetOption, TestTable, TrainTable, list_length, stage
+from provfair.api.common import (
+    InMemory,
+    K,
+    MinRating,
+    Scratch,
+    TargetOption,
+    TestTable,
+    TrainTable,
+    list_length,
+    stage,
+)
 from provfair.api.export import export_blocks
 from provfair.api.inputs import InputReader
 from provfair.backbones.candidates import candidates_for
@@ -32,7 +42,6 @@ from provfair.rerankers.candidates import (
 from provfair.rerankers.effect import Effect
 from provfair.rerankers.harm import harm_done
 from provfair.runtime.executors import Cluster
-from provfair.runtime.large_data import InMemory, Scratch
 from provfair.runtime.storage import Storage
 
 

@@ -50,20 +50,22 @@ class Evaluation:
         systems = [baseline, *inputs] if baseline else inputs
         _require_same_groups(inputs[0], systems)
         results = measure_all(systems, similarity)
-        context, names = inputs[0].context, inputs[0].context.groups.names
-        evaluation = cls(
+        context = inputs[0].context
+        number = context.groups.minority(context.group)
+        minority = None if number is None else context.groups.names[number]
+        return cls(
             k=context.k,
             by=context.groups.by,
             credit=context.groups.credit,
             target=context.target.name,
-            group=None if context.group is None else names[context.watched[0]],
-            minority=None if context.minority is None else names[context.minority],
+            group=None if context.group is None else minority,
+            minority=minority,
             results=results,
             has_baseline=baseline is not None,
+            gate=gate.check(results[-len(inputs) :], results[0] if baseline else None)
+            if gate.rules
+            else None,
             stages={result.name: system.run.stages for result, system in zip(results, systems, strict=True)},
-        )
-        return replace(
-            evaluation, gate=gate.check(evaluation.inputs, evaluation.baseline) if gate.rules else None
         )
 
     @property

@@ -1,8 +1,10 @@
-"""The metrics of one set of lists."""
+"""The metrics of one set of lists, and how they differ from another's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
+
+import numpy as np
 
 from provfair.core.spelling import in_python, in_shell, spelled
 from provfair.data.arrays import Floats
@@ -116,3 +118,28 @@ class Result(Measurement):
             "groups": {name: dict(shares) for name, shares in self.groups.items()},
             "notes": [*self.notes, *self.reasons()],
         }
+
+
+@dataclass(frozen=True)
+class ProviderChange:
+    """One provider's share of all exposure, before and after. `group` is their own label, if any."""
+
+    provider: str
+    group: str | None
+    before: float
+    after: float
+
+
+def provider_changes(before: Result, after: Result) -> list[ProviderChange]:
+    """Every provider of `after`, from the greatest gain to the greatest loss. Empty without providers."""
+    providers, new = after.catalog.providers, after.provider_exposure
+    old_providers, old_exposure = before.catalog.providers, before.provider_exposure
+    if providers is None or new is None or old_providers is None or old_exposure is None:
+        return []
+    earlier = dict(zip(old_providers.ids, old_exposure.tolist(), strict=True))
+    old = np.array([earlier.get(provider, 0.0) for provider in providers.ids])
+    labels = dict(enumerate(after.catalog.groups.names if after.catalog.groups else ()))
+    return [
+        ProviderChange(providers.ids[p], labels.get(int(providers.group[p])), float(old[p]), float(new[p]))
+        for p in np.argsort(old - new, kind="stable").tolist()
+    ]

@@ -1,4 +1,4 @@
-"""The sets of lists that one evaluation compares, and how each becomes a result."""
+"""The sets of lists that one evaluation compares, what they are measured against, and their results."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +9,11 @@ from provfair.core.errors import InputError
 from provfair.core.spelling import flag_of
 from provfair.core.text import count
 from provfair.data.arrays import Ints
-from provfair.data.ranked import Ranked
+from provfair.data.groups import Groups
+from provfair.data.ranked import Ranked, RankGaps
 from provfair.data.run import Run
 from provfair.data.stages import Aim, Stage
-from provfair.evaluation.context import EvaluationContext
+from provfair.data.target import Target
 from provfair.evaluation.pairing import paired_buckets, same_test_split
 from provfair.evaluation.result import Result
 from provfair.metrics.inputs import MetricInputs
@@ -22,6 +23,18 @@ from provfair.metrics.totals import Totals
 
 BEFORE, AFTER = "before", "after"
 _USERS_PER_BLOCK = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class EvaluationContext:
+    """A run with its groups, target and k. `group` narrows disparity to that group, as the minority."""
+
+    run: Run
+    groups: Groups
+    target: Target
+    k: int
+    group: str | None = None
+    rank_gaps: RankGaps | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +70,10 @@ class System:
             lists,
             context.k,
             context.groups,
-            targets={group: float(context.target.shares[group]) for group in context.watched},
-            minority=context.minority,
+            targets={
+                group: float(context.target.shares[group]) for group in context.groups.measured(context.group)
+            },
+            minority=context.groups.minority(context.group),
             providers=run.catalog.providers,
             train=run.train,
             test=run.test,
@@ -124,7 +139,7 @@ class System:
         for name, (earlier, now) in differences.items():
             if earlier != now:
                 flag = flag_of(name)
-                yield f"{stage.name} aimed at {flag} {earlier}; these figures are for {flag} {now}."
+                yield f"{stage.name} aimed at {flag} {earlier}; these metrics are for {flag} {now}."
 
 
 def _same_shares(ours: Mapping[str, float] | None, theirs: Mapping[str, float] | None) -> bool:

@@ -15,7 +15,7 @@ from provfair.data.catalog import Providers
 from provfair.data.from_arrays import groups_from, interactions_from, labels_from, lists_from
 from provfair.data.groups import no_groups
 from provfair.data.target import resolve_target
-from provfair.metrics.block import Block
+from provfair.metrics.block import UserBlock
 from provfair.metrics.inputs import CATALOG, GROUPS, PROVIDERS, MetricInputs
 from provfair.metrics.metric import Metric, MetricValues, UserMetric
 from provfair.metrics.registry import METRICS
@@ -86,7 +86,7 @@ def per_user(metric: str, lists: ArrayLike, **arguments: Any) -> Floats:
     if not isinstance(definition, UserMetric):
         means = [name for name, other in METRICS.items() if isinstance(other, UserMetric)]
         raise OptionError(f"{metric} is not a mean over users. Those are {', '.join(means)}.")
-    return definition.per_user(Block(inputs, 0, inputs.lists.n_users))
+    return definition.per_user(UserBlock(inputs, 0, inputs.lists.n_users))
 
 
 def group_exposure(lists: ArrayLike, groups: ArrayLike, *, k: int | None = None) -> dict[Any, float]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints
-from provfair.metrics.block import Block
+from provfair.metrics.block import UserBlock
 from provfair.metrics.metric import UndefinedError
 from provfair.metrics.totals import Totals
 
@@ -40,17 +40,17 @@ def provider_gini(totals: Totals) -> float:
     return float(((2 * np.arange(1, n + 1) - n - 1) * np.sort(exposure)).sum() / (n * exposure.sum()))
 
 
-def novelty(block: Block) -> Floats:
+def novelty(block: UserBlock) -> Floats:
     """How rare listed items are, in bits."""
     return block.lists.user_means(-np.log2(block.inputs.training_shares.take(block.lists.items)))
 
 
-def diversity(block: Block) -> Floats:
+def diversity(block: UserBlock) -> Floats:
     """How unlike each other a list's items are."""
     return _mean_distance(block.cosine_sums[0], block.lengths * (block.lengths - 1))
 
 
-def serendipity(block: Block) -> Floats:
+def serendipity(block: UserBlock) -> Floats:
     """How unlike a user's history their list is."""
     return _mean_distance(block.cosine_sums[1], block.lengths * block.history_lengths)
 

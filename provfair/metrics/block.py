@@ -10,7 +10,7 @@ from provfair.metrics.estimate import BUCKETS
 from provfair.metrics.inputs import MetricInputs
 
 
-class Block:
+class UserBlock:
     """Users `start` up to `stop`, numbered from 0, with their `lists` cut at k.
 
     A slot is one place in one list. Everything else is computed when a metric first asks for it.

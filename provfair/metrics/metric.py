@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from provfair.data.arrays import Floats
-from provfair.metrics.block import Block
+from provfair.metrics.block import UserBlock
 from provfair.metrics.estimate import Estimate, Extreme, Interval
 from provfair.metrics.inputs import GROUPS, SIMILARITY, TEST, MetricInputs, Need
 from provfair.metrics.totals import Totals
@@ -63,7 +63,7 @@ class Metric:
 
 @dataclass(frozen=True)
 class UserMetric(Metric):
-    """A mean over users, with an interval. Its function takes a `Block`, and returns a value for each user.
+    """A mean over users, with an interval. Its function gives each user of a `UserBlock` a value.
 
     The mean is over the test users if the metric needs `TEST`, and otherwise over the users with a list.
     NaN leaves a user out, and `if_nobody` is the reason given when that leaves none.
@@ -71,7 +71,7 @@ class UserMetric(Metric):
 
     if_nobody: str = "no user has a value"
 
-    def per_user(self, block: Block) -> Floats:
+    def per_user(self, block: UserBlock) -> Floats:
         return np.where(
             block.is_tested if self.needs_test else block.lengths > 0, self.function(block), np.nan
         )

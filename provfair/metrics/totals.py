@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from provfair.data.arrays import Floats
-from provfair.metrics.block import Block
+from provfair.metrics.block import UserBlock
 from provfair.metrics.estimate import BUCKETS, Estimate
 from provfair.metrics.exposure import GroupSums, credited, exposure_units, relevance_units, visibility_units
 from provfair.metrics.inputs import TEST, MetricInputs
@@ -20,7 +20,7 @@ _SLOTS_PER_SIMILARITY_BLOCK = 2**23
 # A negative score counts as 0. With many, relevance would describe only the few slots that are left.
 MAX_NEGATIVE_SCORES = 0.1
 
-PerUser = Mapping[str, Callable[[Block], Floats]]
+PerUser = Mapping[str, Callable[[UserBlock], Floats]]
 """Functions, by name, that give each user of a block a value, or NaN if the user does not count."""
 
 
@@ -52,7 +52,7 @@ class Totals:
         slots_per_user = int(np.clip(widest, 1, inputs.k))
 
         def of_block(start: int) -> Totals:
-            return _sum_block(Block(inputs, start, start + size), per_user)
+            return _sum_block(UserBlock(inputs, start, start + size), per_user)
 
         # A block's sums have a number for each item, and for each bucket and group. It should be as large.
         slots = max(_SLOTS_PER_BLOCK * (1 + len(inputs.groups) // 16), inputs.n_items)
@@ -64,7 +64,7 @@ class Totals:
         size = max(_SLOTS_PER_SIMILARITY_BLOCK, len(inputs.train)) // slots_per_user + 1
         unscored = replace(inputs, lists=replace(inputs.lists, scores=None, weights=None))
         for start in range(0, n_users if with_similarity else 0, size):
-            sums = _user_sums(Block(unscored, start, start + size), with_similarity)
+            sums = _user_sums(UserBlock(unscored, start, start + size), with_similarity)
             totals._add(cls(inputs, {}, {}, {}, sums))
         return totals
 
@@ -101,7 +101,7 @@ class Totals:
         release(self.inputs.lists.offsets, *self.inputs.lists.columns().values())
 
 
-def _sum_block(block: Block, per_user: PerUser) -> Totals:
+def _sum_block(block: UserBlock, per_user: PerUser) -> Totals:
     inputs, lists, groups = block.inputs, block.lists, block.inputs.groups
     items = lists.items.astype(np.intp)  # NumPy would convert them for every lookup
     units = {"exposure": exposure_units(lists), "visibility": visibility_units(lists)}
@@ -134,7 +134,7 @@ def _sum_block(block: Block, per_user: PerUser) -> Totals:
     return Totals(inputs, counts, by_item, received, _user_sums(block, per_user))
 
 
-def _user_sums(block: Block, per_user: PerUser) -> dict[str, Floats]:
+def _user_sums(block: UserBlock, per_user: PerUser) -> dict[str, Floats]:
     sums: dict[str, Floats] = {}
     for name, function in per_user.items():
         values = function(block)

@@ -8,9 +8,8 @@ from typing import NamedTuple
 from provfair.api.common import DEFAULT_K
 from provfair.core.progress import Progress
 from provfair.data.run import Run
-from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.result import Measurement, Result
-from provfair.evaluation.systems import AFTER, System
+from provfair.evaluation.systems import AFTER, EvaluationContext, System
 from provfair.pipeline.plan import Plan
 from provfair.pipeline.stages import STAGES, Options
 from provfair.rerankers.effect import score_kept

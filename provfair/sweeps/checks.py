@@ -3,8 +3,8 @@
 from provfair.core.errors import OptionError
 from provfair.core.options import take
 from provfair.core.spelling import option
-from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.gate import Gate
+from provfair.evaluation.systems import EvaluationContext
 from provfair.rerankers import RERANKERS
 from provfair.sweeps.grid import Grid
 

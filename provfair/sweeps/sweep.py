@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from provfair.api.common import DEFAULT_K, K, MinRating, TargetOption, TestTable, TrainTable, list_length
-from provfair.api.gating import Group, MaxDeltaE, MinLabelled, Require
+from provfair.api.evaluate import Group, MaxDeltaE, MinLabelled, Require
 from provfair.api.inputs import InputReader
 from provfair.core.errors import ProvfairError
 from provfair.core.limits import MAX_TRIALS

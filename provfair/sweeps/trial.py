@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from provfair.core.progress import Progress
 from provfair.data.groups import Credit
 from provfair.data.stages import STAGE_ORDER
-from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.result import Measurement
+from provfair.evaluation.systems import EvaluationContext
 from provfair.metrics.registry import METRICS
 from provfair.pipeline.cache import StageCache
 from provfair.pipeline.frontier import context_for, rerank_and_measure, with_score_kept

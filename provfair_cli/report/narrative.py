@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.providers import ProviderChange, provider_changes
-from provfair.evaluation.result import Result
+from provfair.evaluation.result import ProviderChange, Result, provider_changes
 from provfair_cli.render.page import MISSING, Cell, PageTable, number
 from provfair_cli.render.verdict import furthest_group, percent
 

@@ -6,7 +6,7 @@ import pytest
 import provfair
 from provfair.data.catalog import Providers
 from provfair.data.ranked import Ranked
-from provfair.evaluation.providers import provider_changes
+from provfair.evaluation.result import provider_changes
 from tests.builders import groups_of, run_of
 
 # Item 0 is a's, 1 is b's, 2 has one provider of a and two of b, and 3 is unlabelled.

@@ -13,7 +13,7 @@ from textual.strip import Strip
 from textual.widgets import Static
 
 from provfair.core.text import count
-from provfair.evaluation.providers import ProviderChange, provider_changes
+from provfair.evaluation.result import ProviderChange, provider_changes
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import fitted

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from provfair.core.progress import Progress, silent
-from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
-from provfair.evaluation.systems import AFTER, BEFORE
+from provfair.evaluation.systems import AFTER, BEFORE, EvaluationContext
 from provfair.pipeline.frontier import context_for, rerank_and_measure
 from provfair.rerankers import RERANKERS
 from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
