@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-LOWEST_TESTS ?= tests/test_docs.py tests/test_examples.py tests/test_compiled.py tests/large/test_cluster.py \
+LOWEST_TESTS ?= tests/io/test_containers.py tests/test_docs.py tests/test_examples.py tests/test_compiled.py tests/large/test_cluster.py \
   tests/test_cluster_failures.py tests/rerankers/test_ilp.py tests/backbones/test_outside.py
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from provfair.data.arrays import Ints
-from provfair.io.ids.codes import first_rows
+from provfair.io.ids.codes import Ids
 from provfair.io.ids.sequence import IdSequence, IdSequenceBuilder
 from provfair.runtime.storage import ArrayBuilder, Spool, Storage, release
 
@@ -16,26 +16,27 @@ _ENTRIES_PER_PARTITION = 2**21
 
 
 def number_users(entries: IdSequence, storage: Storage) -> tuple[Ints, IdSequence]:
-    """Each entry's number, and the distinct ids in that order. `entries` are the users of each chunk."""
+    """Each entry's number, and the distinct ids in that order. A batch of `entries` is one chunk's users."""
     spool, index = Spool(storage), np.min_scalar_type(len(entries))
     partitions, n_users = [], 0
     for places, ids in _partitions(entries, storage):
-        first = first_rows(ids)
-        partitions.append((spool.add(places.astype(index)), spool.add(places[first].astype(index))))
-        n_users += int(np.count_nonzero(first == np.arange(len(first))))
+        own = Ids.of(ids)
+        partitions.append((spool.add(places.astype(index)), spool.add(own.codes + np.int32(n_users))))
+        n_users += len(own.distinct)
 
+    # The partitions' codes tell the users apart, but are not in order of appearance.
     numbers, users = ArrayBuilder(np.int32, storage), IdSequenceBuilder(storage)
-    first_entries, start = np.empty(n_users, index), 0
+    number_of, start = np.full(n_users, -1, np.int32), 0
     for ids in entries.in_batches():
-        own = np.arange(start, start + len(ids), dtype=index)
-        first = np.empty(len(ids), index)
-        for places, firsts in ((places.array(), firsts.array()) for places, firsts in partitions):
+        codes = np.empty(len(ids), np.int32)
+        for places, own_codes in ((places.array(), own.array()) for places, own in partitions):
             within = slice(*np.searchsorted(places, np.array([start, start + len(ids)], index)))
-            first[places[within] - start] = firsts[within]
+            codes[places[within] - start] = own_codes[within]
         spool.release()
-        is_new = first == own
-        first_entries[users.extend(ids.filter(is_new))] = own[is_new]
-        numbers.append(np.searchsorted(first_entries[: users.size], first))
+        is_new = number_of[codes] < 0
+        added = users.extend(ids.filter(is_new))
+        number_of[codes[is_new]] = np.arange(added.start, added.stop)
+        numbers.append(number_of[codes])
         start += len(ids)
     release(numbered := numbers.array())
     return numbered, users.ids()

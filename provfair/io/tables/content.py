@@ -162,8 +162,8 @@ def _check_line_lengths(text: bytes, name: str, line: int) -> None:
 def _encoding_of(raw: bytes, name: str, is_whole: bool) -> str:
     import charset_normalizer
 
-    if not is_whole and b"\0" not in raw:
-        raw = raw.rstrip(bytes(range(128, 256))) or raw  # the block may end inside a character
+    if not is_whole:  # The block may end inside a character.
+        raw = raw[: len(raw) // 2 * 2] if b"\0" in raw else raw.rstrip(bytes(range(128, 256))) or raw
     # Tables look messy to a detector of prose. Mess counts only against cp1252, which decodes almost all.
     matches = charset_normalizer.from_bytes(
         raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=math.inf

@@ -104,6 +104,11 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
         return pl.Series(name, cells.to_numpy("datetime64[ns]"))
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return pl.Series(name, cells.to_numpy(), nan_to_null=True)
+    if getattr(cells.dtype, "storage", None) == "pyarrow":
+        return pl.Series(name, cells)
+    if len(cells) and isinstance(cells.iat[0], str) and not hasattr(cells, "cat"):
+        with suppress(TypeError, ValueError):  # unless every cell is text
+            return pl.Series(name, np.asarray(cells).tolist(), pl.String)
     with suppress(TypeError):  # lists cannot be hashed
         codes, distinct = cells.factorize()
         return _from_objects(name, distinct.to_series()).extend_constant(None, 1).gather(codes)
