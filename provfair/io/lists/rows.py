@@ -227,7 +227,7 @@ def _checked_ranks(table: Table, column: str, ranks: Floats) -> NDArray[Any]:
 
 
 def _remedy(role: Role) -> str:
-    drop = f", {option('missing_scores', 'drop')} to leave out rows without one" * (
+    drop = f", or {option('missing_scores', 'drop')} to leave out rows without one" * (
         role in ("score", "distance")
     )
     return (
