@@ -1,1 +1,1 @@
-"""The terminal app. It draws `provfair.interactive`, and works nothing out by itself."""
+"""The terminal app, which runs the stages through `provfair.pipeline`."""

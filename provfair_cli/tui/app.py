@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, ClassVar
 
 from textual import work
 from textual.app import App, SystemCommand
-from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 from textual.screen import Screen
 
@@ -15,8 +15,8 @@ from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Confirm, ErrorLine
 from provfair_cli.tui.dialogs.files import FilePicker, expanded
-from provfair_cli.tui.dialogs.pages import Help
 from provfair_cli.tui.dialogs.save import SaveDialog
+from provfair_cli.tui.keys import KEYS, Help
 from provfair_cli.tui.preview import PreviewScreen
 from provfair_cli.tui.settings import AppSettings
 from provfair_cli.tui.start import StartScreen
@@ -29,27 +29,6 @@ from provfair_cli.tui.tabs import VIEWS
 from provfair_cli.tui.workbench import Workbench
 
 _ALWAYS_STYLED = AlwaysStyled()
-_GLOBAL_COMMANDS = {
-    "Open a file": ("A run, a table of interactions, or a table of scores (o)", "app.open"),
-    "Try the demo data": ("Start again on made-up interactions", "app.demo"),
-    "Light or dark": ("Switch the theme (t)", "app.toggle_dark"),
-    "Help": ("The keys, and what each metric means (?)", "app.help"),
-    "Quit": ("Leave provfair (q)", "app.quit"),
-}
-_WORKBENCH_COMMANDS = {
-    "Run": ("Run every stage that is waiting or stale (r)", "run"),
-    "Save": ("The lists, the run, the report or the command (s)", "save"),
-    "Show as command": ("The shell pipeline that makes these results (c)", "command"),
-    "Dial: back to the target": ("Aim at the target that evaluate measures against (=)", "turn_to_target"),
-    "Dial: next group": ("Move another group's target (g)", "next_group"),
-    "Dial: keep this setting": ("Keep it as a row of Compare (k)", "keep"),
-    "Find a user": ("Show one user's list, before and after (/)", "find_user"),
-    **{
-        f"Options: {s}": (f"Open the stage's form ({n})", f"edit('{s}')")
-        for n, s in enumerate(PIPELINE_ORDER, 1)
-    },
-    **{f"View: {name}": ("Go to this view (Tab)", f"view('{name}')") for name in VIEWS},
-}
 
 
 class ProvfairApp(App[None]):
@@ -57,10 +36,7 @@ class ProvfairApp(App[None]):
     CSS_PATH: ClassVar = ["app.tcss", "workbench.tcss", "dialogs.tcss"]
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (140, "-wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "-short"), (40, "-tall")]  # noqa: RUF012
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("ctrl+c", "quit", show=False),
-        Binding("f1", "help", show=False),
-    ]
+    BINDINGS: ClassVar = [("ctrl+c", "quit"), ("f1", "help")]
 
     def __init__(self, path: str | None = None, settings: AppSettings | None = None) -> None:
         super().__init__()
@@ -89,12 +65,24 @@ class ProvfairApp(App[None]):
             self._open(expanded(self._path))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
-        if isinstance(screen, StartScreen | Workbench):
-            commands = (
-                _WORKBENCH_COMMANDS | _GLOBAL_COMMANDS if screen is self.workbench else _GLOBAL_COMMANDS
-            )
-            for title, (about, action) in commands.items():
+        if not isinstance(screen, StartScreen | Workbench):
+            return
+        commands = [
+            (key.tooltip, f"Key: {self.get_key_display(key)}", key.action)
+            for key in chain(*KEYS.values())
+            if key.tooltip and not key.key_display
+        ]
+        commands += [(f"Options: {s}", f"Key: {n}", f"edit('{s}')") for n, s in enumerate(PIPELINE_ORDER, 1)]
+        commands += [(f"View: {name}", "Go to this view", f"view('{name}')") for name in VIEWS]
+        commands.append(("Try the demo data", "Start again on synthetic interactions", "app.demo"))
+        for title, about, action in commands:
+            if screen is self.workbench or action.startswith("app."):
                 yield SystemCommand(title, about, partial(screen.run_action, action))
+
+    def notify(self, message: str, **options: Any) -> None:
+        """A message may quote a user's text, so neither markup nor escape codes are left active."""
+        options["markup"] = False
+        super().notify(printable(message), **options)
 
     def action_toggle_dark(self) -> None:
         self.theme = (LIGHT if self.current_theme.dark else DARK).name
@@ -108,13 +96,11 @@ class ProvfairApp(App[None]):
         if await self._may_drop_work("Start again"):
             await self._begin(Pipeline.of(EditablePlan.demo()), run_now=True)
 
-    def action_open(self) -> None:
-        def open_(path: str | None) -> None:
-            if path:
-                self._open(path)
-
+    @work
+    async def action_open(self) -> None:
         beside = self.workbench.view.pipeline.plan.path if self.workbench else None
-        self.push_screen(FilePicker("Open a run or a table", beside), open_)
+        if path := await self.push_screen_wait(FilePicker("Open a run or a table", beside)):
+            self._open(path)
 
     async def action_quit(self) -> None:
         is_saving = isinstance(self.screen, SaveDialog) and self.screen.is_writing
@@ -134,7 +120,7 @@ class ProvfairApp(App[None]):
             opened = await in_background(lambda _: Pipeline.of_run(path) if as_input(path).is_run else None)
         except AppError as error:
             if self.workbench:
-                self.notify(printable(str(error)), severity="error", timeout=10, markup=False)
+                self.notify(str(error), severity="error", timeout=10)
             else:
                 self.screen_stack[0].query_one(ErrorLine).say(str(error))
             return
@@ -150,7 +136,7 @@ class ProvfairApp(App[None]):
     async def _begin(self, pipeline: Pipeline, run_now: bool) -> None:
         while len(self.screen_stack) > 1:
             await self.pop_screen()
-        await self.push_screen(Workbench(pipeline, self._settings.command, run_now))
+        await self.push_screen(Workbench(pipeline, self._settings, run_now))
 
     async def _may_drop_work(self, action: str) -> bool:
         if self.workbench is None or not self.workbench.has_unsaved_work:

@@ -7,7 +7,6 @@ from typing import ClassVar
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import Screen
 from textual.widget import Widget
@@ -19,7 +18,6 @@ from provfair.io.providers.columns import GROUPS
 from provfair.io.tables.columns import ROLES
 from provfair.io.tables.names import fit
 from provfair.pipeline.stages import Options
-from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.fields import Dropdown
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.dialogs.form import Edit, StageForm
@@ -30,19 +28,26 @@ from provfair_cli.tui.state.preview import Previewer, TablePreview, corrected
 from provfair_cli.tui.styling.text import ACCENT, fitted, lines, plain, shortened
 
 _KINDS = {"interactions": "interactions, to train on", "scores": "scores or lists, to re-rank"}
-_SIDES = {"providers": "Providers: ", "attributes": "Attributes: "}
+_SIDE_TABLES = {
+    "providers": "items with their providers or groups",
+    "attributes": "providers with their groups",
+}
+_WITHOUT_PROVIDERS = {
+    "interactions": "Without it, the groups are popular items and the rest.",
+    "scores": "Lists need it, unless [b]m[/] gives training interactions to measure popularity on.",
+}
 _MAX_CELL_WIDTH = 22
 _SECONDS_TO_RETRY = 0.1
 
 
 class PreviewScreen(Screen[Edit | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("r", "accept(True)", "Run"),
-        Binding("p", "pick('providers')", "Providers"),
-        Binding("a", "pick('attributes')", "Attributes"),
-        Binding("m", "more", "More options"),
-        Binding("w", "accept(False)", "Open only"),
-        Binding("escape", "dismiss", "Back"),
+    BINDINGS: ClassVar = [
+        ("r", "accept(True)", "Run"),
+        ("p", "pick('providers')", "Providers"),
+        ("a", "pick('attributes')", "Attributes"),
+        ("m", "more", "More options"),
+        ("w", "accept(False)", "Open only"),
+        ("escape", "dismiss", "Back"),
     ]
 
     def __init__(self, path: str, options: dict[TableContent, Options]) -> None:
@@ -56,10 +61,7 @@ class PreviewScreen(Screen[Edit | None]):
         self._roles: dict[Widget, tuple[TablePreview, str]] = {}
 
     def compose(self) -> ComposeResult:
-        yield Static(
-            Text.assemble(("provfair", "bold"), "  Are these the right columns? ↑↓ move, ← → change."),
-            id="title",
-        )
+        yield Static("[b]provfair[/]  Are these the right columns? ↑↓ move, ← → change.", id="title")
         yield VerticalScroll(Static(plain(f"Reading {self._path}…")), can_focus=False)
         yield Footer(compact=True, show_command_palette=False)
 
@@ -86,12 +88,7 @@ class PreviewScreen(Screen[Edit | None]):
         if option == "attributes" and not self._options.get("providers"):
             self.notify("Attributes describe providers: first press p for the table of items and providers.")
         else:
-            about = (
-                "items with their providers or groups"
-                if option == "providers"
-                else "providers with their groups"
-            )
-            self.app.push_screen(FilePicker(f"The table of {about}", self._path), take)
+            self.app.push_screen(FilePicker(f"The table of {_SIDE_TABLES[option]}", self._path), take)
 
     def action_more(self) -> None:
         def take(edit: Edit | None) -> None:
@@ -106,7 +103,7 @@ class PreviewScreen(Screen[Edit | None]):
         if any(worker.node is self and not worker.is_finished for worker in self.workers):
             self.set_timer(_SECONDS_TO_RETRY, partial(self.action_accept, run_now))
         elif problem := next((preview.problem for preview in self._previews if preview.problem), None):
-            self.notify(printable(str(problem)), title="Fix this first", severity="error", markup=False)
+            self.notify(str(problem), title="Fix this first", severity="error")
         elif self._kind and self.is_active:
             self.dismiss(Edit(self._plan(), run_now))
 
@@ -120,13 +117,11 @@ class PreviewScreen(Screen[Edit | None]):
             if self._kind is None:
                 kind = await in_background(lambda _: self._previewer.kind_of(self._path, self._options))
                 self._kind, self._options = kind, self._first_options[kind]
-            kind, options = self._kind, self._options
-            self._previews = await in_background(
-                lambda _: self._previewer.previews(self._path, kind, options)
-            )
+            read = partial(self._previewer.previews, self._path, self._kind, self._options)
+            self._previews = await in_background(lambda _: read())
         except AppError as error:
             self._kind = self._kind or "interactions"
-            self._previews = [TablePreview(self._path, "interactions", "", 0, problem=error)]
+            self._previews = [TablePreview(self._path, "interactions", problem=error)]
         self.call_later(self._draw)  # in turn with the keys, so that none can close the screen halfway
 
     async def _draw(self) -> None:
@@ -140,39 +135,32 @@ class PreviewScreen(Screen[Edit | None]):
             choice.focus()
 
     def _sections(self) -> Iterator[Widget]:
-        yield Horizontal(
-            Static("It holds", classes="role"), Dropdown(_KINDS, str(self._kind), "kind"), classes="roles"
-        )
-        for preview in self._previews:
-            parts: list[Widget] = []
-            if preview.problem:
-                parts.append(Static(plain(f"✗ {preview.problem}"), classes="problem"))
-            if preview.problem and "attributes" in preview.problem.options:
-                parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
-            if preview.columns:
-                parts += [
-                    Horizontal(*self._choices(preview), classes="roles"),
-                    _Sample(preview, len(self._previews)),
-                ]
-            section = Vertical(*parts, classes="table")
-            section.border_title = plain(_SIDES.get(preview.kind, "") + shortened(preview.name, 56))
-            section.border_subtitle = plain(
-                f"{count(preview.size, 'row')}, {preview.form}" if preview.size else ""
-            )
-            yield section
+        kind = Dropdown(_KINDS, str(self._kind), "kind")
+        yield Horizontal(Static("It holds", classes="role"), kind, classes="roles")
+        yield from map(self._section, self._previews)
         if len(self._previews) == 1:
-            yield Static(
-                "Press [b]p[/] to add the table of items with their providers or groups. "
-                + (
-                    "Without it, the groups are popular items and the rest."
-                    if self._kind == "interactions"
-                    else "Lists need it, unless [b]m[/] gives training interactions to measure popularity on."
-                ),
-                classes="hint",
-            )
+            hint = f"Press [b]p[/] to add the table of {_SIDE_TABLES['providers']}."
+            yield Static(f"{hint} {_WITHOUT_PROVIDERS[str(self._kind)]}", classes="hint")
+
+    def _section(self, preview: TablePreview) -> Widget:
+        parts: list[Widget] = []
+        if preview.problem:
+            parts.append(Static(plain(f"✗ {preview.problem}"), classes="problem"))
+            if "attributes" in preview.problem.options:
+                parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
+        if preview.columns:
+            n_rows = max((self.app.size.height - 3) // len(self._previews) - 5, 2)
+            parts.append(Horizontal(*self._choices(preview), classes="roles"))
+            parts.append(Static(_sample(preview, n_rows), classes="sample"))
+        section = Vertical(*parts, classes="table")
+        lead = f"{preview.kind.capitalize()}: " if preview.kind in _SIDE_TABLES else ""
+        section.border_title = plain(lead + shortened(preview.name, 56))
+        if preview.size:
+            section.border_subtitle = plain(f"{count(preview.size, 'row')}, {preview.form}")
+        return section
 
     def _choices(self, preview: TablePreview) -> Iterator[Widget]:
-        holds_groups = preview.kind in _SIDES and preview is self._previews[-1]
+        holds_groups = preview.kind in _SIDE_TABLES and preview is self._previews[-1]
         # The rarer roles show only where a column's name suggests them, so that the row fits the screen.
         usual, rarer = ROLES[preview.kind][:4], ROLES[preview.kind][4:]
         roles = [*usual, *(role for role in rarer if any(fit(name, role) for name in preview.columns))]
@@ -181,9 +169,8 @@ class PreviewScreen(Screen[Edit | None]):
             choices = {"": "(none)"} | {name: _column_label(name) for name in preview.columns}
             if role == GROUPS:
                 choices[POPULARITY] = "(popularity)"
-            choice = Dropdown(
-                choices | {column: choices.get(column, column)}, column, f"{preview.kind}-{role}"
-            )
+            choices.setdefault(column, column)
+            choice = Dropdown(choices, column, f"{preview.kind}-{role}")
             self._roles[choice] = preview, role
             yield from (Static(role, classes="role"), choice)
 
@@ -191,26 +178,19 @@ class PreviewScreen(Screen[Edit | None]):
         return preview.column_of(role) or (role == GROUPS and self._options.get("by")) or ""
 
 
-class _Sample(Static):
+def _sample(preview: TablePreview, n_rows: int) -> Text:
     """The first rows. The columns in use come first, so that a wide table cannot push them out of sight."""
-
-    def __init__(self, preview: TablePreview, tables: int) -> None:
-        super().__init__()
-        self._preview, self._tables = preview, tables
-
-    def on_mount(self) -> None:
-        preview, roles = self._preview, self._preview.roles or {}
-        shown = preview.rows[: max((self.app.size.height - 3) // self._tables - 5, 2)]
-        order = sorted(enumerate(preview.columns), key=lambda pair: pair[1] not in roles)
-        rows = [Text() for _ in range(len(shown) + 2)]
-        for place, name in order[:20]:
-            role = roles.get(name)
-            cells = [f"↓ {role}" if role else "not used", _column_label(name), *(row[place] for row in shown)]
-            width = min(max(plain(cell).cell_len for cell in cells), _MAX_CELL_WIDTH)
-            styles = [f"bold {ACCENT}", "bold"] + [""] * len(shown) if role else ["dim"] * len(cells)
-            for row, cell, style in zip(rows, cells, styles, strict=True):
-                row.append(fitted(cell, width, style) + "   ")
-        self.update(lines(*rows))
+    shown = preview.rows[:n_rows]
+    order = sorted(enumerate(preview.columns), key=lambda pair: pair[1] not in preview.roles)
+    rows = [Text() for _ in range(len(shown) + 2)]
+    for place, name in order[:20]:
+        role = preview.roles.get(name)
+        cells = [f"↓ {role}" if role else "not used", _column_label(name), *(row[place] for row in shown)]
+        width = min(max(plain(cell).cell_len for cell in cells), _MAX_CELL_WIDTH)
+        styles = [f"bold {ACCENT}", "bold"] + [""] * len(shown) if role else ["dim"] * len(cells)
+        for row, cell, style in zip(rows, cells, styles, strict=True):
+            row.append(fitted(cell, width, style) + "   ")
+    return lines(*rows)
 
 
 def _column_label(column: str) -> str:

@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Footer, OptionList, Static
@@ -18,17 +17,17 @@ _ABOUT = (
     "See how a recommender shares exposure among groups of providers, "
     "and choose how much of the gap to close, at what cost."
 )
-_DEMO = " [b]d  Try the demo data[/]\n    Made-up users, and a minority that is shown too little"
+_DEMO = " [b]d  Try the demo data[/]\n    Synthetic users, and a minority with too little exposure"
 _OPEN = " [b]o  Open a file[/]\n    A run, a table of interactions, or a table of scores"
 
 
 class StartScreen(Screen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("d", "app.demo", "Demo"),
-        Binding("o", "app.open", "Open"),
-        Binding("t", "app.toggle_dark", "Light/dark"),
-        Binding("question_mark", "app.help", "Help"),
-        Binding("q", "app.quit", "Quit"),
+    BINDINGS: ClassVar = [
+        ("d", "app.demo", "Demo"),
+        ("o", "app.open", "Open"),
+        ("t", "app.toggle_dark", "Light/dark"),
+        ("question_mark", "app.help", "Help"),
+        ("q", "app.quit", "Quit"),
     ]
 
     def compose(self) -> ComposeResult:

@@ -5,12 +5,11 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.widget import Widget
 from textual.widgets import ContentSwitcher, Tab, Tabs
 
-from provfair_cli.tui.panels.bars import Bars
 from provfair_cli.tui.panels.compare import Compare
 from provfair_cli.tui.panels.frontier import FrontierPlot, FrontierTable
-from provfair_cli.tui.panels.notes import Notes
 from provfair_cli.tui.panels.providers import ProviderPanel
-from provfair_cli.tui.panels.results import Metrics, VerdictPanel
+from provfair_cli.tui.panels.results import Bars, Metrics, VerdictPanel
+from provfair_cli.tui.panels.stages import Notes
 from provfair_cli.tui.panels.training import EPOCH_METRICS, TrainingPlot, TrainingTable
 from provfair_cli.tui.panels.user import UserLists
 

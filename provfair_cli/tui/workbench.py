@@ -1,33 +1,27 @@
 """The main screen: the stages above, the views in the middle, and the dial below."""
 
-from collections.abc import Callable
+from itertools import chain
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Footer, Static
 
 from provfair.core.errors import InputError
-from provfair.pipeline.plan import PIPELINE_ORDER
-from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Ask
 from provfair_cli.tui.dialogs.form import Edit, StageForm
-from provfair_cli.tui.dialogs.pages import CommandDialog
-from provfair_cli.tui.dialogs.save import LISTS, RUN, Saved, SaveDialog
+from provfair_cli.tui.dialogs.save import CommandDialog, SaveDialog
+from provfair_cli.tui.keys import KEYS
 from provfair_cli.tui.panels.base import Panel
 from provfair_cli.tui.panels.compare import Compare
 from provfair_cli.tui.panels.dial import DialPanel
-from provfair_cli.tui.panels.stages import StageStrip
-from provfair_cli.tui.panels.status import status_line
-from provfair_cli.tui.runner import StageRunner
+from provfair_cli.tui.panels.stages import StageStrip, status_line
+from provfair_cli.tui.settings import AppSettings
 from provfair_cli.tui.state.dial import Dial
-from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
-from provfair_cli.tui.state.plan import EditablePlan
+from provfair_cli.tui.state.runner import StageRunner, View
 from provfair_cli.tui.state.user_list import next_user, user_number
-from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import plain, shortened
 from provfair_cli.tui.tabs import Views
 
@@ -35,39 +29,14 @@ _SECONDS_PER_FRAME = 0.15
 
 
 class Workbench(Screen[None]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("r", "run", "Run"),
-        Binding("1", "edit('data')", "Options", key_display="1-5"),
-        *(Binding(str(n), f"edit('{stage}')", show=False) for n, stage in enumerate(PIPELINE_ORDER[1:], 2)),
-        Binding("left", "turn(-1)", "Dial", key_display="←→", priority=True),
-        Binding("right", "turn(1)", show=False, priority=True),
-        Binding("shift+left", "turn(-5)", show=False, priority=True),
-        Binding("shift+right", "turn(5)", show=False, priority=True),
-        Binding("equals_sign", "turn_to_target", show=False),
-        Binding("g", "next_group", show=False),
-        Binding("k", "keep", show=False),
-        Binding("tab", "step_view(1)", "View", priority=True),
-        Binding("shift+tab", "step_view(-1)", show=False, priority=True),
-        Binding("n", "step_user(1)", show=False),
-        Binding("p", "step_user(-1)", show=False),
-        Binding("slash", "find_user", show=False),
-        Binding("escape", "cancel", show=False),
-        Binding("s", "save", "Save"),
-        Binding("c", "command", "Command"),
-        Binding("o", "app.open", "Open"),
-        Binding("t", "app.toggle_dark", show=False),
-        Binding("question_mark", "app.help", "Help"),
-        Binding("q", "app.quit", "Quit"),
-    ]
+    BINDINGS: ClassVar = [*chain(*KEYS.values())]
 
-    def __init__(self, pipeline: Pipeline, command_of: Callable[[EditablePlan], str], run_now: bool) -> None:
+    def __init__(self, pipeline: Pipeline, settings: AppSettings, run_now: bool) -> None:
         super().__init__()
         self.runner = StageRunner(self, pipeline, self._show)
-        self._command_of, self._run_now = command_of, run_now
+        self._settings, self._run_now = settings, run_now
         self._saved: list[str] = []
-        self._was_running: str | None = None
         self._view_before_training: str | None = None
-        self._status, self._heading = Text(), Text()
 
     @property
     def view(self) -> View:
@@ -127,9 +96,9 @@ class Workbench(Screen[None]):
         if dial and share is not None and (stop := dial.stepped(share, steps)) != share:
             self.runner.turn(stop)
 
-    def action_turn_to_target(self) -> None:
+    def action_turn_to(self, share: float | None = None) -> None:
         if dial := self._ready_dial():
-            self.runner.turn(dial.target)
+            self.runner.turn(dial.target if share is None else share)
 
     def action_next_group(self) -> None:
         if dial := self._ready_dial():
@@ -137,8 +106,8 @@ class Workbench(Screen[None]):
             self.runner.choose_group(groups[(groups.index(dial.group) + 1) % len(groups)])
 
     def action_keep(self) -> None:
-        if self._outcome():
-            self.runner.keep()
+        if outcome := self._outcome():
+            self.runner.update(history=self.view.history.adding(outcome))
             self.notify("Kept as a row of Compare.", timeout=2)
 
     def action_step_view(self, steps: int) -> None:
@@ -157,31 +126,25 @@ class Workbench(Screen[None]):
                 if user and self.view.outcome:
                     self._show_user(user_number(self.view.outcome.run, user))
             except InputError as error:
-                self.notify(printable(str(AppError.of(error))), severity="error", markup=False)
+                self.notify(str(error), severity="error")
 
         if outcome := self._outcome():
             self.app.push_screen(Ask("Find a user", f"An id, such as {outcome.run.users[0]}"), find)
 
     def action_command(self) -> None:
         plan = self.view.outcome.plan if self.view.outcome else self.view.pipeline.plan
-        self.app.push_screen(CommandDialog(self._command_of(plan)))
+        self.app.push_screen(CommandDialog(self._settings.command(plan)))
 
     def action_save(self) -> None:
         if (outcome := self._outcome()) is None:
             return
 
-        def note(saved: Saved | None) -> None:
-            if saved:
-                if saved.kind in (LISTS, RUN):
-                    self._saved.append(outcome.plan.key("rerank"))
-                self.notify(printable(f"Saved the {saved.kind.name} as {saved.path}."), markup=False)
+        def note(has_lists: bool | None) -> None:
+            if has_lists:
+                self._saved.append(outcome.plan.key("rerank"))
                 self._show()
 
-        self.app.push_screen(SaveDialog(outcome, lambda: self._command_of(outcome.plan)), note)
-
-    def on_dial_panel_picked(self, event: DialPanel.Picked) -> None:
-        if self._ready_dial():
-            self.runner.turn(event.share)
+        self.app.push_screen(SaveDialog(outcome, self._settings.command(outcome.plan)), note)
 
     def on_compare_chosen(self, event: Compare.Chosen) -> None:
         plan = event.plan
@@ -206,7 +169,10 @@ class Workbench(Screen[None]):
         if dial and dial.fits(self.view.pipeline.plan) and "train" not in self.view.pipeline.due:
             return dial
         self.app.clear_notifications()
-        self.notify("The dial needs lists that are up to date. Press r to run the stages.")
+        if dial is None and not self.view.pipeline.due:
+            self.notify("The dial needs at least two groups.")
+        else:
+            self.notify("The dial needs lists that are up to date. Press r to run the stages.")
         return None
 
     def _show_user(self, user: int) -> None:
@@ -228,16 +194,15 @@ class Workbench(Screen[None]):
         source = plain(shortened(view.pipeline.plan.path or "demo data", 56))
         unsaved = "  • unsaved" if self.has_unsaved_work else ""
         heading = Text.assemble(("provfair", "bold"), "  ", source, (unsaved, "yellow"))
-        if heading != self._heading:
-            self._heading = heading
-            self.query_one("#title", Static).update(heading, layout=False)
+        if heading != (title := self.query_one("#title", Static)).content:
+            title.update(heading, layout=False)
         self._show_status()
         self._follow_training(view)
 
     def _show_status(self) -> None:
-        if (status := status_line(self.view, self.runner.monitor.latest)) != self._status:
-            self._status = status
-            self.query_one("#status", Static).update(status)
+        status, line = self.query_one("#status", Static), status_line(self.view, self.runner.monitor.latest)
+        if line != status.content:
+            status.update(line)
 
     def _tick(self) -> None:
         if self._is_open:
@@ -247,11 +212,10 @@ class Workbench(Screen[None]):
     def _follow_training(self, view: View) -> None:
         """Show the epochs while a model trains, and then go back, unless the user has moved on."""
         views = self.query_one(Views)
-        if view.running == "train" and self._was_running != "train":
+        if view.running == "train" and self._view_before_training is None:
             self._view_before_training = views.current
             views.open("training")
         elif view.running is None and self._view_before_training:
             if views.current == "training":
                 views.open(self._view_before_training)
             self._view_before_training = None
-        self._was_running = view.running

@@ -4,7 +4,6 @@ from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.await_complete import AwaitComplete
-from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
@@ -15,7 +14,7 @@ Answer = TypeVar("Answer")
 
 
 class Dialog(ModalScreen[Answer | None]):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss", "Close")]
+    BINDINGS: ClassVar = [("escape", "dismiss", "Close")]
 
     def dismiss(self, result: Answer | None = None) -> AwaitComplete:
         """A second Enter that is already on its way must not close the screen beneath."""
@@ -39,10 +38,10 @@ class Confirm(Dialog[bool]):
     """Enter alone is the safe answer."""
 
     AUTO_FOCUS = "#no"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("y", "dismiss(True)", "Yes"),
-        Binding("n", "dismiss", "No"),
-        Binding("left,right", "app.focus_next", show=False),
+    BINDINGS: ClassVar = [
+        ("y", "dismiss(True)", "Yes"),
+        ("n", "dismiss", "No"),
+        ("left,right", "app.focus_next"),
     ]
 
     def __init__(self, title: str, question: str, yes: str) -> None:

@@ -1,17 +1,16 @@
 """One declared option, as a row of a form."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 from textual.widgets import Input, Select, Static
 
 from provfair.core.errors import OptionError
-from provfair.core.options import Parameter
+from provfair.core.options import Option, Parameter
 from provfair.evaluation.gate import Gate
 from provfair.pipeline.shell import value_text
 from provfair_cli.render.plain import printable
@@ -20,6 +19,9 @@ from provfair_cli.tui.dialogs.files import expanded
 from provfair_cli.tui.state.errors import FLAG_LABELS, AppError
 from provfair_cli.tui.styling.text import plain
 
+RUN_STAGE = Parameter("run_this_stage", "flag", (), False, Option("With no, the stage is left out."))
+"""The one field that is not an option of a command."""
+
 _UNSET = "(default)"
 _PLACEHOLDERS = {"path": "(no file)", "texts": "(none)"}
 
@@ -27,11 +29,11 @@ _PLACEHOLDERS = {"path": "(no file)", "texts": "(none)"}
 class Dropdown(Select[str]):
     """Up and down are left for moving between rows. Left and right step through the choices."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "app.focus_previous", show=False),
-        Binding("down", "app.focus_next", show=False),
-        Binding("left", "step(-1)", show=False),
-        Binding("right", "step(1)", show=False),
+    BINDINGS: ClassVar = [
+        ("up", "app.focus_previous"),
+        ("down", "app.focus_next"),
+        ("left", "step(-1)"),
+        ("right", "step(1)"),
     ]
 
     def __init__(self, choices: Mapping[str, str], value: str, id: str | None = None) -> None:
@@ -45,43 +47,33 @@ class Dropdown(Select[str]):
 
 
 class _FormDropdown(Dropdown):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "screen.apply(True)", show=False)]
+    BINDINGS: ClassVar = [("enter", "screen.apply(True)")]
 
 
 class Field(Vertical):
-    def __init__(
-        self, parameter: Parameter, given: Any = None, choices: Sequence[str] = (), *, is_option: bool = True
-    ) -> None:
-        """`is_option` is False for a field that has no command-line flag to show in its help."""
+    def __init__(self, parameter: Parameter, given: Any = None) -> None:
         super().__init__(id=f"field-{parameter.key}")
-        self._name_in_help = parameter.flag if is_option else parameter.key
         self.parameter, self._given, self._is_edited = parameter, given, False
-        self._choices = {choice: choice for choice in choices or parameter.choices}
+        self._first_text = text = _as_text(parameter.default if given is None else given)
+        self.control: Dropdown | Input
         if parameter.kind == "flag":
-            self._choices = dict(FLAG_LABELS)
-        elif parameter.kind != "choice" and not choices:
-            self._choices = {}
-        elif parameter.default is None:
-            self._choices = {"": _UNSET} | self._choices
-        self._first_text = _as_text(parameter.default if given is None else given)
-        if self._choices:
-            self._choices.setdefault(self._first_text, self._first_text)
+            self.control = _FormDropdown({"": _UNSET} | FLAG_LABELS if not text else FLAG_LABELS, text)
+        elif parameter.kind == "choice":
+            choices = [*([""] if parameter.default is None else []), *parameter.choices, text]
+            self.control = _FormDropdown({choice: choice or _UNSET for choice in choices}, text)
+        else:
+            self.control = Input(text, placeholder=_PLACEHOLDERS.get(parameter.kind, _UNSET), compact=True)
 
     def compose(self) -> ComposeResult:
         with Horizontal():
             yield Static(self.parameter.key, classes="name")
-            if self._choices:
-                yield _FormDropdown(self._choices, self._first_text)
-            else:
-                yield Input(
-                    self._first_text, placeholder=_PLACEHOLDERS.get(self.parameter.kind, _UNSET), compact=True
-                )
+            yield self.control
             yield Static(plain(self.parameter.option.help), classes="about")
         yield ErrorLine()
 
     @property
     def text(self) -> str:
-        return str(self.query_one(Dropdown).value) if self._choices else self.query_one(Input).value
+        return str(self.control.value)
 
     def help(self) -> Text:
         parameter = self.parameter
@@ -90,9 +82,10 @@ class Field(Vertical):
             "number": f"It takes {parameter.expected()}.",
             "texts": "Separate several with spaces, and put quotes around one that has a space.",
             "path": "Ctrl+O picks a file.",
-        }.get(parameter.kind, "")
-        more = "← → change it, and Space lists the choices." if self._choices else more
-        spelling = f"{self._name_in_help} {parameter.option.metavar or ''}".strip()
+            "text": "",
+        }.get(parameter.kind, "← → change it, and Space lists the choices.")
+        name = parameter.key if parameter is RUN_STAGE else parameter.flag
+        spelling = f"{name} {parameter.option.metavar or ''}".strip()
         return Text.assemble((spelling, "bold"), f"  {parameter.option.help} ", (more, "dim"))
 
     def value(self) -> Any:
@@ -124,13 +117,8 @@ class Field(Vertical):
 
     def default_to(self, default: Any) -> None:
         """Show another default, as a preset gives, unless the field has a value of its own."""
-        if self._given is None and self.text == self._first_text and _as_text(default) != self._first_text:
-            self._first_text = _as_text(default)
-            control = self.query_one(Dropdown) if self._choices else self.query_one(Input)
-            control.value = self._first_text
-
-    def focus_control(self) -> None:
-        self.query("Input, Dropdown").first().focus()
+        if self._given is None and self.text == self._first_text:
+            self.control.value = self._first_text = _as_text(default)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input.has_focus and (event.value != self._first_text or self._is_edited):

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.widgets import Input, OptionList
 
 from provfair_cli.render.plain import printable
@@ -23,12 +22,12 @@ def expanded(path: str) -> str:
 
 
 class FilePicker(Dialog[str]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move('cursor_up')", show=False),
-        Binding("down", "move('cursor_down')", show=False),
-        Binding("pageup", "move('page_up')", show=False),
-        Binding("pagedown", "move('page_down')", show=False),
-        Binding("tab", "complete", show=False),
+    BINDINGS: ClassVar = [
+        ("up", "move('cursor_up')"),
+        ("down", "move('cursor_down')"),
+        ("pageup", "move('page_up')"),
+        ("pagedown", "move('page_down')"),
+        ("tab", "complete"),
     ]
 
     def __init__(self, title: str, beside: str | None = None) -> None:
@@ -39,9 +38,7 @@ class FilePicker(Dialog[str]):
 
     def compose(self) -> ComposeResult:
         with self.box(self._title, "Type to filter  ↑↓ choose  Tab complete  Enter open  Esc close"):
-            yield Input(
-                self._start, placeholder="A path, or part of a name", compact=True, select_on_focus=False
-            )
+            yield Input(self._start, "A path, or part of a name", compact=True, select_on_focus=False)
             yield ErrorLine()
             entries = OptionList(compact=True)
             entries.can_focus = False

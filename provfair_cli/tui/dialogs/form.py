@@ -1,29 +1,26 @@
 """A stage's options, built from what the library declares."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import Binding
 from textual.containers import Vertical, VerticalScroll
 from textual.widget import Widget
-from textual.widgets import Input, Select, Static
+from textual.widgets import Select, Static
 
-from provfair.core.options import Option, Parameter, parameters
+from provfair.core.options import parameters
 from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair.pipeline.stages import methods_of, preset_of
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
-from provfair_cli.tui.dialogs.fields import Field
+from provfair_cli.tui.dialogs.fields import RUN_STAGE, Field
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.plan import EditablePlan
-
-_SWITCH = Parameter(
-    "run_this_stage", "flag", (), False, Option("With no, the pipeline leaves this stage out.")
-)
+from provfair_cli.tui.styling.text import plain
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Edit:
 
 class StageForm(Dialog[Edit]):
     AUTO_FOCUS = "Input, Dropdown"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    BINDINGS: ClassVar = [
         Binding("ctrl+s", "apply(False)"),
         Binding("ctrl+o", "browse"),
         Binding("up", "app.focus_previous", priority=True),
@@ -60,7 +57,7 @@ class StageForm(Dialog[Edit]):
             with VerticalScroll(can_focus=False):
                 if plan.is_optional(stage):
                     # Whoever opens a stage that is off wants to try it.
-                    yield Field(_SWITCH, True, is_option=False)
+                    yield Field(RUN_STAGE, True)
                 yield from self._own_fields()
             yield Static(id="help")
 
@@ -71,7 +68,7 @@ class StageForm(Dialog[Edit]):
         fields = {field.parameter.name: field for field in self.query(Field)}
         if field := next((fields[name] for name in self._error.options if name in fields), None):
             field.query_one(ErrorLine).say(str(self._error))
-            self.call_after_refresh(field.focus_control)
+            self.call_after_refresh(field.control.focus)
         else:
             self.query_one("#failure", ErrorLine).say(str(self._error))
 
@@ -104,12 +101,12 @@ class StageForm(Dialog[Edit]):
     def action_apply(self, run_now: bool) -> None:
         fields = list(self.query(Field))
         if wrong := [field for field in fields if not field.check()]:
-            wrong[0].focus_control()
+            wrong[0].control.focus()
             return
         values = {field.parameter.name: field.value() for field in fields}
         plan = self._plan.with_options(self._stage, values)
-        if _SWITCH.name in values:
-            plan = plan.switched(self._stage, on=values[_SWITCH.name])
+        if RUN_STAGE.name in values:
+            plan = plan.switched(self._stage, on=values[RUN_STAGE.name])
         self.dismiss(Edit(plan, run_now))
 
     def action_browse(self) -> None:
@@ -119,7 +116,7 @@ class StageForm(Dialog[Edit]):
 
         def fill(path: str | None) -> None:
             if path:
-                field.query_one(Input).value = printable(path)
+                field.control.value = printable(path)
 
         self.app.push_screen(FilePicker(field.parameter.key, field.text or self._plan.path), fill)
 
@@ -130,19 +127,16 @@ class StageForm(Dialog[Edit]):
             if section or members[0] is not declared[0]:
                 yield Static(section or "Other", classes="section")
             for parameter in members:
-                is_selector = self._methods and parameter.name == self._methods.option
-                yield Field(
-                    parameter, given.get(parameter.name), list(self._methods or ()) if is_selector else ()
-                )
+                if self._methods and parameter.name == self._methods.option:
+                    parameter = replace(parameter, kind="choice", choices=tuple(self._methods))
+                yield Field(parameter, given.get(parameter.name))
         if self._methods:
             yield Vertical(*self._method_fields(), id="method")
 
     def _method_fields(self) -> Iterator[Widget]:
         assert self._methods is not None
         given = self._plan[self._stage] if self._method == self._plan.method(self._stage) else {}
-        yield Static(
-            f"{self._method}: {self._methods.describe(self._method)}", classes="section", markup=False
-        )
+        yield Static(plain(f"{self._method}: {self._methods.describe(self._method)}"), classes="section")
         for parameter in parameters(self._methods[self._method]):
             yield Field(parameter, given.get(parameter.name))
 

@@ -1,13 +1,13 @@
-"""Save the lists, the run, the report or the command."""
+"""Getting results out of the app: as a file, or as a shell command."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, ClassVar
+from typing import ClassVar
 
+from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
 from textual.widgets import Input, OptionList, Static
 
 import provfair
@@ -21,7 +21,7 @@ from provfair_cli.tui.dialogs.files import expanded
 from provfair_cli.tui.state.background import in_background
 from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.pipeline import PlanOutcome
-from provfair_cli.tui.styling.text import plain
+from provfair_cli.tui.styling.text import lines, plain
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,6 @@ class FileKind:
     endings: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Saved:
-    kind: FileKind
-    path: str
-
-
 LISTS = FileKind("lists", "user, item, rank and score", "lists.csv", tuple(TABLE_ENDINGS))
 RUN = FileKind("run", "everything so far, to open again or pipe on", "run.npz", (".npz",))
 REPORT = FileKind("report", "one page for a reader who is not an engineer", "report.html", (".html", ".htm"))
@@ -45,13 +39,12 @@ COMMAND = FileKind("command", "the shell pipeline that makes these results", "pi
 _FILE_KINDS = (LISTS, RUN, REPORT, COMMAND)
 
 
-class SaveDialog(Dialog[Saved]):
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,shift+tab", "move(-1)", show=False),
-        Binding("down,tab", "move(1)", show=False),
-    ]
+class SaveDialog(Dialog[bool]):
+    """Answers True when the file that it wrote holds the lists."""
 
-    def __init__(self, outcome: PlanOutcome, command: Callable[[], str]) -> None:
+    BINDINGS: ClassVar = [("up,shift+tab", "move(-1)"), ("down,tab", "move(1)")]
+
+    def __init__(self, outcome: PlanOutcome, command: str) -> None:
         super().__init__()
         self._outcome, self._command, self._kind = outcome, command, LISTS
         self.is_writing = False
@@ -74,7 +67,7 @@ class SaveDialog(Dialog[Saved]):
         self._choose(_FILE_KINDS[place])
 
     def on_mount(self) -> None:
-        self._choose(LISTS)
+        self._prompt()
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self._choose(_FILE_KINDS[event.option_index])
@@ -85,8 +78,12 @@ class SaveDialog(Dialog[Saved]):
             field.value = kind.file
             field.select_all()
         self._kind = kind
+        self._prompt()
+
+    def _prompt(self, error: Exception | None = None) -> None:
+        kind = self._kind
         self.query_one("#caption", Static).update(f"Save the {kind.name} as ({', '.join(kind.endings)}):")
-        self.query_one(ErrorLine).say(None)
+        self.query_one(ErrorLine).say(str(error or ""))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if event.value.strip() and not self.is_writing:
@@ -103,14 +100,15 @@ class SaveDialog(Dialog[Saved]):
             self.is_writing = True
             self.query_one("#caption", Static).update(plain(f"Saving {path}…"))
             await in_background(lambda _: self._write(path))
-        except (OptionError, OSError, ValueError, AppError) as error:
-            self.query_one(ErrorLine).say(
-                str(AppError.of(error) if isinstance(error, OptionError) else error)
-            )
-            return
+        except OptionError as error:
+            self._prompt(AppError.of(error))
+        except (OSError, ValueError, AppError) as error:
+            self._prompt(error)
+        else:
+            self.notify(f"Saved the {self._kind.name} as {path}.")
+            self.dismiss(self._kind in (LISTS, RUN))
         finally:
             self.is_writing = False
-        self.dismiss(Saved(self._kind, path))
 
     def _checked(self, path: str) -> str:
         """Add the default ending to a name that has none, and refuse the ending of another kind of file."""
@@ -123,19 +121,33 @@ class SaveDialog(Dialog[Saved]):
         return path
 
     def _write(self, path: str) -> None:
+        run, evaluation = self._outcome.run, self._outcome.evaluation
         with atomic_write(path) as file:
-            self._fill(file, ending_of(path))
+            if self._kind is LISTS:
+                lists = provfair.export(run, k=None if run.lists else evaluation.k)
+                write_table([lists], file, TABLE_ENDINGS[ending_of(path)])
+            elif self._kind is RUN:
+                run_file.write(run, file)
+            elif self._kind is REPORT:
+                from provfair_cli.report import report_html
 
-    def _fill(self, file: BinaryIO, ending: str) -> None:
-        outcome = self._outcome
-        if self._kind is LISTS:
-            k = None if outcome.run.lists else outcome.evaluation.k
-            write_table([provfair.export(outcome.run, k=k)], file, TABLE_ENDINGS[ending])
-        elif self._kind is RUN:
-            run_file.write(outcome.run, file)
-        elif self._kind is REPORT:
-            from provfair_cli.report import report_html
+                file.write(report_html(evaluation).encode(errors="backslashreplace"))
+            else:
+                file.write(f"{self._command}\n".encode(errors="surrogateescape"))
 
-            file.write(report_html(outcome.evaluation).encode(errors="backslashreplace"))
-        else:
-            file.write(f"{self._command()}\n".encode(errors="surrogateescape"))
+
+class CommandDialog(Dialog[None]):
+    BINDINGS: ClassVar = [("y", "copy", "Copy"), ("c,q", "dismiss", "Close")]
+
+    def __init__(self, command: str) -> None:
+        super().__init__()
+        self.command = command
+
+    def compose(self) -> ComposeResult:
+        with self.box("Show as command", "y copy  Esc close"), VerticalScroll():
+            yield Static(Text("From this folder, this command gives the results on screen:", "dim"))
+            yield Static(lines(*map(plain, self.command.split("\n"))), id="command")
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard(self.command)
+        self.notify("Copied, if your terminal allows it. If not, s saves the command as a file.")

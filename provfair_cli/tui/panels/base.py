@@ -1,10 +1,11 @@
 """The base of all panels. A panel is redrawn only when it is visible and its inputs have changed."""
 
 from rich.text import Text
+from textual import events, on
 from textual.widget import Widget
 from textual.widgets import Static
 
-from provfair_cli.tui.state.view import View
+from provfair_cli.tui.state.runner import View
 
 NOTHING_YET = Text("No lists yet. Press r to run the stages.", "dim")
 
@@ -24,12 +25,8 @@ class Panel(Widget):
     def draw(self, view: View) -> None:
         raise NotImplementedError
 
-    def on_show(self) -> None:
-        self._redraw_if_needed()
-
-    def on_resize(self) -> None:
-        self._redraw_if_needed()
-
+    @on(events.Show)
+    @on(events.Resize)
     def _redraw_if_needed(self) -> None:
         if self.view is None or not all(node.display for node in self.ancestors_with_self):
             return

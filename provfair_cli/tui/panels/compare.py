@@ -1,6 +1,7 @@
 """The results since the app started, side by side."""
 
 import textwrap
+from dataclasses import dataclass
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -15,9 +16,9 @@ from provfair_cli.render.plain import printable
 from provfair_cli.render.terminal import STYLES
 from provfair_cli.render.verdict import scope
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
-from provfair_cli.tui.state.history import HistoryEntry, label, same_lists
+from provfair_cli.tui.state.history import HistoryEntry, label
 from provfair_cli.tui.state.plan import EditablePlan
-from provfair_cli.tui.state.view import View
+from provfair_cli.tui.state.runner import View
 from provfair_cli.tui.styling.text import fitted, lines, plain
 
 # As many as fit, from the left.
@@ -29,10 +30,9 @@ class Compare(Panel):
     BORDER_TITLE = "Results since the app started, and their changes from the baseline"
     BORDER_SUBTITLE = f"{MARK} statistically significant  k keep dial's row  Enter go back to a row"
 
+    @dataclass
     class Chosen(Message):
-        def __init__(self, plan: EditablePlan) -> None:
-            super().__init__()
-            self.plan = plan
+        plan: EditablePlan
 
     _plans: tuple[EditablePlan | None, ...] = ()
 
@@ -56,12 +56,10 @@ class Compare(Panel):
 
         rows: list[tuple[Option, EditablePlan | None]] = []
         for comparison in reversed(view.history.comparisons):
-            evaluation = comparison.evaluation
+            evaluation, is_latest = comparison.evaluation, comparison is view.history.comparisons[-1]
             rows.append((Option(plain(f"Top {evaluation.k}, {scope(evaluation)}"), disabled=True), None))
             for entry in comparison.entries:
-                is_shown = comparison is view.history.comparisons[-1] and same_lists(
-                    entry.plan, view.outcome.plan
-                )
+                is_shown = is_latest and entry.plan.key("rerank") == view.outcome.plan.key("rerank")
                 kind = "baseline: " if entry is comparison.entries[0] else "" if entry.kept else "dial: "
                 first, *more = textwrap.wrap(printable(kind + label(entry.plan)), name_width - 2)
                 style = "bold" if is_shown else ""

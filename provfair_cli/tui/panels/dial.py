@@ -2,7 +2,6 @@
 
 from rich.text import Text
 from textual import events
-from textual.message import Message
 
 from provfair_cli.render.evaluation import change
 from provfair_cli.render.page import Cell, number
@@ -10,9 +9,8 @@ from provfair_cli.render.terminal import styled
 from provfair_cli.render.verdict import percent
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.dial import Dial
-from provfair_cli.tui.state.frontier import objective_name, point_of
 from provfair_cli.tui.state.pipeline import PlanOutcome
-from provfair_cli.tui.state.view import View
+from provfair_cli.tui.state.runner import View
 from provfair_cli.tui.styling.text import ACCENT, lines, plain
 
 _END = 2  # an arrow and a space, at each end of the track
@@ -21,11 +19,6 @@ _END = 2  # an arrow and a space, at each end of the track
 class DialPanel(TextPanel):
     ALLOW_SELECT = False
     BORDER_SUBTITLE = "← → move  = to the target  g next group  k keep"
-
-    class Picked(Message):
-        def __init__(self, share: float) -> None:
-            super().__init__()
-            self.share = share
 
     def inputs(self, view: View) -> tuple[object, ...]:
         return view.outcome, view.dial, view.setting
@@ -44,12 +37,12 @@ class DialPanel(TextPanel):
         gap = " " * max(width - legend.cell_len - metrics.cell_len, 2)
         return lines(_track(dial, share, width - 2 * _END), Text.assemble(legend, gap, metrics))
 
-    def on_click(self, event: events.Click) -> None:
+    async def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
         if self.view and (dial := self.view.dial) and offset is not None:
             length = self.size.width - 2 * _END
             nearest = min(dial.stops, key=lambda stop: abs(_place(dial, stop, length) + _END - offset.x))
-            self.post_message(self.Picked(nearest))
+            await self.screen.run_action(f"turn_to({nearest})")
 
 
 def _percent(share: float, dial: Dial) -> str:
@@ -72,11 +65,10 @@ def _track(dial: Dial, share: float, length: int) -> Text:
 
 
 def _metrics_text(dial: Dial, outcome: PlanOutcome) -> Text:
-    result = outcome.evaluation.results[-1]
-    metrics = Text.assemble("ΔE ", (number(result.metrics["delta_e"]), "bold"))
-    metrics += Text.assemble(
-        f"  {objective_name(dial)} ", (number(point_of(dial, outcome).objective), "bold")
-    )
+    result = outcome.result
+    point = dial.point(outcome.run, result)
+    metrics = Text.assemble("ΔE ", (number(point.delta_e), "bold"))
+    metrics += Text.assemble(f"  {dial.objective_name} ", (number(point.objective), "bold"))
     if "ndcg" in result.differences:
         moved = change(result, "ndcg")
         metrics += Text(" ") + styled(Cell(moved.text, moved.tone))

@@ -27,9 +27,10 @@ class _Ticks(NumericAxisFormatter):
 
 
 class Plot(PlotWidget, can_focus=False):
-    def __init__(self, id: str | None = None) -> None:
-        super().__init__(id=id, allow_pan_and_zoom=False)
-        self._heights = 0.0, 1.0
+    _heights = 0.0, 1.0
+
+    def __init__(self) -> None:
+        super().__init__(allow_pan_and_zoom=False)
 
     def on_mount(self) -> None:
         self.margin_top, self.margin_bottom, self.margin_left = 0, 1, 7
@@ -45,20 +46,18 @@ class Plot(PlotWidget, can_focus=False):
         self.set_y_formatter(_Ticks(max(self.size.height // _ROWS_PER_TICK, 3)))
 
     def line(self, xs: Sequence[float], ys: Sequence[float], color: str = "primary") -> None:
-        self.plot(xs, ys, line_style=self.color(color), hires_mode=HiResMode.BRAILLE)
+        self.plot(xs, ys, line_style=self._color(color), hires_mode=HiResMode.BRAILLE)
 
     def rule(self, x: float) -> None:
         """A vertical line. `add_v_line` would draw it over the marks."""
         ys = np.linspace(*self._heights, 2 * self.size.height)[1:-1]
-        self.scatter([x] * len(ys), ys, marker="┃", marker_style=self.color("secondary"))
+        self.scatter([x] * len(ys), ys, marker="┃", marker_style=self._color("secondary"))
 
     def mark(self, x: float, y: float, marker: str, color: str = "foreground") -> None:
-        self.scatter([x], [y], marker=marker, marker_style=f"bold {self.color(color)}")
+        self.scatter([x], [y], marker=marker, marker_style=f"bold {self._color(color)}")
 
-    def color(self, name: str) -> str:
-        """A colour of the theme, or the default text colour if the theme uses the terminal's own."""
-        color = self.app.theme_variables[name]
-        return color[:7] if color.startswith("#") else "default"
+    def _color(self, name: str) -> str:
+        return self.app.theme_variables[name][:7]  # without any alpha, which Rich cannot parse
 
 
 def _padded(values: Sequence[float], part: float) -> tuple[float, float]:

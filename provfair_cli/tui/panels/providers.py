@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.geometry import Size
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -15,7 +14,7 @@ from textual.widgets import Static
 from provfair.core.text import count
 from provfair.evaluation.result import ProviderChange, provider_changes
 from provfair_cli.tui.panels.base import NOTHING_YET, Panel
-from provfair_cli.tui.state.view import View
+from provfair_cli.tui.state.runner import View
 from provfair_cli.tui.styling.text import fitted
 
 _NAME, _NUMBER = 20, 11
@@ -61,10 +60,7 @@ class ProviderRows(ScrollView, can_focus=True):
 class ProviderPanel(Panel):
     BORDER_TITLE = "Providers"
     BORDER_SUBTITLE = "b sort by the next column  v reverse"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("b", "next_column", "Sort", show=False),
-        Binding("v", "reverse", "Reverse", show=False),
-    ]
+    BINDINGS: ClassVar = [("b", "next_column"), ("v", "reverse")]
 
     _column, _descending = "Change", True
 

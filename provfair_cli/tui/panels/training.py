@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from provfair_cli.render.page import number
 from provfair_cli.tui.panels.base import Panel, TextPanel
 from provfair_cli.tui.panels.plots import Plot
-from provfair_cli.tui.state.view import View
+from provfair_cli.tui.state.runner import View
 from provfair_cli.tui.styling.text import lines
 
 EPOCH_METRICS = {"loss": "Loss", "validation_ndcg": "Validation NDCG", "delta_e": "ΔE"}

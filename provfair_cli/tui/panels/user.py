@@ -8,8 +8,8 @@ from rich.text import Text
 from provfair_cli.render.page import number
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.panels.base import NOTHING_YET, TextPanel
+from provfair_cli.tui.state.runner import View
 from provfair_cli.tui.state.user_list import Slot, user_lists
-from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import fitted, lines, plain
 
 _PLACE, _SCORE, _MOVE = 4, 8, 7

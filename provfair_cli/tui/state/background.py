@@ -1,7 +1,6 @@
 """Library calls on a background thread, which the app can abandon at any moment."""
 
 import asyncio
-import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -22,10 +21,10 @@ class ProgressMonitor:
     def __init__(self) -> None:
         self.latest: Update | None = None
         self.epochs: tuple[Mapping[str, float], ...] = ()
-        self.abandoned = threading.Event()
+        self.is_abandoned = False
 
     def __call__(self, update: Update) -> None:
-        if self.abandoned.is_set():
+        if self.is_abandoned:
             raise CancelledError
         self.latest = update
         if update.figures:
@@ -38,7 +37,7 @@ async def in_background(call: Callable[[Progress], Value], monitor: ProgressMoni
     try:
         return await asyncio.wrap_future(_THREADS.submit(_with_app_errors, call, monitor))
     except asyncio.CancelledError:
-        monitor.abandoned.set()
+        monitor.is_abandoned = True
         raise
 
 

@@ -1,20 +1,35 @@
-"""One group's target as a dial, with a quick way from a new setting to lists and metrics."""
+"""One group's target as a dial: the lists and metrics at each setting, and the frontier over its range."""
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
+
+from provfair.core.errors import UnreachableError
 from provfair.core.progress import Progress, silent
+from provfair.data.run import Run
 from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
 from provfair.evaluation.systems import AFTER, BEFORE, EvaluationContext
-from provfair.pipeline.frontier import context_for, rerank_and_measure
+from provfair.pipeline.frontier import NDCG, SCORE_KEPT, context_for, rerank_and_measure, with_score_kept
 from provfair.rerankers import RERANKERS
 from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
 from provfair_cli.tui.state.plan import EditablePlan
 
 _STEPS_TO_TARGET = 10
 _ROOM_BEYOND = 0.5
+_FRONTIER_POINTS = 9
+
+
+class DialPoint(NamedTuple):
+    """The group's share of exposure in some lists, and their NDCG or, with no test items, score kept."""
+
+    share: float
+    objective: float
+    delta_e: float | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +67,10 @@ class Dial:
     def target(self) -> float:
         return self.baseline.groups[self.group]["target"] or 0
 
+    @property
+    def objective_name(self) -> str:
+        return "Score kept" if self.baseline.metrics[NDCG] is None else "NDCG"
+
     def share_in(self, result: Result) -> float:
         return result.groups[self.group]["exposure"] or 0
 
@@ -70,7 +89,7 @@ class Dial:
         """The share that `rerank` was asked to give the group, or else the share that it has."""
         reranked = outcome.run.stage("rerank")
         asked = (reranked and reranked.aim and reranked.aim.target_shares) or {}
-        return float(asked.get(self.group, self.share_in(outcome.evaluation.results[-1])))
+        return float(asked.get(self.group, self.share_in(outcome.result)))
 
     def stepped(self, share: float, steps: int) -> float:
         """The stop that many places above a share, or below it."""
@@ -119,6 +138,27 @@ class Dial:
         cache = replace(pipeline.cache, results=results).with_result(plan, "rerank", run)
         return Pipeline(plan, cache, PlanOutcome(plan, run, evaluation))
 
+    def point(self, run: Run, result: Result) -> DialPoint:
+        metrics = with_score_kept(result, run)
+        objective = metrics[SCORE_KEPT if metrics[NDCG] is None else NDCG]
+        return DialPoint(self.share_in(result), objective or 0.0, metrics["delta_e"])
+
+    @property
+    def frontier_plan(self) -> EditablePlan:
+        """Plain `balance` at the target. Two dials for one group have the same frontier if this is equal."""
+        plan = self.outcome.plan
+        return self.plan_at(plan.with_options("rerank", {"k": plan["rerank"].get("k")}), self.target)
+
+    def frontier(self, progress: Progress = silent) -> list[DialPoint]:
+        """`balance` at some of the stops, leaving out those that the candidates cannot reach."""
+        places = np.linspace(0, len(self.stops) - 1, _FRONTIER_POINTS).round().astype(int)
+        points = []
+        for share in sorted({self.target, *(self.stops[place] for place in places)}):
+            plan = self.plan_at(self.frontier_plan, share)
+            with suppress(UnreachableError):
+                points.append(self.point(*rerank_and_measure(self.context, plan, False, progress)))
+        return points
+
     @cached_property
     def context(self) -> EvaluationContext:
         options = {**self.outcome.plan["evaluate"], "k": self.outcome.evaluation.k}
@@ -130,8 +170,6 @@ class Dial:
         if self.outcome.evaluation.target != "catalog" and self.target < 1:
             others = {name: row["target"] or 0 for name, row in self.baseline.groups.items()}
             del others[self.group]
-            del others[
-                max(others, key=others.__getitem__)
-            ]  # the largest is left out, to absorb rounding errors
+            del others[max(others, key=others.__getitem__)]  # the largest absorbs rounding errors
             shares |= {name: own * (1 - share) / (1 - self.target) for name, own in others.items()}
         return ",".join(f"{name}={value:g}" for name, value in shares.items())

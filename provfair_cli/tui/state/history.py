@@ -58,32 +58,19 @@ class History:
     def adding(self, outcome: PlanOutcome, kept: bool = True) -> "History":
         """The history with these lists, and with the plain lists behind them."""
         plan, evaluation = outcome.plan, outcome.evaluation
-        new = [HistoryEntry(plan, evaluation.results[-1], evaluation.baseline, kept)]
+        comparisons = {_comparison_key(c.entries[0].plan, c.evaluation): c for c in self.comparisons}
+        earlier = comparisons.pop(_comparison_key(plan, evaluation), None)
+        entries = {entry.plan.key("rerank"): entry for entry in (earlier.entries if earlier else ())}
         if evaluation.baseline:
-            new.insert(
-                0,
-                HistoryEntry(
-                    plan.with_options("rerank", {}).switched("rerank", on=False), evaluation.baseline
-                ),
-            )
-        key = _comparison_key(plan, evaluation)
-        own = next(
-            (c for c in self.comparisons if _comparison_key(c.entries[0].plan, c.evaluation) == key), None
-        )
-        entries = list(own.entries if own else ())
-        for entry in new:
-            same = next((n for n, old in enumerate(entries) if same_lists(old.plan, entry.plan)), None)
-            if same is None:
-                entries.append(entry)
-            else:
-                entries[same] = replace(entry, kept=entry.kept or entries[same].kept)
-        entries = entries[:1] + [entry for entry in entries[1:] if entry.kept or same_lists(entry.plan, plan)]
-        comparison = Comparison(evaluation, tuple(t.against(entries[0].result, plan) for t in entries))
-        return History((*(c for c in self.comparisons if c is not own), comparison))
-
-
-def same_lists(ours: EditablePlan, theirs: EditablePlan) -> bool:
-    return ours.key("rerank") == theirs.key("rerank")
+            plain = plan.with_options("rerank", {}).switched("rerank", on=False)
+            entries[plain.key("rerank")] = HistoryEntry(plain, evaluation.baseline)
+        key = plan.key("rerank")
+        kept = kept or (key in entries and entries[key].kept)
+        entries[key] = HistoryEntry(plan, outcome.result, evaluation.baseline, kept)
+        first = next(iter(entries.values()))
+        shown = (entry for entry in entries.values() if entry.kept or entry in (first, entries[key]))
+        latest = Comparison(evaluation, tuple(entry.against(first.result, plan) for entry in shown))
+        return History((*comparisons.values(), latest))
 
 
 def label(plan: EditablePlan) -> str:
@@ -115,4 +102,5 @@ def _spelled(name: str, value: Any) -> str:
 
 
 def _comparison_key(plan: EditablePlan, evaluation: Evaluation) -> tuple[object, ...]:
-    return plan["data"], evaluation.k, evaluation.by, evaluation.credit, evaluation.target, evaluation.group
+    measured = evaluation.k, evaluation.by, evaluation.credit, evaluation.target, evaluation.group
+    return plan.key("data"), *measured

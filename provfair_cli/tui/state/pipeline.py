@@ -8,6 +8,7 @@ from provfair.data.run import Run
 from provfair.data.run_file import load
 from provfair.data.stages import Stage
 from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.result import Result
 from provfair.pipeline.cache import StageCache
 from provfair.pipeline.stages import STAGES
 from provfair_cli.tui.state.plan import EditablePlan
@@ -22,6 +23,11 @@ class PlanOutcome:
     plan: EditablePlan
     run: Run
     evaluation: Evaluation
+
+    @property
+    def result(self) -> Result:
+        """The metrics of the final lists."""
+        return self.evaluation.results[-1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,9 +80,8 @@ class Pipeline:
             return replace(self, cache=self.cache.advanced(plan, progress))
         run = self.cache.output(plan.before("evaluate"))
         evaluation = STAGES["evaluate"](run, progress=progress, **plan["evaluate"])
-        return Pipeline(
-            plan, self.cache.with_result(plan, "evaluate", run), PlanOutcome(plan, run, evaluation)
-        )
+        cache = self.cache.with_result(plan, "evaluate", run)
+        return Pipeline(plan, cache, PlanOutcome(plan, run, evaluation))
 
     def completed(self, progress: Progress = silent) -> "Pipeline":
         pipeline = self

@@ -49,11 +49,9 @@ class EditablePlan(Plan):
 
     @classmethod
     def of_table(cls, content: TableContent, path: str, options: Options) -> "EditablePlan":
-        if content == "scores":
-            return cls(_FROM_SCORES, data_command="read", path=path, scored=True).with_options(
-                "data", options
-            )
-        return cls(_FROM_INTERACTIONS, data_command="prepare", path=path).with_options("data", options)
+        scored = content == "scores"
+        stages, command = (_FROM_SCORES, "read") if scored else (_FROM_INTERACTIONS, "prepare")
+        return cls(stages, data_command=command, path=path, scored=scored).with_options("data", options)
 
     @classmethod
     def of_run(cls, path: str, run: Run) -> "EditablePlan":

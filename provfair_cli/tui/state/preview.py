@@ -1,7 +1,8 @@
 """A table's first rows, with the role that the reader gives each column."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any
 
 from provfair.core.errors import ProvfairError
@@ -21,6 +22,7 @@ from provfair_cli.tui.state.plan import TableContent
 
 _ROWS_SHOWN, _ROWS_CHECKED = 8, 20_000
 _MAX_RATINGS = 21
+_PARSING_OPTIONS = attrgetter("encoding", "separator", "header", "layout", "sheet")
 
 
 @dataclass(frozen=True)
@@ -29,16 +31,16 @@ class TablePreview:
 
     name: str
     kind: Kind
-    form: str
-    size: int
+    form: str = ""
+    size: int = 0
     columns: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
-    roles: Mapping[str, str] | None = None
+    roles: Mapping[str, str] = field(default_factory=dict)
     problem: AppError | None = None
 
-    def column_of(self, role: str) -> str | None:
+    def column_of(self, role: str) -> str:
         """Several columns of groups are joined by commas, as in `--by`."""
-        return ",".join(column for column, own in (self.roles or {}).items() if own == role) or None
+        return ",".join(column for column, own in self.roles.items() if own == role)
 
 
 class Previewer:
@@ -68,57 +70,30 @@ class Previewer:
     def previews(self, path: str, kind: TableContent, options: Options) -> list[TablePreview]:
         """The table, then the provider and attribute tables if the options name them."""
         settings = take(TableOptions, dict(options))
-
-        def read_main(tables: list[Table]) -> Sequence[TableReport]:
-            if kind == "scores":
-                columns = ListColumns.of(head := tables[0].head(_ROWS_CHECKED), settings)
-                return [columns.report(columns.encode(head)[1], head.form)]
-            return [read_interactions(tables[0].head(_ROWS_CHECKED), settings, None, timed=True).report]
-
-        def read_groups(tables: list[Table]) -> Sequence[TableReport]:
-            attributes = tables[1] if len(tables) > 1 else None
-            providers = read_providers(replace(settings, providers=tables[0], attributes=attributes))
-            assert providers is not None
-            return providers.reports
-
-        previews = self._together({"lists" if kind == "scores" else kind: path}, settings, read_main)
+        previews = self._read_together({"lists" if kind == "scores" else kind: path}, settings)
         if options.get("providers"):
             sides: tuple[Kind, ...] = ("providers", "attributes")
-            paths = {side: options[side] for side in sides if options.get(side)}
-            previews += self._together(paths, settings, read_groups)
+            previews += self._read_together({s: options[s] for s in sides if options.get(s)}, settings)
         return previews
 
-    def _together(
-        self,
-        paths: Mapping[Kind, str],
-        settings: TableOptions,
-        read: Callable[[list[Table]], Sequence[TableReport]],
-    ) -> list[TablePreview]:
-        previews, tables = [], []
+    def _read_together(self, paths: Mapping[Kind, str], settings: TableOptions) -> list[TablePreview]:
+        previews, tables = [], {}
         for kind, path in paths.items():
             try:
-                tables.append(table := self._table(path, settings, kind))
-                previews.append(_partial_preview(table, kind, settings))
+                tables[kind] = self._table(path, settings, kind)
+                previews.append(_partial_preview(tables[kind], kind, settings))
             except ProvfairError as error:
-                previews.append(TablePreview(path, kind, "", 0, problem=AppError.of(error)))
+                previews.append(TablePreview(path, kind, problem=AppError.of(error)))
         if any(preview.problem for preview in previews):
             return previews
         try:
-            readings = read(tables)
+            reports = _reports(tables, settings)
         except ProvfairError as error:
             return [*previews[:-1], replace(previews[-1], problem=AppError.of(error))]
-        return [replace(p, roles=reading.roles) for p, reading in zip(previews, readings, strict=True)]
+        return [replace(p, roles=report.roles) for p, report in zip(previews, reports, strict=True)]
 
     def _table(self, path: str, settings: TableOptions, kind: Kind = "lists") -> Table:
-        key = (
-            path,
-            settings.encoding,
-            settings.separator,
-            settings.header,
-            settings.layout,
-            tuple(settings.sheet),
-            kind,
-        )
+        key = path, kind, _PARSING_OPTIONS(settings)
         if key not in self._tables:
             self._tables[key] = read_table(path, settings, kind)
         return self._tables[key]
@@ -140,13 +115,25 @@ def corrected(options: Options, kind: Kind, role: str, column: str | None) -> di
     return {**options, "column": (*kept, f"{kind}.{role}={column or 'none'}")}
 
 
+def _reports(tables: Mapping[Kind, Table], settings: TableOptions) -> Sequence[TableReport]:
+    """What the readers make of the main table, or of the provider and attribute tables."""
+    if "lists" in tables:
+        columns = ListColumns.of(head := tables["lists"].head(_ROWS_CHECKED), settings)
+        return [columns.report(columns.encode(head)[1], head.form)]
+    if "interactions" in tables:
+        head = tables["interactions"].head(_ROWS_CHECKED)
+        return [read_interactions(head, settings, None, timed=True).report]
+    sides = replace(settings, providers=tables["providers"], attributes=tables.get("attributes"))
+    providers = read_providers(sides)
+    assert providers is not None
+    return providers.reports
+
+
 def _partial_preview(table: Table, kind: Kind, settings: TableOptions) -> TablePreview:
     """A preview with only the unambiguous roles, to show if the reader fails before it has found all."""
     columns, usual = Columns(table, kind, settings), by_position(table, *ROLES[kind][:2])
     for role in ROLES[kind]:
         if len(found := columns.candidates(role, [usual.get(role)])) == 1:
             columns.roles.setdefault(found[0], role)
-    rows = [
-        ["" if cell is None else str(cell) for cell in row] for row in table.cells.head(_ROWS_SHOWN).rows()
-    ]
+    rows = [["" if cell is None else str(cell) for cell in row] for row in table.cells[:_ROWS_SHOWN].rows()]
     return TablePreview(table.name, kind, table.form, len(table), table.columns, rows, columns.roles)

@@ -3,7 +3,6 @@ import pytest
 import provfair
 from provfair.core.errors import InputError
 from provfair_cli.tui.state.dial import Dial
-from provfair_cli.tui.state.frontier import frontier, point_of
 from provfair_cli.tui.state.history import History
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import EditablePlan
@@ -55,13 +54,15 @@ def test_other_groups_keep_the_proportions_of_their_targets(tmp_path):
     exposure = [figures["exposure"] for figures in outcome.evaluation.results[-1].groups.values()]
     assert exposure == pytest.approx([0.25, 0.25, 0.5], abs=0.002)
     facts = outcome.run.stage("rerank").facts
-    assert point_of(dial, outcome).objective == pytest.approx(facts["score_after"] / facts["score_before"])
+    assert dial.point(outcome.run, outcome.result).objective == pytest.approx(
+        facts["score_after"] / facts["score_before"]
+    )
 
 
 def test_the_lists_on_target_lie_on_the_frontier(done):
     dial = Dial.of(done.outcome)
-    points = list(frontier(dial))
-    assert point_of(dial, done.outcome) in points
+    points = dial.frontier()
+    assert dial.point(done.outcome.run, done.outcome.result) in points
     assert points[0].share < dial.target < points[-1].share
 
 

@@ -1,26 +1,62 @@
-"""Runs stages and turns the dial, one job at a time, and reports each new `View`."""
+"""Runs stages and turns the dial, one job at a time, and reports each new state as a `View`."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from textual.dom import DOMNode
-from textual.worker import Worker
 
-from provfair.core.progress import Progress
 from provfair_cli.tui.state.background import ProgressMonitor, in_background
-from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.dial import Dial, DialPoint
 from provfair_cli.tui.state.errors import AppError
-from provfair_cli.tui.state.frontier import DialPoint, frontier, frontier_plan
-from provfair_cli.tui.state.pipeline import Pipeline
+from provfair_cli.tui.state.history import History
+from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
 from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.state.user_list import next_user
-from provfair_cli.tui.state.view import Failure, View
 
 _DEBOUNCE_SECONDS = 0.5
+
+
+class Failure(NamedTuple):
+    stage: str
+    error: AppError
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """An immutable snapshot, which every panel draws from.
+
+    Attributes:
+        asked: the dial's position while the lists for it are being made.
+        running: the stage that is running.
+        epochs: the metrics of each epoch of a training that is under way, or was cancelled.
+        user: whose lists are shown.
+    """
+
+    pipeline: Pipeline
+    history: History = field(default_factory=History)
+    dial: Dial | None = None
+    asked: float | None = None
+    frontier: Sequence[DialPoint] = ()
+    is_tracing: bool = False
+    running: str | None = None
+    epochs: Sequence[Mapping[str, float | None]] | None = None
+    failure: Failure | None = None
+    is_cancelled: bool = False
+    user: int | None = None
+
+    @property
+    def outcome(self) -> PlanOutcome | None:
+        return self.pipeline.outcome
+
+    @property
+    def setting(self) -> float | None:
+        if self.asked is not None or self.dial is None or self.outcome is None:
+            return self.asked
+        return self.dial.setting(self.outcome)
 
 
 class StageRunner:
@@ -28,8 +64,6 @@ class StageRunner:
         self.view = View(pipeline)
         self.monitor = ProgressMonitor()
         self._node, self._on_change = node, on_change
-        self._job: Worker[None] | None = None
-        self._turning = False
         self._moved = asyncio.Event()
         self._traced: tuple[str, EditablePlan] | None = None
 
@@ -42,12 +76,10 @@ class StageRunner:
         self._start(self._run)
 
     def cancel(self, by_user: bool = False) -> None:
-        if self._job is not None:
-            self._job.cancel()
+        self._node.workers.cancel_group(self._node, "stages")
         if by_user and self.view.is_tracing:
             self._node.workers.cancel_group(self._node, "frontier")
             self._traced, self.view = None, replace(self.view, is_tracing=False)
-        self._turning = False
         self.update(running=None, asked=None, failure=None, is_cancelled=by_user)
 
     def follow(self, plan: EditablePlan) -> None:
@@ -56,10 +88,9 @@ class StageRunner:
             self.update(pipeline=self.view.pipeline.following(plan))
 
     def turn(self, share: float) -> None:
-        """AppMove the dial. Of the moves that arrive while lists are being made, only the last is run."""
-        if not self._turning:
+        """Move the dial. Of the moves that arrive while lists are being made, only the last is run."""
+        if self.view.asked is None:
             self._start(self._turn)
-            self._turning = True
         self._moved.set()
         self.update(asked=share)
 
@@ -68,28 +99,23 @@ class StageRunner:
         self.update(dial=Dial.of(self.view.outcome, group))
         self._start(partial(self._run, kept=False))
 
-    def keep(self) -> None:
-        if self.view.outcome:
-            self.update(history=self.view.history.adding(self.view.outcome))
-
     def poll(self) -> None:
         if self.view.running == "train" and self.view.epochs is not self.monitor.epochs:
             self.update(epochs=self.monitor.epochs)
 
     def _start(self, job: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self.cancel()
-        self._job = self._node.run_worker(job, group="stages")
+        self._node.run_worker(job, group="stages")  # type: ignore[arg-type]
 
     async def _run(self, kept: bool = True) -> None:
         is_new = bool(self.view.pipeline.due)
         try:
             while due := self.view.pipeline.due:
-                self.monitor = ProgressMonitor()
-                self.update(running=due[0], **{"epochs": ()} if due[0] == "train" else {})
+                self.monitor, is_training = ProgressMonitor(), due[0] == "train"
+                self.update(running=due[0], epochs=() if is_training else self.view.epochs)
                 pipeline = await in_background(self.view.pipeline.advanced, self.monitor)
-                self.view = replace(
-                    self.view, pipeline=pipeline, epochs=None if due[0] == "train" else self.view.epochs
-                )
+                epochs = None if is_training else self.view.epochs
+                self.view = replace(self.view, pipeline=pipeline, epochs=epochs)
         except AppError as error:
             self.update(running=None, failure=Failure(due[0], error))
             is_new = due[0] == "rerank" and await self._measure_plain_lists()
@@ -111,10 +137,9 @@ class StageRunner:
         pipeline, dial = self.view.pipeline, self.view.dial
         if dial and dial.fits(pipeline.plan):
             return False
+        without_rerank = pipeline.following(pipeline.plan.switched("rerank", on=False))
         try:
-            plain = await in_background(
-                pipeline.following(pipeline.plan.switched("rerank", on=False)).completed
-            )
+            plain = await in_background(without_rerank.completed)
         except AppError:
             return False
         self.view = replace(self.view, pipeline=plain.following(pipeline.plan))
@@ -136,24 +161,20 @@ class StageRunner:
                 self.update(pipeline=pipeline, history=history, failure=None)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._moved.wait(), _DEBOUNCE_SECONDS)
-        self._turning = False
         self.view = replace(self.view, asked=None)
         if self.view.pipeline.due == ["evaluate"]:
             await self._run(kept=False)
 
     def _trace_frontier(self) -> None:
         dial = self.view.dial
-        if dial is None or (wanted := (dial.group, frontier_plan(dial))) == self._traced:
+        if dial is None or (wanted := (dial.group, dial.frontier_plan)) == self._traced:
             return
         self._traced = wanted
         self.update(frontier=(), is_tracing=True)
 
-        def trace(progress: Progress) -> list[DialPoint]:
-            return list(frontier(dial, progress))
-
         async def job() -> None:
             with suppress(AppError):  # the plot then has the lists' own points, and no curve
-                self.update(frontier=await in_background(trace))
+                self.update(frontier=await in_background(dial.frontier))
             self.update(is_tracing=False)
 
         # Separate from the stages' job, so that turning the dial does not start it over.
