@@ -6,7 +6,7 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any, TypeVar
 
@@ -50,29 +50,19 @@ class InlineExecutor(Executor):
         return future
 
 
-class _Pool(Executor):
-    """Another library's executor, and how many tasks it runs at once."""
-
-    def __init__(self, executor: Executor, capacity: int) -> None:
-        self._executor, self.capacity = executor, capacity
-
-    def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        return self._executor.submit(fn, *args, **kwargs)
-
-
-class _DaskPool(_Pool):
+class _DaskPool(Executor):
     """Cancels its tasks once the cluster has had no worker for a while. Dask would keep them for ever."""
 
     def __init__(self, client: Any, jobs: int) -> None:
-        super().__init__(client.get_executor(pure=False), max(jobs, sum(client.nthreads().values())))
-        self._client = client
+        self._client, self._executor = client, client.get_executor(pure=False)
+        self.capacity = max(jobs, sum(client.nthreads().values()))
         self._unfinished: set[Future[Any]] = set()
         self._ended = threading.Event()
         self.lost_its_workers = False
         threading.Thread(target=self._watch, daemon=True).start()
 
     def submit(self, fn: Callable[..., Result], /, *args: Any, **kwargs: Any) -> Future[Result]:
-        future = super().submit(fn, *args, **kwargs)
+        future: Future[Result] = self._executor.submit(fn, *args, **kwargs)
         self._unfinished.add(future)
         future.add_done_callback(self._unfinished.discard)
         return future
@@ -93,23 +83,17 @@ class _DaskPool(_Pool):
 
 def capacity_of(executor: Executor) -> int:
     """How many tasks keep an executor of `executor_for` busy. More in flight only take memory."""
-    return executor.capacity if isinstance(executor, _Pool) else 1
+    return getattr(executor, "capacity", 1)
 
 
-@contextmanager
-def executor_for(cluster: str | None, jobs: int) -> Iterator[Executor]:
+def executor_for(cluster: str | None, jobs: int) -> AbstractContextManager[Executor]:
     """An executor with `jobs` workers or, at an address, with that cluster's. Leaving ends unfinished tasks.
 
     Tasks and their results must pickle. No worker imports the caller's script, so it needs no main guard.
     """
     if cluster is not None:
-        with _dask(cluster, jobs) as executor:
-            yield executor
-    elif jobs > 1:
-        with _processes(jobs) as executor:
-            yield executor
-    else:
-        yield InlineExecutor()
+        return _dask(cluster, jobs)
+    return _processes(jobs) if jobs > 1 else InlineExecutor()
 
 
 @contextmanager
@@ -117,8 +101,9 @@ def _processes(jobs: int) -> Iterator[Executor]:
     import loky
 
     pool = loky.ProcessPoolExecutor(jobs, initializer=_ignore_interrupts)
+    pool.capacity = jobs
     try:
-        yield _Pool(pool, jobs)
+        yield pool
     except BrokenExecutor as error:
         raise ProvfairError(
             f"A worker process died, most likely for lack of memory. Lower {option('jobs')}."
@@ -128,17 +113,15 @@ def _processes(jobs: int) -> Iterator[Executor]:
 
 
 def _ignore_interrupts() -> None:
-    """Ctrl-C reaches every process of a terminal. It is for the parent to answer."""
+    """Ctrl-C reaches every process of a terminal. Only the parent should handle it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 @contextmanager
 def _dask(address: str, jobs: int) -> Iterator[Executor]:
-    dask, distributed = (
-        require(module, f"{option('cluster')}", "cluster") for module in ("dask", "distributed")
-    )
+    dask, distributed = (require(module, option("cluster"), "cluster") for module in ("dask", "distributed"))
     with ExitStack() as stack:
-        # Runs travel with their tasks on purpose: none is lost with a worker.
+        # Tasks are large on purpose: each carries its run, so that none is lost with a worker.
         stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
         scheduler = stack.enter_context(local_cluster(jobs)) if address == LOCAL else address
         if address != LOCAL:
@@ -252,7 +235,7 @@ def _temporary_tls() -> dict[str, Any]:
     """Dask settings with a new key. Without one, any user of this machine could run code on the cluster."""
     import distributed
 
-    require("cryptography", f"{option('cluster', 'local')}", "cluster")
+    require("cryptography", option("cluster", "local"), "cluster")
     keys = distributed.Security.temporary()
     settings = {"require-encryption": True, "tls.ca-file": keys.tls_ca_file}
     for role in ("client", "scheduler", "worker"):
