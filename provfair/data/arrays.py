@@ -28,6 +28,12 @@ class Csr(NamedTuple):
         data = np.bincount(cells, values).astype(np.float64)
         return cls(data, (keys % shape[1]).astype(np.int32), indptr.astype(np.int32), shape)
 
+    @classmethod
+    def one_hot(cls, columns: Ints, n_columns: int) -> "Csr":
+        """A matrix with a single 1 in each row, in these columns."""
+        n = len(columns)
+        return cls(np.ones(n), columns.astype(np.int32), np.arange(n + 1, dtype=np.int32), (n, n_columns))
+
 
 def cell_rows(matrix: Csr) -> Ints:
     """The row of each stored cell."""

@@ -168,5 +168,4 @@ def popularity_groups(training_counts: Ints, catalog_size: int) -> Groups:
     head = short_head(training_counts, catalog_size)
     if not head.any():
         raise InputError(f"A catalog of {catalog_size} items has no short head: it takes at least 5.")
-    members = Csr.of(np.arange(len(head)), (~head).astype(np.int32), (len(head), 2))
-    return Groups(POPULARITY, (HEAD, TAIL), members, catalog_size)
+    return Groups(POPULARITY, (HEAD, TAIL), Csr.one_hot(np.where(head, 0, 1), 2), catalog_size)

@@ -11,14 +11,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
-from provfair.data.groups import (
-    NO_GROUPS,
-    Credit,
-    Groups,
-    is_popularity,
-    label_key,
-    popularity_groups,
-)
+from provfair.data.groups import NO_GROUPS, Credit, Groups, is_popularity, label_key, popularity_groups
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.stages import STAGE_ORDER, Settings, Stage
@@ -106,17 +99,25 @@ class Run:
     @property
     def has_groups(self) -> bool:
         """A table that came with no provider table and no training interactions has none."""
-        return self.catalog.groups is not None or bool(self.training_counts().any())
+        return self.catalog.groups is not None or bool(self.train)
 
     def groups(self, by: str | None = None, credit: Credit | None = None) -> Groups:
         """The run's own groups, or those by popularity when it has none or `by` says so."""
         groups = self.catalog.groups
         if groups is None or (by is not None and label_key(by) != label_key(groups.by)):
-            groups = self._popularity_groups(by)
-        return groups if credit in (None, groups.credit) else replace(groups, credit=credit or "item")
+            if by is not None and not is_popularity(by):
+                own = f"by {quoted(groups.by)} and " if groups else ""
+                raise OptionError(
+                    f"The run has groups {own}by popularity, not by {quoted(by)}. Give the table that holds "
+                    f"that attribute with {option('providers')}."
+                )
+            if not self.train:
+                raise OptionError(NO_GROUPS)
+            groups = popularity_groups(self.training_counts(), self.catalog.size)
+        return replace(groups, credit=credit) if credit and credit != groups.credit else groups
 
     def target(self, groups: Groups, asked: str | Mapping[str, float] | None = None) -> Target:
-        target = resolve_target(asked, groups, groups.shares(self.training_counts()))
+        target = resolve_target(asked, groups, self.train)
         is_by_catalog = target.name == "catalog" or 0 < len(target.named) < len(groups) - 1
         if groups.partial and (is_by_catalog or target.name == "interactions"):
             raise InputError(
@@ -132,14 +133,3 @@ class Run:
         from provfair.data.run_file import save
 
         save(self, path)
-
-    def _popularity_groups(self, by: str | None) -> Groups:
-        if by is not None and not is_popularity(by):
-            own = f"by {quoted(self.catalog.groups.by)} and " if self.catalog.groups else ""
-            raise OptionError(
-                f"The run has groups {own}by popularity, not by {quoted(by)}. Give the table that holds "
-                f"that attribute with {option('providers')}."
-            )
-        if not self.training_counts().any():
-            raise OptionError(NO_GROUPS)
-        return popularity_groups(self.training_counts(), self.catalog.size)

@@ -5,9 +5,8 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
 from contextlib import closing
-from typing import Any, BinaryIO, cast
+from typing import BinaryIO, cast
 
 import numpy as np
 
@@ -81,8 +80,13 @@ def load(source: Run | Source) -> Run:
             _check_archive(file, given)
             file.seek(0)
             with np.load(file, allow_pickle=False) as arrays:
-                _check_version(arrays, given)
-                return from_arrays(arrays)
+                header = json.loads(arrays["header"].tobytes())
+                if header["format_version"] > FORMAT_VERSION:
+                    raise InputError(
+                        f"{given.name} has run format {header['format_version']}, and this provfair reads "
+                        f"up to {FORMAT_VERSION}. Upgrade provfair."
+                    )
+                return from_arrays(arrays, header)
     except (*_ARCHIVE_ERRORS, *_CONTENT_ERRORS) as error:
         raise InputError(
             f"{given.name} is cut off or damaged ({error}). Run the stage that made it again."
@@ -106,12 +110,3 @@ def _check_archive(file: BinaryIO, given: Input) -> None:
                 shape, _, dtype = np.lib.format.read_array_header_1_0(member)
             if math.prod(shape) * max(dtype.itemsize, 1) > entry.file_size:
                 raise ValueError(f"{entry.filename} claims more data than it holds")
-
-
-def _check_version(arrays: Mapping[str, Any], given: Input) -> None:
-    version = json.loads(arrays["header"].tobytes())["format_version"]
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{given.name} has run format {version}, and this provfair reads up to {FORMAT_VERSION}. "
-            "Upgrade provfair."
-        )

@@ -50,10 +50,14 @@ def to_arrays(run: Run) -> dict[str, Any]:
         "boosts": run.boosts,
     }
     if groups:
-        arrays |= _csr_arrays("item_groups", groups.counts) | {"item_groups_counts": groups.counts.data}
+        arrays |= {"item_groups_offsets": groups.members.indptr, "item_groups": groups.members.indices}
+        arrays["item_groups_counts"] = groups.members.data
     if providers:
         arrays |= {"provider_ids": _ids_as_json(providers.ids), "provider_groups": providers.group}
-        arrays |= _csr_arrays("item_providers", providers.items)
+        arrays |= {
+            "item_providers_offsets": providers.links.indptr,
+            "item_providers": providers.links.indices,
+        }
     if run.factors:
         arrays |= {"user_factors": run.factors.users, "item_factors": run.factors.items}
     for name in _SPLITS:
@@ -69,9 +73,8 @@ def to_arrays(run: Run) -> dict[str, Any]:
     return {"header": _json_bytes({"format_version": 1, **header}), **arrays}
 
 
-def from_arrays(arrays: Arrays) -> Run:
+def from_arrays(arrays: Arrays, header: Mapping[str, Any]) -> Run:
     """Raises `ValueError`, `TypeError` or `KeyError` when the arrays do not make a run."""
-    header = json.loads(arrays["header"].tobytes())
     users = _texts(json.loads(arrays["user_ids"].tobytes()))
     catalog = _catalog(arrays, header)
     shape = len(users), len(catalog.items)
@@ -103,10 +106,6 @@ def _ids_as_json(ids: Sequence[str]) -> Ints:
     return np.frombuffer(b"[%b]" % b",".join(_json_bytes(each)[1:-1].data for each in slices), np.uint8)
 
 
-def _csr_arrays(name: str, matrix: Csr) -> dict[str, Any]:
-    return {f"{name}_offsets": matrix.indptr, name: matrix.indices}
-
-
 def _require(condition: object, name: str) -> None:
     if not condition:
         raise ValueError(f"{name} does not fit the rest")
@@ -118,7 +117,7 @@ def _texts(values: Any) -> list[str]:
 
 
 def _stage(name: str, options: Any, facts: Any, summary: Any, notes: Any) -> Stage:
-    return Stage(str(name), dict(options), dict(facts), tuple(_texts(summary)), tuple(_texts(notes)))
+    return Stage(str(name), dict(options), dict(facts), _texts(summary), _texts(notes))
 
 
 def _numbers(arrays: Arrays, name: str, stop: int, start: int = 0, dtype: type = np.int32) -> Ints:
@@ -163,9 +162,8 @@ def _ranked(arrays: Arrays, name: str, shape: tuple[int, int]) -> Ranked | None:
         return None
     items = _numbers(arrays, f"{name}_items", shape[1])
     offsets = _offsets(arrays, f"{name}_offsets", shape[0], len(items))
-    scores, weights = (
-        _optional_floats(arrays, f"{name}_{part}", len(items)) for part in ("scores", "weights")
-    )
+    scores = _optional_floats(arrays, f"{name}_scores", len(items))
+    weights = _optional_floats(arrays, f"{name}_weights", len(items))
     positions = _numbers(arrays, f"{name}_positions", 2**31 - 1) if f"{name}_positions" in arrays else None
     _require(positions is None or len(positions) == len(items), name)
     _require(weights is None or (weights >= 0).all(), name)
@@ -176,9 +174,8 @@ def _factors(arrays: Arrays, shape: tuple[int, int]) -> Factors | None:
     if "user_factors" not in arrays:
         return None
     users, items = (_floats(arrays, name, dimensions=2) for name in ("user_factors", "item_factors"))
-    _require(
-        len(users) <= shape[0] and len(items) <= shape[1] and users.shape[1] == items.shape[1], "factors"
-    )
+    _require(len(users) <= shape[0] and len(items) <= shape[1], "factors")
+    _require(users.shape[1] == items.shape[1], "factors")
     return Factors(users, items)
 
 
@@ -188,7 +185,7 @@ def _sparse(arrays: Arrays, name: str, shape: tuple[int, int]) -> Csr:
     counts = _optional_floats(arrays, f"{name}_counts", len(columns))
     cells = np.ones(len(columns)) if counts is None else counts
     _require((cells > 0).all(), name)
-    return Csr(cells, columns, offsets, shape)
+    return Csr(cells, columns, offsets.astype(np.int32), shape)
 
 
 def _catalog(arrays: Arrays, header: Mapping[str, Any]) -> Catalog:

@@ -69,13 +69,10 @@ def _stable_argsort(keys: Ints | Floats) -> Ints:
 
 def dense_core(pairs: Interactions, min_user: int, min_item: int) -> Bools:
     """The k-core: the rows left after repeatedly dropping users and items with too few interactions."""
-    rows = np.arange(len(pairs))
+    kept = np.ones(len(pairs), np.bool_)
     while True:
-        users, items = pairs.users[rows], pairs.items[rows]
+        users, items = pairs.users[kept], pairs.items[kept]
         enough = (np.bincount(users)[users] >= min_user) & (np.bincount(items)[items] >= min_item)
         if enough.all():
-            break
-        rows = rows[enough]
-    kept = np.zeros(len(pairs), np.bool_)
-    kept[rows] = True
-    return kept
+            return kept
+        kept[np.flatnonzero(kept)[~enough]] = False

@@ -8,7 +8,7 @@ from provfair.core.errors import OptionError
 from provfair.core.progress import Progress, Update
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.arrays import Bools, Ints, offsets_of, sparse
+from provfair.data.arrays import Bools, Csr, Ints, offsets_of
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.drawing import ItemSampler, allocate, random_mask
 from provfair.data.groups import Groups
@@ -16,7 +16,6 @@ from provfair.data.interactions import Interactions
 from provfair.data.run import Run
 from provfair.data.split import TEST, TRAIN, VALIDATION, parse_ratios, split_of_rows
 
-ATTRIBUTE = "group"
 GROUPS = ("majority", "minority")
 MAJORITY, MINORITY = range(2)
 
@@ -161,15 +160,9 @@ def _catalog(spec: SyntheticSpec, order: Ints, ids: Ints, rng: np.random.Generat
         owners.append(rng.permutation(np.append(in_turn, rng.integers(providers, size=items - len(in_turn)))))
     owner = np.append(owners[MAJORITY], owners[MINORITY] + group_providers[MAJORITY])[order]
     group = np.repeat(np.arange(2, dtype=np.int32), group_providers)
-    rows, ones = np.arange(spec.items), np.ones(spec.items)
-    return Catalog(
-        _names("i", ids[order]),
-        spec.items,
-        Groups(ATTRIBUTE, GROUPS, sparse(rows, group[owner], (spec.items, 2), ones), spec.items),
-        Providers(
-            _names("p", np.arange(len(group))), sparse(rows, owner, (spec.items, len(group)), ones), group
-        ),
-    )
+    groups = Groups("group", GROUPS, Csr.one_hot(group[owner], 2), spec.items)
+    all_providers = Providers(_names("p", np.arange(len(group))), Csr.one_hot(owner, len(group)), group)
+    return Catalog(_names("i", ids[order]), spec.items, groups, all_providers)
 
 
 def _names(letter: str, numbers: Ints) -> list[str]:

@@ -12,6 +12,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.groups import NO_GROUPS, POPULARITY, Groups
+from provfair.data.interactions import Interactions
 
 # A label may hold commas, as in "Korea, South=0.1,Japan=0.2".
 _NAMED_SHARE = re.compile(r"(.+?)=([^,=]+)(?:,|$)")
@@ -31,12 +32,10 @@ class Target:
     only: int | None = None
 
 
-def resolve_target(
-    asked: str | Mapping[str, float] | None, groups: Groups, interaction_shares: Floats | None
-) -> Target:
+def resolve_target(asked: str | Mapping[str, float] | None, groups: Groups, train: Interactions) -> Target:
     """The shares that the `target` option asks for."""
     if asked is not None and not groups:
-        raise OptionError(f"{option('target')} has nothing to share out. {NO_GROUPS}")
+        raise OptionError(f"{option('target')} needs groups. {NO_GROUPS}")
     if asked is None:
         asked = "equal" if groups.by == POPULARITY else "catalog"
     if isinstance(asked, Mapping):
@@ -46,12 +45,12 @@ def resolve_target(
     if asked == "equal":
         return Target(asked, np.full(len(groups), 1 / len(groups)))
     if asked == "interactions":
-        if interaction_shares is None:
+        if (shares := groups.shares(train.item_counts(len(groups.labelled)))) is None:
             raise OptionError(
                 f"{option('target', 'interactions')} needs interactions with labelled items: give "
                 f"{option('train')}."
             )
-        return Target(asked, interaction_shares)
+        return Target(asked, shares)
     if not asked or _NAMED_SHARE.sub("", asked):
         raise OptionError(
             f"{option('target')} takes catalog, equal, interactions, or shares such as "

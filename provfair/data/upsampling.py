@@ -3,7 +3,6 @@
 First the items are drawn, one at a time and for the group furthest below target. Then each draw gets a user.
 """
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -28,36 +27,19 @@ _DRAWS_PER_UPDATE = 2**20
 _ITEMS_PER_UPDATE = 2**10
 
 
-@dataclass(frozen=True, eq=False)
-class _ItemPool:
-    """The items to draw from. `weights` is groups × items, and `capacity` limits each item's pairs."""
-
-    groups: Groups
-    totals: Floats
-    weights: Sparse
-    capacity: Ints
-
-
 def upsampled_pairs(
     run: Run, groups: Groups, target: Floats, strategy: Strategy, seed: int, progress: Progress
 ) -> Interactions:
     """The pairs to add. A shared item counts for each group by its share, and an unlabelled one for none."""
     rng = np.random.default_rng(seed)
-    popularity = run.training_counts()
-    weights = groups.parts[: groups.catalog_size].T.tocsr()
-    if strategy == "fake-by-pop":
-        weights.data = popularity[weights.indices].astype(np.float64)
-
-    def draw_items(capacity: Ints) -> Ints:
-        pool = _ItemPool(groups, groups.parts.T @ popularity.astype(np.float64), weights, capacity)
-        return _draw_items(pool, run, target, strategy, rng, progress)
-
+    drawer = _ItemDrawer(run, groups, strategy, rng, progress)
     if strategy == "real":
-        return _repeat_pairs(run.train, draw_items(np.where(popularity > 0, np.iinfo(np.int64).max, 0)), rng)
+        capacity = np.where(drawer.popularity > 0, np.iinfo(np.int64).max, 0)
+        return _repeat_pairs(run.train, drawer.draws(target, capacity), rng)
     users = np.flatnonzero(np.bincount(run.train.users)).astype(np.int32)
     known = run.train + run.validation
     taken = sparse(known.items, known.users, run.shape[::-1])[:, users].sorted_indices()
-    draws = draw_items(len(users) - np.diff(taken.indptr).astype(np.int64))
+    draws = drawer.draws(target, len(users) - np.diff(taken.indptr).astype(np.int64))
     return _invent_pairs(users, taken, draws, rng, progress)
 
 
@@ -66,74 +48,76 @@ def dilution(totals: Floats) -> float:
     return max(_DILUTION, len(totals) / float(totals.sum()))
 
 
-def _draw_items(
-    pool: _ItemPool,
-    run: Run,
-    target: Floats,
-    strategy: Strategy,
-    rng: np.random.Generator,
-    progress: Progress,
-) -> Ints:
-    """How many pairs each item gets."""
-    below = target * pool.totals.sum() - pool.totals > _ROUNDING
-    floors = np.where(below, target, 0)
-    limit = MAX_ADDED_PER_PAIR * len(run.train)
-    if pool.totals[~below].sum() > (1 - floors.sum()) * (pool.totals.sum() + limit):
-        group = int(np.argmax(floors))
-        raise UnreachableError(
-            f"Lifting {quoted(pool.groups.names[group])} to {target[group]:.2%} of the interactions takes "
-            f"more than the limit of {MAX_ADDED_PER_PAIR} added pairs for each real one. Give a nearer "
-            f"{option('target')}."
-        )
+class _ItemDrawer:
+    """Draws items, each time for the group that is furthest below its floor."""
 
-    # Lifting some groups dilutes the rest. They get pairs too, but fewer if that would double the data.
-    if (~below).sum() > 1:
-        held_up = np.where(below, target, target - dilution(pool.totals))
-        draws, short, _ = _lift(pool, held_up, len(run.train), rng, progress)
-        if short is None:
+    def __init__(
+        self, run: Run, groups: Groups, strategy: Strategy, rng: np.random.Generator, progress: Progress
+    ) -> None:
+        self._groups, self._strategy, self._rng, self._progress = groups, strategy, rng, progress
+        self._n_pairs, self.popularity = len(run.train), run.training_counts()
+        self._totals = groups.parts.T @ self.popularity.astype(np.float64)
+        self._weights = groups.parts[: groups.catalog_size].T.tocsr()
+        if strategy == "fake-by-pop":
+            self._weights.data = self.popularity[self._weights.indices].astype(np.float64)
+
+    def draws(self, target: Floats, capacity: Ints) -> Ints:
+        """How many pairs each item gets, up to its `capacity`."""
+        totals, names, limit = self._totals, self._groups.names, MAX_ADDED_PER_PAIR * self._n_pairs
+        below = target * totals.sum() - totals > _ROUNDING
+        floors = np.where(below, target, 0)
+        if totals[~below].sum() > (1 - floors.sum()) * (totals.sum() + limit):
+            group = int(np.argmax(floors))
+            raise UnreachableError(
+                f"Lifting {quoted(names[group])} to {target[group]:.2%} of the interactions takes more than "
+                f"the limit of {MAX_ADDED_PER_PAIR} added pairs for each real one. Give a nearer "
+                f"{option('target')}."
+            )
+
+        # Lifting some groups dilutes the rest. They get pairs too, but fewer if that would double the data.
+        if (~below).sum() > 1:
+            floors = np.where(below, target, target - dilution(totals))
+            draws, short, _ = self._lift(floors, capacity, self._n_pairs)
+            if short < 0:
+                return draws
+        draws, short, share = self._lift(np.where(below, target, _FALLBACK_FLOOR * target), capacity, limit)
+        if short < 0:
             return draws
-    draws, short, share = _lift(pool, np.where(below, target, _FALLBACK_FLOOR * target), limit, rng, progress)
-    if short is None:
-        return draws
-    raise UnreachableError(
-        f"{option('strategy', strategy)} brings {quoted(pool.groups.names[short])} to {share:.2%} of the "
-        f"interactions, not {target[short]:.2%}: {_reason(pool, short, strategy, int(draws.sum()) == limit)}"
-    )
-
-
-def _reason(pool: _ItemPool, group: int, strategy: Strategy, at_limit: bool) -> str:
-    if at_limit:
-        return (
-            f"its items are shared with other groups, and the limit of {MAX_ADDED_PER_PAIR} added pairs for "
-            f"each real one is reached. Give a nearer {option('target')}."
+        raise UnreachableError(
+            f"{option('strategy', self._strategy)} brings {quoted(names[short])} to {share:.2%} of the "
+            f"interactions, not {target[short]:.2%}: {self._reason(short, int(draws.sum()) == limit)}"
         )
-    if not pool.totals[group] and strategy != "fake":
-        return (
-            f"its items have no training interactions. Use {option('strategy', 'fake')}, or "
-            f"{option('merge')} it in `prepare`."
+
+    def _lift(self, floors: Floats, capacity: Ints, limit: int) -> tuple[Ints, int, float]:
+        """Each item's draws, then the group that is still short of its floor (or -1) and its share."""
+        draws, totals = np.zeros(len(capacity), np.int64), self._totals.copy()
+        weights, parts = (
+            (m.indptr.astype(np.int64), m.indices.astype(np.int64), m.data)
+            for m in (self._weights, self._groups.parts)
         )
-    return (
-        f"its items have run out of new users. Give a nearer {option('target')}, or use "
-        f"{option('strategy', 'real')}."
-    )
+        for done in range(0, limit, _DRAWS_PER_UPDATE):
+            self._progress(Update("Choosing items", done))
+            steps = min(_DRAWS_PER_UPDATE, limit - done)
+            if _draw(steps, floors, totals, draws, capacity, weights, parts, self._rng) < steps:
+                break
+        short = _largest_deficit(floors, totals)
+        return draws, short, float(totals[short] / totals.sum())
 
-
-def _lift(
-    pool: _ItemPool, floors: Floats, limit: int, rng: np.random.Generator, progress: Progress
-) -> tuple[Ints, int | None, float]:
-    """Each item's draws, and the group that is still short of its floor, if any is, with its share."""
-    draws, totals = np.zeros(len(pool.capacity), np.int64), pool.totals.copy()
-    weights, parts = (
-        (m.indptr.astype(np.int64), m.indices.astype(np.int64), m.data)
-        for m in (pool.weights, pool.groups.parts)
-    )
-    for done in range(0, limit, _DRAWS_PER_UPDATE):
-        progress(Update("Choosing items", done))
-        steps = min(_DRAWS_PER_UPDATE, limit - done)
-        if _draw(steps, floors, totals, draws, pool.capacity, weights, parts, rng) < steps:
-            break
-    short = _largest_deficit(floors, totals)
-    return draws, None if short < 0 else short, float(totals[short] / totals.sum())
+    def _reason(self, group: int, at_limit: bool) -> str:
+        if at_limit:
+            return (
+                f"its items are shared with other groups, and the limit of {MAX_ADDED_PER_PAIR} added pairs "
+                f"for each real one is reached. Give a nearer {option('target')}."
+            )
+        if not self._totals[group] and self._strategy != "fake":
+            return (
+                f"its items have no training interactions. Use {option('strategy', 'fake')}, or "
+                f"{option('merge')} it in `prepare`."
+            )
+        return (
+            f"its items have run out of new users. Give a nearer {option('target')}, or use "
+            f"{option('strategy', 'real')}."
+        )
 
 
 @kernel

@@ -162,9 +162,7 @@ def _inputs(
         labelled = replace(no_groups(size or largest + 1), catalog_size=size or 0)
 
     label = None if group is None else str(group)
-    shares = resolve_target(
-        target, labelled, labelled.shares(train.item_counts(len(labelled.labelled)))
-    ).shares
+    shares = resolve_target(target, labelled, train).shares
     targets = {number: float(shares[number]) for number in labelled.measured(label)}
     links = owners and Providers(owners.names, owners.members, np.full(len(owners), -1))
     return MetricInputs(
