@@ -1,4 +1,4 @@
-"""A block of users, as a per-user metric sees it."""
+"""The input of a per-user metric: one block of users."""
 
 from functools import cached_property
 

@@ -13,7 +13,7 @@ _BANDS = 64
 
 
 class ItemCosines:
-    """The training pairs by user and by item, in 8 bytes a pair. Nothing items × items is ever held."""
+    """The training pairs by user and by item, in 8 bytes a pair. No items × items matrix is ever built."""
 
     def __init__(self, train: Interactions, n_users: int, n_items: int) -> None:
         offsets, items = np.zeros(n_users + 1, np.int64), np.empty(len(train), np.int32)
@@ -37,7 +37,7 @@ class ItemCosines:
             *(lists.offsets, np.ascontiguousarray(lists.items), own_histories, self._inverse_norms),
         )
         lengths, sizes = lists.lengths, np.diff(own_histories)
-        # Counting co-occurrences takes the square of each history. Sizes here stand for all users'.
+        # Counting co-occurrences takes the square of each history. This block's are scaled up to all users.
         steps = int(lengths @ (lengths + sizes) + sizes @ sizes * (histories.n_users / lists.n_users))
 
         def in_band(items: Ints) -> tuple[Ints, Floats, Floats]:

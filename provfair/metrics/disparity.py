@@ -40,10 +40,10 @@ def exposure_ratio(totals: Totals) -> Extreme:
 
 def unlabelled_exposure(totals: Totals) -> Extreme:
     """Exposure that goes to no group."""
-    exposure = totals.received["uncredited"]
+    exposure = totals.received.get("uncredited", totals.received["exposure"])
     if not exposure.any():
         raise UndefinedError("no list has an item")
-    return Extreme([Estimate.ratio(exposure[:, -1], exposure.sum(axis=1))])
+    return Extreme([Estimate.ratio(exposure[-1], exposure.sum(axis=0))])
 
 
 def _shares_and_targets(totals: Totals, kind: str) -> list[tuple[Estimate, float]]:

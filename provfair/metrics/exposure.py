@@ -6,7 +6,7 @@ full one. A group's share is its total over all users, divided by all groups' to
 
 import numpy as np
 
-from provfair.data.arrays import Floats, Ints
+from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 
@@ -73,27 +73,3 @@ def exposure_shares(lists: Ranked, groups: Groups) -> Floats | None:
     """Each group's share of the exposure, or None when no labelled item is listed."""
     totals = group_totals(lists, exposure_units(lists), groups)
     return totals / float(totals.sum()) if totals.any() else None
-
-
-class GroupSums:
-    """Adds up slots' units by row and group, given each slot's item and each user's row."""
-
-    def __init__(self, groups: Groups, items: Ints, lengths: Ints, user_rows: Ints, n_rows: int) -> None:
-        # After the groups' columns come one for unlabelled items, and one that stands in for shared items.
-        self._shape = n_rows, len(groups) + 2
-        columns = groups.sole_group.take(items)
-        self._cells = np.repeat(user_rows * self._shape[1], lengths)
-
-        # An item with providers in several groups adds a part of its slot to each.
-        shared, indptr = np.flatnonzero(columns > len(groups)), groups.members.indptr
-        first, counts = indptr[items[shared]], indptr[items[shared] + 1] - indptr[items[shared]]
-        members = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-        self._shared_slots, self._parts = np.repeat(shared, counts), groups.cell_parts[members]
-        self._shared_cells = self._cells[self._shared_slots] + groups.members.indices[members]
-        self._cells += columns
-
-    def of(self, units: Floats) -> Floats:
-        """Rows × groups, with one more column for unlabelled items."""
-        sums = np.bincount(self._cells, units, self._shape[0] * self._shape[1]).astype(np.float64, copy=False)
-        np.add.at(sums, self._shared_cells, units[self._shared_slots] * self._parts)
-        return sums.reshape(self._shape)[:, :-1]

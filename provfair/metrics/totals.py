@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from provfair.data.arrays import Floats
+from provfair.data.arrays import Floats, Ints
+from provfair.data.groups import Groups
 from provfair.metrics.block import UserBlock
 from provfair.metrics.estimate import BUCKETS, Estimate
-from provfair.metrics.exposure import GroupSums, credited, exposure_units, relevance_units, visibility_units
+from provfair.metrics.exposure import credited, exposure_units, relevance_units, visibility_units
 from provfair.metrics.inputs import TEST, MetricInputs
-from provfair.runtime.storage import release
 from provfair.runtime.threads import in_threads
 
 _SLOTS_PER_BLOCK = 2**17
@@ -31,8 +31,8 @@ class Totals:
     Attributes:
         counts: numbers of users and of slots, by name.
         items: each item's `slots`, `exposure` and, with a test split, `hits`.
-        received: buckets × groups of `exposure`, `visibility` and, with scores, `relevance`. A last column
-            has what unlabelled items receive, and `uncredited` is exposure whatever the credit.
+        received: groups × buckets of `exposure`, `visibility` and, with scores, `relevance`. A last row has
+            what unlabelled items receive. With credit by provider, `uncredited` is the exposure before it.
         user_sums: for each per-user metric, each bucket's sum of values and number of users.
     """
 
@@ -81,9 +81,9 @@ class Totals:
             names.append("relevance")
         shares = {}
         for name in names:
-            labelled = self.received[name][:, :-1]
-            if (all_groups := labelled.sum(axis=1)).any():
-                shares[name] = [Estimate.ratio(amounts, all_groups) for amounts in labelled.T]
+            labelled = self.received[name][:-1]
+            if (all_groups := labelled.sum(axis=0)).any():
+                shares[name] = [Estimate.ratio(amounts, all_groups) for amounts in labelled]
         return shares
 
     @cached_property
@@ -98,40 +98,63 @@ class Totals:
             for name, value in getattr(other, kind).items():
                 ours.setdefault(name, 0)
                 ours[name] += value  # in place, from the second block on
-        release(self.inputs.lists.offsets, *self.inputs.lists.columns().values())
+        self.inputs.lists.release()
 
 
 def _sum_block(block: UserBlock, per_user: PerUser) -> Totals:
-    inputs, lists, groups = block.inputs, block.lists, block.inputs.groups
+    inputs, lists = block.inputs, block.lists
     items = lists.items.astype(np.intp)  # NumPy would convert them for every lookup
-    units = {"exposure": exposure_units(lists), "visibility": visibility_units(lists)}
+    exposure = exposure_units(lists)
+    units = {"exposure": exposure, "visibility": visibility_units(lists)}
     if lists.scores is not None:
         units["relevance"] = relevance_units(lists)
-    by_group = GroupSums(groups, items, block.lengths, block.buckets, BUCKETS)
-    received = {name: by_group.of(credited(lists, values, groups)) for name, values in units.items()}
-    received["uncredited"] = (
-        received["exposure"] if groups.credit == "item" else by_group.of(units["exposure"])
-    )
+    if inputs.groups.credit == "provider":
+        units = {name: credited(lists, values, inputs.groups) for name, values in units.items()}
+        units["uncredited"] = exposure
+    received = _group_sums(inputs.groups, items, np.repeat(block.buckets, block.lengths), units)
 
     by_item = {
         "slots": np.bincount(items, minlength=inputs.n_items),
-        "exposure": np.bincount(items, units["exposure"], inputs.n_items),
+        "exposure": np.bincount(items, exposure, inputs.n_items),
     }
-    has_list = block.lengths > 0
-    is_tested = block.is_tested if TEST.is_met(inputs) else np.zeros_like(has_list)
     if TEST.is_met(inputs):
         by_item["hits"] = np.bincount(items[block.hit_slots], minlength=inputs.n_items)
+    has_list, has_rows = block.lengths > 0, block.uncut.lengths > 0
     flags = {
         "users": has_list,
-        "short_lists": (block.uncut.lengths > 0) & (block.lengths < block.k),
-        "empty_lists": (block.uncut.lengths > 0) & ~has_list,
-        "test_users": is_tested,
-        "test_users_without_list": is_tested & ~has_list,
+        "short_lists": has_rows & (block.lengths < block.k),
+        "empty_lists": has_rows & ~has_list,
+        "test_users": block.is_tested,
+        "test_users_without_list": block.is_tested & ~has_list,
         "negative_slots": lists.scores is not None and lists.scores < 0,
     }
     counts = {name: int(np.count_nonzero(values)) for name, values in flags.items()}
     counts["seen_slots"] = len(block.train.find(block.slot_users, lists.items)) if inputs.train else 0
     return Totals(inputs, counts, by_item, received, _user_sums(block, per_user))
+
+
+def _group_sums(groups: Groups, items: Ints, buckets: Ints, units: dict[str, Floats]) -> dict[str, Floats]:
+    """Each kind of units in the form of `Totals.received`, given each slot's item and bucket."""
+    rows = groups.sole_group.take(items)
+    cells = np.multiply(rows, BUCKETS, dtype=np.intp)
+    cells += buckets
+
+    # An item with providers in several groups lands in a spare row, and adds a part of its slot to each.
+    shared, indptr = np.flatnonzero(rows > len(groups)), groups.members.indptr
+    first, counts = indptr[items[shared]], indptr[items[shared] + 1] - indptr[items[shared]]
+    members = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
+    shared = np.repeat(shared, counts)
+    shared_cells, parts = (
+        groups.members.indices[members] * BUCKETS + buckets[shared],
+        groups.cell_parts[members],
+    )
+
+    received: dict[str, Floats] = {}
+    for name, values in units.items():
+        sums = np.bincount(cells, values, (len(groups) + 2) * BUCKETS).astype(np.float64, copy=False)
+        np.add.at(sums, shared_cells, values[shared] * parts)
+        received[name] = sums.reshape(-1, BUCKETS)[:-1]
+    return received
 
 
 def _user_sums(block: UserBlock, per_user: PerUser) -> dict[str, Floats]:
