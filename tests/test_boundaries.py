@@ -98,6 +98,7 @@ def test_evaluate_loads_only_what_its_output_needs():
     data = ROOT / "examples" / "data"
     arguments = [data / "lists.csv", "--providers", data / "providers.csv", "--config=none", "--format=json"]
     unneeded = {"jinja2", "matplotlib", "provfair.pipeline", "provfair.rerankers", "rich", "textual"}
+    unneeded |= {"provfair.backbones", "scipy"}
     assert not loaded_by("evaluate", *arguments) & unneeded
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from itertools import starmap
 from typing import Annotated, Any
 
 from provfair.api.common import (
@@ -50,7 +49,7 @@ Require = Annotated[
 ]
 MinLabelled = Annotated[
     float,
-    Option("Refuse to judge disparity when less of the exposure is labelled.", low=0, high=1, section=_GATE),
+    Option("The share of exposure that must be labelled to check disparity.", low=0, high=1, section=_GATE),
 ]
 
 
@@ -134,16 +133,16 @@ def evaluate(
         TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
     )
     gate = Gate.of(locals())
-    inputs, baselines = _open(sources, baseline, compare, reader)
+    inputs, reference = _open(sources, baseline, compare, reader)
     length = list_length(k, inputs[0][1])
 
     def system(name: str, run: Run) -> System:
         groups = reader.groups_of(run, required=test is None and not run.test)
-        return System(
-            name, EvaluationContext(run, groups, run.target(groups, target), length, group, rank_gaps)
-        )
+        context = EvaluationContext(run, groups, run.target(groups, target), length, group, rank_gaps)
+        return System(name, context)
 
-    systems, given_baseline = list(starmap(system, inputs)), next(starmap(system, baselines), None)
+    systems = [system(name, run) for name, run in inputs]
+    given_baseline = system(*reference) if reference else None
     for each in systems:
         gate.require_chosen_groups(each.run, by)
     progress(Update("Measuring", 0))
@@ -152,7 +151,7 @@ def evaluate(
 
 def _open(
     sources: Sequence[Any], baseline: Run | Source | None, compare: str | None, reader: InputReader
-) -> tuple[list[Named], list[Named]]:
+) -> tuple[list[Named], Named | None]:
     """The inputs' runs, and the baseline's if there is one, each with its name."""
     given: list[tuple[str | None, Run | Source]] = []
     for source in sources:
@@ -162,16 +161,14 @@ def _open(
     is_compared_value = compare is not None and isinstance(baseline, str) and not os.path.lexists(baseline)
     extra = [] if baseline is None or is_compared_value else [baseline]
     columns = [compare] * len(given) + [None] * len(extra)
-    everything = [source for _, source in given] + extra
-    reference = len(given) if extra else 0
-    opened = reader.open(everything, columns, reference)
+    opened = reader.open([source for _, source in given] + extra, columns, len(given) if extra else 0)
     inputs = [
         (name if label is None or compare else str(label), run)
         for (label, _), runs in zip(given, opened, strict=False)
         for name, run in runs.items()
     ]
     if not is_compared_value:
-        return inputs, list(opened[-1].items()) if extra else []
+        return inputs, opened[-1].popitem() if extra else None
     names = [name for name, _ in inputs]
     if baseline not in names or len(names) == 1:
         raise OptionError(
@@ -179,4 +176,4 @@ def _open(
             f"compared values: {sample(names, most=12)}."
         )
     chosen = inputs.pop(names.index(str(baseline)))
-    return inputs, [chosen]
+    return inputs, chosen

@@ -173,7 +173,7 @@ def _require_can_fail(rule: Rule, threshold: float, targets: list[float]) -> Non
     elif rule.metric == "shortfall_e":
         high = max(targets)
     elif rule.metric == "exposure_ratio":
-        high = 1 / sum(targets)
+        high = 1 / sum(targets) if any(targets) else math.inf
     if rule.holds(low, threshold) and rule.holds(high, threshold):
         span = f"between {low:g} and {high:.4g}" if math.isfinite(high) else f"at least {low:g}"
         raise OptionError(

@@ -17,25 +17,21 @@ def paired_buckets(users: Sequence[str], reference: Sequence[str]) -> Ints | Non
 
     None means that the two number their users alike.
     """
-    blocks = (slice(start, start + _IDS_PER_BLOCK) for start in range(0, len(users), _IDS_PER_BLOCK))
-    if users is reference or all(users[block] == reference[block] for block in blocks):
+    if users is reference or all(users[block] == reference[block] for block in _blocks(users)):
         return None
     # Each key is an id's hash with the user's bucket in its lowest bits, so this takes 8 bytes a user.
-    keys = np.empty(len(reference), np.uint64)
-    for start in range(0, len(reference), _IDS_PER_BLOCK):
-        hashes = _hashes(reference[start : start + _IDS_PER_BLOCK]) // BUCKETS * BUCKETS
-        keys[start : start + len(hashes)] = (
-            hashes + np.arange(start, start + len(hashes), dtype=np.uint64) % BUCKETS
-        )
+    keys = np.arange(len(reference), dtype=np.uint64)
+    for block in _blocks(reference):
+        keys[block] = _hashes(reference[block]) // BUCKETS * BUCKETS + keys[block] % BUCKETS
     keys.sort()
 
     buckets, n_numbered = np.empty(len(users), np.int16), len(reference)
-    for start in range(0, len(users), _IDS_PER_BLOCK):
-        hashes = _hashes(users[start : start + _IDS_PER_BLOCK]) // BUCKETS * BUCKETS
+    for block in _blocks(users):
+        hashes = _hashes(users[block]) // BUCKETS * BUCKETS
         found = keys.take(np.searchsorted(keys, hashes), mode="clip") - hashes
         new = np.flatnonzero(found >= BUCKETS)
         found[new] = (n_numbered + np.arange(len(new))) % BUCKETS
-        buckets[start : start + len(found)] = found
+        buckets[block] = found
         n_numbered += len(new)
     return buckets
 
@@ -49,10 +45,14 @@ def same_test_split(ours: Run, theirs: Run) -> bool:
 
 def _test_checksum(run: Run) -> int:
     items, checksum = _hashes(run.catalog.items), 0
-    for start in range(0, len(run.users), _IDS_PER_BLOCK):
-        pairs = run.test.block(start, start + _IDS_PER_BLOCK)
-        checksum += int(_hashes(run.users[start : start + _IDS_PER_BLOCK])[pairs.users] @ items[pairs.items])
+    for block in _blocks(run.users):
+        pairs = run.test.block(block.start, block.stop)
+        checksum += int(_hashes(run.users[block])[pairs.users] @ items[pairs.items])
     return checksum % 2**64
+
+
+def _blocks(ids: Sequence[str]) -> list[slice]:
+    return [slice(start, start + _IDS_PER_BLOCK) for start in range(0, len(ids), _IDS_PER_BLOCK)]
 
 
 def _hashes(ids: Sequence[str]) -> NDArray[np.uint64]:

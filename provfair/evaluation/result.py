@@ -25,6 +25,10 @@ class Difference:
         """Whether the difference is statistically significant."""
         return self.interval is not None and (self.interval[0] > 1e-12 or self.interval[1] < -1e-12)
 
+    def to_dict(self) -> dict[str, Any]:
+        interval = self.interval and list(self.interval)
+        return {"value": self.value, "interval": interval, "significant": self.significant}
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Measurement:
@@ -100,21 +104,13 @@ class Result(Measurement):
         return [f"No {', '.join(names)}: {reason}." for reason, names in names_by_reason.items()]
 
     def to_dict(self) -> dict[str, Any]:
-        differences = {
-            name: {
-                "value": d.value,
-                "interval": d.interval and list(d.interval),
-                "significant": d.significant,
-            }
-            for name, d in self.differences.items()
-        }
         return {
             "name": self.name,
             "users": self.users,
             "test_users": self.test_users,
             "metrics": dict(self.metrics),
             "intervals": {name: list(interval) for name, interval in self.intervals.items()},
-            "differences": differences,
+            "differences": {name: difference.to_dict() for name, difference in self.differences.items()},
             "groups": {name: dict(shares) for name, shares in self.groups.items()},
             "notes": [*self.notes, *self.reasons()],
         }

@@ -3,7 +3,6 @@
 import math
 import operator
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from provfair.core.errors import OptionError
@@ -13,19 +12,14 @@ from provfair.core.text import quoted, suggestion
 from provfair.metrics.metric import Metric
 from provfair.metrics.registry import METRICS, USERS
 
-DIGITS = 12  # beyond this, sums depend on their order, which must not decide a build
+DIGITS = 12  # later digits depend on the order of summing, and must not decide whether a build passes
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?%?"
 _RULE = re.compile(
     rf"(?P<metric>\w+)(?P<comparison><=|>=|<|>)"
     rf"(?:(?P<number>-?{_NUMBER})|(?P<factor>{_NUMBER})\*baseline|baseline(?P<shift>[-+]{_NUMBER})?)"
 )
-_COMPARISONS: dict[str, Callable[[float, float], bool]] = {
-    "<=": operator.le,
-    ">=": operator.ge,
-    "<": operator.lt,
-    ">": operator.gt,
-}
+_COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 
 
 @dataclass(frozen=True)
@@ -77,4 +71,4 @@ class Rule:
         return self.definition.needs_test
 
     def holds(self, value: float, threshold: float) -> bool:
-        return _COMPARISONS[self.comparison](round(value, DIGITS), round(threshold, DIGITS))
+        return bool(_COMPARISONS[self.comparison](round(value, DIGITS), round(threshold, DIGITS)))

@@ -153,3 +153,10 @@ def test_accuracy_is_not_compared_across_test_splits():
 def test_a_reranked_runs_baseline_is_the_plain_top_k_that_was_asked_for():
     run = provfair.rerank(run_of(COUNTS, ranked_of([[3, 2, 1]] * 2), test=[[2], [2]]), k=1)
     assert [result.metrics["recall"] for result in provfair.evaluate(run, k=3).results] == [1, 0]
+
+
+def test_a_ratio_for_a_group_without_a_target_is_an_error_in_a_sweep_too():
+    run = provfair.train(provfair.synth(users=100, items=50), backbone="popular")
+    options = {"group": "minority", "target": "minority=0", "require": ["exposure_ratio>=0.8"]}
+    with pytest.raises(InputError, match="target is 0"):
+        provfair.sweep(run, resume=False, **options)
