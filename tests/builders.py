@@ -1,8 +1,11 @@
 """Small runs, written out by hand."""
 
+from itertools import chain, pairwise
+
 import numpy as np
 import scipy.sparse
 
+from provfair.data.arrays import offsets_of
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
@@ -23,11 +26,20 @@ def interactions_of(items_by_user):
     return Interactions(users.copy(), items.copy())
 
 
+def ranked_from(items, scores=None):
+    """From one sequence of items, and perhaps of scores, per user."""
+    return Ranked(
+        offsets_of(np.array([len(row) for row in items], np.int64)),
+        np.fromiter(chain.from_iterable(items), np.int32),
+        None if scores is None else np.fromiter(chain.from_iterable(scores), np.float64),
+    )
+
+
 def ranked_of(score_matrix):
     """Every item as every user's candidate, best first."""
     scores = np.asarray(score_matrix, float)
     order = np.argsort(-scores, axis=1, kind="stable")
-    return Ranked.of(order.tolist(), np.take_along_axis(scores, order, axis=1).tolist())
+    return ranked_from(order.tolist(), np.take_along_axis(scores, order, axis=1).tolist())
 
 
 def run_of(counts, candidates, train=(), test=(), providers=None):
@@ -44,4 +56,4 @@ def run_of(counts, candidates, train=(), test=(), providers=None):
 
 
 def rows_of(ranked):
-    return [ranked.items_of(user).tolist() for user in range(ranked.n_users)]
+    return [ranked.items[start:stop].tolist() for start, stop in pairwise(ranked.offsets)]

@@ -1,20 +1,23 @@
 """The default re-ranker on NumPy arrays."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from provfair.api.common import DEFAULT_K
-from provfair.api.rerank import rerank
+from provfair.api.common import DEFAULT_K, K, TargetOption, list_length
+from provfair.api.rerank import run_method
 from provfair.core.errors import InputError
+from provfair.core.options import checked
 from provfair.core.progress import Progress, silent
+from provfair.core.spelling import in_python, spelled
 from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
 from provfair.data.from_arrays import candidates_from, groups_from
 from provfair.data.run import Run
+from provfair.rerankers import RERANKERS
+from provfair.rerankers.base import Problem
+from provfair.runtime.storage import Storage
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +36,14 @@ class BalancedLists:
     notes: tuple[str, ...]
 
 
+@checked
 def balance(
     scores: ArrayLike,
     groups: ArrayLike,
     *,
     items: ArrayLike | None = None,
-    k: int = DEFAULT_K,
-    target: str | Mapping[Any, float] = "catalog",
+    k: K = DEFAULT_K,
+    target: TargetOption = "catalog",
     group: object = None,
     tolerance: float = 0.0,
     at_least: bool = False,
@@ -82,19 +86,12 @@ def balance(
     if candidates.lengths.max() > 1 and not candidates.score_ranges().any():
         raise InputError("Each user's `scores` are all equal, so they carry no order.")
     # Nothing reads the ids of a run that is not exported.
-    run = Run([""] * candidates.n_users, Catalog([""] * n_items, n_items, labelled), candidates=candidates)
-    run = rerank(
-        run,
-        k=k,
-        target={str(label): target[label] for label in target} if isinstance(target, Mapping) else target,
-        group=None if group is None else str(group),
-        tolerance=tolerance,
-        at_least=at_least,
-        best_effort=best_effort,
-        in_memory=True,
-        progress=progress,
-    )
-    assert run.lists is not None
+    run = Run([""] * candidates.n_users, Catalog([""] * n_items, n_items, labelled))
+    only = None if group is None else labelled.minority(str(group))
+    goal, k = replace(run.target(labelled, target), only=only), list_length(k, run)
+    problem = Problem(run, candidates, labelled, goal, k, only, progress, Storage(in_memory=True))
+    options = {"tolerance": tolerance, "at_least": at_least, "best_effort": best_effort}
+    outcome = run_method("balance", RERANKERS.build("balance", options), problem)
     lists = np.full((candidates.n_users, k), -1)
-    lists[np.arange(k) < run.lists.lengths[:, None]] = run.lists.items
-    return BalancedLists(lists, run.boosts, tuple(run.stages[-1].notes))
+    lists[np.arange(k) < outcome.lists.lengths[:, None]] = outcome.lists.items
+    return BalancedLists(lists, outcome.boosts, tuple(spelled(note, in_python) for note in outcome.notes))

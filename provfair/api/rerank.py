@@ -1,7 +1,9 @@
 """Make the final lists from scored candidates."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 from provfair.api.common import (
@@ -22,16 +24,16 @@ from provfair.core.errors import InputError, OptionError, UnreachableError
 from provfair.core.options import Option, values_of
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
+from provfair.core.text import count
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.run import Run
 from provfair.data.stages import Aim, Stage
-from provfair.files.source import Source
+from provfair.files.source import Input, Source, as_input
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.write import check_table_path, save_table
 from provfair.rerankers import RERANKERS
-from provfair.rerankers.balance import Balance
-from provfair.rerankers.base import Problem, Reranker, TargetedReranker
+from provfair.rerankers.base import Outcome, Problem, Reranker, TargetedReranker
 from provfair.rerankers.candidates import (
     CandidateStats,
     check_candidates,
@@ -40,9 +42,10 @@ from provfair.rerankers.candidates import (
     score_by_rank,
 )
 from provfair.rerankers.effect import Effect
-from provfair.rerankers.harm import harm_done
 from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
+
+_LARGE_BYTES = 2**24
 
 
 @stage
@@ -129,21 +132,33 @@ def rerank(
         if path is not None:
             check_table_path(path, inputs)
 
-    ((run,),) = (runs.values() for runs in reader.open([source], [None]))
+    source = source if isinstance(source, Run) else as_input(source)
+    with ThreadPoolExecutor(1) as background:
+        # Reading mostly releases the GIL. Any failure here comes again when the method needs the library.
+        if _is_large_file(source):
+            background.submit(reranker.preload)
+        ((run,),) = (runs.values() for runs in reader.open([source], [None]))
     run = run.before("rerank")
     groups = reader.groups_of(run, required=reranker.needs_groups)
     minority = groups.minority(group)
     k = list_length(k, run)
-    aim = replace(run.target(groups, target), only=None if group is None else minority)
-    reranker.check(run, groups, aim, k)
+    goal = replace(run.target(groups, target), only=None if group is None else minority)
+    reranker.check(run, groups, goal, k)
 
     run = replace(run, candidates=run.candidates and run.candidates.without_gaps())
+    candidates, notes = candidates_for(run, k, groups), []
+    if not run.settings.scoring:  # A table's candidates may hold training items. A model's never do.
+        unseen = drop_seen(candidates, run.train, run.shape[1], reader.storage)
+        if dropped := len(candidates.items) - len(unseen.items):
+            notes.append(f"Dropped {count(dropped, 'candidate')} found in the user's training interactions.")
+            run, candidates = replace(run, candidates=unseen), unseen
     without_test = replace(run, test=NO_INTERACTIONS)
-    candidates = candidates_for(run, k, groups)
-    problem = Problem(without_test, candidates, groups, aim, k, minority, progress, reader.storage)
-    record, results = _rerank(method, reranker, problem, needs_boosts=save_boosts is not None)
+    problem = Problem(without_test, candidates, groups, goal, k, minority, progress, reader.storage)
+    outcome = run_method(method, reranker, problem, needs_boosts=save_boosts is not None)
+
     recorded = {"k": k, "by": reader.options.by, "credit": reader.options.credit, **values_of(reranker)}
-    run = run.after(replace(record, options=recorded), **results)
+    record = Stage("rerank", recorded, outcome.facts, outcome.summary, [*notes, *outcome.notes])
+    run = run.after(record, lists=outcome.lists, boosts=outcome.boosts)
     if save_boosts is not None:
         save_table(export_blocks(run, table="boosts"), save_boosts)
     if output is not None:
@@ -151,32 +166,33 @@ def rerank(
     return run
 
 
-def _rerank(
-    method: str, reranker: Reranker, problem: Problem, needs_boosts: bool
-) -> tuple[Stage, dict[str, Any]]:
-    """Prepare the candidates, run the method and check its lists. Returns its record and its results."""
-    run, groups, k, storage = problem.run, problem.groups, problem.k, problem.storage
-    # A table's candidates may hold training items. A model's never do.
-    seen = NO_INTERACTIONS if run.settings.scoring else run.train
-    unseen = drop_seen(problem.candidates, seen, run.shape[1], storage)
-    dropped = len(problem.candidates.items) - len(unseen.items)
-    stats = CandidateStats.of(unseen)
-    check_candidates(unseen, stats, groups)
+def run_method(method: str, reranker: Reranker, problem: Problem, needs_boosts: bool = False) -> Outcome:
+    """Check the candidates, run the method, and check its lists. Adds what every method reports."""
+    candidates, groups, k, storage = problem.candidates, problem.groups, problem.k, problem.storage
+    stats = CandidateStats.of(candidates)
+    check_candidates(candidates, stats, groups)
     if needs_boosts and stats.by_rank:
         raise InputError(
             f"{option('save_boosts')} needs scores that agree with the ranks, since boosts are added to them."
         )
-    scored = score_by_rank(unseen, stats.longest, storage) if stats.by_rank else unseen
+    scored = score_by_rank(candidates, stats.longest, storage) if stats.by_rank else candidates
 
     too_few = []
-    if stats.longest <= k and run.factors is None:
+    if stats.longest <= k and problem.run.factors is None:
         too_few.append(f"No user has more than {k} candidates, so the lists could only be reordered.")
     try:
         outcome = reranker.rerank(replace(problem, candidates=scored))
     except UnreachableError as error:
         raise UnreachableError(" ".join([*too_few, error.message])) from None
     effect = Effect.of(scored, outcome.lists, k, groups)
-    harm = _check_harm(method, reranker, problem, effect)
+    notes = [*stats.notes(), *too_few, *outcome.notes]
+    if isinstance(reranker, TargetedReranker) and (harm := effect.harm(groups, problem.target, k)):
+        if not reranker.best_effort:
+            remedy = f"Add {option('best_effort', True)} to accept that"
+            if method != "balance":
+                remedy += f", or use {option('method', 'balance')} to meet the target"
+            raise UnreachableError(f"{option('method', method)} {harm}. {remedy}.")
+        notes.append(f"{method} {harm}.")
     if needs_boosts and outcome.boosts is None:
         raise UnreachableError(
             "Boosts alone would miss the target by more than 0.001: many users' scores tie, and only some "
@@ -184,31 +200,15 @@ def _rerank(
         )
 
     aim = Aim.of(groups, problem.target) if reranker.aims_at_target else Aim(groups.by)
-    record = Stage(
-        "rerank",
-        facts={**aim.facts(), **effect.facts(groups), **outcome.facts},
-        summary=[
-            f"Re-ranked with {method}{f', by {groups.by}' if groups else ''}, for lists of {k}.",
-            *effect.summary(groups, problem.target),
-            *outcome.summary,
-        ],
-        notes=[*stats.notes(dropped), *too_few, *outcome.notes, *harm],
-    )
-    results = {"lists": outcome.lists, "boosts": outcome.boosts}
-    if stats.by_rank:
-        results = {"lists": restore_scores(outcome.lists, unseen, stats.longest, storage)}
-    return record, {**results, "candidates": unseen if dropped else run.candidates}
+    facts = {**aim.facts(), **effect.facts(groups), **outcome.facts}
+    title = f"Re-ranked with {method}{f', by {groups.by}' if groups else ''}, for lists of {k}."
+    summary = [title, *effect.summary(groups, problem.target), *outcome.summary]
+    if stats.by_rank:  # Boosts for scores that were made from ranks are of no use to a live service.
+        lists = restore_scores(outcome.lists, candidates, stats.longest, storage)
+        return Outcome(lists, facts, summary, notes)
+    return Outcome(outcome.lists, facts, summary, notes, outcome.boosts)
 
 
-def _check_harm(method: str, reranker: Reranker, problem: Problem, effect: Effect) -> list[str]:
-    """Refuse lists that harm an under-served group. With `best_effort`, return a note instead."""
-    if not isinstance(reranker, TargetedReranker):
-        return []
-    if (harm := harm_done(effect, problem.groups, problem.target, problem.k)) is None:
-        return []
-    if reranker.best_effort:
-        return [f"{method} {harm}."]
-    remedy = f"Add {option('best_effort', True)} to accept that"
-    if not isinstance(reranker, Balance):
-        remedy += f", or use {option('method', 'balance')} to meet the target"
-    raise UnreachableError(f"{option('method', method)} {harm}. {remedy}.")
+def _is_large_file(source: Run | Input) -> bool:
+    path = source.content if isinstance(source, Input) else None
+    return isinstance(path, Path) and path.stat().st_size > _LARGE_BYTES

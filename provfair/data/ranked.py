@@ -1,8 +1,7 @@
 """A ranked list for every user: scored candidates, or the final lists."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -43,15 +42,6 @@ class Ranked:
     gaps_unclear: bool = False
 
     @classmethod
-    def of(cls, items: Sequence[Sequence[int]], scores: Sequence[Sequence[float]] | None = None) -> "Ranked":
-        """From one sequence of items, and perhaps of scores, per user."""
-        return cls(
-            offsets_of(np.array([len(row) for row in items], np.int64)),
-            np.fromiter(chain.from_iterable(items), np.int32),
-            None if scores is None else np.fromiter(chain.from_iterable(scores), np.float64),
-        )
-
-    @classmethod
     def by_score(cls, users: Ints, items: Ints, scores: Floats, n_users: int) -> "Ranked":
         """From scored pairs in any order. Ties go to the lower item number, as in a model's own lists."""
         order = np.lexsort((items, -scores, users))
@@ -59,17 +49,11 @@ class Ranked:
 
     @classmethod
     def concatenate(cls, blocks: Iterable["Ranked"], storage: Storage) -> "Ranked":
-        """The users of one or more blocks, in order. Large arrays go to temporary files."""
-        offsets, n_slots = ArrayBuilder(np.int64, storage), 0
-        columns: dict[str, ArrayBuilder] = {}
-        offsets.append(np.zeros(1))
+        """The users of all the blocks, in order."""
+        builder = RankedBuilder(storage)
         for block in blocks:
-            offsets.append(block.offsets[1:] + n_slots)
-            n_slots += len(block.items)
-            for name, values in block.columns().items():
-                columns.setdefault(name, ArrayBuilder(values.dtype, storage)).append(values)
-        arrays: dict[str, Any] = {name: own.array() for name, own in columns.items()}
-        return replace(block, offsets=offsets.array(), **arrays)
+            builder.append(block)
+        return builder.ranked()
 
     @property
     def n_users(self) -> int:
@@ -78,9 +62,6 @@ class Ranked:
     @property
     def lengths(self) -> Ints:
         return np.diff(self.offsets)
-
-    def items_of(self, user: int) -> Ints:
-        return self.items[self.offsets[user] : self.offsets[user + 1]]
 
     def slot_users(self) -> Ints:
         return np.repeat(np.arange(self.n_users, dtype=np.int32), self.lengths)
@@ -193,3 +174,33 @@ class Ranked:
         if not len(self.items) or not pairs.nnz:
             return np.zeros(len(self.items), np.bool_)
         return np.asarray(pairs[self.slot_users(), self.items] != 0)
+
+
+class RankedBuilder:
+    """Lists that arrive one block of users at a time. Large arrays go to temporary files."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._n_slots, self._gaps_unclear = storage, 0, False
+        self._columns = {"offsets": ArrayBuilder(np.int64, storage), "items": ArrayBuilder(np.int32, storage)}
+        self._columns["offsets"].append(np.zeros(1))
+        self._lengths_without_gaps: list[Ints] = []
+
+    def append(self, block: Ranked) -> None:
+        columns = {"offsets": block.offsets[1:] + self._n_slots, **block.columns()}
+        if "positions" in self._columns:
+            columns["positions"] = block.slot_positions()
+        elif block.positions is None:
+            lengths = block.lengths
+            self._lengths_without_gaps.append(lengths.astype(np.min_scalar_type(lengths.max(initial=0))))
+        else:  # The first gap: the blocks so far need their positions after all.
+            self._columns["positions"] = positions = ArrayBuilder(np.int32, self._storage)
+            for lengths in self._lengths_without_gaps:
+                positions.append(np.arange(lengths.sum()) - np.repeat(offsets_of(lengths)[:-1], lengths))
+        for name, values in columns.items():
+            self._columns.setdefault(name, ArrayBuilder(values.dtype, self._storage)).append(values)
+        self._n_slots += len(block.items)
+        self._gaps_unclear |= block.gaps_unclear
+
+    def ranked(self) -> Ranked:
+        arrays = {name: builder.array() for name, builder in self._columns.items()}
+        return Ranked(**arrays, gaps_unclear=self._gaps_unclear)

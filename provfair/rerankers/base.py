@@ -71,13 +71,13 @@ class Reranker(ABC):
     """A frozen dataclass of the method's options. Its docstring's first line describes it to users."""
 
     aims_at_target: ClassVar[bool] = False
-    """Whether the method is a `TargetedReranker`. One that is not refuses `--target`."""
+    """Whether the method is a `TargetedReranker`. One that is not refuses the option `target`."""
 
     singles_out_group: ClassVar[bool] = False
-    """Whether `--group` changes what the method does. If not, it is refused."""
+    """Whether the option `group` changes what the method does. If not, it is refused."""
 
     gives_boosts: ClassVar[bool] = False
-    """Whether the method sets `Outcome.boosts`. One that does not refuses `--save-boosts`."""
+    """Whether the method sets `Outcome.boosts`. One that does not refuses the option `save_boosts`."""
 
     @classmethod
     def takes(cls, option: str) -> bool:
@@ -96,6 +96,9 @@ class Reranker(ABC):
 
     def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:  # noqa: B027
         """Refuse option values that do not fit the data. This runs before any scoring or training."""
+
+    def preload(self) -> None:  # noqa: B027
+        """Load slow libraries. This runs on another thread while a large file is being read."""
 
     @abstractmethod
     def rerank(self, problem: Problem) -> Outcome: ...

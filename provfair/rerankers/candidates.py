@@ -1,13 +1,12 @@
 """Prepare candidates for a re-ranker, one block of users at a time."""
 
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
-from provfair.core.text import count
 from provfair.data.arrays import Ints
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions, PairSet
@@ -16,8 +15,7 @@ from provfair.metrics.accuracy import discounts
 from provfair.runtime.storage import ArrayBuilder, Storage
 
 
-@dataclass(frozen=True)
-class CandidateStats:
+class CandidateStats(NamedTuple):
     """What decides whether candidates can be re-ranked, and by which scores.
 
     Attributes:
@@ -33,38 +31,29 @@ class CandidateStats:
 
     @classmethod
     def of(cls, candidates: Ranked) -> "CandidateStats":
-        return reduce(cls._merge, candidates.map_blocks(lambda _, block: cls._of_block(block)))
+        def of_block(_: int, block: Ranked) -> CandidateStats:
+            lengths = block.lengths
+            longest = int(lengths.max(initial=0))
+            if block.scores is None:
+                return cls(longest, has_scores=False)
+            rising = block.scores[1:] > block.scores[:-1]
+            rising[block.offsets[:-1][lengths > 0][1:] - 1] = False  # from one list to the next
+            rises = bool(rising.any())
+            return cls(longest, True, rises, rises or bool(block.score_ranges().any()))
 
-    @classmethod
-    def _of_block(cls, block: Ranked) -> "CandidateStats":
-        lengths = block.lengths
-        longest = int(lengths.max(initial=0))
-        if block.scores is None:
-            return cls(longest, has_scores=False)
-        rising = block.scores[1:] > block.scores[:-1]
-        rising[block.offsets[:-1][lengths > 0][1:] - 1] = False  # from one list to the next
-        rises = bool(rising.any())
-        return cls(longest, True, rises, rises or bool(block.score_ranges().any()))
-
-    def _merge(self, other: "CandidateStats") -> "CandidateStats":
-        return CandidateStats(*map(max, vars(self).values(), vars(other).values()))
+        return cls._make(map(max, zip(*candidates.map_blocks(of_block), strict=True)))
 
     @property
     def by_rank(self) -> bool:
         """Whether scores have to be made from the ranks."""
         return self.rises or not self.has_scores
 
-    def notes(self, dropped: int) -> list[str]:
-        notes = []
-        if dropped:
-            notes.append(f"Dropped {count(dropped, 'candidate')} found in the user's training interactions.")
+    def notes(self) -> list[str]:
         made = "so each candidate scores 1/log₂(rank + 1)."
-        if self.rises:
-            notes.append(f"The scores disagree with the ranks, {made}")
-        elif not self.has_scores:
+        if not self.has_scores:
             hint = f"If a column holds them, name it with {option('column', 'score=NAME')}."
-            notes.append(f"There are no scores, {made} {hint}")
-        return notes
+            return [f"There are no scores, {made} {hint}"]
+        return [f"The scores disagree with the ranks, {made}"] if self.rises else []
 
 
 def check_candidates(candidates: Ranked, stats: CandidateStats, groups: Groups) -> None:

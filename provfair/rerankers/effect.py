@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from provfair.core.text import count
+from provfair.core.text import count, first_few, quoted
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
@@ -16,6 +16,7 @@ from provfair.data.target import Target
 from provfair.metrics.exposure import exposure_units, group_totals
 
 _GROUPS_SHOWN = 8
+_CLEAR_LOSS = 0.1
 _SLOTS_PER_BLOCK = 2**18
 
 
@@ -59,22 +60,18 @@ class Effect:
     def of(cls, candidates: Ranked, lists: Ranked, k: int, groups: Groups) -> "Effect":
         """Compare `lists`, of at most `k` items, with the top k of the candidates."""
 
-        def of_block(first: int, block: Ranked) -> Effect:
+        def of_block(first: int, block: Ranked) -> tuple[ListTotals, ListTotals, int]:
             before, after = block.top(k), lists.block(first, first + block.n_users)
             starts = before.offsets[:-1][before.lengths > 0]
             changed = int(np.logical_or.reduceat(before.items != after.items, starts).sum())
-            effect = cls(ListTotals.of(before, groups), ListTotals.of(after, groups), changed)
+            sums = ListTotals.of(before, groups), ListTotals.of(after, groups), changed
             lists.release()
-            return effect
+            return sums
 
         longest = max(lists.map_blocks(lambda _, block: int(block.lengths.max(initial=1))))
         size = max(_SLOTS_PER_BLOCK, len(groups.labelled)) // longest + 1
-        return reduce(operator.add, candidates.map_blocks(of_block, size))
-
-    def __add__(self, other: "Effect") -> "Effect":
-        return Effect(
-            self.before + other.before, self.after + other.after, self.lists_changed + other.lists_changed
-        )
+        befores, afters, changes = zip(*candidates.map_blocks(of_block, size), strict=True)
+        return cls(reduce(operator.add, befores), reduce(operator.add, afters), sum(changes))
 
     def facts(self, groups: Groups) -> dict[str, Any]:
         facts: dict[str, Any] = {"lists_changed": self.lists_changed}
@@ -106,6 +103,26 @@ class Effect:
             f"{given_up / after.whole:.3g}{part} of the mean position-weighted score."
         )
         return lines
+
+    def harm(self, groups: Groups, target: Target, k: int) -> str | None:
+        """A phrase that names the under-served groups that lost too much exposure, if any did.
+
+        A group is due its earlier exposure, or its target if that is lower. It may lose a tenth of that, or
+        √n of its n slots if that is more, since a few slots come and go by chance.
+        """
+        before, after = self.before.shares, self.after.shares
+        slots = k * float(self.before.exposure.sum())
+        due = slots * np.minimum(before, target.shares)
+        harmed = due - slots * after > np.maximum(_CLEAR_LOSS * due, np.sqrt(due))
+        # The largest group is exempt while it is above its target: every method takes exposure from it.
+        harmed &= (before < before.max(initial=0)) | (before <= target.shares)
+        changes = [
+            f"{quoted(groups.names[g])} from {before[g]:.4f} to {after[g]:.4f}, against a target of "
+            f"{target.shares[g]:.4f}"
+            for g in np.argsort(after - before, kind="stable").tolist()
+            if harmed[g]
+        ]
+        return f"lowers the exposure of {first_few(changes, _GROUPS_SHOWN)}" if changes else None
 
 
 def score_kept(reranked: Stage | None) -> float:

@@ -14,8 +14,7 @@ from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Outcome, Problem, Reranker
 from provfair.rerankers.floors import Owners, joined, listed_pairs, most_appearances, why_few_candidates
 from provfair.rerankers.round_robin import round_robin
-from provfair.rerankers.selection import best_slots
-from provfair.rerankers.shared import unchanged_note
+from provfair.rerankers.shared import best_slots, unchanged_note
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,5 @@ def _filled(problem: Problem, taken: Ranked) -> Ranked:
     candidates = problem.candidates
     if problem.run.factors is not None:
         candidates = joined(candidates, taken, n_items)
-    was_taken = candidates.found_in(listed_pairs(taken, n_items))
-    return candidates.take(
-        list_offsets, best_slots(candidates.offsets, was_taken.astype(np.float64), list_offsets)
-    )
+    was_taken = candidates.found_in(listed_pairs(taken, n_items)).astype(np.float64)
+    return candidates.take(list_offsets, best_slots(candidates.offsets, was_taken, list_offsets))

@@ -8,16 +8,23 @@ import numpy as np
 
 from provfair.core.errors import OptionError
 from provfair.core.options import Option
-from provfair.core.spelling import option
+from provfair.core.spelling import option, spelled
 from provfair.core.text import count
-from provfair.data.arrays import Floats, Ints, Sparse, sparse
+from provfair.data.arrays import Floats, Ints, Sparse
 from provfair.data.groups import Groups
-from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.rerankers.base import Outcome, Problem, Reranker
-from provfair.rerankers.shared import Scaling, choose_lists, scaled_scores, share_of_lists, unchanged_note
-from provfair.rerankers.sparse_rows import SparseRows, row
+from provfair.rerankers.floors import listed_pairs
+from provfair.rerankers.shared import (
+    Scaling,
+    SparseRows,
+    choose_lists,
+    row,
+    scaled_scores,
+    share_of_lists,
+    unchanged_note,
+)
 from provfair.runtime.jit import kernel
 
 
@@ -47,21 +54,10 @@ class Far(Reranker):
         weights = self.lambda_ * self._weights(problem.run, problem.groups)
         arguments = problem.candidates.items, relevance, SparseRows.of(members), weights, tolerance
         lists = choose_lists(problem, "Covering groups", _pick, *arguments)
-        return self._report(problem, lists, members, tolerance)
 
-    def tolerance(self, problem: Problem, members: Sparse) -> Floats:
-        """τ, each user's taste for variety. `members` is items × groups, 1 where an item has the group."""
-        return np.ones(problem.candidates.n_users)
-
-    def _weights(self, run: Run, groups: Groups) -> Floats:
-        try:
-            return run.target(groups, self.weights).shares
-        except OptionError as error:
-            raise OptionError(error.message.replace(option("target"), option("weights"))) from None
-
-    def _report(self, problem: Problem, lists: Ranked, members: Sparse, tolerance: Floats) -> Outcome:
         before, after, possible = (
-            _groups_covered(ranked, members) for ranked in (problem.plain, lists, problem.candidates)
+            np.diff((listed_pairs(ranked, members.shape[0]) @ members).indptr)
+            for ranked in (problem.plain, lists, problem.candidates)
         )
         n_groups = len(problem.groups)
         full_before, full_after, full_possible = (
@@ -88,6 +84,19 @@ class Far(Reranker):
         }
         return Outcome(lists, facts, summary, unchanged_note(problem, lists, reason))
 
+    def tolerance(self, problem: Problem, members: Sparse) -> Floats:
+        """τ, each user's taste for variety. `members` is items × groups, 1 where an item has the group."""
+        return np.ones(problem.candidates.n_users)
+
+    def _weights(self, run: Run, groups: Groups) -> Floats:
+        try:
+            return run.target(groups, self.weights).shares
+        except OptionError as error:
+            text = spelled(
+                error.message, lambda name, value: option(name.replace("target", "weights"), value)
+            )
+            raise OptionError(text) from None
+
     def _why_unchanged(self, problem: Problem, tolerance: Floats, covered: bool) -> str:
         use_far = option("method", "far")
         if self.lambda_ == 0:
@@ -110,11 +119,6 @@ class Pfar(Far):
         history = (problem.run.train.matrix(problem.run.shape) @ members).tocoo()
         shares = history.data / history.sum(axis=1)[history.row]
         return np.bincount(history.row, -shares * np.log(shares), history.shape[0]).astype(np.float64)
-
-
-def _groups_covered(lists: Ranked, members: Sparse) -> Ints:
-    listed = sparse(lists.slot_users(), lists.items, (lists.n_users, members.shape[0]))
-    return np.asarray(np.diff((listed @ members).indptr))
 
 
 @kernel

@@ -1,16 +1,22 @@
 """Helpers for provider floors, which need items that no user ranks highly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from provfair.core.spelling import option
-from provfair.data.arrays import Floats, Ints, Sparse, sparse
+from provfair.data.arrays import Bools, Floats, Ints, Sparse, sparse
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
+from provfair.rerankers.shared import USERS_PER_BLOCK
+from provfair.runtime.blas import one_blas_thread
 from provfair.runtime.jit import kernel
+
+_SCORES_AT_ONCE = 2**20
+_FEWEST_USERS_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,3 +111,35 @@ def _insertion_points(offsets: Ints, scores: Floats, new_offsets: Ints, new_scor
 def listed_pairs(ranked: Ranked, n_items: int) -> Sparse:
     """Users × items, with a 1 for each slot."""
     return sparse(ranked.slot_users(), ranked.items, (ranked.n_users, n_items))
+
+
+class ScoreBlock(NamedTuple):
+    """Row r is user `first_user + r`.
+
+    Its scores are `scores[score_offsets[r] : score_offsets[r + 1]]`, for the items from `item_offsets[r]` on.
+    """
+
+    first_user: int
+    item_offsets: Ints
+    items: Ints
+    score_offsets: Ints
+    scores: Floats
+
+
+def score_blocks(problem: Problem, wanted: Bools) -> Iterator[ScoreBlock]:
+    """The `wanted` items scored from the factors, seen ones included. Without factors, the candidates."""
+    candidates, factors = problem.candidates, problem.run.factors
+    if factors is None:
+        for start in range(0, candidates.n_users, USERS_PER_BLOCK):
+            offsets = candidates.offsets[start : start + USERS_PER_BLOCK + 1]
+            yield ScoreBlock(start, offsets, candidates.items, offsets, problem.scores)
+        return
+
+    items = np.flatnonzero(wanted[: len(factors.items)]).astype(np.int32)
+    columns = factors.items[items].T
+    size = min(max(_SCORES_AT_ONCE // max(len(items), 1), _FEWEST_USERS_AT_ONCE), USERS_PER_BLOCK)
+    with one_blas_thread():
+        for start in range(0, len(factors.users), size):
+            scores = factors.users[start : start + size] @ columns
+            rows = np.arange(len(scores) + 1)
+            yield ScoreBlock(start, np.zeros_like(rows), items, rows * len(items), scores.ravel())

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
+import scipy
 
 from provfair.core.errors import OptionError
 from provfair.core.options import Option
@@ -17,7 +18,7 @@ from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
-from provfair.rerankers.budgets import Budgets
+from provfair.rerankers.floors import Owners
 from provfair.rerankers.shared import USERS_PER_BLOCK, Scaling, scaled_scores, unchanged_note
 from provfair.runtime.jit import kernel
 
@@ -56,13 +57,12 @@ class PMmf(TargetedReranker):
             )
 
     def rerank(self, problem: Problem) -> Outcome:
-        budgets = Budgets.of_groups(problem) if self.among == "groups" else Budgets.of_providers(problem)
-        lists, _ = self.serve(problem, budgets.parts, budgets.rates)
-        before, after = budgets.used(problem.plain), budgets.used(lists)
-        reachable = budgets.used(problem.candidates) > 0
+        parts, rates, noun = self.budgets(problem)
+        lists, _ = self.serve(problem, parts, rates)
+        before, after = _budgets_used(problem.plain, parts, rates), _budgets_used(lists, parts, rates)
+        reachable = _budgets_used(problem.candidates, parts, rates) > 0
         lowest_before, lowest_after = (min(used[reachable].tolist(), default=0.0) for used in (before, after))
         over_before, over_after = int(np.count_nonzero(before > 1)), int(np.count_nonzero(after > 1))
-        noun = budgets.noun
         summary = [
             f"The worst-off {noun}'s exposure, as a part of its budget: {lowest_before:.1%} before, "
             f"{lowest_after:.1%} after.",
@@ -86,15 +86,30 @@ class PMmf(TargetedReranker):
         }
         return Outcome(lists, facts, summary, notes)
 
+    def budgets(self, problem: Problem) -> tuple[Sparse, Floats, str]:
+        """How a slot is charged (items × budgets), each budget's share ρ of the slots, and who has one."""
+        parts, shares, noun = problem.groups.parts, problem.target.shares, "group"
+        if self.among == "providers":
+            owners = Owners.of(problem)
+            split = scipy.sparse.diags_array(1 / np.maximum(np.diff(owners.items.indptr), 1))
+            parts = (split @ owners.items).tocsr()
+            match problem.target.name:
+                case "catalog":
+                    weights = parts.sum(axis=0)
+                case "equal":
+                    weights = np.ones(len(owners))
+                case _:
+                    weights = parts.T @ problem.run.training_counts()
+            shares, noun = weights / weights.sum(), owners.noun
+        return parts, (1 + 1 / len(shares)) * shares, noun
+
     def serve(self, problem: Problem, parts: Sparse, rates: Floats) -> tuple[Ranked, Floats]:
-        """The lists and the final prices μ. `parts` is items × providers, and `rates` is ρ."""
+        """The lists and the final prices μ, for these `budgets`."""
         # An item that spends no budget would win every position once budgets run low.
         budgeted = (np.diff(parts.indptr) > 0)[problem.candidates.items]
         final = problem.candidates.top_slots(problem.k)
-        candidates, list_offsets = (
-            problem.candidates.keep(budgeted),
-            problem.plain.keep(budgeted[final]).offsets,
-        )
+        candidates = problem.candidates.keep(budgeted)
+        list_offsets = problem.plain.keep(budgeted[final]).offsets
         scored = candidates.offsets, candidates.items, scaled_scores(problem, self.scaling)[budgeted]
         budgets = parts.indptr, parts.indices, parts.data, rates
         arrivals = np.flatnonzero(np.diff(list_offsets))
@@ -114,6 +129,12 @@ class PMmf(TargetedReranker):
                 _serve(users[start : start + block], scored, budgets, settings, state, list_offsets, slots)
         final[budgeted[final]] = np.flatnonzero(budgeted)[slots]
         return problem.lists_from(final), prices
+
+
+def _budgets_used(lists: Ranked, parts: Sparse, rates: Floats) -> Floats:
+    """The fraction of each budget that these lists use, for the budgets above 0."""
+    taken = parts.T @ np.bincount(lists.items, minlength=parts.shape[0])
+    return np.asarray(taken[rates > 0] / (rates[rates > 0] * max(taken.sum(), 1)))
 
 
 @kernel

@@ -6,9 +6,8 @@ from provfair.core.progress import Update
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import Owners, seen_pairs
-from provfair.rerankers.score_blocks import ScoreBlock, score_blocks
-from provfair.rerankers.sparse_rows import SparseRows, row
+from provfair.rerankers.floors import Owners, ScoreBlock, score_blocks, seen_pairs
+from provfair.rerankers.shared import SparseRows, row
 from provfair.runtime.jit import kernel
 
 

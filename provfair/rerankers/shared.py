@@ -1,7 +1,8 @@
 """Helpers that several of the published re-rankers use."""
 
+import heapq
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from provfair.core.options import Option
 from provfair.core.progress import Update
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
-from provfair.data.arrays import Bools, Floats
+from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
+from provfair.runtime.jit import kernel
 
 USERS_PER_BLOCK = 2048
 
@@ -50,14 +52,14 @@ def scaled_scores(problem: Problem, scaling: str) -> Floats:
     return scores
 
 
-def minority_of(problem: Problem, method: str) -> int:
-    """The group that a method for two groups sets against all the others."""
+def minority_of(problem: Problem, method: str, advice: str = "") -> int:
+    """The group that a method for two groups sets against all the others. `advice` ends the error."""
     if problem.minority is None:
         groups = problem.groups
         raise OptionError(
             f"{option('method', method)} sets one group against the rest, and {quoted(groups.by)} has "
             f"{count(len(groups), 'group')}: {sample(groups.names, most=12)}. Name one with "
-            f"{option('group')}, or use {option('method', 'balance')}, which serves them all."
+            f"{option('group')}, or use {option('method', 'balance')}, which serves them all.{advice}"
         )
     return problem.minority
 
@@ -70,6 +72,43 @@ def share_of_lists(lists: Ranked, holds: Bools) -> float:
 
 def unchanged_note(problem: Problem, lists: Ranked, reason: str) -> list[str]:
     """A note with the reason if no list changed. Otherwise no note."""
-    if not np.array_equal(lists.items, problem.plain.items):
-        return []
-    return [f"No list changed: {reason}"]
+    return [f"No list changed: {reason}"] if np.array_equal(lists.items, problem.plain.items) else []
+
+
+class SparseRows(NamedTuple):
+    """The pattern of a CSR matrix, in a form that kernels accept."""
+
+    offsets: Ints
+    columns: Ints
+
+    @classmethod
+    def of(cls, matrix: Sparse) -> "SparseRows":
+        return cls(matrix.indptr, matrix.indices)
+
+
+@kernel
+def row(rows: SparseRows, number: int) -> Ints:
+    """The columns that are set in one row."""
+    return rows.columns[rows.offsets[number] : rows.offsets[number + 1]]
+
+
+@kernel
+def best_slots(offsets: Ints, values: Floats, list_offsets: Ints) -> Ints:
+    """The slots of the highest float64 `values` that fill each list. Of equal ones, the earlier slot wins."""
+    slots = np.empty(list_offsets[-1], np.int64)
+    for user in range(len(offsets) - 1):
+        place, length = list_offsets[user], list_offsets[user + 1] - list_offsets[user]
+        if not length:
+            continue
+        heap = [-np.inf] * length
+        for value in values[offsets[user] : offsets[user + 1]]:
+            if value > heap[0]:
+                heapq.heapreplace(heap, value)
+        lowest = heap[0]
+        ties = heap.count(lowest)
+        for slot in range(offsets[user], offsets[user + 1]):
+            if values[slot] > lowest or (values[slot] == lowest and ties > 0):
+                ties -= values[slot] == lowest
+                slots[place] = slot
+                place += 1
+    return slots

@@ -8,9 +8,8 @@ import scipy.sparse
 from provfair import synth, train, upsample
 from provfair.backbones.bpr.diagnostics import diagnose
 from provfair.data.catalog import Providers
-from provfair.data.ranked import Ranked
 from provfair.data.run import Factors
-from tests.builders import interactions_of, run_of
+from tests.builders import interactions_of, ranked_from, run_of
 
 
 def hand_made_run():
@@ -21,7 +20,7 @@ def hand_made_run():
     providers = Providers(
         "pqr", scipy.sparse.csr_array([[1.0, 0, 0], [1, 1, 0], [0, 0, 1]]), np.array([0, 1, 1])
     )
-    lists = Ranked.of([[2, 0], [1, 0]], [[3, 1], [1, 1]])
+    lists = ranked_from([[2, 0], [1, 0]], [[3, 1], [1, 1]])
     run = run_of([[1, 0], [1, 1], [0, 1]], lists, train=[[0, 1], [0, 2]], providers=providers)
     model = Factors(np.array([[1], [2]], np.float32), np.array([[5], [3], [2]], np.float32))
     return replace(run, factors=model, added=interactions_of([[0, 1], [0]]))
@@ -43,7 +42,7 @@ def test_figures_worked_by_hand():
 
 
 def test_a_lacking_input_gives_null_and_a_note():
-    run = run_of([[1, 0], [0, 1]], Ranked.of([[0, 1]]))
+    run = run_of([[1, 0], [0, 1]], ranked_from([[0, 1]]))
     diagnostics = diagnose(run, run.groups(), k=2)
     assert set(diagnostics["groups"]["a"].values()) == {None}
     for lacking in "provider table", "training interactions", "scores":

@@ -8,10 +8,10 @@ from provfair import export
 from provfair.api.export import export_blocks
 from provfair.core.errors import InputError, OptionError
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
-from provfair.data.ranked import Ranked
 from provfair.data.run import Factors
 from provfair.data.stages import Stage
 from provfair.io.tables.write import write_table
+from tests.builders import ranked_from
 from tests.io.files import PROVIDERS, counts_of, lists_of, prepare, read, rows
 from tests.io.test_providers import WAYS
 
@@ -23,7 +23,7 @@ def written(run, table, kind="csv"):
 
 def trained(run):
     scores = np.array([0.1, 1 / 3e7, -2.7, -3], np.float32)
-    candidates = replace(Ranked.of([[2, 3], [0, 1]]), scores=scores)
+    candidates = replace(ranked_from([[2, 3], [0, 1]]), scores=scores)
     return run.after(Stage("train", {"backbone": "bpr", "candidates": 2, "k": 2}), candidates=candidates)
 
 
@@ -67,7 +67,7 @@ def test_lists_are_the_top_k_until_reranked():
     assert export(run, k=1).select("user", "item", "rank").rows() == [("u1", "c", 1), ("u2", "a", 1)]
     with pytest.raises(OptionError, match="--candidates 3"):
         export(run, k=3)
-    reranked = run.after(Stage("rerank", {"k": 1}), lists=Ranked.of([[3], [1]], [[0.5], [0.25]]))
+    reranked = run.after(Stage("rerank", {"k": 1}), lists=ranked_from([[3], [1]], [[0.5], [0.25]]))
     assert rows(reranked, "lists") == [("u1", "d", 1, 0.5), ("u2", "b", 1, 0.25)]
     with pytest.raises(OptionError, match="-k 2"):
         export(reranked, k=2)

@@ -5,13 +5,12 @@ import pytest
 from sklearn.metrics.pairwise import cosine_similarity
 
 import provfair
-from provfair.data.ranked import Ranked
-from tests.builders import interactions_of, run_of
+from tests.builders import interactions_of, ranked_from, run_of
 
 
 def measure(n_items, lists, k, train=(), test=()):
     counts = np.eye(2)[np.arange(n_items) % 2]
-    return provfair.evaluate(run_of(counts, Ranked.of(lists), train, test), k=k).results[0]
+    return provfair.evaluate(run_of(counts, ranked_from(lists), train, test), k=k).results[0]
 
 
 def test_accuracy_by_hand():

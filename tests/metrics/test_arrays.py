@@ -8,8 +8,7 @@ import scipy.sparse
 import provfair
 from provfair import ProvfairError, metrics
 from provfair.data.catalog import Providers
-from provfair.data.ranked import Ranked
-from tests.builders import run_of
+from tests.builders import ranked_from, run_of
 
 LISTS = np.array([[0, 1, 2], [3, 0, -1]])
 LABELS = ["b", "b", "a", None]
@@ -36,7 +35,7 @@ def test_every_metric_is_what_evaluate_gives():
     )
     counts, owners, scores = random.poisson(0.7, (30, 3)), np.arange(30) % 7, random.random((80, 5))
     providers = Providers(list("pqrstuv"), scipy.sparse.csr_array(np.eye(7)[owners]), np.full(7, -1))
-    ranked = Ranked.of(lists, [own[: len(row)] for own, row in zip(scores, lists, strict=True)])
+    ranked = ranked_from(lists, [own[: len(row)] for own, row in zip(scores, lists, strict=True)])
     run = run_of(counts, ranked, train, test, providers)
     expected = provfair.evaluate(run, k=4, target={"b": 0.2}, group="b").metrics
 

@@ -5,13 +5,12 @@ import pytest
 
 import provfair
 from provfair.data.catalog import Providers
-from provfair.data.ranked import Ranked
 from provfair.evaluation.result import provider_changes
-from tests.builders import groups_of, run_of
+from tests.builders import groups_of, ranked_from, run_of
 
 # Item 0 is a's, 1 is b's, 2 has one provider of a and two of b, and 3 is unlabelled.
 COUNTS = [[1, 0], [0, 1], [1, 2], [0, 0]]
-LISTS = Ranked.of([[1, 2], [3, 0]], [[3, 1], [2, 0]])
+LISTS = ranked_from([[1, 2], [3, 0]], [[3, 1], [2, 0]])
 CATALOG_A = (1 + 1 / 3) / 3
 FIRST = 1 / (1 + 1 / log2(3))
 SECOND = 1 - FIRST
@@ -51,7 +50,7 @@ def test_credit_by_provider_is_the_mean_of_each_users_printed_ratio():
 
 
 def test_a_short_list_hands_out_less_than_a_full_one():
-    result = measure(Ranked.of([[0], [1, 2], []], [[5], [3, 1], []]))
+    result = measure(ranked_from([[0], [1, 2], []], [[5], [3, 1], []]))
     assert result.groups["a"]["exposure"] == pytest.approx((FIRST + SECOND / 3) / (FIRST + 1))
     assert result.groups["a"]["visibility"] == pytest.approx((1 + 1 / 3) / 3)
     assert result.groups["a"]["relevance"] == pytest.approx((1 + 2 * 0.25 / 3) / 3)
@@ -61,13 +60,13 @@ def test_a_short_list_hands_out_less_than_a_full_one():
 @pytest.mark.parametrize(("n_negative", "relevance"), [(1, pytest.approx(5.5 / 10)), (3, None)])
 def test_relevance_is_not_shared_out_when_over_a_tenth_of_the_scores_are_negative(n_negative, relevance):
     scores = [[1, -1]] * n_negative + [[1, 1]] * (10 - n_negative)
-    result = measure(Ranked.of([[0, 1]] * 10, scores))
+    result = measure(ranked_from([[0, 1]] * 10, scores))
     assert result.groups["a"]["relevance"] == relevance
     assert (result.metrics["delta_r"] is None) == ("15% of the listed" in result.missing.get("delta_r", ""))
 
 
 def test_the_worst_group_counts_unless_one_is_named():
-    lists = Ranked.of([[0]] * 7 + [[1]] * 2 + [[2]])
+    lists = ranked_from([[0]] * 7 + [[1]] * 2 + [[2]])
     worst = measure(lists, np.eye(3), k=1).metrics
     assert (worst["delta_e"], worst["shortfall_e"]) == pytest.approx((0.7 - 1 / 3, 1 / 3 - 0.1))
     assert worst["exposure_ratio"] == pytest.approx(0.3)
@@ -86,12 +85,12 @@ def test_groups_not_named_in_a_target_share_the_rest_in_catalog_proportion():
 def test_uniformly_random_lists_have_no_gap_even_with_shared_items():
     random = np.random.default_rng(0)
     counts = random.poisson([1.5, 0.3, 0.1], (200, 3))
-    lists = Ranked.of(np.argsort(random.random((20_000, 200)))[:, :10].tolist())
+    lists = ranked_from(np.argsort(random.random((20_000, 200)))[:, :10].tolist())
     assert measure(lists, counts, k=10).metrics["delta_e"] < 0.002
 
 
 def test_what_lacks_its_input_is_null_with_a_reason():
-    result = measure(Ranked.of([[3], [3]]))
+    result = measure(ranked_from([[3], [3]]))
     for name in ("delta_e", "delta_r", "ndcg", "novelty", "provider_gini", "head_slots"):
         assert result.metrics[name] is None
         assert result.missing[name]
@@ -99,7 +98,7 @@ def test_what_lacks_its_input_is_null_with_a_reason():
 
 
 def test_coverage_by_hand():
-    metrics = measure(Ranked.of([[2, 3]])).metrics
+    metrics = measure(ranked_from([[2, 3]])).metrics
     assert (metrics["coverage"], metrics["coverage_minority"], metrics["coverage_majority"]) == (0.5, 0.5, 0)
 
 
@@ -107,7 +106,7 @@ def test_providers_split_their_items_exposure_evenly():
     behind = groups_of([[1, 0, 0], [0, 1, 0], [1, 1, 0], [0, 0, 1]]).counts
     providers = Providers(["p", "q", "r"], behind, np.array([0, 1, -1]))
     before, after = (
-        run_of(COUNTS, Ranked.of(lists), providers=providers) for lists in ([[1], [1]], [[0], [2]])
+        run_of(COUNTS, ranked_from(lists), providers=providers) for lists in ([[1], [1]], [[0], [2]])
     )
 
     results = provfair.evaluate(before, after, k=1).results

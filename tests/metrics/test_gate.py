@@ -5,14 +5,13 @@ import pytest
 
 import provfair
 from provfair import InputError, OptionError
-from provfair.data.ranked import Ranked
-from tests.builders import ranked_of, run_of
+from tests.builders import ranked_from, ranked_of, run_of
 
 COUNTS = [[1, 0], [0, 1], [0, 0]]
 
 
 def run_with(a, b, unlabelled=0, **splits):
-    return run_of(COUNTS, Ranked.of([[0]] * a + [[1]] * b + [[2]] * unlabelled), **splits)
+    return run_of(COUNTS, ranked_from([[0]] * a + [[1]] * b + [[2]] * unlabelled), **splits)
 
 
 def gate(run, *rules, **options):
@@ -101,7 +100,7 @@ def test_disparity_is_not_judged_on_too_little_labelled_exposure():
 
 
 def test_a_gate_runs_only_on_groups_that_someone_chose():
-    run = run_of(np.eye(5), Ranked.of([[0], [1]]), train=[[1], [0, 1]])
+    run = run_of(np.eye(5), ranked_from([[0], [1]]), train=[[1], [0, 1]])
     run = replace(run, catalog=replace(run.catalog, groups=None))
     assert provfair.evaluate(run, k=1).by == "popularity"
     with pytest.raises(OptionError, match="none were chosen"):
@@ -127,7 +126,7 @@ def test_a_limit_that_lets_the_minority_get_nothing_is_refused(rule, options):
 
 
 def test_the_gate_names_the_groups_that_it_does_not_protect():
-    run, target = run_of(np.eye(3), Ranked.of([[0], [1]])), "a=0.5,b=0.48,c=0.02"
+    run, target = run_of(np.eye(3), ranked_from([[0], [1]])), "a=0.5,b=0.48,c=0.02"
     passed = gate(run, "delta_e<=0.05", target=target)
     assert (passed.passed, passed.unprotected) == (True, ["c"])
     assert gate(run, "delta_e<=0.05", "exposure_ratio>=0.5", target=target).unprotected == []

@@ -5,18 +5,17 @@ import pytest
 import scipy.stats
 
 import provfair
-from provfair.data.ranked import Ranked
 from provfair.evaluation import pairing
 from provfair.metrics import totals
 from provfair.metrics.estimate import t_quantile
-from tests.builders import interactions_of, run_of
+from tests.builders import interactions_of, ranked_from, run_of
 
 COUNTS = np.eye(2)
 
 
 def one_slot_run(items):
     """Item 0 is a's and every user's test item, so hits and a's exposure are both `items == 0`."""
-    return run_of(COUNTS, Ranked.of([[item] for item in items]), test=[[0]] * len(items))
+    return run_of(COUNTS, ranked_from([[item] for item in items]), test=[[0]] * len(items))
 
 
 def draws(users, share, seed):
@@ -60,7 +59,7 @@ def test_many_users_in_buckets_give_nearly_the_same_interval():
 def test_blocks_merge_to_the_same_result(monkeypatch):
     random = np.random.default_rng(4)
     rows = [[random.choice(30, random.integers(6), False).tolist() for _ in range(200)] for _ in range(3)]
-    run = run_of(random.poisson(0.7, (30, 3)), Ranked.of(rows[0], [[1.0] * len(row) for row in rows[0]]))
+    run = run_of(random.poisson(0.7, (30, 3)), ranked_from(rows[0], [[1.0] * len(row) for row in rows[0]]))
     run = replace(run, train=interactions_of(rows[1]), test=interactions_of(rows[2]))
     whole = provfair.evaluate(run, k=4).results[0]
 

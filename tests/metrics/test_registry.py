@@ -6,19 +6,18 @@ import scipy.stats
 
 import provfair
 from provfair import InputError
-from provfair.data.ranked import Ranked
 from provfair.metrics.estimate import Extreme
 from provfair.metrics.inputs import GROUPS, TEST
 from provfair.metrics.metric import Metric, UndefinedError, UserMetric
 from provfair.metrics.registry import METRICS
-from tests.builders import run_of
+from tests.builders import ranked_from, run_of
 
 LISTS = [[0, 1], [0, 2], [0, 1], [1, 0]]
 HELD_OUT = [[0, 1], [2], [3], []]
 
 
 def run(test=HELD_OUT):
-    return run_of(np.eye(2)[[0, 0, 1, 1]], Ranked.of(LISTS), test=test)
+    return run_of(np.eye(2)[[0, 0, 1, 1]], ranked_from(LISTS), test=test)
 
 
 def hits(block):

@@ -11,7 +11,7 @@ from provfair.data.ranked import Ranked
 from provfair.data.run import Factors
 from provfair.data.stages import Stage
 from provfair.rerankers.base import Problem
-from tests.builders import ranked_of, run_of
+from tests.builders import ranked_from, ranked_of, run_of
 
 
 def one_hot(labels, width=None):
@@ -48,7 +48,7 @@ def unseen(scores, train, best=None):
         [item for item in np.argsort(-row, kind="stable").tolist() if item not in seen][:best]
         for row, seen in zip(scores, train, strict=True)
     ]
-    return Ranked.of(rows, [row[items].tolist() for row, items in zip(scores, rows, strict=True)])
+    return ranked_from(rows, [row[items].tolist() for row, items in zip(scores, rows, strict=True)])
 
 
 def with_factors(scores, counts, k, *, train, best, **others):

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 import provfair
 from provfair import InputError, OptionError, UnreachableError
-from provfair.data.ranked import Ranked
-from tests.builders import ranked_of, rows_of, run_of
+from tests.builders import ranked_from, ranked_of, rows_of, run_of
 
 A, B, C, SHARED, UNLABELLED = [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [0, 0, 0]
 
@@ -176,7 +175,7 @@ def test_a_share_is_not_won_by_flooding_the_lists_with_unlabelled_items():
     candidates = [[0, 1, 2, 3, 4] if user < 5 else [0, 1, 2, 3] for user in range(500)]
     scores = [(np.arange(len(row), 0, -1) * (1 + user / 500)).tolist() for user, row in enumerate(candidates)]
     with pytest.raises(UnreachableError):
-        provfair.rerank(run_of(counts, Ranked.of(candidates, scores)), k=2)
+        provfair.rerank(run_of(counts, ranked_from(candidates, scores)), k=2)
 
 
 def test_too_few_users_get_the_closest_lists_and_a_note():
@@ -219,7 +218,7 @@ def test_equal_scores_carry_no_order():
 
 def test_rank_wins_over_a_score_that_disagrees_and_the_score_is_kept():
     run = provfair.rerank(
-        run_of(two(A, A, B), Ranked.of([[0, 1, 2]] * 2, [[1, 7, 0]] * 2)), k=1, target="equal"
+        run_of(two(A, A, B), ranked_from([[0, 1, 2]] * 2, [[1, 7, 0]] * 2)), k=1, target="equal"
     )
     assert sorted(zip(run.lists.items, run.lists.scores, strict=True)) == [(0, 1), (2, 0)]
     assert "disagree" in run.stage("rerank").notes[0]
@@ -250,6 +249,6 @@ def test_a_named_group_moves_alone():
 
 
 def test_ranks_alone_never_turn_into_relevance():
-    run = provfair.rerank(run_of(two(A, B), Ranked.of([[0, 1]] * 2)), k=1)
+    run = provfair.rerank(run_of(two(A, B), ranked_from([[0, 1]] * 2)), k=1)
     assert sorted(run.lists.items) == [0, 1]
     assert provfair.evaluate(run).metrics["delta_r"] is None

@@ -81,6 +81,12 @@ def test_an_unreachable_target_is_an_error_or_a_note():
     assert "cannot reach" in note
 
 
+def test_notes_spell_options_for_python():
+    (note,) = provfair.balance([[9, 1], [5, 4]], [0, 1], k=1, at_least=True).notes
+    assert "at_least=True asks" in note
+    assert "--" not in note
+
+
 @pytest.mark.parametrize(
     ("scores", "groups", "options", "message"),
     [

@@ -1,6 +1,8 @@
 """Blocks of users and temporary files change nothing."""
 
+import threading
 from dataclasses import replace
+from importlib import import_module
 
 import numpy as np
 import polars as pl
@@ -9,6 +11,7 @@ import pytest
 import provfair
 from provfair.core import limits
 from provfair.data import ranked
+from provfair.rerankers.balance import Balance
 from tests.builders import rows_of
 from tests.rerankers.test_contract import drawn
 
@@ -35,3 +38,22 @@ def test_small_blocks_in_files_give_the_same_run_and_table(scores, ending, monke
     assert np.array_equal(blocked.boosts, whole.boosts)
     written = pl.read_csv(output, schema=table.schema) if ending == "csv" else pl.read_parquet(output)
     assert written.equals(table)
+
+
+def test_preloading_for_a_large_file_changes_nothing_even_if_it_fails(monkeypatch, tmp_path):
+    scores = pl.DataFrame({"user": [1, 1, 2, 2], "item": list("abab"), "score": [9, 1, 5, 4]})
+    scores.write_csv(path := tmp_path / "scores.csv")
+    providers = pl.DataFrame({"item": ["a", "b"], "gender": ["male", "female"]})
+    preload, threads = Balance.preload, []
+
+    def failing(self):
+        preload(self)
+        threads.append(threading.current_thread())
+        raise ImportError
+
+    monkeypatch.setattr(Balance, "preload", failing)
+    for large_bytes, calls in ((100, 0), (10, 1)):
+        monkeypatch.setattr(import_module("provfair.api.rerank"), "_LARGE_BYTES", large_bytes)
+        assert provfair.rerank(path, providers=providers, by="gender", k=1).lists.items.tolist() == [0, 1]
+        assert len(threads) == calls
+    assert not threads[0].is_alive()

@@ -11,9 +11,8 @@ import pytest
 
 import provfair
 from provfair.data.interactions import NO_INTERACTIONS
-from provfair.data.ranked import Ranked
 from provfair.rerankers import RERANKERS
-from tests.builders import interactions_of, ranked_of, rows_of, run_of
+from tests.builders import interactions_of, ranked_from, ranked_of, rows_of, run_of
 from tests.rerankers.problems import providers_of
 
 N_USERS, N_ITEMS, K = 40, 36, 6
@@ -59,7 +58,7 @@ def drawn(scores="ordinary", n_groups=2, ragged=False):
         [item for item in np.argsort(-row, kind="stable").tolist() if item not in seen[:5]][:length]
         for row, seen, length in zip(matrix, history, lengths, strict=True)
     ]
-    candidates = Ranked.of(items, [row[own].tolist() for row, own in zip(matrix, items, strict=True)])
+    candidates = ranked_from(items, [row[own].tolist() for row, own in zip(matrix, items, strict=True)])
     train, test = [seen[:5] for seen in history], [seen[5:] for seen in history]
     return run_of(counts, candidates, train, test, providers_of(owners))
 

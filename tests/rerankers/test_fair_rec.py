@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
 
-from provfair.data.ranked import Ranked
 from provfair.rerankers.fair_rec import FairRec
 from provfair.rerankers.floors import Owners
 from provfair.rerankers.round_robin import round_robin
-from tests.builders import rows_of
+from tests.builders import ranked_from, rows_of
 from tests.rerankers.problems import notes_of, one_hot, problem_of, unseen, with_factors, without_factors
 
 
@@ -50,7 +49,7 @@ def test_providers_share_copies_among_their_items_and_a_shared_item_serves_all_o
 
 
 def test_a_user_with_nothing_to_take_is_skipped():
-    candidates = Ranked.of([[0], [0], [0, 1]], [[1], [1], [2, 1]])
+    candidates = ranked_from([[0], [0], [0, 1]], [[1], [1], [2, 1]])
     assert rows_of(FairRec(1).rerank(problem_of(candidates, two_groups(2), 1)).lists) == [[0], [0], [1]]
 
 

@@ -82,3 +82,8 @@ def test_says_why_nothing_changed(method, train, reason):
 def test_bad_weights_are_refused_under_their_own_name():
     with pytest.raises(OptionError, match="--weights names 'z'"):
         Far(weights="z=0.5").rerank(problem_of(FALLING, one_hot([0, 0, 0, 1, 1]), 3))
+
+
+def test_weights_by_interactions_are_refused_under_their_own_name_without_any():
+    with pytest.raises(OptionError, match=r"--weights interactions needs .* --train"):
+        Far(weights="interactions").rerank(problem_of(FALLING, one_hot([0, 0, 0, 1, 1]), 3))

@@ -5,21 +5,20 @@ import pytest
 
 import provfair
 from provfair import UnreachableError
-from provfair.data.ranked import Ranked
 from provfair.rerankers import RERANKERS
 from provfair.rerankers.base import Outcome
-from tests.builders import ranked_of, run_of
+from tests.builders import ranked_from, ranked_of, run_of
 from tests.rerankers.problems import one_hot
 
 
 def one_slot_each(items, labels):
     """Each user's best item is given, and the others follow in order."""
     rows = [[item, *(other for other in range(len(labels)) if other != item)] for item in items]
-    return run_of(one_hot(labels), Ranked.of(rows, [list(range(len(labels), 0, -1))] * len(rows)))
+    return run_of(one_hot(labels), ranked_from(rows, [list(range(len(labels), 0, -1))] * len(rows)))
 
 
 def with_lists(monkeypatch, method, items):
-    lists = Ranked.of([[item] for item in items], [[1.0]] * len(items))
+    lists = ranked_from([[item] for item in items], [[1.0]] * len(items))
     monkeypatch.setattr(RERANKERS[method], "rerank", lambda *_: Outcome(lists))
 
 

@@ -7,9 +7,8 @@ from scipy.optimize import milp
 
 import provfair
 from provfair.core.errors import CancelledError, InputError, OptionError, UnreachableError
-from provfair.data.ranked import Ranked
 from provfair.rerankers.ilp import Ilp, program, solver
-from tests.builders import rows_of
+from tests.builders import ranked_from, rows_of
 from tests.rerankers.problems import notes_of, one_hot, problem_of, unseen, with_factors, without_factors
 
 
@@ -25,7 +24,7 @@ def test_outside_vectors(vectors, how):
         scores, head = np.array(case["input"]["scores"]), np.ravel(case["input"]["short_head"])
         n_users, width = scores.shape
         own_items = np.argsort(-scores, axis=1) + width * np.arange(n_users)[:, None]
-        candidates = Ranked.of(own_items.tolist(), scores.ravel()[own_items].tolist())
+        candidates = ranked_from(own_items.tolist(), scores.ravel()[own_items].tolist())
         method = Ilp(n_users * case["params"]["lambda_item"], solver=how)
         lists = method.rerank(head_and_tail(candidates, 1 - head, case["params"]["k"])).lists
         assert [sorted(item % width for item in row) for row in rows_of(lists)] == case["expected"][
@@ -194,7 +193,7 @@ def test_without_factors_floors_starve_with_a_clear_cause_or_do_their_best(crowd
 
 
 def test_infeasibility_that_only_the_solver_finds():
-    candidates = Ranked.of([[0], [0], [1, 2, 3]], [[1], [1], [3, 2, 1]])
+    candidates = ranked_from([[0], [0], [1, 2, 3]], [[1], [1], [3, 2, 1]])
     with pytest.raises(UnreachableError, match=r"1 item above --max-per-item 1 \('i0'\)"):
         Ilp(0, max_per_item=1).rerank(head_and_tail(candidates, [0, 1, 1, 1], 1))
 

@@ -3,7 +3,6 @@ import pytest
 
 import provfair
 from provfair.core.errors import OptionError
-from provfair.rerankers.budgets import Budgets
 from provfair.rerankers.p_mmf import PMmf
 from tests.builders import rows_of
 from tests.rerankers.problems import one_hot, problem_of
@@ -67,7 +66,7 @@ def test_a_shared_item_is_split_among_its_providers(target, shares):
     problem = problem_of(
         [4, 3, 2, 1], one_hot([0, 0, 1, 1]), 2, providers=providers, target=target, train=[[2]]
     )
-    assert Budgets.of_providers(problem).rates == pytest.approx(1.5 * np.array(shares))
+    assert PMmf(among="providers").budgets(problem)[1] == pytest.approx(1.5 * np.array(shares))
 
 
 def test_a_group_with_no_share_goes_behind_the_others():

@@ -7,9 +7,8 @@ import pytest
 import provfair
 from provfair import InputError, OptionError, UnreachableError
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
-from provfair.data.ranked import Ranked
 from provfair.sweeps.holdout import validation_view
-from tests.builders import ranked_of, rows_of, run_of
+from tests.builders import ranked_from, ranked_of, rows_of, run_of
 
 QUICK = ["train.epochs=2", "train.factors=8"]
 
@@ -147,7 +146,7 @@ def test_a_loss_lowers_score_kept_below_zero_too(table):
 
 
 def test_a_setting_that_fails_is_a_row():
-    run = run_of([[1, 0], [0, 1]], Ranked.of([[0, 1], [0], [0], [0]], [[2, 1], [1], [1], [1]]))
+    run = run_of([[1, 0], [0, 1]], ranked_from([[0, 1], [0], [0], [0]], [[2, 1], [1], [1], [1]]))
     result = provfair.sweep(run, vary=["rerank.tolerance=0,0.3"], k=1, max_delta_e=0.3)
     assert "cannot reach the target" in result.points[0].failure
     assert "--best-effort" in result.points[0].failure

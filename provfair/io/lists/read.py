@@ -5,8 +5,7 @@ from provfair.core.limits import MAX_COMPARED
 from provfair.core.progress import Progress, Update
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.data.ranked import Ranked
-from provfair.data.ranked_builder import RankedBuilder
+from provfair.data.ranked import Ranked, RankedBuilder
 from provfair.data.run import Run
 from provfair.io.blocks.read import ReadTable
 from provfair.io.blocks.table import Block

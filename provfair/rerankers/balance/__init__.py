@@ -1,6 +1,7 @@
 """The default re-ranker, which takes a target instead of a weight."""
 
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -12,9 +13,8 @@ from provfair.core.text import count, first_few, quoted
 from provfair.data.groups import Groups
 from provfair.data.target import Target
 from provfair.rerankers.balance.bounds import Bounds
-from provfair.rerankers.balance.ranker import BoostedRanker, BoostResult, GroupSignatures
-from provfair.rerankers.balance.search import MAX_MISS
-from provfair.rerankers.balance.solve import solve
+from provfair.rerankers.balance.ranker import BoostedRanker, BoostResult, GroupSignatures, noise
+from provfair.rerankers.balance.search import MAX_MISS, solve
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 
 _MAX_MISS_WITHOUT_JITTER = 0.001
@@ -38,6 +38,12 @@ class Balance(TargetedReranker):
         float, Option("Move a group only until it is this near its target.", low=0, below=1)
     ] = 0.0
     at_least: Annotated[bool, Option("Lift groups to their shares, and never cap one.")] = False
+
+    def preload(self) -> None:
+        # The reader may import scipy.sparse too. Entering SciPy by the same module rules out a deadlock.
+        import_module("scipy.sparse")
+        import_module("scipy.optimize")
+        noise(0, 0)  # the first call of any kernel starts Numba
 
     def rerank(self, problem: Problem) -> Outcome:
         signatures, target = GroupSignatures.of(problem.groups), problem.target

@@ -216,7 +216,7 @@ def _rank_users(
             signature = signature_of[items[slot]]
             value = own + boosts[signature]
             if jitter:
-                value += jitter * _noise(user_numbers[user], signature)
+                value += jitter * noise(user_numbers[user], signature)
             if value > threshold:
                 rank = min(slot - start, length - 1)
                 while rank and values[rank - 1] < value:
@@ -247,7 +247,7 @@ def _rank_users(
 
 
 @kernel
-def _noise(user: int, signature: int) -> float:
+def noise(user: int, signature: int) -> float:
     """A fixed number from −1 to 1 for each user and signature (the SplitMix64 mixer)."""
     bits = np.uint64(user) * np.uint64(1_000_003) + np.uint64(signature) + np.uint64(1)
     bits *= np.uint64(0x9E3779B97F4A7C15)

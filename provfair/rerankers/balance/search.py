@@ -17,7 +17,7 @@ sample is searched again with its goals corrected by that error. So a few full p
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import scipy
@@ -29,6 +29,9 @@ from provfair.rerankers.balance.ranker import BoostedRanker, BoostResult
 
 MAX_MISS = 1e-4
 """Shares this near their bounds have met them."""
+
+Status = Literal["met", "closest", "unreachable"]
+"""`closest` means that there are too few users to hit the target: it lies between two possible results."""
 
 _PRECISION = 1e-5  # multiplied by the number of groups, since many cannot all land as near as two
 _ROUNDING = 1e-12
@@ -53,7 +56,7 @@ class _StopDescentError(Exception):
     """Ends L-BFGS-B from inside its objective."""
 
 
-class DualSearch:
+class _DualSearch:
     """One search, which starts from `plain`, the result without boosts.
 
     Attributes:
@@ -82,15 +85,15 @@ class DualSearch:
         slack = max(_LABELLED_SLACK, 1 / ranker.ranges.users)
         self._labelled_slack = min(slack, plain.labelled / 2) or MAX_MISS
         sample = ranker.sample
-        self._on_sample: DualSearch | None = (
-            DualSearch(sample, bounds, sample.measure(plain.boosts), silent) if sample else None
+        self._on_sample: _DualSearch | None = (
+            _DualSearch(sample, bounds, sample.measure(plain.boosts), silent) if sample else None
         )
 
     @property
     def miss(self) -> float:
         return self._bounds.largest_miss(self.best.shares)
 
-    def run(self) -> "DualSearch":
+    def run(self) -> "_DualSearch":
         if self.miss <= _ROUNDING:
             return self
         needs_jitter = self._sample_needs_jitter() or self._search(0) > MAX_MISS
@@ -233,3 +236,35 @@ class DualSearch:
         if self._only_breaks_ties(jitter):
             self.consider(result)
         return result
+
+
+def solve(
+    ranker: BoostedRanker, bounds: Bounds, plain: BoostResult, progress: Progress
+) -> tuple[Status, BoostResult]:
+    """The boosts that meet the bounds or come nearest, and why they miss. `plain` has no boosts."""
+    groups = ranker.signatures.groups
+    search = _DualSearch(ranker, bounds, plain, progress).run()
+    if search.miss <= MAX_MISS:
+        return "met", search.best
+
+    # Rank each group that is out of bounds ahead of all others, or behind them, to see how far it can go.
+    lowest, highest = np.zeros(len(groups)), np.ones(len(groups))
+    before, after = bounds.misses(plain.shares), bounds.misses(search.best.shares)
+    extremes = []
+    for sign, reach in ((1, highest), (-1, lowest)):
+        for group in np.flatnonzero((sign * before < 0) | (sign * after < 0)).tolist():
+            # Unlabelled items always go behind, so that they do not take the places that a group gives up.
+            ahead = groups.part(group) if sign > 0 else groups.labelled - groups.part(group)
+            extremes.append(ranker.measure(1e3 * ranker.ranges.widest * ahead))
+            reach[group] = extremes[-1].shares[group]
+    too_low = np.maximum(highest, search.highest) < bounds.low - MAX_MISS
+    too_high = np.minimum(lowest, search.lowest) > bounds.high + MAX_MISS
+    out_of_reach = (too_low | too_high).any()
+    if not (out_of_reach or search.is_infeasible or search.miss > search.granularity):
+        return "closest", search.best
+
+    if out_of_reach:
+        search = _DualSearch(ranker, bounds.within(lowest, highest), plain, progress).run()
+    for result in extremes:
+        search.consider(result)
+    return "unreachable", search.best

@@ -1,11 +1,10 @@
 """Karimi et al.'s Algorithm 1 (2023): the lists that maximize Σ score − λ·F."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 
-from provfair.core.errors import OptionError
 from provfair.core.options import Option
 from provfair.core.progress import Progress, Update
 from provfair.core.spelling import option
@@ -75,42 +74,31 @@ class Ilp(TargetedReranker):
         coupled = not limits.hold_for(lists)
         if coupled or self.solver == "pulp":
 
-            def solve(progress: Progress) -> program.OptimalLists:
-                own, deadline = replace(problem, progress=progress), Deadline(self.time_limit, progress)
-                return program.solve(own, limits, imbalances, shift, self.lambda_ == "auto", deadline)
+            def solve(progress: Progress) -> tuple[Ranked, float, int]:
+                deadline = Deadline(self.time_limit, progress)
+                return program.solve(limits, imbalances, shift, self.lambda_ == "auto", deadline)
 
             # On another thread, because HiGHS turns a Ctrl-C in its callback into an error of its own.
-            solved = run_cancellable(solve, problem.progress, Update("Building the program", 0))
-            lists, variables = solved.lists, solved.variables
+            started = Update("Building the program", 0)
+            lists, solved_shift, variables = run_cancellable(solve, problem.progress, started)
             # Floors and caps change F too, so the λ from sorting is right only while they do not bind.
-            shift = solved.shift if coupled else shift
+            shift = solved_shift if coupled else shift
         if not self.best_effort:
             limits.refuse_missed(lists)
-        return self._report(problem, limits, imbalances.counted, lists, shift * n_users, variables)
+        return self._report(limits, imbalances.counted, lists, shift * n_users, variables)
 
     def _imbalances(self, problem: Problem) -> Imbalances:
         if self.lambda_ == 0 and problem.minority is None:
             return Imbalances(*np.zeros((2, problem.run.shape[1])))
-        try:
-            minority = minority_of(problem, "ilp")
-        except OptionError as error:
-            raise OptionError(
-                f"{error.message} For floors and caps alone, give {option('lambda_', 0)}."
-            ) from None
+        minority = minority_of(problem, "ilp", f" For floors and caps alone, give {option('lambda_', 0)}.")
         applied = 2 * (float(problem.target.shares[minority]) - problem.groups.part(minority))
         return Imbalances(np.where(problem.groups.labelled, applied, 0), applied)
 
     def _report(
-        self,
-        problem: Problem,
-        limits: FloorsAndCaps,
-        imbalances: Floats,
-        lists: Ranked,
-        weight: float,
-        variables: int,
+        self, limits: FloorsAndCaps, imbalances: Floats, lists: Ranked, weight: float, variables: int
     ) -> Outcome:
         assert lists.scores is not None
-        n_users = max(int(np.count_nonzero(lists.lengths)), 1)
+        problem, n_users = limits.problem, max(int(np.count_nonzero(lists.lengths)), 1)
         before, after = (float(imbalances[ranked.items].sum() / n_users) for ranked in (problem.plain, lists))
         facts: dict[str, Any] = {
             "lambda": weight if self.lambda_ == "auto" else self.lambda_,

@@ -15,15 +15,16 @@ import scipy
 from provfair.core.errors import InputError
 from provfair.core.limits import MAX_PROGRAM_VARIABLES
 from provfair.core.spelling import option
-from provfair.data.arrays import Bools, Floats, Sparse, sparse
+from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of, sparse
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import Owners, joined, listed_pairs, seen_pairs
+from provfair.rerankers.floors import Owners, ScoreBlock, joined, listed_pairs, score_blocks, seen_pairs
 from provfair.rerankers.ilp.constraints import FloorsAndCaps
-from provfair.rerankers.ilp.pricing import improving_pairs
 from provfair.rerankers.ilp.solver import Deadline, Program, Solution
 from provfair.rerankers.ilp.sorting import Imbalances, score_range
 from provfair.rerankers.round_robin import round_robin
+from provfair.rerankers.shared import SparseRows, row
+from provfair.runtime.jit import kernel
 
 _WIDEST_UNIT = 100
 # Prices and tolerances, in units of the range of the scores.
@@ -34,58 +35,44 @@ _GAP_PER_SLOT = 1e-7
 _LEAST_GAIN = 1e-6
 _INTEGRAL = 1e-6
 _SMALL_POOL = 20_000
+_PER_USER = 2  # pairs that may enter the pool in one round
 _FEWEST_FREED = 1000
 _MOST_GUESSES, _NEAR_GUESS = 5, 0.05
 
 
-@dataclass(frozen=True, eq=False)
-class OptimalLists:
-    """The lists, the shift that they are optimal for, and the size of the last linear program."""
-
-    lists: Ranked
-    shift: float
-    variables: int
-
-
 def solve(
-    problem: Problem,
-    limits: FloorsAndCaps,
-    imbalances: Imbalances,
-    shift: float,
-    auto: bool,
-    deadline: Deadline,
-) -> OptimalLists:
+    limits: FloorsAndCaps, imbalances: Imbalances, shift: float, auto: bool, deadline: Deadline
+) -> tuple[Ranked, float, int]:
     """Maximize Σ (score − shift·imbalance) within the floors and caps.
 
     With `auto` the shift is a first guess. One more constraint holds the total imbalance at 0, and its dual
-    value is the shift.
+    value is the shift. Returns the lists, their shift, and the size of the last linear program.
     """
-    unit = _unit(problem)
-    tolerance = _GAP_PER_SLOT * len(problem.plain.items)
+    problem = replace(limits.problem, progress=deadline.progress)
+    unit, tolerance = _unit(problem), _GAP_PER_SLOT * len(problem.plain.items)
     rows, needs = limits.rows()
     weight = 0 if auto else min(shift / unit, _LARGEST_SHIFT)
     slack_prices = np.full(len(needs), _PRICE_OF_SLACK * (1 + weight))
-    model = _Formulation(problem, unit, -weight * imbalances.applied, rows, needs, slack_prices)
+    model = _Formulation(problem, deadline, unit, -weight * imbalances.applied, rows, needs, slack_prices)
     pool = _first_pool(problem, limits)
     if auto:
-        model, optimum, weight = _at_zero_imbalance(
-            model, imbalances, min(shift / unit, _PRICE_OF_IMBALANCE), pool, deadline
-        )
+        guess = min(shift / unit, _PRICE_OF_IMBALANCE)
+        model, optimum, weight = _at_zero_imbalance(model, imbalances, guess, pool)
         shift = weight * unit
     else:
-        optimum = _relax(model, pool, deadline)
+        optimum = _relax(model, pool)
 
-    chosen, gap = _integer_solution(model, optimum, deadline, tolerance)
+    chosen, gap = _integer_solution(model, optimum, tolerance)
     if gap > tolerance:
         # There is an integrality gap, so pairs that narrowly missed the relaxation may close it.
         most = min(len(optimum.pool.items) + _SMALL_POOL, MAX_PROGRAM_VARIABLES)
         while len(optimum.pool.items) < most:
-            more = optimum.entering_pairs(model, -gap, deadline)
+            more = optimum.entering_pairs(model, -gap)
             if not len(more.items):
                 break
             optimum = replace(optimum, pool=joined(optimum.pool, more, problem.run.shape[1]))
-        chosen, _ = _integer_solution(model, optimum, deadline, tolerance)
-    return OptimalLists(optimum.pool.keep(chosen), shift, len(optimum.pool.items))
+        chosen, _ = _integer_solution(model, optimum, tolerance)
+    return optimum.pool.keep(chosen), shift, len(optimum.pool.items)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,14 +80,15 @@ class _Formulation:
     """The program's coefficients, for any pool. `boosts` and the columns of `rows` are per item."""
 
     problem: Problem
+    deadline: Deadline
     unit: float
     boosts: Floats
     rows: Sparse
     needs: Floats
     slack_prices: Floats
 
-    def with_constraint(self, row: Floats, slack_price: float) -> "_Formulation":
-        rows = scipy.sparse.vstack([self.rows, scipy.sparse.csr_array(row[None])], "csr")
+    def with_constraint(self, weights: Floats, slack_price: float) -> "_Formulation":
+        rows = scipy.sparse.vstack([self.rows, scipy.sparse.csr_array(weights[None])], "csr")
         prices = np.append(self.slack_prices, slack_price)
         return replace(self, rows=rows, needs=np.append(self.needs, 0), slack_prices=prices)
 
@@ -143,15 +131,30 @@ class _Relaxation:
     def pool_shares(self) -> Floats:
         return np.asarray(self.shares[self.pool.slot_users(), self.pool.items])
 
-    def entering_pairs(self, model: _Formulation, margin: float, deadline: Deadline) -> Ranked:
-        """Pairs outside the pool that beat their user's worst choice by this margin, at the items' prices."""
+    def entering_pairs(self, model: _Formulation, margin: float) -> Ranked:
+        """Some pairs outside the pool that beat their user's worst choice by this margin, if there are any.
+
+        The pairs that gain most belong to a few users and items, and the solver can use few of those. So a
+        few are drawn for each user and each item, with odds that grow with the gain.
+        """
         problem, n_users, n_items = model.problem, *model.problem.run.shape
         prices = (model.boosts + model.rows.T @ self.duals[n_users:]) * model.unit
         thresholds = model.best_scores + (margin - self.duals[:n_users]) * model.unit
         thresholds[problem.plain.lengths == 0] = np.inf
-        return improving_pairs(
-            problem, seen_pairs(problem) + listed_pairs(self.pool, n_items), thresholds, prices, deadline
-        )
+        excluded = seen_pairs(problem) + listed_pairs(self.pool, n_items)
+
+        per_item = max(len(problem.plain.items) // (2 * n_items), _PER_USER)
+        size = n_users * _PER_USER + n_items * per_item
+        keys, pairs, scores = np.zeros(size), np.zeros(size, np.int64), np.zeros(size)
+        random = np.random.default_rng(excluded.nnz)
+        for block in score_blocks(problem, np.ones(n_items, np.bool_)):
+            model.deadline.check("Scoring more candidates")
+            noise = random.random(2 * n_items)
+            _draw(block, SparseRows.of(excluded), thresholds, prices, noise, per_item, (keys, pairs, scores))
+        found, first = np.unique(pairs[keys > 0], return_index=True)
+        users, items = np.divmod(found, n_items)
+        offsets = offsets_of(np.bincount(users, minlength=n_users))
+        return Ranked(offsets, items.astype(np.int32), scores[keys > 0][first])
 
     def tightened(self, model: _Formulation) -> "_Relaxation":
         """Set each user's dual value to the cost of their worst choice, so that fewest pairs enter."""
@@ -162,16 +165,16 @@ class _Relaxation:
         return replace(self, duals=duals)
 
 
-def _relax(model: _Formulation, pool: Ranked, deadline: Deadline) -> _Relaxation:
+def _relax(model: _Formulation, pool: Ranked) -> _Relaxation:
     """Solve the linear relaxation over all pairs."""
     shape = model.problem.run.shape
-    solution = Solution(model.program(pool), deadline)
+    solution = Solution(model.program(pool), model.deadline)
     slack = slice(len(pool.items), len(solution.values))
     users, items = pool.slot_users(), pool.items
     while True:
         shares = sparse(users, items, shape, np.delete(solution.values, slack))
         optimum = _Relaxation(pool, shares, solution.values[slack], solution.duals).tightened(model)
-        more = optimum.entering_pairs(model, _LEAST_GAIN, deadline)
+        more = optimum.entering_pairs(model, _LEAST_GAIN)
         if not len(more.items):
             return optimum
         pool = joined(pool, more, shape[1])
@@ -181,7 +184,7 @@ def _relax(model: _Formulation, pool: Ranked, deadline: Deadline) -> _Relaxation
 
 
 def _at_zero_imbalance(
-    model: _Formulation, imbalances: Imbalances, guess: float, pool: Ranked, deadline: Deadline
+    model: _Formulation, imbalances: Imbalances, guess: float, pool: Ranked
 ) -> tuple[_Formulation, _Relaxation, float]:
     """Solve the relaxation with the total imbalance held at 0.
 
@@ -192,7 +195,7 @@ def _at_zero_imbalance(
     uncounted = imbalances.applied - imbalances.counted
     for _ in range(_MOST_GUESSES):
         model = replace(model, boosts=-guess * uncounted)
-        optimum = _relax(model.with_constraint(-imbalances.counted, _PRICE_OF_IMBALANCE), pool, deadline)
+        optimum = _relax(model.with_constraint(-imbalances.counted, _PRICE_OF_IMBALANCE), pool)
         shift = max(0.0, float(optimum.duals[-1]))
         if not uncounted.any() or abs(shift - guess) <= _NEAR_GUESS * shift:
             break
@@ -203,8 +206,7 @@ def _at_zero_imbalance(
 
 def _unit(problem: Problem) -> float:
     """The range of the scores, unless outliers stretch it so far that tolerances would hide the rest."""
-    offsets, listed = problem.candidates.offsets, problem.candidates.lengths > 0
-    ranges = problem.scores[offsets[:-1][listed]] - problem.scores[offsets[1:][listed] - 1]
+    ranges = problem.candidates.score_ranges().astype(problem.scores.dtype)
     usual = float(np.median(ranges[ranges > 0])) if ranges.any() else np.inf
     return min(score_range(problem), _WIDEST_UNIT * usual)
 
@@ -233,9 +235,7 @@ def _first_pool(problem: Problem, limits: FloorsAndCaps) -> Ranked:
     return pool
 
 
-def _integer_solution(
-    model: _Formulation, optimum: _Relaxation, deadline: Deadline, tolerance: float
-) -> tuple[Bools, float]:
+def _integer_solution(model: _Formulation, optimum: _Relaxation, tolerance: float) -> tuple[Bools, float]:
     """The pool's best integer solution, and its gap to the relaxation.
 
     Changing a variable costs at least its reduced cost, so only those with one below the gap can matter.
@@ -251,7 +251,7 @@ def _integer_solution(
         fixed = np.pad(chosen & ~free, (0, len(optimum.slack))).astype(np.float64)
         rest = program.needs - program.rows @ fixed
         part = Program(program.costs[kept], program.rows[:, kept], rest, program.exact, int(free.sum()))
-        values = Solution(part, deadline, integer=True, gap=tolerance).values
+        values = Solution(part, model.deadline, integer=True, gap=tolerance).values
         chosen[free] = values[: part.choices] > 0.5
         gap = float(program.costs @ fixed + part.costs @ values) - bound
         promising = np.flatnonzero(~free & (reduced_costs < gap - tolerance))
@@ -260,3 +260,32 @@ def _integer_solution(
         order = np.argsort(reduced_costs[promising], kind="stable")
         free[promising[order[: max(3 * part.choices, _FEWEST_FREED)]]] = True
     return chosen, gap
+
+
+@kernel
+def _draw(
+    block: ScoreBlock,
+    excluded: SparseRows,
+    thresholds: Floats,
+    prices: Floats,
+    noise: Floats,
+    per_item: int,
+    buckets: tuple[Floats, Ints, Floats],
+) -> None:
+    """Each pair competes for one of its user's buckets and one of its item's. The highest key wins."""
+    keys, pairs, scores = buckets
+    n_users, n_items = len(thresholds), len(prices)
+    excluded_for = np.full(n_items, -1, np.int32)
+    for at in range(len(block.score_offsets) - 1):
+        user = block.first_user + at
+        for item in row(excluded, user):
+            excluded_for[item] = user
+        for column, score in enumerate(block.scores[block.score_offsets[at] : block.score_offsets[at + 1]]):
+            item = block.items[block.item_offsets[at] + column]
+            gain = score + prices[item] - thresholds[user]
+            if gain > 0 and excluded_for[item] != user:
+                key = gain * (1 - noise[user % n_items + item])
+                of_user = user * _PER_USER + item % _PER_USER
+                for bucket in (of_user, n_users * _PER_USER + item * per_item + user % per_item):
+                    if key > keys[bucket]:
+                        keys[bucket], pairs[bucket], scores[bucket] = key, user * n_items + item, score

@@ -7,7 +7,7 @@ import numpy as np
 from provfair.core.progress import Update
 from provfair.data.arrays import Floats, Ints
 from provfair.rerankers.base import Problem
-from provfair.rerankers.selection import best_slots
+from provfair.rerankers.shared import best_slots
 
 _MOST_HALVINGS = 200
 _SAME_SHIFT = 1 + 1e-12
