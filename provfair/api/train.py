@@ -69,20 +69,13 @@ def train(
     k = list_length(k, run)
 
     def work(report: Progress) -> Run:
-        wants_groups = by or target or method.aims_at_target
-        groups = run.groups(by) if wants_groups or groupings_of(run) else None
+        groupings = groupings_of(run)
+        groups = run.groups(by) if groupings or by or target or method.aims_at_target else None
         aim = None if groups is None else run.target(groups, target)
         task = Task(replace(run, test=NO_INTERACTIONS), groups, aim, k, seed, threads, report)
         fit = method.fit(task)
         scored, validation_scores = score_candidates(
-            task.run,
-            fit.model,
-            task.shape,
-            best=candidates,
-            k=k,
-            groupings=groupings_of(run),
-            threads=threads,
-            progress=report,
+            task.run, fit.model, task.shape, candidates, k, groupings, threads, report
         )
         return run.after(
             _stage(backbone, method, task, fit, scored),

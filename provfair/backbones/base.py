@@ -1,17 +1,24 @@
-"""What a backbone is given, and what it returns."""
+"""What a backbone is given, what it returns, and the options that several backbones share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
+from provfair.core.limits import MAX_FACTORS
+from provfair.core.options import Option
 from provfair.core.progress import Progress, silent
 from provfair.data.arrays import Floats, Ints, Sparse
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.run import Factors, Run
 from provfair.data.target import Target
+
+Dimension = Annotated[int, Option("Embedding dimension.", low=1, high=MAX_FACTORS)]
+Epochs = Annotated[int, Option("Maximum number of epochs.", low=1, high=100_000)]
+Patience = Annotated[int, Option("Stop after this many epochs without a better validation NDCG.", low=1)]
+LearningRate = Annotated[float, Option("Step size of the optimizer.", above=0, high=100)]
 
 Scorer: TypeAlias = Callable[[Ints], Floats]
 """A model without factors: maps user indices to a users × items array of scores.

@@ -20,7 +20,6 @@ def score_candidates(
     run: Run,
     model: Model,
     shape: tuple[int, int],
-    *,
     best: int,
     k: int,
     groupings: Sequence[Groups],

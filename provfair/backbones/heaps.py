@@ -8,13 +8,14 @@ Scores are compared with a threshold 32 at a time, and few reach the heap. For t
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from provfair.backbones.simd import inner_loop
 from provfair.data.arrays import Floats, Ints
+from provfair.data.ranked import Ranked
 
 _EMPTY = np.iinfo(np.int64).max
 _LOW_BITS = 2**31 - 1
@@ -38,31 +39,19 @@ class HeapLayout(NamedTuple):
     heap_offsets: Ints
 
 
-class UserItems(NamedTuple):
-    """Each user's items, in compressed sparse row form."""
-
-    offsets: Ints
-    items: Ints
+Selection: TypeAlias = tuple[Ints, Ints, Floats, Floats]
+"""A block of users' list lengths, items and scores, and the scores of their validation items."""
 
 
-class Selection(NamedTuple):
-    """A block of users' concatenated lists, and the scores of their validation items."""
-
-    lengths: Ints
-    items: Ints
-    scores: Floats
-    validation_scores: Floats
-
-
-def select(tiles: Iterable[Floats], layout: HeapLayout, train: UserItems, validation: UserItems) -> Selection:
+def select(tiles: Iterable[Floats], layout: HeapLayout, train: Ranked, validation: Ranked) -> Selection:
     """The union of each user's heaps, from their scores in tiles of users × consecutive places."""
-    keys = np.full((len(train.offsets) - 1, layout.heap_offsets[-1]), _EMPTY)
+    keys = np.full((train.n_users, layout.heap_offsets[-1]), _EMPTY)
     buckets = np.empty(_BUCKETS_PER_KEY * keys.shape[1] + _STRIDE, np.int32)
     unused, validation_scores = (np.empty(len(rows.items), np.float32) for rows in (train, validation))
     start = 0
     for tile in tiles:
-        _exclude(tile, start, layout.place, validation, validation_scores)
-        _exclude(tile, start, layout.place, train, unused)
+        _exclude(tile, start, layout.place, validation.offsets, validation.items, validation_scores)
+        _exclude(tile, start, layout.place, train.offsets, train.items, unused)
         _push_tile(tile.view(np.int32), start, layout, keys, buckets)
         start += tile.shape[1]
 
@@ -72,13 +61,12 @@ def select(tiles: Iterable[Floats], layout: HeapLayout, train: UserItems, valida
     kept = keys[wanted]
     ranks = (kept >> 32).astype(np.int32)
     scores = np.copysign(np.abs(ranks).view(np.float32), -ranks, dtype=np.float32)
-    return Selection(wanted.sum(axis=1), kept.astype(np.int32), scores, validation_scores)
+    return wanted.sum(axis=1), kept.astype(np.int32), scores, validation_scores
 
 
 @inner_loop
-def group_by_user(users: Ints, items: Ints, row_of: Ints, n_items: int, rows: UserItems) -> None:
-    """Fill `rows` with the pairs whose user has a row and whose item is known, in their order."""
-    offsets = rows.offsets
+def group_by_user(users: Ints, items: Ints, row_of: Ints, n_items: int, offsets: Ints, grouped: Ints) -> None:
+    """Counting sort of the pairs whose user has a row and whose item is known, into the last two arrays."""
     for pair in range(len(users)):
         if row_of[users[pair]] >= 0 and items[pair] < n_items:
             offsets[row_of[users[pair]]] += 1
@@ -87,15 +75,15 @@ def group_by_user(users: Ints, items: Ints, row_of: Ints, n_items: int, rows: Us
     for pair in range(len(users) - 1, -1, -1):
         if row_of[users[pair]] >= 0 and items[pair] < n_items:
             offsets[row_of[users[pair]]] -= 1
-            rows.items[offsets[row_of[users[pair]]]] = items[pair]
+            grouped[offsets[row_of[users[pair]]]] = items[pair]
 
 
 @inner_loop
-def _exclude(tile: Floats, start: int, place: Ints, rows: UserItems, scores: Floats) -> None:
+def _exclude(tile: Floats, start: int, place: Ints, offsets: Ints, items: Ints, scores: Floats) -> None:
     """Move the scores of these items out of a tile, so that they cannot be selected."""
     for user in range(len(tile)):
-        for slot in range(rows.offsets[user], rows.offsets[user + 1]):
-            column = place[rows.items[slot]] - start
+        for slot in range(offsets[user], offsets[user + 1]):
+            column = place[items[slot]] - start
             if 0 <= column < tile.shape[1]:
                 scores[slot] = tile[user, column]
                 tile[user, column] = -np.inf

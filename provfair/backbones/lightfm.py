@@ -1,14 +1,13 @@
 """LightFM (Kula 2015), with no features but the ids."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 import scipy
 
-from provfair.backbones.base import Backbone, Fit, Task
+from provfair.backbones.base import Backbone, Dimension, Epochs, Fit, LearningRate, Patience, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.options import Dimension, Epochs, LearningRate, Patience, WeightDecay
 from provfair.core.errors import DivergedError
 from provfair.core.options import Option
 from provfair.core.spelling import option
@@ -25,7 +24,7 @@ class LightFM(Backbone):
     epochs: Epochs = 30
     patience: Patience = 6
     learning_rate: LearningRate = 0.05
-    weight_decay: WeightDecay = 1e-4
+    weight_decay: Annotated[float, Option("Strength of L2 regularization.", low=0)] = 1e-4
 
     def fit(self, task: Task) -> Fit:
         model = require("lightfm", f"{option('backbone')} lightfm", "lightfm").LightFM(
@@ -47,14 +46,7 @@ class LightFM(Backbone):
                 model.fit_partial(examples, num_threads=task.threads or 1)
             except ValueError as error:
                 raise DivergedError from error
-            if monitor.record(factors := _factors_of(model)):
-                best = factors
-        return monitor.fit(best)
-
-
-def _factors_of(model: Any) -> Factors:
-    """Without the users' biases, which change no list and drift so low that most scores would be negative."""
-    return Factors(
-        np.column_stack([model.user_embeddings, np.ones_like(model.user_biases)]),
-        np.column_stack([model.item_embeddings, model.item_biases]),
-    )
+            # The users' biases change no list, and drift so low that most scores would be negative.
+            users = np.column_stack([model.user_embeddings, np.ones_like(model.user_biases)])
+            monitor.record(Factors(users, np.column_stack([model.item_embeddings, model.item_biases])))
+        return monitor.fit()

@@ -1,11 +1,10 @@
 """Early stopping and per-epoch progress, for every backbone that trains in epochs."""
 
-import math
 from collections.abc import Iterator
+from copy import deepcopy
 
 from provfair.backbones.base import Fit, Model, Task
 from provfair.backbones.validation import Validation, ValidationMetrics
-from provfair.core.errors import DivergedError
 from provfair.core.progress import Update
 from provfair.core.spelling import option
 
@@ -22,9 +21,8 @@ class Monitor:
         monitor = Monitor(task, epochs=100, patience=10)
         for _ in monitor:
             ...  # train one epoch, calling monitor.tick(fraction_done) now and then
-            if monitor.record(model, loss):
-                best = a_copy_of(model)
-        return monitor.fit(best)
+            monitor.record(model, loss)
+        return monitor.fit()
 
     Without validation items it runs all `epochs`, and the last is the best.
 
@@ -45,6 +43,7 @@ class Monitor:
         self._metrics: list[ValidationMetrics] = []
         self._history: list[dict[str, float | None]] = []
         self._best = self._last_gain = 0
+        self._model: Model | None = None
 
     def __iter__(self) -> Iterator[int]:
         for epoch in range(1, self._epochs + 1):
@@ -65,10 +64,8 @@ class Monitor:
         """Report how much of this epoch is done. Cancellation takes effect here."""
         self._task.progress(Update("Training", len(self._history) + fraction_done, self._epochs))
 
-    def record(self, model: Model, loss: float | None = None) -> bool:
-        """Measure and report the epoch that just ended. Returns whether it is the best so far."""
-        if loss is not None and not math.isfinite(loss):
-            raise DivergedError
+    def record(self, model: Model, loss: float | None = None) -> None:
+        """Measure and report the epoch that just ended, and copy its model if it is the best so far."""
         metrics, now = self._validation.measure(model, lambda _: self.tick(1.0)), len(self._metrics)
         self._metrics.append(metrics)
         entry = {"epoch": now + 1, "loss": loss, "validation_ndcg": metrics.ndcg, "delta_e": metrics.delta_e}
@@ -80,17 +77,21 @@ class Monitor:
         if metrics.ndcg is None or metrics.ndcg > to_beat:
             self._last_gain = now
         self._best = max(self._best, now, key=self._objective)
-        return self._best == now
+        if self._best == now:
+            self._model = None  # Free the last copy first.
+            self._model = deepcopy(model)
 
-    def fit(self, model: Model) -> Fit:
-        """The best epoch's model, with the history of the training."""
+    def fit(self, **options: float) -> Fit:
+        """The best epoch's model and the training history. `options` are defaults derived from the data."""
+        assert self._model is not None
         summary = f"Kept epoch {self._best + 1} of {len(self._metrics)}"
         if self.best.ndcg is None:
             summary += ", with no validation items to stop early on"
         if described := self._validation.describe(self.best):
             summary += f": {described}"
         facts = {"history": self._history, "best_epoch": self._best + 1}
-        return Fit(model, facts, [summary + "."], [*self._target_notes(), *self._validation.notes(self.best)])
+        notes = [*self._target_notes(), *self._validation.notes(self.best)]
+        return Fit(self._model, facts, [summary + "."], notes, options)
 
     def _target_notes(self) -> list[str]:
         if not self._excess(self._best):

@@ -1,15 +1,14 @@
 """Neural matrix factorization (He et al. 2017), with Cornac's network."""
 
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
 
-from provfair.backbones.base import Backbone, Fit, Scorer, Task
+from provfair.backbones.base import Backbone, Dimension, Epochs, Fit, LearningRate, Patience, Scorer, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
-from provfair.backbones.options import Dimension, Epochs, LearningRate, Patience
 from provfair.core.errors import DivergedError
 from provfair.core.limits import MAX_BATCH_SIZE, MAX_DRAWS
 from provfair.core.options import Option
@@ -50,7 +49,7 @@ class NeuMF(Backbone):
         import torch
 
         rng = np.random.default_rng(task.seed)
-        batch_size = self.batch_size or _default_batch_size(task)
+        batch_size = self.batch_size or min(max(len(task.pairs) // _MIN_STEPS, _MIN_BATCH), _MAX_BATCH)
         monitor = Monitor(task, self.epochs, self.patience)
 
         def loss_of(rows: Ints) -> Any:
@@ -66,9 +65,8 @@ class NeuMF(Backbone):
             optimizers = self._optimizers(network)
             for _ in monitor:
                 loss = run_epoch(rng.permutation(len(task.pairs)), batch_size, loss_of, optimizers, monitor)
-                if monitor.record(scorer := scorer_of(deepcopy(network), task), loss):
-                    best = scorer
-        return replace(monitor.fit(best), options={"batch_size": batch_size})
+                monitor.record(scorer_of(deepcopy(network), task), loss)
+        return monitor.fit(batch_size=batch_size)
 
     def _examples(self, task: Task, rows: Ints, rng: np.random.Generator) -> tuple[Ints, Ints, Floats]:
         """These rows of the task's pairs with the label 1, and random items that their users lack with 0."""
@@ -91,10 +89,6 @@ class NeuMF(Backbone):
             torch.optim.SparseAdam([table.weight for table in tables], self.learning_rate),
             torch.optim.Adam(layers, self.learning_rate, fused=True),
         ]
-
-
-def _default_batch_size(task: Task) -> int:
-    return min(max(len(task.pairs) // _MIN_STEPS, _MIN_BATCH), _MAX_BATCH)
 
 
 def scorer_of(network: Any, task: Task) -> Scorer:

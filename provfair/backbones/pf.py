@@ -7,9 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from provfair.backbones.base import Backbone, Fit, Task
+from provfair.backbones.base import Backbone, Dimension, Epochs, Fit, Patience, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.options import Dimension, Epochs, Patience
 from provfair.core.spelling import option
 from provfair.data.run import Factors
 from provfair.runtime.extras import require
@@ -40,7 +39,5 @@ class PF(Backbone):
         for _ in monitor:
             with _REDIRECTING, redirect_stdout(io.StringIO()):
                 state = solve(triplets, *task.shape, self.factors, 1, task.seed, state)
-            factors = Factors(np.asarray(state["Z"], np.float32), np.asarray(state["W"], np.float32))
-            if monitor.record(factors):
-                best = factors
-        return monitor.fit(best)
+            monitor.record(Factors(np.asarray(state["Z"], np.float32), np.asarray(state["W"], np.float32)))
+        return monitor.fit()

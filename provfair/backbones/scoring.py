@@ -4,12 +4,13 @@ Importing this module imports Numba.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
 from provfair.backbones.base import Model, Scorer
-from provfair.backbones.heaps import HeapLayout, Selection, UserItems, group_by_user, select
+from provfair.backbones.heaps import HeapLayout, Selection, group_by_user, select
 from provfair.core.errors import DivergedError
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.groups import Groups
@@ -40,10 +41,10 @@ class Selector:
         row_of = np.full(len(run.users), -1, np.int32)
         row_of[users] = np.arange(len(users))
 
-        def rows_of(pairs: Interactions) -> UserItems:
-            rows = UserItems(np.zeros(len(users) + 1, np.int64), np.empty(len(pairs), np.int32))
-            group_by_user(pairs.users, pairs.items, row_of, n_items, rows)
-            return UserItems(rows.offsets, rows.items[: rows.offsets[-1]].copy())
+        def rows_of(pairs: Interactions) -> Ranked:
+            offsets, items = np.zeros(len(users) + 1, np.int64), np.empty(len(pairs), np.int32)
+            group_by_user(pairs.users, pairs.items, row_of, n_items, offsets, items)
+            return Ranked(offsets, items[: offsets[-1]].copy())
 
         self._train, self._validation = rows_of(run.train), rows_of(run.validation)
 
@@ -54,15 +55,14 @@ class Selector:
 
         `tick` is called with the fraction of the work that is done, and may raise to stop it.
         """
-        blocks, done = [], 0
-        for block in (
-            self._by_factors(model, threads) if isinstance(model, Factors) else self._by_scorer(model)
-        ):
-            blocks.append(block)
-            done += len(block.lengths)
+        blocks = self._by_factors(model, threads) if isinstance(model, Factors) else self._by_scorer(model)
+        selections, done = [], 0
+        for selection in blocks:
+            selections.append(selection)
+            done += len(selection[0])
             tick(done / len(self._users))
-        lengths, items, scores, validation_scores = map(np.concatenate, zip(*blocks, strict=True))
-        return Ranked(offsets_of(lengths), items, scores), Ranked(*self._validation, validation_scores)
+        lengths, items, scores, held_out = map(np.concatenate, zip(*selections, strict=True))
+        return Ranked(offsets_of(lengths), items, scores), replace(self._validation, scores=held_out)
 
     def _by_factors(self, model: Factors, threads: int | None) -> Iterator[Selection]:
         largest = [max(float(factors.max()), -float(factors.min())) for factors in (model.users, model.items)]
@@ -95,12 +95,8 @@ class Selector:
         return [slice(start, start + size) for start in range(0, len(self._users), size)]
 
     def _select(self, rows: slice, tiles: Iterable[Floats]) -> Selection:
-        return select(tiles, self._layout, _slice_of(self._train, rows), _slice_of(self._validation, rows))
-
-
-def _slice_of(whole: UserItems, rows: slice) -> UserItems:
-    offsets = whole.offsets[rows.start : rows.stop + 1]
-    return UserItems(offsets - offsets[0], whole.items[offsets[0] : offsets[-1]])
+        train, validation = (each.block(rows.start, rows.stop) for each in (self._train, self._validation))
+        return select(tiles, self._layout, train, validation)
 
 
 def _layout(n_items: int, best: int, groupings: Sequence[Groups], k: int) -> HeapLayout:

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
-from provfair.backbones.base import Backbone, Fit, Task
-from provfair.backbones.options import Dimension
+from provfair.backbones.base import Backbone, Dimension, Fit, Task
 from provfair.backbones.validation import Validation
 from provfair.core.options import Option
 from provfair.core.progress import Update

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from provfair.backbones.base import Backbone, Fit, Task
+from provfair.backbones.base import Backbone, Dimension, Epochs, Fit, LearningRate, Patience, Task
 from provfair.backbones.monitor import Monitor
 from provfair.backbones.neural import run_epoch, torch_settings
-from provfair.backbones.options import BatchSize, Dimension, Epochs, LearningRate, Patience
+from provfair.core.limits import MAX_BATCH_SIZE
 from provfair.core.options import Option
 from provfair.core.spelling import option
 from provfair.data.arrays import Ints
@@ -32,7 +32,7 @@ class VAECF(Backbone):
     epochs: Epochs = 200
     patience: Patience = 15
     learning_rate: LearningRate = 0.003
-    batch_size: BatchSize = 128
+    batch_size: Annotated[int, Option("Examples per optimizer step.", low=1, high=MAX_BATCH_SIZE)] = 128
     kl_weight: Annotated[float, Option("Weight of the KL term in the loss.", low=0)] = 1.0
 
     def fit(self, task: Task) -> Fit:
@@ -54,10 +54,8 @@ class VAECF(Backbone):
             for _ in monitor:
                 loss = run_epoch(rng.permutation(n_users), batch_size, loss_of, [optimizer], monitor)
                 with torch.no_grad():
-                    factors = _factors_of(network, task, batch_size, monitor)
-                if monitor.record(factors, loss):
-                    best = factors
-        return monitor.fit(best)
+                    monitor.record(_factors_of(network, task, batch_size, monitor), loss)
+        return monitor.fit()
 
 
 def _factors_of(network: Any, task: Task, batch_size: int, monitor: Monitor) -> Factors:

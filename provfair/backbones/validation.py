@@ -9,7 +9,7 @@ from provfair.backbones.base import Model, Task
 from provfair.backbones.popular import most_popular
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.arrays import Floats, Ints
+from provfair.data.arrays import Floats
 from provfair.data.ranked import Ranked
 
 # Scoring a pair takes about a hundredth of the time of learning from one.
@@ -38,8 +38,11 @@ class Validation:
         from provfair.backbones.scoring import Selector
 
         self._task = task
-        self._users = _sample_of_users(task, oversampling)
-        self._selector = Selector(task.run, task.shape[1], task.k, users=self._users)
+        n_users, n_items = task.shape
+        scores = max(_MIN_SCORES, _SCORES_PER_INTERACTION * len(task.run.train))
+        size = min(oversampling * min(max(scores // n_items, _MIN_USERS), _MAX_USERS), n_users)
+        self._users = np.sort(np.random.default_rng(task.seed).choice(n_users, size, replace=False))
+        self._selector = Selector(task.run, n_items, task.k, users=self._users)
         self._relevant = task.run.validation.matrix(task.run.shape)[self._users]
 
     def measure(self, model: Model, tick: Callable[[float], None] = lambda _: None) -> ValidationMetrics:
@@ -76,13 +79,6 @@ class Validation:
             f"This model ranks worse than {option('backbone', 'popular')}: validation NDCG@{self._task.k} is "
             f"{metrics.ndcg:.4f}, against {baseline:.4f}."
         ]
-
-
-def _sample_of_users(task: Task, oversampling: int) -> Ints:
-    n_users, n_items = task.shape
-    scores = max(_MIN_SCORES, _SCORES_PER_INTERACTION * len(task.run.train))
-    size = min(oversampling * min(max(scores // n_items, _MIN_USERS), _MAX_USERS), n_users)
-    return np.sort(np.random.default_rng(task.seed).choice(n_users, size, replace=False))
 
 
 def _with_validation_items(lists: Ranked, validation: Ranked, k: int) -> Ranked:

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import scipy
 
-from provfair.backbones.base import Backbone, Fit, Task
+from provfair.backbones.base import Backbone, Dimension, Epochs, Fit, Patience, Task
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.options import Dimension, Epochs, Patience
 from provfair.core.errors import DivergedError
 from provfair.core.options import Option
 from provfair.core.spelling import option
@@ -40,7 +39,11 @@ class WMF(Backbone):
         from implicit.recommender_base import ModelFitError
 
         matrix = scipy.sparse.csr_matrix(task.matrix)
-        penalty = self._penalty(task)
+        # The penalty removes every singular value below it, so a fixed one would wipe out a small data set.
+        # The default is a fraction of the largest singular value that noise of this density would have.
+        noise = sum(math.sqrt(len(task.run.train) / size) for size in task.shape)
+        default = _FRACTION_OF_NOISE * self.confidence * noise
+        penalty = default if self.weight_decay is None else self.weight_decay
         monitor = Monitor(task, self.epochs, self.patience)
         # implicit has threads of its own, and warns when BLAS has too.
         with one_blas_thread():
@@ -60,17 +63,6 @@ class WMF(Backbone):
                         f"Training diverged. Try a lower {option('confidence')} or a higher "
                         f"{option('weight_decay')}."
                     ) from error
-                if monitor.record(factors := Factors(model.user_factors.copy(), model.item_factors.copy())):
-                    best = factors
-        fit = monitor.fit(best)
+                monitor.record(Factors(model.user_factors, model.item_factors))
+        fit = monitor.fit()
         return replace(fit, facts={**fit.facts, "weight_decay": penalty})
-
-    def _penalty(self, task: Task) -> float:
-        """The penalty removes every singular value below it, so a fixed one would wipe out a small data set.
-
-        The default is a fraction of the largest singular value that noise of this density would have.
-        """
-        if self.weight_decay is not None:
-            return self.weight_decay
-        noise = sum(math.sqrt(len(task.run.train) / size) for size in task.shape)
-        return _FRACTION_OF_NOISE * self.confidence * noise

@@ -1,5 +1,6 @@
 import threading
 
+import numpy as np
 import pytest
 
 from provfair import CancelledError, synth
@@ -22,14 +23,11 @@ def best_and_last_epoch(monkeypatch):
 
     def watch(ndcgs, deltas=None, **options):
         monitor = Monitor(task, len(ndcgs), patience=2, **options)
-        best = [
-            e
-            for e in monitor
-            if monitor.record(ValidationMetrics(ndcgs[e - 1], None, deltas and deltas[e - 1]))
-        ]
-        facts = monitor.fit(None).facts
-        assert facts["best_epoch"] == best[-1]
-        return best[-1], len(facts["history"])
+        for e in monitor:
+            monitor.record(ValidationMetrics(ndcgs[e - 1], np.array([e]), deltas and deltas[e - 1]))
+        fit = monitor.fit()
+        assert fit.model.exposure == [fit.facts["best_epoch"]]
+        return fit.facts["best_epoch"], len(fit.facts["history"])
 
     return watch
 

@@ -10,14 +10,12 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.bpr import steering
 from provfair.backbones.monitor import Monitor
-from provfair.backbones.validation import ValidationMetrics
 from provfair.core.errors import DivergedError, InputError
 from provfair.core.limits import MAX_BATCH_SIZE, MAX_DRAWS, MAX_FACTORS
 from provfair.core.options import Option
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Floats
-from provfair.data.run import Factors
 
 _MAX_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
 _FACTORS, _FACTORS_FOR_MANY_ROWS, _MANY_ROWS = 96, 64, 500_000
@@ -116,7 +114,9 @@ class BPR(Backbone):
         from provfair.backbones.bpr.trainer import Trainer, regularizer_of
 
         epochs = self.epochs or (_MAX_EPOCHS if len(task.run.validation) else _EPOCHS_WITHOUT_VALIDATION)
-        learning_rate = self.learning_rate or _default_rate(task)
+        # A user's batch grows with their history, and Adam's rate should grow as its square root.
+        rate = _RATE_FOR_ONE_INTERACTION * math.sqrt(len(task.run.train) / task.shape[0])
+        learning_rate = self.learning_rate or round(min(rate, _MAX_RATE), 4)
         factors = self.factors or (_FACTORS_FOR_MANY_ROWS if sum(task.shape) > _MANY_ROWS else _FACTORS)
         lambda_ = steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
         aim, controller = self._aim_and_controller(task)
@@ -124,30 +124,26 @@ class BPR(Backbone):
         # With steering only epochs on target count, so even a slight gain must reset the patience.
         min_gain, tolerance = (0.0, steering.TOLERANCE) if controller else (_MIN_GAIN, None)
         monitor = Monitor(task, epochs, self.patience, min_gain=min_gain, tolerance=tolerance)
-
-        best = Factors(np.empty_like(trainer.average.users), np.empty_like(trainer.average.items))
         for epoch in monitor:
             if controller:
                 aim = controller.aim(monitor.latest.exposure)
             loss = trainer.epoch(regularizer_of(task.groups, aim), monitor.tick)
             self._refuse_divergence(loss, epoch, factors, learning_rate)
-            if monitor.record(trainer.average, loss):
-                best.users[:], best.items[:] = trainer.average.users, trainer.average.items
-        chosen = {"epochs": epochs, "factors": factors, "learning_rate": learning_rate}
-        fit = monitor.fit(best)
-        return replace(fit, options=chosen, notes=[*fit.notes, *self._short_of_target(task, monitor.best)])
+            monitor.record(trainer.average, loss)
+        fit = monitor.fit(epochs=epochs, factors=factors, learning_rate=learning_rate)
+        return replace(fit, notes=[*fit.notes, *self._short_of_target(task, monitor.best.exposure)])
 
-    def _short_of_target(self, task: Task, best: ValidationMetrics) -> Iterator[str]:
+    def _short_of_target(self, task: Task, exposure: Floats | None) -> Iterator[str]:
         """A fixed λ never looks at exposure, so it can end far from the target, or further than λ = 0."""
-        if self.lambda_ in (0, "auto") or task.groups is None or task.target is None or best.exposure is None:
+        if self.lambda_ in (0, "auto") or task.groups is None or task.target is None or exposure is None:
             return
         target = task.target.shares
-        group = int(np.argmax(target - best.exposure))
-        if target[group] - best.exposure[group] > steering.TOLERANCE:
+        group = int(np.argmax(target - exposure))
+        if target[group] - exposure[group] > steering.TOLERANCE:
             worse = f" After upsampling, it can do worse than {option('lambda_', 0)}."
             yield (
                 f"{option('lambda_', format(self.lambda_, 'g'))} leaves {quoted(task.groups.names[group])} "
-                f"with {best.exposure[group]:.4f} of exposure, against a target of {target[group]:.4f}."
+                f"with {exposure[group]:.4f} of exposure, against a target of {target[group]:.4f}."
                 f"{worse if len(task.run.added) else ''} {option('lambda_', 'auto')} steers by exposure."
             )
 
@@ -171,9 +167,3 @@ class BPR(Backbone):
                 f"Training diverged in epoch {epoch}: the loss is {loss:.3g}, where guessing gives 0.69. "
                 f"Try a {option('learning_rate')} below {learning_rate:g}{or_lambda}."
             )
-
-
-def _default_rate(task: Task) -> float:
-    """A user's batch grows with their history, and Adam's rate should grow as its square root."""
-    rate = _RATE_FOR_ONE_INTERACTION * math.sqrt(len(task.run.train) / task.shape[0])
-    return round(min(rate, _MAX_RATE), 4)

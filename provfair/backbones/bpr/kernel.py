@@ -241,14 +241,9 @@ def accumulate(
             n_slots += fresh
             batch.slot_of_place[place], batch.place_of_slot[slot] = slot, place
             batch.uses[slot] += decay if column else pair_decay
-            add_scaled(batch.gradients, slot, batch.score_gradients[row, column], users.factors, user)
-            add_scaled(
-                batch.user_gradient,
-                0,
-                batch.score_gradients[row, column],
-                items.factors,
-                block.members[place],
-            )
+            gradient = batch.score_gradients[row, column]
+            add_scaled(batch.gradients, slot, gradient, users.factors, user)
+            add_scaled(batch.user_gradient, 0, gradient, items.factors, block.members[place])
         user_decay += pair_decay
         row += 1
     add_scaled(batch.user_gradient, 0, user_decay, users.factors, user)
