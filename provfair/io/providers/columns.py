@@ -7,6 +7,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted, sample, suggestion
 from provfair.data.groups import is_popularity, label_key
 from provfair.io.providers.cells import split_cells
+from provfair.io.providers.checks import refuse_long_layout
 from provfair.io.providers.counts import INTERSECTION
 from provfair.io.tables.columns import Columns, find_column
 from provfair.io.tables.names import fit, is_identifier, name_key, words_of
@@ -47,7 +48,21 @@ def named_group_columns(columns: Columns) -> GroupColumns:
     return GroupColumns(names, mark == "," and len(names) > 1)
 
 
-def only_group_column(columns: Columns) -> str:
+def group_columns(columns: Columns, key: str, by: GroupColumns) -> GroupColumns:
+    """The columns that hold the groups: those that `by` names, or else the only possible one."""
+    options = columns.options
+    if not by.names and not is_popularity(options.by):
+        by = GroupColumns([_only_group_column(columns)])
+    if by.are_numbers and (unused := options.given("unknown", "merge")):
+        raise OptionError(
+            f"{option(unused[0])} is for labels, and {option('by', quoted(by.by))} names columns of numbers."
+        )
+    for name in [] if by.are_numbers else by.names:
+        refuse_long_layout(columns, key, name)
+    return by
+
+
+def _only_group_column(columns: Columns) -> str:
     """The one column that could hold the groups, when `--by` is left out."""
     table = columns.table
     possible = [

@@ -61,30 +61,8 @@ def provider_groups(table: Table, providers: pl.Series, labels: pl.Series, remed
     return pairs.drop("line")
 
 
-def labels_without_provider(
-    items: pl.Series, providers: pl.Series, labels: pl.Series
-) -> tuple[pl.Series, pl.Series]:
-    """The items of rows that lack a provider, and the labels that are paired with none."""
-    provider, group = pl.col("provider"), pl.col("group")
-    gaps = provider.list.eval(pl.arg_where(pl.element() == ""))
-    alone = provider.list.join("") == ""
-    rows = (
-        pl.DataFrame({"item": items, "provider": providers, "group": labels})
-        .filter(provider.list.contains(""), alone | (provider.list.len() == group.list.len()))
-        .with_columns(group=pl.when(alone).then(group).otherwise(group.list.gather(gaps, null_on_oob=True)))
-    )
-    return rows["item"], rows["group"]
-
-
 def provider_counts(links: pl.DataFrame) -> pl.DataFrame:
     return links.drop_nulls("group").group_by("item", "group").len("count")
-
-
-def label_counts(items: pl.Series, labels: pl.Series) -> pl.DataFrame:
-    """A label counts as often as it occurs in a cell. Another row for the item does not add to that."""
-    rows = pl.DataFrame({"item": items, "group": labels}).with_row_index("row")
-    per_row = rows.explode("group").drop_nulls("group").group_by("row", "item", "group").len("count")
-    return per_row.group_by("item", "group").agg(pl.max("count"))
 
 
 def numeric_counts(table: Table, ids: pl.Series, by: list[str], decimal: str | None) -> pl.DataFrame:

@@ -1,8 +1,5 @@
 """Cells such as `Ann Lee, Bo Kim`, which may be one value or several. Only `--list-separator` can say."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-
 import polars as pl
 
 from provfair.core.spelling import option
@@ -16,46 +13,42 @@ _SEVERAL_MARKS = "\x1f"
 _VALUES_PER_ODD_NAME = 100
 
 
-@dataclass(frozen=True)
-class JoinedValues:
-    """Values that seem to be several joined together, listed under their separator."""
+def joined_values(cells: pl.Series, known: pl.Series, are_labels: bool) -> dict[str, str]:
+    """The values that seem to be several joined together, each with its separator.
 
-    by_mark: dict[str, list[str]]
+    `cells` hold lists of values, and `known` are all the distinct labels or providers.
+    """
+    # A table that has lists already would have used them for `Simon & Garfunkel`.
+    has_lists = (cells.list.len() > 1).any()
+    marks = _PUNCTUATION if has_lists else (*_PUNCTUATION, *_CONJUNCTIONS, *[" "] * are_labels)
+    left = known.filter(known.str.contains_any(list(marks)))
+    if left.is_empty():
+        return {}
+    left = left.filter(left.is_in(cells.explode().implode()))
+    joined: dict[str, str] = {}
+    for mark in (*marks, _SEVERAL_MARKS):
+        found = _joined_by(mark, left, known, are_labels)
+        joined |= dict.fromkeys(found, mark)
+        left = left.filter(~left.is_in(found.implode()))
+    return joined
 
-    @classmethod
-    def among(cls, cells: pl.Series, known: pl.Series, are_labels: bool) -> "JoinedValues":
-        """Find them in `cells`, which hold lists of values. `known` are all the labels or providers."""
-        known = known.unique()
-        # A table that has lists already would have used them for `Simon & Garfunkel`.
-        has_lists = (cells.list.len() > 1).any()
-        marks = _PUNCTUATION if has_lists else (*_PUNCTUATION, *_CONJUNCTIONS, *[" "] * are_labels)
-        left = known.filter(known.is_in(cells.explode().implode()) & known.str.contains_any(list(marks)))
-        by_mark = {}
-        for mark in (*marks, _SEVERAL_MARKS):
-            if len(found := _joined_by(mark, left, known, are_labels)):
-                by_mark[mark], left = found.to_list(), left.filter(~left.is_in(found.implode()))
-        return cls(by_mark)
 
-    @property
-    def values(self) -> list[str]:
-        return [value for values in self.by_mark.values() for value in values]
-
-    def refuse(
-        self, table: Table, column: str, cells: pl.Series, noun: str, names: Sequence[str] = ()
-    ) -> None:
-        """`names` are other columns that `--list-separator` would split as well."""
-        if not self.by_mark:
-            return
-        mark, *other_marks = self.by_mark
-        remedy = f"give {option('list_separator', 'space' if mark == ' ' else repr(mark))}"
-        if other_marks or mark == _SEVERAL_MARKS or any(_splits(table, n, column, mark) for n in names):
-            remedy = "put | between them in the file, since no one separator fits the whole table"
-        table.refuse(
-            cells.list.eval(pl.element().is_in(self.values)).list.any(),
-            column,
-            f"Its parts look like {noun}s too. If it names several {noun}s, {remedy}. If it is one {noun}, "
-            f"give {option('list_separator', repr('|'))}.",
-        )
+def refuse_joined(
+    table: Table, column: str, cells: pl.Series, joined: dict[str, str], noun: str, other: str | None = None
+) -> None:
+    """`other` is another column that `--list-separator` would split as well."""
+    if not joined:
+        return
+    mark, *other_marks = set(joined.values())
+    remedy = f"give {option('list_separator', 'space' if mark == ' ' else repr(mark))}"
+    if other_marks or mark == _SEVERAL_MARKS or (other and _splits(table, other, column, mark)):
+        remedy = "put | between them in the file, since no one separator fits the whole table"
+    table.refuse(
+        cells.list.eval(pl.element().is_in(list(joined))).list.any(),
+        column,
+        f"Its parts look like {noun}s too. If it names several {noun}s, {remedy}. If it is one {noun}, "
+        f"give {option('list_separator', repr('|'))}.",
+    )
 
 
 def _joined_by(mark: str, values: pl.Series, known: pl.Series, are_labels: bool) -> pl.Series:

@@ -11,9 +11,8 @@ from provfair.core.limits import MAX_GROUPS
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
 from provfair.data.groups import label_key
-from provfair.io.providers.cells import split_cells
-from provfair.io.providers.joined import JoinedValues
-from provfair.io.providers.missing import is_no_label
+from provfair.io.providers.cells import is_no_label, split_cells
+from provfair.io.providers.joined import joined_values, refuse_joined
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
@@ -28,12 +27,24 @@ def read_labels(
 ) -> tuple[dict[str, pl.Series], list[str]]:
     """Each column's lists of group names, with null for a missing label, and notes for the user."""
     cells = {column: split_cells(table, column, options) for column in by}
-    _refuse_unmatched_options(table, pl.concat(each.explode().unique() for each in cells.values()), options)
+    merges = _merges(options)
+    _refuse_unmatched_options(table, cells.values(), options.unknown, merges)
     labels, notes = {}, []
     for column in by:
-        groups = _groups(table, column, cells[column], options)
-        if options.list_separator is None:
-            notes += _drop_rare_joined_labels(table, column, cells[column], groups, options, provider)
+        groups = _groups(table, column, cells[column], set(map(_key, options.unknown)), merges)
+        unmerged = [label for label in groups if _key(label) not in merges or label.isalnum()]
+        if options.list_separator is None and (
+            joined := joined_values(cells[column], pl.Series(unmerged, dtype=pl.String), are_labels=True)
+        ):
+            rows = int(cells[column].explode().is_in(list(joined)).sum())
+            if rows * _ROWS_PER_JOINED_LABEL > len(table):
+                refuse_joined(table, column, cells[column], joined, "group", provider)
+            groups = {label: group for label, group in groups.items() if label not in joined}
+            notes.append(
+                f"{table.name} has {sample(sorted(joined), 3)} in {count(rows, 'row')}. That may be one "
+                f"group or several, so it counts for none. {option('merge', 'OLD=NEW')} or "
+                f"{option('list_separator')} says which."
+            )
         if len(set(groups.values())) > MAX_GROUPS:
             raise _too_many(table, column, list(dict.fromkeys(groups.values())))
         named = pl.element().replace_strict(groups, default=None, return_dtype=pl.String)
@@ -41,10 +52,11 @@ def read_labels(
     return labels, notes
 
 
-def _groups(table: Table, column: str, cells: pl.Series, options: TableOptions) -> dict[str, str]:
+def _groups(
+    table: Table, column: str, cells: pl.Series, unknown: set[str], merges: dict[str, str]
+) -> dict[str, str]:
     """The group of each label that has one."""
     typed = cells.explode().unique(maintain_order=True)
-    merges, unknown = _merges(options), {_key(label) for label in options.unknown}
     if len(typed) > 20 * MAX_GROUPS + len(merges) + len(unknown):
         raise _too_many(table, column, typed)
 
@@ -72,32 +84,6 @@ def _groups(table: Table, column: str, cells: pl.Series, options: TableOptions) 
 
     names = {_key(name): name for name in [*sorted(spellings.values(), key=_spelling_rank), *merges.values()]}
     return {label: names[_key(name)] for label, name in spellings.items()}
-
-
-def _drop_rare_joined_labels(
-    table: Table,
-    column: str,
-    cells: pl.Series,
-    groups: dict[str, str],
-    options: TableOptions,
-    provider: str | None,
-) -> list[str]:
-    """Refuse labels such as `Canada,France`. If they are very few, take them out of `groups`, with a note."""
-    merges = _merges(options)
-    unmerged = [label for label in groups if _key(label) not in merges or label.isalnum()]
-    joined = JoinedValues.among(cells, pl.Series(unmerged, dtype=pl.String), are_labels=True)
-    rows = int(cells.explode().is_in(joined.values).sum()) if joined.values else 0
-    if rows * _ROWS_PER_JOINED_LABEL > len(table):
-        joined.refuse(table, column, cells, "group", [provider] if provider else [])
-    if not rows:
-        return []
-    for label in joined.values:
-        del groups[label]
-    return [
-        f"{table.name} has {sample(sorted(joined.values), 3)} in {count(rows, 'row')}. That may be one "
-        f"group or several, so it counts for none. {option('merge', 'OLD=NEW')} or "
-        f"{option('list_separator')} says which."
-    ]
 
 
 def _no_labels(labels: Iterable[str]) -> set[str]:
@@ -139,12 +125,14 @@ def _too_many(table: Table, column: str, labels: pl.Series | list[str]) -> Input
     )
 
 
-def _refuse_unmatched_options(table: Table, typed: pl.Series, options: TableOptions) -> None:
+def _refuse_unmatched_options(
+    table: Table, columns: Iterable[pl.Series], unknown: Iterable[str], merges: Iterable[str]
+) -> None:
     """A mistyped `--unknown` or `--merge` would leave the label that it was meant for as a group."""
-    asked = [("unknown", label) for label in options.unknown] + [("merge", old) for old in _merges(options)]
+    asked = [("unknown", label) for label in unknown] + [("merge", old) for old in merges]
     if not asked:
         return
-    keys = set(map(_key, typed))
+    keys = {_key(label) for cells in columns for label in cells.explode().unique()}
     # Naming a word such as "unknown" is harmless, even if this table does not have it yet.
     harmless = {*_no_labels(label for _, label in asked), *_GAP_OR_REGION}
     for name, label in asked:

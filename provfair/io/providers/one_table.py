@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -10,15 +10,7 @@ from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
 from provfair.io.providers.cells import list_separator, provider_cells
-from provfair.io.providers.counts import (
-    intersected,
-    label_counts,
-    labels_without_provider,
-    links_of,
-    provider_counts,
-    provider_groups,
-    with_groups,
-)
+from provfair.io.providers.counts import intersected, links_of, provider_counts, provider_groups, with_groups
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import fit
 from provfair.io.tables.options import TableOptions
@@ -40,7 +32,7 @@ class LabelledItems:
 
     def item_counts(self) -> pl.DataFrame:
         """The counts when the labels describe the items, and not their providers."""
-        return intersected([label_counts(self.items, labels) for labels in self.labels.values()], "item")
+        return intersected([_label_counts(self.items, labels) for labels in self.labels.values()], "item")
 
     def with_providers(
         self, column: str, providers: pl.Series
@@ -56,7 +48,7 @@ class LabelledItems:
             if not groups or not self._is_one_per_item(name):
                 raise error
         without_provider = {
-            name: label_counts(*labels_without_provider(self.items, providers, self.labels[name]))
+            name: _label_counts(*_labels_without_provider(self.items, providers, self.labels[name]))
             for name in groups
         }
 
@@ -68,7 +60,7 @@ class LabelledItems:
         if not problems:
             return *counted(*groups), []
         each = [
-            counted(name)[1] if name in groups else label_counts(self.items, labels)
+            counted(name)[1] if name in groups else _label_counts(self.items, labels)
             for name, labels in self.labels.items()
         ]
         return links, intersected(each, "item"), list(problems)
@@ -87,10 +79,9 @@ class LabelledItems:
                 continue
             try:
                 # Most columns fail at once, with one value beside two labels.
-                for rows in (self._head(), self):
-                    _, other, of_items = rows.with_providers(
-                        column, provider_cells(rows.table, column, options)
-                    )
+                for rows in (self._head(_ROWS_TRIED_FIRST), self):
+                    providers = provider_cells(rows.table, column, options)
+                    _, other, of_items = rows.with_providers(column, providers)
             except InputError:
                 continue
             if of_items or not len(changed := _changed_items(counts, other, options.credit == "provider")):
@@ -116,13 +107,32 @@ class LabelledItems:
         rows = pl.DataFrame({"item": self.items, "labels": self.labels[name].list.join("|")})
         return not rows.filter(pl.col("labels") != "").unique()["item"].is_duplicated().any()
 
-    def _head(self) -> "LabelledItems":
-        table, rows = self.table, _ROWS_TRIED_FIRST
-        return LabelledItems(
-            replace(table, cells=table.cells.head(rows), lines=table.lines.head(rows)),
-            self.items.head(rows),
-            {name: labels.head(rows) for name, labels in self.labels.items()},
-        )
+    def _head(self, rows: int) -> "LabelledItems":
+        labels = {name: each.head(rows) for name, each in self.labels.items()}
+        return LabelledItems(self.table.head(rows), self.items.head(rows), labels)
+
+
+def _label_counts(items: pl.Series, labels: pl.Series) -> pl.DataFrame:
+    """A label counts as often as it occurs in a cell. Another row for the item does not add to that."""
+    rows = pl.DataFrame({"item": items, "group": labels}).with_row_index("row")
+    per_row = rows.explode("group").drop_nulls("group").group_by("row", "item", "group").len("count")
+    return per_row.group_by("item", "group").agg(pl.max("count"))
+
+
+def _labels_without_provider(
+    items: pl.Series, providers: pl.Series, labels: pl.Series
+) -> tuple[pl.Series, pl.Series]:
+    """The items of rows that lack a provider, and the labels that are paired with none."""
+    provider, group = pl.col("provider"), pl.col("group")
+    gaps = provider.list.eval(pl.arg_where(pl.element() == ""))
+    alone = provider.list.join("") == ""
+    rows = (
+        pl.DataFrame({"item": items, "provider": providers, "group": labels})
+        .filter(provider.list.contains(""))
+        .filter(alone | (provider.list.len() == group.list.len()))
+        .with_columns(group=pl.when(alone).then(group).otherwise(group.list.gather(gaps, null_on_oob=True)))
+    )
+    return rows["item"], rows["group"]
 
 
 def _may_repeat(table: Table, column: str, options: TableOptions) -> bool:

@@ -7,21 +7,15 @@ from provfair.core.limits import MAX_GROUPS
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.groups import is_popularity
-from provfair.files.source import Source
 from provfair.io.ids.codes import Ids, union
 from provfair.io.ids.match import Match
 from provfair.io.providers.cells import provider_cells, provider_id
-from provfair.io.providers.checks import (
-    check_ids,
-    refuse_long_layout,
-    refuse_popularity_column,
-    refuse_totals,
-)
+from provfair.io.providers.checks import check_ids, refuse_popularity_column, refuse_totals
 from provfair.io.providers.columns import (
     GroupColumns,
+    group_columns,
     joining_columns,
     named_group_columns,
-    only_group_column,
     provider_columns,
 )
 from provfair.io.providers.counts import (
@@ -32,7 +26,7 @@ from provfair.io.providers.counts import (
     provider_groups,
     with_groups,
 )
-from provfair.io.providers.joined import JoinedValues
+from provfair.io.providers.joined import joined_values, refuse_joined
 from provfair.io.providers.labels import read_labels
 from provfair.io.providers.one_table import LabelledItems
 from provfair.io.providers.table import ProviderTable
@@ -44,23 +38,11 @@ from provfair.io.tables.read import read_table
 
 def read_providers(options: TableOptions) -> ProviderTable | None:
     """None without `--providers`."""
-    if (source := options.providers) is None:
+    if options.providers is None:
         if unused := options.given("attributes", "unknown", "merge", "list_separator"):
             raise OptionError(f"{option(unused[0])} needs {option('providers', 'FILE')}, the table of items.")
         return None
-    return _read(source, options)
-
-
-def refuse_by_without_table(options: TableOptions) -> None:
-    if options.providers is None and options.by is not None and not is_popularity(options.by):
-        raise OptionError(
-            f"{option('by', quoted(options.by))} needs {option('providers', 'FILE')}, the table with that "
-            "column."
-        )
-
-
-def _read(source: Source, options: TableOptions) -> ProviderTable:
-    table = read_table(source, options)
+    table = read_table(options.providers, options)
     columns = Columns(table, "providers", options)
     by = named_group_columns(columns) if options.attributes is None else GroupColumns([])
     item = columns.required("item", by_position(table, "item").get("item"))
@@ -78,25 +60,33 @@ def _read(source: Source, options: TableOptions) -> ProviderTable:
     return found
 
 
+def refuse_by_without_table(options: TableOptions) -> None:
+    if options.providers is None and options.by is not None and not is_popularity(options.by):
+        raise OptionError(
+            f"{option('by', quoted(options.by))} needs {option('providers', 'FILE')}, the table with that "
+            "column."
+        )
+
+
 def _from_one_table(columns: Columns, item: str, items: pl.Series, by: GroupColumns) -> ProviderTable:
     table, options = columns.table, columns.options
     possible = provider_columns(columns)
     if not table.headed and len(table.columns) == 3:  # Column 2 is the provider, unless it names features.
-        by = _group_columns(columns, item, by)
+        by = group_columns(columns, item, by)
     provider = columns.assign(possible[0], "provider") if len(possible) == 1 else None
-    by = _group_columns(columns, item, by)
+    by = group_columns(columns, item, by)
     notes = []
     if len(possible) > 1:
         notes.append(
-            f"The provider in {table.name} could be {sample(possible)}, so there are no figures on "
+            f"The provider in {table.name} could be {sample(possible)}, so there are no metrics for "
             f"single providers. Say which with {option('column', 'provider=NAME')}."
         )
 
-    counts, providers = None, _providers(columns, provider) if provider else None
-    links = None if providers is None else links_of(items, providers)
-    if by.are_numbers:
-        counts = numeric_counts(table, items, by.names, options.decimal)
-    elif by.names:
+    providers = _providers(columns, provider) if provider else None
+    if by.are_numbers or not by.names:
+        links = None if providers is None else links_of(items, providers)
+        counts = numeric_counts(table, items, by.names, options.decimal) if by.are_numbers else None
+    else:
         labels, label_notes = read_labels(table, by.names, options, provider)
         notes += label_notes
         rows = LabelledItems(table, items, labels)
@@ -107,7 +97,7 @@ def _from_one_table(columns: Columns, item: str, items: pl.Series, by: GroupColu
                 for name in of_items
             ]
         else:
-            counts = rows.item_counts()
+            links, counts = None, rows.item_counts()
             notes += rows.check_unused_columns(columns, counts)
     return ProviderTable(table.name, union(items), by.by, counts, links, (columns.report(notes=notes),))
 
@@ -117,7 +107,7 @@ def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) ->
     by = named_group_columns(attributes)
     provider, key = joining_columns(columns, attributes)
     known = pl.select(provider=provider_id(pl.lit(_keys(attributes, key, "provider")))).to_series()
-    by = _group_columns(attributes, key, by)
+    by = group_columns(attributes, key, by)
     named = union(known.filter(known != ""))
     links = links_of(items, _providers(columns, provider, named))
     match = Match("provider", columns.table.name, Ids.of(links["provider"]), table.name, named)
@@ -152,26 +142,12 @@ def _keys(columns: Columns, column: str, role: Role) -> pl.Series:
     return ids
 
 
-def _group_columns(columns: Columns, key: str, by: GroupColumns) -> GroupColumns:
-    """The columns that hold the groups: those that `by` names, or else the only possible one."""
-    options = columns.options
-    if not by.names and not is_popularity(options.by):
-        by = GroupColumns([only_group_column(columns)])
-    if by.are_numbers and (unused := options.given("unknown", "merge")):
-        raise OptionError(
-            f"{option(unused[0])} is for labels, and {option('by', quoted(by.by))} names columns of numbers."
-        )
-    for name in [] if by.are_numbers else by.names:
-        refuse_long_layout(columns, key, name)
-    return by
-
-
 def _providers(columns: Columns, column: str, named: pl.Series | None = None) -> pl.Series:
     """Each row's list of providers. `named` are those in the table of attributes."""
     table, options = columns.table, columns.options
     cells = provider_cells(table, column, options)
     if options.list_separator is None:
         known = union(cells.explode(), *([] if named is None else [named]))
-        JoinedValues.among(cells, known, are_labels=False).refuse(table, column, cells, "provider")
+        refuse_joined(table, column, cells, joined_values(cells, known, are_labels=False), "provider")
     check_ids(columns, column, "provider")
     return cells
