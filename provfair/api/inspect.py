@@ -43,7 +43,13 @@ def inspect(
     """
     run = load(run)
     splits = {name: len(getattr(run, name)) for name in ("train", "validation", "test")}
-    groups, providers = _groups_if_any(run, by), run.catalog.providers
+    providers = run.catalog.providers
+    try:
+        groups = run.groups(by)
+    except (InputError, OptionError):
+        if by is not None:
+            raise
+        groups = None
     description = {
         "schema": SCHEMA,
         "users": len(run.users),
@@ -67,15 +73,6 @@ def inspect(
     return description
 
 
-def _groups_if_any(run: Run, by: str | None) -> Groups | None:
-    try:
-        return run.groups(by)
-    except (InputError, OptionError):
-        if by is not None:
-            raise
-        return None
-
-
 def _size(ranked: Ranked | None) -> dict[str, int] | None:
     if ranked is None:
         return None
@@ -83,14 +80,14 @@ def _size(ranked: Ranked | None) -> dict[str, int] | None:
 
 
 def _group_shares(run: Run, groups: Groups) -> dict[str, dict[str, float | None]]:
-    n_items = len(run.catalog.items)
+    counts = run.training_counts()
     columns = {
         "items": groups.count_items(),
         "catalog": groups.catalog_shares,
-        "interactions": groups.shares(run.training_counts()),
+        "interactions": groups.shares(counts),
     }
     if len(run.added):
-        columns["upsampled"] = groups.shares((run.train + run.added).item_counts(n_items))
+        columns["upsampled"] = groups.shares(counts + run.added.item_counts(len(counts)))
     return {
         name: {key: None if column is None else column[group].item() for key, column in columns.items()}
         for group, name in enumerate(groups.names)

@@ -1,8 +1,6 @@
-"""Tables to a run."""
+"""`prepare`: from tables of interactions and providers to a run."""
 
 from typing import Annotated, Literal
-
-import numpy as np
 
 from provfair.api.common import MinRating, Seed, stage
 from provfair.core.errors import OptionError
@@ -72,7 +70,19 @@ def prepare(
     """Read interactions and providers, and split them into a run.
 
     Args:
-        interactions: a table of users and items, perhaps with ratings and times.
+        interactions: a table of users and items, perhaps with ratings and times: a file or a data frame.
+        providers: a table of each item's providers and their groups. Without it, groups are by popularity.
+        by: its column that holds the groups. `provfair prepare --help` describes the other options.
+
+    Returns:
+        A run with training, validation and test splits, ready for `upsample` or `train`.
+
+    Example:
+        >>> import polars as pl
+        >>> interactions = pl.DataFrame({"user": ["ann", "ann", "bo"], "item": ["a", "b", "a"]})
+        >>> providers = pl.DataFrame({"item": ["a", "b"], "gender": ["female", "male"]})
+        >>> prepare(interactions, providers=providers, by="gender").groups().names
+        ('female', 'male')
     """
     from provfair.io.ids.codes import NO_PAIRS
     from provfair.io.ids.match import Match
@@ -117,37 +127,27 @@ def prepare(
     run = run_of_splits(splits, provider_table, options.credit, catalog == "interacted")
     progress(Update("Reading", 3, 3))
 
-    facts = _facts(run)
+    facts, described = _describe_splits(run, split)
     by = run.catalog.groups.by if run.catalog.groups else options.by
     resolved = recorded(options, interactions=interactions, split=split, by=by)
-    summary = [*report.summary, *_describe_splits(facts, split), *describe_catalog(run)]
+    summary = [*report.summary, *described, *describe_catalog(run)]
     return run.after(Stage("prepare", resolved, facts, summary, report.notes))
 
 
-def _facts(run: Run) -> dict[str, int]:
-    splits = {"train": run.train, "validation": run.validation, "test": run.test}
-    facts = {
-        "users": len(run.users),
-        "items": run.catalog.size,
-        "interactions": sum(map(len, splits.values())),
-    }
-    for name, pairs in splits.items():
-        facts[name] = len(pairs)
-        facts[f"users_without_{name}"] = len(run.users) - int(np.count_nonzero(np.bincount(pairs.users)))
-    return facts
-
-
-def _describe_splits(facts: dict[str, int], split: str | None) -> list[str]:
+def _describe_splits(run: Run, split: str | None) -> tuple[dict[str, int], list[str]]:
+    """The stage's facts, and the same in sentences."""
+    n_users, total = len(run.users), len(run.train) + len(run.validation) + len(run.test)
+    facts = {"users": n_users, "items": run.catalog.size, "interactions": total}
+    sizes, lacking = [], []
+    for name, word in ("train", "training"), ("validation", "validation"), ("test", "test"):
+        pairs = getattr(run, name)
+        without = n_users - int(pairs.has_user(n_users).sum())
+        facts |= {name: len(pairs), f"users_without_{name}": without}
+        sizes.append(f"{len(pairs):,} {word}")
+        if without:
+            lacking.append(f"{count(without, 'user')} without {word} items")
     how = {"temporal": "split by time", "random": "split at random", None: "in ready splits"}[split]
-    lines = [
-        f"{count(facts['interactions'], 'interaction')} of {count(facts['users'], 'user')}, {how}: "
-        f"{facts['train']:,} training, {facts['validation']:,} validation, {facts['test']:,} test."
-    ]
-    lacking = [
-        f"{count(facts[f'users_without_{name}'], 'user')} without {word} items"
-        for name, word in (("train", "training"), ("validation", "validation"), ("test", "test"))
-        if facts[f"users_without_{name}"]
-    ]
+    lines = [f"{count(total, 'interaction')} of {count(n_users, 'user')}, {how}: {', '.join(sizes)}."]
     if lacking:
         lines.append(f"Short histories: {', '.join(lacking)}.")
-    return lines
+    return facts, lines
