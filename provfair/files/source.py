@@ -65,7 +65,7 @@ def name_of(source: Source) -> str:
         return source.name
     if isinstance(source, str | os.PathLike):
         return os.fspath(source)
-    if hasattr(source, "columns"):
+    if _is_frame(source):
         return "data frame"
     name = getattr(source, "name", None)
     return name if isinstance(name, str) and name != "<stdin>" else STANDARD_INPUT
@@ -78,13 +78,17 @@ def as_input(source: Source) -> Input:
     name = name_of(source)
     if isinstance(source, str | os.PathLike):
         return Input(name, _content_of(Path(source), name))
-    if hasattr(source, "columns"):
+    if _is_frame(source):
         return Input(name, source)
     if not hasattr(source, "read") or isinstance(source, io.TextIOBase):
         raise OptionError(
             f"An input is a path, a binary file or a pandas or Polars frame, not a {type(source).__name__}."
         )
-    return Input(name, _drain(source, name))
+    return Input(name, _drain(cast(BinaryIO, source), name))
+
+
+def _is_frame(source: object) -> TypeGuard[Frame]:
+    return hasattr(type(source), "columns")  # A LazyFrame warns when it is asked itself.
 
 
 def _content_of(path: Path, name: str) -> Path | bytes:

@@ -71,6 +71,8 @@ CONTAINERS = {
     "commas in a cell": "user_id\titems\n1\t13,14,11\n2\t15, 12\n",
     "bars in a cell, no header": "1,13|14|11\n2,15|12\n",
     "printed list": 'user,items\n1,"[13, 14, 11]"\n2,"[15, 12]"\n3,[]\n',
+    "printed tuple": "user;items\n1;(13, 14, 11)\n2;('15', '12')\n3;()\n",
+    "postgres array": 'user,items\n1,"{13,14,11}"\n2,"{15,12}"\n',
     "printed strings": "user;items\n1;['13', '14', '11']\n2;['15', '12']\n",
     "printed array": "user,recs\n1,[13 14 11]\n2,[ 15\t12]\n",
     "printed scalars": 'user,items\n1,"[np.int64(13), np.int64(14), np.int64(11)]"\n2,"[np.int64(15), 12]"\n',
@@ -109,10 +111,17 @@ def test_scores_in_cells_go_with_their_items():
     assert rows(run, "candidates") == [("u", "a", 1, 0.9), ("u", "b", 2, 0.5), ("v", "c", 1, 0.7)]
 
 
-@pytest.mark.parametrize("cell", ["[(13, 0.9), (14, 0.5)]", "[13 14 ... 11 12]"])
+@pytest.mark.parametrize("cell", ["[(13, 0.9), (14, 0.5)]", "[13 14 ... 11 12]", "{13: 0.9, 14: 0.5}"])
 def test_a_printed_list_of_more_or_less_than_items(cell):
     with pytest.raises(InputError, match=r"line 2.*only items, and all of them"):
         read(f"user;items\n1;{cell}\n")
+
+
+def test_a_printed_set_is_interactions_but_no_list():
+    table = "user;items\n1;{13, 14}\n2;{12}\n"
+    assert rows(prepare(table, ratios="100,0,0"), "train") == [("1", "13"), ("1", "14"), ("2", "12")]
+    with pytest.raises(InputError, match=r"line 2.*no order"):
+        read(table)
 
 
 def test_a_title_is_one_item():

@@ -18,6 +18,9 @@ from provfair.io.tables.times import are_times
 _LISTED_ROLES: tuple[Role, ...] = ("item", "score", "distance", "rank", "rating", "time")
 _LINE, _POSITION = "\0line", "\0position"
 _NUMPY_SCALAR = r"np\.\w+\(([^()]*)\)"
+_IN_BRACKETS = r"(?s)^[\[({](.*)[\])}]$"
+# Nested lists, a mapping, or a long array that NumPy printed with a gap.
+_MORE_OR_LESS_THAN_ITEMS = r"""^[\[({]\s*[({\[]|^\{.*["'\d]: |\s\.\.\.,?\s"""
 
 
 @dataclass(frozen=True)
@@ -106,11 +109,13 @@ class Layout:
     def _split(self, table: Table, column: str) -> pl.Series:
         cells = table.texts(column).str.replace_all(_NUMPY_SCALAR, "${1}")
         problem = "A list holds only items, and all of them. Give one row for each user and item."
-        table.refuse(cells.str.contains(r"^\[\s*[({\[]|\s\.\.\.,?\s"), column, problem)
-        is_printed = cells.str.starts_with("[").any()
-        member = rf"""'[^']*'|"[^"]*"|[^{self.separator}\[\]'"]+""" if is_printed else f"[^{self.separator}]+"
-        members = pl.element().str.strip_chars()
-        members = members.str.strip_chars("'\"") if is_printed else members
+        table.refuse(cells.str.contains(_MORE_OR_LESS_THAN_ITEMS), column, problem)
+        if self.kind == "lists":  # PostgreSQL's arrays have braces too, but no space after a comma.
+            table.refuse(cells.str.contains(r"^\{[^\"]*, "), column, "A set has no order. Save it as a list.")
+        member, members = f"[^{self.separator}]+", pl.element().str.strip_chars()
+        if cells.str.contains(_IN_BRACKETS).any():
+            cells = cells.str.replace(_IN_BRACKETS, "${1}")
+            member, members = rf"""'[^']*'|"[^"]*"|[^{self.separator}'"]+""", members.str.strip_chars("'\"")
         return cells.str.extract_all(member).list.eval(members.filter(members != ""))
 
 
@@ -139,7 +144,9 @@ def _list_separator(table: Table, column: str, user: str, is_asked: bool) -> str
         return None
     cells = table.head(1_000).texts(column).drop_nulls()
     mark = next((mark for mark in ",|;" if cells.str.contains(mark, literal=True).any()), r"\s")
-    if len(cells) and cells.str.contains(r"(?s)^\[.*\]$").all():
+    # One id may stand in braces, as Windows writes a UUID.
+    is_printed = mark != r"\s" or cells.str.starts_with("[").all()
+    if len(cells) and is_printed and cells.str.contains(_IN_BRACKETS).all():
         return mark
     members = cells.str.extract_all(f"[^{mark}]+")
     if 2 * (members.list.len() > 1).sum() <= len(cells) or are_times(table, column):
