@@ -4,7 +4,7 @@ import io
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, TypeAlias
+from typing import Any, BinaryIO, Protocol, TypeAlias, TypeGuard, cast
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_PIPE_BYTES
