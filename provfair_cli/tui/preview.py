@@ -94,9 +94,13 @@ class PreviewScreen(Screen[Edit | None]):
         def take(edit: Edit | None) -> None:
             if edit:
                 self._options = edit.plan["data"]
+                if not self._previews[
+                    0
+                ].columns:  # the table was unreadable, so its kind is yet to be guessed
+                    self._kind, self._first_options = None, dict.fromkeys(self._first_options, self._options)
                 self._read()
 
-        if self._kind:
+        if self._kind and self._previews:
             self.app.push_screen(StageForm(self._plan(), "data", action="preview"), take)
 
     def action_accept(self, run_now: bool) -> None:

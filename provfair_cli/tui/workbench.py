@@ -169,7 +169,7 @@ class Workbench(Screen[None]):
         if dial and dial.fits(self.view.pipeline.plan) and "train" not in self.view.pipeline.due:
             return dial
         self.app.clear_notifications()
-        if dial is None and not self.view.pipeline.due:
+        if dial is None and self.view.outcome:
             self.notify("The dial needs at least two groups.")
         else:
             self.notify("The dial needs lists that are up to date. Press r to run the stages.")

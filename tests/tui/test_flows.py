@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import openpyxl
 import polars as pl
 import pytest
 
@@ -8,7 +9,7 @@ import provfair
 from provfair_cli.tui.settings import AppSettings
 from provfair_cli.tui.state.plan import DEMO
 from tests.conftest import ROOT
-from tests.tui.driver import LARGE, in_event_loop, started
+from tests.tui.driver import LARGE, SMALL, in_event_loop, started
 
 EXAMPLES = ROOT / "examples" / "data"
 
@@ -157,3 +158,40 @@ async def test_providers_sort(trained):
         await tui.pilot.click("DialPanel", offset=(1, 1))
         await tui.settle()
         assert tui.view.setting == pytest.approx(tui.view.dial.stops[0])
+
+
+@in_event_loop
+async def test_the_stage_cards_shrink_with_the_terminal():
+    async with started("run.npz", LARGE) as tui:
+        await tui.sees("5 evaluate  ✓ done")
+        await tui.pilot.resize_terminal(*SMALL)
+        await tui.sees("5 evaluate ✓")
+        assert "…" not in tui.text.splitlines()[1]
+
+
+@in_event_loop
+async def test_the_palette_and_the_help_come_from_the_keys():
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        await tui.press("left")
+        commands = {command.title: command for command in tui.app.get_system_commands(tui.app.screen)}
+        await commands["Return the dial to the target of evaluate"].callback()
+        await tui.settle()
+        assert tui.view.setting == pytest.approx(0.2)
+        await tui.press("question_mark")
+        assert "g         Switch the dial to the next group" in tui.text
+
+
+@in_event_loop
+async def test_the_kind_is_guessed_once_a_workbooks_sheet_is_chosen():
+    book = openpyxl.Workbook()
+    book.active.append(["notes"])
+    sheet = book.create_sheet("model")
+    for row in (["user", "item", "score"], ["u", "a", 0.31], ["u", "b", 0.27]):
+        sheet.append(row)
+    book.save("book.xlsx")
+    async with started("book.xlsx") as tui:
+        await tui.sees("has the sheets")
+        await tui.fill("m", sheet="model")
+        await tui.press("enter")
+        await tui.sees("↓ score")

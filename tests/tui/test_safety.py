@@ -140,6 +140,19 @@ async def test_saving_and_quitting_ask_first(folder):
 
 
 @in_event_loop
+async def test_a_failed_save_asks_for_a_name_again(monkeypatch):
+    def full(*arguments, **options):
+        raise OSError("No space left on device")
+
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        monkeypatch.setattr(provfair, "export", full)
+        await tui.press("s", "enter")
+        await tui.sees("No space left on device")
+        assert "Save the lists as" in tui.text
+
+
+@in_event_loop
 async def test_bad_files_are_messages(folder):
     (folder / "cut.npz").write_bytes((folder / "run.npz").read_bytes()[:999])
     (folder / "empty.csv").touch()
@@ -189,7 +202,10 @@ async def test_a_table_with_no_groups_is_measured_for_accuracy(trained):
         await tui.press("r")
         await tui.sees("NDCG")
         assert tui.numbers("NDCG") == pytest.approx([provfair.evaluate(trained).metrics["ndcg"]], abs=0.00005)
-        await tui.press("right", *["tab"] * len(VIEWS))
+        await tui.press("right")
+        await tui.sees("The dial needs at least two groups.")
+        tui.app.clear_notifications()
+        await tui.press(*["tab"] * len(VIEWS))
         assert "“providers" in tui.text
 
 

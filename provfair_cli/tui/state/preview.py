@@ -1,6 +1,7 @@
 """A table's first rows, with the role that the reader gives each column."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from provfair.core.errors import ProvfairError
 from provfair.core.options import take
 from provfair.io.interactions.read import read_interactions
+from provfair.io.layouts.layout import Layout
 from provfair.io.lists.rows import ListColumns
 from provfair.io.providers.columns import GROUPS
 from provfair.io.providers.read import read_providers
@@ -131,9 +133,13 @@ def _reports(tables: Mapping[Kind, Table], settings: TableOptions) -> Sequence[T
 
 def _partial_preview(table: Table, kind: Kind, settings: TableOptions) -> TablePreview:
     """A preview with only the unambiguous roles, to show if the reader fails before it has found all."""
+    size = len(table)
+    if kind in ("lists", "interactions"):  # the roles are those of the table with one row for each item
+        with suppress(ProvfairError):
+            table = Layout.of(head := table.head(_ROWS_CHECKED), kind, settings).reshaped(head)
     columns, usual = Columns(table, kind, settings), by_position(table, *ROLES[kind][:2])
     for role in ROLES[kind]:
         if len(found := columns.candidates(role, [usual.get(role)])) == 1:
             columns.roles.setdefault(found[0], role)
     rows = [["" if cell is None else str(cell) for cell in row] for row in table.cells[:_ROWS_SHOWN].rows()]
-    return TablePreview(table.name, kind, table.form, len(table), table.columns, rows, columns.roles)
+    return TablePreview(table.name, kind, table.form, size, table.columns, rows, columns.roles)

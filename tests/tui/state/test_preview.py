@@ -20,6 +20,9 @@ def saved(tmp_path):
         ("user,item,score\n1,10,5\n1,11,3\n", "interactions", "user item rating"),
         ("item,user,score\n10,1,0.31\n11,1,0.27\n", "scores", "item user score"),
         ("user;item;rank\n1;10;1\n1;11;2\n", "scores", "user item rank"),
+        ("customer_id,prediction\n1,13 14 11\n2,15 12\n", "scores", "user item rank"),
+        ("1,13|14|11\n2,15|12\n", "scores", "user item rank"),
+        ("user,rec_1,rec_2\n1,13,14\n2,15,12\n", "scores", "user item rank"),
         ("1\t10\t0.31\n1\t11\t0.27\n", "scores", "user item score"),
     ],
 )
@@ -41,6 +44,12 @@ def test_a_column_that_is_not_recognised_can_be_chosen(saved):
     options = corrected(options, "interactions", "rating", None)
     (preview,) = previewer.previews(path, "interactions", options)
     assert (preview.roles, preview.problem) == ({"who": "user", "item": "item"}, None)
+
+
+def test_a_trec_run_is_shown_as_it_is(saved):
+    path = saved("run", "q1 Q0 d1 1 0.9 mine\nq2 Q0 d2 1 0.8 mine\n")
+    (preview,) = Previewer().previews(path, "scores", {})
+    assert (preview.rows[0], preview.problem) == (["q1", "Q0", "d1", "1", "0.9", "mine"], None)
 
 
 def test_side_tables(saved):
