@@ -195,3 +195,13 @@ async def test_the_kind_is_guessed_once_a_workbooks_sheet_is_chosen():
         await tui.fill("m", sheet="model")
         await tui.press("enter")
         await tui.sees("↓ score")
+
+
+@in_event_loop
+async def test_a_folder_of_parts_opens_as_one_table(folder):
+    (folder / "served").mkdir()
+    for number, part in enumerate(pl.read_csv(EXAMPLES / "lists.csv").iter_slices(1_000)):
+        part.write_csv(folder / f"served/part-{number}.csv")
+    async with started() as tui:
+        await tui.press("o", *"served", "ctrl+o")
+        await tui.sees("3,000 rows")

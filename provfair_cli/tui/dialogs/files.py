@@ -28,6 +28,7 @@ class FilePicker(Dialog[str]):
         ("pageup", "move('page_up')"),
         ("pagedown", "move('page_down')"),
         ("tab", "complete"),
+        ("ctrl+o", "open_folder"),
     ]
 
     def __init__(self, title: str, beside: str | None = None) -> None:
@@ -37,7 +38,7 @@ class FilePicker(Dialog[str]):
         self._paths: list[str] = []
 
     def compose(self) -> ComposeResult:
-        with self.box(self._title, "Type to filter  ↑↓ choose  Tab complete  Enter open  Esc close"):
+        with self.box(self._title, "↑↓ choose  Tab complete  Enter open  Ctrl+O folder of parts  Esc"):
             yield Input(self._start, "A path, or part of a name", compact=True, select_on_focus=False)
             yield ErrorLine()
             entries = OptionList(compact=True)
@@ -62,6 +63,11 @@ class FilePicker(Dialog[str]):
     def action_complete(self) -> None:
         if path := self._highlighted():
             self._type(path)
+
+    def action_open_folder(self) -> None:
+        """Take a folder as one table, where Enter would step into it."""
+        if path := self._highlighted():
+            self.dismiss(expanded(path))
 
     def _highlighted(self) -> str | None:
         place = self.query_one(OptionList).highlighted
