@@ -15,14 +15,14 @@ MAX_THREADS = 1024
 MAX_FACTORS = 4_096
 MAX_BATCH_SIZE = 2**20
 MAX_DRAWS = 1_000
-"""Unobserved items for one interaction, and draws for one of those."""
+"""Negative samples per interaction, and draws per hard negative."""
 MAX_SYNTHETIC_IDS = 10_000_000
 """The users, and the items, that `synth` makes."""
 MAX_SYNTHETIC_INTERACTIONS = 200_000_000
 MAX_ADDED_PER_PAIR = 20
 """The pairs that `upsample` adds for each one in the training split."""
 MAX_PROGRAM_VARIABLES = 2_000_000
-"""The pairs of a user and an item in one program for the solver."""
+"""User-item variables in one integer program."""
 MAX_HELD_BYTES = 2**24
 """A larger array of lists, read from a table or made by `rerank`, goes to a temporary file."""
 MAX_SHEET_CELLS = 100_000_000

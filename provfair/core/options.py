@@ -7,6 +7,7 @@ The command line, the TUI's forms, the sweep and the reference pages read them t
 
 import inspect
 import math
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,18 @@ from difflib import get_close_matches
 from functools import cache, wraps
 from numbers import Real
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Literal,
+    NewType,
+    ParamSpec,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from provfair.core.errors import OptionError
 from provfair.core.spelling import flag_of, key_of, option
@@ -23,6 +35,10 @@ from provfair.core.text import quoted
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 OptionKind = Literal["flag", "integer", "number", "choice", "path", "texts", "text"]
+PathText = NewType("PathText", str)
+"""A path as typed on the command line, where `-` is a standard stream."""
+
+_COMPARISONS = {"at least": operator.ge, "above": operator.gt, "at most": operator.le, "below": operator.lt}
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,12 @@ class Option:
     metavar: str | None = None
     section: str | None = None
     for_tables: bool = False
+
+    @property
+    def bounds(self) -> dict[str, float]:
+        """The bounds that are set, by the words for their comparison."""
+        limits = {"at least": self.low, "above": self.above, "at most": self.high, "below": self.below}
+        return {words: limit for words, limit in limits.items() if limit is not None}
 
 
 @dataclass(frozen=True)
@@ -86,10 +108,8 @@ class Parameter:
             case "text" if not isinstance(value, Mapping):
                 return str(value)
             case "text" if self.takes_shares:
-                return {
-                    str(name): parse_share(name, str(share), option(self.name))
-                    for name, share in value.items()
-                }
+                marked = option(self.name)
+                return {str(label): parse_share(label, str(share), marked) for label, share in value.items()}
             case "path":
                 return value
         raise self._invalid(value)
@@ -102,9 +122,7 @@ class Parameter:
             return "text"
         if self.kind == "choice":
             return "one of " + ", ".join(self.choices)
-        own = self.option
-        edges = {"at least": own.low, "above": own.above, "at most": own.high, "below": own.below}
-        bounds = " and ".join(f"{word} {edge:,}" for word, edge in edges.items() if edge is not None)
+        bounds = " and ".join(f"{words} {limit:,}" for words, limit in self.option.bounds.items())
         number = "a whole number" if self.kind == "integer" else "a number"
         return ", or ".join([f"{number} ({bounds})" if bounds else number, *self.choices])
 
@@ -115,15 +133,8 @@ class Parameter:
             number = parse_number(value) if isinstance(value, str) else float(value)
         except (ValueError, OverflowError):
             raise self._invalid(value) from None
-        option = self.option
-        if (
-            not math.isfinite(number)
-            or (self.kind == "integer" and not number.is_integer())
-            or (option.low is not None and number < option.low)
-            or (option.high is not None and number > option.high)
-            or (option.above is not None and number <= option.above)
-            or (option.below is not None and number >= option.below)
-        ):
+        in_bounds = all(_COMPARISONS[words](number, limit) for words, limit in self.option.bounds.items())
+        if not (in_bounds and math.isfinite(number)) or (self.kind == "integer" and not number.is_integer()):
             raise self._invalid(value)
         return int(number) if self.kind == "integer" else number
 
@@ -141,22 +152,22 @@ def parse_number(text: str) -> float:
     return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
-def parse_share(label: str, text: str, flag: str) -> float:
-    """The share that the option `flag` gives a group."""
+def parse_share(label: str, text: str, source: str) -> float:
+    """A group's share. `source` is the marked option that gave it, for the error message."""
     try:
         share = parse_number(text)
     except ValueError:
         share = math.nan
     if not 0 <= share <= 1:
         raise OptionError(
-            f"{flag} gives {quoted(label)} the share {quoted(text)}. Write one from 0 to 1, as 0.1 or 10%."
+            f"{source} gives {quoted(label)} the share {quoted(text)}. Write one from 0 to 1, as 0.1 or 10%."
         )
     return share
 
 
 def parameters(declaration: Callable[..., Any]) -> tuple[Parameter, ...]:
     """The options that a function or dataclass declares, in order."""
-    return _parameters(declaration)
+    return _parameters(declaration)  # mypy would not pass a class to a cached function
 
 
 @cache
@@ -165,11 +176,11 @@ def _parameters(declaration: Any) -> tuple[Parameter, ...]:
     declared = []
     for name, argument in inspect.signature(declaration).parameters.items():
         if get_origin(hints.get(name)) is Annotated:
-            hint, *_, option = get_args(hints[name])
+            hint, *_, spec = get_args(hints[name])
             members = list(_members(hint))
             choices = tuple(word for m in members if get_origin(m) is Literal for word in get_args(m))
             takes_shares = Mapping[str, float] in members
-            declared.append(Parameter(name, _kind(members), choices, argument.default, option, takes_shares))
+            declared.append(Parameter(name, _kind(members), choices, argument.default, spec, takes_shares))
     return tuple(declared)
 
 
@@ -188,6 +199,7 @@ def _kind(members: list[Any]) -> OptionKind:
         float: "number",
         int: "integer",
         os.PathLike: "path",
+        PathText: "path",
         Sequence: "texts",
         str: "text",
     }

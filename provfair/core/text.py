@@ -1,6 +1,6 @@
 """Helpers for wording messages."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
@@ -28,13 +28,13 @@ def sample(values: Iterable[object], most: int = 5) -> str:
     >>> sample("abc", most=2)
     "'a', 'b', …"
     """
-    first = list(islice(values, most + 1))
-    return first_few([quoted(value) for value in first], most)
+    return first_few(map(quoted, values), most)
 
 
-def first_few(texts: Sequence[str], most: int) -> str:
+def first_few(texts: Iterable[str], most: int) -> str:
     """The texts joined, with an ellipsis in place of those after the first `most`."""
-    return ", ".join(texts if len(texts) <= most else [*texts[:most], "…"])
+    first = list(islice(texts, most + 1))
+    return ", ".join(first if len(first) <= most else [*first[:most], "…"])
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

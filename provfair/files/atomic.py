@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,8 +10,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from provfair.core.errors import OptionError, ProvfairError
-from provfair.files.descriptors import descriptor_at
 from provfair.files.source import PARQUET_ENDINGS
+
+# Linux keeps descriptors under /proc, and macOS in /dev/fd.
+_DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})")
+_MAX_LINKS = 40
 
 
 def check_output(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> None:
@@ -21,8 +25,8 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[object] = ()) ->
     sources = [Path(each) for each in inputs if isinstance(each, str | os.PathLike) and Path(each).exists()]
     if output.is_file() and any(map(output.samefile, sources)):
         raise OptionError(f"{output} is also an input, and would be lost. Write to another file.")
-    if (descriptor := descriptor_at(output)) and descriptor.is_ours:
-        check_descriptor(descriptor.number, str(output))
+    if (descriptor := own_descriptor(output)) is not None:
+        check_descriptor(descriptor, str(output))
     if _is_stream(output):
         return
     folder = Path(os.path.realpath(output)).parent
@@ -74,11 +78,28 @@ def _replace(output: Path) -> Iterator[BinaryIO]:
 
 def _is_stream(path: Path) -> bool:
     """A descriptor, a device or a named pipe is written to, never replaced."""
-    return descriptor_at(path) is not None or (path.exists() and not path.is_file())
+    return _match_descriptor(path) is not None or (path.exists() and not path.is_file())
 
 
 def _open_stream(path: Path) -> BinaryIO:
     # Opening the path again would not move the offset that the shell's next command writes at.
-    if (descriptor := descriptor_at(path)) and descriptor.is_ours:
-        return os.fdopen(descriptor.number, "wb", closefd=False)
-    return path.open("ab")
+    descriptor = own_descriptor(path)
+    return path.open("ab") if descriptor is None else os.fdopen(descriptor, "wb", closefd=False)
+
+
+def own_descriptor(path: Path) -> int | None:
+    """The descriptor of this process that a path names, as /dev/stdout does. /proc/1/fd/1 is another's."""
+    found = _match_descriptor(path)
+    if found and found["process"] in (None, Path(os.path.realpath("/proc/self")).name):
+        return int(found["number"])
+    return None
+
+
+def _match_descriptor(path: Path) -> re.Match[str] | None:
+    # Follow links one at a time, since the last one leads from the descriptor to the file that it has open.
+    for _ in range(_MAX_LINKS):
+        path = Path(os.path.realpath(path.parent), path.name)
+        if (found := _DESCRIPTOR.fullmatch(str(path))) or not path.is_symlink():
+            return found
+        path = path.parent / path.readlink()
+    return None

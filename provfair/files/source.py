@@ -12,11 +12,11 @@ from provfair.core.limits import MAX_PIPE_BYTES
 STANDARD_INPUT = "standard input"
 """What messages and stages call a pipe that has no name."""
 PARQUET_ENDINGS = (".parquet", ".pq")
-"""A file in a folder is a part if it has one of these, or Parquet's signature."""
+"""A file in a folder belongs to its Parquet dataset if it has one of these, or Parquet's signature."""
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 PARQUET_SIGNATURE = b"PAR1"
-_FIRST_NAME_BYTES = 64
+_HEAD_BYTES = 64
 _CHUNK_BYTES = 2**22
 
 
@@ -44,16 +44,17 @@ class Input:
     @property
     def is_run(self) -> bool:
         """Runs are told from tables by their content, never by their name."""
-        if not self.starts_with(ZIP_SIGNATURE):
-            return False
-        with self.open() as file:
-            return b".npy" in file.read(_FIRST_NAME_BYTES)  # also when the archive is cut off
+        head = self._head()  # the first member's name is there even when the archive is cut off
+        return head.startswith(ZIP_SIGNATURE) and b".npy" in head
 
     def starts_with(self, signature: bytes) -> bool:
+        return self._head().startswith(signature)
+
+    def _head(self) -> bytes:
         if isinstance(self.content, bytes) or (isinstance(self.content, Path) and self.content.is_file()):
             with self.open() as file:
-                return file.read(len(signature)) == signature
-        return False
+                return file.read(_HEAD_BYTES)
+        return b""
 
 
 Source: TypeAlias = str | os.PathLike[str] | BinaryIO | Frame | Input

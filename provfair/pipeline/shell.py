@@ -1,4 +1,4 @@
-"""The shell pipeline that makes a run again, from the options that its stages recorded."""
+"""The shell pipeline that reproduces a run, from the options that its stages recorded."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,7 +17,7 @@ def pipeline_command(stages: Sequence[Stage], source: str | None, suffix: str = 
     """The command line that runs these stages, quoted for a POSIX shell, without options at their default.
 
     `source` is the file that the first stage reads. `prepare` and `read` recorded theirs, and `synth` has
-    none, so `pipeline_command(run.stages, None)` makes a whole run again. A last stage may be `evaluate`.
+    none, so `pipeline_command(run.stages, None)` reproduces a whole run. A last stage may be `evaluate`.
     `suffix` ends every command.
 
     >>> pipeline_command([Stage("train", {"lambda_": "auto", "seed": 0}), Stage("evaluate")], "my data.npz")
@@ -33,23 +33,23 @@ def stage_commands(stages: Sequence[Stage], source: str | None) -> list[str]:
         source = first.options.get(_INPUT_OF[first.name])
     # A run file may hold any length of list, so k is known only in a pipeline that starts from the data.
     k = DEFAULT_K if first.name in (*_INPUT_OF, "synth") else None
-    merged = list(_with_reading_merged(stages))
+    merged = list(_with_read_stages_merged(stages))
     commands = []
-    for place, (name, options) in enumerate(merged):
+    for index, (name, options) in enumerate(merged):
         words = ["provfair", name]
-        if place == 0 and source is not None and name != "synth":
+        if index == 0 and source is not None and name != "synth":
             words.append(_path(source))
         own_k = options.get("k")
         words += _option_words(name, options | {"k": None if own_k == k else own_k})
         k = own_k or k
-        if place == 0 and first.name == "read" and len(merged) > 1:
+        if index == 0 and first.name == "read" and len(merged) > 1:
             words += ["--format", "run"]  # given a table, the command would write only the lists
         commands.append(shlex.join(words))
     return commands
 
 
-def _with_reading_merged(stages: Sequence[Stage]) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Reading has no command of its own, so its options go to the next command that reads tables."""
+def _with_read_stages_merged(stages: Sequence[Stage]) -> Iterator[tuple[str, dict[str, Any]]]:
+    """A read stage has no command of its own, so its options go to the next command that reads tables."""
     pending: dict[str, Any] = {}
     for stage in stages:
         given = {name: value for name, value in stage.options.items() if value is not None}

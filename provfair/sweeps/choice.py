@@ -35,7 +35,7 @@ def best_passing(points: Sequence[Point], objective: str) -> Point | None:
 
 @dataclass(frozen=True, eq=False)
 class SettingChecker:
-    """Checks each seed of a setting against the baseline of the same seed, if a rule needs `baselines`."""
+    """Applies the gate to each seed of a setting. `baselines` has a trial per seed, if a rule needs them."""
 
     gate: Gate
     baselines: Sequence[Trial]
@@ -74,12 +74,10 @@ class SettingChecker:
     def notes_on_choice(self, chosen: Point) -> Iterator[str]:
         """Warn if `evaluate` will reject the chosen setting. The test split no longer affects the choice."""
         try:
-            verdict = self.verdict(self.gate, chosen, "test")
+            for failure in self._failures(self.gate, replace(chosen, trials=chosen.trials[:1]), "test"):
+                yield f"On the test split the chosen setting {failure}, so the pipeline's own gate fails."
         except InputError as error:
             yield f"The pipeline's own gate will not run. {error.shell_message}"
-            return
-        for failure in _failed_checks(verdict):
-            yield f"On the test split the chosen setting {failure}, so the pipeline's own gate fails."
 
     def verdict(self, gate: Gate, point: Point, lists: Lists, seed_index: int = 0) -> Verdict:
         baseline = None
@@ -89,8 +87,5 @@ class SettingChecker:
 
     def _failures(self, gate: Gate, point: Point, lists: Lists) -> list[str]:
         verdicts = (self.verdict(gate, point, lists, index) for index in range(len(point.trials)))
-        return list(dict.fromkeys(failure for verdict in verdicts for failure in _failed_checks(verdict)))
-
-
-def _failed_checks(verdict: Verdict) -> list[str]:
-    return [f"fails {check.rule.text} with {check.value:.6g}" for check in verdict.checks if not check.passed]
+        failed = (check for verdict in verdicts for check in verdict.checks if not check.passed)
+        return list(dict.fromkeys(f"fails {check.rule.text} with {check.value:.6g}" for check in failed))

@@ -41,8 +41,8 @@ class CommandWriter:
 
     def _pipeline(self, stages: Sequence[Stage]) -> str:
         if self._starts_from_file(stages):
-            reading = [stage for stage in self.shared if stage not in self.stored]
-            return pipeline_command([*reading, *stages], self.path, self.suffix)
+            read_stages = [stage for stage in self.shared if stage not in self.stored]
+            return pipeline_command([*read_stages, *stages], self.path, self.suffix)
         return pipeline_command([*self.shared, *stages], None, self.suffix)
 
     def _starts_from_file(self, stages: Sequence[Stage]) -> bool:

@@ -1,4 +1,4 @@
-"""Expanding the values that vary into settings, each with a plan for every seed."""
+"""Expanding the values that vary into settings, each with a plan for every seed, and checking them."""
 
 import itertools
 import math
@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 
 from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_TRIALS
-from provfair.core.options import Parameter
+from provfair.core.options import Parameter, take
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.run import Run
 from provfair.data.stages import STAGE_ORDER, Stage
+from provfair.evaluation.gate import Gate
+from provfair.evaluation.systems import EvaluationContext
 from provfair.pipeline.plan import Plan
 from provfair.pipeline.stages import Options, method_of, methods_of, preset_of
 from provfair.rerankers import RERANKERS
 from provfair.sweeps.trial import SharedOptions
 from provfair.sweeps.vary import DEFAULT, SKIP, SKIPPED_BY, Axes, variable_options
 
-# What a stage aims at comes from the sweep, never from the input.
+# A stage's target comes from the sweep, never from the input run.
 _NOT_INHERITED = ("target", "group")
 
 
@@ -28,13 +30,6 @@ class Setting(NamedTuple):
 
     values: Mapping[str, Any]
     plans: Sequence[Plan]
-
-
-class _Variant(NamedTuple):
-    """One way to run one stage. `options` is None when the stage is skipped."""
-
-    values: Mapping[str, Any]
-    options: Options | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +46,8 @@ class Grid:
         variants = [list(_variants(stage, axes, run.stage(stage))) for stage in stages]
         settings = []
         for chosen in _combinations(variants, len(seeds)):
-            values = {name: value for variant in chosen for name, value in variant.values.items()}
-            own = {s: v.options for s, v in zip(stages, chosen, strict=True) if v.options is not None}
+            values = {name: value for shown, _ in chosen for name, value in shown.items()}
+            own = {s: options for s, (_, options) in zip(stages, chosen, strict=True) if options is not None}
             plans = [Plan.of({s: _with_shared(s, own[s], shared, seed) for s in own}) for seed in seeds]
             settings.append(Setting(values, plans))
         return cls(run.before(stages[0]), settings)
@@ -61,6 +56,32 @@ class Grid:
     def baselines(self) -> list[Plan]:
         """The first setting before re-ranking, for each seed."""
         return [plan.before("rerank") for plan in self.settings[0].plans]
+
+    def check_stages(self, context: EvaluationContext) -> None:
+        """Check each stage's groups, target and re-ranker against the input, before any of them runs."""
+        run, groups = context.run, context.groups
+        groups.minority(context.group)
+        distinct = {repr(stage): stage for setting in self.settings for stage in setting.plans[0].stages()}
+        for stage in distinct.values():
+            options = dict(stage.options)
+            groups.minority(options.get("group"))
+            target = run.target(groups, options["target"]) if options.get("target") else context.target
+            if stage.name == "rerank":
+                take(RERANKERS[options["method"]], options).check(run, groups, target, context.k)
+
+    def check_without_validation(self, gate: Gate) -> None:
+        """With no validation split, refuse a choice that would need the test split."""
+        remedy = (
+            f"Make the run with `provfair prepare`, which splits one off or takes {option('validation')}."
+        )
+        if len({setting.plans[0].key("train") for setting in self.settings}) > 1:
+            raise OptionError(f"Models are compared on a validation split, and there is none. {remedy}")
+        for rule in gate.rules:
+            if rule.needs_test:
+                raise OptionError(
+                    f"The rule {rule.text} needs a validation split, since the test split must not choose a "
+                    f"setting. Leave it out to choose by score kept. {remedy}"
+                )
 
 
 def _stages_to_run(run: Run, axes: Axes, seeds: int) -> list[str]:
@@ -87,8 +108,8 @@ def _combinations(choices: Sequence[Sequence[Any]], repeats: int = 1) -> Iterato
     return itertools.product(*choices)
 
 
-def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[_Variant]:
-    """Every way to run one stage. A varied option applies only to the methods that have it."""
+def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[tuple[Options, Options | None]]:
+    """Every way to run one stage: the varied values, and all of its options, or None to skip it."""
     varied = {key: values for (name, key), values in axes.items() if name == stage}
     earlier, methods = recorded.options if recorded else {}, methods_of(stage)
     selector = variable_options(stage)[methods.option if methods else SKIPPED_BY[stage]]
@@ -98,19 +119,21 @@ def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[_Varia
     for method in dict.fromkeys(asked or [earlier.get(selector.name, selector.default)]):
         named = {f"{stage}.{selector.key}": method} if asked else {}
         if method == SKIP and stage in SKIPPED_BY:
-            yield _Variant(named, None)
+            yield named, None
             continue
         if method not in known:
             choices = ", ".join([SKIP, *known] if stage in SKIPPED_BY else known)
             raise OptionError(f"{_vary(stage, selector.key)} takes {choices}, not {quoted(method)}.")
-        accepted = _accepted_options(stage, method)
+        accepted = _accepted_options(
+            stage, method
+        )  # a varied option applies only to the methods that have it
         applying = [accepted[key] for key in varied if key in accepted]
         unused = [key for key in unused if key not in accepted]
         for values in _combinations([_converted(stage, method, p, varied[p.key]) for p in applying]):
             pairs = list(zip(applying, values, strict=True))
             given = {selector.name: method} | {p.name: value for p, value in pairs}
             shown = {f"{stage}.{p.key}": DEFAULT if value is None else value for p, value in pairs}
-            yield _Variant(named | shown, _inherited(stage, earlier, given) | given)
+            yield named | shown, _inherited(stage, earlier, given) | given
     for key in unused:
         owners = [method for method in known if key in _accepted_options(stage, method)]
         raise OptionError(

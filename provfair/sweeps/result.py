@@ -87,11 +87,8 @@ class Point:
 
 
 def _over_seeds(measurements: Sequence[Measurement], statistic: Any) -> dict[str, Any]:
-    columns = {
-        name: [each.metrics[name] for each in measurements]
-        for each in measurements[:1]
-        for name in each.metrics
-    }
+    names = measurements[0].metrics if measurements else ()
+    columns = {name: [each.metrics[name] for each in measurements] for name in names}
     return {name: None if None in values else statistic(values) for name, values in columns.items()}
 
 

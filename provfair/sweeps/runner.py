@@ -11,7 +11,7 @@ from provfair.core.progress import Progress, Update, silent
 from provfair.pipeline.cache import StageCache
 from provfair.pipeline.plan import Plan
 from provfair.runtime.executors import InlineExecutor, capacity_of
-from provfair.sweeps.journal import Journal
+from provfair.sweeps.checkpoints import Checkpoints
 from provfair.sweeps.trial import ScoredRun, SharedOptions, Trial
 
 _HEARTBEAT_SECONDS = 0.1
@@ -29,13 +29,13 @@ class _Step(NamedTuple):
 class SweepRunner:
     """Steps are taken depth first, so that only the models in use are in memory.
 
-    `resumed` counts the results that came from the journal.
+    `resumed` counts the results that came from checkpoints.
     """
 
     cache: StageCache
     shared: SharedOptions
     executor: Executor
-    journal: Journal
+    checkpoints: Checkpoints
     progress: Progress
     resumed: int = 0
     _outcomes: dict[str, Trial | ProvfairError] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class SweepRunner:
         self._total = len(self._outcomes) + len(waiting) + to_follow
         self._keeps_models = bool(to_follow)
         for key in list(waiting):
-            if trial := self.journal.trial(key):
+            if trial := self.checkpoints.trial(key):
                 self._outcomes[key] = trial
                 self.resumed += 1
                 del waiting[key]
@@ -101,7 +101,7 @@ class SweepRunner:
             elif key in self._models:
                 self._queue_trials(group, self._models.pop(key))
             else:
-                saved = self.journal.model(key) if stage else None
+                saved = self.checkpoints.model(key) if stage else None
                 start = cache.with_result(plan, "train", saved) if saved else cache
                 then = partial(self._queue_trials, group, is_new=bool(stage) and not saved)
                 self._ready.append(_Step(partial(ScoredRun.of, start, plan, self.shared), group, then))
@@ -111,15 +111,15 @@ class SweepRunner:
         if self._keeps_models:
             self._models[model_key] = model
         if is_new and (self._keeps_models or len(plans) > 1):
-            self.journal.save(model_key, model.test.run)
+            self.checkpoints.save(model_key, model.test.run)
         left = {plan.key() for plan in plans}
 
         def record(key: str, trial: Trial) -> None:
             self._outcomes[key] = trial
-            self.journal.save(key, trial)
+            self.checkpoints.save(key, trial)
             left.remove(key)
             if not left and not self._keeps_models:
-                self.journal.drop_model(model_key)
+                self.checkpoints.drop_model(model_key)
 
         for plan in reversed(plans):
             work = partial(model.trial, plan, self.shared.similarity)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from provfair.api.common import DEFAULT_K, K, MinRating, TargetOption, TestTable, TrainTable, list_length
 from provfair.api.evaluate import Group, MaxDeltaE, MinLabelled, Require
 from provfair.api.inputs import InputReader
-from provfair.core.errors import ProvfairError
+from provfair.core.errors import OptionError, ProvfairError
 from provfair.core.limits import MAX_TRIALS
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, silent
@@ -24,11 +24,10 @@ from provfair.io.tables.options import TableOptions
 from provfair.pipeline.cache import StageCache
 from provfair.pipeline.frontier import NDCG, SCORE_KEPT, context_for
 from provfair.runtime.executors import Cluster, Jobs, executor_for
-from provfair.sweeps.checks import check_choice, check_settings
+from provfair.sweeps.checkpoints import Checkpoints
 from provfair.sweeps.choice import SettingChecker, best_passing, with_front
 from provfair.sweeps.command import CommandWriter
 from provfair.sweeps.grid import Grid
-from provfair.sweeps.journal import Journal
 from provfair.sweeps.result import Point, Sweep
 from provfair.sweeps.runner import SweepRunner
 from provfair.sweeps.trial import SharedOptions
@@ -119,21 +118,27 @@ def sweep(
     context = context_for(run, vars(shared))
     all_seeds = range(seed, seed + seeds)
     grid = Grid.of(run, axes or default_axes(1, []), shared, all_seeds)
-    check_settings(grid, context)
-    check_choice(grid, gate, shared.on_validation, regrouped=providers is not None)
+    grid.check_stages(context)
+    if providers is not None and any(setting.plans[0].before("rerank").active for setting in grid.settings):
+        raise OptionError(
+            f"{option('providers')} gives a run other groups for re-ranking only, and this sweep "
+            "trains. Give it to `provfair prepare`."
+        )
+    if not shared.on_validation:
+        grid.check_without_validation(gate)
     groups = context.groups
     gate.require_rules_can_fail(dict(zip(groups.names, context.target.shares.tolist(), strict=True)))
 
-    journal = Journal.for_sweep(run, (axes, shared, all_seeds)) if resume else Journal(None)
+    checkpoints = Checkpoints.for_sweep(run, (axes, shared, all_seeds)) if resume else Checkpoints(None)
     baselines = grid.baselines if gate.baseline_rules else []
     with executor_for(cluster, jobs) as executor:
-        runner = SweepRunner(StageCache(grid.start), shared, executor, journal, progress)
+        runner = SweepRunner(StageCache(grid.start), shared, executor, checkpoints, progress)
         if not axes:  # the default tolerances depend on the ΔE of the plain lists
             runner.run(grid.baselines, to_follow=DEFAULT_STEPS * seeds)
             gap = max(trial.test.metrics["delta_e"] or 0 for trial in runner.trials(grid.baselines))
             grid = Grid.of(run, default_axes(gap, gate.rules), shared, all_seeds)
         runner.run([*baselines, *(plan for setting in grid.settings for plan in setting.plans)])
-    journal.discard()
+    checkpoints.discard()
 
     evaluate = {name: getattr(shared, name) for name in ("k", "by", "credit", "target", "group")}
     baseline = baselines[0] if baselines else None
@@ -144,11 +149,12 @@ def sweep(
     points = checker.checked(points) if gate.rules else points
     chosen = best_passing(points, objective)
 
-    reading = [stage for stage in run.stages if stage not in stored]
-    notes = [note for stage in reading for note in stage.notes]
+    read_stages = [stage for stage in run.stages if stage not in stored]
+    notes = [note for stage in read_stages for note in stage.notes]
+    summary = [line for stage in read_stages for line in stage.summary]
     if gate.rules:
         notes += checker.notes_on_choice(chosen) if chosen else checker.notes_on_no_choice(points)
-    if journal.is_broken:
+    if checkpoints.unwritable:
         notes.append("The cache folder cannot be written, so an interrupted sweep would start over.")
     return Sweep(
         points,
@@ -161,10 +167,7 @@ def sweep(
         seeds=all_seeds,
         rules=gate.rules,
         chosen=chosen,
-        summary=[
-            *(line for stage in reading for line in stage.summary),
-            _summary(grid, seeds, runner.resumed),
-        ],
+        summary=[*summary, _summary(grid, seeds, runner.resumed)],
         notes=notes,
         unprotected=checker.verdict(gate, chosen, "choice").unprotected if chosen else (),
     )
@@ -173,11 +176,11 @@ def sweep(
 def _open(source: Run | Source, reader: InputReader) -> tuple[Run, str | None, Sequence[Stage]]:
     """The input as a run, its path if a command can read it again, and the stages that it came with."""
     given = source if isinstance(source, Run) else as_input(source)
-    ((run,),) = (runs.values() for runs in reader.open([given], [None]))
-    path = given.name if not isinstance(given, Run) and isinstance(given.content, Path) else None
-    if not isinstance(given, Run) and not given.is_run:
-        return run, path, ()
-    return run, path, run.stages if reader.options.providers is None else run.stages[:-1]
+    (run,) = reader.open([given], [None])[0].values()
+    stored = run.stages if reader.options.providers is None else run.stages[:-1]
+    if isinstance(given, Run):
+        return run, None, stored
+    return run, given.name if isinstance(given.content, Path) else None, stored if given.is_run else ()
 
 
 def _shared_options(

@@ -17,7 +17,7 @@ from provfair.sweeps.holdout import validation_view
 
 @dataclass(frozen=True)
 class SharedOptions:
-    """What every setting aims at and is measured against.
+    """The options that every setting runs with and is measured against.
 
     Attributes:
         k: None for the default.
@@ -59,9 +59,8 @@ class ScoredRun:
         def measure(context: EvaluationContext) -> tuple[Measurement, list[str]]:
             run, result = rerank_and_measure(context, plan, similarity, progress)
             notes = [note for stage in run.stages if stage.name in STAGE_ORDER for note in stage.notes]
-            return replace(
-                result.measurement(), name="a setting", metrics=with_score_kept(result, run)
-            ), notes
+            metrics = with_score_kept(result, run)
+            return replace(result.measurement(), name="a setting", metrics=metrics), notes
 
         test, notes = measure(self.test)
         return Trial(measure(self.validation)[0] if self.validation else _without_accuracy(test), test, notes)

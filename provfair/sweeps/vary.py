@@ -3,7 +3,7 @@
 import csv
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -113,5 +113,4 @@ def _range(cell: str, whole: bool) -> list[str]:
             f"{option('vary')} cannot read the range {quoted(cell)}. Write FIRST:LAST:COUNT, such as "
             f"0:0.03:7, with a count from 2 to {MAX_TRIALS:,}."
         ) from None
-    numbers: Any = np.linspace(first, last, int(steps))
-    return [f"{number:.0f}" if whole else f"{number:.12g}" for number in numbers]
+    return [f"{number:.0f}" if whole else f"{number:.12g}" for number in np.linspace(first, last, int(steps))]

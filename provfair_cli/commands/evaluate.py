@@ -1,19 +1,14 @@
-import os
-from dataclasses import dataclass
 from typing import Annotated, Any
-
-import click
 
 import provfair
 from provfair.core.errors import OptionError
-from provfair.core.options import Option
+from provfair.core.options import Option, PathText
 from provfair.data.groups import NO_GROUPS
-from provfair.evaluation.evaluation import Evaluation
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.process import GATE_FAILED
-from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
-from provfair_cli.common.streams import check_outputs, is_file, sources_of, write_text
+from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
+from provfair_cli.common.streams import Paths, checked_sources, is_file, write_text
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import evaluation_page, evaluation_records, notes_of
 
@@ -28,33 +23,26 @@ EXAMPLES = {
 }
 
 
-@dataclass(frozen=True)
-class _ReportOption:
-    report: Annotated[
-        str | os.PathLike[str] | None,
-        Option("Also write one HTML page for a reader who is not an engineer.", section="Output"),
-    ] = None
-
-
-@command(provfair.evaluate, ResultOutput, _ReportOption, examples=EXAMPLES)
-@click.argument("inputs", metavar="[RUN|LISTS]...", type=click.Path(readable=False), nargs=-1)
+@command(provfair.evaluate, argument="[RUN|LISTS]...", examples=EXAMPLES)
 def evaluate(
     messages: Messages,
-    inputs: tuple[str, ...],
-    output: str | None = None,
-    format: Format | None = None,
-    report: str | None = None,
+    paths: Paths,
+    format: FormatOption = None,
+    output: OutputOption = None,
+    report: Annotated[
+        PathText | None,
+        Option("Also write one HTML page for a reader who is not an engineer.", section="Output"),
+    ] = None,
     **options: Any,
 ) -> int:
     """Measure how each RUN or table of LISTS shares exposure among groups, and how accurate it is. With a
     rule, it is a gate: exit status 1 when one fails, and 2 when one cannot be measured."""
-    sources = sources_of(inputs or [None], options)
-    check_outputs([output, report], sources, options)
+    sources = checked_sources(paths or [None], options, output, report)
     format = format_of(format, output)
     with messages.progress() as progress:
         evaluation = provfair.evaluate(*sources, progress=progress, **options)
-    readings = (stages[-1] for stages in evaluation.stages.values() if stages[-1].is_reading)
-    for line in dict.fromkeys(line for stage in readings for line in stage.summary):
+    read_stages = (stages[-1] for stages in evaluation.stages.values() if stages[-1].is_reading)
+    for line in dict.fromkeys(line for stage in read_stages for line in stage.summary):
         messages.say(line)
 
     if report is not None:
@@ -71,17 +59,13 @@ def evaluate(
             messages.note(note)
     if evaluation.gate is None:
         return 0
+    # The log should say why a build failed, even when the metrics went to a file or a pipe.
     if format != "table" or is_file(output):
-        _say_verdict(messages, evaluation)
+        warnings = list(verdict.unprotected(evaluation))
+        say = messages.say if evaluation.passed and not warnings else messages.say_always
+        say(verdict.headline(evaluation), "green" if evaluation.passed else "red")
+        for line in warnings:
+            say(line, "yellow")
+        for line in verdict.failures(evaluation):
+            say(line, "red")
     return 0 if evaluation.passed else GATE_FAILED
-
-
-def _say_verdict(messages: Messages, evaluation: Evaluation) -> None:
-    """The log should say why a build failed, even when the metrics went to a file or a pipe."""
-    warnings = list(verdict.unprotected(evaluation))
-    say = messages.say if evaluation.passed and not warnings else messages.say_always
-    say(verdict.headline(evaluation), "green" if evaluation.passed else "red")
-    for line in warnings:
-        say(line, "yellow")
-    for line in verdict.failures(evaluation):
-        say(line, "red")

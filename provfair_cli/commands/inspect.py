@@ -1,12 +1,10 @@
 from typing import Any
 
-import click
-
 import provfair
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
-from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
-from provfair_cli.common.streams import check_outputs, sources_of
+from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
+from provfair_cli.common.streams import Paths, checked_sources
 from provfair_cli.render.run import run_page
 
 EXAMPLES = {
@@ -15,19 +13,13 @@ EXAMPLES = {
 }
 
 
-@command(provfair.inspect, ResultOutput, examples=EXAMPLES)
-@click.argument("run", type=click.Path(readable=False), required=False)
+@command(provfair.inspect, argument="[RUN]", examples=EXAMPLES)
 def inspect(
-    messages: Messages,
-    run: str | None,
-    output: str | None = None,
-    format: Format | None = None,
-    **options: Any,
+    messages: Messages, paths: Paths, format: FormatOption = None, output: OutputOption = None, **options: Any
 ) -> None:
     """Show what a RUN holds, each group's shares, and every stage that made it, with its options. As CSV, it
     gives a row for each group."""
-    (source,) = sources_of([run], options)
-    check_outputs([output], [source], options)
+    (source,) = checked_sources(paths, options, output)
     format = format_of(format, output)
     description = provfair.inspect(source, **options)
     diagnostics = description.get("diagnostics", {}).get("groups", {})

@@ -1,19 +1,14 @@
-import os
-from dataclasses import dataclass
 from typing import Annotated, Any
-
-import click
 
 import provfair
 from provfair.core.errors import OptionError
-from provfair.core.options import Option
-from provfair.sweeps.result import Sweep
+from provfair.core.options import Option, PathText
 from provfair_cli.common import config
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.process import GATE_FAILED
-from provfair_cli.common.result_output import Format, ResultOutput, emit, format_of
-from provfair_cli.common.streams import binary_output, check_outputs, ending_of, is_file, sources_of
+from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
+from provfair_cli.common.streams import Paths, binary_output, checked_sources, ending_of, is_file
 from provfair_cli.render.sweep import headline, notes_of, sweep_page, sweep_records
 from provfair_cli.render.verdict import unprotected
 
@@ -21,41 +16,34 @@ EXAMPLES = {
     "What does each step towards the target cost? Name the best within a point of it": (
         "provfair sweep scores.csv --providers providers.csv --max-delta-e 0.01"
     ),
-    "Boratto's eight treatments, two at a time": (
+    "Compare eight combinations of upsampling and regularization, two at a time": (
         "provfair sweep data.npz --jobs 2 --plot frontier.svg \\\n"
         "  --vary upsample.strategy=none,real,fake,fake-by-pop \\\n  --vary train.lambda=0,auto"
     ),
 }
 
 
-@dataclass(frozen=True)
-class _PlotOption:
-    plot: Annotated[
-        str | os.PathLike[str] | None, Option("Also draw the frontier, as .svg or .png.", section="Output")
-    ] = None
-
-
-@command(provfair.sweep, ResultOutput, _PlotOption, examples=EXAMPLES)
-@click.argument("source", metavar="[RUN|SCORES]", type=click.Path(readable=False), required=False)
+@command(provfair.sweep, argument="[RUN|SCORES]", examples=EXAMPLES)
 def sweep(
     messages: Messages,
-    source: str | None,
-    output: str | None = None,
-    format: Format | None = None,
-    plot: str | None = None,
+    paths: Paths,
+    format: FormatOption = None,
+    output: OutputOption = None,
+    plot: Annotated[
+        PathText | None, Option("Also draw the frontier, as .svg or .png.", section="Output")
+    ] = None,
     **options: Any,
 ) -> int:
     """Try settings on a RUN or a table of SCORES, and show what fairness costs. With no --vary, it tries
     balance in steps from no change to the target. With a rule, it names the most accurate setting that
     passes and prints its pipeline; exit status 1 when none does."""
-    (given,) = sources_of([source], options)
     if plot is not None and ending_of(plot) not in (".svg", ".png"):
         raise OptionError(f"--plot writes SVG or PNG: give {plot} the ending .svg or .png.")
-    check_outputs([output, plot], [given], options)
+    (source,) = checked_sources(paths, options, output, plot)
     format = format_of(format, output)
     try:
         with messages.progress() as progress:
-            result = provfair.sweep(given, progress=progress, command_suffix=_config_suffix(), **options)
+            result = provfair.sweep(source, progress=progress, command_suffix=_config_suffix(), **options)
     except KeyboardInterrupt:
         if options.get("resume", True):
             messages.say("Run the same command again to resume.")
@@ -77,24 +65,20 @@ def sweep(
     if not result.rules:
         return 0
     if format != "table" or is_file(output):
-        _say_verdict(messages, result)
+        if result.chosen is None:
+            messages.say_always(headline(result), "red")
+        else:
+            messages.say(headline(result), "green")
+            for line in unprotected(result):
+                messages.say_always(line, "yellow")
+            messages.say(result.chosen.command)
     return 0 if result.passed else GATE_FAILED
 
 
 def _config_suffix() -> str:
     """A sweep's stages ignore the configuration file, so the commands that it prints must too."""
     try:
-        file, _ = config.options_for(click.get_current_context(), None)
+        file, _ = config.load(None)
     except OptionError:
         return " --config none"
     return " --config none" if file else ""
-
-
-def _say_verdict(messages: Messages, result: Sweep) -> None:
-    if result.chosen is None:
-        messages.say_always(headline(result), "red")
-    else:
-        messages.say(headline(result), "green")
-        for line in unprotected(result):
-            messages.say_always(line, "yellow")
-        messages.say(result.chosen.command)

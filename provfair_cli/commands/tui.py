@@ -1,6 +1,5 @@
 import os
 import sys
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import click
@@ -11,10 +10,10 @@ from provfair.core.spelling import flag_of
 from provfair.data.stages import STAGE_ORDER
 from provfair.files.source import as_input
 from provfair.io.tables.options import TableOptions
-from provfair_cli.common import config
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.process import COMMAND_FAILED
+from provfair_cli.common.streams import Paths
 
 EXAMPLES = {
     "Try it on demo data, or pick a file": "provfair tui",
@@ -27,16 +26,16 @@ _CONFIGURED = ("prepare", *STAGE_ORDER, "evaluate")
 _SECONDS_PER_THREAD = 0.0005
 
 
-@dataclass(frozen=True)
-class _ThemeOption:
-    theme: Annotated[Literal["dark", "light"], Option("The colour theme to start with.")] = "dark"
-
-
-@command(_ThemeOption, TableOptions, examples=EXAMPLES)
-@click.argument("source", metavar="[RUN|TABLE]", type=click.Path(readable=False), required=False)
-def tui(messages: Messages, source: str | None, theme: str = "dark", **options: Any) -> None:
+@command(TableOptions, argument="[RUN|TABLE]", examples=EXAMPLES)
+def tui(
+    messages: Messages,
+    paths: Paths,
+    theme: Annotated[Literal["dark", "light"], Option("The colour theme to start with.")] = "dark",
+    **options: Any,
+) -> None:
     """Run the stages on a RUN, a TABLE of interactions or scores, or demo data, and move the target with a
     dial while the lists and metrics follow. It needs a terminal of 80 by 24 or more."""
+    (source,) = paths
     if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
         raise OptionError(
             "tui needs a terminal, with nothing piped or redirected. Name a file, as in `provfair tui "
@@ -54,7 +53,7 @@ def tui(messages: Messages, source: str | None, theme: str = "dark", **options: 
     from provfair_cli.tui.state.pipeline import Pipeline
     from provfair_cli.tui.state.plan import EditablePlan
 
-    configured = _configured(ctx)
+    configured = {name: ctx.obj[name] for name in _CONFIGURED if ctx.obj.get(name)}
     settings = AppSettings(theme == "light", options, configured, bool(configured or ctx.params["config"]))
     # A mistake in the configuration should show here, and not once a file is open.
     settings.table_options()
@@ -69,15 +68,3 @@ def tui(messages: Messages, source: str | None, theme: str = "dark", **options: 
     # Python would wait for abandoned work, which can take seconds to stop. It writes no files.
     sys.stdout.flush()
     os._exit(0 if app.return_code == 0 else COMMAND_FAILED)
-
-
-def _configured(ctx: click.Context) -> dict[str, dict[str, Any]]:
-    """The options that the configuration file gives each stage's command."""
-    root = ctx.find_root()
-    assert isinstance(root.command, click.Group)
-    stages = filter(None, (root.command.get_command(root, name) for name in _CONFIGURED))
-    tables = {
-        str(stage.name): config.options_for(click.Context(stage, root), ctx.params["config"])[1]
-        for stage in stages
-    }
-    return {name: table for name, table in tables.items() if table}

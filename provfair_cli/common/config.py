@@ -1,14 +1,13 @@
 """Options from provfair.toml, or from [tool.provfair] in pyproject.toml, with a table per command."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import click
 
 from provfair.core.errors import OptionError
-from provfair.core.options import Parameter
 from provfair.core.spelling import key_of
 from provfair.core.text import quoted, suggestion
 
@@ -16,15 +15,13 @@ _OWN_FILE = "provfair.toml"
 _SHARED_FILE = "pyproject.toml"
 
 
-def options_for(ctx: click.Context, chosen: str | None) -> tuple[str | None, dict[str, Any]]:
-    """The file in use, and its options for the running command. A mistake anywhere in it is an error."""
+def load(chosen: str | None) -> tuple[str | None, dict[str, dict[str, Any]]]:
+    """The file in use, and its options by command. A mistake anywhere in it is an error."""
     if chosen == "none":
         return None, {}
     for path in [Path(chosen)] if chosen else _files_upward():
-        tables = _tables_in(path)
-        if tables is not None:
-            checked = {name: _options(path, ctx, name, table) for name, table in tables.items()}
-            return str(path), checked.get(str(ctx.command.name), {})
+        if (tables := _tables_in(path)) is not None:
+            return str(path), {name: _options(path, name, table) for name, table in tables.items()}
     if chosen:
         raise OptionError(f"{chosen} has no [tool.provfair] table.")
     return None, {}
@@ -40,7 +37,7 @@ def _files_upward() -> Iterator[Path]:
             return
 
 
-def _tables_in(path: Path) -> Mapping[str, Any] | None:
+def _tables_in(path: Path) -> dict[str, Any] | None:
     import tomllib  # only once there is a file, to keep start-up short
 
     try:
@@ -51,11 +48,15 @@ def _tables_in(path: Path) -> Mapping[str, Any] | None:
         raise OptionError(f"{path} is not TOML in UTF-8: {error}. Fix it, or pass --config none.") from error
     if path.name != _SHARED_FILE:
         return document
-    tables: Mapping[str, Any] | None = document.get("tool", {}).get("provfair")
-    return tables
+    tool = document.get("tool")
+    tables = tool.get("provfair") if isinstance(tool, dict) else None
+    if tables is None or isinstance(tables, dict):
+        return tables
+    raise OptionError(f"{path}: tool.provfair must hold tables, as in [tool.provfair.evaluate].")
 
 
-def _options(path: Path, ctx: click.Context, name: str, table: object) -> dict[str, Any]:
+def _options(path: Path, name: str, table: object) -> dict[str, Any]:
+    ctx = click.get_current_context()
     commands = ctx.find_root().command
     assert isinstance(commands, click.Group)
     command = commands.get_command(ctx, name)
@@ -66,8 +67,7 @@ def _options(path: Path, ctx: click.Context, name: str, table: object) -> dict[s
             f"{path}: {quoted(name)} is not a command's table.{hint} "
             f"Options go under their command, as in [{prefix}evaluate]."
         )
-    declared: dict[str, Parameter] = {p.key: p for p in getattr(command, "declared", {}).values()}
-    declared.pop("config", None)
+    declared = {p.key: p for p in getattr(command, "declared", {}).values() if p.key != "config"}
     options = {}
     for key, value in table.items():
         parameter = declared.get(key_of(key))

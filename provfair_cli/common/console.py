@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import click
 
@@ -12,17 +11,15 @@ from provfair.core.progress import Progress, Update, silent
 from provfair.data.stages import Stage
 from provfair_cli.render.plain import printable
 
-if TYPE_CHECKING:
-    import rich.progress
-
 _EPOCH_FORMATS = {"epoch": "epoch {:.0f}", "validation_ndcg": "NDCG {:.4f}", "delta_e": "ΔE {:.4f}"}
 
 
+@dataclass(frozen=True)
 class Messages:
     """What one command tells its user. Each line names the command, as a pipe's stages share a screen."""
 
-    def __init__(self, command: str, quiet: bool) -> None:
-        self.command, self.quiet = command, quiet
+    command: str
+    quiet: bool
 
     def say(self, line: str, style: str = "") -> None:
         if not self.quiet:
@@ -60,47 +57,41 @@ class Messages:
         if self.quiet:
             yield silent
         elif sys.stderr.isatty():
-            with ExitStack() as stack:
-                yield _Bar(stack)
+            yield from _progress_bar()
         else:
             yield lambda update: self.say(_epoch_line(update)) if update.figures else None
 
 
-class _Bar:
-    """Appears at the first update: until then, an earlier stage of the pipe has the screen."""
+def _progress_bar() -> Iterator[Progress]:
+    from rich import progress
 
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack = stack
-        self._task: str | None = None
+    from provfair_cli.render.terminal import console_for
 
-    @cached_property
-    def _display(self) -> "rich.progress.Progress":
-        from rich import progress
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=20),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[epoch]}", markup=False),
+        console=console_for(sys.stderr),
+        transient=True,
+        redirect_stdout=False,
+        refresh_per_second=8,
+    )
 
-        from provfair_cli.render.terminal import console_for
+    def show(update: Update) -> None:
+        bar.start()  # only now: until the first update, an earlier stage of the pipe has the screen
+        if not bar.tasks or bar.tasks[0].description != printable(update.task):
+            for task in bar.task_ids:
+                bar.remove_task(task)
+            bar.add_task(printable(update.task), total=update.total, epoch="")
+        epoch = _epoch_line(update) or bar.tasks[0].fields["epoch"]
+        bar.update(bar.task_ids[0], completed=update.done, total=update.total, epoch=epoch)
 
-        display = progress.Progress(
-            progress.TextColumn("{task.description}", markup=False),
-            progress.BarColumn(bar_width=20),
-            progress.TimeElapsedColumn(),
-            progress.TextColumn("{task.fields[epoch]}", markup=False),
-            console=console_for(sys.stderr),
-            transient=True,
-            redirect_stdout=False,
-            refresh_per_second=8,
-        )
-        return self._stack.enter_context(display)
-
-    def __call__(self, update: Update) -> None:
-        display = self._display
-        if update.task != self._task:
-            for task in display.task_ids:
-                display.remove_task(task)
-            display.add_task(printable(update.task), total=update.total, epoch="")
-            self._task = update.task
-        display.update(display.task_ids[0], completed=update.done, total=update.total)
-        if update.figures:
-            display.update(display.task_ids[0], epoch=_epoch_line(update))
+    try:
+        yield show
+    finally:
+        if bar.live.is_started:
+            bar.stop()
 
 
 def _epoch_line(update: Update) -> str:

@@ -15,8 +15,9 @@ from provfair_cli.common import config
 from provfair_cli.common.console import Messages
 from provfair_cli.common.examples import Examples, write_examples
 
-_GENERAL = "Options"
+_MAIN_SECTION = "Options"
 _SHORT_FLAGS = {"output": "-o", "quiet": "-q"}
+_PATH = click.Path(readable=False)
 _METAVARS = {"integer": "N", "number": "NUMBER", "path": "FILE"}
 
 
@@ -45,34 +46,38 @@ class HelpSection(NamedTuple):
 
 
 class DeclaredCommand(click.Command):
-    """Its callback gets a `Messages`, its arguments, and only the options that were given."""
+    """A command with the options of some functions and dataclasses, of its callback, and of all `methods`.
+
+    The callback gets a `Messages`, the input paths, and only the options that were given. `argument` is the
+    paths' name in the usage line, and ends in `...` if there may be several. A missing path is None.
+    """
 
     def __init__(
         self,
-        *arguments: Any,
         declarations: Sequence[Callable[..., Any]],
         examples: Examples,
+        argument: str | None = None,
         methods: Registry[Any] | None = None,
         **settings: Any,
     ) -> None:
-        super().__init__(*arguments, **settings)
+        super().__init__(**settings)
         self.examples, self.methods = examples, methods
-        self.own = {p.name: p for source in (*declarations, _GeneralOptions) for p in parameters(source)}
+        sources = (*declarations, settings["callback"], _GeneralOptions)
+        self.own = {p.name: p for source in sources for p in parameters(source)}
         of_methods = {p.name: p for method in (methods or {}).values() for p in parameters(method)}
         self.declared = of_methods | self.own
+        if argument:
+            nargs = -1 if argument.endswith("...") else 1
+            self.params.append(click.Argument(["paths"], False, type=_PATH, nargs=nargs, metavar=argument))
         self.params += [self._click_option(parameter) for parameter in self.declared.values()]
 
     def invoke(self, ctx: click.Context) -> Any:
-        arguments = {name: value for name, value in ctx.params.items() if name not in self.declared}
-        given = {
-            name: self._given(name, value)
-            for name, value in ctx.params.items()
-            if name in self.declared and value not in (None, ())
-        }
-        file, configured = config.options_for(ctx, given.pop("config", None))
-        replaced = [
-            name for name in configured if name in given or self._belongs_to_other_method(name, given)
-        ]
+        paths = ctx.params.pop("paths", ())
+        paths = paths if isinstance(paths, tuple) else (paths,)
+        given = {name: self._given(name, v) for name, v in ctx.params.items() if v not in (None, ())}
+        file, ctx.obj = config.load(given.pop("config", None))  # `tui` reads the other commands' tables
+        configured = ctx.obj.get(self.name, {})
+        replaced = [name for name in configured if name in given or self._is_for_other_method(name, given)]
         used = {name: value for name, value in configured.items() if name not in replaced}
         options = used | given
         self._check(options)
@@ -82,7 +87,7 @@ class DeclaredCommand(click.Command):
         if replaced:
             messages.say(f"The command line overrides, in {file}: {', '.join(map(key_of, replaced))}.")
         assert self.callback is not None
-        return ctx.invoke(self.callback, messages, **arguments, **options)
+        return ctx.invoke(self.callback, messages, paths, **options)
 
     def _given(self, name: str, values: Any) -> Any:
         """Keeping only the last of two values would leave a gate checking less than was asked."""
@@ -94,7 +99,7 @@ class DeclaredCommand(click.Command):
             raise OptionError(f"{parameter.flag} takes one value, and was given {sample(values)}. {remedy}.")
         return values[0]
 
-    def _belongs_to_other_method(self, name: str, given: dict[str, Any]) -> bool:
+    def _is_for_other_method(self, name: str, given: dict[str, Any]) -> bool:
         """Whether an option belongs only to methods other than the one that the command line chose."""
         if self.methods is None or self.methods.option not in given or name in self.own:
             return False
@@ -102,14 +107,10 @@ class DeclaredCommand(click.Command):
 
     def _check(self, options: dict[str, Any]) -> None:
         """A mistake should show at once, not after the earlier stages of a pipe have run."""
-        options |= {
-            name: self.own[name].convert(value) for name, value in options.items() if name in self.own
-        }
+        options |= {name: self.own[name].convert(options[name]) for name in options if name in self.own}
         if self.methods is not None:
             method = options.get(self.methods.option, self.own[self.methods.option].default)
-            self.methods.build(
-                method, {name: value for name, value in options.items() if name not in self.own}
-            )
+            self.methods.build(method, {name: options[name] for name in options if name not in self.own})
 
     def _choices(self, parameter: Parameter) -> Sequence[str]:
         if self.methods is not None and parameter.name == self.methods.option:
@@ -121,17 +122,17 @@ class DeclaredCommand(click.Command):
         if parameter.kind == "flag":
             flags[-2] += f"/--no-{parameter.key}"
             return click.Option(flags, default=None, help=parameter.option.help)
-        kind: click.ParamType[Any] = click.Path(readable=False) if parameter.kind == "path" else click.STRING
-        if choices := self._choices(parameter):
-            kind = click.Choice(choices)
+        choices = self._choices(parameter)
+        kind = click.Choice(choices) if choices else _PATH if parameter.kind == "path" else None
         return click.Option(flags, type=kind, multiple=True, help=parameter.option.help)
 
     def help_sections(self) -> Iterator[HelpSection]:
-        titles = dict.fromkeys(parameter.option.section or _GENERAL for parameter in self.own.values())
-        for title in titles:
-            members = [p for p in self.own.values() if (p.option.section or _GENERAL) == title]
-            yield HelpSection(title, "", [self._row(parameter) for parameter in members])
-            if title == _GENERAL and self.methods is not None:
+        sections: dict[str, list[tuple[str, str]]] = {_MAIN_SECTION: []}
+        for parameter in self.own.values():
+            sections.setdefault(parameter.option.section or _MAIN_SECTION, []).append(self._row(parameter))
+        for title, rows in sections.items():
+            yield HelpSection(title, "", rows)
+            if title == _MAIN_SECTION and self.methods is not None:
                 for name, method in self.methods.items():
                     rows = [self._row(parameter) for parameter in parameters(method)]
                     yield HelpSection(f"--{self.methods.option} {name}", self.methods.describe(name), rows)
@@ -170,8 +171,6 @@ def _short_flag(parameter: Parameter) -> list[str]:
     return [_SHORT_FLAGS[parameter.name]] if parameter.name in _SHORT_FLAGS else []
 
 
-def command(
-    *declarations: Callable[..., Any], examples: Examples, methods: Registry[Any] | None = None
-) -> Callable[[Callable[..., int | None]], DeclaredCommand]:
-    """Make a command with the options of these functions and dataclasses, and of all the `methods`."""
-    return click.command(cls=DeclaredCommand, declarations=declarations, examples=examples, methods=methods)
+def command(*declarations: Any, **settings: Any) -> Callable[[Callable[..., Any]], DeclaredCommand]:
+    """Make a `DeclaredCommand` of a function."""
+    return click.command(cls=DeclaredCommand, declarations=declarations, **settings)

@@ -3,12 +3,10 @@
 import csv
 import io
 import json
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from provfair.core.options import Option
+from provfair.core.options import Option, PathText
 from provfair_cli.common.streams import ending_of, is_file, refuse_endings, standard_output, write_text
 from provfair_cli.render.page import Page
 from provfair_cli.render.plain import printable
@@ -19,16 +17,11 @@ Record = Mapping[str, Any]
 _FORMAT_OF_ENDING: dict[str, Format] = {".json": "json", ".csv": "csv", ".md": "markdown"}
 _FILE_WIDTH = 120
 
-
-@dataclass(frozen=True)
-class ResultOutput:
-    format: Annotated[
-        Format | None,
-        Option("By default a table, or the format that the ending of -o implies.", section="Output"),
-    ] = None
-    output: Annotated[
-        str | os.PathLike[str] | None, Option("Write here, not to standard output.", section="Output")
-    ] = None
+FormatOption = Annotated[
+    Format | None,
+    Option("By default a table, or the format that the ending of -o implies.", section="Output"),
+]
+OutputOption = Annotated[PathText | None, Option("Write here, not to standard output.", section="Output")]
 
 
 def format_of(format: Format | None, output: str | None) -> Format:

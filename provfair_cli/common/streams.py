@@ -3,14 +3,13 @@
 import os
 import stat
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO, TypeGuard
 
 from provfair.core.errors import OptionError, ProvfairError
-from provfair.files.atomic import atomic_write, check_descriptor, check_output
-from provfair.files.descriptors import descriptor_at
+from provfair.files.atomic import atomic_write, check_descriptor, check_output, own_descriptor
 from provfair.files.source import Source
 
 DOCUMENT_ENDINGS = (".html", ".json", ".jsonl", ".md")
@@ -18,9 +17,14 @@ _NEVER_WRITTEN = {".arrow", ".bz2", ".feather", ".gz", ".pdf", ".xls", ".xlsx", 
 _STDOUT = 1
 _READ_OPTIONS = ("providers", "attributes", "train", "validation", "test", "baseline")
 
+Paths = Sequence[str | None]
 
-def sources_of(paths: Iterable[str | None], options: dict[str, Any]) -> list[Source]:
-    """Each path, with standard input for `-` or none. In `options`, it takes the place of `-` too."""
+
+def checked_sources(paths: Paths, options: dict[str, Any], *outputs: str | None) -> list[Source]:
+    """A command's inputs, once its outputs are known to be writable. The first output is the main one.
+
+    Standard input takes the place of `-` or a missing path, and of `-` in `options`.
+    """
     sources: list[Source | None] = [None if path == "-" else path for path in paths]
     piped_options = [name for name in _READ_OPTIONS if options.get(name) == "-"]
     readers = sources.count(None) + len(piped_options)
@@ -30,16 +34,13 @@ def sources_of(paths: Iterable[str | None], options: dict[str, Any]) -> list[Sou
         raise OptionError("There is no input. Name a file, or pipe one in; --help has examples.")
     for name in piped_options:
         options[name] = sys.stdin.buffer
+    _check_outputs(outputs, [*sources, *map(options.get, _READ_OPTIONS)])
     return [sys.stdin.buffer if source is None else source for source in sources]
 
 
-def check_outputs(
-    outputs: Iterable[str | None], sources: Iterable[object], options: Mapping[str, Any]
-) -> None:
-    """Refuse a bad path before the work starts. The first output is the main one; the others are optional."""
+def _check_outputs(outputs: Paths, inputs: Sequence[object]) -> None:
     main, *others = outputs
     wanted = [main, *(other for other in others if other is not None)]
-    inputs = [*sources, *(options.get(name) for name in _READ_OPTIONS)]
     for output in wanted:
         if not is_file(output):
             check_descriptor(_STDOUT, "to standard output")
@@ -49,23 +50,21 @@ def check_outputs(
             raise OptionError(
                 f"provfair writes no {ending_of(output)} files, so {output} would mislead. Rename it."
             )
-    places = [place for place in map(_identity_of, wanted) if place != os.devnull]
-    if len(set(places)) < len(places):
+    targets = [target for target in map(_identity_of, wanted) if target != os.devnull]
+    if len(set(targets)) < len(targets):
         hint = "" if is_file(main) else " Without -o, the result goes to standard output."
         raise OptionError(f"Two outputs name the same file, and one would be lost. Give each its own.{hint}")
 
 
 def _identity_of(output: str | None) -> Hashable:
     """Equal for two outputs that would overwrite each other, or run together in one stream."""
-    place: int | str = _STDOUT
-    if is_file(output):
-        descriptor = descriptor_at(output)
-        place = descriptor.number if descriptor and descriptor.is_ours else os.path.realpath(output)
+    descriptor = own_descriptor(Path(output)) if is_file(output) else _STDOUT
+    target = os.path.realpath(str(output)) if descriptor is None else descriptor
     with suppress(FileNotFoundError):
-        status = os.stat(place)  # noqa: PTH116  (Path takes no descriptor)
+        status = os.stat(target)  # noqa: PTH116  (Path takes no descriptor)
         if stat.S_ISREG(status.st_mode):
             return status.st_dev, status.st_ino
-    return place
+    return target
 
 
 def ending_of(output: str | None) -> str:

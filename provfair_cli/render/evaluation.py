@@ -13,19 +13,14 @@ from provfair_cli.render.verdict import gate_elements, scope
 
 MARK = "*"
 _HEADLINE_METRICS = ("delta_e", "ndcg")
-_LEGEND = "± is a 95% interval over users."
 
 
 def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page:
     """The verdict goes where it is seen: last in a terminal, and first in a pull request."""
-    body: list[Element] = [
-        Heading(f"Exposure in the top {evaluation.k}, {scope(evaluation)}"),
-        groups_table(evaluation.results),
-    ]
-    if not evaluation.by:
-        body = [Heading(f"The top {evaluation.k}, {scope(evaluation)}")]
-    body.append(metrics_table(evaluation.results))
-    legend = _LEGEND
+    title = f"{'Exposure in the' if evaluation.by else 'The'} top {evaluation.k}, {scope(evaluation)}"
+    groups = [groups_table(evaluation.results)] if evaluation.by else []
+    body: list[Element] = [Heading(title), *groups, metrics_table(evaluation.results)]
+    legend = "± is a 95% interval over users."
     if len(evaluation.results) > 1:
         legend += f" {MARK} marks a statistically significant difference from {evaluation.results[0].name}."
     if len(evaluation.results) > 2:
@@ -45,9 +40,9 @@ def groups_table(results: Sequence[Result]) -> PageTable:
             Cell(group),
             *(Cell(number(values[key])) for key in shares),
             Cell(number(values["target"]), "strong"),
-            *(Cell(number(list(result.groups.values())[place]["exposure"])) for result in results),
+            *(Cell(number(list(result.groups.values())[index]["exposure"])) for result in results),
         ]
-        for place, (group, values) in enumerate(last.items())
+        for index, (group, values) in enumerate(last.items())
     ]
     names = [result.name for result in results] if len(results) > 1 else ["Exposure"]
     return PageTable(["Group", *map(str.capitalize, shares), "Target", *names], rows)
@@ -103,12 +98,8 @@ def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
             record |= {f"{name}_low": low, f"{name}_high": high}
         for name, difference in result.differences.items():
             if difference.interval:
-                low, high = difference.interval
-                record |= {
-                    f"{name}_change": difference.value,
-                    f"{name}_change_low": low,
-                    f"{name}_change_high": high,
-                }
+                record[f"{name}_change"] = difference.value
+                record[f"{name}_change_low"], record[f"{name}_change_high"] = difference.interval
         for group, values in result.groups.items():
             record |= {f"{key}:{group}": value for key, value in values.items()}
         records.append(record)

@@ -8,7 +8,7 @@ from provfair.sweeps.result import Point, Sweep
 FRONT, OTHER, CHOSEN = "●", "○", "◆"
 _LIMIT = "┊"
 _COLUMNS, _ROWS = 61, 13
-_ROOM_FOR_A_NUMBER = 5
+_LABEL_WIDTH = 5
 
 
 def objective_label(sweep: Sweep) -> str:
@@ -18,8 +18,8 @@ def objective_label(sweep: Sweep) -> str:
 def plotted(sweep: Sweep) -> list[tuple[int, Point, float, float]]:
     """Each measured point with its row number, ΔE and objective. The ones that matter most come first."""
     points = [
-        (place, point, point.metrics["delta_e"], point.metrics[sweep.objective])
-        for place, point in enumerate(sweep.points, 1)
+        (index, point, point.metrics["delta_e"], point.metrics[sweep.objective])
+        for index, point in enumerate(sweep.points, 1)
         if None not in (point.metrics.get("delta_e"), point.metrics.get(sweep.objective))
     ]
     return sorted(points, key=lambda each: (each[1] is not sweep.chosen, not each[1].on_front))
@@ -35,17 +35,17 @@ def frontier_text(sweep: Sweep) -> str:
     """Up is better and left is fairer. A point has its row number beside it, where there is room."""
     points, limit = plotted(sweep), limit_of(sweep)
     widest = max(gap for _, _, gap, _ in points) or 1
-    gains = [gain for *_, gain in points]
-    low, high = min(gains), max(gains)
-    cells = [[" "] * (_COLUMNS + _ROOM_FOR_A_NUMBER) for _ in range(_ROWS)]
+    objectives = [objective for *_, objective in points]
+    low, high = min(objectives), max(objectives)
+    cells = [[" "] * (_COLUMNS + _LABEL_WIDTH) for _ in range(_ROWS)]
 
     placed = []
-    for place, point, gap, gain in points:
-        row = cells[round((high - gain) / ((high - low) or 1) * (_ROWS - 1))]
+    for index, point, gap, objective in points:
+        row = cells[round((high - objective) / ((high - low) or 1) * (_ROWS - 1))]
         column = round(gap / widest * (_COLUMNS - 1))
         if row[column] == " ":
             row[column] = CHOSEN if point is sweep.chosen else FRONT if point.on_front else OTHER
-            placed.append((row, column + 1, str(place)))
+            placed.append((row, column + 1, str(index)))
     for row, start, text in placed:
         if not "".join(row[start : start + len(text)]).strip():
             row[start : start + len(text)] = text
@@ -64,8 +64,8 @@ def _framed(cells: Sequence[Sequence[str]], low: float, high: float, widest: flo
     ticks = {row: f"{value:.{4 if high - low > 2e-4 else 6}f}" for row, value in marked.items()}
     margin = max(map(len, ticks.values()))
     lines = [
-        f"{ticks.get(place, ''):>{margin}} {'┤' if place in ticks else '│'}{''.join(row)}".rstrip()
-        for place, row in enumerate(cells)
+        f"{ticks.get(index, ''):>{margin}} {'┤' if index in ticks else '│'}{''.join(row)}".rstrip()
+        for index, row in enumerate(cells)
     ]
     half = _COLUMNS // 2
     axis = f"{'':{margin}} └{('┬' + '─' * (half - 1)) * 2}┬"

@@ -39,11 +39,11 @@ def _draw_points(axes: Axes, sweep: Sweep) -> None:
     )
     for points, label, style in series:
         if points:
-            gaps, gains = ([p.metrics[name] for p in points] for name in ("delta_e", sweep.objective))
-            axes.plot(gaps, gains, marker="o", linewidth=1.2, label=label, zorder=3, **style)
+            gaps, objectives = ([p.metrics[name] for p in points] for name in ("delta_e", sweep.objective))
+            axes.plot(gaps, objectives, marker="o", linewidth=1.2, label=label, zorder=3, **style)
             if len(sweep.seeds) > 1:
-                across, up = ([p.deviations[name] for p in points] for name in ("delta_e", sweep.objective))
-                axes.errorbar(gaps, gains, up, across, fmt="none", ecolor=style["color"], alpha=0.35)
+                x_sd, y_sd = ([p.deviations[name] for p in points] for name in ("delta_e", sweep.objective))
+                axes.errorbar(gaps, objectives, y_sd, x_sd, fmt="none", ecolor=style["color"], alpha=0.35)
     if sweep.chosen is not None:
         spot = sweep.chosen.metrics["delta_e"], sweep.chosen.metrics[sweep.objective]
         axes.plot(*spot, "D", color=_ORANGE, markersize=9, label="Chosen", zorder=4)
@@ -53,13 +53,13 @@ def _draw_points(axes: Axes, sweep: Sweep) -> None:
 
 def _draw_labels(axes: Axes, sweep: Sweep) -> None:
     labelled = plotted(sweep)[:_MAX_LABELS]
-    for place, point, gap, gain in labelled:
+    for index, point, gap, objective in labelled:
         # Nothing lies above and to the left of the front, so its numbers go there, and the others' away.
         offset, side = ((-4, 6), "right") if point.on_front else ((5, -11), "left")
-        axes.annotate(str(place), (gap, gain), offset, textcoords="offset points", ha=side, fontsize=9)
+        axes.annotate(str(index), (gap, objective), offset, textcoords="offset points", ha=side, fontsize=9)
     names = [
-        f"{str(place).rjust(2, _DIGIT_WIDE_SPACE)}  {_described(point)}"
-        for place, point, _, _ in labelled[:_MAX_NAMED]
+        f"{str(index).rjust(2, _DIGIT_WIDE_SPACE)}  {_described(point)}"
+        for index, point, _, _ in labelled[:_MAX_NAMED]
     ]
     key = "\n".join(sorted(names, key=lambda name: int(name.split()[0])))
     axes.text(1.03, 1, key, transform=axes.transAxes, va="top", fontsize=8, linespacing=1.7)

@@ -28,24 +28,20 @@ def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
     page: list[Element] = [PageTable(["Run", "Count"], rows)]
     if groups := description["groups"]:
         columns = [column.capitalize() for column in next(iter(groups.values()))]
-        rows = [
-            [Cell(name), *(Cell(number(value)) for value in row.values())] for name, row in groups.items()
-        ]
+        rows = [[Cell(name), *(Cell(number(v)) for v in row.values())] for name, row in groups.items()]
         page.append(PageTable([f"By {description['by']}", *columns], rows))
     if with_stages:
-        for place, stage in enumerate(description["stages"], 1):
-            page += _stage_elements(place, stage)
+        for index, stage in enumerate(description["stages"], 1):
+            page += _stage_elements(index, stage)
     if "diagnostics" in description:
         page += _diagnostics_elements(description["diagnostics"])
     return page
 
 
-def _stage_elements(place: int, stage: Mapping[str, Any]) -> Iterator[Element]:
-    yield Heading(f"{place}. {stage['name']}")
-    if options := " ".join(
-        _spelled(name, value) for name, value in stage["options"].items() if _is_set(value)
-    ):
-        yield Line(options, "faint")
+def _stage_elements(index: int, stage: Mapping[str, Any]) -> Iterator[Element]:
+    yield Heading(f"{index}. {stage['name']}")
+    if options := [_spelled(name, value) for name, value in stage["options"].items() if _is_set(value)]:
+        yield Line(" ".join(options), "faint")
     yield from (Line(line) for line in stage["summary"])
     yield from (Line(f"Note: {note}", "warning") for note in stage["notes"])
 

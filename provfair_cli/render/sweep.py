@@ -1,6 +1,6 @@
 """A sweep as a page, and as rows for a spreadsheet."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from provfair.core.text import first_few
@@ -39,9 +39,9 @@ def points_table(sweep: Sweep) -> PageTable:
     options = [name.partition(".")[2] for name in varied]
     names = [option if options.count(option) == 1 else n for n, option in zip(varied, options, strict=True)]
     rows = []
-    for place, point in enumerate(sweep.points, 1):
+    for index, point in enumerate(sweep.points, 1):
         mark = "!" if point.failure else FRONT if point.on_front else OTHER
-        row = [Cell(f"{mark} {place}", "strong" if point.on_front else "plain")]
+        row = [Cell(f"{mark} {index}", "strong" if point.on_front else "plain")]
         row += [Cell(value_text(point.settings.get(name, MISSING))) for name in varied]
         if sweep.rules:
             row.append(_gate_cell(sweep, point))
@@ -62,9 +62,9 @@ def headline(sweep: Sweep) -> str:
 def notes_of(sweep: Sweep) -> Iterator[str]:
     """Each failure and note once, with the rows that it is about unless it is about all."""
     rows_of: dict[str, list[int]] = {}
-    for place, point in enumerate(sweep.points, 1):
+    for index, point in enumerate(sweep.points, 1):
         for text in [f"Could not be run. {point.failure}"] if point.failure else point.notes:
-            rows_of.setdefault(text, []).append(place)
+            rows_of.setdefault(text, []).append(index)
     for text, rows in rows_of.items():
         named = first_few([str(row) for row in rows], _ROWS_NAMED)
         yield text if len(rows) == len(sweep.points) else f"#{named}: {text}"
@@ -79,13 +79,10 @@ def sweep_records(sweep: Sweep) -> list[dict[str, Any]]:
         if sweep.rules:
             record |= {"passed": point.passed, "chosen": point is sweep.chosen}
         record |= {"failure": point.failure, "command": point.command, **point.metrics}
-        record |= _renamed("test_{}", point.test) | _renamed("{}_sd", point.deviations)
-        records.append(record | _renamed("test_{}_sd", point.test_deviations))
+        record |= {f"test_{name}": value for name, value in point.test.items()}
+        record |= {f"{name}_sd": value for name, value in point.deviations.items()}
+        records.append(record | {f"test_{name}_sd": value for name, value in point.test_deviations.items()})
     return records
-
-
-def _renamed(form: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {form.format(name): value for name, value in values.items()}
 
 
 def _varied(sweep: Sweep) -> list[str]:
@@ -98,10 +95,10 @@ def _columns(sweep: Sweep) -> Sequence[tuple[str, bool]]:
     """Each column's metric, and whether it is measured on the final lists and the test split."""
     ruled = [rule.metric for rule in sweep.rules if rule.metric in METRICS]
     columns = [(metric, False) for metric in dict.fromkeys(["delta_e", sweep.objective, *ruled])]
-    beside = ["delta_e", "ndcg"] if sweep.objective == NDCG else ["ndcg"]
+    on_test = ["delta_e", "ndcg"] if sweep.objective == NDCG else ["ndcg"]
     if not sweep.rules:
-        beside.append("coverage_minority")
-    return columns + [(m, True) for m in beside if any(p.test.get(m) is not None for p in sweep.points)]
+        on_test.append("coverage_minority")
+    return columns + [(m, True) for m in on_test if any(p.test.get(m) is not None for p in sweep.points)]
 
 
 def _heading(metric: str, of_test: bool) -> str:
@@ -111,9 +108,9 @@ def _heading(metric: str, of_test: bool) -> str:
 def _deviations_table(sweep: Sweep) -> PageTable:
     """A table of its own, since means and deviations together would not fit a terminal."""
     columns, rows = _columns(sweep), []
-    for place, point in enumerate(sweep.points, 1):
+    for index, point in enumerate(sweep.points, 1):
         values = ((point.test_deviations if of_test else point.deviations).get(m) for m, of_test in columns)
-        rows.append([Cell(str(place)), *(Cell(number(value)) for value in values)])
+        rows.append([Cell(str(index)), *(Cell(number(value)) for value in values)])
     return PageTable(["Standard deviation", *(_heading(*column) for column in columns)], rows)
 
 

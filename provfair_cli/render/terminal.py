@@ -48,8 +48,8 @@ def draw(page: Page, console: Console) -> None:
             case Verbatim(text):
                 console.print(Text("\n".join(map(printable, text.split("\n")))), soft_wrap=True)
             case PageTable():
-                for place, columns in enumerate(_column_sets(element, console.width)):
-                    console.line(bool(place))
+                for index, columns in enumerate(_column_sets(element, console.width)):
+                    console.line(bool(index))
                     console.print(_table(element, columns))
 
 
@@ -61,7 +61,8 @@ def styled(cell: Cell) -> Text:
 
 def _column_sets(table: PageTable, width: int) -> Iterator[list[int]]:
     """As many columns at a time as fit, since a number must never be cut short."""
-    widths = [_width(table, column) + _GAP for column in range(len(table.headings))]
+    widest = (max(text.cell_len for text in _column(table, column)) for column in range(len(table.headings)))
+    widths = [min(cells, _MAX_TEXT_WIDTH) + _GAP for cells in widest]
     columns = labels = list(range(table.labels))
     for column in range(table.labels, len(widths)):
         if columns != labels and sum(widths[c] for c in columns) + widths[column] > width + _GAP:
@@ -69,11 +70,6 @@ def _column_sets(table: PageTable, width: int) -> Iterator[list[int]]:
             columns = labels
         columns = [*columns, column]
     yield columns
-
-
-def _width(table: PageTable, column: int) -> int:
-    widest = max(cell_len(text.plain) for text in _column(table, column))
-    return min(widest, _MAX_TEXT_WIDTH)
 
 
 def _column(table: PageTable, column: int) -> list[Text]:
@@ -92,10 +88,9 @@ def _column(table: PageTable, column: int) -> list[Text]:
 def _table(table: PageTable, columns: Sequence[int]) -> Table:
     drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style="dim")
     headings, *rows = zip(*(_column(table, column) for column in columns), strict=True)
+    max_width = _MAX_TEXT_WIDTH if columns[-1] >= table.labels else None
     for heading in headings:
-        drawn.add_column(
-            heading, overflow="fold", max_width=_MAX_TEXT_WIDTH if columns[-1] >= table.labels else None
-        )
+        drawn.add_column(heading, overflow="fold", max_width=max_width)
     for row in rows:
         drawn.add_row(*row)
     return drawn

@@ -37,13 +37,12 @@ def furthest_group(evaluation: Evaluation, result: Result) -> tuple[str, float, 
 
 
 def percent(share: float, other: float | None = None) -> str:
-    """A share, with as many decimals (up to three) as it takes to differ from `other`.
+    """A share, with a second decimal if it takes one to differ from `other`.
 
     >>> percent(0.0312, 0.0555), percent(0.0552, 0.0548), percent(0.05551, 0.05552)
     ('3.1%', '5.52%', '5.6%')
     """
-    gap = 1 if other is None else abs(share - other)
-    places = 1 if gap < 1e-4 else next(p for p in (1, 2, 3) if gap >= 10 ** -(p + 2))
+    places = 2 if other is not None and 1e-4 <= abs(share - other) < 1e-3 else 1
     return f"{share:.{places}%}" if share >= 0.001 or not share else f"{share:.3%}"
 
 
@@ -91,9 +90,8 @@ def gate_elements(evaluation: Evaluation) -> Iterator[Element]:
     if evaluation.gate is None:
         return
     checks = evaluation.gate.checks
-    yield Heading(
-        f"{'✓' if evaluation.passed else '✗'} {headline(evaluation)}", "good" if evaluation.passed else "bad"
-    )
+    mark = "✓" if evaluation.passed else "✗"
+    yield Heading(f"{mark} {headline(evaluation)}", "good" if evaluation.passed else "bad")
     yield from (Line(text, "warning") for text in unprotected(evaluation))
     failed = {check.result for check in checks if not check.passed and check.rule.concerns_disparity}
     for result in evaluation.inputs:

@@ -19,17 +19,14 @@ _LONGEST_BAR = 2.5  # in targets
 _BASELINE_COLOUR = "#a9b1bc"
 _COLOURS = ("#2667b5", "#e08a1e", "#1b8f73", "#b9568f", "#6fb4e0", "#8a6d3b", "#7a5fc0", "#c84a31")
 _TEXT_COLOUR = "#1d2430"
+_STYLE = {"text.color": _TEXT_COLOUR}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
 def exposure_chart(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Markup:
     """Bars are scaled to each group's own target, so that a small group's gap is easy to see."""
-    draw, no_metadata = (
-        partial(_figure, evaluation, width),
-        dict.fromkeys(("Creator", "Date", "Format", "Type")),
-    )
-    svg = image_bytes(
-        draw, {"text.color": _TEXT_COLOUR}, format="svg", transparent=True, metadata=no_metadata
-    )
+    draw = partial(_figure, evaluation, width)
+    svg = image_bytes(draw, _STYLE, format="svg", transparent=True, metadata=_NO_METADATA)
     return Markup(svg[svg.index(b"<svg") :].decode())
 
 
@@ -38,8 +35,8 @@ def _figure(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Figure:
     groups = [list(result.groups.values()) for result in results]
     names = list(results[-1].groups)
 
-    def gap(place: int) -> float:
-        return max(abs((rows[place]["exposure"] or 0) - (rows[place]["target"] or 0)) for rows in groups)
+    def gap(index: int) -> float:
+        return max(abs((rows[index]["exposure"] or 0) - (rows[index]["target"] or 0)) for rows in groups)
 
     def short(name: str) -> str:
         text, most = printable(name), _LONGEST_NAME[width]
@@ -54,30 +51,21 @@ def _figure(evaluation: Evaluation, width: Literal["wide", "narrow"]) -> Figure:
         colours.insert(0, _BASELINE_COLOUR)
     tags = [f"  {short(result.name)}" if len(results) > 1 else "" for result in results]
     longest = 1.0
-    for row, place in enumerate(charted):
-        top, target = row * rows_per_group, groups[-1][place]["target"] or 0
-        axes.text(0, top, f"{short(names[place])} · target {percent(target)}", weight="bold", va="center")
+    for row, index in enumerate(charted):
+        top, target = row * rows_per_group, groups[-1][index]["target"] or 0
+        axes.text(0, top, f"{short(names[index])} · target {percent(target)}", weight="bold", va="center")
         bottom = top + len(results)
         axes.plot([1, 1], [top + 0.45, bottom + 0.55], color=_TEXT_COLOUR, linewidth=1.6)
         for offset, (tag, rows) in enumerate(zip(tags, groups, strict=True), 1):
-            exposure = rows[place]["exposure"] or 0
+            exposure = rows[index]["exposure"] or 0
             length = min(exposure / target, _LONGEST_BAR) if target else _LONGEST_BAR * (exposure > 0)
             longest = max(longest, length)
             axes.barh(top + offset, length, 0.78, color=colours[offset - 1])
-            label = percent(exposure) + tag
-            label = f"» {label}" if length == _LONGEST_BAR else label
-            axes.annotate(
-                label,
-                (max(length, 1), top + offset),
-                (6, 0),
-                textcoords="offset points",
-                va="center",
-                fontsize=9,
-            )
+            label = f"{'» ' if length == _LONGEST_BAR else ''}{percent(exposure)}{tag}"
+            bar_end = (max(length, 1), top + offset)
+            axes.annotate(label, bar_end, (6, 0), textcoords="offset points", va="center", fontsize=9)
     label_inches = 0.6 + 0.075 * max(len(tag.removeprefix("  ")) for tag in tags)
-    axes.set(
-        xlim=(0, longest / (1 - label_inches / _INCHES[width])),
-        ylim=(len(charted) * rows_per_group - 0.9, -0.6),
-    )
+    axes.set_xlim(0, longest / (1 - label_inches / _INCHES[width]))
+    axes.set_ylim(len(charted) * rows_per_group - 0.9, -0.6)
     axes.set_axis_off()
     return figure

@@ -29,7 +29,8 @@ def target_in_words(evaluation: Evaluation) -> str:
 def verdict_sentence(evaluation: Evaluation) -> str:
     """A sentence about the worst input: one that fails, or else the one with the widest gap."""
     checks = evaluation.gate.checks if evaluation.gate else ()
-    failing = {check.result for check in checks if not check.passed}
+    failed = [check for check in checks if not check.passed]
+    failing = {check.result for check in failed}
     worst = max(evaluation.inputs, key=lambda r: (r.name in failing, r.metrics["delta_e"] or 0))
     several = len(evaluation.inputs) > 1
     furthest = furthest_group(evaluation, worst)
@@ -52,12 +53,9 @@ def verdict_sentence(evaluation: Evaluation) -> str:
         f"{len(failing)} of the {len(evaluation.inputs)} sets of lists" if several else "The recommendations"
     )
     fail = "fails" if several and len(failing) == 1 else "fail"
-    other_rules = [
-        check.rule.text for check in checks if not check.passed and not check.rule.concerns_disparity
-    ]
-    if any(not check.passed and check.rule.concerns_disparity for check in checks):
+    if any(check.rule.concerns_disparity for check in failed):
         return f"{subject} {fail} the fairness check: {finding}."
-    return f"{subject} {fail} the check {other_rules[0]}, while {finding}."
+    return f"{subject} {fail} the check {failed[0].rule.text}, while {finding}."
 
 
 def cost_in_words(evaluation: Evaluation, result: Result) -> str:
@@ -90,23 +88,21 @@ def _why_not_compared(result: Result, reference: Result) -> str:
 def shares_table(results: Sequence[Result]) -> PageTable:
     columns = [list(result.groups.values()) for result in results]
     rows = [
-        [Cell(group), _share(row["target"]), *(_share(column[place]["exposure"]) for column in columns)]
-        for place, (group, row) in enumerate(results[-1].groups.items())
+        [Cell(group), _share(row["target"]), *(_share(column[index]["exposure"]) for column in columns)]
+        for index, (group, row) in enumerate(results[-1].groups.items())
     ]
     names = [result.name for result in results] if len(results) > 1 else ["Received"]
     return PageTable(["Group", "Target", *names], rows)
 
 
 def key_metrics_table(evaluation: Evaluation) -> PageTable:
+    results = evaluation.results
     rows = [
-        [
-            Cell(label.format(minority=evaluation.minority)),
-            *(_share(r.metrics[name]) for r in evaluation.results),
-        ]
+        [Cell(label.format(minority=evaluation.minority)), *(_share(r.metrics[name]) for r in results)]
         for name, label in _KEY_METRICS.items()
-        if any(result.metrics[name] is not None for result in evaluation.results)
+        if any(result.metrics[name] is not None for result in results)
     ]
-    return PageTable(["", *(result.name for result in evaluation.results)], rows)
+    return PageTable(["", *(result.name for result in results)], rows)
 
 
 def provider_tables(evaluation: Evaluation) -> dict[str, PageTable]:
@@ -138,9 +134,8 @@ def _providers(changes: Sequence[ProviderChange], compared: bool) -> PageTable:
     for change in changes:
         shares = [change.before, change.after] if compared else [change.after]
         rows.append([Cell(change.provider), Cell(change.group or MISSING), *map(_share, shares)])
-    return PageTable(
-        ["Provider", "Group", *(["Before", "After"] if compared else ["Exposure"])], rows, labels=2
-    )
+    headings = ["Before", "After"] if compared else ["Exposure"]
+    return PageTable(["Provider", "Group", *headings], rows, labels=2)
 
 
 def _share(share: float | None) -> Cell:

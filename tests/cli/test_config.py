@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import pytest
 
 GATE = 'providers = "providers.csv"\nmax-delta-e = 0.01\n'
@@ -53,8 +55,24 @@ def test_a_mistake_in_the_file_is_exit_2(content, message, examples, cli):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize(("content", "status"), [("tool = 3", 0), ("[tool]\nprovfair = 3", 2)])
+def test_a_pyproject_with_a_value_in_place_of_a_table(content, status, examples, cli):
+    (examples / "pyproject.toml").write_text(content)
+    result = cli("evaluate lists.csv --providers providers.csv")
+    assert result.returncode == status
+    assert ("tool.provfair must hold tables" in result.stderr) == bool(status)
+
+
 def test_another_method_overrides_the_files_options_and_says_so(examples, cli):
     (examples / "provfair.toml").write_text('[rerank]\nproviders = "providers.csv"\ntolerance = 0.01\n')
     result = cli("rerank scores.csv --method far")
     assert result.returncode == 0
     assert "overrides, in provfair.toml: tolerance" in result.stderr
+
+
+@pytest.mark.parametrize(("chosen", "message"), [("other.toml", "--tolerance takes"), ("none", "Started")])
+def test_tui_takes_the_config_option(chosen, message, tmp_path, cli, monkeypatch):
+    (tmp_path / "other.toml").write_text("[rerank]\ntolerance = 7\n")
+    monkeypatch.setattr("provfair_cli.tui.app.ProvfairApp.run", Mock(side_effect=OSError("Started")))
+    monkeypatch.setattr("provfair_cli.commands.tui.sys", Mock())  # all of its streams are terminals
+    assert message in cli(f"tui --config {chosen}").stderr

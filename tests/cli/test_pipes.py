@@ -132,6 +132,14 @@ def test_at_a_terminal_a_stage_shows_a_table_and_never_binary(examples):
     assert "\x1b[3" not in shown
 
 
+def test_at_a_terminal_export_shows_the_first_rows_and_counts_all(tmp_path, cli):
+    cli("synth --users 50 --items 100 --interactions 1000 -o data.npz")
+    cli("train data.npz --backbone popular -o run.npz")
+    status, shown = at_a_terminal("export run.npz", tmp_path)
+    assert status == 0
+    assert "500 rows of 4 columns in all" in shown
+
+
 def test_at_a_terminal_no_input_is_an_error_and_not_a_wait(tmp_path):
     status, shown = at_a_terminal("evaluate", tmp_path)
     assert status == 2

@@ -8,7 +8,7 @@ from provfair.pipeline.stages import STAGES
 
 
 @pytest.fixture(autouse=True)
-def journals(tmp_path, monkeypatch):
+def cached_files(tmp_path, monkeypatch):
     """Lists what sweeps have left in the cache folder."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     return lambda: sorted((tmp_path / "cache").glob("provfair/**/*"))

@@ -1,4 +1,6 @@
 from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -18,38 +20,44 @@ def interrupt(run, after, **options):
         provfair.sweep(run, vary=VARY, progress=progress, **options)
 
 
-def test_it_goes_on_where_it_stopped_and_leaves_nothing(prepared, calls, journals):
+def test_it_goes_on_where_it_stopped_and_leaves_nothing(prepared, calls, cached_files):
     whole = provfair.sweep(prepared, vary=VARY)
     interrupt(prepared, after=4)
-    assert journals()
+    assert cached_files()
     calls.clear()
     resumed = provfair.sweep(prepared, vary=VARY)
     assert calls == ["rerank"] * 2 * 2
     assert resumed.to_dict() == whole.to_dict()
     assert "had left 4 results" in resumed.summary[-1]
-    assert not journals()
+    assert not cached_files()
 
 
 @pytest.mark.parametrize("change", ["content", "option", "version", "damage"])
-def test_stale_results_are_not_used(prepared, calls, journals, monkeypatch, change):
+def test_stale_results_are_not_used(prepared, calls, cached_files, monkeypatch, change):
     interrupt(prepared, after=1)
     if change == "content":
         prepared = replace(prepared, test=Interactions(prepared.test.users, prepared.test.items[::-1].copy()))
     elif change == "version":
-        monkeypatch.setattr("provfair.sweeps.journal.__version__", "99")
+        monkeypatch.setattr("provfair.sweeps.checkpoints.__version__", "99")
     elif change == "damage":
-        for path in filter(lambda path: path.is_file(), journals()):
+        for path in filter(lambda path: path.is_file(), cached_files()):
             path.write_bytes(path.read_bytes()[:100])
     calls.clear()
     provfair.sweep(prepared, vary=VARY, target="equal" if change == "option" else None)
     assert (calls.count("train"), calls.count("rerank")) == (2, 12)
 
 
-def test_no_resume_keeps_nothing(prepared, journals):
+def test_no_resume_keeps_nothing(prepared, cached_files):
     interrupt(prepared, after=1, resume=False)
-    assert not journals()
+    assert not cached_files()
 
 
 def test_a_cache_that_cannot_be_written_is_a_note(trained, tmp_path):
     (tmp_path / "cache").write_text("a file")
+    assert "cannot be written" in provfair.sweep(trained, vary=["rerank.tolerance=0"]).notes[0]
+
+
+def test_no_home_folder_is_a_note(trained, monkeypatch):
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    monkeypatch.setattr(Path, "home", Mock(side_effect=RuntimeError("Could not determine home directory.")))
     assert "cannot be written" in provfair.sweep(trained, vary=["rerank.tolerance=0"]).notes[0]

@@ -1,4 +1,4 @@
-"""What an unfinished sweep has done, kept in the user's cache folder until it finishes."""
+"""Checkpoints of an unfinished sweep, kept in the user's cache folder until it finishes."""
 
 import hashlib
 import json
@@ -6,7 +6,7 @@ import os
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -23,25 +23,28 @@ from provfair.sweeps.trial import Trial
 _ABANDONED_AFTER_SECONDS = 14 * 24 * 3600
 
 
-class Journal:
-    """Trials and trained runs, by the key of their plan. Without a folder it keeps nothing.
+@dataclass
+class Checkpoints:
+    """Trials and trained runs, by the key of their plan. Without a folder, nothing is kept.
 
     An entry that cannot be written or read is never an error: the work is simply done again.
     """
 
-    def __init__(self, folder: Path | None) -> None:
-        self._folder = folder
-        self.is_broken = False
+    folder: Path | None
+    unwritable: bool = False
 
     @classmethod
-    def for_sweep(cls, run: Run, options: object) -> "Journal":
-        """The journal for exactly this run's content, these options and this version of provfair."""
+    def for_sweep(cls, run: Run, options: object) -> "Checkpoints":
+        """The checkpoints for exactly this run's content, these options and this version of provfair."""
         digest = hashlib.sha256(repr((__version__, options)).encode())
         for name, values in sorted(to_arrays(run).items()):
             array = np.ascontiguousarray(values)
             digest.update(repr((name, array.dtype.str, array.shape)).encode())
             digest.update(array.data)
-        cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        try:
+            cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+        except RuntimeError:  # no home folder, as for an arbitrary user id in a container
+            return cls(None, unwritable=True)
         return cls(Path(cache, "provfair", "sweeps", digest.hexdigest()))
 
     def trial(self, key: str) -> Trial | None:
@@ -69,7 +72,7 @@ class Journal:
                 with atomic_write(path) as file:
                     file.write(json.dumps(asdict(result)).encode())
         except (OSError, ProvfairError):
-            self.is_broken = True
+            self.unwritable = True
 
     def drop_model(self, key: str) -> None:
         if path := self._path(key, ".npz"):
@@ -77,16 +80,16 @@ class Journal:
                 path.unlink()
 
     def discard(self) -> None:
-        """Remove this journal, abandoned ones, and the folders that this leaves empty."""
-        if self._folder is None:
+        """Remove these checkpoints, abandoned ones, and the folders that this leaves empty."""
+        if self.folder is None:
             return
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
         with suppress(OSError):
-            for other in self._folder.parent.iterdir():
+            for other in self.folder.parent.iterdir():
                 if time.time() - other.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                     shutil.rmtree(other, ignore_errors=True)
-            for folder in self._folder.parents[:2]:
+            for folder in self.folder.parents[:2]:
                 folder.rmdir()
 
     def _path(self, key: str, ending: str) -> Path | None:
-        return self._folder and self._folder / (hashlib.sha256(key.encode()).hexdigest() + ending)
+        return self.folder and self.folder / (hashlib.sha256(key.encode()).hexdigest() + ending)
