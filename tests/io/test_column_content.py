@@ -7,7 +7,7 @@ import pytest
 
 import provfair
 from provfair import InputError
-from provfair.io.lists.masks import masked
+from provfair.io.lists.masks import extremes, mask_limit
 from tests.io.files import PROVIDERS, file, lists_of, measure, prepare, read, rows
 
 AT_2 = 1 / log2(3)
@@ -92,7 +92,7 @@ def test_a_score_far_below_the_rest_is_padding(mask):
     "scores", [(-120, -700, -1000), (-0.001, -0.002, -30), (5000, 20, -100), (-1.70e9, -1.71e9, -1.9e9)]
 )
 def test_low_scores_that_are_no_masks(scores):
-    assert not masked(np.array(scores, float)).any()
+    assert min(scores) > mask_limit(extremes(np.array(scores, float)))
 
 
 def test_masked_items_are_never_served():

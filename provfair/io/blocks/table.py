@@ -1,7 +1,7 @@
 """A table's rows as numbers: stored chunk by chunk as they are read, and handed out in blocks of users."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -32,12 +32,14 @@ class EncodedRows:
         source: the chunk without its cells, to point at a row with.
         labels: columns of ids other than the user, such as the `item`. The code -1 is for none.
         values: columns of numbers.
+        marks: each column that was read as numbers, with its decimal mark.
     """
 
     source: Table
     users: Ids
     labels: Mapping[str, Ids]
-    values: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    values: Mapping[str, NDArray[Any]]
+    marks: set[tuple[str, str]]
 
 
 class _Vocabulary:

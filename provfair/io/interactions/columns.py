@@ -1,6 +1,7 @@
 """Which columns of a table of interactions say whether a row counts, and when it happened."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -21,25 +22,44 @@ _ROWS_SAMPLED = 10_000
 _MOST_EVENT_TYPES = 50
 
 
-def refuse_unused_feedback(columns: Columns, rating: str | None, counts: pl.Series) -> None:
+@dataclass(frozen=True)
+class UnusedFeedback:
+    """The unused columns that are `positive` in some row, and the error for each that is `zero` in one."""
+
+    positive: set[str] = field(default_factory=set)
+    zero: dict[str, str] = field(default_factory=dict)
+
+    def __add__(self, other: "UnusedFeedback") -> "UnusedFeedback":
+        return UnusedFeedback(self.positive | other.positive, other.zero | self.zero).checked()
+
+    def checked(self) -> "UnusedFeedback":
+        for name in filter(self.positive.__contains__, self.zero):
+            raise InputError(self.zero[name])
+        return self
+
+
+def unused_feedback(columns: Columns, rating: str | None, counts: pl.Series) -> UnusedFeedback:
     """Stop if an unused column says of some rows that `counts` that the user did not want the item."""
-    table = columns.table
-    if columns.chosen("rating") is not None:
-        return
-    for name in columns.free:
+    table, found = columns.table, UnusedFeedback()
+    for name in columns.free if columns.chosen("rating") is None else ():
         cells = table.cells[name]
         if cells.dtype.is_nested() or (cells.head(_ROWS_SAMPLED).n_unique() > _MOST_EVENT_TYPES and rating):
             continue
         keep = f"To ignore it, give {option('column', quoted('rating=' + (rating or 'none')))}."
         if (values := _as_ratings(table, name)) is not None:
-            if (is_feedback_flag(name) or (rating is None and could_rate(name))) and (values > 0).any():
-                problem = (
-                    f"If such rows are not interactions, give {option('column', quoted('rating=' + name))}."
-                )
-                table.refuse((values <= 0).fill_null(False) & counts, name, f"{problem} {keep}")
+            if is_feedback_flag(name) or (rating is None and could_rate(name)):
+                if (values > 0).any():
+                    found.positive.add(name)
+                if (zero := (values <= 0).fill_null(False) & counts).any():
+                    use = (
+                        "If such rows are not interactions, give "
+                        f"{option('column', quoted('rating=' + name))}."
+                    )
+                    found.zero[name] = f"{table.first_cell(zero, name)}. {use} {keep}"
         elif could_rate(name) and cells.head(_ROWS_SAMPLED).n_unique() <= _MOST_EVENT_TYPES:
             negative = table.texts(name).str.contains(_NEGATIVE_EVENTS).fill_null(False)
             table.refuse(negative & counts, name, f"If such rows are not interactions, remove them. {keep}")
+    return found.checked()
 
 
 def _as_ratings(table: Table, name: str) -> pl.Series | None:

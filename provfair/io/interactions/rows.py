@@ -1,7 +1,7 @@
 """The columns of a table of interactions, and which of its rows count."""
 
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -13,7 +13,7 @@ from provfair.core.text import count
 from provfair.data.arrays import Bools
 from provfair.io.blocks.table import EncodedRows
 from provfair.io.ids.codes import KnownIds, Pairs
-from provfair.io.interactions.columns import refuse_unused_feedback, time_columns
+from provfair.io.interactions.columns import UnusedFeedback, time_columns, unused_feedback
 from provfair.io.layouts import trec
 from provfair.io.layouts.id_columns import (
     id_columns,
@@ -24,7 +24,7 @@ from provfair.io.layouts.id_columns import (
 from provfair.io.layouts.layout import Layout
 from provfair.io.tables.columns import Columns, TableReport, by_position, find_column
 from provfair.io.tables.names import Role, is_feedback_flag
-from provfair.io.tables.numbers import read_numbers
+from provfair.io.tables.numbers import decimal_mark, read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 from provfair.io.tables.times import are_times
@@ -42,10 +42,19 @@ class InteractionCounts:
     low: int
     upsampled: int
     highest_rating: float
+    feedback: UnusedFeedback
+    marks: set[tuple[str, str]]
 
     def __add__(self, other: "InteractionCounts") -> "InteractionCounts":
-        rows, kept, low, upsampled = map(sum, zip(astuple(self)[:4], astuple(other)[:4], strict=True))
-        return InteractionCounts(rows, kept, low, upsampled, max(self.highest_rating, other.highest_rating))
+        return InteractionCounts(
+            self.rows + other.rows,
+            self.kept + other.kept,
+            self.low + other.low,
+            self.upsampled + other.upsampled,
+            max(self.highest_rating, other.highest_rating),
+            self.feedback + other.feedback,
+            self.marks | other.marks,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,10 +99,12 @@ class InteractionColumns:
     def pairs(self, table: Table, known: KnownIds | None = None) -> tuple[Pairs, Bools, InteractionCounts]:
         """The pair of every row of a reshaped table, and whether it counts."""
         counts, low, added, highest = np.ones(len(table), np.bool_), 0, 0, None
+        feedback, marks = UnusedFeedback(), set()
         if self.rating:
             remedy = f"Fix it, or give {option('column', 'rating=none')} to count every row."
             ratings = read_numbers(table, self.rating, self.columns.options.decimal, remedy)
             table.refuse(~ratings.is_finite(), self.rating, f"That is not a rating. {remedy}")
+            marks.add((self.rating, decimal_mark(table, self.rating, ratings)))
             # A missing rating is implicit feedback, but a missing click is no click.
             if_empty = self.min_rating is None and not is_feedback_flag(self.rating)
             high = (ratings > 0 if self.min_rating is None else ratings >= self.min_rating).fill_null(
@@ -104,12 +115,11 @@ class InteractionColumns:
             marked = (read_numbers(table, self.upsampled, None, "Write true or false.") > 0).fill_null(False)
             counts, added = counts & ~marked.to_numpy(), int(marked.sum())
         if not self.are_qrels:
-            refuse_unused_feedback(replace(self.columns, table=table), self.rating, pl.Series(counts))
+            feedback = unused_feedback(replace(self.columns, table=table), self.rating, pl.Series(counts))
         users, items = required_ids(table, self.user, "user"), required_ids(table, self.item, "item", known)
         pairs = Pairs(table.name, users, items)
-        totals = InteractionCounts(
-            len(table), int(counts.sum()), low, added, -np.inf if highest is None else highest
-        )
+        highest = -np.inf if highest is None else highest
+        totals = InteractionCounts(len(table), int(counts.sum()), low, added, highest, feedback, marks)
         return replace(pairs, judged=pairs.users.distinct) if self.are_qrels else pairs, counts, totals
 
     def encode(self, chunk: Table, known: KnownIds | None) -> tuple[EncodedRows, InteractionCounts]:
@@ -123,7 +133,8 @@ class InteractionColumns:
             users, items = users.take(counts), items.take(counts)
         # No fault shows later that would need a row's line.
         lines = pl.int_range(len(users), eager=True)
-        return EncodedRows(replace(table, cells=pl.DataFrame(), lines=lines), users, {"item": items}), totals
+        source = replace(table, cells=pl.DataFrame(), lines=lines)
+        return EncodedRows(source, users, {"item": items}, {}, totals.marks), totals
 
     def check(self, totals: InteractionCounts) -> None:
         """Stop if no row of the whole table counts."""

@@ -81,6 +81,9 @@ class Layout:
         if table.separator and pl.List in table.cells.dtypes and not self.wide:
             raise InputError(f"{table.name} starts with one item on each line, and later has whole lists.")
         if self.nested:
+            if self.kind == "interactions":
+                filled = (table.cells[self.nested[0]].list.len() > 0).fill_null(False)
+                table = replace(table, cells=table.cells.filter(filled), lines=table.lines.filter(filled))
             return _exploded(table, self.nested)
         if not (self.wide or self.in_cells):
             return table

@@ -5,24 +5,35 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.ranked import Ranked
 from provfair.io.blocks.table import Block
-from provfair.io.lists.positions import with_positions
+from provfair.io.lists.positions import count_odd_lists, with_positions
 from provfair.io.lists.repeats import RepeatChecker
 from provfair.io.lists.rows import ListColumns
 
 
 @dataclass(frozen=True)
 class OrderCounts:
-    """What came up while some users' rows were made lists. `disagreements` counts blocks, not rows."""
+    """What came up while some users' rows were made lists.
+
+    Attributes:
+        disagreements: the blocks in which ranks and scores disagree.
+        longer: the lists of two or more items. Of those, some are `uneven`, with a tie or a late start, and
+            some `doubled`, with every rank more than once.
+    """
 
     users: int = 0
     empty_lists: int = 0
     padding: int = 0
     repeats: int = 0
     disagreements: int = 0
+    longer: int = 0
+    uneven: int = 0
+    doubled: int = 0
 
     def __add__(self, other: "OrderCounts") -> "OrderCounts":
         return OrderCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
@@ -59,6 +70,8 @@ class ListOrderer:
         """Each user's items by rank, then score, then row."""
         is_filled = (items := given["item"]) >= 0
         filled = given if is_filled.all() else given.take(is_filled)
+        for column in self.columns.requests:
+            self.repeats.refuse_several_requests(filled, column)
         block = self.repeats.without_repeats(filled, items if filled is given else filled["item"])
         columns = {name: block[name] for name in ("rank", "score", "weight") if name in block}
         columns["item"] = items if block is given else block["item"]
@@ -84,15 +97,36 @@ class ListOrderer:
         disagree = (
             ranks is not None and scores is not None and bool((same_user & (scores[1:] > scores[:-1])).any())
         )
+        odd = 0, 0
         if ranks is not None and not _are_consecutive(ranks, first_rank, lists, same_user):
             self.repeats.refuse_restarts(block, order, same_user & (ranks[1:] == ranks[:-1]))
-            lists = with_positions(lists, ranks.astype(np.float64) - first_rank, self.columns, disagree)
+            ranks, are_positions = ranks.astype(np.float64) - first_rank, self.columns.ranks_are_positions
+            odd, lists = (
+                count_odd_lists(lists, ranks, are_positions),
+                with_positions(lists, ranks, are_positions),
+            )
 
         with_rows = int(np.count_nonzero(lengths if block is given else _lengths(given)))
         empty = with_rows - int(np.count_nonzero(lengths))
-        return lists, OrderCounts(
-            with_rows, empty, len(given) - len(filled), len(filled) - len(block), disagree
-        )
+        left_out = len(given) - len(filled), len(filled) - len(block)
+        return lists, OrderCounts(with_rows, empty, *left_out, disagree, int((lengths > 1).sum()), *odd)
+
+    def refuse_if_not_ranks(self, counts: OrderCounts) -> None:
+        """Stop if the ranks do not count up within most lists of the whole table."""
+        if counts.disagreements:
+            odd, problem = (
+                counts.uneven,
+                "does not count up within the lists, and it disagrees with the scores",
+            )
+        else:
+            odd, problem = counts.doubled, "has every rank more than once in a list, as if lists were mixed"
+        if 2 * odd > counts.longer and self.columns.columns.chosen("rank") is None:
+            table = self.columns.columns.table
+            raise InputError(
+                f"{table.name}: {table.called(self.columns.numbers['rank'])} {problem}. If it does give "
+                f"their order, name it with {option('column', 'rank=NAME')}. If not, give "
+                f"{option('column', 'rank=none')}, and keep one list for each user."
+            )
 
 
 def _as_float64(values: Floats | None) -> Floats | None:

@@ -55,6 +55,7 @@ def read_ordered_lists(
             totals[code] += counts
         progress(Update("Ordering the lists", done))
     for value, counts in zip(values, totals, strict=True):
+        orderer.refuse_if_not_ranks(counts)
         if counts.users == counts.empty_lists:
             raise InputError(f"{table.name} has nothing but padding for {quoted(value)}.")
     return {

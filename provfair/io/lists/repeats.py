@@ -11,7 +11,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Ints
 from provfair.io.blocks.table import Block
-from provfair.io.lists.rows import UNUSED
+from provfair.io.lists.rows import HASHED
 from provfair.io.tables.columns import Columns
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
@@ -24,6 +24,16 @@ class RepeatChecker:
     columns: Columns
     users: Sequence[str]
     items: pl.Series
+
+    def refuse_several_requests(self, block: Block, column: str) -> None:
+        """Several requests of one user must not be merged into one list."""
+        requests, table = block[HASHED + column], self.columns.table
+        if ((block.users[1:] == block.users[:-1]) & (requests[1:] != requests[:-1])).any():
+            raise InputError(
+                f"{table.name}: a user has several values of {table.called(column)}. To measure each request "
+                f"as a list, give {option('column', quoted('user=' + column))}. If all of a user's rows are "
+                f"one list, give {option('column', 'request=none')}."
+            )
 
     def without_repeats(self, block: Block, items: Ints) -> Block:
         """Identical rows count once. Any other repeat of a user and an item is refused."""
@@ -83,7 +93,7 @@ class RepeatChecker:
         """Stop if a column tells these clashing rows apart: the table then holds several lists per user."""
         found: list[tuple[int, int, int, str, int]] = []
         for name in self.columns.free:
-            cells = block[UNUSED + name]
+            cells = block[HASHED + name]
             differs = cells[earlier] != cells[later]
             # Items that share a rank differ in any column that describes them, such as their title.
             if differs.any() and (what == _SAME_ITEM or _restarts_ranks(block, cells)):

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from provfair.core.errors import InputError, OptionError
+from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_RANK
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
@@ -19,16 +19,16 @@ from provfair.io.ids.codes import Ids, KnownIds
 from provfair.io.layouts import trec
 from provfair.io.layouts.id_columns import id_columns, refuse_constant_ids, required_ids
 from provfair.io.layouts.layout import Layout
-from provfair.io.lists.masks import masked
+from provfair.io.lists.masks import extremes, mask_limit
 from provfair.io.lists.order_columns import order_columns, refuse_other_order, sampled_lists
 from provfair.io.tables.columns import Columns, TableReport, by_position, find_column
 from provfair.io.tables.names import Role, fit, words_of
-from provfair.io.tables.numbers import are_numbers, read_numbers
+from provfair.io.tables.numbers import are_numbers, decimal_mark, read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
-UNUSED = "unused:"
-"""Starts the name of a column without a role. Its cells are kept as hashes, to tell repeated rows apart."""
+HASHED = "hashed:"
+"""Starts the name of a column of requests, or one without a role. Its cells only tell rows apart."""
 
 _PADDING_ITEM = "-1"
 _MISSING_SCORE = r"(?i)^(na|n/a|#n/a|none|null|<na>|\\n)$"
@@ -51,16 +51,19 @@ class ListCounts:
         unscored: the rows that were dropped for a missing score.
         from_zero: the compared values whose ranks start at 0. Without such a column, that is the empty text.
         errors: how many users Amazon Personalize answered with each error.
+        scores: the `extremes` of the scores.
     """
 
     rows: int
     unscored: int
     from_zero: frozenset[str]
     errors: Counter[str]
+    scores: Floats
 
     def __add__(self, other: "ListCounts") -> "ListCounts":
         rows, unscored = self.rows + other.rows, self.unscored + other.unscored
-        return ListCounts(rows, unscored, self.from_zero | other.from_zero, self.errors + other.errors)
+        zero, scores = self.from_zero | other.from_zero, extremes(np.append(self.scores, other.scores))
+        return ListCounts(rows, unscored, zero, self.errors + other.errors, scores)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +73,7 @@ class ListColumns:
     Attributes:
         numbers: the columns of the rank, the score or distance, and the weight, where there are such.
         empty_scores: a column of scores with nothing in it, as lists that were written without scores have.
+        mask_limit: scores up to this are padding.
         ranks_are_positions: whether the ranks say where items were shown, gaps included.
     """
 
@@ -80,11 +84,15 @@ class ListColumns:
     compare: str | None
     numbers: Mapping[Role, str]
     is_trec: bool
-    empty_scores: str | None
+    empty_scores: str | None = None
+    mask_limit: float = -np.inf
     ranks_are_positions: bool = False
 
     @classmethod
-    def of(cls, first: Table, options: TableOptions, compare: str | None = None) -> "ListColumns":
+    def of(
+        cls, first: Table, options: TableOptions, compare: str | None = None, scores: Floats | None = None
+    ) -> "ListColumns":
+        """`scores` are the `extremes` of the whole table, where they are known."""
         is_trec = trec.is_run(first)
         layout = Layout("lists") if is_trec else Layout.of(first, "lists", options)
         columns = Columns(table := layout.reshaped(first), "lists", options)
@@ -100,24 +108,19 @@ class ListColumns:
         found["weight"] = weight
         numbers = {role: name for role, name in found.items() if name}
         is_empty = {"rank", "score"} <= numbers.keys() and table.cells[numbers["score"]].is_null().all()
-        own = cls(
-            columns,
-            layout,
-            user,
-            item,
-            compared,
-            numbers,
-            is_trec,
-            numbers.pop("score") if is_empty else None,
-        )
+        empty_scores = numbers.pop("score") if is_empty else None
+        own = cls(columns, layout, user, item, compared, numbers, is_trec, empty_scores)
+        if scores is None:
+            scores = extremes(_scores({role: own._read(table, role) for role in numbers}))
+        own = replace(own, mask_limit=mask_limit(scores))
 
         has_requests = bool(fit(user, "request"))
-        if columns.free or "rank" not in numbers:
-            lists = sampled_lists(own._encoded(table)[0])
-            has_requests = has_requests or _has_one_request_per_list(columns, lists)
-            if not is_trec:
-                refuse_constant_ids(columns, user, item)
-                refuse_other_order(columns, lists, numbers)
+        for name in () if has_requests else columns.candidates("request"):
+            columns.assign(name, "request")
+            has_requests = True
+        if not is_trec and (columns.free or "rank" not in numbers):
+            refuse_constant_ids(columns, user, item)
+            refuse_other_order(columns, sampled_lists(own._encoded(table)[0]), numbers)
         are_positions = has_requests or not {"position", "slot"}.isdisjoint(words_of(numbers.get("rank", "")))
         return replace(
             own, columns=replace(columns, table=table.head(100)), ranks_are_positions=are_positions
@@ -128,6 +131,16 @@ class ListColumns:
         """What orders the lists, in words."""
         roles: list[str] = [role for role in ("rank", "score", "distance") if role in self.numbers]
         return [*roles, "descending id, as in trec_eval" if self.is_trec else "row"]
+
+    @property
+    def requests(self) -> list[str]:
+        return [name for name, role in self.columns.roles.items() if role == "request"]
+
+    def misjudged_masks(self, counts: ListCounts) -> bool:
+        """Whether the whole table shows other scores to be masks than its first chunk did."""
+        return bool(
+            ((counts.scores <= self.mask_limit) != (counts.scores <= mask_limit(counts.scores))).any()
+        )
 
     def encode(self, chunk: Table, items: KnownIds | None = None) -> tuple[EncodedRows, ListCounts]:
         rows, counts = self._encoded(self.layout.reshaped(chunk), items)
@@ -164,23 +177,28 @@ class ListColumns:
             may_be_blank = bool(self.layout.nested or numbers) or len(table.columns) == 2
             filled = [~np.isnan(values) for role, values in numbers.items() if role != "weight"]
             padding |= no_item & may_be_blank & ~np.any(filled, axis=0)
-        unscored = self._drop_by_score(numbers, padding)
+        scores, unscored = _scores(numbers), 0
+        if len(scores):
+            padding |= scores <= np.float64(self.mask_limit)
+        if len(scores) and self.columns.options.missing_scores == "drop":
+            unscored = int((np.isnan(scores) & ~padding).sum())
+            padding |= np.isnan(scores)
         table.refuse(no_item & ~padding, self.item, "Every row needs its item, or -1 for padding.")
 
         values = {str(role): self._checked(table, role, own, padding) for role, own in numbers.items()}
         if "distance" in values:
             values["score"] = 0 - values.pop("distance")
-        unused = {
-            UNUSED + name: table.cells[name].hash().to_numpy().astype(np.uint32) for name in self.columns.free
-        }
+        for name in (*self.columns.free, *self.requests):
+            values[HASHED + name] = table.cells[name].hash().to_numpy().astype(np.uint32)
         labels = {"item": items.only(~padding)}
         if self.compare:
             labels["compare"] = required_ids(table, self.compare, "value to compare")
         from_zero: frozenset[str] = frozenset()
         if "rank" in values and (at_zero := (values["rank"] < 1) & ~padding).any():
             from_zero = frozenset(labels["compare"].take(at_zero).distinct if self.compare else [""])
-        rows = EncodedRows(replace(table, cells=pl.DataFrame()), users, labels, {**values, **unused})
-        return rows, ListCounts(len(table), unscored, from_zero, Counter())
+        marks = {(name, decimal_mark(table, name, numbers[role])) for role, name in self.numbers.items()}
+        rows = EncodedRows(replace(table, cells=pl.DataFrame()), users, labels, values, marks)
+        return rows, ListCounts(len(table), unscored, from_zero, Counter(), extremes(scores))
 
     def _read(self, table: Table, role: Role) -> NDArray[Any]:
         """An empty cell is nan."""
@@ -191,18 +209,6 @@ class ListColumns:
             table = replace(table, cells=cells.str.replace(_MISSING_SCORE, "nan").to_frame())
         return read_numbers(table, cells.name, options.decimal, _remedy(role)).to_numpy()
 
-    def _drop_by_score(self, numbers: dict[Role, NDArray[Any]], padding: Bools) -> int:
-        """Mark masked rows as padding, and those without a score if asked. Returns how many those are."""
-        if "score" not in numbers and "distance" not in numbers:
-            return 0
-        scores = numbers["score"] if "score" in numbers else -numbers["distance"]
-        padding |= masked(scores)
-        if self.columns.options.missing_scores != "drop":
-            return 0
-        missing = np.isnan(scores) & ~padding
-        padding |= missing
-        return int(missing.sum())
-
     def _checked(self, table: Table, role: Role, values: NDArray[Any], padding: Bools) -> NDArray[Any]:
         if padding.any():
             values = np.where(padding, 1, values)
@@ -211,6 +217,11 @@ class ListColumns:
         fits = np.isfinite(values) & (values >= 0) if role == "weight" else np.isfinite(values)
         table.refuse(~fits, self.numbers[role], _remedy(role))
         return values
+
+
+def _scores(numbers: Mapping[Role, NDArray[Any]]) -> Floats:
+    """Higher is better. Empty if the table has neither scores nor distances."""
+    return numbers["score"] if "score" in numbers else -numbers.get("distance", np.empty(0))
 
 
 def _checked_ranks(table: Table, column: str, ranks: Floats) -> NDArray[Any]:
@@ -233,21 +244,6 @@ def _remedy(role: Role) -> str:
     return (
         f"{_RULES[role]} Fix the row, or give {option('column', role + '=none')} to ignore the column{drop}."
     )
-
-
-def _has_one_request_per_list(columns: Columns, lists: pl.DataFrame) -> bool:
-    """Whether a column names requests. Several requests of one user must not be merged into one list."""
-    table, requests = columns.table, columns.candidates("request")
-    for name in requests:
-        asked = lists.select("user", request=table.cells[name].gather(lists["row"]))
-        if asked.n_unique() > asked["user"].n_unique():
-            raise InputError(
-                f"{table.name}: a user has several values of {table.called(name)}. To measure each request "
-                f"as a list, give {option('column', quoted('user=' + name))}. If all of a user's rows are "
-                f"one list, give {option('column', 'request=none')}."
-            )
-        columns.assign(name, "request")
-    return bool(requests)
 
 
 def _compared_column(columns: Columns, compare: str) -> str:

@@ -11,6 +11,7 @@ from functools import partial
 
 from provfair.core.errors import InputError
 from provfair.core.progress import Progress
+from provfair.data.arrays import Floats
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Input
@@ -58,7 +59,7 @@ class ListReader:
         run = Run(like.users, like.catalog, like.train, like.validation, like.test) if like else EMPTY_RUN
         entries = IdSequenceBuilder(self.storage)
         entries.extend(id_series(run.users))
-        # This order numbers the users: a further table of lists moves no figure of the first.
+        # This order numbers the users: a further table of lists changes no result of the first.
         train = self._split(self.train, entries)
         first = self._lists(*sources[0], entries)
         test = self._split(self.test, entries, first.columns.is_trec)
@@ -94,14 +95,14 @@ class ListReader:
             runs.append(dict(self._runs(run, table, compare, report)))
         return runs
 
-    @property
-    def _own_options(self) -> TableOptions:
-        """Without the other tables, which would travel to a cluster with every chunk."""
-        return replace(self.options, providers=None, attributes=None)
-
     def _lists(self, source: Input, compare: str | None, entries: IdSequenceBuilder) -> _Lists:
-        detect = partial(ListColumns.of, options=self._own_options, compare=compare)
-        table = read_in_chunks(source, self.options, "lists", detect, entries, self.cluster, self.progress)
+        def read(scores: Floats | None) -> _Lists:
+            detect = partial(ListColumns.of, compare=compare, scores=scores)
+            return read_in_chunks(source, self.options, "lists", detect, entries, self.cluster, self.progress)
+
+        table = read(None)
+        if table.columns.misjudged_masks(table.counts):
+            table = read(table.counts.scores)
         if not len(table.stored.ids("item").distinct):
             raise InputError(f"{source.name} has nothing but padding: every list is empty.")
         return table
@@ -111,9 +112,7 @@ class ListReader:
     ) -> _Split | None:
         if source is None:
             return None
-        detect = partial(
-            InteractionColumns.of, options=self._own_options, min_rating=self.min_rating, trec_run=trec_run
-        )
+        detect = partial(InteractionColumns.of, min_rating=self.min_rating, trec_run=trec_run)
         table = read_in_chunks(
             source, self.options, "interactions", detect, entries, self.cluster, self.progress
         )

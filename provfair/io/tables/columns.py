@@ -13,6 +13,7 @@ from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
 Kind = Literal["interactions", "lists", "providers", "attributes"]
+PAIR_KINDS = ("interactions", "lists")
 
 ROLES: Mapping[Kind, tuple[Role, ...]] = {
     "interactions": ("user", "item", "rating", "time"),

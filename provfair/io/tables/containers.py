@@ -13,7 +13,7 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.files.source import Input
 from provfair.io.tables import content, frames, workbook
-from provfair.io.tables.columns import Kind
+from provfair.io.tables.columns import PAIR_KINDS, Kind
 from provfair.io.tables.delimited import TextFormat
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
@@ -41,13 +41,12 @@ class Slice(NamedTuple):
 
 def file_slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[Slice]:
     """The rows of a file or of a pipe's bytes."""
-    of_pairs = kind in ("lists", "interactions")
     if source.is_run:
         raise InputError(f"{source.name} is a run, where a table is needed. `provfair export` writes one.")
     if workbook.is_workbook(source):
         text, sheet = workbook.as_csv(source, options.sheet, kind)
         as_text = replace(options, separator=",", encoding=None)
-        for own in _text_slices(Input(source.name, text), as_text, of_pairs):
+        for own in _text_slices(Input(source.name, text), as_text, kind):
             yield Slice(partial(_described, own.read, sheet), own.size)
         return
     with source.open() as file, content.unpacked(source) as stream:
@@ -59,7 +58,7 @@ def file_slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[Sl
     if is_packed or scan is None:
         content.check_unpacked_size(source)
     if form is None or scan is None:
-        yield from _text_slices(source, options, of_pairs)
+        yield from _text_slices(source, options, kind)
         return
     if isinstance(source.content, Path) and not is_packed:
         data: Path | bytes = source.content.absolute()
@@ -88,16 +87,16 @@ def table_slices(table: Table) -> Iterator[Slice]:
         yield Slice(partial(replace, own), len(own) / size)
 
 
-def _text_slices(source: Input, options: TableOptions, of_pairs: bool) -> Iterator[Slice]:
+def _text_slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[Slice]:
     with content.unpacked(source) as stream:
         is_json = _JSON.match(stream.read(2**12).translate(None, _NOT_CHARACTERS))
     # A JSON document may well be one long line.
     blocks = content.text_blocks(source, options.encoding, limit_lines=not is_json)
     if is_json:
-        yield from table_slices(frames.read_json(source.name, next(blocks).content, of_pairs))
+        yield from table_slices(frames.read_json(source.name, next(blocks).content, kind))
         return
     first = next(blocks, content.TextBlock(b"", 1, "ascii", True))
-    form = TextFormat.of(source.name, first, options, of_pairs)
+    form = TextFormat.of(source.name, first, options, kind in PAIR_KINDS)
     for block in chain([first], blocks):
         yield Slice(partial(form.parse, block), len(block.content) / content.CHUNK_BYTES)
 

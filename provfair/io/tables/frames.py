@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
+from provfair.io.tables.columns import PAIR_KINDS, Kind
 from provfair.io.tables.names import fit
 from provfair.io.tables.table import Table
 
@@ -47,39 +48,39 @@ def read_frame(name: str, frame: Any) -> Table:
         return table_of(name, pl.DataFrame(columns), "pandas")
 
 
-def read_json(name: str, text: bytes, of_pairs: bool) -> Table:
+def read_json(name: str, text: bytes, kind: Kind) -> Table:
     with read_errors(name, "JSON"):
         if text.lstrip().startswith(b"["):
             return table_of(name, pl.read_json(text, infer_schema_length=None), "JSON")
         with suppress(json.JSONDecodeError):  # as in a file of several objects, one on each line
             # Objects become tuples of pairs, which keep a repeated key.
-            if (frame := _from_mapping(json.loads(text, object_pairs_hook=tuple), of_pairs)) is not None:
+            if (frame := _from_mapping(json.loads(text, object_pairs_hook=tuple), kind)) is not None:
                 return table_of(name, frame, "JSON")
         return table_of(name, pl.read_ndjson(text, infer_schema_length=None), "JSON lines")
 
 
-def _from_mapping(entries: tuple[tuple[str, Any], ...], of_pairs: bool) -> pl.DataFrame | None:
+def _from_mapping(entries: tuple[tuple[str, Any], ...], kind: Kind) -> pl.DataFrame | None:
     """From `{user: {item: score}}`, `{user: [items]}` or `{column: {row: cell}}`. None for a plain row."""
     types = {type(value) for _, value in entries} - {type(None)}
     if not types <= {tuple, list}:
         return None
     keys, values = [key for key, _ in entries], [value or () for _, value in entries]
-    if (
-        not of_pairs
-        or sum(
-            not any(map(str.isdigit, key)) and fit(key, role) > 0 for key in keys for role in ("user", "item")
-        )
-        > 1
-    ):
+    names = (key for key in keys if not any(map(str.isdigit, key)))
+    if kind not in PAIR_KINDS or sum(fit(key, "user") > 0 or fit(key, "item") > 0 for key in names) > 1:
+        if len({tuple(row for row, _ in own) for own in values if isinstance(own, tuple)}) > 1:
+            raise ValueError("its columns do not have the same rows in the same order")
         cells = ([cell for _, cell in own] if isinstance(own, tuple) else own for own in values)
         return pl.DataFrame([pl.Series(key, own, strict=False) for key, own in zip(keys, cells, strict=True)])
-    # A user with nothing keeps one row, for an empty list.
-    users = pl.Series("user", keys).gather(np.repeat(np.arange(len(keys)), [len(own) or 1 for own in values]))
-    members = [member for own in values for member in own or [None]]
+    # In lists, a user with nothing keeps one row.
+    values = [own or [None] * (kind == "lists") for own in values]
+    users = pl.Series("user", keys).gather(np.repeat(np.arange(len(keys)), list(map(len, values))))
+    members = [member for own in values for member in own]
     if not any(isinstance(member, tuple | list) for member in members):
         return pl.DataFrame([users, pl.Series("item", members, strict=False)])
     if types == {list} and any(isinstance(member, tuple) for member in members):
-        return pl.DataFrame([dict(member or ()) for member in members], strict=False).with_columns(users)
+        return pl.DataFrame(
+            [dict(member or ()) for member in members], strict=False, infer_schema_length=None
+        ).with_columns(users)
     items, scores = zip(*(member or (None, None) for member in members), strict=True)
     return pl.DataFrame({"user": users, "item": items, "score": scores}, strict=False)
 

@@ -3,6 +3,7 @@
 import polars as pl
 
 from provfair.core.spelling import option
+from provfair.data.arrays import Floats
 from provfair.io.tables.table import Table
 
 _GROUP_MARKS = {".": ", '\u2019", ",": ". '\u2019"}
@@ -31,6 +32,14 @@ def read_numbers(table: Table, column: str, decimal: str | None, remedy: str) ->
             return attempts[-1]
         _refuse_ambiguous(table, column, attempts[0] != attempts[-1])
     return best
+
+
+def decimal_mark(table: Table, column: str, numbers: pl.Series | Floats) -> str:
+    """The mark with which `read_numbers` made these numbers of a column."""
+    if (cells := table.cells[column]).dtype != pl.String or not cells.str.contains(",", literal=True).any():
+        return "."
+    as_thousands = cells.str.replace_all(",", "", literal=True).cast(pl.Float64, strict=False)
+    return "," if (as_thousands != pl.Series(numbers)).any() else "."
 
 
 def are_numbers(table: Table, column: str) -> bool:

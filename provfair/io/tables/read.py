@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from provfair.core.errors import InputError
-from provfair.core.text import sample
+from provfair.core.text import quoted, sample
 from provfair.files.source import Input, Source, as_input
 from provfair.io.tables import folder, frames
 from provfair.io.tables.columns import Kind
@@ -72,7 +72,10 @@ def joined(name: str, tables: list[Table]) -> Table:
         parts = Parts(tuple(table.name for table in tables), starts)
         lines = [own + start for own, start in zip(lines, starts, strict=False)]
     with frames.read_errors(name, "the parts of one table"):
-        cells = pl.concat([table.cells for table in tables], how="diagonal_relaxed")
+        # A float cannot hold every integer, and would be the text 7.0 beside the text 7.
+        mixed = [c for c in last.columns if len({own.is_float() for own in _types(tables, c)}) > 1]
+        parts_cells = (table.cells.with_columns(map(table.texts, mixed)) for table in tables)
+        cells = pl.concat(parts_cells, how="diagonal_relaxed")
     return replace(last, name=name, cells=cells, lines=pl.concat(lines), parts=parts)
 
 
@@ -83,6 +86,13 @@ def require_same_columns(table: Table, first: Table, name: str) -> None:
             f"{table.file} has the columns {sample(table.columns, 12)}, and {first.file} has "
             f"{sample(first.columns, 12)}. Keep only the parts of one table in {name}."
         )
+    for column in () if is_adjacency else table.columns:
+        if len({own.is_nested() for own in _types([table, first], column)}) > 1:
+            raise InputError(f"{quoted(column)} holds lists in only one of {first.file} and {table.file}.")
+
+
+def _types(tables: list[Table], column: str) -> set[pl.DataType]:
+    return {table.cells[column].dtype for table in tables} - {pl.Null()}
 
 
 def _slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[Slice]:

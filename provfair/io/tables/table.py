@@ -89,10 +89,12 @@ class Table:
     def refuse(self, wrong: pl.Series | Bools, column: str, problem: str) -> None:
         """Stop at the first wrong cell of a column, if there is one."""
         if wrong.any():
-            row = pl.Series(wrong).arg_true()[0]
-            value = self.cells[column][row]
-            found = "is empty" if value is None else f"is {quoted(value)}"
-            raise InputError(f"{self.place(row)}: {self.called(column)} {found}. {problem}")
+            raise InputError(f"{self.first_cell(wrong, column)}. {problem}")
+
+    def first_cell(self, among: pl.Series | Bools, column: str) -> str:
+        """Where it stands and what it holds, in words."""
+        value = self.cells[column][row := pl.Series(among).arg_true()[0]]
+        return f"{self.place(row)}: {self.called(column)} is {'empty' if value is None else quoted(value)}"
 
     def texts(self, column: str, list_separator: str = "|") -> pl.Series:
         """A column as text, with the members of a list joined."""
