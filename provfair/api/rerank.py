@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
+from functools import cache
 from typing import Annotated, Any
 
 from provfair.api.common import (
@@ -22,13 +22,13 @@ from provfair.api.inputs import InputReader
 from provfair.backbones.candidates import candidates_for
 from provfair.core.errors import InputError, OptionError, UnreachableError
 from provfair.core.options import Option, values_of
-from provfair.core.progress import Progress, silent
+from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.run import Run
 from provfair.data.stages import Aim, Stage
-from provfair.files.source import Input, Source, as_input
+from provfair.files.source import Source
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.write import check_table_path, save_table
@@ -44,8 +44,6 @@ from provfair.rerankers.candidates import (
 from provfair.rerankers.effect import Effect
 from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
-
-_LARGE_BYTES = 2**24
 
 
 @stage
@@ -132,13 +130,7 @@ def rerank(
         if path is not None:
             check_table_path(path, inputs)
 
-    source = source if isinstance(source, Run) else as_input(source)
-    with ThreadPoolExecutor(1) as background:
-        # Reading mostly releases the GIL. Any failure here comes again when the method needs the library.
-        if _is_large_file(source):
-            background.submit(reranker.preload)
-        ((run,),) = (runs.values() for runs in reader.open([source], [None]))
-    run = run.before("rerank")
+    run = _read(reader, source, reranker).before("rerank")
     groups = reader.groups_of(run, required=reranker.needs_groups)
     minority = groups.minority(group)
     k = list_length(k, run)
@@ -209,6 +201,19 @@ def run_method(method: str, reranker: Reranker, problem: Problem, needs_boosts: 
     return Outcome(outcome.lists, facts, summary, notes, outcome.boosts)
 
 
-def _is_large_file(source: Run | Input) -> bool:
-    path = source.content if isinstance(source, Input) else None
-    return isinstance(path, Path) and path.stat().st_size > _LARGE_BYTES
+def _read(reader: InputReader, source: Run | Source, reranker: Reranker) -> Run:
+    """Read the source. If it has several chunks, the method's libraries load on another thread meanwhile.
+
+    They start no earlier, because the reader's own start-up needs the GIL, which reading chunks does not.
+    A failure to load is ignored here, and comes again when the method needs the library.
+    """
+    with ThreadPoolExecutor(1) as background:
+        preload_once = cache(lambda: background.submit(reranker.preload))
+
+        def progress(update: Update) -> None:
+            reader.progress(update)
+            if update.done > 1:
+                preload_once()
+
+        ((run,),) = (runs.values() for runs in replace(reader, progress=progress).open([source], [None]))
+    return run

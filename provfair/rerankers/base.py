@@ -98,7 +98,7 @@ class Reranker(ABC):
         """Refuse option values that do not fit the data. This runs before any scoring or training."""
 
     def preload(self) -> None:  # noqa: B027
-        """Load slow libraries. This runs on another thread while a large file is being read."""
+        """Load slow libraries. This runs on another thread while a large table is being read."""
 
     @abstractmethod
     def rerank(self, problem: Problem) -> Outcome: ...

@@ -2,7 +2,6 @@
 
 import threading
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import polars as pl
@@ -11,6 +10,7 @@ import pytest
 import provfair
 from provfair.core import limits
 from provfair.data import ranked
+from provfair.io.tables import containers
 from provfair.rerankers.balance import Balance
 from tests.builders import rows_of
 from tests.rerankers.test_contract import drawn
@@ -40,9 +40,8 @@ def test_small_blocks_in_files_give_the_same_run_and_table(scores, ending, monke
     assert written.equals(table)
 
 
-def test_preloading_for_a_large_file_changes_nothing_even_if_it_fails(monkeypatch, tmp_path):
+def test_preloading_for_a_large_table_changes_nothing_even_if_it_fails(monkeypatch):
     scores = pl.DataFrame({"user": [1, 1, 2, 2], "item": list("abab"), "score": [9, 1, 5, 4]})
-    scores.write_csv(path := tmp_path / "scores.csv")
     providers = pl.DataFrame({"item": ["a", "b"], "gender": ["male", "female"]})
     preload, threads = Balance.preload, []
 
@@ -52,8 +51,8 @@ def test_preloading_for_a_large_file_changes_nothing_even_if_it_fails(monkeypatc
         raise ImportError
 
     monkeypatch.setattr(Balance, "preload", failing)
-    for large_bytes, calls in ((100, 0), (10, 1)):
-        monkeypatch.setattr(import_module("provfair.api.rerank"), "_LARGE_BYTES", large_bytes)
-        assert provfair.rerank(path, providers=providers, by="gender", k=1).lists.items.tolist() == [0, 1]
+    for chunk_rows, calls in ((100, 0), (1, 1)):
+        monkeypatch.setattr(containers, "CHUNK_ROWS", chunk_rows)
+        assert provfair.rerank(scores, providers=providers, by="gender", k=1).lists.items.tolist() == [0, 1]
         assert len(threads) == calls
     assert not threads[0].is_alive()
