@@ -36,14 +36,17 @@ def prepare(
     ] = None,
     ratios: Annotated[
         str,
-        Option("Each user's parts for training, validation and test.", metavar="A,B,C", section=_SPLITTING),
+        Option(
+            "Each user's ratio of training, validation and test items.", metavar="A,B,C", section=_SPLITTING
+        ),
     ] = _RATIOS,
     validation: Annotated[
         Source | None,
-        Option("A ready validation split. The interactions then all train.", section=_SPLITTING),
+        Option("Your own validation split. The main table is then all for training.", section=_SPLITTING),
     ] = None,
     test: Annotated[
-        Source | None, Option("A ready test split. The interactions then all train.", section=_SPLITTING)
+        Source | None,
+        Option("Your own test split. The main table is then all for training.", section=_SPLITTING),
     ] = None,
     catalog: Annotated[
         Literal["all", "interacted"],

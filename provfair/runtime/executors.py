@@ -27,11 +27,11 @@ _SECONDS_FOR_A_WORKER = 60
 _SECONDS_FOR_A_REPLACEMENT = 30
 _SECONDS_BETWEEN_CHECKS = 1
 
-Jobs = Annotated[int, Option("Processes to work in at once.", low=1, high=MAX_THREADS)]
+Jobs = Annotated[int, Option("Number of worker processes.", low=1, high=MAX_THREADS)]
 Cluster = Annotated[
     str | None,
     Option(
-        "Work on the Dask scheduler at this address. With local, start one on this machine.",
+        "Use the Dask cluster whose scheduler has this address, or start a local one.",
         metavar="ADDRESS|local",
         for_tables=True,
     ),

@@ -38,7 +38,7 @@ def export(
     paths: Paths,
     output: Annotated[
         PathText | None,
-        Option("Save as .csv, .tsv or .parquet. By default CSV is piped on.", section="Output"),
+        Option("Save as .csv, .tsv or .parquet. By default, write CSV to standard output.", section="Output"),
     ] = None,
     **options: Any,
 ) -> None:

@@ -30,7 +30,8 @@ from provfair_cli.common.streams import (
 @dataclass(frozen=True)
 class _RunOutput:
     output: Annotated[
-        PathText | None, Option("Save the run here. By default it is piped on.", section="Output")
+        PathText | None,
+        Option("Save the run here. By default it goes to the next command in the pipe.", section="Output"),
     ] = None
 
 
@@ -41,7 +42,9 @@ class _ListsOutput:
     ] = None
     format: Annotated[
         Literal["run", "csv"] | None,
-        Option("Write the run, or the lists as CSV. By default a run gives a run.", section="Output"),
+        Option(
+            "Write the run, or the lists as CSV. By default, a run if the input is one.", section="Output"
+        ),
     ] = None
 
 

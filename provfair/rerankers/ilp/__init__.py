@@ -40,11 +40,11 @@ class Ilp(TargetedReranker):
         Option("The weight of F against the total score. auto brings F closest to 0.", low=0, high=1e18),
     ] = "auto"
     min_per_provider: Annotated[
-        int, Option("The fewest slots that each provider's items fill, over all lists.", low=0, high=10**9)
+        int, Option("The minimum number of slots for each provider, over all lists.", low=0, high=10**9)
     ] = 0
-    max_per_item: Annotated[int | None, Option("The most lists that one item is in.", low=1, high=10**9)] = (
-        None
-    )
+    max_per_item: Annotated[
+        int | None, Option("The maximum number of lists that one item may be in.", low=1, high=10**9)
+    ] = None
     solver: Annotated[
         Literal["auto", "pulp"],
         Option("auto calls the solver only if sorting breaks a floor or cap; pulp always does."),
