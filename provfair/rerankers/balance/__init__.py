@@ -25,7 +25,7 @@ _GROUPS_NAMED = 8
 class Balance(TargetedReranker):
     """Meet a target share of exposure, at the least cost in score.
 
-    Each labelled item i gets the boost c + Σ_a μ_a·(S_i(a) − target_a), where S_i(a) is group a's share of it.
+    Each labelled item i gets the boost c + Σ_a μ_a·(S_i(a) − target_a), with S_i(a) group a's share of it.
     Every user's candidates are then ranked by score plus boost. The search sets the μ so that exposure meets
     the target, and c so that unlabelled items gain no exposure. With credit by item, no other lists from the
     same candidates do both exactly and have a higher position-weighted score.
