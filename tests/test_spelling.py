@@ -2,6 +2,7 @@
 
 import ast
 import json
+import pickle
 import re
 
 import click
@@ -40,6 +41,15 @@ def test_an_error_is_spelled_for_its_caller(examples, cli):
     assert "--min-rating" in in_shell
     assert "min_rating" not in in_shell
     assert not MARKS.search(in_python + in_shell)
+
+
+@pytest.mark.parametrize("name", ["learning_rate", "lambda_"])
+def test_another_methods_option_has_its_python_name_and_survives_pickling(name):
+    with pytest.raises(provfair.OptionError) as raised:
+        provfair.train(provfair.synth(users=20, items=40), backbone="svd", **{name: 1})
+    copy = pickle.loads(pickle.dumps(raised.value))
+    assert f"cannot honour {name};" in copy.args[0]
+    assert f"cannot honour --{key_of(name)};" in copy.shell_message
 
 
 def test_the_reason_for_a_null_metric_is_spelled_for_its_reader(examples, cli):

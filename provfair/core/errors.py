@@ -4,23 +4,20 @@ from provfair.core.spelling import in_python, in_shell, option, spelled
 
 
 class ProvfairError(Exception):
-    """The base class of all errors. `str(error)` names options as a Python caller passes them."""
+    """The base class of all errors. `str(error)` names options as a Python caller passes them.
 
-    @property
-    def message(self) -> str:
-        """The text with its options still marked, to spell for an interface or to quote in another error."""
-        return super().__str__()
+    Attributes:
+        message: the text with its options still marked, to spell for an interface or quote in another error.
+    """
+
+    def __init__(self, message: object = "") -> None:
+        self.message = str(message)
+        super().__init__(spelled(self.message, in_python))
 
     @property
     def shell_message(self) -> str:
         """The text with its options as command-line flags, for the commands and their JSON."""
         return spelled(self.message, in_shell)
-
-    def __str__(self) -> str:
-        return spelled(self.message, in_python)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({str(self)!r})"
 
 
 class InputError(ProvfairError):

@@ -29,10 +29,9 @@ class Registry(dict[str, type[Method]]):
         rest, chosen = dict(options), option(self.option, name)
         method = take(self[name], rest)
         for extra in rest:
-            owners = [other for other in self if key_of(extra) in {p.key for p in parameters(self[other])}]
+            owners = {own: p.name for own in self for p in parameters(self[own]) if p.key == key_of(extra)}
             if owners:
-                raise OptionError(
-                    f"{chosen} cannot honour {option(extra)}; it is an option of {', '.join(owners)}."
-                )
+                marked = option(next(iter(owners.values())))
+                raise OptionError(f"{chosen} cannot honour {marked}; it is an option of {', '.join(owners)}.")
         refuse_unknown(rest, chosen, self[name])
         return method

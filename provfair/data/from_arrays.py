@@ -14,7 +14,7 @@ from provfair.data.groups import Groups, label_key
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 
-_UNLABELLED = {"None", "-1", "-1.0", "nan", "<NA>"}
+_UNLABELLED = {"None", "-1", "nan", "<NA>"}
 
 
 def lists_from(lists: ArrayLike, scores: ArrayLike | None = None, name: str = "lists") -> tuple[Ranked, int]:
@@ -29,7 +29,7 @@ def lists_from(lists: ArrayLike, scores: ArrayLike | None = None, name: str = "l
     for row, column in np.argwhere((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0))[:1]:
         raise InputError(f"Row {row} of `{name}` has item {ordered[row, column]} twice.")
     if scores is not None:
-        scores = _array(scores, "scores")
+        scores = _array(scores, "scores", -np.inf)
         if scores.shape != items.shape:
             raise InputError(f"`scores` has the shape {scores.shape}, and `{name}` has {items.shape}.")
         scores = scores[filled]
@@ -41,7 +41,7 @@ def lists_from(lists: ArrayLike, scores: ArrayLike | None = None, name: str = "l
 
 def candidates_from(scores: ArrayLike, items: ArrayLike | None, n_items: int) -> Ranked:
     """Each user's candidates, best first, without those that score -inf. Ties go to the earlier column."""
-    scores = _array(scores, "scores")
+    scores = _array(scores, "scores", -np.inf)
     if scores.ndim != 2 or scores.dtype.kind not in "iuf":
         raise InputError(
             f"`scores` must be numbers for users × items, not {scores.dtype} of shape {scores.shape}."
@@ -71,6 +71,10 @@ def interactions_from(given: Any, n_users: int, name: str) -> Interactions:
     """From a collection of items for each user, a padded array, or a sparse or boolean matrix."""
     if given is None:
         return NO_INTERACTIONS
+    if hasattr(given, "columns"):
+        raise InputError(f"`{name}` is a data frame. Give an array, or pass the frames to `evaluate`.")
+    if isinstance(given, np.ndarray):
+        given = _array(given, name, False if given.dtype == np.bool_ else -1)
     if hasattr(given, "tocsr") or (isinstance(given, np.ndarray) and given.ndim == 2):
         n_rows, (users, items) = given.shape[0], _cells(given)
     else:
@@ -86,15 +90,15 @@ def interactions_from(given: Any, n_users: int, name: str) -> Interactions:
     if n_rows != n_users:
         raise InputError(f"`{name}` has {n_rows:,} rows, and `lists` has {n_users:,}.")
     items = _items(items, name)
-    if (
-        isinstance(given, np.ndarray)
-        and given.dtype.kind in "iu"
-        and given.shape[-1] > 2
-        and (items >> 1 == 0).all()
-    ):
-        raise InputError(f"`{name}` has only 0 and 1. If it is users × items, make it boolean or sparse.")
     keys = np.sort((users.astype(np.int64) << 32 | items)[items >= 0])
-    keys = keys[np.diff(keys, prepend=-1) > 0]
+    is_repeat = np.diff(keys, prepend=-1) == 0
+    is_matrix = (keys[is_repeat].astype(np.int32) == 0).any() or (is_repeat.any() and items.max() == 1)
+    if is_matrix and np.ptp(np.bincount(users, minlength=n_users)) == 0:
+        raise InputError(
+            f"A row of `{name}` has 0 or 1 more than once. If it is users × items, make it boolean or "
+            "sparse. If the rows are items, pad them with -1."
+        )
+    keys = keys[~is_repeat]
     return Interactions((keys >> 32).astype(np.int32), keys.astype(np.int32))
 
 
@@ -111,7 +115,8 @@ def labels_from(given: ArrayLike, name: str) -> tuple[Groups, list[Any]]:
     # As objects, since NumPy would turn a -1 or a NaN among texts into a text.
     array = given if isinstance(given, np.ndarray) else np.array(given, object)
     if array.ndim == 1 and all(isinstance(label, Hashable) for label in array.tolist()):
-        cells = array.tolist()
+        # pandas makes floats of whole numbers as soon as one is missing.
+        cells = [int(c) if isinstance(c, float) and c.is_integer() else c for c in array.tolist()]
         distinct = [label for label in dict.fromkeys(cells) if str(label) not in _UNLABELLED]
         labels = sorted(distinct, key=lambda label: label_key(str(label)))
         if len({label_key(str(label)) for label in labels}) < len(labels):
@@ -120,7 +125,7 @@ def labels_from(given: ArrayLike, name: str) -> tuple[Groups, list[Any]]:
         columns = np.array([numbers.get(label, -1) for label in cells], np.int64)
         members = Csr.of(np.flatnonzero(columns >= 0), columns[columns >= 0], (len(cells), len(labels)))
     elif array.ndim == 2:
-        shares = _array(array.tolist() if array.dtype == object else array, name)
+        shares = _array(array.tolist() if array.dtype == object else array, name, 0)
         if shares.dtype.kind not in "biuf" or not (np.isfinite(shares) & (shares >= 0)).all():
             raise InputError(f"The shares in `{name}` must be finite numbers, and not negative.")
         labels, (rows, columns) = list(range(shares.shape[1])), np.nonzero(shares)
@@ -141,9 +146,10 @@ def _cells(matrix: Any) -> tuple[Ints, Ints]:
     return np.repeat(np.arange(len(matrix)), matrix.shape[1]), matrix.ravel()
 
 
-def _array(given: ArrayLike, name: str) -> NDArray[Any]:
+def _array(given: ArrayLike, name: str, masked: float = -1) -> NDArray[Any]:
+    """`masked` stands in for the masked cells of a masked array."""
     try:
-        return np.asarray(given)
+        return np.where(np.ma.getmask(given), masked, given) if np.ma.is_masked(given) else np.asarray(given)
     except ValueError:
         raise InputError(f"The rows of `{name}` differ in length. Pad the short ones with -1.") from None
 

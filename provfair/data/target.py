@@ -51,7 +51,7 @@ def resolve_target(asked: str | Mapping[str, float] | None, groups: Groups, trai
                 f"{option('train')}."
             )
         return Target(asked, shares)
-    if not asked or _NAMED_SHARE.sub("", asked):
+    if not isinstance(asked, str) or not asked or _NAMED_SHARE.sub("", asked):
         raise OptionError(
             f"{option('target')} takes catalog, equal, interactions, or shares such as "
             f"{quoted(groups.names[0] + '=0.1')}, not {quoted(asked)}."

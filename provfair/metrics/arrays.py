@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -108,6 +109,7 @@ def group_exposure(lists: ArrayLike, groups: ArrayLike, *, k: int | None = None)
     return {label: share.value for label, share in zip(groups_from(groups)[1], shares, strict=True)}
 
 
+@cache
 def function_for(name: str) -> Callable[..., float]:
     """`measure` for one metric."""
 
@@ -115,6 +117,7 @@ def function_for(name: str) -> Callable[..., float]:
         return measure(lists, metrics=[name], **arguments)[name]
 
     function.__name__ = function.__qualname__ = name
+    function.__module__ = "provfair.metrics"  # where pickle looks it up
     function.__doc__ = f"{METRICS[name].meaning}. It takes the arguments of `measure`, and returns a number."
     return function
 

@@ -1,7 +1,9 @@
+import pickle
 from math import log2
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 
@@ -130,3 +132,38 @@ def test_a_bad_argument_is_named(lists, arguments, message):
 def test_only_a_mean_has_a_value_for_each_user():
     with pytest.raises(ProvfairError, match="not a mean over users"):
         metrics.per_user("delta_e", LISTS, groups=LABELS)
+
+
+TWO_LISTS = [[0, 1, 2], [3, 0, -1]]
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        [[0, 0, 1, 0], [0, 0, 1, 0]],
+        np.array([[0, 5, 0, 0], [0, 0, 3, 4]]),
+        pl.DataFrame([[1, 2], [3, 2]], orient="row"),
+    ],
+)
+def test_a_matrix_or_a_frame_never_passes_for_rows_of_items(test):
+    with pytest.raises(provfair.InputError, match=r"boolean or sparse|data frame"):
+        metrics.recall(TWO_LISTS, test=test)
+
+
+def test_masked_cells_are_padding():
+    assert (
+        metrics.recall(np.ma.masked_equal(TWO_LISTS, 3), test=np.ma.masked_equal([[1, 3], [3, 2]], 3)) == 0.5
+    )
+    scores = np.ma.masked_equal([[9.0, 1, 2, 0], [9, 4, 1, 2]], 9)
+    assert provfair.balance(scores, list("abab"), k=1).lists.tolist() == [[2], [1]]
+
+
+def test_labels_that_became_floats_and_a_target_of_the_wrong_type():
+    groups = np.array([0.0, 1, np.nan, 1])
+    assert metrics.delta_e([[0], [1]], groups=groups, target={1: 0.2}) == pytest.approx(0.3)
+    with pytest.raises(provfair.OptionError, match="takes catalog"):
+        metrics.delta_e([[0], [1]], groups=groups, target=[0.5, 0.5])
+
+
+def test_a_metric_can_go_to_another_process():
+    assert pickle.loads(pickle.dumps(metrics.recall))(TWO_LISTS, test=[[1, 2], [3, 2]]) == 0.75
