@@ -109,23 +109,25 @@ class Ids:
     def of(cls, column: pl.Series) -> "Ids":
         # A user's rows mostly stand together, and then only the first of them needs looking up.
         head = column.head(_ROWS_SAMPLED)
-        if 0 < 2 * len(head.rle()) <= len(head):
+        if 0 < len(head) <= 2 * head.head(-1).eq_missing(head.slice(1)).sum():
             runs = column.rle().struct.unnest()
             firsts = cls.of(runs["value"])
             return cls(firsts.distinct, np.repeat(firsts.codes, runs["len"].to_numpy()))
         first = first_rows(column)
         new = np.flatnonzero(first == np.arange(len(first), dtype=np.int32))
+        if len(new) == len(column):
+            return cls(column.alias("id"), first)
         codes = np.empty(len(first), np.int32)
         codes[new] = np.arange(len(new), dtype=np.int32)
-        return cls(column.gather(new).alias("id"), codes.take(first))
+        return cls(column.gather(new.astype(np.uint32)).alias("id"), codes.take(first))
 
     @classmethod
     def read(cls, table: Table, column: str, known: KnownIds | None = None) -> "Ids":
         """A table's column as text, with null for an empty cell. Only the distinct values are converted."""
         cells = table.cells[column]
         if known and (cells.dtype == pl.String or cells.dtype.is_integer()):
-            codes, missed = known.find(cells.rechunk())
-            new = cls.read(replace(table, cells=cells.gather(missed).to_frame()), column)
+            codes, missed = known.find(cells := cells.rechunk())
+            new = cls.read(replace(table, cells=cells.gather(missed.astype(np.uint32)).to_frame()), column)
             codes[missed] = new.codes + len(known.distinct)
             return cls(pl.concat([known.distinct, new.distinct]), codes, len(known.distinct))
         if (

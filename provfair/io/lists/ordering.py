@@ -90,7 +90,7 @@ class ListOrderer:
         ranks, scores = columns.get("rank"), _as_float64(columns.get("score"))
         lists = Ranked(
             offsets_of(lengths),
-            self.numbers[columns["item"]],
+            self.numbers.take(columns["item"]),
             scores,
             weights=_as_float64(columns.get("weight")),
         )
@@ -134,7 +134,7 @@ def _as_float64(values: Floats | None) -> Floats | None:
 
 
 def _lengths(block: Block) -> Ints:
-    return np.bincount(block.users, minlength=block.n_users)
+    return np.diff(np.searchsorted(block.users, np.arange(block.n_users + 1, dtype=block.users.dtype)))
 
 
 def _are_consecutive(ranks: Floats, first: int, lists: Ranked, same_user: Bools) -> bool:
