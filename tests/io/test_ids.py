@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from provfair.io.ids import codes
 from provfair.io.ids.codes import Ids, KnownIds, id_series
 from provfair.io.tables.frames import table_of
 
@@ -27,3 +28,12 @@ def test_known_ids_change_no_id(cells):
     table = table_of("t", pl.DataFrame({"item": cells}), "Polars")
     ids = Ids.read(table, "item", KnownIds(id_series(["007", "12", "y"])))
     assert ids.distinct.gather(ids.codes).to_list() == [cell and str(cell).strip() for cell in cells]
+
+
+@pytest.mark.parametrize("dtype", [pl.String, pl.Int64])
+def test_a_long_column_is_numbered_as_a_short_one(dtype, monkeypatch):
+    monkeypatch.setattr(codes, "_ROWS_CACHED", 50)
+    cells = pl.int_range(2_000, eager=True).shuffle(seed=0) % 300
+    ids = Ids.read(table_of("t", cells.cast(dtype).to_frame("item"), "Polars"), "item")
+    assert ids.distinct.to_list() == list(dict.fromkeys(map(str, cells)))
+    assert ids.distinct.gather(ids.codes).to_list() == list(map(str, cells))

@@ -13,6 +13,7 @@ from provfair.io.ids.sequence import IdSequence
 from provfair.io.tables.table import Table, as_text
 
 _ROWS_SAMPLED = 1_000
+_ROWS_CACHED = 2**18
 
 
 def id_series(ids: Iterable[str] = ()) -> pl.Series:
@@ -81,9 +82,12 @@ class KnownIds:
             table[_slots(keys.hash().to_numpy(), table)] = np.arange(len(keys))
             self._by_type[column.dtype] = keys, table
         keys, table = self._by_type[column.dtype]
-        codes = table.take(_slots(column.hash().to_numpy(), table))
-        missed = (column != keys.gather(codes.view(np.uint32))).fill_null(True)
-        return codes, np.flatnonzero(missed.to_numpy())
+        codes, missed = np.empty(len(column), np.int32), np.empty(len(column), np.bool_)
+        for start in range(0, len(column), _ROWS_CACHED):
+            cells, own = column.slice(start, _ROWS_CACHED).rechunk(), slice(start, start + _ROWS_CACHED)
+            codes[own] = table.take(_slots(cells.hash().to_numpy(), table))
+            missed[own] = (cells != keys.gather(codes[own].view(np.uint32))).fill_null(True).to_numpy()
+        return codes, np.flatnonzero(missed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +129,23 @@ class Ids:
     def read(cls, table: Table, column: str, known: KnownIds | None = None) -> "Ids":
         """A table's column as text, with null for an empty cell. Only the distinct values are converted."""
         cells = table.cells[column]
-        if known and (cells.dtype == pl.String or cells.dtype.is_integer()):
-            codes, missed = known.find(cells := cells.rechunk())
-            new = cls.read(replace(table, cells=cells.gather(missed.astype(np.uint32)).to_frame()), column)
+        is_plain = cells.dtype == pl.String or cells.dtype.is_integer()
+        if is_plain and not known and len(cells) > 4 * _ROWS_CACHED:
+            # A hash table for every row would not fit the processor's cache.
+            first = cls.read(table.head(_ROWS_CACHED), column).distinct
+            ids = cls.read(table, column, KnownIds(first))
+            merged = cls.of(ids.distinct)
+            return cls(merged.distinct, merged.codes.take(ids.codes))
+        if is_plain and known:
+            codes, missed = known.find(cells)
+            new = cls._read(replace(table, cells=cells.gather(missed.astype(np.uint32)).to_frame()), column)
             codes[missed] = new.codes + len(known.distinct)
             return cls(pl.concat([known.distinct, new.distinct]), codes, len(known.distinct))
+        return cls._read(table, column)
+
+    @classmethod
+    def _read(cls, table: Table, column: str) -> "Ids":
+        cells = table.cells[column]
         if (
             cells.dtype.is_nested()
             or cells.dtype in (pl.Object, pl.Null)

@@ -109,7 +109,8 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
         return pl.Series(name, cells)
     if len(cells) and isinstance(cells.iat[0], str) and not hasattr(cells, "cat"):
         with suppress(TypeError, ValueError):  # unless every cell is text
-            return pl.Series(name, np.asarray(cells).tolist(), pl.String)
+            parts = np.array_split(np.asarray(cells), len(cells) // 2**16 + 1)  # each fits the cache
+            return pl.concat(pl.Series(name, part.tolist(), pl.String) for part in parts)
     with suppress(TypeError):  # lists cannot be hashed
         codes, distinct = cells.factorize()
         return _from_objects(name, distinct.to_series()).extend_constant(None, 1).gather(codes)
