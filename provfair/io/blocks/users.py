@@ -44,7 +44,7 @@ def number_users(entries: IdSequence, storage: Storage) -> tuple[Ints, IdSequenc
 
 def _partitions(entries: IdSequence, storage: Storage) -> Iterator[tuple[Ints, pl.Series]]:
     """Sets of entries that each fit in memory, with their rising places. Equal ids share a set."""
-    if storage.fits(entries.n_bytes):
+    if len(entries) <= _ENTRIES_PER_PARTITION or storage.fits(entries.n_bytes):
         yield np.arange(len(entries)), entries.series()
         return
     with storage.in_use(), tempfile.TemporaryDirectory(prefix="provfair-", dir=storage.folder) as name:
