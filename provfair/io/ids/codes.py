@@ -58,6 +58,12 @@ def first_rows(column: pl.Series, seed: int = 0) -> Ints:
     return first_rows(column, seed + 1)  # Two values have the same hash.
 
 
+def _stands_in_runs(column: pl.Series) -> bool:
+    """Whether equal values mostly stand together, as a user's rows often do."""
+    head = column.head(_ROWS_SAMPLED)
+    return 0 < len(head) <= 2 * head.head(-1).eq_missing(head.slice(1)).sum()
+
+
 def _table_size(at_least: int) -> int:
     return 1 << at_least.bit_length()
 
@@ -111,9 +117,7 @@ class Ids:
 
     @classmethod
     def of(cls, column: pl.Series) -> "Ids":
-        # A user's rows mostly stand together, and then only the first of them needs looking up.
-        head = column.head(_ROWS_SAMPLED)
-        if 0 < len(head) <= 2 * head.head(-1).eq_missing(head.slice(1)).sum():
+        if _stands_in_runs(column):  # Then only the first row of each run needs looking up.
             runs = column.rle().struct.unnest()
             firsts = cls.of(runs["value"])
             return cls(firsts.distinct, np.repeat(firsts.codes, runs["len"].to_numpy()))
@@ -130,7 +134,7 @@ class Ids:
         """A table's column as text, with null for an empty cell. Only the distinct values are converted."""
         cells = table.cells[column]
         is_plain = cells.dtype == pl.String or cells.dtype.is_integer()
-        if is_plain and not known and len(cells) > 4 * _ROWS_CACHED:
+        if is_plain and not known and len(cells) > 4 * _ROWS_CACHED and not _stands_in_runs(cells):
             # A hash table for every row would not fit the processor's cache.
             first = cls.read(table.head(_ROWS_CACHED), column).distinct
             ids = cls.read(table, column, KnownIds(first))
