@@ -35,6 +35,16 @@ class Csr(NamedTuple):
         return cls(np.ones(n), columns.astype(np.int32), np.arange(n + 1, dtype=np.int32), (n, n_columns))
 
 
+def stable_argsort(keys: Ints | Floats) -> Ints:
+    """Where a key and its row fit in one integer, sorting those is several times faster than an argsort."""
+    bits = len(keys).bit_length()
+    if not bits or keys.dtype.kind != "i" or (int(keys.max()) - int(keys.min())) << bits >= 2**63:
+        return np.argsort(keys, kind="stable")
+    packed = (keys.astype(np.int64) - int(keys.min())) << bits | np.arange(len(keys))
+    packed.sort()
+    return np.asarray(packed & (2**bits - 1))
+
+
 def cell_rows(matrix: Csr) -> Ints:
     """The row of each stored cell."""
     return np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))

@@ -11,7 +11,7 @@ from provfair.core.errors import InputError
 from provfair.core.limits import MAX_GROUPS
 from provfair.data.arrays import Csr, Ints, offsets_of
 from provfair.data.groups import Groups, label_key
-from provfair.data.interactions import NO_INTERACTIONS, Interactions
+from provfair.data.interactions import NO_INTERACTIONS, Interactions, pair_keys
 from provfair.data.ranked import Ranked
 
 _UNLABELLED = {"None", "-1", "nan", "<NA>"}
@@ -90,7 +90,7 @@ def interactions_from(given: Any, n_users: int, name: str) -> Interactions:
     if n_rows != n_users:
         raise InputError(f"`{name}` has {n_rows:,} rows, and `lists` has {n_users:,}.")
     items = _items(items, name)
-    keys = np.sort((users.astype(np.int64) << 32 | items)[items >= 0])
+    keys = np.sort(pair_keys(Interactions(users, items))[items >= 0])
     is_repeat = np.diff(keys, prepend=-1) == 0
     is_matrix = (keys[is_repeat].astype(np.int32) == 0).any() or (is_repeat.any() and items.max() == 1)
     if is_matrix and np.ptp(np.bincount(users, minlength=n_users)) == 0:

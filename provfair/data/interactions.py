@@ -59,7 +59,7 @@ class Interactions:
         pairs = zip(_chunks(self.users[:-1]), _chunks(self.users[1:]), strict=True)
         if all((earlier <= later).all() for earlier, later in pairs):
             return self.users, self.items
-        keys = np.sort(self.users.astype(np.int64) << 32 | self.items)
+        keys = np.sort(pair_keys(self))
         return (keys >> 32).astype(np.int32), keys.astype(np.int32)
 
 
@@ -115,3 +115,8 @@ class PairSet:
 
 
 NO_INTERACTIONS = Interactions(np.empty(0, np.int32), np.empty(0, np.int32))
+
+
+def pair_keys(pairs: Interactions) -> Ints:
+    """One number for each pair, negative if its user or item is -1."""
+    return pairs.users.astype(np.int64) << 32 | pairs.items

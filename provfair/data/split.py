@@ -9,7 +9,7 @@ import numpy as np
 from provfair.core.errors import OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.data.arrays import Bools, Floats, Ints, offsets_of
+from provfair.data.arrays import Bools, Floats, Ints, offsets_of, stable_argsort
 from provfair.data.interactions import Interactions
 
 Ratios = tuple[Fraction, Fraction, Fraction]
@@ -47,24 +47,14 @@ def split_of_rows(users: Ints, order_by: Ints | Floats, ratios: Ratios) -> Ints:
     lengths = np.bincount(users)
     positions = np.empty(len(users), np.int32)
     starts = np.repeat(offsets_of(lengths)[:-1], lengths)
-    by_time = _stable_argsort(order_by)
-    positions[by_time[_stable_argsort(users[by_time])]] = np.arange(len(users)) - starts
+    by_time = stable_argsort(order_by)
+    positions[by_time[stable_argsort(users[by_time])]] = np.arange(len(users)) - starts
     distinct, length_of_user = np.unique(lengths, return_inverse=True)
     splits = np.zeros(len(users), np.int8)
     for edge in (ratios[0], ratios[0] + ratios[1]):
         first_beyond = np.array([ceil(edge * int(length)) for length in distinct], np.int32)
         splits += positions >= first_beyond[length_of_user][users]
     return splits
-
-
-def _stable_argsort(keys: Ints | Floats) -> Ints:
-    """Where a key and its row fit in one integer, sorting those is several times faster than an argsort."""
-    bits = len(keys).bit_length()
-    if keys.dtype.kind != "i" or (int(keys.max()) - int(keys.min())) << bits >= 2**63:
-        return np.argsort(keys, kind="stable")
-    packed = (keys.astype(np.int64) - int(keys.min())) << bits | np.arange(len(keys))
-    packed.sort()
-    return np.asarray(packed & (2**bits - 1))
 
 
 def dense_core(pairs: Interactions, min_user: int, min_item: int) -> Bools:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from provfair.data.arrays import Bools, Ints, offsets_of
+from provfair.data.arrays import Bools, Ints, offsets_of, stable_argsort
 from provfair.io.ids.codes import IdCounts, Ids
 from provfair.io.ids.sequence import IdSequenceBuilder
 from provfair.io.tables.table import Table, described_places
@@ -203,7 +203,7 @@ class StoredTable:
             users.append(np.repeat(chunk.users(self._numbers)[low:high] - first, np.diff(starts)))
             slices.append((chunk, slice(int(starts[0]), int(starts[-1]))))
         joined = np.concatenate(users)
-        rows = slice(None) if (joined[1:] >= joined[:-1]).all() else stable_order(joined)
+        rows = slice(None) if (joined[1:] >= joined[:-1]).all() else stable_argsort(joined)
         return Block(first, stop - first, joined[rows], slices, rows)
 
     def _release(self) -> None:
@@ -216,15 +216,8 @@ def _sorted(numbers: Ints, chunk: _StoredChunk) -> tuple[Ints, Ints, dict[str, N
     users, counts = chunk.users(numbers), np.diff(chunk.starts.array())
     if chunk.codes is None and (users[1:] > users[:-1]).all():
         return None
-    rows = stable_order(np.repeat(users, counts) if chunk.codes is None else users[chunk.codes.array()])
+    rows = stable_argsort(np.repeat(users, counts) if chunk.codes is None else users[chunk.codes.array()])
     order, everything = np.argsort(users), slice(0, len(rows))
     columns = {name: chunk.column(name, everything)[rows] for name in (*chunk.columns, _LINE)}
     columns[_LINE] = columns[_LINE].astype(np.min_scalar_type(columns[_LINE].max()))
     return users[order], offsets_of(counts[order]).astype(np.int32), columns
-
-
-def stable_order(numbers: Ints) -> Ints:
-    """A stable `argsort` of numbers below 2³¹. Packed with their places, they sort several times faster."""
-    packed = numbers.astype(np.int64) << 32 | np.arange(len(numbers))
-    packed.sort()
-    return packed & 0xFFFFFFFF

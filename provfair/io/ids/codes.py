@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from provfair.data.arrays import Bools, Ints
-from provfair.data.interactions import Interactions
+from provfair.data.interactions import Interactions, pair_keys
 from provfair.io.ids.sequence import IdSequence
 from provfair.io.tables.table import Table, as_text
 
@@ -218,11 +218,6 @@ class Pairs:
 
 
 NO_PAIRS = Pairs("", Ids.of(id_series()), Ids.of(id_series()))
-
-
-def pair_keys(pairs: Interactions) -> Ints:
-    """One number for each pair, negative if its user or item is -1."""
-    return pairs.users.astype(np.int64) << 32 | pairs.items
 
 
 def are_among(pairs: Interactions, others: Interactions) -> Bools:

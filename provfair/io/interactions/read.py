@@ -10,11 +10,11 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Floats, Ints
-from provfair.data.interactions import Interactions
+from provfair.data.interactions import Interactions, pair_keys
 from provfair.data.run import Run
 from provfair.files.source import Source
 from provfair.io.blocks.table import Block, StoredTable
-from provfair.io.ids.codes import Pairs, are_among, id_series, pair_keys, positions
+from provfair.io.ids.codes import Pairs, are_among, id_series, positions
 from provfair.io.interactions.rows import InteractionColumns
 from provfair.io.tables.columns import TableReport
 from provfair.io.tables.options import TableOptions

@@ -42,7 +42,7 @@ class Layout:
 
     @classmethod
     def of(cls, table: Table, kind: Kind, options: TableOptions) -> "Layout":
-        if table.separator and pl.List in table.cells.dtypes:  # adjacency lines of different lengths
+        if table.is_adjacency:
             return cls(kind, wide={"item": ["2"]})
         if lists := [name for name in table.columns if table.cells[name].dtype == pl.List]:
             if any(fit(name, "item") > 1 for name in table.columns if name not in lists):
@@ -78,7 +78,7 @@ class Layout:
 
     def reshaped(self, table: Table) -> Table:
         """An empty list leaves one row without an item, except in a table of interactions."""
-        if table.separator and pl.List in table.cells.dtypes and not self.wide:
+        if table.is_adjacency and not self.wide:
             raise InputError(f"{table.name} starts with one item on each line, and later has whole lists.")
         if self.nested:
             if self.kind == "interactions":

@@ -61,7 +61,7 @@ def read_table(source: Source, options: TableOptions, kind: Kind = "providers") 
 def joined(name: str, tables: list[Table]) -> Table:
     """Slices of one table, end to end. It is described as the last is, which has seen the whole file."""
     tables = [table for table in tables if len(table)] or tables[-1:]
-    if any(table.separator and pl.List in table.cells.dtypes for table in tables):
+    if any(table.is_adjacency for table in tables):
         tables = [table.as_adjacency() for table in tables]
     for table in tables:
         require_same_columns(table, tables[0], name)
@@ -80,7 +80,7 @@ def joined(name: str, tables: list[Table]) -> Table:
 
 
 def require_same_columns(table: Table, first: Table, name: str) -> None:
-    is_adjacency = any(own.separator and pl.List in own.cells.dtypes for own in (table, first))
+    is_adjacency = table.is_adjacency or first.is_adjacency
     if set(table.columns) != set(first.columns) and not is_adjacency:
         raise InputError(
             f"{table.file} has the columns {sample(table.columns, 12)}, and {first.file} has "

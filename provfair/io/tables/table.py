@@ -66,6 +66,11 @@ class Table:
         """The name of the table or, if it is a folder, of the first part that is here."""
         return self.parts.names[0] if self.parts else self.name
 
+    @property
+    def is_adjacency(self) -> bool:
+        """Whether these are lines of text of different lengths, each a user and a list of items."""
+        return bool(self.separator) and pl.List in self.cells.dtypes
+
     def head(self, n_rows: int) -> "Table":
         return self.slice(0, n_rows)
 
