@@ -138,7 +138,7 @@ def evaluate(
 
     def system(name: str, run: Run) -> System:
         groups = reader.groups_of(run, required=test is None and not run.test)
-        context = EvaluationContext(run, groups, run.target(groups, target), length, group, rank_gaps)
+        context = EvaluationContext(run, [groups], [run.target(groups, target)], length, group, rank_gaps)
         return System(name, context)
 
     systems = [system(name, run) for name, run in inputs]

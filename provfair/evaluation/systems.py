@@ -9,6 +9,7 @@ from provfair.core.errors import InputError
 from provfair.core.spelling import flag_of
 from provfair.core.text import count
 from provfair.data.arrays import Ints
+from provfair.data.attention import LOG, Attention
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked, RankGaps
 from provfair.data.run import Run
@@ -27,14 +28,24 @@ _USERS_PER_BLOCK = 2**14
 
 @dataclass(frozen=True, eq=False)
 class EvaluationContext:
-    """A run with its groups, target and k. `group` narrows disparity to that group, as the minority."""
+    """A run with its attributes, a target for each, and k. `group` narrows disparity to that group."""
 
     run: Run
-    groups: Groups
-    target: Target
+    attributes: Sequence[Groups]
+    targets: Sequence[Target]
     k: int
     group: str | None = None
     rank_gaps: RankGaps | None = None
+    attention: Attention = LOG
+
+    @property
+    def groups(self) -> Groups:
+        """The first attribute."""
+        return self.attributes[0]
+
+    @property
+    def target(self) -> Target:
+        return self.targets[0]
 
 
 @dataclass(frozen=True, eq=False)

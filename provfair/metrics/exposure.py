@@ -4,31 +4,37 @@ A slot's exposure is its weight times the attention of its position, so a short 
 full one. A group's share is its total over all users, divided by all groups' total.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from provfair.data.arrays import Floats
+from provfair.data.attention import LOG, Attention
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 
 
 def attention(k: int) -> Floats:
-    """The attention that users pay to the positions p from 1 to k: 1/log₂(p+1).
-
-    >>> attention(3).round(2).tolist()
-    [1.0, 0.63, 0.5]
-    """
-    return 1 / np.log2(np.arange(2, k + 2))
+    return LOG.weights(k)
 
 
-def exposure_units(lists: Ranked) -> Floats:
-    """Each slot's exposure."""
-    lengths = lists.lengths
+def with_traffic(lists: Ranked, traffic: Floats | None) -> Ranked:
+    """The lists with each slot's weight multiplied by its list's `traffic`."""
+    if traffic is None:
+        return lists
+    weights = np.repeat(traffic.astype(np.float64, copy=False), lists.lengths)
+    return replace(lists, weights=weights if lists.weights is None else weights * lists.weights)
+
+
+def exposure_units(lists: Ranked, attention: Attention = LOG, traffic: Floats | None = None) -> Floats:
+    """Each slot's exposure. `traffic` has a weight for each list."""
+    lists, lengths = with_traffic(lists, traffic), lists.lengths
     longest, n_lists = int(lengths.max(initial=1)), np.count_nonzero(lengths)
     if lists.positions is None and n_lists * longest == len(lists.items):  # all of one length
-        units = np.tile(attention(longest), n_lists)
+        units = np.tile(attention.weights(longest), n_lists)
     else:
         positions = lists.slot_positions()
-        units = attention(int(positions.max(initial=0)) + 1)[positions]
+        units = attention.weights(int(positions.max(initial=0)) + 1)[positions]
     return units if lists.weights is None else units * lists.weights
 
 
@@ -69,7 +75,10 @@ def group_totals(lists: Ranked, units: Floats, groups: Groups) -> Floats:
     return groups.totals(np.bincount(lists.items, credited(lists, units, groups), len(groups.labelled)))
 
 
-def exposure_shares(lists: Ranked, groups: Groups) -> Floats | None:
+def exposure_shares(
+    lists: Ranked, groups: Groups, attention: Attention = LOG, traffic: Floats | None = None
+) -> Floats | None:
     """Each group's share of the exposure, or None when no labelled item is listed."""
-    totals = group_totals(lists, exposure_units(lists), groups)
+    lists = with_traffic(lists, traffic)
+    totals = group_totals(lists, exposure_units(lists, attention), groups)
     return totals / float(totals.sum()) if totals.any() else None

@@ -38,7 +38,7 @@ def context_for(run: Run, options: Options) -> EvaluationContext:
     target = run.target(groups, options.get("target"))
     k = options.get("k") or DEFAULT_K
     # Ranks only order the candidates of a re-ranking, so gaps between them mean nothing.
-    return EvaluationContext(run, groups, target, k, options.get("group"), rank_gaps="close")
+    return EvaluationContext(run, [groups], [target], k, options.get("group"), rank_gaps="close")
 
 
 def rerank_and_measure(
