@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar
 from provfair.core.options import Option
 from provfair.core.progress import Progress, silent
 from provfair.data.arrays import Floats, Ints
+from provfair.data.constraints import Solution
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
@@ -57,7 +58,8 @@ class Problem:
 class Outcome:
     """The lists, and the method's own `facts`, `summary` and `notes` for the run's `Stage`.
 
-    `boosts` are what to add to each item's score to get the same exposure without provfair.
+    `boosts` are what to add to each item's score to get the same exposure without provfair. `solution`
+    is what a serving policy is made from.
     """
 
     lists: Ranked
@@ -65,6 +67,7 @@ class Outcome:
     summary: Sequence[str] = ()
     notes: Sequence[str] = ()
     boosts: Floats | None = None
+    solution: Solution | None = None
 
 
 class Reranker(ABC):

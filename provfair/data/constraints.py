@@ -1,0 +1,172 @@
+"""What `balance` is asked to meet, and the prices that meet it. A serving policy is made from the two."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from provfair.core.errors import OptionError
+from provfair.core.options import parse_number
+from provfair.core.text import quoted
+from provfair.data.arrays import Bools, Floats
+from provfair.data.catalog import Catalog
+from provfair.data.groups import Groups
+from provfair.data.target import Target
+
+LimitKind = Literal["provider_floor", "provider_cap", "item_cap"]
+CostName = Literal["score", "relative", "ndcg"]
+
+SPREAD_DEPTH = 100
+"""A user's spread is the mean of their k best scores minus the score at this rank, or their last."""
+
+
+@dataclass(frozen=True)
+class Amount:
+    """A share of all exposure or, if `is_multiple`, a multiple of an even share."""
+
+    value: float
+    is_multiple: bool = False
+
+    @classmethod
+    def parse(cls, text: str, source: str) -> "Amount":
+        """`source` is the marked option that gave the text.
+
+        >>> Amount.parse("0.2x", "").share(among=100), Amount.parse("0.5%", "").share(among=100)
+        (0.002, 0.005)
+        """
+        number = text.strip().lower()
+        is_multiple = number.endswith(("x", "×"))
+        try:
+            value = parse_number(number[:-1] if is_multiple else number)
+        except ValueError:
+            value = math.nan
+        if not (0 <= value <= 1 or (is_multiple and 0 <= value < math.inf)):
+            raise OptionError(
+                f"{source} takes a share of all exposure from 0 to 1, as 0.005 or 0.5%, or a multiple of an "
+                f"even share, as 0.2x. It cannot read {quoted(text)}."
+            )
+        return cls(value, is_multiple)
+
+    def share(self, among: int) -> float:
+        return self.value / among if self.is_multiple else self.value
+
+
+@dataclass(frozen=True, eq=False)
+class Limit:
+    """A floor or a cap on the exposure of each of some providers or items.
+
+    Attributes:
+        text: the option's value, as it was given.
+        among: the number of providers or items that an even share is taken over.
+        members: for each provider, or for an item cap each item, whether the limit applies to it.
+        group: the attribute and the label of the group that the limit is for, if it names one.
+    """
+
+    kind: LimitKind
+    text: str
+    amount: Amount
+    among: int
+    members: Bools
+    group: tuple[str, str] | None = None
+
+    @property
+    def share(self) -> float:
+        """The limit as a share of all exposure."""
+        return self.amount.share(self.among)
+
+    @property
+    def is_floor(self) -> bool:
+        return self.kind == "provider_floor"
+
+
+@dataclass(frozen=True, eq=False)
+class ShareBounds:
+    """Each group's share of the labelled exposure is from `low` to `high`. An infinite end does not bind.
+
+    Labelled items keep the share `min_labelled` of all exposure, so that no group's share is won by listing
+    unlabelled items.
+    """
+
+    groups: Groups
+    target: Target
+    low: Floats
+    high: Floats
+    min_labelled: float = 0
+
+
+@dataclass(frozen=True)
+class GiniBound:
+    """The providers' Gini index is at most `high`, while they keep the share `min_provided` of all exposure."""
+
+    high: float
+    min_provided: float = 0
+
+
+@dataclass(frozen=True)
+class ListRules:
+    """What each list obeys. The plain top k is taken after excluded items are removed.
+
+    A pinned slot comes before `keep_top`, and counts towards both limits.
+    """
+
+    max_per_provider: int | None = None
+    max_changes: int | None = None
+    keep_top: int = 0
+
+
+@dataclass(frozen=True)
+class Cost:
+    """The utility that stands in for a score, and whose loss is minimized.
+
+    `score` is the score itself, and `relative` the score over the user's spread. `ndcg` is
+    (1 − exp(−p·n)) ÷ IDCG(n), where p = softmax(`sharpness` × score) and n is the number of items that the
+    user is expected to like. `typical_n` stands in for a user whose history is unknown.
+    """
+
+    name: CostName = "score"
+    sharpness: float = 1
+    typical_n: float = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """Everything that the lists must meet. `attention` has a weight for each of the k positions."""
+
+    catalog: Catalog
+    attention: Floats
+    shares: tuple[ShareBounds, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    gini: GiniBound | None = None
+    rules: ListRules = ListRules()
+    cost: Cost = Cost()
+
+
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """The constraints' Lagrange multipliers, in units of utility. A floor's is positive, a cap's negative.
+
+    An item's boost is the sum of these, where t is the bound that binds each group:
+
+    - for each attribute, if the item is labelled, `labelled` + Σ `groups` × (the group's part of it − t);
+    - the mean over its providers of `providers` + `gini`, and `provided` if it has any;
+    - its own entry in `items`.
+
+    Attributes:
+        groups, labelled: one for each of `Constraints.shares`.
+        scale: the standard deviation of a typical user's utilities, over their best `SPREAD_DEPTH` candidates.
+    """
+
+    groups: tuple[Floats, ...]
+    labelled: tuple[float, ...]
+    providers: Floats
+    items: Floats
+    gini: Floats
+    provided: float
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The constraints as they were solved, with their prices. Those out of reach are already relaxed."""
+
+    constraints: Constraints
+    prices: Prices
