@@ -32,6 +32,8 @@ class Ranked:
         positions: where each slot was shown, from 0 and rising within a list. None when there are no gaps.
         weights: how often each slot was shown. None when each was shown once.
         gaps_unclear: whether the gaps in `positions` may only be rows that were filtered out.
+        pins: the position, from 0, at which each slot's item must be listed, or -1. None when none is pinned.
+        clicks: how often each slot was clicked. None when the table does not say.
     """
 
     offsets: Ints
@@ -40,6 +42,8 @@ class Ranked:
     positions: Ints | None = None
     weights: Floats | None = None
     gaps_unclear: bool = False
+    pins: Ints | None = None
+    clicks: Floats | None = None
 
     @classmethod
     def by_score(cls, users: Ints, items: Ints, scores: Floats, n_users: int) -> "Ranked":
@@ -129,7 +133,7 @@ class Ranked:
 
     def columns(self) -> dict[str, Any]:
         """The arrays that have a value for each slot, by name."""
-        names = ("items", "scores", "positions", "weights")
+        names = ("items", "scores", "positions", "weights", "pins", "clicks")
         return {name: own for name in names if (own := getattr(self, name)) is not None}
 
     def keep(self, wanted: Bools) -> "Ranked":
