@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import wraps
 from typing import Annotated, ParamSpec
@@ -10,7 +10,9 @@ from typing import Annotated, ParamSpec
 from provfair.core.errors import InputError
 from provfair.core.limits import MAX_K
 from provfair.core.options import Option, checked, parameters
+from provfair.data.attention import Attention
 from provfair.data.run import Run
+from provfair.data.target import AskedTarget
 from provfair.files.source import Source
 from provfair.io.tables.options import TableOptions, as_json
 
@@ -18,7 +20,8 @@ Arguments = ParamSpec("Arguments")
 
 DEFAULT_K = 10
 # A stage that reads tables records those options itself, and where the work ran changes no result.
-_UNRECORDED = {*(p.name for p in parameters(TableOptions)), "in_memory", "scratch", "cluster"} - {"by"}
+_OF_TABLES = {p.name for p in parameters(TableOptions)} - {"by"}
+_UNRECORDED = {*_OF_TABLES, "traffic", "exclude", "in_memory", "scratch", "cluster"}
 
 Seed = Annotated[int, Option("Seed of every random choice.", low=0, high=2**32 - 1)]
 K = Annotated[
@@ -26,16 +29,41 @@ K = Annotated[
     Option(f"Length of each list. By default the run's, or {DEFAULT_K}.", low=1, high=MAX_K),
 ]
 TargetOption = Annotated[
-    str | Mapping[str, float] | None,
+    AskedTarget,
     Option(
-        "Each group's fair share: catalog, equal, interactions, or shares such as female=0.1. "
-        "By default catalog, or equal for popularity.",
+        "Each group's fair share: catalog, equal, interactions, none, or shares such as female=0.1. Start "
+        "with gender: to mean one attribute. By default catalog, or equal for popularity.",
         metavar="TARGET",
+        repeats=True,
     ),
 ]
 By = Annotated[
-    str | None,
-    Option("Use popularity in place of the run's own groups.", metavar="popularity"),
+    str | Sequence[str] | None,
+    Option(
+        "One of the run's attributes, popularity, or their intersections (a+b). By default the run's own.",
+        metavar="NAME",
+        repeats=True,
+    ),
+]
+AttentionOption = Annotated[
+    str | Sequence[float] | None,
+    Option(
+        "The attention of each position: log, uniform, geometric:0.85, or weights such as 1,0.8,0.6. By "
+        "default the run's, or log.",
+        metavar="MODEL",
+    ),
+]
+Traffic = Annotated[
+    Source | None,
+    Option(
+        "Weight each user's list: by a table of user,requests, or by their training interactions.",
+        metavar="FILE|activity",
+        words=("activity",),
+    ),
+]
+Exclude = Annotated[
+    Source | Sequence[str | int] | None,
+    Option("Items that must not be listed. They leave the catalog that sets the targets."),
 ]
 TrainTable = Annotated[
     Source | None,
@@ -58,9 +86,9 @@ Scratch = Annotated[
 ]
 
 
-def list_length(k: int | None, run: Run) -> int:
-    """The `k` that was asked for, or else the one that the run's latest stage used."""
-    return k or run.settings.k or DEFAULT_K
+def list_length(k: int | None, run: Run, attention: str | Sequence[float] | None = None) -> int:
+    """The `k` that was asked for, or else the number of `attention` weights, or else the run's."""
+    return k or Attention.of(attention).default_k or run.settings.k or DEFAULT_K
 
 
 def require_training(run: Run) -> None:

@@ -1,13 +1,15 @@
 """Runs and tables of lists, read alike: either way, the caller gets runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from provfair.api.common import Exclude, Traffic
 from provfair.core.errors import OptionError
+from provfair.core.options import each
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
-from provfair.data.groups import Groups, by_for_run, no_groups
+from provfair.data.groups import Groups, no_groups
 from provfair.data.run import Run
 from provfair.data.run_file import load
 from provfair.files.source import STANDARD_INPUT, Input, Source, as_input
@@ -30,12 +32,38 @@ class InputReader:
     storage: Storage = field(default_factory=Storage)
     cluster: str | None = None
     progress: Progress = silent
+    traffic: Traffic = None
+    exclude: Exclude = None
+
+    @property
+    def sources(self) -> list[object]:
+        """The tables beside the inputs, which no output may overwrite."""
+        options = self.options
+        return [
+            self.train,
+            self.test,
+            *each(options.providers),
+            options.attributes,
+            self.traffic,
+            self.exclude,
+        ]
+
+    def attributes_of(self, run: Run, required: bool = True) -> list[Groups]:
+        """The attributes that `by` asks for, or else the run's own."""
+        if not (required or run.has_groups or self.options.by):
+            return [replace(no_groups(len(run.catalog.items)), excluded=run.catalog.excluded)]
+        # Provider tables have made what `by` names in them the run's own.
+        return run.attributes(
+            self.options.by if self.options.providers is None else None, self.options.credit
+        )
 
     def groups_of(self, run: Run, required: bool = True) -> Groups:
-        if not (required or run.has_groups or self.options.by):
-            return no_groups(len(run.catalog.items))
-        by = self.options.by if self.options.providers is None else by_for_run(self.options.by)
-        return run.groups(by, self.options.credit)
+        """The first attribute, for work on one alone."""
+        return (
+            run.groups(self.options.by)
+            if len(each(self.options.by)) > 1
+            else self.attributes_of(run, required)[0]
+        )
 
     def open(
         self, sources: Sequence[Run | Source], compare: Sequence[str | None], reference: int = 0
@@ -45,6 +73,21 @@ class InputReader:
         Tables that stand beside a run take its splits and, without a provider table, its groups. The
         users are numbered as in the source at the place `reference`, which the others are compared with.
         """
+        from_lists = replace(self, options=self.options.apart_from("traffic", "exclude"))
+        opened = from_lists._open(sources, compare, reference)
+        if self.traffic is not None:
+            from provfair.io.runs.traffic import traffic_of
+
+            opened = _changed(opened, traffic_of(self.traffic, self.options))
+        if self.exclude is not None:
+            from provfair.io.runs.exclusions import exclusions_of
+
+            opened = _changed(opened, exclusions_of(self.exclude, self.options))
+        return opened
+
+    def _open(
+        self, sources: Sequence[Run | Source], compare: Sequence[str | None], reference: int
+    ) -> list[dict[str, Run]]:
         inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
         tables = {place: own for place, own in enumerate(inputs) if isinstance(own, Input) and not own.is_run}
         runs = {place: load(own) for place, own in enumerate(inputs) if place not in tables}
@@ -95,6 +138,10 @@ class InputReader:
                 f"{option(given[0])} applies to tables, and a run holds its own splits and groups. "
                 "Leave it out, or give it to `provfair prepare`."
             )
+
+
+def _changed(opened: list[dict[str, Run]], change: Callable[[Run], Run]) -> list[dict[str, Run]]:
+    return [{name: change(run) for name, run in runs.items()} for runs in opened]
 
 
 def _name(source: Run | Input) -> str:

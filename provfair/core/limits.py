@@ -2,7 +2,10 @@
 
 MAX_K = 10_000
 MAX_RANK = 10**15
+MAX_REQUESTS = 10**15
+"""One user's traffic."""
 MAX_GROUPS = 500
+MAX_ATTRIBUTES = 32
 MAX_COMPARED = 100
 MAX_TRIALS = 5_000
 """A sweep's settings × seeds."""

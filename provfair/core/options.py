@@ -47,6 +47,8 @@ class Option:
 
     `section` is the heading that the option is listed under in help and forms. `for_tables` marks an option
     outside the sections on input that does not apply to a run in memory, so forms and sweeps leave it out.
+    A text or path that `repeats` may be given several times: its value is then a tuple, which `each` reads.
+    `words` are the values of a path that name no file.
     """
 
     help: str
@@ -57,6 +59,8 @@ class Option:
     metavar: str | None = None
     section: str | None = None
     for_tables: bool = False
+    repeats: bool = False
+    words: tuple[str, ...] = ()
 
     @property
     def bounds(self) -> dict[str, float]:
@@ -86,8 +90,21 @@ class Parameter:
     def flag(self) -> str:
         return flag_of(self.name)
 
+    @property
+    def repeats(self) -> bool:
+        """Whether the option may be given several times."""
+        return self.kind == "texts" or self.option.repeats
+
     def convert(self, value: Any) -> Any:
         """Check a value, or its text, and return it in its declared type. None means the default."""
+        if not self.option.repeats:
+            return self._converted(value)
+        values = tuple(map(self._converted, each(value)))
+        return values if len(values) > 1 else next(iter(values), self.default)
+
+    def _converted(self, value: Any) -> Any:
+        if self.kind == "text" and hasattr(value, "tolist"):
+            value = value.tolist()
         if value is None:
             return self.default
         if isinstance(value, str) and value in self.choices:
@@ -108,11 +125,21 @@ class Parameter:
             case "text" if not isinstance(value, Mapping):
                 return str(value)
             case "text" if self.takes_shares:
-                marked = option(self.name)
-                return {str(label): parse_share(label, str(share), marked) for label, share in value.items()}
+                return self._shares(value)
             case "path":
                 return value
         raise self._invalid(value)
+
+    def _shares(self, shares: Mapping[Any, Any]) -> dict[str, Any]:
+        """An attribute's name may stand for a label, with shares of its own or a word such as `equal`."""
+
+        def converted(label: str, share: Any) -> Any:
+            if isinstance(share, Mapping):
+                return self._shares(share)
+            is_word = self.repeats and isinstance(share, str) and share.isalpha()
+            return share if is_word else parse_share(label, str(share), option(self.name))
+
+        return {str(label): converted(label, share) for label, share in shares.items()}
 
     def expected(self) -> str:
         """The values that this option takes, in words."""
@@ -140,6 +167,17 @@ class Parameter:
 
     def _invalid(self, value: Any) -> OptionError:
         return OptionError(f"{option(self.name)} takes {self.expected()}, not {quoted(value)}.")
+
+
+def each(value: Any) -> tuple[Any, ...]:
+    """The values of an option that repeats.
+
+    >>> each(None), each("gender"), each(["gender", "age"])
+    ((), ('gender',), ('gender', 'age'))
+    """
+    if isinstance(value, list | tuple):
+        return tuple(member for member in value if member is not None)
+    return () if value is None else (value,)
 
 
 def parse_number(text: str) -> float:
@@ -180,7 +218,8 @@ def _parameters(declaration: Any) -> tuple[Parameter, ...]:
             members = list(_members(hint))
             choices = tuple(word for m in members if get_origin(m) is Literal for word in get_args(m))
             takes_shares = Mapping[str, float] in members
-            declared.append(Parameter(name, _kind(members), choices, argument.default, spec, takes_shares))
+            kind = _kind([m for m in members if get_origin(m) is not Sequence] if str in members else members)
+            declared.append(Parameter(name, kind, choices, argument.default, spec, takes_shares))
     return tuple(declared)
 
 

@@ -1,12 +1,12 @@
 """The items, their providers and their groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from provfair.data.arrays import Csr, Floats, Ints, Sparse, to_scipy
+from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, to_scipy
 from provfair.data.groups import Groups
 
 
@@ -17,11 +17,13 @@ class Providers:
     Attributes:
         links: items × providers, with a 1 for each of an item's providers.
         group: each provider's number in the catalog's groups, or -1 when it has no label of its own.
+        names: what people call them, if a table said. One without a name has an empty text.
     """
 
     ids: Sequence[str]
     links: Csr
     group: Ints
+    names: Sequence[str] | None = None
 
     @cached_property
     def items(self) -> Sparse:
@@ -34,6 +36,10 @@ class Providers:
         weights = np.repeat(item_weights / np.maximum(per_item, 1), per_item)
         return np.bincount(self.links.indices, weights, len(self.ids)).astype(np.float64)
 
+    def with_any(self, items: Bools) -> Bools:
+        """Whether each provider has one of these items."""
+        return self.totals(items.astype(np.float64)) > 0
+
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
@@ -42,10 +48,62 @@ class Catalog:
     Training items come first, by their first row; then the catalog's other items, sorted by id. Those are
     the `size` items of the catalog itself. Items found only in the lists follow, then those found only in
     the test table.
-    `groups` is None without an attribute, and `providers` when no column says who they are.
+
+    Attributes:
+        groups: the first attribute, or None without one.
+        providers: None when no column says who they are.
+        further: the attributes after the first.
+        chosen: the attributes to use by default, unless those are all that are stored. They may involve
+            popularity, which is never stored.
+        excluded: the items that must not be listed. Set it with `excluding`.
     """
 
     items: Sequence[str]
     size: int
     groups: Groups | None = None
     providers: Providers | None = None
+    further: tuple[Groups, ...] = ()
+    chosen: tuple[str, ...] = ()
+    excluded: Bools | None = None
+
+    @property
+    def attributes(self) -> tuple[Groups, ...]:
+        return () if self.groups is None else (self.groups, *self.further)
+
+    def with_attributes(self, attributes: Sequence[Groups]) -> "Catalog":
+        return replace(self, groups=next(iter(attributes), None), further=tuple(attributes[1:]))
+
+    def excluding(self, excluded: Bools | None) -> "Catalog":
+        """The catalog with these items excluded, and no others."""
+        if excluded is self.excluded:
+            return self
+        attributes = [replace(groups, excluded=excluded) for groups in self.attributes]
+        return replace(self, excluded=excluded).with_attributes(attributes)
+
+    @cached_property
+    def listable(self) -> Bools:
+        """Whether each item is in the catalog itself, and not excluded."""
+        proper = np.arange(len(self.items)) < self.size
+        return proper if self.excluded is None else proper & ~self.excluded
+
+    @cached_property
+    def active_providers(self) -> Bools:
+        """Whether each provider has an item that is not excluded."""
+        if self.providers is None or self.excluded is None:
+            return np.ones(len(self.providers.ids) if self.providers else 0, np.bool_)
+        return self.providers.with_any(~self.excluded)
+
+    def provider_labels(self, groups: Groups) -> Ints | None:
+        """Each provider's own group or -1, or None if the attribute labels only items."""
+        labels = groups.of_providers
+        if labels is None and self.providers and self.groups and groups.by == self.groups.by:
+            labels = self.providers.group
+        return labels if labels is not None and (labels >= 0).any() else None
+
+    def providers_in(self, groups: Groups, group: int) -> Bools:
+        """Whether each provider has this label or, if the attribute labels items, an item that has it."""
+        if self.providers is None:
+            return np.zeros(0, np.bool_)
+        if (labels := self.provider_labels(groups)) is not None:
+            return np.asarray(labels == group)
+        return self.providers.with_any((groups.part(group) > 0) & self.listable)

@@ -1,5 +1,6 @@
 """The groups that each item's providers belong to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -14,6 +15,7 @@ from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, cell_rows, to
 Credit = Literal["item", "provider"]
 
 POPULARITY = "popularity"
+INTERSECTION = "+"
 NO_GROUPS = (
     f"There are no groups to measure. Give {option('providers', 'FILE')}, or {option('train', 'FILE')} with "
     f"{option('by', 'popularity')}."
@@ -27,12 +29,12 @@ def label_key(label: str) -> str:
     return label.strip().casefold()
 
 
-def is_popularity(by: str | None) -> bool:
+def is_popularity(by: str | Sequence[str] | None) -> bool:
     """Whether `by` asks for the short head and the tail, rather than for a column."""
-    return by is not None and label_key(by) == POPULARITY
+    return isinstance(by, str) and label_key(by) == POPULARITY
 
 
-def by_for_run(by: str | None) -> str | None:
+def by_for_run(by: str | Sequence[str] | None) -> str | None:
     """The `by` to use once tables are read. A column that it named has become the run's own groups."""
     return POPULARITY if is_popularity(by) else None
 
@@ -46,6 +48,8 @@ class Groups:
             al.'s Eq. 1). An empty row is an unlabelled item.
         catalog_size: only this many items, the first, count towards catalog shares and coverage.
         partial: whether the provider table held only the listed items, so that neither of those is known.
+        of_providers: each provider's own group or -1, if the labels are the providers'.
+        excluded: the items that count towards no catalog share.
     """
 
     by: str
@@ -54,6 +58,8 @@ class Groups:
     catalog_size: int
     credit: Credit = "item"
     partial: bool = False
+    of_providers: Ints | None = None
+    excluded: Bools | None = None
 
     def __len__(self) -> int:
         return len(self.names)
@@ -110,26 +116,35 @@ class Groups:
         return totals / totals.sum() if totals.sum() > 0 else None
 
     @cached_property
+    def listable(self) -> Bools:
+        """Whether each item is in the catalog itself, and not excluded."""
+        proper = np.arange(self.members.shape[0]) < self.catalog_size
+        return proper if self.excluded is None else proper & ~self.excluded
+
+    @cached_property
     def catalog_shares(self) -> Floats:
         """Each group's share of the catalog's labelled items (C in Boratto et al.'s Eq. 2)."""
-        totals = self.totals(np.arange(len(self.labelled)) < self.catalog_size)
+        totals = self.totals(self.listable)
         return totals / float(totals.sum())
 
     def count_items(self, among: Bools | None = None) -> Ints:
         """How many of the catalog's items, or of those `among` them, have a provider in each group."""
-        cells = self._cell_items < self.catalog_size
+        cells = self.listable[self._cell_items]
         counted = cells if among is None else cells & among[self._cell_items]
         return np.bincount(self.members.indices[counted], minlength=len(self))
 
+    def find(self, label: str) -> int | None:
+        """The number of the group that has this label, if one does."""
+        return next((g for g, name in enumerate(self.names) if label_key(name) == label_key(label)), None)
+
     def index(self, label: str, named_by: str) -> int:
-        """The number of the group that has this label. `named_by` is the option to blame if none does."""
-        keys = [label_key(name) for name in self.names]
-        if label_key(label) not in keys:
+        """Like `find`. `named_by` is the option to blame if no group has the label."""
+        if (group := self.find(label)) is None:
             raise OptionError(
                 f"{named_by} names {quoted(label)}, which is not a group of {quoted(self.by)}. "
                 f"The groups are {sample(self.names, most=12)}."
             )
-        return keys.index(label_key(label))
+        return group
 
     def measured(self, group: str | None) -> list[int]:
         """The groups whose disparity counts: the named one, or else all."""

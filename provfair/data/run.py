@@ -1,21 +1,32 @@
 """The run: everything that the stages have made so far."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
-from provfair.core.text import quoted
+from provfair.core.text import quoted, sample
 from provfair.data.arrays import Floats, Ints
+from provfair.data.attributes import crossed, names_in, parts_of
 from provfair.data.catalog import Catalog
-from provfair.data.groups import NO_GROUPS, Credit, Groups, is_popularity, label_key, popularity_groups
+from provfair.data.groups import (
+    NO_GROUPS,
+    POPULARITY,
+    Credit,
+    Groups,
+    is_popularity,
+    label_key,
+    popularity_groups,
+)
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.stages import STAGE_ORDER, Settings, Stage
-from provfair.data.target import Target, resolve_target
+from provfair.data.target import AskedTarget, Target, resolve_targets
 
 # What each stage makes, with its value until then.
 _RESULTS_OF: dict[str, dict[str, Any]] = {
@@ -30,10 +41,13 @@ class Factors:
     """A model whose scores are `users @ items.T`, in float32. A bias is one more column.
 
     There is a row for each user with training interactions, and each item in the catalog at training time.
+    The missing rows are those that an outside model gave no vector. They are zero, and must never be scored.
     """
 
     users: Floats
     items: Floats
+    missing_users: Ints = field(default_factory=lambda: np.empty(0, np.int32), kw_only=True)
+    missing_items: Ints = field(default_factory=lambda: np.empty(0, np.int32), kw_only=True)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,6 +64,7 @@ class Run:
             on lists that leave out training items only.
         lists: the re-ranked lists. Until there are any, the run's lists are the top k of its candidates.
         boosts: what to add to each item's score to get the re-ranked exposure, where the method allows it.
+        traffic: each user's number of requests, which weights their list. None counts every user once.
     """
 
     users: Sequence[str]
@@ -64,6 +79,7 @@ class Run:
     lists: Ranked | None = None
     boosts: Floats | None = None
     stages: tuple[Stage, ...] = ()
+    traffic: Floats | None = None
 
     def __repr__(self) -> str:
         stages = " → ".join(stage.name for stage in self.stages)
@@ -82,10 +98,22 @@ class Run:
         return next((stage for stage in reversed(self.stages) if stage.name == name), None)
 
     def before(self, name: str) -> "Run":
-        """The run without the results of `upsample`, `train` or `rerank`, and of the stages after it."""
+        """The run without the results of `upsample`, `train` or `rerank`, and of the stages after it.
+
+        Exclusions go with the lists that were made under them. Newer ones stay.
+        """
         stale = STAGE_ORDER[STAGE_ORDER.index(name) :]
         emptied = {result: empty for stage in stale for result, empty in _RESULTS_OF[stage].items()}
-        return replace(self, stages=tuple(s for s in self.stages if s.name not in stale), **emptied)
+        names = [stage.name for stage in self.stages]
+        reranked = names.index("rerank") if "rerank" in names else 0
+        stages = tuple(
+            stage
+            for place, stage in enumerate(self.stages)
+            if stage.name not in stale and not (stage.name == "exclude" and place < reranked)
+        )
+        is_dropped = "rerank" in names and "exclude" not in names[reranked:]
+        catalog = self.catalog.excluding(None) if is_dropped else self.catalog
+        return replace(self, stages=stages, catalog=catalog, **emptied)
 
     def after(self, stage: Stage, **results: Any) -> "Run":
         """The run with one more stage and its results, and without whatever they make stale."""
@@ -101,32 +129,62 @@ class Run:
         """A table that came with no provider table and no training interactions has none."""
         return self.catalog.groups is not None or bool(self.train)
 
-    def groups(self, by: str | None = None, credit: Credit | None = None) -> Groups:
-        """The run's own groups, or those by popularity when it has none or `by` says so."""
-        groups = self.catalog.groups
-        if groups is None or (by is not None and label_key(by) != label_key(groups.by)):
-            if by is not None and not is_popularity(by):
-                own = f"by {quoted(groups.by)} and " if groups else ""
-                raise OptionError(
-                    f"The run has groups {own}by popularity, not by {quoted(by)}. Give the table that holds "
-                    f"that attribute with {option('providers')}."
-                )
-            if not self.train:
-                raise OptionError(NO_GROUPS)
-            groups = popularity_groups(self.training_counts(), self.catalog.size)
-        return replace(groups, credit=credit) if credit and credit != groups.credit else groups
+    def attributes(self, by: str | Sequence[str] | None = None, credit: Credit | None = None) -> list[Groups]:
+        """The attributes that `by` names. By default the run's own, or popularity when it has none."""
+        catalog = self.catalog
+        names = names_in(by) or catalog.chosen or [groups.by for groups in catalog.attributes] or [POPULARITY]
+        found = (
+            crossed([self._attribute(part) for part in parts_of(name, self._stored)], catalog)
+            for name in names
+        )
+        distinct = {groups.by: groups for groups in found}.values()
+        return [
+            replace(groups, credit=credit) if credit and credit != groups.credit else groups
+            for groups in distinct
+        ]
 
-    def target(self, groups: Groups, asked: str | Mapping[str, float] | None = None) -> Target:
-        target = resolve_target(asked, groups, self.train)
-        is_by_catalog = target.name == "catalog" or 0 < len(target.named) < len(groups) - 1
-        if groups.partial and (is_by_catalog or target.name == "interactions"):
-            raise InputError(
-                "The provider table seems to hold only the items that were recommended, so a target taken "
-                f"from it would follow the lists themselves. Give {option('providers')} the whole catalog, "
-                f"or give each group's share with {option('target')}, such as "
-                f"{quoted(groups.names[0] + '=0.3')}."
+    def groups(self, by: str | Sequence[str] | None = None, credit: Credit | None = None) -> Groups:
+        """The first of the `attributes`, for work on one alone."""
+        if len(names := names_in(by)) > 1:
+            raise OptionError(
+                f"This works on one attribute, and {option('by')} names {len(names)}. Name one, or their "
+                f"intersections with {option('by', quoted('+'.join(names)))}."
             )
-        return target
+        return self.attributes(names or self.catalog.chosen[:1], credit)[0]
+
+    def _stored(self, name: str) -> Groups | None:
+        return next((own for own in self.catalog.attributes if label_key(own.by) == label_key(name)), None)
+
+    def _attribute(self, name: str) -> Groups:
+        if groups := self._stored(name):
+            return groups
+        if not is_popularity(name):
+            own = f"by {sample((g.by for g in self.catalog.attributes), 12)} and " * bool(self.catalog.groups)
+            raise OptionError(
+                f"The run has groups {own}by popularity, not by {quoted(name)}. Give the table that holds "
+                f"that attribute with {option('providers')}."
+            )
+        if not self.train:
+            raise OptionError(NO_GROUPS)
+        groups = popularity_groups(self.training_counts(), self.catalog.size)
+        return replace(groups, excluded=self.catalog.excluded)
+
+    def target(self, groups: Groups, asked: AskedTarget = None) -> Target:
+        return self.targets([groups], asked)[0]
+
+    def targets(self, attributes: Sequence[Groups], asked: AskedTarget = None) -> list[Target]:
+        """A target for each attribute, as the `target` option asks."""
+        targets = resolve_targets(asked, attributes, self.train)
+        for groups, target in zip(attributes, targets, strict=True):
+            is_by_catalog = target.name == "catalog" or 0 < len(target.named) < len(groups) - 1
+            if groups.partial and (is_by_catalog or target.name == "interactions"):
+                raise InputError(
+                    "The provider table seems to hold only the items that were recommended, so a target "
+                    f"taken from it would follow the lists themselves. Give {option('providers')} the whole "
+                    f"catalog, or give each group's share with {option('target')}, such as "
+                    f"{quoted(groups.names[0] + '=0.3')}."
+                )
+        return targets
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run file, atomically."""

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from provfair import __version__
-from provfair.data.arrays import Csr, Floats, Ints
+from provfair.data.arrays import Bools, Csr, Floats, Ints
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
@@ -26,7 +26,7 @@ Arrays = Mapping[str, Any]
 
 _SPLITS = ("train", "validation", "test", "added")
 _RANKINGS = ("candidates", "lists")
-_NEW_IN_FORMAT_2 = ("_positions", "_weights", "_judged")
+_NEW_IN_FORMAT_2 = ("_positions", "_weights", "_judged", "_missing", "traffic", "excluded")
 _IDS_AT_ONCE = 2**16
 
 
@@ -35,11 +35,13 @@ def to_arrays(run: Run) -> dict[str, Any]:
     flags = {
         "partial_catalog": groups is not None and groups.partial,
         "gaps_unclear": run.candidates is not None and run.candidates.gaps_unclear,
+        "further_groups": [_described(own) | {"partial": own.partial} for own in run.catalog.further],
+        "chosen": run.catalog.chosen,
     }
     header = {
         "provfair_version": __version__,
         "catalog_size": run.catalog.size,
-        "groups": groups and {"by": groups.by, "names": groups.names, "credit": groups.credit},
+        "groups": groups and _described(groups),
         "stages": [asdict(stage) for stage in run.stages],
     }
     arrays: dict[str, Any] = {
@@ -48,18 +50,26 @@ def to_arrays(run: Run) -> dict[str, Any]:
         "item_ids": _ids_as_json(run.catalog.items),
         "validation_scores": run.validation_scores,
         "boosts": run.boosts,
+        "traffic": run.traffic,
+        "excluded": None if run.catalog.excluded is None else np.flatnonzero(run.catalog.excluded),
     }
-    if groups:
-        arrays |= {"item_groups_offsets": groups.members.indptr, "item_groups": groups.members.indices}
-        arrays["item_groups_counts"] = groups.members.data
+    for place, own in enumerate(run.catalog.attributes):
+        name = _numbered("item_groups", place)
+        arrays |= {f"{name}_offsets": own.members.indptr, name: own.members.indices}
+        arrays[f"{name}_counts"] = own.members.data
+        if place:
+            arrays[_numbered("provider_groups", place)] = own.of_providers
     if providers:
         arrays |= {"provider_ids": _ids_as_json(providers.ids), "provider_groups": providers.group}
         arrays |= {
             "item_providers_offsets": providers.links.indptr,
             "item_providers": providers.links.indices,
+            "provider_names": providers.names and _ids_as_json(providers.names),
         }
     if run.factors:
         arrays |= {"user_factors": run.factors.users, "item_factors": run.factors.items}
+        for name, rows in ("user", run.factors.missing_users), ("item", run.factors.missing_items):
+            arrays[f"{name}_factors_missing"] = rows if len(rows) else None
     for name in _SPLITS:
         pairs: Interactions = getattr(run, name)
         arrays |= {f"{name}_users": pairs.users, f"{name}_items": pairs.items}
@@ -83,6 +93,8 @@ def from_arrays(arrays: Arrays, header: Mapping[str, Any]) -> Run:
     _require(candidates is not None or lists is None, "candidates")
     if candidates is not None and header.get("gaps_unclear"):
         candidates = replace(candidates, gaps_unclear=True)
+    traffic = _optional_floats(arrays, "traffic", shape[0])
+    _require(traffic is None or (traffic >= 0).all(), "traffic")
     return Run(
         users,
         catalog,
@@ -93,7 +105,17 @@ def from_arrays(arrays: Arrays, header: Mapping[str, Any]) -> Run:
         lists=lists,
         boosts=_optional_floats(arrays, "boosts", shape[1]),
         stages=tuple(_stage(**stage) for stage in header["stages"]),
+        traffic=traffic,
     )
+
+
+def _described(groups: Groups) -> dict[str, Any]:
+    return {"by": groups.by, "names": groups.names, "credit": groups.credit}
+
+
+def _numbered(name: str, place: int) -> str:
+    """The name of an array of the attribute at this place."""
+    return f"{name}_{place + 1}" if place else name
 
 
 def _json_bytes(value: object) -> Ints:
@@ -176,7 +198,16 @@ def _factors(arrays: Arrays, shape: tuple[int, int]) -> Factors | None:
     users, items = (_floats(arrays, name, dimensions=2) for name in ("user_factors", "item_factors"))
     _require(len(users) <= shape[0] and len(items) <= shape[1], "factors")
     _require(users.shape[1] == items.shape[1], "factors")
-    return Factors(users, items)
+
+    def missing(name: str, n_rows: int) -> Ints:
+        return _numbers(arrays, name, n_rows) if name in arrays else np.empty(0, np.int32)
+
+    return Factors(
+        users,
+        items,
+        missing_users=missing("user_factors_missing", len(users)),
+        missing_items=missing("item_factors_missing", len(items)),
+    )
 
 
 def _sparse(arrays: Arrays, name: str, shape: tuple[int, int]) -> Csr:
@@ -191,16 +222,38 @@ def _sparse(arrays: Arrays, name: str, shape: tuple[int, int]) -> Csr:
 def _catalog(arrays: Arrays, header: Mapping[str, Any]) -> Catalog:
     items, size = _texts(json.loads(arrays["item_ids"].tobytes())), header["catalog_size"]
     _require(isinstance(size, int) and 0 <= size <= len(items), "catalog_size")
-    groups = providers = None
-    if described := header["groups"]:
-        names = tuple(_texts(described["names"]))
-        counts = _sparse(arrays, "item_groups", (len(items), len(names)))
-        _require(described["credit"] in ("item", "provider") and counts.indptr[size], "groups")
-        partial = bool(header.get("partial_catalog"))
-        groups = Groups(str(described["by"]), names, counts, size, described["credit"], partial)
+    providers = None
     if "provider_ids" in arrays:
         ids = _texts(json.loads(arrays["provider_ids"].tobytes()))
-        group = _numbers(arrays, "provider_groups", len(groups or ()), start=-1)
-        _require(len(group) == len(ids), "provider_groups")
-        providers = Providers(ids, _sparse(arrays, "item_providers", (len(items), len(ids))), group)
-    return Catalog(items, size, groups, providers)
+        names = _texts(json.loads(arrays["provider_names"].tobytes())) if "provider_names" in arrays else None
+        _require(names is None or len(names) == len(ids), "provider_names")
+        providers = Providers(
+            ids,
+            _sparse(arrays, "item_providers", (len(items), len(ids))),
+            _numbers(arrays, "provider_groups", len((header["groups"] or {}).get("names", ())), start=-1),
+            names,
+        )
+        _require(len(providers.group) == len(ids), "provider_groups")
+    catalog = Catalog(items, size, None, providers, chosen=tuple(_texts(header.get("chosen", []))))
+    first = [header["groups"] | {"partial": header.get("partial_catalog")}] if header["groups"] else []
+    described = [*first, *header.get("further_groups", ())]
+    attributes = [_groups(arrays, own, place, catalog) for place, own in enumerate(described)]
+    return catalog.with_attributes(attributes).excluding(_excluded(arrays, len(items)))
+
+
+def _groups(arrays: Arrays, described: Mapping[str, Any], place: int, catalog: Catalog) -> Groups:
+    names, size = tuple(_texts(described["names"])), catalog.size
+    counts = _sparse(arrays, _numbered("item_groups", place), (len(catalog.items), len(names)))
+    _require(described["credit"] in ("item", "provider") and counts.indptr[size], "groups")
+    labels = None
+    if catalog.providers and (name := _numbered("provider_groups", place)) in arrays:
+        labels = _numbers(arrays, name, len(names), start=-1)
+        _require(len(labels) == len(catalog.providers.ids), name)
+    by, partial = str(described["by"]), bool(described["partial"])
+    return Groups(by, names, counts, size, described["credit"], partial, labels)
+
+
+def _excluded(arrays: Arrays, n_items: int) -> Bools | None:
+    return (
+        np.isin(np.arange(n_items), _numbers(arrays, "excluded", n_items)) if "excluded" in arrays else None
+    )

@@ -38,7 +38,8 @@ class Stage:
     """How one stage ran.
 
     Attributes:
-        name: the command or function, or `read` or `regroup` for tables that another one was given.
+        name: the command or function, or `read`, `regroup`, `traffic` or `exclude` for tables
+            that another one was given.
         options: those that it ran with.
         facts: its results, for programs.
         summary: the same in sentences.
@@ -58,7 +59,7 @@ class Stage:
 
     @property
     def is_reading(self) -> bool:
-        return self.name in ("read", "regroup")
+        return self.name in ("read", "regroup", "traffic", "exclude")
 
     @property
     def k(self) -> int | None:
@@ -66,9 +67,15 @@ class Stage:
 
     @property
     def aim(self) -> Aim | None:
-        facts = self.facts
+        """The first of the `aims`."""
+        return next(iter(self.aims), None)
+
+    @property
+    def aims(self) -> list[Aim]:
+        several = self.facts.get("attributes") or {}
+        each = [{"by": by, **own} for by, own in several.items()] or [self.facts]
         keys = ("credit", "target", "target_shares")
-        return Aim(facts["by"], *map(facts.get, keys)) if "by" in facts else None
+        return [Aim(facts["by"], *map(facts.get, keys)) for facts in each if "by" in facts]
 
     @property
     def history(self) -> Sequence[Mapping[str, float | None]]:
@@ -107,6 +114,7 @@ class Settings:
 
     Attributes:
         k: the length of lists that the latest stage used.
+        attention: the option as the latest stage that had one recorded it.
         scoring: None unless a model was trained.
         chose_groups: whether any stage was told which groups to use.
         interacted_only: whether the catalog leaves out items that only the provider table names.
@@ -116,6 +124,7 @@ class Settings:
     """
 
     k: int | None
+    attention: str | None
     scoring: Scoring | None
     chose_groups: bool
     interacted_only: bool
@@ -135,6 +144,7 @@ class Settings:
                 scoring = Scoring(own["backbone"], own["candidates"], own["k"], regrouped, **sampling)
         return cls(
             k=next((own["k"] for own in options if own.get("k")), None),
+            attention=next((own["attention"] for own in options if own.get("attention")), None),
             scoring=scoring,
             chose_groups=any(own.get("by") for own in options),
             interacted_only=any(own.get("catalog") == "interacted" for own in options),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from provfair.api.common import DEFAULT_K
+from provfair.core.options import each
 from provfair.data.stages import Stage
 from provfair.files.source import STANDARD_INPUT
 from provfair.pipeline.stages import declared_options, method_of, preset_of
@@ -74,7 +75,7 @@ def _option_words(stage: str, options: Mapping[str, Any]) -> Iterator[str]:
         if parameter.kind == "flag":
             yield parameter.flag if value else f"--no-{parameter.key}"
             continue
-        for member in parameter.convert(value) if parameter.kind == "texts" else [value]:
+        for member in each(parameter.convert(value)) if parameter.repeats else [value]:
             text = _path(member) if parameter.kind == "path" else value_text(member)
             yield from [f"{parameter.flag}={text}"] if text.startswith("-") else [parameter.flag, text]
 

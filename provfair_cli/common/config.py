@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from provfair.core.errors import OptionError
+from provfair.core.options import Parameter
 from provfair.core.spelling import key_of
 from provfair.core.text import quoted, suggestion
 
@@ -74,8 +75,15 @@ def _options(path: Path, name: str, table: object) -> dict[str, Any]:
         if parameter is None:
             raise OptionError(f"{path}: {name} has no option {quoted(key)}.{suggestion(key, declared)}")
         if parameter.kind == "path":
-            if not isinstance(value, str):
-                raise OptionError(f"{path}: {key} takes a path in quotes, not {quoted(value)}.")
-            value = value if value == "-" else str(path.parent / value)
+            is_list = parameter.repeats and isinstance(value, list)
+            paths = [_beside(path, parameter, member) for member in (value if is_list else [value])]
+            value = paths if is_list else paths[0]
         options[parameter.name] = value
     return options
+
+
+def _beside(path: Path, parameter: Parameter, value: object) -> str:
+    """A path in the file is relative to the file."""
+    if not isinstance(value, str):
+        raise OptionError(f"{path}: {parameter.key} takes a path in quotes, not {quoted(value)}.")
+    return value if value in ("-", *parameter.option.words) else str(path.parent / value)

@@ -92,11 +92,13 @@ class DeclaredCommand(click.Command):
     def _given(self, name: str, values: Any) -> Any:
         """Keeping only the last of two values would leave a gate checking less than was asked."""
         parameter = self.declared[name]
-        if parameter.kind in ("flag", "texts"):
+        if parameter.kind == "flag" or parameter.repeats:
             return values
         if len(set(values)) > 1:
-            remedy = "Join the shares with commas" if name == "target" else "Run the command once for each"
-            raise OptionError(f"{parameter.flag} takes one value, and was given {sample(values)}. {remedy}.")
+            raise OptionError(
+                f"{parameter.flag} takes one value, and was given {sample(values)}. Run the command once for "
+                "each."
+            )
         return values[0]
 
     def _is_for_other_method(self, name: str, given: dict[str, Any]) -> bool:
@@ -149,7 +151,7 @@ class DeclaredCommand(click.Command):
             value = "NAME"
         else:
             value = "|".join([_METAVARS.get(parameter.kind, "TEXT"), *parameter.choices])
-        if parameter.kind == "texts":
+        if parameter.repeats:
             text += " Repeat it for more."
         if parameter.default not in (None, ()):
             text += f" [default: {parameter.default}]"

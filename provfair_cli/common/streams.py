@@ -9,13 +9,24 @@ from pathlib import Path
 from typing import Any, BinaryIO, TextIO, TypeGuard
 
 from provfair.core.errors import OptionError, ProvfairError
+from provfair.core.options import each
 from provfair.files.atomic import atomic_write, check_descriptor, check_output, own_descriptor
 from provfair.files.source import Source
 
 DOCUMENT_ENDINGS = (".html", ".json", ".jsonl", ".md")
 _NEVER_WRITTEN = {".arrow", ".bz2", ".feather", ".gz", ".pdf", ".xls", ".xlsx", ".xz", ".zip", ".zst"}
 _STDOUT = 1
-_READ_OPTIONS = ("providers", "attributes", "train", "validation", "test", "baseline")
+_READ_OPTIONS = (
+    "providers",
+    "attributes",
+    "train",
+    "validation",
+    "test",
+    "baseline",
+    "traffic",
+    "exclude",
+    "embeddings",
+)
 
 Paths = Sequence[str | None]
 
@@ -26,15 +37,18 @@ def checked_sources(paths: Paths, options: dict[str, Any], *outputs: str | None)
     Standard input takes the place of `-` or a missing path, and of `-` in `options`.
     """
     sources: list[Source | None] = [None if path == "-" else path for path in paths]
-    piped_options = [name for name in _READ_OPTIONS if options.get(name) == "-"]
+    piped_options = [name for name in _READ_OPTIONS for value in each(options.get(name)) if value == "-"]
     readers = sources.count(None) + len(piped_options)
     if readers > 1:
         raise OptionError("Only one input can come from standard input. Name a file for the others.")
     if readers and (sys.stdin is None or sys.stdin.isatty()):
         raise OptionError("There is no input. Name a file, or pipe one in; --help has examples.")
     for name in piped_options:
-        options[name] = sys.stdin.buffer
-    _check_outputs(outputs, [*sources, *map(options.get, _READ_OPTIONS)])
+        values = tuple(sys.stdin.buffer if value == "-" else value for value in each(options[name]))
+        options[name] = values if isinstance(options[name], list | tuple) else values[0]
+    _check_outputs(
+        outputs, [*sources, *(value for name in _READ_OPTIONS for value in each(options.get(name)))]
+    )
     return [sys.stdin.buffer if source is None else source for source in sources]
 
 

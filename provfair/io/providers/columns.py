@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from provfair.core.errors import InputError, OptionError
+from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample, suggestion
 from provfair.data.groups import is_popularity, label_key
@@ -31,7 +32,7 @@ class GroupColumns:
 
 def named_group_columns(columns: Columns) -> GroupColumns:
     """What `--by` names. A column whose own name has a comma or a plus comes first."""
-    table, by = columns.table, columns.options.by
+    table, by = columns.table, next(iter(each(columns.options.by)), None)
     if by is None or is_popularity(by):
         return GroupColumns([])
     mark = "," if "," in by else INTERSECTION

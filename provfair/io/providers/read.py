@@ -4,6 +4,7 @@ import polars as pl
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_GROUPS
+from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.groups import is_popularity
@@ -42,7 +43,7 @@ def read_providers(options: TableOptions) -> ProviderTable | None:
         if unused := options.given("attributes", "unknown", "merge", "list_separator"):
             raise OptionError(f"{option(unused[0])} needs {option('providers', 'FILE')}, the table of items.")
         return None
-    table = read_table(options.providers, options)
+    table = read_table(each(options.providers)[0], options)
     columns = Columns(table, "providers", options)
     by = named_group_columns(columns) if options.attributes is None else GroupColumns([])
     item = columns.required("item", by_position(table, "item").get("item"))

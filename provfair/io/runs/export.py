@@ -49,12 +49,15 @@ def boosts_table(run: Run, boosts: Floats) -> pl.DataFrame:
 
 
 def factors_table(run: Run, factors: Factors) -> pl.DataFrame:
-    sides = (("user", run.users[:], factors.users), ("item", run.catalog.items, factors.items))
+    sides = (
+        ("user", run.users[:], factors.users, factors.missing_users),
+        ("item", run.catalog.items, factors.items, factors.missing_items),
+    )
     return pl.concat(
-        pl.DataFrame(
-            matrix, [f"factor_{place + 1}" for place in range(matrix.shape[1])], orient="row"
-        ).select(pl.lit(kind).alias("kind"), id_series(ids).head(len(matrix)), pl.all())
-        for kind, ids, matrix in sides
+        pl.DataFrame(matrix, [f"factor_{place + 1}" for place in range(matrix.shape[1])], orient="row")
+        .select(pl.lit(kind).alias("kind"), id_series(ids).head(len(matrix)), pl.all())
+        .filter(~np.isin(np.arange(len(matrix)), missing))
+        for kind, ids, matrix, missing in sides
     )
 
 

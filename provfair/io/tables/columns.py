@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from typing import Literal, cast, get_args
 
 from provfair.core.errors import InputError, OptionError
+from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
 from provfair.io.tables.names import Role, best_fits, fit, has_role, is_row_numbers, name_key
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
-Kind = Literal["interactions", "lists", "providers", "attributes"]
+Kind = Literal["interactions", "lists", "providers", "attributes", "traffic", "exclude"]
 PAIR_KINDS = ("interactions", "lists")
 
 ROLES: Mapping[Kind, tuple[Role, ...]] = {
@@ -20,6 +21,8 @@ ROLES: Mapping[Kind, tuple[Role, ...]] = {
     "lists": ("user", "item", "score", "rank", "distance", "weight", "request"),
     "providers": ("item", "provider"),
     "attributes": ("provider",),
+    "traffic": ("user", "weight"),
+    "exclude": ("item",),
 }
 _NO_COLUMN = "none"
 _COLUMNS_SHOWN = 12
@@ -183,7 +186,7 @@ def choices_of(options: TableOptions) -> list[Choice]:
 
 
 def names_asked_for(options: TableOptions) -> set[str]:
-    names = [choice.name for choice in choices_of(options)] + re.split("[,+]", options.by or "")
+    names = [choice.name for choice in choices_of(options)] + re.split("[,+]", ",".join(each(options.by)))
     return {name_key(name) for name in names if name.lower() not in ("", _NO_COLUMN)}
 
 

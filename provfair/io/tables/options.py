@@ -1,7 +1,7 @@
 """The options of every command that reads tables."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, Literal
 
 from provfair.core.options import Option, values_of
@@ -12,16 +12,18 @@ _GROUPS = "Groups"
 _TABLES = "Tables"
 
 Providers = Annotated[
-    Source | None, Option("A table of items with their providers, their groups or both.", section=_GROUPS)
+    Source | Sequence[Source] | None,
+    Option("A table of items with their providers, their groups or both.", section=_GROUPS, repeats=True),
 ]
 Attributes = Annotated[Source | None, Option("A table of providers with their groups.", section=_GROUPS)]
 By = Annotated[
-    str | None,
+    str | Sequence[str] | None,
     Option(
         "The column of groups, several for their intersections (a+b), one numeric column per group "
         "(a,b), or popularity.",
         metavar="COLUMN",
         section=_GROUPS,
+        repeats=True,
     ),
 ]
 Unknown = Annotated[Sequence[str], Option("A label that means no group.", metavar="LABEL", section=_GROUPS)]
@@ -106,6 +108,18 @@ class TableOptions:
     def among(cls, arguments: Mapping[str, Any]) -> "TableOptions":
         """From the arguments of a function that declares them."""
         return cls(**{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments})
+
+    def apart_from(self, *kinds: str) -> "TableOptions":
+        """Without the choices of column for these kinds of table."""
+        prefixes = tuple(f"{kind}." for kind in kinds)
+        return replace(
+            self, column=tuple(c for c in self.column if not c.strip().lower().startswith(prefixes))
+        )
+
+    def only_for(self, kind: str) -> "TableOptions":
+        """With only the choices of column that name this kind of table."""
+        others = self.apart_from(kind).column
+        return replace(self, column=tuple(text for text in self.column if text not in others))
 
     def given(self, *names: str) -> list[str]:
         """Those of these options that have a value. A value may be a frame, which has no truth value."""

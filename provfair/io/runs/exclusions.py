@@ -1,0 +1,76 @@
+"""The items that must not be listed: from a table, or from a caller's own ids."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
+from provfair.core.text import count, sample
+from provfair.data.run import Run
+from provfair.data.stages import Stage
+from provfair.files.source import Source
+from provfair.io.ids.codes import Ids, id_series, positions, union
+from provfair.io.ids.match import Match
+from provfair.io.ids.report import ReadReport
+from provfair.io.tables.columns import Columns, by_position, refuse_unused_choices
+from provfair.io.tables.names import fit
+from provfair.io.tables.options import TableOptions
+from provfair.io.tables.read import read_table
+from provfair.io.tables.table import as_text
+
+_OWN_LIST = "the excluded items"
+
+
+def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Callable[[Run], Run]:
+    """What excludes these items from a run. A table is read once, for all runs."""
+    report = ReadReport()
+    if (
+        isinstance(source, Collection)
+        and not isinstance(source, str)
+        and not hasattr(type(source), "columns")
+    ):
+        ids = as_text(pl.Series("id", list(source), strict=False))
+        return partial(_without, union(ids.drop_nulls()), _OWN_LIST, report)
+    table = read_table(cast(Source, source), options, "exclude")
+    columns = Columns(table, "exclude", options)
+    only = columns.free[0] if len(columns.free) == 1 else by_position(table, "item").get("item")
+    item = columns.required("item", only)
+    if users := [name for name in columns.free if fit(name, "user") >= 3]:
+        raise InputError(
+            f"{table.name} has the column {sample(users, 1)}, and {option('exclude')} holds for every user. "
+            f"Keep only the items, or give each user's own with {option('train')}."
+        )
+    report.add(columns.report())
+    refuse_unused_choices(options.only_for("exclude"), report.reports)
+    return partial(_without, union(table.texts(item).drop_nulls()), table.name, report)
+
+
+def _without(ids: pl.Series, name: str, read: ReadReport, run: Run) -> Run:
+    items = id_series(run.catalog.items)
+    places = positions(ids, items)
+    match = Match("item", name, Ids.of(ids), "the catalog", items)
+    # A list of sold-out items may well name many that this catalog never had.
+    if len(ids) and ((places < 0).all() or match.is_misspelled):
+        raise match.refusal()
+    notes = match.notes()
+    if len(unknown := ids.filter(places < 0)):
+        notes.append(
+            f"The catalog lacks {count(len(unknown), 'item')} of {name}, such as {sample(unknown, 2)}."
+        )
+    excluded = np.zeros(len(items), np.bool_)
+    excluded[places[places >= 0]] = True
+    if excluded.all():
+        raise InputError(f"{option('exclude')} names every item, so none is left to list.")
+    catalog = run.catalog.excluding(excluded)
+    line = f"Excluded {count(int(excluded.sum()), 'item')}"
+    if idle := int(np.count_nonzero(~catalog.active_providers)):
+        line += f", which leaves {count(idle, 'provider')} with none"
+    stage = Stage(
+        "exclude", {"exclude": name}, {"excluded": int(excluded.sum())}, [*read.summary, f"{line}."], notes
+    )
+    return replace(run.after(stage), catalog=catalog)

@@ -1,0 +1,120 @@
+"""Each user's number of requests: from a table, or from their training interactions."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_REQUESTS
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted, sample
+from provfair.data.arrays import Bools, Floats
+from provfair.data.run import Run
+from provfair.data.stages import Stage
+from provfair.files.source import Source
+from provfair.io.ids.codes import Ids, first_rows, id_series, positions
+from provfair.io.ids.match import Match
+from provfair.io.ids.report import ReadReport
+from provfair.io.tables.columns import Columns, TableReport, by_position, refuse_unused_choices
+from provfair.io.tables.names import has_role, is_identifier, words_of
+from provfair.io.tables.numbers import read_numbers
+from provfair.io.tables.options import TableOptions
+from provfair.io.tables.read import read_table
+
+ACTIVITY = "activity"
+_COUNTS = {"requests", "impressions", "traffic", "visits", "sessions", "views", "weight", "count"}
+
+
+def traffic_of(source: Source, options: TableOptions) -> Callable[[Run], Run]:
+    """What gives a run this traffic. A table is read once, for all runs."""
+    if isinstance(source, str) and source == ACTIVITY:
+        return _with_activity
+    table = read_table(source, options, "traffic")
+    columns = Columns(table, "traffic", options)
+    user = columns.required("user", by_position(table, "user").get("user"))
+    column = _count_column(columns)
+    users = table.texts(user)
+    table.refuse(users.is_null(), user, "Every row needs its user: fill it in, or remove the row.")
+    remedy = f"A user's number of requests is from 0 to {MAX_REQUESTS:.0e}."
+    requests = read_numbers(table, column, options.decimal, remedy).cast(pl.Float64)
+    table.refuse(~requests.is_between(0, MAX_REQUESTS).fill_null(False), column, remedy)
+    first = first_rows(users)
+    for row in np.flatnonzero(first != np.arange(len(first)))[:1].tolist():
+        raise InputError(
+            f"{table.place(int(first[row]), row)}: the user {quoted(users[row])} has two rows. Give each "
+            "user one, with the sum of their requests."
+        )
+    report = columns.report()
+    refuse_unused_choices(options.only_for("traffic"), [report])
+    return partial(_with_table, users, requests.to_numpy(), report)
+
+
+def _count_column(columns: Columns) -> str:
+    table = columns.table
+    possible = columns.chosen("weight")
+    if possible is None:
+        named = [
+            name for name in columns.free if _COUNTS.intersection(words_of(name)) and not is_identifier(name)
+        ]
+        is_pair = (
+            len(columns.free) == 1 and not has_role(columns.free[0]) and not is_identifier(columns.free[0])
+        )
+        possible = named or (columns.free if is_pair else [])
+    if len(possible) != 1:
+        choice = f"traffic.weight={'NAME' if table.headed else 'NUMBER'}"
+        raise InputError(
+            f"{table.name} needs a row for each user, with one column for their number of requests. "
+            f"{columns.listing()} Name that column with {option('column', choice)}."
+        )
+    return columns.assign(possible[0], "requests")
+
+
+def _with_activity(run: Run) -> Run:
+    if not len(run.train):
+        raise InputError(
+            f"{option('traffic', ACTIVITY)} counts training interactions, and there are none. Give "
+            f"{option('train', 'FILE')}, or a table of user,requests."
+        )
+    traffic = np.bincount(run.train.users, minlength=len(run.users)).astype(np.float64)
+    report = ReadReport()
+    if idle := int(np.count_nonzero(_served(run) & (traffic == 0))):
+        report.notes.append(
+            f"The lists of {count(idle, 'user')} without training interactions count for nothing."
+        )
+    return _weighted(run, traffic, ACTIVITY, report)
+
+
+def _with_table(named: pl.Series, requests: Floats, table: TableReport, run: Run) -> Run:
+    users, served, report = id_series(run.users), _served(run), ReadReport()
+    report.add(table)
+    own = users.filter(served)
+    match = Match("user", "the lists", Ids(own, np.arange(len(own), dtype=np.int32)), table.name, named)
+    report.check(match, match.misses_most_of_both)
+    rows = positions(users, named)
+    if len(missing := users.filter(served & (rows < 0))):
+        report.notes.append(
+            f"{table.name} lacks {count(len(missing), 'user')}, such as {sample(missing, 2)}. They made no "
+            "request, so their lists count for nothing."
+        )
+    return _weighted(run, np.where(rows >= 0, requests[rows], 0.0), table.name, report)
+
+
+def _served(run: Run) -> Bools:
+    """The users who have a list, or will have one."""
+    return run.train.has_user(len(run.users)) if run.candidates is None else run.candidates.lengths > 0
+
+
+def _weighted(run: Run, traffic: Floats, name: str, report: ReadReport) -> Run:
+    own = traffic[_served(run)]
+    if not own.any():
+        raise InputError(
+            f"By {option('traffic', quoted(name))} no user with a list made a request, so there is no "
+            "exposure to share out."
+        )
+    total = float(own.sum())
+    users = count(int(np.count_nonzero(own)), "user")
+    line = f"Traffic: {total:,.10g} requests from {users}, at most {own.max():,.10g} from one."
+    stage = Stage("traffic", {"traffic": name}, {"requests": total}, [*report.summary, line], report.notes)
+    return run.after(stage, traffic=traffic)
