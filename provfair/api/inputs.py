@@ -10,6 +10,7 @@ from provfair.core.options import each
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
 from provfair.data.groups import Groups, no_groups
+from provfair.data.log import LogOptions
 from provfair.data.run import Run
 from provfair.data.run_file import load
 from provfair.files.source import STANDARD_INPUT, Input, Source, as_input
@@ -34,6 +35,7 @@ class InputReader:
     progress: Progress = silent
     traffic: Traffic = None
     exclude: Exclude = None
+    log: LogOptions | None = None
 
     @property
     def sources(self) -> list[object]:

@@ -24,6 +24,7 @@ from provfair.data.groups import (
     popularity_groups,
 )
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
+from provfair.data.log import Log
 from provfair.data.ranked import Ranked
 from provfair.data.stages import STAGE_ORDER, Settings, Stage
 from provfair.data.target import AskedTarget, Target, resolve_targets
@@ -65,6 +66,7 @@ class Run:
         lists: the re-ranked lists. Until there are any, the run's lists are the top k of its candidates.
         boosts: what to add to each item's score to get the re-ranked exposure, where the method allows it.
         traffic: each user's number of requests, which weights their list. None counts every user once.
+        log: what a log says of its lists beyond their items.
     """
 
     users: Sequence[str]
@@ -80,6 +82,7 @@ class Run:
     boosts: Floats | None = None
     stages: tuple[Stage, ...] = ()
     traffic: Floats | None = None
+    log: Log | None = None
 
     def __repr__(self) -> str:
         stages = " → ".join(stage.name for stage in self.stages)

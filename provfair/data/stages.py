@@ -73,7 +73,7 @@ class Stage:
     @property
     def aims(self) -> list[Aim]:
         several = self.facts.get("attributes") or {}
-        each = [{"by": by, **own} for by, own in several.items()] or [self.facts]
+        each: list[Mapping[str, Any]] = [{"by": by, **own} for by, own in several.items()] or [self.facts]
         keys = ("credit", "target", "target_shares")
         return [Aim(facts["by"], *map(facts.get, keys)) for facts in each if "by" in facts]
 

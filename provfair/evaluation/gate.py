@@ -95,7 +95,7 @@ class Gate:
         """Refuse, before any work, what `check` would refuse given only each group's target."""
         self._unprotected([(rule, rule.constant) for rule in self.rules if rule.factor is None], targets)
 
-    def require_chosen_groups(self, run: Run, by: str | None) -> None:
+    def require_chosen_groups(self, run: Run, by: object) -> None:
         """Refuse to gate on popularity by default, so that a forgotten provider table cannot pass."""
         chosen = by or run.catalog.groups or run.settings.chose_groups
         for rule in self.rules:
