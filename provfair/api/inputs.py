@@ -111,7 +111,9 @@ class InputReader:
 
         if not runs:
             refuse_by_without_table(self.options)
-        if providers := read_providers(self.options):
+        stored = [[groups.by for groups in run.catalog.attributes] for run in runs.values()]
+        known = [name for name in next(iter(stored), ()) if all(name in names for names in stored)]
+        if providers := read_providers(self.options, known):
             runs |= {
                 place: regroup(run, self.options, providers, bool(tables)) for place, run in runs.items()
             }

@@ -74,8 +74,10 @@ def prepare(
 
     Args:
         interactions: a table of users and items, perhaps with ratings and times: a file or a data frame.
-        providers: a table of each item's providers and their groups. Without it, groups are by popularity.
-        by: its column that holds the groups. `provfair prepare --help` describes the other options.
+        providers: a table of each item's providers and their groups, or a list of such tables. Without
+            one, groups are by popularity.
+        by: the column that holds the groups, or a list of them for several attributes.
+            `provfair prepare --help` describes the other options.
 
     Returns:
         A run with training, validation and test splits, ready for `upsample` or `train`.
@@ -116,8 +118,8 @@ def prepare(
     report.add(*(table.report for table in given), *(provider_table.reports if provider_table else ()))
     refuse_unused_choices(options, report.reports)
     refuse_idle_min_rating(min_rating, [each.report for each in given])
-    if provider_table:
-        match = Match("item", table.pairs.name, table.pairs.items, provider_table.name, provider_table.items)
+    for own in provider_table.tables if provider_table else ():
+        match = Match("item", table.pairs.name, table.pairs.items, own.name, own.items)
         report.check(match, match.misses_most_rows)
 
     progress(Update("Reading", 2, 3))
@@ -131,7 +133,8 @@ def prepare(
     progress(Update("Reading", 3, 3))
 
     facts, described = _describe_splits(run, split)
-    by = run.catalog.groups.by if run.catalog.groups else options.by
+    names = run.catalog.default_names
+    by = names if len(names) > 1 else next(iter(names), options.by)
     resolved = recorded(options, interactions=interactions, split=split, by=by)
     summary = [*report.summary, *described, *describe_catalog(run)]
     return run.after(Stage("prepare", resolved, facts, summary, report.notes))

@@ -70,6 +70,11 @@ class Catalog:
     def attributes(self) -> tuple[Groups, ...]:
         return () if self.groups is None else (self.groups, *self.further)
 
+    @property
+    def default_names(self) -> tuple[str, ...]:
+        """The attributes to use when none is named."""
+        return self.chosen or tuple(groups.by for groups in self.attributes)
+
     def with_attributes(self, attributes: Sequence[Groups]) -> "Catalog":
         return replace(self, groups=next(iter(attributes), None), further=tuple(attributes[1:]))
 

@@ -135,7 +135,7 @@ class Run:
     def attributes(self, by: str | Sequence[str] | None = None, credit: Credit | None = None) -> list[Groups]:
         """The attributes that `by` names. By default the run's own, or popularity when it has none."""
         catalog = self.catalog
-        names = names_in(by) or catalog.chosen or [groups.by for groups in catalog.attributes] or [POPULARITY]
+        names = names_in(by) or catalog.default_names or [POPULARITY]
         found = (
             crossed([self._attribute(part) for part in parts_of(name, self._stored)], catalog)
             for name in names
@@ -153,7 +153,7 @@ class Run:
                 f"This works on one attribute, and {option('by')} names {len(names)}. Name one, or their "
                 f"intersections with {option('by', quoted('+'.join(names)))}."
             )
-        return self.attributes(names or self.catalog.chosen[:1], credit)[0]
+        return self.attributes(names or self.catalog.default_names[:1], credit)[0]
 
     def _stored(self, name: str) -> Groups | None:
         return next((own for own in self.catalog.attributes if label_key(own.by) == label_key(name)), None)

@@ -180,7 +180,7 @@ def test_regroup_keeps_numbers_and_adds_new_items():
     regrouped = regroup(run, options_of(providers="item,land\nz,x\nd,y\na,x\n"))
     assert regrouped.catalog.items == [*run.catalog.items, "z"]
     assert counts_of(regrouped) == {"a": {"x": 1}, "d": {"y": 1}, "z": {"x": 1}}
-    assert (regrouped.catalog.providers, regrouped.stages[-1].name) == (None, "regroup")
+    assert (regrouped.catalog.providers.ids, regrouped.stages[-1].name) == (["p1", "p2", "p3"], "regroup")
     interacted = prepare(providers=PROVIDERS, catalog="interacted")
     assert regroup(interacted, options_of(providers="item,land\nz,x\nd,y\na,x\n")).catalog.size == 4
     with pytest.raises(InputError, match="do not match"):

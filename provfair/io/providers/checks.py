@@ -7,7 +7,7 @@ import polars as pl
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.data.groups import POPULARITY, is_popularity
+from provfair.data.groups import POPULARITY
 from provfair.io.tables.columns import Columns, find_column
 from provfair.io.tables.header import is_total
 from provfair.io.tables.names import Role, fit, is_identifier, words_of
@@ -68,7 +68,7 @@ def refuse_totals(table: Table, key: str) -> None:
 def refuse_popularity_column(columns: Columns) -> None:
     """`by=popularity` is ambiguous if a column of that name holds categories, and not a score like TMDB's."""
     table = columns.table
-    if not is_popularity(columns.options.by) or not (column := find_column(table, POPULARITY)):
+    if not (column := find_column(table, POPULARITY)):
         return
     values = table.texts(column).drop_nulls()
     if len(values) and (not are_numbers(table, column) or _are_flags_or_counts(values)):
@@ -126,7 +126,7 @@ def refuse_coded_attributes(table: Table, by: list[str], numbers: pl.DataFrame) 
 
 def intersection_hint(by: list[str]) -> str:
     joined = option("by", quoted("+".join(by)))
-    return f"For the intersections of their labels, give {joined}; or name just one."
+    return f"For the intersections of their labels, give {joined}; or repeat {option('by')} for each."
 
 
 def _mixes_features(table: Table, rows: pl.DataFrame, feature: str, value: str) -> bool:

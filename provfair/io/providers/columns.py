@@ -3,14 +3,11 @@
 from dataclasses import dataclass
 
 from provfair.core.errors import InputError, OptionError
-from provfair.core.options import each
 from provfair.core.spelling import option
-from provfair.core.text import quoted, sample, suggestion
-from provfair.data.groups import is_popularity, label_key
+from provfair.core.text import quoted, sample
+from provfair.data.groups import is_popularity
 from provfair.io.providers.cells import split_cells
-from provfair.io.providers.checks import refuse_long_layout
-from provfair.io.providers.counts import INTERSECTION
-from provfair.io.tables.columns import Columns, find_column
+from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import fit, is_identifier, name_key, words_of
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
@@ -20,50 +17,20 @@ GROUPS = "groups"
 
 @dataclass(frozen=True)
 class GroupColumns:
-    """Either columns of labels, whose intersections are the groups, or one numeric column per group."""
+    """An attribute's columns: one of labels, or one of numbers for each group."""
 
-    names: list[str]
-    are_numbers: bool = False
+    names: tuple[str, ...]
 
     @property
-    def by(self) -> str | None:
-        return ("," if self.are_numbers else INTERSECTION).join(self.names) or None
+    def are_numbers(self) -> bool:
+        return len(self.names) > 1
+
+    @property
+    def by(self) -> str:
+        return ",".join(self.names)
 
 
-def named_group_columns(columns: Columns) -> GroupColumns:
-    """What `--by` names. A column whose own name has a comma or a plus comes first."""
-    table, by = columns.table, next(iter(each(columns.options.by)), None)
-    if by is None or is_popularity(by):
-        return GroupColumns([])
-    mark = "," if "," in by else INTERSECTION
-    is_one = label_key(by) in map(label_key, table.columns)
-    found = []
-    for name in [by] if is_one else by.split(mark):
-        if (column := find_column(table, name.strip())) is None:
-            raise OptionError(
-                f"{option('by')} names {quoted(name)}, which is no column of "
-                f"{table.name}.{suggestion(name, table.columns)} {columns.listing()}"
-            )
-        found.append(columns.assign(column, GROUPS))
-    names = list(dict.fromkeys(found))
-    return GroupColumns(names, mark == "," and len(names) > 1)
-
-
-def group_columns(columns: Columns, key: str, by: GroupColumns) -> GroupColumns:
-    """The columns that hold the groups: those that `by` names, or else the only possible one."""
-    options = columns.options
-    if not by.names and not is_popularity(options.by):
-        by = GroupColumns([_only_group_column(columns)])
-    if by.are_numbers and (unused := options.given("unknown", "merge")):
-        raise OptionError(
-            f"{option(unused[0])} is for labels, and {option('by', quoted(by.by))} names columns of numbers."
-        )
-    for name in [] if by.are_numbers else by.names:
-        refuse_long_layout(columns, key, name)
-    return by
-
-
-def _only_group_column(columns: Columns) -> str:
+def only_group_column(columns: Columns) -> str | None:
     """The one column that could hold the groups, when `--by` is left out."""
     table = columns.table
     possible = [
@@ -80,28 +47,33 @@ def _only_group_column(columns: Columns) -> str:
         raise OptionError(
             f"Several columns of {table.name} could hold the groups: {sample(possible, 12)}. "
             + ("" if table.headed else f"{columns.listing()} ")
-            + f"Choose one with {option('by', 'COLUMN')}, or their intersections with {option('by', 'A+B')}. "
+            + f"Choose with {option('by', 'COLUMN')}, once for each attribute, or take their intersections "
+            f"with {option('by', 'A+B')}. "
             f"If each holds one group's shares or counts, give {option('by', 'A,B')}."
         )
-    raise OptionError(
-        f"No column of {table.name} looks like groups. {columns.listing()} Name one with "
+    return None
+
+
+def no_group_column(columns: Columns) -> OptionError:
+    return OptionError(
+        f"No column of {columns.table.name} looks like groups. {columns.listing()} Name one with "
         f"{option('by', 'COLUMN')}, give the providers' groups with {option('attributes', 'FILE')}, or use "
         f"{option('by', 'popularity')}."
     )
 
 
-def provider_columns(columns: Columns) -> list[str]:
+def provider_columns(columns: Columns, has_groups: bool) -> list[str]:
     """The columns that could be the provider, in a table that holds the groups as well."""
     table, usual = columns.table, None
-    if not table.headed and (len(table.columns) > 2 or is_popularity(columns.options.by)):
+    if not table.headed and (len(table.columns) > 2 or not has_groups):
         usual = "2" if len(table.columns) > 1 and not _labels_outnumber(table, columns.options) else None
     best = columns.candidates("provider", [usual])
     if columns.chosen("provider") is not None or not table.headed:
         return best
     # `director_name` is the same provider as `director_id`, but `studio` is another candidate.
-    role_words = set(map(_role_word, best))
+    role_words = set(map(role_word, best))
     return best + [
-        name for name in columns.free if fit(name, "provider") and _role_word(name) not in role_words
+        name for name in columns.free if fit(name, "provider") and role_word(name) not in role_words
     ]
 
 
@@ -119,7 +91,7 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
     same = keys.get(name_key(column))
     if same and not attributes.applied:
         others = [same]
-    elif others and "id" in keys and not attributes.applied and _role_word(others[0]) != _role_word(column):
+    elif others and "id" in keys and not attributes.applied and role_word(others[0]) != role_word(column):
         raise InputError(
             f"{attributes.table.name}: the provider could be {quoted(keys['id'])} or {quoted(others[0])}. "
             f"Say which with {option('column', 'attributes.provider=NAME')}."
@@ -130,7 +102,7 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
     return column, attributes.assign(others[0], "provider")
 
 
-def _role_word(name: str) -> str:
+def role_word(name: str) -> str:
     """The word that makes a column a provider's, as `director` in `directorName`."""
     word = next((word for word in reversed(words_of(name)) if fit(word, "provider")), name)
     return word.removesuffix("id").removesuffix("name").removesuffix("s")

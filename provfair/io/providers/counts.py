@@ -1,7 +1,5 @@
 """From the cells of a table to each provider's group, and each item's number of providers in each group."""
 
-from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import polars as pl
@@ -13,29 +11,11 @@ from provfair.io.providers.checks import intersection_hint, refuse_coded_attribu
 from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.table import Table
 
-INTERSECTION = "+"
-
 
 def links_of(items: pl.Series, providers: pl.Series) -> pl.DataFrame:
-    """Distinct rows of `item` and `provider`, with no `group` yet."""
+    """Distinct rows of `item` and `provider`."""
     links = pl.DataFrame([items, providers]).explode("provider")
-    links = links.filter(pl.col("provider") != "").unique(maintain_order=True)
-    return links.with_columns(group=pl.lit(None, pl.String))
-
-
-def with_groups(links: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
-    return links.drop("group").join(groups, on="provider", how="left")
-
-
-def intersected(attributes: Sequence[pl.DataFrame], key: str) -> pl.DataFrame:
-    """Each key's groups in all these attributes at once, as `female+Europe`. Counts multiply, so parts do."""
-
-    def both(one: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
-        counts = [pl.col("count") * pl.col("count_right")] if "count" in one.columns else []
-        names = pl.concat_str("group", "group_right", separator=INTERSECTION)
-        return one.join(other, on=key).select(key, names, *counts)
-
-    return reduce(both, attributes)
+    return links.filter(pl.col("provider") != "").unique(maintain_order=True)
 
 
 def provider_groups(table: Table, providers: pl.Series, labels: pl.Series, remedy: str) -> pl.DataFrame:
@@ -61,8 +41,8 @@ def provider_groups(table: Table, providers: pl.Series, labels: pl.Series, remed
     return pairs.drop("line")
 
 
-def provider_counts(links: pl.DataFrame) -> pl.DataFrame:
-    return links.drop_nulls("group").group_by("item", "group").len("count")
+def provider_counts(links: pl.DataFrame, groups: pl.DataFrame) -> pl.DataFrame:
+    return links.join(groups, on="provider").group_by("item", "group").len("count")
 
 
 def numeric_counts(table: Table, ids: pl.Series, by: list[str], decimal: str | None) -> pl.DataFrame:

@@ -8,11 +8,13 @@ import polars as pl
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_GROUPS
+from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
-from provfair.data.groups import label_key
+from provfair.data.groups import INTERSECTION, label_key
 from provfair.io.providers.cells import is_no_label, split_cells
 from provfair.io.providers.joined import joined_values, refuse_joined
+from provfair.io.tables.names import name_key
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
@@ -27,11 +29,11 @@ def read_labels(
 ) -> tuple[dict[str, pl.Series], list[str]]:
     """Each column's lists of group names, with null for a missing label, and notes for the user."""
     cells = {column: split_cells(table, column, options) for column in by}
-    merges = _merges(options)
-    _refuse_unmatched_options(table, cells.values(), options.unknown, merges)
     labels, notes = {}, []
     for column in by:
-        groups = _groups(table, column, cells[column], set(map(_key, options.unknown)), merges)
+        merges = _merges(_for_column(options.merge, column, options))
+        unknown = set(map(_key, _for_column(options.unknown, column, options)))
+        groups = _groups(table, column, cells[column], unknown, merges)
         unmerged = [label for label in groups if _key(label) not in merges or label.isalnum()]
         if options.list_separator is None and (
             joined := joined_values(cells[column], pl.Series(unmerged, dtype=pl.String), are_labels=True)
@@ -106,9 +108,21 @@ def _spelling_rank(name: str) -> tuple[bool, int, str]:
     return unicodedata.is_normalized("NFKC", name), -len(name), name
 
 
-def _merges(options: TableOptions) -> dict[str, str]:
+def _scope(text: str, options: TableOptions) -> tuple[str | None, str]:
+    """Among several attributes, `gender:0` is the label 0 of one: its key, or None for all, and the rest."""
+    names = {name_key(part) for by in each(options.by) for part in by.split(INTERSECTION)}
+    name, colon, rest = text.partition(":")
+    return (name_key(name), rest) if colon and len(names) > 1 and name_key(name) in names else (None, text)
+
+
+def _for_column(texts: Iterable[str], column: str, options: TableOptions) -> list[str]:
+    scoped = (_scope(text, options) for text in texts)
+    return [rest for key, rest in scoped if key in (None, name_key(column))]
+
+
+def _merges(texts: Iterable[str]) -> dict[str, str]:
     merges: dict[str, str] = {}
-    for text in options.merge:
+    for text in texts:
         old, equals, new = text.partition("=")
         if not equals:
             raise OptionError(f"{option('merge')} takes OLD=NEW, not {quoted(text)}.")
@@ -125,20 +139,22 @@ def _too_many(table: Table, column: str, labels: pl.Series | list[str]) -> Input
     )
 
 
-def _refuse_unmatched_options(
-    table: Table, columns: Iterable[pl.Series], unknown: Iterable[str], merges: Iterable[str]
-) -> None:
+def refuse_unmatched_options(columns: Sequence[tuple[Table, str]], options: TableOptions) -> None:
     """A mistyped `--unknown` or `--merge` would leave the label that it was meant for as a group."""
-    asked = [("unknown", label) for label in unknown] + [("merge", old) for old in merges]
+    asked = [("unknown", text) for text in options.unknown]
+    asked += [("merge", text.partition("=")[0]) for text in options.merge]
     if not asked:
         return
-    keys = {_key(label) for cells in columns for label in cells.explode().unique()}
-    # Naming a word such as "unknown" is harmless, even if this table does not have it yet.
-    harmless = {*_no_labels(label for _, label in asked), *_GAP_OR_REGION}
-    for name, label in asked:
-        if _key(label) not in keys and _key(label) not in harmless:
+    labels = [set(map(_key, split_cells(table, name, options).explode().unique())) for table, name in columns]
+    for name, text in asked:
+        scope, label = _scope(text, options)
+        meant = [place for place, (_, column) in enumerate(columns) if scope in (None, name_key(column))]
+        keys = {key for place in meant for key in labels[place]}
+        # Naming a word such as "unknown" is harmless, even if this table does not have it yet.
+        if _key(label) not in {*keys, *_no_labels([label]), *_GAP_OR_REGION}:
+            tables = " or ".join(dict.fromkeys(table.name for table, _ in columns))
             raise OptionError(
-                f"{option(name)} names {quoted(label)}, which is no label in {table.name}."
+                f"{option(name)} names {quoted(text)}, which is no label in {tables}."
                 f"{suggestion(_key(label), keys)} Its labels are {sample(sorted(keys - {''}), 12)}. "
                 "Correct the option, or leave it out."
             )

@@ -1,8 +1,9 @@
 """Groups from labels in the table of items, with or without providers beside them."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import polars as pl
 
@@ -10,7 +11,8 @@ from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
 from provfair.io.providers.cells import list_separator, provider_cells
-from provfair.io.providers.counts import intersected, links_of, provider_counts, provider_groups, with_groups
+from provfair.io.providers.counts import links_of, provider_counts, provider_groups
+from provfair.io.providers.table import Attribute
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import fit
 from provfair.io.tables.options import TableOptions
@@ -30,49 +32,54 @@ class LabelledItems:
     items: pl.Series
     labels: Mapping[str, pl.Series]
 
-    def item_counts(self) -> pl.DataFrame:
-        """The counts when the labels describe the items, and not their providers."""
-        return intersected([_label_counts(self.items, labels) for labels in self.labels.values()], "item")
+    def without_providers(self) -> list[Attribute]:
+        """The attributes when the labels describe the items, and not their providers."""
+        return [Attribute(name, _label_counts(self.items, labels)) for name, labels in self.labels.items()]
 
     def with_providers(
-        self, column: str, providers: pl.Series
-    ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
-        """The links and counts, and the columns whose labels vary within a provider and so describe items."""
-        links, groups, problems = links_of(self.items, providers), {}, {}
+        self, column: str, providers: pl.Series, is_secondary: bool = False
+    ) -> list[Attribute]:
+        """Labels that vary within a provider describe the items, if other labels show who the providers are.
+
+        Those of another table do so when this one `is_secondary`.
+        """
+        groups, problems = {}, {}
         for name, labels in self.labels.items():
             try:
                 groups[name] = self._provider_groups(column, providers, labels)
             except InputError as problem:
                 problems[name] = problem
         for name, error in problems.items():
-            if not groups or not self._is_one_per_item(name):
+            if not (groups or is_secondary) or not self._is_one_per_item(name):
                 raise error
-        without_provider = {
-            name: _label_counts(*_labels_without_provider(self.items, providers, self.labels[name]))
-            for name in groups
-        }
 
-        def counted(*names: str) -> tuple[pl.DataFrame, pl.DataFrame]:
-            labelled = with_groups(links, intersected([groups[name] for name in names], "provider"))
-            alone = intersected([without_provider[name] for name in names], "item")
-            return labelled, pl.concat([provider_counts(labelled), alone])
+        def attribute(name: str, labels: pl.Series) -> Attribute:
+            if name in problems:
+                return Attribute(name, _label_counts(self.items, labels))
+            alone = _label_counts(*_labels_without_provider(self.items, providers, labels))
+            return Attribute(name, pl.concat([provider_counts(links, groups[name]), alone]), groups[name])
 
-        if not problems:
-            return *counted(*groups), []
-        each = [
-            counted(name)[1] if name in groups else _label_counts(self.items, labels)
-            for name, labels in self.labels.items()
+        links = links_of(self.items, providers) if groups else pl.DataFrame()
+        return [attribute(name, labels) for name, labels in self.labels.items()]
+
+    def notes_on(self, attributes: Sequence[Attribute]) -> list[str]:
+        """What to say of the result of `with_providers`."""
+        return [
+            f"{self.table.called(own.by)} in {self.table.name} varies within a provider, so it labels "
+            "the items."
+            for own in attributes
+            if own.of_providers is None
         ]
-        return links, intersected(each, "item"), list(problems)
 
-    def check_unused_columns(self, columns: Columns, counts: pl.DataFrame) -> Iterator[str]:
+    def check_unused_columns(
+        self, columns: Columns, found: Sequence[Attribute], crosses: Sequence[Sequence[str]]
+    ) -> Iterator[str]:
         """Stop if a column that was not taken for the provider could be it, and would give other counts."""
         table, options = self.table, columns.options
+        crossed = [own for parts in crosses if len(own := [p for p in parts if p in self.labels]) > 1]
         has_gaps = any(labels.explode().has_nulls() for labels in self.labels.values())
-        counts_matter = (
-            options.credit == "provider" or len(self.labels) > 1 or self.items.is_duplicated().any()
-        )
-        if columns.chosen("provider") is not None or not (has_gaps or counts_matter):
+        counts_matter = options.credit == "provider" or bool(crossed) or self.items.is_duplicated().any()
+        if not found or columns.chosen("provider") is not None or not (has_gaps or counts_matter):
             return
         for column in columns.free:
             if fit(column, "item") or not (counts_matter or _may_repeat(table, column, options)):
@@ -81,17 +88,27 @@ class LabelledItems:
                 # Most columns fail at once, with one value beside two labels.
                 for rows in (self._head(_ROWS_TRIED_FIRST), self):
                     providers = provider_cells(rows.table, column, options)
-                    _, other, of_items = rows.with_providers(column, providers)
+                    others = rows.with_providers(column, providers)
             except InputError:
                 continue
-            if of_items or not len(changed := _changed_items(counts, other, options.credit == "provider")):
+            if any(other.of_providers is None for other in others):
                 continue
-            premise = f"{table.name}: if {table.called(column)} is the provider,"
-            remedy = f"If it is, give {option('column', 'provider=' + shlex.quote(column))}. {_ITEM_LABELS}"
-            are_gaps = not changed.is_in(counts["item"].implode()).any()
-            if not are_gaps or len(changed) * _ITEMS_PER_OPEN_GAP > self.items.n_unique():
-                raise InputError(f"{premise} the groups of the item {quoted(changed[0])} change. {remedy}")
-            yield f"{premise} its labels would fill the gaps of {count(len(changed), 'item')}. {remedy}"
+            links = links_of(self.items, providers)
+            pairs = [_crossed_both_ways(parts, found, others, links) for parts in crossed]
+            pairs += [(own.counts, other.counts) for own, other in zip(found, others, strict=True)]
+            for counts, other in pairs:
+                if not len(changed := _changed_items(counts, other, options.credit == "provider")):
+                    continue
+                premise = f"{table.name}: if {table.called(column)} is the provider,"
+                remedy = (
+                    f"If it is, give {option('column', 'provider=' + shlex.quote(column))}. {_ITEM_LABELS}"
+                )
+                are_gaps = not changed.is_in(counts["item"].implode()).any()
+                if not are_gaps or len(changed) * _ITEMS_PER_OPEN_GAP > self.items.n_unique():
+                    raise InputError(
+                        f"{premise} the groups of the item {quoted(changed[0])} change. {remedy}"
+                    )
+                yield f"{premise} its labels would fill the gaps of {count(len(changed), 'item')}. {remedy}"
 
     def _provider_groups(self, column: str, providers: pl.Series, labels: pl.Series) -> pl.DataFrame:
         n_providers, n_labels = providers.list.len(), labels.list.len()
@@ -140,6 +157,25 @@ def _may_repeat(table: Table, column: str, options: TableOptions) -> bool:
     texts = table.texts(column).drop_nulls()
     marks = ["|", "[", list_separator(options.list_separator)]
     return texts.is_duplicated().any() or texts.str.contains_any(marks).any()
+
+
+def _crossed_both_ways(
+    parts: Sequence[str], alone: Sequence[Attribute], linked: Sequence[Attribute], links: pl.DataFrame
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The linked items' counts in an intersection: as a product, and provider by provider."""
+
+    def both(one: pl.DataFrame, other: pl.DataFrame) -> pl.DataFrame:
+        key = one.columns[0]
+        counts = [pl.col("count") * pl.col("count_right")] if "count" in one.columns else []
+        return one.join(other, on=key).select(
+            key, pl.concat_str("group", "group_right", separator="+"), *counts
+        )
+
+    product = reduce(both, (own.counts for own in alone if own.by in parts))
+    groups = reduce(
+        both, (own.of_providers for own in linked if own.by in parts and own.of_providers is not None)
+    )
+    return product.join(links, on="item", how="semi"), provider_counts(links, groups)
 
 
 def _changed_items(one: pl.DataFrame, other: pl.DataFrame, whole_counts: bool) -> pl.Series:

@@ -1,154 +1,141 @@
-"""The four ways to give groups: one table, two tables, labels on items, or a column of numbers per group."""
+"""The tables in `--providers` and `--attributes`, read together and told apart."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 
 from provfair.core.errors import InputError, OptionError
-from provfair.core.limits import MAX_GROUPS
+from provfair.core.limits import MAX_ATTRIBUTES
 from provfair.core.options import each
 from provfair.core.spelling import option
-from provfair.core.text import quoted, sample
-from provfair.data.groups import is_popularity
-from provfair.io.ids.codes import Ids, union
-from provfair.io.ids.match import Match
-from provfair.io.providers.cells import provider_cells, provider_id
-from provfair.io.providers.checks import check_ids, refuse_popularity_column, refuse_totals
-from provfair.io.providers.columns import (
-    GroupColumns,
-    group_columns,
-    joining_columns,
-    named_group_columns,
-    provider_columns,
-)
-from provfair.io.providers.counts import (
-    intersected,
-    links_of,
-    numeric_counts,
-    provider_counts,
-    provider_groups,
-    with_groups,
-)
-from provfair.io.providers.joined import joined_values, refuse_joined
-from provfair.io.providers.labels import read_labels
-from provfair.io.providers.one_table import LabelledItems
-from provfair.io.providers.table import ProviderTable
-from provfair.io.tables.columns import Columns, by_position
-from provfair.io.tables.names import Role
+from provfair.core.text import quoted
+from provfair.data.groups import is_popularity, label_key
+from provfair.io.providers.by import Wanted, assign_attributes, in_several_tables
+from provfair.io.providers.columns import no_group_column
+from provfair.io.providers.items import Join, read_items
+from provfair.io.providers.labels import refuse_unmatched_options
+from provfair.io.providers.table import ItemTable, ProviderTable
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.names import fit, name_key
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 
 
-def read_providers(options: TableOptions) -> ProviderTable | None:
-    """None without `--providers`."""
-    if options.providers is None:
+def read_providers(options: TableOptions, known: Collection[str] = ()) -> ProviderTable | None:
+    """None without `--providers`. `known` are the attributes of the run that the tables are for."""
+    if not (sources := each(options.providers)):
         if unused := options.given("attributes", "unknown", "merge", "list_separator"):
             raise OptionError(f"{option(unused[0])} needs {option('providers', 'FILE')}, the table of items.")
         return None
-    table = read_table(each(options.providers)[0], options)
-    columns = Columns(table, "providers", options)
-    by = named_group_columns(columns) if options.attributes is None else GroupColumns([])
-    item = columns.required("item", by_position(table, "item").get("item"))
-    items = _keys(columns, item, "item")
-    if options.attributes is None:
-        found = _from_one_table(columns, item, items, by)
-    else:
-        attributes = Columns(read_table(options.attributes, options, "attributes"), "attributes", options)
-        found = _from_two_tables(columns, items, attributes)
-    if found.counts is not None and (n_groups := found.counts["group"].n_unique()) > MAX_GROUPS:
-        raise InputError(
-            f"{option('by', quoted(found.by))} gives {n_groups:,} groups, and the limit is {MAX_GROUPS}. "
-            f"Name fewer columns, or join labels with {option('merge')}."
+    if len(sources) > MAX_ATTRIBUTES:
+        raise OptionError(
+            f"{option('providers')} names {len(sources)} tables, and the most is {MAX_ATTRIBUTES}."
         )
-    return found
+    of_items = [Wanted(Columns(read_table(source, options), "providers", options)) for source in sources]
+    every, joined = list(of_items), None
+    if options.attributes is not None:
+        attributes = Columns(read_table(options.attributes, options, "attributes"), "attributes", options)
+        every.append(Wanted(attributes))
+        joined = _joined_table(of_items, attributes)
+    asked = assign_attributes(options.by, every, joined, known)
+    for own in every:
+        own.guesses = not asked and own is not joined
+
+    tables, has_providers = [], joined is not None
+    for own in of_items:
+        crosses = [parts for parts in asked if len(parts) > 1]
+        tables.append(read_items(own, every[-1] if own is joined else None, crosses, has_providers))
+        has_providers = has_providers or tables[-1].links is not None
+    asked = asked or _guessed(every)
+    _refuse_idle_options(options, every)
+    main = (
+        tables[of_items.index(joined)] if joined else next((t for t in tables if t.links is not None), None)
+    )
+    return ProviderTable(tuple(_beside(table, main, len(tables) > 1) for table in tables), tuple(asked))
 
 
 def refuse_by_without_table(options: TableOptions) -> None:
-    if options.providers is None and options.by is not None and not is_popularity(options.by):
+    for by in each(options.by) if options.providers is None else ():
+        if not is_popularity(by):
+            raise OptionError(
+                f"{option('by', quoted(by))} needs {option('providers', 'FILE')}, the table with that column."
+            )
+
+
+def _joined_table(tables: Sequence[Wanted], attributes: Columns) -> Wanted:
+    """The table of items whose providers are those of `attributes`."""
+    if len(tables) == 1:
+        return tables[0]
+    keys = set(map(name_key, attributes.free))
+
+    def likeness(own: Wanted) -> tuple[bool, bool]:
+        possible = own.columns.chosen("provider") or [
+            name for name in own.columns.free if fit(name, "provider")
+        ]
+        return not keys.isdisjoint(map(name_key, possible)), bool(possible)
+
+    def joining(ranked: Sequence[Wanted]) -> Iterator[Wanted]:
+        for own in ranked:
+            with suppress(InputError, OptionError):
+                Join.of(*(replace(c, roles={}, applied=set()) for c in (own.columns, attributes)))
+                yield own
+
+    ranked = sorted(tables, key=likeness, reverse=True)
+    best = [own for own in ranked if likeness(own) == likeness(ranked[0])]
+    # If none joins, reading the likeliest says why.
+    return best[0] if len(best) == 1 and any(likeness(best[0])) else next(joining(best), best[0])
+
+
+def _guessed(tables: Sequence[Wanted]) -> list[tuple[str, ...]]:
+    """Each table's only possible attribute."""
+    having = [own for own in tables if own.attributes]
+    if not having:
+        raise no_group_column(tables[-1].columns)
+    names = [own.attributes[0].by for own in having]
+    for name in names:
+        if len(alike := [own for own in having if label_key(own.attributes[0].by) == label_key(name)]) > 1:
+            raise in_several_tables(name, alike)
+    return [(name,) for name in names]
+
+
+def _refuse_idle_options(options: TableOptions, tables: Sequence[Wanted]) -> None:
+    if labels := [(own.columns.table, name) for own in tables for name in own.labels]:
+        refuse_unmatched_options(labels, options)
+    elif (numbers := [a.by for own in tables for a in own.attributes]) and (
+        unused := options.given("unknown", "merge")
+    ):
         raise OptionError(
-            f"{option('by', quoted(options.by))} needs {option('providers', 'FILE')}, the table with that "
-            "column."
+            f"{option(unused[0])} is for labels, and {option('by', quoted(numbers[0]))} names columns of "
+            "numbers."
         )
 
 
-def _from_one_table(columns: Columns, item: str, items: pl.Series, by: GroupColumns) -> ProviderTable:
-    table, options = columns.table, columns.options
-    possible = provider_columns(columns)
-    if not table.headed and len(table.columns) == 3:  # Column 2 is the provider, unless it names features.
-        by = group_columns(columns, item, by)
-    provider = columns.assign(possible[0], "provider") if len(possible) == 1 else None
-    by = group_columns(columns, item, by)
-    notes = []
-    if len(possible) > 1:
-        notes.append(
-            f"The provider in {table.name} could be {sample(possible)}, so there are no metrics for "
-            f"single providers. Say which with {option('column', 'provider=NAME')}."
-        )
-
-    providers = _providers(columns, provider) if provider else None
-    if by.are_numbers or not by.names:
-        links = None if providers is None else links_of(items, providers)
-        counts = numeric_counts(table, items, by.names, options.decimal) if by.are_numbers else None
-    else:
-        labels, label_notes = read_labels(table, by.names, options, provider)
-        notes += label_notes
-        rows = LabelledItems(table, items, labels)
-        if provider and providers is not None:
-            links, counts, of_items = rows.with_providers(provider, providers)
-            notes += [
-                f"{table.called(name)} in {table.name} varies within a provider, so it labels the items."
-                for name in of_items
-            ]
-        else:
-            links, counts = None, rows.item_counts()
-            notes += rows.check_unused_columns(columns, counts)
-    return ProviderTable(table.name, union(items), by.by, counts, links, (columns.report(notes=notes),))
+def _beside(table: ItemTable, main: ItemTable | None, has_others: bool) -> ItemTable:
+    """Only the `main` table keeps its providers. Labels of other providers go to their items."""
+    if table is main or not has_others:
+        return table
+    notes, attributes = [], table.attributes
+    if (
+        main
+        and main.links is not None
+        and table.links is not None
+        and not _link_alike(table.links, main.links)
+    ):
+        attributes = tuple(replace(own, of_providers=None) for own in attributes)
+        notes.append(f"{table.name} has other providers than {main.name}. Only those of {main.name} count.")
+    if not attributes:
+        notes.append(f"No attribute is taken from {table.name}, so it only adds its items to the catalog.")
+    first, *rest = table.reports
+    reports = replace(first, notes=(*first.notes, *notes)), *rest
+    return replace(table, attributes=attributes, links=None, names=None, reports=reports)
 
 
-def _from_two_tables(columns: Columns, items: pl.Series, attributes: Columns) -> ProviderTable:
-    table, options = attributes.table, columns.options
-    by = named_group_columns(attributes)
-    provider, key = joining_columns(columns, attributes)
-    known = pl.select(provider=provider_id(pl.lit(_keys(attributes, key, "provider")))).to_series()
-    by = group_columns(attributes, key, by)
-    named = union(known.filter(known != ""))
-    links = links_of(items, _providers(columns, provider, named))
-    match = Match("provider", columns.table.name, Ids.of(links["provider"]), table.name, named)
-    if match.misses_most_of_both:
-        raise match.refusal()
-
-    counts, notes = None, match.notes()
-    if by.are_numbers:
-        shares = numeric_counts(table, known, by.names, options.decimal)
-        # Sorted, because the order in which floats are added shows in their last digits.
-        counts = links.drop("group").join(shares, on="provider").sort("item", "provider", "group")
-    elif by.names:
-        labels, label_notes = read_labels(table, by.names, options)
-        notes += label_notes
-        remedy = f"Keep one, or if they mean the same, join them with {option('merge', 'OLD=NEW')}."
-        one_each = known.reshape((-1, 1)).arr.to_list()
-        groups = [provider_groups(table, one_each, each, remedy) for each in labels.values()]
-        links = with_groups(links, intersected(groups, "provider"))
-        counts = provider_counts(links)
-    reports = columns.report(), attributes.report(match.summary(), notes=notes)
-    return ProviderTable(columns.table.name, union(items), by.by, counts, links, reports)
-
-
-def _keys(columns: Columns, column: str, role: Role) -> pl.Series:
-    """The ids that a table describes, one in each row."""
-    table = columns.table
-    ids = table.texts(column).alias(role)
-    table.refuse(ids.is_null(), column, f"Every row needs its {role}: fill it in, or remove the row.")
-    check_ids(columns, column, role)
-    refuse_totals(table, column)
-    refuse_popularity_column(columns)
-    return ids
-
-
-def _providers(columns: Columns, column: str, named: pl.Series | None = None) -> pl.Series:
-    """Each row's list of providers. `named` are those in the table of attributes."""
-    table, options = columns.table, columns.options
-    cells = provider_cells(table, column, options)
-    if options.list_separator is None:
-        known = union(cells.explode(), *([] if named is None else [named]))
-        refuse_joined(table, column, cells, joined_values(cells, known, are_labels=False), "provider")
-    check_ids(columns, column, "provider")
-    return cells
+def _link_alike(one: pl.DataFrame, other: pl.DataFrame) -> bool:
+    """Whether the items that both have are linked to the same providers."""
+    one, other = (
+        own.join(theirs, on="item", how="semi").sort("item", "provider")
+        for own, theirs in ((one, other), (other, one))
+    )
+    return one.equals(other) and not one.is_empty()

@@ -1,72 +1,162 @@
-"""What the provider table says, and the catalog that follows from it."""
+"""What the provider tables say, and the catalog that follows from them."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Csr
+from provfair.data.attributes import crossed
 from provfair.data.catalog import Catalog, Providers
-from provfair.data.groups import Credit, Groups, label_key
-from provfair.io.ids.codes import id_series, positions
+from provfair.data.groups import INTERSECTION, Credit, Groups, is_popularity, label_key
+from provfair.io.ids.codes import id_series, positions, union
 from provfair.io.tables.columns import TableReport
 
 
 @dataclass(frozen=True, eq=False)
-class ProviderTable:
+class Attribute:
     """The same facts, whichever of the four ways gave them.
 
     Attributes:
-        items: every item that the table names, once.
-        by: the attribute, or None when the groups are by popularity.
         counts: `item`, `group` and `count`, the number of the item's providers in the group.
-        links: distinct rows of `item`, `provider`, and the provider's own `group` or null.
+        of_providers: `provider` and `group`, if the labels are the providers' own.
+    """
+
+    by: str
+    counts: pl.DataFrame
+    of_providers: pl.DataFrame | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ItemTable:
+    """One table of items, with the table of attributes if that joins it.
+
+    Attributes:
+        items: every item that the table names, once.
+        links: distinct rows of `item` and `provider`.
+        names: `provider` and `name`.
     """
 
     name: str
     items: pl.Series
-    by: str | None
-    counts: pl.DataFrame | None
+    attributes: tuple[Attribute, ...]
     links: pl.DataFrame | None
+    names: pl.DataFrame | None
     reports: tuple[TableReport, ...]
 
-    def catalog(self, items: pl.Series, size: int, credit: Credit | None) -> Catalog:
-        """The catalog of these items, the first `size` of which are the catalog proper."""
-        groups = None if self.counts is None else self._groups(self.counts, items, size, credit or "item")
-        providers = None if self.links is None else _providers(self.links, items, groups)
-        return Catalog(items.to_list(), size, groups, providers)
 
-    def _groups(self, counts: pl.DataFrame, items: pl.Series, size: int, credit: Credit) -> Groups:
-        assert self.by is not None
-        counts = _numbered(counts, items)
-        names = sorted(counts.filter(pl.col("item") < size)["group"].unique(), key=label_key)
-        if len(names) < 2:
-            found = (
-                f"Every labelled item is in the group {quoted(names[0])}" if names else "No item has a group"
+@dataclass(frozen=True, eq=False)
+class ProviderTable:
+    """All tables of items. At most one of them has `links`.
+
+    `asked` has the parts of each attribute to use: several for an intersection. A part is an attribute of a
+    table, one that the run already has, or popularity.
+    """
+
+    tables: tuple[ItemTable, ...]
+    asked: tuple[tuple[str, ...], ...]
+
+    @cached_property
+    def items(self) -> pl.Series:
+        return union(*(table.items for table in self.tables))
+
+    @property
+    def reports(self) -> tuple[TableReport, ...]:
+        return tuple(report for table in self.tables for report in table.reports)
+
+    @cached_property
+    def _stored(self) -> list[tuple[str, ...]]:
+        """Popularity follows from the training split, so it is crossed with the others only when used."""
+        stored: list[tuple[str, ...]] = []
+        for parts in self.asked:
+            others = tuple(part for part in parts if not is_popularity(part))
+            stored += [parts] if others == parts else [(part,) for part in others]
+        return list(dict.fromkeys(stored))
+
+    def attributes_from(self, table: ItemTable) -> set[str]:
+        """The catalog's attributes that this table has a part in."""
+        own = {attribute.by for attribute in table.attributes}
+        return {INTERSECTION.join(parts) for parts in self._stored if own.intersection(parts)}
+
+    def added_to(self, catalog: Catalog, items: pl.Series, credit: Credit | None) -> Catalog:
+        """The catalog of these `items` with the tables' attributes first. It keeps its others by name."""
+        catalog = self._with_providers(catalog, items)
+        parts = {label_key(groups.by): groups for groups in catalog.attributes}
+        for table in self.tables:
+            for own in table.attributes:
+                parts[label_key(own.by)] = _groups(own, table.name, catalog, items, (own.by,) in self._stored)
+        bare = catalog.with_attributes([])
+        new = [crossed([parts[label_key(name)] for name in names], bare) for names in self._stored]
+        replaced = {label_key(groups.by) for groups in new}
+        kept = [parts[key] for groups in catalog.attributes if (key := label_key(groups.by)) not in replaced]
+        attributes = [replace(groups, credit=credit or "item") for groups in (*new, *kept)]
+        chosen = tuple(map(INTERSECTION.join, self.asked))
+        is_default = chosen == tuple(groups.by for groups in attributes) or not attributes
+        providers = catalog.providers
+        if providers:
+            first = attributes[0].of_providers if attributes else None
+            providers = replace(
+                providers, group=np.full(len(providers.ids), -1, np.int32) if first is None else first
             )
-            raise InputError(
-                f"{found} of {quoted(self.by)} in {self.name}, and it takes two groups to compare. If "
-                f"another column holds the groups, name it with {option('by')}. Else check "
-                f"{option('unknown')} and {option('merge')}."
-            )
-        counts = counts.filter(pl.col("group").is_in(names))
-        cells = counts["item"].to_numpy(), positions(counts["group"], id_series(names))
-        matrix = Csr.of(*cells, (len(items), len(names)), counts["count"].cast(pl.Float64).to_numpy())
-        return Groups(self.by, tuple(names), matrix, size, credit)
+        return replace(catalog, providers=providers, chosen=() if is_default else chosen).with_attributes(
+            attributes
+        )
+
+    def _with_providers(self, catalog: Catalog, items: pl.Series) -> Catalog:
+        """Tables that name no providers leave the catalog's own in place."""
+        old, new = catalog.providers, next(filter(None, (_providers(t, items) for t in self.tables)), None)
+        are_same = new is None or (old is not None and list(old.ids) == list(new.ids))
+        if new and old and are_same:
+            new = replace(new, names=new.names or old.names)
+        labelled = [
+            replace(groups, of_providers=catalog.provider_labels(groups) if are_same else None)
+            for groups in catalog.attributes
+        ]
+        return replace(catalog, providers=new or old).with_attributes(labelled)
 
 
-def _providers(links: pl.DataFrame, items: pl.Series, groups: Groups | None) -> Providers | None:
-    links = _numbered(links, items)
-    providers = links.unique("provider").sort("provider")
-    if providers.is_empty():
+def _groups(attribute: Attribute, table: str, catalog: Catalog, items: pl.Series, is_alone: bool) -> Groups:
+    counts = _numbered(attribute.counts, items)
+    names = sorted(counts.filter(pl.col("item") < catalog.size)["group"].unique(), key=label_key)
+    if len(names) < 1 + is_alone:
+        found = f"Every labelled item is in the group {quoted(names[0])}" if names else "No item has a group"
+        raise InputError(
+            f"{found} of {quoted(attribute.by)} in {table}, and it takes two groups to compare. If "
+            f"another column holds the groups, name it with {option('by')}. Else check "
+            f"{option('unknown')} and {option('merge')}."
+        )
+    counts = counts.filter(pl.col("group").is_in(names))
+    cells = counts["item"].to_numpy(), positions(counts["group"], id_series(names))
+    matrix = Csr.of(*cells, (len(items), len(names)), counts["count"].cast(pl.Float64).to_numpy())
+    labels = None
+    if catalog.providers and attribute.of_providers is not None:
+        labels = positions(_of_each(catalog.providers.ids, attribute.of_providers)["group"], id_series(names))
+    return Groups(
+        attribute.by, tuple(names), matrix, catalog.size, of_providers=labels, excluded=catalog.excluded
+    )
+
+
+def _providers(table: ItemTable, items: pl.Series) -> Providers | None:
+    if table.links is None or (links := _numbered(table.links, items)).is_empty():
         return None
-    cells = links["item"].to_numpy(), positions(links["provider"], providers["provider"])
+    ids = links["provider"].unique().sort()
+    cells = links["item"].to_numpy(), positions(links["provider"], ids)
+    names = None if table.names is None else _of_each(ids, table.names)["name"].fill_null("").to_list()
+    matrix = Csr.of(*cells, (len(items), len(ids)))
     return Providers(
-        providers["provider"].to_list(),
-        Csr.of(*cells, (len(items), len(providers))),
-        positions(providers["group"], id_series(groups.names if groups else ())),
+        ids.to_list(), matrix, np.full(len(ids), -1, np.int32), names if any(names or ()) else None
+    )
+
+
+def _of_each(providers: Iterable[str], rows: pl.DataFrame) -> pl.DataFrame:
+    """The row of each of these providers, with nulls where there is none."""
+    return (
+        id_series(providers).to_frame("provider").join(rows, on="provider", how="left", maintain_order="left")
     )
 
 

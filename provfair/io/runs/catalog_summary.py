@@ -1,6 +1,8 @@
 """A run's catalog and groups, in words."""
 
 from provfair.core.text import count, quoted
+from provfair.data.catalog import Catalog
+from provfair.data.groups import POPULARITY, Groups
 from provfair.data.run import Run
 
 _GROUPS_SHOWN = 12
@@ -12,19 +14,35 @@ def describe_catalog(run: Run) -> list[str]:
     if not catalog.size:
         return []
     parts = [count(catalog.size, "item")]
-    if catalog.groups:
-        parts.append(f"{catalog.groups.labelled[: catalog.size].sum():,} of them labelled")
+    has_popularity = run.training_counts().any() and catalog.size >= 5
+    names = [
+        by
+        for by in catalog.default_names or [POPULARITY]
+        if has_popularity or not _needs_training(by, catalog)
+    ]
+    attributes = run.attributes(names) if names else []
+    if len(attributes) == 1 and attributes[0].by != POPULARITY:
+        parts.append(f"{attributes[0].labelled[: catalog.size].sum():,} of them labelled")
     if catalog.providers:
         parts.append(count(len(catalog.providers.ids), "provider"))
     lines = [f"Catalog: {', '.join(parts)}."]
-    if catalog.groups is None and (not run.training_counts().any() or catalog.size < 5):
-        return lines
+    for groups in attributes:
+        title = f"Groups by {groups.by if groups.by.isidentifier() else quoted(groups.by)}"
+        if len(attributes) > 1:
+            title += f", of {count(int(groups.labelled[: catalog.size].sum()), 'labelled item')}"
+        lines += [f"{title}:", *_group_lines(run, groups)]
+    return lines
 
-    groups = run.groups()
+
+def _needs_training(by: str, catalog: Catalog) -> bool:
+    return all(groups.by != by for groups in catalog.attributes)
+
+
+def _group_lines(run: Run, groups: Groups) -> list[str]:
+    lines = []
     interaction_shares = groups.shares(run.training_counts())
     items = groups.count_items()
     largest = sorted(range(len(groups)), key=lambda group: -groups.catalog_shares[group])
-    lines.append(f"Groups by {groups.by if groups.by.isidentifier() else quoted(groups.by)}:")
     for group in sorted(largest[:_GROUPS_SHOWN]):
         line = f"  {quoted(groups.names[group])}: {count(int(items[group]), 'item')}, "
         line += f"{groups.catalog_shares[group]:.2%} of the catalog"

@@ -1,11 +1,12 @@
 """The parts of a run as tables with the original ids, in the forms that the readers take back."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import polars as pl
 
-from provfair.data.arrays import Floats, Sparse, sparse
+from provfair.data.arrays import Csr, Floats, cell_rows
+from provfair.data.attributes import without_provider
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
@@ -15,6 +16,8 @@ from provfair.io.interactions.rows import UPSAMPLED
 from provfair.io.providers.cells import TOKEN_SEQ, list_separator
 from provfair.io.runs.numbering import catalog_ids
 from provfair.io.tables.names import fit
+
+_NUMBER = "\0number"  # No attribute has this name.
 
 
 def pairs_table(run: Run, pairs: Interactions) -> pl.DataFrame:
@@ -66,38 +69,50 @@ def providers_table(run: Run) -> pl.DataFrame:
 
     Groups that came as a column of numbers each go out that way, so that the same `--by` reads them back.
     """
-    groups, providers = run.catalog.groups, run.catalog.providers
-    rows = pl.DataFrame(schema={"number": pl.Int64})
+    catalog, providers = run.catalog, run.catalog.providers
+    items = catalog_ids(run).to_frame("item").with_columns(pl.int_range(pl.len()).alias(_NUMBER))
+    linked = unlinked = pl.DataFrame(schema={_NUMBER: pl.Int64})
     if providers:
-        links = providers.items.tocoo()
-        names = id_series(providers.ids).gather(links.col)
-        rows = pl.DataFrame({"number": links.row.astype(np.int64), "provider": names})
-    has_numbers = groups is not None and set(groups.by.split(",")) == set(groups.names)
-    if groups and not has_numbers:
-        column, unclaimed = _label_column(groups), groups.counts
-        if providers:
-            own, labels = providers.group[links.col], id_series(groups.names)
-            rows = rows.with_columns(labels.gather(pl.Series(own).replace(-1, None)).alias(column))
-            unclaimed = unclaimed - sparse(links.row[own >= 0], own[own >= 0], unclaimed.shape)
-        separator = list_separator(run.settings.list_separator)
-        rows = pl.concat([rows, _label_cells(unclaimed, groups, separator, column)], how="diagonal")
+        own = providers.links.indices
+        linked = pl.DataFrame(
+            {
+                _NUMBER: cell_rows(providers.links).astype(np.int64),
+                "provider": id_series(providers.ids).gather(own),
+            }
+        )
+        if providers.names:
+            linked = linked.with_columns(
+                provider_name=id_series(providers.names).replace("", None).gather(own)
+            )
+    separator = list_separator(run.settings.list_separator)
+    for groups in catalog.attributes:
+        taken = [*items.columns, *linked.columns, *unlinked.columns]
+        # An intersection with shares has fractions, which no list of labels can hold.
+        if set(groups.by.split(",")) == set(groups.names) or (groups.members.data % 1).any():
+            counts = groups.counts[: len(items)].toarray()
+            columns = pl.DataFrame(counts, list(groups.names), orient="row")
+            items = items.hstack(columns.drop(taken, strict=False))
+            continue
+        column, unclaimed = _label_column(groups, taken), groups.members
+        if providers and (labels := catalog.provider_labels(groups)) is not None:
+            numbers = pl.Series(labels[providers.links.indices]).replace(-1, None)
+            linked = linked.with_columns(id_series(groups.names).gather(numbers).alias(column))
+            unclaimed = without_provider(groups, providers.links, labels)
+        cells = _label_cells(unclaimed, groups, separator, column)
+        unlinked = unlinked.join(cells, on=_NUMBER, how="full", coalesce=True)
+    rows = pl.concat([linked, unlinked], how="diagonal")
+    return items.join(rows, on=_NUMBER, how="left", maintain_order="left_right").drop(_NUMBER)
 
-    items = catalog_ids(run).to_frame("item").with_columns(number=pl.int_range(pl.len()))
-    if groups and has_numbers:
-        counts = groups.counts[: len(items)].toarray()
-        items = items.hstack(pl.DataFrame(counts, list(groups.names), orient="row"))
-    return items.join(rows, on="number", how="left", maintain_order="left_right").drop("number")
+
+def _label_column(groups: Groups, taken: Collection[str]) -> str:
+    is_misleading = groups.by.isdigit() or groups.by == "provider" or fit(groups.by, "item") > 1
+    name = "group" if is_misleading else groups.by.replace(TOKEN_SEQ, "")
+    return next(own for own in (name, *(f"{name}_{n + 2}" for n in range(len(taken)))) if own not in taken)
 
 
-def _label_column(groups: Groups) -> str:
-    is_misleading = groups.by.isdigit() or groups.by in ("provider", "number") or fit(groups.by, "item") > 1
-    return "group" if is_misleading else groups.by.replace(TOKEN_SEQ, "")
-
-
-def _label_cells(counts: Sparse, groups: Groups, separator: str, column: str) -> pl.DataFrame:
+def _label_cells(counts: Csr, groups: Groups, separator: str, column: str) -> pl.DataFrame:
     """One cell for each item, which names each group as often as it counts."""
-    cells = counts.tocoo()
-    times = np.rint(cells.data).astype(np.int64)
-    labels = id_series(groups.names).gather(np.repeat(cells.col, times))
-    rows = pl.DataFrame({"number": np.repeat(cells.row, times).astype(np.int64), column: labels})
-    return rows.group_by("number", maintain_order=True).agg(pl.exclude("number").str.join(separator))
+    times = np.rint(counts.data).astype(np.int64)
+    labels = id_series(groups.names).gather(np.repeat(counts.indices, times))
+    rows = pl.DataFrame({_NUMBER: np.repeat(cell_rows(counts), times).astype(np.int64), column: labels})
+    return rows.group_by(_NUMBER, maintain_order=True).agg(pl.col(column).str.join(separator))

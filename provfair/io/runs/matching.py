@@ -39,8 +39,8 @@ def check_list_ids(
         report.check(match, match.misses_most_rows)
         known.append(other)
 
-    if providers:
-        check_items(providers.name, providers.items)
+    for table in providers.tables if providers else ():
+        check_items(table.name, table.items)
     if like:
         check_items(_THE_RUN, catalog_ids(like))
         match = _match_users(users, lists, _THE_RUN, np.arange(len(users)) < len(like.users))

@@ -48,7 +48,7 @@ def with_items(
     outside: pl.Series = _NO_IDS,
     interacted_only: bool,
 ) -> Run:
-    """The run with these providers in place of its own, and with numbers for all these items.
+    """The run with what the provider tables say, and with numbers for all these items.
 
     The catalog proper keeps its numbers, and gains the `trained` and `held_out` items and the providers'.
     Other items stay behind it, followed by those `outside` it, which only lists and their test table name.
@@ -59,10 +59,10 @@ def with_items(
     proper = union(first, without(union(held_out, named), first).sort())
     items = union(proper, old_items, outside)
     moved = positions(old_items, items)
+    catalog = _moved_catalog(run.catalog, items.to_list(), len(proper), moved)
     if providers:
-        catalog = providers.catalog(items, len(proper), credit)
-    else:
-        catalog = _moved_catalog(run.catalog, items.to_list(), len(proper), moved)
+        credit = credit or (catalog.groups.credit if catalog.groups else None)
+        catalog = providers.added_to(catalog, items, credit)
     if (moved != np.arange(len(moved))).any():
         parts = {
             name: getattr(run, name)
@@ -82,6 +82,11 @@ def _moved_catalog(old: Catalog, items: Sequence[str], size: int, moved: Ints) -
     def rows_moved(matrix: Csr) -> Csr:
         return Csr.of(moved[cell_rows(matrix)], matrix.indices, (len(items), matrix.shape[1]), matrix.data)
 
-    groups = old.groups and replace(old.groups, members=rows_moved(old.groups.members), catalog_size=size)
+    attributes = [replace(own, members=rows_moved(own.members), catalog_size=size) for own in old.attributes]
     providers = old.providers and replace(old.providers, links=rows_moved(old.providers.links))
-    return Catalog(items, size, groups, providers)
+    excluded = None if old.excluded is None else np.isin(np.arange(len(items)), moved[old.excluded])
+    return (
+        Catalog(items, size, None, providers, chosen=old.chosen)
+        .with_attributes(attributes)
+        .excluding(excluded)
+    )

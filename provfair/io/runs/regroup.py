@@ -18,7 +18,7 @@ from provfair.io.tables.options import TableOptions, recorded
 
 
 def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_tables: bool) -> Run:
-    """The run with the groups and providers of a provider table, and any items that only it names."""
+    """The run with the groups and providers of provider tables, and any items that only they name."""
     report = ReadReport()
     report.add(*providers.reports)
     if not beside_tables:  # Else reading those checks `--column`, which may be meant for them.
@@ -27,11 +27,11 @@ def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_ta
         refuse_unused_choices(replace(options, column=new), report.reports)
     used = run.train.items if run.candidates is None or len(run.train) else run.candidates.items
     items = Ids(id_series(run.catalog.items), used).take(slice(None))
-    match = Match("item", "the run", items, providers.name, providers.items)
-    report.check(match, match.misses_most_rows)
+    for table in providers.tables:
+        match = Match("item", "the run", items, table.name, table.items)
+        report.check(match, match.misses_most_rows)
 
-    credit = options.credit or (run.catalog.groups.credit if run.catalog.groups else None)
-    run = with_items(run, providers, credit, interacted_only=run.settings.interacted_only)
+    run = with_items(run, providers, options.credit, interacted_only=run.settings.interacted_only)
     if run.candidates is not None:
         ids, k = id_series(run.catalog.items), run.settings.k
         shown = filter(None, [run.lists, run.candidates.top(k) if k else run.candidates])
