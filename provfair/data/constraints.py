@@ -95,7 +95,7 @@ class ShareBounds:
 
 @dataclass(frozen=True)
 class GiniBound:
-    """The providers' Gini index is at most `high`, while they keep the share `min_provided` of all exposure."""
+    """The providers' Gini index is at most `high`. They keep the share `min_provided` of all exposure."""
 
     high: float
     min_provided: float = 0
@@ -152,7 +152,7 @@ class Prices:
 
     Attributes:
         groups, labelled: one for each of `Constraints.shares`.
-        scale: the standard deviation of a typical user's utilities, over their best `SPREAD_DEPTH` candidates.
+        scale: the standard deviation of a typical user's best `SPREAD_DEPTH` utilities.
     """
 
     groups: tuple[Floats, ...]
