@@ -7,6 +7,10 @@ MAX_REQUESTS = 10**15
 MAX_GROUPS = 500
 MAX_ATTRIBUTES = 32
 MAX_COMPARED = 100
+MAX_SLICES = 10_000
+"""Slices × periods in one set of lists."""
+MAX_SLICE_SHARES = 100_000
+"""Slices × periods × groups."""
 MAX_TRIALS = 5_000
 """A sweep's settings × seeds."""
 MAX_COLUMNS = 2_000

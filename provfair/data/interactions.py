@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from provfair.data.arrays import Bools, Ints, Sparse, sparse
-from provfair.runtime.storage import release
+from provfair.data.arrays import Bools, Ints, Sparse, offsets_of, sparse
+from provfair.runtime.storage import ArrayBuilder, Storage, release
 
 _PAIRS_PER_CHUNK = 2**20
 
@@ -17,11 +17,15 @@ class Interactions:
     """Pairs of a user's and an item's number (both int32), in the order of their file.
 
     `judged` are the topics of TREC qrels. As test users, they count even if they have no pair.
+
+    The run of a log has a row for each list, and a user's pairs stand with the first of theirs. `holders`
+    has that row for every row, and `block` and `matrix` give each list the pairs of its user.
     """
 
     users: Ints
     items: Ints
     judged: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    holders: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.users)
@@ -31,7 +35,22 @@ class Interactions:
 
     def matrix(self, shape: tuple[int, int]) -> Sparse:
         """Users × items; a cell counts how often its pair occurs."""
-        return sparse(self.users, self.items, shape)
+        matrix = sparse(self.users, self.items, shape)
+        return matrix if self.holders is None else matrix[self.holders]
+
+    def by_list(self, owners: Ints, storage: Storage) -> "Interactions":
+        """The pairs for a run with a row for each list. `owners` has each row's user, in rising order."""
+        if not (len(self) or len(self.judged)):
+            return self
+        first = offsets_of(np.bincount(owners))[:-1].astype(np.int32)
+        rows = ArrayBuilder(np.int32, storage)
+        for users in _chunks(self.users):
+            rows.append(first[users])
+        return Interactions(rows.array(), self.items, first[self.judged], first[owners])
+
+    def by_user(self, owners: Ints) -> "Interactions":
+        """The inverse of `by_list`."""
+        return Interactions(owners[self.users], self.items, owners[self.judged])
 
     def has_user(self, n_users: int) -> Bools:
         """Whether each user has a pair."""
@@ -45,6 +64,16 @@ class Interactions:
 
     def block(self, start: int, stop: int) -> "Interactions":
         """The pairs of users `start` up to `stop`, who are numbered from 0 in the result."""
+        if self.holders is None or not len(holders := self.holders[start:stop]):
+            return self._held(start, stop)
+        own, holders = self._held(int(holders[0]), int(holders[-1]) + 1), holders - holders[0]
+        counts = np.bincount(own.users, minlength=holders[-1] + 1)
+        starts, counts = offsets_of(counts)[holders], counts[holders]
+        pairs = np.arange(counts.sum()) + np.repeat(starts - offsets_of(counts)[:-1], counts)
+        rows = np.arange(len(holders), dtype=np.int32)
+        return Interactions(np.repeat(rows, counts), own.items[pairs], rows[np.isin(holders, own.judged)])
+
+    def _held(self, start: int, stop: int) -> "Interactions":
         users, items = self._by_user
         # Bounds of another type would make NumPy convert the whole array.
         first, last = np.searchsorted(users, np.array([start, stop], users.dtype))

@@ -94,7 +94,8 @@ class _StoredChunk:
 class Block:
     """All the rows of some users, grouped by user and otherwise in the file's order.
 
-    `users` count from `first_user`. `rows` are the places of these rows in the `slices`, end to end.
+    `users` count from `first_user`. `rows` are the places of these rows in the `slices`, end to end. Once
+    a log's rows are split into requests, `users` number its lists, and `owners` has the user of each.
     """
 
     first_user: int
@@ -102,6 +103,7 @@ class Block:
     users: Ints
     slices: Sequence[tuple[_StoredChunk, slice]]
     rows: Ints | slice
+    owners: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.users)
@@ -116,6 +118,10 @@ class Block:
     def take(self, wanted: Ints | Bools) -> "Block":
         rows = np.arange(len(self)) if isinstance(self.rows, slice) else self.rows
         return replace(self, users=self.users[wanted], rows=rows[wanted])
+
+    def user_of(self, row: int) -> int:
+        """The number of a row's user among all users."""
+        return self.first_user + int(self.users[row] if self.owners is None else self.owners[self.users[row]])
 
     def place(self, *rows: int) -> str:
         """Where these rows stand in their files."""

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from provfair.data.arrays import Bools, Ints
 from provfair.data.interactions import Interactions, pair_keys
-from provfair.io.ids.sequence import IdSequence
+from provfair.io.ids.sequence import IdSequence, RepeatedIds
 from provfair.io.tables.table import Table, as_text
 
 _ROWS_SAMPLED = 1_000
@@ -17,7 +17,7 @@ _ROWS_CACHED = 2**18
 
 
 def id_series(ids: Iterable[str] = ()) -> pl.Series:
-    return ids.series() if isinstance(ids, IdSequence) else pl.Series("id", ids, pl.String)
+    return ids.series() if isinstance(ids, IdSequence | RepeatedIds) else pl.Series("id", ids, pl.String)
 
 
 def union(*ids: pl.Series) -> pl.Series:
@@ -181,6 +181,14 @@ class Ids:
         kept, codes = self.take(wanted), np.full(len(self), -1, np.int32)
         codes[wanted] = kept.codes
         return Ids(kept.distinct, codes)
+
+    def without_null(self) -> "Ids":
+        """The same rows, with the code -1 for an empty cell."""
+        if not self.distinct.has_nulls():
+            return self
+        is_filled = self.distinct.is_not_null().to_numpy()
+        numbers = np.where(is_filled, np.cumsum(is_filled, dtype=np.int32) - 1, -1)
+        return Ids(self.distinct.drop_nulls(), numbers.take(self.codes))
 
     def numbered(self, among: pl.Series) -> Ints:
         """Each row's position among some distinct ids, or -1."""

@@ -71,6 +71,34 @@ class IdSequence(Sequence[str]):
         return pl.read_ipc_stream(content).to_series()
 
 
+@dataclass(frozen=True, eq=False)
+class RepeatedIds(Sequence[str]):
+    """The `ids` at some `places` that never fall: the user of each list of a log."""
+
+    ids: IdSequence
+    places: Ints
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[str]: ...
+
+    def __getitem__(self, index: int | slice) -> str | Sequence[str]:
+        if not isinstance(index, slice):
+            return self.ids[int(self.places[index])]
+        return replace(self, places=self.places[index]) if index.step in (None, 1) else list(self)[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.series())
+
+    def series(self) -> pl.Series:
+        return self.ids.take(self.places)
+
+
 class IdSequenceBuilder:
     def __init__(self, storage: Storage) -> None:
         self.storage, self._spool = storage, Spool(storage)

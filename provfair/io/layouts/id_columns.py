@@ -18,8 +18,14 @@ _HIGHEST_RATING = 10
 
 
 def id_columns(columns: Columns, usual_user: str | None, usual_item: str | None) -> tuple[str, str]:
-    """The user's column and the item's. A `prob_item` full of fractions is neither."""
-    table, usual = columns.table, (usual_user, usual_item)
+    """The user's column and the item's."""
+    rule_out_false_ids(columns, usual_user, usual_item)
+    return columns.required("user", usual_user), columns.required("item", usual_item)
+
+
+def rule_out_false_ids(columns: Columns, *usual: str | None) -> None:
+    """A `prob_item` full of fractions is neither the user nor the item."""
+    table = columns.table
     named = [name for name in columns.free if name in usual or any(fit(name, role) for role in _ROLES)]
     columns.ruled_out |= {name for name in named if are_fractions(table, name)}
     # Amazon Personalize's RECOMMENDATION_ID names a response, unless it holds ids of the items beside it.
@@ -28,7 +34,6 @@ def id_columns(columns: Columns, usual_user: str | None, usual_item: str | None)
     if responses and len(others := set(items) - responses) == 1:
         known = table.texts(others.pop()).implode()
         columns.ruled_out |= {name for name in responses if not table.texts(name).is_in(known).any()}
-    return columns.required("user", usual_user), columns.required("item", usual_item)
 
 
 def required_ids(table: Table, column: str, role: str, known: KnownIds | None = None) -> Ids:

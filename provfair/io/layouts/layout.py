@@ -10,7 +10,7 @@ from provfair.core.text import sample
 from provfair.io.layouts.wide import item_columns, numbered_columns
 from provfair.io.tables.columns import Columns, Kind
 from provfair.io.tables.frames import read_errors, unnested
-from provfair.io.tables.names import Role, fit, words_of
+from provfair.io.tables.names import Role, fit, names_request, words_of
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 from provfair.io.tables.times import are_times
@@ -51,6 +51,9 @@ class Layout:
         columns = Columns(table, kind, options)
         users = columns.candidates("user", [None if table.headed else "1"])
         others = [name for name in columns.free if name not in users]
+        requests = columns.chosen("request")
+        if requests := list(filter(names_request, others)) if requests is None else requests:
+            users, others = requests[:1], [name for name in others if name not in requests]
         if options.layout == "long" or len(users) != 1:
             return cls(kind)
         return cls._in_cells(columns, users[0], others) or cls._wide(columns, users[0], others)

@@ -8,6 +8,7 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
+from provfair.data.arrays import Ints
 from provfair.io.blocks.table import EncodedRows
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import Role, could_order, fit, is_final_score
@@ -24,10 +25,7 @@ _STEPS_FOR_A_TREND = 4
 def order_columns(columns: Columns, user: str, item: str) -> dict[Role, str | None]:
     """The rank, and the score or the distance, or None for those that the table lacks."""
     table = columns.table
-    # A `bestseller_rank` or a `prob_pos` only ends like a rank. `refuse_other_order` judges its content.
-    columns.ruled_out |= {name for name in columns.free if fit(name, "rank") < 3 and not fit(name, "score")}
-    rank = columns.optional("rank")
-    columns.ruled_out.clear()
+    rank = rank_column(columns)
     distance = columns.optional("distance") if columns.chosen("distance") is not None else None
     usual = _unnamed_numbers(columns, user, item) if not (table.headed or distance) else {}
     rank = rank or (columns.optional("rank", usual["rank"]) if "rank" in usual else None)
@@ -41,11 +39,20 @@ def order_columns(columns: Columns, user: str, item: str) -> dict[Role, str | No
     return {"rank": rank, "score": score, "distance": distance}
 
 
-def sampled_lists(rows: EncodedRows) -> pl.DataFrame:
-    """The `row`, `user` and any `score` of the first users' items. Each compared value has its own users."""
+def rank_column(columns: Columns) -> str | None:
+    # A `bestseller_rank` or a `prob_pos` only ends like a rank. `refuse_other_order` judges its content.
+    columns.ruled_out |= {name for name in columns.free if fit(name, "rank") < 3 and not fit(name, "score")}
+    rank = columns.optional("rank")
+    columns.ruled_out.clear()
+    return rank
+
+
+def sampled_lists(rows: EncodedRows, requests: Ints | None) -> pl.DataFrame:
+    """The `row`, `user` and any `score` of the first users' items. `user` tells all their lists apart."""
     users = rows.users.codes.astype(np.int64)
     sample = np.flatnonzero((users <= users[:_ROWS_SAMPLED].max()) & (rows.labels["item"].codes >= 0))
     users = users << 32 | rows.labels["compare"].codes if "compare" in rows.labels else users
+    users = users if requests is None else users ^ requests
     scores = {"score": rows.values["score"][sample]} if "score" in rows.values else {}
     return pl.DataFrame({"row": sample, "user": users[sample], **scores})
 

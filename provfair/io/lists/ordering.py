@@ -1,11 +1,12 @@
 """A block of a table's rows to one ordered list for each user."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from provfair.core.errors import InputError
+from provfair.core.limits import MAX_K
 from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
@@ -38,11 +39,15 @@ class OrderCounts:
     def __add__(self, other: "OrderCounts") -> "OrderCounts":
         return OrderCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
-    def described(self, order: Sequence[str], unscored: int) -> str:
+    def described(self, columns: ListColumns, unscored: int) -> str:
+        if columns.keys.by_row:
+            return "Each row is " + (
+                "as many impressions as its weight." if "weight" in columns.numbers else "one impression."
+            )
         sentences = [f"{count(self.users, 'list')}."]
         if self.repeats:
             sentences.append(f"Left out {count(self.repeats, 'repeated row')}.")
-        sentences.append(f"Ordered by {', then '.join(order)}.")
+        sentences.append(f"Ordered by {', then '.join(columns.order)}.")
         if self.disagreements:
             sentences.append("Ranks and scores disagree, and the ranks decide.")
         if unscored:
@@ -70,10 +75,14 @@ class ListOrderer:
         """Each user's items by rank, then score, then row."""
         is_filled = (items := given["item"]) >= 0
         filled = given if is_filled.all() else given.take(is_filled)
-        for column in self.columns.requests:
-            self.repeats.refuse_several_requests(filled, column)
-        block = self.repeats.without_repeats(filled, items if filled is given else filled["item"])
-        columns = {name: block[name] for name in ("rank", "score", "weight") if name in block}
+        block = filled
+        if not self.columns.keys.by_row:
+            block = self.repeats.without_repeats(filled, items if filled is given else filled["item"])
+        if "pinned" in block:
+            self.repeats.refuse_shared_pins(block)
+        columns = {
+            name: block[name] for name in ("rank", "score", "weight", "pinned", "click") if name in block
+        }
         columns["item"] = items if block is given else block["item"]
         lengths = _lengths(block)
         same_user = block.users[1:] == block.users[:-1]
@@ -93,12 +102,16 @@ class ListOrderer:
             self.numbers.take(columns["item"]),
             scores,
             weights=_as_float64(columns.get("weight")),
+            pins=columns.get("pinned"),
+            clicks=columns.get("click"),
         )
         disagree = (
             ranks is not None and scores is not None and bool((same_user & (scores[1:] > scores[:-1])).any())
         )
         odd = 0, 0
-        if ranks is not None and not _are_consecutive(ranks, first_rank, lists, same_user):
+        if ranks is not None and self.columns.keys.by_row:
+            lists = replace(lists, positions=np.clip(ranks - np.int64(first_rank), 0, MAX_K).astype(np.int32))
+        elif ranks is not None and not _are_consecutive(ranks, first_rank, lists, same_user):
             self.repeats.refuse_restarts(block, order, same_user & (ranks[1:] == ranks[:-1]))
             ranks, are_positions = ranks.astype(np.float64) - first_rank, self.columns.ranks_are_positions
             odd, lists = (
@@ -134,6 +147,8 @@ def _as_float64(values: Floats | None) -> Floats | None:
 
 
 def _lengths(block: Block) -> Ints:
+    if 2 * block.n_users > len(block):
+        return np.bincount(block.users, minlength=block.n_users)
     return np.diff(np.searchsorted(block.users, np.arange(block.n_users + 1, dtype=block.users.dtype)))
 
 

@@ -1,4 +1,10 @@
-"""A stored table of lists to every user's ordered list, a block of users at a time."""
+"""A stored table of lists to ordered lists, a block of users at a time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_COMPARED
@@ -12,8 +18,34 @@ from provfair.io.blocks.table import Block
 from provfair.io.ids.codes import id_series, positions
 from provfair.io.lists.ordering import ListOrderer, OrderCounts
 from provfair.io.lists.repeats import RepeatChecker
+from provfair.io.lists.requests import list_facts, split_into_lists
 from provfair.io.lists.rows import ListColumns, ListCounts
-from provfair.runtime.storage import Storage
+from provfair.runtime.storage import ArrayBuilder, Storage
+
+
+@dataclass(frozen=True, eq=False)
+class OrderedLists:
+    """Lists in the run's numbers, with their `list_facts`."""
+
+    lists: Ranked
+    counts: OrderCounts
+    facts: Mapping[str, NDArray[Any]]
+
+
+class _Builder:
+    def __init__(self, storage: Storage) -> None:
+        self._storage, self._lists, self._counts = storage, RankedBuilder(storage), OrderCounts()
+        self._facts: dict[str, ArrayBuilder] = {}
+
+    def append(self, block: OrderedLists) -> None:
+        self._lists.append(block.lists)
+        self._counts += block.counts
+        for name, values in block.facts.items():
+            self._facts.setdefault(name, ArrayBuilder(values.dtype, self._storage)).append(values)
+
+    def finished(self) -> OrderedLists:
+        facts = {name: builder.array() for name, builder in self._facts.items()}
+        return OrderedLists(self._lists.ranked(), self._counts, facts)
 
 
 def read_ordered_lists(
@@ -21,44 +53,44 @@ def read_ordered_lists(
     run: Run,
     storage: Storage,
     progress: Progress,
-) -> dict[str, tuple[Ranked, OrderCounts]]:
-    """The lists under the table's name, or those of each compared value, in the run's numbers."""
-    columns, items = table.columns, table.stored.ids("item").distinct
+) -> dict[str, OrderedLists]:
+    """The lists under the table's name, or those of each compared value."""
+    columns, items, tally = table.columns, table.stored.ids("item").distinct, table.counts.tally
     values = table.stored.ids("compare").distinct.to_list() if columns.compare else [""]
     if len(values) > MAX_COMPARED:
         raise OptionError(
             f"{option('compare')} names a column with {len(values):,} values, such as {sample(values, 3)}, "
             f"and the limit is {MAX_COMPARED}. If each value is one request, give "
-            f"{option('column', 'user=NAME')} instead."
+            f"{option('column', 'request=NAME')} instead."
         )
     orderer = ListOrderer(
         columns,
-        RepeatChecker(columns.columns, run.users, items),
+        RepeatChecker(columns, run.users, items),
         positions(items, id_series(run.catalog.items)),
         items.rank(descending=True).to_numpy() if columns.is_trec else None,
     )
+    unused = {"pins": not tally["pins"], "clicks": not columns.extras.has_clicks(tally)}
 
-    def ordered(block: Block) -> list[tuple[Ranked, OrderCounts]]:
+    def of_value(block: Block, value: str) -> OrderedLists:
+        facts = list_facts(block := split_into_lists(block, columns), columns)
+        lists, counts = orderer.lists(block, int(value not in table.counts.from_zero))
+        return OrderedLists(replace(lists, **{name: None for name in unused if unused[name]}), counts, facts)
+
+    def ordered(block: Block) -> list[OrderedLists]:
         codes = block["compare"] if columns.compare else None
         return [
-            orderer.lists(
-                block if codes is None else block.take(codes == code),
-                int(value not in table.counts.from_zero),
-            )
+            of_value(block if codes is None else block.take(codes == code), value)
             for code, value in enumerate(values)
         ]
 
-    builders, totals = [RankedBuilder(storage) for _ in values], [OrderCounts()] * len(values)
+    builders = [_Builder(storage) for _ in values]
     for done, results in enumerate(table.stored.map_blocks(ordered), 1):
-        for code, (lists, counts) in enumerate(results):
-            builders[code].append(lists)
-            totals[code] += counts
+        for builder, result in zip(builders, results, strict=True):
+            builder.append(result)
         progress(Update("Ordering the lists", done))
-    for value, counts in zip(values, totals, strict=True):
-        orderer.refuse_if_not_ranks(counts)
-        if counts.users == counts.empty_lists:
+    read = {value: builder.finished() for value, builder in zip(values, builders, strict=True)}
+    for value, own in read.items():
+        orderer.refuse_if_not_ranks(own.counts)
+        if own.counts.users == own.counts.empty_lists:
             raise InputError(f"{table.name} has nothing but padding for {quoted(value)}.")
-    return {
-        value or table.name: (builder.ranked(), own)
-        for value, builder, own in zip(values, builders, totals, strict=True)
-    }
+    return {value or table.name: own for value, own in read.items()}

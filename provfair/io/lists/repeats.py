@@ -11,8 +11,8 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Ints
 from provfair.io.blocks.table import Block
-from provfair.io.lists.rows import HASHED
-from provfair.io.tables.columns import Columns
+from provfair.io.lists.keys import RowsAreImpressionsError
+from provfair.io.lists.rows import HASHED, ListColumns
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
 
@@ -21,19 +21,9 @@ _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
 class RepeatChecker:
     """`users` are the ids of all users, and `items` those of the table's own."""
 
-    columns: Columns
+    columns: ListColumns
     users: Sequence[str]
     items: pl.Series
-
-    def refuse_several_requests(self, block: Block, column: str) -> None:
-        """Several requests of one user must not be merged into one list."""
-        requests, table = block[HASHED + column], self.columns.table
-        if ((block.users[1:] == block.users[:-1]) & (requests[1:] != requests[:-1])).any():
-            raise InputError(
-                f"{table.name}: a user has several values of {table.called(column)}. To measure each request "
-                f"as a list, give {option('column', quoted('user=' + column))}. If all of a user's rows are "
-                f"one list, give {option('column', 'request=none')}."
-            )
 
     def without_repeats(self, block: Block, items: Ints) -> Block:
         """Identical rows count once. Any other repeat of a user and an item is refused."""
@@ -46,7 +36,7 @@ class RepeatChecker:
         repeated = np.flatnonzero(ordered[1:] == ordered[:-1])
         earlier, later = order[repeated], order[repeated + 1]
         self._refuse_mixed_lists(block, earlier, later, _SAME_ITEM)
-        for role in (role for role in ("rank", "score", "weight") if role in block):
+        for role in (role for role in ("rank", "score", "weight", "pinned", "click") if role in block):
             if len(differing := np.flatnonzero(block[role][earlier] != block[role][later])):
                 first = differing[np.argmin(later[differing])]
                 raise InputError(
@@ -54,6 +44,17 @@ class RepeatChecker:
                     "An item stands in a list once: remove one of the rows."
                 )
         return block.take(np.delete(np.arange(len(block)), later))
+
+    def refuse_shared_pins(self, block: Block) -> None:
+        rows = np.flatnonzero((pins := block["pinned"]) >= 0)
+        keys = block.users[rows].astype(np.int64) << 16 | pins[rows]
+        order = np.argsort(keys, kind="stable")
+        for place in np.flatnonzero(np.diff(keys[order]) == 0)[:1]:
+            earlier, later = rows[order[place : place + 2]]
+            raise InputError(
+                f"{self._repeat(block, earlier, later, f'a second item pinned at position {pins[later] + 1}')}. "
+                "Give each pinned item its own position, in place of a 1 that only says that it is pinned."
+            )
 
     def refuse_restarts(self, block: Block, order: Ints | None, tied: Bools) -> None:
         """Stop at ranks such as 1, 2, 1, 2. In `order`, the `tied` rows share the next one's rank."""
@@ -86,15 +87,20 @@ class RepeatChecker:
             raise InputError(
                 f"{self._repeat(block, wrong[0, 'first'], wrong[0, 'again'], _SAME_RANK)}: the ranks start "
                 "again, as in a second list. Keep one list for each user, or name the column that numbers "
-                f"the lists with {option('column', 'user=NAME')}. If these are ties, sort the rows by rank."
+                f"the lists with {option('column', 'request=NAME')}. If these are ties, sort the rows by rank."
             )
 
     def _refuse_mixed_lists(self, block: Block, earlier: Ints, later: Ints, what: str) -> None:
         """Stop if a column tells these clashing rows apart: the table then holds several lists per user."""
+        table, events = self.columns.columns.table, self.columns.keys.events
+        if events and "weight" in block:
+            raise RowsAreImpressionsError(table.name)
         found: list[tuple[int, int, int, str, int]] = []
-        for name in self.columns.free:
+        for name in self.columns.hashed:
             cells = block[HASHED + name]
             differs = cells[earlier] != cells[later]
+            if name in events and differs.any():
+                raise RowsAreImpressionsError(table.name)
             # Items that share a rank differ in any column that describes them, such as their title.
             if differs.any() and (what == _SAME_ITEM or _restarts_ranks(block, cells)):
                 found.append(
@@ -104,17 +110,16 @@ class RepeatChecker:
             *_, name, first = min(found)
             raise InputError(
                 f"{self._repeat(block, earlier[first], later[first], what)}, and "
-                f"{self.columns.table.called(name)} tells the rows apart. Keep the rows of one of its "
-                f"values, or evaluate each with {option('compare', quoted(name))}. If each value is one "
-                f"request, give {option('column', quoted('user=' + name))}."
+                f"{table.called(name)} tells the rows apart. Keep the rows of one of its "
+                f"values, or evaluate each with {option('compare', quoted(name))}. If each value has "
+                f"its own lists, give {option('column', self.columns.split_by(name))}."
             )
 
     def _repeat(self, block: Block, earlier: int, later: int, what: str) -> str:
-        user, item = (
-            self.users[block.first_user + int(block.users[later])],
-            self.items[int(block["item"][later])],
-        )
-        return f"{block.place(earlier, later)}: the user {quoted(user)} has {what} ({quoted(item)})"
+        keys, item = self.columns.keys, self.items[int(block["item"][later])]
+        user = f"{self.columns.columns.roles[keys.user or '']} {quoted(self.users[block.user_of(later)])}"
+        within = " in one request" if keys.request else ""
+        return f"{block.place(earlier, later)}: the {user} has {what} ({quoted(item)}){within}"
 
 
 def _restarts_ranks(block: Block, cells: Ints) -> bool:

@@ -9,26 +9,30 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_RANK
 from provfair.core.spelling import option
-from provfair.core.text import count, quoted, sample, suggestion
+from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats
+from provfair.data.log import LogOptions
 from provfair.io.blocks.table import EncodedRows
 from provfair.io.ids.codes import Ids, KnownIds
 from provfair.io.layouts import trec
-from provfair.io.layouts.id_columns import id_columns, refuse_constant_ids, required_ids
+from provfair.io.layouts.id_columns import refuse_constant_ids, required_ids, rule_out_false_ids
 from provfair.io.layouts.layout import Layout
+from provfair.io.lists.extras import ExtraColumns
+from provfair.io.lists.keys import ListKeys, refuse_unclear_rows
 from provfair.io.lists.masks import extremes, mask_limit
-from provfair.io.lists.order_columns import order_columns, refuse_other_order, sampled_lists
-from provfair.io.tables.columns import Columns, TableReport, by_position, find_column
-from provfair.io.tables.names import Role, fit, words_of
+from provfair.io.lists.order_columns import order_columns, rank_column, refuse_other_order, sampled_lists
+from provfair.io.tables.columns import Columns, TableReport, by_position
+from provfair.io.tables.names import Role, words_of
 from provfair.io.tables.numbers import are_numbers, decimal_mark, read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
 HASHED = "hashed:"
-"""Starts the name of a column of requests, or one without a role. Its cells only tell rows apart."""
+"""Starts the name of a column that does not make the lists. Its cells only tell rows apart."""
+KEY, REQUEST, PERSON = "request key", "request", "person"
+"""The stored names of a request id's hash, of the id itself, and of `ListKeys.person`."""
 
 _PADDING_ITEM = "-1"
 _MISSING_SCORE = r"(?i)^(na|n/a|#n/a|none|null|<na>|\\n)$"
@@ -52,6 +56,7 @@ class ListCounts:
         from_zero: the compared values whose ranks start at 0. Without such a column, that is the empty text.
         errors: how many users Amazon Personalize answered with each error.
         scores: the `extremes` of the scores.
+        tally: how many impressions, clicks, pins and anonymous rows there are.
     """
 
     rows: int
@@ -59,11 +64,12 @@ class ListCounts:
     from_zero: frozenset[str]
     errors: Counter[str]
     scores: Floats
+    tally: Counter[str]
 
     def __add__(self, other: "ListCounts") -> "ListCounts":
         rows, unscored = self.rows + other.rows, self.unscored + other.unscored
         zero, scores = self.from_zero | other.from_zero, extremes(np.append(self.scores, other.scores))
-        return ListCounts(rows, unscored, zero, self.errors + other.errors, scores)
+        return ListCounts(rows, unscored, zero, self.errors + other.errors, scores, self.tally + other.tally)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +85,8 @@ class ListColumns:
 
     columns: Columns
     layout: Layout
-    user: str
+    keys: ListKeys
+    extras: ExtraColumns
     item: str
     compare: str | None
     numbers: Mapping[Role, str]
@@ -90,38 +97,50 @@ class ListColumns:
 
     @classmethod
     def of(
-        cls, first: Table, options: TableOptions, compare: str | None = None, scores: Floats | None = None
+        cls,
+        first: Table,
+        options: TableOptions,
+        compare: str | None = None,
+        scores: Floats | None = None,
+        log: LogOptions | None = None,
+        by_row: bool = False,
     ) -> "ListColumns":
-        """`scores` are the `extremes` of the whole table, where they are known."""
+        """An earlier reading of the whole table may have found its `extremes` of `scores`, or `by_row`."""
         is_trec = trec.is_run(first)
         layout = Layout("lists") if is_trec else Layout.of(first, "lists", options)
         columns = Columns(table := layout.reshaped(first), "lists", options)
-        compared = _compared_column(columns, compare) if compare else None
+        compared = columns.assign(columns.named_by("compare", compare), "compare") if compare else None
         usual = by_position(table, "user", *([None] if is_trec else []), "item")
-        user, item = id_columns(columns, usual.get("user"), usual.get("item"))
+        extras = ExtraColumns.of(columns, log)
+        rule_out_false_ids(columns, *usual.values())
+        keys = ListKeys.of(columns, usual.get("user"), log is not None, by_row)
+        item = columns.required("item", usual.get("item"))
         weight = columns.optional("weight")
         found: dict[Role, str | None]
         if is_trec:  # whose column of ranks means nothing
             found = {"rank": columns.optional("rank"), "score": columns.optional("score", "5")}
+        elif keys.by_row or not keys.user:  # A score says nothing in a list of one.
+            found = {"rank": rank_column(columns)}
+            refuse_unclear_rows(columns, found["rank"], weight)
         else:
-            found = order_columns(columns, user, item)
+            found = order_columns(columns, keys.user, item)
         found["weight"] = weight
         numbers = {role: name for role, name in found.items() if name}
         is_empty = {"rank", "score"} <= numbers.keys() and table.cells[numbers["score"]].is_null().all()
         empty_scores = numbers.pop("score") if is_empty else None
-        own = cls(columns, layout, user, item, compared, numbers, is_trec, empty_scores)
+        own = cls(columns, layout, keys, extras, item, compared, numbers, is_trec, empty_scores)
         if scores is None:
             scores = extremes(_scores({role: own._read(table, role) for role in numbers}))
         own = replace(own, mask_limit=mask_limit(scores))
 
-        has_requests = bool(fit(user, "request"))
-        for name in () if has_requests else columns.candidates("request"):
-            columns.assign(name, "request")
-            has_requests = True
-        if not is_trec and (columns.free or "rank" not in numbers):
-            refuse_constant_ids(columns, user, item)
-            refuse_other_order(columns, sampled_lists(own._encoded(table)[0]), numbers)
-        are_positions = has_requests or not {"position", "slot"}.isdisjoint(words_of(numbers.get("rank", "")))
+        if keys.user and not (is_trec or keys.by_row) and (columns.free or "rank" not in numbers):
+            if not keys.request:
+                refuse_constant_ids(columns, keys.user, item)
+            if "rank" not in numbers:
+                rows = own._encoded(table)[0]
+                refuse_other_order(columns, sampled_lists(rows, rows.values.get(KEY)), numbers)
+        named_so = not {"position", "slot"}.isdisjoint(words_of(numbers.get("rank", "")))
+        are_positions = keys.has_requests or named_so
         return replace(
             own, columns=replace(columns, table=table.head(100)), ranks_are_positions=are_positions
         )
@@ -133,8 +152,15 @@ class ListColumns:
         return [*roles, "descending id, as in trec_eval" if self.is_trec else "row"]
 
     @property
-    def requests(self) -> list[str]:
-        return [name for name, role in self.columns.roles.items() if role == "request"]
+    def hashed(self) -> list[str]:
+        """The columns that could show two rows to be of different lists."""
+        timed = [name for name, role in self.columns.roles.items() if role == "time"]
+        return [] if self.keys.by_row else [*self.columns.free, *timed]
+
+    def split_by(self, column: str) -> str:
+        """The choice of column with which each value of this one has its own lists."""
+        known = [name for name, role in self.columns.roles.items() if role == "request"]
+        return quoted("request=" + "+".join([*known, column]))
 
     def misjudged_masks(self, counts: ListCounts) -> bool:
         """Whether the whole table shows other scores to be masks than its first chunk did."""
@@ -155,7 +181,18 @@ class ListColumns:
         if errors := counts.errors:
             users = count(errors.total(), "user")
             notes.append(f"{table.name} has an error for {users}, such as {quoted(next(iter(errors)))}.")
-        if not self.numbers and (unread := [name for name in self.columns.free if are_numbers(table, name)]):
+        notes += self.extras.notes(table, counts.tally)
+        if anonymous := counts.tally["anonymous"]:
+            unit = "row" if self.keys.by_row else "request"
+            notes.append(
+                f"{table.name} names no user in {count(anonymous, 'row')}. Each such {unit} counts as one."
+            )
+        if self.keys.by_row:
+            if "rank" not in self.numbers:
+                notes.append(f"{table.name} has no positions, so every impression counts the same.")
+        elif not self.numbers and (
+            unread := [name for name in self.columns.free if are_numbers(table, name)]
+        ):
             notes.append(
                 f"The lists of {table.name} are in row order. If {sample(unread)} holds scores or ranks, "
                 f"give {option('column', 'score=NAME')} or {option('column', 'rank=NAME')}."
@@ -163,7 +200,8 @@ class ListColumns:
         return self.columns.report(notes=notes, rows=counts.rows, form=form)
 
     def _encoded(self, table: Table, known: KnownIds | None = None) -> tuple[EncodedRows, ListCounts]:
-        users, items = required_ids(table, self.user, "user"), Ids.read(table, self.item, known)
+        users, people = self.keys.users(table, requests := self.keys.requests(table))
+        items = Ids.read(table, self.item, known)
         numbers = {role: self._read(table, role) for role in self.numbers}
         if self.empty_scores:
             problem = (
@@ -188,9 +226,21 @@ class ListColumns:
         values = {str(role): self._checked(table, role, own, padding) for role, own in numbers.items()}
         if "distance" in values:
             values["score"] = 0 - values.pop("distance")
-        for name in (*self.columns.free, *self.requests):
+        if self.keys.by_row and "weight" in values:
+            padding |= values["weight"] == 0
+        tally = Counter(impressions=int(values["weight"].sum()) if "weight" in values else len(table))
+        if self.keys.has_requests and (user := self.keys.person or self.keys.user):
+            tally["anonymous"] = table.cells[user].null_count()
+        values |= self.extras.values(table, self.columns.options, tally)
+        for name in self.hashed:
             values[HASHED + name] = table.cells[name].hash().to_numpy().astype(np.uint32)
-        labels = {"item": items.only(~padding)}
+        labels = {"item": items.only(~padding), **dict(self.extras.labels(table))}
+        if people is not None:
+            labels[PERSON] = people
+        if requests is not None:
+            values[KEY] = requests.distinct.hash().to_numpy().view(np.int64).take(requests.codes)
+            if not self.extras.log:
+                labels[REQUEST] = requests
         if self.compare:
             labels["compare"] = required_ids(table, self.compare, "value to compare")
         from_zero: frozenset[str] = frozenset()
@@ -198,7 +248,7 @@ class ListColumns:
             from_zero = frozenset(labels["compare"].take(at_zero).distinct if self.compare else [""])
         marks = {(name, decimal_mark(table, name, numbers[role])) for role, name in self.numbers.items()}
         rows = EncodedRows(replace(table, cells=pl.DataFrame()), users, labels, values, marks)
-        return rows, ListCounts(len(table), unscored, from_zero, Counter(), extremes(scores))
+        return rows, ListCounts(len(table), unscored, from_zero, Counter(), extremes(scores), tally)
 
     def _read(self, table: Table, role: Role) -> NDArray[Any]:
         """An empty cell is nan."""
@@ -243,14 +293,4 @@ def _remedy(role: Role) -> str:
     )
     return (
         f"{_RULES[role]} Fix the row, or give {option('column', role + '=none')} to ignore the column{drop}."
-    )
-
-
-def _compared_column(columns: Columns, compare: str) -> str:
-    table = columns.table
-    if column := find_column(table, compare):
-        return columns.assign(column, "compare")
-    raise OptionError(
-        f"{option('compare')} names {quoted(compare)}, which is no column of "
-        f"{table.name}.{suggestion(compare, table.columns)} {columns.listing()}"
     )

@@ -12,6 +12,7 @@ from functools import partial
 from provfair.core.errors import InputError
 from provfair.core.progress import Progress
 from provfair.data.arrays import Floats
+from provfair.data.log import LogOptions
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Input
@@ -22,14 +23,17 @@ from provfair.io.ids.report import ReadReport
 from provfair.io.ids.sequence import IdSequenceBuilder
 from provfair.io.interactions.read import distinct_pairs, leak_notes, refuse_idle_min_rating
 from provfair.io.interactions.rows import InteractionColumns, InteractionCounts
+from provfair.io.lists.keys import RowsAreImpressionsError
 from provfair.io.lists.read import read_ordered_lists
 from provfair.io.lists.rows import ListColumns, ListCounts
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog_summary import describe_catalog
+from provfair.io.runs.logs import by_user, with_log
 from provfair.io.runs.matching import check_list_ids
 from provfair.io.runs.numbering import EMPTY_RUN, with_items
 from provfair.io.runs.partial_catalog import marked_if_partial
 from provfair.io.tables.columns import refuse_unused_choices
+from provfair.io.tables.days import check_timezone
 from provfair.io.tables.options import TableOptions, recorded
 from provfair.runtime.storage import Storage
 
@@ -39,7 +43,12 @@ _Split = ReadTable[InteractionColumns, InteractionCounts]
 
 @dataclass(frozen=True, eq=False)
 class ListReader:
-    """With a `cluster`, its workers parse the chunks."""
+    """With a `cluster`, its workers parse the chunks.
+
+    Attributes:
+        log: None for lists that are to be re-ranked.
+        by_row: the names of tables whose rows were found to be impressions.
+    """
 
     options: TableOptions
     providers: ProviderTable | None
@@ -49,14 +58,25 @@ class ListReader:
     storage: Storage
     cluster: Executor | None
     progress: Progress
+    log: LogOptions | None = None
+    by_row: frozenset[str] = frozenset()
 
     def read(self, sources: Sequence[tuple[Input, str | None]], like: Run | None) -> list[dict[str, Run]]:
         """For each source and its column to compare, one run or one for each value of that column.
 
         The lists become the runs' `candidates`, whole: nothing is cut at k, and seen items stay. All runs
-        share their users, catalog and splits, which extend those of `like`.
+        share their users, catalog and splits, which extend those of `like`. That of a log has a row for
+        each list.
         """
-        run = Run(like.users, like.catalog, like.train, like.validation, like.test) if like else EMPTY_RUN
+        if self.log and self.log.timezone is not None:
+            check_timezone(self.log.timezone)
+        try:
+            return self._read(sources, like)
+        except RowsAreImpressionsError as error:
+            return replace(self, by_row=self.by_row | {error.message}).read(sources, like)
+
+    def _read(self, sources: Sequence[tuple[Input, str | None]], like: Run | None) -> list[dict[str, Run]]:
+        run = base = by_user(like) if like else EMPTY_RUN
         entries = IdSequenceBuilder(self.storage)
         entries.extend(id_series(run.users))
         # This order numbers the users: a further table of lists changes no result of the first.
@@ -90,14 +110,20 @@ class ListReader:
             report.add(table_report)
             report.summary += shared.summary
             report.notes += shared.notes
-            check_list_ids(table, train, test, self.providers, like, users, report)
+            check_list_ids(table, train, test, self.providers, like and base, users, report)
             report.summary += describe_catalog(run)
             runs.append(dict(self._runs(run, table, compare, report)))
         return runs
 
     def _lists(self, source: Input, compare: str | None, entries: IdSequenceBuilder) -> _Lists:
         def read(scores: Floats | None) -> _Lists:
-            detect = partial(ListColumns.of, compare=compare, scores=scores)
+            detect = partial(
+                ListColumns.of,
+                compare=compare,
+                scores=scores,
+                log=self.log,
+                by_row=source.name in self.by_row,
+            )
             return read_in_chunks(source, self.options, "lists", detect, entries, self.cluster, self.progress)
 
         table = read(None)
@@ -150,16 +176,13 @@ class ListReader:
             compare=compare,
         )
         first, *rest = report.summary
-        for name, (lists, counts) in read_ordered_lists(table, run, self.storage, self.progress).items():
+        for name, read in read_ordered_lists(table, run, self.storage, self.progress).items():
+            counts = read.counts
             facts = {
                 "users": counts.users,
                 "padding": counts.padding,
-                "users_with_only_padding": counts.empty_lists,
+                "users_with_only_padding": 0 if table.columns.keys.by_row else counts.empty_lists,
             }
-            order = counts.described(table.columns.order, 0 if compare else table.counts.unscored)
-            yield (
-                name,
-                run.after(
-                    Stage("read", options, facts, [first, order, *rest], report.notes), candidates=lists
-                ),
-            )
+            order = counts.described(table.columns, 0 if compare else table.counts.unscored)
+            stage = Stage("read", options, facts, [first, order, *rest], report.notes)
+            yield name, with_log(run, table, read, self.storage).after(stage, candidates=read.lists)

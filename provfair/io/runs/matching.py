@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
 from provfair.data.arrays import Bools
 from provfair.data.run import Run
 from provfair.io.blocks.read import ReadTable
@@ -32,7 +34,13 @@ def check_list_ids(
 ) -> None:
     """Stop where ids do not match. The `users` of `like` come first."""
     listed = lists.stored.ids("item")
-    known = [listed.distinct]
+    known, keys = [listed.distinct], lists.columns.keys
+    if test and (keys.by_row or not keys.user):
+        raise InputError(
+            f"{lists.name} has an impression on each row, and accuracy is measured on whole lists. Leave out "
+            f"{option('test')}, or name the column that tells the lists apart with "
+            f"{option('column', 'request=NAME')}."
+        )
 
     def check_items(other_name: str, other: pl.Series) -> None:
         match = Match("item", lists.name, listed, other_name, other)
@@ -44,11 +52,13 @@ def check_list_ids(
     if like:
         check_items(_THE_RUN, catalog_ids(like))
         match = _match_users(users, lists, _THE_RUN, np.arange(len(users)) < len(like.users))
-        report.check(match, match.misses_most_of_both)
+        if keys.unit == "user" or match.sizes.found:
+            report.check(match, match.misses_most_of_both)
     for split in filter(None, (train, test)):
         match = _match_users(users, lists, split.name, split.stored.has_user)
         # Lists by request, beside a history by user.
-        if split is train and not match.sizes.found and _chose_user(lists) and not _chose_user(split):
+        by_request = keys.unit != "user" or (_chose_user(lists) and not _chose_user(split))
+        if split is train and not match.sizes.found and by_request:
             report.notes.append(
                 f"The lists are not those of the users in {split.name}: no item counts as seen."
             )

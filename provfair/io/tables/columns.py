@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, cast, get_args
 
 from provfair.core.errors import InputError, OptionError
@@ -18,7 +18,7 @@ PAIR_KINDS = ("interactions", "lists")
 
 ROLES: Mapping[Kind, tuple[Role, ...]] = {
     "interactions": ("user", "item", "rating", "time"),
-    "lists": ("user", "item", "score", "rank", "distance", "weight", "request"),
+    "lists": ("user", "item", "score", "rank", "distance", "weight", "request", "time", "click", "pinned"),
     "providers": ("item", "provider"),
     "attributes": ("provider",),
     "traffic": ("user", "weight"),
@@ -68,17 +68,17 @@ class Columns:
         return [name for name in self.table.columns if name not in self.roles and not is_row_numbers(name)]
 
     @property
-    def reserved(self) -> set[str | None]:
-        return {self._column_of(choice) for choice in choices_of(self.options)}
+    def reserved(self) -> set[str]:
+        return {name for choice in choices_of(self.options) for name in self._columns_of(choice)}
 
     def chosen(self, role: Role) -> list[str] | None:
         """What `--column` says of a role here: a column, or no column. None if it says nothing."""
         for choice in reversed(choices_of(self.options)):
             if choice.role == role and choice.kind in ("", self.kind):
-                column = self._column_of(choice)
-                if column or choice.name.lower() == _NO_COLUMN:
+                found = self._columns_of(choice)
+                if found or choice.name.lower() == _NO_COLUMN:
                     self.applied.add(choice)
-                    return [column] if column else []
+                    return found
         return None
 
     def candidates(self, role: Role, usual: Iterable[str | None] = ()) -> list[str]:
@@ -88,6 +88,22 @@ class Columns:
         taken = self.reserved | self.ruled_out
         free = [name for name in self.free if name not in taken]
         return best_fits(free, role) or [name for name in usual if name in free]
+
+    def named_by(self, option_name: str, name: str) -> str:
+        """The column that an option names."""
+        if column := find_column(self.table, name):
+            return column
+        raise OptionError(
+            f"{option(option_name)} names {quoted(name)}, which is no column of "
+            f"{self.table.name}.{suggestion(name, self.table.columns)} {self.listing()}"
+        )
+
+    def _columns_of(self, choice: Choice) -> list[str]:
+        """A request may be told by several columns together, as `request_id+surface`."""
+        is_joined = choice.role == "request" and choice.name not in self.table.columns
+        names = choice.name.split("+") if is_joined else [choice.name]
+        found = [column for name in names if (column := self._column_of(replace(choice, name=name)))]
+        return found if len(found) == len(names) else []
 
     def _column_of(self, choice: Choice) -> str | None:
         if choice.kind not in ("", self.kind) or choice.role not in ROLES[self.kind]:

@@ -6,7 +6,20 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal
 
-Role = Literal["user", "item", "provider", "request", "rating", "time", "score", "distance", "rank", "weight"]
+Role = Literal[
+    "user",
+    "item",
+    "provider",
+    "request",
+    "rating",
+    "time",
+    "score",
+    "distance",
+    "rank",
+    "weight",
+    "click",
+    "pinned",
+]
 
 _NOUNS: dict[Role, str] = {
     "user": "user uid usr customer client member visitor reader listener viewer reviewer buyer shopper "
@@ -56,6 +69,14 @@ _FEEDBACK = (
 _PREDICTED = {"pred", "predicted", "prediction", "est", "estimated", "expected"}
 _NEVER_ORDERS = "year month hour age price cost duration length runtime page fold seed version"
 _MAY_LAST = "view viewing read reading listen listening session visit stay elapsed response engagement screen"
+# These roles take a whole name, and do not make a column familiar.
+_WHOLE_NAMES: dict[Role, re.Pattern[str]] = {
+    "click": re.compile(r"(is|has|was|n|num|total)?click(s|ed)?(count|flag)?"),
+    "pinned": re.compile(r"pinned(position|pos|rank|slot)?|pin(position|pos|rank|slot)"),
+}
+_COUNTS = re.compile(
+    r"n|(n|num|total|row|times)?(count|cnt|weight|freq|frequency|shown|shows|views|imps|rows)"
+)
 _LONGEST_NAME = 200
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "nr", "number", "uuid")
 _NAME_ENDINGS = ("name", "names", "title")
@@ -90,6 +111,8 @@ def fit(name: str, role: Role) -> int:
     words = words_of(name)
     if not words:
         return 0
+    if role in _WHOLE_NAMES:
+        return 3 * bool(_WHOLE_NAMES[role].fullmatch("".join(words)))
     is_weight = len(words) == 1 and words[0] in _NOUNS["weight"].split()
     if role == "weight" or is_weight:
         return 3 * (role == "weight" and is_weight)
@@ -136,6 +159,23 @@ def _is_feedback(words: list[str]) -> bool:
 def is_feedback_flag(name: str) -> bool:
     """As `is_click` or `purchased`, which say whether the user wanted the item."""
     return _is_feedback(words_of(name))
+
+
+def is_position(name: str) -> bool:
+    """Whether a rank of this name says where an item was shown, gaps included."""
+    return fit(name, "rank") == 3 and not {"position", "slot"}.isdisjoint(words_of(name))
+
+
+def names_request(name: str) -> bool:
+    """Whether a column surely holds requests, unlike `is_impression` and `slate_index`."""
+    key = name_key(name)
+    return key in ("request", "req", "slate") or (fit(name, "request") == 4 and key.endswith(("id", "key")))
+
+
+def may_count_impressions(name: str) -> bool:
+    """As `n_impressions`, `impression_count` and `views`."""
+    key = name_key(name)
+    return bool(_COUNTS.fullmatch(key) or re.search(r"(impression|request|view)(s|count|cnt)$", key))
 
 
 def is_final_score(name: str) -> bool:

@@ -10,7 +10,7 @@ from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
-_REMEDY = (
+TIME_REMEDY = (
     f"Write times as epoch seconds or as 2024-12-31 23:59:00, or give {option('column', 'time=NAME')} (or "
     "none)."
 )
@@ -37,18 +37,24 @@ _ZONE_NAME = r"(:\d\d(?:\.\d+)? ?(?:Z|[-+]\d\d:?\d\d))(?: [-+A-Za-z]\w*(?: m=\S+
 
 def read_times(table: Table, column: str, options: TableOptions) -> pl.Series:
     cells = table.cells[column]
-    table.refuse(cells.is_null(), column, _REMEDY)
+    table.refuse(cells.is_null(), column, TIME_REMEDY)
     if cells.dtype.is_temporal() or cells.dtype.is_integer():
         return cells.to_physical()
     texts = _without_zone_names(table.texts(column))
     whole = texts.cast(pl.Int64, strict=False)
     if not whole.has_nulls():
         return whole
-    if texts[0] is None or _format_of(texts[0], "day-first") is None:
-        numbers = read_numbers(table, column, options.decimal, _REMEDY)
-        table.refuse(~numbers.is_finite().fill_null(False), column, _REMEDY)
+    if not are_written_dates(table, column):
+        numbers = read_numbers(table, column, options.decimal, TIME_REMEDY)
+        table.refuse(~numbers.is_finite().fill_null(False), column, TIME_REMEDY)
         return numbers
     return _read_dates(table, column, texts, options.dates)
+
+
+def are_written_dates(table: Table, column: str) -> bool:
+    """Whether a column begins with a date as text, and not with a number."""
+    first = _without_zone_names(table.head(1).texts(column))[0]
+    return first is not None and _format_of(first, "day-first") is not None
 
 
 def are_times(table: Table, column: str) -> bool:
@@ -98,7 +104,7 @@ def _read_dates(table: Table, column: str, texts: pl.Series, order: str | None) 
         order = "day-first"  # Nobody who writes dates with dots puts the month first.
     attempts = [_parse(texts, tried) for tried in ([order] if order else _ORDERS)]
     best = min(attempts, key=pl.Series.null_count)
-    table.refuse(best.is_null(), column, f"That is not a time like the others. {_REMEDY}")
+    table.refuse(best.is_null(), column, f"That is not a time like the others. {TIME_REMEDY}")
     if not any(attempt.has_nulls() for attempt in attempts):
         table.refuse(
             attempts[0] != attempts[-1],

@@ -1,0 +1,163 @@
+"""The columns of a table of lists that neither make the lists nor order them: pins, clicks, slices, time."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from provfair.core.errors import InputError, OptionError
+from provfair.core.limits import MAX_K, MAX_SLICES
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted, sample
+from provfair.data.log import LogOptions
+from provfair.io.ids.codes import Ids
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.days import read_days
+from provfair.io.tables.names import fit, names_request
+from provfair.io.tables.numbers import read_numbers
+from provfair.io.tables.options import TableOptions
+from provfair.io.tables.table import Table
+from provfair.io.tables.times import are_clock_times, are_days, are_times, with_clock
+
+SLICE = "slice:"
+"""Starts the name under which a column to slice by is stored."""
+
+_PINS = (
+    "A pinned item has the position that it must take, from 1, and any other row is empty or 0. For a column "
+    f"of true and false, write the position in place of true. To ignore it, give {option('column', 'pinned=none')}."
+)
+_CLICKS = f"Clicks are a count, or true and false. To ignore them, give {option('column', 'click=none')}."
+
+
+@dataclass(frozen=True)
+class ExtraColumns:
+    """Lists to measure have no pins, and lists to re-rank have nothing else. Time is read only for `over`.
+
+    Attributes:
+        clock: the column of the time of day, where `time` has only dates.
+        trusts_clicks: whether `click` was chosen. If not, a column that holds something else is passed over.
+    """
+
+    log: LogOptions | None
+    slices: Sequence[Sequence[str]] = ()
+    pinned: str | None = None
+    click: str | None = None
+    trusts_clicks: bool = False
+    time: str | None = None
+    clock: str | None = None
+
+    @classmethod
+    def of(cls, columns: Columns, log: LogOptions | None) -> "ExtraColumns":
+        """Call this first, so that a `client` that is sliced by is not taken for the user."""
+        if log is None:
+            return cls(log, pinned=columns.optional("pinned"))
+        time, clock = _time_columns(columns) if log.over else (None, None)
+        if not log.over and columns.chosen("time"):
+            columns.optional("time")
+        slices = tuple(dict.fromkeys(_slice_columns(columns, text) for text in log.slices))
+        clicks = columns.candidates("click")
+        click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
+        own = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock)
+        for name in own.sliced:
+            fits = fit(name, "user") == 4 or any(fit(name, role) > 2 for role in ("item", "rank", "weight"))
+            if name in columns.free and not (fits or names_request(name) or name in columns.reserved):
+                columns.assign(name, "slice")
+        for names in slices:
+            refuse_many_slices(columns.table.cells.n_unique(list(names)), "+".join(names))
+        return own
+
+    @property
+    def sliced(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.slices for name in names))
+
+    def labels(self, table: Table) -> Iterator[tuple[str, Ids]]:
+        for name in self.sliced:
+            ids = Ids.read(table, name)
+            refuse_many_slices(len(ids.distinct), name)
+            yield SLICE + name, ids.without_null()
+
+    def values(self, table: Table, options: TableOptions, tally: Counter[str]) -> dict[str, NDArray[Any]]:
+        """The columns of numbers. What the whole table has to decide is added to `tally`."""
+        values: dict[str, NDArray[Any]] = {}
+        if self.pinned:
+            values["pinned"] = _pins(table, self.pinned, options)
+            tally["pins"] += int(np.count_nonzero(values["pinned"] >= 0))
+            tally["later pins"] += int(np.count_nonzero(values["pinned"] > 0))
+        if self.click:
+            try:
+                values["click"] = _clicks(table, self.click, options)
+            except InputError:
+                if self.trusts_clicks:
+                    raise
+                values["click"], tally["unread clicks"] = np.zeros(len(table), np.float32), 1
+            tally["clicks"] += int(values["click"].sum(dtype=np.float64))
+        if self.time and self.log:
+            dated = with_clock(table, self.time, self.clock) if self.clock else table
+            values["day"] = read_days(dated, self.time, options, self.log.timezone)
+        return values
+
+    def has_clicks(self, tally: Counter[str]) -> bool:
+        """More clicks than impressions are the items' past clicks, or the times of the clicks."""
+        are_clicks = not tally["unread clicks"] and tally["clicks"] <= tally["impressions"]
+        return self.click is not None and (self.trusts_clicks or are_clicks)
+
+    def notes(self, table: Table, tally: Counter[str]) -> Iterator[str]:
+        if self.click and not self.has_clicks(tally):
+            yield f"{table.name}: {table.called(self.click)} does not count each row's clicks, and was not used."
+        if self.pinned and tally["pins"] and not tally["later pins"]:
+            yield (
+                f"{table.name}: {table.called(self.pinned)} holds positions, so its "
+                f"{count(tally['pins'], 'row')} with a 1 will come first in their lists."
+            )
+
+
+def refuse_many_slices(n_values: int, name: str) -> None:
+    if n_values > MAX_SLICES:
+        raise OptionError(
+            f"{option('slice')} names {quoted(name)}, which has more than {MAX_SLICES:,} values, the limit. "
+            f"Slice by a column with fewer. For time, give {option('over', 'day')}."
+        )
+
+
+def _slice_columns(columns: Columns, text: str) -> tuple[str, ...]:
+    """A column that is literally named `a+b` comes before crossing a and b."""
+    names = [text] if text in columns.table.columns else [name.strip() for name in text.split("+")]
+    return tuple(dict.fromkeys(columns.named_by("slice", name) for name in names))
+
+
+def _time_columns(columns: Columns) -> tuple[str, str | None]:
+    table = columns.table
+    named = [name for name in columns.free if fit(name, "time")]
+    unfit = {name for name in named if not are_times(table, name)}
+    columns.ruled_out |= unfit
+    if not (time := columns.optional("time")):
+        found = f" {sample(sorted(unfit))} holds no dates or epoch numbers." if unfit else ""
+        raise InputError(
+            f"{option('over')} needs to know when each row was shown, and {table.name} has no column for the "
+            f"time.{found} {columns.listing()} Name it with {option('column', 'time=NAME')}."
+        )
+    clocks = [name for name in unfit if name != time and are_clock_times(table, name)]
+    return time, columns.assign(clocks[0], "time of day") if len(clocks) == 1 and are_days(
+        table, time
+    ) else None
+
+
+def _pins(table: Table, column: str, options: TableOptions) -> NDArray[np.int16]:
+    """Positions from 0, or -1."""
+    cells = table.cells[column]
+    if cells.dtype in (pl.Boolean, pl.String):
+        table.refuse(table.texts(column).str.contains("(?i)^(true|yes)$").fill_null(False), column, _PINS)
+    pins = read_numbers(table, column, options.decimal, _PINS).fill_nan(0).fill_null(0)
+    table.refuse(~pins.is_between(0, MAX_K) | (pins % 1 != 0), column, _PINS)
+    return pins.to_numpy().astype(np.int16) - np.int16(1)
+
+
+def _clicks(table: Table, column: str, options: TableOptions) -> NDArray[np.float32]:
+    """An empty cell is no click."""
+    clicks = read_numbers(table, column, options.decimal, _CLICKS).fill_nan(0).fill_null(0)
+    table.refuse(~clicks.is_between(0, 2**63), column, _CLICKS)
+    return clicks.to_numpy().astype(np.float32)

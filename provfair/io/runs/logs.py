@@ -1,0 +1,57 @@
+"""A run with a row for each list of a log, from one with a row for each user."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from provfair.data.log import Labels, Log
+from provfair.data.run import Run
+from provfair.io.blocks.read import ReadTable
+from provfair.io.ids.sequence import IdSequence, IdSequenceBuilder, RepeatedIds
+from provfair.io.lists.extras import SLICE, refuse_many_slices
+from provfair.io.lists.read import OrderedLists
+from provfair.io.lists.rows import KEY, PERSON, REQUEST, ListColumns, ListCounts
+from provfair.runtime.storage import Storage
+
+_SPLITS = ("train", "validation", "test")
+
+
+def with_log(
+    run: Run, table: ReadTable[ListColumns, ListCounts], read: OrderedLists, storage: Storage
+) -> Run:
+    """`run.users` are those that the table was stored by."""
+    keys, extras, facts, users = table.columns.keys, table.columns.extras, read.facts, run.users
+    if not (facts or keys.has_requests):
+        return run
+    assert isinstance(users, IdSequence)
+
+    def labels(name: str) -> Labels | None:
+        if name not in facts:
+            return None
+        (values := IdSequenceBuilder(storage)).extend(table.stored.ids(name).distinct)
+        return Labels(values.ids(), facts[name])
+
+    people, requests, owners = labels(PERSON), labels(REQUEST), facts.get("owner")
+    if owners is not None and len(owners) > len(users):
+        run = replace(run, users=RepeatedIds(users, owners))
+        run = replace(run, **{name: getattr(run, name).by_list(owners, storage) for name in _SPLITS})
+        if keys.unit == "user" and not people:
+            people = Labels(users, owners)
+    elif keys.unit == "request" and not (keys.request or extras.log):
+        requests = Labels(users, np.arange(len(users), dtype=np.int32))
+    sliced = {name: own for name in extras.sliced if (own := labels(SLICE + name))}
+    for name, own in sliced.items():
+        refuse_many_slices(len(own.values), name)
+    days, hashes = facts.get("day"), facts.get(KEY)
+    return replace(
+        run, log=Log(keys.unit, keys.by_row, people, requests, hashes, days, sliced, extras.slices)
+    )
+
+
+def by_user(run: Run) -> Run:
+    """The run's users, catalog and splits alone, with each user once."""
+    splits = {name: getattr(run, name) for name in _SPLITS}
+    if run.log and (people := run.log.people):
+        splits = {name: pairs.by_user(people.codes) for name, pairs in splits.items()}
+        return Run(people.values, run.catalog, **splits)
+    return Run(run.users, run.catalog, **splits)
