@@ -28,7 +28,8 @@ SLICE = "slice:"
 
 _PINS = (
     "A pinned item has the position that it must take, from 1, and any other row is empty or 0. For a column "
-    f"of true and false, write the position in place of true. To ignore it, give {option('column', 'pinned=none')}."
+    f"of true and false, write the position in place of true. To ignore it, give "
+    f"{option('column', 'pinned=none')}."
 )
 _CLICKS = f"Clicks are a count, or true and false. To ignore them, give {option('column', 'click=none')}."
 
@@ -107,7 +108,7 @@ class ExtraColumns:
 
     def notes(self, table: Table, tally: Counter[str]) -> Iterator[str]:
         if self.click and not self.has_clicks(tally):
-            yield f"{table.name}: {table.called(self.click)} does not count each row's clicks, and was not used."
+            yield f"{table.name}: {table.called(self.click)} was not used: it is not each row's clicks."
         if self.pinned and tally["pins"] and not tally["later pins"]:
             yield (
                 f"{table.name}: {table.called(self.pinned)} holds positions, so its "

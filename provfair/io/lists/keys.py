@@ -133,7 +133,8 @@ def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) 
         for name in filter(may_be, () if found or columns.chosen(role) is not None else columns.free):
             raise InputError(
                 f"{table.name}: {table.called(name)} may say {what} each row was shown. If it does, give "
-                f"{option('column', quoted(f'{role}={name}'))}. If not, give {option('column', role + '=none')}."
+                f"{option('column', quoted(f'{role}={name}'))}. If not, give "
+                f"{option('column', role + '=none')}."
             )
 
 

@@ -69,12 +69,13 @@ def read_ordered_lists(
         positions(items, id_series(run.catalog.items)),
         items.rank(descending=True).to_numpy() if columns.is_trec else None,
     )
-    unused = {"pins": not tally["pins"], "clicks": not columns.extras.has_clicks(tally)}
+    has_clicks = columns.extras.has_clicks(tally)
 
     def of_value(block: Block, value: str) -> OrderedLists:
         facts = list_facts(block := split_into_lists(block, columns), columns)
         lists, counts = orderer.lists(block, int(value not in table.counts.from_zero))
-        return OrderedLists(replace(lists, **{name: None for name in unused if unused[name]}), counts, facts)
+        pins, clicks = lists.pins if tally["pins"] else None, lists.clicks if has_clicks else None
+        return OrderedLists(replace(lists, pins=pins, clicks=clicks), counts, facts)
 
     def ordered(block: Block) -> list[OrderedLists]:
         codes = block["compare"] if columns.compare else None

@@ -51,8 +51,9 @@ class RepeatChecker:
         order = np.argsort(keys, kind="stable")
         for place in np.flatnonzero(np.diff(keys[order]) == 0)[:1]:
             earlier, later = rows[order[place : place + 2]]
+            what = f"a second item pinned at position {pins[later] + 1}"
             raise InputError(
-                f"{self._repeat(block, earlier, later, f'a second item pinned at position {pins[later] + 1}')}. "
+                f"{self._repeat(block, earlier, later, what)}. "
                 "Give each pinned item its own position, in place of a 1 that only says that it is pinned."
             )
 
@@ -87,7 +88,7 @@ class RepeatChecker:
             raise InputError(
                 f"{self._repeat(block, wrong[0, 'first'], wrong[0, 'again'], _SAME_RANK)}: the ranks start "
                 "again, as in a second list. Keep one list for each user, or name the column that numbers "
-                f"the lists with {option('column', 'request=NAME')}. If these are ties, sort the rows by rank."
+                f"the lists with {option('column', 'request=NAME')}. If these are ties, sort them by rank."
             )
 
     def _refuse_mixed_lists(self, block: Block, earlier: Ints, later: Ints, what: str) -> None:

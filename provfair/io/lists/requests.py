@@ -31,7 +31,7 @@ def split_into_lists(block: Block, columns: ListColumns) -> Block:
     if not columns.keys.request:
         return block
     keys = block[KEY].view(np.uint64) if len(block) else np.empty(0, np.uint64)
-    starts = np.flatnonzero(_changes(block.users) | _changes(keys))
+    starts: Ints = np.flatnonzero(_changes(block.users) | _changes(keys))
     lengths = np.diff(starts, append=len(block))
     first = first_rows(pl.Series(keys[starts] + block.users[starts].astype(np.uint64) * _ODD))
     if not (is_first := first == np.arange(len(first))).all():  # the rows of some requests are mixed
@@ -105,5 +105,5 @@ def _agreed(block: Block, values: Ints, starts: Ints, name: str, column: str, co
     else:
         remedy = f"If they are separate lists, give {option('column', columns.split_by(column))}"
     raise InputError(
-        f"{block.place(row, other)}: these rows are in one list, and differ in {table.called(column)}. {remedy}."
+        f"{block.place(row, other)}: these rows of one list differ in {table.called(column)}. {remedy}."
     )

@@ -39,7 +39,7 @@ def check_timezone(name: str) -> None:
         _in_zone(pl.Series([0], dtype=pl.Datetime("us")), name or "?")
     except pl.exceptions.PolarsError:
         raise OptionError(
-            f"{option('timezone')} takes a name such as Europe/Berlin or America/New_York, not {quoted(name)}."
+            f"{option('timezone')} takes a name such as Europe/Berlin or Asia/Tokyo, not {quoted(name)}."
         ) from None
 
 
