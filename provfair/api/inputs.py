@@ -123,7 +123,15 @@ class InputReader:
         places = sorted(tables, key=lambda place: place != reference)
         with executor_for(self.cluster, table_threads()) if self.cluster else nullcontext() as cluster:
             reader = ListReader(
-                self.options, providers, train, test, self.min_rating, self.storage, cluster, self.progress
+                self.options,
+                providers,
+                train,
+                test,
+                self.min_rating,
+                self.storage,
+                cluster,
+                self.progress,
+                self.log,
             )
             like = next(iter(runs.values()), None)
             read = reader.read([(tables[place], compare[place]) for place in places], like)

@@ -75,7 +75,7 @@ def test_a_repeat_is_refused_unless_the_rows_are_identical():
 @pytest.mark.parametrize("second", ["a", "c"])
 def test_a_column_that_tells_lists_apart_is_named(second):
     table = f"model,user,item,rank\nals,u,a,1\nals,u,b,2\npop,u,{second},1\npop,v,d,1\n"
-    with pytest.raises(InputError, match=r"evaluate each with --compare 'model'.*--column 'user=model'"):
+    with pytest.raises(InputError, match=r"evaluate each with --compare 'model'.*--column 'request=model'"):
         read(table)
     runs = read_all(table, compare="Model")
     assert {name: lists_of(run) for name, run in runs.items()} == {

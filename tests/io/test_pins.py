@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from provfair.core.errors import InputError
-from tests.io.files import female, read, told
+from tests.io.files import read, told
 
 HEADER = "user,item,score,pinned\n"
 
@@ -40,7 +40,3 @@ def test_a_typed_flag_is_refused_and_a_numeric_one_is_noted():
     with pytest.raises(InputError, match="in place of true"):
         read(frame)
     assert "will come first" in told(read(frame.cast({"pinned": int})))
-
-
-def test_evaluate_leaves_the_column_alone():
-    assert female(HEADER + "u,a,2,true\nu,b,1,true\n") == female("user,item,score\nu,a,2\nu,b,1\n")

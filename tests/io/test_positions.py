@@ -30,8 +30,7 @@ def test_a_request_column_makes_ranks_positions():
 
 def test_a_users_requests_are_not_merged():
     log = "user,request_id,item,score\nu,r1,b,0.9\nu,r2,a,0.8\n"
-    with pytest.raises(InputError, match="user=request_id"):
-        female(log)
+    assert female(log) == 0.5
     assert female(log, column="user=request_id") == 0.5
     assert female(log, column="request=none") == pytest.approx(AT_2 / (1 + AT_2))
 

@@ -42,8 +42,8 @@ def test_masks(scores, is_shown):
 def test_a_second_request_far_down():
     first = rank_by_rank(a=0.9).with_columns(request_id=pl.lit("r1"))
     second = rank_by_rank(c=0.9).with_columns(request_id=pl.lit("r2")).tail(1)
-    with pytest.raises(InputError, match="several values of 'request_id'"):
-        read(pl.concat([first, second]))
+    run = read(pl.concat([first, second]))
+    assert run.candidates.lengths.tolist() == [1] * (len(first) + 1)
 
 
 def test_clicks_before_all_the_rows_without_one():
