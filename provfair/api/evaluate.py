@@ -5,12 +5,15 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 from provfair.api.common import (
+    AttentionOption,
+    Exclude,
     InMemory,
     K,
     MinRating,
     Scratch,
     TargetOption,
     TestTable,
+    Traffic,
     TrainTable,
     list_length,
 )
@@ -20,6 +23,7 @@ from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
+from provfair.data.attention import Attention
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
 from provfair.evaluation.evaluation import Evaluation
@@ -35,7 +39,8 @@ _GATE = "Gate"
 
 Named = tuple[str, Run]
 Group = Annotated[
-    str | None, Option("Measure this group's gap, in place of the worst group's.", metavar="LABEL")
+    str | None,
+    Option("Measure this group's gap, in place of the worst group's of its attribute.", metavar="LABEL"),
 ]
 MaxDeltaE = Annotated[
     float | None,
@@ -45,7 +50,11 @@ MaxDeltaE = Annotated[
 ]
 Require = Annotated[
     Sequence[str],
-    Option("Fail unless a rule holds, such as 'ndcg>=0.98*baseline'.", metavar="RULE", section=_GATE),
+    Option(
+        "Fail unless a rule holds, such as 'ndcg>=0.98*baseline' or 'gender.delta_e<=0.01'.",
+        metavar="RULE",
+        section=_GATE,
+    ),
 ]
 MinLabelled = Annotated[
     float,
@@ -59,6 +68,9 @@ def evaluate(
     k: K = None,
     target: TargetOption = None,
     group: Group = None,
+    attention: AttentionOption = None,
+    traffic: Traffic = None,
+    exclude: Exclude = None,
     baseline: Annotated[
         Run | Source | None,
         Option("Lists to compare with, or one value of --compare. By default a re-ranked run's plain lists."),
@@ -109,11 +121,13 @@ def evaluate(
         *sources: runs, run files or tables of lists. A mapping of them gives each a name.
         k: how many items of each list to measure.
         target: each group's fair share of exposure, such as "catalog" or {"female": 0.3}.
+        attention: what each position is worth, such as "geometric:0.85". By default the run's, or "log".
+        traffic: a table of each user's number of requests, or "activity".
         baseline: the lists that the others are compared with.
         max_delta_e: the gate's limit on the gap between a group's exposure and its target.
         require: further rules for the gate, such as "ndcg>=0.98*baseline".
         train, test: the interactions behind a table of lists, for novelty, diversity and accuracy.
-        providers, by: the table that gives each item's group, and the column that holds the groups.
+        providers, by: the tables that give each item's groups, and the columns that hold them.
 
         `provfair evaluate --help` and docs/commands.md describe the other options.
 
@@ -129,17 +143,19 @@ def evaluate(
         >>> evaluation.metrics["delta_e"], evaluation.passed
         (0.25, False)
     """
-    reader = InputReader(
-        TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
-    )
+    options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
+    reader = InputReader(options, train, test, min_rating, storage, cluster, progress, traffic, exclude)
     gate = Gate.of(locals())
-    inputs, reference = _open(sources, baseline, compare, reader)
-    length = list_length(k, inputs[0][1])
+    Attention.of(attention)  # a mistake in it should not wait for a large table
+    inputs, reference = open_inputs(sources, baseline, compare, reader)
+    first = inputs[0][1]
+    length = list_length(k, first, attention)
+    model = Attention.of(first.settings.attention if attention is None else attention)
 
     def system(name: str, run: Run) -> System:
-        groups = reader.groups_of(run, required=test is None and not run.test)
-        context = EvaluationContext(run, [groups], [run.target(groups, target)], length, group, rank_gaps)
-        return System(name, context)
+        own = reader.attributes_of(run, required=test is None and not run.test)
+        targets = run.targets(own, target)
+        return System(name, EvaluationContext(run, own, targets, length, group, rank_gaps, model, storage))
 
     systems = [system(name, run) for name, run in inputs]
     given_baseline = system(*reference) if reference else None
@@ -149,7 +165,7 @@ def evaluate(
     return Evaluation.of(systems, given_baseline, gate, similarity)
 
 
-def _open(
+def open_inputs(
     sources: Sequence[Any], baseline: Run | Source | None, compare: str | None, reader: InputReader
 ) -> tuple[list[Named], Named | None]:
     """The inputs' runs, and the baseline's if there is one, each with its name."""

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.data.groups import Credit, label_key
+from provfair.data.groups import Credit, Groups, label_key
 from provfair.data.stages import Stage
+from provfair.data.target import Target
 from provfair.evaluation.gate import Gate, Verdict
 from provfair.evaluation.result import Result
 from provfair.evaluation.systems import AFTER, System, measure_all, own_baselines
@@ -16,27 +17,42 @@ from provfair.evaluation.systems import AFTER, System, measure_all, own_baseline
 SCHEMA = 1
 
 
+class Scope(NamedTuple):
+    """What one attribute was measured against."""
+
+    by: str
+    target: str
+    group: str | None
+    minority: str | None
+
+    @classmethod
+    def of(cls, groups: Groups, target: Target, group: str | None) -> "Scope":
+        number = groups.minority(group)
+        return cls(groups.by, target.name, group, None if number is None else groups.names[number])
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluation:
     """Measured lists, and what they were measured against.
 
     Attributes:
-        group: the one group that the disparities are about, if one was named.
+        scopes: one for each attribute. `by`, `target`, `group` and `minority` are the first one's.
+        attention: the model of attention, as its option gives it.
+        has_traffic: whether lists were weighted by their users' traffic.
         results: the baseline first, if there is one, then each input in order.
         gate: None without rules.
         stages: how each result's lists were made and read, by its name.
     """
 
     k: int
-    by: str
+    scopes: Sequence[Scope]
     credit: Credit
-    target: str
-    group: str | None
-    minority: str | None
     results: Sequence[Result]
     has_baseline: bool = False
     gate: Verdict | None = None
     stages: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
+    attention: str = "log"
+    has_traffic: bool = False
 
     @classmethod
     def of(
@@ -48,25 +64,47 @@ class Evaluation:
             if baseline and [system.name for system in inputs] == ["run"]:
                 inputs = [replace(inputs[0], name=AFTER)]
         systems = [baseline, *inputs] if baseline else inputs
-        _require_same_groups(inputs[0], systems)
-        results = measure_all(systems, similarity)
+        _require_comparable(inputs[0], systems)
+        results = measure_all(systems, similarity, baseline is not None)
         context = inputs[0].context
-        number = context.groups.minority(context.group)
-        minority = None if number is None else context.groups.names[number]
         return cls(
             k=context.k,
-            by=context.groups.by,
+            scopes=[Scope.of(groups, target, context.group_of(groups)) for groups, target in context.pairs],
             credit=context.groups.credit,
-            target=context.target.name,
-            group=None if context.group is None else minority,
-            minority=minority,
             results=results,
             has_baseline=baseline is not None,
             gate=gate.check(results[-len(inputs) :], results[0] if baseline else None)
             if gate.rules
             else None,
             stages={result.name: system.run.stages for result, system in zip(results, systems, strict=True)},
+            attention=context.attention.text,
+            has_traffic=context.run.traffic is not None,
         )
+
+    @property
+    def by(self) -> str:
+        return self.scopes[0].by
+
+    @property
+    def target(self) -> str:
+        return self.scopes[0].target
+
+    @property
+    def group(self) -> str | None:
+        """The one group that the disparities are about, if one was named."""
+        return self.scopes[0].group
+
+    @property
+    def minority(self) -> str | None:
+        return self.scopes[0].minority
+
+    def by_attribute(self) -> list["Evaluation"]:
+        """The evaluation of each attribute alone. Each keeps the whole gate."""
+        parts = [list(result.by_attribute().values()) for result in self.results]
+        return [
+            replace(self, scopes=[scope], results=[own[place] for own in parts])
+            for place, scope in enumerate(self.scopes)
+        ]
 
     @property
     def baseline(self) -> Result | None:
@@ -101,8 +139,11 @@ class Evaluation:
             "by": self.by or None,
             "credit": self.credit,
             "target": self.target,
-            "group": self.group,
+            "group": next((scope.group for scope in self.scopes if scope.group is not None), None),
             "minority": self.minority,
+            "attributes": [scope._asdict() for scope in self.scopes if scope.by],
+            "attention": self.attention,
+            "traffic": self.has_traffic,
             "baseline": self.baseline and self.baseline.name,
             "results": [result.to_dict() for result in self.results],
             "gate": self.gate and self.gate.to_dict(),
@@ -119,16 +160,23 @@ def _default_baseline(inputs: Sequence[System], gate: Gate) -> System | None:
     return baselines[0] if len(baselines) == 1 else None
 
 
-def _require_same_groups(first: System, systems: Sequence[System]) -> None:
-    def described(system: System) -> tuple[str, str, list[str]]:
-        groups = system.context.groups
-        return label_key(groups.by), groups.credit, [label_key(name) for name in groups.names]
+def _require_comparable(first: System, systems: Sequence[System]) -> None:
+    def described(system: System) -> list[tuple[str, str, list[str]]]:
+        return [
+            (label_key(groups.by), groups.credit, [label_key(name) for name in groups.names])
+            for groups in system.context.attributes
+        ]
 
     for other in systems:
+        if (other.run.traffic is None) != (first.run.traffic is None):
+            raise InputError(
+                f"Only one of {first.name} and {other.name} is weighted by traffic, so they cannot be "
+                f"compared. Weight both alike with {option('traffic')}."
+            )
         if described(other) != described(first):
+            ours, theirs = (", ".join(own.by for own in s.context.attributes) for s in (first, other))
             raise InputError(
                 f"{first.name} and {other.name} do not have the same groups and credit (they are by "
-                f"{quoted(first.context.groups.by)} and {quoted(other.context.groups.by)}), so they cannot "
-                f"be compared. Give both the same with {option('providers')}, {option('by')} and "
-                f"{option('credit')}."
+                f"{quoted(ours)} and {quoted(theirs)}), so they cannot be compared. Give both the same with "
+                f"{option('providers')}, {option('by')} and {option('credit')}."
             )

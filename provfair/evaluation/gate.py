@@ -1,50 +1,24 @@
 """The gate: rules that lists must meet. A rule that cannot be measured, or could never fail, is an error."""
 
-import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
-from provfair.core.text import quoted
 from provfair.data.groups import label_key
+from provfair.data.named_group import named_group
 from provfair.data.run import Run
 from provfair.evaluation.result import Measurement
 from provfair.evaluation.rules import DIGITS, Rule
+from provfair.evaluation.safeguards import unprotected_groups
+from provfair.evaluation.verdict import Check, Reversal
+from provfair.evaluation.verdict import Verdict as Verdict
 
 DEFAULT_MIN_LABELLED = 0.8
-_FRACTIONS = "Shares are fractions: write one percent as 0.01 or 1%."
 
-
-@dataclass(frozen=True)
-class Check:
-    """One rule, applied to the result with this name."""
-
-    result: str
-    rule: Rule
-    value: float
-    threshold: float
-
-    @property
-    def passed(self) -> bool:
-        return self.rule.holds(self.value, self.threshold)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    """The outcome of a gate. `unprotected` groups are so small that they could get no exposure and pass."""
-
-    checks: Sequence[Check]
-    unprotected: Sequence[str] = ()
-
-    @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
-
-    def to_dict(self) -> dict[str, Any]:
-        checks = [vars(check) | {"rule": check.rule.text, "passed": check.passed} for check in self.checks]
-        return {"passed": self.passed, "checks": checks, "unprotected": list(self.unprotected)}
+TargetShares = Mapping[str, Mapping[str, float]]
+"""Each attribute's targets by group."""
 
 
 @dataclass(frozen=True)
@@ -78,22 +52,39 @@ class Gate:
         return [rule for rule in self.rules if rule.factor is not None]
 
     def check(self, results: Sequence[Measurement], baseline: Measurement | None = None) -> Verdict:
-        """Apply every rule to every result."""
+        """Apply every rule to every result, and to each attribute that it is about."""
         checks: list[Check] = []
         unprotected: list[str] = []
+        reversals: list[Reversal] = []
+        irreversible = False
         for result in results:
+            attributes = result.by_attribute()
             own = [
-                Check(result.name, rule, self._value(rule, result), self._threshold(rule, result, baseline))
+                (by, self._check(rule, by, result, baseline))
                 for rule in self.rules
+                for by in rule.attributes_among(attributes)
             ]
-            targets = {name: shares["target"] or 0 for name, shares in result.groups.items()}
-            unprotected += self._unprotected([(check.rule, check.threshold) for check in own], targets)
-            checks += own
-        return Verdict(checks, list(dict.fromkeys(unprotected)))
+            checks += [check for _, check in own]
+            targets = {
+                by: {name: shares["target"] or 0 for name, shares in part.groups.items()}
+                for by, part in attributes.items()
+            }
+            unprotected += self._unprotected([(by, c.rule, c.threshold) for by, c in own], targets)
+            irreversible |= any(by is None and not check.passed for by, check in own)
+            for by, part in attributes.items():
+                on_part = [check for name, check in own if name == by]
+                reversal = next(_reversals(on_part, part, baseline and _part(baseline, by)), None)
+                reversals += [reversal] if reversal else []
+                irreversible |= reversal is None and not all(check.passed for check in on_part)
+        # One failure reverses a pass, but a failed gate passes only if every failure goes.
+        passed = all(check.passed for check in checks)
+        reversals = [own for own in reversals if own.check.passed != passed and not irreversible]
+        return Verdict(checks, list(dict.fromkeys(unprotected)), reversals)
 
-    def require_rules_can_fail(self, targets: Mapping[str, float]) -> None:
+    def require_rules_can_fail(self, targets: TargetShares) -> None:
         """Refuse, before any work, what `check` would refuse given only each group's target."""
-        self._unprotected([(rule, rule.constant) for rule in self.rules if rule.factor is None], targets)
+        pairs = [(by, rule) for rule in self.rules for by in rule.attributes_among(targets)]
+        self._unprotected([(by, rule, rule.constant) for by, rule in pairs if rule.factor is None], targets)
 
     def require_chosen_groups(self, run: Run, by: object) -> None:
         """Refuse to gate on popularity by default, so that a forgotten provider table cannot pass."""
@@ -106,9 +97,26 @@ class Gate:
                     "head and the tail."
                 )
 
-    def _value(self, rule: Rule, result: Measurement) -> float:
+    def _check(self, rule: Rule, by: str | None, result: Measurement, baseline: Measurement | None) -> Check:
+        attribute = by if result.attributes else None
+        value = self._value(rule, _part(result, by), attribute)
+        if rule.factor is None:
+            return Check(result.name, rule, value, rule.constant, attribute)
+        if baseline is None:
+            raise OptionError(
+                f"The rule {rule.text} needs a baseline: give {option('baseline')}, or a re-ranked run."
+            )
+        if rule.needs_test and not result.same_test_split:
+            raise InputError(
+                f"Cannot check {rule.text}: {result.name} and {baseline.name} have different test splits. "
+                f"Make both from one prepared run, or export their lists and give both one {option('test')}."
+            )
+        before = self._value(rule, _part(baseline, by), attribute)
+        return Check(result.name, rule, value, rule.constant + rule.factor * before, attribute)
+
+    def _value(self, rule: Rule, result: Measurement, attribute: str | None) -> float:
         value = result.users if rule.metric == "users" else result.metrics[rule.metric]
-        cannot = f"Cannot check {rule.text} on {result.name}"
+        cannot = f"Cannot check {rule.text} on {result.name}" + (f" by {attribute}" if attribute else "")
         if value is None:
             raise InputError(f"{cannot}: {result.null_reasons[rule.metric]}.")
         if rule.concerns_disparity and result.empty_lists > result.users:
@@ -124,59 +132,41 @@ class Gate:
             )
         return value
 
-    def _threshold(self, rule: Rule, result: Measurement, baseline: Measurement | None) -> float:
-        if rule.factor is None:
-            return rule.constant
-        if baseline is None:
-            raise OptionError(
-                f"The rule {rule.text} needs a baseline: give {option('baseline')}, or a re-ranked run."
+    def _unprotected(
+        self, limits: Sequence[tuple[str | None, Rule, float]], targets: TargetShares
+    ) -> list[str]:
+        """`limits` are thresholds, each with its rule and the attribute that it is on, if any."""
+        named = named_group(self.group, targets)
+        unprotected = unprotected_groups([(r, t) for by, r, t in limits if by is None], {}, None, None)
+        for by, shares in targets.items():
+            own = [(rule, threshold) for name, rule, threshold in limits if name == by]
+            unprotected += unprotected_groups(own, shares, named.get(by), by if len(targets) > 1 else None)
+        return unprotected
+
+
+def _part(measurement: Measurement, by: str | None) -> Measurement:
+    """The measurement by one attribute, whose name two inputs may spell differently, or else the whole."""
+    parts = measurement.by_attribute().items()
+    return next((part for name, part in parts if by and label_key(name) == label_key(by)), measurement)
+
+
+def _reversals(
+    checks: Sequence[Check], result: Measurement, baseline: Measurement | None
+) -> Iterator[Reversal]:
+    """The groups that would reverse the outcome of one attribute's checks, given all its unlabelled items."""
+
+    def relabelled(check: Check, group: int) -> Check:
+        rule, values = check.rule, result.if_labelled.get(check.rule.metric)
+        if values is None:
+            return check
+        if rule.factor is not None and baseline and (before := baseline.if_labelled.get(rule.metric)):
+            check = replace(check, threshold=rule.constant + rule.factor * before[group])
+        return replace(check, value=values[group])
+
+    passed = all(check.passed for check in checks)
+    for group, name in enumerate(result.groups):
+        others = [relabelled(check, group) for check in checks]
+        if all(other.passed for other in others) != passed:
+            yield Reversal(
+                name, next(new for new, old in zip(others, checks, strict=True) if new.passed != old.passed)
             )
-        if rule.needs_test and not result.same_test_split:
-            raise InputError(
-                f"Cannot check {rule.text}: {result.name} and {baseline.name} have different test splits. "
-                f"Make both from one prepared run, or export their lists and give both one {option('test')}."
-            )
-        return rule.constant + rule.factor * self._value(rule, baseline)
-
-    def _unprotected(self, limits: Sequence[tuple[Rule, float]], targets: Mapping[str, float]) -> list[str]:
-        """The groups that could get no exposure and pass. Thresholds that protect nobody are an error."""
-        measured = [
-            name for name in targets if self.group is None or label_key(name) == label_key(self.group)
-        ]
-        for rule, threshold in limits:
-            _require_can_fail(rule, threshold, [targets[name] for name in measured])
-        limits = [(rule, threshold) for rule, threshold in limits if rule.concerns_disparity]
-
-        def passes_unexposed(name: str) -> bool:
-            # With no exposure, a group's gap equals its target and its ratio is 0.
-            return all(r.holds(0 if r.metric == "exposure_ratio" else targets[name], t) for r, t in limits)
-
-        # With two groups, one's gap is also the other's, so naming the larger still measures the smaller.
-        is_single = len(measured) == 1 and len(targets) > 2
-        smaller = measured if is_single else sorted(targets, key=targets.__getitem__)[:-1]
-        smaller = [name for name in smaller if targets[name]]
-        caps = [rule for rule, _ in limits if rule.metric != "exposure_ratio" and "<" in rule.comparison]
-        if caps and smaller and all(map(passes_unexposed, smaller)):
-            largest = max(smaller, key=targets.__getitem__)
-            raise OptionError(
-                f"The rule {caps[0].text} would pass with no exposure at all for {quoted(largest)}, whose "
-                f"target is {targets[largest]:.4g}. Give a threshold below that, or add a rule such as "
-                f"{option('require', quoted('exposure_ratio>=0.8'))}. {_FRACTIONS}"
-            )
-        return [name for name in measured if limits and targets[name] and passes_unexposed(name)]
-
-
-def _require_can_fail(rule: Rule, threshold: float, targets: list[float]) -> None:
-    low, high = rule.definition.low, rule.definition.high
-    if rule.metric in ("delta_e", "delta_v", "delta_r"):
-        high = max(max(targets), 1 - min(targets))
-    elif rule.metric == "shortfall_e":
-        high = max(targets)
-    elif rule.metric == "exposure_ratio":
-        high = 1 / sum(targets) if any(targets) else math.inf
-    if rule.holds(low, threshold) and rule.holds(high, threshold):
-        span = f"between {low:g} and {high:.4g}" if math.isfinite(high) else f"at least {low:g}"
-        raise OptionError(
-            f"The rule {rule.text} could never fail: its threshold is {threshold:g}, and {rule.metric} is "
-            f"always {span} here. {_FRACTIONS}"
-        )

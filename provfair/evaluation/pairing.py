@@ -12,27 +12,31 @@ from provfair.metrics.estimate import BUCKETS
 _IDS_PER_BLOCK = 2**18
 
 
-def paired_buckets(users: Sequence[str], reference: Sequence[str]) -> Ints | None:
-    """Each user's bucket for the intervals, which is the reference's for a user that both have.
-
-    None means that the two number their users alike.
-    """
-    if users is reference or all(users[block] == reference[block] for block in _blocks(users)):
+def matched(ids: Sequence[str], reference: Sequence[str]) -> Ints | None:
+    """Each id's number in the reference, or -1. None if the two number alike all the ids that both have."""
+    shared = min(len(ids), len(reference))
+    if ids is reference or all(ids[block] == reference[block] for block in _blocks(shared)):
         return None
-    # Each key is an id's hash with the user's bucket in its lowest bits, so this takes 8 bytes a user.
-    keys = np.arange(len(reference), dtype=np.uint64)
-    for block in _blocks(reference):
-        keys[block] = _hashes(reference[block]) // BUCKETS * BUCKETS + keys[block] % BUCKETS
-    keys.sort()
+    hashes = np.empty(len(reference), np.uint64)
+    for block in _blocks(len(reference)):
+        hashes[block] = _hashes(reference[block])
+    order = np.argsort(hashes).astype(np.int32)
+    hashes.sort()
 
-    buckets, n_numbered = np.empty(len(users), np.int16), len(reference)
-    for block in _blocks(users):
-        hashes = _hashes(users[block]) // BUCKETS * BUCKETS
-        found = keys.take(np.searchsorted(keys, hashes), mode="clip") - hashes
-        new = np.flatnonzero(found >= BUCKETS)
-        found[new] = (n_numbered + np.arange(len(new))) % BUCKETS
-        buckets[block] = found
-        n_numbered += len(new)
+    numbers = np.empty(len(ids), np.int32)
+    for block in _blocks(len(ids)):
+        own = _hashes(ids[block])
+        places = np.minimum(np.searchsorted(hashes, own), len(hashes) - 1)
+        numbers[block] = np.where(hashes[places] == own, order[places], -1)
+    return numbers
+
+
+def paired_buckets(rows: Ints | None, n_in_reference: int) -> Ints | None:
+    """Each user's bucket for the intervals, which is the reference's for a user who is `matched` there."""
+    if rows is None:
+        return None
+    buckets, new = (rows % BUCKETS).astype(np.int16), rows < 0
+    buckets[new] = (n_in_reference + np.arange(np.count_nonzero(new))) % BUCKETS
     return buckets
 
 
@@ -45,14 +49,14 @@ def same_test_split(ours: Run, theirs: Run) -> bool:
 
 def _test_checksum(run: Run) -> int:
     items, checksum = _hashes(run.catalog.items), 0
-    for block in _blocks(run.users):
+    for block in _blocks(len(run.users)):
         pairs = run.test.block(block.start, block.stop)
         checksum += int(_hashes(run.users[block])[pairs.users] @ items[pairs.items])
     return checksum % 2**64
 
 
-def _blocks(ids: Sequence[str]) -> list[slice]:
-    return [slice(start, start + _IDS_PER_BLOCK) for start in range(0, len(ids), _IDS_PER_BLOCK)]
+def _blocks(n_ids: int) -> list[slice]:
+    return [slice(start, min(start + _IDS_PER_BLOCK, n_ids)) for start in range(0, n_ids, _IDS_PER_BLOCK)]
 
 
 def _hashes(ids: Sequence[str]) -> NDArray[np.uint64]:

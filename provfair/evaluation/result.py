@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from provfair.core.spelling import in_python, in_shell, spelled
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
+from provfair.data.groups import label_key
 from provfair.metrics.estimate import Extreme, Interval
-from provfair.metrics.registry import METRICS
+from provfair.metrics.registry import METRICS, attribute_metrics
 
 
 @dataclass(frozen=True)
@@ -36,9 +37,13 @@ class Measurement:
 
     Attributes:
         users: how many users have a list.
-        metrics: every metric by name. One that cannot be measured is None, and `missing` says why.
-        groups: each group's `catalog`, `interactions`, `target`, `relevance`, `visibility`, `exposure` and
-            `coverage`.
+        metrics: every metric by name. One that cannot be measured is None, and `missing` says why. With
+            several attributes, a metric about groups is the worst of theirs.
+        by: the attribute that `groups` are of, which is the first.
+        groups: each group's `catalog`, `interactions`, `target`, `relevance`, `visibility`, `exposure`,
+            `coverage`, `providers_shown` and `top_provider_share`.
+        attributes: with several, the measurement by each one alone.
+        if_labelled: some disparities by name, with their value if each group had all the unlabelled items.
         null_reasons: `missing`, with its options still marked so that each interface can spell them.
         same_test_split: whether accuracy can be compared with the baseline's.
     """
@@ -49,8 +54,21 @@ class Measurement:
     intervals: Mapping[str, Sequence[float]]
     groups: Mapping[str, Mapping[str, float | None]]
     null_reasons: Mapping[str, str] = field(repr=False)
+    by: str = ""
+    attributes: Mapping[str, Self] = field(default_factory=dict)
+    if_labelled: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False)
     empty_lists: int = 0
     same_test_split: bool = True
+
+    @classmethod
+    def from_fields(cls, values: Mapping[str, Any]) -> Self:
+        """The inverse of `dataclasses.asdict`."""
+        attributes = {by: cls(**own) for by, own in values["attributes"].items()}
+        return cls(**{**values, "attributes": attributes})
+
+    def by_attribute(self) -> dict[str, Self]:
+        """The measurement by each attribute alone, also if there is only one."""
+        return {by: replace(own, name=self.name) for by, own in self.attributes.items()} or {self.by: self}
 
     @property
     def missing(self) -> dict[str, str]:
@@ -79,6 +97,7 @@ class Result(Measurement):
         """The plain data alone, which is small enough to store or to send between processes."""
         values = {own.name: getattr(self, own.name) for own in fields(Measurement)}
         values["intervals"] = {name: list(ends) for name, ends in self.intervals.items()}
+        values["attributes"] = {by: own.measurement() for by, own in self.attributes.items()}
         return Measurement(**values)
 
     def beside(self, reference: "Result", same_test_split: bool = True) -> "Result":
@@ -94,7 +113,14 @@ class Result(Measurement):
         notes = list(self.notes)
         if not same_test_split:
             notes.append(f"The test split is not that of {reference.name}, so accuracy is not compared.")
-        return replace(self, differences=differences, notes=notes, same_test_split=same_test_split)
+        theirs = {label_key(by): other for by, other in reference.by_attribute().items()}
+        attributes = {
+            by: own.beside(theirs[label_key(by)], same_test_split) if label_key(by) in theirs else own
+            for by, own in self.attributes.items()
+        }
+        return replace(
+            self, differences=differences, attributes=attributes, notes=notes, same_test_split=same_test_split
+        )
 
     def reasons(self) -> list[str]:
         """Why metrics are missing, one sentence for each cause, as the commands print it."""
@@ -108,11 +134,19 @@ class Result(Measurement):
             "name": self.name,
             "users": self.users,
             "test_users": self.test_users,
-            "metrics": dict(self.metrics),
-            "intervals": {name: list(interval) for name, interval in self.intervals.items()},
-            "differences": {name: difference.to_dict() for name, difference in self.differences.items()},
-            "groups": {name: dict(shares) for name, shares in self.groups.items()},
+            **self._figures(list(self.metrics)),
+            "attributes": {by: own._figures(attribute_metrics()) for by, own in self.attributes.items()},
             "notes": [*self.notes, *self.reasons()],
+        }
+
+    def _figures(self, names: Sequence[str]) -> dict[str, Any]:
+        return {
+            "metrics": {name: self.metrics[name] for name in names},
+            "intervals": {name: list(self.intervals[name]) for name in names if name in self.intervals},
+            "differences": {
+                name: self.differences[name].to_dict() for name in names if name in self.differences
+            },
+            "groups": {name: dict(shares) for name, shares in self.groups.items()},
         }
 
 

@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from provfair.core.errors import OptionError
@@ -16,7 +17,7 @@ DIGITS = 12  # later digits depend on the order of summing, and must not decide 
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?%?"
 _RULE = re.compile(
-    rf"(?P<metric>\w+)(?P<comparison><=|>=|<|>)"
+    rf"(?:(?P<attribute>[^<>]+)\.)?(?P<metric>\w+)(?P<comparison><=|>=|<|>)"
     rf"(?:(?P<number>-?{_NUMBER})|(?P<factor>{_NUMBER})\*baseline|baseline(?P<shift>[-+]{_NUMBER})?)"
 )
 _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
@@ -24,22 +25,27 @@ _COMPARISONS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": ope
 
 @dataclass(frozen=True)
 class Rule:
-    """Compares `metric` with `factor` × baseline + `constant`. `factor` is None if there is no baseline."""
+    """Compares `metric` with `factor` × baseline + `constant`. `factor` is None if there is no baseline.
+
+    A rule on a metric that each attribute has holds for every attribute, unless it names its `attribute`.
+    """
 
     text: str
     metric: str
     comparison: str
     constant: float
     factor: float | None = None
+    attribute: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Rule":
         """Read a rule, ignoring spaces and case.
 
-        >>> Rule.parse("ndcg >= 98% * baseline")
-        Rule(text='ndcg>=98%*baseline', metric='ndcg', comparison='>=', constant=0.0, factor=0.98)
+        >>> rule = Rule.parse("Gender.delta_e <= 90% * baseline")
+        >>> rule.text, rule.attribute, rule.metric, rule.factor
+        ('gender.delta_e<=90%*baseline', 'gender', 'delta_e', 0.9)
         """
-        compact = "".join(text.lower().split())
+        compact = _compact(text)
         match = _RULE.fullmatch(compact)
         if match is None:
             raise OptionError(
@@ -56,7 +62,25 @@ class Rule:
         factor = None if match["number"] else parse_number(match["factor"] or "1")
         if not math.isfinite(constant + (factor or 0)):
             raise OptionError(f"The number in the rule {quoted(text)} is too large.")
-        return cls(compact, match["metric"], match["comparison"], constant, factor)
+        rule = cls(compact, match["metric"], match["comparison"], constant, factor, match["attribute"])
+        if rule.attribute and not rule.definition.per_attribute:
+            raise OptionError(
+                f"The rule {compact} names an attribute, but {rule.metric} is the same for all of them. "
+                f"Leave out {quoted(rule.attribute + '.')}."
+            )
+        return rule
+
+    def attributes_among(self, names: Collection[str]) -> Sequence[str | None]:
+        """Those of the measured attributes that the rule is checked on, or None for the lists as a whole."""
+        if self.attribute is None:
+            return list(names) if self.definition.per_attribute else [None]
+        if named := [name for name in names if _compact(name) == self.attribute]:
+            return named
+        measured = " and ".join(quoted(name) for name in names if name) or "no attribute"
+        raise OptionError(
+            f"The rule {self.text} is about {quoted(self.attribute)}, and the lists are measured by "
+            f"{measured}. Correct the rule, or add the attribute with {option('by')}."
+        )
 
     @property
     def definition(self) -> Metric:
@@ -64,7 +88,7 @@ class Rule:
 
     @property
     def concerns_disparity(self) -> bool:
-        return self.definition.family == "disparity"
+        return self.definition.family in ("disparity", "ranking fairness")
 
     @property
     def needs_test(self) -> bool:
@@ -72,3 +96,7 @@ class Rule:
 
     def holds(self, value: float, threshold: float) -> bool:
         return bool(_COMPARISONS[self.comparison](round(value, DIGITS), round(threshold, DIGITS)))
+
+
+def _compact(text: str) -> str:
+    return "".join(text.lower().split())

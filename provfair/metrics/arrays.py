@@ -1,28 +1,29 @@
 """The metrics on NumPy arrays. These check the arrays, then run the same code as `evaluate`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from functools import cache
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from provfair.core.errors import InputError, OptionError
-from provfair.core.limits import MAX_K
 from provfair.core.text import quoted, suggestion
 from provfair.data.arrays import Floats
-from provfair.data.catalog import Providers
-from provfair.data.from_arrays import groups_from, interactions_from, labels_from, lists_from
-from provfair.data.groups import no_groups
-from provfair.data.target import resolve_target
+from provfair.data.from_arrays import groups_from
+from provfair.metrics.array_inputs import inputs_from
 from provfair.metrics.block import UserBlock
-from provfair.metrics.inputs import CATALOG, GROUPS, PROVIDERS, MetricInputs
-from provfair.metrics.metric import Metric, MetricValues, UserMetric
+from provfair.metrics.inputs import BASELINE, CATALOG, GROUPS, PROVIDERS, MetricInputs
+from provfair.metrics.metric import Metric, UserMetric
 from provfair.metrics.registry import METRICS
+from provfair.metrics.values import MetricValues
 
 # The reasons that `evaluate` gives for these speak of tables.
-_ARGUMENT_FOR = {GROUPS: "`groups`", CATALOG: "`groups` or n_items", PROVIDERS: "`providers`"}
+_ARGUMENT_FOR = {
+    GROUPS: "`groups`",
+    CATALOG: "`groups` or n_items",
+    PROVIDERS: "`providers`",
+    BASELINE: "`baseline`",
+}
 
 
 def measure(
@@ -37,13 +38,17 @@ def measure(
     scores: ArrayLike | None = None,
     providers: ArrayLike | None = None,
     n_items: int | None = None,
+    attention: str | Sequence[float] | None = None,
+    traffic: ArrayLike | None = None,
+    exclude: ArrayLike | None = None,
+    baseline: ArrayLike | None = None,
     metrics: Sequence[str] | None = None,
 ) -> dict[str, float]:
     """Measure lists that are given as arrays. Items are integers from 0.
 
     Args:
         lists: users × positions of items, best first. -1 marks an empty position.
-        k: how many positions count. By default all.
+        k: how many positions count. By default all, or as many as `attention` has weights.
         test: each user's relevant items, as a collection for each user, an array padded with -1, or a
             users × items matrix that is sparse or boolean.
         train: each user's training items, in the same forms.
@@ -53,6 +58,10 @@ def measure(
         scores: the score of each item in `lists`, in the same shape.
         providers: each item's provider, in the same forms as `groups`.
         n_items: the size of the catalog, if there are no `groups`.
+        attention: "log" (the default), "uniform", "geometric:0.85", or a weight for each position.
+        traffic: how often each list is shown.
+        exclude: the items that have left the catalog, as their numbers or as a boolean for each item.
+        baseline: the same users' earlier lists, in the form of `lists`.
         metrics: the names of the metrics to measure. One that cannot be measured is an `InputError`.
 
     Returns:
@@ -61,7 +70,22 @@ def measure(
     >>> measure([[0, 1], [2, -1]], test=[{1}, {0, 2}], metrics=["recall", "mrr"])
     {'recall': 0.75, 'mrr': 0.75}
     """
-    inputs = _inputs(lists, k, test, train, groups, target, group, scores, providers, n_items)
+    inputs = inputs_from(
+        lists,
+        k,
+        test,
+        train,
+        groups,
+        target,
+        group,
+        scores,
+        providers,
+        n_items,
+        attention,
+        traffic,
+        exclude,
+        baseline,
+    )
     names = [metrics] if isinstance(metrics, str) else metrics
     measured = MetricValues.of(inputs, {name: _usable(name, inputs) for name in names} if names else METRICS)
     for name, reason in measured.null_reasons.items() if names else ():
@@ -82,7 +106,7 @@ def per_user(metric: str, lists: ArrayLike, **arguments: Any) -> Floats:
     >>> per_user("recall", [[0, 1], [2, 3], [0, 1]], test=[{1}, {0, 2}, set()]).tolist()
     [1.0, 0.5, nan]
     """
-    inputs = _inputs(lists, **arguments)
+    inputs = inputs_from(lists, **arguments)
     definition = _usable(metric, inputs)
     if not isinstance(definition, UserMetric):
         means = [name for name, other in METRICS.items() if isinstance(other, UserMetric)]
@@ -90,11 +114,18 @@ def per_user(metric: str, lists: ArrayLike, **arguments: Any) -> Floats:
     return definition.per_user(UserBlock(inputs, 0, inputs.lists.n_users))
 
 
-def group_exposure(lists: ArrayLike, groups: ArrayLike, *, k: int | None = None) -> dict[Any, float]:
+def group_exposure(
+    lists: ArrayLike,
+    groups: ArrayLike,
+    *,
+    k: int | None = None,
+    attention: str | Sequence[float] | None = None,
+    traffic: ArrayLike | None = None,
+) -> dict[Any, float]:
     """Each group's share of the exposure.
 
     Args:
-        lists, groups, k: as in `measure`.
+        lists, groups, k, attention, traffic: as in `measure`.
 
     Returns:
         The shares by label, or by column for an array of shares. They add up to 1.
@@ -102,7 +133,7 @@ def group_exposure(lists: ArrayLike, groups: ArrayLike, *, k: int | None = None)
     >>> group_exposure([[0], [1], [2], [2]], ["a", "b", "b"])
     {'a': 0.25, 'b': 0.75}
     """
-    inputs = _inputs(lists, k, groups=groups)
+    inputs = inputs_from(lists, k, groups=groups, attention=attention, traffic=traffic)
     shares = MetricValues.of(inputs, {}).totals.shares.get("exposure")
     if shares is None:
         raise InputError("Cannot measure exposure: no listed item is labelled.")
@@ -129,45 +160,3 @@ def _usable(name: str, inputs: MetricInputs) -> Metric:
         reason = f"give {_ARGUMENT_FOR[need]}" if need in _ARGUMENT_FOR else need.reason
         raise InputError(f"Cannot measure {name}: {reason}.")
     return METRICS[name]
-
-
-def _inputs(
-    lists: ArrayLike,
-    k: int | None = None,
-    test: Any = None,
-    train: Any = None,
-    groups: ArrayLike | None = None,
-    target: str | Mapping[Any, float] | None = None,
-    group: object = None,
-    scores: ArrayLike | None = None,
-    providers: ArrayLike | None = None,
-    n_items: int | None = None,
-) -> MetricInputs:
-    ranked, width = lists_from(lists, scores)
-    k = width if k is None else k
-    for name, value, most in (("k", k, MAX_K), ("n_items", n_items, 2**31 - 1)):
-        if value is not None and not (isinstance(value, int | np.integer) and 1 <= value <= most):
-            raise OptionError(f"{name} must be a whole number from 1 to {most:,}, not {value!r}.")
-    test, train = (
-        interactions_from(pairs, ranked.n_users, name) for name, pairs in (("test", test), ("train", train))
-    )
-    labelled = None if groups is None else groups_from(groups)[0]
-    owners = None if providers is None else labels_from(providers, "providers")[0]
-
-    sizes = {given.catalog_size for given in (labelled, owners) if given is not None} | {n_items} - {None}
-    if len(sizes) > 1:
-        raise InputError(f"`groups`, `providers` and n_items disagree on the number of items: {sizes}.")
-    size = next(iter(sizes), None)
-    largest = max(int(given.items.max(initial=0)) for given in (ranked, test, train))
-    if size is not None and largest >= size:
-        raise InputError(f"There is an item {largest}, but the catalog has {size} items, numbered from 0.")
-    if labelled is None:
-        labelled = replace(no_groups(size or largest + 1), catalog_size=size or 0)
-
-    label = None if group is None else str(group)
-    shares = resolve_target(target, labelled, train).shares
-    targets = {number: float(shares[number]) for number in labelled.measured(label)}
-    links = owners and Providers(owners.names, owners.members, np.full(len(owners), -1))
-    return MetricInputs(
-        ranked, int(k), labelled, targets, labelled.minority(label), links or None, train, test
-    )

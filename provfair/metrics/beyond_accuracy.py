@@ -28,18 +28,6 @@ def coverage_majority(totals: Totals) -> float:
     return _coverage_of(totals, totals.inputs.groups.labelled & ~_minority_items(totals))
 
 
-def provider_gini(totals: Totals) -> float:
-    """How unevenly providers share exposure.
-
-    The Gini index is 0 when all get the same, and (n−1)/n when one of n gets everything.
-    """
-    exposure = totals.provider_exposure
-    if exposure is None or not exposure.any():
-        raise UndefinedError("no listed item has a provider")
-    n = len(exposure)
-    return float(((2 * np.arange(1, n + 1) - n - 1) * np.sort(exposure)).sum() / (n * exposure.sum()))
-
-
 def novelty(block: UserBlock) -> Floats:
     """How rare listed items are, in bits."""
     return block.lists.user_means(-np.log2(block.inputs.training_shares.take(block.lists.items)))
@@ -95,10 +83,10 @@ def _minority_items(totals: Totals) -> Bools:
 
 
 def _coverage_of(totals: Totals, items: Bools) -> float:
-    size = totals.inputs.groups.catalog_size
-    if not items[:size].any():
+    items = items & totals.inputs.groups.listable
+    if not items.any():
         raise UndefinedError("the catalog has no such item")
-    return float((totals.items["slots"][:size][items[:size]] > 0).mean())
+    return float((totals.items["slots"][items] > 0).mean())
 
 
 def _mean_distance(cosine_sums: Floats, n_pairs: Ints) -> Floats:

@@ -1,17 +1,22 @@
 """The input of a per-user metric: one block of users."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.interactions import PairSet
+from provfair.data.ranked import Ranked
+from provfair.metrics.baseline import Overlap
 from provfair.metrics.estimate import BUCKETS
+from provfair.metrics.exposure import exposure_units, with_traffic
+from provfair.metrics.group_cells import GroupCells
 from provfair.metrics.inputs import MetricInputs
 
 
 class UserBlock:
-    """Users `start` up to `stop`, numbered from 0, with their `lists` cut at k.
+    """Users `start` up to `stop`, numbered from 0, with their `lists` cut at k and weighted by traffic.
 
     A slot is one place in one list. Everything else is computed when a metric first asks for it.
     """
@@ -19,9 +24,19 @@ class UserBlock:
     def __init__(self, inputs: MetricInputs, start: int, stop: int) -> None:
         self.inputs, self.k = inputs, inputs.k
         self.uncut = inputs.lists.block(start, stop)
-        self.lists = self.uncut.shown(inputs.k, inputs.rank_gaps)
+        traffic = None if inputs.traffic is None else inputs.traffic[start:stop]
+        self.lists = with_traffic(self.uncut.shown(inputs.k, inputs.rank_gaps), traffic)
         self.lengths, self.n_users = self.lists.lengths, self.lists.n_users
         self._start, self._stop = start, start + self.n_users
+
+    def by_attribute(self, inputs: MetricInputs) -> "UserBlock":
+        """The same users and what is known of them so far, with inputs that have another attribute."""
+        if inputs is self.inputs:
+            return self
+        block = copy(self)
+        block.inputs = inputs
+        vars(block).pop("group_cells", None)
+        return block
 
     @cached_property
     def buckets(self) -> Ints:
@@ -35,12 +50,46 @@ class UserBlock:
         return self.lists.slot_users()
 
     @cached_property
+    def items(self) -> Ints:
+        """Each slot's item, in the type to which NumPy would convert them for every lookup."""
+        return self.lists.items.astype(np.intp)
+
+    @cached_property
+    def exposure(self) -> Floats:
+        return exposure_units(self.lists, self.inputs.attention)
+
+    @cached_property
+    def list_weights(self) -> Floats:
+        """How often each list was shown."""
+        weights = self.lists.weights
+        return np.ones(self.n_users) if weights is None else self.lists.user_means(weights)
+
+    @cached_property
+    def group_cells(self) -> GroupCells:
+        return GroupCells(self.inputs.groups, self.items)
+
+    @cached_property
+    def baseline(self) -> Ranked:
+        """The same users' lists in the baseline, cut at k."""
+        assert self.inputs.baseline is not None
+        return self.inputs.baseline.block(self._start, self._stop, self.k, self.inputs.rank_gaps)
+
+    @cached_property
+    def overlap(self) -> Overlap:
+        return Overlap.of(self.lists, self.baseline)
+
+    @cached_property
     def train(self) -> PairSet:
         return PairSet(self.inputs.train.block(self._start, self._stop), self.n_users, self.inputs.n_items)
 
     @cached_property
     def test(self) -> PairSet:
         return PairSet(self.inputs.test.block(self._start, self._stop), self.n_users, self.inputs.n_items)
+
+    @cached_property
+    def test_users(self) -> Ints:
+        """The user of each of `test.items`."""
+        return np.repeat(np.arange(self.n_users, dtype=np.int32), self.test.counts)
 
     @cached_property
     def is_tested(self) -> Bools:

@@ -1,5 +1,7 @@
 """How far the groups' shares are from their targets."""
 
+from dataclasses import replace
+
 from provfair.metrics.estimate import Estimate, Extreme
 from provfair.metrics.metric import UndefinedError
 from provfair.metrics.totals import MAX_NEGATIVE_SCORES, Totals
@@ -35,7 +37,8 @@ def exposure_ratio(totals: Totals) -> Extreme:
     ratios = [share.affine(1 / target) for share, target in _shares_and_targets(totals, "exposure") if target]
     if not ratios:
         raise UndefinedError("the group's target is 0")
-    return Extreme.of(ratios, sign=-1)
+    # With all the groups measured, one is at or below its target. A single group may be far above it.
+    return replace(Extreme.of(ratios, sign=-1), most=1 / sum(totals.inputs.targets.values()))
 
 
 def unlabelled_exposure(totals: Totals) -> Extreme:

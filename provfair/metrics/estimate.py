@@ -6,7 +6,7 @@ that bucket their users alike give a paired one. Up to `BUCKETS` users, it is St
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -77,10 +77,12 @@ class Extreme:
 
     Another sample of users might make another of them the extreme, and a gap near 0 might fall on its other
     side. So intervals allow for every one of the `estimates`, which are already multiplied by `sign`.
+    `most` is a bound on the value that depends on what was measured.
     """
 
     estimates: Sequence[Estimate]
     sign: int = 1
+    most: float = np.inf
 
     @classmethod
     def of(cls, estimates: Sequence[Estimate], sign: int = 1) -> "Extreme":
@@ -89,6 +91,13 @@ class Extreme:
         others = [estimate for estimate in signed if estimate is not highest]
         others.sort(key=lambda estimate: -(estimate.interval() or (0, estimate.value))[1])
         return cls([highest, *others[: _MAX_ESTIMATES - 1]], sign)
+
+    @classmethod
+    def among(cls, extremes: Sequence["Extreme"], sign: int) -> "Extreme":
+        """The highest of several extremes of that kind or single means, or with `sign` −1 the lowest."""
+        estimates = [estimate.affine(own.sign) for own in extremes for estimate in own.estimates]
+        most = sign * max(sign * own.most for own in extremes)
+        return replace(cls.of(estimates, sign), most=most)
 
     @property
     def value(self) -> float:

@@ -57,14 +57,15 @@ def relevance_units(lists: Ranked) -> Floats:
     return scores
 
 
-def credited(lists: Ranked, units: Floats, groups: Groups) -> Floats:
+def credited(lists: Ranked, units: Floats, groups: Groups, at_least: int = 0) -> Floats:
     """The units that each slot's groups split among them.
 
     With credit by provider, each provider gets all of a slot's units, and a list is scaled to its weight.
+    Every item counts as having `at_least` so many providers.
     """
     if groups.credit == "item":
         return units
-    units = units * groups.providers_per_item[lists.items]
+    units = units * np.maximum(groups.providers_per_item[lists.items], at_least)
     totals = lists.user_sums(units)
     weights = 1 if lists.weights is None else lists.user_means(lists.weights)
     return units * np.repeat(weights / np.where(totals > 0, totals, 1), lists.lengths)

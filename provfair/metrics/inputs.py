@@ -1,7 +1,7 @@
 """What metrics are computed from, and the parts of it that a metric can declare as needs."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,10 +9,13 @@ import numpy as np
 
 from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.attention import LOG, Attention
 from provfair.data.catalog import Providers
 from provfair.data.groups import Groups, short_head
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked, RankGaps
+from provfair.data.target import Target
+from provfair.metrics.baseline import Baseline
 from provfair.metrics.cosines import ItemCosines
 
 
@@ -22,7 +25,10 @@ class MetricInputs:
 
     Attributes:
         lists: one for each user, not yet cut at k.
-        targets: the target share of each group whose disparity counts, by the group's number.
+        groups, target: one attribute, and its groups' shares.
+        group: the label of the one group whose disparity counts. By default all count.
+        traffic: a weight for each user's list.
+        active_providers: whether each provider counts. By default all do.
         similarity: whether to compute item cosines, which cost more than all the rest.
         empty_lists: how many users were given an empty list. In `lists` they look like users given none.
         buckets: each user's bucket for the intervals, if it does not follow from their number.
@@ -31,11 +37,15 @@ class MetricInputs:
     lists: Ranked
     k: int
     groups: Groups
-    targets: Mapping[int, float] = field(default_factory=dict)
-    minority: int | None = None
+    target: Target | None = None
+    group: str | None = None
     providers: Providers | None = None
     train: Interactions = NO_INTERACTIONS
     test: Interactions = NO_INTERACTIONS
+    attention: Attention = LOG
+    traffic: Floats | None = None
+    active_providers: Bools | None = None
+    baseline: Baseline | None = None
     rank_gaps: RankGaps | None = None
     similarity: bool = True
     empty_lists: int = 0
@@ -44,6 +54,25 @@ class MetricInputs:
     @property
     def n_items(self) -> int:
         return self.groups.members.shape[0]
+
+    @cached_property
+    def measured(self) -> list[int]:
+        """The groups whose disparity counts."""
+        return self.groups.measured(self.group)
+
+    @property
+    def targets(self) -> dict[int, float]:
+        """The target share of each of those groups."""
+        return {group: float(self.target.shares[group]) for group in self.measured} if self.target else {}
+
+    @property
+    def minority(self) -> int | None:
+        return self.groups.minority(self.group)
+
+    @property
+    def is_baseline(self) -> bool:
+        """Whether the lists are compared with themselves."""
+        return self.baseline is not None and self.baseline.lists is self.lists
 
     @cached_property
     def training_counts(self) -> Ints:
@@ -63,6 +92,12 @@ class MetricInputs:
     def cosines(self) -> ItemCosines:
         return ItemCosines(self.train, self.lists.n_users, self.n_items)
 
+    def release(self) -> None:
+        """Free the memory of the arrays that are mapped from files."""
+        self.lists.release()
+        if self.baseline:
+            self.baseline.lists.release()
+
 
 class Need(NamedTuple):
     """Something that a metric cannot do without. `reason` says why the metric is null when it is not met."""
@@ -76,6 +111,7 @@ _NO_TABLE = f"there is no provider table ({option('providers')})"
 TEST = Need(f"there are no test interactions ({option('test')})", lambda x: x.test or len(x.test.judged))
 TRAIN = Need(f"there are no training interactions ({option('train')})", lambda x: x.train)
 SCORES = Need("the lists have no scores", lambda x: x.lists.scores is not None)
+BASELINE = Need(f"there is no baseline ({option('baseline')})", lambda x: x.baseline)
 SIMILARITY = Need("item similarities were not asked for", lambda x: x.similarity)
 GROUPS = Need(_NO_TABLE, lambda x: x.groups)
 MINORITY = Need(f"name the minority with {option('group')}", lambda x: x.minority is not None)

@@ -1,19 +1,28 @@
-"""What a metric is, and how a set of metrics is measured."""
+"""What a metric is."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
 from provfair.data.arrays import Floats
 from provfair.metrics.block import UserBlock
-from provfair.metrics.estimate import Estimate, Extreme, Interval
+from provfair.metrics.estimate import BUCKETS
 from provfair.metrics.inputs import GROUPS, SIMILARITY, TEST, MetricInputs, Need
-from provfair.metrics.totals import Totals
+from provfair.metrics.totals import BlockSums
 
-Family = Literal["disparity", "lists", "accuracy", "coverage", "beyond accuracy", "head and tail"]
+Family = Literal[
+    "disparity",
+    "ranking fairness",
+    "lists",
+    "change",
+    "accuracy",
+    "coverage",
+    "beyond accuracy",
+    "head and tail",
+]
 
 
 class UndefinedError(Exception):
@@ -31,6 +40,8 @@ class Metric:
         needs: the inputs without which it is null. The first that is missing gives the reason.
         better: the direction that users want, if there is one.
         low, high: the values that it can take. The gate refuses a rule that all of them would pass.
+        sums: takes a `UserBlock`, and returns by name what to add to `Totals.sums` for this metric.
+        reads_labels: whether it differs between attributes, though it does not need `GROUPS`.
     """
 
     function: Callable[[Any], Any]
@@ -40,6 +51,8 @@ class Metric:
     better: Literal["lower", "higher"] | None = "higher"
     low: float = 0
     high: float = 1
+    sums: BlockSums | None = None
+    reads_labels: bool = False
 
     @property
     def meaning(self) -> str:
@@ -57,6 +70,11 @@ class Metric:
     def concerns_groups(self) -> bool:
         return GROUPS in self.needs
 
+    @property
+    def per_attribute(self) -> bool:
+        """Whether each attribute has its own value."""
+        return self.concerns_groups or self.reads_labels
+
     def unmet_need(self, inputs: MetricInputs) -> Need | None:
         return next((need for need in self.needs if not need.is_met(inputs)), None)
 
@@ -66,56 +84,22 @@ class UserMetric(Metric):
     """A mean over users, with an interval. Its function gives each user of a `UserBlock` a value.
 
     The mean is over the test users if the metric needs `TEST`, and otherwise over the users with a list.
-    NaN leaves a user out, and `if_nobody` is the reason given when that leaves none.
+    NaN leaves a user out, and `if_nobody` is the reason given when that leaves none. If `weighted`, a list
+    counts as often as it was shown.
     """
 
     if_nobody: str = "no user has a value"
+    weighted: bool = False
 
     def per_user(self, block: UserBlock) -> Floats:
         return np.where(
             block.is_tested if self.needs_test else block.lengths > 0, self.function(block), np.nan
         )
 
-
-@dataclass(eq=False)
-class MetricValues:
-    """Measured metrics by name. Each is either in `values` or in `null_reasons`."""
-
-    totals: Totals
-    values: dict[str, float] = field(default_factory=dict)
-    intervals: dict[str, Interval] = field(default_factory=dict)
-    estimates: dict[str, Extreme] = field(default_factory=dict)
-    null_reasons: dict[str, str] = field(default_factory=dict)
-
-    @classmethod
-    def of(cls, inputs: MetricInputs, metrics: Mapping[str, Metric]) -> "MetricValues":
-        means = {
-            name: m for name, m in metrics.items() if isinstance(m, UserMetric) and not m.unmet_need(inputs)
-        }
-        plain = {name: metric.per_user for name, metric in means.items() if not metric.needs_similarity}
-        with_similarity = {name: metric.per_user for name, metric in means.items() if name not in plain}
-        measured = cls(Totals.of(inputs, plain, with_similarity))
-        for name, metric in metrics.items():
-            try:
-                measured._add(name, metric)
-            except UndefinedError as reason:
-                measured.null_reasons[name] = str(reason)
-        return measured
-
-    def _add(self, name: str, metric: Metric) -> None:
-        if need := metric.unmet_need(self.totals.inputs):
-            raise UndefinedError(need.reason)
-        if isinstance(metric, UserMetric):
-            sums, users = self.totals.user_sums[name]
-            if not users.any():
-                raise UndefinedError(metric.if_nobody)
-            value = Extreme([Estimate.ratio(sums, users)])
-        else:
-            value = metric.function(self.totals)
-        if not isinstance(value, Extreme):
-            self.values[name] = np.asarray(value).item()
-            return
-        self.estimates[name], self.values[name] = value, float(max(metric.low, value.value))
-        if interval := value.interval():
-            low, high = np.clip(interval, metric.low, metric.high if value.value <= metric.high else np.inf)
-            self.intervals[name] = float(low), float(high)
+    def bucket_sums(self, block: UserBlock) -> Floats:
+        """Each bucket's sum of values, and of the weights of the users who have one."""
+        values = self.per_user(block)
+        counted = ~np.isnan(values)
+        weights = counted * block.list_weights if self.weighted else counted
+        parts = np.where(counted, values, 0) * weights, weights
+        return np.array([np.bincount(block.buckets, part, BUCKETS) for part in parts])

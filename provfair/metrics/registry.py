@@ -3,11 +3,13 @@
 To add one, write its function and add a line here. `Metric` and `UserMetric` describe the fields.
 """
 
-from math import inf
+from math import inf, log
 
-from provfair.metrics import accuracy, disparity
+from provfair.metrics import accuracy, change, concentration, disparity, unlabelled
 from provfair.metrics import beyond_accuracy as beyond
+from provfair.metrics import ranking_fairness as ranking
 from provfair.metrics.inputs import (
+    BASELINE,
     CATALOG,
     GROUPS,
     HEAD,
@@ -24,15 +26,46 @@ from provfair.metrics.metric import Metric, UserMetric
 _MINORITY = (GROUPS, WHOLE_CATALOG, MINORITY)
 _COSINES = (TRAIN, SIMILARITY)
 _HEAD = (TRAIN, CATALOG, HEAD)
+_PROVIDERS = (PROVIDERS, WHOLE_CATALOG)
+_NO_PAIR = "no user has a list in the baseline too"
 
 METRICS: dict[str, Metric] = {
     "delta_e": Metric(disparity.delta_e, "ΔE exposure", "disparity", (GROUPS,), "lower"),
     "delta_v": Metric(disparity.delta_v, "ΔV visibility", "disparity", (GROUPS,), "lower"),
     "delta_r": Metric(disparity.delta_r, "ΔR relevance", "disparity", (GROUPS, SCORES), "lower"),
     "shortfall_e": Metric(disparity.shortfall, "Shortfall", "disparity", (GROUPS,), "lower"),
-    "exposure_ratio": Metric(disparity.exposure_ratio, "Exposure ratio", "disparity", (GROUPS,)),
-    "unlabelled_exposure": Metric(disparity.unlabelled_exposure, "Unlabelled exposure", "lists", better=None),
+    "exposure_ratio": Metric(disparity.exposure_ratio, "Exposure ratio", "disparity", (GROUPS,), high=inf),
+    "delta_e_best": Metric(unlabelled.delta_e_best, "ΔE at best", "disparity", (GROUPS,), "lower"),
+    "delta_e_worst": Metric(unlabelled.delta_e_worst, "ΔE at worst", "disparity", (GROUPS,), "lower"),
+    "awrf": UserMetric(
+        ranking.awrf,
+        "AWRF",
+        "ranking fairness",
+        (GROUPS,),
+        low=1 - log(2),
+        if_nobody="no listed item is labelled",
+        weighted=True,
+    ),
+    "reo": Metric(
+        ranking.reo, "REO", "ranking fairness", (TEST, GROUPS), "lower", high=inf, sums=ranking.reo_sums
+    ),
+    "eel": Metric(
+        ranking.eel,
+        "EEL",
+        "ranking fairness",
+        (TEST, GROUPS, WHOLE_CATALOG),
+        "lower",
+        high=inf,
+        sums=ranking.eel_sums,
+    ),
+    "unlabelled_exposure": Metric(
+        disparity.unlabelled_exposure, "Unlabelled exposure", "lists", better=None, reads_labels=True
+    ),
     "short_lists": Metric(beyond.short_lists, "Short lists", "lists", better="lower", high=inf),
+    "rbo": UserMetric(change.rbo, "RBO", "change", (BASELINE,), None, if_nobody=_NO_PAIR),
+    "lists_mostly_changed": UserMetric(
+        change.lists_mostly_changed, "Lists mostly changed", "change", (BASELINE,), None, if_nobody=_NO_PAIR
+    ),
     "ndcg": UserMetric(accuracy.ndcg, "NDCG", "accuracy", (TEST,)),
     "precision": UserMetric(accuracy.precision, "Precision", "accuracy", (TEST,)),
     "recall": UserMetric(accuracy.recall, "Recall", "accuracy", (TEST,)),
@@ -42,8 +75,10 @@ METRICS: dict[str, Metric] = {
     "coverage": Metric(beyond.coverage, "Coverage", "coverage", (CATALOG, WHOLE_CATALOG)),
     "coverage_minority": Metric(beyond.coverage_minority, "Minority coverage", "coverage", _MINORITY),
     "coverage_majority": Metric(beyond.coverage_majority, "Majority coverage", "coverage", _MINORITY),
-    "provider_gini": Metric(
-        beyond.provider_gini, "Provider Gini", "coverage", (PROVIDERS, WHOLE_CATALOG), "lower"
+    "provider_gini": Metric(concentration.provider_gini, "Provider Gini", "coverage", _PROVIDERS, "lower"),
+    "providers_shown": Metric(concentration.providers_shown, "Providers shown", "coverage", _PROVIDERS),
+    "top_provider_share": Metric(
+        concentration.top_provider_share, "Top 1% of providers", "coverage", _PROVIDERS, "lower"
     ),
     "novelty": UserMetric(beyond.novelty, "Novelty", "beyond accuracy", (TRAIN,), high=inf),
     "diversity": UserMetric(
@@ -66,3 +101,8 @@ METRICS: dict[str, Metric] = {
 
 USERS = Metric(lambda totals: totals.counts["users"], "Users", "lists", better=None, low=1, high=inf)
 """Not among a result's metrics, but a rule may name it."""
+
+
+def attribute_metrics() -> list[str]:
+    """The metrics of which each attribute has its own value."""
+    return [name for name, metric in METRICS.items() if metric.per_attribute]

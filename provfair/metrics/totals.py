@@ -1,17 +1,16 @@
 """Sums over all users, taken one block at a time. Every metric follows from them."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from provfair.data.arrays import Floats, Ints
-from provfair.data.groups import Groups
+from provfair.data.arrays import Floats
 from provfair.metrics.block import UserBlock
 from provfair.metrics.estimate import BUCKETS, Estimate
-from provfair.metrics.exposure import credited, exposure_units, relevance_units, visibility_units
+from provfair.metrics.exposure import credited, relevance_units, visibility_units
 from provfair.metrics.inputs import TEST, MetricInputs
 from provfair.runtime.threads import in_threads
 
@@ -21,52 +20,75 @@ _SLOTS_PER_SIMILARITY_BLOCK = 2**23
 MAX_NEGATIVE_SCORES = 0.1
 
 PerUser = Mapping[str, Callable[[UserBlock], Floats]]
-"""Functions, by name, that give each user of a block a value, or NaN if the user does not count."""
+"""Functions, by name, that give a block's 2 × buckets of summed values and of summed weights."""
+BlockSums = Callable[[UserBlock], Mapping[str, Any]]
+"""A function that gives numbers or arrays by name, to be added up over the blocks."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the metrics need summed, beyond what always is."""
+
+    per_user: PerUser
+    per_user_and_attribute: PerUser
+    with_similarity: PerUser
+    sums: Sequence[BlockSums]
 
 
 @dataclass(frozen=True, eq=False)
 class Totals:
-    """What a metric over all lists is computed from.
+    """What a metric over all lists is computed from, for one attribute.
 
     Attributes:
         counts: numbers of users and of slots, by name.
         items: each item's `slots`, `exposure` and, with a test split, `hits`.
         received: groups × buckets of `exposure`, `visibility` and, with scores, `relevance`. A last row has
-            what unlabelled items receive. With credit by provider, `uncredited` is the exposure before it.
-        user_sums: for each per-user metric, each bucket's sum of values and number of users.
+            what unlabelled items receive. With credit by provider, `uncredited` is the exposure before it,
+            and `all_credited` the exposure if each unlabelled item had one provider.
+        user_sums: for each per-user metric, each bucket's sum of values and of weights.
+        sums: what the metrics' own `sums` returned.
     """
 
     inputs: MetricInputs
-    counts: dict[str, int]
-    items: dict[str, Any]
-    received: dict[str, Floats]
-    user_sums: dict[str, Floats]
+    counts: dict[str, int] = field(default_factory=dict)
+    items: dict[str, Any] = field(default_factory=dict)
+    received: dict[str, Floats] = field(default_factory=dict)
+    user_sums: dict[str, Floats] = field(default_factory=dict)
+    sums: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, inputs: MetricInputs, per_user: PerUser, with_similarity: PerUser) -> "Totals":
-        """Go through the lists once, and once more for the per-user metrics that need item cosines."""
-        empty = inputs.empty_lists
-        totals = cls(inputs, {"short_lists": empty, "empty_lists": empty}, {}, {}, {})
-        n_users = inputs.lists.n_users
+    def of(cls, attributes: Sequence[MetricInputs], wanted: Wanted) -> list["Totals"]:
+        """Go through the lists once, and once more for the per-user metrics that need item cosines.
+
+        The inputs differ only in their attribute, and each gets its own totals.
+        """
+        inputs, empty = attributes[0], attributes[0].empty_lists
+        totals = [cls(own) for own in attributes]
+        first, n_users = totals[0], inputs.lists.n_users
+        first.counts.update(short_lists=empty, empty_lists=empty)
         widest = max((block.lengths.max() for _, block in inputs.lists.blocks(2**18)), default=0)
         slots_per_user = int(np.clip(widest, 1, inputs.k))
 
-        def of_block(start: int) -> Totals:
-            return _sum_block(UserBlock(inputs, start, start + size), per_user)
+        def of_block(start: int) -> list[Totals]:
+            return _sum_block(UserBlock(inputs, start, start + size), attributes, wanted)
 
         # A block's sums have a number for each item, and for each bucket and group. It should be as large.
-        slots = max(_SLOTS_PER_BLOCK * (1 + len(inputs.groups) // 16), inputs.n_items)
+        n_groups = sum(len(own.groups) for own in attributes)
+        slots = max(_SLOTS_PER_BLOCK * (1 + n_groups // 16), inputs.n_items)
         size = slots // (slots_per_user + len(inputs.train) // max(n_users, 1)) + 1
-        for part in in_threads(of_block, range(0, max(n_users, 1), size)):
-            totals._add(part)
+        for parts in in_threads(of_block, range(0, max(n_users, 1), size)):
+            for own, part in zip(totals, parts, strict=True):
+                own._add(part)
+            inputs.release()
 
         # Each block counts its items' co-occurrences anew, so it should be as large as the training split.
         size = max(_SLOTS_PER_SIMILARITY_BLOCK, len(inputs.train)) // slots_per_user + 1
-        unscored = replace(inputs, lists=replace(inputs.lists, scores=None, weights=None))
-        for start in range(0, n_users if with_similarity else 0, size):
-            sums = _user_sums(UserBlock(unscored, start, start + size), with_similarity)
-            totals._add(cls(inputs, {}, {}, {}, sums))
-        return totals
+        unscored = replace(inputs, lists=replace(inputs.lists, scores=None, weights=None), traffic=None)
+        for start in range(0, n_users if wanted.with_similarity else 0, size):
+            sums = _user_sums(UserBlock(unscored, start, start + size), wanted.with_similarity)
+            first._add(cls(inputs, user_sums=sums))
+            inputs.release()
+        return [replace(own, counts=first.counts, items=first.items, sums=first.sums) for own in totals]
 
     @cached_property
     def negative_scores(self) -> float:
@@ -93,33 +115,59 @@ class Totals:
         return None if providers is None else providers.totals(exposure) / (exposure.sum() or 1)
 
     def _add(self, other: "Totals") -> None:
-        for kind in ("counts", "items", "received", "user_sums"):
+        for kind in ("counts", "items", "received", "user_sums", "sums"):
             ours = getattr(self, kind)
             for name, value in getattr(other, kind).items():
                 ours.setdefault(name, 0)
                 ours[name] += value  # in place, from the second block on
-        self.inputs.lists.release()
 
 
-def _sum_block(block: UserBlock, per_user: PerUser) -> Totals:
-    inputs, lists = block.inputs, block.lists
-    items = lists.items.astype(np.intp)  # NumPy would convert them for every lookup
-    exposure = exposure_units(lists)
-    units = {"exposure": exposure, "visibility": visibility_units(lists)}
-    if lists.scores is not None:
-        units["relevance"] = relevance_units(lists)
-    if inputs.groups.credit == "provider":
-        units = {name: credited(lists, values, inputs.groups) for name, values in units.items()}
-        units["uncredited"] = exposure
-    received = _group_sums(inputs.groups, items, np.repeat(block.buckets, block.lengths), units)
+def _sum_block(block: UserBlock, attributes: Sequence[MetricInputs], wanted: Wanted) -> list[Totals]:
+    """The block's totals for each attribute. The first also has all that the attributes share."""
+    units = {"exposure": block.exposure, "visibility": visibility_units(block.lists)}
+    if block.lists.scores is not None:
+        units["relevance"] = relevance_units(block.lists)
+    totals = []
+    for inputs in attributes:
+        own = block.by_attribute(inputs)
+        user_sums = _user_sums(own, wanted.per_user_and_attribute)
+        totals.append(Totals(inputs, received=_received(own, units), user_sums=user_sums))
 
-    by_item = {
-        "slots": np.bincount(items, minlength=inputs.n_items),
-        "exposure": np.bincount(items, exposure, inputs.n_items),
+    first = totals[0]
+    first.counts.update(_counts(block))
+    first.items.update(_item_sums(block))
+    first.user_sums.update(_user_sums(block, wanted.per_user))
+    for function in wanted.sums:
+        first.sums.update(function(block))
+    return totals
+
+
+def _received(block: UserBlock, units: dict[str, Floats]) -> dict[str, Floats]:
+    """Each kind of units in the form of `Totals.received`."""
+    groups, lists = block.inputs.groups, block.lists
+    if groups.credit == "provider":
+        units = {name: credited(lists, values, groups) for name, values in units.items()}
+        units["uncredited"] = block.exposure
+        units["all_credited"] = credited(lists, block.exposure, groups, at_least=1)
+    cells = block.group_cells.of(np.repeat(block.buckets, block.lengths), BUCKETS)
+    return {name: block.group_cells.sums(cells, values, BUCKETS) for name, values in units.items()}
+
+
+def _item_sums(block: UserBlock) -> dict[str, Any]:
+    n_items = block.inputs.n_items
+    sums = {
+        "slots": np.bincount(block.items, minlength=n_items),
+        "exposure": np.bincount(block.items, block.exposure, n_items),
     }
-    if TEST.is_met(inputs):
-        by_item["hits"] = np.bincount(items[block.hit_slots], minlength=inputs.n_items)
-    has_list, has_rows = block.lengths > 0, block.uncut.lengths > 0
+    if TEST.is_met(block.inputs):
+        sums["hits"] = np.bincount(block.items[block.hit_slots], minlength=n_items)
+    return sums
+
+
+def _counts(block: UserBlock) -> dict[str, int]:
+    lists, has_list, has_rows = block.lists, block.lengths > 0, block.uncut.lengths > 0
+    inputs = block.inputs
+    is_compared = inputs.baseline is not None and not inputs.is_baseline
     flags = {
         "users": has_list,
         "short_lists": has_rows & (block.lengths < block.k),
@@ -127,41 +175,13 @@ def _sum_block(block: UserBlock, per_user: PerUser) -> Totals:
         "test_users": block.is_tested,
         "test_users_without_list": block.is_tested & ~has_list,
         "negative_slots": lists.scores is not None and lists.scores < 0,
+        "excluded_slots": inputs.groups.excluded is not None and inputs.groups.excluded[block.items],
+        "users_without_baseline": is_compared and has_list & (block.baseline.lengths == 0),
     }
     counts = {name: int(np.count_nonzero(values)) for name, values in flags.items()}
     counts["seen_slots"] = len(block.train.find(block.slot_users, lists.items)) if inputs.train else 0
-    return Totals(inputs, counts, by_item, received, _user_sums(block, per_user))
-
-
-def _group_sums(groups: Groups, items: Ints, buckets: Ints, units: dict[str, Floats]) -> dict[str, Floats]:
-    """Each kind of units in the form of `Totals.received`, given each slot's item and bucket."""
-    rows = groups.sole_group.take(items)
-    cells = np.multiply(rows, BUCKETS, dtype=np.intp)
-    cells += buckets
-
-    # An item with providers in several groups lands in a spare row, and adds a part of its slot to each.
-    shared, indptr = np.flatnonzero(rows > len(groups)), groups.members.indptr
-    first, counts = indptr[items[shared]], indptr[items[shared] + 1] - indptr[items[shared]]
-    members = np.arange(counts.sum()) + np.repeat(first - (np.cumsum(counts) - counts), counts)
-    shared = np.repeat(shared, counts)
-    shared_cells, parts = (
-        groups.members.indices[members] * BUCKETS + buckets[shared],
-        groups.cell_parts[members],
-    )
-
-    received: dict[str, Floats] = {}
-    for name, values in units.items():
-        sums = np.bincount(cells, values, (len(groups) + 2) * BUCKETS).astype(np.float64, copy=False)
-        np.add.at(sums, shared_cells, values[shared] * parts)
-        received[name] = sums.reshape(-1, BUCKETS)[:-1]
-    return received
+    return counts
 
 
 def _user_sums(block: UserBlock, per_user: PerUser) -> dict[str, Floats]:
-    sums: dict[str, Floats] = {}
-    for name, function in per_user.items():
-        values = function(block)
-        counted = ~np.isnan(values)
-        parts = np.where(counted, values, 0), counted
-        sums[name] = np.array([np.bincount(block.buckets, part, BUCKETS) for part in parts])
-    return sums
+    return {name: function(block) for name, function in per_user.items()}

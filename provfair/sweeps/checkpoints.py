@@ -51,7 +51,8 @@ class Checkpoints:
         if path := self._path(key, ".json"):
             with suppress(OSError, ValueError, LookupError, TypeError):
                 kept = json.loads(path.read_bytes())
-                return Trial(Measurement(**kept["choice"]), Measurement(**kept["test"]), kept["notes"])
+                choice, test = (Measurement.from_fields(kept[name]) for name in ("choice", "test"))
+                return Trial(choice, test, kept["notes"])
         return None
 
     def model(self, key: str) -> Run | None:

@@ -127,7 +127,7 @@ def sweep(
     if not shared.on_validation:
         grid.check_without_validation(gate)
     groups = context.groups
-    gate.require_rules_can_fail(dict(zip(groups.names, context.target.shares.tolist(), strict=True)))
+    gate.require_rules_can_fail(context.target_shares)
 
     checkpoints = Checkpoints.for_sweep(run, (axes, shared, all_seeds)) if resume else Checkpoints(None)
     baselines = grid.baselines if gate.baseline_rules else []

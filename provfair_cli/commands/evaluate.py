@@ -1,9 +1,12 @@
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Annotated, Any
 
 import provfair
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, PathText
 from provfair.data.groups import NO_GROUPS
+from provfair.data.stages import Stage
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.process import GATE_FAILED
@@ -41,7 +44,7 @@ def evaluate(
     format = format_of(format, output)
     with messages.progress() as progress:
         evaluation = provfair.evaluate(*sources, progress=progress, **options)
-    read_stages = (stages[-1] for stages in evaluation.stages.values() if stages[-1].is_reading)
+    read_stages = (stage for stages in evaluation.stages.values() for stage in _just_read(stages))
     for line in dict.fromkeys(line for stage in read_stages for line in stage.summary):
         messages.say(line)
 
@@ -64,8 +67,13 @@ def evaluate(
         warnings = list(verdict.unprotected(evaluation))
         say = messages.say if evaluation.passed and not warnings else messages.say_always
         say(verdict.headline(evaluation), "green" if evaluation.passed else "red")
-        for line in warnings:
+        for line in (*warnings, *verdict.reversals(evaluation)):
             say(line, "yellow")
         for line in verdict.failures(evaluation):
             say(line, "red")
     return 0 if evaluation.passed else GATE_FAILED
+
+
+def _just_read(stages: Sequence[Stage]) -> list[Stage]:
+    """The stages at the end that read tables. The earlier ones have printed their summaries."""
+    return list(takewhile(lambda stage: stage.is_reading, reversed(stages)))[::-1]

@@ -7,18 +7,25 @@ from typing import Any
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
 from provfair.metrics.estimate import Interval
-from provfair.metrics.registry import METRICS
+from provfair.metrics.registry import METRICS, attribute_metrics
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Tone, number
 from provfair_cli.render.verdict import gate_elements, scope
 
 MARK = "*"
 _HEADLINE_METRICS = ("delta_e", "ndcg")
+# These say nothing new unless the other metric is above 0.
+_SHOWN_IF_ANY = {
+    "short_lists": "short_lists",
+    "delta_e_best": "unlabelled_exposure",
+    "delta_e_worst": "unlabelled_exposure",
+}
 
 
 def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page:
     """The verdict goes where it is seen: last in a terminal, and first in a pull request."""
     title = f"{'Exposure in the' if evaluation.by else 'The'} top {evaluation.k}, {scope(evaluation)}"
-    groups = [groups_table(evaluation.results)] if evaluation.by else []
+    attributes = evaluation.by_attribute() if evaluation.by else []
+    groups = [groups_table(own.results, own.by if len(attributes) > 1 else "Group") for own in attributes]
     body: list[Element] = [Heading(title), *groups, metrics_table(evaluation.results)]
     legend = "± is a 95% interval over users."
     if len(evaluation.results) > 1:
@@ -30,7 +37,7 @@ def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page
     return verdict + body if verdict_first else body + verdict
 
 
-def groups_table(results: Sequence[Result]) -> PageTable:
+def groups_table(results: Sequence[Result], heading: str = "Group") -> PageTable:
     last = results[-1].groups
     shares = [
         key for key in ("catalog", "interactions") if any(row[key] is not None for row in last.values())
@@ -45,7 +52,7 @@ def groups_table(results: Sequence[Result]) -> PageTable:
         for index, (group, values) in enumerate(last.items())
     ]
     names = [result.name for result in results] if len(results) > 1 else ["Exposure"]
-    return PageTable(["Group", *map(str.capitalize, shares), "Target", *names], rows)
+    return PageTable([heading, *map(str.capitalize, shares), "Target", *names], rows)
 
 
 def metrics_table(results: Sequence[Result]) -> PageTable:
@@ -58,9 +65,10 @@ def metrics_table(results: Sequence[Result]) -> PageTable:
     for _, family in groupby(_shown_metrics(results), key=lambda name: METRICS[name].family):
         rows.append([])
         for name in family:
-            row = [Cell(METRICS[name].label, "strong" if name in _HEADLINE_METRICS else "plain")]
-            row += [_value(result, name, brief=len(results) > 2) for result in results]
-            rows.append([*row, change(results[1], name)] if len(results) == 2 else row)
+            for label, own in _metric_rows(results, name):
+                row = [Cell(label, "strong" if name in _HEADLINE_METRICS else "plain")]
+                row += [_value(result, name, brief=len(own) > 2) for result in own]
+                rows.append([*row, change(own[1], name)] if len(own) == 2 else row)
     return PageTable(headings, rows)
 
 
@@ -94,21 +102,47 @@ def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
             checks = [check.passed for check in evaluation.gate.checks if check.result == result.name]
             record["passed"] = all(checks) if checks else None
             record["unprotected"] = "|".join(evaluation.unprotected)
-        for name, (low, high) in result.intervals.items():
-            record |= {f"{name}_low": low, f"{name}_high": high}
-        for name, difference in result.differences.items():
-            if difference.interval:
-                record[f"{name}_change"] = difference.value
-                record[f"{name}_change_low"], record[f"{name}_change_high"] = difference.interval
-        for group, values in result.groups.items():
-            record |= {f"{key}:{group}": value for key, value in values.items()}
+        record |= _details(result, list(result.metrics))
+        for by, own in result.attributes.items():
+            names = attribute_metrics()
+            values = {name: own.metrics[name] for name in names} | _details(own, names)
+            record |= {f"{by}.{key}": value for key, value in values.items()}
         records.append(record)
     return records
 
 
+def _details(result: Result, names: Sequence[str]) -> dict[str, float | None]:
+    """The intervals and differences of these metrics, and each group's shares."""
+    record: dict[str, float | None] = {}
+    for name in filter(result.intervals.__contains__, names):
+        record[f"{name}_low"], record[f"{name}_high"] = result.intervals[name]
+    for name in names:
+        if (difference := result.differences.get(name)) and difference.interval:
+            record[f"{name}_change"] = difference.value
+            record[f"{name}_change_low"], record[f"{name}_change_high"] = difference.interval
+    for group, values in result.groups.items():
+        record |= {f"{key}:{group}": value for key, value in values.items()}
+    return record
+
+
+def _metric_rows(results: Sequence[Result], name: str) -> Iterator[tuple[str, Sequence[Result]]]:
+    """A label and the results for each of a metric's rows: one, or one for each attribute that has it."""
+    metric = METRICS[name]
+    has_several = metric.per_attribute and bool(results[-1].attributes)
+    columns = [result.by_attribute().values() if has_several else [result] for result in results]
+    for own in zip(*columns, strict=False):
+        if _is_worth_a_row(name, own):
+            yield f"{metric.label}, {own[-1].by}" if has_several else metric.label, own
+
+
+def _is_worth_a_row(name: str, results: Sequence[Result]) -> bool:
+    if name in _SHOWN_IF_ANY and not any(result.metrics[_SHOWN_IF_ANY[name]] for result in results):
+        return False
+    return any(result.metrics[name] is not None for result in results)
+
+
 def _shown_metrics(results: Sequence[Result]) -> list[str]:
-    measured = [name for name in METRICS if any(result.metrics[name] is not None for result in results)]
-    return [name for name in measured if name != "short_lists" or any(r.metrics[name] for r in results)]
+    return [name for name in METRICS if any(_metric_rows(results, name))]
 
 
 def _value(result: Result, name: str, brief: bool) -> Cell:

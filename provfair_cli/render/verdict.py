@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.gate import Check
 from provfair.evaluation.result import Result
+from provfair.evaluation.verdict import Check
 from provfair_cli.render.page import Cell, Element, Heading, Line, PageTable
 
 if TYPE_CHECKING:
@@ -20,10 +20,15 @@ def scope(evaluation: "Evaluation | Sweep") -> str:
     """What was measured against what."""
     if not evaluation.by:
         return "with no groups"
-    target = _TARGETS.get(evaluation.target, evaluation.target)
-    group = "" if evaluation.group is None else f", group {evaluation.group} only"
-    credit = ", credit by provider" if evaluation.credit == "provider" else ""
-    return f"by {evaluation.by}, against {target}{group}{credit}"
+    parts = []
+    for own in evaluation.by_attribute() if isinstance(evaluation, Evaluation) else [evaluation]:
+        group = "" if own.group is None else f", group {own.group} only"
+        parts.append(f"by {own.by}, against {_TARGETS.get(own.target, own.target)}{group}")
+    settings = ["credit by provider"] if evaluation.credit == "provider" else []
+    if isinstance(evaluation, Evaluation):
+        settings += [] if evaluation.attention == "log" else [f"attention {evaluation.attention}"]
+        settings += ["weighted by traffic"] if evaluation.has_traffic else []
+    return ", ".join([", and ".join(parts), *settings])
 
 
 def furthest_group(evaluation: Evaluation, result: Result) -> tuple[str, float, float] | None:
@@ -71,7 +76,7 @@ def failures(evaluation: Evaluation) -> Iterator[str]:
     for check in evaluation.gate.checks if evaluation.gate else ():
         if not check.passed:
             value, threshold = value_and_threshold(check)
-            yield f"{check.result} fails {check.rule.text}: value {value}, threshold {threshold}."
+            yield f"{check.result} fails {check.text}: value {value}, threshold {threshold}."
 
 
 def unprotected(outcome: "Evaluation | Sweep") -> Iterator[str]:
@@ -86,6 +91,28 @@ def unprotected(outcome: "Evaluation | Sweep") -> Iterator[str]:
         )
 
 
+def reversals(evaluation: Evaluation) -> Iterator[str]:
+    """Where labels for the unlabelled items could give the opposite verdict."""
+    for reversal in evaluation.gate.reversals if evaluation.gate else ():
+        check = reversal.check
+        where = f" in {check.result}" if len(evaluation.inputs) > 1 else ""
+        yield (
+            f"Unlabelled providers could reverse this verdict: if all their items were {reversal.group}, "
+            f"{check.text} would {'pass' if check.passed else 'fail'}{where} with "
+            f"{value_and_threshold(check)[0]}."
+        )
+
+
+def failing_results(evaluation: Evaluation) -> list[Result]:
+    """Of one attribute's evaluation, the inputs that fail a rule on its disparity."""
+    failed = {
+        check.result
+        for check in (evaluation.gate.checks if evaluation.gate else ())
+        if not check.passed and check.rule.concerns_disparity and check.attribute in (None, evaluation.by)
+    }
+    return [result for result in evaluation.inputs if result.name in failed]
+
+
 def gate_elements(evaluation: Evaluation) -> Iterator[Element]:
     if evaluation.gate is None:
         return
@@ -93,10 +120,10 @@ def gate_elements(evaluation: Evaluation) -> Iterator[Element]:
     mark = "✓" if evaluation.passed else "✗"
     yield Heading(f"{mark} {headline(evaluation)}", "good" if evaluation.passed else "bad")
     yield from (Line(text, "warning") for text in unprotected(evaluation))
-    failed = {check.result for check in checks if not check.passed and check.rule.concerns_disparity}
-    for result in evaluation.inputs:
-        if result.name in failed:
-            yield Line(f"In {result.name}, {finding(evaluation, result)}")
+    yield from (Line(text, "warning") for text in reversals(evaluation))
+    for own in evaluation.by_attribute():
+        for result in failing_results(own):
+            yield Line(f"In {result.name}, {finding(own, result)}")
     yield checks_table(checks)
 
 
@@ -104,7 +131,7 @@ def checks_table(checks: Sequence[Check]) -> PageTable:
     rows = [
         [
             Cell("✓ pass", "good") if check.passed else Cell("✗ FAIL", "bad"),
-            Cell(check.rule.text),
+            Cell(check.text),
             Cell(check.result),
             *map(Cell, value_and_threshold(check)),
         ]

@@ -12,31 +12,41 @@ from provfair_cli.report import narrative
 from provfair_cli.report.chart import GROUPS_CHARTED, exposure_chart
 
 
-def report_html(evaluation: Evaluation) -> str:
-    templates = Environment(
+def templates() -> Environment:
+    environment = Environment(
         loader=PackageLoader("provfair_cli.report", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"percent": verdict.percent, "printable": printable}
+    environment.filters |= {"percent": verdict.percent, "printable": printable}
+    return environment
+
+
+def report_html(evaluation: Evaluation) -> str:
     results = evaluation.results
-    return templates.get_template("report.html").render(
-        evaluation=evaluation,
-        version=__version__,
-        verdict=narrative.verdict_sentence(evaluation),
-        target=narrative.target_in_words(evaluation),
-        checks=verdict.checks_table(evaluation.gate.checks) if evaluation.gate else None,
-        unprotected=list(verdict.unprotected(evaluation)),
-        charts={width: exposure_chart(evaluation, width) for width in ("wide", "narrow")},
-        groups_charted=GROUPS_CHARTED,
-        shares=narrative.shares_table(results),
-        costs=[narrative.cost_in_words(evaluation, result) for result in results[1:]],
-        key_metrics=narrative.key_metrics_table(evaluation),
-        providers=narrative.provider_tables(evaluation),
-        all_metrics=metrics_table(results),
-        glossary=[metric for name, metric in METRICS.items() if results[-1].metrics[name] is not None],
-        notes=list(notes_of(results)),
-        steps=narrative.steps(evaluation),
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            evaluation=evaluation,
+            version=__version__,
+            verdict=narrative.verdict_sentence(evaluation),
+            target=narrative.target_in_words(evaluation),
+            checks=verdict.checks_table(evaluation.gate.checks) if evaluation.gate else None,
+            attention=narrative.attention_in_words(evaluation),
+            warnings=[*verdict.unprotected(evaluation), *verdict.reversals(evaluation)],
+            attributes=evaluation.by_attribute(),
+            chart_of=exposure_chart,
+            groups_charted=GROUPS_CHARTED,
+            shares_of=narrative.shares_table,
+            costs=[narrative.cost_in_words(evaluation, result) for result in results[1:]],
+            key_metrics=narrative.key_metrics_table(evaluation),
+            providers=narrative.provider_tables(evaluation),
+            all_metrics=metrics_table(results),
+            glossary=[metric for name, metric in METRICS.items() if results[-1].metrics[name] is not None],
+            notes=list(notes_of(results)),
+            steps=narrative.steps(evaluation),
+        )
     )

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from provfair.data.attention import Attention
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import ProviderChange, Result, provider_changes
+from provfair.metrics.registry import METRICS
 from provfair_cli.render.page import MISSING, Cell, PageTable, number
-from provfair_cli.render.verdict import furthest_group, percent
+from provfair_cli.render.verdict import failing_results, furthest_group, percent
 
 _PROVIDERS_SHOWN = 8
 _TARGETS = {
@@ -19,19 +21,44 @@ _KEY_METRICS = {
     "hit_rate": "Users shown something that they went on to pick",
     "coverage": "Catalog shown to anyone",
     "coverage_minority": "Items of “{minority}” shown to anyone",
+    "providers_shown": "Providers shown to anyone",
 }
 
 
 def target_in_words(evaluation: Evaluation) -> str:
-    return _TARGETS.get(evaluation.target, f"a share set by hand ({evaluation.target})")
+    targets = {
+        own.by: _TARGETS.get(own.target, f"a share set by hand ({own.target})") for own in evaluation.scopes
+    }
+    if len(set(targets.values())) == 1:
+        return targets[evaluation.by]
+    return ", and ".join(f"{words} by {by}" for by, words in targets.items())
 
 
-def verdict_sentence(evaluation: Evaluation) -> str:
-    """A sentence about the worst input: one that fails, or else the one with the widest gap."""
-    checks = evaluation.gate.checks if evaluation.gate else ()
+def attention_in_words(evaluation: Evaluation) -> str:
+    attention = Attention.of(evaluation.attention)
+    if attention.kind == "log":
+        return (
+            "Place p of a list gets exposure in proportion to 1 / log₂(p + 1), so the third place counts "
+            "half as much as the first."
+        )
+    if attention.kind == "uniform":
+        return "Every place of a list gets the same exposure."
+    if attention.kind == "geometric":
+        return f"Each place gets {attention.numbers[0] * 100:g}% of the exposure of the place before it."
+    return f"The places of a list get exposure in proportion to {attention.text.replace(',', ', ')}."
+
+
+def verdict_sentence(whole: Evaluation) -> str:
+    """A sentence about the worst input and attribute: one that fails, or else the one with the widest gap."""
+    checks = whole.gate.checks if whole.gate else ()
     failed = [check for check in checks if not check.passed]
     failing = {check.result for check in failed}
-    worst = max(evaluation.inputs, key=lambda r: (r.name in failing, r.metrics["delta_e"] or 0))
+
+    def badness(pair: tuple[Evaluation, Result]) -> tuple[bool, bool, float]:
+        own, result = pair
+        return result in failing_results(own), result.name in failing, result.metrics["delta_e"] or 0
+
+    evaluation, worst = max(((own, r) for own in whole.by_attribute() for r in own.inputs), key=badness)
     several = len(evaluation.inputs) > 1
     furthest = furthest_group(evaluation, worst)
     if furthest is None:
@@ -39,6 +66,7 @@ def verdict_sentence(evaluation: Evaluation) -> str:
 
     group, exposure, target = furthest
     who = f"the group “{group}”" if evaluation.minority else f"the group furthest off, “{group}”,"
+    who = f"by {evaluation.by}, {who}" if len(whole.scopes) > 1 else who
     finding = f"{who} receives {percent(exposure, target)} of the exposure"
     if several:
         finding += f" in “{worst.name}”"
@@ -55,7 +83,7 @@ def verdict_sentence(evaluation: Evaluation) -> str:
     fail = "fails" if several and len(failing) == 1 else "fail"
     if any(check.rule.concerns_disparity for check in failed):
         return f"{subject} {fail} the fairness check: {finding}."
-    return f"{subject} {fail} the check {failed[0].rule.text}, while {finding}."
+    return f"{subject} {fail} the check {failed[0].text}, while {finding}."
 
 
 def cost_in_words(evaluation: Evaluation, result: Result) -> str:
@@ -96,13 +124,14 @@ def shares_table(results: Sequence[Result]) -> PageTable:
 
 
 def key_metrics_table(evaluation: Evaluation) -> PageTable:
-    results = evaluation.results
-    rows = [
-        [Cell(label.format(minority=evaluation.minority)), *(_share(r.metrics[name]) for r in results)]
-        for name, label in _KEY_METRICS.items()
-        if any(result.metrics[name] is not None for result in results)
-    ]
-    return PageTable(["", *(result.name for result in results)], rows)
+    rows = []
+    for name, label in _KEY_METRICS.items():
+        parts = evaluation.by_attribute() if METRICS[name].per_attribute else [evaluation]
+        for own in parts:
+            values = [result.metrics[name] for result in own.results]
+            text = label.format(minority=own.minority) + (f", by {own.by}" if len(parts) > 1 else "")
+            rows += [[Cell(text), *map(_share, values)]] if any(v is not None for v in values) else []
+    return PageTable(["", *(result.name for result in evaluation.results)], rows)
 
 
 def provider_tables(evaluation: Evaluation) -> dict[str, PageTable]:

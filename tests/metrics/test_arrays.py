@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 from math import log2
 
 import numpy as np
@@ -39,10 +40,14 @@ def test_every_metric_is_what_evaluate_gives():
     providers = Providers(list("pqrstuv"), scipy.sparse.csr_array(np.eye(7)[owners]), np.full(7, -1))
     ranked = ranked_from(lists, [own[: len(row)] for own, row in zip(scores, lists, strict=True)])
     run = run_of(counts, ranked, train, test, providers)
-    expected = provfair.evaluate(run, k=4, target={"b": 0.2}, group="b").metrics
+    before = run_of(counts, ranked_from(test), train, test, providers)
+    options = {"k": 4, "attention": "geometric:0.7"}
+    traffic = random.integers(5, size=80)
+    before, run = (replace(own, traffic=traffic.astype(float)) for own in (before, run))
+    expected = provfair.evaluate(run, baseline=before, target={"b": 0.2}, group="b", **options).metrics
 
     arguments = {"test": test, "train": train, "groups": counts, "scores": scores, "providers": owners}
-    arguments |= {"k": 4, "target": {1: 0.2}, "group": 1}
+    arguments |= {"target": {1: 0.2}, "group": 1, "baseline": padded(test, 5), "traffic": traffic, **options}
 
     assert metrics.measure(padded(lists, 5), **arguments) == pytest.approx(expected)
     for name, value in expected.items():

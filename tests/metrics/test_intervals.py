@@ -80,7 +80,9 @@ def test_students_quantile_matches_scipy(degrees):
 
 def test_runs_with_partly_different_users_are_paired_block_by_block(monkeypatch):
     monkeypatch.setattr(pairing, "_IDS_PER_BLOCK", 2)
-    assert pairing.paired_buckets(["x", "c", "a", "y", "b"], ["a", "b", "c"]).tolist() == [3, 2, 0, 4, 1]
+    rows = pairing.matched(["x", "c", "a", "y", "b"], ["a", "b", "c"])
+    assert rows.tolist() == [-1, 2, 0, -1, 1]
+    assert pairing.paired_buckets(rows, 3).tolist() == [3, 2, 0, 4, 1]
 
 
 def test_one_user_has_no_interval():

@@ -1,0 +1,55 @@
+"""What a run's lists are measured against."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from provfair.data.attention import LOG, Attention
+from provfair.data.groups import Groups
+from provfair.data.named_group import named_group
+from provfair.data.ranked import RankGaps
+from provfair.data.run import Run
+from provfair.data.target import Target
+from provfair.runtime.storage import Storage
+
+
+@dataclass(frozen=True, eq=False)
+class EvaluationContext:
+    """A run with its attributes, a target for each, and k.
+
+    `group` narrows the disparity of its attribute to that group, as the minority.
+    """
+
+    run: Run
+    attributes: Sequence[Groups]
+    targets: Sequence[Target]
+    k: int
+    group: str | None = None
+    rank_gaps: RankGaps | None = None
+    attention: Attention = LOG
+    storage: Storage = field(default_factory=Storage)
+
+    @property
+    def groups(self) -> Groups:
+        """The first attribute."""
+        return self.attributes[0]
+
+    @property
+    def target(self) -> Target:
+        return self.targets[0]
+
+    @property
+    def pairs(self) -> list[tuple[Groups, Target]]:
+        """Each attribute with its target."""
+        return list(zip(self.attributes, self.targets, strict=True))
+
+    @property
+    def target_shares(self) -> dict[str, dict[str, float]]:
+        """Each attribute's targets by group."""
+        return {
+            groups.by: dict(zip(groups.names, target.shares.tolist(), strict=True))
+            for groups, target in self.pairs
+        }
+
+    def group_of(self, groups: Groups) -> str | None:
+        """The label of `group`, if it belongs to this attribute."""
+        return named_group(self.group, {own.by: own.names for own in self.attributes}).get(groups.by)

@@ -1,0 +1,71 @@
+"""What a reader should know about a result: where earlier stages aimed elsewhere, and what was counted."""
+
+from collections.abc import Iterator, Mapping
+
+from provfair.core.spelling import flag_of
+from provfair.core.text import count
+from provfair.data.attention import Attention
+from provfair.data.stages import Aim, Settings, Stage
+from provfair.evaluation.context import EvaluationContext
+
+
+def stage_notes(context: EvaluationContext, plain: bool) -> Iterator[str]:
+    """`plain` lists are those from before re-ranking."""
+    for stage in context.run.stages:
+        if stage.is_reading:
+            yield from stage.notes
+        elif stage.name in ("upsample", "train") or (stage.name == "rerank" and not plain):
+            for name, earlier, now in dict.fromkeys(_settings(stage, context)):
+                if earlier != now:
+                    flag = flag_of(name)
+                    yield f"{stage.name} aimed at {flag} {earlier}; these metrics are for {flag} {now}."
+
+
+def _settings(stage: Stage, context: EvaluationContext) -> Iterator[tuple[str, str, str]]:
+    """Each option's name, with the value that the stage aimed at and the one that is measured."""
+    ours = {groups.by: Aim.of(groups, target) for groups, target in context.pairs}
+    theirs = {aim.by: aim for aim in stage.aims}
+    if theirs and not ours.keys() <= theirs.keys():
+        yield "by", " and ".join(theirs), " and ".join(ours)
+    for by, aim in theirs.items():
+        if by in ours and not _same_shares(aim.target_shares, ours[by].target_shares):
+            prefix = f"{by}:" if len(ours) > 1 else ""
+            other_data = " of other data" if aim.target == ours[by].target else ""
+            yield "target", f"{prefix}{aim.target}{other_data}", f"{prefix}{ours[by].target}"
+        yield "credit", aim.credit or context.groups.credit, context.groups.credit
+    if stage.name == "rerank":
+        yield "k", str(stage.k), str(context.k)
+    aimed_at = Settings.of([stage]).attention
+    if stage.name == "rerank" or aimed_at:
+        yield "attention", Attention.of(aimed_at).text, context.attention.text
+
+
+def _same_shares(ours: Mapping[str, float] | None, theirs: Mapping[str, float] | None) -> bool:
+    if ours is None or theirs is None:  # a stage without a target cannot have missed it
+        return True
+    return ours.keys() == theirs.keys() and all(abs(ours[name] - theirs[name]) < 1e-9 for name in ours)
+
+
+def count_notes(counts: Mapping[str, int], k: int) -> Iterator[str]:
+    if counts["short_lists"]:
+        empty = f", {counts['empty_lists']:,} of them none at all" if counts["empty_lists"] else ""
+        yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items{empty}."
+    if counts["seen_slots"]:
+        yield f"{count(counts['seen_slots'], 'slot')} held an item from the user's training interactions."
+    if counts["test_users"] and counts["users"] != counts["test_users"] - counts["test_users_without_list"]:
+        yield (
+            f"Exposure is over {count(counts['users'], 'list')}, "
+            f"and accuracy over {count(counts['test_users'], 'user')} with test items."
+        )
+    if counts["test_users_without_list"]:
+        yield (
+            f"{counts['test_users_without_list']:,} of {count(counts['test_users'], 'user')} with test items "
+            "had no list, and scored 0."
+        )
+    if counts["excluded_slots"]:
+        yield f"{count(counts['excluded_slots'], 'slot')} held an excluded item, and still count as exposure."
+    if counts["users_without_baseline"]:
+        yield (
+            f"{counts['users_without_baseline']:,} of {count(counts['users'], 'user')} had no list in the "
+            "baseline, so rbo and lists_mostly_changed leave them out."
+        )

@@ -1,0 +1,95 @@
+"""Measuring a set of metrics, for one attribute or for several in one pass over the lists."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from provfair.metrics.estimate import Estimate, Extreme, Interval
+from provfair.metrics.inputs import MINORITY, MetricInputs
+from provfair.metrics.metric import Metric, UndefinedError, UserMetric
+from provfair.metrics.totals import Totals, Wanted
+
+
+@dataclass(eq=False)
+class MetricValues:
+    """Measured metrics by name. Each is either in `values` or in `null_reasons`."""
+
+    totals: Totals
+    values: dict[str, float] = field(default_factory=dict)
+    intervals: dict[str, Interval] = field(default_factory=dict)
+    estimates: dict[str, Extreme] = field(default_factory=dict)
+    null_reasons: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, inputs: MetricInputs, metrics: Mapping[str, Metric]) -> "MetricValues":
+        return cls.of_each([inputs], metrics)[0]
+
+    @classmethod
+    def of_each(
+        cls, attributes: Sequence[MetricInputs], metrics: Mapping[str, Metric]
+    ) -> list["MetricValues"]:
+        """Every metric for each of the inputs, which differ only in their attribute."""
+        each = [cls(totals) for totals in Totals.of(attributes, _wanted(attributes[0], metrics))]
+        for name, metric in metrics.items():
+            for own in each:
+                if own is each[0] or metric.per_attribute:
+                    own._measure(name, metric)
+                else:
+                    own._copy(name, each[0])
+        return each
+
+    @classmethod
+    def worst_of(cls, each: Sequence["MetricValues"], metrics: Mapping[str, Metric]) -> "MetricValues":
+        """Each metric's worst value over the attributes. The minority's coverage is the first attribute's."""
+        worst = cls(each[0].totals)
+        for name, metric in metrics.items():
+            lacking = [own for own in each if name in own.null_reasons]
+            sign = -1 if metric.better == "higher" else 1
+            if not metric.per_attribute or MINORITY in metric.needs or len(lacking) == len(each):
+                worst._copy(name, each[0])
+            elif lacking:
+                by = lacking[0].totals.inputs.groups.by
+                worst.null_reasons[name] = f"by {by}, {lacking[0].null_reasons[name]}"
+            elif name in each[0].estimates:
+                worst._add(name, metric, Extreme.among([own.estimates[name] for own in each], sign))
+            else:
+                worst._add(name, metric, sign * max(sign * own.values[name] for own in each))
+        return worst
+
+    def _measure(self, name: str, metric: Metric) -> None:
+        try:
+            if need := metric.unmet_need(self.totals.inputs):
+                raise UndefinedError(need.reason)
+            if isinstance(metric, UserMetric):
+                sums, weights = self.totals.user_sums[name]
+                if not weights.any():
+                    raise UndefinedError(metric.if_nobody)
+                self._add(name, metric, Extreme([Estimate.ratio(sums, weights)]))
+            else:
+                self._add(name, metric, metric.function(self.totals))
+        except UndefinedError as reason:
+            self.null_reasons[name] = str(reason)
+
+    def _add(self, name: str, metric: Metric, value: Extreme | float) -> None:
+        if not isinstance(value, Extreme):
+            self.values[name] = np.asarray(value).item()
+            return
+        self.estimates[name], self.values[name] = value, float(max(metric.low, value.value))
+        if interval := value.interval():
+            low, high = np.clip(interval, metric.low, max(min(metric.high, value.most), value.value))
+            self.intervals[name] = float(low), float(high)
+
+    def _copy(self, name: str, other: "MetricValues") -> None:
+        for kind in ("values", "intervals", "estimates", "null_reasons"):
+            if name in getattr(other, kind):
+                getattr(self, kind)[name] = getattr(other, kind)[name]
+
+
+def _wanted(inputs: MetricInputs, metrics: Mapping[str, Metric]) -> Wanted:
+    usable = {name: metric for name, metric in metrics.items() if not metric.unmet_need(inputs)}
+    means = {name: metric for name, metric in usable.items() if isinstance(metric, UserMetric)}
+    with_similarity = {name: m.bucket_sums for name, m in means.items() if m.needs_similarity}
+    per_attribute = {name: m.bucket_sums for name, m in means.items() if m.per_attribute}
+    plain = {name: m.bucket_sums for name, m in means.items() if name not in with_similarity | per_attribute}
+    return Wanted(plain, per_attribute, with_similarity, [m.sums for m in usable.values() if m.sums])
