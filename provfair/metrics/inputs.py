@@ -72,7 +72,8 @@ class MetricInputs:
     @property
     def is_baseline(self) -> bool:
         """Whether the lists are compared with themselves."""
-        return self.baseline is not None and self.baseline.lists is self.lists
+        other = self.baseline
+        return other is not None and other.lists is self.lists and other.rows is None and other.items is None
 
     @cached_property
     def training_counts(self) -> Ints:

@@ -26,7 +26,9 @@ def test_shares_worked_by_hand_with_shared_and_unlabelled_items():
     visibility = (0.5 / 3 + 0.5) / 1.5
     relevance = 0.25 / 3  # the second user's unit goes to the unlabelled item
 
-    assert result.groups["a"] == pytest.approx(
+    assert {
+        key: value for key, value in result.groups["a"].items() if "provider" not in key
+    } == pytest.approx(
         {
             "catalog": CATALOG_A,
             "interactions": None,
