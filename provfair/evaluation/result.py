@@ -168,8 +168,14 @@ def provider_changes(before: Result, after: Result) -> list[ProviderChange]:
         return []
     earlier = dict(zip(old_providers.ids, old_exposure.tolist(), strict=True))
     old = np.array([earlier.get(provider, 0.0) for provider in providers.ids])
-    labels = dict(enumerate(after.catalog.groups.names if after.catalog.groups else ()))
+    groups = next((own for own in after.catalog.attributes if own.by == after.by), after.catalog.groups)
+    numbers = after.catalog.provider_labels(groups) if groups else None
+    labels = (
+        [None] * len(new)
+        if groups is None or numbers is None
+        else [*map(dict(enumerate(groups.names)).get, numbers.tolist())]
+    )
     return [
-        ProviderChange(providers.ids[p], labels.get(int(providers.group[p])), float(old[p]), float(new[p]))
+        ProviderChange(providers.ids[p], labels[p], float(old[p]), float(new[p]))
         for p in np.argsort(old - new, kind="stable").tolist()
     ]
