@@ -25,7 +25,9 @@ def _settings(stage: Stage, context: EvaluationContext) -> Iterator[tuple[str, s
     """Each option's name, with the value that the stage aimed at and the one that is measured."""
     ours = {groups.by: Aim.of(groups, target) for groups, target in context.pairs}
     theirs = {aim.by: aim for aim in stage.aims}
-    if theirs and not ours.keys() <= theirs.keys():
+    # Only re-ranking can aim at several attributes, so one of them is enough for the other stages.
+    covered = [by in theirs for by in ours]
+    if theirs and not (all(covered) if stage.name == "rerank" else any(covered)):
         yield "by", " and ".join(theirs), " and ".join(ours)
     for by, aim in theirs.items():
         if by in ours and not _same_shares(aim.target_shares, ours[by].target_shares):

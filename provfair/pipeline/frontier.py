@@ -9,7 +9,7 @@ from provfair.api.common import DEFAULT_K
 from provfair.core.progress import Progress
 from provfair.data.run import Run
 from provfair.evaluation.result import Measurement, Result
-from provfair.evaluation.systems import AFTER, EvaluationContext, System
+from provfair.evaluation.systems import AFTER, EvaluationContext, System, own_baselines
 from provfair.pipeline.plan import Plan
 from provfair.pipeline.stages import STAGES, Options
 from provfair.rerankers.effect import score_kept
@@ -48,7 +48,8 @@ def rerank_and_measure(
     run = context.run
     if "rerank" in plan:
         run = STAGES["rerank"](run, progress=progress, **plan["rerank"])
-    return run, System(AFTER, replace(context, run=run)).measure(similarity=similarity)
+    system = System(AFTER, replace(context, run=run))
+    return run, system.measure(similarity, baseline=next(iter(own_baselines([system])), None))
 
 
 def with_score_kept(result: Measurement, run: Run) -> dict[str, float | None]:

@@ -20,10 +20,11 @@ def scope(evaluation: "Evaluation | Sweep") -> str:
     """What was measured against what."""
     if not evaluation.by:
         return "with no groups"
-    parts = []
+    by_terms: dict[str, list[str]] = {}
     for own in evaluation.by_attribute() if isinstance(evaluation, Evaluation) else [evaluation]:
         group = "" if own.group is None else f", group {own.group} only"
-        parts.append(f"by {own.by}, against {_TARGETS.get(own.target, own.target)}{group}")
+        by_terms.setdefault(f"{_TARGETS.get(own.target, own.target)}{group}", []).append(own.by)
+    parts = [f"by {' and '.join(names)}, against {terms}" for terms, names in by_terms.items()]
     settings = ["credit by provider"] if evaluation.credit == "provider" else []
     if isinstance(evaluation, Evaluation):
         settings += [] if evaluation.attention == "log" else [f"attention {evaluation.attention}"]

@@ -54,7 +54,9 @@ def test_json_has_the_documented_keys(examples, cli):
     ]
     assert (result["name"], result["users"], result["metrics"]["ndcg"]) == ("lists.csv", 300, None)
     assert set(result["groups"]["female"]) == {
-        *("catalog", "interactions", "target", "relevance", "visibility", "exposure", "coverage")
+        "providers_shown",
+        "top_provider_share",
+        *("catalog", "interactions", "target", "relevance", "visibility", "exposure", "coverage"),
     }
     low, high = result["intervals"]["delta_e"]
     assert low < result["metrics"]["delta_e"] < high
