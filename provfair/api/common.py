@@ -56,9 +56,10 @@ AttentionOption = Annotated[
 Traffic = Annotated[
     Source | None,
     Option(
-        "Weight each user's list: by a table of user,requests, or by their training interactions.",
-        metavar="FILE|activity",
-        words=("activity",),
+        "Weight each user's list: by a table of user,requests, or by their training interactions. By default "
+        "as in the run.",
+        metavar="FILE|activity|none",
+        words=("activity", "none"),
     ),
 ]
 Exclude = Annotated[

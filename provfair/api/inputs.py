@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from provfair.api.common import Exclude, Traffic
 from provfair.core.errors import OptionError
@@ -72,8 +73,9 @@ class InputReader:
     ) -> list[dict[str, Run]]:
         """Each source's runs by name: one, or one for each value of its `compare` column.
 
-        Tables that stand beside a run take its splits and, without a provider table, its groups. The
-        users are numbered as in the source at the place `reference`, which the others are compared with.
+        Tables that stand beside a run take its splits, its traffic and, without a provider table, its
+        groups. The users are numbered as in the source at the place `reference`, which the others are
+        compared with.
         """
         from_lists = replace(self, options=self.options.apart_from("traffic", "exclude"))
         opened = from_lists._open(sources, compare, reference)
@@ -108,6 +110,7 @@ class InputReader:
         from provfair.io.providers.read import read_providers, refuse_by_without_table
         from provfair.io.runs.from_lists import ListReader
         from provfair.io.runs.regroup import regroup
+        from provfair.io.runs.traffic import with_traffic_of
 
         if not runs:
             refuse_by_without_table(self.options)
@@ -135,6 +138,8 @@ class InputReader:
             )
             like = next(iter(runs.values()), None)
             read = reader.read([(tables[place], compare[place]) for place in places], like)
+        if like and self.traffic is None:
+            read = _changed(read, partial(with_traffic_of, like))
         return dict(zip(places, read, strict=True))
 
     def _refuse_table_options(self, compare: Sequence[str | None], has_table: bool) -> None:

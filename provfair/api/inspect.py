@@ -30,7 +30,7 @@ def inspect(
 
     Args:
         run: a run, or its file.
-        by: "popularity", to describe the head and tail in place of the run's own groups.
+        by: the attributes to describe, such as "popularity". By default all that the run has.
         diagnostics: also follow each group through training, as docs/training.md describes.
 
     Returns:
@@ -45,16 +45,28 @@ def inspect(
     splits = {name: len(getattr(run, name)) for name in ("train", "validation", "test")}
     providers = run.catalog.providers
     try:
-        groups = run.groups(by)
+        attributes = run.attributes(
+            by or [*run.catalog.default_names, *(own.by for own in run.catalog.attributes)]
+        )
     except (InputError, OptionError):
         if by is not None:
             raise
-        groups = None
+        attributes = []
+    groups = next(iter(attributes), None)
+    described = {
+        own.by: {
+            "labelled_items": int(own.labelled[: run.catalog.size].sum()),
+            "groups": _group_shares(run, own),
+        }
+        for own in attributes
+    }
+    first = next(iter(described.values()), {})
+    excluded = run.catalog.excluded
     description = {
         "schema": SCHEMA,
         "users": len(run.users),
         "items": run.catalog.size,
-        "labelled_items": groups and int(groups.labelled[: run.catalog.size].sum()),
+        "labelled_items": first.get("labelled_items"),
         "providers": providers and len(providers.ids),
         "interactions": sum(splits.values()),
         **splits,
@@ -63,7 +75,10 @@ def inspect(
         "candidates": _size(run.candidates),
         "lists": _size(run.lists),
         "by": groups and groups.by,
-        "groups": _group_shares(run, groups) if groups else {},
+        "groups": first.get("groups", {}),
+        "attributes": described,
+        "requests": None if run.traffic is None else float(run.traffic.sum()),
+        "excluded": 0 if excluded is None else int(excluded.sum()),
         "stages": [asdict(stage) for stage in run.stages],
     }
     if diagnostics:

@@ -5,7 +5,7 @@ from typing import Annotated
 import numpy as np
 
 from provfair.api.common import By, Seed, TargetOption, require_training, stage
-from provfair.core.errors import InputError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.options import Option
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
@@ -43,6 +43,7 @@ def upsample(
     Args:
         run: a run with training interactions, or its file.
         strategy: "real" repeats training pairs; "fake" and "fake-by-pop" invent new ones.
+        by: one attribute, or an intersection. By default the run's first.
         target: each group's share. `provfair upsample --help` describes it and the other options.
 
     Returns:
@@ -54,7 +55,7 @@ def upsample(
         >>> round(run.stages[-1].facts["shares_after"]["minority"], 2)
         0.4
     """
-    run = load(run)
+    run = load(run).before("upsample")
     require_training(run)
     groups = run.groups(by)
     popularity = run.training_counts()
@@ -65,6 +66,10 @@ def upsample(
             f"to raise. Check that the ids in the provider table match, or use {option('by', 'popularity')}."
         )
     aim = run.target(groups, target)
+    if aim.is_free:
+        raise OptionError(
+            f"`upsample` needs a share to lift each group to, and {option('target', 'none')} gives none."
+        )
     added = upsampled_pairs(run, groups, aim.shares, strategy, seed, progress)
     gains = added.item_counts(len(popularity))
     after = groups.shares(popularity + gains)
@@ -82,6 +87,11 @@ def upsample(
         summary.append(f"  and {count(len(groups) - len(listed), 'group')} that moved less")
 
     notes = []
+    if by is None and (others := run.catalog.default_names[1:]):
+        notes.append(
+            f"Upsampled by {quoted(groups.by)} alone, and not by {sample(others)}. {option('by')} chooses "
+            f"another, or their intersections with {option('by', 'A+B')}."
+        )
     if not len(added):
         notes.append("No group is below its target share of the interactions, so nothing was added.")
     allowed = dilution(groups.parts.T @ popularity)

@@ -99,7 +99,10 @@ class Parameter:
         """Check a value, or its text, and return it in its declared type. None means the default."""
         if not self.option.repeats:
             return self._converted(value)
-        values = tuple(map(self._converted, each(value)))
+        values = each(value)
+        if self.takes_shares:
+            values = tuple(member for own in values for member in _flattened(own))
+        values = tuple(map(self._converted, values))
         return values if len(values) > 1 else next(iter(values), self.default)
 
     def _converted(self, value: Any) -> Any:
@@ -125,21 +128,11 @@ class Parameter:
             case "text" if not isinstance(value, Mapping):
                 return str(value)
             case "text" if self.takes_shares:
-                return self._shares(value)
+                marked = option(self.name)
+                return {str(label): parse_share(label, str(share), marked) for label, share in value.items()}
             case "path":
                 return value
         raise self._invalid(value)
-
-    def _shares(self, shares: Mapping[Any, Any]) -> dict[str, Any]:
-        """An attribute's name may stand for a label, with shares of its own or a word such as `equal`."""
-
-        def converted(label: str, share: Any) -> Any:
-            if isinstance(share, Mapping):
-                return self._shares(share)
-            is_word = self.repeats and isinstance(share, str) and share.isalpha()
-            return share if is_word else parse_share(label, str(share), option(self.name))
-
-        return {str(label): converted(label, share) for label, share in shares.items()}
 
     def expected(self) -> str:
         """The values that this option takes, in words."""
@@ -178,6 +171,25 @@ def each(value: Any) -> tuple[Any, ...]:
     if isinstance(value, list | tuple):
         return tuple(member for member in value if member is not None)
     return () if value is None else (value,)
+
+
+def _flattened(target: Any) -> list[Any]:
+    """A mapping by attribute, as the values that the command line would give.
+
+    >>> _flattened({"gender": {"female": 0.1}, "age": "equal"})
+    [{'gender:female': 0.1}, 'age:equal']
+    """
+    if not isinstance(target, Mapping):
+        return [target]
+    shares, others = {}, list[Any]()
+    for name, value in target.items():
+        if isinstance(value, Mapping):
+            others.append({f"{name}:{label}": share for label, share in value.items()})
+        elif isinstance(value, str) and (value.isalpha() or "=" in value):
+            others.append(f"{name}:{value}")
+        else:
+            shares[name] = value
+    return [shares, *others] if shares or not others else others
 
 
 def parse_number(text: str) -> float:

@@ -93,14 +93,9 @@ def _file(member: str | Mapping[str, Any], requests: Sequence[_Request]) -> None
         )
     latest = None
     for label, share in _NAMED_SHARE.findall(member) if isinstance(member, str) else member.items():
-        if isinstance(share, Mapping):
-            _file(share, [_named(label, requests)])
-        elif share in _WORDS and not any(r.groups.find(str(label)) is not None for r in requests):
-            _named(label, requests).words.add(share)
-        else:
-            request, own = _owner(str(label), requests, latest)
-            latest = request if own != str(label) else latest
-            request.shares.append((own, str(share)))
+        request, own = _owner(str(label), requests, latest)
+        latest = request if own != str(label) else latest
+        request.shares.append((own, str(share)))
 
 
 def _named(name: str, requests: Sequence[_Request]) -> _Request:
@@ -115,9 +110,11 @@ def _named(name: str, requests: Sequence[_Request]) -> _Request:
 
 def _owner(label: str, requests: Sequence[_Request], latest: _Request | None) -> tuple[_Request, str]:
     """The attribute of a label, and the label without its prefix. `latest` had the last prefix before it."""
+    if latest and latest.groups.find(label) is not None:
+        return latest, label
     having = [request for request in requests if request.groups.find(label) is not None]
-    if len(having) == 1 or any(request is latest for request in having):
-        return (latest if latest and len(having) > 1 else having[0]), label
+    if len(having) == 1:
+        return having[0], label
     if having:
         raise OptionError(
             f"{option('target')} names {quoted(label)}, which is a group of "

@@ -9,7 +9,6 @@ from provfair.api.export import export_blocks
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, PathText
 from provfair.data import run_file
-from provfair.data.groups import by_for_run
 from provfair.data.run import Run
 from provfair.files.source import as_input
 from provfair.io.tables.write import TABLE_ENDINGS, write_table
@@ -70,7 +69,7 @@ def stage_command(
         if goes_to_terminal(output):
             messages.note("Nothing will be saved. Add -o FILE, or pipe into the next command.")
 
-        new_stages = 1
+        new_stages = 1 + sum(name in options for name in ("traffic", "exclude"))
         if takes_scores:
             source = as_input(sources[0])
             sources, format = [source], format or ("run" if source.is_run else "csv")
@@ -113,7 +112,7 @@ def _show(run: Run, options: Mapping[str, Any]) -> None:
     from provfair_cli.render.evaluation import evaluation_page
     from provfair_cli.render.run import run_page
 
-    by = by_for_run(options.get("by"))
+    by = None if "providers" in options else options.get("by")  # Tables have made it the run's own.
     if run.candidates is None or not run.has_groups:
         show(run_page(provfair.inspect(run, by=by), with_stages=False))
     else:

@@ -10,7 +10,9 @@ _COUNTS = {
     "users": "Users",
     "items": "Catalog items",
     "labelled_items": "Labelled items",
+    "excluded": "Excluded items",
     "providers": "Providers",
+    "requests": "Requests",
     "interactions": "Interactions",
     "train": "  for training",
     "validation": "  for validation",
@@ -22,14 +24,16 @@ _COUNTS = {
 
 def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
     counts = {label: description[key] for key, label in _COUNTS.items()}
+    counts["Requests"] = counts["Requests"] and round(counts["Requests"])
     counts |= {"Scored candidates": (description["candidates"] or {}).get("rows")}
     counts |= {"Re-ranked lists": (description["lists"] or {}).get("users")}
     rows = [[Cell(label), Cell(number(value))] for label, value in counts.items() if value]
     page: list[Element] = [PageTable(["Run", "Count"], rows)]
-    if groups := description["groups"]:
+    for by, attribute in description["attributes"].items():
+        groups = attribute["groups"]
         columns = [column.capitalize() for column in next(iter(groups.values()))]
         rows = [[Cell(name), *(Cell(number(v)) for v in row.values())] for name, row in groups.items()]
-        page.append(PageTable([f"By {description['by']}", *columns], rows))
+        page.append(PageTable([f"By {by}", *columns], rows))
     if with_stages:
         for index, stage in enumerate(description["stages"], 1):
             page += _stage_elements(index, stage)

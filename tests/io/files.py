@@ -13,6 +13,8 @@ RATINGS = "user,item\nu1,a\nu1,b\nu2,c\nu2,d\n"
 
 def file(content, name="table.csv"):
     """Text or bytes as a named pipe would give them. Anything else is a source already."""
+    if isinstance(content, list):
+        return [file(each, f"{place + 1}-{name}") for place, each in enumerate(content)]
     if not isinstance(content, str | bytes):
         return content
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)
@@ -67,9 +69,9 @@ def lists_of(run):
     return lists
 
 
-def counts_of(run):
+def counts_of(run, by=None):
     """Each labelled item's providers per group."""
-    groups = run.catalog.groups
+    groups = run.groups(by) if by else run.catalog.groups
     return {
         item: {name: count for name, count in zip(groups.names, row, strict=True) if count}
         for item, row in zip(run.catalog.items, groups.counts.toarray().tolist(), strict=True)

@@ -13,15 +13,15 @@ from provfair.core.spelling import option
 from provfair.core.text import count, sample
 from provfair.data.run import Run
 from provfair.data.stages import Stage
-from provfair.files.source import Source
+from provfair.files.source import Source, name_of
 from provfair.io.ids.codes import Ids, id_series, positions, union
 from provfair.io.ids.match import Match
 from provfair.io.ids.report import ReadReport
-from provfair.io.tables.columns import Columns, by_position, refuse_unused_choices
+from provfair.io.tables.columns import Columns, refuse_unused_choices
 from provfair.io.tables.names import fit
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
-from provfair.io.tables.table import as_text
+from provfair.io.tables.table import NoRowsError, as_text
 
 _OWN_LIST = "the excluded items"
 
@@ -36,10 +36,13 @@ def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Call
     ):
         ids = as_text(pl.Series("id", list(source), strict=False))
         return partial(_without, union(ids.drop_nulls()), _OWN_LIST, report)
-    table = read_table(cast(Source, source), options, "exclude")
+    try:
+        table = read_table(cast(Source, source), options, "exclude")
+    except NoRowsError:  # Nothing is sold out today.
+        return partial(_without, id_series(), name_of(cast(Source, source)), report)
     columns = Columns(table, "exclude", options)
-    only = columns.free[0] if len(columns.free) == 1 else by_position(table, "item").get("item")
-    item = columns.required("item", only)
+    # Without a header, several cells in a row may be several items.
+    item = columns.required("item", columns.free[0] if len(columns.free) == 1 else None)
     if users := [name for name in columns.free if fit(name, "user") >= 3]:
         raise InputError(
             f"{table.name} has the column {sample(users, 1)}, and {option('exclude')} holds for every user. "
@@ -47,7 +50,14 @@ def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Call
         )
     report.add(columns.report())
     refuse_unused_choices(options.only_for("exclude"), report.reports)
-    return partial(_without, union(table.texts(item).drop_nulls()), table.name, report)
+    ids = union(table.texts(item).drop_nulls())
+
+    def without(run: Run) -> Run:
+        # Above a single column, an item's id can pass for a header.
+        heads = table.headed and len(table.columns) == 1 and item in run.catalog.items
+        return _without(union(id_series([item] * heads), ids), table.name, report, run)
+
+    return without
 
 
 def _without(ids: pl.Series, name: str, read: ReadReport, run: Run) -> Run:

@@ -1,6 +1,6 @@
 """Each user's number of requests: from a table, or from their training interactions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -23,14 +23,14 @@ from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 
-ACTIVITY = "activity"
+ACTIVITY, NO_TRAFFIC = "activity", "none"
 _COUNTS = {"requests", "impressions", "traffic", "visits", "sessions", "views", "weight", "count"}
 
 
 def traffic_of(source: Source, options: TableOptions) -> Callable[[Run], Run]:
     """What gives a run this traffic. A table is read once, for all runs."""
-    if isinstance(source, str) and source == ACTIVITY:
-        return _with_activity
+    if isinstance(source, str) and source in (ACTIVITY, NO_TRAFFIC):
+        return _with_activity if source == ACTIVITY else _without_traffic
     table = read_table(source, options, "traffic")
     columns = Columns(table, "traffic", options)
     user = columns.required("user", by_position(table, "user").get("user"))
@@ -48,7 +48,25 @@ def traffic_of(source: Source, options: TableOptions) -> Callable[[Run], Run]:
         )
     report = columns.report()
     refuse_unused_choices(options.only_for("traffic"), [report])
-    return partial(_with_table, users, requests.to_numpy(), report)
+    return partial(_with_requests, users, requests.to_numpy(), table.name, [report])
+
+
+def with_traffic_of(like: Run, run: Run) -> Run:
+    """A table's lists under the traffic of the run beside them, unless they say how often each was shown."""
+    if like.traffic is None or _counts_requests(run):
+        return run
+    return _with_requests(id_series(like.users), like.traffic, "the run's traffic", [], run)
+
+
+def _counts_requests(run: Run) -> bool:
+    is_weighted = run.candidates is not None and run.candidates.weights is not None
+    return is_weighted or bool(run.log and (run.log.by_row or run.log.people))
+
+
+def _without_traffic(run: Run) -> Run:
+    return run.after(
+        Stage("traffic", {"traffic": NO_TRAFFIC}, summary=["Every user counts once."]), traffic=None
+    )
 
 
 def _count_column(columns: Columns) -> str:
@@ -71,7 +89,16 @@ def _count_column(columns: Columns) -> str:
     return columns.assign(possible[0], "requests")
 
 
+def _refuse_counted(run: Run) -> None:
+    if _counts_requests(run):
+        raise InputError(
+            f"The lists already say how often each was shown, by a column of requests or of weights, so "
+            f"{option('traffic')} would count that twice. Leave it out."
+        )
+
+
 def _with_activity(run: Run) -> Run:
+    _refuse_counted(run)
     if not len(run.train):
         raise InputError(
             f"{option('traffic', ACTIVITY)} counts training interactions, and there are none. Give "
@@ -86,19 +113,22 @@ def _with_activity(run: Run) -> Run:
     return _weighted(run, traffic, ACTIVITY, report)
 
 
-def _with_table(named: pl.Series, requests: Floats, table: TableReport, run: Run) -> Run:
+def _with_requests(
+    named: pl.Series, requests: Floats, name: str, read: Sequence[TableReport], run: Run
+) -> Run:
+    _refuse_counted(run)
     users, served, report = id_series(run.users), _served(run), ReadReport()
-    report.add(table)
+    report.add(*read)
     own = users.filter(served)
-    match = Match("user", "the lists", Ids(own, np.arange(len(own), dtype=np.int32)), table.name, named)
+    match = Match("user", "the lists", Ids(own, np.arange(len(own), dtype=np.int32)), name, named)
     report.check(match, match.misses_most_of_both)
     rows = positions(users, named)
     if len(missing := users.filter(served & (rows < 0))):
         report.notes.append(
-            f"{table.name} lacks {count(len(missing), 'user')}, such as {sample(missing, 2)}. They made no "
-            "request, so their lists count for nothing."
+            f"There is no count in {name} for {count(len(missing), 'user')}, such as {sample(missing, 2)}. They "
+            "made no request, so their lists count for nothing."
         )
-    return _weighted(run, np.where(rows >= 0, requests[rows], 0.0), table.name, report)
+    return _weighted(run, np.where(rows >= 0, requests[rows], 0.0), name, report)
 
 
 def _served(run: Run) -> Bools:

@@ -44,7 +44,7 @@ def chunks_of(source: Input, options: TableOptions, kind: Kind) -> Iterator[Chun
     if pending:
         yield Chunk(source.name, tuple(pending))
     elif is_empty:
-        raise InputError(f"{source.name} has no rows.")
+        raise NoRowsError(f"{source.name} has no rows.")
 
 
 def read_table(source: Source, options: TableOptions, kind: Kind = "providers") -> Table:
@@ -54,7 +54,7 @@ def read_table(source: Source, options: TableOptions, kind: Kind = "providers") 
     slices = (own for chunk in chunks_of(given, options, kind) for own in chunk.slices)
     table = joined(given.name, list(in_threads(lambda own: own.read(), slices, table_threads())))
     if not len(table):
-        raise InputError(f"{table.name} has no rows.")
+        raise NoRowsError(f"{table.name} has no rows.")
     return table
 
 
