@@ -1,5 +1,6 @@
 """Small runs, written out by hand."""
 
+from dataclasses import replace
 from itertools import chain, pairwise
 
 import numpy as np
@@ -42,12 +43,13 @@ def ranked_of(score_matrix):
     return ranked_from(order.tolist(), np.take_along_axis(scores, order, axis=1).tolist())
 
 
-def run_of(counts, candidates, train=(), test=(), providers=None):
-    """A run with groups a, b, … and these candidates, as if read from a table."""
+def run_of(counts, candidates, train=(), test=(), providers=None, labels=None):
+    """A run with groups a, b, … and these candidates, as if from a table. `labels` are the providers'."""
+    groups = replace(groups_of(counts), of_providers=None if labels is None else np.array(labels))
     items = [f"i{item}" for item in range(len(counts))]
     return Run(
         users=[f"u{user}" for user in range(candidates.n_users)],
-        catalog=Catalog(items, len(items), groups_of(counts), providers),
+        catalog=Catalog(items, len(items), groups, providers),
         train=interactions_of(train),
         test=interactions_of(test),
         candidates=candidates,

@@ -1,7 +1,7 @@
 """The items, their providers and their groups."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,14 +16,12 @@ class Providers:
 
     Attributes:
         links: items × providers, with a 1 for each of an item's providers.
-        group: each provider's number in the catalog's groups, or -1 when it has no label of its own.
         names: what people call them, if a table said. One without a name has an empty text.
     """
 
     ids: Sequence[str]
     links: Csr
-    group: Ints
-    names: Sequence[str] | None = None
+    names: Sequence[str] | None = field(default=None, kw_only=True)
 
     @cached_property
     def items(self) -> Sparse:
@@ -101,9 +99,7 @@ class Catalog:
     def provider_labels(self, groups: Groups) -> Ints | None:
         """Each provider's own group or -1, or None if the attribute labels only items."""
         labels = groups.of_providers
-        if labels is None and self.providers and self.groups and groups.by == self.groups.by:
-            labels = self.providers.group
-        return labels if labels is not None and (labels >= 0).any() else None
+        return labels if self.providers and labels is not None and (labels >= 0).any() else None
 
     def providers_in(self, groups: Groups, group: int) -> Bools:
         """Whether each provider has this label or, if the attribute labels items, an item that has it."""

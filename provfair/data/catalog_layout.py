@@ -50,7 +50,7 @@ def stored_catalog(stored: Stored, header: Mapping[str, Any]) -> Catalog:
         names = stored.ids("provider_names") if "provider_names" in stored else None
         require(names is None or len(names) == len(ids), "provider_names")
         links = stored.sparse("item_providers", (len(items), len(ids)))
-        providers = Providers(ids, links, stored.numbers("provider_groups", 2**31 - 1, start=-1), names)
+        providers = Providers(ids, links, names=names)
     catalog = Catalog(items, size, None, providers, chosen=tuple(texts(header.get("chosen", []))))
     first = [header["groups"] | {"partial": header.get("partial_catalog")}] if header["groups"] else []
     described = [*first, *header.get("further_groups", ())]

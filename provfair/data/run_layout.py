@@ -49,7 +49,11 @@ def to_arrays(run: Run) -> dict[str, Any]:
             arrays[f"{name}_factors_missing"] = rows if len(rows) else None
     for name in _SPLITS:
         pairs: Interactions = getattr(run, name)
-        arrays |= {f"{name}_users": pairs.users, f"{name}_items": pairs.items}
+        arrays |= {
+            f"{name}_users": pairs.users,
+            f"{name}_items": pairs.items,
+            f"{name}_holders": pairs.holders,
+        }
     for name in _RANKINGS:
         if ranked := getattr(run, name):
             arrays |= {f"{name}_{part}": array for part, array in ranked.columns().items()}
@@ -97,7 +101,9 @@ def _stage(name: str, options: Any, facts: Any, summary: Any, notes: Any) -> Sta
 def _interactions(stored: Stored, name: str, shape: tuple[int, int]) -> Interactions:
     users, items = stored.numbers(f"{name}_users", shape[0]), stored.numbers(f"{name}_items", shape[1])
     require(len(users) == len(items), name)
-    return replace(Interactions(users, items), judged=stored.rows(f"{name}_judged", shape[0]))
+    holders = stored.optional_numbers(f"{name}_holders", shape[0], shape[0])
+    require(holders is None or (holders[:-1] <= holders[1:]).all(), name)
+    return Interactions(users, items, stored.rows(f"{name}_judged", shape[0]), holders)
 
 
 def _ranked(stored: Stored, name: str, shape: tuple[int, int]) -> Ranked | None:

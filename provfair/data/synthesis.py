@@ -160,8 +160,8 @@ def _catalog(spec: SyntheticSpec, order: Ints, ids: Ints, rng: np.random.Generat
         owners.append(rng.permutation(np.append(in_turn, rng.integers(providers, size=items - len(in_turn)))))
     owner = np.append(owners[MAJORITY], owners[MINORITY] + group_providers[MAJORITY])[order]
     group = np.repeat(np.arange(2, dtype=np.int32), group_providers)
-    groups = Groups("group", GROUPS, Csr.one_hot(group[owner], 2), spec.items)
-    all_providers = Providers(_names("p", np.arange(len(group))), Csr.one_hot(owner, len(group)), group)
+    groups = Groups("group", GROUPS, Csr.one_hot(group[owner], 2), spec.items, of_providers=group)
+    all_providers = Providers(_names("p", np.arange(len(group))), Csr.one_hot(owner, len(group)))
     return Catalog(_names("i", ids[order]), spec.items, groups, all_providers)
 
 

@@ -66,7 +66,7 @@ def inputs_from(
 
     label = None if group is None else str(group)
     labelled.measured(label)  # refuses a label that no group has
-    links = Providers(owners.names, owners.members, np.full(len(owners), -1)) if owners else None
+    links = Providers(owners.names, owners.members) if owners else None
     return MetricInputs(
         ranked,
         int(k),

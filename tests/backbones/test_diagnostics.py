@@ -17,11 +17,11 @@ def hand_made_run():
 
     Each user has seen all items but one, so every triplet is known.
     """
-    providers = Providers(
-        "pqr", scipy.sparse.csr_array([[1.0, 0, 0], [1, 1, 0], [0, 0, 1]]), np.array([0, 1, 1])
-    )
+    providers = Providers("pqr", scipy.sparse.csr_array([[1.0, 0, 0], [1, 1, 0], [0, 0, 1]]))
     lists = ranked_from([[2, 0], [1, 0]], [[3, 1], [1, 1]])
-    run = run_of([[1, 0], [1, 1], [0, 1]], lists, train=[[0, 1], [0, 2]], providers=providers)
+    run = run_of(
+        [[1, 0], [1, 1], [0, 1]], lists, train=[[0, 1], [0, 2]], providers=providers, labels=[0, 1, 1]
+    )
     model = Factors(np.array([[1], [2]], np.float32), np.array([[5], [3], [2]], np.float32))
     return replace(run, factors=model, added=interactions_of([[0, 1], [0]]))
 

@@ -85,7 +85,10 @@ def test_providers_have_several_items_all_of_their_own_group():
     assert providers.ids == sorted(set(providers.ids))
     assert (owns.sum(axis=1) == 1).all()
     assert owns.sum(axis=0).min() >= 2
-    assert (providers.group[owns.argmax(axis=1)] == run.catalog.groups.counts.toarray().argmax(axis=1)).all()
+    assert (
+        run.catalog.groups.of_providers[owns.argmax(axis=1)]
+        == run.catalog.groups.counts.toarray().argmax(axis=1)
+    ).all()
 
 
 def test_popular_items_are_as_common_in_the_test_split_as_in_training():

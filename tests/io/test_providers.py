@@ -97,7 +97,7 @@ def test_spellings_of_a_label_are_one_group():
 def test_a_label_beats_a_blank():
     run = prepare(providers="item,provider,gender\na,p,\nb,p,female\nc,q,male\nd,,male\n")
     assert counts_of(run) == {"a": {"female": 1}, "b": {"female": 1}, "c": {"male": 1}, "d": {"male": 1}}
-    assert run.catalog.providers.group.tolist() == [0, 1]
+    assert run.catalog.groups.of_providers.tolist() == [0, 1]
 
 
 def test_a_provider_with_two_labels():
@@ -139,7 +139,7 @@ def test_a_comma_inside_a_label_is_fine_unless_its_parts_are_labels():
 def test_popularity_keeps_the_providers_and_credit_is_stored():
     run = prepare(providers=PROVIDERS, by="popularity")
     assert run.catalog.groups is None
-    assert run.catalog.providers.group.tolist() == [-1, -1, -1]
+    assert run.catalog.providers.ids == ["p1", "p2", "p3"]
     assert prepare(providers=PROVIDERS, credit="provider").groups().credit == "provider"
 
 

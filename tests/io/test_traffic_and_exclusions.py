@@ -77,6 +77,23 @@ def test_activity_is_inherited_by_later_stages_and_by_tables_until_it_is_turned_
     assert opened(run, "none").traffic is None
 
 
+def test_a_table_of_requests_keeps_its_ids_pins_and_histories_in_a_run_file(tmp_path):
+    table = "user,request,item,score,pinned\nu1,r1,a,2,\nu1,r1,b,1,1\nu1,r2,a,1,\nu2,r3,c,1,\n"
+    run = read(table, providers=PROVIDERS, train="user,item\nu1,d\nu2,a\n")
+    run.save(tmp_path / "run.npz")
+    again = provfair.load(tmp_path / "run.npz")
+
+    shown = provfair.export(again).select("user", "request", "item").rows()
+    assert shown == [("u1", "r1", "a"), ("u1", "r1", "b"), ("u1", "r2", "a"), ("u2", "r3", "c")]
+    assert again.candidates.pins.tolist() == [-1, 0, -1, -1]
+    assert [again.catalog.items[item] for item in again.train.block(0, 3).items] == ["d", "d", "a"]
+
+
+def test_exported_lists_keep_their_weights():
+    run = read("user,item,rank,requests\nu1,a,1,5\nu2,b,1,2\n", providers=PROVIDERS)
+    assert read(provfair.export(run).drop("score")).candidates.weights.tolist() == [5, 2]
+
+
 def test_traffic_is_not_counted_twice():
     run = read("user,item,rank,impressions\nu1,a,1,5\nu2,b,1,2\n", providers=PROVIDERS)
     with pytest.raises(InputError, match="count that twice"):

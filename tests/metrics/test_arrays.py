@@ -37,7 +37,7 @@ def test_every_metric_is_what_evaluate_gives():
         [random.choice(30, random.integers(6), False).tolist() for _ in range(80)] for _ in range(3)
     )
     counts, owners, scores = random.poisson(0.7, (30, 3)), np.arange(30) % 7, random.random((80, 5))
-    providers = Providers(list("pqrstuv"), scipy.sparse.csr_array(np.eye(7)[owners]), np.full(7, -1))
+    providers = Providers(list("pqrstuv"), scipy.sparse.csr_array(np.eye(7)[owners]))
     ranked = ranked_from(lists, [own[: len(row)] for own, row in zip(scores, lists, strict=True)])
     run = run_of(counts, ranked, train, test, providers)
     before = run_of(counts, ranked_from(test), train, test, providers)

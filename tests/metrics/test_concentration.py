@@ -13,8 +13,8 @@ from provfair.evaluation.group_table import providers_by_group
 from tests.builders import ranked_from, run_of
 
 
-def providers_of(links, labels):
-    return Providers([f"p{n}" for n in range(len(labels))], scipy.sparse.csr_array(links), np.array(labels))
+def providers_of(links):
+    return Providers([f"p{n}" for n in range(links.shape[1])], scipy.sparse.csr_array(links))
 
 
 def test_the_top_percent_is_rounded_up():
@@ -27,7 +27,10 @@ def test_the_top_percent_is_rounded_up():
 def test_each_group_has_its_own_providers():
     labels = [0, 0, 0, 1, 2]
     run = run_of(
-        np.eye(3)[labels], ranked_from([[0], [0], [0], [1], [3]]), providers=providers_of(np.eye(5), labels)
+        np.eye(3)[labels],
+        ranked_from([[0], [0], [0], [1], [3]]),
+        providers=providers_of(np.eye(5)),
+        labels=labels,
     )
     groups = provfair.evaluate(run, k=1).results[0].groups
     assert [row["providers_shown"] for row in groups.values()] == [2 / 3, 1, 0]
@@ -45,8 +48,10 @@ def test_a_provider_with_only_excluded_items_does_not_count():
 def test_all_groups_at_once_have_the_providers_of_each(own_labels):
     random = np.random.default_rng(0)
     labels = random.integers(-1, 4, 25) if own_labels else [-1] * 25
-    providers = providers_of((random.random((40, 25)) < 0.06).astype(float), labels)
-    catalog = run_of(random.poisson(0.3, (40, 4)), ranked_from([[0]]), providers=providers).catalog
+    providers = providers_of((random.random((40, 25)) < 0.06).astype(float))
+    catalog = run_of(
+        random.poisson(0.3, (40, 4)), ranked_from([[0]]), providers=providers, labels=labels
+    ).catalog
     catalog = replace(catalog, size=35).excluding(random.random(40) < 0.2)
     expected = [np.flatnonzero(catalog.providers_in(catalog.groups, group)).tolist() for group in range(4)]
     assert [own.tolist() for own in providers_by_group(catalog, catalog.groups)] == expected

@@ -106,9 +106,10 @@ def test_coverage_by_hand():
 
 def test_providers_split_their_items_exposure_evenly():
     behind = groups_of([[1, 0, 0], [0, 1, 0], [1, 1, 0], [0, 0, 1]]).counts
-    providers = Providers(["p", "q", "r"], behind, np.array([0, 1, -1]))
+    providers = Providers(["p", "q", "r"], behind)
     before, after = (
-        run_of(COUNTS, ranked_from(lists), providers=providers) for lists in ([[1], [1]], [[0], [2]])
+        run_of(COUNTS, ranked_from(lists), providers=providers, labels=[0, 1, -1])
+        for lists in ([[1], [1]], [[0], [2]])
     )
 
     results = provfair.evaluate(before, after, k=1).results

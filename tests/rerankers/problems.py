@@ -24,7 +24,7 @@ def providers_of(table):
     """Providers p0, p1, … from an items × providers table."""
     table = np.asarray(table, np.float32)
     ids = [f"p{provider}" for provider in range(table.shape[1])]
-    return Providers(ids, scipy.sparse.csr_array(table), np.full(len(ids), -1))
+    return Providers(ids, scipy.sparse.csr_array(table))
 
 
 def problem_of(scores, counts, k, *, target=None, minority=1, train=(), providers=None):

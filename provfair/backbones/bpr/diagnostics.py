@@ -35,8 +35,8 @@ def diagnose(run: Run, groups: Groups, k: int) -> dict[str, Any]:
     provider's relevance, visibility and exposure are their share of the total over all lists.
     """
     notes: list[str] = []
-    providers = None if groups.by == POPULARITY else run.catalog.providers
-    if providers is None or not (providers.group >= 0).any():
+    providers, labels = run.catalog.providers, run.catalog.provider_labels(groups)
+    if labels is None:
         providers = None
         notes.append(
             "Popularity groups items, not providers, so there are no statistics per provider."
@@ -48,9 +48,7 @@ def diagnose(run: Run, groups: Groups, k: int) -> dict[str, Any]:
     if providers is not None:
         for name, weights in per_item.items():
             totals = providers.totals(weights)
-            columns[f"{name}_per_provider"] = [
-                _summary(totals[providers.group == g]) for g in range(len(groups))
-            ]
+            columns[f"{name}_per_provider"] = [_summary(totals[labels == g]) for g in range(len(groups))]
     by_group = {
         name: {key: columns[key][group] if key in columns else None for key in _STATISTICS}
         for group, name in enumerate(groups.names)

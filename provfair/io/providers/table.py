@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
@@ -90,22 +89,13 @@ class ProviderTable:
         for table in self.tables:
             for own in table.attributes:
                 parts[label_key(own.by)] = _groups(own, table.name, catalog, items, (own.by,) in self._stored)
-        bare = catalog.with_attributes([])
-        new = [crossed([parts[label_key(name)] for name in names], bare) for names in self._stored]
+        new = [crossed([parts[label_key(name)] for name in names], catalog) for names in self._stored]
         replaced = {label_key(groups.by) for groups in new}
         kept = [parts[key] for groups in catalog.attributes if (key := label_key(groups.by)) not in replaced]
         attributes = [replace(groups, credit=credit or "item") for groups in (*new, *kept)]
         chosen = tuple(map(INTERSECTION.join, self.asked))
         is_default = chosen == tuple(groups.by for groups in attributes) or not attributes
-        providers = catalog.providers
-        if providers:
-            first = attributes[0].of_providers if attributes else None
-            providers = replace(
-                providers, group=np.full(len(providers.ids), -1, np.int32) if first is None else first
-            )
-        return replace(catalog, providers=providers, chosen=() if is_default else chosen).with_attributes(
-            attributes
-        )
+        return replace(catalog, chosen=() if is_default else chosen).with_attributes(attributes)
 
     def _with_providers(self, catalog: Catalog, items: pl.Series) -> Catalog:
         """Tables that name no providers leave the catalog's own in place."""
@@ -114,7 +104,7 @@ class ProviderTable:
         if new and old and are_same:
             new = replace(new, names=new.names or old.names)
         labelled = [
-            replace(groups, of_providers=catalog.provider_labels(groups) if are_same else None)
+            replace(groups, of_providers=groups.of_providers if are_same else None)
             for groups in catalog.attributes
         ]
         return replace(catalog, providers=new or old).with_attributes(labelled)
@@ -148,9 +138,7 @@ def _providers(table: ItemTable, items: pl.Series) -> Providers | None:
     cells = links["item"].to_numpy(), positions(links["provider"], ids)
     names = None if table.names is None else _of_each(ids, table.names)["name"].fill_null("").to_list()
     matrix = Csr.of(*cells, (len(items), len(ids)))
-    return Providers(
-        ids.to_list(), matrix, np.full(len(ids), -1, np.int32), names if any(names or ()) else None
-    )
+    return Providers(ids.to_list(), matrix, names=names if any(names or ()) else None)
 
 
 def _of_each(providers: Iterable[str], rows: pl.DataFrame) -> pl.DataFrame:

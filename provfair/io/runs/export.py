@@ -43,12 +43,12 @@ def lists_blocks(run: Run, lists: Ranked, k: int | None = None) -> Iterator[pl.D
             "rank": block.slot_positions() + 1,
             "score": block.scores,
         }
+        if block.weights is not None:
+            columns["impressions"] = block.weights
         if requests := run.log and run.log.requests:
-            codes = requests.codes[first : first + block.n_users]
+            codes = requests.codes[first : first + block.n_users][block.slot_users()]
             low, high = (int(codes.min()), int(codes.max()) + 1) if len(codes) else (0, 0)
-            columns["request"] = id_series(requests.values[low:high]).gather(
-                (codes - low)[block.slot_users()]
-            )
+            columns["request"] = id_series(requests.values[low:high]).gather(codes - low)
         # The shortest text of a float64 reads back as the very same number.
         yield pl.DataFrame(columns).cast({"score": pl.Float64})
 

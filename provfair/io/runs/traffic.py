@@ -125,8 +125,8 @@ def _with_requests(
     rows = positions(users, named)
     if len(missing := users.filter(served & (rows < 0))):
         report.notes.append(
-            f"There is no count in {name} for {count(len(missing), 'user')}, such as {sample(missing, 2)}. They "
-            "made no request, so their lists count for nothing."
+            f"There is no count in {name} for {count(len(missing), 'user')}, such as {sample(missing, 2)}, "
+            "so their lists count for nothing."
         )
     return _weighted(run, np.where(rows >= 0, requests[rows], 0.0), name, report)
 

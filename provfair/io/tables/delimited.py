@@ -78,7 +78,7 @@ class TextFormat:
         start, headed = Head(self.name, numbers, rows, names_asked_for(options)).start(options.header)
         header, body = list(rows[start]), rows[start + headed :]
         if not body:
-            header_is_certain = sum(map(is_plain_name, header)) > 1
+            header_is_certain = sum(map(is_plain_name, header)) >= min(len(header), 2)
             raise (NoRowsError if header_is_certain else InputError)(
                 f"{self.name} has a header but no rows. If its one row is data, give "
                 f"{option('header', 'no')}."
