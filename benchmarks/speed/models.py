@@ -31,9 +31,7 @@ def provfair_bpr(run: Run, **options: Any) -> Fitter:
 
     def fit(epochs: int) -> Factors:
         model = (
-            BACKBONES.build("bpr", options | {"epochs": epochs})
-            .fit(Task(bare, None, None, 10, 0, THREADS))
-            .model
+            BACKBONES.build("bpr", options | {"epochs": epochs}).fit(Task(bare, [], [], 10, 0, THREADS)).model
         )
         assert isinstance(model, Factors)
         return model
@@ -43,7 +41,7 @@ def provfair_bpr(run: Run, **options: Any) -> Fitter:
 
 def provfair_svd(run: Run, **options: Any) -> Fitter:
     """Its epochs are power iterations. Like implicit's models, it is given the sparse matrix ready made."""
-    task = Task(replace(run, validation=NO_INTERACTIONS, test=NO_INTERACTIONS), None, None, 10, 0, THREADS)
+    task = Task(replace(run, validation=NO_INTERACTIONS, test=NO_INTERACTIONS), [], [], 10, 0, THREADS)
     assert task.matrix.nnz
     return lambda epochs: BACKBONES.build("svd", options | {"iterations": epochs}).fit(task).model
 

@@ -83,7 +83,7 @@ def epoch_costs() -> Iterator[Row]:
 
     def time_of(threads: int, lambda_: float) -> float:
         def fit() -> None:
-            task = Task(run, groups, run.target(groups), 10, 0, threads)
+            task = Task(run, [groups], [run.target(groups)], 10, 0, threads)
             fitted[threads, lambda_] = (
                 BACKBONES.build("bpr", {"epochs": 8, "lambda": lambda_}).fit(task).model
             )

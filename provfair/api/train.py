@@ -3,22 +3,37 @@
 from dataclasses import replace
 from typing import Annotated, Any
 
-from provfair.api.common import By, K, Seed, TargetOption, list_length, require_training, stage
+import numpy as np
+
+from provfair.api.common import (
+    AttentionOption,
+    By,
+    K,
+    Seed,
+    TargetOption,
+    Traffic,
+    list_length,
+    require_training,
+    stage,
+)
+from provfair.api.inputs import InputReader
 from provfair.backbones import BACKBONES
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.candidates import groupings_of, score_candidates
+from provfair.backbones.validation import ValidationMetrics
 from provfair.core.limits import MAX_K, MAX_THREADS
 from provfair.core.options import Option, values_of
 from provfair.core.progress import Progress, Update, silent
-from provfair.core.spelling import key_of
+from provfair.core.spelling import key_of, option
 from provfair.core.text import count, quoted
+from provfair.data.attention import Attention
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run
 from provfair.data.run_file import load
 from provfair.data.stages import Aim, Stage
 from provfair.files.source import Source
-from provfair.metrics.exposure import exposure_shares
+from provfair.io.tables.options import TableOptions
 from provfair.runtime.cancellation import run_cancellable
 
 
@@ -33,6 +48,8 @@ def train(
     k: K = None,
     by: By = None,
     target: TargetOption = None,
+    attention: AttentionOption = None,
+    traffic: Traffic = None,
     threads: Annotated[
         int | None,
         Option(
@@ -51,7 +68,9 @@ def train(
 
     Args:
         run: a run with training interactions, or its file.
-        backbone: the model, such as "bpr" or "svd". docs/backbones.md compares them.
+        backbone: the model, such as "bpr" or "svd". docs/backbones.md compares them. With "embeddings",
+            `embeddings` is a table of another model's vectors.
+        by, target, attention, traffic: how exposure is measured during training, and what `lambda_` aims at.
         model_options: the backbone's own options, such as `factors` or `lambda_`. `provfair train --help`
             describes these and the others.
 
@@ -64,15 +83,19 @@ def train(
         (200, 8)
     """
     method = _build(backbone, model_options)
+    reader = InputReader(TableOptions(by=by), traffic=traffic)
     run = load(run).before("train")
     require_training(run)
-    k = list_length(k, run)
+    (run,) = reader.open([run], [None])[0].values()
+    k, weights = list_length(k, run, attention), Attention.of(attention or run.settings.attention)
 
     def work(report: Progress) -> Run:
         groupings = groupings_of(run)
-        groups = run.groups(by) if groupings or by or target or method.aims_at_target else None
-        aim = None if groups is None else run.target(groups, target)
-        task = Task(replace(run, test=NO_INTERACTIONS), groups, aim, k, seed, threads, report)
+        attributes = reader.attributes_of(run) if groupings or by or target or method.aims_at_target else []
+        targets = run.targets(attributes, target) if attributes else []
+        task = Task(
+            replace(run, test=NO_INTERACTIONS), attributes, targets, k, seed, threads, report, weights
+        )
         fit = method.fit(task)
         scored, validation_scores = score_candidates(
             task.run, fit.model, task.shape, candidates, k, groupings, threads, report
@@ -91,20 +114,25 @@ def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ra
     run, (n_users, n_items) = task.run, task.shape
     facts = {"history": [], **fit.facts}
     added = f" and {len(run.added):,} upsampled" if len(run.added) else ""
-    summary = [
+    fitted = (
         f"Fitted {backbone} to {count(len(run.train), 'interaction')}{added}, "
-        f"of {count(n_users, 'user')} and {count(n_items, 'item')}.",
-        *fit.summary,
-        f"Scored {count(round(len(candidates.items) / n_users), 'candidate')} a user.",
-    ]
-    if method.aims_at_target and task.groups is not None and task.target is not None:
-        facts |= Aim.of(task.groups, task.target).facts()
-        if (exposure := exposure_shares(candidates.top(task.k), task.groups)) is not None:
-            summary.append(
-                f"Aimed at the target {quoted(task.target.name)} by {quoted(task.groups.by)}: "
-                f"ΔE over all users is {abs(exposure - task.target.shares).max():.4f}."
-            )
+        f"of {count(n_users, 'user')} and {count(n_items, 'item')}."
+    )
+    per_user = round(len(candidates.items) / int(np.count_nonzero(candidates.lengths) or 1))
+    summary = [*[fitted] * method.learns, *fit.summary, f"Scored {count(per_user, 'candidate')} a user."]
+    if method.aims_at_target:
+        aims = {groups.by: Aim.of(groups, target) for groups, target in task.goals}
+        facts |= next(iter(aims.values())).facts()
+        if len(aims) > 1:
+            facts["attributes"] = {name: aim.facts() for name, aim in aims.items()}
+        if (gap := ValidationMetrics.of(task, candidates.top(task.k), run.traffic).delta_e) is not None:
+            aimed = " and ".join(f"{quoted(aim.target)} by {quoted(name)}" for name, aim in aims.items())
+            summary.append(f"Aimed at the target {aimed}: ΔE over all users is {gap:.4f}.")
     notes = list(fit.notes)
+    if added and not method.learns:
+        notes.append(
+            f"Upsampled pairs change nothing for {option('backbone', backbone)}, which is not fitted here."
+        )
     if n_users < len(run.users):
         notes.append(f"No list for {count(len(run.users) - n_users, 'user')} without training interactions.")
     return Stage("train", {"k": task.k, **values_of(method), **fit.options}, facts, summary, notes)

@@ -2,6 +2,7 @@
 
 from provfair.backbones.base import Backbone
 from provfair.backbones.bpr import BPR
+from provfair.backbones.embeddings import Embeddings
 from provfair.backbones.lightfm import LightFM
 from provfair.backbones.neumf import NeuMF
 from provfair.backbones.pf import PF
@@ -22,5 +23,6 @@ BACKBONES: Registry[Backbone] = Registry(
         "neumf": NeuMF,
         "vaecf": VAECF,
         "popular": Popular,
+        "embeddings": Embeddings,
     },
 )

@@ -10,6 +10,7 @@ from provfair.core.limits import MAX_FACTORS
 from provfair.core.options import Option
 from provfair.core.progress import Progress, silent
 from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.attention import LOG, Attention
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.run import Factors, Run
@@ -34,8 +35,8 @@ class Task:
 
     Attributes:
         run: the catalog and the splits. Its test split is empty.
-        groups: whose exposure to report on. None for a catalog with no groups and too small for a short head.
-        target: what their exposure is measured against. None when `groups` is.
+        attributes: whose exposure to report on. Empty for a catalog with no groups and no short head.
+        targets: what each attribute's exposure is measured against.
         k: the length of the lists that validation NDCG and ΔE are measured on.
         threads: None unless the user gave `--threads`. A backbone whose result depends on the number of
             threads then uses one; the others use every core.
@@ -43,12 +44,19 @@ class Task:
     """
 
     run: Run
-    groups: Groups | None
-    target: Target | None
+    attributes: Sequence[Groups]
+    targets: Sequence[Target]
     k: int
     seed: int = 0
     threads: int | None = None
     progress: Progress = silent
+    attention: Attention = LOG
+
+    @cached_property
+    def goals(self) -> list[tuple[Groups, Target]]:
+        """The attributes that have a target to aim at, each with it. If none has, all of them."""
+        pairs = list(zip(self.attributes, self.targets, strict=True))
+        return [(groups, target) for groups, target in pairs if not target.is_free] or pairs
 
     @cached_property
     def shape(self) -> tuple[int, int]:
@@ -86,9 +94,12 @@ class Backbone(ABC):
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """The options that each value of the backbone's `preset` option stands for. Explicit ones win."""
 
+    learns: ClassVar[bool] = True
+    """Whether the model is fitted here, and not read from elsewhere."""
+
     @property
     def aims_at_target(self) -> bool:
-        """Whether these options move exposure towards `Task.target`."""
+        """Whether these options move exposure towards `Task.targets`."""
         return False
 
     @abstractmethod

@@ -12,7 +12,7 @@ import scipy
 from provfair.backbones.base import Model, Scorer
 from provfair.backbones.heaps import HeapLayout, Selection, group_by_user, select
 from provfair.core.errors import DivergedError
-from provfair.data.arrays import Floats, Ints, offsets_of
+from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
@@ -30,21 +30,30 @@ _MAX_FACTORS_TO_COPY = 2**24
 class Selector:
     """Selects each user's `best` items, and their k best of every group, for any model of a run.
 
-    Training and validation items are left out. Ties go to the lower item number.
+    `offered` says which of the model's items may be listed. Each user's training and validation items are
+    left out too. Ties go to the lower item number.
     """
 
     def __init__(
-        self, run: Run, n_items: int, best: int, *, users: Ints, groupings: Sequence[Groups] = (), k: int = 0
+        self,
+        run: Run,
+        offered: Bools,
+        best: int,
+        *,
+        users: Ints,
+        groupings: Sequence[Groups] = (),
+        k: int = 0,
     ) -> None:
-        self._users = users
-        self._layout = _layout(n_items, best, groupings, k)
+        self._users, n_items = users, len(offered)
+        self._layout = _layout(offered, best, groupings, k)
         row_of = np.full(len(run.users), -1, np.int32)
         row_of[users] = np.arange(len(users))
 
         def rows_of(pairs: Interactions) -> Ranked:
             offsets, items = np.zeros(len(users) + 1, np.int64), np.empty(len(pairs), np.int32)
             group_by_user(pairs.users, pairs.items, row_of, n_items, offsets, items)
-            return Ranked(offsets, items[: offsets[-1]].copy())
+            rows = Ranked(offsets, items[: offsets[-1]].copy())
+            return rows if offered.all() else rows.keep(offered[rows.items])
 
         self._train, self._validation = rows_of(run.train), rows_of(run.validation)
 
@@ -99,20 +108,22 @@ class Selector:
         return select(tiles, self._layout, train, validation)
 
 
-def _layout(n_items: int, best: int, groupings: Sequence[Groups], k: int) -> HeapLayout:
+def _layout(offered: Bools, best: int, groupings: Sequence[Groups], k: int) -> HeapLayout:
     """Orders the items by their groups, so that each heap scans consecutive scores."""
-    nothing = scipy.sparse.csr_array((n_items, 1))
-    feeds = scipy.sparse.hstack([nothing, *(groups.counts[:n_items] for groups in groupings)], "csr") > 0
+    items = np.flatnonzero(offered).astype(np.int32)
+    nothing = scipy.sparse.csr_array((len(items), 1))
+    feeds = scipy.sparse.hstack([nothing, *(groups.counts[items] for groups in groupings)], "csr") > 0
     sizes = np.minimum(feeds.sum(axis=0), k)
-    sizes[0] = min(best, n_items)
+    sizes[0] = min(best, len(items))
 
     # Random weights give rows that differ different sums, which sorts the rows without making them dense.
     signature = feeds @ np.random.default_rng(0).integers(2**53, size=len(sizes))
     _, first, segment = np.unique(signature, return_index=True, return_inverse=True)
     # Early items are the popular ones, and the sooner a heap has good items the less it works.
-    order = np.argsort(first[segment], kind="stable").astype(np.int32)
+    order = items[np.argsort(first[segment], kind="stable")]
     segment_offsets = offsets_of(np.bincount(segment)[np.argsort(first)])
     fed = feeds[np.sort(first)]
-    place = np.argsort(order).astype(np.int32)
+    place = np.full(len(offered), -1, np.int32)
+    place[order] = np.arange(len(order))
     feed_offsets, fed_heaps = fed.indptr.astype(np.int64), fed.indices.astype(np.int64)
     return HeapLayout(order, place, segment_offsets, feed_offsets, fed_heaps, offsets_of(sizes))

@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from provfair.backbones.base import Backbone, Dimension, Fit, Task
-from provfair.backbones.validation import Validation
+from provfair.backbones.validation import measured
 from provfair.core.options import Option
 from provfair.core.progress import Update
 from provfair.data.arrays import Floats, Sparse
@@ -47,14 +47,7 @@ class SVD(Backbone):
         projected *= user_scale[:, None]
         projected *= singular_values / singular_values[0]
         vectors *= item_scale[:, None]
-        model = Factors(projected, vectors)
-        if not len(task.run.validation):
-            return Fit(model)
-        validation = Validation(task)
-        metrics = validation.measure(model)
-        return Fit(
-            model, summary=[f"Measured {validation.describe(metrics)}."], notes=validation.notes(metrics)
-        )
+        return measured(task, Factors(projected, vectors))
 
     def _truncated_svd(self, matrix: Sparse, task: Task) -> tuple[Floats, Floats, Floats]:
         """`matrix @ V`, s and V, by randomized subspace iteration (Halko, Martinsson and Tropp 2011).

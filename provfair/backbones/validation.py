@@ -1,16 +1,18 @@
 """A model's accuracy on the validation split and its groups' exposure, measured during training."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from provfair.backbones.base import Model, Task
+from provfair.backbones.base import Fit, Model, Task
+from provfair.backbones.candidates import with_vectors
 from provfair.backbones.popular import most_popular
 from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Floats
 from provfair.data.ranked import Ranked
+from provfair.data.run import Factors
 
 # Scoring a pair takes about a hundredth of the time of learning from one.
 _SCORES_PER_INTERACTION = 50
@@ -21,50 +23,65 @@ _POOR_SHARE_OF_BASELINE = 0.8
 
 @dataclass(frozen=True, eq=False)
 class ValidationMetrics:
-    """Validation NDCG, and the groups' exposure in the final lists. None where the run lacks the input."""
+    """Validation NDCG, and the exposure in the final lists. None where the run lacks the input.
+
+    `exposure` has the groups' shares for each of `Task.goals`, and `delta_e` is the worst among them.
+    """
 
     ndcg: float | None = None
-    exposure: Floats | None = None
+    exposure: Sequence[Floats] | None = None
     delta_e: float | None = None
+
+    @classmethod
+    def of(cls, task: Task, lists: Ranked, traffic: Floats | None) -> "ValidationMetrics":
+        """The exposure of lists of k. `traffic` has a weight for each list."""
+        from provfair.metrics.exposure import exposure_shares
+
+        found = (exposure_shares(lists, groups, task.attention, traffic) for groups, _ in task.goals)
+        exposure = [shares for shares in found if shares is not None]
+        if not exposure or len(exposure) < len(task.goals):
+            return cls()
+        gaps = (abs(own - target.shares).max() for own, (_, target) in zip(exposure, task.goals, strict=True))
+        return cls(None, exposure, float(max(gaps)))
 
 
 class Validation:
     """Measures models on a fixed sample of users, sized to cost no more than an epoch of training.
 
     `oversampling` multiplies the sample: estimating exposure takes more users than comparing epochs.
+    Users and items that the model `like` has no vector for are left out of the lists.
     """
 
-    def __init__(self, task: Task, oversampling: int = 1) -> None:
+    def __init__(self, task: Task, oversampling: int = 1, like: Factors | None = None) -> None:
         from provfair.backbones.scoring import Selector
 
         self._task = task
-        n_users, n_items = task.shape
+        has_user, has_item = with_vectors(like, task.shape)
+        n_users, n_items = int(has_user.sum()), len(has_item)
         scores = max(_MIN_SCORES, _SCORES_PER_INTERACTION * len(task.run.train))
         size = min(oversampling * min(max(scores // n_items, _MIN_USERS), _MAX_USERS), n_users)
-        self._users = np.sort(np.random.default_rng(task.seed).choice(n_users, size, replace=False))
-        self._selector = Selector(task.run, n_items, task.k, users=self._users)
+        sample = np.sort(np.random.default_rng(task.seed).choice(n_users, size, replace=False))
+        self._users, self._is_sample = np.flatnonzero(has_user)[sample], size < n_users
+        self._selector = Selector(task.run, has_item, task.k, users=self._users)
         self._relevant = task.run.validation.matrix(task.run.shape)[self._users]
 
     def measure(self, model: Model, tick: Callable[[float], None] = lambda _: None) -> ValidationMetrics:
         from provfair.metrics.accuracy import mean_ndcg
-        from provfair.metrics.exposure import exposure_shares
 
         task = self._task
-        if task.groups is None and not self._relevant.nnz:
+        if not task.attributes and not self._relevant.nnz:
             return ValidationMetrics()
         lists, validation = self._selector.select(model, task.threads, tick)
         ndcg = mean_ndcg(_with_validation_items(lists, validation, task.k), self._relevant, task.k)
-        exposure = None if task.groups is None else exposure_shares(lists, task.groups)
-        if exposure is None or task.target is None:
-            return ValidationMetrics(ndcg)
-        return ValidationMetrics(ndcg, exposure, float(np.abs(exposure - task.target.shares).max()))
+        traffic = None if task.run.traffic is None else task.run.traffic[self._users]
+        return replace(ValidationMetrics.of(task, lists, traffic), ndcg=ndcg)
 
     def describe(self, metrics: ValidationMetrics) -> str:
         """The metrics as a phrase for the stage's summary. Empty if there are none."""
         parts = [] if metrics.ndcg is None else [f"validation NDCG@{self._task.k} {metrics.ndcg:.4f}"]
         if metrics.delta_e is not None:
             parts.append(f"ΔE {metrics.delta_e:.4f}")
-        if parts and len(self._users) < self._task.shape[0]:
+        if parts and self._is_sample:
             parts.append(f"on a sample of {count(len(self._users), 'user')}")
         return ", ".join(parts)
 
@@ -79,6 +96,16 @@ class Validation:
             f"This model ranks worse than {option('backbone', 'popular')}: validation NDCG@{self._task.k} is "
             f"{metrics.ndcg:.4f}, against {baseline:.4f}."
         ]
+
+
+def measured(task: Task, model: Factors) -> Fit:
+    """The fit of a model that has no epochs, with its validation metrics if there is such a split."""
+    if not len(task.run.validation):
+        return Fit(model)
+    validation = Validation(task, like=model)
+    metrics = validation.measure(model)
+    summary = [f"Measured {described}."] if (described := validation.describe(metrics)) else []
+    return Fit(model, summary=summary, notes=validation.notes(metrics))
 
 
 def _with_validation_items(lists: Ranked, validation: Ranked, k: int) -> Ranked:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from provfair.backbones.candidates import groupings_of
+from provfair.backbones.candidates import groupings_of, scorable_items
 from provfair.data.arrays import Bools
 from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
@@ -38,7 +38,7 @@ def _with_validation_items(run: Run) -> Ranked:
     assert own is not None
     assert own.scores is not None
     assert run.validation_scores is not None
-    scored = held.users <= run.train.users.max()
+    scored = (own.lengths > 0)[held.users] & scorable_items(run)[held.items]
     users = np.append(own.slot_users(), held.users[scored])
     items = np.append(own.items, held.items[scored])
     scores = np.append(own.scores, run.validation_scores[scored])

@@ -3,9 +3,9 @@ from typing import Annotated, Any
 import provfair
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, PathText
-from provfair_cli.common import config
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
+from provfair_cli.common.printed_commands import config_suffix
 from provfair_cli.common.process import GATE_FAILED
 from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
 from provfair_cli.common.streams import Paths, binary_output, checked_sources, ending_of, is_file
@@ -43,7 +43,7 @@ def sweep(
     format = format_of(format, output)
     try:
         with messages.progress() as progress:
-            result = provfair.sweep(source, progress=progress, command_suffix=_config_suffix(), **options)
+            result = provfair.sweep(source, progress=progress, command_suffix=config_suffix(), **options)
     except KeyboardInterrupt:
         if options.get("resume", True):
             messages.say("Run the same command again to resume.")
@@ -73,12 +73,3 @@ def sweep(
                 messages.say_always(line, "yellow")
             messages.say(result.chosen.command)
     return 0 if result.passed else GATE_FAILED
-
-
-def _config_suffix() -> str:
-    """A sweep's stages ignore the configuration file, so the commands that it prints must too."""
-    try:
-        file, _ = config.load(None)
-    except OptionError:
-        return " --config none"
-    return " --config none" if file else ""

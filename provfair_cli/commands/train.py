@@ -14,5 +14,8 @@ train = stage_command(
         "Steer exposure to its target while training": (
             "provfair upsample data.npz | provfair train --lambda auto | provfair evaluate"
         ),
+        "Score the whole catalog with another model's vectors": (
+            "provfair train data.npz --backbone embeddings --embeddings vectors.parquet -o trained.npz"
+        ),
     },
 )

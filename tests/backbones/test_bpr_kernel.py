@@ -12,6 +12,7 @@ from tests.builders import groups_of
 FACTORS, WIDTH, NEGATIVES = 19, 32, 3
 # Items with one provider, with providers in several groups, and with none.
 GROUPS = groups_of([[1, 0, 0], [0, 1, 0], [0, 0, 2], [1, 1, 0], [0, 0, 0], [1, 0, 2]] * 2)
+OTHER_GROUPS = groups_of([[1, 0], [0, 0], [0, 1], [1, 2]] * 3)
 MEMBERS = np.array([0, 1, 2, 3, 4, 5, 7, 8, 9, 11], np.int32)
 USERS = np.array([2, 2, 2, 2, 0, 0, 3, 3, 3, 1], np.int32)
 PLACES = np.array([0, 3, 3, 4, 1, 5, 2, 3, 9, 6], np.int32)
@@ -23,9 +24,17 @@ def loss_in_numpy(users, items, triplets, weight_decay, lambda_, aim):
     score = (p * q_i).sum(axis=1)
     margin = score - (p * q_j).sum(axis=1)
     accuracy = np.mean(np.logaddexp(0, -margin) + weight_decay / 2 * (p**2 + q_i**2 + q_j**2).sum(axis=1))
-    relevance = np.logaddexp(0, score) @ GROUPS.parts.toarray()[observed]
-    shortfall = np.minimum(relevance / relevance.sum() - aim, 0)
-    return (1 - lambda_) * accuracy + lambda_ * (shortfall**2).sum()
+    penalty = 0
+    for groups, own in zip(*aimed(aim), strict=True):
+        relevance = np.logaddexp(0, score) @ groups.parts.toarray()[observed]
+        penalty += (np.minimum(relevance / relevance.sum() - own, 0) ** 2).sum()
+    return (1 - lambda_) * accuracy + lambda_ * penalty
+
+
+def aimed(aim):
+    """The attributes and their aims. Shares after the first three are those of a second attribute."""
+    aims = [own for own in np.split(np.array(aim, float, ndmin=1), [3]) if len(own)]
+    return [GROUPS, OTHER_GROUPS][: len(aims)], aims
 
 
 def slopes_of(function, point, step=1e-6):
@@ -49,9 +58,9 @@ def block_of(users=USERS, places=PLACES):
 
 def one_step(users, items, *, rate=0.01, momentum=0.0, weight_decay=0.0, lambda_=0.0, aim=(0, 0, 0)):
     """Train on the block as one batch. Returns its triplets and its loss."""
-    batch = empty_batch(len(USERS), NEGATIVES, len(MEMBERS), WIDTH, len(GROUPS))
+    batch = empty_batch(len(USERS), NEGATIVES, len(MEMBERS), WIDTH, len(aim))
     settings = Hyperparameters(FACTORS, 2, *np.array([rate, momentum, weight_decay, lambda_], np.float32))
-    regularizer = regularizer_of(GROUPS, np.array(aim, float))
+    regularizer = regularizer_of(*aimed(aim))
     loss = train_pairs(block_of(), 0, len(USERS), users, items, batch, settings, regularizer)
     drawn = MEMBERS[batch.places]
     return (USERS.repeat(NEGATIVES), drawn[:, 0].repeat(NEGATIVES), drawn[:, 1:].ravel()), loss
@@ -76,6 +85,7 @@ def factors_of(weights):
         {"weight_decay": 0.1, "lambda_": 0.3, "aim": (0.8, 0.1, 0.1)},
         {"lambda_": 1.0, "aim": (0.05, 0.5, 0.45)},
         {"lambda_": 0.5, "aim": (1.5, 0.6, 0.0)},
+        {"lambda_": 0.9, "aim": (0.8, 0.1, 0.1, 0.1, 0.9)},
     ],
 )
 def test_the_gradient_is_that_of_the_stated_loss(terms):
@@ -126,7 +136,7 @@ def test_a_user_who_has_seen_everything_teaches_nothing():
     block = block_of(np.zeros(10, np.int32), np.arange(10, dtype=np.int32))
     settings = Hyperparameters(FACTORS, 2, *np.array([0.01, 0, 0, 0], np.float32))
     batch = empty_batch(10, 1, 10, WIDTH, 0)
-    loss = train_pairs(block, 0, 10, users, items, batch, settings, regularizer_of(None, None))
+    loss = train_pairs(block, 0, 10, users, items, batch, settings, regularizer_of([], []))
     assert loss == pytest.approx(10 * np.log(2))
     np.testing.assert_array_equal(users.factors, before)
 

@@ -94,7 +94,7 @@ def test_validation_ranks_among_all_but_training_items_and_measures_exposure_on_
         final = ranking(scores, seen | relevant)[:5]
         exposure[final] += weights[: len(final)]
 
-    metrics = Validation(Task(run, groups, run.target(groups), k=5)).measure(model)
+    metrics = Validation(Task(run, [groups], [run.target(groups)], k=5)).measure(model)
     assert metrics.ndcg == pytest.approx(np.mean(ndcgs))
     assert metrics.delta_e == pytest.approx(np.abs(groups.shares(exposure) - groups.catalog_shares).max())
 

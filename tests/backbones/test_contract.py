@@ -1,4 +1,4 @@
-"""What every registered backbone promises."""
+"""What every backbone that is fitted here promises."""
 
 import subprocess
 import sys
@@ -20,8 +20,9 @@ SMALL_RUN_OPTIONS = {
     "neumf": {"batch_size": 256, "learning_rate": 0.01, "epochs": 7},
     "pf": {"factors": 6, "epochs": 20},
 }
-every_backbone = pytest.mark.parametrize("backbone", BACKBONES)
-every_learner = pytest.mark.parametrize("backbone", [name for name in BACKBONES if name != "popular"])
+FITTED = [name for name, backbone in BACKBONES.items() if backbone.learns]
+every_backbone = pytest.mark.parametrize("backbone", FITTED)
+every_learner = pytest.mark.parametrize("backbone", [name for name in FITTED if name != "popular"])
 
 
 @cache

@@ -14,7 +14,7 @@ from provfair.runtime.cancellation import run_cancellable
 @pytest.fixture
 def best_and_last_epoch(monkeypatch):
     """The epoch that a monitor keeps and the number that it runs, when the epochs measure like this."""
-    task = Task(synth(users=20, items=20, interactions=100), None, None, k=3)
+    task = Task(synth(users=20, items=20, interactions=100), [], [], k=3)
     monkeypatch.setattr(
         Validation,
         "measure",

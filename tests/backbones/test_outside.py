@@ -71,7 +71,7 @@ def test_neumfs_scorer_is_the_networks_forward_pass(monkeypatch):
     for weights in network.parameters():
         torch.nn.init.normal_(weights, std=0.5)
     expected = network(*torch.from_numpy(np.indices((5, 9)).reshape(2, -1))).detach().numpy().reshape(5, 9)
-    scorer = scorer_of(network, Task(run=None, groups=None, target=None, k=10))
+    scorer = scorer_of(network, Task(run=None, attributes=[], targets=[], k=10))
     assert scorer(np.array([3, 0])) == pytest.approx(expected[[3, 0]], abs=1e-6)
 
 

@@ -1,7 +1,7 @@
 """Bayesian personalized ranking, the default backbone."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -10,12 +10,13 @@ import numpy as np
 from provfair.backbones.base import Backbone, Fit, Task
 from provfair.backbones.bpr import steering
 from provfair.backbones.monitor import Monitor
-from provfair.core.errors import DivergedError, InputError
+from provfair.core.errors import DivergedError, InputError, OptionError
 from provfair.core.limits import MAX_BATCH_SIZE, MAX_DRAWS, MAX_FACTORS
 from provfair.core.options import Option
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Floats
+from provfair.data.groups import Groups
 
 _MAX_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
 _FACTORS, _FACTORS_FOR_MANY_ROWS, _MANY_ROWS = 96, 64, 500_000
@@ -119,46 +120,54 @@ class BPR(Backbone):
         learning_rate = self.learning_rate or round(min(rate, _MAX_RATE), 4)
         factors = self.factors or (_FACTORS_FOR_MANY_ROWS if sum(task.shape) > _MANY_ROWS else _FACTORS)
         lambda_ = steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
-        aim, controller = self._aim_and_controller(task)
+        attributes, aims, controllers = self._regularized(task)
         trainer = Trainer(task, self, factors=factors, learning_rate=learning_rate, lambda_=lambda_)
         # With steering only epochs on target count, so even a slight gain must reset the patience.
-        min_gain, tolerance = (0.0, steering.TOLERANCE) if controller else (_MIN_GAIN, None)
+        min_gain, tolerance = (0.0, steering.TOLERANCE) if controllers else (_MIN_GAIN, None)
         monitor = Monitor(task, epochs, self.patience, min_gain=min_gain, tolerance=tolerance)
         for epoch in monitor:
-            if controller:
-                aim = controller.aim(monitor.latest.exposure)
-            loss = trainer.epoch(regularizer_of(task.groups, aim), monitor.tick)
+            for place, controller in enumerate(controllers):
+                exposure = monitor.latest.exposure
+                aims[place] = controller.aim(None if exposure is None else exposure[place])
+            loss = trainer.epoch(regularizer_of(attributes, aims), monitor.tick)
             self._refuse_divergence(loss, epoch, factors, learning_rate)
             monitor.record(trainer.average, loss)
         fit = monitor.fit(epochs=epochs, factors=factors, learning_rate=learning_rate)
         return replace(fit, notes=[*fit.notes, *self._short_of_target(task, monitor.best.exposure)])
 
-    def _short_of_target(self, task: Task, exposure: Floats | None) -> Iterator[str]:
+    def _short_of_target(self, task: Task, exposure: Sequence[Floats] | None) -> Iterator[str]:
         """A fixed λ never looks at exposure, so it can end far from the target, or further than λ = 0."""
-        if self.lambda_ in (0, "auto") or task.groups is None or task.target is None or exposure is None:
+        if self.lambda_ in (0, "auto") or exposure is None:
             return
-        target = task.target.shares
-        group = int(np.argmax(target - exposure))
-        if target[group] - exposure[group] > steering.TOLERANCE:
-            worse = f" After upsampling, it can do worse than {option('lambda_', 0)}."
-            yield (
-                f"{option('lambda_', format(self.lambda_, 'g'))} leaves {quoted(task.groups.names[group])} "
-                f"with {exposure[group]:.4f} of exposure, against a target of {target[group]:.4f}."
-                f"{worse if len(task.run.added) else ''} {option('lambda_', 'auto')} steers by exposure."
-            )
+        for (groups, target), shares in zip(task.goals, exposure, strict=True):
+            group = int(np.argmax(target.shares - shares))
+            if target.shares[group] - shares[group] > steering.TOLERANCE:
+                worse = f" After upsampling, it can do worse than {option('lambda_', 0)}."
+                yield (
+                    f"{option('lambda_', format(self.lambda_, 'g'))} leaves {quoted(groups.names[group])} "
+                    f"with {shares[group]:.4f} of exposure, against a target of {target.shares[group]:.4f}."
+                    f"{worse if len(task.run.added) else ''} {option('lambda_', 'auto')} steers by exposure."
+                )
 
-    def _aim_and_controller(self, task: Task) -> tuple[Floats | None, steering.Steering | None]:
-        """The target shares in Eq. 10, and the controller that adjusts them if λ is auto."""
-        if not self.aims_at_target or task.groups is None or task.target is None:
-            return None, None
-        shares = task.groups.shares(task.pairs.item_counts(len(task.run.catalog.items)))
-        if shares is None:
-            raise InputError(
-                f"No training interaction is with an item that has a {quoted(task.groups.by)} label, so "
-                f"{option('lambda_')} has nothing to act on. Check the ids in the provider table."
-            )
-        aim = task.target.shares
-        return aim, steering.Steering(aim, shares) if self.lambda_ == "auto" else None
+    def _regularized(self, task: Task) -> tuple[list[Groups], list[Floats], list[steering.Steering]]:
+        """The attributes in Eq. 10, their target shares, and with auto the controllers that adjust those."""
+        attributes, aims, controllers = [], [], []
+        for groups, target in task.goals if self.aims_at_target else ():
+            if target.is_free:
+                raise OptionError(
+                    f"{option('lambda_')} has nothing to aim at with {option('target', 'none')}."
+                )
+            shares = groups.shares(task.pairs.item_counts(len(task.run.catalog.items)))
+            if shares is None:
+                raise InputError(
+                    f"No training interaction is with an item that has a {quoted(groups.by)} label, so "
+                    f"{option('lambda_')} has nothing to act on. Check the ids in the provider table."
+                )
+            attributes.append(groups)
+            aims.append(target.shares)
+            if self.lambda_ == "auto":
+                controllers.append(steering.Steering(target.shares, shares))
+        return attributes, aims, controllers
 
     def _refuse_divergence(self, loss: float, epoch: int, factors: int, learning_rate: float) -> None:
         if not loss < _DIVERGED_LOSS + (math.sqrt(factors) if self.init == "uniform" else 0):

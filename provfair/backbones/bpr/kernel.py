@@ -6,8 +6,9 @@ A batch is n observed pairs (u, i), each with the same number of unobserved item
     share_a  = Σ S_i(a) · softplus(p_u·q_i) / Σ softplus(p_u·q_i), over the pairs with labelled items
     loss     = (1 − λ) · accuracy + λ · Σ_a min(share_a − aim_a, 0)²
 
-which is Boratto's Eq. 8 to 10. Gradients are of the loss times the number of triplets, so that a short batch
-weighs less; Adam does not mind the scale.
+which is Boratto's Eq. 8 to 10. With several attributes, a runs over the groups of all, and each has its own
+labelled items. Gradients are of the loss times the number of triplets, so that a short batch weighs less;
+Adam does not mind the scale.
 """
 
 from typing import NamedTuple
@@ -44,12 +45,14 @@ class Hyperparameters(NamedTuple):
 
 
 class Regularizer(NamedTuple):
-    """S_i(a) as a sparse matrix of items × groups, and the share that each group is lifted towards."""
+    """S_i(a) as a sparse matrix of items × groups, the share that each group is lifted towards, and its
+    attribute's number."""
 
     offsets: Ints
     groups: Ints
     parts: Floats
     aim: Floats
+    attribute_of: Ints
 
 
 class PairBlock(NamedTuple):
@@ -81,6 +84,8 @@ class Batch(NamedTuple):
     gradients: Floats
     user_gradient: Floats
     by_group: Floats
+    attribute_totals: Floats
+    attribute_slopes: Floats
 
 
 @inner_loop
@@ -186,11 +191,10 @@ def differentiate(
 @inner_loop
 def _regularize(block: PairBlock, size: int, batch: Batch, weight: float, regularizer: Regularizer) -> None:
     """Add the gradient of `weight` times Eq. 10. Softplus's slopes take the place of the observed scores."""
-    offsets, groups, parts, aim = regularizer
-    by_group = batch.by_group
+    offsets, groups, parts, aim, attribute_of = regularizer
+    by_group, totals, mean_slopes = batch.by_group, batch.attribute_totals, batch.attribute_slopes
     for group in range(len(aim)):
-        by_group[group] = 0
-    total = 0.0
+        by_group[group] = totals[group] = mean_slopes[group] = 0
     for row in range(size):
         item, score = block.members[batch.places[row, 0]], batch.scores[row, 0]
         odds = np.exp(-abs(score))
@@ -198,20 +202,21 @@ def _regularize(block: PairBlock, size: int, batch: Batch, weight: float, regula
         batch.scores[row, 0] = (_ONE if score > 0 else odds) / (_ONE + odds)
         for cell in range(offsets[item], offsets[item + 1]):
             by_group[groups[cell]] += parts[cell] * relevance
-            total += parts[cell] * relevance
-    if not total > 0:
-        return
+            totals[attribute_of[groups[cell]]] += parts[cell] * relevance
 
-    mean_slope = 0.0
     for group in range(len(aim)):
-        share = by_group[group] / total
-        shortfall = min(share - aim[group], 0.0)
-        by_group[group] = 2 * weight * shortfall / total
-        mean_slope += by_group[group] * share
+        total = totals[attribute_of[group]]
+        if total > 0:
+            share = by_group[group] / total
+            shortfall = min(share - aim[group], 0.0)
+            by_group[group] = 2 * weight * shortfall / total
+            mean_slopes[attribute_of[group]] += by_group[group] * share
+    for group in range(len(aim)):
+        by_group[group] -= mean_slopes[attribute_of[group]]
     for row in range(size):
         item, slope = block.members[batch.places[row, 0]], 0.0
         for cell in range(offsets[item], offsets[item + 1]):
-            slope += parts[cell] * (by_group[groups[cell]] - mean_slope)
+            slope += parts[cell] * by_group[groups[cell]]
         batch.score_gradients[row, 0] += slope * batch.scores[row, 0]
 
 

@@ -1,10 +1,11 @@
 """BPR's weights, and one epoch of training on them. Importing this module imports Numba."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
+import scipy
 
 from provfair.backbones.base import Task
 from provfair.backbones.bpr.kernel import (
@@ -95,12 +96,15 @@ class Trainer:
                 part += newest * weights.factors[start : start + _ROWS_AT_ONCE, : part.shape[1]]
 
 
-def regularizer_of(groups: Groups | None, aim: Floats | None) -> Regularizer:
-    """The kernel's view of Eq. 10. One with no groups is for λ = 0 only."""
-    if groups is None or aim is None:
-        return Regularizer(np.zeros(1, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
-    parts = groups.parts
-    return Regularizer(parts.indptr.astype(np.int64), parts.indices.astype(np.int32), parts.data, aim.copy())
+def regularizer_of(attributes: Sequence[Groups], aims: Sequence[Floats]) -> Regularizer:
+    """The kernel's view of Eq. 10. One with no attributes is for λ = 0 only."""
+    if not attributes:
+        no_groups = np.zeros(0, np.int32)
+        return Regularizer(np.zeros(1, np.int64), no_groups, np.zeros(0), np.zeros(0), no_groups)
+    parts = scipy.sparse.hstack([groups.parts for groups in attributes], "csr")
+    attribute_of = np.repeat(np.arange(len(aims), dtype=np.int32), [len(aim) for aim in aims])
+    offsets, groups = parts.indptr.astype(np.int64), parts.indices.astype(np.int32)
+    return Regularizer(offsets, groups, parts.data, np.concatenate(aims), attribute_of)
 
 
 def empty_batch(n_pairs: int, negatives: int, n_places: int, width: int, n_groups: int) -> Batch:
@@ -116,6 +120,8 @@ def empty_batch(n_pairs: int, negatives: int, n_places: int, width: int, n_group
         gradients=aligned_zeros(n_slots, width),
         user_gradient=aligned_zeros(1, width),
         by_group=np.empty(n_groups),
+        attribute_totals=np.empty(n_groups),
+        attribute_slopes=np.empty(n_groups),
     )
 
 
