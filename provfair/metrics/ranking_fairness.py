@@ -6,12 +6,14 @@ import numpy as np
 
 from provfair.data.arrays import Floats, Ints, stable_argsort
 from provfair.metrics.block import UserBlock
+from provfair.metrics.group_cells import GroupCells
 from provfair.metrics.inputs import MetricInputs
 from provfair.metrics.metric import UndefinedError
 from provfair.metrics.totals import Totals
 
 # Up to this many cells for each slot, a table of lists × groups is faster than sorting the slots.
-_DENSE_CELLS_PER_SLOT = 4
+_DENSE_CELLS_PER_SLOT = 3
+_SLOTS_IN_CACHE = 2**15
 
 
 def awrf(block: UserBlock) -> Floats:
@@ -20,31 +22,50 @@ def awrf(block: UserBlock) -> Floats:
     1 − the Jensen-Shannon divergence of its groups' shares from the target (TREC 2022 Fair Ranking).
     """
     assert block.inputs.target is not None
-    target, cells = block.inputs.target.shares, block.group_cells
-    n_groups = len(target)
-    if block.n_users * n_groups <= _DENSE_CELLS_PER_SLOT * len(block.exposure):
-        received = cells.sums(cells.of(block.slot_users, block.n_users), block.exposure, block.n_users)[:-1]
+    groups, target, offsets = block.inputs.groups, block.inputs.target.shares, block.lists.offsets
+    step = _SLOTS_IN_CACHE * block.n_users // max(len(block.items), 1) + 1
+    divergences = np.empty(block.n_users)
+    for start in range(0, block.n_users, step):
+        lengths = block.lengths[start : start + step]
+        slots = slice(offsets[start], offsets[start + len(lengths)])
+        cells = GroupCells(groups, block.items[slots])
+        divergences[start : start + step] = _divergences(cells, lengths, block.exposure[slots], target)
+    return 1 - np.maximum(divergences, 0)
+
+
+def _divergences(cells: GroupCells, lengths: Ints, exposure: Floats, target: Floats) -> Floats:
+    """Each list's divergence from the target, or NaN if it has no labelled item."""
+    n_lists, n_groups = len(lengths), len(target)
+    users = np.repeat(np.arange(n_lists), lengths)
+    if n_lists * n_groups <= _DENSE_CELLS_PER_SLOT * len(exposure):
+        received = cells.sums(cells.of(users, n_lists), exposure, n_lists)[:-1]
         totals = received.sum(axis=0)
-        terms = _divergence_terms(received / np.where(totals > 0, totals, 1), target[:, None]).sum(axis=0)
+        received /= np.where(totals > 0, totals, 1)
+        terms = _terms(received, target[:, None], _x_log_x(target)[:, None]).sum(axis=0)
     else:
         slots, groups, parts = cells.labelled()
-        keys, received = _sums_by_key(
-            block.slot_users[slots].astype(np.int64) * n_groups + groups, block.exposure[slots] * parts
-        )
-        users, groups = np.divmod(keys, n_groups)
-        totals = np.bincount(users, received, block.n_users)
-        shares = received / np.where(totals > 0, totals, 1)[users]
-        terms = np.bincount(users, _divergence_terms(shares, target[groups]), block.n_users)
-    return np.where(totals > 0, np.minimum(1 - np.log(2) - terms / 2, 1), np.nan)
+        bits = n_groups.bit_length()
+        keys, received = _sums_by_key(users[slots] << bits | groups, exposure[slots] * parts)
+        users, groups = keys >> bits, keys & (2**bits - 1)
+        totals = np.bincount(users, received, n_lists)
+        received /= np.where(totals > 0, totals, 1)[users]
+        terms = np.bincount(users, _terms(received, target[groups], _x_log_x(target)[groups]), n_lists)
+    return np.where(totals > 0, np.log(2) + terms / 2, np.nan)
 
 
-def _divergence_terms(shares: Floats, targets: Floats) -> Floats:
+def _terms(shares: Floats, targets: Floats, of_targets: Floats) -> Floats:
     """The divergence is ln 2 + half their sum. A group that a list lacks adds 0, so it can be left out."""
+    terms = _x_log_x(shares)
+    terms += of_targets
+    terms -= _x_log_x(shares + targets)
+    return terms
 
-    def x_log_x(values: Floats) -> Floats:
-        return values * np.log(np.maximum(values, np.finfo(np.float64).tiny))
 
-    return x_log_x(shares) + x_log_x(targets) - x_log_x(shares + targets)
+def _x_log_x(values: Floats) -> Floats:
+    result: Floats = values + 1e-300  # so that 0 gives 0
+    np.log(result, out=result)
+    result *= values
+    return result
 
 
 def _sums_by_key(keys: Ints, values: Floats) -> tuple[Ints, Floats]:

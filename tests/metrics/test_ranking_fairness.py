@@ -5,6 +5,7 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 from provfair import InputError, metrics
+from provfair.metrics import ranking_fairness
 
 
 def test_awrf_matches_the_trec_track(vectors):
@@ -17,11 +18,13 @@ def test_awrf_matches_the_trec_track(vectors):
 
 
 @pytest.mark.parametrize("n_groups", [3, 40])
-def test_awrf_with_few_or_many_groups_matches_scipy(n_groups):
+def test_awrf_with_few_or_many_groups_matches_scipy(monkeypatch, n_groups):
+    monkeypatch.setattr(ranking_fairness, "_SLOTS_IN_CACHE", 20)
     random = np.random.default_rng(n_groups)
     counts = random.poisson(1.2 / n_groups, (200, n_groups))
     lists = np.array([random.choice(200, 3, False) for _ in range(100)])
     traffic = random.integers(1, 9, 100)
+    lists[20:50], counts[-1] = -1, 0  # empty lists, which index an unlabelled item below
     parts = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     received = np.einsum("p,upg->ug", 1 / np.log2([2, 3, 4]), parts[lists])
     labelled = received.any(axis=1)
