@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from provfair.core.errors import OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.data.groups import label_key
+from provfair.data.groups import NO_GROUPS, label_key
 
 
 def named_group(group: str | None, labels: Mapping[str, Collection[str]]) -> dict[str, str]:
@@ -17,6 +17,8 @@ def named_group(group: str | None, labels: Mapping[str, Collection[str]]) -> dic
     if group is None:
         return {}
     pairs = [(by, label) for by, own in labels.items() for label in own]
+    if not pairs:
+        raise OptionError(f"{option('group')} needs groups. {NO_GROUPS}")
     found = [(by, label) for by, label in pairs if label_key(label) == label_key(group)]
     found = found or [(by, label) for by, label in pairs if label_key(f"{by}:{label}") == label_key(group)]
     if len(found) > 1:

@@ -65,7 +65,7 @@ def count_notes(counts: Mapping[str, int], k: int) -> Iterator[str]:
             "had no list, and scored 0."
         )
     if counts["excluded_slots"]:
-        yield f"{count(counts['excluded_slots'], 'slot')} held an excluded item, and still count as exposure."
+        yield f"{count(counts['excluded_slots'], 'slot')} held an excluded item. Its exposure still counts."
     if counts["users_without_baseline"]:
         yield (
             f"{counts['users_without_baseline']:,} of {count(counts['users'], 'user')} had no list in the "

@@ -3,6 +3,7 @@
 import numpy as np
 
 from provfair.data.arrays import Floats
+from provfair.data.gini import gini_index
 from provfair.metrics.metric import UndefinedError
 from provfair.metrics.totals import Totals
 
@@ -14,9 +15,7 @@ def provider_gini(totals: Totals) -> float:
 
     The Gini index is 0 when all get the same, and (n−1)/n when one of n gets everything.
     """
-    exposure = _active_exposure(totals)
-    n = len(exposure)
-    return float(((2 * np.arange(1, n + 1) - n - 1) * np.sort(exposure)).sum() / (n * exposure.sum()))
+    return gini_index(_active_exposure(totals))
 
 
 def providers_shown(totals: Totals) -> float | None:

@@ -34,6 +34,20 @@ def test_the_numbers_are_those_in_memory(tmp_path, tables, options):
     assert not evaluation.passed
 
 
+def test_several_attributes_with_attention_traffic_and_exclusions(tmp_path, tables):
+    new = as_parts(pairs(800, 12, seed=0), tmp_path / "new")
+    old = as_parts(pairs(750, 10, seed=1, first_user=100), tmp_path / "old")
+    options = {
+        "by": ["region", "popularity"],
+        "attention": "1,0.5,0.7",
+        "traffic": "activity",
+        "exclude": ["i3", "i7"],
+    }
+    evaluation = assert_evaluated_alike(new, baseline=old, require="delta_e<=0.01", **tables | options)
+    assert [check.attribute for check in evaluation.gate.checks] == ["region", "popularity"]
+    assert 0 < evaluation.metrics["rbo"] < 0.2
+
+
 def test_intervals_are_the_same_when_users_share_buckets(tmp_path):
     lists = as_parts(pairs(9_000, 2, seed=0), tmp_path / "lists")
     test = pairs(9_000, 2, seed=1).drop("score")
