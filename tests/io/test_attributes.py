@@ -139,6 +139,14 @@ def test_two_tables_of_the_same_providers_are_crossed_over_them_and_others_are_n
     assert "Only those of 1-providers.csv count" in told(other)
 
 
+def test_a_provider_with_two_citizenships_labels_their_items():
+    table = "item,author,country\na,ann,UK|US\nb,ann,US|UK\nc,bo,US\n"
+    run = prepare(RATINGS, providers=table)
+    assert (counts_of(run)["b"], run.catalog.providers.ids) == ({"UK": 1, "US": 1}, ["ann", "bo"])
+    with pytest.raises(InputError, match="A provider has one label"):
+        prepare(RATINGS, providers=table.replace("US|UK", "US"))
+
+
 def test_names_may_hold_a_plus_a_comma_or_a_colon():
     table = "item,C++,a:b,women,men\na,18+,x:1,1,0\nb,kids,y,0,1\nc,kids,y,0.5,0.5\n"
     run = prepare(RATINGS, providers=table, by=["C++", "a:b", "C+++a:b", "women,men"])

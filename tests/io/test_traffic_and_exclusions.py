@@ -130,6 +130,13 @@ def test_every_kind_of_target_leaves_out_excluded_items():
     np.testing.assert_allclose(shares, [[1 / 2, 1 / 2, 0], [2 / 3, 1 / 3, 0], [1 / 4, 3 / 4, 0]])
 
 
+@pytest.mark.parametrize("header", ["", "item\n"])
+@pytest.mark.parametrize("ids", [["Pulp Fiction", "Toy Story"], ["spotify:track:1", "spotify:track:2"]])
+def test_one_column_is_never_split(header, ids):
+    run = read("user,item,score\n" + "".join(f"u1,{item},1\n" for item in [*ids, "other"]))
+    assert excluded_of(opened(run, exclude=header + "\n".join(ids))) == ids
+
+
 def test_an_id_that_looks_like_a_header_is_excluded_too():
     run = read("user,item,score\nu1,video,2\nu1,b2,1\nu1,c3,0\n")
     assert excluded_of(opened(run, exclude="video\nb2\n")) == ["b2", "video"]

@@ -41,7 +41,8 @@ class LabelledItems:
     ) -> list[Attribute]:
         """Labels that vary within a provider describe the items, if other labels show who the providers are.
 
-        Those of another table do so when this one `is_secondary`.
+        Those of another table do so when this one `is_secondary`. Labels also go to the items if a
+        provider has the same several in every row, such as two citizenships.
         """
         groups, problems = {}, {}
         for name, labels in self.labels.items():
@@ -50,7 +51,8 @@ class LabelledItems:
             except InputError as problem:
                 problems[name] = problem
         for name, error in problems.items():
-            if not (groups or is_secondary) or not self._is_one_per_item(name):
+            is_plausible = groups or is_secondary or _has_one_set_each(providers, self.labels[name])
+            if not is_plausible or not self._is_one_per_item(name):
                 raise error
 
         def attribute(name: str, labels: pl.Series) -> Attribute:
@@ -127,6 +129,14 @@ class LabelledItems:
     def _head(self, rows: int) -> "LabelledItems":
         labels = {name: each.head(rows) for name, each in self.labels.items()}
         return LabelledItems(self.table.head(rows), self.items.head(rows), labels)
+
+
+def _has_one_set_each(providers: pl.Series, labels: pl.Series) -> bool:
+    """Whether every row has one provider at most, and a provider's rows agree on their labels."""
+    sets = labels.list.drop_nulls().list.unique().list.sort().list.join("|")
+    rows = pl.DataFrame({"provider": providers.list.first(), "labels": sets})
+    labelled = rows.filter(pl.col("provider") != "", pl.col("labels") != "").unique()
+    return bool((providers.list.len() <= 1).all()) and not labelled["provider"].is_duplicated().any()
 
 
 def _label_counts(items: pl.Series, labels: pl.Series) -> pl.DataFrame:

@@ -96,6 +96,8 @@ def _text_slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[S
         yield from table_slices(frames.read_json(source.name, next(blocks).content, kind))
         return
     first = next(blocks, content.TextBlock(b"", 1, "ascii", True))
+    if kind == "exclude" and not options.separator and not any(mark in first.content for mark in b",;\t"):
+        options = replace(options, separator=",")  # One column, whose ids may hold spaces or colons.
     form = TextFormat.of(source.name, first, options, kind in PAIR_KINDS)
     for block in chain([first], blocks):
         yield Slice(partial(form.parse, block), len(block.content) / content.CHUNK_BYTES)
