@@ -24,6 +24,7 @@ from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.attention import Attention
+from provfair.data.log import LogOptions, Period
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
 from provfair.evaluation.evaluation import Evaluation
@@ -35,7 +36,7 @@ from provfair.io.tables.options import TableOptions
 from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
 
-_GATE = "Gate"
+_GATE, _LOGS = "Gate", "Logs"
 
 Named = tuple[str, Run]
 Group = Annotated[
@@ -88,6 +89,28 @@ def evaluate(
     similarity: Annotated[
         bool, Option("Measure diversity and serendipity, which take longer than all the rest.")
     ] = True,
+    slice: Annotated[
+        Sequence[str],
+        Option(
+            "Also measure each value of this column, or each pair of values of a+b.",
+            metavar="COLUMN",
+            section=_LOGS,
+            for_tables=True,
+        ),
+    ] = (),
+    over: Annotated[
+        Period | None,
+        Option("Also measure each period, and date any shift.", section=_LOGS, for_tables=True),
+    ] = None,
+    timezone: Annotated[
+        str | None,
+        Option(
+            "Where the periods start at midnight, such as Europe/Berlin. By default UTC.",
+            metavar="ZONE",
+            section=_LOGS,
+            for_tables=True,
+        ),
+    ] = None,
     max_delta_e: MaxDeltaE = None,
     require: Require = (),
     min_labelled: MinLabelled = DEFAULT_MIN_LABELLED,
@@ -124,6 +147,7 @@ def evaluate(
         attention: what each position is worth, such as "geometric:0.85". By default the run's, or "log".
         traffic: a table of each user's number of requests, or "activity".
         baseline: the lists that the others are compared with.
+        slice, over: columns of a log to measure each value of, and "day", "week" or "month".
         max_delta_e: the gate's limit on the gap between a group's exposure and its target.
         require: further rules for the gate, such as "ndcg>=0.98*baseline".
         train, test: the interactions behind a table of lists, for novelty, diversity and accuracy.
@@ -144,16 +168,25 @@ def evaluate(
         (0.25, False)
     """
     options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
-    reader = InputReader(options, train, test, min_rating, storage, cluster, progress, traffic, exclude)
+    if timezone is not None and not over:
+        raise OptionError(f"{option('timezone')} has an effect only with {option('over')}.")
+    log = LogOptions(slice, over, timezone)
+    reader = InputReader(options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log)
     gate = Gate.of(locals())
     Attention.of(attention)  # a mistake in it should not wait for a large table
     inputs, reference = open_inputs(sources, baseline, compare, reader)
+    for name, run in inputs if log.cuts else ():
+        if not (run.log and (run.log.slices or run.log.over)):
+            raise OptionError(
+                f"{option('slice' if slice else 'over')} applies to tables, and {name} is a run. "
+                "Give the table of lists itself."
+            )
     first = inputs[0][1]
     length = list_length(k, first, attention)
     model = Attention.of(first.settings.attention if attention is None else attention)
 
     def system(name: str, run: Run) -> System:
-        own = reader.attributes_of(run, required=test is None and not run.test)
+        own = reader.attributes_of(run, required=log.cuts or (test is None and not run.test))
         targets = run.targets(own, target)
         return System(name, EvaluationContext(run, own, targets, length, group, rank_gaps, model, storage))
 

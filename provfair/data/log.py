@@ -48,7 +48,7 @@ class Log:
         keys: a hash of each list's request id, by which the lists of two logs are matched.
         days: when each list was shown, in days since 1970.
         labels: each column that the lists are sliced by.
-        slices: the columns of each way of slicing them.
+        slices, over: the columns of each way of slicing them, and the periods to measure them in.
     """
 
     unit: Unit = "user"
@@ -59,3 +59,9 @@ class Log:
     days: Ints | None = None
     labels: Mapping[str, Labels] = field(default_factory=dict)
     slices: Sequence[Sequence[str]] = ()
+    over: Period | None = None
+
+    @property
+    def repeats_users(self) -> bool:
+        """Whether an id of `Run.users` may not be enough to find a list."""
+        return self.by_row or self.keys is not None or self.requests is not None

@@ -127,6 +127,13 @@ class Ranked:
             )
         return kept
 
+    def has_shown(self, k: int, rank_gaps: RankGaps | None) -> Bools:
+        """Whether each list has an item in `shown`."""
+        is_filled = self.lengths > 0
+        if self.positions is not None and rank_gaps != "close":
+            is_filled[is_filled] = self.positions[self.offsets[:-1][is_filled]] < k
+        return is_filled
+
     def take(self, offsets: Ints, slots: Ints | Bools | slice) -> "Ranked":
         """New lists made of these slots."""
         return replace(self, offsets=offsets, **{name: own[slots] for name, own in self.columns().items()})

@@ -8,10 +8,12 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.groups import Credit, Groups, label_key
+from provfair.data.log import Period
 from provfair.data.stages import Stage
 from provfair.data.target import Target
 from provfair.evaluation.gate import Gate, Verdict
 from provfair.evaluation.result import Result
+from provfair.evaluation.slice_checks import slice_checks
 from provfair.evaluation.systems import AFTER, System, measure_all, own_baselines
 
 SCHEMA = 1
@@ -39,6 +41,7 @@ class Evaluation:
         scopes: one for each attribute. `by`, `target`, `group` and `minority` are the first one's.
         attention: the model of attention, as its option gives it.
         has_traffic: whether lists were weighted by their users' traffic.
+        over: the periods that a log was measured in.
         results: the baseline first, if there is one, then each input in order.
         gate: None without rules.
         stages: how each result's lists were made and read, by its name.
@@ -53,6 +56,7 @@ class Evaluation:
     stages: Mapping[str, Sequence[Stage]] = field(default_factory=dict)
     attention: str = "log"
     has_traffic: bool = False
+    over: Period | None = None
 
     @classmethod
     def of(
@@ -73,12 +77,11 @@ class Evaluation:
             credit=context.groups.credit,
             results=results,
             has_baseline=baseline is not None,
-            gate=gate.check(results[-len(inputs) :], results[0] if baseline else None)
-            if gate.rules
-            else None,
+            gate=_verdict(gate, results[-len(inputs) :], results[0] if baseline else None),
             stages={result.name: system.run.stages for result, system in zip(results, systems, strict=True)},
             attention=context.attention.text,
             has_traffic=context.run.traffic is not None,
+            over=context.run.log.over if context.run.log else None,
         )
 
     @property
@@ -144,10 +147,21 @@ class Evaluation:
             "attributes": [scope._asdict() for scope in self.scopes if scope.by],
             "attention": self.attention,
             "traffic": self.has_traffic,
+            "over": self.over,
             "baseline": self.baseline and self.baseline.name,
             "results": [result.to_dict() for result in self.results],
             "gate": self.gate and self.gate.to_dict(),
         }
+
+
+def _verdict(gate: Gate, results: Sequence[Result], baseline: Result | None) -> Verdict | None:
+    if not gate.rules:
+        return None
+    verdict = gate.check(results, baseline)
+    checks = slice_checks(gate.rules, results, baseline, gate.min_labelled)
+    # Other labels are tried on the totals only, so they cannot be said to reverse a slice's failure.
+    reversals = verdict.reversals if all(check.passed for check in checks) else ()
+    return replace(verdict, slice_checks=checks, reversals=reversals)
 
 
 def _default_baseline(inputs: Sequence[System], gate: Gate) -> System | None:

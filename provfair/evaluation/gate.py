@@ -118,10 +118,10 @@ class Gate:
         value = result.users if rule.metric == "users" else result.metrics[rule.metric]
         cannot = f"Cannot check {rule.text} on {result.name}" + (f" by {attribute}" if attribute else "")
         if value is None:
-            raise InputError(f"{cannot}: {result.null_reasons[rule.metric]}.")
-        if rule.concerns_disparity and result.empty_lists > result.users:
+            raise InputError(f"{cannot}: {result.null_reasons.get(rule.metric, 'it names no users')}.")
+        if rule.concerns_disparity and result.empty_lists > result.lists:
             raise InputError(
-                f"{cannot}: {result.empty_lists:,} of its {result.empty_lists + result.users:,} lists are "
+                f"{cannot}: {result.empty_lists:,} of its {result.empty_lists + result.lists:,} lists are "
                 "empty. Find out why the recommender gave none."
             )
         labelled = 1 - (result.metrics["unlabelled_exposure"] or 0)

@@ -1,7 +1,5 @@
 """Each group's shares, coverage and concentration."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints, cell_rows
@@ -9,28 +7,24 @@ from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups
 from provfair.metrics.concentration import share_shown, top_share
 from provfair.metrics.group_cells import GroupCells
+from provfair.metrics.group_columns import GroupColumns, by_group, received_columns
 from provfair.metrics.totals import Totals
 
 
 def group_table(totals: Totals, catalog: Catalog) -> dict[str, dict[str, float | None]]:
     """A row for each group of the totals' attribute. What cannot be measured is None."""
-    groups, target = totals.inputs.groups, totals.inputs.target
-    shares = {kind: [share.value for share in own] for kind, own in totals.shares.items()}
+    groups = totals.inputs.groups
     coverage = groups.count_items(totals.items["slots"] > 0) / np.maximum(groups.count_items(), 1)
     providers = _provider_exposure(totals, catalog)
-    columns: dict[str, Sequence[float | None] | Floats | None] = {
+    columns: GroupColumns = {
         "catalog": None if groups.partial else groups.catalog_shares,
         "interactions": groups.shares(totals.inputs.training_counts),
-        "target": target.shares if target else None,
-        **{kind: shares.get(kind) for kind in ("relevance", "visibility", "exposure")},
+        **received_columns(totals),
         "coverage": None if groups.partial else coverage,
         "providers_shown": [share_shown(own) for own in providers] or None,
         "top_provider_share": [top_share(own) for own in providers] or None,
     }
-    return {
-        name: {key: None if column is None else _plain(column[group]) for key, column in columns.items()}
-        for group, name in enumerate(groups.names)
-    }
+    return by_group(columns, groups)
 
 
 def _provider_exposure(totals: Totals, catalog: Catalog) -> list[Floats]:
@@ -56,7 +50,3 @@ def providers_by_group(catalog: Catalog, groups: Groups) -> list[Ints]:
     keys.sort()
     keys = keys[np.diff(keys, prepend=-1) > 0]
     return np.split(keys % n_providers, np.searchsorted(keys, np.arange(1, len(groups)) * n_providers))
-
-
-def _plain(value: float | None) -> float | None:
-    return None if value is None else float(value)

@@ -7,6 +7,7 @@ from provfair.core.text import count
 from provfair.data.attention import Attention
 from provfair.data.stages import Aim, Settings, Stage
 from provfair.evaluation.context import EvaluationContext
+from provfair.metrics.totals import Totals
 
 
 def stage_notes(context: EvaluationContext, plain: bool) -> Iterator[str]:
@@ -48,7 +49,12 @@ def _same_shares(ours: Mapping[str, float] | None, theirs: Mapping[str, float] |
     return ours.keys() == theirs.keys() and all(abs(ours[name] - theirs[name]) < 1e-9 for name in ours)
 
 
-def count_notes(counts: Mapping[str, int], k: int) -> Iterator[str]:
+def count_notes(totals: Totals) -> Iterator[str]:
+    counts, k, log = totals.counts, totals.inputs.k, totals.inputs.log
+    if log.by_row:  # whose lists of one are neither short nor scored
+        counts = counts | dict.fromkeys(("short_lists", "test_users", "test_users_without_list"), 0)
+        counts["users_without_baseline"] = 0
+    user = "list" if log.people else "user"
     if counts["short_lists"]:
         empty = f", {counts['empty_lists']:,} of them none at all" if counts["empty_lists"] else ""
         yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items{empty}."
@@ -57,17 +63,17 @@ def count_notes(counts: Mapping[str, int], k: int) -> Iterator[str]:
     if counts["test_users"] and counts["users"] != counts["test_users"] - counts["test_users_without_list"]:
         yield (
             f"Exposure is over {count(counts['users'], 'list')}, "
-            f"and accuracy over {count(counts['test_users'], 'user')} with test items."
+            f"and accuracy over {count(counts['test_users'], user)} with test items."
         )
     if counts["test_users_without_list"]:
         yield (
-            f"{counts['test_users_without_list']:,} of {count(counts['test_users'], 'user')} with test items "
-            "had no list, and scored 0."
+            f"{counts['test_users_without_list']:,} of {count(counts['test_users'], user)} with test items "
+            f"{'were missing or empty' if log.people else 'had no list'}, and scored 0."
         )
     if counts["excluded_slots"]:
         yield f"{count(counts['excluded_slots'], 'slot')} held an excluded item. Its exposure still counts."
     if counts["users_without_baseline"]:
         yield (
-            f"{counts['users_without_baseline']:,} of {count(counts['users'], 'user')} had no list in the "
+            f"{counts['users_without_baseline']:,} of {count(counts['users'], user)} had no list in the "
             "baseline, so rbo and lists_mostly_changed leave them out."
         )

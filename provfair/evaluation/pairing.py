@@ -1,11 +1,13 @@
 """Matching two runs by their ids, since they may number the same users and items differently."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from provfair.data.arrays import Ints
+from provfair.data.log import Log
 from provfair.data.run import Run
 from provfair.metrics.estimate import BUCKETS
 
@@ -17,18 +19,62 @@ def matched(ids: Sequence[str], reference: Sequence[str]) -> Ints | None:
     shared = min(len(ids), len(reference))
     if ids is reference or all(ids[block] == reference[block] for block in _blocks(shared)):
         return None
+    return _found(ids, reference)
+
+
+def matched_lists(ours: Run, theirs: Run) -> Ints | None:
+    """Each list's number in the other run, as in `matched`. Where a user has several, the request decides."""
+    log = theirs.log
+    if ours.log is log or not (log and log.repeats_users):
+        return matched(ours.users, theirs.users)
+    if ours.log and (keys := _keys(ours.log)) is not None and (their_keys := _keys(log)) is not None:
+        return _found(ours.users, theirs.users, keys, their_keys)
+    if not (log.by_row or log.people) and not (ours.log and ours.log.by_row):  # each user has one request
+        return matched(ours.users, theirs.users)
+    return np.full(len(ours.users), -1, np.int32)
+
+
+def user_buckets(ours: Run, theirs: Run, rows: Ints | None) -> Ints | None:
+    """Each list's bucket for the intervals, which is its user's. `rows` are the `matched_lists`."""
+    if not (ours.log or theirs.log):
+        return paired_buckets(rows, len(theirs.users))
+    if ours.log and ours.log.unit == "impression":
+        return None
+    people, their_people = (run.log and run.log.people for run in (ours, theirs))
+    users, reference = (
+        people.values if people else ours.users,
+        their_people.values if their_people else theirs.users,
+    )
+    buckets = paired_buckets(matched(users, reference), len(reference))
+    if not people:
+        return buckets
+    return (people.codes % BUCKETS).astype(np.int16) if buckets is None else buckets[people.codes]
+
+
+def _found(
+    ids: Sequence[str], reference: Sequence[str], keys: Ints | None = None, their_keys: Ints | None = None
+) -> Ints:
     hashes = np.empty(len(reference), np.uint64)
     for block in _blocks(len(reference)):
-        hashes[block] = _hashes(reference[block])
+        hashes[block] = _hashes(reference[block]) + _salt(their_keys, block)
     order = np.argsort(hashes).astype(np.int32)
     hashes.sort()
 
     numbers = np.empty(len(ids), np.int32)
     for block in _blocks(len(ids)):
-        own = _hashes(ids[block])
+        own = _hashes(ids[block]) + _salt(keys, block)
         places = np.minimum(np.searchsorted(hashes, own), len(hashes) - 1)
         numbers[block] = np.where(hashes[places] == own, order[places], -1)
     return numbers
+
+
+def _keys(log: Log) -> Ints | None:
+    return _hashes(log.requests.values)[log.requests.codes] if log.requests else log.keys
+
+
+def _salt(keys: Ints | None, block: slice) -> NDArray[np.uint64]:
+    """Tripled, so that user 1's request 2 is not user 2's request 1."""
+    return np.zeros(1, np.uint64) if keys is None else keys[block].view(np.uint64) * np.uint64(3)
 
 
 def paired_buckets(rows: Ints | None, n_in_reference: int) -> Ints | None:
@@ -48,9 +94,9 @@ def same_test_split(ours: Run, theirs: Run) -> bool:
 
 
 def _test_checksum(run: Run) -> int:
-    items, checksum = _hashes(run.catalog.items), 0
+    items, checksum, test = _hashes(run.catalog.items), 0, replace(run.test, holders=None)
     for block in _blocks(len(run.users)):
-        pairs = run.test.block(block.start, block.stop)
+        pairs = test.block(block.start, block.stop)
         checksum += int(_hashes(run.users[block])[pairs.users] @ items[pairs.items])
     return checksum % 2**64
 

@@ -10,6 +10,9 @@ from provfair.core.spelling import in_python, in_shell, spelled
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
 from provfair.data.groups import label_key
+from provfair.data.log import Unit
+from provfair.evaluation.slices.changes import Change
+from provfair.evaluation.slices.results import SliceResult
 from provfair.metrics.estimate import Extreme, Interval
 from provfair.metrics.registry import METRICS, attribute_metrics
 
@@ -36,7 +39,8 @@ class Measurement:
     """The metrics of one set of lists as plain data. This is all that a gate reads.
 
     Attributes:
-        users: how many users have a list.
+        lists: how many have an item or, for a log that is `by_row`, how many impressions there are.
+        users: how many users have a list. None for impressions of nobody in particular.
         metrics: every metric by name. One that cannot be measured is None, and `missing` says why. With
             several attributes, a metric about groups is the worst of theirs.
         by: the attribute that `groups` are of, which is the first.
@@ -49,7 +53,8 @@ class Measurement:
     """
 
     name: str
-    users: int
+    lists: int
+    users: int | None
     metrics: Mapping[str, float | None]
     intervals: Mapping[str, Sequence[float]]
     groups: Mapping[str, Mapping[str, float | None]]
@@ -83,6 +88,8 @@ class Result(Measurement):
     Attributes:
         test_users: how many users accuracy is averaged over.
         differences: from the baseline or, when there is none, from the first input.
+        interval_unit: what the intervals treat as independent.
+        slices, changes: a log's results by slice and period, and the shifts in them.
     """
 
     intervals: Mapping[str, Interval]
@@ -92,6 +99,10 @@ class Result(Measurement):
     catalog: Catalog = field(repr=False)
     provider_exposure: Floats | None = field(repr=False)
     differences: Mapping[str, Difference] = field(default_factory=dict)
+    interval_unit: Unit = "user"
+    by_row: bool = False
+    slices: Sequence[SliceResult] = field(default=(), repr=False)
+    changes: Sequence[Change] = ()
 
     def measurement(self) -> Measurement:
         """The plain data alone, which is small enough to store or to send between processes."""
@@ -132,10 +143,14 @@ class Result(Measurement):
     def to_dict(self) -> dict[str, Any]:
         return {
             "name": self.name,
+            "lists": self.lists,
             "users": self.users,
             "test_users": self.test_users,
+            "interval_unit": self.interval_unit,
             **self._figures(list(self.metrics)),
             "attributes": {by: own._figures(attribute_metrics()) for by, own in self.attributes.items()},
+            "slices": [own.to_dict() for own in self.slices],
+            "changes": [change.to_dict() for change in self.changes],
             "notes": [*self.notes, *self.reasons()],
         }
 

@@ -6,18 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from provfair.core.errors import InputError
+from provfair.core.errors import InputError, OptionError
+from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Ints
+from provfair.data.log import Log
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.evaluation.context import EvaluationContext as EvaluationContext
+from provfair.evaluation.counts import Counts
 from provfair.evaluation.group_table import group_table
 from provfair.evaluation.notes import count_notes, stage_notes
-from provfair.evaluation.pairing import matched, paired_buckets, same_test_split
+from provfair.evaluation.pairing import matched, matched_lists, same_test_split, user_buckets
 from provfair.evaluation.result import Result
+from provfair.evaluation.slices.changes import find_changes
+from provfair.evaluation.slices.results import slice_results
 from provfair.metrics.baseline import Baseline
 from provfair.metrics.inputs import MetricInputs
 from provfair.metrics.registry import METRICS
+from provfair.metrics.slicing import Slicing
 from provfair.metrics.totals import Totals
 from provfair.metrics.unlabelled import if_labelled
 from provfair.metrics.values import MetricValues
@@ -64,9 +70,19 @@ class System:
             applies = self.run.settings.scoring is not None
         return self.run.catalog.excluded if applies else None
 
+    @cached_property
+    def _shown(self) -> Bools | None:
+        """Whether each list has an item in the top k, for a log whose people or slices are counted."""
+        log, context = self.run.log, self.context
+        if not (log and (log.people or log.slices or log.over)):
+            return None
+        blocks = self.lists.map_blocks(lambda _, own: own.has_shown(context.k, context.rank_gaps))
+        return np.concatenate(list(blocks))
+
     def totals(self) -> list[Totals]:
         """The sums that the metrics of exposure follow from, for each attribute."""
-        return [own.totals for own in MetricValues.of_each(self._inputs(False, None, None), {})]
+        inputs = self._inputs(False, None, user_buckets(self.run, self.run, None))
+        return [own.totals for own in MetricValues.of_each(inputs, {})]
 
     def measure(
         self, similarity: bool = True, baseline: "System | None" = None, paired_with: Run | None = None
@@ -78,23 +94,27 @@ class System:
             paired_with: the run whose result this one's will be compared with, if there is no baseline.
         """
         other = baseline.run if baseline else paired_with or self.run
-        rows = matched(self.run.users, other.users)
+        rows = matched_lists(self.run, other)
         theirs = None
         if baseline:
             items = matched(other.catalog.items, self.run.catalog.items)
             theirs = Baseline(baseline.lists, rows, items)
         each = MetricValues.of_each(
-            self._inputs(similarity, theirs, paired_buckets(rows, len(other.users))), METRICS
+            self._inputs(similarity, theirs, user_buckets(self.run, other, rows)), METRICS
         )
         if not each[0].totals.items["exposure"].any():
             raise InputError(
                 f"{self.name} has no lists to measure: nothing is shown in the top {self.context.k}."
             )
         results = [self._result(own) for own in each]
-        if len(each) == 1:
-            return results[0]
-        worst = self._result(MetricValues.worst_of(each, METRICS), results[0])
-        return replace(worst, attributes={own.by: own for own in results})
+        result = results[0]
+        if len(each) > 1:
+            result = self._result(MetricValues.worst_of(each, METRICS), result)
+            result = replace(result, attributes={own.by: own for own in results})
+        if each[0].totals.inputs.slicing is None or self._shown is None:
+            return result
+        totals = [own.totals for own in each]
+        return replace(result, slices=slice_results(totals, self._shown), changes=find_changes(totals))
 
     def _inputs(
         self, similarity: bool, baseline: Baseline | None, buckets: Ints | None
@@ -103,6 +123,10 @@ class System:
         empty_lists = run.settings.empty_lists
         if run.settings.scoring:  # a model owes a list to every user that it was trained on
             empty_lists = int(np.count_nonzero((lists.lengths == 0) & run.train.has_user(lists.n_users)))
+        log, slicing = run.log or Log(), None
+        _require_whole_lists(self.name, log, context)
+        if (log.slices or log.over) and self._shown is not None and self._shown.any():
+            slicing = Slicing.of(log, self._shown, sum(map(len, context.attributes)))
         shared = MetricInputs(
             lists,
             context.k,
@@ -118,6 +142,8 @@ class System:
             similarity=similarity,
             empty_lists=empty_lists,
             buckets=buckets,
+            log=log,
+            slicing=slicing,
         )
         return [
             replace(shared, groups=groups, target=target, group=context.group_of(groups))
@@ -125,22 +151,35 @@ class System:
         ]
 
     def _result(self, measured: MetricValues, same_groups: Result | None = None) -> Result:
-        totals = measured.totals
+        totals, log = measured.totals, measured.totals.inputs.log
+        counts = Counts.of(totals, self._shown)
         return Result(
             name=self.name,
             by=totals.inputs.groups.by,
-            users=totals.counts["users"],
-            test_users=totals.counts["test_users"],
-            empty_lists=totals.counts["empty_lists"],
+            lists=counts.lists,
+            users=counts.users,
+            test_users=counts.test_users,
+            interval_unit=log.unit,
+            by_row=log.by_row,
+            empty_lists=0 if log.by_row else totals.counts["empty_lists"],
             metrics={name: measured.values.get(name) for name in METRICS},
             intervals=measured.intervals,
             groups=same_groups.groups if same_groups else group_table(totals, self.run.catalog),
             if_labelled={} if same_groups else if_labelled(totals),
             null_reasons=measured.null_reasons,
-            notes=[*stage_notes(self.context, self.plain), *count_notes(totals.counts, self.context.k)],
+            notes=[*stage_notes(self.context, self.plain), *count_notes(totals)],
             estimates=measured.estimates,
             catalog=self.run.catalog,
             provider_exposure=totals.provider_exposure,
+        )
+
+
+def _require_whole_lists(name: str, log: Log, context: EvaluationContext) -> None:
+    chosen = {"credit": context.groups.credit, "rank_gaps": context.rank_gaps}
+    for setting in {("credit", "provider"), ("rank_gaps", "close")} & chosen.items() if log.by_row else ():
+        raise OptionError(
+            f"{option(*setting)} needs whole lists, and {name} has an impression on each row. Leave it "
+            f"out, or name the column that tells the lists apart with {option('column', 'request=NAME')}."
         )
 
 

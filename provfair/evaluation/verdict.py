@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from provfair.evaluation.rules import Rule
+from provfair.metrics.estimate import Interval
+from provfair.metrics.slicing import Slice
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,38 @@ class Check:
         return f"{self.attribute}.{self.rule.text}" if is_implied else self.rule.text
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"rule": self.rule.text, "passed": self.passed}
+        return vars(self) | {"rule": self.rule.text, "passed": self.passed, "slice": {}, "period": None}
+
+
+@dataclass(frozen=True, kw_only=True)
+class SliceCheck(Check):
+    """A check on one slice and period of a log, which fails only if its whole interval does.
+
+    Attributes:
+        interval: corrected for the number of checks, and widened by any noise in the baseline. None if there
+            are too few users for one.
+    """
+
+    slice: Slice
+    period: str | None
+    interval: Interval | None
+
+    @property
+    def passed(self) -> bool:
+        return not self.interval or any(self.rule.holds(end, self.threshold) for end in self.interval)
+
+    @property
+    def too_small(self) -> bool:
+        """Whether the truth could lie on either side of the threshold."""
+        return not self.interval or len({self.rule.holds(end, self.threshold) for end in self.interval}) > 1
+
+    def to_dict(self) -> dict[str, Any]:
+        where = {"slice": dict(self.slice), "period": self.period}
+        return (
+            super().to_dict()
+            | where
+            | {"interval": self.interval and [*self.interval], "too_small": self.too_small}
+        )
 
 
 @dataclass(frozen=True)
@@ -44,6 +77,7 @@ class Verdict:
     """The outcome of a gate.
 
     Attributes:
+        checks: those on the totals.
         unprotected: groups so small that they could get no exposure and pass.
         reversals: labels for the unlabelled items that would give the opposite outcome.
     """
@@ -51,15 +85,20 @@ class Verdict:
     checks: Sequence[Check]
     unprotected: Sequence[str] = ()
     reversals: Sequence[Reversal] = ()
+    slice_checks: Sequence[SliceCheck] = ()
+
+    @property
+    def every_check(self) -> list[Check]:
+        return [*self.checks, *self.slice_checks]
 
     @property
     def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+        return all(check.passed for check in self.every_check)
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "passed": self.passed,
-            "checks": [check.to_dict() for check in self.checks],
+            "checks": [check.to_dict() for check in self.every_check],
             "unprotected": list(self.unprotected),
             "reversals": [{"group": own.group, **own.check.to_dict()} for own in self.reversals],
         }

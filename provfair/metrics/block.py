@@ -27,7 +27,7 @@ class UserBlock:
         traffic = None if inputs.traffic is None else inputs.traffic[start:stop]
         self.lists = with_traffic(self.uncut.shown(inputs.k, inputs.rank_gaps), traffic)
         self.lengths, self.n_users = self.lists.lengths, self.lists.n_users
-        self._start, self._stop = start, start + self.n_users
+        self.start, self._stop = start, start + self.n_users
 
     def by_attribute(self, inputs: MetricInputs) -> "UserBlock":
         """The same users and what is known of them so far, with inputs that have another attribute."""
@@ -42,8 +42,8 @@ class UserBlock:
     def buckets(self) -> Ints:
         """Each user's bucket for the intervals."""
         if self.inputs.buckets is None:
-            return np.arange(self._start, self._stop) % BUCKETS
-        return self.inputs.buckets[self._start : self._stop].astype(np.intp)
+            return np.arange(self.start, self._stop) % BUCKETS
+        return self.inputs.buckets[self.start : self._stop].astype(np.intp)
 
     @cached_property
     def slot_users(self) -> Ints:
@@ -72,7 +72,7 @@ class UserBlock:
     def baseline(self) -> Ranked:
         """The same users' lists in the baseline, cut at k."""
         assert self.inputs.baseline is not None
-        return self.inputs.baseline.block(self._start, self._stop, self.k, self.inputs.rank_gaps)
+        return self.inputs.baseline.block(self.start, self._stop, self.k, self.inputs.rank_gaps)
 
     @cached_property
     def overlap(self) -> Overlap:
@@ -80,11 +80,11 @@ class UserBlock:
 
     @cached_property
     def train(self) -> PairSet:
-        return PairSet(self.inputs.train.block(self._start, self._stop), self.n_users, self.inputs.n_items)
+        return PairSet(self.inputs.train.block(self.start, self._stop), self.n_users, self.inputs.n_items)
 
     @cached_property
     def test(self) -> PairSet:
-        return PairSet(self.inputs.test.block(self._start, self._stop), self.n_users, self.inputs.n_items)
+        return PairSet(self.inputs.test.block(self.start, self._stop), self.n_users, self.inputs.n_items)
 
     @cached_property
     def test_users(self) -> Ints:
@@ -121,9 +121,9 @@ class UserBlock:
     @cached_property
     def cosine_sums(self) -> tuple[Floats, Floats]:
         """Each user's sum of item cosines within their list, and between it and their training items."""
-        return self.inputs.cosines.sums(self.lists, self._start)
+        return self.inputs.cosines.sums(self.lists, self.start)
 
     @property
     def history_lengths(self) -> Ints:
         """`train.counts` for metrics that need `SIMILARITY`, whose blocks are too large to index again."""
-        return np.diff(self.inputs.cosines.histories.offsets[self._start : self._stop + 1])
+        return np.diff(self.inputs.cosines.history_spans(self.start, self._stop))[:, 0]

@@ -1,5 +1,7 @@
 """Cosines between items, each taken as the set of users who have it in the training split."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints, offsets_of
@@ -16,6 +18,7 @@ class ItemCosines:
     """The training pairs by user and by item, in 8 bytes a pair. No items × items matrix is ever built."""
 
     def __init__(self, train: Interactions, n_users: int, n_items: int) -> None:
+        self._holders, train = train.holders, replace(train, holders=None)  # each user counts once
         offsets, items = np.zeros(n_users + 1, np.int64), np.empty(len(train), np.int32)
         for start in range(0, n_users, _USERS_PER_BLOCK):
             stop = min(start + _USERS_PER_BLOCK, n_users)
@@ -27,16 +30,21 @@ class ItemCosines:
         counts = np.diff(self._item_users[0])
         self._inverse_norms = np.divide(1, np.sqrt(counts), out=np.zeros(n_items), where=counts > 0)
 
+    def history_spans(self, start: int, stop: int) -> Ints:
+        """For each of these lists, where its user's items start and end in `histories`."""
+        rows = np.arange(start, stop) if self._holders is None else self._holders[start:stop]
+        return self.histories.offsets.take(np.add.outer(rows, [0, 1]))
+
     def sums(self, lists: Ranked, first_user: int) -> tuple[Floats, Floats]:
         """For each list, the sum of cosines over its ordered pairs, and between it and its user's history."""
         n_items, histories = len(self._inverse_norms), self.histories
         slot_offsets, slot_users = _users_by_item(lists, n_items)
-        own_histories = histories.offsets[first_user : first_user + lists.n_users + 1]
+        own_histories = self.history_spans(first_user, first_user + lists.n_users)
         arrays = (
             *(slot_offsets, slot_users, *self._item_users, histories.offsets, histories.items),
             *(lists.offsets, np.ascontiguousarray(lists.items), own_histories, self._inverse_norms),
         )
-        lengths, sizes = lists.lengths, np.diff(own_histories)
+        lengths, sizes = lists.lengths, np.diff(own_histories)[:, 0]
         # Counting co-occurrences takes the square of each history. This block's are scaled up to all users.
         steps = int(lengths @ (lengths + sizes) + sizes @ sizes * (histories.n_users / lists.n_users))
 
@@ -84,7 +92,7 @@ def _sum_cosines(
     train_items: Ints,
     list_offsets: Ints,
     list_items: Ints,
-    history_offsets: Ints,
+    history_spans: Ints,
     inverse_norms: Floats,
     together: Ints,
     within: Floats,
@@ -103,7 +111,7 @@ def _sum_cosines(
             for other in list_items[list_offsets[user] : list_offsets[user + 1]]:
                 if other != item:
                     in_list += together[other] * inverse_norms[other]
-            for other in train_items[history_offsets[user] : history_offsets[user + 1]]:
+            for other in train_items[history_spans[user, 0] : history_spans[user, 1]]:
                 in_history += together[other] * inverse_norms[other]
             within[slot], with_history[slot] = in_list * inverse_norms[item], in_history * inverse_norms[item]
             slot += 1

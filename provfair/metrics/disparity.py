@@ -43,10 +43,10 @@ def exposure_ratio(totals: Totals) -> Extreme:
 
 def unlabelled_exposure(totals: Totals) -> Extreme:
     """Exposure that goes to no group."""
-    exposure = totals.received.get("uncredited", totals.received["exposure"])
-    if not exposure.any():
+    kind = "uncredited" if "uncredited" in totals.received else "exposure"
+    if not totals.received[kind].any():
         raise UndefinedError("no list has an item")
-    return Extreme([Estimate.ratio(exposure[-1], exposure.sum(axis=0))])
+    return Extreme([totals.unlabelled_share(kind)])
 
 
 def _shares_and_targets(totals: Totals, kind: str) -> list[tuple[Estimate, float]]:

@@ -8,20 +8,31 @@ that bucket their users alike give a paired one. Up to `BUCKETS` users, it is St
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from math import inf, sqrt
 
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats
 
 BUCKETS = 8192
+LEVEL = 0.95
+MIN_UNITS = 20
+"""With fewer users than this, an interval that is corrected for many tests is not to be trusted."""
 _MAX_ESTIMATES = 12
+_EXACT_DEGREES = 128
+_NO_INFLUENCE, _NO_BUCKET = np.zeros(1), np.zeros(1, np.bool_)
 
 Interval = tuple[float, float]
 
 
+def corrected_level(n_tests: int) -> float:
+    """Bonferroni's level, at which all of that many intervals hold 95% of the time."""
+    return 1 - (1 - LEVEL) / max(n_tests, 1)
+
+
 @cache
-def t_quantile(degrees: int) -> float:
-    """The 97.5% quantile of Student's t. SciPy has it, but takes longer to load than a small evaluation.
+def t_quantile(degrees: int, level: float = LEVEL) -> float:
+    """Student's two-sided critical value. SciPy has it, but takes longer to load than a small evaluation.
 
     With t = √degrees × tan(angle), P(|T| < t) is a finite series (Abramowitz and Stegun 26.7.3 and 26.7.4).
 
@@ -34,17 +45,22 @@ def t_quantile(degrees: int) -> float:
     while low < (angle := (low + high) / 2) < high:
         series = np.sin(angle) * (factors * np.cos(angle) ** powers).sum()
         probability = (angle + series) * 2 / np.pi if degrees % 2 else series
-        low, high = (angle, high) if probability < 0.95 else (low, angle)
+        low, high = (angle, high) if probability < level else (low, angle)
     return float(np.sqrt(degrees) * np.tan(angle))
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A value, with each bucket's influence on it and whether the bucket has a user who counts."""
+    """A value, with each bucket's influence on it and whether the bucket has a user who counts.
+
+    `variance`, on so many `degrees` of freedom, is what is in no bucket and so cannot be paired.
+    """
 
     value: float
     influence: Floats
     present: Bools
+    variance: float = 0
+    degrees: int = 0
 
     @classmethod
     def ratio(cls, amounts: Floats, totals: Floats) -> "Estimate":
@@ -53,22 +69,72 @@ class Estimate:
         return cls(value, (amounts - value * totals) / totals.sum(), totals > 0)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
-        return Estimate(
-            self.value - other.value, self.influence - other.influence, self.present | other.present
-        )
+        paired = self.influence - other.influence, self.present | other.present
+        unpaired = self.variance + other.variance, min(self.degrees, other.degrees)
+        return Estimate(self.value - other.value, *paired, *unpaired)
 
     def affine(self, scale: float, shift: float = 0) -> "Estimate":
         """scale × the value + shift."""
-        return Estimate(scale * self.value + shift, scale * self.influence, self.present)
+        unpaired = scale**2 * self.variance, self.degrees
+        return Estimate(scale * self.value + shift, scale * self.influence, self.present, *unpaired)
 
-    def interval(self) -> Interval | None:
+    def spread(self) -> tuple[float, int]:
+        """The whole variance, and its degrees of freedom."""
+        if not (n := int(np.count_nonzero(self.present))):
+            return self.variance, self.degrees
+        return float(np.square(self.influence).sum()) * n / max(n - 1, 1) + self.variance, n - 1
+
+    def interval(self, level: float = LEVEL) -> Interval | None:
         """None for a single user, who has no spread."""
-        n = int(self.present.sum())
-        if n < 2:
+        variance, degrees = self.spread()
+        if not degrees:
             return None
-        error = np.sqrt(np.square(self.influence).sum() * n / (n - 1))
-        margin = float(t_quantile(n - 1) * error)
+        margin = t_quantile(degrees, level) * sqrt(variance)
         return self.value - margin, self.value + margin
+
+
+@dataclass(frozen=True, eq=False)
+class Share(Estimate):
+    """An unpaired estimate of a `part` between 0 and 1, whose value is `scale` × it + `shift`.
+
+    Its interval is Wilson's, at the `size` of a simple sample that would be as precise. In a small slice a
+    share that is low by chance also has a low variance, which would make a symmetric interval too sure.
+    """
+
+    part: float = 0
+    size: float = inf
+    scale: float = 1
+    shift: float = 0
+
+    @classmethod
+    def of(cls, estimate: Estimate, units: int) -> "Share":
+        """A share of 0 or 1 shows no spread. Then each of the `units` is taken to give all or nothing."""
+        part, (variance, degrees) = min(estimate.value, 1), estimate.spread()
+        size = units if min(part, 1 - part) < 1e-12 else part * (1 - part) / variance if variance else inf
+        return cls(part, _NO_INFLUENCE, _NO_BUCKET, variance, degrees, part, size)
+
+    @classmethod
+    def of_impressions(
+        cls, amount: float, total: float, squares: float, all_squares: float, n: int
+    ) -> "Share":
+        """`amount` ÷ `total` over n independent impressions, given the sums of their squares too."""
+        part = amount / total
+        variance = max((1 - 2 * part) * squares + part**2 * all_squares, 0) / total**2 * n / max(n - 1, 1)
+        # Student's t hardly changes up there, and each new number of degrees takes time.
+        degrees = max(n - 1, 0) if n <= _EXACT_DEGREES else min(1 << (n - 1).bit_length() - 1, BUCKETS)
+        return cls.of(Estimate(part, _NO_INFLUENCE, _NO_BUCKET, variance, degrees), n)
+
+    def affine(self, scale: float, shift: float = 0) -> "Share":
+        own = scale * self.value + shift, _NO_INFLUENCE, _NO_BUCKET, scale**2 * self.variance, self.degrees
+        return Share(*own, self.part, self.size, scale * self.scale, scale * self.shift + shift)
+
+    def interval(self, level: float = LEVEL) -> Interval | None:
+        if not self.degrees:
+            return None
+        part, pull = self.part, t_quantile(self.degrees, level) ** 2 / self.size
+        middle = self.scale * (part + pull / 2) / (1 + pull) + self.shift
+        margin = abs(self.scale) * sqrt(pull * (part * (1 - part) + pull / 4)) / (1 + pull)
+        return middle - margin, middle + margin
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,8 +169,12 @@ class Extreme:
     def value(self) -> float:
         return self.sign * self.estimates[0].value
 
-    def interval(self) -> Interval | None:
-        return self.difference_from(Extreme([self.estimates[0].affine(0)], self.sign))
+    def interval(self, level: float = LEVEL) -> Interval | None:
+        intervals = [estimate.interval(level) for estimate in self.estimates]
+        if intervals[0] is None:
+            return None
+        low, high = (max(ends) for ends in zip(*filter(None, intervals), strict=True))
+        return (low, high) if self.sign > 0 else (-high, -low)
 
     def difference_from(self, other: "Extreme") -> Interval | None:
         """The paired interval of this value minus the other."""

@@ -30,8 +30,13 @@ class GroupCells:
         """The slots' values in that table, with a last row for the unlabelled items."""
         n_rows = self._n_groups + 2
         sums = np.bincount(cells[0], values, n_rows * width).astype(np.float64, copy=False)
-        np.add.at(sums, cells[1], values[self._shared_slots] * self._shared_parts)
+        np.add.at(sums, cells[1], self.shared(values))
         return sums.reshape(n_rows, width)[:-1]
+
+    def shared(self, values: Floats) -> Floats:
+        """The parts of the slots' values that go to the second of the cells."""
+        parts: Floats = values[self._shared_slots] * self._shared_parts
+        return parts
 
     def labelled(self) -> tuple[Ints, Ints, Floats]:
         """A slot, a group and that group's part of the slot, for every group of every slot."""

@@ -1,7 +1,7 @@
 """What metrics are computed from, and the parts of it that a metric can declare as needs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,10 +13,12 @@ from provfair.data.attention import LOG, Attention
 from provfair.data.catalog import Providers
 from provfair.data.groups import Groups, short_head
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
+from provfair.data.log import Log
 from provfair.data.ranked import Ranked, RankGaps
 from provfair.data.target import Target
 from provfair.metrics.baseline import Baseline
 from provfair.metrics.cosines import ItemCosines
+from provfair.metrics.slicing import Slicing
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,8 @@ class MetricInputs:
         similarity: whether to compute item cosines, which cost more than all the rest.
         empty_lists: how many users were given an empty list. In `lists` they look like users given none.
         buckets: each user's bucket for the intervals, if it does not follow from their number.
+        log: the facts of lists that come from one.
+        slicing: the slices and periods to keep sums for.
     """
 
     lists: Ranked
@@ -50,6 +54,8 @@ class MetricInputs:
     similarity: bool = True
     empty_lists: int = 0
     buckets: Ints | None = None
+    log: Log = field(default_factory=Log)
+    slicing: Slicing | None = None
 
     @property
     def n_items(self) -> int:
@@ -64,6 +70,11 @@ class MetricInputs:
     def targets(self) -> dict[int, float]:
         """The target share of each of those groups."""
         return {group: float(self.target.shares[group]) for group in self.measured} if self.target else {}
+
+    @property
+    def n_gaps(self) -> int:
+        """How many gaps could be the worst. Two groups have one between them."""
+        return len(self.measured) if len(self.groups) > 2 else 1
 
     @property
     def minority(self) -> int | None:
@@ -109,6 +120,7 @@ class Need(NamedTuple):
 
 _NO_TABLE = f"there is no provider table ({option('providers')})"
 
+LISTS = Need("the log has single impressions, not whole lists", lambda x: not x.log.by_row)
 TEST = Need(f"there are no test interactions ({option('test')})", lambda x: x.test or len(x.test.judged))
 TRAIN = Need(f"there are no training interactions ({option('train')})", lambda x: x.train)
 SCORES = Need("the lists have no scores", lambda x: x.lists.scores is not None)

@@ -9,8 +9,7 @@ import numpy as np
 
 from provfair.data.arrays import Floats
 from provfair.metrics.block import UserBlock
-from provfair.metrics.estimate import BUCKETS
-from provfair.metrics.inputs import GROUPS, SIMILARITY, TEST, MetricInputs, Need
+from provfair.metrics.inputs import GROUPS, LISTS, SIMILARITY, TEST, MetricInputs, Need
 from provfair.metrics.totals import BlockSums
 
 Family = Literal[
@@ -42,6 +41,8 @@ class Metric:
         low, high: the values that it can take. The gate refuses a rule that all of them would pass.
         sums: takes a `UserBlock`, and returns by name what to add to `Totals.sums` for this metric.
         reads_labels: whether it differs between attributes, though it does not need `GROUPS`.
+        sliced: whether each slice of a log has it too. It then reads only `Totals.received` or is a mean,
+            and its estimates are shares.
     """
 
     function: Callable[[Any], Any]
@@ -53,6 +54,7 @@ class Metric:
     high: float = 1
     sums: BlockSums | None = None
     reads_labels: bool = False
+    sliced: bool = False
 
     @property
     def meaning(self) -> str:
@@ -76,7 +78,9 @@ class Metric:
         return self.concerns_groups or self.reads_labels
 
     def unmet_need(self, inputs: MetricInputs) -> Need | None:
-        return next((need for need in self.needs if not need.is_met(inputs)), None)
+        is_of_impressions = self.family in ("disparity", "coverage") or self.reads_labels
+        needs = self.needs if is_of_impressions else (LISTS, *self.needs)
+        return next((need for need in needs if not need.is_met(inputs)), None)
 
 
 @dataclass(frozen=True)
@@ -96,10 +100,9 @@ class UserMetric(Metric):
             block.is_tested if self.needs_test else block.lengths > 0, self.function(block), np.nan
         )
 
-    def bucket_sums(self, block: UserBlock) -> Floats:
-        """Each bucket's sum of values, and of the weights of the users who have one."""
+    def weighted_values(self, block: UserBlock) -> Floats:
+        """Each user's value times their weight, and that weight. Both are 0 for a user without a value."""
         values = self.per_user(block)
         counted = ~np.isnan(values)
         weights = counted * block.list_weights if self.weighted else counted
-        parts = np.where(counted, values, 0) * weights, weights
-        return np.array([np.bincount(block.buckets, part, BUCKETS) for part in parts])
+        return np.array([np.where(counted, values, 0) * weights, weights])

@@ -30,11 +30,13 @@ _PROVIDERS = (PROVIDERS, WHOLE_CATALOG)
 _NO_PAIR = "no user has a list in the baseline too"
 
 METRICS: dict[str, Metric] = {
-    "delta_e": Metric(disparity.delta_e, "ΔE exposure", "disparity", (GROUPS,), "lower"),
-    "delta_v": Metric(disparity.delta_v, "ΔV visibility", "disparity", (GROUPS,), "lower"),
-    "delta_r": Metric(disparity.delta_r, "ΔR relevance", "disparity", (GROUPS, SCORES), "lower"),
-    "shortfall_e": Metric(disparity.shortfall, "Shortfall", "disparity", (GROUPS,), "lower"),
-    "exposure_ratio": Metric(disparity.exposure_ratio, "Exposure ratio", "disparity", (GROUPS,), high=inf),
+    "delta_e": Metric(disparity.delta_e, "ΔE exposure", "disparity", (GROUPS,), "lower", sliced=True),
+    "delta_v": Metric(disparity.delta_v, "ΔV visibility", "disparity", (GROUPS,), "lower", sliced=True),
+    "delta_r": Metric(disparity.delta_r, "ΔR relevance", "disparity", (GROUPS, SCORES), "lower", sliced=True),
+    "shortfall_e": Metric(disparity.shortfall, "Shortfall", "disparity", (GROUPS,), "lower", sliced=True),
+    "exposure_ratio": Metric(
+        disparity.exposure_ratio, "Exposure ratio", "disparity", (GROUPS,), high=inf, sliced=True
+    ),
     "delta_e_best": Metric(unlabelled.delta_e_best, "ΔE at best", "disparity", (GROUPS,), "lower"),
     "delta_e_worst": Metric(unlabelled.delta_e_worst, "ΔE at worst", "disparity", (GROUPS,), "lower"),
     "awrf": UserMetric(
@@ -59,19 +61,24 @@ METRICS: dict[str, Metric] = {
         sums=ranking.eel_sums,
     ),
     "unlabelled_exposure": Metric(
-        disparity.unlabelled_exposure, "Unlabelled exposure", "lists", better=None, reads_labels=True
+        disparity.unlabelled_exposure,
+        "Unlabelled exposure",
+        "lists",
+        better=None,
+        reads_labels=True,
+        sliced=True,
     ),
     "short_lists": Metric(beyond.short_lists, "Short lists", "lists", better="lower", high=inf),
     "rbo": UserMetric(change.rbo, "RBO", "change", (BASELINE,), None, if_nobody=_NO_PAIR),
     "lists_mostly_changed": UserMetric(
         change.lists_mostly_changed, "Lists mostly changed", "change", (BASELINE,), None, if_nobody=_NO_PAIR
     ),
-    "ndcg": UserMetric(accuracy.ndcg, "NDCG", "accuracy", (TEST,)),
-    "precision": UserMetric(accuracy.precision, "Precision", "accuracy", (TEST,)),
-    "recall": UserMetric(accuracy.recall, "Recall", "accuracy", (TEST,)),
-    "map": UserMetric(accuracy.average_precision, "MAP", "accuracy", (TEST,)),
-    "mrr": UserMetric(accuracy.reciprocal_rank, "MRR", "accuracy", (TEST,)),
-    "hit_rate": UserMetric(accuracy.hit_rate, "Hit rate", "accuracy", (TEST,)),
+    "ndcg": UserMetric(accuracy.ndcg, "NDCG", "accuracy", (TEST,), sliced=True),
+    "precision": UserMetric(accuracy.precision, "Precision", "accuracy", (TEST,), sliced=True),
+    "recall": UserMetric(accuracy.recall, "Recall", "accuracy", (TEST,), sliced=True),
+    "map": UserMetric(accuracy.average_precision, "MAP", "accuracy", (TEST,), sliced=True),
+    "mrr": UserMetric(accuracy.reciprocal_rank, "MRR", "accuracy", (TEST,), sliced=True),
+    "hit_rate": UserMetric(accuracy.hit_rate, "Hit rate", "accuracy", (TEST,), sliced=True),
     "coverage": Metric(beyond.coverage, "Coverage", "coverage", (CATALOG, WHOLE_CATALOG)),
     "coverage_minority": Metric(beyond.coverage_minority, "Minority coverage", "coverage", _MINORITY),
     "coverage_majority": Metric(beyond.coverage_majority, "Majority coverage", "coverage", _MINORITY),

@@ -9,9 +9,10 @@ import numpy as np
 
 from provfair.data.arrays import Floats
 from provfair.metrics.block import UserBlock
-from provfair.metrics.estimate import BUCKETS, Estimate
+from provfair.metrics.estimate import BUCKETS, Estimate, Share
 from provfair.metrics.exposure import credited, relevance_units, visibility_units
 from provfair.metrics.inputs import TEST, MetricInputs
+from provfair.metrics.slice_sums import SliceSums
 from provfair.runtime.threads import in_threads
 
 _SLOTS_PER_BLOCK = 2**17
@@ -20,7 +21,7 @@ _SLOTS_PER_SIMILARITY_BLOCK = 2**23
 MAX_NEGATIVE_SCORES = 0.1
 
 PerUser = Mapping[str, Callable[[UserBlock], Floats]]
-"""Functions, by name, that give a block's 2 × buckets of summed values and of summed weights."""
+"""Functions, by name, that give a block's 2 × users of weighted values and of weights."""
 BlockSums = Callable[[UserBlock], Mapping[str, Any]]
 """A function that gives numbers or arrays by name, to be added up over the blocks."""
 
@@ -32,6 +33,7 @@ class Wanted:
     per_user: PerUser
     per_user_and_attribute: PerUser
     with_similarity: PerUser
+    sliced: Sequence[str]
     sums: Sequence[BlockSums]
 
 
@@ -44,9 +46,12 @@ class Totals:
         items: each item's `slots`, `exposure` and, with a test split, `hits`.
         received: groups × buckets of `exposure`, `visibility` and, with scores, `relevance`. A last row has
             what unlabelled items receive. With credit by provider, `uncredited` is the exposure before it,
-            and `all_credited` the exposure if each unlabelled item had one provider.
+            and `all_credited` the exposure if each unlabelled item had one provider. There may also be
+            `clicks` and `impressions`, and for independent impressions the `squared` exposure.
         user_sums: for each per-user metric, each bucket's sum of values and of weights.
         sums: what the metrics' own `sums` returned.
+        sliced: `received` and some `user_sums` for each slice and period.
+        units: in the totals of one slice, its number of users or of lists.
     """
 
     inputs: MetricInputs
@@ -55,6 +60,8 @@ class Totals:
     received: dict[str, Floats] = field(default_factory=dict)
     user_sums: dict[str, Floats] = field(default_factory=dict)
     sums: dict[str, Any] = field(default_factory=dict)
+    sliced: SliceSums = field(default_factory=SliceSums)
+    units: int | None = None
 
     @classmethod
     def of(cls, attributes: Sequence[MetricInputs], wanted: Wanted) -> list["Totals"]:
@@ -85,8 +92,8 @@ class Totals:
         size = max(_SLOTS_PER_SIMILARITY_BLOCK, len(inputs.train)) // slots_per_user + 1
         unscored = replace(inputs, lists=replace(inputs.lists, scores=None, weights=None), traffic=None)
         for start in range(0, n_users if wanted.with_similarity else 0, size):
-            sums = _user_sums(UserBlock(unscored, start, start + size), wanted.with_similarity)
-            first._add(cls(inputs, user_sums=sums))
+            block = UserBlock(unscored, start, start + size)
+            first._add(cls(inputs, user_sums=_user_sums(block, _values(block, wanted.with_similarity))))
             inputs.release()
         return [replace(own, counts=first.counts, items=first.items, sums=first.sums) for own in totals]
 
@@ -101,12 +108,33 @@ class Totals:
         names = ["exposure", "visibility"]
         if "relevance" in self.received and self.negative_scores <= MAX_NEGATIVE_SCORES:
             names.append("relevance")
-        shares = {}
-        for name in names:
-            labelled = self.received[name][:-1]
-            if (all_groups := labelled.sum(axis=0)).any():
-                shares[name] = [Estimate.ratio(amounts, all_groups) for amounts in labelled]
-        return shares
+        labelled = slice(-1)
+        return {
+            name: self._shares(name, labelled, labelled)
+            for name in names
+            if self.received[name][labelled].any()
+        }
+
+    def unlabelled_share(self, kind: str) -> Estimate:
+        return self._shares(kind, slice(-1, None), slice(None))[0]
+
+    def ratio(self, amounts: Floats, totals: Floats) -> Estimate:
+        """From each bucket's sums."""
+        estimate = Estimate.ratio(amounts, totals)
+        return estimate if self.units is None else Share.of(estimate, self.units)
+
+    def _shares(self, kind: str, rows: slice, among: slice) -> list[Estimate]:
+        received = self.received[kind]
+        if self.inputs.log.unit != "impression":
+            total = received[among].sum(axis=0)
+            return [self.ratio(amounts, total) for amounts in received[rows]]
+        # An impression's visibility is 1, so that is its own square.
+        squared = self.received["squared" if kind == "exposure" else kind]
+        amounts, squares = received.sum(axis=1).tolist(), squared.sum(axis=1).tolist()
+        whole, all_squares = sum(amounts[among]), sum(squares[among])
+        n = round(float(self.received["visibility"][among].sum()))
+        pairs = zip(amounts[rows], squares[rows], strict=True)
+        return [Share.of_impressions(amount, whole, own, all_squares, n) for amount, own in pairs]
 
     @cached_property
     def provider_exposure(self) -> Floats | None:
@@ -120,6 +148,8 @@ class Totals:
             for name, value in getattr(other, kind).items():
                 ours.setdefault(name, 0)
                 ours[name] += value  # in place, from the second block on
+        if self.inputs.slicing:
+            self.sliced.add(other.sliced, self.inputs.slicing.size)
 
 
 def _sum_block(block: UserBlock, attributes: Sequence[MetricInputs], wanted: Wanted) -> list[Totals]:
@@ -127,30 +157,40 @@ def _sum_block(block: UserBlock, attributes: Sequence[MetricInputs], wanted: Wan
     units = {"exposure": block.exposure, "visibility": visibility_units(block.lists)}
     if block.lists.scores is not None:
         units["relevance"] = relevance_units(block.lists)
-    totals = []
+    totals: list[Totals] = []
+    values = _values(block, wanted.per_user)
     for inputs in attributes:
         own = block.by_attribute(inputs)
-        user_sums = _user_sums(own, wanted.per_user_and_attribute)
-        totals.append(Totals(inputs, received=_received(own, units), user_sums=user_sums))
+        user_sums = _user_sums(own, _values(own, wanted.per_user_and_attribute))
+        kinds = _kinds(own, units)
+        cells = own.group_cells.of(np.repeat(own.buckets, own.lengths), BUCKETS)
+        received = {name: own.group_cells.sums(cells, amounts, BUCKETS) for name, amounts in kinds.items()}
+        sliced = SliceSums.of(own, kinds, {} if totals else {name: values[name] for name in wanted.sliced})
+        totals.append(Totals(inputs, received=received, user_sums=user_sums, sliced=sliced))
 
     first = totals[0]
     first.counts.update(_counts(block))
     first.items.update(_item_sums(block))
-    first.user_sums.update(_user_sums(block, wanted.per_user))
+    first.user_sums.update(_user_sums(block, values))
     for function in wanted.sums:
         first.sums.update(function(block))
     return totals
 
 
-def _received(block: UserBlock, units: dict[str, Floats]) -> dict[str, Floats]:
-    """Each kind of units in the form of `Totals.received`."""
-    groups, lists = block.inputs.groups, block.lists
+def _kinds(block: UserBlock, units: dict[str, Floats]) -> dict[str, Floats]:
+    """Each slot's amount of every kind in `Totals.received`."""
+    groups, lists, impressions = block.inputs.groups, block.lists, units["visibility"]
+    more: dict[str, Floats] = {}
+    if lists.clicks is not None:  # NumPy adds far more slowly where the types differ
+        more["clicks"] = lists.clicks.astype(np.float64)
+        more |= {"impressions": impressions} if groups.credit == "provider" else {}
+    if block.inputs.log.unit == "impression":
+        more["squared"] = np.square(block.exposure) / impressions
     if groups.credit == "provider":
         units = {name: credited(lists, values, groups) for name, values in units.items()}
         units["uncredited"] = block.exposure
         units["all_credited"] = credited(lists, block.exposure, groups, at_least=1)
-    cells = block.group_cells.of(np.repeat(block.buckets, block.lengths), BUCKETS)
-    return {name: block.group_cells.sums(cells, values, BUCKETS) for name, values in units.items()}
+    return units | more
 
 
 def _item_sums(block: UserBlock) -> dict[str, Any]:
@@ -183,5 +223,12 @@ def _counts(block: UserBlock) -> dict[str, int]:
     return counts
 
 
-def _user_sums(block: UserBlock, per_user: PerUser) -> dict[str, Floats]:
+def _values(block: UserBlock, per_user: PerUser) -> dict[str, Floats]:
     return {name: function(block) for name, function in per_user.items()}
+
+
+def _user_sums(block: UserBlock, values: Mapping[str, Floats]) -> dict[str, Floats]:
+    return {
+        name: np.array([np.bincount(block.buckets, row, BUCKETS) for row in rows])
+        for name, rows in values.items()
+    }

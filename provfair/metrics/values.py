@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from provfair.metrics.estimate import Estimate, Extreme, Interval
+from provfair.metrics.estimate import Extreme, Interval
 from provfair.metrics.inputs import MINORITY, MetricInputs
 from provfair.metrics.metric import Metric, UndefinedError, UserMetric
 from provfair.metrics.totals import Totals, Wanted
@@ -30,7 +30,11 @@ class MetricValues:
         cls, attributes: Sequence[MetricInputs], metrics: Mapping[str, Metric]
     ) -> list["MetricValues"]:
         """Every metric for each of the inputs, which differ only in their attribute."""
-        each = [cls(totals) for totals in Totals.of(attributes, _wanted(attributes[0], metrics))]
+        return cls.of_totals(Totals.of(attributes, _wanted(attributes[0], metrics)), metrics)
+
+    @classmethod
+    def of_totals(cls, attributes: Sequence[Totals], metrics: Mapping[str, Metric]) -> list["MetricValues"]:
+        each = [cls(totals) for totals in attributes]
         for name, metric in metrics.items():
             for own in each:
                 if own is each[0] or metric.per_attribute:
@@ -65,7 +69,7 @@ class MetricValues:
                 sums, weights = self.totals.user_sums[name]
                 if not weights.any():
                     raise UndefinedError(metric.if_nobody)
-                self._add(name, metric, Extreme([Estimate.ratio(sums, weights)]))
+                self._add(name, metric, Extreme([self.totals.ratio(sums, weights)]))
             else:
                 self._add(name, metric, metric.function(self.totals))
         except UndefinedError as reason:
@@ -77,7 +81,8 @@ class MetricValues:
             return
         self.estimates[name], self.values[name] = value, float(max(metric.low, value.value))
         if interval := value.interval():
-            low, high = np.clip(interval, metric.low, max(min(metric.high, value.most), value.value))
+            most = max(min(metric.high, value.most), value.value)
+            low, high = (min(max(end, metric.low), most) for end in interval)
             self.intervals[name] = float(low), float(high)
 
     def _copy(self, name: str, other: "MetricValues") -> None:
@@ -89,7 +94,10 @@ class MetricValues:
 def _wanted(inputs: MetricInputs, metrics: Mapping[str, Metric]) -> Wanted:
     usable = {name: metric for name, metric in metrics.items() if not metric.unmet_need(inputs)}
     means = {name: metric for name, metric in usable.items() if isinstance(metric, UserMetric)}
-    with_similarity = {name: m.bucket_sums for name, m in means.items() if m.needs_similarity}
-    per_attribute = {name: m.bucket_sums for name, m in means.items() if m.per_attribute}
-    plain = {name: m.bucket_sums for name, m in means.items() if name not in with_similarity | per_attribute}
-    return Wanted(plain, per_attribute, with_similarity, [m.sums for m in usable.values() if m.sums])
+    with_similarity = {name: m.weighted_values for name, m in means.items() if m.needs_similarity}
+    per_attribute = {name: m.weighted_values for name, m in means.items() if m.per_attribute}
+    plain = {
+        name: m.weighted_values for name, m in means.items() if name not in with_similarity | per_attribute
+    }
+    sliced = [name for name in plain if metrics[name].sliced]
+    return Wanted(plain, per_attribute, with_similarity, sliced, [m.sums for m in usable.values() if m.sums])

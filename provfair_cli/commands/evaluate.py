@@ -23,6 +23,10 @@ EXAMPLES = {
         "provfair evaluate new.csv --baseline old.csv --providers providers.csv \\\n"
         "  --test test.csv --require 'ndcg>=0.98*baseline' --report report.html"
     ),
+    "Find the market and the day on which a log went wrong": (
+        "provfair evaluate log.parquet --providers providers.csv \\\n"
+        "  --slice market --over day --max-delta-e 0.03"
+    ),
 }
 
 
@@ -67,7 +71,7 @@ def evaluate(
         warnings = list(verdict.unprotected(evaluation))
         say = messages.say if evaluation.passed and not warnings else messages.say_always
         say(verdict.headline(evaluation), "green" if evaluation.passed else "red")
-        for line in (*warnings, *verdict.reversals(evaluation)):
+        for line in (*warnings, *verdict.reversals(evaluation), *verdict.slice_outcome(evaluation)):
             say(line, "yellow")
         for line in verdict.failures(evaluation):
             say(line, "red")

@@ -6,12 +6,25 @@ from typing import Any
 
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
-from provfair.metrics.estimate import Interval
+from provfair.evaluation.slices.results import SliceResult, slice_name
 from provfair.metrics.registry import METRICS, attribute_metrics
-from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Tone, number
+from provfair_cli.render.page import (
+    MISSING,
+    Cell,
+    Element,
+    Heading,
+    Line,
+    Page,
+    PageTable,
+    Tone,
+    margin,
+    number,
+)
+from provfair_cli.render.slices import slice_elements, slice_records
 from provfair_cli.render.verdict import gate_elements, scope
 
 MARK = "*"
+_CLICKS = {"clicks": "Clicks", "ctr": "CTR"}
 _HEADLINE_METRICS = ("delta_e", "ndcg")
 # These say nothing new unless the other metric is above 0.
 _SHOWN_IF_ANY = {
@@ -27,14 +40,21 @@ def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page
     attributes = evaluation.by_attribute() if evaluation.by else []
     groups = [groups_table(own.results, own.by if len(attributes) > 1 else "Group") for own in attributes]
     body: list[Element] = [Heading(title), *groups, metrics_table(evaluation.results)]
-    legend = "± is a 95% interval over users."
+    legend = interval_legend(evaluation.results)
     if len(evaluation.results) > 1:
         legend += f" {MARK} marks a statistically significant difference from {evaluation.results[0].name}."
     if len(evaluation.results) > 2:
         body.append(_differences_table(evaluation.results))
     body += [Line(legend, "faint"), *(Line(note, "faint") for note in notes_of(evaluation.results))]
+    body += slice_elements(evaluation)
     verdict = list(gate_elements(evaluation))
     return verdict + body if verdict_first else body + verdict
+
+
+def interval_legend(results: Sequence[Result]) -> str:
+    units = dict.fromkeys(result.interval_unit for result in results)
+    caveat = "" if list(units) == ["user"] else ", taken as independent since no user is named"
+    return f"± is a 95% interval over {' or '.join(unit + 's' for unit in units)}{caveat}."
 
 
 def groups_table(results: Sequence[Result], heading: str = "Group") -> PageTable:
@@ -42,26 +62,28 @@ def groups_table(results: Sequence[Result], heading: str = "Group") -> PageTable
     shares = [
         key for key in ("catalog", "interactions") if any(row[key] is not None for row in last.values())
     ]
+    clicks = _CLICKS if any("ctr" in row for row in last.values()) and len(results) == 1 else {}
     rows = [
         [
             Cell(group),
             *(Cell(number(values[key])) for key in shares),
             Cell(number(values["target"]), "strong"),
             *(Cell(number(list(result.groups.values())[index]["exposure"])) for result in results),
+            *(Cell(number(values[key])) for key in clicks),
         ]
         for index, (group, values) in enumerate(last.items())
     ]
     names = [result.name for result in results] if len(results) > 1 else ["Exposure"]
-    return PageTable([heading, *map(str.capitalize, shares), "Target", *names], rows)
+    return PageTable([heading, *map(str.capitalize, shares), "Target", *names, *clicks.values()], rows)
 
 
 def metrics_table(results: Sequence[Result]) -> PageTable:
     """One or two results show their intervals. More show only a mark, to fit side by side."""
-    rows: list[list[Cell]] = [[Cell("Users"), *(Cell(number(result.users)) for result in results)]]
+    rows = [[Cell(label), *(Cell(number(n)) for n in counts)] for label, counts in _counts(results)]
     headings = ["Metric", *(result.name for result in results)]
     if len(results) == 2:
         headings.append("Change")
-        rows[0].append(Cell(""))
+        rows = [[*row, Cell("")] for row in rows]
     for _, family in groupby(_shown_metrics(results), key=lambda name: METRICS[name].family):
         rows.append([])
         for name in family:
@@ -77,7 +99,7 @@ def change(result: Result, name: str) -> Cell:
     difference = result.differences.get(name)
     if difference is None:
         return Cell(MISSING)
-    suffix = _margin(difference.value, difference.interval)
+    suffix = margin(difference.value, difference.interval)
     if difference.significant:
         suffix += f" {MARK}"
     return Cell(number(difference.value, signed=True), _tone(result, name), suffix)
@@ -94,35 +116,56 @@ def notes_of(results: Sequence[Result]) -> Iterator[str]:
 
 
 def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
-    """A row for each result: its metrics first, then intervals, differences and each group's shares."""
-    records = []
+    """A row for each result and each of its slices: metrics, intervals, differences and groups' shares."""
+    records, is_sliced = [], any(result.slices for result in evaluation.results)
     for result in evaluation.results:
-        record: dict[str, Any] = {"name": result.name, "users": result.users, **result.metrics}
+        where = {"slice": slice_name({}), "period": None} if is_sliced else {}
+        record: dict[str, Any] = {"name": result.name, **where, "users": result.users, **result.metrics}
         if evaluation.gate:
-            checks = [check.passed for check in evaluation.gate.checks if check.result == result.name]
+            checks = [check.passed for check in evaluation.gate.every_check if check.result == result.name]
             record["passed"] = all(checks) if checks else None
             record["unprotected"] = "|".join(evaluation.unprotected)
-        record |= _details(result, list(result.metrics))
-        for by, own in result.attributes.items():
-            names = attribute_metrics()
-            values = {name: own.metrics[name] for name in names} | _details(own, names)
-            record |= {f"{by}.{key}": value for key, value in values.items()}
-        records.append(record)
+        records.append(record | _figures(result))
+        for own, columns in slice_records(evaluation, result):
+            records.append(
+                {"name": result.name, "users": own.users, **columns, **own.metrics, **_figures(own)}
+            )
     return records
 
 
-def _details(result: Result, names: Sequence[str]) -> dict[str, float | None]:
+def _figures(result: Result | SliceResult) -> dict[str, float | None]:
+    record = _details(result, list(result.metrics))
+    names = [name for name in attribute_metrics() if name in result.metrics]
+    for by, own in result.attributes.items():
+        values = {name: own.metrics[name] for name in names} | _details(own, names)
+        record |= {f"{by}.{key}": value for key, value in values.items()}
+    return record | {"lists": result.lists}
+
+
+def _details(result: Result | SliceResult, names: Sequence[str]) -> dict[str, float | None]:
     """The intervals and differences of these metrics, and each group's shares."""
     record: dict[str, float | None] = {}
     for name in filter(result.intervals.__contains__, names):
         record[f"{name}_low"], record[f"{name}_high"] = result.intervals[name]
+    differences = result.differences if isinstance(result, Result) else {}
     for name in names:
-        if (difference := result.differences.get(name)) and difference.interval:
+        if (difference := differences.get(name)) and difference.interval:
             record[f"{name}_change"] = difference.value
             record[f"{name}_change_low"], record[f"{name}_change_high"] = difference.interval
     for group, values in result.groups.items():
         record |= {f"{key}:{group}": value for key, value in values.items()}
     return record
+
+
+def _counts(results: Sequence[Result]) -> Iterator[tuple[str, list[int | None]]]:
+    """Lists have a row of their own only where they are not users."""
+    users = [result.users if result.interval_unit == "user" else None for result in results]
+    for label, by_row in (("Lists", False), ("Impressions", True)):
+        lists = [result.lists if result.by_row == by_row else None for result in results]
+        if any(own not in (None, n) for own, n in zip(lists, users, strict=True)):
+            yield label, lists
+    if any(users):
+        yield "Users", users
 
 
 def _metric_rows(results: Sequence[Result], name: str) -> Iterator[tuple[str, Sequence[Result]]]:
@@ -148,13 +191,9 @@ def _shown_metrics(results: Sequence[Result]) -> list[str]:
 def _value(result: Result, name: str, brief: bool) -> Cell:
     value = result.metrics[name]
     if value is None or not brief:
-        return Cell(number(value), suffix=_margin(value or 0, result.intervals.get(name)))
+        return Cell(number(value), suffix=margin(value or 0, result.intervals.get(name)))
     difference = result.differences.get(name)
     return Cell(number(value), _tone(result, name), MARK if difference and difference.significant else "")
-
-
-def _margin(value: float, interval: Interval | None) -> str:
-    return "" if interval is None else f"±{max(interval[1] - value, value - interval[0]):z.4f}"
 
 
 def _tone(result: Result, name: str) -> Tone:

@@ -53,6 +53,11 @@ Element: TypeAlias = Heading | PageTable | Line | Verbatim
 Page: TypeAlias = Sequence[Element]
 
 
+def margin(value: float, interval: Sequence[float] | None) -> str:
+    """The further end of an interval, as a suffix."""
+    return "" if interval is None else f"±{max(interval[1] - value, value - interval[0]):z.4f}"
+
+
 def number(value: float | None, signed: bool = False) -> str:
     """A count with its thousands marked, or anything else to four places.
 

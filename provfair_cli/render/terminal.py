@@ -21,7 +21,7 @@ STYLES: dict[Tone, str] = {
     "warning": "yellow",
 }
 _GAP = 3
-_MAX_TEXT_WIDTH = 28
+_MAX_TEXT_WIDTH = 32
 
 
 class _Console(Console):

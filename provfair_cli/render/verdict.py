@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
-from provfair.evaluation.verdict import Check
+from provfair.evaluation.slices.results import slice_name
+from provfair.evaluation.verdict import Check, SliceCheck
 from provfair_cli.render.page import Cell, Element, Heading, Line, PageTable
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _TARGETS = {"catalog": "catalog shares", "equal": "equal shares", "interactions": "shares of interactions"}
 _GROUPS_NAMED = 30
+_SLICES_NAMED = 3
 
 
 def scope(evaluation: "Evaluation | Sweep") -> str:
@@ -73,11 +75,41 @@ def headline(evaluation: Evaluation) -> str:
     return f"Gate {'passed' if evaluation.passed else 'failed'}: {scope(evaluation)}."
 
 
+def failed_slices(evaluation: Evaluation) -> list[SliceCheck]:
+    """The one that is most surely past its threshold first."""
+    failed = [
+        check for check in (evaluation.gate.slice_checks if evaluation.gate else ()) if not check.passed
+    ]
+    return sorted(failed, key=lambda own: -min(abs(end - own.threshold) for end in own.interval or ()))
+
+
+def shown_checks(evaluation: Evaluation) -> list[Check]:
+    return [*(evaluation.gate.checks if evaluation.gate else ()), *failed_slices(evaluation)[:_SLICES_NAMED]]
+
+
+def slice_outcome(evaluation: Evaluation) -> Iterator[str]:
+    """How the checks on slices came out, and which rules they leave out."""
+    if evaluation.gate is None or not any(result.slices for result in evaluation.inputs):
+        return
+    checks, n_failed = evaluation.gate.slice_checks, len(failed_slices(evaluation))
+    if checks:
+        n_small = sum(check.too_small for check in checks)
+        yield (
+            f"Checks on slices and periods: {n_failed:,} failed, "
+            f"{len(checks) - n_failed - n_small:,} passed, {n_small:,} too small to tell."
+        )
+    if rules := dict.fromkeys(
+        own.rule.text for own in evaluation.gate.checks if not own.rule.definition.sliced
+    ):
+        yield f"Checked on the total only: {', '.join(rules)}."
+
+
 def failures(evaluation: Evaluation) -> Iterator[str]:
-    for check in evaluation.gate.checks if evaluation.gate else ():
+    for check in shown_checks(evaluation):
         if not check.passed:
             value, threshold = value_and_threshold(check)
-            yield f"{check.result} fails {check.text}: value {value}, threshold {threshold}."
+            where = f" in {slice_name(check.slice, check.period)}" if isinstance(check, SliceCheck) else ""
+            yield f"{check.result} fails {check.text}{where}: value {value}, threshold {threshold}."
 
 
 def unprotected(outcome: "Evaluation | Sweep") -> Iterator[str]:
@@ -117,7 +149,6 @@ def failing_results(evaluation: Evaluation) -> list[Result]:
 def gate_elements(evaluation: Evaluation) -> Iterator[Element]:
     if evaluation.gate is None:
         return
-    checks = evaluation.gate.checks
     mark = "✓" if evaluation.passed else "✗"
     yield Heading(f"{mark} {headline(evaluation)}", "good" if evaluation.passed else "bad")
     yield from (Line(text, "warning") for text in unprotected(evaluation))
@@ -125,15 +156,22 @@ def gate_elements(evaluation: Evaluation) -> Iterator[Element]:
     for own in evaluation.by_attribute():
         for result in failing_results(own):
             yield Line(f"In {result.name}, {finding(own, result)}")
-    yield checks_table(checks)
+    yield from map(Line, slice_outcome(evaluation))
+    yield checks_table(shown_checks(evaluation))
 
 
 def checks_table(checks: Sequence[Check]) -> PageTable:
+    def subject(check: Check) -> str:
+        if not isinstance(check, SliceCheck):
+            return check.result
+        is_only = all(other.result == check.result for other in checks)
+        return ("" if is_only else f"{check.result}: ") + slice_name(check.slice, check.period)
+
     rows = [
         [
             Cell("✓ pass", "good") if check.passed else Cell("✗ FAIL", "bad"),
             Cell(check.text),
-            Cell(check.result),
+            Cell(subject(check)),
             *map(Cell, value_and_threshold(check)),
         ]
         for check in checks

@@ -6,10 +6,11 @@ from provfair import __version__
 from provfair.evaluation.evaluation import Evaluation
 from provfair.metrics.registry import METRICS
 from provfair_cli.render import verdict
-from provfair_cli.render.evaluation import metrics_table, notes_of
+from provfair_cli.render.evaluation import interval_legend, metrics_table, notes_of
 from provfair_cli.render.plain import printable
 from provfair_cli.report import narrative
 from provfair_cli.report.chart import GROUPS_CHARTED, exposure_chart
+from provfair_cli.report.trend import slice_sections
 
 
 def templates() -> Environment:
@@ -34,7 +35,10 @@ def report_html(evaluation: Evaluation) -> str:
             version=__version__,
             verdict=narrative.verdict_sentence(evaluation),
             target=narrative.target_in_words(evaluation),
-            checks=verdict.checks_table(evaluation.gate.checks) if evaluation.gate else None,
+            checks=verdict.checks_table(verdict.shown_checks(evaluation)) if evaluation.gate else None,
+            slice_outcome=list(verdict.slice_outcome(evaluation)),
+            logs=list(slice_sections(evaluation)),
+            legend=interval_legend(results),
             attention=narrative.attention_in_words(evaluation),
             warnings=[*verdict.unprotected(evaluation), *verdict.reversals(evaluation)],
             attributes=evaluation.by_attribute(),

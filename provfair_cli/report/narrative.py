@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from provfair.data.attention import Attention
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import ProviderChange, Result, provider_changes
+from provfair.evaluation.slices.results import slice_name
 from provfair.metrics.registry import METRICS
 from provfair_cli.render.page import MISSING, Cell, PageTable, number
-from provfair_cli.render.verdict import failing_results, furthest_group, percent
+from provfair_cli.render.verdict import failed_slices, failing_results, furthest_group, percent
 
 _PROVIDERS_SHOWN = 8
 _TARGETS = {
@@ -75,6 +76,10 @@ def verdict_sentence(whole: Evaluation) -> str:
         finding += "" if earlier["exposure"] is None else f" (it was {percent(earlier['exposure'])})"
     if not checks:
         return f"{finding[0].upper()}{finding[1:]}."
+    if not failing and (slices := failed_slices(whole)):
+        where = slice_name(slices[0].slice, slices[0].period)
+        where += f" of “{slices[0].result}”" if several else ""
+        return f"The recommendations pass as a whole, but fail in {where}. Overall, {finding}."
     if not failing:
         return f"The recommendations pass every check: {finding}."
     subject = (

@@ -66,7 +66,9 @@ def test_json_has_the_documented_keys(examples, cli):
         "value": result["metrics"]["delta_e"],
         "passed": False,
     }
-    assert data["gate"]["checks"] == [check | {"threshold": 0.01, "attribute": None}]
+    assert data["gate"]["checks"] == [
+        check | {"threshold": 0.01, "attribute": None, "slice": {}, "period": None}
+    ]
 
 
 def test_a_failure_prints_each_rule_even_when_quiet(examples, cli):

@@ -17,7 +17,7 @@ from provfair.data.log import LogOptions
 from provfair.io.ids.codes import Ids
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.days import read_days
-from provfair.io.tables.names import fit, names_request
+from provfair.io.tables.names import fit, names_request, names_user
 from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
@@ -64,7 +64,7 @@ class ExtraColumns:
         click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
         own = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock)
         for name in own.sliced:
-            fits = fit(name, "user") == 4 or any(fit(name, role) > 2 for role in ("item", "rank", "weight"))
+            fits = names_user(name) or any(fit(name, role) > 2 for role in ("item", "rank", "weight"))
             if name in columns.free and not (fits or names_request(name) or name in columns.reserved):
                 columns.assign(name, "slice")
         for names in slices:

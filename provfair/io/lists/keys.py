@@ -13,7 +13,15 @@ from provfair.data.log import Unit
 from provfair.io.ids.codes import Ids
 from provfair.io.layouts.id_columns import required_ids
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import Role, fit, is_position, may_count_impressions, names_request, words_of
+from provfair.io.tables.names import (
+    Role,
+    fit,
+    is_position,
+    may_count_impressions,
+    names_request,
+    names_user,
+    words_of,
+)
 from provfair.io.tables.table import Table
 from provfair.io.tables.times import are_times
 
@@ -57,7 +65,7 @@ class ListKeys:
             return cls(None, unit="impression", by_row=True)
         keys = cls(user := user or columns.required("user"), requests, by_row=by_row)
         if fit(user, "request") or fit(user, "user") == 1:
-            people = [name for name in columns.free if fit(name, "user") == 4 or words_of(name) == ["user"]]
+            people = list(filter(names_user, columns.free))
             if to_measure and len(people) == 1 and columns.chosen("user"):
                 columns.roles[user] = "request"
                 return replace(keys, person=columns.assign(people[0], "user"))

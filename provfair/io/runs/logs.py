@@ -44,7 +44,18 @@ def with_log(
         refuse_many_slices(len(own.values), name)
     days, hashes = facts.get("day"), facts.get(KEY)
     return replace(
-        run, log=Log(keys.unit, keys.by_row, people, requests, hashes, days, sliced, extras.slices)
+        run,
+        log=Log(
+            keys.unit,
+            keys.by_row,
+            people,
+            requests,
+            hashes,
+            days,
+            sliced,
+            extras.slices,
+            extras.log.over if extras.log else None,
+        ),
     )
 
 

@@ -166,6 +166,11 @@ def is_position(name: str) -> bool:
     return fit(name, "rank") == 3 and not {"position", "slot"}.isdisjoint(words_of(name))
 
 
+def names_user(name: str) -> bool:
+    """Whether a column surely holds users, unlike `client` and `is_member`."""
+    return fit(name, "user") == 4 or name_key(name) == "user"
+
+
 def names_request(name: str) -> bool:
     """Whether a column surely holds requests, unlike `is_impression` and `slate_index`."""
     key = name_key(name)

@@ -1,0 +1,142 @@
+"""Dating the shifts in a slice's worst gap, by binary segmentation.
+
+The likeliest date is the one that leaves the least squared error between two levels. The shares before and
+after it are then compared, paired by user, at a level that allows for every slice, date and group tried.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from provfair.evaluation.slices.series import Series
+from provfair.metrics.estimate import MIN_UNITS, Estimate, Share, corrected_level
+from provfair.metrics.slicing import Slice
+from provfair.metrics.totals import Totals
+
+_DEPTH = 2  # enough for a dip that ends, and at most three changes in a slice
+_STEPS_FOR_A_SPREAD = 6
+_MEDIAN_OF_NORMAL = 0.6745  # the median of |z|
+
+
+@dataclass(frozen=True)
+class Change:
+    """A slice's ΔE `before` and `after` the period that starts on `since`, up to its next change either way.
+
+    Attributes:
+        group: the group whose share moved, from `exposure_before` to `exposure_after`.
+    """
+
+    slice: Slice
+    since: str
+    before: float
+    after: float
+    attribute: str
+    group: str
+    exposure_before: float
+    exposure_after: float
+    target: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return vars(self) | {"slice": dict(self.slice)}
+
+
+def find_changes(attributes: Sequence[Totals]) -> list[Change]:
+    """The widest shift first."""
+    slicing = attributes[0].inputs.slicing
+    if slicing is None or len(slicing.periods) < 2:
+        return []
+    n_series = len(slicing.slices) + bool(slicing.slices[0])
+    level = corrected_level(
+        n_series * (len(slicing.periods) - 1) * sum(own.inputs.n_gaps for own in attributes)
+    )
+    changes = [
+        change
+        for totals in attributes
+        for series in (Series.each(totals) if totals.inputs.targets else ())
+        for change in _Search(series, level).changes(slicing.periods)
+    ]
+    return sorted(changes, key=lambda change: -abs(change.exposure_after - change.exposure_before))
+
+
+class _Search:
+    def __init__(self, series: Series, level: float) -> None:
+        self._series, self._level, self._inputs = series, level, series.whole.inputs
+        self._received = series.sums["exposure"][:-2].sum(axis=2)
+        self._measured = np.array(self._inputs.measured)
+        self._targets = np.array(list(self._inputs.targets.values()))[:, None]
+
+    def changes(self, periods: Sequence[str]) -> Iterator[Change]:
+        splits = dict(self._splits(0, len(periods), _DEPTH))
+        bounds = [0, *splits, len(periods)]
+        for (split, group), start, stop in zip(splits.items(), bounds, bounds[2:], strict=False):
+            sums = np.add.reduceat(self._received[:, start:stop], [0, split - start], axis=1)
+            shares = sums / sums.sum(axis=0)
+            before, after = np.abs(shares[self._measured] - self._targets).max(axis=0).tolist()
+            own_before, own_after = shares[group].tolist()
+            groups, target = self._inputs.groups, self._inputs.targets[group]
+            described = groups.by, groups.names[group], own_before, own_after, target
+            yield Change(self._series.of, periods[split], before, after, *described)
+
+    def _splits(self, start: int, stop: int, depth: int) -> Iterator[tuple[int, int]]:
+        """The first period after each shift, in order, with the group that moved."""
+        if not depth or not (found := self._likeliest(start, stop)):
+            return
+        split, group = found
+        if self._is_significant(group, slice(start, split), slice(split, stop)):
+            yield from self._splits(start, split, depth - 1)
+            yield found
+            yield from self._splits(split, stop, depth - 1)
+
+    def _likeliest(self, start: int, stop: int) -> tuple[int, int] | None:
+        """Among the groups that have the worst gap on either side."""
+        sums = np.cumsum(self._received[:, start:stop], axis=1)
+        before, after = sums[:, :-1], sums[:, -1:] - sums[:, :-1]
+        # A slice may have no list in a period, and no shift starts in such a one.
+        splits = np.flatnonzero(before.any(axis=0) & self._received[:, start + 1 : stop].any(axis=0))
+        if not len(splits):
+            return None
+        sizes = [side[:, splits].sum(axis=0) for side in (before, after)]
+        gaps = [
+            side[self._measured][:, splits] / size - self._targets
+            for side, size in zip((before, after), sizes, strict=True)
+        ]
+        is_worst = np.any([np.abs(own) >= np.abs(own).max(axis=0) - 1e-12 for own in gaps], axis=0)
+        shifts = (gaps[1] - gaps[0]) * np.sqrt(sizes[0] * sizes[1]) * is_worst
+        split = int(np.abs(shifts).max(axis=0).argmax())
+        # Two groups move alike. Name the one that is further below its target.
+        tied = np.flatnonzero(np.isclose(np.abs(shifts[:, split]), np.abs(shifts[:, split]).max()))
+        group = tied[np.minimum(*gaps)[tied, split].argmin()]
+        return start + int(splits[split]) + 1, int(self._measured[group])
+
+    def _is_significant(self, group: int, before: slice, after: slice) -> bool:
+        sides = [self._share(group, own) for own in (before, after)]
+        if min(side.spread()[1] + 1 for side in sides) < MIN_UNITS:
+            return False
+        # A share that is low by chance has too low a variance. Each gets at least that of the pooled share.
+        pooled = self._share(group, slice(before.start, after.stop)).value
+        shift = sides[1] - sides[0]
+        for side in (own if isinstance(own, Share) else Share.of(own, own.spread()[1] + 1) for own in sides):
+            missing = max(pooled * (1 - pooled) / side.size - side.variance, 0)
+            shift = replace(shift, variance=shift.variance + missing)
+        interval = shift.interval(self._level)
+        margin = (interval[1] - shift.value if interval else np.inf) + 1e-9
+        return bool(
+            abs(shift.value) > margin and abs(shift.value) > margin * self._dispersion(group, after.start)
+        )
+
+    def _dispersion(self, group: int, split: int) -> float:
+        """How much more the share moves from one period to the next than sampling explains.
+
+        Weekdays and promotions do that, and a large log would otherwise find a shift in every slice.
+        """
+        periods = np.flatnonzero(self._received.any(axis=0)).tolist()
+        shares = {period: self._share(group, slice(period, period + 1)) for period in periods}
+        steps = [shares[later] - shares[earlier] for earlier, later in pairwise(periods) if later != split]
+        sizes = [abs(step.value) / np.sqrt(variance) for step in steps if (variance := step.spread()[0])]
+        return float(np.median(sizes)) / _MEDIAN_OF_NORMAL if len(sizes) >= _STEPS_FOR_A_SPREAD else 1
+
+    def _share(self, group: int, periods: slice) -> Estimate:
+        return self._series.totals(periods).shares["exposure"][group]

@@ -1,0 +1,32 @@
+"""One slice's sums by period, from which the totals of any stretch of time follow."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from provfair.data.arrays import Floats
+from provfair.metrics.slicing import Slice
+from provfair.metrics.totals import Totals
+
+
+@dataclass(frozen=True, eq=False)
+class Series:
+    """`sums` are rows × periods × buckets. `whole` are the totals of the whole log, by one attribute."""
+
+    of: Slice
+    whole: Totals
+    sums: Mapping[str, Floats]
+
+    @classmethod
+    def each(cls, whole: Totals) -> Iterator["Series"]:
+        """That of all the lists, and then that of each slice."""
+        slicing, sums = whole.inputs.slicing, whole.sliced.sums
+        assert slicing is not None
+        for parts in zip(*map(slicing.series, sums.values()), strict=True):
+            yield cls(parts[0][0], whole, {name: own for name, (_, own) in zip(sums, parts, strict=True)})
+
+    def totals(self, periods: slice, units: int | None = None) -> Totals:
+        """They hold for the metrics that are `sliced`. `units` is the number of people or lists in them."""
+        sums = {name: own[:, periods].sum(axis=1) for name, own in self.sums.items()}
+        received = {name: own[:-1] for name, own in sums.items() if name in self.whole.received}
+        user_sums = {name: own for name, own in sums.items() if name not in received}
+        return replace(self.whole, received=received, user_sums=user_sums, units=units)

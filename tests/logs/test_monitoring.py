@@ -1,0 +1,135 @@
+"""The gate on slices, and dated changes."""
+
+import csv
+import io
+from dataclasses import replace
+
+import polars as pl
+import pytest
+import yaml
+from scipy import stats
+
+from benchmarks.monitoring import rates
+from benchmarks.simulated_log import Traffic
+from provfair import InputError
+from provfair.metrics.estimate import Share, t_quantile
+from tests.conftest import ROOT
+from tests.logs.oracle import PROVIDERS, evaluate, measure
+
+FAIR = Traffic(days=12, requests_a_day=400, users=2_000, markets=("de", "fr"))
+DAY = pl.col("timestamp").dt.day()
+MONITOR = "evaluate log.csv --providers providers.csv --slice market --over day --max-delta-e 0.03"
+
+
+@pytest.fixture(scope="module")
+def fair():
+    return FAIR.log(PROVIDERS, seed=0)
+
+
+def men_only(log, where):
+    return log.with_columns(item=pl.when(where).then(pl.col("position") + 20).otherwise("item"))
+
+
+def test_simulated_weeks():
+    """With the rates that theory gives, each bound is missed by about one set of seeds in a hundred."""
+    found = rates(Traffic(days=8, requests_a_day=300, users=800, markets=("de", "fr")), 0.15, range(20))
+    assert 0.91 <= found["slices covered"] <= 0.99
+    assert min(found["covered"], found["dated"], found["caught"]) >= 0.8
+    assert max(found["a slice fails at 0"], found["false change"]) <= 0.2
+
+
+@pytest.mark.parametrize(("degrees", "level"), [(1, 0.99), (19, 0.9999), (126, 1 - 1e-7)])
+def test_corrected_quantiles(degrees, level):
+    assert t_quantile(degrees, level) == pytest.approx(stats.t.ppf((1 + level) / 2, degrees), rel=1e-6)
+
+
+@pytest.mark.parametrize("hits", [0, 3, 4_000])
+def test_a_share_of_equal_impressions_has_wilsons_interval(hits):
+    expected = stats.binomtest(hits, 10_000).proportion_ci(method="wilson")
+    ours = Share.of_impressions(hits, 10_000, hits, 10_000, 10_000).interval()
+    assert ours == pytest.approx(tuple(expected), rel=1e-3, abs=1e-12)
+
+
+def test_a_dip_that_ended_has_both_its_dates(fair):
+    log = men_only(fair, (pl.col("market") == "fr") & DAY.is_between(4, 8))
+    changes = [own for own in measure(log, slice="market", over="day").changes if own.slice]
+    assert sorted((own.slice["market"], own.since) for own in changes) == [
+        ("fr", "2026-03-04"),
+        ("fr", "2026-03-09"),
+    ]
+    fall = min(changes, key=lambda own: own.since)
+    assert (fall.group, fall.exposure_after, fall.after) == ("female", 0, pytest.approx(0.3))
+
+
+def test_a_share_that_swings_every_day_has_not_shifted(fair):
+    log = men_only(fair, (DAY % 2 == 0) & (pl.col("request_id") % 2 == 0))
+    assert measure(log, over="day").changes == []
+
+
+def test_one_bad_day_fails_the_gate_that_the_total_passes(fair):
+    log = men_only(fair, (pl.col("market") == "fr") & (DAY == 5))
+    gate = evaluate(log, slice="market", over="day", max_delta_e=0.2).to_dict()["gate"]
+    assert not gate["passed"]
+    failed = [(check["slice"], check["period"]) for check in gate["checks"] if not check["passed"]]
+    assert failed == [({"market": "fr"}, "2026-03-05")]
+
+
+@pytest.mark.parametrize("users", [1, 5, 19])
+def test_a_few_users_are_too_few_to_tell(fair, users):
+    few = pl.col("user_id").rank("dense") <= users
+    log = men_only(fair, few).with_columns(market=pl.when(few).then(pl.lit("tiny")).otherwise("market"))
+    gate = evaluate(log, slice="market", max_delta_e=0.1).gate
+    assert gate.passed
+    assert [check.slice for check in gate.slice_checks if check.too_small] == [{"market": "tiny"}]
+
+
+def test_a_rule_on_the_baseline_compares_each_slice_with_its_own_past(fair):
+    bad = replace(FAIR, drop=0.2).log(PROVIDERS, seed=1)
+    next_year = (
+        replace(FAIR, drop=0.2).log(PROVIDERS, seed=2).with_columns(pl.col("timestamp").dt.offset_by("1y"))
+    )
+    options = {"slice": "market", "over": "day", "require": "delta_e<=baseline+0.12"}
+    assert evaluate(next_year, baseline=bad, **options).passed
+    worse = evaluate(next_year, baseline=fair, **options).gate
+    assert worse.checks[0].passed
+    assert {check.slice.get("market") for check in worse.slice_checks if not check.passed} == {"de"}
+
+
+def test_a_slice_without_labels_cannot_pass(fair):
+    hidden = (pl.col("market") == "fr") & (DAY == 5)
+    log = fair.with_columns(item=pl.when(hidden).then(pl.col("item") + 100).otherwise("item"))
+    with pytest.raises(InputError, match=r"2026-03-05 only .* of exposure goes to labelled"):
+        evaluate(log, slice="market", over="day", max_delta_e=0.1)
+
+
+def test_the_example_hides_a_bad_market(examples, cli):
+    assert cli("evaluate log.csv --providers providers.csv --max-delta-e 0.03").returncode == 0
+    result = cli(MONITOR)
+    assert result.returncode == 1
+    assert "In market=de, female fell from" in result.stdout
+    assert "on 2026-03-11" in result.stdout
+    assert "too small to tell" in result.stdout
+
+    rows = list(csv.DictReader(io.StringIO(cli(f"{MONITOR} --format csv").stdout)))
+    assert len(rows) == 4 * 15
+    assert sum(int(row["lists"]) for row in rows if row["slice:market"] and row["period"]) == int(
+        rows[0]["lists"]
+    )
+    assert [row["period"] for row in rows if row["slice"] == "market=de" and row["delta_e_after"]] == [
+        "2026-03-11"
+    ]
+
+
+def test_the_scheduled_workflow_fails_and_charts_the_trend(examples, shell):
+    job = yaml.safe_load((ROOT / "examples" / "monitoring.yml").read_text())["jobs"]["exposure"]
+    (script,) = (step["run"] for step in job["steps"] if step.get("name") == "Monitor exposure")
+    log = pl.read_csv(examples / "log.csv").with_columns(pl.col("market").replace("de", "<b>$de$"))
+    log.write_csv(examples / "log.csv")
+
+    assert shell(script, **job["env"], GITHUB_STEP_SUMMARY="summary.md").returncode == 1
+
+    summary, report = ((examples / name).read_text() for name in ("summary.md", "report.html"))
+    assert summary.startswith("### ✗ Gate failed")
+    assert "female: share of exposure" in report
+    assert "&lt;b&gt;$de$" in report
+    assert "<b>" not in summary + report
