@@ -14,6 +14,7 @@ from provfair.core.errors import (
 
 if TYPE_CHECKING:
     from provfair import metrics as metrics
+    from provfair.api.apply import apply as apply
     from provfair.api.balance import balance as balance
     from provfair.api.evaluate import evaluate as evaluate
     from provfair.api.export import export as export
@@ -31,7 +32,18 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_IN_API = ("prepare", "synth", "upsample", "train", "rerank", "balance", "evaluate", "inspect", "export")
+_IN_API = (
+    "prepare",
+    "synth",
+    "upsample",
+    "train",
+    "rerank",
+    "balance",
+    "apply",
+    "evaluate",
+    "inspect",
+    "export",
+)
 
 # Imported on first use, so that `provfair --help` does not wait for NumPy.
 _MODULE_OF = {name: f"provfair.api.{name}" for name in _IN_API} | {

@@ -19,6 +19,7 @@ from provfair_cli.render.plain import printable
 COMMANDS = {
     "evaluate": "Measure how lists share exposure, and gate on it.",
     "rerank": "Make fair lists from scored candidates.",
+    "apply": "Serve requests with a saved policy.",
     "sweep": "Try settings, and show what fairness costs.",
     "prepare": "Make a run from interactions and providers.",
     "synth": "Make a run from synthetic data.",

@@ -5,7 +5,9 @@ import graphlib
 import re
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.conftest import ROOT
@@ -102,8 +104,33 @@ def test_evaluate_loads_only_what_its_output_needs():
     assert not loaded_by("evaluate", *arguments) & unneeded
 
 
-@pytest.mark.parametrize("command", ["train", "rerank", "evaluate", "prepare", "sweep", "tui"])
+@pytest.mark.parametrize("command", ["train", "rerank", "evaluate", "apply", "prepare", "sweep", "tui"])
 def test_reading_the_declarations_loads_no_heavy_library(command):
     loaded = loaded_by(command, "--help")
     assert f"provfair_cli.commands.{command}" in loaded
     assert not loaded & HEAVY
+
+
+def test_serving_works_with_numpy_as_the_only_package(tmp_path):
+    """As after `pip install --no-deps`. Without `site`, the linked folders are all that can be imported."""
+    numpy = Path(np.__file__).parent
+    for folder in (ROOT / "provfair", numpy, *numpy.parent.glob("numpy.libs")):
+        (tmp_path / folder.name).symlink_to(folder)
+    code = """if True:
+        import importlib.util, sys
+        from provfair.serving import Policy, lines, summary
+        assert importlib.util.find_spec("polars") is None
+        policy = Policy.load(sys.argv[1])
+        policy.add_item("new", ["p0"])
+        print(*policy.rerank(["new"], [1.0]), len(list(summary.summary(policy.status()))) > 0)
+        policy.save("saved.json")"""
+    command = [sys.executable, "-S", "-E", "-c", code, ROOT / "tests" / "serving" / "format-1.json"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (result.stdout, result.stderr) == ("new True\n", "")
+
+
+def test_apply_answers_json_lines_without_a_heavy_library(tmp_path):
+    (requests := tmp_path / "requests.jsonl").write_text('{"items": ["i1"], "scores": [1]}\n')
+    loaded = loaded_by("apply", ROOT / "tests" / "serving" / "format-1.json", requests, "--config=none")
+    assert "provfair.serving" in loaded
+    assert not loaded & {*HEAVY, "rich", "scipy"}

@@ -66,6 +66,9 @@ Exclude = Annotated[
     Source | Sequence[str | int] | None,
     Option("Items that must not be listed. They leave the catalog that sets the targets."),
 ]
+SortableScores = Annotated[
+    bool, Option("Give the lists scores that fall with the rank, for a store that sorts by score.")
+]
 TrainTable = Annotated[
     Source | None,
     Option("The interactions that the recommender learnt from.", section="Tables"),

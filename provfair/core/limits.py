@@ -33,3 +33,6 @@ MAX_PROGRAM_VARIABLES = 2_000_000
 MAX_HELD_BYTES = 2**24
 """A larger array of lists, read from a table or made by `rerank`, goes to a temporary file."""
 MAX_SHEET_CELLS = 100_000_000
+MAX_POLICY_BYTES = 2**28
+MAX_REQUEST_ITEMS = 1_000_000
+"""The candidates of one live request."""

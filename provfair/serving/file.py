@@ -1,0 +1,76 @@
+"""The policy file: one JSON object that names its kind and format."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_POLICY_BYTES
+from provfair.core.spelling import option
+from provfair.files.atomic import atomic_write
+from provfair.serving.document import DamagedError, Document, Fields
+
+Result = TypeVar("Result")
+
+KIND = "provfair-policy"
+FORMAT = 1
+
+_LIMIT = f"the limit of {MAX_POLICY_BYTES >> 20} MiB for a policy"
+_MAKE_ONE = f"`provfair rerank` writes one with {option('save_policy', 'FILE')}."
+_CHUNK_BYTES = 2**22
+
+
+def dumps(document: Document) -> bytes:
+    text = json.dumps({"kind": KIND, "format": FORMAT, **document}, separators=(",", ":"), allow_nan=False)
+    return text.encode() + b"\n"
+
+
+def write(document: Document, path: str | os.PathLike[str]) -> None:
+    if len(content := dumps(document)) > MAX_POLICY_BYTES:
+        raise InputError(f"Cannot write {os.fspath(path)}: it would be past {_LIMIT}. Use a smaller catalog.")
+    with atomic_write(path) as file:
+        file.write(content)
+
+
+def read(path: str | os.PathLike[str], build: Callable[[Fields], Result]) -> Result:
+    return loads(_content(Path(path)), os.fspath(path), build)
+
+
+def loads(content: bytes | bytearray, name: str, build: Callable[[Fields], Result]) -> Result:
+    try:
+        document = json.loads(content, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        if KIND.encode() in content[:100]:
+            raise InputError(f"{name} is damaged or cut short: {error}. Restore it, or fit again.") from None
+        document = None
+    if not isinstance(document, dict) or document.get("kind") != KIND:
+        raise InputError(f"{name} is not a policy file. {_MAKE_ONE}")
+    try:
+        fields = Fields(document)
+        if (version := fields.integer("format", low=1)) > FORMAT:
+            raise InputError(
+                f"{name} is a policy of format {version}, and this provfair reads up to {FORMAT}. Upgrade it."
+            )
+        return build(fields)
+    except DamagedError as error:
+        raise InputError(f"{name} is damaged: {error}. Restore it, or fit again.") from None
+
+
+def _content(path: Path) -> bytearray:
+    content = bytearray()
+    try:
+        with path.open("rb") as file:
+            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+            while max(size, len(content)) <= MAX_POLICY_BYTES:
+                if not (chunk := file.read(_CHUNK_BYTES)):
+                    return content
+                content += chunk
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    raise InputError(f"{path} is past {_LIMIT}.")
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a number")

@@ -1,0 +1,99 @@
+"""Requests and answers as JSON, one on each line, for services in any language."""
+
+import json
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_LINE_BYTES
+from provfair.core.text import quoted, suggestion
+from provfair.serving.document import Document
+from provfair.serving.policy import Policy
+
+_ECHOED = ("id", "request", "user", "time")
+# Each kind of message, by the key that marks it, with its other keys.
+_KINDS = {
+    "items": ("scores", "exclude", "pins", "weight"),
+    "add_item": ("providers", "groups"),
+    "remove_item": (),
+    "status": (),
+}
+_ALLOWED = {kind: {kind, *others, *_ECHOED} for kind, others in _KINDS.items()}
+_EXAMPLE = '{"items": ["a", "b"], "scores": [0.9, 0.4]}'
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+
+def answer(policy: Policy, line: bytes | str) -> Document:
+    """The answer to one message. For a bad one it has the key `error`, and the policy is unchanged."""
+    echoed: Document = {}
+    try:
+        message = _parsed(line)
+        echoed = _echoed(message)
+        return echoed | _result(policy, message)
+    except InputError as error:
+        return echoed | {"error": str(error)}
+
+
+def encoded(reply: Document) -> bytes:
+    return _encode(reply).encode() + b"\n"
+
+
+def is_message(line: bytes) -> bool:
+    """Whether an input that starts with this line holds messages. If not, it may be a table in JSON."""
+    try:
+        return not _parsed(line).keys().isdisjoint(_KINDS)
+    except InputError:
+        return line.lstrip(BOM_UTF8 + b" \t").startswith(b"{") and any(
+            f'"{kind}"'.encode() in line for kind in _KINDS
+        )
+
+
+def read_lines(stream: BinaryIO) -> Iterator[bytes]:
+    """Each line that is not blank, as soon as it has arrived. One past the limit is cut short."""
+    while line := stream.readline(MAX_LINE_BYTES + 1):
+        rest = line
+        while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
+            rest = stream.readline(MAX_LINE_BYTES + 1)
+        if not line.isspace():
+            yield line
+
+
+def _parsed(line: bytes | str) -> Document:
+    if len(line) > MAX_LINE_BYTES:
+        raise InputError(f"The line is past the limit of {MAX_LINE_BYTES >> 20} MiB.")
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"The line is not JSON: {error}.") from None
+    if not isinstance(message, dict):
+        raise InputError(f"A line must hold one object, such as {_EXAMPLE}.")
+    return message
+
+
+def _echoed(message: Document) -> Document:
+    echoed = {key: message[key] for key in _ECHOED if key in message}
+    for key, value in echoed.items():
+        if isinstance(value, list | dict) or (isinstance(value, float) and value - value != 0):
+            raise InputError(f"`{key}` must be text or a finite number.")
+    return echoed
+
+
+def _result(policy: Policy, message: dict[str, Any]) -> Document:
+    if (kind := next((kind for kind in _KINDS if kind in message), None)) is None:
+        raise InputError(f"A request needs `items` and `scores`, as in {_EXAMPLE}.")
+    for key in message.keys() - _ALLOWED[kind]:
+        raise InputError(f"A line with `{kind}` has no key {quoted(key)}.{suggestion(key, _ALLOWED[kind])}")
+    options = {key: message[key] for key in _KINDS[kind] if message.get(key) is not None}
+    match kind:
+        case "items":
+            if "scores" not in options:
+                raise InputError(f"A request needs `scores` beside its `items`, as in {_EXAMPLE}.")
+            return {"items": policy.rerank(message["items"], **options)}
+        case "add_item":
+            policy.add_item(message[kind], **options)
+            return {"added": message[kind]}
+        case "remove_item":
+            policy.remove_item(message[kind])
+            return {"removed": message[kind]}
+    return {"status": policy.status()}

@@ -1,0 +1,108 @@
+"""Check one request, and turn it into arrays. Nothing here changes a policy."""
+
+import math
+import struct
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_REQUEST_ITEMS
+from provfair.core.text import count, quoted
+from provfair.data.arrays import Floats, Ints
+from provfair.serving.growing import NOBODY
+
+LARGEST_SCORE = 1e100
+_WEIGHT_RANGE = 1e-30, 1e30
+
+
+def as_list(values: Any, name: str) -> Sequence[Any]:
+    """A list or tuple from any of those, an array, a series or a tensor."""
+    if not isinstance(values, list | tuple):
+        if hasattr(values, "tolist"):
+            values = values.tolist()
+        elif isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping):
+            values = list(values)
+        if not isinstance(values, list):
+            raise InputError(f"`{name}` must be a list, not {quoted(values)}.")
+    if len(values) > MAX_REQUEST_ITEMS:
+        raise InputError(f"`{name}` has {len(values):,} values, and the limit is {MAX_REQUEST_ITEMS:,}.")
+    return values  # type: ignore[no-any-return]
+
+
+def key_of(value: object) -> str:
+    """Ids are matched as text, so 7 and "7" are one item."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, bool) or not isinstance(value, Integral) or abs(int(value)) >> 512:
+        shown = type(value).__name__ if isinstance(value, Integral) else quoted(value)
+        raise InputError(f"An id must be text or an integer, not {shown}.")
+    return str(int(value))
+
+
+def keys_of(ids: Sequence[Any]) -> Sequence[str]:
+    try:
+        "".join(ids)  # the quickest test that all are text
+    except TypeError:
+        is_plain = set(map(type, ids)) == {int} and not max(max(ids), -min(ids)) >> 512
+        return list(map(str if is_plain else key_of, ids))
+    return ids
+
+
+def numbers_of(keys: Sequence[str], known: Mapping[str, int]) -> Ints:
+    if len(set(keys)) < len(keys):
+        ((repeated, times),) = Counter(keys).most_common(1)
+        raise InputError(f"The item {quoted(repeated)} is a candidate {times} times. Give each item once.")
+    # Packing is twice as quick as NumPy's own conversion of a list.
+    return np.frombuffer(struct.pack(f"{len(keys)}n", *map(known.get, keys, repeat(NOBODY))), np.intp)
+
+
+def scores_of(scores: Any, keys: Sequence[str]) -> Floats:
+    if isinstance(scores, np.ndarray) and scores.ndim == 1 and scores.dtype.kind in "fiu":
+        values = scores.astype(np.float64, copy=False)
+    else:
+        scores = as_list(scores, "scores")
+        try:
+            values = np.frombuffer(struct.pack(f"{len(scores)}d", *scores))
+        except (struct.error, OverflowError, TypeError):
+            wrong = next((quoted(own) for own in scores if not isinstance(own, Real)), "one so large")
+            raise InputError(f"A score must be a number, not {wrong}.") from None
+    if len(values) != len(keys):
+        raise InputError(f"The request has {count(len(keys), 'item')} and {count(len(values), 'score')}.")
+    return values
+
+
+def refuse_wild_scores(scores: Floats, keys: Sequence[str]) -> None:
+    if (wild := ~(scores <= LARGEST_SCORE)).any():
+        place = int(wild.argmax())
+        raise InputError(
+            f"The item {quoted(keys[place])} has the score {scores[place]}. A score must be a number up to "
+            f"{LARGEST_SCORE:g}, or -inf to leave the item out."
+        )
+
+
+def weight_of(weight: object) -> float:
+    low, high = _WEIGHT_RANGE
+    number = weight if isinstance(weight, Real) and not isinstance(weight, bool) else math.nan
+    if number != 0 and (number < low or not number <= high):
+        raise InputError(f"`weight` must be 0, or a number from {low:g} to {high:g}.")
+    return float(number)
+
+
+def pins_of(pins: object, k: int) -> dict[int, Any]:
+    """Each pinned item by its position from 0."""
+    if not isinstance(pins, Mapping):
+        raise InputError("`pins` must map items to positions, as in {'sku9': 1}.")
+    by_position: dict[int, Any] = {}
+    for item, position in pins.items():
+        if isinstance(position, bool) or not isinstance(position, Integral) or not 1 <= int(position) <= k:
+            raise InputError(f"The position of the pinned item {quoted(key_of(item))} must be from 1 to {k}.")
+        if by_position.setdefault(int(position) - 1, item) is not item:
+            raise InputError(f"Two items are pinned at position {position}.")
+    if len(set(map(key_of, pins))) < len(pins):
+        raise InputError("An item is pinned at two positions.")
+    return by_position

@@ -1,0 +1,49 @@
+"""A policy's status in sentences."""
+
+from collections.abc import Iterator
+
+from provfair.core.spelling import key_of
+from provfair.core.text import count, quoted, sample
+from provfair.serving.document import Document
+
+_GROUPS_SHOWN = 8
+
+
+def summary(status: Document) -> Iterator[str]:
+    """What was delivered in all of the policy's requests, those before it was last saved included."""
+    for own in status["constraints"]:
+        if own["kind"] == "shares":
+            yield from _shares(own)
+        elif own["kind"] == "max_gini":
+            if own["delivered"] is not None:
+                yield f"Provider Gini {own['delivered']:.4f}, against at most {own['limit']:g}."
+        else:
+            members = count(own["members"], "item" if own["kind"] == "item_cap" else "provider")
+            yield f"{_title(own)}: met for {own['met']:,} of {members}."
+
+
+def _shares(own: Document) -> Iterator[str]:
+    if own["delta_e"] is None:
+        return
+    yield f"By {own['name']}, ΔE is {own['delta_e']:.4f}."
+    by_gap = sorted(own["groups"].items(), key=lambda pair: pair[1]["delivered"] - pair[1]["target"])
+    for label, group in by_gap[:_GROUPS_SHOWN]:
+        yield f"{label}: exposure {group['delivered']:.4f}, target {group['target']:.4f}"
+
+
+def notes(status: Document) -> Iterator[str]:
+    for own in status["constraints"]:
+        if own["out_of_reach"]:
+            whom = "" if own["kind"] == "max_gini" else f" for {sample(own['out_of_reach'])}"
+            yield f"{_title(own)} is out of reach{whom}. Give each request more candidates."
+    if status["unknown_shown"]:
+        yield (
+            f"{count(status['unknown_shown'], 'slot')} went to items that the policy does not know, and that "
+            "count for no group or provider. Add them to its catalog."
+        )
+
+
+def _title(own: Document) -> str:
+    if own["kind"] == "shares":
+        return f"The target by {quoted(own['name'])}"
+    return f"{key_of(own['kind'])} {own['name']}"

@@ -1,0 +1,154 @@
+"""`provfair apply`, on tables and on pipes, and the example service."""
+
+import json
+import signal
+import subprocess
+import sys
+from http.client import HTTPConnection
+
+import numpy as np
+import polars as pl
+import pytest
+
+import provfair
+from provfair.serving import Policy
+from tests.conftest import ROOT
+from tests.serving.policies import IDS, N_ITEMS, full_policy, serve, stream
+
+SCORES = stream(60)
+REQUEST = json.dumps({"items": IDS, "scores": SCORES[0].tolist()})
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path):
+    full_policy().save(tmp_path / "policy.json")
+    turns = np.arange(len(SCORES)).repeat(N_ITEMS)
+    columns = {
+        "user": turns % 7,
+        "request_id": 1000 - turns,
+        "item": IDS * len(SCORES),
+        "score": SCORES.ravel(),
+    }
+    pl.DataFrame(columns).write_csv(tmp_path / "requests.csv")
+
+
+def served(path):
+    return Policy.load(path).status()["requests"]
+
+
+def test_a_table_is_served_in_order_of_arrival_as_the_library_would(cli, tmp_path):
+    result = cli("apply policy.json requests.csv --save-policy policy.json -o served.csv")
+
+    assert result.returncode == 0, result.stderr
+    lists = pl.read_csv(tmp_path / "served.csv").sort(-pl.col("request"), "rank")
+    expected = serve(policy := full_policy(), SCORES)
+    assert lists["item"].to_list() == [IDS[item] for item in expected.ravel()]
+    assert lists["score"].to_list() == np.take_along_axis(SCORES, expected, 1).ravel().tolist()
+    assert Policy.load(tmp_path / "policy.json").status() == policy.status()
+
+
+def test_frozen_lists_are_those_of_the_saved_prices_and_scores_can_be_made_sortable(tmp_path):
+    policy = full_policy()
+    lists = provfair.apply(policy, tmp_path / "requests.csv", frozen=True, sortable_scores=True)
+    expected = serve(Policy.load(tmp_path / "policy.json", adapt=False), SCORES)
+    assert lists.sort(-pl.col("request").cast(int), -pl.col("score"))["item"].to_list() == [
+        IDS[item] for item in expected.ravel()
+    ]
+    assert policy.adapt
+
+
+def test_a_table_brings_pins_weights_new_items_and_exclusions(cli, tmp_path):
+    rows = "user,item,score,pinned,impressions\nu,i1,3,,2\nu,i2,2,,2\nu,i3,1,1,2\nu,new,9,,2\nu,i4,8,,2\n"
+    (tmp_path / "day.csv").write_text(rows)
+    (tmp_path / "gone.csv").write_text("item\ni2\n")
+    (tmp_path / "train.csv").write_text("user,item\nu,i4\n")
+    (tmp_path / "providers.csv").write_text(
+        "item,provider,gender,region\ni1,p1,female,north\ni2,p2,female,west\ni3,p3,female,east\nnew,him,male,south\n"
+    )
+    tables = "--providers providers.csv --exclude gone.csv --train train.csv"
+    result = cli(f"apply policy.json day.csv {tables} --save-policy next.json")
+
+    assert result.stdout.split()[1:] == ["u,i3,1,1.0,2.0", "u,new,2,9.0,2.0", "u,i1,3,3.0,2.0"], result.stderr
+    policy = Policy.load(tmp_path / "next.json")
+    assert (policy.items()[-1], policy.items(removed=True)) == ("new", ["i2"])
+    assert policy.status()["providers"] == 21
+    assert policy.status()["constraints"][1]["groups"]["south"]["delivered"] > 0
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("apply", "Name the policy's file"),
+        ("apply requests.csv policy.json", "requests.csv is not a policy file"),
+        ("apply policy.json requests.csv -o policy.json", "is also an input"),
+        ("apply policy.json requests.csv --save-policy requests.csv", "is also an input"),
+        ("apply policy.json requests.csv -o served.jsonl", "End it in .csv"),
+        ("apply policy.json other.csv", "do not match"),
+        ("apply policy.json one.jsonl --sortable-scores", "these are JSON lines"),
+        ("apply policy.json other.csv --json-lines", "No line could be served"),
+    ],
+)
+def test_mistakes_are_named(line, message, cli, tmp_path):
+    (tmp_path / "other.csv").write_text("user,item,score\nu,I1,2\nu,I2,1\n")
+    (tmp_path / "one.jsonl").write_text(REQUEST)
+    result = cli(line)
+    assert result.returncode == 2
+    assert message in result.stderr
+
+
+def test_a_bad_line_gets_an_error_and_the_stream_goes_on(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("provfair.serving.lines.MAX_LINE_BYTES", 5_000)
+    lines = ['{"items": ["i1"], "scores": [', "x" * 20_000, "", REQUEST, '{"status": true}']
+    (tmp_path / "requests.jsonl").write_text("\r\n".join(lines), "utf-8-sig")
+    result = cli("apply policy.json requests.jsonl -q")
+
+    broken, long, good, status = map(json.loads, result.stdout.splitlines())
+    assert "not JSON" in broken["error"]
+    assert "past the limit" in long["error"]
+    assert good["items"] == full_policy().rerank(IDS, SCORES[0])
+    assert status["status"]["requests"] == 1
+    assert (result.returncode, result.stderr.count("2 lines got an error")) == (0, 1)
+
+
+def test_a_table_on_a_pipe_is_still_a_table(shell):
+    result = shell("""echo '{"user": "u", "item": "i1", "score": 1}' | provfair apply policy.json""")
+    assert result.stdout.split() == ["user,item,rank,score", "u,i1,1,1.0"], result.stderr
+
+
+@pytest.mark.parametrize("ending", ["close", "SIGTERM", "no reader"])
+def test_a_pipe_is_answered_line_by_line_and_saved_however_it_ends(ending, tmp_path):
+    command = [sys.executable, "-m", "provfair_cli", "apply", "policy.json", "--save-policy", "next.json"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=tmp_path, text=True, **pipes) as process:
+        policy = full_policy()
+        for _ in range(3):
+            print(REQUEST, file=process.stdin, flush=True)
+            assert json.loads(process.stdout.readline())["items"] == policy.rerank(IDS, SCORES[0])
+        if ending == "SIGTERM":
+            process.send_signal(signal.SIGTERM)
+        elif ending == "no reader":
+            process.stdout.close()
+            print('{"status": true}', file=process.stdin, flush=True)
+        else:
+            process.stdin.close()
+        assert process.wait() == (0 if ending == "close" else 2)
+    assert Policy.load(tmp_path / "next.json").status() == policy.status()
+
+
+def test_the_example_service_serves_and_saves(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "service.py", "policy.json", "0"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as service:
+        try:
+            port = int(service.stdout.readline().rpartition(":")[2])
+
+            def ask(method, path, body=None):
+                (connection := HTTPConnection("127.0.0.1", port)).request(method, path, body)
+                with connection.getresponse() as response:
+                    return response.status, json.load(response)
+
+            assert ask("POST", "/", REQUEST) == (200, {"items": full_policy().rerank(IDS, SCORES[0])})
+            assert ask("POST", "/", "{}")[0] == 400
+            assert ask("GET", "/status")[1]["requests"] == 1
+        finally:
+            service.terminate()
+    assert (service.returncode, served(tmp_path / "policy.json")) == (0, 1)
