@@ -50,8 +50,8 @@ class Stream:
         """The request from which scores are ten times as large."""
         return (len(self.users) + WINDOW) // 2
 
-    def growth(self) -> np.ndarray:
-        return np.where(np.arange(len(self.users)) >= self.jump, 10, 1)
+    def growth(self, jump: bool) -> np.ndarray:
+        return np.where(np.arange(len(self.users)) >= self.jump, 10 if jump else 1, 1)
 
     def score_blocks(self) -> Iterator[np.ndarray]:
         """Requests × items. Items that the user has seen, or that have not arrived, have -inf."""
@@ -81,14 +81,14 @@ class Stream:
         if whole_catalog:
             rows = (row for block in self.score_blocks() for row in block)
             requests = ((np.flatnonzero(np.isfinite(row)), row[np.isfinite(row)]) for row in rows)
-        growth, numbers, lists = self.growth(), {item: number for number, item in enumerate(self.ids)}, []
+        growth, numbers, lists = self.growth(jump), {item: number for number, item in enumerate(self.ids)}, []
         for turn, (items, scores) in enumerate(requests):
             if turn and turn % REQUESTS_PER_ARRIVAL == 0:
                 for item in self.ids[self.arrivals == turn]:
                     for policy in replicas:
                         policy.add_item(item)
             policy = replicas[self.users[turn] % len(replicas)]
-            shown = policy.rerank(self.ids[items], scores * growth[turn] if jump else scores)
+            shown = policy.rerank(self.ids[items], scores * growth[turn])
             lists.append([numbers[item] for item in shown])
         return np.array(lists)
 

@@ -16,7 +16,7 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The others name files that stand for the reader's own, so their commands are only parsed.
-RUNNABLE = ["tutorial", "balance", "ci", "monitoring", "python", "run-format"]
+RUNNABLE = ["tutorial", "balance", "ci", "monitoring", "python", "run-format", "serving"]
 
 
 def blocks(page, *languages):

@@ -38,7 +38,6 @@ class Attribute:
         self.name, self.groups, self.signatures, self.default = name, list(groups), list(signatures), default
         self.of_items = with_spare(of_items.astype(np.intp), UNLABELLED)
         self.of_providers = None if of_providers is None else list(of_providers)
-        self.labelled: Floats = (self.of_items != UNLABELLED).astype(np.float64)
         self._group_numbers = {label_key(label): group for group, label in enumerate(groups)}
         self._signature_numbers = {own: number for number, own in enumerate(signatures)}
         self._pack()
@@ -65,9 +64,6 @@ class Attribute:
     def find(self, label: str) -> int | None:
         return self._group_numbers.get(label_key(label))
 
-    def counts_of(self, item: int) -> dict[str, float]:
-        return {self.groups[group]: count for group, count in self.signatures[self.of_items[item]]}
-
     def has(self, item: int, group: int) -> bool:
         return any(own == group for own, _ in self.signatures[self.of_items[item]])
 
@@ -89,8 +85,8 @@ class Attribute:
         if number == len(self.signatures):
             self.signatures.append(signature)
             self._pack()
-        self.of_items, self.labelled = grown(self.of_items, item + 1), grown(self.labelled, item + 1)
-        self.of_items[item], self.labelled[item] = number, number != UNLABELLED
+        self.of_items = grown(self.of_items, item + 1)
+        self.of_items[item] = number
 
     def document(self, n_items: int) -> Document:
         return {

@@ -18,7 +18,7 @@ from provfair.serving.shares import SharePrices
 from provfair.serving.steering import Constraint, Listing
 from provfair.serving.utility import Utility
 
-_REQUESTS_PER_SAMPLE = 3
+_REQUESTS_PER_SAMPLE = 7
 
 
 @dataclass
@@ -38,7 +38,7 @@ class Traffic:
         self.steered += 1
         self.weight += weight
         self.squared_weight += weight * weight
-        return max(self.squared_weight / self.weight, 1e-30)
+        return unit if (unit := self.squared_weight / self.weight) > 1e-30 else 1e-30
 
     @classmethod
     def read(cls, fields: Fields) -> "Traffic":
@@ -61,7 +61,7 @@ class Engine:
     traffic: Traffic
 
     def __post_init__(self) -> None:
-        self.k = len(self.attention)
+        self.k, self._attention = len(self.attention), self.attention.tolist()
         self.constraints: list[Constraint] = [*self.shares, *self.limits, *filter(None, [self.gini])]
         has_rules = astuple(self.rules) != astuple(ListRules())
         self._is_simple = not has_rules and bool((np.diff(self.attention) <= 0).all())
@@ -70,7 +70,7 @@ class Engine:
         )
 
     def choose(self, items: Ints, scores: Floats, pins: Mapping[int, int], adapt: bool) -> tuple[Ints, Ints]:
-        """The list and the plain list, as places in `items`.
+        """The list as places in `items`, and the items of the plain list.
 
         `scores` fall. Any items beyond them are in `pins`, which maps positions to places.
         """
@@ -82,29 +82,20 @@ class Engine:
                 self.utility.observe(scores)
             scored = items[: len(scores)] if pins else items
             for constraint in self.constraints:
-                values = values + constraint.boosts(scored, ceiling) * self.scale.spread.value
+                values = values + constraint.boosts(scored, self.scale.spread.value, ceiling)
         if self._is_simple and not pins:
-            chosen = best(values, self.k)
-            return chosen, np.arange(len(chosen))
+            return best(values, self.k), items[: self.k]
         links, numbers = self.catalog.links, items.tolist()
         chooser = Chooser(
             self.rules, self.attention, len(scores), pins, lambda place: links.of(numbers[place])
         )
-        return chooser.boosted(values), chooser.plain()
+        return chooser.boosted(values), items[chooser.plain()]
 
     def record(self, items: Ints, plain: Ints, weight: float, adapt: bool) -> None:
         self.traffic.requests += 1
         if weight and len(items):
-            attention, unit = self.attention, self.traffic.unit_with(weight) if adapt else None
-            listing = Listing(
-                items,
-                attention[: len(items)],
-                plain,
-                attention[: len(plain)],
-                weight,
-                unit,
-                self.scale.ceiling,
-            )
+            unit = self.traffic.unit_with(weight) if adapt else None
+            listing = Listing(items, plain, self._attention, weight, unit, self.scale.ceiling)
             for constraint in self.constraints:
                 constraint.record(listing)
 

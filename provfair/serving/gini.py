@@ -36,7 +36,7 @@ class GiniPrice:
         self, catalog: LiveCatalog, attention: Floats, high: float, level: float, prior: Floats, guard: Guard
     ) -> None:
         self.catalog, self.high, self.level, self.guard = catalog, high, level, guard
-        self._slot = float(attention @ attention)
+        self._attention, self._slot = attention, float(attention @ attention)
         self.prior = with_spare(prior)
         self.recent, self.delivered = np.zeros_like(self.prior), np.zeros_like(self.prior)
         self.ladder: Floats = np.zeros(max(catalog.n_active, 1))
@@ -49,24 +49,28 @@ class GiniPrice:
             grown(own, size) for own in (self.prior, self.recent, self.delivered)
         )
 
-    def boosts(self, items: Ints, ceiling: float) -> Floats:
+    def boosts(self, items: Ints, scale: float, ceiling: float) -> Floats:
         cells, ladder = self.catalog.links.cells(items), self.ladder
         exposure = self.recent[cells.members]
         ranks = ladder.searchsorted(exposure, "left") + ladder.searchsorted(exposure, "right")
         trust = self.ladder_total / (self.ladder_total + _PRIOR_SLOTS * self._slot * len(ladder))
         prices = (1 + self.high - ranks / len(ladder)) * (trust * math.sinh(self.level))
         prices += (1 - trust) * self.prior[cells.members] + math.sinh(self.guard.level)
-        return cells.mean(prices) * self.catalog.provided[items]
+        return cells.mean(prices) * self.catalog.provided[items] * scale
 
     def record(self, listing: Listing) -> None:
         cells = self.catalog.links.cells(listing.items)
         counted = cells.members >= 0
-        members, exposure = cells.members[counted], cells.split(listing.attention)[counted] * listing.weight
+        members, exposure = (
+            cells.members[counted],
+            cells.split(self._attention[: len(listing.items)])[counted] * listing.weight,
+        )
         np.add.at(self.delivered, members, exposure)
         if listing.unit is None:
             return
         np.add.at(self.recent, members, exposure / listing.unit)
-        self.guard.record(self.catalog.provided, listing)
+        provided = self.catalog.provided
+        self.guard.record(provided[listing.items].tolist(), provided[listing.plain].tolist(), listing)
         self.waiting += 1
         if self.waiting >= max(_SHORTEST_BATCH, len(self.ladder) // _PROVIDERS_PER_REQUEST):
             self._step(listing.ceiling)

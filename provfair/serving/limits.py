@@ -96,15 +96,16 @@ class LimitPrices:
             return ceiling * self._members[members]
         return np.asarray(np.minimum(np.maximum(self._now(members)[0], 0), ceiling * self._members[members]))
 
-    def boosts(self, items: Ints, ceiling: float) -> Floats:
+    def boosts(self, items: Ints, scale: float, ceiling: float) -> Floats:
         cells = self._cells(items)
         prices = cells.mean(np.sinh(self._levels(cells.members, ceiling)))
-        return prices if self._is_floor else -prices
+        return prices * (scale if self._is_floor else -scale)
 
     def record(self, listing: Listing) -> None:
-        cells, handed_out = self._cells(listing.items), float(listing.attention.sum()) * listing.weight
+        cells, attention = self._cells(listing.items), self.attention[: len(listing.items)]
+        handed_out = sum(listing.attention[: len(attention)]) * listing.weight
         counted = self._members[cells.members]
-        members, exposure = cells.members[counted], cells.split(listing.attention)[counted] * listing.weight
+        members, exposure = cells.members[counted], cells.split(attention)[counted] * listing.weight
         np.add.at(self.delivered, members, exposure)
         self.total += handed_out
         if listing.unit is None:

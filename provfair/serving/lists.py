@@ -24,7 +24,7 @@ def falling_order(values: Floats) -> Ints:
 
 def best(values: Floats, k: int) -> Ints:
     """The places of the k highest values, best first."""
-    if len(values) <= max(_SHORT, k):
+    if len(values) <= _SHORT or len(values) <= k:
         return (-values).argsort(kind="stable")[:k]
     places = np.flatnonzero(values >= np.partition(values, -k)[-k])
     return places[(-values[places]).argsort(kind="stable")[:k]]

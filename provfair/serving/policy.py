@@ -33,6 +33,7 @@ class Policy:
 
     def __init__(self, engine: Engine, adapt: bool = True) -> None:
         self._engine, self.adapt = engine, adapt
+        self._numbering = request.Numbering(engine.catalog.items)
         self._lock, self._saving = threading.Lock(), threading.Lock()
 
     @classmethod
@@ -140,11 +141,11 @@ class Policy:
     ) -> list[int]:
         """The places in `keys` of the list's items. Keys beyond the `scores` are pinned."""
         engine = self._engine
-        numbers, order = request.numbers_of(keys, engine.catalog.items), falling_order(scores)
+        numbers, order = self._numbering.of(keys), falling_order(scores)
         falling, states = scores[order], engine.catalog.states[numbers]
         largest = request.LARGEST_SCORE  # NaN sorts last
-        are_tame = not len(order) or (falling[0] <= largest and falling[-1] >= -largest)
-        n_unlisted = np.count_nonzero(states)
+        are_tame = not len(order) or (falling.item(0) <= largest and falling.item(-1) >= -largest)
+        n_unlisted = len(keys) - states.tobytes().count(LISTED)
         if n_unlisted or barred or pins or not are_tame:
             if not are_tame:
                 request.refuse_wild_scores(scores, keys)
@@ -163,7 +164,7 @@ class Policy:
             for slot in np.flatnonzero(states[places] == OUTSIDE).tolist():
                 engine.traffic.unknown_shown += 1
                 shown[slot] = engine.tracked(keys[places[slot]], int(shown[slot]))
-        engine.record(shown, items[plain], weight, adapt)
+        engine.record(shown, plain, weight, adapt)
         return places.tolist()  # type: ignore[no-any-return]
 
     def add_item(

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import repeat
 from numbers import Integral, Real
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ _WEIGHT_RANGE = 1e-30, 1e30
 
 def as_list(values: Any, name: str) -> Sequence[Any]:
     """A list or tuple from any of those, an array, a series or a tensor."""
-    if not isinstance(values, list | tuple):
+    if not isinstance(values, (list, tuple)):
         if hasattr(values, "tolist"):
             values = values.tolist()
         elif isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping):
@@ -53,12 +54,40 @@ def keys_of(ids: Sequence[Any]) -> Sequence[str]:
     return ids
 
 
-def numbers_of(keys: Sequence[str], known: Mapping[str, int]) -> Ints:
-    if len(set(keys)) < len(keys):
-        ((repeated, times),) = Counter(keys).most_common(1)
-        raise InputError(f"The item {quoted(repeated)} is a candidate {times} times. Give each item once.")
-    # Packing is twice as quick as NumPy's own conversion of a list.
-    return np.frombuffer(struct.pack(f"{len(keys)}n", *map(known.get, keys, repeat(NOBODY))), np.intp)
+class Numbering:
+    """Looks up candidates, and refuses repeats. This is a third of a request's time, so it is tuned."""
+
+    def __init__(self, known: Mapping[str, int]) -> None:
+        self._known = known
+        self._marks = self._places = np.empty(0, np.int32)
+
+    def of(self, keys: Sequence[str]) -> Ints:
+        try:
+            numbers = _array(itemgetter(*keys)(self._known), len(keys)) if len(keys) > 1 else None
+        except KeyError:
+            numbers = None
+        if numbers is not None and self._are_distinct(numbers):
+            return numbers
+        if len(set(keys)) < len(keys):
+            ((repeated, times),) = Counter(keys).most_common(1)
+            raise InputError(
+                f"The item {quoted(repeated)} is a candidate {times} times. Give each item once."
+            )
+        return _array(map(self._known.get, keys, repeat(NOBODY)), len(keys))
+
+    def _are_distinct(self, numbers: Ints) -> bool:
+        """Each item is marked with its place, and a repeat overwrites a mark."""
+        if len(self._marks) < len(self._known):
+            self._marks = np.empty(2 * len(self._known), np.int32)
+        if len(self._places) != len(numbers):
+            self._places = np.arange(len(numbers), dtype=np.int32)
+        self._marks[numbers] = self._places
+        return self._marks[numbers].tobytes() == self._places.tobytes()
+
+
+def _array(numbers: Iterable[int], size: int) -> Ints:
+    """Packing is twice as quick as NumPy's own conversion."""
+    return np.frombuffer(struct.pack(f"{size}n", *numbers), np.intp)
 
 
 def scores_of(scores: Any, keys: Sequence[str]) -> Floats:

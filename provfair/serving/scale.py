@@ -70,12 +70,13 @@ class Scale:
     def observe(self, falling: Floats) -> None:
         if spread := spread_of(falling):
             self.spread.observe(spread)
-            if self.reach.observe(float(falling[0] - falling[-1]) / spread):
+            if self.reach.observe((falling.item(0) - falling.item(-1)) / spread):
                 self._set_ceiling()
 
 
 def spread_of(falling: Floats) -> float:
     """The standard deviation of the best values or, if those are all tied, the range of all."""
-    gaps = falling[:SPREAD_DEPTH] - falling[0]
-    variance = float(gaps.dot(gaps)) / len(gaps) - (float(gaps.sum()) / len(gaps)) ** 2
-    return math.sqrt(variance) if variance > 0 else float(falling[0] - falling[-1])
+    top = falling[:SPREAD_DEPTH].tolist()
+    if top[0] == top[-1]:
+        return float(top[0] - falling.item(-1))
+    return math.dist(top, [sum(top) / len(top)] * len(top)) / math.sqrt(len(top))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import asdict
+from operator import mul
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from provfair.serving.document import Document, Fields, with_nulls
 from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Guard, Listing, step_for
 from provfair.serving.target import LiveTarget
 
-BATCH = 16
+BATCH = 32
 """Requests between steps. A price takes hundreds to settle, so the delay costs nothing."""
 
 _STEP = 0.08
@@ -45,7 +46,7 @@ class SharePrices:
         self.credits_providers, self.levels, self.guard = credits_providers, levels, guard
         self.debts: Floats = np.zeros(len(levels))
         self.totals: Floats = np.zeros((len(_TOTALS), len(levels)))
-        self.pending: Floats = np.zeros(len(attribute.signatures))
+        self.pending = [0.0] * len(attribute.signatures)
         self.waiting = 0
         self._aim()
 
@@ -54,8 +55,7 @@ class SharePrices:
             self.target.grow(len(self.attribute.groups))
             self.levels, self.debts = np.pad(self.levels, (0, extra)), np.pad(self.debts, (0, extra))
             self.totals = np.pad(self.totals, ((0, 0), (0, extra)))
-        if extra := len(self.attribute.signatures) - len(self.pending):
-            self.pending = np.pad(self.pending, (0, extra))
+        self.pending += [0.0] * (len(self.attribute.signatures) - len(self.pending))
         self._aim()
 
     def _aim(self) -> None:
@@ -65,6 +65,7 @@ class SharePrices:
             np.clip(shares + own, -1, 2) for own in (self.target.below, self.target.above)
         )
         self._is_exact = self._low == self._high
+        self._all_exact = bool(self._is_exact.all())
         binding = np.clip(np.clip(shares, self._low, self._high), 0, 1)
         self._binding, self._variance = binding, binding * (1 - binding)
         self._steps = step_for(self._variance, self.attention, _STEP)
@@ -75,22 +76,29 @@ class SharePrices:
         self._boosts = self.attribute.by_signature(prices)
         self._boosts += math.sinh(self.guard.level) - prices.dot(np.where(prices > 0, self._low, self._high))
         self._boosts[UNLABELLED] = 0
+        self._scale, self._scaled = 1.0, self._boosts
 
-    def boosts(self, items: Ints, ceiling: float) -> Floats:
-        return self._boosts[self.attribute.of_items[items]]
+    def boosts(self, items: Ints, scale: float, ceiling: float) -> Floats:
+        if scale != self._scale:
+            self._scale, self._scaled = scale, self._boosts * scale
+        return self._scaled[self.attribute.of_items[items]]
 
     def record(self, listing: Listing) -> None:
-        signatures, exposure = self.attribute.of_items[listing.items], listing.attention
+        # On the few items of a list, Python is quicker than NumPy.
+        of_items, pending, weight = self.attribute.of_items, self.pending, listing.weight
+        signatures, attention = of_items[listing.items].tolist(), listing.attention
         if self.credits_providers:
-            exposure = exposure * self.attribute.n_providers[signatures]
-            exposure /= exposure.sum() or 1
-        np.add.at(self.pending, signatures, exposure if listing.weight == 1 else exposure * listing.weight)
-        self.guard.record(self.attribute.labelled, listing)
+            attention = list(map(mul, attention, self.attribute.n_providers[signatures].tolist()))
+            total = sum(attention) or 1
+            attention = [own / total for own in attention]
+        for position, signature in enumerate(signatures):
+            pending[signature] += attention[position] * weight
+        self.guard.record(signatures, of_items[listing.plain].tolist(), listing)
         self.waiting += 1
         if self.waiting >= BATCH:
-            delivered = self.attribute.by_group(self.pending)
+            delivered = self.attribute.by_group(np.array(pending))
             self.totals = self._totals_with(delivered)
-            self.pending[:], self.waiting = 0, 0
+            self.pending, self.waiting = [0.0] * len(pending), 0
             if listing.unit is not None:
                 self._step(delivered / listing.unit, listing.ceiling)
 
@@ -117,7 +125,7 @@ class SharePrices:
         """How far past its bound each group aims, to repay its debt. One that is out of reach waits."""
         variance = self._variance * (np.abs(self.levels) <= ceiling - NEAR_CEILING)
         repaid = _REPAYMENT * self.debts * variance
-        if not self._is_exact.all():
+        if not self._all_exact:
             return _within(repaid, _MOST_REPAID * variance)
         payers = variance / (variance.sum() or 1)  # one group can be repaid only by the others
         repaid = _within(repaid - payers * repaid.sum(), _MOST_REPAID * variance)
@@ -131,7 +139,7 @@ class SharePrices:
         return np.asarray(self._steps * forgiven * takers / (takers.sum() or 1))
 
     def status(self, ceiling: float) -> Document:
-        totals = self._totals_with(self.attribute.by_group(self.pending))
+        totals = self._totals_with(self.attribute.by_group(np.array(self.pending)))
         with np.errstate(invalid="ignore"):
             delivered, due, recent = totals / totals.sum(axis=1, keepdims=True)
         columns = {
@@ -162,7 +170,7 @@ class SharePrices:
             "debts": self.debts.tolist(),
             "guard": asdict(self.guard),
             "waiting": self.waiting,
-            "pending": self.pending.tolist(),
+            "pending": list(self.pending),
             **dict(zip(_TOTALS, self.totals.tolist(), strict=True)),
         }
 
@@ -174,7 +182,7 @@ class SharePrices:
         levels, debts = (fields.numbers(key, size, -MAX_LEVEL, MAX_LEVEL) for key in ("levels", "debts"))
         prices = cls(catalog, attribute, attention, target, credit == "provider", levels, guard)
         prices.debts, prices.waiting = debts, fields.integer("waiting", 0, BATCH - 1)
-        prices.pending = fields.numbers("pending", len(attribute.signatures))
+        prices.pending = fields.numbers("pending", len(attribute.signatures)).tolist()
         prices.totals = np.array([fields.numbers(key, size) for key in _TOTALS])
         return prices
 

@@ -6,7 +6,8 @@ so a small price moves by even steps and a large one by even ratios, and neither
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from itertools import compress
+from typing import Protocol
 
 import numpy as np
 
@@ -21,28 +22,28 @@ _HORIZON = 2_000
 _GUARD_STEP, _GUARD_SLACK = 0.05, 0.0005
 
 
-class Listing(NamedTuple):
+@dataclass(slots=True)
+class Listing:
     """One served list, and the list that no prices would have given.
 
     Attributes:
-        attention, plain_attention: that of each slot, where a full list has 1 in all.
+        attention: that of each position of a full list, which has 1 in all.
         weight: the request's own, in which exposure is counted.
         unit: the typical weight, in which steps are taken. None while the prices are frozen.
         ceiling: the highest level.
     """
 
     items: Ints
-    attention: Floats
     plain: Ints
-    plain_attention: Floats
+    attention: list[float]
     weight: float
     unit: float | None
     ceiling: float
 
 
 class Constraint(Protocol):
-    def boosts(self, items: Ints, ceiling: float) -> Floats:
-        """What to add to each candidate's utility, in units of the scale."""
+    def boosts(self, items: Ints, scale: float, ceiling: float) -> Floats:
+        """What to add to each candidate's utility."""
 
     def record(self, listing: Listing) -> None:
         """Count a list, and move the prices."""
@@ -77,11 +78,13 @@ class Guard:
     level: float = 0.0
     surplus: float = 0.0
 
-    def record(self, covered: Floats, listing: Listing) -> None:
+    def record(self, served: list[float], plain: list[float], listing: Listing) -> None:
+        """`served` and `plain` are not 0 in the slots whose item is covered."""
         if listing.unit is not None:
-            served = covered[listing.items].dot(listing.attention)
-            plain = covered[listing.plain].dot(listing.plain_attention)
-            self.surplus += (float(served - plain) + _GUARD_SLACK) * listing.weight / listing.unit
+            gain = 0.0
+            if served != plain:
+                gain = sum(compress(listing.attention, served)) - sum(compress(listing.attention, plain))
+            self.surplus += (gain + _GUARD_SLACK) * listing.weight / listing.unit
 
     def step(self, ceiling: float) -> None:
         # It has to outweigh the other prices, even at their ceiling.

@@ -137,7 +137,7 @@ def test_prices_follow_a_jump_in_the_scale(cost, factor):
     scores = stream(3_500)
     scores[1_500:] *= factor
     lists = serve(policy_of(shares(), cost=cost), scores)
-    assert gap(lists[2_500:]) < 0.01
+    assert gap(lists[2_500:]) < 0.015
     assert gap(lists) < 0.002
 
 

@@ -1,0 +1,109 @@
+"""A policy on 40,000 MovieLens-1M requests, beside frozen boosts and p-mmf."""
+
+import copy
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import provfair
+from benchmarks import datasets
+from benchmarks.stream import DEPTH, WINDOW, K, Stream
+from benchmarks.studies.runs import trained
+from provfair.data.ranked import Ranked
+from provfair.data.stages import Stage
+from provfair.serving import Policy
+
+REQUESTS, REPLICAS, FLOOR = 40_000, 4, 0.1
+TIMED_REQUESTS, TIMINGS = 480, 25
+
+
+def fitted(stream: Stream, **options: object) -> tuple[provfair.Run, Policy]:
+    """On one list for each user, before any new item has come."""
+    with tempfile.TemporaryDirectory() as folder:
+        path, new = Path(folder, "policy.json"), stream.ids[stream.arrivals > 0].tolist()
+        return provfair.rerank(stream.run, exclude=new, save_policy=path, **options), Policy.load(path)
+
+
+def with_frozen_boosts(stream: Stream, run: provfair.Run, growth: np.ndarray) -> np.ndarray:
+    items, scores = stream.candidates
+    boosts = run.boosts[: len(stream.arrivals)] * (stream.arrivals == 0)
+    return np.take_along_axis(items, np.argsort(-(scores * growth[:, None] + boosts[items]))[:, :K], 1)
+
+
+def reranked(stream: Stream, growth: np.ndarray, **options: object) -> np.ndarray:
+    """The whole stream at once, in order, with the mean of the moving target known in advance."""
+    items, scores = stream.candidates
+    offsets, groups = np.arange(len(items) + 1) * DEPTH, stream.run.groups()
+    candidates = Ranked(offsets, items.ravel().astype(np.int32), (scores * growth[:, None]).ravel())
+    run = provfair.Run([""] * len(items), stream.run.catalog, candidates=candidates, stages=(Stage("read"),))
+    target = {groups.names[groups.minority()]: stream.targets.mean()}
+    return provfair.rerank(run, target=target, **options).lists.items.reshape(-1, K)
+
+
+def microseconds(stream: Stream, policies: list[Policy]) -> list[float]:
+    """The CPU time of a plain top 10, and of each policy, on the same Python lists. They take turns."""
+
+    def plain(items: list[str], scores: list[float]) -> list[str]:
+        return [items[place] for place in np.argsort(-np.array(scores))[:K].tolist()]
+
+    items, scores = (own[:TIMED_REQUESTS] for own in stream.candidates)
+    requests = list(zip(stream.ids[items].tolist(), scores.tolist(), strict=True))
+    times = np.empty((TIMINGS, 1 + len(policies)))
+    for row in times:
+        for column, serve in enumerate([plain, *(policy.rerank for policy in policies)]):
+            start = time.process_time()
+            for ids, own in requests:
+                serve(ids, own)
+            row[column] = time.process_time() - start
+    return (1e6 * times.min(axis=0) / len(requests)).tolist()
+
+
+def main() -> None:
+    stream = Stream.of(trained(datasets.movielens()), REQUESTS, seed=0)
+    run, policy = fitted(stream)
+
+    def copies(n: int) -> list[Policy]:
+        return [copy.deepcopy(policy) for _ in range(n)]
+
+    methods = {
+        "plain top 10": lambda _: stream.candidates[0][:, :K],
+        "frozen boosts": lambda jump: with_frozen_boosts(stream, run, stream.growth(jump)),
+        "p-mmf": lambda jump: reranked(stream, stream.growth(jump), method="p-mmf", best_effort=True),
+        "policy": lambda jump: stream.served(copies(1), jump),
+        f"{REPLICAS} replicas": lambda jump: stream.served(copies(REPLICAS), jump),
+    }
+    hindsight = stream.loss(reranked(stream, stream.growth(jump=False)))
+    busiest = np.sort(np.bincount(stream.users))[::-1][: len(stream.run.users) // 100].sum() / REQUESTS
+    first, *_, last = stream.gaps(methods["plain top 10"](False), WINDOW)
+    print(
+        f"The busiest 1% of users make {busiest:.0%} of requests. "
+        f"Plain ΔE drifts from {first:.4f} to {last:.4f}."
+    )
+    print("\n| | ΔE | worst other window | first window | window of the jump | score loss ÷ hindsight |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    for name, serve in methods.items():
+        lists, apart = serve(True), [0, stream.jump // WINDOW]
+        windows = stream.gaps(lists, WINDOW)
+        gaps = [*stream.gaps(lists), np.delete(windows, apart).max(), *windows[apart]]
+        loss = abs(stream.loss(serve(False))) / hindsight
+        print(f"| {name} | {' | '.join(f'{gap:.5f}' for gap in gaps)} | {loss:.2f} |", flush=True)
+
+    _, floored = fitted(stream, provider_floor=f"{FLOOR}x")
+    plain, alone, with_floors = microseconds(stream, [*copies(1), copy.deepcopy(floored)])
+    print(
+        f"\nA request: {alone:.1f} µs, {alone / plain:.1f} × the plain {plain:.1f} µs; "
+        f"with floors {with_floors:.0f} µs."
+    )
+    lists = stream.served([floored], whole_catalog=True)
+    shares = stream.provider_shares(lists)
+    met = shares >= FLOOR / len(shares)
+    print(
+        f"Floors of {FLOOR}x: met for {met.sum():,} of {len(met):,} ({met.mean():.1%}), "
+        f"ΔE {stream.gaps(lists)[0]:.5f}."
+    )
+
+
+if __name__ == "__main__":
+    main()
