@@ -73,20 +73,20 @@ def apply(
             raise OptionError(
                 f"JSON lines are answered in JSON, so {output} would mislead. End it in .jsonl."
             )
-        requests = source if wants_table else _recognised(source, json_lines, stack)
-        if isinstance(requests, Iterator) and not hasattr(requests, "read"):
+        requests = as_input(source) if wants_table else _recognised(source, json_lines, stack)
+        if not isinstance(requests, Input):
             _answer(policy, requests, output, saved, options, messages)
         else:
             _serve_table(policy, requests, output, options, messages)
             _finish(policy, saved, messages)
 
 
-def _recognised(source: Source, json_lines: bool, stack: ExitStack) -> Source | Iterator[bytes]:
+def _recognised(source: Source, json_lines: bool, stack: ExitStack) -> Input | Iterator[bytes]:
     """The lines of an input that holds messages. Any other is returned whole, for the table reader."""
     name, stream = name_of(source), sys.stdin.buffer
     if isinstance(source, str):
         if Path(source).is_dir() and not json_lines:
-            return source
+            return as_input(source)
         try:
             stream = stack.enter_context(Path(source).open("rb"))  # noqa: SIM115
         except OSError as error:
@@ -99,13 +99,13 @@ def _recognised(source: Source, json_lines: bool, stack: ExitStack) -> Source | 
     if lines.is_message(first):
         return chain([first], lines.read_lines(stream))
     if isinstance(source, str) and Path(source).is_file():
-        return source
+        return as_input(source)
     rest = as_input(stream).content if not head or cast(BufferedReader, stream).peek(1) else b""
     return Input(name, head + cast(bytes, rest))
 
 
 def _serve_table(
-    policy: Policy, source: Any, output: str | None, options: dict[str, Any], messages: Messages
+    policy: Policy, source: Input, output: str | None, options: dict[str, Any], messages: Messages
 ) -> None:
     refuse_endings(output, (".npz", ".html", ".json", ".jsonl", ".md"), "End it in .csv, .tsv or .parquet.")
     with messages.progress() as progress:
