@@ -72,7 +72,7 @@ def count_notes(totals: Totals) -> Iterator[str]:
         )
     if counts["excluded_slots"]:
         yield f"{count(counts['excluded_slots'], 'slot')} held an excluded item. Its exposure still counts."
-    if counts["users_without_baseline"]:
+    if 0 < counts["users_without_baseline"] < counts["users"]:
         yield (
             f"{counts['users_without_baseline']:,} of {count(counts['users'], user)} had no list in the "
             "baseline, so rbo and lists_mostly_changed leave them out."

@@ -57,7 +57,7 @@ def _n_gaps(result: Result, rule: Rule, by: str | None) -> int:
 
 
 def _key(values: Slice, period: str | None) -> tuple[tuple[str | None, ...], ...]:
-    return tuple(map(label_key, values)), tuple(values.values()), (period,)
+    return tuple(map(label_key, values)), tuple(own and label_key(own) for own in values.values()), (period,)
 
 
 def _counterparts(own: SliceResult, earlier: Mapping[Any, SliceResult]) -> Iterator[SliceResult]:

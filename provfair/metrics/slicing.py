@@ -10,6 +10,7 @@ from provfair.core.limits import MAX_SLICE_SHARES, MAX_SLICES
 from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.groups import label_key
 from provfair.data.log import Labels, Log, Period
 
 SLICE_BUCKETS = 127
@@ -125,15 +126,23 @@ def _crossed(columns: Mapping[str, Labels], wanted: Bools) -> tuple[list[Slice],
     slices: list[Slice] = [{}]
     codes: Ints = np.zeros(len(wanted), np.int32)
     for name, labels in columns.items():
-        values: list[str | None] = [*labels.values, None]
-        order = sorted(range(len(values)), key=lambda code: (values[code] is None, values[code]))
-        keys, codes = _numbered(
-            codes * len(values) + np.argsort(order).astype(np.int32)[labels.codes], wanted
-        )
+        values, numbers = _merged(labels)
+        keys, codes = _numbered(codes * len(values) + numbers[labels.codes], wanted)
         _refuse_too_many(len(keys), 0, 0)
         pairs = (divmod(key, len(values)) for key in keys.tolist())
-        slices = [{**slices[earlier], name: values[order[own]]} for earlier, own in pairs]
+        slices = [{**slices[earlier], name: values[own]} for earlier, own in pairs]
     return slices, codes
+
+
+def _merged(labels: Labels) -> tuple[list[str | None], Ints]:
+    """The sorted values, and each code's number among them. As with groups, `de` and `DE` are one."""
+    texts, counts = list(labels.values), np.bincount(labels.codes + 1, minlength=len(labels.values) + 1)[1:]
+    keys = list(map(label_key, texts))
+    # The usual spelling comes last, and so it stays.
+    spellings = {key: text for _, text, key in sorted(zip(counts.tolist(), texts, keys, strict=True))}
+    numbers = {key: number for number, key in enumerate(sorted(spellings))}
+    codes = np.array([*map(numbers.__getitem__, keys), len(numbers)], np.int32)
+    return [*map(spellings.__getitem__, numbers), None], codes
 
 
 def _refuse_too_many(n_slices: int, n_periods: int, n_groups: int) -> None:

@@ -85,7 +85,7 @@ def _figure(result: Result, by: str, group: str, width: Width) -> Figure:
     axes.axhline(target, color=TEXT_COLOUR, linewidth=1, linestyle="--", label="target")
 
     axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
-    axes.set_ylabel(f"{short(group, width)}: share of exposure")
+    axes.set_ylabel(f"{short(group, 'narrow')}:\nshare of exposure")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     locator = AutoDateLocator(minticks=min(len(days) - 1, 3), maxticks=8 if width == "wide" else 6)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)

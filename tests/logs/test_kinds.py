@@ -5,7 +5,7 @@ import pytest
 
 import provfair
 from provfair import InputError, OptionError
-from tests.io.files import female
+from tests.io.files import female, file
 from tests.io.files import measure as measure_text
 from tests.large.tables import assert_alike
 from tests.logs.oracle import LOG, PROVIDERS, evaluate, margin, measure, share, upper_margin
@@ -82,6 +82,9 @@ def test_impressions_of_named_users(log):
     [
         (IMPRESSIONS.with_columns(n_impressions=3), {}, "weight=n_impressions"),
         (IMPRESSIONS, {"test": LOG.select("user_id", "item")}, "accuracy is measured on whole lists"),
+        (file("item;position;impressions\n1;1;1.250\n"), {}, "decimals or thousands"),
+        (LOG, {"test": LOG.select("user_id", "request_id", "item")}, "against its own rows"),
+        (LOG, {"column": "user=request_id", "test": LOG.select("user_id", "item")}, "request=request_id"),
         (IMPRESSIONS, {"credit": "provider"}, "needs whole lists"),
         (IMPRESSIONS, {"rank_gaps": "close"}, "needs whole lists"),
         (IMPRESSIONS, {"require": "users>=5"}, "names no users"),

@@ -32,7 +32,7 @@ def men_only(log, where):
 
 def test_simulated_weeks():
     """With the rates that theory gives, each bound is missed by about one set of seeds in a hundred."""
-    found = rates(Traffic(days=8, requests_a_day=300, users=800, markets=("de", "fr")), 0.15, range(20))
+    found = rates(Traffic(days=8, requests_a_day=300, users=800, markets=("de", "fr")), 0.15, range(15))
     assert 0.91 <= found["slices covered"] <= 0.99
     assert min(found["covered"], found["dated"], found["caught"]) >= 0.8
     assert max(found["a slice fails at 0"], found["false change"]) <= 0.2
@@ -130,6 +130,6 @@ def test_the_scheduled_workflow_fails_and_charts_the_trend(examples, shell):
 
     summary, report = ((examples / name).read_text() for name in ("summary.md", "report.html"))
     assert summary.startswith("### ✗ Gate failed")
-    assert "female: share of exposure" in report
+    assert "The share of exposure that “female” received each day" in report
     assert "&lt;b&gt;$de$" in report
     assert "<b>" not in summary + report

@@ -70,9 +70,9 @@ def test_accuracy_by_segment():
 
 
 def test_an_empty_cell_is_a_slice_unless_its_list_has_a_value():
-    log = "request_id,market,item\n1,de,a\n1,,b\n2,,a\n2,,b\n3,de,a\n"
+    log = "request_id,market,item\n1,de,a\n1,,b\n2,,a\n2,,b\n3,DE,a\n4,de,a\n"
     slices = measure_text(log, slice="market").slices
-    assert {own.slice["market"]: own.lists for own in slices} == {"de": 2, None: 1}
+    assert {own.slice["market"]: own.lists for own in slices} == {"de": 3, None: 1}
 
 
 def test_a_list_in_two_slices_is_refused_until_it_is_split():

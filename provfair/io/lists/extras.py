@@ -135,7 +135,8 @@ def _time_columns(columns: Columns) -> tuple[str, str | None]:
     named = [name for name in columns.free if fit(name, "time")]
     unfit = {name for name in named if not are_times(table, name)}
     columns.ruled_out |= unfit
-    if not (time := columns.optional("time")):
+    partitions = (name for name in columns.free if name.lower() in ("dt", "ds") and are_times(table, name))
+    if not (time := columns.optional("time", next(partitions, None))):
         found = f" {sample(sorted(unfit))} holds no dates or epoch numbers." if unfit else ""
         raise InputError(
             f"{option('over')} needs to know when each row was shown, and {table.name} has no column for the "
@@ -159,6 +160,6 @@ def _pins(table: Table, column: str, options: TableOptions) -> NDArray[np.int16]
 
 def _clicks(table: Table, column: str, options: TableOptions) -> NDArray[np.float32]:
     """An empty cell is no click."""
-    clicks = read_numbers(table, column, options.decimal, _CLICKS).fill_nan(0).fill_null(0)
+    clicks = read_numbers(table, column, options.decimal, _CLICKS, counts=True).fill_nan(0).fill_null(0)
     table.refuse(~clicks.is_between(0, 2**63), column, _CLICKS)
     return clicks.to_numpy().astype(np.float32)

@@ -115,8 +115,11 @@ def _holds_impressions(columns: Columns) -> bool:
     if columns.candidates("weight") or any(map(is_position, columns.candidates("rank"))):
         return True
     names = columns.table.columns
-    is_dated = any(fit(name, "time") > 1 or fit(name, "click") or names_request(name) for name in names)
-    return is_dated and any(fit(name, "rank") == 3 for name in names)
+    has_clicks = any(fit(name, "click") for name in names)
+    is_dated = any(fit(name, "time") > 1 or names_request(name) for name in names)
+    if any(fit(name, "rank") == 3 for name in names):
+        return has_clicks or is_dated
+    return has_clicks and is_dated and not columns.candidates("score")
 
 
 def _event_columns(columns: Columns) -> tuple[str, ...]:

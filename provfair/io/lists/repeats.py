@@ -13,6 +13,7 @@ from provfair.data.arrays import Bools, Ints
 from provfair.io.blocks.table import Block
 from provfair.io.lists.keys import RowsAreImpressionsError
 from provfair.io.lists.rows import HASHED, ListColumns
+from provfair.io.tables.names import fit
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
 
@@ -109,10 +110,14 @@ class RepeatChecker:
                 )
         if found:
             *_, name, first = min(found)
+            remedy = (
+                f"Keep the rows of one of its values, or evaluate each with {option('compare', quoted(name))}"
+            )
+            if self.columns.keys.has_requests and (fit(name, "time") or fit(name, "request")):
+                remedy = "If one impression was logged twice, remove a row"
             raise InputError(
                 f"{self._repeat(block, earlier[first], later[first], what)}, and "
-                f"{table.called(name)} tells the rows apart. Keep the rows of one of its "
-                f"values, or evaluate each with {option('compare', quoted(name))}. If each value has "
+                f"{table.called(name)} tells the rows apart. {remedy}. If each value has "
                 f"its own lists, give {option('column', self.columns.split_by(name))}."
             )
 

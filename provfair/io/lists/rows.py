@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from provfair.core.limits import MAX_RANK
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
-from provfair.data.arrays import Bools, Floats
+from provfair.data.arrays import Floats
 from provfair.data.log import LogOptions
 from provfair.io.blocks.table import EncodedRows
 from provfair.io.ids.codes import Ids, KnownIds
@@ -22,10 +21,11 @@ from provfair.io.layouts.layout import Layout
 from provfair.io.lists.extras import ExtraColumns
 from provfair.io.lists.keys import ListKeys, refuse_unclear_rows
 from provfair.io.lists.masks import extremes, mask_limit
+from provfair.io.lists.numbers import checked, read_role
 from provfair.io.lists.order_columns import order_columns, rank_column, refuse_other_order, sampled_lists
 from provfair.io.tables.columns import Columns, TableReport, by_position
 from provfair.io.tables.names import Role, words_of
-from provfair.io.tables.numbers import are_numbers, decimal_mark, read_numbers
+from provfair.io.tables.numbers import are_numbers, decimal_mark
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
@@ -35,16 +35,6 @@ KEY, REQUEST, PERSON = "request key", "request", "person"
 """The stored names of a request id's hash, of the id itself, and of `ListKeys.person`."""
 
 _PADDING_ITEM = "-1"
-_MISSING_SCORE = r"(?i)^(na|n/a|#n/a|none|null|<na>|\\n)$"
-_RULES: dict[Role, str] = {
-    "rank": (
-        f"A rank is a whole number from 0 or 1. If higher is better, give {option('column', 'score=NAME')}, "
-        f"and if lower is, {option('column', 'distance=NAME')}."
-    ),
-    "score": "A score is a finite number, or -inf for padding.",
-    "distance": "A distance is a finite number, or inf for padding.",
-    "weight": "A weight is the number of times that the row was shown.",
-}
 
 
 @dataclass(frozen=True)
@@ -130,7 +120,7 @@ class ListColumns:
         empty_scores = numbers.pop("score") if is_empty else None
         own = cls(columns, layout, keys, extras, item, compared, numbers, is_trec, empty_scores)
         if scores is None:
-            scores = extremes(_scores({role: own._read(table, role) for role in numbers}))
+            scores = extremes(_scores(own._read(table)))
         own = replace(own, mask_limit=mask_limit(scores))
 
         if keys.user and not (is_trec or keys.by_row) and (columns.free or "rank" not in numbers):
@@ -199,10 +189,15 @@ class ListColumns:
             )
         return self.columns.report(notes=notes, rows=counts.rows, form=form)
 
+    def _read(self, table: Table) -> dict[Role, NDArray[Any]]:
+        return {
+            role: read_role(table, name, role, self.columns.options) for role, name in self.numbers.items()
+        }
+
     def _encoded(self, table: Table, known: KnownIds | None = None) -> tuple[EncodedRows, ListCounts]:
         users, people = self.keys.users(table, requests := self.keys.requests(table))
         items = Ids.read(table, self.item, known)
-        numbers = {role: self._read(table, role) for role in self.numbers}
+        numbers = self._read(table)
         if self.empty_scores:
             problem = (
                 f"Earlier rows have no score. Give all rows one, or give {option('column', 'score=none')}."
@@ -223,7 +218,9 @@ class ListColumns:
             padding |= np.isnan(scores)
         table.refuse(no_item & ~padding, self.item, "Every row needs its item, or -1 for padding.")
 
-        values = {str(role): self._checked(table, role, own, padding) for role, own in numbers.items()}
+        values = {
+            str(role): checked(table, self.numbers[role], role, own, padding) for role, own in numbers.items()
+        }
         if "distance" in values:
             values["score"] = 0 - values.pop("distance")
         if self.keys.by_row and "weight" in values:
@@ -250,47 +247,7 @@ class ListColumns:
         rows = EncodedRows(replace(table, cells=pl.DataFrame()), users, labels, values, marks)
         return rows, ListCounts(len(table), unscored, from_zero, Counter(), extremes(scores), tally)
 
-    def _read(self, table: Table, role: Role) -> NDArray[Any]:
-        """An empty cell is nan."""
-        cells, options = table.cells[self.numbers[role]], self.columns.options
-        if cells.dtype.is_float() or (cells.dtype.is_integer() and role == "rank" and not cells.has_nulls()):
-            return cells.to_numpy()
-        if cells.dtype == pl.String and options.missing_scores == "drop":
-            table = replace(table, cells=cells.str.replace(_MISSING_SCORE, "nan").to_frame())
-        return read_numbers(table, cells.name, options.decimal, _remedy(role)).to_numpy()
-
-    def _checked(self, table: Table, role: Role, values: NDArray[Any], padding: Bools) -> NDArray[Any]:
-        if padding.any():
-            values = np.where(padding, 1, values)
-        if role == "rank":
-            return _checked_ranks(table, self.numbers[role], values)
-        fits = np.isfinite(values) & (values >= 0) if role == "weight" else np.isfinite(values)
-        table.refuse(~fits, self.numbers[role], _remedy(role))
-        return values
-
 
 def _scores(numbers: Mapping[Role, NDArray[Any]]) -> Floats:
     """Higher is better. Empty if the table has neither scores nor distances."""
     return numbers["score"] if "score" in numbers else -numbers.get("distance", np.empty(0))
-
-
-def _checked_ranks(table: Table, column: str, ranks: Floats) -> NDArray[Any]:
-    """The ranks in the smallest type that holds them."""
-    fits = (ranks >= 0) & (ranks <= MAX_RANK)
-    if fits.all():
-        whole = ranks.astype(np.min_scalar_type(-int(ranks.max(initial=0)) - 2))
-        if (whole == ranks).all():
-            return whole
-    # pandas gives two tied rows the mean of their ranks, such as 1.5.
-    ranks = np.where(fits, ranks, 0)
-    table.refuse(~fits | ((ranks % 1 != 0) & ((ranks % 1 != 0.5) | (ranks < 1))), column, _remedy("rank"))
-    return ranks
-
-
-def _remedy(role: Role) -> str:
-    drop = f", or {option('missing_scores', 'drop')} to leave out rows without one" * (
-        role in ("score", "distance")
-    )
-    return (
-        f"{_RULES[role]} Fix the row, or give {option('column', role + '=none')} to ignore the column{drop}."
-    )

@@ -29,7 +29,7 @@ from provfair.io.lists.rows import ListColumns, ListCounts
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog_summary import describe_catalog
 from provfair.io.runs.logs import by_user, with_log
-from provfair.io.runs.matching import check_list_ids
+from provfair.io.runs.matching import check_list_ids, refuse_test_by_request
 from provfair.io.runs.numbering import EMPTY_RUN, with_items
 from provfair.io.runs.partial_catalog import marked_if_partial
 from provfair.io.tables.columns import refuse_unused_choices
@@ -113,6 +113,8 @@ class ListReader:
             check_list_ids(table, train, test, self.providers, like and base, users, report)
             report.summary += describe_catalog(run)
             runs.append(dict(self._runs(run, table, compare, report)))
+            if test and any(each.test.holders is not None for each in runs[-1].values()):
+                refuse_test_by_request(table, test)
         return runs
 
     def _lists(self, source: Input, compare: str | None, entries: IdSequenceBuilder) -> _Lists:

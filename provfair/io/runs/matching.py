@@ -7,6 +7,7 @@ import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
+from provfair.core.text import quoted
 from provfair.data.arrays import Bools
 from provfair.data.run import Run
 from provfair.io.blocks.read import ReadTable
@@ -16,6 +17,8 @@ from provfair.io.ids.report import ReadReport
 from provfair.io.ids.sequence import IdSequence
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.numbering import catalog_ids
+from provfair.io.tables.columns import find_column
+from provfair.io.tables.names import fit
 
 _THE_RUN = "the run"
 _USERS_SAMPLED = 2_000
@@ -64,6 +67,10 @@ def check_list_ids(
             )
         else:
             report.check(match, match.misses_most_of_both)
+            if doubt := _users_as_requests(lists, split):
+                if split is test or not lists.columns.extras.log:
+                    raise InputError(doubt)
+                report.notes.append(doubt)  # Exposure and popularity do not depend on whose items they are.
         items = split.stored.ids("item")
         match = Match("item", lists.name, listed, split.name, items.distinct)
         if len(known) > 1:
@@ -77,6 +84,33 @@ def check_list_ids(
             failed = match.are_of_two_kinds
         report.check(match, failed)
         known.append(items.distinct)
+
+
+def refuse_test_by_request(lists: _Table, test: _Table) -> None:
+    """For a log in which users repeat: test rows that name a request may be meant for that one alone."""
+    columns = test.columns.columns
+    for name in () if _chose_user(test) else lists.columns.keys.request:
+        if find_column(columns.table, name) in columns.free:
+            user = next(own for own, role in columns.roles.items() if role == "user")
+            raise InputError(
+                f"{test.name} has {quoted(name)} too. To score each request against its own rows, give "
+                f"{option('column', quoted('user=' + name))}. To score it against all of its user's, give "
+                f"{option('column', quoted('user=' + user))}."
+            )
+
+
+def _users_as_requests(lists: _Table, split: _Table) -> str | None:
+    """Where both are numbered, request 7 would pass for user 7."""
+    keys = lists.columns.keys
+    user = next(name for name, role in split.columns.columns.roles.items() if role == "user")
+    if not (keys.person or keys.unit == "request") or fit(user, "user") < 4 or _chose_user(split):
+        return None
+    own = f"request={keys.user}" if keys.person else "user=NAME"
+    return (
+        f"The lists of {lists.name} are by {quoted(keys.user)} and {split.name} is by {quoted(user)}, and "
+        f"some ids match. Say whose each list is with {option('column', quoted(own))}. If they are the "
+        f"same ids, give {option('column', quoted('interactions.user=' + user))}."
+    )
 
 
 def _chose_user(table: _Table) -> bool:

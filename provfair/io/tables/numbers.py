@@ -11,15 +11,20 @@ _COULD_BE_THOUSANDS = r"^(0|-?[1-9]\d{0,2}(\.\d{3})?)$"
 TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
-def read_numbers(table: Table, column: str, decimal: str | None, remedy: str) -> pl.Series:
-    """A column as float64, with null for an empty cell. `nan` and `inf` are for the caller to judge."""
+def read_numbers(
+    table: Table, column: str, decimal: str | None, remedy: str, counts: bool = False
+) -> pl.Series:
+    """A column as float64, with null for an empty cell. `nan` and `inf` are for the caller to judge.
+
+    `counts` are seldom fractions, so `1.250` is in doubt even where every cell has a point.
+    """
     cells = table.cells[column]
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
         return cells.cast(pl.Float64)
     texts = table.texts(column)
     plain = texts.cast(pl.Float64, strict=False)
     if decimal != "," and plain.null_count() == texts.null_count():
-        if decimal is None and table.separator == ";" and _may_hold_thousands(texts):
+        if decimal is None and table.separator == ";" and _may_hold_thousands(texts, counts):
             _refuse_ambiguous(table, column, texts.str.contains(".", literal=True))
         return plain
 
@@ -74,10 +79,10 @@ def _with_mark(texts: pl.Series, mark: str) -> pl.Series:
     return pl.select(pl.when(texts.str.contains(number)).then(value)).to_series()
 
 
-def _may_hold_thousands(texts: pl.Series) -> bool:
+def _may_hold_thousands(texts: pl.Series, counts: bool) -> bool:
     """As in 950, 1.200 and 13.075, from a spreadsheet that writes semicolons."""
     pointed = texts.str.contains(".", literal=True)
-    return pointed.any() and not pointed.all() and texts.str.contains(_COULD_BE_THOUSANDS).all()
+    return pointed.any() and (counts or not pointed.all()) and texts.str.contains(_COULD_BE_THOUSANDS).all()
 
 
 def _refuse_ambiguous(table: Table, column: str, unclear: pl.Series) -> None:
