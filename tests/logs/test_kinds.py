@@ -85,6 +85,7 @@ def test_impressions_of_named_users(log):
         (file("item;position;impressions\n1;1;1.250\n"), {}, "decimals or thousands"),
         (LOG, {"test": LOG.select("user_id", "request_id", "item")}, "against its own rows"),
         (LOG, {"column": "user=request_id", "test": LOG.select("user_id", "item")}, "request=request_id"),
+        (LOG.select("item", "position", page="request_id"), {}, "no column for the user"),
         (IMPRESSIONS, {"credit": "provider"}, "needs whole lists"),
         (IMPRESSIONS, {"rank_gaps": "close"}, "needs whole lists"),
         (IMPRESSIONS, {"require": "users>=5"}, "names no users"),

@@ -110,16 +110,22 @@ def _request_columns(columns: Columns) -> list[str]:
 
 def _holds_impressions(columns: Columns) -> bool:
     """Whether a table without users is a log, rather than lists whose users have an unknown name."""
-    if columns.chosen("user") == []:
+    if columns.chosen("user") == [] or columns.candidates("weight"):
         return True
-    if columns.candidates("weight") or any(map(is_position, columns.candidates("rank"))):
+    cells, ranks = columns.table.cells, columns.chosen("rank")
+    if ranks is None:
+        ranks = [name for name in cells.columns if fit(name, "rank") == 3]
+    has_clicks = any(fit(name, "click") for name in cells.columns)
+    is_dated = any(fit(name, "time") > 1 or names_request(name) for name in cells.columns)
+    if not ranks:
+        return has_clicks and is_dated and not columns.candidates("score")
+    if has_clicks or is_dated:
         return True
-    names = columns.table.columns
-    has_clicks = any(fit(name, "click") for name in names)
-    is_dated = any(fit(name, "time") > 1 or names_request(name) for name in names)
-    if any(fit(name, "rank") == 3 for name in names):
-        return has_clicks or is_dated
-    return has_clicks and is_dated and not columns.candidates("score")
+    # A column within whose values no position repeats would be telling lists apart.
+    others = (name for name in columns.free if name not in (*ranks, *columns.candidates("item")))
+    return is_position(ranks[0]) and not any(
+        cells[name].n_unique() < cells.n_unique([name, ranks[0]]) == len(cells) for name in others
+    )
 
 
 def _event_columns(columns: Columns) -> tuple[str, ...]:
