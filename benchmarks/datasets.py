@@ -33,6 +33,19 @@ def movielens() -> provfair.Run:
     )
 
 
+def movielens_by(*attributes: str) -> provfair.Run:
+    """The same with the films' countries too, by any of gender, country and continent."""
+    files = folder("ml-1m")
+    return provfair.prepare(
+        files / "ratings.dat",
+        providers=[files / "movie_directors.csv", files / "movie_country_continent.csv"],
+        attributes=files / "directors.csv",
+        column="item=movie_id",
+        by=attributes,
+        min_rating=3,
+    )
+
+
 def long_tail(name: str) -> provfair.Run:
     """One of the Karimi paper's four data sets, as it split them."""
     files = folder("long-tail") / name

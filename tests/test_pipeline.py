@@ -20,7 +20,13 @@ def test_plans_that_start_alike_share_their_cached_stages():
 
 
 def test_a_run_in_memory_takes_no_options_about_files():
-    assert [parameter.name for parameter in options_on_run("rerank")] == ["method", "k", "target", "group"]
+    assert [parameter.name for parameter in options_on_run("rerank")] == [
+        "method",
+        "k",
+        "target",
+        "group",
+        "attention",
+    ]
     assert not {"compare", "baseline", "cluster"} & {p.name for p in options_on_run("evaluate")}
 
 

@@ -51,7 +51,7 @@ def balance() -> Iterator[Row]:
     import pandas as pd
     from FairRankTune import DETCONSTSORT
 
-    run, unsorted = _million_users(50)
+    run, unsorted = million_users(50)
     ours = seconds(lambda: provfair.rerank(run))
     assert provfair.rerank(run).stages[-1].facts["status"] == "met"
     argsort = seconds(lambda: np.argsort(unsorted, axis=1))
@@ -74,7 +74,7 @@ def evaluate() -> Iterator[Row]:
     import pandas as pd
     from rectools.metrics import NDCG, Precision, Recall, calc_metrics
 
-    run, _ = _million_users(2 * K)
+    run, _ = million_users(2 * K)
     # Five test items a user: three among the twenty candidates' first ten, and two after them.
     test_items = run.candidates.items.reshape(MILLION, -1)[:, [1, 4, 8, 12, 17]].ravel()
     test = Interactions(np.repeat(np.arange(MILLION, dtype=np.int32), 5), test_items)
@@ -102,7 +102,7 @@ def start_up() -> Iterator[Row]:
     yield Row("`provfair --help`", f"{ours:.3f} s", f"`import numpy` {numpy:.3f} s", ours / numpy)
 
 
-def _million_users(width: int) -> tuple[Run, np.ndarray]:
+def million_users(width: int) -> tuple[Run, np.ndarray]:
     """A run whose scores favour the majority, and those scores before they were sorted."""
     catalog = provfair.synth(users=2000, items=ITEMS).catalog
     catalog = replace(catalog, items=[str(item) for item in range(ITEMS)])

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from provfair.api.common import DEFAULT_K, K, TargetOption, list_length
-from provfair.api.rerank import run_method
 from provfair.core.errors import InputError
 from provfair.core.options import checked
 from provfair.core.progress import Progress, silent
@@ -17,6 +16,7 @@ from provfair.data.from_arrays import candidates_from, groups_from
 from provfair.data.run import Run
 from provfair.rerankers import RERANKERS
 from provfair.rerankers.base import Problem
+from provfair.rerankers.running import run_method
 from provfair.runtime.storage import Storage
 
 
@@ -89,7 +89,9 @@ def balance(
     run = Run([""] * candidates.n_users, Catalog([""] * n_items, n_items, labelled))
     only = None if group is None else labelled.minority(str(group))
     goal, k = replace(run.target(labelled, target), only=only), list_length(k, run)
-    problem = Problem(run, candidates, labelled, goal, k, only, progress, Storage(in_memory=True))
+    problem = Problem(
+        run, candidates, labelled, goal, k, only, progress, Storage(in_memory=True), prefers_boosts=True
+    )
     options = {"tolerance": tolerance, "at_least": at_least, "best_effort": best_effort}
     outcome = run_method("balance", RERANKERS.build("balance", options), problem)
     lists = np.full((candidates.n_users, k), -1)

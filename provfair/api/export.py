@@ -79,7 +79,7 @@ def export_blocks(
             remedy = "Train it with a backbone that has them, such as bpr."
             return [run_tables.factors_table(run, _needed(run.factors, "factors", remedy))]
         case "boosts":
-            remedy = "`provfair rerank --method balance` leaves them, unless scores tie across users."
+            remedy = f"`provfair rerank` with {option('save_boosts')} leaves them, or says why it cannot."
             return [run_tables.boosts_table(run, _needed(run.boosts, "boosts", remedy))]
 
 

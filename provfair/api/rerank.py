@@ -7,12 +7,15 @@ from functools import cache
 from typing import Annotated, Any
 
 from provfair.api.common import (
+    AttentionOption,
+    Exclude,
     InMemory,
     K,
     MinRating,
     Scratch,
     TargetOption,
     TestTable,
+    Traffic,
     TrainTable,
     list_length,
     stage,
@@ -20,28 +23,29 @@ from provfair.api.common import (
 from provfair.api.export import export_blocks
 from provfair.api.inputs import InputReader
 from provfair.backbones.candidates import candidates_for
-from provfair.core.errors import InputError, OptionError, UnreachableError
-from provfair.core.options import Option, values_of
+from provfair.core.errors import OptionError
+from provfair.core.options import Option, each, values_of
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
-from provfair.core.text import count
+from provfair.core.text import count, quoted
+from provfair.data.attention import Attention
+from provfair.data.groups import Groups
 from provfair.data.interactions import NO_INTERACTIONS
+from provfair.data.named_group import named_group
 from provfair.data.run import Run
-from provfair.data.stages import Aim, Stage
+from provfair.data.stages import Stage
+from provfair.data.target import FREE, AskedTarget, Target
 from provfair.files.source import Source
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.write import check_table_path, save_table
 from provfair.rerankers import RERANKERS
-from provfair.rerankers.base import Outcome, Problem, Reranker, TargetedReranker
+from provfair.rerankers.base import Problem, Reranker
 from provfair.rerankers.candidates import (
-    CandidateStats,
-    check_candidates,
+    drop_excluded,
     drop_seen,
-    restore_scores,
-    score_by_rank,
 )
-from provfair.rerankers.effect import Effect
+from provfair.rerankers.running import run_method
 from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
 
@@ -56,6 +60,9 @@ def rerank(
     group: Annotated[
         str | None, Option("The one group to protect, for balance, ilp and fa-ir.", metavar="LABEL")
     ] = None,
+    attention: AttentionOption = None,
+    traffic: Traffic = None,
+    exclude: Exclude = None,
     save_boosts: Annotated[
         str | os.PathLike[str] | None,
         Option("Write a table of item,boost, for a live service to add to its scores."),
@@ -101,7 +108,7 @@ def rerank(
         train: interactions whose items must not be recommended to the same user again.
         output: a .csv, .tsv or .parquet file to write the lists to.
         progress: called during long work. It can raise `CancelledError` to stop it.
-        **options: the method's own, such as `tolerance`. `provfair rerank --help` describes all options.
+        **options: the method's own, such as `provider_floor`. `provfair rerank --help` describes all options.
 
     Returns:
         The run with its new lists, which `export` turns into a table.
@@ -117,36 +124,38 @@ def rerank(
         >>> run.stages[-1].summary[1]
         'female: exposure 0.0000 → 0.5000, target 0.5000'
     """
-    reader = InputReader(
-        TableOptions.among(locals()), train, test, min_rating, Storage(scratch, in_memory), cluster, progress
-    )
+    table_options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
+    reader = InputReader(table_options, train, test, min_rating, storage, cluster, progress, traffic, exclude)
     reranker = RERANKERS.build(method, options)
     for name, value in {"target": target, "group": group, "save_boosts": save_boosts}.items():
         if value is not None and not reranker.takes(name):
             others = ", ".join(key for key, other in RERANKERS.items() if other.takes(name))
             raise OptionError(f"{option('method', method)} takes no {option(name)}. These do: {others}.")
-    inputs = [source, train, test, reader.options.providers, reader.options.attributes]
+    inputs = [source, *reader.sources]
     for path in (save_boosts, output):
         if path is not None:
             check_table_path(path, inputs)
 
     run = _read(reader, source, reranker).before("rerank")
-    groups = reader.groups_of(run, required=reranker.needs_groups)
-    minority = groups.minority(group)
-    k = list_length(k, run)
-    goal = replace(run.target(groups, target), only=None if group is None else minority)
+    (groups, goal), *further = _aims(reader, run, method, reranker, target, group)
+    minority = groups.minority() if goal.only is None else goal.only
+    k, model = list_length(k, run, attention), Attention.of(attention or run.settings.attention)
     reranker.check(run, groups, goal, k)
 
     run = replace(run, candidates=run.candidates and run.candidates.without_gaps())
-    candidates, notes = candidates_for(run, k, groups), []
+    candidates, notes = candidates_for(run, k, [groups, *(other for other, _ in further)]), []
     if not run.settings.scoring:  # A table's candidates may hold training items. A model's never do.
-        unseen = drop_seen(candidates, run.train, run.shape[1], reader.storage)
+        unseen = drop_seen(candidates, run.train, run.shape[1], storage)
         if dropped := len(candidates.items) - len(unseen.items):
             notes.append(f"Dropped {count(dropped, 'candidate')} found in the user's training interactions.")
             run, candidates = replace(run, candidates=unseen), unseen
+    candidates = drop_excluded(candidates, run.catalog.excluded, storage)
+    needs_boosts = save_boosts is not None
     without_test = replace(run, test=NO_INTERACTIONS)
-    problem = Problem(without_test, candidates, groups, goal, k, minority, progress, reader.storage)
-    outcome = run_method(method, reranker, problem, needs_boosts=save_boosts is not None)
+    problem = Problem(
+        without_test, candidates, groups, goal, k, minority, progress, storage, tuple(further), model
+    )
+    outcome = run_method(method, reranker, replace(problem, prefers_boosts=needs_boosts), needs_boosts)
 
     recorded = {"k": k, "by": reader.options.by, "credit": reader.options.credit, **values_of(reranker)}
     record = Stage("rerank", recorded, outcome.facts, outcome.summary, [*notes, *outcome.notes])
@@ -158,47 +167,31 @@ def rerank(
     return run
 
 
-def run_method(method: str, reranker: Reranker, problem: Problem, needs_boosts: bool = False) -> Outcome:
-    """Check the candidates, run the method, and check its lists. Adds what every method reports."""
-    candidates, groups, k, storage = problem.candidates, problem.groups, problem.k, problem.storage
-    stats = CandidateStats.of(candidates)
-    check_candidates(candidates, stats, groups)
-    if needs_boosts and stats.by_rank:
-        raise InputError(
-            f"{option('save_boosts')} needs scores that agree with the ranks, since boosts are added to them."
-        )
-    scored = score_by_rank(candidates, stats.longest, storage) if stats.by_rank else candidates
-
-    too_few = []
-    if stats.longest <= k and problem.run.factors is None:
-        too_few.append(f"No user has more than {k} candidates, so the lists could only be reordered.")
-    try:
-        outcome = reranker.rerank(replace(problem, candidates=scored))
-    except UnreachableError as error:
-        raise UnreachableError(" ".join([*too_few, error.message])) from None
-    effect = Effect.of(scored, outcome.lists, k, groups)
-    notes = [*stats.notes(), *too_few, *outcome.notes]
-    if isinstance(reranker, TargetedReranker) and (harm := effect.harm(groups, problem.target, k)):
-        if not reranker.best_effort:
-            remedy = f"Add {option('best_effort', True)} to accept that"
-            if method != "balance":
-                remedy += f", or use {option('method', 'balance')} to meet the target"
-            raise UnreachableError(f"{option('method', method)} {harm}. {remedy}.")
-        notes.append(f"{method} {harm}.")
-    if needs_boosts and outcome.boosts is None:
-        raise UnreachableError(
-            "Boosts alone would miss the target by more than 0.001: many users' scores tie, and only some "
-            f"of them should flip. Serve the re-ranked lists instead, and leave out {option('save_boosts')}."
-        )
-
-    aim = Aim.of(groups, problem.target) if reranker.aims_at_target else Aim(groups.by)
-    facts = {**aim.facts(), **effect.facts(groups), **outcome.facts}
-    title = f"Re-ranked with {method}{f', by {groups.by}' if groups else ''}, for lists of {k}."
-    summary = [title, *effect.summary(groups, problem.target), *outcome.summary]
-    if stats.by_rank:  # Boosts for scores that were made from ranks are of no use to a live service.
-        lists = restore_scores(outcome.lists, candidates, stats.longest, storage)
-        return Outcome(lists, facts, summary, notes)
-    return Outcome(outcome.lists, facts, summary, notes, outcome.boosts)
+def _aims(
+    reader: InputReader, run: Run, method: str, reranker: Reranker, target: AskedTarget, group: str | None
+) -> list[tuple[Groups, Target]]:
+    """Each attribute with its target. One that has the named `group` comes first."""
+    is_chosen = reader.options.by or run.catalog.groups or run.settings.chose_groups or target or group
+    needs_groups = reranker.needs_groups and each(target) != (FREE,)
+    attributes = reader.attributes_of(run, required=needs_groups)
+    if not attributes[0] and not needs_groups and each(target) == (FREE,):
+        target = None
+    aims = list(zip(attributes, run.targets(attributes, target), strict=True))
+    if reranker.is_general and not (needs_groups or is_chosen):  # popularity is only the default
+        aims = [(groups, replace(goal, is_free=True)) for groups, goal in aims]
+    if not reranker.is_general:
+        if any(goal.is_free for _, goal in aims):
+            raise OptionError(f"{option('method', method)} has no use for {option('target', FREE)}.")
+        if len(aims) > 1 and reranker.needs_groups:
+            raise OptionError(
+                f"{option('method', method)} works on one attribute. Choose it with "
+                f"{option('by', quoted(attributes[0].by))}, or use {option('method', 'balance')}."
+            )
+    if group is None:
+        return aims
+    ((by, label),) = named_group(group, {groups.by: groups.names for groups in attributes}).items()
+    groups, goal = aims.pop([groups.by for groups in attributes].index(by))
+    return [(groups, replace(goal, only=groups.names.index(label))), *aims]
 
 
 def _read(reader: InputReader, source: Run | Source, reranker: Reranker) -> Run:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from provfair.core.errors import OptionError
 from provfair.core.options import parse_number
 from provfair.core.text import quoted
@@ -92,6 +94,14 @@ class ShareBounds:
     high: Floats
     min_labelled: float = 0
 
+    @property
+    def is_exact(self) -> bool:
+        return bool((self.low == self.high).all())
+
+    def misses(self, shares: Floats) -> Floats:
+        """How far each share is below (negative) or above (positive) its range."""
+        return shares - np.clip(shares, self.low, self.high)
+
 
 @dataclass(frozen=True)
 class GiniBound:
@@ -166,7 +176,7 @@ class Prices:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The constraints as they were solved, with their prices. Those out of reach are already relaxed."""
+    """The constraints as they were solved, with their prices. Shares out of reach are already relaxed."""
 
     constraints: Constraints
     prices: Prices

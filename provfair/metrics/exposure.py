@@ -14,10 +14,6 @@ from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 
 
-def attention(k: int) -> Floats:
-    return LOG.weights(k)
-
-
 def with_traffic(lists: Ranked, traffic: Floats | None) -> Ranked:
     """The lists with each slot's weight multiplied by its list's `traffic`."""
     if traffic is None:

@@ -6,15 +6,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
+
 from provfair.core.options import Option
 from provfair.core.progress import Progress, silent
 from provfair.data.arrays import Floats, Ints
+from provfair.data.attention import LOG, Attention
 from provfair.data.constraints import Solution
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.runtime.storage import Storage
+
+_USERS_AT_ONCE = 2**18
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +33,8 @@ class Problem:
         minority: the protected group, for methods that need one. It is None when there are more than two
             groups and `group` names none.
         storage: where arrays go that may be larger than memory.
+        further: the attributes after `groups`, each with its target.
+        prefers_boosts: whether the caller wants `Outcome.boosts`, even at some cost in precision.
     """
 
     run: Run
@@ -38,6 +45,14 @@ class Problem:
     minority: int | None = None
     progress: Progress = silent
     storage: Storage = field(default_factory=Storage)
+    further: tuple[tuple[Groups, Target], ...] = ()
+    attention: Attention = LOG
+    prefers_boosts: bool = False
+
+    @property
+    def aims(self) -> list[tuple[Groups, Target]]:
+        """Every attribute with its target."""
+        return [(self.groups, self.target), *self.further] if self.groups else []
 
     @property
     def scores(self) -> Floats:
@@ -48,6 +63,28 @@ class Problem:
     def plain(self) -> Ranked:
         """The lists before re-ranking: each user's first k candidates."""
         return self.candidates.top(self.k)
+
+    @cached_property
+    def history_lengths(self) -> Ints:
+        """Each user's number of training interactions."""
+        lengths = np.zeros(self.candidates.n_users, np.int32)
+        for start in range(0, len(lengths) if self.run.train else 0, _USERS_AT_ONCE):
+            own = lengths[start : start + _USERS_AT_ONCE]
+            own[:] = np.bincount(self.run.train.block(start, start + len(own)).users, minlength=len(own))
+        return lengths
+
+    @cached_property
+    def list_weights(self) -> Floats | None:
+        """How often each user's list is shown, from the traffic and from a column of weights."""
+        if self.candidates.weights is None:
+            return self.run.traffic
+
+        def of_block(_: int, block: Ranked) -> Floats:
+            assert block.weights is not None
+            return block.user_means(block.weights)
+
+        weights = np.concatenate(list(self.candidates.map_blocks(of_block)))
+        return weights if self.run.traffic is None else weights * self.run.traffic
 
     def lists_from(self, slots: Ints) -> Ranked:
         """The lists made of these slots of `candidates`: each user's picks in order, end to end."""
@@ -82,6 +119,9 @@ class Reranker(ABC):
     gives_boosts: ClassVar[bool] = False
     """Whether the method sets `Outcome.boosts`. One that does not refuses the option `save_boosts`."""
 
+    is_general: ClassVar[bool] = False
+    """Whether it serves several attributes, keeps pins, and chooses lists by their attention and traffic."""
+
     @classmethod
     def takes(cls, option: str) -> bool:
         """Whether the method can honour this option of `rerank`."""
@@ -94,8 +134,13 @@ class Reranker(ABC):
 
     @property
     def needs_groups(self) -> bool:
-        """If not, the method also works on a table of scores without a provider table."""
+        """If not, the method also works without groups, and aims at none that were not asked for."""
         return True
+
+    @property
+    def needs_only_boosts(self) -> bool:
+        """Whether sorting by score plus a boost can do all that these options ask."""
+        return self.gives_boosts
 
     def check(self, run: Run, groups: Groups, target: Target, k: int) -> None:  # noqa: B027
         """Refuse option values that do not fit the data. This runs before any scoring or training."""

@@ -1,5 +1,6 @@
 """Prepare candidates for a re-ranker, one block of users at a time."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
-from provfair.data.arrays import Ints
+from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions, PairSet
 from provfair.data.ranked import Ranked
@@ -56,21 +57,47 @@ class CandidateStats(NamedTuple):
         return [f"The scores disagree with the ranks, {made}"] if self.rises else []
 
 
-def check_candidates(candidates: Ranked, stats: CandidateStats, groups: Groups) -> None:
-    if candidates.weights is not None:
+def check_candidates(candidates: Ranked, stats: CandidateStats, attributes: Sequence[Groups]) -> None:
+    if candidates.weights is not None and any(candidates.map_blocks(_weights_vary)):
         raise InputError(
-            "The candidates have a column of weights, and rerank counts every list once. Give "
-            f"{option('column', 'weight=none')} to leave the weights out."
+            "The candidates have a column of weights that differ within a user's rows, and a list is shown "
+            "as a whole. Give each of a user's rows their number of requests, or "
+            f"{option('column', 'weight=none')}."
         )
     if not stats.longest:
-        raise InputError("There are no candidates to re-rank: every user has seen all of theirs.")
+        raise InputError("There are no candidates to re-rank: all are excluded, or seen by their user.")
     if stats.has_scores and stats.longest > 1 and not stats.differs:
         raise InputError(
             "Each user's scores are all equal, so they carry no order. Export the model's own scores, "
             f"or use the ranks or the order of the rows with {option('column', 'score=none')}."
         )
-    if groups and not any(groups.labelled[block.items].any() for _, block in candidates.blocks()):
-        raise InputError(f"No candidate has a label for {groups.by}, so there is no exposure to share out.")
+    for groups in attributes:
+        if not any(groups.labelled[block.items].any() for _, block in candidates.blocks()):
+            raise InputError(
+                f"No candidate has a label for {groups.by}, so there is no exposure to share out."
+            )
+
+
+def _weights_vary(_: int, block: Ranked) -> bool:
+    assert block.weights is not None
+    lengths = block.lengths[block.lengths > 0]
+    return not np.array_equal(block.weights, np.repeat(block.weights[offsets_of(lengths)[:-1]], lengths))
+
+
+def drop_excluded(candidates: Ranked, excluded: Bools | None, storage: Storage) -> Ranked:
+    if excluded is None:
+        return candidates
+    return Ranked.concatenate(
+        candidates.map_blocks(lambda _, block: block.keep(~excluded[block.items])), storage
+    )
+
+
+def by_attention(lists: Ranked, weights: Floats) -> Ranked:
+    """The lists with their first item in the position that gets most attention, and so on."""
+    if (np.diff(weights) <= 0).all():
+        return lists
+    order = np.lexsort((-weights[lists.slot_positions()], lists.slot_users()))
+    return lists.take(lists.offsets, np.argsort(order))
 
 
 def drop_seen(candidates: Ranked, seen: Interactions, n_items: int, storage: Storage) -> Ranked:

@@ -12,8 +12,9 @@ from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.stages import Stage
-from provfair.data.target import Target
-from provfair.metrics.exposure import exposure_units, group_totals
+from provfair.metrics.exposure import credited, exposure_units, with_traffic
+from provfair.rerankers.base import Problem
+from provfair.rerankers.payers import Payers
 
 _GROUPS_SHOWN = 8
 _CLEAR_LOSS = 0.1
@@ -22,107 +23,140 @@ _SLOTS_PER_BLOCK = 2**18
 
 @dataclass(frozen=True, eq=False)
 class ListTotals:
-    """Sums over lists: exposure in all (`whole`), by group and unlabelled, and position-weighted score."""
+    """Sums over lists: their number, their position-weighted score, and each item's exposure.
+
+    `credited` has a row of the items' credited exposure for each attribute that credits by provider.
+    """
 
     users: int
-    whole: float
-    exposure: Floats
-    unlabelled: float
     score: float
+    items: Floats
+    credited: Floats
 
     @classmethod
-    def of(cls, lists: Ranked, groups: Groups) -> "ListTotals":
+    def of(cls, first: int, lists: Ranked, problem: Problem) -> "ListTotals":
+        """For a block of lists, whose first user has this number."""
+        traffic, n_items = problem.run.traffic, problem.run.shape[1]
+        lists = with_traffic(lists, None if traffic is None else traffic[first : first + lists.n_users])
+        units = exposure_units(lists, problem.attention)
         assert lists.scores is not None
-        units = exposure_units(lists)
+        by_provider = [
+            credited(lists, units, groups) for groups, _ in problem.aims if groups.credit == "provider"
+        ]
+        sums = np.array([np.bincount(lists.items, own, n_items) for own in (units, *by_provider)], np.float64)
         return cls(
-            int(np.count_nonzero(lists.lengths)),
-            float(units.sum()),
-            group_totals(lists, units, groups),
-            float(units[~groups.labelled.take(lists.items)].sum()),
-            float((units * lists.scores).sum()),
+            int(np.count_nonzero(lists.lengths)), float((units * lists.scores).sum()), sums[0], sums[1:]
+        )
+
+    @classmethod
+    def over(cls, lists: Ranked, problem: Problem) -> "ListTotals":
+        """For the top k of all the lists."""
+        return reduce(
+            operator.add, lists.map_blocks(lambda first, block: cls.of(first, block.top(problem.k), problem))
         )
 
     def __add__(self, other: "ListTotals") -> "ListTotals":
         return ListTotals(*map(operator.add, vars(self).values(), vars(other).values()))
 
     @property
-    def shares(self) -> Floats:
-        return self.exposure / float(self.exposure.sum() or 1)
+    def whole(self) -> float:
+        return float(self.items.sum())
+
+    def unlabelled(self, groups: Groups) -> float:
+        return float(self.items[~groups.labelled].sum()) / self.whole
+
+    def shares(self, problem: Problem) -> list[Floats]:
+        """Each attribute's shares of the exposure."""
+        by_provider = iter(self.credited)
+        totals = [
+            g.totals(next(by_provider) if g.credit == "provider" else self.items) for g, _ in problem.aims
+        ]
+        return [own / float(own.sum() or 1) for own in totals]
 
 
 @dataclass(frozen=True, eq=False)
 class Effect:
+    problem: Problem
     before: ListTotals
     after: ListTotals
-    lists_changed: int
+    payers: Payers
 
     @classmethod
-    def of(cls, candidates: Ranked, lists: Ranked, k: int, groups: Groups) -> "Effect":
-        """Compare `lists`, of at most `k` items, with the top k of the candidates."""
+    def of(cls, problem: Problem, lists: Ranked) -> "Effect":
+        """Compare `lists` with the top k of the candidates."""
+        no_payers = Payers.none(problem)
 
-        def of_block(first: int, block: Ranked) -> tuple[ListTotals, ListTotals, int]:
-            before, after = block.top(k), lists.block(first, first + block.n_users)
-            starts = before.offsets[:-1][before.lengths > 0]
-            changed = int(np.logical_or.reduceat(before.items != after.items, starts).sum())
-            sums = ListTotals.of(before, groups), ListTotals.of(after, groups), changed
+        def of_block(first: int, block: Ranked) -> tuple[ListTotals, ListTotals, Payers]:
+            before, after = block.top(problem.k), lists.block(first, first + block.n_users)
+            totals = ListTotals.of(first, before, problem), ListTotals.of(first, after, problem)
+            payers = no_payers.of_block(first, before, after, problem)
             lists.release()
-            return sums
+            return *totals, payers
 
         longest = max(lists.map_blocks(lambda _, block: int(block.lengths.max(initial=1))))
-        size = max(_SLOTS_PER_BLOCK, len(groups.labelled)) // longest + 1
-        befores, afters, changes = zip(*candidates.map_blocks(of_block, size), strict=True)
-        return cls(reduce(operator.add, befores), reduce(operator.add, afters), sum(changes))
+        size = max(_SLOTS_PER_BLOCK, problem.run.shape[1]) // longest + 1
+        blocks = problem.candidates.map_blocks(of_block, size)
+        return cls(problem, *reduce(lambda ours, theirs: tuple(map(operator.add, ours, theirs)), blocks))
 
-    def facts(self, groups: Groups) -> dict[str, Any]:
-        facts: dict[str, Any] = {"lists_changed": self.lists_changed}
+    def facts(self) -> list[dict[str, Any]]:
+        """Those of each attribute. The first also has those of the lists as a whole."""
+        attributes = [groups for groups, _ in self.problem.aims] or [self.problem.groups]
+        facts: list[dict[str, Any]] = [{} for _ in attributes]
+        facts[0] |= self.payers.facts()
         for moment, totals in (("before", self.before), ("after", self.after)):
-            facts[f"exposure_{moment}"] = dict(zip(groups.names, totals.shares.tolist(), strict=True))
-            facts[f"unlabelled_{moment}"] = totals.unlabelled / totals.whole
-            facts[f"score_{moment}"] = totals.score / totals.whole
+            all_shares = totals.shares(self.problem) or [np.empty(0)]
+            for own, groups, shares in zip(facts, attributes, all_shares, strict=True):
+                own[f"exposure_{moment}"] = dict(zip(groups.names, shares.tolist(), strict=True))
+                own[f"unlabelled_{moment}"] = totals.unlabelled(groups)
+            facts[0][f"score_{moment}"] = totals.score / totals.whole
         return facts
 
-    def summary(self, groups: Groups, target: Target) -> list[str]:
-        before, after = self.before, self.after
-        furthest = np.argsort(-np.abs(before.shares - target.shares).round(12), kind="stable")[:_GROUPS_SHOWN]
-        lines = [
-            f"{groups.names[g]}: exposure {before.shares[g]:.4f} → {after.shares[g]:.4f}, "
-            f"target {target.shares[g]:.4f}"
-            for g in sorted(furthest.tolist())
-        ]
-        if len(groups) > _GROUPS_SHOWN:
-            lines.append(
-                f"… and {count(len(groups) - _GROUPS_SHOWN, 'group')} that started nearer the target."
-            )
-        if groups and (before.unlabelled or after.unlabelled):
-            was, now = before.unlabelled / before.whole, after.unlabelled / after.whole
-            lines.append(f"unlabelled: exposure {was:.4f} → {now:.4f}")
-        given_up = before.score - after.score
-        part = f" ({given_up / before.score:.2%})" if before.score > 0 else ""
+    def summary(self) -> list[str]:
+        lines, aims = [], self.problem.aims
+        for (groups, target), before, after in zip(aims, *self._shares(), strict=True):
+            prefix = f"{groups.by}: " if len(aims) > 1 else ""
+            furthest = np.argsort(-np.abs(before - target.shares).round(12), kind="stable")[:_GROUPS_SHOWN]
+            for g in sorted(furthest.tolist()):
+                asked = "no target" if target.is_free else f"target {target.shares[g]:.4f}"
+                lines.append(f"{prefix}{groups.names[g]}: exposure {before[g]:.4f} → {after[g]:.4f}, {asked}")
+            if len(groups) > _GROUPS_SHOWN:
+                lines.append(
+                    f"… and {count(len(groups) - _GROUPS_SHOWN, 'group')} that started nearer the target."
+                )
+            was, now = self.before.unlabelled(groups), self.after.unlabelled(groups)
+            if was or now:
+                lines.append(f"{prefix}unlabelled: exposure {was:.4f} → {now:.4f}")
+        given_up = self.before.score - self.after.score
+        part = f" ({given_up / self.before.score:.2%})" if self.before.score > 0 else ""
         lines.append(
-            f"Changed {self.lists_changed:,} of {count(after.users, 'list')}, and gave up "
-            f"{given_up / after.whole:.3g}{part} of the mean position-weighted score."
+            f"Changed {self.payers.lists_changed:,} of {count(self.after.users, 'list')}, and gave up "
+            f"{given_up / self.after.whole:.3g}{part} of the mean position-weighted score."
         )
         return lines
 
-    def harm(self, groups: Groups, target: Target, k: int) -> str | None:
+    def harm(self) -> str | None:
         """A phrase that names the under-served groups that lost too much exposure, if any did.
 
         A group is due its earlier exposure, or its target if that is lower. It may lose a tenth of that, or
         √n of its n slots if that is more, since a few slots come and go by chance.
         """
-        before, after = self.before.shares, self.after.shares
-        slots = k * float(self.before.exposure.sum())
-        due = slots * np.minimum(before, target.shares)
-        harmed = due - slots * after > np.maximum(_CLEAR_LOSS * due, np.sqrt(due))
-        # The largest group is exempt while it is above its target: every method takes exposure from it.
-        harmed &= (before < before.max(initial=0)) | (before <= target.shares)
-        changes = [
-            f"{quoted(groups.names[g])} from {before[g]:.4f} to {after[g]:.4f}, against a target of "
-            f"{target.shares[g]:.4f}"
-            for g in np.argsort(after - before, kind="stable").tolist()
-            if harmed[g]
-        ]
+        changes = []
+        for (groups, target), before, after in zip(self.problem.aims, *self._shares(), strict=True):
+            slots = self.problem.k * self.before.users * (1 - self.before.unlabelled(groups))
+            due = slots * np.minimum(before, target.shares) * (not target.is_free)
+            harmed = due - slots * after > np.maximum(_CLEAR_LOSS * due, np.sqrt(due))
+            # The largest group is exempt while it is above its target: every method takes exposure from it.
+            harmed &= (before < before.max(initial=0)) | (before <= target.shares)
+            changes += [
+                f"{quoted(groups.names[g])} from {before[g]:.4f} to {after[g]:.4f}, against a target of "
+                f"{target.shares[g]:.4f}"
+                for g in np.argsort(after - before, kind="stable").tolist()
+                if harmed[g]
+            ]
         return f"lowers the exposure of {first_few(changes, _GROUPS_SHOWN)}" if changes else None
+
+    def _shares(self) -> tuple[list[Floats], list[Floats]]:
+        return self.before.shares(self.problem), self.after.shares(self.problem)
 
 
 def score_kept(reranked: Stage | None) -> float:

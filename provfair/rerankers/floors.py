@@ -1,12 +1,14 @@
 """Helpers for provider floors, which need items that no user ranks highly."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import compress
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy
 
+from provfair.backbones.candidates import scorable_items
 from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, sparse
 from provfair.data.ranked import Ranked
@@ -14,6 +16,9 @@ from provfair.rerankers.base import Problem
 from provfair.rerankers.shared import USERS_PER_BLOCK
 from provfair.runtime.blas import one_blas_thread
 from provfair.runtime.jit import kernel
+from provfair.runtime.threads import in_threads
+
+Result = TypeVar("Result")
 
 _SCORES_AT_ONCE = 2**20
 _FEWEST_USERS_AT_ONCE = 16
@@ -33,14 +38,22 @@ class Owners:
         catalog = problem.run.catalog
         if catalog.providers is None or not len(catalog.providers.ids):
             return cls.each_item(problem)
-        return cls(catalog.providers.ids, catalog.providers.items, "provider")
+        return cls(catalog.providers.ids, catalog.providers.items, "provider").among(catalog.active_providers)
 
     @classmethod
     def each_item(cls, problem: Problem) -> "Owners":
         """Each item as its own owner, except those that only a test table names, which come last."""
         catalog = problem.run.catalog
         n = max(catalog.size, int(problem.candidates.items.max(initial=-1)) + 1)
-        return cls(catalog.items[:n], scipy.sparse.eye_array(len(catalog.items), n, format="csr"), "item")
+        owners = cls(catalog.items[:n], scipy.sparse.eye_array(len(catalog.items), n, format="csr"), "item")
+        return owners if catalog.excluded is None else owners.among(~catalog.excluded[:n])
+
+    def among(self, wanted: Bools) -> "Owners":
+        return (
+            self
+            if wanted.all()
+            else Owners(list(compress(self.ids, wanted)), self.items[:, wanted], self.noun)
+        )
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -66,7 +79,7 @@ def most_appearances(problem: Problem, cap: int | None = None) -> Ints:
     else:
         listed = np.flatnonzero(problem.candidates.lengths)
         most = len(listed) - np.bincount(seen_pairs(problem)[listed].indices, minlength=n_items)
-        most[len(factors.items) :] = 0
+        most[~scorable_items(problem.run)] = 0
     return most if cap is None else np.minimum(most, cap)
 
 
@@ -85,14 +98,19 @@ def why_few_candidates(problem: Problem) -> str:
 
 def joined(ranked: Ranked, more: Ranked, n_items: int) -> Ranked:
     """Merge `more` into each user's ranking. A pair that is in both keeps its score from `ranked`."""
-    assert ranked.scores is not None
     more = more.keep(~more.found_in(listed_pairs(ranked, n_items)))
     assert more.scores is not None
-    order = np.lexsort((-more.scores, more.slot_users()))
-    items, scores = more.items[order], more.scores[order].astype(ranked.scores.dtype)
+    return merged(ranked, more.take(more.offsets, np.lexsort((-more.scores, more.slot_users()))))[0]
+
+
+def merged(ranked: Ranked, more: Ranked) -> tuple[Ranked, Ints]:
+    """The two rankings as one, and the slot of `ranked` before which each of `more` went."""
+    assert ranked.scores is not None
+    assert more.scores is not None
+    scores = more.scores.astype(ranked.scores.dtype)
     points = _insertion_points(ranked.offsets, ranked.scores, more.offsets, scores)
-    offsets = ranked.offsets + more.offsets
-    return Ranked(offsets, np.insert(ranked.items, points, items), np.insert(ranked.scores, points, scores))
+    items, scores = np.insert(ranked.items, points, more.items), np.insert(ranked.scores, points, scores)
+    return Ranked(ranked.offsets + more.offsets, items, scores), points
 
 
 @kernel
@@ -135,11 +153,32 @@ def score_blocks(problem: Problem, wanted: Bools) -> Iterator[ScoreBlock]:
             yield ScoreBlock(start, offsets, candidates.items, offsets, problem.scores)
         return
 
-    items = np.flatnonzero(wanted[: len(factors.items)]).astype(np.int32)
+    items = np.flatnonzero(wanted & scorable_items(problem.run)).astype(np.int32)
     columns = factors.items[items].T
-    size = min(max(_SCORES_AT_ONCE // max(len(items), 1), _FEWEST_USERS_AT_ONCE), USERS_PER_BLOCK)
     with one_blas_thread():
-        for start in range(0, len(factors.users), size):
-            scores = factors.users[start : start + size] @ columns
-            rows = np.arange(len(scores) + 1)
-            yield ScoreBlock(start, np.zeros_like(rows), items, rows * len(items), scores.ravel())
+        for users in _user_blocks(np.arange(len(factors.users)), len(items)):
+            rows, scores = np.arange(len(users) + 1), factors.users[users] @ columns
+            yield ScoreBlock(int(users[0]), np.zeros_like(rows), items, rows * len(items), scores.ravel())
+
+
+def map_unseen_scores(
+    work: Callable[[Ints, Floats], Result], problem: Problem, users: Ints, seen: Sparse
+) -> Iterator[Result]:
+    """`work(users, scores)` for blocks of these users, on threads. What must not be listed scores −inf."""
+    factors = problem.run.factors
+    assert factors is not None
+    n_items = len(factors.items)
+    barred = np.flatnonzero(~scorable_items(problem.run)[:n_items])
+
+    def of_block(own: Ints) -> Result:
+        scores, (rows, items) = factors.users[own] @ factors.items.T, seen[own].nonzero()
+        scores[rows[items < n_items], items[items < n_items]] = scores[:, barred] = -np.inf
+        return work(own, scores)
+
+    with one_blas_thread():
+        yield from in_threads(of_block, _user_blocks(users, n_items))
+
+
+def _user_blocks(users: Ints, n_items: int) -> list[Ints]:
+    size = min(max(_SCORES_AT_ONCE // max(n_items, 1), _FEWEST_USERS_AT_ONCE), USERS_PER_BLOCK)
+    return [users[start : start + size] for start in range(0, len(users), size)]

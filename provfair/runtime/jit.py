@@ -26,13 +26,13 @@ def jit(function: Function, **flags: Any) -> Function:
 
 
 class _Kernel:
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._function = function
+    def __init__(self, function: Callable[..., Any], **flags: Any) -> None:
+        self._function, self._flags = function, flags
         update_wrapper(self, function)
 
     @cached_property
     def _compiled(self) -> Any:
-        return jit(self._function)
+        return jit(self._function, **self._flags)
 
     @property
     def _numba_type_(self) -> Any:
@@ -46,6 +46,11 @@ class _Kernel:
 def kernel(function: Function) -> Function:
     """Compile a function on its first call, so that importing its module does not import Numba."""
     return cast(Function, _Kernel(function))
+
+
+def lean_kernel(function: Function) -> Function:
+    """A `kernel` that allocates nothing. It counts no references, so passing it many arrays costs no time."""
+    return cast(Function, _Kernel(function, _nrt=False, error_model="numpy"))
 
 
 def call_kernel(function: Callable[..., None], *arrays: Any, steps: int) -> None:

@@ -1,256 +1,272 @@
-"""Rank every user's candidates by score plus boost, one block of users at a time, and measure the lists."""
+"""Rank every user's candidates by utility plus boost, one block of users at a time, and measure the lists."""
 
 import math
-import operator
-from dataclasses import dataclass
-from functools import cached_property, partial, reduce
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints, offsets_of
-from provfair.data.groups import Groups
+from provfair.data.constraints import SPREAD_DEPTH, Constraints
 from provfair.data.ranked import Ranked
-from provfair.metrics.exposure import attention
-from provfair.runtime.jit import kernel
-from provfair.runtime.storage import Storage
+from provfair.rerankers.balance.one_list import (
+    EMPTY,
+    NO_LIMIT,
+    Draft,
+    Rules,
+    Users,
+    best_lists,
+    first_lists,
+    indices_of,
+)
+from provfair.runtime.storage import ArrayBuilder, Storage, release
+
+Result = TypeVar("Result")
+_Sums = tuple[Ints, int]
 
 _SAMPLE_USERS = 2**15
 _MIN_SAMPLING_STRIDE = 4
-_NO_SLOTS = np.empty(0, np.int64)
+_USERS_FOR_SCALE = 2**9
+_NO_INDICES: Ints = np.empty(0, np.int32)
+_NO_WEIGHTS: Floats = np.empty(0)
 
-# Exposure by signature, the same for each provider when credit is by provider, score, and boosted score.
-_Sums = tuple[Ints, Ints, int, int]
+
+class Measured(NamedTuple):
+    """Sums over some lists: each signature's exposure, and the utility relative to each user's best."""
+
+    exposure: Floats
+    utility: float
 
 
-@dataclass(frozen=True, eq=False)
-class GroupSignatures:
-    """The distinct rows of `Groups.counts`. Items with the same signature get the same boost.
+class RuleFaults(NamedTuple):
+    """Numbers of lists. `one_list.first_lists` describes them."""
 
-    `of_item` is each item's signature, and `groups` has one row for each signature.
-    """
-
-    of_item: Ints
-    groups: Groups
-
-    @classmethod
-    def of(cls, groups: Groups) -> "GroupSignatures":
-        hashes = groups.counts @ np.random.default_rng(0).uniform(1, 2, len(groups))
-        _, examples, of_item = np.unique(hashes, return_index=True, return_inverse=True)
-        distinct = Groups(groups.by, groups.names, groups.counts[examples], 0, groups.credit)
-        return cls(of_item.astype(np.uint32), distinct)
+    short: int = 0
+    conflicts: int = 0
+    pins_past_end: int = 0
 
 
 @dataclass(frozen=True)
-class ScoreRanges:
-    """Statistics of the gap between a user's best and worst score, over the users who have candidates."""
+class Extent:
+    """The `users` who have candidates, the gap from a user's best utility to their worst, and the most."""
 
     users: int
-    median: float
     mean: float
     widest: float
+    longest: int
 
     @classmethod
-    def of(cls, candidates: Ranked) -> "ScoreRanges":
-        ranges, users = np.empty(candidates.n_users), 0
-        for own in candidates.map_blocks(lambda _, block: block.score_ranges()):
-            ranges[users : users + len(own)] = own
-            users += len(own)
-        ranges = ranges[:users]
-        if not ranges.any():
-            return cls(users, 1.0, 1.0, 1.0)
-        ranges.sort()
-        positive = ranges[np.searchsorted(ranges, 0, side="right") :]
-        median = (positive[len(positive) // 2] + positive[(len(positive) - 1) // 2]) / 2
-        return cls(users, float(median), float(ranges.mean()), float(ranges[-1]))
+    def of(cls, candidates: Ranked) -> "Extent":
+        def of_block(_: int, block: Ranked) -> tuple[int, float, float, int]:
+            ranges = block.score_ranges()
+            return len(ranges), ranges.sum(), ranges.max(initial=0), int(block.lengths.max(initial=0))
+
+        users, sums, widest, longest = zip(*candidates.map_blocks(of_block, _SAMPLE_USERS), strict=True)
+        return cls(sum(users), float(sum(sums)) / sum(users) or 1, float(max(widest)) or 1, max(longest))
 
 
 @dataclass(frozen=True, eq=False)
-class BoostResult:
-    """Measurements of the lists that one set of boosts gives. Scores and exposure are means over users.
+class Ranker:
+    """Makes the best lists for any boosts.
 
     Attributes:
-        boosts: one for each signature.
-        jitter: the most by which a user's boosts were perturbed, to break ties.
-        shares: each group's share of exposure, with the groups' own credit.
-        item_shares: the same with credit by item.
-        labelled: the exposure that goes to labelled items. A full list has 1 in all.
-        score: the position-weighted score, relative to the user's best candidate.
-        boosted_score: the same with the boosts and the jitter added.
+        candidates: with utilities as their scores.
+        traffic: each user's weight, with a median of 1, or None.
+        lists: the lists to start from, as `one_list` stores them, or None for each user's top k.
     """
 
-    boosts: Floats
-    jitter: float
-    shares: Floats
-    item_shares: Floats
-    labelled: float
-    score: float
-    boosted_score: float
+    candidates: Ranked
+    extent: Extent
+    rules: Rules
+    traffic: Floats | None
+    storage: Storage
+    lists: Ints | None = None
 
+    @classmethod
+    def of(
+        cls, candidates: Ranked, constraints: Constraints, traffic: Floats | None, storage: Storage
+    ) -> "Ranker":
+        given, providers = constraints.rules, constraints.catalog.providers
+        attention = np.asarray(constraints.attention / constraints.attention.max(), np.float64)
+        links = (providers.links.indptr, providers.links.indices) if providers else (_NO_INDICES, _NO_INDICES)
+        per_provider, changes = (
+            NO_LIMIT if n is None else n for n in (given.max_per_provider, given.max_changes)
+        )
+        order, (offsets, numbers) = (
+            np.argsort(-attention, kind="stable"),
+            (own.astype(np.int32) for own in links),
+        )
+        rules = Rules(attention, order, per_provider, changes, given.keep_top, offsets, numbers)
+        if traffic is not None:
+            traffic = np.where(candidates.lengths > 0, traffic, 0.0)
+            traffic /= np.median(traffic[traffic > 0])
+        return cls(candidates, Extent.of(candidates), rules, traffic, storage)
 
-class BoostedRanker:
-    """Makes lists of k for any boosts. A sample has `user_numbers`, so that its users keep their jitter."""
-
-    def __init__(
-        self, candidates: Ranked, signatures: GroupSignatures, k: int, user_numbers: Ints | None = None
-    ) -> None:
-        self.signatures, self.ranges = signatures, ScoreRanges.of(candidates)
-        self._candidates, self._k, self._user_numbers = candidates, k, user_numbers
+    @property
+    def step(self) -> float:
+        """The exposure of a typical user's average slot."""
+        return float(self.rules.attention[self.rules.attention > 0].mean())
 
     @cached_property
-    def sample(self) -> "BoostedRanker | None":
+    def heaviest_list(self) -> float:
+        """The most exposure that one list hands out."""
+        return float(self.rules.attention.sum() * (1 if self.traffic is None else self.traffic.max()))
+
+    @cached_property
+    def scale(self) -> float:
+        """The standard deviation of a typical user's best utilities."""
+        offsets, utilities = self.candidates.offsets, self.candidates.scores
+        assert utilities is not None
+        users = np.unique(np.linspace(0, len(offsets) - 2, _USERS_FOR_SCALE).astype(np.int64))
+        starts, lengths = offsets[users, None], (offsets[users + 1] - offsets[users])[:, None]
+        starts, lengths = starts[lengths[:, 0] > 1], lengths[lengths[:, 0] > 1]
+        depths = np.arange(SPREAD_DEPTH)
+        best = utilities[starts + np.minimum(depths, lengths - 1)].astype(np.float64)
+        deviations = (best - best[:, :1]).std(axis=1, where=depths < lengths)
+        self.candidates.release()
+        return float(np.median(deviations[deviations > 0])) if deviations.any() else self.extent.widest / 4
+
+    @cached_property
+    def list_offsets(self) -> Ints:
+        builder, n_slots = ArrayBuilder(np.int64, self.storage), 0
+        builder.append(np.zeros(1))
+        for _, block in self.candidates.blocks():
+            builder.append(offsets := block.top_offsets(len(self.rules.attention))[1:] + n_slots)
+            n_slots = offsets[-1]
+        return builder.array()
+
+    def users(self, first: int, block: Ranked) -> Users:
+        assert block.scores is not None
+        stop = first + block.n_users
+        offsets, lists = block.offsets, _NO_INDICES
+        if self.lists is not None:
+            offsets = self.list_offsets[first : stop + 1]
+            offsets, lists = offsets - offsets[0], self.lists[offsets[0] : offsets[-1]]
+        # Unsigned indices spare Numba its checks for negative ones, which take a fifth of a pass.
+        items = block.items.astype(np.int32, copy=False).view(np.uint32)
+        weights = _NO_WEIGHTS if self.traffic is None else self.traffic[first:stop]
+        pins = _NO_INDICES if block.pins is None else block.pins.astype(np.int32, copy=False)
+        return Users(block.offsets, items, block.scores, weights, pins, offsets, lists)
+
+    def release(self) -> None:
+        if self.lists is not None:
+            release(self.lists, self.list_offsets)
+
+    def scratch(self) -> tuple[Draft, Ints]:
+        """A draft, and a mark for each of a user's candidates."""
+        return Draft.of(len(self.rules.attention)), np.full(self.extent.longest, -1)
+
+    def under_rules(self) -> tuple["Ranker", RuleFaults]:
+        """The ranker that starts from lists that obey the rules and pins."""
+        rules = self.rules
+        is_free = rules.max_per_provider == rules.max_changes == NO_LIMIT and not rules.keep_top
+        if is_free and self.candidates.pins is None:
+            return self, RuleFaults()
+
+        def fill(users: Users, lists: Ints) -> _Sums:
+            first_lists(users._replace(lists=lists), rules, *self.scratch(), faults := np.zeros(3, np.int64))
+            return faults, 0
+
+        ranker, (faults, _) = self._with_lists(fill)
+        return ranker, RuleFaults(*faults.tolist())
+
+    def measure(self, signatures: Ints, boosts: Floats) -> Measured:
+        """One pass over the candidates."""
+        return self._measured(*_added(self._map(lambda users: self._best(users, signatures, boosts))))
+
+    def ranked_by(self, signatures: Ints, boosts: Floats) -> tuple["Ranker", Measured]:
+        """As `measure`, and the ranker that holds those lists."""
+        ranker, sums = self._with_lists(lambda users, lists: self._best(users, signatures, boosts, lists))
+        return ranker, self._measured(*sums)
+
+    def final_lists(self, scored: Ranked) -> Ranked:
+        """The lists that it holds, with the scores of `scored`, whose slots are the candidates'."""
+
+        def of_block(first: int, block: Ranked) -> Ranked:
+            users = self.users(first, block)
+            indices = indices_of(users.lists)
+            slots = indices + np.repeat(block.offsets[:-1], np.diff(users.list_offsets))
+            lists = replace(block, pins=None).take(users.list_offsets, slots)
+            self.release()
+            return lists.keep(indices != EMPTY) if (indices == EMPTY).any() else lists
+
+        return Ranked.concatenate(scored.map_blocks(of_block), self.storage)
+
+    @cached_property
+    def sample(self) -> "Ranker | None":
         """A ranker for a sample of the users, or None if there are too few for sampling to save time."""
-        stride = self.ranges.users // _SAMPLE_USERS
+        stride = self.extent.users // _SAMPLE_USERS
         if stride < _MIN_SAMPLING_STRIDE:
             return None
 
+        mean = 1 if self.traffic is None else self.traffic.sum() / self.extent.users
+
         def draw(first: int, block: Ranked) -> tuple[Ints, Ranked]:
-            numbers, lengths = self._numbers(first, block), block.lengths
+            numbers, lengths = np.arange(first, first + block.n_users), block.lengths
             # Hashed, because users often come in a pattern that a plain stride would follow.
             hashes = numbers.astype(np.uint32) * np.uint32(0x9E3779B1)
-            drawn = np.flatnonzero((hashes < 2**32 // stride) & (lengths > 0))
+            # Heavy users are drawn more often, and count for less, so that none of them is missed.
+            weights = 1 if self.traffic is None else self.traffic[numbers] / mean
+            drawn = np.flatnonzero((hashes < weights * (2**32 // stride)) & (lengths > 0))
             offsets = offsets_of(lengths[drawn])
             slots = np.arange(offsets[-1]) + np.repeat(block.offsets[drawn] - offsets[:-1], lengths[drawn])
             return numbers[drawn], block.take(offsets, slots)
 
-        numbers, blocks = zip(*self._candidates.map_blocks(draw), strict=True)
-        sample = Ranked.concatenate(blocks, Storage(in_memory=True))
+        numbers, blocks = zip(*self.candidates.map_blocks(draw), strict=True)
+        storage = Storage(in_memory=True)
+        sample = Ranked.concatenate(blocks, storage)
         if not sample.n_users:
             return None
-        return BoostedRanker(sample, self.signatures, self._k, np.concatenate(numbers))
+        drawn = np.concatenate(numbers)
+        traffic = None if self.traffic is None else np.maximum(self.traffic[drawn] / (mean * stride), 1)
+        return Ranker(sample, Extent.of(sample), self.rules, traffic, storage).under_rules()[0]
 
-    def measure(self, boosts: Floats, jitter: float = 0) -> BoostResult:
-        """One pass over the candidates."""
-        groups, units = self.signatures.groups, self._units(boosts, jitter)
-        blocks = self._candidates.map_blocks(partial(self._rank, boosts, jitter, units))
-        exposure, provider_exposure, score, boosted_score = reduce(_add, blocks)
-        exposure_unit, score_unit = units
-        by_item = credited = groups.parts.T @ (exposure * exposure_unit)
-        if groups.credit == "provider":
-            credited = groups.counts.T @ (provider_exposure * exposure_unit)
-        shares, item_shares = (amounts / (amounts.sum() or 1) for amounts in (credited, by_item))
-        totals = by_item.sum(), score * score_unit, boosted_score * score_unit
-        means = (float(total) / self.ranges.users for total in totals)
-        return BoostResult(boosts, jitter, shares, item_shares, *means)
-
-    def lists(self, result: BoostResult, storage: Storage) -> Ranked:
-        """The lists that were measured for this result."""
-        units = self._units(result.boosts, result.jitter)
-
-        def top(first: int, block: Ranked) -> Ranked:
-            offsets = block.top_offsets(self._k)
-            slots = np.empty(offsets[-1], np.int64)
-            self._rank(result.boosts, result.jitter, units, first, block, slots)
-            return block.take(offsets, slots)
-
-        return Ranked.concatenate(self._candidates.map_blocks(top), storage)
-
-    def _units(self, boosts: Floats, jitter: float) -> tuple[float, float]:
-        """The finest powers of two in which the sums of exposure and of scores still fit 64-bit integers.
+    @cached_property
+    def _scales(self) -> tuple[float, float]:
+        """The largest powers of two by which the sums of exposure and of utility still fit 64-bit integers.
 
         Integers add up exactly, so the result does not depend on the blocks or on the number of threads.
         """
+        weight = self.extent.users if self.traffic is None else float(self.traffic.sum())
+        most = weight * float(self.rules.attention.sum())
+        exposure, utility = (min(61 - math.frexp(most * each)[1], 1000) for each in (1, self.extent.widest))
+        return 2.0**exposure, 2.0**utility
 
-        def unit(per_user: float) -> float:
-            return 2.0 ** max(math.frexp(per_user * self.ranges.users)[1] - 62, -1000)
+    def _best(self, users: Users, signatures: Ints, boosts: Floats, lists: Ints = _NO_INDICES) -> _Sums:
+        exposure = np.zeros(len(boosts), np.int64)
+        priced = signatures, boosts, float(boosts.max())
+        return exposure, best_lists(users, self.rules, priced, self._scales, *self.scratch(), exposure, lists)
 
-        groups = self.signatures.groups
-        fewest_providers = float(groups.providers_per_item[groups.labelled].min(initial=1))
-        return unit(1 / fewest_providers), unit(self.ranges.mean + float(np.abs(boosts).max()) + jitter)
+    def _measured(self, exposure: Ints, utility: int) -> Measured:
+        return Measured(exposure / self._scales[0], utility / self._scales[1])
 
-    def _numbers(self, first: int, block: Ranked) -> Ints:
-        stop = first + block.n_users
-        return np.arange(first, stop) if self._user_numbers is None else self._user_numbers[first:stop]
+    def _map(self, work: Callable[[Users], Result]) -> Iterator[Result]:
+        def of_block(first: int, block: Ranked) -> Result:
+            result = work(self.users(first, block))
+            self.release()
+            return result
 
-    def _rank(
-        self,
-        boosts: Floats,
-        jitter: float,
-        units: tuple[float, float],
-        first: int,
-        block: Ranked,
-        slots: Ints = _NO_SLOTS,
-    ) -> _Sums:
-        assert block.scores is not None
-        groups = self.signatures.groups
-        providers = groups.providers_per_item if groups.credit == "provider" else np.empty(0)
-        # Unsigned indices spare Numba its checks for negative ones, which take a fifth of a pass.
-        items = block.items.astype(np.int32, copy=False).view(np.uint32)
-        candidates = self._numbers(first, block), block.offsets, items, block.scores
-        signatures = self.signatures.of_item, boosts, providers
-        return _rank_users(candidates, signatures, float(jitter), attention(self._k), units, slots)
+        return self.candidates.map_blocks(of_block)
 
+    def _with_lists(self, fill: Callable[[Users, Ints], _Sums]) -> tuple["Ranker", _Sums]:
+        """The ranker with the lists that `fill` writes for each block, and the total of what it returns."""
+        builder, k = ArrayBuilder(np.int32, self.storage), len(self.rules.attention)
 
-def _add(ours: _Sums, theirs: _Sums) -> _Sums:
-    return tuple(map(operator.add, ours, theirs))
+        def of_block(users: Users) -> tuple[Ints, _Sums]:
+            offsets = offsets_of(np.minimum(np.diff(users.offsets), k))
+            lists = users.lists.copy() if len(users.lists) else np.full(offsets[-1], EMPTY, np.int32)
+            return lists, fill(users._replace(list_offsets=offsets), lists)
 
+        def stored() -> Iterator[_Sums]:
+            for lists, sums in self._map(of_block):
+                builder.append(lists)
+                yield sums
 
-@kernel
-def _rank_users(
-    candidates: tuple[Ints, Ints, Ints, Floats],
-    signatures: tuple[Ints, Floats, Floats],
-    jitter: float,
-    weights: Floats,
-    units: tuple[float, float],
-    slots: Ints,
-) -> _Sums:
-    """Sums over each user's top k, in `units`. The lists go to `slots`, unless that is empty."""
-    user_numbers, offsets, items, scores = candidates
-    signature_of, boosts, providers = signatures
-    exposure_scale, score_scale = 1 / units[0], 1 / units[1]
-    exposure, provider_exposure = np.zeros(len(boosts), np.int64), np.zeros(len(boosts), np.int64)
-    score = boosted_score = filled = 0
-    normalizer, max_boost = 1 / weights.sum(), boosts.max() + jitter
-    values, chosen = np.empty(len(weights)), np.empty(len(weights), np.int64)
-
-    for user in range(len(user_numbers)):
-        start, stop = offsets[user], offsets[user + 1]
-        length = min(len(weights), stop - start)
-        if not length:
-            continue
-        # An insertion sort that keeps the best `length`. A candidate has to beat `threshold` to get in.
-        best, threshold = np.float64(scores[start]), -np.inf
-        for slot in range(start, stop):
-            own = scores[slot] - best
-            if own + max_boost <= threshold:  # scores only fall from here
-                break
-            signature = signature_of[items[slot]]
-            value = own + boosts[signature]
-            if jitter:
-                value += jitter * noise(user_numbers[user], signature)
-            if value > threshold:
-                rank = min(slot - start, length - 1)
-                while rank and values[rank - 1] < value:
-                    values[rank], chosen[rank] = values[rank - 1], chosen[rank - 1]
-                    rank -= 1
-                values[rank], chosen[rank] = value, slot
-                if slot - start >= length - 1:
-                    threshold = values[length - 1]
-
-        own_score = own_boosted_score = credited = 0.0
-        for rank in range(length):
-            weight, signature = weights[rank] * normalizer, signature_of[items[chosen[rank]]]
-            exposure[signature] += int(weight * exposure_scale)
-            own_score += weight * (scores[chosen[rank]] - best)
-            own_boosted_score += weight * values[rank]
-            if len(providers):
-                credited += weights[rank] * providers[signature]
-        score += int(own_score * score_scale)
-        boosted_score += int(own_boosted_score * score_scale)
-        for rank in range(length if credited else 0):
-            signature = signature_of[items[chosen[rank]]]
-            if providers[signature]:
-                provider_exposure[signature] += int(weights[rank] / credited * exposure_scale)
-        for rank in range(length if len(slots) else 0):
-            slots[filled + rank] = chosen[rank]
-        filled += length
-    return exposure, provider_exposure, score, boosted_score
+        sums = _added(stored())
+        return replace(self, lists=builder.array()), sums
 
 
-@kernel
-def noise(user: int, signature: int) -> float:
-    """A fixed number from −1 to 1 for each user and signature (the SplitMix64 mixer)."""
-    bits = np.uint64(user) * np.uint64(1_000_003) + np.uint64(signature) + np.uint64(1)
-    bits *= np.uint64(0x9E3779B97F4A7C15)
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return float(bits >> np.uint64(11)) / 2.0**52 - 1
+def _added(parts: Iterable[_Sums]) -> _Sums:
+    return reduce(lambda ours, theirs: (ours[0] + theirs[0], ours[1] + theirs[1]), parts)

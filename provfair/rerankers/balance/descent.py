@@ -1,0 +1,199 @@
+"""The method of multipliers, for any mix of constraints: `exchange` passes, with new prices after each.
+
+`settle` finds the prices. Lists are made of whole slots, so some rows then still lie just outside their
+ranges. `enforce` fines those rows, more in each pass, until some user makes up the difference.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from provfair.data.arrays import Bools, Floats
+from provfair.rerankers.balance import exchange as at
+from provfair.rerankers.balance.exchange import Market, Workspace, revisit
+from provfair.rerankers.balance.gini import GiniPrices
+from provfair.rerankers.balance.one_list import Draft
+from provfair.rerankers.balance.ranker import Ranker
+from provfair.rerankers.balance.rows import MAX_MISS, Rows
+
+ACCURACY = 0.003
+"""The duality gap at which prices are good enough, as a part of the utility given up."""
+
+_MAX_PRICE = 1e3  # multiplied by the widest range of a user's utilities
+_GUARD_PRIORITY = 30
+_FIRST_FINE = 0.02  # multiplied by the row's price
+_MAX_ENFORCING_PASSES = 200
+_TRIMMING_PASSES = 2
+
+
+class Descent:
+    """Holds the lists, in `ranker`, and the rows' `totals` and `prices`.
+
+    `best_utility` is that of the lists without boosts, and `tick` is called for each pass.
+    """
+
+    def __init__(
+        self, ranker: Ranker, rows: Rows, prices: Floats, best_utility: float, tick: Callable[[], None]
+    ) -> None:
+        self.ranker, measured = ranker.ranked_by(rows.of_item, rows.boosts(prices))
+        self.rows, self.utility, self.whole = rows, measured.utility, float(measured.exposure.sum())
+        self._best_utility, self._tick, self._scale, self._slot = (
+            best_utility,
+            tick,
+            ranker.scale,
+            ranker.step,
+        )
+        self._largest = _MAX_PRICE * ranker.extent.widest * np.where(rows.guards, _GUARD_PRIORITY, 1)
+        self._market = Market.of(rows.of_item, rows.matrix)
+        self._state = state = self._market.state
+        state[:, at.TOTAL], state[:, at.MULTIPLIER] = rows.totals(measured.exposure), prices
+        self._gains = np.ones(len(rows))
+        self._residuals: Floats = np.zeros(len(rows))
+        self._gini = None
+        if rows.max_gini is not None:
+            exposure = self.totals[rows.gini.rows]
+            self._gini = GiniPrices(
+                rows.max_gini, exposure, self._scale, float(self._largest.min()), self._slot
+            )
+
+    @property
+    def totals(self) -> Floats:
+        return self._state[:, at.TOTAL]
+
+    @property
+    def prices(self) -> Floats:
+        prices = self._state[:, at.MULTIPLIER].copy()
+        if self._gini:
+            prices[self.rows.gini.rows] = self._gini.prices
+        return prices
+
+    @property
+    def prices_with_fines(self) -> Floats:
+        directions = -np.sign(self.rows.misses(self.totals, self.whole))
+        return np.asarray(self.prices + directions * self._state[:, at.FINE])
+
+    @property
+    def pressure(self) -> Floats:
+        """Each row's price and fine, as a part of the largest that it may have."""
+        return np.asarray((np.abs(self.prices) + self._state[:, at.FINE]) / self._largest)
+
+    @property
+    def slopes(self) -> Floats:
+        """How far each item's boost falls when it gets one more slot."""
+        by_signature = self.rows.matrix.power(2) @ self._state[:, at.PENALTY]
+        return np.asarray(by_signature * self._slot)[self.rows.of_item]
+
+    @property
+    def negligible(self) -> float:
+        """The utility that is not worth another pass. The floor is for ties, where nothing is given up."""
+        return ACCURACY * max(self._best_utility - self.utility, 1e-4 * self._scale * self.whole)
+
+    def settle(self, passes: int) -> None:
+        """Go on until the estimated duality gap is negligible, or for this many passes."""
+        everywhere = np.ones(len(self.rows), np.bool_)
+        for _ in range(passes):
+            gap = self._pass(everywhere)
+            misses = np.abs(self._residuals)
+            gap += float(misses @ np.maximum(np.abs(self.prices), misses * self._state[:, at.PENALTY]))
+            if self._gini:
+                gap += self._gini.gap(self.totals[self.rows.gini.rows])
+            if gap <= self.negligible:
+                return
+
+    def enforce(self) -> None:
+        """Bring every row within its range, unless its fine reaches the largest price.
+
+        The prices of floors and caps stay as they are: a floor that a last slot overshoots is still binding.
+        """
+        rows, state, idle = self.rows, self._state, 0
+        fines, units = state[:, at.FINE], np.maximum(np.abs(self.prices), 0.01 * self._scale)
+        is_exact = rows.is_share & (rows.room <= 0)
+        # Without a fixed charge, a tiny miss would take a fine so high that it breaks other rows.
+        state[:, at.CHARGE] = 0.2 * self._slot
+        for number in range(_MAX_ENFORCING_PASSES):
+            low, high, bases = self._ranges()
+            allowed = np.where(is_exact, 0.6 * MAX_MISS, 0.8 * rows.slack) * bases
+            state[:, at.LEAST], state[:, at.MOST] = low - allowed, high + allowed
+            outside = np.maximum(state[:, at.LEAST] - self.totals, self.totals - state[:, at.MOST]).clip(0)
+            # A share that is off by less than a slot is not worth a high price.
+            limits = np.where(is_exact & (outside < self._slot / 2), self._scale, self._largest)
+            rising = (outside > 0) & (fines < limits)
+            is_moving = self._gini is not None and self._gini.steer(self.totals[rows.gini.rows], number)
+            idle = 0 if is_moving or rising.any() else idle + 1
+            if idle > (2 if outside.any() else 0):
+                return
+            # Low fines find the cheapest users. Where little is missing, higher ones save passes.
+            affordable = self.negligible / max(float((outside + self._slot * rising) @ units), 1e-300)
+            least = units * np.clip(affordable / 2, _FIRST_FINE, 1)
+            raised = np.where(rising, np.minimum(fines * (2 + number / 4), limits), fines)
+            fines[:] = np.maximum(raised, np.minimum(least, limits) * (rising | (number == 0)))
+            self._pass(rows.is_share | rows.guards)
+
+    def trim(self) -> None:
+        """Take back what the last slots overshot: any exchange that gains utility, and keeps every range."""
+        state, kept = self._state, self._state[:, at.PRICE :].copy()
+        state[:, [at.MULTIPLIER, at.OFFSET, at.LOW, at.HIGH]] = 0, 0, -np.inf, np.inf
+        state[:, at.LEAST] = np.minimum(state[:, at.LEAST], self.totals)
+        state[:, at.MOST] = np.maximum(state[:, at.MOST], self.totals)
+        state[:, at.FINE] = self._largest * self.ranker.heaviest_list
+        for _ in range(_TRIMMING_PASSES):
+            self._revisit()
+        state[:, at.PRICE :] = kept
+
+    def _ranges(self) -> tuple[Floats, Floats, Floats]:
+        bases = self.rows.bases(self.totals, self.whole)
+        return self.rows.low * bases, self.rows.high * bases, bases
+
+    def _sizes(self) -> Floats:
+        """The total that each row ends near, or the rest if that is less. Exposure responds in proportion."""
+        low, high, bases = self._ranges()
+        sizes = np.where(np.isfinite(high) & ((self.totals > high) | (low <= 0)), high, np.maximum(low, 0))
+        return np.minimum(sizes, bases - sizes)
+
+    def _pass(self, movable: Bools) -> float:
+        """Revisit every list, and then move these rows' prices. Returns the users' regret."""
+        rows, state, sizes = self.rows, self._state, self._sizes()
+        state[:, at.LOW], state[:, at.HIGH], _ = self._ranges()
+        state[:, at.PENALTY] = self._gains * self._scale / np.maximum(sizes, self._slot)
+        state[:, at.OFFSET] = rows.base_prices(state[:, at.MULTIPLIER])[0]
+        if self._gini:
+            own = state[rows.gini.rows]
+            own[:, at.MULTIPLIER], own[:, at.PENALTY] = self._gini.update(own[:, at.TOTAL])
+            own[:, at.LOW] = own[:, at.HIGH] = own[:, at.TOTAL]
+        regret = self._revisit()
+        self._move_prices(sizes, movable)
+        return regret
+
+    def _revisit(self) -> float:
+        self._tick()
+        ranker = self.ranker
+        # Skipping exchanges that gain less than some slack loses utility in proportion to its square.
+        slack = 0.3 * float(np.sqrt(self.negligible / self.whole * self._scale))
+        regret, k = 0.0, len(ranker.rules.attention)
+        space = Workspace(Draft.of(k), *ranker.scratch(), np.zeros(k, np.int64))
+        for first, block in ranker.candidates.blocks():
+            space.marks[:] = -1
+            sums = revisit(ranker.users(first, block), ranker.rules, self._market, space, slack)
+            self.utility, regret = self.utility + sums[0], regret + sums[1]
+            ranker.release()
+        return regret
+
+    def _move_prices(self, sizes: Floats, movable: Bools) -> None:
+        low, high, _ = self._ranges()
+        prices, penalties = self._state[:, at.MULTIPLIER], self._state[:, at.PENALTY]
+        up, down = (prices + penalties * (bound - self.totals) for bound in (low, high))
+        moved = np.where(movable, np.maximum(up, 0) + np.minimum(down, 0), prices)
+        residuals = (moved - prices) / penalties
+        residuals[self.rows.gini.rows] = 0
+
+        # A row that keeps missing on one side, by more than rounding to slots explains, needs longer steps.
+        is_slow = (residuals * self._residuals > 0) & (np.abs(residuals) > np.abs(self._residuals) / 2)
+        is_slow &= np.abs(residuals) > np.minimum(0.6 * self._slot, sizes / 2)
+        is_large = np.abs(residuals) > 2 * self._slot
+        factors = np.where(is_slow, 1.6, np.where((residuals * self._residuals == 0) | is_large, 1, 0.6))
+        # A penalty that one slot makes as large as the price itself would block exchanges between users.
+        level = np.minimum(np.abs(moved), self._largest) / self._scale
+        most = 0.3 * np.maximum(level, 1) * np.maximum(sizes / self._slot, 1)
+        most = np.minimum(most, self._largest / self._scale)
+        self._gains = np.clip(self._gains * factors, 0.05 * np.maximum(level, 0.1), most)
+        prices[:], self._residuals = np.clip(moved, -self._largest, self._largest), residuals

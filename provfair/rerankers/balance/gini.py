@@ -1,0 +1,73 @@
+"""Prices for a bound on the providers' Gini index.
+
+With w the Gini's weights by rank, the bound G says that Σ (w − G) × exposure is at most 0 for every order of
+the providers. So its prices are λ·G − v, where v is in the convex hull of the permutations of λ·w. Each pass
+moves v towards the order of the exposures, and projects it back by isotonic regression.
+"""
+
+import numpy as np
+import scipy
+
+from provfair.data.arrays import Floats
+from provfair.data.gini import gini_index, gini_weights
+
+BAND = 0.005
+"""A Gini index that had to move ends within this of its bound."""
+
+_STEP = 0.25
+_ATTEMPTS_TO_COME_NEAR = 50
+_LARGEST_CHANGE = 0.7  # of log λ, in one pass
+
+
+class GiniPrices:
+    """`aim` is the index to steer to, and `strength` is λ. `slot` is the exposure of one slot."""
+
+    def __init__(self, bound: float, exposure: Floats, scale: float, largest: float, slot: float) -> None:
+        n, index = len(exposure), gini_index(exposure)
+        self.bound = self.aim = bound
+        self._weights = gini_weights(n)
+        self._scale, self._largest, self._slot = scale, largest, slot
+        self._distance = max(index - bound, BAND)
+        self._ranks = self._previous = np.zeros(n)  # v ÷ λ
+        self._gain, self._excess = 1.0, 0.0
+        self.strength = 0.0
+
+    @property
+    def prices(self) -> Floats:
+        return self.strength * (self.bound - self._ranks)
+
+    def gap(self, exposure: Floats) -> float:
+        """The utility that the distance from the aim is worth."""
+        excess = gini_index(exposure) - self.aim
+        return (abs(excess) * self.strength or max(excess, 0) * self._scale) * float(exposure.sum())
+
+    def steer(self, exposure: Floats, attempt: int) -> bool:
+        """Whether the index still has to move. While it stays above its bound, the aim is lowered."""
+        excess = gini_index(exposure) - self.bound
+        if excess > 0:
+            self.aim = max(self.aim - min(excess, BAND / 20) - 1e-5, self.bound - BAND / 2)
+            self.strength = min(self.strength * (1 + attempt / 200), self._largest)
+            return self.strength < self._largest
+        is_binding = self.strength > 1e-6 * self._scale and attempt < _ATTEMPTS_TO_COME_NEAR
+        return is_binding and -excess > BAND * min((attempt + 1) / 10, 1)
+
+    def update(self, exposure: Floats) -> tuple[Floats, Floats]:
+        """Take a step. Returns each provider's price for the next pass, and the slope of that price."""
+        excess = (gini_index(exposure) - self.aim) / self._distance
+        if self.strength:
+            is_slow = excess * self._excess > 0 and abs(excess) > 0.7 * abs(self._excess)
+            self._gain = float(np.clip(self._gain * (1.3 if is_slow else 0.7), 1, 8))
+            change = np.clip(self._gain * excess, -_LARGEST_CHANGE, _LARGEST_CHANGE)
+            self.strength = min(self.strength * float(np.exp(change)), self._largest)
+        elif excess > 0:
+            self.strength = self._scale * min(excess, 1) * self._distance * 4
+        self._excess = excess
+
+        # Only the order of the exposures matters, so the step may use their logarithm, which suits all sizes.
+        moved = self._ranks + _STEP * np.log(np.maximum(exposure, 0) + self._slot)
+        order = np.argsort(moved)
+        moved[order] -= scipy.optimize.isotonic_regression(moved[order] - self._weights).x
+        self._previous, self._ranks = self._ranks, moved
+        ahead = 2 * self._ranks - self._previous
+        penalty = max(self.strength, 1e-9 * self._scale) * 2 * _STEP / (exposure + self._slot)
+        return self.strength * (self.bound - ahead), penalty

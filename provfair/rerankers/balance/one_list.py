@@ -1,0 +1,258 @@
+"""Kernels for one user's list: the first that obeys the list rules, and the best for some boosts.
+
+A list is stored by position, as indices into the user's candidates. `EMPTY` marks a position that the rules
+left unfilled, and `pinned` encodes an index that may not move.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from provfair.data.arrays import Floats, Ints
+from provfair.runtime.jit import lean_kernel
+
+EMPTY = -1
+NO_LIMIT = 2**31 - 1
+
+
+class Users(NamedTuple):
+    """A block of users. `weights` and `pins` may be empty, and so is `lists` for each user's top k."""
+
+    offsets: Ints
+    items: Ints
+    utilities: Floats
+    weights: Floats
+    pins: Ints
+    list_offsets: Ints
+    lists: Ints
+
+
+class Rules(NamedTuple):
+    """`by_attention` has the positions, best first. `providers` are each item's, in CSR form."""
+
+    attention: Floats
+    by_attention: Ints
+    max_per_provider: int
+    max_changes: int
+    keep_top: int
+    provider_offsets: Ints
+    providers: Ints
+
+
+class Draft(NamedTuple):
+    """A list being worked on. Its free members come first, by attention, and the pinned ones follow.
+
+    `members` are slots of the block, and `values` their utility plus boost, relative to the user's best.
+    """
+
+    members: Ints
+    values: Floats
+    positions: Ints
+
+    @classmethod
+    def of(cls, k: int) -> "Draft":
+        return cls(np.zeros(k, np.int64), np.zeros(k), np.zeros(k, np.int64))
+
+
+def indices_of(lists: Ints) -> Ints:
+    """The stored lists without their marks for pins."""
+    return np.where(lists < EMPTY, -2 - lists, lists)
+
+
+@lean_kernel
+def pinned(index: int) -> int:
+    """Marks an index as pinned, or removes the mark."""
+    return -2 - index
+
+
+@lean_kernel
+def load(users: Users, user: int, rules: Rules, draft: Draft) -> tuple[int, int]:
+    """Put the user's stored list in the draft. Returns its numbers of free members and of all."""
+    start, n_free = users.offsets[user], 0
+    room = min(len(rules.attention), users.offsets[user + 1] - start)
+    first = users.list_offsets[user] if len(users.lists) else 0
+    n_listed = 0
+    for position in rules.by_attention:
+        if position < room:
+            index = users.lists[first + position] if len(users.lists) else n_free
+            n_listed += index != EMPTY
+            if index >= 0:
+                draft.members[n_free], draft.positions[n_free] = start + index, position
+                n_free += 1
+    n = n_free
+    for position in range(room if n < n_listed else 0):
+        if users.lists[first + position] < EMPTY:
+            draft.members[n], draft.positions[n] = start + pinned(users.lists[first + position]), position
+            n += 1
+    return n_free, n
+
+
+@lean_kernel
+def store(users: Users, user: int, draft: Draft, n_free: int, lists: Ints) -> None:
+    for rank in range(n_free):
+        lists[users.list_offsets[user] + draft.positions[rank]] = draft.members[rank] - users.offsets[user]
+
+
+@lean_kernel
+def fits(users: Users, user: int, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
+    """Whether the rules allow `slot` beside the first n members, once the one at `leaving` has left."""
+    past_top = users.offsets[user] + len(rules.attention)
+    if rules.max_changes != NO_LIMIT and slot >= past_top:
+        changes = 0
+        for rank in range(n):
+            changes += rank != leaving and members[rank] >= past_top
+        if changes >= rules.max_changes:
+            return False
+    return rules.max_per_provider == NO_LIMIT or _fits_providers(
+        users.items, rules, members, n, leaving, slot
+    )
+
+
+@lean_kernel
+def _fits_providers(items: Ints, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
+    offsets, providers = rules.provider_offsets, rules.providers
+    for own in range(offsets[items[slot]], offsets[items[slot] + 1]):
+        listed = 0
+        for rank in range(n):
+            item = items[members[rank]]
+            for other in range(offsets[item], offsets[item + 1]):
+                listed += rank != leaving and providers[other] == providers[own]
+        if listed >= rules.max_per_provider:
+            return False
+    return True
+
+
+@lean_kernel
+def insert(draft: Draft, leaving: int, slot: int, value: float) -> None:
+    """Replace the member at `leaving` with a better one, and keep the members sorted by value."""
+    rank = leaving
+    while rank and draft.values[rank - 1] < value:
+        draft.members[rank], draft.values[rank] = draft.members[rank - 1], draft.values[rank - 1]
+        rank -= 1
+    draft.members[rank], draft.values[rank] = slot, value
+
+
+@lean_kernel
+def improve(
+    users: Users,
+    user: int,
+    rules: Rules,
+    boosts: tuple[Ints, Floats, float],
+    draft: Draft,
+    size: tuple[int, int],
+    marks: Ints,
+    mark: int,
+) -> None:
+    """Turn an allowed list into the best one. `marks` is scratch space in which `mark` does not yet occur.
+
+    Each candidate replaces the worst member that it may replace. That is exact when the rules are a matroid:
+    one of the two limits, with at most one provider an item.
+    """
+    (signature_of, boost_of, max_boost), (n_free, n) = boosts, size
+    start, items, utilities = users.offsets[user], users.items, users.utilities
+    best, last = np.float64(utilities[start]), n_free - 1
+    for rank in range(n):
+        slot = draft.members[rank]
+        marks[slot - start] = mark
+        if rank < n_free:
+            insert(draft, rank, slot, utilities[slot] - best + boost_of[signature_of[items[slot]]])
+    if not n_free:
+        return
+
+    has_rules = rules.max_changes != NO_LIMIT or rules.max_per_provider != NO_LIMIT
+    threshold = draft.values[last]
+    for slot in range(start if len(users.lists) else start + n, users.offsets[user + 1]):
+        own = utilities[slot] - best
+        if own + max_boost <= threshold:  # utilities only fall from here
+            break
+        value = own + boost_of[signature_of[items[slot]]]
+        if value > threshold and marks[slot - start] != mark:
+            leaving = last
+            while has_rules and leaving >= 0 and draft.values[leaving] < value:
+                if fits(users, user, rules, draft.members, n, leaving, slot):
+                    break
+                leaving -= 1
+            if leaving >= 0 and draft.values[leaving] < value:
+                insert(draft, leaving, slot, value)
+                threshold = draft.values[last]
+
+
+@lean_kernel
+def first_lists(users: Users, rules: Rules, draft: Draft, marks: Ints, faults: Ints) -> None:
+    """Fill `users.lists`, which are `EMPTY`: the pinned slots, then the best candidates that the rules allow.
+
+    `faults` counts the lists that are short for lack of providers, those that break a rule or are short
+    because two rules conflict, and those with a pin past their end.
+    """
+    for user in range(len(users.offsets) - 1):
+        start, stop, first = users.offsets[user], users.offsets[user + 1], users.list_offsets[user]
+        room, n, last_pin, is_broken = users.list_offsets[user + 1] - first, 0, -1, False
+        kept = start
+        for step in range((stop - start if len(users.pins) else 0) + min(rules.keep_top, room)):
+            if len(users.pins) and step < stop - start:
+                slot, position = start + step, users.pins[start + step]
+                last_pin = max(last_pin, position)
+            else:  # `keep_top` fills the positions that the pins left, in order
+                position = step - (stop - start if len(users.pins) else 0)
+                while kept < stop - 1 and marks[kept - start] == user:
+                    kept += 1
+                slot = kept
+            if 0 <= position < room and users.lists[first + position] == EMPTY:
+                is_broken |= not fits(users, user, rules, draft.members, n, -1, slot)
+                users.lists[first + position], marks[slot - start] = pinned(slot - start), user
+                draft.members[n], last_pin = slot, max(last_pin, position)
+                n += 1
+
+        n_pinned, is_blocked = n, False
+        for slot in range(start, stop):
+            if n == room:
+                break
+            if marks[slot - start] != user:
+                if fits(users, user, rules, draft.members, n, -1, slot):
+                    draft.members[n] = slot
+                    n += 1
+                elif rules.max_per_provider == NO_LIMIT:
+                    is_blocked = True
+                else:
+                    is_blocked |= _fits_providers(users.items, rules, draft.members, n, -1, slot)
+        rank = n_pinned
+        for position in rules.by_attention:
+            if rank < n and position < n and users.lists[first + position] == EMPTY:
+                users.lists[first + position] = draft.members[rank] - start
+                rank += 1
+        faults[0] += n < room and not is_blocked
+        faults[1] += is_broken or (n < room and is_blocked)
+        faults[2] += last_pin >= n
+
+
+@lean_kernel
+def best_lists(
+    users: Users,
+    rules: Rules,
+    boosts: tuple[Ints, Floats, float],
+    scales: tuple[float, float],
+    draft: Draft,
+    marks: Ints,
+    exposure: Ints,
+    lists: Ints,
+) -> int:
+    """Choose each user's best list, and write it to `lists` unless that is empty.
+
+    Adds to each signature's `exposure`, and returns the utility. Both are whole numbers, after `scales`.
+    """
+    signature_of, total = boosts[0], 0
+    for user in range(len(users.offsets) - 1):
+        n_free, n = load(users, user, rules, draft)
+        if not n:
+            continue
+        improve(users, user, rules, boosts, draft, (n_free, n), marks, user)
+        weight = users.weights[user] if len(users.weights) else 1.0
+        best, utility = np.float64(users.utilities[users.offsets[user]]), 0.0
+        for rank in range(n):
+            slot, units = draft.members[rank], weight * rules.attention[draft.positions[rank]]
+            exposure[signature_of[users.items[slot]]] += int(units * scales[0])
+            utility += units * (users.utilities[slot] - best)
+        total += int(utility * scales[1])
+        if len(lists):
+            store(users, user, draft, n_free, lists)
+    return total

@@ -1,0 +1,209 @@
+"""`balance` from end to end: options become constraints, and the solver's lists an outcome or an error."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from provfair.core.errors import InputError, OptionError, UnreachableError
+from provfair.core.spelling import option
+from provfair.core.text import count, first_few
+from provfair.data.arrays import Floats
+from provfair.data.constraints import Constraints, GiniBound, LimitKind, Solution
+from provfair.data.groups import Groups
+from provfair.rerankers.balance.report import Report
+from provfair.rerankers.balance.request import (
+    limit_of,
+    refuse_contradictions,
+    require_providers,
+    share_bounds,
+)
+from provfair.rerankers.balance.rows import MAX_MISS
+from provfair.rerankers.balance.solver import Solved, Solver
+from provfair.rerankers.balance.utility import Utility
+from provfair.rerankers.base import Outcome, Problem
+from provfair.rerankers.effect import ListTotals
+from provfair.rerankers.floors import why_few_candidates
+
+if TYPE_CHECKING:
+    from provfair.rerankers.balance import Balance
+
+_MAX_MISS_OF_BOOSTS = 0.001
+_GROUPS_NAMED = 8
+_UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDCG"}
+
+
+def balanced(method: "Balance", problem: Problem) -> Outcome:
+    constraints = _constraints(method, problem)
+    utility = Utility.of(method.cost, problem)
+    solver = Solver(problem, replace(constraints, cost=utility.cost), utility)
+    notes = _rule_notes(method, problem, solver)
+    solved, constraints = solver.solve(), solver.constraints
+    report, status = _report(problem, solver, solved), "met"
+
+    labelled = min((own.min_labelled or 1 for own in constraints.shares), default=1)
+    granularity = solver.ranker.heaviest_list / solver.whole / max(labelled, 0.1)
+    is_off = solved.is_infeasible or report.share_miss > granularity * (
+        len(solved.rows) if not solved.pressure.any() else 1
+    )
+    if not report.holds_limits or (report.share_miss > MAX_MISS and is_off):
+        status = "unreachable"
+        if not method.best_effort:
+            more = why_few_candidates(problem) if problem.run.factors is None else ""
+            remedies = [*report.remedies(), more, f"{option('best_effort', True)} returns the nearest lists."]
+            raise UnreachableError(" ".join(filter(None, [report.refusal(), *remedies])))
+        notes.append(report.refusal())
+        constraints, solved = solver.nearest(solved)
+        report = _report(problem, solver, solved)
+    elif report.share_miss > MAX_MISS:
+        status = "closest"
+        notes.append(
+            f"With {count(solver.ranker.extent.users, 'user')}, exposure moves in steps too large to hit the "
+            f"target exactly. These are the closest lists found, {report.share_miss:.4f} off."
+        )
+    elif not solved.prices.any() and solved.utility == solver.plain_utility():
+        notes.append("Exposure was already where it was asked to be, so nothing changed.")
+    if method.at_least and any(own.is_exact for own in constraints.shares):
+        notes.append(
+            f"The shares add up to 1, so {option('at_least', True)} asks for the target exactly. To lift "
+            f"one group only, name it with {option('group')}."
+        )
+    if method.cost == "ndcg" and not utility.is_fitted:
+        notes.append(
+            f"{option('cost', 'ndcg')} has no model and validation split to fit its curve on, so it takes "
+            "the curve from the spread of the scores."
+        )
+
+    facts, summary = _cost(solver, solved, status == "unreachable")
+    facts |= {"status": status, "constraints": report.facts()}
+    boosts = None
+    if method.needs_only_boosts and problem.candidates.pins is None and constraints.shares:
+        by_item = solved.boosts[solved.rows.of_item]
+        if len(constraints.shares) == 1:
+            facts["boosts"] = by_group = _group_boosts(constraints.shares[0].groups, by_item)
+            shown = [f"{name} {boost:+.4g}" for name, boost in by_group.items() if boost is not None]
+            summary += [f"Boosts: {first_few(shown, _GROUPS_NAMED)}."] if shown else []
+        # A live service adds the boosts but cannot split ties, so they are returned only if they work alone.
+        alone = solved.rows.shares_of(solved.rows.totals(solved.at_prices.exposure))
+        gaps = np.abs(np.concatenate(alone) - np.concatenate(solved.rows.shares_of(solved.totals)))
+        if gaps.max() <= _MAX_MISS_OF_BOOSTS - MAX_MISS:
+            boosts = by_item
+    solution = Solution(constraints, solved.rows.described(solved.prices, constraints, solver.ranker.scale))
+    return Outcome(
+        solved.lists,
+        facts,
+        [*report.summary(), *_rule_summary(method, problem), *summary],
+        notes,
+        boosts,
+        solution,
+    )
+
+
+def _constraints(method: "Balance", problem: Problem) -> Constraints:
+    catalog, aims = problem.run.catalog, [(g, target) for g, target in problem.aims if not target.is_free]
+    for name in ("max_gini", "max_per_provider"):
+        if getattr(method, name) is not None:
+            require_providers(catalog, name)
+    if method.max_gini is not None and any(groups.partial for groups, _ in problem.aims):
+        raise InputError(
+            "The provider table seems to hold only the items that were recommended, and the Gini index "
+            f"depends on all providers. Give {option('providers')} the whole catalog."
+        )
+    if not aims and (unused := [name for name in ("tolerance", "at_least") if getattr(method, name)]):
+        raise OptionError(f"{option(unused[0])} applies to the groups' targets, and there are none here.")
+    if method.keep_top > problem.k:
+        raise OptionError(
+            f"{option('keep_top', method.keep_top)} is more than the lists' length of {problem.k}."
+        )
+    attributes = list(
+        {groups.by: groups for groups in (*catalog.attributes, *(g for g, _ in problem.aims))}.values()
+    )
+    kinds: tuple[LimitKind, ...] = ("provider_floor", "provider_cap", "item_cap")
+    limits = tuple(
+        limit_of(kind, text, catalog, attributes) for kind in kinds for text in getattr(method, kind)
+    )
+    refuse_contradictions(limits, method.best_effort)
+    return Constraints(
+        catalog,
+        problem.attention.weights(problem.k),
+        tuple(share_bounds(groups, target, method.tolerance, method.at_least) for groups, target in aims),
+        limits,
+        None if method.max_gini is None else GiniBound(method.max_gini),
+        method.rules,
+    )
+
+
+def _report(problem: Problem, solver: Solver, solved: Solved) -> Report:
+    """Floors, caps and the Gini are checked on the lists themselves, and not on the solver's sums."""
+    constraints = solver.constraints
+    after: Floats = np.empty(0)
+    before = after
+    if constraints.limits or constraints.gini:
+        totals = (ListTotals.over(own, problem) for own in (solved.lists, problem.candidates))
+        after, before = (own.items / own.whole for own in totals)
+    return Report(constraints, solved, solver.shares(solved), after, before)
+
+
+def _rule_notes(method: "Balance", problem: Problem, solver: Solver) -> list[str]:
+    faults, notes = solver.faults, []
+    if faults.pins_past_end:
+        raise InputError(
+            f"In {count(faults.pins_past_end, 'list')}, an item is pinned past the end: there are "
+            f"{problem.k} positions, or fewer if the user has too few candidates. Raise {option('k')}, or "
+            "move the pins."
+        )
+    if faults.conflicts:
+        names = [
+            option(name, n)
+            for name, n in vars(method.rules).items()
+            if n is not None and (n or name != "keep_top")
+        ]
+        names += ["the pinned items"] * (problem.candidates.pins is not None)
+        notes.append(f"{' and '.join(names)} cannot all hold in {count(faults.conflicts, 'full list')}.")
+        if not method.best_effort:
+            raise UnreachableError(
+                f"{notes[0]} Loosen one of them. With {option('best_effort', True)}, pinned and kept slots "
+                "stay, and those lists may be short."
+            )
+    if faults.short:
+        notes.append(
+            f"Under {option('max_per_provider', method.max_per_provider)}, {count(faults.short, 'list')} "
+            "ran out of candidates from other providers, and came out shorter."
+        )
+    return notes
+
+
+def _rule_summary(method: "Balance", problem: Problem) -> list[str]:
+    rules = []
+    if method.max_per_provider is not None:
+        rules.append(f"has at most {count(method.max_per_provider, 'item')} of one provider")
+    if method.max_changes is not None:
+        rules.append(f"has at most {count(method.max_changes, 'new item')}")
+    if method.keep_top:
+        rules.append(f"keeps its top {method.keep_top}")
+    if problem.candidates.pins is not None:
+        rules.append("keeps its pinned items")
+    return [f"Each list {', and '.join(rules)}."] if rules else []
+
+
+def _cost(solver: Solver, solved: Solved, is_relaxed: bool) -> tuple[dict[str, Any], list[str]]:
+    """The utility given up for a unit of exposure, and the dual's bound on the least possible."""
+    plain, name = solver.plain_utility(), solver.constraints.cost.name
+    given_up = (plain - solved.utility) / solver.whole
+    least = min((plain - solved.most_utility) / solver.whole, given_up)
+    if name == "ndcg":  # a list's expected NDCG is a sum over its positions, not a mean
+        given_up, least = (own * float(solver.ranker.rules.attention.sum()) for own in (given_up, least))
+    facts = {"given_up": given_up, "least_given_up": least}
+    if is_relaxed or not given_up:
+        return facts, []
+    bound = f"No lists that meet the constraints give up less than {least:.3g}"
+    return facts, [
+        f"{bound}." if name == "score" else f"In {_UTILITIES[name]}, gave up {given_up:.3g}. {bound}."
+    ]
+
+
+def _group_boosts(groups: Groups, boosts: Floats) -> dict[str, float | None]:
+    """The boost of an item that belongs wholly to each group, where there is such an item."""
+    numbers, items = np.unique(groups.sole_group, return_index=True)
+    found = dict(zip(numbers.tolist(), boosts[items].tolist(), strict=True))
+    return {name: found.get(group) for group, name in enumerate(groups.names)}

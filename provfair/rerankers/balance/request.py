@@ -1,0 +1,100 @@
+"""From the options of `balance` to its constraints."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from provfair.core.errors import InputError, OptionError, UnreachableError
+from provfair.core.spelling import option
+from provfair.core.text import quoted
+from provfair.data.arrays import Floats
+from provfair.data.catalog import Catalog
+from provfair.data.constraints import Amount, Limit, LimitKind, ShareBounds
+from provfair.data.groups import Groups
+from provfair.data.named_group import named_group
+from provfair.data.target import Target
+
+_MIN_KEPT = 0.95
+
+
+def share_bounds(groups: Groups, target: Target, tolerance: float, at_least: bool) -> ShareBounds:
+    low, high = target.shares - tolerance, target.shares + tolerance
+    numbers = np.arange(len(low))
+    # With two groups, either one's share determines the other's.
+    if target.only is not None and (at_least or len(numbers) > 2):
+        low, high = np.where(numbers == target.only, [low, high], [[-np.inf], [np.inf]])
+    if at_least:
+        if target.named and target.only is None:
+            # A floor under the groups that share the rest would be a cap on the named ones.
+            low = np.where(np.isin(numbers, target.named), low, -np.inf)
+        # Floors that add up to 1 are an exact target, and the search is faster when it knows that.
+        high = low if low.sum() > 1 - 1e-9 else np.full_like(high, np.inf)
+    return ShareBounds(groups, target, low, high)
+
+
+def sparing_others(bounds: ShareBounds, shares: Floats) -> ShareBounds:
+    """Let no group fall far below its present share, or its target if lower, to pay for another."""
+    return replace(bounds, low=np.maximum(bounds.low, _MIN_KEPT * np.minimum(shares, bounds.target.shares)))
+
+
+def within_reach(bounds: ShareBounds, shares: Floats) -> ShareBounds:
+    """The nearest ranges for groups that could get no more than these `shares`.
+
+    What a group cannot take goes to the others, in proportion.
+    """
+    moves = np.minimum(shares - bounds.low, 0)
+    weights = np.where(moves == 0, np.clip(bounds.low, 1e-9, 1), 0)
+    if weights.any() and np.isfinite(bounds.high).all():
+        moves = moves - moves.sum() * weights / weights.sum()
+    low, high = bounds.low + moves, bounds.high + moves
+    return replace(bounds, low=low, high=high if bounds.is_exact else np.maximum(high, shares))
+
+
+def require_providers(catalog: Catalog, name: str) -> None:
+    if catalog.providers is None:
+        raise OptionError(
+            f"{option(name)} needs to know each item's providers. Give {option('providers', 'FILE')} a table "
+            f"that names them, and if need be say where with {option('column', 'provider=NAME')}."
+        )
+
+
+def limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[Groups]) -> Limit:
+    """Read `[GROUP=]AMOUNT`. The group may be written `ATTRIBUTE:LABEL`."""
+    label, has_group, number = text.rpartition("=")
+    amount, of_items = Amount.parse(number, option(kind)), kind == "item_cap"
+    if not of_items:
+        require_providers(catalog, kind)
+    if (amount.is_multiple or kind == "provider_floor") and any(groups.partial for groups in attributes):
+        raise InputError(
+            "The provider table seems to hold only the items that were recommended, and "
+            f"{option(kind, text)} depends on all of them. Give {option('providers')} the whole catalog."
+        )
+    # Candidates outside the catalog do not count towards an even share, but a cap holds for them too.
+    counted = catalog.listable if of_items else catalog.active_providers
+    among = int(counted.sum()) or len(counted)
+    members = np.ones(len(counted), np.bool_) if of_items else counted
+    if not has_group:
+        return Limit(kind, text, amount, among, members)
+    ((by, name),) = named_group(label, {groups.by: groups.names for groups in attributes}, kind).items()
+    groups = next(groups for groups in attributes if groups.by == by)
+    group = groups.names.index(name)
+    members = members & (groups.part(group) > 0 if of_items else catalog.providers_in(groups, group))
+    if not members.any():
+        raise OptionError(f"{option(kind)} names {quoted(label)}, and no provider is in that group.")
+    return Limit(kind, text, amount, among, members, (by, name))
+
+
+def refuse_contradictions(limits: Sequence[Limit], best_effort: bool) -> None:
+    """Refuse floors above caps, and floors that need more exposure than there is, before any solving."""
+    floors = [limit for limit in limits if limit.is_floor]
+    for floor, cap in product(floors, (limit for limit in limits if limit.kind == "provider_cap")):
+        if floor.share > cap.share and (floor.members & cap.members).any():
+            raise OptionError(f"{option(floor.kind, floor.text)} is above {option(cap.kind, cap.text)}.")
+    needed = float(np.max([limit.members * limit.share for limit in floors], axis=0).sum()) if floors else 0
+    if needed > 1 + 1e-9 and not best_effort:
+        raise UnreachableError(
+            f"{' and '.join(option(limit.kind, limit.text) for limit in floors)} would take {needed:.0%} of "
+            "all exposure. The nearest that all providers can have is an even share, 1x."
+        )

@@ -1,0 +1,264 @@
+"""The constraints as the rows of one sparse matrix, each with a range for its total.
+
+A row's total is Σ coefficient × exposure over the items. Items with the same coefficients in every row share
+a *signature*, and so a boost.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy
+
+from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, to_scipy
+from provfair.data.constraints import Constraints, Prices
+from provfair.data.gini import gini_index
+
+MAX_MISS = 1e-4
+"""A group's share this near its bounds has met them."""
+
+WHOLE = -1
+"""The `base` of a row whose bounds are shares of all exposure."""
+
+_GUARD_SLACK = 5e-4  # the exposure that guarded items may lose, or one list's if that is more
+_ROUNDING = 1e-10
+_NOTHING = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Span:
+    """The consecutive `rows` for some providers or items, whose numbers are `owners`."""
+
+    rows: slice
+    owners: Ints
+
+    def spread(self, values: Floats, n_owners: int) -> Floats:
+        """A value for every provider or item, from those of all rows. It is 0 where there is no row."""
+        spread = np.zeros(n_owners)
+        spread[self.owners] = values[self.rows]
+        return spread
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Row r asks that its total, as a share of the total of row `base[r]`, be from `low[r]` to `high[r]`.
+
+    The Gini index is not linear, so its rows have no range of their own: see `gini.GiniPrices`.
+
+    Attributes:
+        of_item: each item's signature.
+        matrix: signatures × rows.
+        shares: the rows of each attribute's groups.
+        guards: the rows that keep exposure on labelled items, and on items that have a provider.
+        provided: the latter guard.
+    """
+
+    of_item: Ints
+    matrix: Sparse
+    low: Floats
+    high: Floats
+    base: Ints
+    shares: tuple[slice, ...]
+    guards: Bools
+    providers: Span
+    items: Span
+    gini: Span
+    provided: int = WHOLE
+    max_gini: float | None = None
+    guard_slack: float = _GUARD_SLACK
+
+    @classmethod
+    def of(cls, constraints: Constraints) -> "Rows":
+        catalog, builder = constraints.catalog, _Builder(len(constraints.catalog.items))
+        shares = []
+        for bounds in constraints.shares:
+            shares.append(builder.add(bounds.groups.parts, base=builder.guard(bounds.groups.labelled)))
+
+        spans = {name: Span(slice(0), _NOTHING) for name in ("providers", "items", "gini")}
+        for name in ("providers", "items"):
+            if limits := [own for own in constraints.limits if (own.kind == "item_cap") == (name == "items")]:
+                floors = [np.where(own.members & own.is_floor, own.share, 0) for own in limits]
+                caps = [np.where(own.members & (not own.is_floor), own.share, 1) for own in limits]
+                low, high = np.max(floors, axis=0), np.min(caps, axis=0)
+                owners = np.flatnonzero((low > 0) | (high < 1))
+                parts = (
+                    scipy.sparse.eye_array(len(low), format="csr") if name == "items" else _split(constraints)
+                )
+                low, high = np.where(low > 0, low, -np.inf), np.where(high < 1, high, np.inf)
+                spans[name] = Span(builder.add(parts[:, owners], low[owners], high[owners]), owners)
+        provided = WHOLE
+        if constraints.gini:
+            owners, parts = np.flatnonzero(catalog.active_providers), _split(constraints)
+            provided = builder.guard(np.diff(parts.indptr) > 0)
+            spans["gini"] = Span(builder.add(parts[:, owners]), owners)
+
+        matrix = scipy.sparse.hstack(builder.columns, "csr")
+        hashes = matrix @ np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
+        _, examples, of_item = np.unique(hashes, return_index=True, return_inverse=True)
+        low, high, base = map(np.concatenate, zip(*builder.ranges, strict=True))
+        guards = np.isin(np.arange(len(low)), builder.guards)
+        signatures = of_item.astype(np.uint32), matrix[examples]
+        rows = cls(
+            *signatures,
+            low,
+            high,
+            base,
+            tuple(shares),
+            guards,
+            spans["providers"],
+            spans["items"],
+            spans["gini"],
+            provided,
+        )
+        return rows.with_ranges(constraints)
+
+    def with_ranges(self, constraints: Constraints, one_list: float = 0) -> "Rows":
+        """With these constraints' shares, guards and Gini bound. `one_list` is a list's share of exposure."""
+        low, high = np.append(self.low, 0), self.high.copy()  # the last takes what is meant for `WHOLE`
+        for rows, bounds in zip(self.shares, constraints.shares, strict=True):
+            low[rows], high[rows], low[self.base[rows.start]] = bounds.low, bounds.high, bounds.min_labelled
+        low[self.provided] = constraints.gini.min_provided if constraints.gini else 0
+        max_gini, slack = constraints.gini.high if constraints.gini else None, max(self.guard_slack, one_list)
+        return replace(self, low=low[:-1], high=high, max_gini=max_gini, guard_slack=slack)
+
+    def __len__(self) -> int:
+        return len(self.low)
+
+    @cached_property
+    def is_share(self) -> Bools:
+        is_share = np.zeros(len(self), np.bool_)
+        for rows in self.shares:
+            is_share[rows] = True
+        return is_share
+
+    @property
+    def has_only_shares(self) -> bool:
+        return bool((self.is_share | self.guards).all())
+
+    @cached_property
+    def slack(self) -> Floats:
+        """How far outside its range each row may end, beyond the `MAX_MISS` of a share."""
+        rounding = _ROUNDING * np.where(self.low > 0, self.low, self.high.clip(max=1))
+        return np.where(self.guards, np.clip(self.low / 2, _ROUNDING, self.guard_slack), rounding)
+
+    @cached_property
+    def room(self) -> Floats:
+        """How much each share's range can be narrowed at its ends while some shares still fit them all."""
+        room = np.zeros(len(self))
+        for rows in self.shares:
+            low, high = self.low[rows], self.high[rows]
+            room[rows] = np.minimum((high - low) / 2, (1 - low[low > 0].sum()) / max((low > 0).sum(), 1))
+        return np.where(room > _ROUNDING, room, 0)
+
+    def totals(self, exposure: Floats) -> Floats:
+        """Each row's total, from each signature's exposure."""
+        return np.asarray(exposure @ self.matrix)
+
+    def bases(self, totals: Floats, whole: float) -> Floats:
+        """The total that each row's range is a share of."""
+        return np.asarray(np.maximum(np.append(totals, whole)[self.base], _ROUNDING * whole))
+
+    def shares_of(self, totals: Floats) -> list[Floats]:
+        """Each attribute's shares, with credit by item."""
+        return [totals[rows] / (totals[rows].sum() or 1) for rows in self.shares]
+
+    def gini_of(self, totals: Floats) -> float:
+        return gini_index(totals[self.gini.rows])
+
+    def misses(self, totals: Floats, whole: float) -> Floats:
+        """How far each row's share is below (negative) or above (positive) its range and its slack."""
+        shares = totals / self.bases(totals, whole)
+        return np.asarray(shares - np.clip(shares, self.low - self.slack, self.high + self.slack))
+
+    def largest_miss(self, totals: Floats, whole: float) -> float:
+        """Lists that break a guard count as missing by more than any that do not."""
+        misses = np.abs(self.misses(totals, whole))
+        return float(misses.max(initial=0) + misses[self.guards].any())
+
+    def shortfalls(self, totals: Floats, whole: float) -> Floats:
+        """The exposure that each provider's row lacks. For the Gini, that is up to an even share."""
+        floors = np.zeros(len(self))
+        floors[self.providers.rows] = self.low[self.providers.rows].clip(0) * whole
+        floors[self.gini.rows] = whole / max(len(self.gini.owners), 1)
+        return np.maximum(floors - totals, 0) * (floors > 0)
+
+    def exposure_needed(self, whole: float) -> Floats:
+        """For each item, its part of the exposure that its providers may need from further candidates."""
+        n_items = np.maximum(self.totals(np.bincount(self.of_item).astype(np.float64)), 1)
+        needs = np.zeros(len(self))
+        needs[self.providers.rows] = self.low[self.providers.rows].clip(0) * whole
+        if self.max_gini is not None:
+            needs[self.gini.rows] = (1 - self.max_gini) * whole / len(self.gini.owners)
+        return np.asarray((self.matrix > 0) @ (needs / n_items))[self.of_item]
+
+    def forced_out(self, guard: int, totals: Floats, whole: float, slot: float) -> float:
+        """The most exposure that floors and caps could have to move from a guard's items to the others."""
+        others = self.matrix[np.flatnonzero(self.matrix[:, [guard]].toarray() == 0)].tocoo()
+        smallest_part = np.full(len(self), np.inf)
+        np.minimum.at(smallest_part, others.col, others.data)
+        shortfalls = self.shortfalls(totals, whole)
+        excess = np.maximum(totals - self.high * whole, 0)[~self.is_share]
+        return float(
+            (shortfalls / smallest_part + slot * (shortfalls > 0) * (smallest_part <= 1)).sum() + excess.sum()
+        )
+
+    def on_bases(self, rows: Ints, amounts: Floats) -> tuple[Floats, float]:
+        """These rows' amounts, added up for each row that is their base, and for `WHOLE`."""
+        sums = np.bincount(self.base[rows] % (len(self) + 1), amounts, len(self) + 1)
+        return sums[:-1].astype(np.float64), float(sums[-1])
+
+    def base_prices(self, prices: Floats) -> tuple[Floats, float]:
+        """In total ≥ limit × base, the base stands on the other side, at the price −price × limit."""
+        limits = np.where(prices > 0, self.low, self.high)
+        return self.on_bases(np.arange(len(self)), -prices * np.where(np.isfinite(limits), limits, 0))
+
+    def boosts(self, prices: Floats) -> Floats:
+        """Each signature's boost."""
+        return np.asarray(self.matrix @ (prices + self.base_prices(prices)[0]))
+
+    def described(self, prices: Floats, constraints: Constraints, scale: float) -> Prices:
+        """The prices by constraint."""
+        catalog = constraints.catalog
+        n_providers = len(catalog.providers.ids) if catalog.providers else 0
+        guards = np.append(np.where(self.guards, prices, 0), 0)
+        bases = [int(self.base[rows.start]) for rows in self.shares]
+        return Prices(
+            groups=tuple(prices[rows] for rows in self.shares),
+            labelled=tuple(float(guards[base]) for base in bases),
+            providers=self.providers.spread(prices, n_providers),
+            items=self.items.spread(prices, len(catalog.items)),
+            gini=self.gini.spread(prices, n_providers),
+            provided=float(guards[self.provided]),
+            scale=scale,
+        )
+
+
+def _split(constraints: Constraints) -> Sparse:
+    """Items × providers: an item's exposure is split evenly among its providers."""
+    assert constraints.catalog.providers is not None
+    links = constraints.catalog.providers.links
+    per_item = np.diff(links.indptr)
+    return to_scipy(Csr(1 / np.repeat(per_item, per_item), links.indices, links.indptr, links.shape))
+
+
+class _Builder:
+    def __init__(self, n_items: int) -> None:
+        self.columns: list[Sparse] = [scipy.sparse.csr_array((n_items, 0))]
+        self.ranges: list[tuple[Floats, Floats, Ints]] = [(np.empty(0), np.empty(0), _NOTHING)]
+        self.guards: list[int] = []
+
+    def add(
+        self, parts: Sparse, low: Floats | float = -np.inf, high: Floats | float = np.inf, base: int = WHOLE
+    ) -> slice:
+        start, n = sum(each.shape[1] for each in self.columns), parts.shape[1]
+        self.columns.append(parts)
+        self.ranges.append((np.full(n, low, np.float64), np.full(n, high, np.float64), np.full(n, base)))
+        return slice(start, start + n)
+
+    def guard(self, members: Bools) -> int:
+        """A row for these items' exposure. If they are all items, that is `WHOLE`, and needs none."""
+        if members.all():
+            return WHOLE
+        column = scipy.sparse.csr_array(members[:, None].astype(np.float64))
+        self.guards.append(self.add(column).start)
+        return self.guards[-1]

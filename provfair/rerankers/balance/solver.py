@@ -1,0 +1,251 @@
+"""The one solver: it prices the constraints, and gives each user the best list by utility plus boost.
+
+`search` is quick where only groups' shares are constrained and few scores tie. `descent` does all the rest.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import count
+
+import numpy as np
+
+from provfair.core.progress import Update
+from provfair.data.arrays import Floats
+from provfair.data.constraints import Constraints, ShareBounds
+from provfair.data.ranked import Ranked
+from provfair.rerankers.balance.descent import Descent
+from provfair.rerankers.balance.one_list import NO_LIMIT
+from provfair.rerankers.balance.ranker import Measured, Ranker
+from provfair.rerankers.balance.request import sparing_others, within_reach
+from provfair.rerankers.balance.rows import MAX_MISS, WHOLE, Rows
+from provfair.rerankers.balance.search import PriceSearch
+from provfair.rerankers.balance.utility import Utility
+from provfair.rerankers.balance.widening import widened
+from provfair.rerankers.base import Problem
+from provfair.rerankers.effect import ListTotals
+
+_WORK_FOR_SETTLING = 2e8  # candidates visited
+_FEWEST_PASSES, _MOST_PASSES = 12, 100
+_PASSES_BETWEEN_WIDENINGS = 4, 6, 10, 10, 10  # few at first, while prices lack the candidates that they need
+_MAX_CREDIT_ROUNDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """Lists, with the prices behind them. Utilities are sums over the users.
+
+    Attributes:
+        at_prices: the sums of the lists that the `boosts` alone would give, one for each signature.
+        most_utility: the dual's bound: no lists that meet the constraints have more.
+        pressure: each row's price as a part of the largest allowed. It nears 1 for rows in conflict.
+        is_infeasible: whether the dual proves that no lists meet the constraints.
+    """
+
+    rows: Rows
+    lists: Ranked
+    totals: Floats
+    utility: float
+    prices: Floats
+    boosts: Floats
+    at_prices: Measured
+    most_utility: float
+    pressure: Floats
+    is_infeasible: bool = False
+
+    @property
+    def holds_guards(self) -> bool:
+        whole = float(self.at_prices.exposure.sum())
+        return not self.rows.misses(self.totals, whole)[self.rows.guards].any()
+
+
+class Solver:
+    """`constraints` gain the bounds that follow from the plain lists, whose sums are `start`."""
+
+    def __init__(self, problem: Problem, constraints: Constraints, utility: Utility) -> None:
+        self._problem, self._utility, self._passes = problem, utility, count(1)
+        candidates = utility.applied(problem.candidates, problem.storage)
+        self._plain = Ranker.of(candidates, constraints, problem.list_weights, problem.storage)
+        self.ranker, self.faults = self._plain.under_rules()
+        rows = Rows.of(constraints)
+        self.start = self.ranker.measure(rows.of_item, np.zeros(rows.matrix.shape[0]))
+        self.whole = float(self.start.exposure.sum())
+        self.constraints = _anchored(constraints, rows, self.start, self.ranker.step)
+        self.rows = rows.with_ranges(self.constraints, self.ranker.heaviest_list / self.whole)
+
+    def plain_utility(self) -> float:
+        """The utility of each user's top k, as the model orders them."""
+        rules = self._plain.rules
+        in_order = np.arange(len(rules.attention))
+        if self.ranker is self._plain and np.array_equal(rules.by_attention, in_order):
+            return self.start.utility
+        rules = rules._replace(by_attention=in_order, max_per_provider=NO_LIMIT, max_changes=NO_LIMIT)
+        return replace(self._plain, rules=rules).measure(self.rows.of_item, 0 * self.start.exposure).utility
+
+    def solve(self) -> Solved:
+        """The rows credit by item. For credit by provider, their ranges move until the true shares fit."""
+        solved = self._solve(self.rows)
+        shares = self.constraints.shares
+        if not any(bounds.groups.credit == "provider" for bounds in shares):
+            return solved
+        best, nearest = solved, np.inf
+        for _ in range(_MAX_CREDIT_ROUNDS):
+            by_item, credited = solved.rows.shares_of(solved.totals), self.shares(solved)
+            miss = max(
+                float(np.abs(own.misses(true)).max()) for own, true in zip(shares, credited, strict=True)
+            )
+            if miss < nearest:
+                best, nearest = solved, miss
+            if miss <= MAX_MISS / 2 or solved.is_infeasible:
+                break
+            moved = tuple(map(_for_credit, shares, by_item, credited))
+            solved = self._solve(self.rows.with_ranges(replace(self.constraints, shares=moved)))
+        return best
+
+    def nearest(self, failed: Solved) -> tuple[Constraints, Solved]:
+        """Ask only for what the failed attempt reached, so that the rest costs no more than it must."""
+        reached = failed.rows.shares_of(failed.totals)
+        constraints = replace(
+            self.constraints, shares=tuple(map(within_reach, self.constraints.shares, reached))
+        )
+        if constraints.gini:
+            high = max(constraints.gini.high, failed.rows.gini_of(failed.totals))
+            constraints = replace(constraints, gini=replace(constraints.gini, high=high))
+        rows, shares = self.rows.with_ranges(constraints), failed.totals / self.whole
+        is_limit = ~(rows.is_share | rows.guards)
+        low, high = np.minimum(rows.low, shares), np.maximum(rows.high, shares)
+        rows = replace(rows, low=np.where(is_limit, low, rows.low), high=np.where(is_limit, high, rows.high))
+        again = self._solve(rows)
+        allowed = MAX_MISS + self.ranker.heaviest_list / self.whole
+        return constraints, again if rows.largest_miss(again.totals, self.whole) <= allowed else failed
+
+    def shares(self, solved: Solved) -> list[Floats]:
+        """Each constrained attribute's shares of the exposure, with its own credit."""
+        attributes = [bounds.groups for bounds in self.constraints.shares]
+        if all(groups.credit == "item" for groups in attributes):
+            return solved.rows.shares_of(solved.totals)
+        shares = ListTotals.over(solved.lists, self._problem).shares(self._problem)
+        return [
+            own for own, (_, target) in zip(shares, self._problem.aims, strict=True) if not target.is_free
+        ]
+
+    def _tick(self) -> None:
+        self._problem.progress(Update("Pricing the constraints", next(self._passes)))
+
+    def _solve(self, rows: Rows) -> Solved:
+        prices: Floats = np.zeros(len(rows))
+        is_met = rows.largest_miss(rows.totals(self.start.exposure), self.whole) <= 0
+        if rows.max_gini is not None:
+            is_met &= rows.gini_of(rows.totals(self.start.exposure)) <= rows.max_gini
+        if is_met:
+            return self._by_boosts(rows, prices, rows.boosts(prices))
+        if not rows.has_only_shares:
+            return self._by_descent(rows, prices)
+
+        search = PriceSearch(self.ranker, rows, self.start, self._tick).run()
+        # With few users, the lists of exact boosts are better than others that come a little nearer.
+        lists_off = len(rows) if self._problem.prefers_boosts else 0.5
+        enough = max(MAX_MISS, lists_off / self.ranker.extent.users)
+        if search.best.miss <= enough and not search.is_infeasible:
+            return self._by_boosts(rows, search.best.prices, search.best.boosts)
+        if sample := self.ranker.sample:
+            best = sample.measure(rows.of_item, rows.boosts(prices)).utility
+            on_sample = Descent(sample, rows, prices, best, lambda: None)
+            on_sample.settle(_FEWEST_PASSES)
+            prices = on_sample.prices
+        solved = self._by_descent(rows, prices)
+        return replace(solved, is_infeasible=solved.is_infeasible or search.is_infeasible)
+
+    def _by_boosts(self, rows: Rows, prices: Floats, boosts: Floats) -> Solved:
+        ranker, measured = self.ranker.ranked_by(rows.of_item, boosts)
+        lists, totals = ranker.final_lists(self._problem.candidates), rows.totals(measured.exposure)
+        most = self._dual(ranker, rows, prices, measured)
+        return Solved(rows, lists, totals, measured.utility, prices, boosts, measured, most, 0 * prices)
+
+    def _by_descent(self, rows: Rows, prices: Floats) -> Solved:
+        problem = self._problem
+        descent = Descent(self.ranker, rows, prices, self.start.utility, self._tick)
+        passes = int(
+            np.clip(_WORK_FOR_SETTLING / len(problem.candidates.items), _FEWEST_PASSES, _MOST_PASSES)
+        )
+        if problem.run.factors is None or rows.has_only_shares:
+            descent.settle(passes)
+        else:
+            for number, between in enumerate((*_PASSES_BETWEEN_WIDENINGS, 0)):
+                wider, descent.ranker, gain = widened(problem, self._utility, descent)
+                problem = replace(problem, candidates=wider)
+                if number > 1 and gain <= descent.negligible:
+                    break
+                descent.settle(between)
+            descent.settle(max(passes // 2, _FEWEST_PASSES))
+
+        prices = descent.prices
+        boosts = rows.boosts(prices)
+        # The descent's own lists would keep their ties as they are, which boosts alone cannot.
+        at_prices = (self.ranker if rows.has_only_shares else descent.ranker).measure(rows.of_item, boosts)
+        most = self._dual(descent.ranker, rows, prices, at_prices)
+        descent.enforce()
+        if most - descent.utility > 3 * descent.negligible and rows.max_gini is None:
+            descent.trim()
+            descent.enforce()  # shares may have drifted with the exposure of labelled items
+        is_infeasible = bool(descent.pressure.max() >= 1) and self._is_certificate(descent)
+        lists, totals = descent.ranker.final_lists(problem.candidates), descent.totals.copy()
+        return Solved(
+            rows,
+            lists,
+            totals,
+            descent.utility,
+            prices,
+            boosts,
+            at_prices,
+            most,
+            descent.pressure,
+            is_infeasible,
+        )
+
+    def _dual(self, ranker: Ranker, rows: Rows, prices: Floats, at_prices: Measured | None = None) -> float:
+        """The dual function. Where the lists' rules make it hard to maximize, one of them is left out."""
+        links = self.constraints.catalog.providers
+        is_shared = links is not None and np.diff(links.links.indptr).max(initial=0) > 1
+        if ranker.rules.max_per_provider != NO_LIMIT and (is_shared or ranker.rules.max_changes != NO_LIMIT):
+            ranker, at_prices = replace(ranker, rules=ranker.rules._replace(max_per_provider=NO_LIMIT)), None
+        boosts = rows.boosts(prices)
+        exposure, utility = at_prices or ranker.measure(rows.of_item, boosts)
+        return float(utility + boosts @ exposure + rows.base_prices(prices)[1] * self.whole)
+
+    def _is_certificate(self, descent: Descent) -> bool:
+        """Whether far higher prices take the dual below the utility of any lists."""
+        prices = 1e3 * descent.prices_with_fines
+        return (
+            self._dual(descent.ranker, descent.rows, prices)
+            < -1.001 * descent.ranker.extent.widest * self.whole
+        )
+
+
+def _anchored(constraints: Constraints, rows: Rows, start: Measured, slot: float) -> Constraints:
+    """The constraints with their guards, and with floors under the groups that have no exact target."""
+    totals, whole = rows.totals(start.exposure), float(start.exposure.sum())
+
+    def least(guard: int) -> float:
+        """The plain lists' share, less what floors and caps may force out of it."""
+        return (
+            0.0
+            if guard == WHOLE
+            else max(totals[guard] - rows.forced_out(guard, totals, whole, slot), 0) / whole
+        )
+
+    shares = tuple(
+        replace(sparing_others(bounds, now), min_labelled=least(int(rows.base[own.start])))
+        for bounds, own, now in zip(constraints.shares, rows.shares, rows.shares_of(totals), strict=True)
+    )
+    gini = constraints.gini and replace(constraints.gini, min_provided=least(rows.provided))
+    return replace(constraints, shares=shares, gini=gini)
+
+
+def _for_credit(bounds: ShareBounds, by_item: Floats, credited: Floats) -> ShareBounds:
+    """The ranges by item that would put the credited shares in theirs."""
+    ratios = (by_item + 1e-5) / (credited + 1e-5)
+    low, high = bounds.low * ratios, bounds.high * ratios
+    return (
+        replace(bounds, low=low / low.sum(), high=low / low.sum())
+        if bounds.is_exact
+        else replace(bounds, low=low, high=high)
+    )
