@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
-from provfair.api.common import Exclude, InMemory, Scratch, SortableScores, TrainTable
+from provfair.api.common import Exclude, InMemory, Scratch, SortableScores, TrainTable, check_policy_path
 from provfair.api.inputs import InputReader
 from provfair.api.replay import add_new_items, by_for, check_ids, remove_items, replay
 from provfair.core.errors import InputError
@@ -14,7 +14,6 @@ from provfair.core.progress import Progress, silent
 from provfair.core.text import count
 from provfair.data.run import Run
 from provfair.data.stages import Stage
-from provfair.files.atomic import check_output
 from provfair.files.source import Source
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
@@ -82,7 +81,7 @@ def apply(
     if output is not None:
         check_table_path(output, [policy, *inputs])
     if save_policy is not None:
-        check_output(save_policy, inputs)
+        check_policy_path(save_policy, inputs)
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     adapts, policy.adapt = policy.adapt, policy.adapt and not frozen
     try:

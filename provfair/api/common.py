@@ -2,19 +2,23 @@
 
 import inspect
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, ParamSpec
 
-from provfair.core.errors import InputError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_K
 from provfair.core.options import Option, checked, parameters
+from provfair.core.spelling import option
 from provfair.data.attention import Attention
 from provfair.data.run import Run
 from provfair.data.target import AskedTarget
+from provfair.files.atomic import check_output
 from provfair.files.source import Source
 from provfair.io.tables.options import TableOptions, as_json
+from provfair.io.tables.write import TABLE_ENDINGS
 
 Arguments = ParamSpec("Arguments")
 
@@ -93,6 +97,13 @@ Scratch = Annotated[
 def list_length(k: int | None, run: Run, attention: str | Sequence[float] | None = None) -> int:
     """The `k` that was asked for, or else the number of `attention` weights, or else the run's."""
     return k or Attention.of(attention).default_k or run.settings.k or DEFAULT_K
+
+
+def check_policy_path(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> None:
+    """Refuse a bad path before the work starts."""
+    if os.fspath(path) == "-" or Path(path).suffix.lower() in (".npz", *TABLE_ENDINGS):
+        raise OptionError(f"{option('save_policy')} writes JSON, so name a file such as policy.json.")
+    check_output(path, inputs)
 
 
 def require_training(run: Run) -> None:

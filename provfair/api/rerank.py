@@ -13,10 +13,12 @@ from provfair.api.common import (
     K,
     MinRating,
     Scratch,
+    SortableScores,
     TargetOption,
     TestTable,
     Traffic,
     TrainTable,
+    check_policy_path,
     list_length,
     stage,
 )
@@ -44,6 +46,7 @@ from provfair.rerankers.base import Problem, Reranker
 from provfair.rerankers.candidates import (
     drop_excluded,
     drop_seen,
+    score_by_rank,
 )
 from provfair.rerankers.running import run_method
 from provfair.runtime.executors import Cluster
@@ -63,10 +66,15 @@ def rerank(
     attention: AttentionOption = None,
     traffic: Traffic = None,
     exclude: Exclude = None,
+    save_policy: Annotated[
+        str | os.PathLike[str] | None,
+        Option("Write a policy that holds the constraints on live traffic, for apply or provfair.serving."),
+    ] = None,
     save_boosts: Annotated[
         str | os.PathLike[str] | None,
         Option("Write a table of item,boost, for a live service to add to its scores."),
     ] = None,
+    sortable_scores: SortableScores = False,
     train: TrainTable = None,
     test: TestTable = None,
     min_rating: MinRating = None,
@@ -106,6 +114,7 @@ def rerank(
         providers: the table that says which providers and groups stand behind each item.
         by: the column of that table that holds the groups, or `popularity`.
         train: interactions whose items must not be recommended to the same user again.
+        save_policy: a .json file for a policy, which `provfair.serving.Policy.load` opens.
         output: a .csv, .tsv or .parquet file to write the lists to.
         progress: called during long work. It can raise `CancelledError` to stop it.
         **options: the method's own, such as `provider_floor`. `provfair rerank --help` describes all options.
@@ -127,7 +136,8 @@ def rerank(
     table_options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
     reader = InputReader(table_options, train, test, min_rating, storage, cluster, progress, traffic, exclude)
     reranker = RERANKERS.build(method, options)
-    for name, value in {"target": target, "group": group, "save_boosts": save_boosts}.items():
+    chosen = {"target": target, "group": group, "save_policy": save_policy, "save_boosts": save_boosts}
+    for name, value in chosen.items():
         if value is not None and not reranker.takes(name):
             others = ", ".join(key for key, other in RERANKERS.items() if other.takes(name))
             raise OptionError(f"{option('method', method)} takes no {option(name)}. These do: {others}.")
@@ -135,6 +145,8 @@ def rerank(
     for path in (save_boosts, output):
         if path is not None:
             check_table_path(path, inputs)
+    if save_policy is not None:
+        check_policy_path(save_policy, inputs)
 
     run = _read(reader, source, reranker).before("rerank")
     (groups, goal), *further = _aims(reader, run, method, reranker, target, group)
@@ -155,11 +167,18 @@ def rerank(
     problem = Problem(
         without_test, candidates, groups, goal, k, minority, progress, storage, tuple(further), model
     )
-    outcome = run_method(method, reranker, replace(problem, prefers_boosts=needs_boosts), needs_boosts)
+    problem = replace(problem, prefers_boosts=needs_boosts)
+    outcome = run_method(method, reranker, problem, needs_boosts, needs_policy=save_policy is not None)
+    lists = score_by_rank(outcome.lists, k, storage) if sortable_scores else outcome.lists
 
     recorded = {"k": k, "by": reader.options.by, "credit": reader.options.credit, **values_of(reranker)}
     record = Stage("rerank", recorded, outcome.facts, outcome.summary, [*notes, *outcome.notes])
-    run = run.after(record, lists=outcome.lists, boosts=outcome.boosts)
+    run = run.after(record, lists=lists, boosts=outcome.boosts)
+    if save_policy is not None:
+        from provfair.api.policy import policy_from
+
+        assert outcome.solution is not None
+        policy_from(outcome.solution).save(save_policy)
     if save_boosts is not None:
         save_table(export_blocks(run, table="boosts"), save_boosts)
     if output is not None:

@@ -129,6 +129,7 @@ class Reranker(ABC):
             "target": cls.aims_at_target,
             "group": cls.singles_out_group,
             "save_boosts": cls.gives_boosts,
+            "save_policy": cls.is_general,
         }
         return needs.get(option, True)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, cast
 
 from provfair.api import apply as library
+from provfair.api.common import check_policy_path
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_LINE_BYTES
 from provfair.core.options import Option, PathText
@@ -61,8 +62,8 @@ def apply(
     if not 1 <= len(paths) <= 2 or not is_file(policy_path := paths[0]):
         raise OptionError("Name the policy's file, and then one file of requests or none to read a pipe.")
     saved = options.pop("save_policy", None)
-    if saved == "-":
-        raise OptionError(f"{option('save_policy')} needs a file.")
+    if saved is not None:
+        check_policy_path(saved)
     (source,) = checked_sources(paths[1:] or [None], options, output, saved)
     if is_file(output):
         check_output(output, [policy_path])

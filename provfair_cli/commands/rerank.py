@@ -14,9 +14,9 @@ rerank = stage_command(
         "Give each gender its catalog share, from any recommender's scores": (
             "provfair rerank scores.csv --providers providers.csv --by gender -o fair.csv"
         ),
-        "At least 10% for one group, as boosts that a live service can add": (
+        "At least 10% for one group, and a policy that holds it on live traffic": (
             "provfair rerank trained.npz --target female=0.1 --at-least \\\n"
-            "  --save-boosts boosts.csv -o fair.npz"
+            "  --save-policy policy.json -o fair.npz"
         ),
     },
 )

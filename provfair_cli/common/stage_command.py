@@ -58,8 +58,9 @@ def stage_command(
 
     @command(stage, _ListsOutput if has_lists else _RunOutput, name=stage.__name__, **settings)
     def run_stage(messages: Messages, paths: Paths, **options: Any) -> None:
-        output, boosts = options.pop("output", None), options.get("save_boosts")
-        sources = checked_sources(paths, options, output, boosts)
+        output = options.pop("output", None)
+        saved = {name: options.get(f"save_{name}") for name in ("policy", "boosts")}
+        sources = checked_sources(paths, options, output, *saved.values())
         format = _format_of(options.pop("format", None), output)
         if not has_lists and format not in (None, "run"):
             raise OptionError(
@@ -77,8 +78,9 @@ def stage_command(
         with messages.progress() as progress:
             run = stage(*sources, progress=progress, **options)
         messages.summarize(run.stages[-new_stages:])
-        if boosts is not None:
-            messages.say(f"Saved the boosts as {boosts}.")
+        for name, path in saved.items():
+            if path is not None:
+                messages.say(f"Saved the {name} as {path}.")
         if goes_to_terminal(output):
             _show(run, options)
         else:
