@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 from provfair.core.progress import Progress, silent
@@ -49,9 +50,12 @@ class StageCache:
         stage = self.due(plan)[0]
         earlier = plan.before(stage)
         source = self.output(earlier) if earlier.active else self.source
-        arguments = [] if source is None else [source]
-        run = STAGES[plan.command(stage)](*arguments, progress=progress, **plan[stage])
-        return self.with_result(plan, stage, run)
+        work = partial(STAGES[plan.command(stage)], progress=progress, **plan[stage])
+        if isinstance(source, Run) and source.catalog.excluded is not None and stage != "rerank":
+            # Only `rerank` takes exclusions, so the stages before it must work as their commands would.
+            run = work(replace(source, catalog=source.catalog.excluding(None)))
+            return self.with_result(plan, stage, replace(run, catalog=source.catalog))
+        return self.with_result(plan, stage, work() if source is None else work(source))
 
     def run(self, plan: Plan, progress: Progress = silent) -> Run:
         """Run every stage that is due, and return the last result."""

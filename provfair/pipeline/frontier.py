@@ -6,50 +6,59 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from provfair.api.common import DEFAULT_K
+from provfair.api.inputs import InputReader
 from provfair.core.progress import Progress
+from provfair.data.attention import Attention
 from provfair.data.run import Run
 from provfair.evaluation.result import Measurement, Result
-from provfair.evaluation.systems import AFTER, EvaluationContext, System, own_baselines
+from provfair.evaluation.systems import AFTER, BEFORE, EvaluationContext, System
+from provfair.io.tables.options import TableOptions
 from provfair.pipeline.plan import Plan
 from provfair.pipeline.stages import STAGES, Options
 from provfair.rerankers.effect import score_kept
 
 NDCG, SCORE_KEPT = "ndcg", "score_kept"
-"""The objectives that ΔE is traded against. Score kept is used when there are no held-out items."""
+"""The objectives that fairness is traded against. Score kept is used when there are no held-out items."""
 
 _DIGITS = 12  # sums in another order differ beyond this
 
 
 class TradeOff(NamedTuple):
-    """One set of lists on the plot: lower ΔE is fairer, and a higher objective is better."""
+    """One set of lists on the plot: lower unfairness, such as ΔE, and a higher objective are better."""
 
-    delta_e: float
+    unfairness: float
     objective: float
 
     @classmethod
-    def of(cls, metrics: Mapping[str, float | None], objective: str) -> "TradeOff | None":
-        gap, value = metrics.get("delta_e"), metrics.get(objective)
+    def of(cls, metrics: Mapping[str, float | None], against: str, objective: str) -> "TradeOff | None":
+        gap, value = metrics.get(against), metrics.get(objective)
         return None if gap is None or value is None else cls(round(gap, _DIGITS), round(value, _DIGITS))
 
 
 def context_for(run: Run, options: Options) -> EvaluationContext:
     """What re-rankings of this run are measured against, given options of `evaluate`."""
-    groups = run.groups(options.get("by"), options.get("credit"))
-    target = run.target(groups, options.get("target"))
-    k = options.get("k") or DEFAULT_K
+    tables = TableOptions(by=options.get("by"), credit=options.get("credit"))
+    reader = InputReader(tables, traffic=options.get("traffic"), exclude=options.get("exclude"))
+    (run,) = reader.open([run], [None])[0].values()
+    attributes = reader.attributes_of(run, required=run.catalog.providers is None)
+    targets = run.targets(attributes, options.get("target"))
+    k, attention = options.get("k") or DEFAULT_K, Attention.of(options.get("attention"))
     # Ranks only order the candidates of a re-ranking, so gaps between them mean nothing.
-    return EvaluationContext(run, [groups], [target], k, options.get("group"), rank_gaps="close")
+    return EvaluationContext(run, attributes, targets, k, options.get("group"), "close", attention)
 
 
 def rerank_and_measure(
     context: EvaluationContext, plan: Plan, similarity: bool, progress: Progress
 ) -> tuple[Run, Result]:
-    """Apply the plan's `rerank` stage, if it has one, to the context's run, and measure the lists."""
+    """Apply the plan's `rerank` stage, if it has one, to the context's run, and measure the lists.
+
+    They are compared with the plain lists, which without that stage are the same.
+    """
     run = context.run
     if "rerank" in plan:
         run = STAGES["rerank"](run, progress=progress, **plan["rerank"])
     system = System(AFTER, replace(context, run=run))
-    return run, system.measure(similarity, baseline=next(iter(own_baselines([system])), None))
+    return run, system.measure(similarity, baseline=replace(system, name=BEFORE, plain=True))
 
 
 def with_score_kept(result: Measurement, run: Run) -> dict[str, float | None]:
@@ -61,10 +70,10 @@ def pareto_front(points: Sequence[TradeOff | None]) -> set[TradeOff]:
     """The points that no other matches on both axes and beats on one.
 
     >>> sorted(pareto_front([TradeOff(0.1, 0.5), TradeOff(0.2, 0.4), TradeOff(0.3, 0.6)]))
-    [TradeOff(delta_e=0.1, objective=0.5), TradeOff(delta_e=0.3, objective=0.6)]
+    [TradeOff(unfairness=0.1, objective=0.5), TradeOff(unfairness=0.3, objective=0.6)]
     """
     front, best = set(), -math.inf
-    for point in sorted(filter(None, points), key=lambda point: (point.delta_e, -point.objective)):
+    for point in sorted(filter(None, points), key=lambda point: (point.unfairness, -point.objective)):
         if point.objective > best:
             front.add(point)
             best = point.objective

@@ -59,6 +59,8 @@ def _with_read_stages_merged(stages: Sequence[Stage]) -> Iterator[tuple[str, dic
         elif stage.name in _READS_TABLES:
             yield stage.name, pending | given
             pending = {}
+        elif stage.name == "train" and "traffic" in pending:
+            yield stage.name, {"traffic": pending.pop("traffic")} | given
         else:
             yield stage.name, given
     if pending:
@@ -88,6 +90,8 @@ def value_text(value: Any) -> str:
     """
     if isinstance(value, Mapping):
         return ",".join(f"{name}={value_text(share)}" for name, share in value.items())
+    if isinstance(value, list | tuple):
+        return " ".join(map(value_text, value))
     if isinstance(value, bool):
         return str(value).lower()
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)

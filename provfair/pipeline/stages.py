@@ -23,6 +23,7 @@ from provfair.rerankers import RERANKERS
 Options = Mapping[str, Any]
 
 _INPUT_SECTIONS = ("Tables", "Groups", "Large data")
+_READ_FILES = ("traffic", "exclude", "embeddings")
 
 
 def _read(
@@ -71,7 +72,7 @@ def options_on_run(stage: str, method: str | None = None) -> list[Parameter]:
         for parameter in declared_options(stage, method)
         if parameter.option.section not in _INPUT_SECTIONS
         and not parameter.option.for_tables
-        and parameter.kind != "path"
+        and (parameter.kind != "path" or parameter.name in _READ_FILES)
     ]
 
 

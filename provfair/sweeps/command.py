@@ -1,12 +1,17 @@
 """The shell command that makes one setting's lists from the sweep's input, and gates them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from provfair.data.stages import STAGE_ORDER, Stage
+from provfair.evaluation.rules import Rule
+from provfair.metrics.inputs import BASELINE
 from provfair.pipeline.plan import Plan
 from provfair.pipeline.shell import pipeline_command
 from provfair.pipeline.stages import Options
+from provfair.sweeps.rules import TEST
+
+_BESIDE_LISTS = ("traffic", "exclude")
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,8 @@ class CommandWriter:
         path: the input, if it is a file.
         stored: the stages in that file.
         shared: the stages that all settings start from, whether stored or from reading the input.
-        evaluate: the options of the closing `evaluate`.
+        evaluate: the options of the closing `evaluate`, but for `require`.
+        rules: those for `require`.
         baseline: the plan of the baseline's lists, if a rule needs them.
         suffix: added to every command.
     """
@@ -26,18 +32,28 @@ class CommandWriter:
     stored: Sequence[Stage]
     shared: Sequence[Stage]
     evaluate: Options
+    rules: Sequence[Rule]
     baseline: Plan | None
     suffix: str
 
     def command(self, plan: Plan) -> str:
         stages = plan.stages()
-        command = self._pipeline([*stages, Stage("evaluate", self.evaluate)])
         # A re-ranked run carries its own plain lists, which `evaluate` takes as the baseline.
-        if self.baseline is None or ("rerank" in plan and plan.key("train") == self.baseline.key()):
-            return command
+        is_own = "rerank" in plan and (self.baseline is None or plan.key("train") == self.baseline.key())
+        # Metrics such as rbo were measured against those, and no other baseline can stand in for them.
+        rules = [rule for rule in self.rules if is_own or BASELINE not in rule.definition.needs]
+        evaluate = {**self.evaluate, "require": [rule.text.removeprefix(TEST) for rule in rules]}
+        if self.baseline is None or is_own:
+            return self._pipeline([*stages, Stage("evaluate", evaluate)])
+        # Any other baseline gets the traffic and the exclusions from `evaluate`.
+        for stage in self.shared:
+            if stage.name in _BESIDE_LISTS and stage not in self.stored:
+                evaluate |= stage.options
         if not self.baseline.active and self._starts_from_file([]):
-            return self._pipeline([*stages, Stage("evaluate", {**self.evaluate, "baseline": self.path})])
-        return f"{command} --baseline <({self._pipeline(self.baseline.stages())})"
+            return self._pipeline([*stages, Stage("evaluate", {**evaluate, "baseline": self.path})])
+        plain = replace(self, shared=[stage for stage in self.shared if stage.name != "exclude"])
+        baseline = plain._pipeline(self.baseline.stages())
+        return f"{self._pipeline([*stages, Stage('evaluate', evaluate)])} --baseline <({baseline})"
 
     def _pipeline(self, stages: Sequence[Stage]) -> str:
         if self._starts_from_file(stages):
@@ -47,7 +63,8 @@ class CommandWriter:
 
     def _starts_from_file(self, stages: Sequence[Stage]) -> bool:
         """No command removes a stage from a run, so a setting that skips a stored one starts from scratch."""
-        dropped = [STAGE_ORDER.index(stage.name) for stage in self.stored if stage not in self.shared]
+        skipped = (stage for stage in self.stored if stage not in self.shared and not stage.is_reading)
+        dropped = [STAGE_ORDER.index(stage.name) for stage in skipped]
         redone = [STAGE_ORDER.index(stage.name) for stage in stages if stage.name in STAGE_ORDER]
         end = len(STAGE_ORDER)
         return self.path is not None and min(redone, default=end) <= min(dropped, default=end)

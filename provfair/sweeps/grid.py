@@ -3,12 +3,12 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_TRIALS
-from provfair.core.options import Parameter, take
+from provfair.core.options import Parameter, each, take
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.run import Run
@@ -23,6 +23,7 @@ from provfair.sweeps.vary import DEFAULT, SKIP, SKIPPED_BY, Axes, variable_optio
 
 # A stage's target comes from the sweep, never from the input run.
 _NOT_INHERITED = ("target", "group")
+_PROVIDER_LIMITS = ("provider-floor", "provider-cap", "item-cap", "max-gini")
 
 
 class Setting(NamedTuple):
@@ -60,14 +61,29 @@ class Grid:
     def check_stages(self, context: EvaluationContext) -> None:
         """Check each stage's groups, target and re-ranker against the input, before any of them runs."""
         run, groups = context.run, context.groups
-        groups.minority(context.group)
+        context.group_of(groups)
         distinct = {repr(stage): stage for setting in self.settings for stage in setting.plans[0].stages()}
         for stage in distinct.values():
-            options = dict(stage.options)
-            groups.minority(options.get("group"))
-            target = run.target(groups, options["target"]) if options.get("target") else context.target
+            options, target = dict(stage.options), context.target
+            replace(context, group=options.get("group")).group_of(groups)
+            if options.get("target"):
+                target = run.targets(context.attributes, options["target"])[0]
             if stage.name == "rerank":
                 take(RERANKERS[options["method"]], options).check(run, groups, target, context.k)
+
+    @property
+    def fits_on_validation(self) -> bool:
+        """Whether some setting's re-ranking learns from the validation split."""
+        return any(setting.plans[0]["rerank"].get("cost") == "ndcg" for setting in self.settings)
+
+    @property
+    def reads_embeddings(self) -> bool:
+        return any(setting.plans[0]["train"].get("embeddings") for setting in self.settings)
+
+    @property
+    def limits_providers(self) -> bool:
+        """Whether the settings differ in what they ask for single providers or items."""
+        return any(f"rerank.{key}" in setting.values for key in _PROVIDER_LIMITS for setting in self.settings)
 
     def check_without_validation(self, gate: Gate) -> None:
         """With no validation split, refuse a choice that would need the test split."""
@@ -132,7 +148,7 @@ def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[tuple[
         for values in _combinations([_converted(stage, method, p, varied[p.key]) for p in applying]):
             pairs = list(zip(applying, values, strict=True))
             given = {selector.name: method} | {p.name: value for p, value in pairs}
-            shown = {f"{stage}.{p.key}": DEFAULT if value is None else value for p, value in pairs}
+            shown = {f"{stage}.{p.key}": _shown(value) for p, value in pairs}
             yield named | shown, _inherited(stage, earlier, given) | given
     for key in unused:
         owners = [method for method in known if key in _accepted_options(stage, method)]
@@ -140,6 +156,11 @@ def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[tuple[
             f"{_vary(stage, key)} would change nothing: it needs {_vary(stage, selector.key)} with one of "
             f"{', '.join(owners)}."
         )
+
+
+def _shown(value: Any) -> Any:
+    """An option that repeats gets one value in each setting."""
+    return next(iter(each(value)), DEFAULT)
 
 
 def _vary(stage: str, key: str) -> str:
@@ -173,8 +194,10 @@ def _inherited(stage: str, earlier: Options, given: Options) -> dict[str, Any]:
 def _with_shared(stage: str, own: Options, shared: SharedOptions, seed: int) -> Options:
     """A stage's options, with those of the sweep that it accepts and does not set itself."""
     options: dict[str, Any] = {"by": shared.by, "target": shared.target}
-    if stage != "upsample":
-        options["k"] = shared.k
+    if stage == "upsample":
+        options |= shared.first_attribute
+    else:
+        options |= {"k": shared.k, "attention": shared.attention}
     options |= {"credit": shared.credit, "group": shared.group} if stage == "rerank" else {"seed": seed}
     options |= {name: value for name, value in own.items() if value is not None}
     if stage == "rerank":

@@ -5,43 +5,51 @@ from dataclasses import replace
 import numpy as np
 
 from provfair.backbones.candidates import groupings_of, scorable_items
-from provfair.data.arrays import Bools
+from provfair.data.arrays import Bools, Floats
 from provfair.data.groups import Groups
-from provfair.data.interactions import NO_INTERACTIONS
+from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 
+_USERS_PER_SPARED_USER = 5
 
-def validation_view(run: Run) -> Run:
+
+def validation_view(run: Run, spares_users: bool = False) -> Run:
     """The run with candidates that leave out training items only, and its validation items as the test.
 
     A validation item becomes a candidate only if its score is high enough. If all were added, a re-ranker
     that reaches far down a list would find mostly relevant items there, and look better than it is.
+
+    A re-ranker that fits a parameter on validation items must not be measured on the same ones. So with
+    `spares_users`, every fifth user keeps theirs as validation items, and is left out of accuracy.
     """
     scoring = run.settings.scoring
     assert scoring is not None
-    merged = _with_validation_items(run)
+    assert run.validation_scores is not None
+    held = run.validation
+    spared = (held.users % _USERS_PER_SPARED_USER == 1) & (spares_users and run.factors is not None)
+    test = Interactions(held.users[~spared], held.items[~spared])
+    merged = _with_items(run, test, run.validation_scores[~spared])
     wanted = merged.slot_positions() < max(scoring.depth, scoring.k)
     for groups in groupings_of(run):
         wanted |= _best_of_each_group(merged, groups, scoring.k)
     return replace(
         run.before("rerank"),
         candidates=merged.keep(wanted),
-        validation=NO_INTERACTIONS,
-        validation_scores=np.empty(0, np.float32),
-        test=run.validation,
+        validation=Interactions(held.users[spared], held.items[spared]),
+        validation_scores=run.validation_scores[spared],
+        test=test,
     )
 
 
-def _with_validation_items(run: Run) -> Ranked:
-    own, held = run.candidates, run.validation
+def _with_items(run: Run, held: Interactions, held_scores: Floats) -> Ranked:
+    own = run.candidates
     assert own is not None
     assert own.scores is not None
-    assert run.validation_scores is not None
     scored = (own.lengths > 0)[held.users] & scorable_items(run)[held.items]
     users = np.append(own.slot_users(), held.users[scored])
     items = np.append(own.items, held.items[scored])
-    scores = np.append(own.scores, run.validation_scores[scored])
+    scores = np.append(own.scores, held_scores[scored])
     return Ranked.by_score(users, items, scores, own.n_users)
 
 

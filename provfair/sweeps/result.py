@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,8 @@ from provfair.data.groups import Credit
 from provfair.data.stages import Stage
 from provfair.evaluation.result import Measurement
 from provfair.evaluation.rules import Rule
+from provfair.metrics.registry import attribute_metrics
+from provfair.sweeps.rules import DEVIATION, TEST
 from provfair.sweeps.trial import Trial
 
 SCHEMA = 1
@@ -25,7 +27,7 @@ class Point:
         settings: the values of `vary` that apply to it, by STAGE.OPTION.
         stages: what it runs on the input, with the first seed.
         trials: its results for each seed. There are none when it failed, and `failure` says why.
-        on_front: whether no other setting is at least as good on ΔE and the objective, and better on one.
+        on_front: whether no other setting is at least as good on both axes, and better on one.
         passed: whether it meets every rule with every seed, or None without rules. `objections` say why not.
         command: the shell pipeline that makes its lists and measures them.
         notes: those of its stages, and any reason for failing the gate that `metrics` do not show.
@@ -43,7 +45,10 @@ class Point:
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        """What it is chosen by, as means over the seeds. None of it comes from the test split."""
+        """What it is chosen by, as means over the seeds. None of it comes from the test split.
+
+        With several attributes, each has its own values too, such as `gender.delta_e`.
+        """
         return _over_seeds([trial.choice for trial in self.trials], statistics.mean)
 
     @cached_property
@@ -60,11 +65,21 @@ class Point:
     def test_deviations(self) -> dict[str, Any]:
         return _over_seeds([t.test for t in self.trials if len(self.trials) > 1], statistics.stdev)
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """All of the above under the names that CSV gives them, which rules may use."""
+        return {
+            **self.metrics,
+            **{TEST + name: value for name, value in self.test.items()},
+            **{name + DEVIATION: value for name, value in self.deviations.items()},
+            **{TEST + name + DEVIATION: value for name, value in self.test_deviations.items()},
+        }
+
     def to_dict(self) -> dict[str, Any]:
         seeds = [
             {
-                "metrics": trial.choice.metrics,
-                "test": trial.test.metrics,
+                "metrics": _flat(trial.choice),
+                "test": _flat(trial.test),
                 "test_intervals": {name: list(ends) for name, ends in trial.test.intervals.items()},
                 "groups": trial.test.groups,
             }
@@ -86,9 +101,23 @@ class Point:
         }
 
 
+def _flat(measurement: Measurement) -> dict[str, Any]:
+    parts, names = measurement.attributes.items(), attribute_metrics()
+    return {**measurement.metrics, **{column_of(by, n): own.metrics[n] for by, own in parts for n in names}}
+
+
+def column_of(attribute: str | None, metric: str) -> str:
+    """An attribute is spelled as in a rule.
+
+    >>> column_of("Home Country", "delta_e"), column_of(None, "ndcg")
+    ('homecountry.delta_e', 'ndcg')
+    """
+    return f"{''.join(attribute.lower().split())}.{metric}" if attribute else metric
+
+
 def _over_seeds(measurements: Sequence[Measurement], statistic: Any) -> dict[str, Any]:
-    names = measurements[0].metrics if measurements else ()
-    columns = {name: [each.metrics[name] for each in measurements] for name in names}
+    flat = list(map(_flat, measurements))
+    columns = {name: [each[name] for each in flat] for name in (flat[0] if flat else ())}
     return {name: None if None in values else statistic(values) for name, values in columns.items()}
 
 
@@ -97,8 +126,11 @@ class Sweep:
     """Every setting's point, in the order of the grid.
 
     Attributes:
-        objective: what is traded against ΔE: `ndcg` on the validation split, or else `score_kept`.
+        objective: `ndcg` on the validation split, or else `score_kept`.
+        against: the metric that it is traded against, of which less is fairer.
+        by, target: the first of `targets`, which has each attribute's. `group_by` is that of `group`.
         chosen: the passing point that is best on the objective. None without rules, or when none passes.
+        test_failures: how the chosen point fails the rules on test accuracy, which take no part in choosing.
         summary: how tables were read, and what was run. `notes` are warnings for the user.
         unprotected: the groups that could get no exposure at all without failing the rules.
     """
@@ -116,11 +148,24 @@ class Sweep:
     summary: Sequence[str] = ()
     notes: Sequence[str] = ()
     unprotected: Sequence[str] = ()
+    against: str = "delta_e"
+    targets: Mapping[str, str] = field(default_factory=dict)
+    attention: str = "log"
+    has_traffic: bool = False
+    test_failures: Sequence[str] = ()
+    group_by: str | None = None
+
+    def by_attribute(self) -> list["Sweep"]:
+        """The same, with `by`, `target` and `group` for each attribute in turn."""
+        return [
+            replace(self, by=by, target=target, group=self.group if by == self.group_by else None)
+            for by, target in self.targets.items()
+        ]
 
     @property
     def front(self) -> list[Point]:
         """The Pareto front, fairest first."""
-        return sorted((p for p in self.points if p.on_front), key=lambda p: p.metrics["delta_e"])
+        return sorted((p for p in self.points if p.on_front), key=lambda p: p.metrics[self.against])
 
     @property
     def passed(self) -> bool:
@@ -129,11 +174,16 @@ class Sweep:
             raise OptionError(
                 f"There is no gate to pass: give sweep {option('max_delta_e')} or {option('require')}."
             )
-        return self.chosen is not None
+        return self.chosen is not None and not self.test_failures
 
     def to_dict(self) -> dict[str, Any]:
         """What `--format json` prints. `chosen` is an index into `points`, from 0."""
-        gate = {"passed": self.chosen is not None, "rules": [rule.text for rule in self.rules]}
+        gate = {
+            "passed": bool(self.rules) and self.passed,
+            "rules": [rule.text for rule in self.rules],
+            "unprotected": list(self.unprotected),
+            "test_failures": list(self.test_failures),
+        }
         return {
             "schema": SCHEMA,
             "k": self.k,
@@ -141,10 +191,14 @@ class Sweep:
             "credit": self.credit,
             "target": self.target,
             "group": self.group,
+            "targets": dict(self.targets),
+            "attention": self.attention,
+            "traffic": self.has_traffic,
             "objective": self.objective,
+            "against": self.against,
             "seeds": list(self.seeds),
             "points": [point.to_dict() for point in self.points],
-            "gate": gate | {"unprotected": list(self.unprotected)} if self.rules else None,
+            "gate": gate if self.rules else None,
             "chosen": self.chosen and self.points.index(self.chosen),
             "command": self.chosen and self.chosen.command,
             "notes": list(self.notes),

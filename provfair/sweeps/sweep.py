@@ -5,7 +5,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from provfair.api.common import DEFAULT_K, K, MinRating, TargetOption, TestTable, TrainTable, list_length
+from provfair.api.common import (
+    AttentionOption,
+    Exclude,
+    K,
+    MinRating,
+    TargetOption,
+    TestTable,
+    Traffic,
+    TrainTable,
+)
 from provfair.api.evaluate import Group, MaxDeltaE, MinLabelled, Require
 from provfair.api.inputs import InputReader
 from provfair.core.errors import OptionError, ProvfairError
@@ -14,10 +23,9 @@ from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.groups import by_for_run
 from provfair.data.run import Run
 from provfair.data.stages import Stage
-from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
+from provfair.evaluation.gate import DEFAULT_MIN_LABELLED
 from provfair.files.source import Source, as_input
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
@@ -25,13 +33,19 @@ from provfair.pipeline.cache import StageCache
 from provfair.pipeline.frontier import NDCG, SCORE_KEPT, context_for
 from provfair.runtime.executors import Cluster, Jobs, executor_for
 from provfair.sweeps.checkpoints import Checkpoints
-from provfair.sweeps.choice import SettingChecker, best_passing, with_front
+from provfair.sweeps.choice import SettingChecker, best_passing, fairness_axis, with_front
 from provfair.sweeps.command import CommandWriter
 from provfair.sweeps.grid import Grid
 from provfair.sweeps.result import Point, Sweep
+from provfair.sweeps.rules import SweepRules
 from provfair.sweeps.runner import SweepRunner
 from provfair.sweeps.trial import SharedOptions
 from provfair.sweeps.vary import DEFAULT_STEPS, default_axes, parse_vary
+
+_SPARED_USERS = (
+    "The cost ndcg is fitted on validation items, so a fifth of the users are kept for that, and validation "
+    "accuracy is measured on the others."
+)
 
 
 @checked
@@ -51,6 +65,17 @@ def sweep(
     k: K = None,
     target: TargetOption = None,
     group: Group = None,
+    attention: AttentionOption = None,
+    traffic: Traffic = None,
+    exclude: Exclude = None,
+    against: Annotated[
+        str | None,
+        Option(
+            "The metric that the frontier trades accuracy against. By default delta_e, or provider_gini "
+            "when a limit on providers or items varies.",
+            metavar="METRIC",
+        ),
+    ] = None,
     similarity: Annotated[bool, Option("Measure diversity and serendipity too, which is slow.")] = False,
     jobs: Jobs = 1,
     cluster: Cluster = None,
@@ -92,7 +117,7 @@ def sweep(
         vary: the values to try, by STAGE.OPTION. By default, no re-ranking and then `balance` with ten
             tolerances from the plain lists' ΔE down to 0.
         max_delta_e: the largest ΔE that passes the gate.
-        require: more rules for the gate, such as `"ndcg>=0.98*baseline"`.
+        require: more rules for the gate, such as `"ndcg>=0.98*baseline"` or `"score_kept>=0.99"`.
         command_suffix: text to add to each command of the points' shell pipelines.
         progress: called with the number of trials done. It may raise `CancelledError`.
 
@@ -108,13 +133,15 @@ def sweep(
         >>> [point.settings for point in result.points]
         [{'rerank.tolerance': 0.0}, {'rerank.tolerance': 0.02}]
     """
-    reader = InputReader(TableOptions.among(locals()), train, test, min_rating)
+    reader = InputReader(
+        TableOptions.among(locals()), train, test, min_rating, traffic=traffic, exclude=exclude
+    )
     assert not isinstance(vary, Mapping)  # `checked` has converted a mapping to STAGE.OPTION=VALUE texts
-    gate_options = {"max_delta_e": max_delta_e, "require": require, "min_labelled": min_labelled}
-    axes, gate = parse_vary(vary), Gate.of(gate_options | {"group": group})
+    axes, rules = parse_vary(vary), SweepRules.of(locals(), seeds)
+    gate = rules.of_evaluate
     run, path, stored = _open(source, reader)
     gate.require_chosen_groups(run, by)
-    shared = _shared_options(run, reader, k, target, group, similarity or gate.needs_similarity)
+    shared = SharedOptions.of(run, reader, k, target, group, attention, similarity or gate.needs_similarity)
     context = context_for(run, vars(shared))
     all_seeds = range(seed, seed + seeds)
     grid = Grid.of(run, axes or default_axes(1, []), shared, all_seeds)
@@ -125,10 +152,12 @@ def sweep(
             "trains. Give it to `provfair prepare`."
         )
     if not shared.on_validation:
-        grid.check_without_validation(gate)
-    groups = context.groups
+        grid.check_without_validation(rules.gate)
     gate.require_rules_can_fail(context.target_shares)
+    against = fairness_axis(against, context, grid.limits_providers)
+    shared = replace(shared, spares_users=shared.on_validation and grid.fits_on_validation)
 
+    resume &= not grid.reads_embeddings  # the file may have changed since the checkpoints were made
     checkpoints = Checkpoints.for_sweep(run, (axes, shared, all_seeds)) if resume else Checkpoints(None)
     baselines = grid.baselines if gate.baseline_rules else []
     with executor_for(cluster, jobs) as executor:
@@ -140,36 +169,46 @@ def sweep(
         runner.run([*baselines, *(plan for setting in grid.settings for plan in setting.plans)])
     checkpoints.discard()
 
-    evaluate = {name: getattr(shared, name) for name in ("k", "by", "credit", "target", "group")}
-    baseline = baselines[0] if baselines else None
-    writer = CommandWriter(path, stored, grid.start.stages, evaluate | gate_options, baseline, command_suffix)
+    evaluate = {name: getattr(shared, name) for name in ("k", "by", "credit", "target", "group", "attention")}
+    evaluate |= {"max_delta_e": max_delta_e, "min_labelled": min_labelled}
+    required, baseline = gate.rules[max_delta_e is not None :], baselines[0] if baselines else None
+    writer = CommandWriter(path, stored, grid.start.stages, evaluate, required, baseline, command_suffix)
     objective = NDCG if shared.on_validation else SCORE_KEPT
-    points = with_front(_points(grid, runner, writer), objective)
-    checker = SettingChecker(gate, runner.trials(baselines))
-    points = checker.checked(points) if gate.rules else points
-    chosen = best_passing(points, objective)
+    points = with_front(_points(grid, runner, writer), against, objective)
+    checker = SettingChecker(rules, runner.trials(baselines))
+    points = checker.checked(points) if rules.all else points
+    chosen = best_passing(points, against, objective)
 
     read_stages = [stage for stage in run.stages if stage not in stored]
     notes = [note for stage in read_stages for note in stage.notes]
     summary = [line for stage in read_stages for line in stage.summary]
-    if gate.rules:
+    if shared.spares_users:
+        notes.append(_SPARED_USERS)
+    if rules.all:
         notes += checker.notes_on_choice(chosen) if chosen else checker.notes_on_no_choice(points)
     if checkpoints.unwritable:
         notes.append("The cache folder cannot be written, so an interrupted sweep would start over.")
+    named = next((own for own in context.attributes if context.group_of(own)), None)
     return Sweep(
         points,
         objective,
         k=context.k,
-        by=groups.by,
-        credit=groups.credit,
+        by=context.groups.by,
+        credit=context.groups.credit,
         target=context.target.name,
-        group=None if group is None else groups.names[groups.index(group, option("group"))],
+        group=context.group_of(named) if named else None,
+        group_by=named.by if named else None,
         seeds=all_seeds,
-        rules=gate.rules,
+        rules=rules.all,
         chosen=chosen,
         summary=[*summary, _summary(grid, seeds, runner.resumed)],
         notes=notes,
-        unprotected=checker.verdict(gate, chosen, "choice").unprotected if chosen else (),
+        unprotected=checker.verdict(rules.gate, chosen, "choice").unprotected if chosen else (),
+        against=against,
+        targets={groups.by: own.name for groups, own in context.pairs if groups},
+        attention=context.attention.text,
+        has_traffic=run.traffic is not None,
+        test_failures=checker.test_failures(chosen) if chosen else (),
     )
 
 
@@ -177,22 +216,11 @@ def _open(source: Run | Source, reader: InputReader) -> tuple[Run, str | None, S
     """The input as a run, its path if a command can read it again, and the stages that it came with."""
     given = source if isinstance(source, Run) else as_input(source)
     (run,) = reader.open([given], [None])[0].values()
-    stored = run.stages if reader.options.providers is None else run.stages[:-1]
+    added = sum(own is not None for own in (reader.options.providers, reader.traffic, reader.exclude))
+    stored = run.stages[: len(run.stages) - added]
     if isinstance(given, Run):
         return run, None, stored
     return run, given.name if isinstance(given.content, Path) else None, stored if given.is_run else ()
-
-
-def _shared_options(
-    run: Run, reader: InputReader, k: int | None, target: Any, group: str | None, similarity: bool
-) -> SharedOptions:
-    k = list_length(k, run)
-    is_default = k == DEFAULT_K and all(stage.k in (None, DEFAULT_K) for stage in run.stages)
-    reader.groups_of(run)  # refuses a `by` that the run has no groups for
-    by, credit = by_for_run(reader.options.by), reader.options.credit
-    has_model = run.candidates is None or run.stage("train") is not None
-    on_validation = has_model and len(run.validation) > 0
-    return SharedOptions(None if is_default else k, by, credit, target, group, similarity, on_validation)
 
 
 def _points(grid: Grid, runner: SweepRunner, writer: CommandWriter) -> list[Point]:

@@ -2,10 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+from provfair.api.common import DEFAULT_K, list_length
+from provfair.api.inputs import InputReader
 from provfair.core.progress import Progress
+from provfair.data.attention import Attention
 from provfair.data.groups import Credit
+from provfair.data.run import Run
 from provfair.data.stages import STAGE_ORDER
+from provfair.data.target import AskedTarget
 from provfair.evaluation.result import Measurement
 from provfair.evaluation.systems import EvaluationContext
 from provfair.metrics.registry import METRICS
@@ -21,16 +27,54 @@ class SharedOptions:
 
     Attributes:
         k: None for the default.
+        first_attribute: with several attributes, the `by` and `target` of a stage that works on one.
         on_validation: whether settings are chosen by validation NDCG, rather than by score kept.
+        spares_users: whether some users' validation items are kept for re-ranking to learn from.
     """
 
     k: int | None
-    by: str | None
+    by: str | Sequence[str] | None
     credit: Credit | None
-    target: str | Mapping[str, float] | None
+    target: AskedTarget
     group: str | None
+    attention: str | None
+    first_attribute: Mapping[str, Any]
     similarity: bool
     on_validation: bool
+    spares_users: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        run: Run,
+        reader: InputReader,
+        k: int | None,
+        target: AskedTarget,
+        group: str | None,
+        attention: str | Sequence[float] | None,
+        similarity: bool,
+    ) -> "SharedOptions":
+        """From the options of `sweep`, for the run that the reader opened."""
+        k, attention = list_length(k, run, attention), attention or run.settings.attention
+        model = Attention.of(attention)
+        earlier = [model.default_k, *(stage.k for stage in run.stages)]
+        attributes = reader.attributes_of(run, required=run.catalog.providers is None)
+        first = {}
+        if len(attributes) > 1:
+            first = {"by": attributes[0].by, "target": target and run.targets(attributes, target)[0].name}
+        has_model = run.candidates is None or run.stage("train") is not None
+        return cls(
+            k=None if all(own in (None, DEFAULT_K) for own in (k, *earlier)) else k,
+            # Provider tables have made what `by` names in them the run's own.
+            by=reader.options.by if reader.options.providers is None else None,
+            credit=reader.options.credit,
+            target=target,
+            group=group,
+            attention=model.text if attention else None,
+            first_attribute=first,
+            similarity=similarity,
+            on_validation=has_model and len(run.validation) > 0,
+        )
 
 
 @dataclass(frozen=True)
@@ -52,8 +96,8 @@ class ScoredRun:
     @classmethod
     def of(cls, cache: StageCache, plan: Plan, shared: SharedOptions, progress: Progress) -> "ScoredRun":
         run = cache.run(plan.before("rerank"), progress)
-        validation = context_for(validation_view(run), vars(shared)) if shared.on_validation else None
-        return cls(context_for(run, vars(shared)), validation)
+        view = validation_view(run, shared.spares_users) if shared.on_validation else None
+        return cls(context_for(run, vars(shared)), context_for(view, vars(shared)) if view else None)
 
     def trial(self, plan: Plan, similarity: bool, progress: Progress) -> Trial:
         def measure(context: EvaluationContext) -> tuple[Measurement, list[str]]:
@@ -69,4 +113,6 @@ class ScoredRun:
 def _without_accuracy(test: Measurement) -> Measurement:
     hidden = {name: None for name, metric in METRICS.items() if metric.needs_test}
     intervals = {name: ends for name, ends in test.intervals.items() if name not in hidden}
-    return replace(test, metrics={**test.metrics, **hidden}, intervals=intervals)
+    metrics = {name: hidden.get(name, value) for name, value in test.metrics.items()}
+    attributes = {by: _without_accuracy(own) for by, own in test.attributes.items()}
+    return replace(test, metrics=metrics, intervals=intervals, attributes=attributes)

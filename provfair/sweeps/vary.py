@@ -23,25 +23,25 @@ DEFAULT = "default"
 DEFAULT_STEPS = 10
 
 # Every setting is measured alike, so these belong to the sweep.
-_SHARED = {"k": option("k"), "by": option("by"), "seed": f"{option('seed')} and {option('seeds')}"}
+_SHARED = {name: option(name) for name in ("k", "by", "attention", "traffic", "exclude")}
+_SHARED["seed"] = f"{option('seed')} and {option('seeds')}"
 
 Axes: TypeAlias = dict[tuple[str, str], list[str]]
 """The values, as typed, of each stage and option, in the order in which they were named."""
 
 
 def parse_vary(vary: Sequence[str]) -> Axes:
-    """An option that is named again gets more values.
+    """An option that is named again gets more values. The stage may be left out if only one has the option.
 
-    >>> parse_vary(["rerank.tolerance=0:0.02:3", "rerank.tolerance=5%"])
+    >>> parse_vary(["rerank.tolerance=0:0.02:3", "tolerance=5%"])
     {('rerank', 'tolerance'): ['0', '0.01', '0.02', '5%']}
     """
     axes: Axes = {}
     for text in vary:
         name, _, values = text.partition("=")
-        stage, _, typed = name.strip().partition(".")
-        key = key_of(typed)
-        parameter = _parameter(text, stage, key)
-        axes.setdefault((stage, key), []).extend(_values(text, values, parameter))
+        stage, _, typed = name.strip().rpartition(".")
+        stage, parameter = _parameter(text, stage, key_of(typed))
+        axes.setdefault((stage, parameter.key), []).extend(_values(text, values, parameter))
     return axes
 
 
@@ -64,16 +64,23 @@ def variable_options(stage: str, method: str | None = None) -> dict[str, Paramet
     return {p.key: p for p in options_on_run(stage, method) if p.key not in _SHARED}
 
 
-def _parameter(text: str, stage: str, key: str) -> Parameter:
+def _parameter(text: str, stage: str, key: str) -> tuple[str, Parameter]:
     known = {
         f"{name}.{own}": parameter
         for name in STAGE_ORDER
         for method in methods_of(name) or [None]
         for own, parameter in variable_options(name, method).items()
     }
-    if (name := f"{stage}.{key}") in known:
-        return known[name]
-    if stage in STAGE_ORDER and key in _SHARED:
+    owners = [own for own in STAGE_ORDER if stage in ("", own) and f"{own}.{key}" in known]
+    if len(owners) == 1:
+        return owners[0], known[f"{owners[0]}.{key}"]
+    name = f"{stage}.{key}" if stage else key
+    if owners:
+        choices = " or ".join(f"{own}.{key}" for own in owners)
+        raise OptionError(
+            f"{option('vary')} names {name}, which several stages have. Write STAGE.OPTION=VALUES: {choices}."
+        )
+    if stage in ("", *STAGE_ORDER) and key in _SHARED:
         raise OptionError(
             f"{option('vary')} cannot change {name}: all settings share it. Use {_SHARED[key]}."
         )

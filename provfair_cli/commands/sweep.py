@@ -16,6 +16,9 @@ EXAMPLES = {
     "What does each step towards the target cost? Name the best within a point of it": (
         "provfair sweep scores.csv --providers providers.csv --max-delta-e 0.01"
     ),
+    "Trade accuracy against the providers' Gini index": (
+        "provfair sweep trained.npz --vary provider-floor=default,0.05x,0.1x,0.2x"
+    ),
     "Compare eight combinations of upsampling and regularization, two at a time": (
         "provfair sweep data.npz --jobs 2 --plot frontier.svg \\\n"
         "  --vary upsample.strategy=none,real,fake,fake-by-pop \\\n  --vary train.lambda=0,auto"
@@ -65,7 +68,7 @@ def sweep(
     if not result.rules:
         return 0
     if format != "table" or is_file(output):
-        if result.chosen is None:
+        if result.chosen is None or result.test_failures:
             messages.say_always(headline(result), "red")
         else:
             messages.say(headline(result), "green")

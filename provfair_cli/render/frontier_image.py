@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from provfair.pipeline.shell import value_text
 from provfair.sweeps.result import Point, Sweep
-from provfair_cli.render.frontier import limit_of, objective_label, plotted
+from provfair_cli.render.frontier import limit_of, metric_label, objective_label, plotted
 from provfair_cli.render.images import image_bytes
 from provfair_cli.render.plain import printable
 from provfair_cli.render.verdict import scope
@@ -17,6 +17,10 @@ _BLUE, _GREY, _ORANGE = "#1f5fa8", "#767676", "#c2570c"
 _DIGIT_WIDE_SPACE = "\u2007"
 _MAX_LABELS = 40
 _MAX_NAMED = 20
+_MEANINGS = {
+    "delta_e": ", the widest gap between exposure and target",
+    "provider_gini": " index of the providers' exposure",
+}
 _STYLE = {"axes.spines.top": False, "axes.spines.right": False}
 
 
@@ -39,13 +43,17 @@ def _draw_points(axes: Axes, sweep: Sweep) -> None:
     )
     for points, label, style in series:
         if points:
-            gaps, objectives = ([p.metrics[name] for p in points] for name in ("delta_e", sweep.objective))
+            gaps, objectives = (
+                [p.metrics[name] for p in points] for name in (sweep.against, sweep.objective)
+            )
             axes.plot(gaps, objectives, marker="o", linewidth=1.2, label=label, zorder=3, **style)
             if len(sweep.seeds) > 1:
-                x_sd, y_sd = ([p.deviations[name] for p in points] for name in ("delta_e", sweep.objective))
+                x_sd, y_sd = (
+                    [p.deviations[name] for p in points] for name in (sweep.against, sweep.objective)
+                )
                 axes.errorbar(gaps, objectives, y_sd, x_sd, fmt="none", ecolor=style["color"], alpha=0.35)
     if sweep.chosen is not None:
-        spot = sweep.chosen.metrics["delta_e"], sweep.chosen.metrics[sweep.objective]
+        spot = sweep.chosen.metrics[sweep.against], sweep.chosen.metrics[sweep.objective]
         axes.plot(*spot, "D", color=_ORANGE, markersize=9, label="Chosen", zorder=4)
     if (limit := limit_of(sweep)) is not None:
         axes.axvline(limit, color=_ORANGE, linestyle=":", label="The gate's limit")
@@ -66,7 +74,8 @@ def _draw_labels(axes: Axes, sweep: Sweep) -> None:
 
     label = objective_label(sweep)
     axes.set_title(textwrap.fill(printable(f"Top {sweep.k}, {scope(sweep)}"), 80), loc="left")
-    axes.set_xlabel("ΔE, the widest gap between exposure and target (lower is fairer)")
+    meaning = _MEANINGS.get(sweep.against.rpartition(".")[2], "")
+    axes.set_xlabel(printable(f"{metric_label(sweep.against)}{meaning} (lower is fairer)"))
     axes.set_ylabel(label[0].upper() + label[1:])
     axes.margins(0.06)
     axes.grid(alpha=0.25)

@@ -4,25 +4,22 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from provfair.core.text import first_few
-from provfair.metrics.registry import METRICS
-from provfair.pipeline.frontier import NDCG, SCORE_KEPT
+from provfair.pipeline.frontier import NDCG
 from provfair.pipeline.shell import value_text
-from provfair.sweeps.result import Point, Sweep
-from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, objective_label
+from provfair.sweeps.result import Point, Sweep, column_of
+from provfair.sweeps.rules import DEVIATION, TEST
+from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, metric_label, objective_label
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Verbatim, number
 from provfair_cli.render.verdict import scope, unprotected
 
-_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
-    "delta_e": "ΔE",
-    "coverage_minority": "Min. cov.",
-    SCORE_KEPT: "Score kept",
-}
 _ROWS_NAMED = 12
 
 
 def sweep_page(sweep: Sweep, verdict_first: bool = False) -> Page:
     body: list[Element] = [
-        Heading(f"ΔE and {objective_label(sweep)} in the top {sweep.k}, {scope(sweep)}"),
+        Heading(
+            f"{metric_label(sweep.against)} and {objective_label(sweep)} in the top {sweep.k}, {scope(sweep)}"
+        ),
         points_table(sweep),
     ]
     if len(sweep.seeds) > 1:
@@ -52,11 +49,14 @@ def points_table(sweep: Sweep) -> PageTable:
 
 
 def headline(sweep: Sweep) -> str:
-    rules = " and ".join(rule.text for rule in sweep.rules)
     if sweep.chosen is None:
-        return f"No setting meets {rules}."
+        return f"No setting meets {' and '.join(rule.text for rule in sweep.rules)}."
+    name = f"Setting {sweep.points.index(sweep.chosen) + 1}"
+    if sweep.test_failures:
+        return f"{name} was chosen, and on the test split it {' and '.join(sweep.test_failures)}."
+    rules = " and ".join(rule.text for rule in sweep.rules)
     best = "is the most accurate" if sweep.objective == NDCG else "keeps the most score"
-    return f"Setting {sweep.points.index(sweep.chosen) + 1} {best} of those that meet {rules}."
+    return f"{name} {best} of those that meet {rules}."
 
 
 def notes_of(sweep: Sweep) -> Iterator[str]:
@@ -78,10 +78,7 @@ def sweep_records(sweep: Sweep) -> list[dict[str, Any]]:
         record = {name: point.settings.get(name) for name in names} | {"on_front": point.on_front}
         if sweep.rules:
             record |= {"passed": point.passed, "chosen": point is sweep.chosen}
-        record |= {"failure": point.failure, "command": point.command, **point.metrics}
-        record |= {f"test_{name}": value for name, value in point.test.items()}
-        record |= {f"{name}_sd": value for name, value in point.deviations.items()}
-        records.append(record | {f"test_{name}_sd": value for name, value in point.test_deviations.items()})
+        records.append(record | {"failure": point.failure, "command": point.command, **point.columns})
     return records
 
 
@@ -93,16 +90,31 @@ def _varied(sweep: Sweep) -> list[str]:
 
 def _columns(sweep: Sweep) -> Sequence[tuple[str, bool]]:
     """Each column's metric, and whether it is measured on the final lists and the test split."""
-    ruled = [rule.metric for rule in sweep.rules if rule.metric in METRICS]
-    columns = [(metric, False) for metric in dict.fromkeys(["delta_e", sweep.objective, *ruled])]
-    on_test = ["delta_e", "ndcg"] if sweep.objective == NDCG else ["ndcg"]
+    named = [column_of(rule.attribute, rule.metric) for rule in sweep.rules]
+    ruled = [
+        (name.removeprefix(TEST).removesuffix(DEVIATION), rule.text.startswith(TEST))
+        for name, rule in zip(named, sweep.rules, strict=True)
+    ]
+    is_several = len(sweep.targets) > 1
+    ruled = [(name if is_several else name.rpartition(".")[2], of_test) for name, of_test in ruled]
+    each = [column_of(by, "delta_e") for by in sweep.targets] if is_several else ["delta_e"]
+    first = each if sweep.against == "delta_e" else [sweep.against, "delta_e"]
+    columns = [*((metric, False) for metric in (*first, sweep.objective)), *ruled]
+    if is_several and sweep.against == "delta_e":  # each attribute's is shown, so the worst need not be
+        columns = [own for own in columns if own != ("delta_e", False)]
+    on_test = [sweep.against, "ndcg"] if sweep.objective == NDCG else ["ndcg"]
     if not sweep.rules:
         on_test.append("coverage_minority")
-    return columns + [(m, True) for m in on_test if any(p.test.get(m) is not None for p in sweep.points)]
+    return [
+        (metric, of_test)
+        for metric, of_test in dict.fromkeys([*columns, *((metric, True) for metric in on_test)])
+        if any((p.test if of_test else p.metrics).get(metric) is not None for p in sweep.points)
+    ]
 
 
 def _heading(metric: str, of_test: bool) -> str:
-    return f"Test {_LABELS[metric]}" if of_test and metric != "coverage_minority" else _LABELS[metric]
+    label = metric_label(metric)
+    return f"Test {label}" if of_test and metric != "coverage_minority" else label
 
 
 def _deviations_table(sweep: Sweep) -> PageTable:
@@ -144,6 +156,10 @@ def _verdict(sweep: Sweep) -> Iterator[Element]:
     if sweep.chosen is None:
         yield Heading(f"✗ {headline(sweep)}", "bad")
         yield Line("Try other values with --vary. With rerank.method=balance, lists meet the target itself.")
+        return
+    if sweep.test_failures:
+        yield Heading(f"✗ {headline(sweep)}", "bad")
+        yield Line("No other setting is tried in its place, since the test split must not choose.")
         return
     yield Heading(f"✓ {headline(sweep)}", "good")
     yield from (Line(text, "warning") for text in unprotected(sweep))

@@ -32,6 +32,8 @@ def assert_reproduced(shell, output):
     measured = json.loads(done.stdout)["results"][-1]["metrics"]
     reported = result["points"][result["chosen"]]["test"]
     shared = [name for name in measured if reported[name] is not None]
+    if "--baseline" in result["command"] or "rerank" not in result["command"]:  # not their own plain lists
+        shared = [name for name in shared if name not in ("rbo", "lists_mostly_changed")]
     assert {"delta_e", "coverage"} <= set(shared)
     assert [measured[name] for name in shared] == [reported[name] for name in shared]
     return result["command"]
