@@ -12,6 +12,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 from textual.widgets import Footer, Select, Static
 
+from provfair.core.options import each
 from provfair.core.text import count
 from provfair.data.groups import POPULARITY
 from provfair.io.providers.columns import GROUPS
@@ -179,7 +180,8 @@ class PreviewScreen(Screen[Edit | None]):
             yield from (Static(role, classes="role"), choice)
 
     def _column_of(self, preview: TablePreview, role: str) -> str:
-        return preview.column_of(role) or (role == GROUPS and self._options.get("by")) or ""
+        asked = each(self._options.get("by")) if role == GROUPS else ()
+        return ", ".join(asked) if len(asked) > 1 else preview.column_of(role) or "".join(asked)
 
 
 def _sample(preview: TablePreview, n_rows: int) -> Text:

@@ -10,7 +10,7 @@ from textual.containers import Horizontal, Vertical
 from textual.widgets import Input, Select, Static
 
 from provfair.core.errors import OptionError
-from provfair.core.options import Option, Parameter
+from provfair.core.options import Option, Parameter, each
 from provfair.evaluation.gate import Gate
 from provfair.pipeline.shell import value_text
 from provfair_cli.render.plain import printable
@@ -23,6 +23,7 @@ RUN_STAGE = Parameter("run_this_stage", "flag", (), False, Option("With no, the 
 """The one field that is not an option of a command."""
 
 _UNSET = "(default)"
+_BETWEEN_VALUES = ";"  # a label or a path may hold spaces and commas
 _PLACEHOLDERS = {"path": "(no file)", "texts": "(none)"}
 
 
@@ -54,7 +55,7 @@ class Field(Vertical):
     def __init__(self, parameter: Parameter, given: Any = None) -> None:
         super().__init__(id=f"field-{parameter.key}")
         self.parameter, self._given, self._is_edited = parameter, given, False
-        self._first_text = text = _as_text(parameter.default if given is None else given)
+        self._first_text = text = _as_text(parameter, parameter.default if given is None else given)
         self.control: Dropdown | Input
         if parameter.kind == "flag":
             self.control = _FormDropdown({"": _UNSET} | FLAG_LABELS if not text else FLAG_LABELS, text)
@@ -84,6 +85,8 @@ class Field(Vertical):
             "path": "Ctrl+O picks a file.",
             "text": "",
         }.get(parameter.kind, "← → change it, and Space lists the choices.")
+        if parameter.option.repeats:
+            more = f"Separate several with {_BETWEEN_VALUES} {more}".strip()
         name = parameter.key if parameter is RUN_STAGE else parameter.flag
         spelling = f"{name} {parameter.option.metavar or ''}".strip()
         return Text.assemble((spelling, "bold"), f"  {parameter.option.help} ", (more, "dim"))
@@ -96,7 +99,12 @@ class Field(Vertical):
         if not text.strip():
             return None
         if kind != "texts":
-            return self.parameter.convert(expanded(text.strip()) if kind == "path" else text.strip())
+            repeats = self.parameter.option.repeats
+            values = [
+                own.strip() for own in (text.split(_BETWEEN_VALUES) if repeats else [text]) if own.strip()
+            ]
+            values = list(map(expanded, values)) if kind == "path" else values
+            return self.parameter.convert(values if repeats else values[0])
         try:
             words = shlex.split(text)
         except ValueError as error:
@@ -118,7 +126,7 @@ class Field(Vertical):
     def default_to(self, default: Any) -> None:
         """Show another default, as a preset gives, unless the field has a value of its own."""
         if self._given is None and self.text == self._first_text:
-            self.control.value = self._first_text = _as_text(default)
+            self.control.value = self._first_text = _as_text(self.parameter, default)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if event.input.has_focus and (event.value != self._first_text or self._is_edited):
@@ -126,7 +134,9 @@ class Field(Vertical):
             self.check()
 
 
-def _as_text(value: Any) -> str:
-    if isinstance(value, tuple):
+def _as_text(parameter: Parameter, value: Any) -> str:
+    if parameter.option.repeats:
+        value = f"{_BETWEEN_VALUES} ".join(map(value_text, each(value)))
+    elif isinstance(value, tuple):
         value = shlex.join(value)
     return "" if value is None else printable(value_text(value))

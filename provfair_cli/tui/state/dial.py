@@ -4,13 +4,14 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from provfair.core.errors import UnreachableError
 from provfair.core.progress import Progress, silent
 from provfair.data.run import Run
+from provfair.data.target import FREE
 from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
 from provfair.evaluation.systems import AFTER, BEFORE, EvaluationContext
@@ -22,6 +23,8 @@ from provfair_cli.tui.state.plan import EditablePlan
 _STEPS_TO_TARGET = 10
 _ROOM_BEYOND = 0.5
 _FRONTIER_POINTS = 9
+# These say what exposure is, so they stay when the dial replaces the other options of `rerank`.
+_OF_EXPOSURE = ("attention", "traffic", "exclude")
 
 
 class DialPoint(NamedTuple):
@@ -99,7 +102,8 @@ class Dial:
     def fits(self, plan: EditablePlan) -> bool:
         """Whether a plan has the model and the `evaluate` options that the dial was made for."""
         own = self.outcome.plan
-        return plan.key("train") == own.key("train") and plan["evaluate"] == own["evaluate"]
+        is_same_model = plan.key("train") == own.key("train") and plan["evaluate"] == own["evaluate"]
+        return is_same_model and _exposure_options(plan) == _exposure_options(own)
 
     def renewed(self, outcome: PlanOutcome) -> "Dial | None":
         """The dial for new lists: this one, with its cached context, if the plain lists are the same."""
@@ -108,13 +112,15 @@ class Dial:
 
     def plan_at(self, plan: EditablePlan, share: float) -> EditablePlan:
         """The plan that asks for this share. A method without a target is replaced by the default one."""
-        measured = plan["evaluate"]
+        measured, given = plan["evaluate"], _exposure_options(plan)
         if not RERANKERS[plan.method("rerank")].aims_at_target:
-            plan = plan.with_options("rerank", {"k": plan["rerank"].get("k")})
+            plan = _with_plain_balance(plan)
         if "rerank" not in plan:
             plan = plan.changed("rerank", k=measured.get("k")).switched("rerank", on=True)
-        target = measured.get("target") if share == self.target else self._target_text(share)
-        return plan.changed("rerank", target=target, by=measured.get("by"), credit=measured.get("credit"))
+        target = measured.get("target") if share == self.target else self._targets_at(share)
+        return plan.changed(
+            "rerank", target=target, by=measured.get("by"), credit=measured.get("credit"), **given
+        )
 
     def turned(self, pipeline: Pipeline, share: float, progress: Progress = silent) -> Pipeline:
         """The pipeline re-ranked for this share, and measured without diversity and serendipity.
@@ -146,8 +152,7 @@ class Dial:
     @property
     def frontier_plan(self) -> EditablePlan:
         """Plain `balance` at the target. Two dials for one group have the same frontier if this is equal."""
-        plan = self.outcome.plan
-        return self.plan_at(plan.with_options("rerank", {"k": plan["rerank"].get("k")}), self.target)
+        return self.plan_at(_with_plain_balance(self.outcome.plan), self.target)
 
     def frontier(self, progress: Progress = silent) -> list[DialPoint]:
         """`balance` at some of the stops, leaving out those that the candidates cannot reach."""
@@ -161,8 +166,19 @@ class Dial:
 
     @cached_property
     def context(self) -> EvaluationContext:
-        options = {**self.outcome.plan["evaluate"], "k": self.outcome.evaluation.k}
+        plan, evaluation = self.outcome.plan, self.outcome.evaluation
+        options = {**plan["evaluate"], **_exposure_options(plan)}
+        options |= {"k": evaluation.k, "attention": evaluation.attention}
         return context_for(self.outcome.run.before("rerank"), options)
+
+    def _targets_at(self, share: float) -> list[str]:
+        """The dial is on the first attribute. The others keep the targets that they are measured against."""
+        first, *others = self.outcome.evaluation.by_attribute()
+        if not others:
+            return [self._target_text(share)]
+        free = {groups.by for groups, target in self.context.pairs if target.is_free}
+        kept = [f"{own.by}:{FREE if own.by in free else own.target}" for own in others]
+        return [f"{first.by}:{self._target_text(share)}", *kept]
 
     def _target_text(self, share: float) -> str:
         """A `--target` in which the other groups share the rest as their own targets do."""
@@ -173,3 +189,13 @@ class Dial:
             del others[max(others, key=others.__getitem__)]  # the largest absorbs rounding errors
             shares |= {name: own * (1 - share) / (1 - self.target) for name, own in others.items()}
         return ",".join(f"{name}={value:g}" for name, value in shares.items())
+
+
+def _with_plain_balance(plan: EditablePlan) -> EditablePlan:
+    return plan.with_options("rerank", {name: plan["rerank"].get(name) for name in ("k", *_OF_EXPOSURE)})
+
+
+def _exposure_options(plan: EditablePlan) -> dict[str, Any]:
+    """Those that the lists are measured with: the ones of `evaluate`, or else of `rerank`."""
+    given = {**(plan["rerank"] if "rerank" in plan.active else {}), **plan["evaluate"]}
+    return {name: given.get(name) for name in _OF_EXPOSURE}

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from provfair.api.common import By
-from provfair.core.options import Parameter, parameters
+from provfair.core.options import Parameter, each, parameters
 from provfair.data.run import Run
 from provfair.data.stages import STAGE_ORDER, Stage
-from provfair.pipeline.plan import Plan
+from provfair.pipeline.plan import PIPELINE_ORDER, Plan
 from provfair.pipeline.stages import (
     Options,
     declared_options,
@@ -62,6 +62,8 @@ class EditablePlan(Plan):
             options = dict(stage.options)
             if run.catalog.groups and options.get("by") == run.catalog.groups.by:
                 del options["by"]
+            if stage.name == "rerank" and (excluded := run.stage("exclude")):
+                options |= excluded.options  # new lists would drop them otherwise
             plan = plan.with_options(stage.name, options).switched(stage.name, on=True)
             stored[stage.name] = plan[stage.name]
         return replace(plan, stored=Plan.of(stored))
@@ -69,7 +71,13 @@ class EditablePlan(Plan):
     @property
     def files(self) -> list[str]:
         """The paths that the plan reads."""
-        named = [self["data"].get(p.name) for p in self.fields("data") if p.kind == "path"]
+        named = [
+            path
+            for stage in PIPELINE_ORDER
+            for p in (self.fields(stage) if stage != "train" else options_on_run(stage, self.method(stage)))
+            for path in (each(self[stage].get(p.name)) if p.kind == "path" else ())
+            if path not in p.option.words
+        ]
         return [path for path in (self.path, *named) if path]
 
     def applies(self, stage: str) -> bool:

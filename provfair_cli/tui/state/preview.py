@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any
 
 from provfair.core.errors import ProvfairError
-from provfair.core.options import take
+from provfair.core.options import each, take
 from provfair.io.interactions.read import read_interactions
 from provfair.io.layouts.layout import Layout
 from provfair.io.lists.rows import ListColumns
@@ -73,10 +73,20 @@ class Previewer:
         """The table, then the provider and attribute tables if the options name them."""
         settings = take(TableOptions, dict(options))
         previews = self._read_together({"lists" if kind == "scores" else kind: path}, settings)
-        if options.get("providers"):
+        if len(each(options.get("providers"))) > 1:
+            previews += self._several_provider_tables(settings)
+        elif options.get("providers"):
             sides: tuple[Kind, ...] = ("providers", "attributes")
             previews += self._read_together({s: options[s] for s in sides if options.get(s)}, settings)
         return previews
+
+    def _several_provider_tables(self, settings: TableOptions) -> list[TablePreview]:
+        """One choice of column would apply to them all, so only a problem with them is shown."""
+        try:
+            read_providers(settings)
+        except ProvfairError as error:
+            return [TablePreview("several tables", "providers", problem=AppError.of(error))]
+        return [TablePreview(", ".join(each(settings.providers)), "providers")]
 
     def _read_together(self, paths: Mapping[Kind, str], settings: TableOptions) -> list[TablePreview]:
         previews, tables = [], {}

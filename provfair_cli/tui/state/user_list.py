@@ -34,7 +34,9 @@ def user_number(run: Run, user: str) -> int:
 def user_lists(outcome: PlanOutcome, user: int) -> tuple[list[Slot], list[Slot]]:
     """The user's list before, and after."""
     run, k = outcome.run, outcome.evaluation.k
-    groups = run.groups(outcome.plan["evaluate"].get("by")) if run.has_groups else no_groups(run.shape[1])
+    groups = (
+        run.attributes(outcome.plan["evaluate"].get("by"))[0] if run.has_groups else no_groups(run.shape[1])
+    )
     assert run.candidates is not None
     before, after = (
         lists.block(user, user + 1).top(k) for lists in (run.candidates, run.lists or run.candidates)

@@ -1,0 +1,52 @@
+"""The forms offer the options on exposure and the constraints, and the dial keeps them."""
+
+import polars as pl
+import pytest
+
+import provfair
+from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.preview import Previewer
+from provfair_cli.tui.tabs import VIEWS
+from tests.tui.driver import in_event_loop, started
+
+
+@in_event_loop
+async def test_several_attributes_traffic_exclusions_and_a_floor_from_the_forms(trained):
+    pl.DataFrame({"item": trained.catalog.items[:3]}).write_csv("sold out.csv")
+    provfair.export(trained, table="factors").write_csv("vectors.csv")
+    by = [trained.groups().by, "popularity"]
+    measure = {"by": "; ".join(by), "target": "minority=0.2; popularity:tail=0.4"}
+    exposure = {"attention": "1,0.9,0.5", "traffic": "activity", "exclude": "sold out.csv"}
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        await tui.fill("3", backbone="embeddings", embeddings="vectors.csv")
+        await tui.press("ctrl+s")
+        await tui.fill("5", **measure)
+        await tui.press("ctrl+s")
+        await tui.fill("4", **measure, **exposure, provider_floor="minority=0.1x", max_per_provider="2")
+        await tui.press("enter")
+        pipeline = tui.view.pipeline
+        assert tui.view.failure is None
+        for view in VIEWS:
+            await tui.show(view)
+
+    measure = {"by": by, "target": ["minority=0.2", "popularity:tail=0.4"]}
+    rules = {"provider_floor": "minority=0.1x", "max_per_provider": 2}
+    expected = provfair.evaluate(provfair.rerank(trained, **measure, **exposure, **rules), **measure)
+    assert pipeline.outcome.evaluation.metrics == expected.metrics
+    assert {"sold out.csv", "vectors.csv"} < set(pipeline.plan.files)
+
+    turned = Dial.of(pipeline.outcome).turned(pipeline, 0.25)
+    for outcome in turned.outcome, turned.completed().outcome:
+        groups = {name: own.groups for name, own in outcome.result.attributes.items()}
+        assert groups[by[0]]["minority"]["exposure"] == pytest.approx(0.25, abs=0.005)
+        assert groups["popularity"]["tail"]["exposure"] == pytest.approx(0.4, abs=0.005)
+
+
+def test_a_preview_takes_several_provider_tables(trained):
+    provfair.export(trained).write_csv("scores.csv")
+    for name in "age", "size":
+        pl.DataFrame({"item": trained.catalog.items, name: ["a", "b"] * 60}).write_csv(f"{name}.csv")
+    options = {"providers": ("age.csv", "size.csv"), "by": ("age", "size")}
+    assert not any(own.problem for own in Previewer().previews("scores.csv", "scores", options))
+    assert Previewer().previews("scores.csv", "scores", options | {"by": ("age", "sise")})[-1].problem
