@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from provfair.data.run import Run as Run
     from provfair.data.run_file import load as load
     from provfair.evaluation.evaluation import Evaluation as Evaluation
+    from provfair.explanations.explain import explain as explain
+    from provfair.explanations.result import Explanation as Explanation
     from provfair.sweeps.result import Sweep as Sweep
     from provfair.sweeps.sweep import sweep as sweep
 
@@ -48,6 +50,8 @@ _IN_API = (
 # Imported on first use, so that `provfair --help` does not wait for NumPy.
 _MODULE_OF = {name: f"provfair.api.{name}" for name in _IN_API} | {
     "sweep": "provfair.sweeps.sweep",
+    "explain": "provfair.explanations.explain",
+    "Explanation": "provfair.explanations.result",
     "Evaluation": "provfair.evaluation.evaluation",
     "Run": "provfair.data.run",
     "Sweep": "provfair.sweeps.result",

@@ -18,6 +18,7 @@ from provfair_cli.render.plain import printable
 # Listed here, so that `provfair --help` imports none of them.
 COMMANDS = {
     "evaluate": "Measure how lists share exposure, and gate on it.",
+    "explain": "Show where exposure is lost, and what would fix it.",
     "rerank": "Make fair lists from scored candidates.",
     "apply": "Serve requests with a saved policy.",
     "sweep": "Try settings, and show what fairness costs.",

@@ -43,6 +43,10 @@ Group = Annotated[
     str | None,
     Option("Measure this group's gap, in place of the worst group's of its attribute.", metavar="LABEL"),
 ]
+RankGapsOption = Annotated[
+    RankGaps | None,
+    Option("Whether ranks such as 1, 2, 5 are true positions (keep), or the items move up (close)."),
+]
 MaxDeltaE = Annotated[
     float | None,
     Option(
@@ -82,10 +86,7 @@ def evaluate(
             "Evaluate each value of this column as its own set of lists.", metavar="COLUMN", for_tables=True
         ),
     ] = None,
-    rank_gaps: Annotated[
-        RankGaps | None,
-        Option("Whether ranks such as 1, 2, 5 are true positions (keep), or the items move up (close)."),
-    ] = None,
+    rank_gaps: RankGapsOption = None,
     similarity: Annotated[
         bool, Option("Measure diversity and serendipity, which take longer than all the rest.")
     ] = True,

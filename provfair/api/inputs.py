@@ -60,14 +60,6 @@ class InputReader:
             self.options.by if self.options.providers is None else None, self.options.credit
         )
 
-    def groups_of(self, run: Run, required: bool = True) -> Groups:
-        """The first attribute, for work on one alone."""
-        return (
-            run.groups(self.options.by)
-            if len(each(self.options.by)) > 1
-            else self.attributes_of(run, required)[0]
-        )
-
     def open(
         self, sources: Sequence[Run | Source], compare: Sequence[str | None], reference: int = 0
     ) -> list[dict[str, Run]]:

@@ -34,11 +34,6 @@ def is_popularity(by: str | Sequence[str] | None) -> bool:
     return isinstance(by, str) and label_key(by) == POPULARITY
 
 
-def by_for_run(by: str | Sequence[str] | None) -> str | None:
-    """The `by` to use once tables are read. A column that it named has become the run's own groups."""
-    return POPULARITY if is_popularity(by) else None
-
-
 @dataclass(frozen=True, eq=False)
 class Groups:
     """The groups of one attribute, sorted by `label_key`.

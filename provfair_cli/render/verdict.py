@@ -23,14 +23,13 @@ def scope(evaluation: "Evaluation | Sweep") -> str:
     if not evaluation.by:
         return "with no groups"
     by_terms: dict[str, list[str]] = {}
-    for own in evaluation.by_attribute() if isinstance(evaluation, Evaluation) else [evaluation]:
+    for own in evaluation.by_attribute():
         group = "" if own.group is None else f", group {own.group} only"
         by_terms.setdefault(f"{_TARGETS.get(own.target, own.target)}{group}", []).append(own.by)
     parts = [f"by {' and '.join(names)}, against {terms}" for terms, names in by_terms.items()]
     settings = ["credit by provider"] if evaluation.credit == "provider" else []
-    if isinstance(evaluation, Evaluation):
-        settings += [] if evaluation.attention == "log" else [f"attention {evaluation.attention}"]
-        settings += ["weighted by traffic"] if evaluation.has_traffic else []
+    settings += [] if evaluation.attention == "log" else [f"attention {evaluation.attention}"]
+    settings += ["weighted by traffic"] if evaluation.has_traffic else []
     return ", ".join([", and ".join(parts), *settings])
 
 

@@ -1,0 +1,49 @@
+from typing import Annotated, Any
+
+import provfair
+from provfair.core.options import Option, PathText
+from provfair_cli.common.console import Messages
+from provfair_cli.common.declared import command
+from provfair_cli.common.printed_commands import config_suffix
+from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
+from provfair_cli.common.streams import Paths, checked_sources, is_file, write_text
+from provfair_cli.render.explain import explanation_page
+
+EXAMPLES = {
+    "Where does each group lose its share, and what would fix it?": "provfair explain trained.npz",
+    "Answer a provider who asks why their exposure fell": (
+        "provfair explain new.csv --baseline old.csv --providers providers.csv \\\n  --provider 'Jane Austen'"
+    ),
+    "Write a row for each provider": "provfair explain lists.csv --providers providers.csv -o exposure.csv",
+}
+
+
+@command(provfair.explain, argument="[RUN|LISTS]", examples=EXAMPLES)
+def explain(
+    messages: Messages,
+    paths: Paths,
+    format: FormatOption = None,
+    output: OutputOption = None,
+    report: Annotated[PathText | None, Option("Also write it as one HTML page.", section="Output")] = None,
+    **options: Any,
+) -> None:
+    """Follow each group of a RUN, or of a table of LISTS or scores, from the catalog to its exposure, and
+    name the command that fits the cause of the gap. As CSV, it has a row for each provider."""
+    (source,) = checked_sources(paths, options, output, report)
+    format = format_of(format, output)
+    with messages.progress() as progress:
+        result = provfair.explain(source, progress=progress, command_suffix=config_suffix(), **options)
+    for line in result.summary:
+        messages.say(line)
+
+    if report is not None:
+        from provfair_cli.report.page import page_html
+
+        write_text(page_html(explanation_page(result, verdict_first=True)), report)
+        messages.say(f"Saved the report as {report}.")
+    is_brief = format == "table" and not is_file(output)
+    page = explanation_page(result, verdict_first=format == "markdown", brief=is_brief)
+    emit(format, output, page, result.to_dict(), result.records() if format == "csv" else ())
+    if format == "csv":
+        for note in result.notes:
+            messages.note(note)

@@ -1,0 +1,140 @@
+"""One provider's explanation, as parts of a page."""
+
+from collections.abc import Iterator, Mapping
+from itertools import islice
+
+from provfair.core.text import count
+from provfair.explanations.one_provider import Listing, ProviderExplanation, Reason
+from provfair.explanations.result import Explanation
+from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable
+
+_BRIEF_ITEMS = 6
+_NOTICEABLE = 0.05
+_REASONS: Mapping[Reason, tuple[str, str]] = {
+    "items": ("fewer of their items are on offer", "more of their items are on offer"),
+    "candidates": ("their items are candidates less often", "their items are candidates more often"),
+    "slots": ("their items reach the top {k} less often", "their items reach the top {k} more often"),
+    "positions": ("their items stand lower in the lists", "their items stand higher in the lists"),
+    "reranking": ("re-ranking favours them less", "re-ranking favours them more"),
+}
+
+
+def share(value: float | None) -> str:
+    """A percentage with two decimals, or with the two digits that a smaller one needs.
+
+    >>> share(0.05551), share(0.0000123), share(0), share(None)
+    ('5.55%', '0.0012%', '0.00%', '–')
+    """
+    if value is None:
+        return MISSING
+    places = next((places for places in range(2, 9) if abs(value) >= 10 ** (-places - 1)), 2)
+    return f"{value:z.{places}%}"
+
+
+def points(change: float | None) -> str:
+    """A change in a share, in percentage points."""
+    return "+" * ((change or 0) > 1e-9) + share(change).removesuffix("%")
+
+
+def provider_elements(
+    explanation: Explanation, provider: ProviderExplanation, brief: bool
+) -> tuple[list[Element], list[Element]]:
+    """The tables, and the finding."""
+    is_named = provider.name and provider.name.casefold() != provider.id.casefold()
+    title = f"{provider.name} ({provider.id})" if is_named else provider.id
+    labels = "".join(f", {by} {label}" for by, label in provider.groups.items())
+    body: list[Element] = [Heading(f"{title}{labels}, in the top {explanation.k}")]
+    body += [_totals_table(explanation, provider), _items_table(provider, _BRIEF_ITEMS if brief else None)]
+    if brief and (rest := len(provider.items) - _BRIEF_ITEMS) > 0:
+        body.append(Line(f"For {count(rest, 'more item')}, add --format csv.", "faint"))
+    return body, list(_finding(explanation, provider))
+
+
+def _columns(listing: Listing) -> dict[str, str]:
+    return {
+        "Interactions": _amount(listing.interactions),
+        "Candidate": _amount(listing.candidate_slots),
+        "Shown": _amount(listing.slots),
+        "Position": MISSING if listing.mean_position is None else f"{listing.mean_position:.1f}",
+        "Exposure": share(listing.exposure),
+    }
+
+
+def _amount(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}"
+
+
+def _totals_table(explanation: Explanation, provider: ProviderExplanation) -> PageTable:
+    sides = [own for own in (provider.baseline, provider.now) if own]
+    columns = [
+        {"Items": f"{own.items:,}", "Items shown": f"{own.items_shown:,}"} | _columns(own) for own in sides
+    ]
+    labels = {
+        "Interactions": "Training interactions",
+        "Candidate": "Times a candidate",
+        "Shown": "Times shown",
+        "Position": "Mean position",
+    }
+    rows = [
+        [Cell(labels.get(key, key)), *(Cell(own[key] or MISSING) for own in columns)]
+        for key in columns[0]
+        if any(own[key] for own in columns)
+    ]
+    return PageTable(["", *filter(None, [explanation.baseline, explanation.name])], rows)
+
+
+def _items_table(provider: ProviderExplanation, most: int | None) -> PageTable:
+    """With a baseline, each cell goes from its value there to the present one."""
+    keys = [key for key, text in _columns(provider.now).items() if text]
+    if provider.baseline is not None:
+        keys = keys[-3:]
+    rows = []
+    for item, sides in islice(provider.items.items(), most):
+        columns = [_columns(own) for own in reversed(sides) if own]
+        rows.append([Cell(item), *(Cell(" → ".join(own[key] for own in columns)) for key in keys)])
+    return PageTable(["Item", *keys], rows)
+
+
+def _finding(explanation: Explanation, provider: ProviderExplanation) -> Iterator[Element]:
+    now, before, name = provider.now, provider.baseline, provider.name or provider.id
+    change = 0 if before is None else now.exposure - before.exposure
+    if before is not None and abs(change) > 1e-12:
+        moved = f"{'fell' if change < 0 else 'rose'} from {share(before.exposure)} to {share(now.exposure)}"
+        yield Heading(f"The exposure of {name} {moved}.", "bad" if change < 0 else "good")
+        yield from _reasons(explanation, provider, change)
+    else:
+        same = "" if before is None else f", as in {explanation.baseline}"
+        yield Heading(
+            f"{name} gets {share(now.exposure) + ' of the' if now.exposure else 'no'} exposure{same}."
+        )
+    yield Line(" ".join(_standing(explanation, provider)))
+
+
+def _reasons(explanation: Explanation, provider: ProviderExplanation, change: float) -> Iterator[Line]:
+    """The parts of the change, those that drove it first."""
+    is_own = explanation.baseline_steps is not None and explanation.baseline_steps.system.plain
+    for reason, part in sorted(provider.reasons.items(), key=lambda own: -own[1] / change):
+        if abs(part) >= _NOTICEABLE * abs(change):
+            text = _REASONS[reason][part > 0].format(k=explanation.k)
+            if is_own:
+                text = f"re-ranking moved their items {'up' if part > 0 else 'down, to make room for others'}"
+            yield Line(f"{points(part)} points: {text}.")
+
+
+def _standing(explanation: Explanation, provider: ProviderExplanation) -> Iterator[str]:
+    now = provider.now
+    if provider.rank is not None:
+        even = now.exposure * provider.among
+        even_text = f"{even:.2g}" if even < 10 else f"{even:,.0f}"
+        rank = f"{provider.rank:,} of {count(provider.among, 'provider')}"
+        yield f"They rank {rank}, with {even_text} times an even share."
+    elif not now.items:
+        yield "None of their items is on offer."
+    elif now.interactions == 0:
+        yield "Their items have no training interactions, so the model has learnt nothing about them."
+    elif now.candidate_slots == 0:
+        yield "Their items are not among any user's candidates."
+    else:
+        yield f"Their items never reach the top {explanation.k}."
+    if provider.expected is not None and now.items:
+        yield f"Equally popular items get {share(provider.expected) if provider.expected else 'none'}."

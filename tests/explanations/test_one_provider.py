@@ -1,0 +1,89 @@
+"""Why one provider's exposure changed. Each case changes one thing."""
+
+import polars as pl
+import pytest
+
+import provfair
+from provfair import InputError, OptionError, explain
+
+PROVIDERS = pl.DataFrame(
+    {
+        "item": list("abwxyz"),
+        "author_id": ["1", "1", "2", "2", "3", "4"],
+        "author_name": ["Ann Lee", "Ann Lee", "Bo", "Bo", "Cy", "cy"],
+        "gender": ["female", "female", "male", "male", "male", "male"],
+    }
+)
+OPTIONS = {"providers": PROVIDERS, "by": "gender", "attention": "3,1", "provider": "ann lee"}
+
+
+def lists(*rows):
+    cells = [(user, item, -place) for user, row in enumerate(rows) for place, item in enumerate(row)]
+    return pl.DataFrame(cells, ["user", "item", "score"], orient="row")
+
+
+def reasons(result):
+    return {name: part * 8 for name, part in result.provider.reasons.items() if abs(part) > 1e-12}
+
+
+@pytest.mark.parametrize(
+    ("now", "options", "expected"),
+    [
+        (("xay", "xby"), {}, {"positions": -4}),
+        (("axy", "xyb"), {}, {"slots": -3}),
+        (("axy", "xyz"), {}, {"candidates": -3}),
+        (("axy", "xyz"), {"exclude": ["b"]}, {"items": -3}),
+        (("xay", "xyz"), {}, {"candidates": -3, "positions": -2}),
+        (("aby", "bxy"), {}, {"candidates": 3, "positions": -2}),
+    ],
+)
+def test_the_change_is_put_down_to_its_cause(now, options, expected):
+    result = explain(lists(*now), baseline=lists("axy", "bxy"), **OPTIONS | options)
+    assert reasons(result) == pytest.approx(expected)
+    assert (result.provider.now.exposure - 6 / 8) * 8 == pytest.approx(sum(expected.values()))
+
+
+def test_a_reranked_run_is_compared_with_its_plain_lists():
+    run = provfair.rerank(
+        lists("axy", "bxy", "axy", "axy"), providers=PROVIDERS, by="gender", k=1, target="equal"
+    )
+    result = explain(run, provider="1")
+    assert reasons(result) == pytest.approx({"reranking": -4})
+    assert (result.baseline, result.provider.name) == ("before", "Ann Lee")
+    assert sum(row["baseline_slots"] - row["slots"] for row in result.records()) == 2
+
+
+def test_a_provider_who_has_left_the_catalog_is_still_explained():
+    def run(rows, providers):
+        return provfair.rerank(lists(*rows), providers=providers, by="gender", k=2, best_effort=True)
+
+    rest = PROVIDERS.filter(pl.col("author_id") != "3")
+    result = explain(run(["ax", "bx"], rest), baseline=run(["ay", "by"], PROVIDERS), provider="3")
+    assert list(reasons(result)) == ["items"]
+    assert explain(run(["ax"], rest), baseline=run(["ay"], PROVIDERS)).providers()[-1]["name"] == "Cy"
+
+
+def test_the_answer_in_words(cli, tmp_path):
+    for name, table in {"p": PROVIDERS, "old": lists("axy", "bxy"), "new": lists("xay", "xyz")}.items():
+        table.write_csv(tmp_path / f"{name}.csv")
+    out = cli(
+        "explain new.csv --baseline old.csv --providers p.csv --by gender --attention 3,1 --provider 1"
+    ).stdout
+    assert "The exposure of Ann Lee fell from 75.00% to 12.50%." in out
+    assert (
+        "-37.50 points: their items are candidates less often.\n-25.00 points: their items stand lower" in out
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "message"),
+    [("CY", "Several providers.*'3', '4'"), ("Lee, Ann", "Did you mean 'Ann Lee'"), ("", "Ids")],
+)
+def test_a_name_must_fit_one_provider(asked, message):
+    with pytest.raises(OptionError, match=message):
+        explain(lists("axy"), **OPTIONS | {"provider": asked})
+
+
+def test_a_table_without_providers_cannot_explain_one():
+    with pytest.raises(InputError, match="No column says who provides"):
+        explain(lists("axy"), **OPTIONS | {"providers": PROVIDERS.select("item", "gender")})
