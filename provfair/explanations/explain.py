@@ -106,7 +106,8 @@ def explain(
     Example:
         >>> import polars as pl
         >>> lists = pl.DataFrame({"user": [1, 2, 3, 4], "item": ["a", "a", "a", "b"], "rank": 1})
-        >>> providers = pl.DataFrame({"item": list("abc"), "artist": ["ann", "bo", "cy"], "gender": list("fmm")})
+        >>> artists = {"artist": ["ann", "bo", "cy"], "gender": ["female", "male", "male"]}
+        >>> providers = pl.DataFrame({"item": ["a", "b", "c"], **artists})
         >>> rows = explain(lists, providers=providers, k=1).providers()
         >>> [(row["provider"], row["exposure"]) for row in rows]
         [('ann', 0.75), ('bo', 0.25), ('cy', 0.0)]
