@@ -3,7 +3,7 @@
 import argparse
 import warnings
 
-from benchmarks.speed import files, lists, logs, training
+from benchmarks.speed import constraints, files, lists, logs, training
 
 SCALABLE = [
     files.evaluate_files,
@@ -22,6 +22,8 @@ ROWS = [
     training.epoch_costs,
     lists.candidates,
     lists.balance,
+    constraints.many_constraints,
+    constraints.ties,
     lists.evaluate,
 ]
 

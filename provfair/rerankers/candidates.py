@@ -101,13 +101,14 @@ def by_attention(lists: Ranked, weights: Floats) -> Ranked:
 
 
 def drop_seen(candidates: Ranked, seen: Interactions, n_items: int, storage: Storage) -> Ranked:
-    """The candidates that are not among the `seen` pairs. Nothing is copied if that is all of them."""
+    """The candidates that are pinned, or not among the `seen` pairs. If that is all, nothing is copied."""
     if not len(seen):
         return candidates
 
     def seen_slots(first: int, block: Ranked) -> Ints:
         pairs = PairSet(seen.block(first, first + block.n_users), block.n_users, n_items)
-        return pairs.find(block.slot_users(), block.items)
+        slots = pairs.find(block.slot_users(), block.items)
+        return slots if block.pins is None else slots[block.pins[slots] < 0]
 
     def unseen(first: int, block: Ranked) -> Ranked:
         wanted = np.ones(len(block.items), np.bool_)

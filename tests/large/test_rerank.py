@@ -107,3 +107,13 @@ def test_the_command_pipes_the_lists_and_saves_the_boosts(tmp_path, cli):
     assert (tmp_path / "fair.csv").read_text() == ours.stdout
     cli(f"{line} -o fair.npz")
     assert len(provfair.load(tmp_path / "fair.npz").users) == 300
+
+
+def test_every_constraint_gives_the_lists_in_memory(tmp_path, fair):
+    scores = as_parts(pairs(300, 25, seed=0), tmp_path / "scores")
+    owned = providers().with_columns(
+        provider=pl.format("{}{}", pl.col("region").fill_null(""), pl.int_range(pl.len()) % 4)
+    )
+    limits = {"provider_floor": "0.7x", "max_gini": 0.1, "max_per_provider": 2, "keep_top": 1, "cost": "ndcg"}
+    run = assert_reranked_alike(scores, fair, k=4, **GROUPS | {"providers": owned} | limits)
+    assert all(own["met"] for own in run.stages[-1].facts["constraints"][1:])

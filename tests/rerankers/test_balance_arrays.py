@@ -110,3 +110,18 @@ def test_notes_spell_options_for_python():
 def test_bad_input_is_refused(scores, groups, options, message):
     with pytest.raises((InputError, OptionError), match=message):
         provfair.balance(scores, groups, **options)
+
+
+def test_floors_hold_under_attention_and_traffic():
+    scores, owners, traffic = biased(300), np.arange(8) // 2, np.arange(300) % 4
+    lists = provfair.balance(
+        scores,
+        LABELS,
+        providers=owners,
+        attention=[1, 0.5],
+        traffic=traffic,
+        target="none",
+        provider_floor="0.9x",
+    ).lists
+    exposure = np.bincount(owners[lists].ravel(), np.outer(traffic, [1, 0.5]).ravel())
+    assert 0.9 <= 4 * exposure.min() / exposure.sum() < 0.91

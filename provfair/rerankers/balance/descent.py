@@ -12,7 +12,6 @@ from provfair.data.arrays import Bools, Floats
 from provfair.rerankers.balance import exchange as at
 from provfair.rerankers.balance.exchange import Market, Workspace, revisit
 from provfair.rerankers.balance.gini import GiniPrices
-from provfair.rerankers.balance.one_list import Draft
 from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.rows import MAX_MISS, Rows
 
@@ -169,13 +168,11 @@ class Descent:
         ranker = self.ranker
         # Skipping exchanges that gain less than some slack loses utility in proportion to its square.
         slack = 0.3 * float(np.sqrt(self.negligible / self.whole * self._scale))
-        regret, k = 0.0, len(ranker.rules.attention)
-        space = Workspace(Draft.of(k), *ranker.scratch(), np.zeros(k, np.int64))
+        space, gained, regret = Workspace.of(*ranker.scratch()), 0.0, 0.0
         for first, block in ranker.candidates.blocks():
-            space.marks[:] = -1
-            sums = revisit(ranker.users(first, block), ranker.rules, self._market, space, slack)
-            self.utility, regret = self.utility + sums[0], regret + sums[1]
+            gained, regret = revisit(ranker.users(first, block), ranker.rules, self._market, space, slack)
             ranker.release()
+        self.utility += gained
         return regret
 
     def _move_prices(self, sizes: Floats, movable: Bools) -> None:

@@ -53,25 +53,42 @@ class Market(NamedTuple):
 
 
 class Workspace(NamedTuple):
+    """Scratch space for one pass. `carried` takes the loop's variables from one block to the next."""
+
     current: Draft
     best: Draft
     marks: Ints
     trial: Ints
+    carried: Floats
+
+    @classmethod
+    def of(cls, draft: Draft, marks: Ints) -> "Workspace":
+        k = len(draft.members)
+        return cls(
+            Draft.of(k), draft, marks, np.zeros(k, np.int64), np.array([0, 0, np.inf, 1, 0], np.float64)
+        )
 
 
 @lean_kernel
 def revisit(
     users: Users, rules: Rules, market: Market, space: Workspace, slack: float
 ) -> tuple[float, float]:
-    """One pass over a block. A list stays unless an exchange gains more than `slack` per unit of exposure.
+    """Go through a block. A list stays unless an exchange gains more than `slack` per unit of exposure.
 
-    Returns the utility gained, and the regret: what the lists lacked, at the prices that their users met.
+    Returns the pass's utility gained so far, and its regret: what lists lacked at the prices that they met.
     """
-    current, best = space.current, space.best
-    for row in range(len(market.state)):
+    current, best, carried = space.current, space.best, space.carried
+    gained, regret, visits, is_stale, max_boost = (
+        carried[0],
+        carried[1],
+        carried[2],
+        carried[3] > 0,
+        carried[4],
+    )
+    for row in range(len(market.state) if visits == np.inf else 0):
         _reprice(market.state, row)
-    gained = regret = max_boost = 0.0
-    visits, is_stale = len(market.rows) * _VISITS_PER_REFRESHED_CELL, True
+    for slot in range(len(space.marks)):
+        space.marks[slot] = -1
 
     for user in range(len(users.offsets) - 1):
         weight = users.weights[user] if len(users.weights) else 1.0
@@ -80,7 +97,7 @@ def revisit(
             continue
         # Most lists stay, and slightly stale boosts are enough to tell which. Refreshing all takes long.
         if is_stale and visits >= len(market.rows) * _VISITS_PER_REFRESHED_CELL:
-            visits, is_stale, max_boost = 0, False, -np.inf
+            visits, is_stale, max_boost = 0.0, False, -np.inf
             for signature in range(len(market.boosts)):
                 max_boost = max(max_boost, _refresh(market, signature))
         visits += users.offsets[user + 1] - users.offsets[user]
@@ -106,6 +123,7 @@ def revisit(
         gained += weight * _utility(users, user, rules, current, n_free)
         store(users, user, current, n_free, users.lists)
         is_stale = True
+    carried[0], carried[1], carried[2], carried[3], carried[4] = gained, regret, visits, is_stale, max_boost
     return gained, regret
 
 

@@ -1,23 +1,19 @@
 """`balance` from end to end: options become constraints, and the solver's lists an outcome or an error."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from provfair.core.errors import InputError, OptionError, UnreachableError
+from provfair.core.errors import InputError, UnreachableError
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few
 from provfair.data.arrays import Floats
-from provfair.data.constraints import Constraints, GiniBound, LimitKind, Solution
+from provfair.data.constraints import Constraints, Solution
 from provfair.data.groups import Groups
 from provfair.rerankers.balance.report import Report
-from provfair.rerankers.balance.request import (
-    limit_of,
-    refuse_contradictions,
-    require_providers,
-    share_bounds,
-)
+from provfair.rerankers.balance.request import constraints_of
 from provfair.rerankers.balance.rows import MAX_MISS
 from provfair.rerankers.balance.solver import Solved, Solver
 from provfair.rerankers.balance.utility import Utility
@@ -34,20 +30,15 @@ _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDC
 
 
 def balanced(method: "Balance", problem: Problem) -> Outcome:
-    constraints = _constraints(method, problem)
+    constraints = constraints_of(method, problem)
     utility = Utility.of(method.cost, problem)
     solver = Solver(problem, replace(constraints, cost=utility.cost), utility)
     notes = _rule_notes(method, problem, solver)
     solved, constraints = solver.solve(), solver.constraints
-    report, status = _report(problem, solver, solved), "met"
+    report = _report(problem, solver, solved)
 
-    labelled = min((own.min_labelled or 1 for own in constraints.shares), default=1)
-    granularity = solver.ranker.heaviest_list / solver.whole / max(labelled, 0.1)
-    is_off = solved.is_infeasible or report.share_miss > granularity * (
-        len(solved.rows) if not solved.pressure.any() else 1
-    )
-    if not report.holds_limits or (report.share_miss > MAX_MISS and is_off):
-        status = "unreachable"
+    status = _status(solver, report)
+    if status == "unreachable":
         if not method.best_effort:
             more = why_few_candidates(problem) if problem.run.factors is None else ""
             remedies = [*report.remedies(), more, f"{option('best_effort', True)} returns the nearest lists."]
@@ -55,82 +46,62 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
         notes.append(report.refusal())
         constraints, solved = solver.nearest(solved)
         report = _report(problem, solver, solved)
-    elif report.share_miss > MAX_MISS:
-        status = "closest"
+    elif status == "closest":
         notes.append(
             f"With {count(solver.ranker.extent.users, 'user')}, exposure moves in steps too large to hit the "
             f"target exactly. These are the closest lists found, {report.share_miss:.4f} off."
         )
-    elif not solved.prices.any() and solved.utility == solver.plain_utility():
+    elif not solved.prices.any() and solved.utility == solver.plain_utility:
         notes.append("Exposure was already where it was asked to be, so nothing changed.")
-    if method.at_least and any(own.is_exact for own in constraints.shares):
-        notes.append(
-            f"The shares add up to 1, so {option('at_least', True)} asks for the target exactly. To lift "
-            f"one group only, name it with {option('group')}."
-        )
-    if method.cost == "ndcg" and not utility.is_fitted:
-        notes.append(
-            f"{option('cost', 'ndcg')} has no model and validation split to fit its curve on, so it takes "
-            "the curve from the spread of the scores."
-        )
+    notes += _option_notes(method, constraints, utility)
 
-    facts, summary = _cost(solver, solved, status == "unreachable")
+    facts, cost = _cost(solver, solved, status == "unreachable")
     facts |= {"status": status, "constraints": report.facts()}
-    boosts = None
+    summary, boosts = [*report.summary(), *_rule_summary(method, problem), *cost], None
     if method.needs_only_boosts and problem.candidates.pins is None and constraints.shares:
         by_item = solved.boosts[solved.rows.of_item]
+        boosts = by_item if _work_alone(solved) else None
         if len(constraints.shares) == 1:
             facts["boosts"] = by_group = _group_boosts(constraints.shares[0].groups, by_item)
             shown = [f"{name} {boost:+.4g}" for name, boost in by_group.items() if boost is not None]
             summary += [f"Boosts: {first_few(shown, _GROUPS_NAMED)}."] if shown else []
-        # A live service adds the boosts but cannot split ties, so they are returned only if they work alone.
-        alone = solved.rows.shares_of(solved.rows.totals(solved.at_prices.exposure))
-        gaps = np.abs(np.concatenate(alone) - np.concatenate(solved.rows.shares_of(solved.totals)))
-        if gaps.max() <= _MAX_MISS_OF_BOOSTS - MAX_MISS:
-            boosts = by_item
-    solution = Solution(constraints, solved.rows.described(solved.prices, constraints, solver.ranker.scale))
-    return Outcome(
-        solved.lists,
-        facts,
-        [*report.summary(), *_rule_summary(method, problem), *summary],
-        notes,
-        boosts,
-        solution,
-    )
+    prices = solved.rows.described(solved.prices, constraints, solver.ranker.scale)
+    return Outcome(solved.lists, facts, summary, notes, boosts, Solution(constraints, prices))
 
 
-def _constraints(method: "Balance", problem: Problem) -> Constraints:
-    catalog, aims = problem.run.catalog, [(g, target) for g, target in problem.aims if not target.is_free]
-    for name in ("max_gini", "max_per_provider"):
-        if getattr(method, name) is not None:
-            require_providers(catalog, name)
-    if method.max_gini is not None and any(groups.partial for groups, _ in problem.aims):
-        raise InputError(
-            "The provider table seems to hold only the items that were recommended, and the Gini index "
-            f"depends on all providers. Give {option('providers')} the whole catalog."
+def _status(solver: Solver, report: Report) -> Literal["met", "closest", "unreachable"]:
+    """`closest` means that users are too few: the shares are off by about what one list moves them."""
+    solved = report.solved
+    if not report.holds_limits:
+        return "unreachable"
+    if report.share_miss <= MAX_MISS:
+        return "met"
+    labelled = min(own.min_labelled or 1 for own in solver.constraints.shares)
+    one_list = solver.ranker.heaviest_list / solver.whole / max(labelled, 0.1)
+    lists_off = 1 if solved.pressure.any() else len(solved.rows)  # boosts alone cannot place single lists
+    return "unreachable" if solved.is_infeasible or report.share_miss > lists_off * one_list else "closest"
+
+
+def _work_alone(solved: Solved) -> bool:
+    """Whether the boosts give the lists' shares in a live service, which cannot split ties."""
+    rows = solved.rows
+    alone, listed = (
+        np.concatenate(rows.shares_of(own)) for own in (rows.totals(solved.at_prices.exposure), solved.totals)
+    )
+    return bool(np.abs(alone - listed).max() <= _MAX_MISS_OF_BOOSTS - MAX_MISS)
+
+
+def _option_notes(method: "Balance", constraints: Constraints, utility: Utility) -> Iterator[str]:
+    if method.at_least and any(own.is_exact for own in constraints.shares):
+        yield (
+            f"The shares add up to 1, so {option('at_least', True)} asks for the target exactly. To lift "
+            f"one group only, name it with {option('group')}."
         )
-    if not aims and (unused := [name for name in ("tolerance", "at_least") if getattr(method, name)]):
-        raise OptionError(f"{option(unused[0])} applies to the groups' targets, and there are none here.")
-    if method.keep_top > problem.k:
-        raise OptionError(
-            f"{option('keep_top', method.keep_top)} is more than the lists' length of {problem.k}."
+    if method.cost == "ndcg" and not utility.is_fitted:
+        yield (
+            f"{option('cost', 'ndcg')} has no factors and validation split to fit its curve on, so it takes "
+            "the curve from the spread of the scores."
         )
-    attributes = list(
-        {groups.by: groups for groups in (*catalog.attributes, *(g for g, _ in problem.aims))}.values()
-    )
-    kinds: tuple[LimitKind, ...] = ("provider_floor", "provider_cap", "item_cap")
-    limits = tuple(
-        limit_of(kind, text, catalog, attributes) for kind in kinds for text in getattr(method, kind)
-    )
-    refuse_contradictions(limits, method.best_effort)
-    return Constraints(
-        catalog,
-        problem.attention.weights(problem.k),
-        tuple(share_bounds(groups, target, method.tolerance, method.at_least) for groups, target in aims),
-        limits,
-        None if method.max_gini is None else GiniBound(method.max_gini),
-        method.rules,
-    )
 
 
 def _report(problem: Problem, solver: Solver, solved: Solved) -> Report:
@@ -188,7 +159,7 @@ def _rule_summary(method: "Balance", problem: Problem) -> list[str]:
 
 def _cost(solver: Solver, solved: Solved, is_relaxed: bool) -> tuple[dict[str, Any], list[str]]:
     """The utility given up for a unit of exposure, and the dual's bound on the least possible."""
-    plain, name = solver.plain_utility(), solver.constraints.cost.name
+    plain, name = solver.plain_utility, solver.constraints.cost.name
     given_up = (plain - solved.utility) / solver.whole
     least = min((plain - solved.most_utility) / solver.whole, given_up)
     if name == "ndcg":  # a list's expected NDCG is a sum over its positions, not a mean

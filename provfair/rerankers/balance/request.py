@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,15 +12,53 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
-from provfair.data.constraints import Amount, Limit, LimitKind, ShareBounds
+from provfair.data.constraints import Amount, Constraints, GiniBound, Limit, LimitKind, ShareBounds
 from provfair.data.groups import Groups
 from provfair.data.named_group import named_group
 from provfair.data.target import Target
+from provfair.rerankers.base import Problem
+
+if TYPE_CHECKING:
+    from provfair.rerankers.balance import Balance
 
 _MIN_KEPT = 0.95
 
 
-def share_bounds(groups: Groups, target: Target, tolerance: float, at_least: bool) -> ShareBounds:
+def constraints_of(method: "Balance", problem: Problem) -> Constraints:
+    catalog, aims = problem.run.catalog, [(g, target) for g, target in problem.aims if not target.is_free]
+    for name in ("max_gini", "max_per_provider"):
+        if getattr(method, name) is not None:
+            _require_providers(catalog, name)
+    if method.max_gini is not None and any(groups.partial for groups, _ in problem.aims):
+        raise InputError(
+            "The provider table seems to hold only the items that were recommended, and the Gini index "
+            f"depends on all providers. Give {option('providers')} the whole catalog."
+        )
+    if not aims and (unused := [name for name in ("tolerance", "at_least") if getattr(method, name)]):
+        raise OptionError(f"{option(unused[0])} applies to the groups' targets, and there are none here.")
+    if method.keep_top > problem.k:
+        raise OptionError(
+            f"{option('keep_top', method.keep_top)} is more than the lists' length of {problem.k}."
+        )
+    attributes = list(
+        {groups.by: groups for groups in (*catalog.attributes, *(g for g, _ in problem.aims))}.values()
+    )
+    kinds: tuple[LimitKind, ...] = ("provider_floor", "provider_cap", "item_cap")
+    limits = tuple(
+        _limit_of(kind, text, catalog, attributes) for kind in kinds for text in getattr(method, kind)
+    )
+    _refuse_contradictions(limits, method.best_effort)
+    return Constraints(
+        catalog,
+        problem.attention.weights(problem.k),
+        tuple(_share_bounds(groups, target, method.tolerance, method.at_least) for groups, target in aims),
+        limits,
+        None if method.max_gini is None else GiniBound(method.max_gini),
+        method.rules,
+    )
+
+
+def _share_bounds(groups: Groups, target: Target, tolerance: float, at_least: bool) -> ShareBounds:
     low, high = target.shares - tolerance, target.shares + tolerance
     numbers = np.arange(len(low))
     # With two groups, either one's share determines the other's.
@@ -52,7 +91,7 @@ def within_reach(bounds: ShareBounds, shares: Floats) -> ShareBounds:
     return replace(bounds, low=low, high=high if bounds.is_exact else np.maximum(high, shares))
 
 
-def require_providers(catalog: Catalog, name: str) -> None:
+def _require_providers(catalog: Catalog, name: str) -> None:
     if catalog.providers is None:
         raise OptionError(
             f"{option(name)} needs to know each item's providers. Give {option('providers', 'FILE')} a table "
@@ -60,12 +99,12 @@ def require_providers(catalog: Catalog, name: str) -> None:
         )
 
 
-def limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[Groups]) -> Limit:
+def _limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[Groups]) -> Limit:
     """Read `[GROUP=]AMOUNT`. The group may be written `ATTRIBUTE:LABEL`."""
     label, has_group, number = text.rpartition("=")
     amount, of_items = Amount.parse(number, option(kind)), kind == "item_cap"
     if not of_items:
-        require_providers(catalog, kind)
+        _require_providers(catalog, kind)
     if (amount.is_multiple or kind == "provider_floor") and any(groups.partial for groups in attributes):
         raise InputError(
             "The provider table seems to hold only the items that were recommended, and "
@@ -86,7 +125,7 @@ def limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[
     return Limit(kind, text, amount, among, members, (by, name))
 
 
-def refuse_contradictions(limits: Sequence[Limit], best_effort: bool) -> None:
+def _refuse_contradictions(limits: Sequence[Limit], best_effort: bool) -> None:
     """Refuse floors above caps, and floors that need more exposure than there is, before any solving."""
     floors = [limit for limit in limits if limit.is_floor]
     for floor, cap in product(floors, (limit for limit in limits if limit.kind == "provider_cap")):

@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
 
 import numpy as np
@@ -71,6 +72,7 @@ class Solver:
         self.constraints = _anchored(constraints, rows, self.start, self.ranker.step)
         self.rows = rows.with_ranges(self.constraints, self.ranker.heaviest_list / self.whole)
 
+    @cached_property
     def plain_utility(self) -> float:
         """The utility of each user's top k, as the model orders them."""
         rules = self._plain.rules
