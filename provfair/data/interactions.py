@@ -119,10 +119,10 @@ class PairSet:
         self._keys = np.delete(keys, repeats) if len(repeats) else keys
         self.counts: Ints = np.bincount(self._keys // self._stride, minlength=n_users)
 
-    @property
+    @cached_property
     def items(self) -> Ints:
-        """Each user's items, end to end."""
-        return self._keys % self._stride
+        """Each user's items, end to end. NumPy divides several times faster than it takes a remainder."""
+        return np.subtract(self._keys, self._keys // self._stride * self._stride, dtype=np.intp)
 
     def find(self, users: Ints, items: Ints) -> Ints:
         """The indices of those of the given pairs that are in the set."""

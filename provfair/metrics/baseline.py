@@ -1,12 +1,15 @@
 """The lists that others are compared with, and how much of them the others keep."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from provfair.data.arrays import Ints, offsets_of
 from provfair.data.ranked import Ranked, RankGaps
+
+_FEWEST_SORTED = 2**12
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,20 +57,38 @@ class Overlap(NamedTuple):
         bits = int(max(ours.lengths.max(initial=1), theirs.lengths.max(initial=1))).bit_length()
         # An item that only they know is -1, or has a number past ours.
         item_bits = (int(max(ours.items.max(initial=0), theirs.items.max(initial=0))) + 1).bit_length()
-        kind: Any = np.int32 if ours.n_users << (item_bits + 1 + bits) < 2**31 else np.int64
-        sides: list[Ints] = []
-        for side, lists in enumerate((ours, theirs)):
-            firsts = (np.arange(lists.n_users) << (item_bits + 1 + bits) | side << bits) - lists.offsets[:-1]
-            keys = np.repeat(firsts.astype(kind), lists.lengths) + np.arange(len(lists.items), dtype=kind)
-            keys += (lists.items.astype(kind) + 1) << (bits + 1)
-            sides.append(keys)
-        keys = np.concatenate(sides)
-        keys.sort()
-        pairs = keys >> bits
-        if (repeats := pairs[1:] == pairs[:-1]).any():  # an item counts where its list first shows it
-            keys, pairs = (values[np.append(True, ~repeats)] for values in (keys, pairs))
-        both = np.flatnonzero(pairs[1:] ^ pairs[:-1] == 1)
-        places = (1 << bits) - 1
-        return cls(
-            pairs[both] >> (item_bits + 1), np.maximum(keys[both] & places, keys[both + 1] & places) + 1
-        )
+        user_bit = item_bits + 1 + bits
+        # Short keys sort several times faster. They have room for only a `step` of users at a time.
+        kind: Any = np.uint32
+        step = 2**32 >> user_bit
+        if step * (len(ours.items) + len(theirs.items)) < _FEWEST_SORTED * ours.n_users or not step:
+            kind, step = np.uint64, ours.n_users + 1
+        sides = [
+            _keys(lists, side << bits, bits + 1, user_bit, kind) for side, lists in enumerate((ours, theirs))
+        ]
+        edges = np.append(np.arange(0, ours.n_users, step), ours.n_users)
+        users, depths = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+        for start, stop in pairwise(edges.tolist()):
+            keys = np.concatenate(
+                [
+                    own[lists.offsets[start] : lists.offsets[stop]]
+                    for own, lists in zip(sides, (ours, theirs), strict=True)
+                ]
+            )
+            keys.sort()
+            pairs = keys >> bits
+            if (repeats := pairs[1:] == pairs[:-1]).any():  # an item counts where its list first shows it
+                keys, pairs = (values[np.append(True, ~repeats)] for values in (keys, pairs))
+            both, places = np.flatnonzero(pairs[1:] ^ pairs[:-1] == 1), (1 << bits) - 1
+            first, second = keys[both], keys[1:][both]
+            users.append((first >> user_bit).astype(np.intp) + start)
+            depths.append(np.maximum(first & places, second & places).astype(np.intp) + 1)
+        return cls(np.concatenate(users), np.concatenate(depths))
+
+
+def _keys(lists: Ranked, side: int, item_bit: int, user_bit: int, kind: Any) -> Ints:
+    firsts = (np.arange(lists.n_users) << user_bit | side | 1 << item_bit) - lists.offsets[:-1]
+    keys: Ints = np.repeat(firsts.astype(kind), lists.lengths)
+    keys += np.arange(len(keys), dtype=kind)
+    keys += lists.items.astype(kind) << item_bit
+    return keys

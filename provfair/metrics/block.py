@@ -59,6 +59,10 @@ class UserBlock:
         return exposure_units(self.lists, self.inputs.attention)
 
     @cached_property
+    def item_exposure(self) -> Floats:
+        return np.bincount(self.items, self.exposure, self.inputs.n_items).astype(np.float64, copy=False)
+
+    @cached_property
     def list_weights(self) -> Floats:
         """How often each list was shown."""
         weights = self.lists.weights
@@ -89,7 +93,7 @@ class UserBlock:
     @cached_property
     def test_users(self) -> Ints:
         """The user of each of `test.items`."""
-        return np.repeat(np.arange(self.n_users, dtype=np.int32), self.test.counts)
+        return np.repeat(np.arange(self.n_users), self.test.counts)
 
     @cached_property
     def is_tested(self) -> Bools:

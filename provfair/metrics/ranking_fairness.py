@@ -22,35 +22,39 @@ def awrf(block: UserBlock) -> Floats:
     1 − the Jensen-Shannon divergence of its groups' shares from the target (TREC 2022 Fair Ranking).
     """
     assert block.inputs.target is not None
-    groups, target, offsets = block.inputs.groups, block.inputs.target.shares, block.lists.offsets
+    target = block.inputs.target.shares
+    is_dense = block.n_users * len(target) <= _DENSE_CELLS_PER_SLOT * len(block.items)
+    terms, totals = _terms_by_group(block, target) if is_dense else _terms_by_slot(block, target)
+    return np.where(totals > 0, 1 - np.maximum(np.log(2) + terms / 2, 0), np.nan)
+
+
+def _terms_by_group(block: UserBlock, target: Floats) -> tuple[Floats, Floats]:
+    """Each list's sum of `_terms`, and its labelled exposure."""
+    cells, n_lists = block.group_cells, block.n_users
+    received = cells.sums(cells.of(block.slot_users, n_lists), block.exposure, n_lists)[:-1]
+    totals, terms = received.sum(axis=0), np.zeros(n_lists)
+    divisors = np.where(totals > 0, totals, 1)
+    for own, share, of_share in zip(received, target, _x_log_x(target), strict=True):
+        terms += _terms(own / divisors, share, of_share)
+    return terms, totals
+
+
+def _terms_by_slot(block: UserBlock, target: Floats) -> tuple[Floats, Floats]:
+    """The same, from only the groups that each list has."""
+    terms, totals = np.empty((2, block.n_users))
     step = _SLOTS_IN_CACHE * block.n_users // max(len(block.items), 1) + 1
-    divergences = np.empty(block.n_users)
+    bits, of_target = len(target).bit_length(), _x_log_x(target)
     for start in range(0, block.n_users, step):
-        lengths = block.lengths[start : start + step]
-        slots = slice(offsets[start], offsets[start + len(lengths)])
-        cells = GroupCells(groups, block.items[slots])
-        divergences[start : start + step] = _divergences(cells, lengths, block.exposure[slots], target)
-    return 1 - np.maximum(divergences, 0)
-
-
-def _divergences(cells: GroupCells, lengths: Ints, exposure: Floats, target: Floats) -> Floats:
-    """Each list's divergence from the target, or NaN if it has no labelled item."""
-    n_lists, n_groups = len(lengths), len(target)
-    users = np.repeat(np.arange(n_lists), lengths)
-    if n_lists * n_groups <= _DENSE_CELLS_PER_SLOT * len(exposure):
-        received = cells.sums(cells.of(users, n_lists), exposure, n_lists)[:-1]
-        totals = received.sum(axis=0)
-        received /= np.where(totals > 0, totals, 1)
-        terms = _terms(received, target[:, None], _x_log_x(target)[:, None]).sum(axis=0)
-    else:
-        slots, groups, parts = cells.labelled()
-        bits = n_groups.bit_length()
-        keys, received = _sums_by_key(users[slots] << bits | groups, exposure[slots] * parts)
+        stop = min(start + step, block.n_users)
+        own = slice(*block.lists.offsets[[start, stop]])
+        slots, groups, parts = GroupCells(block.inputs.groups, block.items[own]).labelled()
+        users = block.slot_users[own][slots] - np.intp(start)
+        keys, received = _sums_by_key(users << bits | groups, block.exposure[own][slots] * parts)
         users, groups = keys >> bits, keys & (2**bits - 1)
-        totals = np.bincount(users, received, n_lists)
-        received /= np.where(totals > 0, totals, 1)[users]
-        terms = np.bincount(users, _terms(received, target[groups], _x_log_x(target)[groups]), n_lists)
-    return np.where(totals > 0, np.log(2) + terms / 2, np.nan)
+        totals[start:stop] = sums = np.bincount(users, received, stop - start)
+        received /= np.where(sums > 0, sums, 1)[users]
+        terms[start:stop] = np.bincount(users, _terms(received, target[groups], of_target[groups]), len(sums))
+    return terms, totals
 
 
 def _terms(shares: Floats, targets: Floats, of_targets: Floats) -> Floats:
@@ -102,12 +106,11 @@ def eel_sums(block: UserBlock) -> dict[str, Any]:
     """Over the test users with a list: each item's exposure, less what an ideal ranker would give it."""
     inputs, counted = block.inputs, block.is_tested & (block.lengths > 0)
     weights = counted * block.list_weights
-    listable = inputs.groups.listable[block.test.items]
-    users, items = block.test_users[listable], block.test.items[listable]
-    n_relevant, n_listable = (
-        np.bincount(users, minlength=block.n_users),
-        np.count_nonzero(inputs.groups.listable),
-    )
+    users, items, n_relevant = block.test_users, block.test.items, block.test.counts
+    if not (listable := inputs.groups.listable[items]).all():
+        users, items = users[listable], items[listable]
+        n_relevant = np.bincount(users, minlength=block.n_users)
+    n_listable = np.count_nonzero(inputs.groups.listable)
 
     # The ideal ranker shuffles the test items over the best positions, and the other items over the rest.
     cumulative = _ideal_attention(inputs, int(n_listable))
@@ -117,7 +120,9 @@ def eel_sums(block: UserBlock) -> dict[str, Any]:
     ideal = (
         np.bincount(items, (relevant - other)[users], inputs.n_items) + other.sum() * inputs.groups.listable
     )
-    shown = np.bincount(block.items, block.exposure * np.repeat(counted, block.lengths), inputs.n_items)
+    shown = block.item_exposure
+    if block.lengths[~counted].any():
+        shown = np.bincount(block.items, block.exposure * np.repeat(counted, block.lengths), inputs.n_items)
     return {"excess_exposure": shown - ideal, "tested_lists": weights.sum()}
 
 

@@ -197,7 +197,7 @@ def _item_sums(block: UserBlock) -> dict[str, Any]:
     n_items = block.inputs.n_items
     sums = {
         "slots": np.bincount(block.items, minlength=n_items),
-        "exposure": np.bincount(block.items, block.exposure, n_items),
+        "exposure": block.item_exposure,
     }
     if TEST.is_met(block.inputs):
         sums["hits"] = np.bincount(block.items[block.hit_slots], minlength=n_items)
