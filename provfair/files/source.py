@@ -2,6 +2,9 @@
 
 import io
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol, TypeAlias, TypeGuard, cast
@@ -59,6 +62,18 @@ class Input:
 
 Source: TypeAlias = str | os.PathLike[str] | BinaryIO | Frame | Input
 
+_WATCHER: ContextVar[Callable[[Input], None] | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watching_inputs(watcher: Callable[[Input], None]) -> Iterator[None]:
+    """Pass each source to `watcher` as this thread opens it. A pipe cannot be looked at afterwards."""
+    token = _WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        _WATCHER.reset(token)
+
 
 def name_of(source: Source) -> str:
     """What messages call a source."""
@@ -76,6 +91,13 @@ def as_input(source: Source) -> Input:
     """Check that a source is there, and drain it if it is a pipe."""
     if isinstance(source, Input):
         return source
+    given = _opened(source)
+    if watcher := _WATCHER.get():
+        watcher(given)
+    return given
+
+
+def _opened(source: Source) -> Input:
     name = name_of(source)
     if isinstance(source, str | os.PathLike):
         return Input(name, _content_of(Path(source), name))

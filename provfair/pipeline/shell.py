@@ -1,11 +1,11 @@
 """The shell pipeline that reproduces a run, from the options that its stages recorded."""
 
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from provfair.api.common import DEFAULT_K
-from provfair.core.options import each
+from provfair.core.options import Parameter, each
 from provfair.data.stages import Stage
 from provfair.files.source import STANDARD_INPUT
 from provfair.pipeline.stages import declared_options, method_of, preset_of
@@ -39,7 +39,7 @@ def stage_commands(stages: Sequence[Stage], source: str | None) -> list[str]:
     for index, (name, options) in enumerate(merged):
         words = ["provfair", name]
         if index == 0 and source is not None and name != "synth":
-            words.append(_path(source))
+            words.append(path_word(source))
         own_k = options.get("k")
         words += _option_words(name, options | {"k": None if own_k == k else own_k})
         k = own_k or k
@@ -69,7 +69,13 @@ def _with_read_stages_merged(stages: Sequence[Stage]) -> Iterator[tuple[str, dic
 
 def _option_words(stage: str, options: Mapping[str, Any]) -> Iterator[str]:
     declared = declared_options(stage, method_of(stage, options))
-    preset = preset_of(stage, options)
+    return option_words(declared, options, preset_of(stage, options))
+
+
+def option_words(
+    declared: Iterable[Parameter], options: Mapping[str, Any], preset: Mapping[str, Any]
+) -> Iterator[str]:
+    """The flags and values of those options that are not at their default, or at the value in `preset`."""
     for parameter in declared:
         value = options.get(parameter.name)
         if value is None or value == preset.get(parameter.name, parameter.default):
@@ -78,7 +84,7 @@ def _option_words(stage: str, options: Mapping[str, Any]) -> Iterator[str]:
             yield parameter.flag if value else f"--no-{parameter.key}"
             continue
         for member in each(parameter.convert(value)) if parameter.repeats else [value]:
-            text = _path(member) if parameter.kind == "path" else value_text(member)
+            text = path_word(member) if parameter.kind == "path" else value_text(member)
             yield from [f"{parameter.flag}={text}"] if text.startswith("-") else [parameter.flag, text]
 
 
@@ -97,7 +103,7 @@ def value_text(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
-def _path(name: str) -> str:
+def path_word(name: str) -> str:
     if name == STANDARD_INPUT:
         return "-"
     return f"./{name}" if name.startswith("-") and name != "-" else name

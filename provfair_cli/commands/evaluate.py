@@ -3,15 +3,14 @@ from itertools import takewhile
 from typing import Annotated, Any
 
 import provfair
-from provfair.core.errors import OptionError
 from provfair.core.options import Option, PathText
-from provfair.data.groups import NO_GROUPS
 from provfair.data.stages import Stage
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.process import GATE_FAILED
+from provfair_cli.common.report_output import reporting
 from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
-from provfair_cli.common.streams import Paths, checked_sources, is_file, write_text
+from provfair_cli.common.streams import Paths, checked_sources, is_file
 from provfair_cli.render import verdict
 from provfair_cli.render.evaluation import evaluation_page, evaluation_records, notes_of
 
@@ -46,19 +45,13 @@ def evaluate(
     rule, it is a gate: exit status 1 when one fails, and 2 when one cannot be measured."""
     sources = checked_sources(paths or [None], options, output, report)
     format = format_of(format, output)
-    with messages.progress() as progress:
+    with reporting(report, paths, options, messages) as save_report, messages.progress() as progress:
         evaluation = provfair.evaluate(*sources, progress=progress, **options)
     read_stages = (stage for stages in evaluation.stages.values() for stage in _just_read(stages))
     for line in dict.fromkeys(line for stage in read_stages for line in stage.summary):
         messages.say(line)
 
-    if report is not None:
-        if not evaluation.by:
-            raise OptionError(f"--report has no exposure to show. {NO_GROUPS}")
-        from provfair_cli.report import report_html
-
-        write_text(report_html(evaluation), report)
-        messages.say(f"Saved the report as {report}.")
+    save_report(evaluation)
     page = evaluation_page(evaluation, verdict_first=format == "markdown")
     emit(format, output, page, evaluation.to_dict(), evaluation_records(evaluation))
     if format == "csv":

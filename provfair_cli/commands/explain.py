@@ -5,8 +5,9 @@ from provfair.core.options import Option, PathText
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.printed_commands import config_suffix
+from provfair_cli.common.report_output import reporting
 from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
-from provfair_cli.common.streams import Paths, checked_sources, is_file, write_text
+from provfair_cli.common.streams import Paths, checked_sources, is_file
 from provfair_cli.render.explain import explanation_page
 
 EXAMPLES = {
@@ -31,16 +32,12 @@ def explain(
     name the command that fits the cause of the gap. As CSV, it has a row for each provider."""
     (source,) = checked_sources(paths, options, output, report)
     format = format_of(format, output)
-    with messages.progress() as progress:
+    with reporting(report, paths, options, messages) as save_report, messages.progress() as progress:
         result = provfair.explain(source, progress=progress, command_suffix=config_suffix(), **options)
     for line in result.summary:
         messages.say(line)
 
-    if report is not None:
-        from provfair_cli.report.page import page_html
-
-        write_text(page_html(explanation_page(result, verdict_first=True)), report)
-        messages.say(f"Saved the report as {report}.")
+    save_report(result)
     is_brief = format == "table" and not is_file(output)
     page = explanation_page(result, verdict_first=format == "markdown", brief=is_brief)
     emit(format, output, page, result.to_dict(), result.records() if format == "csv" else ())

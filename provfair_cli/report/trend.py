@@ -1,98 +1,135 @@
-"""A log's slices in the report: the worst of them, and one group's exposure over time as SVG."""
+"""A log in the report: its dated shifts, one group's exposure over time, and the worst of its parts."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import date
-from functools import partial
+from datetime import date, timedelta
+from math import ceil
 
-import numpy as np
-from markupsafe import Markup
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
-
+from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
+from provfair.evaluation.slices.changes import Change
 from provfair.evaluation.slices.results import SliceResult, slice_name
-from provfair_cli.render.page import PageTable
-from provfair_cli.render.slices import by_slice, change_in_words, periods_of, slices_table
-from provfair_cli.report.chart import COLOURS, INCHES, TEXT_COLOUR, Width, short, svg
+from provfair_cli.render.page import MISSING, Cell, Heading, Line, PageTable, number
+from provfair_cli.render.slices import by_slice, change_in_words, periods_of
+from provfair_cli.render.standing import standings
+from provfair_cli.render.units import POINTS, share
+from provfair_cli.report.charts import Axis, Curve, LineChart, Point
+from provfair_cli.report.document import Block
 
-_SLICES_CHARTED = 4
-_ROWS_SHOWN = 20
-_MOST_MARKERS = 45
-
-
-@dataclass(frozen=True)
-class Section:
-    """What the report says of one log. `group` is the one whose exposure the charts show."""
-
-    name: str
-    changes: Sequence[str]
-    table: PageTable
-    n_rows: int
-    group: str
-    charts: dict[Width, Markup]
+_SERIES = ("first", "second", "third")
+_CHANGES_SHOWN, _ROWS_SHOWN, _MOST_DOTS, _MOST_TICKS = 8, 14, 45, 5
+_LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31}
 
 
-def slice_sections(evaluation: Evaluation) -> Iterator[Section]:
-    for result in evaluation.inputs:
-        if not result.slices:
-            continue
-        periods, slices = periods_of(result), [whole for whole, _ in by_slice(result) if whole]
-        rows, heading = (slices, "Slice") if slices else (periods, str(evaluation.over).capitalize())
-        table = slices_table(evaluation, result, rows[:_ROWS_SHOWN] if slices else rows, heading)
-        by, group = _charted_group(evaluation, result)
-        draw = partial(_figure, result, by, group)
-        charts = {width: svg(partial(draw, width)) for width in INCHES} if len(periods) > 1 else {}
-        changes = [change_in_words(change) for change in result.changes[:_ROWS_SHOWN]]
-        yield Section(result.name, changes, table, len(rows), group, charts)
+def widest_shifts(evaluation: Evaluation) -> list[str]:
+    """For the verdict. Of several logs, each has its shifts in its own section."""
+    first, *others = evaluation.inputs
+    return [] if others else [change_in_words(change) for change in first.changes[:1]]
 
 
-def _charted_group(evaluation: Evaluation, result: Result) -> tuple[str, str]:
-    """The attribute and the group that shifted most, or else the one furthest below its target."""
-    if result.changes:
-        return result.changes[0].attribute, result.changes[0].group
-    _, by, group = min(
-        ((row["exposure"] or 0) - (row["target"] or 0), by, name)
-        for by, part in result.by_attribute().items()
-        for name, row in part.groups.items()
-        if evaluation.group == name or evaluation.group not in part.groups
-    )
-    return by, group
+def log_blocks(evaluation: Evaluation, result: Result) -> Iterator[Block]:
+    periods, slices = periods_of(result), [whole for whole, _ in by_slice(result) if whole]
+    yield from (Line(change_in_words(change), "warning") for change in result.changes[:_CHANGES_SHOWN])
+    if (rest := len(result.changes) - _CHANGES_SHOWN) > 0:
+        yield Line(f"The log has {count(rest, 'smaller shift')} too.", "faint")
+    if len(periods) > 1:
+        if not result.changes:
+            yield Line("No lasting shift in the widest gap from a target was found.")
+        for scope in evaluation.scopes:
+            changes = [change for change in result.changes if change.attribute == scope.by]
+            own = standings(result.by_attribute()[scope.by].groups, scope.group)
+            if changes or own:
+                group = changes[0].group if changes else own[0].name
+                yield _chart(result, scope.by, group, changes, str(evaluation.over))
+    if slices:
+        yield from _table(evaluation, result, slices, "part")
+    if periods and (not slices or len(periods) <= _ROWS_SHOWN // 2):
+        if len(periods) > _ROWS_SHOWN:
+            periods.sort(key=lambda own: own.intervals.get("delta_e", (0, 0)), reverse=True)
+        yield from _table(evaluation, result, periods, str(evaluation.over))
+    yield Line("The true gap lies in the likely range with 95% confidence.", "faint")
 
 
-def _figure(result: Result, by: str, group: str, width: Width) -> Figure:
-    figure = Figure((INCHES[width], 3.6), layout="constrained")
-    axes = figure.add_subplot()
+def _chart(result: Result, by: str, group: str, changes: Sequence[Change], over: str) -> LineChart:
     (_, overall), *slices = by_slice(result)
-    days = [own.period or "" for own in overall]
-    times = date2num([date.fromisoformat(day) for day in days])  # type: ignore[no-untyped-call]
+    days = [_day(own.period) for own in overall]
+    changes = [change for change in changes if change.group == group]
 
-    def shares(periods: Sequence[SliceResult]) -> list[float]:
+    def curve(label: str, periods: Sequence[SliceResult], style: str) -> Curve:
         """A period without lists breaks the line."""
-        known = {own.period: own.attributes.get(by, own).groups[group]["exposure"] for own in periods}
-        return [np.nan if (share := known.get(day)) is None else share for day in days]
+        points: list[Point | None] = []
+        last = days[0]
+        for own in periods:
+            day, exposure = _day(own.period), own.attributes.get(by, own).groups[group]["exposure"]
+            points += [None] * ((day - last).days > _LONGEST_PERIOD[over])
+            points.append(None if exposure is None else ((day - days[0]).days, exposure))
+            last = day
+        return Curve(label, points, style, dotted=len(days) <= _MOST_DOTS)
 
-    shifted = [change.slice for change in result.changes[:_SLICES_CHARTED]]
-    slices.sort(key=lambda own: own[1][0].slice not in shifted)
-    marker = "." if len(days) <= _MOST_MARKERS else ""
-    for (_, periods), colour in zip(slices[:_SLICES_CHARTED], COLOURS, strict=False):
-        label = short(slice_name(periods[0].slice), width)
-        axes.plot(times, shares(periods), color=colour, linewidth=1.2, marker=marker, label=label)
-    axes.plot(times, shares(overall), color=TEXT_COLOUR, linewidth=2.2, marker=marker, label="all")
-    target = result.by_attribute()[by].groups[group]["target"] or 0
-    axes.axhline(target, color=TEXT_COLOUR, linewidth=1, linestyle="--", label="target")
+    # Without a shift, the lines of slices would show only noise, so the worst one stands for them.
+    shifted = [change.slice for change in changes]
+    drawn = [own for _, own in slices if own and own[0].slice in shifted] or [own for _, own in slices[:1]]
+    drawn = sorted(filter(None, drawn), key=lambda own: [*shifted, own[0].slice].index(own[0].slice))
+    curves = [curve(slice_name(own[0].slice), own, style) for own, style in zip(drawn, _SERIES, strict=False)]
+    curves.append(curve("Whole log", overall, "whole"))
 
-    axes.set_ylim(0, 1.08 * axes.get_ylim()[1])
-    axes.set_ylabel(f"{short(group, 'narrow')}:\nshare of exposure")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    locator = AutoDateLocator(minticks=min(len(days) - 1, 3), maxticks=8 if width == "wide" else 6)  # type: ignore[no-untyped-call]
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="#e6e6e6")
-    lines = axes.get_lines()  # given one by one, since a label that starts with _ would be left out
-    labels = [str(line.get_label()) for line in lines]
-    figure.legend(lines, labels, loc="outside upper center", ncols=3 if width == "wide" else 2, frameon=False)
-    return figure
+    target, span = result.by_attribute()[by].groups[group]["target"] or 0, (days[-1] - days[0]).days
+    shares = [point[1] for own in curves for point in own.points if point]
+    y = Axis.of_shares(f"Share of exposure of “{group}”", [*shares, target])
+    curves.append(Curve(f"Target, {share(target)}", [(0, target), (span, target)], "reference"))
+    seen = [{}, *(own[0].slice for own in drawn[: len(_SERIES)])]
+    for since in sorted({_day(change.since) for change in changes if change.slice in seen})[:_MOST_TICKS]:
+        x = (since - days[0]).days
+        curves.append(Curve(f"Shift on {since}", [(x, 0), (x, y.top)], "shift"))
+    caption = (
+        f"The share of exposure that “{group}” received each {over}. The less data a line stands on, the "
+        "more it moves by chance."
+    )
+    return LineChart(_time_axis(days, over), y, curves, caption)
+
+
+def _day(period: str | None) -> date:
+    return date.fromisoformat(period or "")
+
+
+def _time_axis(days: Sequence[date], over: str) -> Axis:
+    first, span = days[0], (days[-1] - days[0]).days
+    least_step = ceil(span / (_MOST_TICKS - 0.5))
+    ticks = [first]
+    for day in (first + timedelta(n) for n in range(span + 1)):
+        starts_period = {"day": True, "week": day.weekday() == first.weekday(), "month": day.day == 1}[over]
+        if starts_period and (day - ticks[-1]).days >= least_step:
+            ticks.append(day)
+    is_long = over == "month" or span > 365
+    labels = [((day - first).days, f"{day:%b %Y}" if is_long else f"{day.day} {day:%b}") for day in ticks]
+    return Axis(f"{over.capitalize()}, from {first} to {days[-1]}", span, labels)
+
+
+def _table(evaluation: Evaluation, result: Result, rows: Sequence[SliceResult], noun: str) -> Iterator[Block]:
+    cells = []
+    for own in rows[:_ROWS_SHOWN]:
+        gap, ends = own.metrics["delta_e"], own.intervals.get("delta_e")
+        likely = " to ".join(POINTS.figure(float(end)) for end in ends) if ends else MISSING
+        cells.append(
+            [
+                Cell(slice_name(own.slice, own.period)),
+                _worst_off(evaluation, own),
+                Cell(MISSING if gap is None else POINTS.figure(gap)),
+                Cell(likely),
+                Cell(number(own.lists)),
+            ]
+        )
+    is_cut = len(rows) > len(cells)
+    yield Heading(f"The worst {len(cells)} of {count(len(rows), noun)}" if is_cut else f"Each {noun}")
+    counted = "Impressions" if result.by_row else "Lists"
+    headings = [noun.capitalize(), "Worst-off group", "Widest gap, in points", "Likely range", counted]
+    yield PageTable(headings, cells, labels=2)
+
+
+def _worst_off(evaluation: Evaluation, row: SliceResult) -> Cell:
+    parts = ((row.attributes.get(scope.by, row), scope.group) for scope in evaluation.scopes)
+    worst = [own for part, only in parts for own in standings(part.groups, only)[:1]]
+    own = max(worst, key=lambda own: own.harm, default=None)
+    if own is None:
+        return Cell(MISSING)
+    return Cell(own.name, suffix=f"{share(own.exposure)}, target {share(own.target)}")

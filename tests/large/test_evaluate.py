@@ -222,7 +222,8 @@ def test_in_memory_writes_no_file(tmp_path):
     assert provfair.evaluate(pairs(900, 5, seed=0), in_memory=True, **options).results[0].users == 900
 
 
-def test_the_command_gates_and_writes_the_same_report(tmp_path, tables, cli):
+def test_the_command_gates_and_writes_the_same_report(tmp_path, tables, cli, monkeypatch):
+    monkeypatch.setenv("SOURCE_DATE_EPOCH", "0")
     as_parts(pairs(800, 12, seed=0), tmp_path / "new")
     as_parts(pairs(800, 12, seed=1), tmp_path / "old")
     providers().write_csv(tmp_path / "providers.csv")

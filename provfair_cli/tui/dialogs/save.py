@@ -130,8 +130,10 @@ class SaveDialog(Dialog[bool]):
                 run_file.write(run, file)
             elif self._kind is REPORT:
                 from provfair_cli.report import report_html
+                from provfair_cli.report.provenance import Provenance
 
-                file.write(report_html(evaluation).encode(errors="backslashreplace"))
+                provenance = Provenance.of_files(self._outcome.plan.files, self._command)
+                file.write(report_html(evaluation, provenance).encode(errors="backslashreplace"))
             else:
                 file.write(f"{self._command}\n".encode(errors="surrogateescape"))
 

@@ -1,0 +1,98 @@
+"""The report of `evaluate`."""
+
+from collections.abc import Iterator, Mapping
+
+from provfair.core.errors import OptionError
+from provfair.core.text import count
+from provfair.data.attention import Attention
+from provfair.data.groups import NO_GROUPS
+from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.result import Result
+from provfair.metrics.registry import METRICS
+from provfair_cli.render.evaluation import notes_of
+from provfair_cli.render.findings import verdict_sentences
+from provfair_cli.render.page import Line
+from provfair_cli.report.caveats import evaluation_caveats
+from provfair_cli.report.document import Block, Document, Entries, Entry, Section
+from provfair_cli.report.figures import all_figures, key_figures
+from provfair_cli.report.groups import funnel_blocks, group_blocks
+from provfair_cli.report.method import introduction, method_lines
+from provfair_cli.report.provenance import Provenance
+from provfair_cli.report.providers import ProviderShares, provider_blocks
+from provfair_cli.report.rules import rule_blocks
+from provfair_cli.report.trend import log_blocks, widest_shifts
+from provfair_cli.report.words import listed, short_names
+
+
+def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Document:
+    if not evaluation.by and evaluation.results[-1].provider_exposure is None:
+        raise OptionError(f"--report has no exposure to show. {NO_GROUPS}")
+    results, names = evaluation.results, short_names([result.name for result in evaluation.results])
+    attention = Attention.of(evaluation.attention)
+    by = listed(scope.by for scope in evaluation.scopes)
+    notes = dict.fromkeys(
+        note if all(note in own.notes for own in results) else f"{names[result.name]}: {note}"
+        for result in results
+        for note in result.notes
+    )
+    return Document(
+        title=f"Exposure of providers{f' by {by}' if by else ''}",
+        facts=provenance.facts | _measured(evaluation, names),
+        outcome="measured" if evaluation.gate is None else "passed" if evaluation.passed else "failed",
+        verdict=list(dict.fromkeys([*verdict_sentences(evaluation), *widest_shifts(evaluation)])),
+        caveats=list(evaluation_caveats(evaluation, notes)),
+        introduction=introduction(evaluation.k, {scope.by: scope.target for scope in evaluation.scopes}),
+        sections=[
+            *_sections(evaluation, names),
+            Section(
+                "How this was measured", method_lines(attention, evaluation.credit, evaluation.has_traffic)
+            ),
+            provenance.inputs(),
+        ],
+        appendix=[
+            provenance.steps(evaluation.stages),
+            Section("Notes", [Line(note) for note in notes_of(results)]),
+            Section("Every metric", [*all_figures(evaluation, names), *_glossary(results[-1])]),
+        ],
+    )
+
+
+def _sections(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Section]:
+    results, attributes = evaluation.results, evaluation.by_attribute() if evaluation.by else []
+    yield Section("The rules", list(rule_blocks(evaluation, names)))
+    for result in evaluation.inputs:
+        if result.slices:
+            has_slices = any(own.slice for own in result.slices)
+            title = "Where, and since when" if has_slices and evaluation.over else "Where"
+            title = title if has_slices else "Over time"
+            title += f", in “{names[result.name]}”" if len(results) > 1 else ""
+            yield Section(title, list(log_blocks(evaluation, result)))
+    for own in attributes:
+        yield Section(f"What each group received, by {own.by}", list(group_blocks(own, names)))
+    funnels = [block for own in attributes for block in funnel_blocks(own, names)]
+    yield Section("From the catalog to the recommendations", funnels)
+    sides = [
+        ProviderShares(names[own.name], own.catalog, own.provider_exposure)
+        for own in results
+        if own.provider_exposure is not None
+    ]
+    blocks = provider_blocks(sides, evaluation.has_baseline, [own.by for own in attributes])
+    yield Section("How providers share exposure", list(blocks))
+    title = "What changed, and what it cost" if evaluation.has_baseline else "Key figures"
+    yield Section(title, list(key_figures(evaluation, names)))
+
+
+def _measured(evaluation: Evaluation, names: Mapping[str, str]) -> dict[str, str]:
+    def described(result: Result) -> str:
+        size = count(result.lists, "impression" if result.by_row else "list")
+        if result.interval_unit == "user" and result.users not in (None, result.lists):
+            size += f" shown to {count(result.users or 0, 'user')}"
+        return f"{names[result.name]} ({size})"
+
+    facts = {"Measured": listed(map(described, evaluation.inputs))}
+    return facts | ({"Compared with": described(evaluation.baseline)} if evaluation.baseline else {})
+
+
+def _glossary(result: Result) -> Iterator[Block]:
+    measured = {name: own for name, own in METRICS.items() if result.metrics[name] is not None}
+    yield Entries([Entry("", f"{own.label} ({name}): {own.meaning}.") for name, own in measured.items()])

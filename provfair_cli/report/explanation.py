@@ -1,0 +1,162 @@
+"""The report of `explain`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from provfair.core.text import count
+from provfair.explanations.funnel import Funnel
+from provfair.explanations.one_provider import ProviderExplanation
+from provfair.explanations.result import Explanation
+from provfair.explanations.steps import Step, Steps
+from provfair_cli.render.explain import explanation_page
+from provfair_cli.render.page import Cell, Heading, Line, PageTable, Verbatim, number
+from provfair_cli.render.units import share
+from provfair_cli.report.caveats import NOT_A_DEBT, NOT_A_JUDGEMENT, note_caveats, unlabelled_caveat
+from provfair_cli.report.charts import Bar, BarChart, BarGroup
+from provfair_cli.report.document import Block, Document, Section
+from provfair_cli.report.groups import FUNNEL_STEPS, GROUPS_LISTED, funnel_chart
+from provfair_cli.report.method import introduction, method_lines
+from provfair_cli.report.provenance import Provenance
+from provfair_cli.report.providers import ProviderShares, provider_blocks
+from provfair_cli.report.words import listed, short_names, untyped
+
+_STEPS: Mapping[str, str] = FUNNEL_STEPS | {
+    "candidates": "Shortlisted",
+    "plain": "Before re-ranking",
+    "exposure": "Exposure",
+}
+_ITEM_HEADINGS = {"Candidate": "Times shortlisted", "Shown": "Times shown", "Position": "Mean position"}
+_FUNNELS_CHARTED, _ITEMS_LISTED = 3, 50
+
+
+def explanation_document(explanation: Explanation, provenance: Provenance) -> Document:
+    context, provider = explanation.steps.system.context, explanation.provider
+    compared = [own for own in (explanation.baseline_steps, explanation.steps) if own]
+    names = short_names([own.system.name for own in compared])
+    attributes = list(dict.fromkeys(funnel.by for funnel in explanation.funnels))
+    # The page starts with the finding, and its tables follow under the next heading.
+    first, *rest = explanation_page(replace(explanation, notes=(), remedies=()), verdict_first=True)
+    finding = [first, *takewhile(lambda element: isinstance(element, Line), rest)]
+
+    if provider is not None:
+        title = f"Exposure of {provider.name or provider.id}"
+        tables = [element for element in rest if isinstance(element, PageTable)]
+        sections = list(_provider_sections(provider, tables, list(names.values())))
+    else:
+        title = f"Where exposure is lost{f', by {listed(attributes)}' if attributes else ''}"
+        sections = list(_funnel_sections(explanation, attributes))
+        blocks = provider_blocks(list(_sides(compared, names)), len(compared) > 1, attributes)
+        sections.append(Section("How providers share exposure", list(blocks)))
+    facts = {"Measured": names[explanation.name]}
+    facts |= {"Compared with": names[explanation.baseline]} if explanation.baseline else {}
+    method = method_lines(context.attention, explanation.credit, context.run.traffic is not None)
+    remedies = [own for each in explanation.remedies for own in (Line(each.purpose), Verbatim(each.command))]
+    return Document(
+        title=title,
+        facts=provenance.facts | facts,
+        outcome="explained",
+        verdict=[text for own in finding if isinstance(own, Heading | Line) and (text := untyped(own.text))]
+        or [title],
+        caveats=list(_caveats(explanation)),
+        introduction=introduction(
+            explanation.k, {} if provider else {groups.by: target.name for groups, target in context.pairs}
+        ),
+        sections=[*sections, Section("How this was measured", method), provenance.inputs()],
+        appendix=[
+            Section("What would change it", remedies),
+            provenance.steps({own.system.name: own.run.stages for own in compared}),
+            Section("Notes", [Line(note) for note in explanation.notes]),
+        ],
+    )
+
+
+def _caveats(explanation: Explanation) -> Iterator[str]:
+    steps = explanation.steps
+    if explanation.provider is None:
+        for groups in filter(None, steps.system.context.attributes):
+            if part := float(steps.shares("exposure")[~groups.labelled].sum()):
+                yield unlabelled_caveat(groups.by, part)
+    if "interactions" not in steps.weights:
+        yield "No past interactions were given, so the data's part cannot be told from the recommender's."
+    yield from note_caveats(explanation.notes)
+    yield NOT_A_JUDGEMENT if explanation.provider is None and explanation.funnels else NOT_A_DEBT
+
+
+def _sides(compared: Sequence[Steps], names: Mapping[str, str]) -> Iterator[ProviderShares]:
+    for own in compared:
+        if (providers := own.run.catalog.providers) is not None:
+            exposure = providers.totals(own.shares("exposure"))
+            yield ProviderShares(names[own.system.name], own.run.catalog, exposure)
+
+
+def _funnel_sections(explanation: Explanation, attributes: Sequence[str]) -> Iterator[Section]:
+    funnels = sorted(explanation.funnels, key=lambda own: (own is not explanation.focus, -own.harm))
+    steps = list(explanation.overall.items)
+    charted = [own for own in funnels if own is explanation.focus or own.is_short][:_FUNNELS_CHARTED]
+    blocks = [block for own in charted for block in _funnel_blocks(own, steps, own is funnels[0])]
+    if blocks and "candidates" in steps:
+        blocks.append(
+            Line("An item is shortlisted when it is among those that a list is chosen from.", "faint")
+        )
+    yield Section("From the catalog to the recommendations", blocks)
+    for by in attributes:
+        own = [funnel for funnel in funnels if funnel.by == by]
+        yield Section(f"Each group's share at each step, by {by}", list(_shares(own, steps)))
+
+
+def _funnel_blocks(funnel: Funnel, steps: Sequence[Step], is_first: bool) -> Iterator[Block]:
+    bars = [Bar(_STEPS[step], own, share(own), step != "exposure") for step, own in funnel.shares.items()]
+    name = f"{funnel.group} ({funnel.by})"
+    yield funnel_chart(name, funnel.target, bars, is_first and "interactions" in steps)
+    counts = {"Items": funnel.survivors.items, "Providers": funnel.survivors.providers}
+    counts = {noun: own for noun, own in counts.items() if own}
+    rows = [[Cell(_STEPS[step]), *(Cell(number(own[step])) for own in counts.values())] for step in steps]
+    if is_first:
+        yield PageTable([f"What is left of “{funnel.group}”", *counts], rows)
+
+
+def _shares(funnels: Sequence[Funnel], steps: Sequence[Step]) -> Iterator[Block]:
+    columns = {"Target": [own.target for own in funnels]}
+    columns |= {_STEPS[step]: [own.shares.get(step, 0) for own in funnels] for step in steps}
+    if "plain" not in steps and any(own.baseline is not None for own in funnels):
+        columns["Earlier exposure"] = [own.baseline or 0 for own in funnels]
+    if has_expected := all(own.expected is not None for own in funnels):
+        columns["By popularity"] = [own.expected or 0 for own in funnels]
+    rows = [
+        [Cell(own.group), *(Cell(share(column[place])) for column in columns.values())]
+        for place, own in enumerate(funnels[:GROUPS_LISTED])
+    ]
+    yield PageTable(["Group", *columns], rows)
+    if has_expected:
+        yield Line("“By popularity” is the exposure that equally popular items get on average.", "faint")
+    if (rest := len(funnels) - len(rows)) > 0:
+        yield Line(f"The table leaves out {count(rest, 'better-off group')}.", "faint")
+
+
+def _provider_sections(
+    provider: ProviderExplanation, tables: Sequence[PageTable], names: Sequence[str]
+) -> Iterator[Section]:
+    totals, items = tables
+    shares = {f"In “{names[0]}”": provider.baseline.exposure} if provider.baseline else {}
+    now = f"In “{names[-1]}”"
+    shares[now] = provider.now.exposure
+    shares |= {} if provider.expected is None else {"Equally popular items": provider.expected}
+    shares["An even share"] = 1 / provider.among
+    bars = [Bar(label, own, share(own), label != now) for label, own in shares.items()]
+    about = ", ".join(f"{by}: {label}" for by, label in provider.groups.items())
+    caption = (
+        f"An even share is what each of {count(provider.among, 'provider')} would get if all got the same."
+    )
+    chart = BarChart(
+        [BarGroup(provider.name or provider.id, about, None, bars)], "Share of exposure", caption
+    )
+    yield Section("What they received", [chart, replace(totals, headings=["", *names])])
+
+    headings = [_ITEM_HEADINGS.get(heading, heading) for heading in items.headings]
+    blocks: list[Block] = [replace(items, headings=headings, rows=items.rows[:_ITEMS_LISTED])]
+    if provider.baseline:
+        blocks.insert(0, Line(f"Each arrow goes from “{names[0]}” to “{names[-1]}”."))
+    if (rest := len(items.rows) - _ITEMS_LISTED) > 0:
+        blocks.append(Line(f"The table leaves out {count(rest, 'less shown item')}.", "faint"))
+    yield Section("Their items", blocks)

@@ -1,0 +1,92 @@
+"""A gate's rules in words, each with what was measured."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from provfair.core.text import count
+from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.rules import Rule
+from provfair.evaluation.slices.results import slice_name
+from provfair.evaluation.verdict import Check, SliceCheck
+from provfair_cli.render.page import Cell, Line, PageTable
+from provfair_cli.render.units import unit_of
+from provfair_cli.render.verdict import failed_slices
+from provfair_cli.report.document import Block, Entries, Entry
+from provfair_cli.report.words import amount, exact_amount, phrase, sentence
+
+_COMPARISONS = {"<=": "at most", ">=": "at least", "<": "below", ">": "above"}
+_SLICES_NAMED = 8
+
+
+def rule_blocks(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Block]:
+    """One entry for each rule and attribute, the broken ones first, each with the slices that break it."""
+    if evaluation.gate is None:
+        return
+    by_rule: dict[tuple[Rule, str | None], tuple[list[Check], list[SliceCheck]]] = {}
+    for check in evaluation.gate.checks:
+        by_rule.setdefault((check.rule, check.attribute), ([], []))[0].append(check)
+    for failed in (all_failed := failed_slices(evaluation)):
+        by_rule[failed.rule, failed.attribute][1].append(failed)
+    entries = [(_entry(evaluation, *own, names), own[1]) for own in by_rule.values()]
+    for entry, slices in sorted(entries, key=lambda own: bool(own[0].passed)):
+        yield Entries([entry])
+        if slices:
+            yield _slices_table(slices, names if len(evaluation.inputs) > 1 else {})
+    if checks := evaluation.gate.slice_checks:
+        n_failed, n_small = len(all_failed), sum(check.too_small for check in checks)
+        yield Line(
+            f"Of {count(len(checks), 'check')} on parts of the log, {n_failed:,} failed, "
+            f"{len(checks) - n_failed - n_small:,} passed, and {n_small:,} had too little data to tell. A "
+            "part fails only if it is past the limit by more than chance explains."
+        )
+
+
+def rule_in_words(rule: Rule, baseline: str) -> str:
+    """
+    >>> rule_in_words(Rule.parse("ndcg>=0.98*baseline"), "old")
+    'the accuracy score must be at least 98% of its value in “old”'
+    """
+    limit = exact_amount(rule.metric, rule.constant)
+    if rule.factor is not None:
+        limit = f"{f'{100 * rule.factor:.10g}% of ' * (rule.factor != 1)}its value in “{baseline}”"
+        if rule.constant:
+            shift = exact_amount(rule.metric, abs(rule.constant), is_change=True)
+            limit += f" {'plus' if rule.constant > 0 else 'minus'} {shift}"
+    return f"{phrase(rule.metric)} must be {_COMPARISONS[rule.comparison]} {limit}"
+
+
+def _entry(
+    evaluation: Evaluation, checks: Sequence[Check], slices: Sequence[SliceCheck], names: Mapping[str, str]
+) -> Entry:
+    rule, by = checks[0].rule, checks[0].attribute
+    text = rule_in_words(rule, names[evaluation.results[0].name])
+    group = next(own.group for own in evaluation.scopes if by in (None, own.by))
+    scope = [f"by {by}"] if by and len(evaluation.scopes) > 1 else []
+    scope += [f"for “{group}” only"] if group and rule.definition.family == "disparity" else []
+    found = [
+        f"{_found(own)} in “{names[own.result]}” ({'met' if own.passed else 'not met'})" for own in checks
+    ]
+    whole = " over the whole log" * any(own.slices for own in evaluation.inputs)
+    detail = f"Measured{whole}: {'; '.join(found) if len(checks) > 1 else _found(checks[0])}."
+    if slices:
+        detail += f" The rule is broken in {count(len(slices), 'part')} of the log"
+        detail += f". The clearest {_SLICES_NAMED} are:" if len(slices) > _SLICES_NAMED else ":"
+    passed = not slices and all(check.passed for check in checks)
+    return Entry(f"{sentence(', '.join([*scope, text]))}.", detail, passed)
+
+
+def _slices_table(checks: Sequence[SliceCheck], names: Mapping[str, str]) -> PageTable:
+    rows = []
+    for own in checks[:_SLICES_NAMED]:
+        where = (f"{names[own.result]}: " if names else "") + slice_name(own.slice, own.period)
+        rows.append([Cell(where), Cell(_found(own))])
+    return PageTable(["Part", "Measured"], rows)
+
+
+def _found(check: Check) -> str:
+    """With the digits that it takes to differ from the limit."""
+    metric = check.rule.metric
+    extra = unit_of(metric).places_to_tell(float(check.value), float(check.threshold))
+    text = amount(metric, check.value, extra)
+    if check.rule.factor is None:
+        return text
+    return f"{text}, against a limit of {amount(metric, check.threshold, extra)}"
