@@ -84,7 +84,9 @@ class Case:
         run = run_of(self.attributes[0], candidates, providers=providers_of(self.owners))
         attributes = [replace(groups_of(counts), by=f"kind{n}") for n, counts in enumerate(self.attributes)]
         run = replace(run, catalog=run.catalog.with_attributes(attributes), traffic=self.traffic)
-        return provfair.rerank(run, attention=self.attention.tolist(), **self.options, **more)
+        return provfair.rerank(
+            run, attention=(self.attention / self.attention.max()).tolist(), **self.options, **more
+        )
 
     def score(self, lists):
         return self.weights @ np.take_along_axis(self.scores, np.array(lists), 1) @ self.attention

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from provfair.data.arrays import Bools, Floats
+from provfair.data.arrays import Bools, Floats, Ints
 from provfair.rerankers.balance import exchange as at
 from provfair.rerankers.balance.exchange import Market, Workspace, revisit
 from provfair.rerankers.balance.gini import GiniPrices
@@ -19,10 +19,12 @@ ACCURACY = 0.003
 """The duality gap at which prices are good enough, as a part of the utility given up."""
 
 _MAX_PRICE = 1e3  # multiplied by the widest range of a user's utilities
-_GUARD_PRIORITY = 30
+_PRIORITY_OVER_SHARES = 30  # floors and caps hold even where shares can only come near
 _FIRST_FINE = 0.02  # multiplied by the row's price
 _MAX_ENFORCING_PASSES = 200
 _TRIMMING_PASSES = 2
+_MAX_BYTES_REMEMBERED = 2**24
+_WIDE_GAP = 100  # times the negligible
 
 
 class Descent:
@@ -42,17 +44,19 @@ class Descent:
             ranker.scale,
             ranker.step,
         )
-        self._largest = _MAX_PRICE * ranker.extent.widest * np.where(rows.guards, _GUARD_PRIORITY, 1)
+        self._share_limit = _MAX_PRICE * ranker.extent.widest
+        self._largest = self._share_limit * np.where(rows.is_share, 1, _PRIORITY_OVER_SHARES)
         self._market = Market.of(rows.of_item, rows.matrix)
         self._state = state = self._market.state
         state[:, at.TOTAL], state[:, at.MULTIPLIER] = rows.totals(measured.exposure), prices
         self._gains = np.ones(len(rows))
         self._residuals: Floats = np.zeros(len(rows))
+        self._kept: tuple[float, Ints, Floats] = -np.inf, np.empty(0, np.int32), np.empty(0)
         self._gini = None
         if rows.max_gini is not None:
             exposure = self.totals[rows.gini.rows]
             self._gini = GiniPrices(
-                rows.max_gini, exposure, self._scale, float(self._largest.min()), self._slot
+                rows.max_gini, exposure, self._scale, self._share_limit * _PRIORITY_OVER_SHARES, self._slot
             )
 
     @property
@@ -73,8 +77,8 @@ class Descent:
 
     @property
     def pressure(self) -> Floats:
-        """Each row's price and fine, as a part of the largest that it may have."""
-        return np.asarray((np.abs(self.prices) + self._state[:, at.FINE]) / self._largest)
+        """Each row's price and fine, as a part of the largest that a share may have."""
+        return np.asarray((np.abs(self.prices) + self._state[:, at.FINE]) / self._share_limit)
 
     @property
     def slopes(self) -> Floats:
@@ -88,15 +92,19 @@ class Descent:
         return ACCURACY * max(self._best_utility - self.utility, 1e-4 * self._scale * self.whole)
 
     def settle(self, passes: int) -> None:
-        """Go on until the estimated duality gap is negligible, or for this many passes."""
-        everywhere = np.ones(len(self.rows), np.bool_)
+        """Go on until the estimated duality gap is negligible or stops falling, or for this many passes."""
+        everywhere, gaps = np.ones(len(self.rows), np.bool_), []
+        patience = max(passes // 3, 10)
         for _ in range(passes):
             gap = self._pass(everywhere)
             misses = np.abs(self._residuals)
             gap += float(misses @ np.maximum(np.abs(self.prices), misses * self._state[:, at.PENALTY]))
             if self._gini:
                 gap += self._gini.gap(self.totals[self.rows.gini.rows])
-            if gap <= self.negligible:
+            gaps.append(gap / self.negligible)
+            # Whole slots keep the gap from closing. A gap that is still wide has some other cause.
+            recent, earlier = gaps[-patience:], min(gaps[:-patience], default=np.inf)
+            if gaps[-1] <= 1 or (min(recent) > 0.9 * earlier and max(recent) < _WIDE_GAP):
                 return
 
     def enforce(self) -> None:
@@ -117,16 +125,21 @@ class Descent:
             # A share that is off by less than a slot is not worth a high price.
             limits = np.where(is_exact & (outside < self._slot / 2), self._scale, self._largest)
             rising = (outside > 0) & (fines < limits)
-            is_moving = self._gini is not None and self._gini.steer(self.totals[rows.gini.rows], number)
+            is_moving = self._gini is not None and self._gini.steer(
+                self.totals[rows.gini.rows], number, self.negligible
+            )
             idle = 0 if is_moving or rising.any() else idle + 1
             if idle > (2 if outside.any() else 0):
-                return
+                break
+            if self._gini and self._gini.holds(self.totals[rows.gini.rows]) and not rising.any():
+                self._remember()
             # Low fines find the cheapest users. Where little is missing, higher ones save passes.
             affordable = self.negligible / max(float((outside + self._slot * rising) @ units), 1e-300)
             least = units * np.clip(affordable / 2, _FIRST_FINE, 1)
             raised = np.where(rising, np.minimum(fines * (2 + number / 4), limits), fines)
             fines[:] = np.maximum(raised, np.minimum(least, limits) * (rising | (number == 0)))
             self._pass(rows.is_share | rows.guards)
+        self._recall()
 
     def trim(self) -> None:
         """Take back what the last slots overshot: any exchange that gains utility, and keeps every range."""
@@ -138,6 +151,18 @@ class Descent:
         for _ in range(_TRIMMING_PASSES):
             self._revisit()
         state[:, at.PRICE :] = kept
+
+    def _remember(self) -> None:
+        """With few users the Gini jumps about its bound, so the best lists within it are kept."""
+        lists = self.ranker.lists
+        if lists is not None and lists.nbytes <= _MAX_BYTES_REMEMBERED and self.utility > self._kept[0]:
+            self._kept = self.utility, lists.copy(), self.totals.copy()
+
+    def _recall(self) -> None:
+        utility, lists, totals = self._kept
+        holds = self._gini is not None and self._gini.holds(self.totals[self.rows.gini.rows])
+        if self.ranker.lists is not None and len(lists) and (utility > self.utility or not holds):
+            self.utility, self.ranker.lists[:], self.totals[:] = utility, lists, totals
 
     def _ranges(self) -> tuple[Floats, Floats, Floats]:
         bases = self.rows.bases(self.totals, self.whole)

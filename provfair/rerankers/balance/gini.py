@@ -41,7 +41,11 @@ class GiniPrices:
         excess = gini_index(exposure) - self.aim
         return (abs(excess) * self.strength or max(excess, 0) * self._scale) * float(exposure.sum())
 
-    def steer(self, exposure: Floats, attempt: int) -> bool:
+    def holds(self, exposure: Floats) -> bool:
+        """Whether the index is at most its bound, and near it."""
+        return 0 <= self.bound - gini_index(exposure) <= BAND
+
+    def steer(self, exposure: Floats, attempt: int, negligible: float) -> bool:
         """Whether the index still has to move. While it stays above its bound, the aim is lowered."""
         excess = gini_index(exposure) - self.bound
         if excess > 0:
@@ -49,14 +53,17 @@ class GiniPrices:
             self.strength = min(self.strength * (1 + attempt / 200), self._largest)
             return self.strength < self._largest
         is_binding = self.strength > 1e-6 * self._scale and attempt < _ATTEMPTS_TO_COME_NEAR
-        return is_binding and -excess > BAND * min((attempt + 1) / 10, 1)
+        is_costly = -excess * self.strength * exposure.sum() > negligible * (1 + attempt / 5)
+        return is_binding and bool(is_costly or -excess > BAND)
 
     def update(self, exposure: Floats) -> tuple[Floats, Floats]:
         """Take a step. Returns each provider's price for the next pass, and the slope of that price."""
         excess = (gini_index(exposure) - self.aim) / self._distance
         if self.strength:
-            is_slow = excess * self._excess > 0 and abs(excess) > 0.7 * abs(self._excess)
-            self._gain = float(np.clip(self._gain * (1.3 if is_slow else 0.7), 1, 8))
+            # Exposure follows the prices with a lag, so steps that stay long would swing around the aim.
+            is_slow = abs(excess) > 0.7 * abs(self._excess)
+            factor = 0.5 if excess * self._excess < 0 else 1.25 if is_slow else 1
+            self._gain = float(np.clip(self._gain * factor, 0.05, 8))
             change = np.clip(self._gain * excess, -_LARGEST_CHANGE, _LARGEST_CHANGE)
             self.strength = min(self.strength * float(np.exp(change)), self._largest)
         elif excess > 0:

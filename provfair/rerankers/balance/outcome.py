@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     solved, constraints = solver.solve(), solver.constraints
     report = _report(problem, solver, solved)
 
-    status = _status(solver, report)
+    status = report.status
     if status == "unreachable":
         if not method.best_effort:
             more = why_few_candidates(problem) if problem.run.factors is None else ""
@@ -67,19 +67,6 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
             summary += [f"Boosts: {first_few(shown, _GROUPS_NAMED)}."] if shown else []
     prices = solved.rows.described(solved.prices, constraints, solver.ranker.scale)
     return Outcome(solved.lists, facts, summary, notes, boosts, Solution(constraints, prices))
-
-
-def _status(solver: Solver, report: Report) -> Literal["met", "closest", "unreachable"]:
-    """`closest` means that users are too few: the shares are off by about what one list moves them."""
-    solved = report.solved
-    if not report.holds_limits:
-        return "unreachable"
-    if report.share_miss <= MAX_MISS:
-        return "met"
-    labelled = min(own.min_labelled or 1 for own in solver.constraints.shares)
-    one_list = solver.ranker.heaviest_list / solver.whole / max(labelled, 0.1)
-    lists_off = 1 if solved.pressure.any() else len(solved.rows)  # boosts alone cannot place single lists
-    return "unreachable" if solved.is_infeasible or report.share_miss > lists_off * one_list else "closest"
 
 
 def _work_alone(solved: Solved) -> bool:
@@ -112,7 +99,9 @@ def _report(problem: Problem, solver: Solver, solved: Solved) -> Report:
     if constraints.limits or constraints.gini:
         totals = (ListTotals.over(own, problem) for own in (solved.lists, problem.candidates))
         after, before = (own.items / own.whole for own in totals)
-    return Report(constraints, solved, solver.shares(solved), after, before)
+    labelled = min((own.min_labelled or 1 for own in constraints.shares), default=1)
+    one_list = solver.ranker.heaviest_list / solver.whole / max(labelled, 0.1)
+    return Report(constraints, solved, solver.shares(solved), after, before, one_list)
 
 
 def _rule_notes(method: "Balance", problem: Problem, solver: Solver) -> list[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,13 +22,17 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Report:
-    """`items` and `items_before` are each item's share of all exposure, and `shares` each attribute's."""
+    """`items` and `items_before` are each item's share of all exposure, and `shares` each attribute's.
+
+    `one_list` is about how far one list can move a share.
+    """
 
     constraints: Constraints
     solved: Solved
     shares: list[Floats]
     items: Floats
     items_before: Floats
+    one_list: float
 
     @cached_property
     def share_miss(self) -> float:
@@ -40,6 +44,17 @@ class Report:
         """Whether the floors, the caps, the bound on the Gini and the guards all hold."""
         broken = (self._outside(limit, self.items).any() for limit in self.constraints.limits)
         return self._holds_gini and self.solved.holds_guards and not any(broken)
+
+    @property
+    def status(self) -> Literal["met", "closest", "unreachable"]:
+        """`closest` means that users are too few: the shares are off by about what one list moves them."""
+        if not self.holds_limits:
+            return "unreachable"
+        if self.share_miss <= MAX_MISS:
+            return "met"
+        lists_off = 1 if self.solved.pressure.any() else len(self.solved.rows)  # boosts alone are coarser
+        is_near = self.share_miss <= lists_off * self.one_list and not self.solved.is_infeasible
+        return "closest" if is_near else "unreachable"
 
     def facts(self) -> list[dict[str, Any]]:
         """A record for each constraint. A floor achieves its members' least share, and a cap their most."""
@@ -113,7 +128,7 @@ class Report:
                     f"Join tiny groups to others with {option('merge', 'OLD=NEW')}, or set them aside with "
                     f"{option('unknown', 'LABEL')}."
                 )
-        if self.share_miss > MAX_MISS:
+        if self.share_miss > self._excused:
             tolerance = f"{np.ceil(self.share_miss * 1e4 + 1) / 1e4:g}"
             remedies.append(f"Ask for less with {option('target')} or {option('tolerance', tolerance)}.")
         if any(limit.is_floor and self._extreme(limit, self.items) == 0 for limit in self.constraints.limits):
@@ -121,6 +136,11 @@ class Report:
                 f"Providers whose items cannot be listed leave the floor with {option('exclude')}."
             )
         return list(dict.fromkeys(remedies))
+
+    @property
+    def _excused(self) -> float:
+        """Where a limit fails, a share that is off by less than a list is not the cause."""
+        return MAX_MISS if self.holds_limits else max(MAX_MISS, self.one_list)
 
     @property
     def _moments(self) -> tuple[Floats, Floats]:
@@ -169,7 +189,7 @@ class Report:
 
     def _unmet_shares(self, bounds: ShareBounds, shares: Floats) -> str | None:
         misses, groups = bounds.misses(shares), bounds.groups
-        if np.abs(misses).max() <= MAX_MISS:
+        if np.abs(misses).max() <= self._excused:
             return None
         short = [group for group in np.argsort(misses).tolist() if misses[group] < -MAX_MISS]
         sizes = groups.count_items()
