@@ -61,7 +61,7 @@ class Engine:
     traffic: Traffic
 
     def __post_init__(self) -> None:
-        self.k, self._attention = len(self.attention), self.attention.tolist()
+        self.k = len(self.attention)
         self.constraints: list[Constraint] = [*self.shares, *self.limits, *filter(None, [self.gini])]
         has_rules = astuple(self.rules) != astuple(ListRules())
         self._is_simple = not has_rules and bool((np.diff(self.attention) <= 0).all())
@@ -95,7 +95,7 @@ class Engine:
         self.traffic.requests += 1
         if weight and len(items):
             unit = self.traffic.unit_with(weight) if adapt else None
-            listing = Listing(items, plain, self._attention, weight, unit, self.scale.ceiling)
+            listing = Listing(items, plain, weight, unit, self.scale.ceiling)
             for constraint in self.constraints:
                 constraint.record(listing)
 

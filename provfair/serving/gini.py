@@ -10,7 +10,7 @@ from provfair.data.gini import gini_index
 from provfair.serving.catalog import LiveCatalog
 from provfair.serving.document import LARGEST, Document, Fields
 from provfair.serving.growing import grown, with_spare
-from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Guard, Listing
+from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Guard, Listing, stacked
 
 _MARGIN = 0.002
 _LARGEST_STEP, _STEP_PER_SLOT = 0.02, 0.5
@@ -69,8 +69,8 @@ class GiniPrice:
         if listing.unit is None:
             return
         np.add.at(self.recent, members, exposure / listing.unit)
-        provided = self.catalog.provided
-        self.guard.record(provided[listing.items].tolist(), provided[listing.plain].tolist(), listing)
+        served, plain = self.catalog.provided[stacked([listing], len(self._attention))] > 0
+        self.guard.record(served, plain, self._attention, [listing])
         self.waiting += 1
         if self.waiting >= max(_SHORTEST_BATCH, len(self.ladder) // _PROVIDERS_PER_REQUEST):
             self._step(listing.ceiling)

@@ -1,5 +1,6 @@
 """Prices that hold each provider, or each item, at a floor or under a cap."""
 
+import math
 from dataclasses import dataclass
 from itertools import islice
 from typing import cast, get_args
@@ -103,7 +104,7 @@ class LimitPrices:
 
     def record(self, listing: Listing) -> None:
         cells, attention = self._cells(listing.items), self.attention[: len(listing.items)]
-        handed_out = sum(listing.attention[: len(attention)]) * listing.weight
+        handed_out = math.fsum(attention.tolist()) * listing.weight
         counted = self._members[cells.members]
         members, exposure = cells.members[counted], cells.split(attention)[counted] * listing.weight
         np.add.at(self.delivered, members, exposure)

@@ -192,6 +192,8 @@ class Policy:
             catalog = self._engine.catalog
             found = labellings(catalog, key, names, groups)
             self._refuse_groups_without_a_share(found)
+            for prices in self._engine.shares:
+                prices.count_queued()
             former = catalog.links.of(catalog.items.get(key, NOBODY))
             number = catalog.put(key, LISTED, names, {name: own.counts for name, own in found.items()})
             for name, labelling in found.items():

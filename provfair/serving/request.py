@@ -3,7 +3,8 @@
 import math
 import struct
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import repeat
 from numbers import Integral, Real
 from operator import itemgetter
@@ -85,9 +86,14 @@ class Numbering:
         return self._marks[numbers].tobytes() == self._places.tobytes()
 
 
+@lru_cache(1024)
+def _packer(size: int, code: str) -> Callable[..., bytes]:
+    """Packing is twice as quick as NumPy's own conversion of a list."""
+    return struct.Struct(f"{size}{code}").pack
+
+
 def _array(numbers: Iterable[int], size: int) -> Ints:
-    """Packing is twice as quick as NumPy's own conversion."""
-    return np.frombuffer(struct.pack(f"{size}n", *numbers), np.intp)
+    return np.frombuffer(_packer(size, "n")(*numbers), np.intp)
 
 
 def scores_of(scores: Any, keys: Sequence[str]) -> Floats:
@@ -96,7 +102,7 @@ def scores_of(scores: Any, keys: Sequence[str]) -> Floats:
     else:
         scores = as_list(scores, "scores")
         try:
-            values = np.frombuffer(struct.pack(f"{len(scores)}d", *scores))
+            values = np.frombuffer(_packer(len(scores), "d")(*scores))
         except (struct.error, OverflowError, TypeError):
             wrong = next((quoted(own) for own in scores if not isinstance(own, Real)), "one so large")
             raise InputError(f"A score must be a number, not {wrong}.") from None

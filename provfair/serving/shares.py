@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import asdict
-from operator import mul
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from provfair.data.arrays import Floats, Ints
 from provfair.serving.attribute import UNLABELLED, Attribute
 from provfair.serving.catalog import LiveCatalog
 from provfair.serving.document import Document, Fields, with_nulls
-from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Guard, Listing, step_for
+from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Guard, Listing, stacked, step_for
 from provfair.serving.target import LiveTarget
 
 BATCH = 32
@@ -46,8 +45,9 @@ class SharePrices:
         self.credits_providers, self.levels, self.guard = credits_providers, levels, guard
         self.debts: Floats = np.zeros(len(levels))
         self.totals: Floats = np.zeros((len(_TOTALS), len(levels)))
-        self.pending = [0.0] * len(attribute.signatures)
+        self.pending: Floats = np.zeros(len(attribute.signatures))
         self.waiting = 0
+        self._queue: list[Listing] = []
         self._aim()
 
     def refresh(self, item: int, providers: Ints) -> None:
@@ -55,7 +55,8 @@ class SharePrices:
             self.target.grow(len(self.attribute.groups))
             self.levels, self.debts = np.pad(self.levels, (0, extra)), np.pad(self.debts, (0, extra))
             self.totals = np.pad(self.totals, ((0, 0), (0, extra)))
-        self.pending += [0.0] * (len(self.attribute.signatures) - len(self.pending))
+        if extra := len(self.attribute.signatures) - len(self.pending):
+            self.pending = np.pad(self.pending, (0, extra))
         self._aim()
 
     def _aim(self) -> None:
@@ -84,23 +85,29 @@ class SharePrices:
         return self._scaled[self.attribute.of_items[items]]
 
     def record(self, listing: Listing) -> None:
-        # On the few items of a list, Python is quicker than NumPy.
-        of_items, pending, weight = self.attribute.of_items, self.pending, listing.weight
-        signatures, attention = of_items[listing.items].tolist(), listing.attention
-        if self.credits_providers:
-            attention = list(map(mul, attention, self.attribute.n_providers[signatures].tolist()))
-            total = sum(attention) or 1
-            attention = [own / total for own in attention]
-        for position, signature in enumerate(signatures):
-            pending[signature] += attention[position] * weight
-        self.guard.record(signatures, of_items[listing.plain].tolist(), listing)
-        self.waiting += 1
-        if self.waiting >= BATCH:
-            delivered = self.attribute.by_group(np.array(pending))
+        self._queue.append(listing)
+        if self.waiting + len(self._queue) >= BATCH:
+            self.count_queued()
+            delivered = self.attribute.by_group(self.pending)
             self.totals = self._totals_with(delivered)
-            self.pending, self.waiting = [0.0] * len(pending), 0
+            self.pending[:], self.waiting = 0, 0
             if listing.unit is not None:
                 self._step(delivered / listing.unit, listing.ceiling)
+
+    def count_queued(self) -> None:
+        """Counting lists together is quicker. Sums are taken in order, so when it is done changes nothing."""
+        if not (queue := self._queue):
+            return
+        of_items, k = self.attribute.of_items, len(self.attention)
+        served, plain = (of_items[own] for own in stacked(queue, k))
+        exposure = np.multiply.outer([listing.weight for listing in queue], self.attention)
+        if self.credits_providers:
+            credits = self.attribute.n_providers[served]
+            totals = (credits * self.attention).sum(axis=1, keepdims=True)
+            exposure *= credits / np.where(totals > 0, totals, 1)
+        np.add.at(self.pending, served.ravel(), exposure.ravel())
+        self.guard.record(served != UNLABELLED, plain != UNLABELLED, self.attention, queue)
+        self._queue, self.waiting = [], self.waiting + len(queue)
 
     def _totals_with(self, delivered: Floats) -> Floats:
         totals = self.totals + delivered
@@ -139,7 +146,8 @@ class SharePrices:
         return np.asarray(self._steps * forgiven * takers / (takers.sum() or 1))
 
     def status(self, ceiling: float) -> Document:
-        totals = self._totals_with(self.attribute.by_group(np.array(self.pending)))
+        self.count_queued()
+        totals = self._totals_with(self.attribute.by_group(self.pending))
         with np.errstate(invalid="ignore"):
             delivered, due, recent = totals / totals.sum(axis=1, keepdims=True)
         columns = {
@@ -162,6 +170,7 @@ class SharePrices:
         }
 
     def document(self) -> Document:
+        self.count_queued()
         return {
             "attribute": self.attribute.name,
             "credit": "provider" if self.credits_providers else "item",
@@ -170,7 +179,7 @@ class SharePrices:
             "debts": self.debts.tolist(),
             "guard": asdict(self.guard),
             "waiting": self.waiting,
-            "pending": list(self.pending),
+            "pending": self.pending.tolist(),
             **dict(zip(_TOTALS, self.totals.tolist(), strict=True)),
         }
 
@@ -182,7 +191,7 @@ class SharePrices:
         levels, debts = (fields.numbers(key, size, -MAX_LEVEL, MAX_LEVEL) for key in ("levels", "debts"))
         prices = cls(catalog, attribute, attention, target, credit == "provider", levels, guard)
         prices.debts, prices.waiting = debts, fields.integer("waiting", 0, BATCH - 1)
-        prices.pending = fields.numbers("pending", len(attribute.signatures)).tolist()
+        prices.pending = fields.numbers("pending", len(attribute.signatures))
         prices.totals = np.array([fields.numbers(key, size) for key in _TOTALS])
         return prices
 

@@ -5,14 +5,15 @@ so a small price moves by even steps and a large one by even ratios, and neither
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress
 from typing import Protocol
 
 import numpy as np
 
-from provfair.data.arrays import Floats, Ints
+from provfair.data.arrays import Bools, Floats, Ints
 from provfair.serving.document import Document, Fields
+from provfair.serving.growing import NOBODY
 
 MAX_LEVEL = 30.0
 NEAR_CEILING = math.log(2)
@@ -27,7 +28,6 @@ class Listing:
     """One served list, and the list that no prices would have given.
 
     Attributes:
-        attention: that of each position of a full list, which has 1 in all.
         weight: the request's own, in which exposure is counted.
         unit: the typical weight, in which steps are taken. None while the prices are frozen.
         ceiling: the highest level.
@@ -35,10 +35,19 @@ class Listing:
 
     items: Ints
     plain: Ints
-    attention: list[float]
     weight: float
     unit: float | None
     ceiling: float
+
+
+def stacked(listings: Sequence[Listing], k: int) -> Ints:
+    """2 × listings × k: the served items and the plain ones. A short list is filled with unknown items."""
+    lists = [listing.items for listing in listings] + [listing.plain for listing in listings]
+    if len(items := np.concatenate(lists)) < k * len(lists):
+        items = np.full((len(lists), k), NOBODY)
+        for row, own in zip(items, lists, strict=True):
+            row[: len(own)] = own
+    return items.reshape(2, -1, k)
 
 
 class Constraint(Protocol):
@@ -78,13 +87,12 @@ class Guard:
     level: float = 0.0
     surplus: float = 0.0
 
-    def record(self, served: list[float], plain: list[float], listing: Listing) -> None:
-        """`served` and `plain` are not 0 in the slots whose item is covered."""
-        if listing.unit is not None:
-            gain = 0.0
-            if served != plain:
-                gain = sum(compress(listing.attention, served)) - sum(compress(listing.attention, plain))
-            self.surplus += (gain + _GUARD_SLACK) * listing.weight / listing.unit
+    def record(self, served: Bools, plain: Bools, attention: Floats, listings: Sequence[Listing]) -> None:
+        """`served` and `plain` say for each listing and position whether the item is covered."""
+        gains = (np.subtract(served, plain, dtype=np.float64) * attention).sum(axis=1) + _GUARD_SLACK
+        for gain, listing in zip(gains.tolist(), listings, strict=True):
+            if listing.unit is not None:
+                self.surplus += gain * listing.weight / listing.unit
 
     def step(self, ceiling: float) -> None:
         # It has to outweigh the other prices, even at their ceiling.
