@@ -13,7 +13,7 @@ from provfair.serving.growing import grown, with_spare
 from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Guard, Listing, stacked
 
 _MARGIN = 0.002
-_LARGEST_STEP, _STEP_PER_SLOT = 0.02, 0.5
+_LARGEST_STEP, _STEP_PER_SLOT = 0.02, 2
 _REPAYMENT, _MOST_REPAID = 0.1, 0.05
 _SHORTEST_BATCH, _PROVIDERS_PER_REQUEST = 16, 50
 _PRIOR_SLOTS, _MEMORY_SLOTS, _SHORTEST_MEMORY = 2, 500, 50_000

@@ -10,8 +10,8 @@ import numpy as np
 
 from provfair.core.errors import InputError
 from provfair.core.text import quoted
-from provfair.data.arrays import Bools, Floats, Ints
-from provfair.serving import file, request
+from provfair.data.arrays import Floats
+from provfair.serving import file, pinning, request
 from provfair.serving.catalog import EXCLUDED, LISTED, OUTSIDE
 from provfair.serving.document import Document
 from provfair.serving.engine import Engine
@@ -127,7 +127,7 @@ class Policy:
         barred = () if exclude is None else set(request.keys_of(request.as_list(exclude, "exclude")))
         pinned: dict[int, int] = {}
         if pins is not None:
-            ids, keys, pinned = _with_pins(ids, keys, request.pins_of(pins, self.k))
+            ids, keys, pinned = pinning.with_pins(ids, keys, pinning.pins_of(pins, self.k))
         with self._lock:
             return ids, self._serve(keys, values, barred, pinned, times)
 
@@ -154,7 +154,7 @@ class Policy:
                 allowed &= ~np.fromiter(map(barred.__contains__, keys), np.bool_, len(keys))
             order = order[allowed[order] & (falling >= -largest)]
             falling = scores[order]
-            order, pins = _pins_in(order, pins, allowed)
+            order, pins = pinning.pins_in(order, pins, allowed)
 
         items, adapt = numbers[order], self.adapt and weight > 0
         chosen, plain = engine.choose(items, falling, pins, adapt)
@@ -239,26 +239,3 @@ class Policy:
 
 def _restored(content: bytes, adapt: bool) -> Policy:
     return Policy(file.loads(content, "The pickled policy", Engine.read), adapt)
-
-
-def _with_pins(
-    ids: Sequence[Any], keys: Sequence[str], pins: Mapping[int, Any]
-) -> tuple[list[Any], list[str], dict[int, int]]:
-    """The candidates with any pinned items that they lack, and each pinned position's place among them."""
-    all_ids, all_keys, places = list(ids), list(keys), {}
-    for position, item in pins.items():
-        if (key := request.key_of(item)) not in all_keys:
-            all_ids.append(item)
-            all_keys.append(key)
-        places[position] = all_keys.index(key)
-    return all_ids, all_keys, places
-
-
-def _pins_in(order: Ints, pins: Mapping[int, int], allowed: Bools) -> tuple[Ints, dict[int, int]]:
-    """The order with any pinned items that it lacks, and the pins as places in it. Exclusion beats a pin."""
-    found = {}
-    for position, place in pins.items():
-        if allowed[place]:
-            order = order if place in order else np.append(order, place)
-            found[position] = int((order == place).argmax())
-    return order, found

@@ -126,18 +126,3 @@ def weight_of(weight: object) -> float:
     if number != 0 and (number < low or not number <= high):
         raise InputError(f"`weight` must be 0, or a number from {low:g} to {high:g}.")
     return float(number)
-
-
-def pins_of(pins: object, k: int) -> dict[int, Any]:
-    """Each pinned item by its position from 0."""
-    if not isinstance(pins, Mapping):
-        raise InputError("`pins` must map items to positions, as in {'sku9': 1}.")
-    by_position: dict[int, Any] = {}
-    for item, position in pins.items():
-        if isinstance(position, bool) or not isinstance(position, Integral) or not 1 <= int(position) <= k:
-            raise InputError(f"The position of the pinned item {quoted(key_of(item))} must be from 1 to {k}.")
-        if by_position.setdefault(int(position) - 1, item) is not item:
-            raise InputError(f"Two items are pinned at position {position}.")
-    if len(set(map(key_of, pins))) < len(pins):
-        raise InputError("An item is pinned at two positions.")
-    return by_position

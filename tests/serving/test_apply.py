@@ -81,7 +81,7 @@ def test_a_table_brings_pins_weights_new_items_and_exclusions(cli, tmp_path):
         ("apply", "Name the policy's file"),
         ("apply requests.csv policy.json", "requests.csv is not a policy file"),
         ("apply policy.json requests.csv -o policy.json", "is also an input"),
-        ("apply policy.json requests.csv --save-policy requests.csv", "is also an input"),
+        ("apply policy.json one.jsonl --save-policy one.jsonl", "is also an input"),
         ("apply policy.json requests.csv -o served.jsonl", "End it in .csv"),
         ("apply policy.json other.csv", "do not match"),
         ("apply policy.json one.jsonl --sortable-scores", "these are JSON lines"),
