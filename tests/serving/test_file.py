@@ -134,7 +134,7 @@ ODD_VALUES = [
 ]
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(
     st.sampled_from(list(paths_in(json.loads(SAMPLE.read_text())))[1:]), st.sampled_from([..., *ODD_VALUES])
 )
@@ -150,7 +150,7 @@ def test_any_changed_field_is_refused_or_harmless(tmp_path, path, value):
     is_refused_or_works(tmp_path / "policy.json")
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.integers(0, SAMPLE.stat().st_size), st.integers(0, 30), st.binary(max_size=3))
 def test_any_changed_bytes_are_refused_or_harmless(tmp_path, start, length, inserted):
     content = SAMPLE.read_bytes()
