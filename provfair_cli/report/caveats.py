@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair_cli.render import findings
-from provfair_cli.render.units import share
-from provfair_cli.report.words import amount, sentence, untyped
+from provfair_cli.render.units import POINTS, share
+from provfair_cli.report.words import sentence, untyped
 
 NOT_A_JUDGEMENT = (
     "This compares exposure with a target. It does not say that the target, the labels or the catalog are "
@@ -52,9 +52,8 @@ def _unlabelled(evaluation: Evaluation) -> Iterator[str]:
     text = unlabelled_caveat(evaluation.by, part)
     best, worst = result.metrics["delta_e_best"], result.metrics["delta_e_worst"]
     if best is not None and worst is not None:
-        low, high = (amount("delta_e", own) for own in (best, worst))
-        span = low if low == high else f"between {low.split()[0]} and {high}"
-        text += f" If they all belonged to one group, the widest gap from a target would be {span}."
+        span = " to ".join(dict.fromkeys(map(POINTS.figure, (best, worst))))
+        text += f" Were all such items in any one group, the widest gap would be {span} percentage points."
     yield sentence(f"in {result.name}, {text}" if len(evaluation.inputs) > 1 else text)
 
 

@@ -31,7 +31,7 @@ class Axis:
         step = next(unit * n for n in (1, 2, 5, 10) if round(largest / (unit * n), 9) <= _MOST_STEPS)
         values = [n * step for n in range(ceil(round(largest / step, 9)) + 1)]
         places = max(0, -floor(round(log10(step), 9)) - 2)
-        return cls(title, values[-1], [(value, f"{value:.{places}%}") for value in values])
+        return cls(title, values[-1], [(value, f"{value:.{places if value else 0}%}") for value in values])
 
     def place(self, value: float) -> float:
         return round(100 * value / self.top, 2)
@@ -44,12 +44,12 @@ class Bar(NamedTuple):
     share: float
     text: str
     muted: bool = False
+    target: float | None = None
 
 
 class BarGroup(NamedTuple):
     name: str
     about: str
-    target: float | None
     bars: Sequence[Bar]
 
 
@@ -63,12 +63,12 @@ class BarChart:
 
     @property
     def axis(self) -> Axis:
-        shares = (bar.share for group in self.groups for bar in group.bars)
-        return Axis.of_shares(self.measure, [*shares, *(group.target or 0 for group in self.groups)])
+        bars = (bar for group in self.groups for bar in group.bars)
+        return Axis.of_shares(self.measure, (max(bar.share, bar.target or 0) for bar in bars))
 
     @property
-    def has_labels(self) -> bool:
-        return any(bar.label for group in self.groups for bar in group.bars)
+    def longest_label(self) -> int:
+        return max(len(bar.label) for group in self.groups for bar in group.bars)
 
 
 class Curve(NamedTuple):

@@ -1,6 +1,6 @@
 """The report of `evaluate`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from provfair.core.errors import OptionError
 from provfair.core.text import count
@@ -8,6 +8,7 @@ from provfair.data.attention import Attention
 from provfair.data.groups import NO_GROUPS
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
+from provfair.evaluation.systems import BEFORE
 from provfair.metrics.registry import METRICS
 from provfair_cli.render.evaluation import notes_of
 from provfair_cli.render.findings import verdict_sentences
@@ -19,15 +20,18 @@ from provfair_cli.report.groups import funnel_blocks, group_blocks
 from provfair_cli.report.method import introduction, method_lines
 from provfair_cli.report.provenance import Provenance
 from provfair_cli.report.providers import ProviderShares, provider_blocks
-from provfair_cli.report.rules import rule_blocks
+from provfair_cli.report.rules import broken_rules, rule_blocks
 from provfair_cli.report.trend import log_blocks, widest_shifts
-from provfair_cli.report.words import listed, short_names
+from provfair_cli.report.words import full_names, listed, short_names
 
 
 def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Document:
     if not evaluation.by and evaluation.results[-1].provider_exposure is None:
         raise OptionError(f"--report has no exposure to show. {NO_GROUPS}")
-    results, names = evaluation.results, short_names([result.name for result in evaluation.results])
+    results = evaluation.results
+    given = [result.name for result in results]
+    is_reranking = given[0] == BEFORE and any(stage.scores for stage in evaluation.stages.get(BEFORE, ()))
+    names = short_names(given, is_reranking)
     attention = Attention.of(evaluation.attention)
     by = listed(scope.by for scope in evaluation.scopes)
     notes = dict.fromkeys(
@@ -35,11 +39,13 @@ def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Docum
         for result in results
         for note in result.notes
     )
+    headline, *findings = verdict_sentences(evaluation)
+    verdict = [headline, *broken_rules(evaluation, names), *widest_shifts(evaluation), *findings]
     return Document(
         title=f"Exposure of providers{f' by {by}' if by else ''}",
-        facts=provenance.facts | _measured(evaluation, names),
+        facts=provenance.facts | _measured(evaluation, full_names(given, is_reranking)),
         outcome="measured" if evaluation.gate is None else "passed" if evaluation.passed else "failed",
-        verdict=list(dict.fromkeys([*verdict_sentences(evaluation), *widest_shifts(evaluation)])),
+        verdict=list(dict.fromkeys(verdict)),
         caveats=list(evaluation_caveats(evaluation, notes)),
         introduction=introduction(evaluation.k, {scope.by: scope.target for scope in evaluation.scopes}),
         sections=[
@@ -47,7 +53,7 @@ def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Docum
             Section(
                 "How this was measured", method_lines(attention, evaluation.credit, evaluation.has_traffic)
             ),
-            provenance.inputs(),
+            provenance.inputs(evaluation.stages),
         ],
         appendix=[
             provenance.steps(evaluation.stages),
@@ -82,15 +88,16 @@ def _sections(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Sect
     yield Section(title, list(key_figures(evaluation, names)))
 
 
-def _measured(evaluation: Evaluation, names: Mapping[str, str]) -> dict[str, str]:
-    def described(result: Result) -> str:
+def _measured(evaluation: Evaluation, names: Sequence[str]) -> dict[str, str]:
+    def described(result: Result, name: str) -> str:
         size = count(result.lists, "impression" if result.by_row else "list")
         if result.interval_unit == "user" and result.users not in (None, result.lists):
             size += f" shown to {count(result.users or 0, 'user')}"
-        return f"{names[result.name]} ({size})"
+        return f"{name} ({size})"
 
-    facts = {"Measured": listed(map(described, evaluation.inputs))}
-    return facts | ({"Compared with": described(evaluation.baseline)} if evaluation.baseline else {})
+    texts = list(map(described, evaluation.results, names))
+    compared = {"Compared with": texts.pop(0)} if evaluation.baseline else {}
+    return {"Measured": listed(texts)} | compared
 
 
 def _glossary(result: Result) -> Iterator[Block]:

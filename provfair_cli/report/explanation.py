@@ -19,7 +19,7 @@ from provfair_cli.report.groups import FUNNEL_STEPS, GROUPS_LISTED, funnel_chart
 from provfair_cli.report.method import introduction, method_lines
 from provfair_cli.report.provenance import Provenance
 from provfair_cli.report.providers import ProviderShares, provider_blocks
-from provfair_cli.report.words import listed, short_names, untyped
+from provfair_cli.report.words import full_names, listed, short_names, untyped
 
 _STEPS: Mapping[str, str] = FUNNEL_STEPS | {
     "candidates": "Shortlisted",
@@ -27,13 +27,14 @@ _STEPS: Mapping[str, str] = FUNNEL_STEPS | {
     "exposure": "Exposure",
 }
 _ITEM_HEADINGS = {"Candidate": "Times shortlisted", "Shown": "Times shown", "Position": "Mean position"}
-_FUNNELS_CHARTED, _ITEMS_LISTED = 3, 50
+_FUNNELS_CHARTED, _ITEMS_LISTED = 3, 30
 
 
 def explanation_document(explanation: Explanation, provenance: Provenance) -> Document:
     context, provider = explanation.steps.system.context, explanation.provider
     compared = [own for own in (explanation.baseline_steps, explanation.steps) if own]
-    names = short_names([own.system.name for own in compared])
+    given, is_reranking = [own.system.name for own in compared], compared[0].system.plain
+    names = short_names(given, is_reranking)
     attributes = list(dict.fromkeys(funnel.by for funnel in explanation.funnels))
     # The page starts with the finding, and its tables follow under the next heading.
     first, *rest = explanation_page(replace(explanation, notes=(), remedies=()), verdict_first=True)
@@ -48,10 +49,10 @@ def explanation_document(explanation: Explanation, provenance: Provenance) -> Do
         sections = list(_funnel_sections(explanation, attributes))
         blocks = provider_blocks(list(_sides(compared, names)), len(compared) > 1, attributes)
         sections.append(Section("How providers share exposure", list(blocks)))
-    facts = {"Measured": names[explanation.name]}
-    facts |= {"Compared with": names[explanation.baseline]} if explanation.baseline else {}
+    facts = dict(zip(("Measured", "Compared with"), full_names(given, is_reranking)[::-1], strict=False))
     method = method_lines(context.attention, explanation.credit, context.run.traffic is not None)
     remedies = [own for each in explanation.remedies for own in (Line(each.purpose), Verbatim(each.command))]
+    stages = {own.system.name: own.run.stages for own in compared}
     return Document(
         title=title,
         facts=provenance.facts | facts,
@@ -62,10 +63,10 @@ def explanation_document(explanation: Explanation, provenance: Provenance) -> Do
         introduction=introduction(
             explanation.k, {} if provider else {groups.by: target.name for groups, target in context.pairs}
         ),
-        sections=[*sections, Section("How this was measured", method), provenance.inputs()],
+        sections=[*sections, Section("How this was measured", method), provenance.inputs(stages)],
         appendix=[
             Section("What would change it", remedies),
-            provenance.steps({own.system.name: own.run.stages for own in compared}),
+            provenance.steps(stages),
             Section("Notes", [Line(note) for note in explanation.notes]),
         ],
     )
@@ -106,9 +107,12 @@ def _funnel_sections(explanation: Explanation, attributes: Sequence[str]) -> Ite
 
 
 def _funnel_blocks(funnel: Funnel, steps: Sequence[Step], is_first: bool) -> Iterator[Block]:
-    bars = [Bar(_STEPS[step], own, share(own), step != "exposure") for step, own in funnel.shares.items()]
+    bars = [
+        Bar(_STEPS[step], own, share(own), step != "exposure", funnel.target)
+        for step, own in funnel.shares.items()
+    ]
     name = f"{funnel.group} ({funnel.by})"
-    yield funnel_chart(name, funnel.target, bars, is_first and "interactions" in steps)
+    yield funnel_chart(name, bars, is_first and "interactions" in steps)
     counts = {"Items": funnel.survivors.items, "Providers": funnel.survivors.providers}
     counts = {noun: own for noun, own in counts.items() if own}
     rows = [[Cell(_STEPS[step]), *(Cell(number(own[step])) for own in counts.values())] for step in steps]
@@ -148,15 +152,17 @@ def _provider_sections(
     caption = (
         f"An even share is what each of {count(provider.among, 'provider')} would get if all got the same."
     )
-    chart = BarChart(
-        [BarGroup(provider.name or provider.id, about, None, bars)], "Share of exposure", caption
-    )
+    chart = BarChart([BarGroup(provider.name or provider.id, about, bars)], "Share of exposure", caption)
     yield Section("What they received", [chart, replace(totals, headings=["", *names])])
 
+    shown = [any(own and own.slots for own in sides) for sides in provider.items.values()]
+    rows = [row for row, is_shown in zip(items.rows, shown, strict=True) if is_shown] or list(items.rows)
+    rows = rows[:_ITEMS_LISTED]
     headings = [_ITEM_HEADINGS.get(heading, heading) for heading in items.headings]
-    blocks: list[Block] = [replace(items, headings=headings, rows=items.rows[:_ITEMS_LISTED])]
+    blocks: list[Block] = [replace(items, headings=headings, rows=rows)]
     if provider.baseline:
         blocks.insert(0, Line(f"Each arrow goes from “{names[0]}” to “{names[-1]}”."))
-    if (rest := len(items.rows) - _ITEMS_LISTED) > 0:
-        blocks.append(Line(f"The table leaves out {count(rest, 'less shown item')}.", "faint"))
+    if (rest := len(items.rows) - len(rows)) > 0:
+        kind = "less shown item" if sum(shown) > len(rows) else "never shown item"
+        blocks.append(Line(f"The table leaves out {count(rest, kind)}.", "faint"))
     yield Section("Their items", blocks)

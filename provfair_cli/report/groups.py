@@ -11,96 +11,94 @@ from provfair_cli.render.units import POINTS, share
 from provfair_cli.report.charts import Bar, BarChart, BarGroup
 from provfair_cli.report.document import Block
 
-GROUPS_CHARTED, GROUPS_LISTED = 8, 40
+_GROUPS_CHARTED, GROUPS_LISTED = 8, 20
 FUNNEL_STEPS = {"catalog": "Catalog", "interactions": "Past interactions"}
 
 
 def group_blocks(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Block]:
     """`evaluation` is of one attribute."""
-    results, order = evaluation.results, _most_harmed_first(evaluation)
-    if not order:
-        yield Line("No recommended item has a known group.")
+    results = [result for result in evaluation.results if standings(result.groups)]
+    for result in evaluation.results:
+        if result not in results:
+            yield Line(f"No item in “{names[result.name]}” has a known group.")
+    if not results:
         return
-    places = {name: place for place, name in enumerate(results[-1].groups)}
-    columns = [_in_order(result) for result in results]  # by place, since files may spell a label differently
-    rows = {name: [column[places[name]] for column in columns] for name in order[:GROUPS_LISTED]}
+    rows = _most_harmed_first(results, evaluation.group)
+    labels = [names[result.name] if len(evaluation.results) > 1 else "" for result in results]
 
-    charted = order[:GROUPS_CHARTED]
-    caption = "The upright mark is the group's target. A bar that stops short of it got less than its target."
-    if len(order) > len(charted):
-        charted[-1] = max(order[len(charted) - 1 :], key=lambda name: columns[-1][places[name]].gap)
-        rows.setdefault(charted[-1], [column[places[charted[-1]]] for column in columns])
-        caption += f" Of {len(order):,} groups, these are the worst off, and last the best off."
-    labels = [names[result.name] if len(results) > 1 else "" for result in results]
     groups = []
-    for name in charted:
+    for row in rows[:_GROUPS_CHARTED]:
         bars = [
-            Bar(label, own.exposure, share(own.exposure), evaluation.has_baseline and not place)
-            for place, (label, own) in enumerate(zip(labels, rows[name], strict=True))
+            Bar(label, own.exposure, share(own.exposure), result is evaluation.baseline, own.target)
+            for label, own, result in zip(labels, row, results, strict=True)
         ]
-        groups.append(BarGroup(name, f"target {share(rows[name][-1].target)}", rows[name][-1].target, bars))
+        groups.append(BarGroup(row[-1].name, f"target {share(row[-1].target)}", bars))
+    caption = "The upright mark is the group's target. A bar that stops short of it got less than its target."
+    if len(rows) > len(groups):
+        caption += f" These are the {len(groups)} worst off of {len(rows):,} groups."
+    if any(share(own.target) != share(row[-1].target) for row in rows for own in row):
+        caption += f" The sets of lists have different targets, and the figures give those of “{labels[-1]}”."
     yield BarChart(groups, "Share of exposure", caption)
-    yield _table(rows, labels)
-    if (rest := len(order) - len(rows)) > 0:
-        yield Line(f"The table leaves out {count(rest, 'better-off group')}.", "faint")
+
+    listed, rest = rows[: GROUPS_LISTED - 1], rows[GROUPS_LISTED - 1 :]
+    yield _table([*listed, *sorted(rest, key=lambda row: row[-1].gap)[-1:]], labels)
+    if len(rest) > 1:
+        left_out = count(len(rest) - 1, "group")
+        yield Line(f"The table has the worst off and, last, the best off. It leaves out {left_out}.", "faint")
 
 
 def funnel_blocks(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Block]:
     """The group that was asked about, or that some set of lists harms most."""
-    results = evaluation.results
-    worst = [own[0] for result in results if (own := standings(result.groups, evaluation.group))]
-    subject = max(worst, key=lambda own: own.harm, default=None)
-    if subject is None or not (subject.is_harmed or evaluation.group):
+    results = [result for result in evaluation.results if standings(result.groups)]
+    row = _most_harmed_first(results, evaluation.group)[0] if results else ()
+    if not any(own.is_harmed or evaluation.group for own in row):
         return
-    place = next(list(own.groups).index(subject.name) for own in results if subject.name in own.groups)
-    rows = [list(result.groups.values())[place] for result in results]
-    steps = {label: value for step, label in FUNNEL_STEPS.items() if (value := rows[-1][step]) is not None}
-    if not steps:
+    shares = results[-1].groups[row[-1].name]
+    bars = [
+        Bar(label, own, share(own), True, row[-1].target)
+        for step, label in FUNNEL_STEPS.items()
+        if (own := shares[step]) is not None
+    ]
+    if not bars:
         return
-    bars = [Bar(label, value, share(value), muted=True) for label, value in steps.items()]
-    for result, row in zip(results, rows, strict=True):
-        label = f"Exposure, {names[result.name]}" if len(results) > 1 else "Exposure"
-        bars.append(Bar(label, row["exposure"] or 0, share(row["exposure"])))
-    name = f"{subject.name} ({evaluation.by})"
-    yield funnel_chart(name, subject.target, bars, has_interactions=rows[-1]["interactions"] is not None)
+    for result, (_, exposure, target) in zip(results, row, strict=True):
+        label = f"Exposure, {names[result.name]}" if len(evaluation.results) > 1 else "Exposure"
+        bars.append(Bar(label, exposure, share(exposure), result is evaluation.baseline, target))
+    yield funnel_chart(f"{row[-1].name} ({evaluation.by})", bars, shares["interactions"] is not None)
 
 
-def funnel_chart(name: str, target: float, bars: Sequence[Bar], has_interactions: bool) -> BarChart:
-    caption = "The group's share at each step, against its target (the upright mark)."
+def funnel_chart(name: str, bars: Sequence[Bar], has_interactions: bool) -> BarChart:
+    caption = "The upright mark is the group's target."
     if has_interactions:
         caption += (
-            " A fall from the catalog to past interactions is in the data that the recommender learnt from. "
-            "A later fall comes from the recommender."
+            " Past interactions are the clicks, ratings or purchases that the recommender learnt from. A "
+            "fall at that step was in the data, and a later one comes from the recommender."
         )
-    group = BarGroup(name, f"target {share(target)}", target, bars)
-    return BarChart([group], "The group's share of each step", caption)
+    group = BarGroup(name, f"target {share(bars[-1].target)}", bars)
+    return BarChart([group], "The group's share at each step", caption)
 
 
-def _in_order(result: Result) -> list[Standing]:
-    return [Standing(name, row["exposure"] or 0, row["target"] or 0) for name, row in result.groups.items()]
+def _most_harmed_first(results: Sequence[Result], asked: str | None) -> list[Sequence[Standing]]:
+    """Each group in every result. Its worst one counts, so that a group that was helped stays in view."""
+    columns = (
+        [Standing(name, row["exposure"] or 0, row["target"] or 0) for name, row in result.groups.items()]
+        for result in results
+    )
+    rows = zip(*columns, strict=True)  # by place, since files may spell a label differently
+    return sorted(rows, key=lambda row: (row[-1].name != asked, -max(own.harm for own in row), row[-1].gap))
 
 
-def _most_harmed_first(evaluation: Evaluation) -> list[str]:
-    """In any set of lists, so that a group that was helped stays in view. A group asked about leads."""
-    if not any(standings(result.groups) for result in evaluation.inputs):
-        return []
-    rows = zip(*map(_in_order, evaluation.results), strict=True)
-    ranks = {row[-1].name: (-max(own.harm for own in row), row[-1].gap) for row in rows}
-    return sorted(ranks, key=lambda name: (name != evaluation.group, ranks[name]))
-
-
-def _table(rows: Mapping[str, Sequence[Standing]], labels: Sequence[str]) -> PageTable:
-    """With several inputs there is no one gap to show."""
-    has_gap = len(labels) <= 2
-    last = f", {labels[-1]}" if labels[-1] else ""
-    cells = []
-    for name, row in rows.items():
+def _table(rows: Sequence[Sequence[Standing]], labels: Sequence[str]) -> PageTable:
+    """With more than two sets of lists there is no one gap to show."""
+    has_gap, cells = len(labels) <= 2, []
+    for row in rows:
         now = row[-1]
         gap = [
             Cell(POINTS.figure(now.gap, signed=True).replace("-", "−")),
-            Cell(f"{now.ratio:,.0%}" if now.target else MISSING, "bad" if now.is_harmed else "plain"),
+            Cell(f"{now.ratio:,.1%}" if now.target else MISSING, "bad" if now.is_harmed else "plain"),
         ]
-        cells.append([Cell(name), Cell(share(now.target)), *(Cell(share(own.exposure)) for own in row)])
-        cells[-1] += gap * has_gap
-    gaps = [f"Gap in percentage points{last}", f"Part of target{last}"] * has_gap
+        shares = (Cell(share(own.exposure)) for own in row)
+        cells.append([Cell(now.name), Cell(share(now.target)), *shares, *gap * has_gap])
+    last = f" ({labels[-1]})" if labels[-1] else ""
+    gaps = [f"Gap in points{last}", f"Part of target{last}"] * has_gap
     return PageTable(["Group", "Target", *(label or "Received" for label in labels), *gaps], cells)

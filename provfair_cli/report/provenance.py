@@ -25,7 +25,7 @@ _ROLES = {
     "attributes": "providers' groups",
     "train": "past interactions",
     "test": "interactions for testing accuracy",
-    "baseline": "earlier recommendations",
+    "baseline": "recommendations to compare with",
     "traffic": "each user's traffic",
     "exclude": "excluded items",
 }
@@ -79,10 +79,12 @@ class Provenance:
             "Made by": f"provfair {__version__}",
         }
 
-    def inputs(self) -> Section:
+    def inputs(self, stages: Mapping[str, Sequence[Stage]]) -> Section:
         digests = sorted(self.digests, key=lambda own: [*self.roles, own.name].index(own.name))
         when = " They were taken when this report was saved." * self.is_late
         text = f"Each file has its SHA-256 fingerprint, which changes if a single byte does.{when}"
+        if not self.is_late and any(map(_stored_command, stages.values())):
+            text += " A saved run holds the data that it was made from, and the appendix names those files."
         return Section("The files", [Line(text), Entries(list(map(self._entry, digests)))] if digests else [])
 
     def steps(self, stages: Mapping[str, Sequence[Stage]]) -> Section:

@@ -11,7 +11,7 @@ from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups
 from provfair.evaluation.pairing import matched
-from provfair_cli.render.page import MISSING, Cell, Heading, Line, PageTable
+from provfair_cli.render.page import Cell, Heading, Line, PageTable
 from provfair_cli.render.units import share
 from provfair_cli.report.charts import Axis, Curve, LineChart, Point
 from provfair_cli.report.document import Block
@@ -90,7 +90,7 @@ def _lorenz_chart(sides: Sequence[ProviderShares], has_baseline: bool) -> LineCh
     return LineChart(
         Axis.of_shares("Share of providers, from the least shown to the most", [1]),
         Axis.of_shares("Their share of exposure", [1]),
-        [*curves, Curve("If all got the same", [(0, 0), (1, 1)], "reference")],
+        [*reversed(curves), Curve("If all got the same", [(0, 0), (1, 1)], "reference")],
         caption,
     )
 
@@ -143,7 +143,7 @@ def _labels(catalog: Catalog, groups: Groups, numbers: Ints) -> list[str]:
     """Empty if the labels are the items', and not the providers' own."""
     labels = catalog.provider_labels(groups)
     return (
-        [] if labels is None else [groups.names[n] if n >= 0 else MISSING for n in labels[numbers].tolist()]
+        [] if labels is None else [groups.names[n] if n >= 0 else "unknown" for n in labels[numbers].tolist()]
     )
 
 
@@ -152,4 +152,4 @@ def _name(catalog: Catalog, number: int) -> Cell:
     providers = catalog.providers
     assert providers is not None
     own, name = providers.ids[number], providers.names[number] if providers.names is not None else ""
-    return Cell(name, suffix=own) if name and name.casefold() != own.casefold() else Cell(name or own)
+    return Cell(name, suffix=f"id {own}") if name and name.casefold() != own.casefold() else Cell(name or own)

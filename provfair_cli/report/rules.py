@@ -8,31 +8,28 @@ from provfair.evaluation.rules import Rule
 from provfair.evaluation.slices.results import slice_name
 from provfair.evaluation.verdict import Check, SliceCheck
 from provfair_cli.render.page import Cell, Line, PageTable
-from provfair_cli.render.units import unit_of
+from provfair_cli.render.units import in_words, unit_of
 from provfair_cli.render.verdict import failed_slices
 from provfair_cli.report.document import Block, Entries, Entry
-from provfair_cli.report.words import amount, exact_amount, phrase, sentence
+from provfair_cli.report.words import amount, phrase, sentence
 
 _COMPARISONS = {"<=": "at most", ">=": "at least", "<": "below", ">": "above"}
-_SLICES_NAMED = 8
+_SLICES_NAMED, _RULES_IN_VERDICT = 8, 2
+
+
+def broken_rules(evaluation: Evaluation, names: Mapping[str, str]) -> list[str]:
+    """For the verdict, which would otherwise say only how many there are."""
+    broken = [entry.text for entry, _ in _entries(evaluation, names) if not entry.passed]
+    return [f"Not met: {text[0].lower()}{text[1:]}" for text in broken[:_RULES_IN_VERDICT]]
 
 
 def rule_blocks(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Block]:
-    """One entry for each rule and attribute, the broken ones first, each with the slices that break it."""
-    if evaluation.gate is None:
-        return
-    by_rule: dict[tuple[Rule, str | None], tuple[list[Check], list[SliceCheck]]] = {}
-    for check in evaluation.gate.checks:
-        by_rule.setdefault((check.rule, check.attribute), ([], []))[0].append(check)
-    for failed in (all_failed := failed_slices(evaluation)):
-        by_rule[failed.rule, failed.attribute][1].append(failed)
-    entries = [(_entry(evaluation, *own, names), own[1]) for own in by_rule.values()]
-    for entry, slices in sorted(entries, key=lambda own: bool(own[0].passed)):
+    for entry, slices in _entries(evaluation, names):
         yield Entries([entry])
         if slices:
             yield _slices_table(slices, names if len(evaluation.inputs) > 1 else {})
-    if checks := evaluation.gate.slice_checks:
-        n_failed, n_small = len(all_failed), sum(check.too_small for check in checks)
+    if evaluation.gate and (checks := evaluation.gate.slice_checks):
+        n_failed, n_small = len(failed_slices(evaluation)), sum(check.too_small for check in checks)
         yield Line(
             f"Of {count(len(checks), 'check')} on parts of the log, {n_failed:,} failed, "
             f"{len(checks) - n_failed - n_small:,} passed, and {n_small:,} had too little data to tell. A "
@@ -45,13 +42,24 @@ def rule_in_words(rule: Rule, baseline: str) -> str:
     >>> rule_in_words(Rule.parse("ndcg>=0.98*baseline"), "old")
     'the accuracy score must be at least 98% of its value in “old”'
     """
-    limit = exact_amount(rule.metric, rule.constant)
+    limit = amount(rule.metric, rule.constant)
     if rule.factor is not None:
         limit = f"{f'{100 * rule.factor:.10g}% of ' * (rule.factor != 1)}its value in “{baseline}”"
         if rule.constant:
-            shift = exact_amount(rule.metric, abs(rule.constant), is_change=True)
+            shift = amount(rule.metric, abs(rule.constant), is_change=True)
             limit += f" {'plus' if rule.constant > 0 else 'minus'} {shift}"
     return f"{phrase(rule.metric)} must be {_COMPARISONS[rule.comparison]} {limit}"
+
+
+def _entries(evaluation: Evaluation, names: Mapping[str, str]) -> list[tuple[Entry, list[SliceCheck]]]:
+    """One for each rule and attribute, the broken ones first, each with the slices that break it."""
+    by_rule: dict[tuple[Rule, str | None], tuple[list[Check], list[SliceCheck]]] = {}
+    for check in evaluation.gate.checks if evaluation.gate else ():
+        by_rule.setdefault((check.rule, check.attribute), ([], []))[0].append(check)
+    for failed in failed_slices(evaluation):
+        by_rule[failed.rule, failed.attribute][1].append(failed)
+    entries = [(_entry(evaluation, *own, names), own[1]) for own in by_rule.values()]
+    return sorted(entries, key=lambda own: bool(own[0].passed))
 
 
 def _entry(
@@ -84,9 +92,7 @@ def _slices_table(checks: Sequence[SliceCheck], names: Mapping[str, str]) -> Pag
 
 def _found(check: Check) -> str:
     """With the digits that it takes to differ from the limit."""
-    metric = check.rule.metric
-    extra = unit_of(metric).places_to_tell(float(check.value), float(check.threshold))
-    text = amount(metric, check.value, extra)
-    if check.rule.factor is None:
-        return text
-    return f"{text}, against a limit of {amount(metric, check.threshold, extra)}"
+    unit = unit_of(check.rule.metric)
+    extra = unit.places_to_tell(float(check.value), float(check.threshold))
+    value, limit = (in_words(unit.text(own, extra=extra)) for own in (check.value, check.threshold))
+    return value if check.rule.factor is None else f"{value}, against a limit of {limit}"

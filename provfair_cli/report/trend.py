@@ -71,7 +71,7 @@ def _chart(result: Result, by: str, group: str, changes: Sequence[Change], over:
     drawn = [own for _, own in slices if own and own[0].slice in shifted] or [own for _, own in slices[:1]]
     drawn = sorted(filter(None, drawn), key=lambda own: [*shifted, own[0].slice].index(own[0].slice))
     curves = [curve(slice_name(own[0].slice), own, style) for own, style in zip(drawn, _SERIES, strict=False)]
-    curves.append(curve("Whole log", overall, "whole"))
+    curves.append(curve("Whole log", overall, "muted" if curves else "first"))
 
     target, span = result.by_attribute()[by].groups[group]["target"] or 0, (days[-1] - days[0]).days
     shares = [point[1] for own in curves for point in own.points if point]

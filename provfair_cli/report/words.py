@@ -1,13 +1,15 @@
 """Metrics, dates and names as a reader who is not an engineer would say them."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from datetime import date
 from itertools import takewhile
-from pathlib import PurePath
+from pathlib import Path
 
+from provfair.evaluation.systems import AFTER, BEFORE
 from provfair.metrics.registry import METRICS, USERS
-from provfair_cli.render.units import PLAIN, POINTS, unit_of
+from provfair_cli.render.units import POINTS, unit_of
 
 # Any other metric goes by its label and the first line of its docstring.
 _PHRASES = {
@@ -42,23 +44,18 @@ def phrase(metric: str) -> str:
     return _PHRASES.get(metric) or f"the measure “{own.label}” ({own.meaning[:1].lower()}{own.meaning[1:]})"
 
 
-def amount(metric: str, value: float, extra: int = 0, is_change: bool = False) -> str:
-    """A value in its unit, without the zeros that end it.
+def amount(metric: str, value: float, is_change: bool = False) -> str:
+    """A rule's number in its unit, with the digits that the user wrote and no more.
 
     >>> amount("delta_e", 0.01), amount("coverage", 0.5), amount("coverage", 0.025, is_change=True)
     ('1 percentage point', '50%', '2.5 percentage points')
     """
     unit = unit_of(metric).of_change if is_change else unit_of(metric)
-    figure = unit.figure(value, extra=extra)
+    figure = unit.figure(value, extra=8)
     figure = figure.rstrip("0").removesuffix(".") if "." in figure else figure
     if unit is POINTS:
         return f"{figure} percentage point{'s' * (figure != '1')}"
     return figure + unit.symbol
-
-
-def exact_amount(metric: str, value: float, is_change: bool = False) -> str:
-    """With every digit that a user wrote."""
-    return amount(metric, value, 12 - PLAIN.places, is_change)
 
 
 def sentence(text: str) -> str:
@@ -78,10 +75,18 @@ def day_in_words(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
-def short_names(names: Sequence[str]) -> dict[str, str]:
-    """Files go without their folders, if that still tells them apart."""
-    short = {name: PurePath(name).name or name for name in names}
+def short_names(names: Sequence[str], is_reranking: bool) -> dict[str, str]:
+    """What to call each set of lists. Files go without their folders, if that still tells them apart."""
+    if is_reranking and len(names) == 2:
+        return dict(zip(names, (BEFORE, AFTER), strict=True))
+    short = {name: (Path(name).name if os.path.lexists(name) else "") or name for name in names}
     return short if len(set(short.values())) == len(short) else {name: name for name in names}
+
+
+def full_names(names: Sequence[str], is_reranking: bool) -> list[str]:
+    """For the head of the report."""
+    stand_ins = {BEFORE: "the lists before re-ranking", AFTER: "the re-ranked lists"} if is_reranking else {}
+    return [stand_ins.get(name, short) for name, short in short_names(names, False).items()]
 
 
 def untyped(text: str) -> str:

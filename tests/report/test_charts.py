@@ -107,5 +107,5 @@ def test_many_groups_and_providers_make_a_small_page(tmp_path, cli):
     report = Report(tmp_path / "r.html")
     groups = report.section("each group received")
     assert len(report.html) < 50_000
-    assert (groups.texts("strong")[0], groups.texts("strong")[-1]) == ("g0", "g5")
-    assert f"The table leaves out {300 - len(groups.rows)} better-off groups." in groups.lines
+    assert (groups.texts("strong")[0], groups.rows[-1][0]) == ("g0", "g5")
+    assert groups.lines[-1].endswith(f"It leaves out {300 - len(groups.rows)} groups.")

@@ -59,6 +59,7 @@ def test_the_report_tells_the_story_of_a_reranking(examples, cli):
     report = Report(examples / "r.html")
 
     assert report.verdict.lines[0] == "✗ Failed"
+    assert report.verdict.lines[2].startswith("Not met: the accuracy score must be at least 200%")
     assert f"female rose from {before['groups']['female']['exposure']:.2%}" in report.verdict.text
     broken, met = report.section("The rules").all("li")
     assert broken.text.startswith("✗ Not met The accuracy score must be at least 200%")
@@ -80,8 +81,8 @@ def test_providers_go_by_name_and_caveats_stand_beside_the_verdict(tmp_path, cli
     report = Report(tmp_path / "r.html")
 
     assert report.section("How providers share").rows[:2] == [
-        ["Bo Ek 2", "male", "60.00%"],
-        ["Ann <b>Lee 1", "female", "20.00%"],
+        ["Bo Ek id 2", "male", "60.00%"],
+        ["Ann <b>Lee id 1", "female", "20.00%"],
     ]
     assert report.verdict.texts("li")[0].startswith("20.00% of the exposure goes to items of unknown gender")
 
@@ -123,3 +124,17 @@ def test_the_report_does_not_take_another_test_split_for_none(examples, cli):
     cli("evaluate 1.npz --baseline 0.npz --report r.html")
     texts = Report(examples / "r.html").main.lines
     assert "Accuracy could not be compared, because the test splits differ." in texts
+
+
+def test_lists_that_a_user_calls_before_are_not_said_to_be_reranked(tmp_path, cli):
+    (tmp_path / "providers.csv").write_text("item,group\na,x\nb,y\nc,\n")
+    rows = "before,u1,c,1\nbefore,u2,c,1\nv1/2,u1,a,1\nv1/2,u2,b,1\n"
+    (tmp_path / "lists.csv").write_text("arm,user,item,rank\n" + rows)
+    cli("evaluate lists.csv --providers providers.csv --compare arm --baseline before -k 1 --report r.html")
+
+    report = Report(tmp_path / "r.html")
+
+    assert report.main.texts("dd")[2:] == ["v1/2 (2 lists)", "before (2 lists)"]
+    groups = report.section("each group received")
+    assert groups.lines[0] == "No item in “before” has a known group."  # which is not a share of 0
+    assert groups.texts("value") == ["50.00%", "50.00%"]
