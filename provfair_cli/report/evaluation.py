@@ -40,7 +40,7 @@ def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Docum
         for note in result.notes
     )
     headline, *findings = verdict_sentences(evaluation)
-    verdict = [headline, *broken_rules(evaluation, names), *widest_shifts(evaluation), *findings]
+    verdict = [headline, *broken_rules(evaluation, names), *findings, *widest_shifts(evaluation)]
     return Document(
         title=f"Exposure of providers{f' by {by}' if by else ''}",
         facts=provenance.facts | _measured(evaluation, full_names(given, is_reranking)),

@@ -94,7 +94,7 @@ def test_a_provider_who_left_the_catalog_is_among_those_who_lose(tmp_path, cli):
         scores = "".join(f"u{n},{item},1\n" for n, item in enumerate(items))
         (tmp_path / "scores.csv").write_text("user,item,score\n" + scores)
         assert not cli(
-            f"rerank scores.csv --providers providers.csv -k 1 --best-effort -o {name}.npz"
+            f"rerank scores.csv --providers providers.csv -k 1 --method round-robin -o {name}.npz"
         ).returncode
     cli("evaluate new.npz --baseline old.npz --report r.html")
     assert Report(tmp_path / "r.html").section("How providers").rows[-1] == ["pz", "y", "33.33%", "0.00%"]
