@@ -28,7 +28,7 @@ class GiniPrices:
         self._weights = gini_weights(n)
         self._scale, self._largest, self._slot = scale, largest, slot
         self._distance = max(index - bound, BAND)
-        self._ranks = self._previous = np.zeros(n)  # v ÷ λ
+        self._ranks, self._previous = np.zeros(n), np.zeros(n)  # v ÷ λ, and the last pass's prices
         self._gain, self._excess = 1.0, 0.0
         self.strength = 0.0
 
@@ -52,7 +52,7 @@ class GiniPrices:
             self.aim = max(self.aim - min(excess, BAND / 20) - 1e-5, self.bound - BAND / 2)
             self.strength = min(self.strength * (1 + attempt / 200), self._largest)
             return self.strength < self._largest
-        is_binding = self.strength > 1e-6 * self._scale and attempt < _ATTEMPTS_TO_COME_NEAR
+        is_binding = self.strength > 1e-4 * self._scale and attempt < _ATTEMPTS_TO_COME_NEAR
         is_costly = -excess * self.strength * exposure.sum() > negligible * (1 + attempt / 5)
         return is_binding and bool(is_costly or -excess > BAND)
 
@@ -74,7 +74,7 @@ class GiniPrices:
         moved = self._ranks + _STEP * np.log(np.maximum(exposure, 0) + self._slot)
         order = np.argsort(moved)
         moved[order] -= scipy.optimize.isotonic_regression(moved[order] - self._weights).x
-        self._previous, self._ranks = self._ranks, moved
-        ahead = 2 * self._ranks - self._previous
+        self._ranks, previous = moved, self._previous
+        self._previous = self.prices
         penalty = max(self.strength, 1e-9 * self._scale) * 2 * _STEP / (exposure + self._slot)
-        return self.strength * (self.bound - ahead), penalty
+        return 2 * self.prices - previous, penalty  # one step ahead, which damps the swings
