@@ -18,6 +18,7 @@ from provfair_cli.report.document import Block
 
 _SERIES = ("first", "second", "third")
 _CHANGES_SHOWN, _ROWS_SHOWN, _MOST_DOTS, _MOST_TICKS = 8, 14, 45, 5
+_DAYS_WITHOUT_A_YEAR = 180
 _LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31}
 
 
@@ -93,15 +94,19 @@ def _day(period: str | None) -> date:
 
 
 def _time_axis(days: Sequence[date], over: str) -> Axis:
+    """In days since the first.
+
+    >>> _time_axis([date(2025, 12, 29), date(2026, 8, 3)], "week").ticks[:2]
+    [(3, 'Jan 2026'), (62, 'Mar 2026')]
+    """
     first, span = days[0], (days[-1] - days[0]).days
-    least_step = ceil(span / (_MOST_TICKS - 0.5))
-    ticks = [first]
-    for day in (first + timedelta(n) for n in range(span + 1)):
-        starts_period = {"day": True, "week": day.weekday() == first.weekday(), "month": day.day == 1}[over]
-        if starts_period and (day - ticks[-1]).days >= least_step:
-            ticks.append(day)
-    is_long = over == "month" or span > 365
-    labels = [((day - first).days, f"{day:%b %Y}" if is_long else f"{day.day} {day:%b}") for day in ticks]
+    is_long = over == "month" or span > _DAYS_WITHOUT_A_YEAR
+    if is_long:  # a label that names only a month must stand at its start
+        starts = [n for n in range(span + 1) if (first + timedelta(n)).day == 1]
+    else:
+        starts = list(range(0, span + 1, _LONGEST_PERIOD[over]))
+    ticks = {n: first + timedelta(n) for n in starts[:: ceil(len(starts) / _MOST_TICKS)]}
+    labels = [(n, f"{day:%b %Y}" if is_long else f"{day.day} {day:%b}") for n, day in ticks.items()]
     return Axis(f"{over.capitalize()}, from {first} to {days[-1]}", span, labels)
 
 

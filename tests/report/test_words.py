@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from provfair.api.inputs import InputReader
 from provfair.evaluation.rules import Rule
+from provfair.io.tables.options import TableOptions
 from provfair.metrics.registry import METRICS
 from provfair_cli.report.rules import rule_in_words
 from tests.report.reading import Report
@@ -91,12 +93,11 @@ def test_a_provider_who_left_the_catalog_is_among_those_who_lose(tmp_path, cli):
     for name, items in ("old", "abz"), ("new", "abb"):
         rows = "".join(f"{item},p{item},{'x' if item == 'a' else 'y'}\n" for item in sorted(set(items)))
         (tmp_path / "providers.csv").write_text("item,provider,group\n" + rows)
-        scores = "".join(f"u{n},{item},1\n" for n, item in enumerate(items))
-        (tmp_path / "scores.csv").write_text("user,item,score\n" + scores)
-        assert not cli(
-            f"rerank scores.csv --providers providers.csv -k 1 --method round-robin -o {name}.npz"
-        ).returncode
-    cli("evaluate new.npz --baseline old.npz --report r.html")
+        lists = "".join(f"u{n},{item},1\n" for n, item in enumerate(items))
+        (tmp_path / "lists.csv").write_text("user,item,rank\n" + lists)
+        reader = InputReader(TableOptions(providers="providers.csv"))
+        reader.open(["lists.csv"], [None])[0]["lists.csv"].save(f"{name}.npz")
+    cli("evaluate new.npz --baseline old.npz -k 1 --report r.html")
     assert Report(tmp_path / "r.html").section("How providers").rows[-1] == ["pz", "y", "33.33%", "0.00%"]
 
 
