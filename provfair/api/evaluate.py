@@ -187,7 +187,8 @@ def evaluate(
     model = Attention.of(first.settings.attention if attention is None else attention)
 
     def system(name: str, run: Run) -> System:
-        own = reader.attributes_of(run, required=log.cuts or (test is None and not run.test))
+        has_more = test is not None or run.test or run.catalog.providers
+        own = reader.attributes_of(run, required=log.cuts or not has_more)
         targets = run.targets(own, target)
         return System(name, EvaluationContext(run, own, targets, length, group, rank_gaps, model, storage))
 

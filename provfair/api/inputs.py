@@ -127,6 +127,7 @@ class InputReader:
                 cluster,
                 self.progress,
                 self.log,
+                has_baseline=0 < reference == places[0],
             )
             like = next(iter(runs.values()), None)
             read = reader.read([(tables[place], compare[place]) for place in places], like)

@@ -136,7 +136,7 @@ def prepare(
     names = run.catalog.default_names
     by = names if len(names) > 1 else next(iter(names), options.by)
     resolved = recorded(options, interactions=interactions, split=split, by=by)
-    summary = [*report.summary, *described, *describe_catalog(run)]
+    summary = [*report.summary, *described, *describe_catalog(run, by)]
     return run.after(Stage("prepare", resolved, facts, summary, report.notes))
 
 

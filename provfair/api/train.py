@@ -91,7 +91,8 @@ def train(
 
     def work(report: Progress) -> Run:
         groupings = groupings_of(run)
-        attributes = reader.attributes_of(run) if groupings or by or target or method.aims_at_target else []
+        needs_groups = (groupings and run.has_groups) or by or target or method.aims_at_target
+        attributes = reader.attributes_of(run) if needs_groups else []
         targets = run.targets(attributes, target) if attributes else []
         task = Task(
             replace(run, test=NO_INTERACTIONS), attributes, targets, k, seed, threads, report, weights

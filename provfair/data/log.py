@@ -17,11 +17,13 @@ class LogOptions:
     Attributes:
         slices: columns to cut the lists by, each alone. `a+b` crosses two.
         timezone: where a day starts at midnight. None is UTC.
+        where_present: whether a table may lack the columns to cut it by, as a baseline may.
     """
 
     slices: Sequence[str] = ()
     over: Period | None = None
     timezone: str | None = None
+    where_present: bool = False
 
     @property
     def cuts(self) -> bool:

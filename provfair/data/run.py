@@ -130,11 +130,28 @@ class Run:
     @property
     def has_groups(self) -> bool:
         """A table that came with no provider table and no training interactions has none."""
-        return self.catalog.groups is not None or bool(self.train)
+        return self.catalog.groups is not None or (bool(self.train) and not self.has_only_providers)
+
+    @property
+    def has_only_providers(self) -> bool:
+        """Whether its provider table gave no groups. Popularity then has to be asked for."""
+        return bool(self.catalog.providers) and not (self.catalog.default_names or self.settings.chose_groups)
+
+    @property
+    def counts_requests(self) -> bool:
+        """Whether the lists themselves say how often each was shown, as those of a log do."""
+        is_weighted = self.candidates is not None and self.candidates.weights is not None
+        return is_weighted or bool(self.log and (self.log.by_row or self.log.people))
 
     def attributes(self, by: str | Sequence[str] | None = None, credit: Credit | None = None) -> list[Groups]:
         """The attributes that `by` names. By default the run's own, or popularity when it has none."""
         catalog = self.catalog
+        if self.has_only_providers and not by:
+            raise OptionError(
+                f"No column of the provider table looks like groups. Name one with {option('by', 'COLUMN')}, "
+                f"give the providers' groups with {option('attributes', 'FILE')}, or use "
+                f"{option('by', 'popularity')}."
+            )
         names = names_in(by) or catalog.default_names or [POPULARITY]
         found = (
             crossed([self._attribute(part) for part in parts_of(name, self._stored)], catalog)

@@ -182,7 +182,8 @@ def _require_comparable(first: System, systems: Sequence[System]) -> None:
         ]
 
     for other in systems:
-        if (other.run.traffic is None) != (first.run.traffic is None):
+        unweighted = [own.run for own in (first, other) if own.run.traffic is None]
+        if len(unweighted) == 1 and not (unweighted[0].counts_requests or unweighted[0].log):
             raise InputError(
                 f"Only one of {first.name} and {other.name} is weighted by traffic, so they cannot be "
                 f"compared. Weight both alike with {option('traffic')}."

@@ -58,6 +58,8 @@ def count_notes(totals: Totals) -> Iterator[str]:
     if counts["short_lists"]:
         empty = f", {counts['empty_lists']:,} of them none at all" if counts["empty_lists"] else ""
         yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items{empty}."
+    if counts["cut_slots"] and (log.repeats_users or log.people or log.unit != "user"):
+        yield f"{count(counts['cut_slots'], 'row')} stood past position {k}, and got no exposure."
     if counts["seen_slots"]:
         yield f"{count(counts['seen_slots'], 'slot')} held an item from the user's training interactions."
     if counts["test_users"] and counts["users"] != counts["test_users"] - counts["test_users_without_list"]:

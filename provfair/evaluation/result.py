@@ -90,6 +90,7 @@ class Result(Measurement):
         differences: from the baseline or, when there is none, from the first input.
         interval_unit: what the intervals treat as independent.
         slices, changes: a log's results by slice and period, and the shifts in them.
+        outage: a slice or period whose lists were mostly empty, in words.
     """
 
     intervals: Mapping[str, Interval]
@@ -103,6 +104,7 @@ class Result(Measurement):
     by_row: bool = False
     slices: Sequence[SliceResult] = field(default=(), repr=False)
     changes: Sequence[Change] = ()
+    outage: str | None = None
 
     def measurement(self) -> Measurement:
         """The plain data alone, which is small enough to store or to send between processes."""

@@ -31,6 +31,11 @@ def slice_checks(
     earlier = {_key(own.slice, own.period): own for own in (baseline.slices if baseline else ())}
     checks = []
     for result, rule, by in cases:
+        if result.outage and rule.concerns_disparity:
+            raise InputError(
+                f"Cannot check {rule.text} on {result.name}: the lists were mostly empty in {result.outage}. "
+                "Find out why the recommender gave none."
+            )
         for own in result.slices:
             part, threshold = _part(own, by), rule.constant
             if rule.concerns_disparity:
@@ -61,9 +66,9 @@ def _key(values: Slice, period: str | None) -> tuple[tuple[str | None, ...], ...
 
 
 def _counterparts(own: SliceResult, earlier: Mapping[Any, SliceResult]) -> Iterator[SliceResult]:
-    """A baseline from another month has the slice, but not the period."""
+    """A baseline from another month has the slice, but not the period. A smaller one may have too little."""
     keys = _key(own.slice, own.period), _key(own.slice, None)
-    return (earlier[key] for key in keys if key in earlier)
+    return (earlier[key] for key in keys if key in earlier and earlier[key].units >= MIN_UNITS)
 
 
 def _part(measured: Measured, by: str | None) -> Measured:

@@ -19,7 +19,7 @@ from provfair.evaluation.notes import count_notes, stage_notes
 from provfair.evaluation.pairing import matched, matched_lists, same_test_split, user_buckets
 from provfair.evaluation.result import Result
 from provfair.evaluation.slices.changes import find_changes
-from provfair.evaluation.slices.results import slice_results
+from provfair.evaluation.slices.results import slice_results, worst_outage
 from provfair.metrics.baseline import Baseline
 from provfair.metrics.inputs import MetricInputs
 from provfair.metrics.registry import METRICS
@@ -79,6 +79,15 @@ class System:
         blocks = self.lists.map_blocks(lambda _, own: own.has_shown(context.k, context.rank_gaps))
         return np.concatenate(list(blocks))
 
+    @cached_property
+    def _empty(self) -> Bools:
+        """Whether each list of a log that is cut has a slice or a day, but no item."""
+        log = self.run.log or Log()
+        facts = [*(own.codes for own in log.labels.values()), *([] if log.days is None else [log.days])]
+        is_empty: Bools = (self.lists.lengths == 0) & (not log.by_row)
+        is_empty[is_empty] = np.any([own[is_empty] >= 0 for own in facts], axis=0)
+        return is_empty
+
     def totals(self) -> list[Totals]:
         """The sums that the metrics of exposure follow from, for each attribute."""
         inputs = self._inputs(False, None, user_buckets(self.run, self.run, None))
@@ -111,10 +120,16 @@ class System:
         if len(each) > 1:
             result = self._result(MetricValues.worst_of(each, METRICS), result)
             result = replace(result, attributes={own.by: own for own in results})
-        if each[0].totals.inputs.slicing is None or self._shown is None:
+        if (slicing := each[0].totals.inputs.slicing) is None or self._shown is None:
             return result
-        totals = [own.totals for own in each]
-        return replace(result, slices=slice_results(totals, self._shown), changes=find_changes(totals))
+        totals, outage = [own.totals for own in each], worst_outage(slicing, self._shown, self._empty)
+        return replace(
+            result,
+            slices=slice_results(totals, self._shown),
+            changes=find_changes(totals),
+            outage=outage,
+            notes=[*result.notes, *([f"The lists were mostly empty in {outage}."] if outage else [])],
+        )
 
     def _inputs(
         self, similarity: bool, baseline: Baseline | None, buckets: Ints | None
@@ -126,7 +141,7 @@ class System:
         log, slicing = run.log or Log(), None
         _require_whole_lists(self.name, log, context)
         if (log.slices or log.over) and self._shown is not None and self._shown.any():
-            slicing = Slicing.of(log, self._shown, sum(map(len, context.attributes)))
+            slicing = Slicing.of(log, self._shown | self._empty, sum(map(len, context.attributes)))
         shared = MetricInputs(
             lists,
             context.k,

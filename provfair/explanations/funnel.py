@@ -119,7 +119,9 @@ def _of_attribute(
     steps: Steps, baseline: Steps | None, place: int, groups: Groups, target: Target
 ) -> list[Funnel]:
     catalog = steps.run.catalog
-    found = {step: groups.shares(own) for step, own in steps.weights.items() if step not in steps.totals}
+    # Excluded items leave every step before the lists, as they leave the targets.
+    earlier_steps = {step: own for step, own in steps.weights.items() if step not in steps.totals}
+    found = {step: groups.shares(own * catalog.listable) for step, own in earlier_steps.items()}
     found |= {step: _exposure_shares(steps, step, place) for step in steps.totals}
     shares = {step: own for step, own in found.items() if own is not None}
     items = {step: groups.count_items(_alive(steps, step)) for step in steps.weights}
@@ -134,6 +136,7 @@ def _of_attribute(
             {step: int(own[group]) for step, own in items.items()},
             {step: int(np.count_nonzero(own[members[group]])) for step, own in providers.items()},
         )
+        interval = estimates[group].interval() if estimates else None
         funnels.append(
             Funnel(
                 groups.by,
@@ -141,7 +144,7 @@ def _of_attribute(
                 float(target.shares[group]),
                 {step: float(own[group]) for step, own in shares.items()},
                 survivors,
-                estimates[group].interval() if estimates else None,
+                interval and (max(interval[0], 0), min(interval[1], 1)),
                 None if expected is None else float(expected[group]),
                 earlier.get(label_key(name)),
                 target.is_free,

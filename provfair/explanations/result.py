@@ -6,7 +6,7 @@ from typing import Any
 
 from provfair.data.groups import Credit
 from provfair.evaluation.context import EvaluationContext
-from provfair.evaluation.notes import stage_notes
+from provfair.evaluation.notes import count_notes, stage_notes
 from provfair.explanations.funnel import Funnel, Survivors, all_survivors, funnels_of
 from provfair.explanations.one_provider import ProviderExplanation
 from provfair.explanations.providers import most_exposed, provider_records
@@ -66,7 +66,7 @@ class Explanation:
             top_providers=most_exposed(steps, focus, _PROVIDERS_NAMED),
             provider=one,
             remedies=remedies,
-            notes=list(stage_notes(context, plain=False)),
+            notes=[*stage_notes(context, plain=False), *count_notes(steps.totals["exposure"][0])],
             steps=steps,
             baseline_steps=baseline,
         )

@@ -107,6 +107,8 @@ def _candidate_counts(run: Run, k: int) -> Floats | None:
     candidates, scoring = run.candidates, run.settings.scoring
     if candidates is None or (scoring and scoring.depth <= k):
         return None
+    if run.log and candidates.scores is None and run.lists is None:  # a log's later rows were shown too
+        return None
     if max(candidates.map_blocks(lambda _, block: int(block.lengths.max(initial=0)))) <= k:
         return None
     return Slots.of(run, candidates, lambda block: block.top(scoring.depth) if scoring else block).counts

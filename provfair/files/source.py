@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +17,12 @@ STANDARD_INPUT = "standard input"
 """What messages and stages call a pipe that has no name."""
 PARQUET_ENDINGS = (".parquet", ".pq")
 """A file in a folder belongs to its Parquet dataset if it has one of these, or Parquet's signature."""
+NOT_DATA = re.compile(
+    r".*\.(crc|md5|sha\d*|md|rst|html?|log|ya?ml|toml|ini|manifest|dvc)|(.*[-_.])?manifest(\.json)?"
+    r"|(readme|licen[cs]e|success|done|metadata|schema|checksums?|(md5|sha\d+)sums?)(\.txt|\.json)?|thumbs\.db",
+    re.IGNORECASE,
+)
+"""The names of a folder's files that are no parts of its table."""
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 PARQUET_SIGNATURE = b"PAR1"

@@ -99,19 +99,22 @@ class Share(Estimate):
 
     Its interval is Wilson's, at the `size` of a simple sample that would be as precise. In a small slice a
     share that is low by chance also has a low variance, which would make a symmetric interval too sure.
+    A rare group's tails are heavier still, so a corrected level adds a continuity correction of half a
+    `step`, the part that one user holds.
     """
 
     part: float = 0
     size: float = inf
     scale: float = 1
     shift: float = 0
+    step: float = 0
 
     @classmethod
     def of(cls, estimate: Estimate, units: int) -> "Share":
         """A share of 0 or 1 shows no spread. Then each of the `units` is taken to give all or nothing."""
         part, (variance, degrees) = min(estimate.value, 1), estimate.spread()
         size = units if min(part, 1 - part) < 1e-12 else part * (1 - part) / variance if variance else inf
-        return cls(part, _NO_INFLUENCE, _NO_BUCKET, variance, degrees, part, size)
+        return cls(part, _NO_INFLUENCE, _NO_BUCKET, variance, degrees, part, size, step=1 / max(units, 1))
 
     @classmethod
     def of_impressions(
@@ -126,7 +129,7 @@ class Share(Estimate):
 
     def affine(self, scale: float, shift: float = 0) -> "Share":
         own = scale * self.value + shift, _NO_INFLUENCE, _NO_BUCKET, scale**2 * self.variance, self.degrees
-        return Share(*own, self.part, self.size, scale * self.scale, scale * self.shift + shift)
+        return Share(*own, self.part, self.size, scale * self.scale, scale * self.shift + shift, self.step)
 
     def interval(self, level: float = LEVEL) -> Interval | None:
         if not self.degrees:
@@ -134,6 +137,7 @@ class Share(Estimate):
         part, pull = self.part, t_quantile(self.degrees, level) ** 2 / self.size
         middle = self.scale * (part + pull / 2) / (1 + pull) + self.shift
         margin = abs(self.scale) * sqrt(pull * (part * (1 - part) + pull / 4)) / (1 + pull)
+        margin += abs(self.scale) * self.step / 2 if level > LEVEL else 0
         return middle - margin, middle + margin
 
 

@@ -41,18 +41,18 @@ class Slicing:
     n_buckets: int
 
     @classmethod
-    def of(cls, log: Log, shown: Bools, n_groups: int) -> "Slicing":
-        """Only the lists that are `shown` have a slice and a period."""
+    def of(cls, log: Log, wanted: Bools, n_groups: int) -> "Slicing":
+        """Only the lists that are `wanted` have a slice and a period."""
         starts: Ints = np.empty(0, np.int64)
-        in_period: Ints = np.zeros(len(shown), np.int32)
+        in_period: Ints = np.zeros(len(wanted), np.int32)
         if log.days is not None and log.over:
-            days, in_period = _numbered(log.days, shown)
+            days, in_period = _numbered(log.days, wanted)
             starts, of_day = np.unique(_period_starts(days, log.over), return_inverse=True)
             in_period = of_day.astype(np.int32)[in_period]
         slices: list[Slice] = []
         cuts, n_first = [], 0
         for names in log.slices or [()]:
-            own, codes = _crossed({name: log.labels[name] for name in names}, shown)
+            own, codes = _crossed({name: log.labels[name] for name in names}, wanted)
             _refuse_too_many(len(slices) + len(own), len(starts), n_groups)
             cuts.append((codes + np.int32(len(slices))) * np.int32(max(len(starts), 1)) + in_period)
             slices += own
@@ -63,6 +63,11 @@ class Slicing:
     @property
     def shape(self) -> tuple[int, int, int]:
         return len(self.slices), max(len(self.periods), 1), self.n_buckets
+
+    @property
+    def all_slices(self) -> Sequence[Slice]:
+        """Those of the `series`."""
+        return [{}, *self.slices] if self.slices[0] else self.slices
 
     @property
     def size(self) -> int:

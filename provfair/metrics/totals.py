@@ -220,6 +220,7 @@ def _counts(block: UserBlock) -> dict[str, int]:
     }
     counts = {name: int(np.count_nonzero(values)) for name, values in flags.items()}
     counts["seen_slots"] = len(block.train.find(block.slot_users, lists.items)) if inputs.train else 0
+    counts["cut_slots"] = len(block.uncut.items) - len(lists.items)
     return counts
 
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from provfair.core.errors import InputError, OptionError, ProvfairError
-from tests.io.files import counts_of, prepare, read, told
+from tests.io.files import counts_of, measure, prepare, read, told
 from tests.io.test_export import trained, written
 
 
@@ -326,3 +326,9 @@ def test_renamed_reordered_or_added_columns_change_nothing_silently(data):
         return
     assert parts == expected[0]
     assert providers in (None, expected[1])
+
+
+def test_a_last_item_called_total_is_no_row_of_totals():
+    providers = "item,gender\na,0\nb,1\nc,1\nd,0\n"
+    for last, expected in (("Total,1", 3 / 5), ("Total,2", 2 / 4)):
+        assert measure("user,item\nu,a\n", f"{providers}{last}\n").groups["1"]["catalog"] == expected

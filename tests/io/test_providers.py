@@ -2,10 +2,11 @@ import pandas as pd
 import polars as pl
 import pytest
 
+import provfair
 from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_GROUPS
-from tests.io.files import PROVIDERS, counts_of, lists_of, options_of, prepare, read, rows
+from tests.io.files import PROVIDERS, RATINGS, counts_of, lists_of, measure, options_of, prepare, read, rows
 
 COUNTS = {"a": {"female": 1, "male": 2}, "b": {"male": 1}, "c": {"female": 1}}
 LINKS = "movie_id,director_id\na,1\na,2\na,3\nb,2\nc,1\nc,4\nd,4\n"
@@ -192,3 +193,17 @@ def test_regroup_keeps_unnamed_items_behind_the_catalog():
     regrouped = regroup(run, options_of(providers="item,land\na,n\nb,s\ny,s\nz,n\n"))
     assert (regrouped.catalog.items, regrouped.catalog.size) == (list("abcdyzx"), 6)
     assert lists_of(regrouped) == lists_of(run)
+
+
+def test_providers_without_groups_never_fall_back_to_popularity():
+    providers = "item,provider\na,p1\nb,p2\nc,p3\nd,p3\ne,p4\n"
+    lists, tables = "user,item\nu1,c\nu2,a\n", {"providers": providers, "train": RATINGS}
+    result = measure(lists, **tables)
+    assert (result.metrics["providers_shown"], result.metrics["delta_e"]) == (0.5, None)
+    assert set(measure(lists, by="popularity", **tables).groups) == {"head", "tail"}
+    with pytest.raises(OptionError, match="is about groups"):
+        measure(lists, max_delta_e=0.1, **tables)
+    run = provfair.train(prepare(providers=providers), backbone="popular")
+    assert provfair.evaluate(run).by == ""
+    with pytest.raises(OptionError, match="looks like groups"):
+        provfair.rerank(run)

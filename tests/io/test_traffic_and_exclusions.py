@@ -173,3 +173,20 @@ def test_exclusions_go_with_the_lists_that_were_made_under_them():
     assert [stage.name for stage in second.stages] == ["read", "exclude", "rerank"]
     assert first.before("rerank").groups().catalog_shares.tolist() == [0.25, 0.75]
     assert excluded_of(opened(first, providers="item,tier\n0,x\na,x\nb,y\nc,y\n")) == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Sold out, May 2026\n\nitem_id\na\nc\n", "ac"),
+        ("Sold out\nitem\na\nc\n", "ac"),
+        ("# sold out, do not list\na # recalled\n#\n# and\nc\n", "ac"),
+        ("a\nitem\nc\n", "ac"),
+        ("# nothing today\n", ""),
+        ("Sold out\nitem_id\n", ""),
+    ],
+)
+def test_titles_and_comments_around_one_column(text, expected):
+    catalog = (run := opened(exclude=text)).catalog
+    assert "".join(sorted(np.array(catalog.items)[catalog.excluded])) == expected
+    assert bool(run.stages[-1].notes) == text.startswith("a")

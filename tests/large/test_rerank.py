@@ -91,8 +91,9 @@ def test_every_method_gives_a_whole_run_that_can_be_saved(tmp_path, fair):
 
 def test_the_output_cannot_replace_a_part_of_the_input(tmp_path):
     scores = as_parts(pairs(100, 20, seed=0), tmp_path / "scores")
-    with pytest.raises(OptionError, match="would become a part of the input"):
-        provfair.rerank(scores, output=scores / "part-0.parquet", **GROUPS)
+    for name in ("part-0.parquet", "fair.csv"):
+        with pytest.raises(OptionError, match="would become a part of the input"):
+            provfair.rerank(scores, output=scores / name, **GROUPS)
 
 
 def test_the_command_pipes_the_lists_and_saves_the_boosts(tmp_path, cli):

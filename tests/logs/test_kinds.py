@@ -169,3 +169,61 @@ def test_open_bandit(data):
     ).results
     assert [round(result.metrics["delta_e"], 4) for result in results] == [0.1827, 0.0072]
     assert [own.period for own in results[0].slices] == [f"2019-11-{day}" for day in range(24, 31)]
+
+
+@pytest.mark.parametrize(("log", "column"), [(LOG.drop("user_id"), ()), (LOG, "user=request_id")])
+def test_request_7_is_not_user_7(log, column):
+    train = LOG.select("user_id", "item").head(900)
+    numbered = measure(log, column=column, train=train)
+    named = measure(log, column=column, train=train.with_columns(user_id=pl.format("u{}", "user_id")))
+    assert_alike(numbered.to_dict(), named.to_dict())
+    assert numbered.metrics["serendipity"] is None
+    assert numbered.metrics["novelty"]
+    assert not any("training interactions." in note for note in numbered.notes)
+
+
+def test_requests_are_users_where_the_options_say_so_or_the_ids_are_no_numbers():
+    log, train = LOG.drop("user_id"), LOG.select(user_id="request_id", item="item").gather_every(10)
+    seen = f"{REQUESTS} slots held an item from the user's training interactions."
+    assert seen in measure(log, train=train, column="interactions.user=user_id").notes
+    log = log.with_columns(request_id=pl.format("x{}", "request_id"))
+    train = train.with_columns(user_id=pl.format("x{}", "user_id"))
+    assert seen in measure(log, train=train).notes
+
+
+def test_requests_do_not_take_the_traffic_of_the_users_with_their_numbers():
+    traffic = pl.DataFrame({"user_id": range(100), "requests": range(100)})
+    with pytest.raises(InputError, match="The lists are by request"):
+        measure(LOG.drop("user_id"), traffic=traffic)
+    lists = LOG.filter(pl.col("request_id") == pl.col("request_id").first().over("user_id"))
+    lists = lists.select("user_id", "item", score=-pl.col("position"))
+    run = provfair.rerank(lists, providers=PROVIDERS, by="gender", traffic=traffic, k=5, best_effort=True)
+    for log in (LOG, LOG.drop("user_id")):
+        assert measure(log, baseline=run, k=10).groups["female"]["exposure"] == pytest.approx(share(LOG))
+
+
+@pytest.mark.parametrize("options", [{}, {"over": "week"}])
+def test_an_impression_that_was_logged_twice_counts_once(options):
+    later = LOG.gather_every(7).with_columns(pl.col("timestamp").dt.offset_by("2s"))
+    twice = pl.concat([LOG.with_columns(pl.col("click") * (pl.int_range(pl.len()) % 7 > 0)), later])
+    ours, clean = (measure(own, **options) for own in (twice.with_row_index("event_id"), LOG))
+    assert_alike(ours.to_dict(), clean.to_dict())
+    with pytest.raises(InputError, match="the same item twice"):
+        measure(pl.concat([LOG, later.with_columns(pl.col("position") + 1)]), **options)
+
+
+def test_rows_of_clicks_are_not_taken_for_impressions():
+    log = IMPRESSIONS.with_columns(event=pl.lit("impression"))
+    clicks = log.filter(click=1).with_columns(event=pl.lit("click"))
+    with pytest.raises(InputError, match="both impressions and clicks"):
+        measure(pl.concat([log, clicks]).drop("click"))
+    assert measure(log.drop("click")).lists == len(LOG)
+
+
+def test_each_frame_is_its_own_kind_of_log():
+    results = evaluate(LOG.drop("request_id"), baseline=LOG).results
+    assert [own.lists for own in results] == [REQUESTS, len(LOG)]
+
+
+def test_a_note_counts_what_was_shown_past_k():
+    assert f"{6 * REQUESTS:,} rows stood past position 4, and got no exposure." in measure(LOG, k=4).notes

@@ -4,6 +4,7 @@ import csv
 import io
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 import yaml
@@ -11,8 +12,8 @@ from scipy import stats
 
 from benchmarks.monitoring import rates
 from benchmarks.simulated_log import Traffic
-from provfair import InputError
-from provfair.metrics.estimate import Share, t_quantile
+from provfair import InputError, OptionError
+from provfair.metrics.estimate import Estimate, Share, t_quantile
 from tests.conftest import ROOT
 from tests.logs.oracle import PROVIDERS, evaluate, measure
 
@@ -133,3 +134,27 @@ def test_the_scheduled_workflow_fails_and_charts_the_trend(examples, shell):
     assert "The share of exposure that “female” received each day" in report
     assert "&lt;b&gt;$de$" in report
     assert "<b>" not in summary + report
+
+
+def test_a_market_whose_lists_were_empty_cannot_pass(fair):
+    log = fair.with_columns(item=pl.when(market="de").then(-1).otherwise("item")).filter(DAY < 3)
+    log = pl.concat([log, fair.filter(DAY > 2, market="fr")])
+    with pytest.raises(InputError, match="mostly empty in market=de"):
+        evaluate(log, slice="market", over="day", max_delta_e=0.1)
+
+
+def test_a_baseline_without_the_columns_stands_for_every_slice_with_its_total(fair):
+    bad, plain = men_only(fair, pl.col("market") == "de"), fair.drop("market", "timestamp")
+    found = evaluate(bad, baseline=plain, slice="market", over="week", require="delta_e<=baseline+0.05")
+    assert {own.threshold for own in found.gate.slice_checks} == {found.baseline.metrics["delta_e"] + 0.05}
+    assert not any(own.passed for own in found.gate.slice_checks if own.slice == {"market": "de"})
+    assert "has no 'market', 'time'" in found.baseline.notes[0]
+    with pytest.raises(OptionError, match="no column"):
+        evaluate(plain, baseline=bad, slice="market")
+
+
+def test_a_rare_group_in_small_slices_seldom_fails_by_chance():
+    random, level, users, samples = np.random.default_rng(0), 0.99, 40, 6_000
+    shares = random.binomial(10, random.beta(0.15, 2.85, (samples, users))) / 10  # 5% on average
+    ends = np.array([Share.of(Estimate.ratio(own, np.ones(users)), users).interval(level) for own in shares])
+    assert np.mean((ends[:, 0] > 0.05) | (ends[:, 1] < 0.05)) < 1 - level

@@ -1,12 +1,13 @@
 """Slices and periods: their figures, their order, their times and their limits."""
 
-from datetime import date
+from datetime import date, datetime
 
 import polars as pl
 import pytest
 
 import provfair
 from provfair import InputError, OptionError
+from provfair.io.tables import containers
 from tests.io.files import measure as measure_text
 from tests.io.files import read
 from tests.large.tables import assert_alike
@@ -101,8 +102,17 @@ def test_one_moment_however_it_is_written(time):
 
 
 @pytest.mark.parametrize("day", ["2026-03-01", "20260301"])
-def test_a_date_is_the_same_in_every_zone(day):
-    assert periods(day, timezone="America/New_York") == ["2026-03-01"]
+def test_a_date_takes_no_zone(day):
+    assert periods(day) == ["2026-03-01"]
+    with pytest.raises(OptionError, match="has only dates"):
+        periods(day, timezone="America/New_York")
+
+
+def test_a_chunk_of_midnights_is_in_the_zone_too(monkeypatch):
+    monkeypatch.setattr(containers, "CHUNK_ROWS", 2)
+    hours = pl.DataFrame({"time": [datetime(2026, 3, 2, hour) for hour in (0, 0, 1, 1)], "item": [1, 20] * 2})
+    result = measure(hours.with_columns(impressions=5), over="day", timezone="America/New_York")
+    assert [(own.period, own.lists) for own in result.slices] == [("2026-03-01", 20)]
 
 
 @pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ns"), pl.Datetime("ms", "Asia/Tokyo")])

@@ -7,7 +7,10 @@ import pytest
 
 import provfair
 from provfair import InputError, metrics
+from provfair.data.arrays import offsets_of
+from provfair.data.ranked import Ranked
 from provfair.metrics import totals
+from provfair.metrics.baseline import Overlap
 from tests.builders import ranked_from, run_of
 
 
@@ -67,3 +70,19 @@ def test_a_rule_on_change_needs_a_baseline_with_the_same_users():
     with pytest.raises(InputError, match="no user has a list in the baseline too"):
         provfair.evaluate(run, baseline=replace(run, users=["other"]), require=["rbo>=0.5"])
     assert not provfair.evaluate(replace(run, lists=ranked_from([[1, 0]])), require=["rbo>=0.5"]).passed
+
+
+@pytest.mark.parametrize("n_items", [30, 2**17, 2**30])
+def test_the_overlap_is_the_same_whatever_the_width_of_its_keys(n_items):
+    random = np.random.default_rng(0)
+    choices = np.linspace(0, n_items - 1, 30).astype(np.int32)
+    ours, theirs = ([random.permutation(choices)[: random.integers(11)] for _ in range(2_500)] for _ in "ab")
+    found = Overlap.of(
+        *(Ranked(offsets_of(np.array([*map(len, own)])), np.concatenate(own)) for own in (ours, theirs))
+    )
+    expected = [
+        (user, max(a.tolist().index(item), b.tolist().index(item)) + 1)
+        for user, (a, b) in enumerate(zip(ours, theirs, strict=True))
+        for item in np.intersect1d(a, b)
+    ]
+    assert list(zip(*found, strict=True)) == expected

@@ -60,7 +60,6 @@ def test_the_users_who_mind_least_make_up_a_limit(options, expected):
     assert "".join(lists_of(FOUR_USERS, k=1, **options)) == expected
 
 
-@pytest.mark.xfail(strict=True)
 def test_provider_limits_work_without_groups_and_leave_popularity_alone():
     train = pl.DataFrame({"user": "other", "item": list("abcde")})
     for tables in ({}, {"train": train}):
@@ -84,7 +83,6 @@ def test_rules_for_one_list(options, expected):
     assert lists_of(scores_of([4, 3, 2, 1]), k=2, **options) == [expected]
 
 
-@pytest.mark.xfail(strict=True)
 def test_a_list_with_too_few_providers_is_shorter():
     run = provfair.rerank(scores_of([4, 3, 2, 1], [4, 3]), providers=ONLY_PROVIDERS, k=2, max_per_provider=1)
     assert provfair.export(run)["item"].to_list() == list("aca")

@@ -48,9 +48,8 @@ def find_changes(attributes: Sequence[Totals]) -> list[Change]:
     slicing = attributes[0].inputs.slicing
     if slicing is None or len(slicing.periods) < 2:
         return []
-    n_series = len(slicing.slices) + bool(slicing.slices[0])
     level = corrected_level(
-        n_series * (len(slicing.periods) - 1) * sum(own.inputs.n_gaps for own in attributes)
+        len(slicing.all_slices) * (len(slicing.periods) - 1) * sum(own.inputs.n_gaps for own in attributes)
     )
     changes = [
         change

@@ -8,11 +8,11 @@ import numpy as np
 
 from provfair.data.arrays import Bools
 from provfair.evaluation.slices.series import Series
-from provfair.metrics.estimate import Extreme, Interval
+from provfair.metrics.estimate import MIN_UNITS, Extreme, Interval
 from provfair.metrics.group_columns import by_group, received_columns
 from provfair.metrics.metric import Metric
 from provfair.metrics.registry import METRICS
-from provfair.metrics.slicing import Slice
+from provfair.metrics.slicing import Slice, Slicing
 from provfair.metrics.totals import Totals
 from provfair.metrics.values import MetricValues
 
@@ -84,6 +84,20 @@ def slice_results(attributes: Sequence[Totals], shown: Bools) -> list[SliceResul
         by_slice.append(list(_results(each, slicing.periods, metrics, *counts)))
     by_slice[1:] = sorted(filter(None, by_slice[1:]), key=lambda own: _badness(own[0]), reverse=True)
     return [result for own in by_slice for result in own]
+
+
+def worst_outage(slicing: Slicing, shown: Bools, empty: Bools) -> str | None:
+    """In words, the slice or period with most empty lists, among those whose lists were mostly empty."""
+    if not empty.any():
+        return None
+    filled, missing = (slicing.counts(own, None) for own in (shown, empty))
+    missing[(missing <= filled) | (missing < MIN_UNITS)] = 0
+    if not missing.any():
+        return None
+    # Where one period has them all, it comes before all time.
+    number, period = np.unravel_index(missing.argmax(), missing.shape)
+    name = slice_name(slicing.all_slices[number], [*slicing.periods, None, None][period])
+    return f"{name} ({missing[number, period]:,} of {(missing + filled)[number, period]:,})"
 
 
 def _badness(result: SliceResult) -> tuple[float, float]:

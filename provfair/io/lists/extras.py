@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
 from provfair.data.log import LogOptions
 from provfair.io.ids.codes import Ids
-from provfair.io.tables.columns import Columns
+from provfair.io.tables.columns import Columns, find_column
 from provfair.io.tables.days import read_days
 from provfair.io.tables.names import fit, names_request, names_user
 from provfair.io.tables.numbers import read_numbers
@@ -41,6 +41,7 @@ class ExtraColumns:
     Attributes:
         clock: the column of the time of day, where `time` has only dates.
         trusts_clicks: whether `click` was chosen. If not, a column that holds something else is passed over.
+        lacking: what a baseline should be cut by, and has no column for.
     """
 
     log: LogOptions | None
@@ -50,19 +51,25 @@ class ExtraColumns:
     trusts_clicks: bool = False
     time: str | None = None
     clock: str | None = None
+    lacking: Sequence[str] = ()
 
     @classmethod
     def of(cls, columns: Columns, log: LogOptions | None) -> "ExtraColumns":
         """Call this first, so that a `client` that is sliced by is not taken for the user."""
         if log is None:
             return cls(log, pinned=columns.optional("pinned"))
-        time, clock = _time_columns(columns) if log.over else (None, None)
+        time, clock = _time_columns(columns, log.where_present) if log.over else (None, None)
         if not log.over and columns.chosen("time"):
             columns.optional("time")
-        slices = tuple(dict.fromkeys(_slice_columns(columns, text) for text in log.slices))
+        found = {text: _slice_columns(columns, text, log.where_present) for text in log.slices}
+        slices = tuple(dict.fromkeys(filter(None, found.values())))
+        lacking = [text for text, names in found.items() if not names] + ["time"] * bool(
+            log.over and not time
+        )
+        log = log if time else replace(log, over=None)
         clicks = columns.candidates("click")
         click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
-        own = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock)
+        own = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock, lacking)
         for name in own.sliced:
             fits = names_user(name) or any(fit(name, role) > 2 for role in ("item", "rank", "weight"))
             if name in columns.free and not (fits or names_request(name) or name in columns.reserved):
@@ -98,8 +105,18 @@ class ExtraColumns:
             tally["clicks"] += int(values["click"].sum(dtype=np.float64))
         if self.time and self.log:
             dated = with_clock(table, self.time, self.clock) if self.clock else table
-            values["day"] = read_days(dated, self.time, options, self.log.timezone)
+            values["day"], are_dates = read_days(dated, self.time, options, self.log.timezone)
+            tally["times of day"] += not are_dates
         return values
+
+    def refuse_idle_timezone(self, table: Table, tally: Counter[str]) -> None:
+        """A chunk cannot tell dates from times that are all at midnight, as an hourly log's may be."""
+        if self.time and self.log and self.log.timezone and not tally["times of day"]:
+            raise OptionError(
+                f"{table.name}: {table.called(self.time)} has only dates, which are the same in every zone. "
+                f"Leave out {option('timezone')}, or name a column of times with "
+                f"{option('column', 'time=NAME')}."
+            )
 
     def has_clicks(self, tally: Counter[str]) -> bool:
         """More clicks than impressions are the items' past clicks, or the times of the clicks."""
@@ -107,6 +124,8 @@ class ExtraColumns:
         return self.click is not None and (self.trusts_clicks or are_clicks)
 
     def notes(self, table: Table, tally: Counter[str]) -> Iterator[str]:
+        if self.lacking:
+            yield f"The baseline {table.name} has no {sample(self.lacking)}, so it is not cut by that."
         if self.click and not self.has_clicks(tally):
             yield f"{table.name}: {table.called(self.click)} was not used: it is not each row's clicks."
         if self.pinned and tally["pins"] and not tally["later pins"]:
@@ -124,28 +143,31 @@ def refuse_many_slices(n_values: int, name: str) -> None:
         )
 
 
-def _slice_columns(columns: Columns, text: str) -> tuple[str, ...]:
+def _slice_columns(columns: Columns, text: str, where_present: bool) -> tuple[str, ...]:
     """A column that is literally named `a+b` comes before crossing a and b."""
     names = [text] if text in columns.table.columns else [name.strip() for name in text.split("+")]
+    if where_present and not all(find_column(columns.table, name) for name in names):
+        return ()
     return tuple(dict.fromkeys(columns.named_by("slice", name) for name in names))
 
 
-def _time_columns(columns: Columns) -> tuple[str, str | None]:
+def _time_columns(columns: Columns, where_present: bool) -> tuple[str | None, str | None]:
     table = columns.table
     named = [name for name in columns.free if fit(name, "time")]
     unfit = {name for name in named if not are_times(table, name)}
     columns.ruled_out |= unfit
     partitions = (name for name in columns.free if name.lower() in ("dt", "ds") and are_times(table, name))
     if not (time := columns.optional("time", next(partitions, None))):
+        if where_present:
+            return None, None
         found = f" {sample(sorted(unfit))} holds no dates or epoch numbers." if unfit else ""
         raise InputError(
             f"{option('over')} needs to know when each row was shown, and {table.name} has no column for the "
             f"time.{found} {columns.listing()} Name it with {option('column', 'time=NAME')}."
         )
     clocks = [name for name in unfit if name != time and are_clock_times(table, name)]
-    return time, columns.assign(clocks[0], "time of day") if len(clocks) == 1 and are_days(
-        table, time
-    ) else None
+    has_clock = len(clocks) == 1 and are_days(table, time)
+    return time, columns.assign(clocks[0], "time of day") if has_clock else None
 
 
 def _pins(table: Table, column: str, options: TableOptions) -> NDArray[np.int16]:

@@ -29,10 +29,12 @@ ANONYMOUS = "anonymous:"
 """With a request's id, it stands for the user of a request that names none."""
 
 _ROWS_PER_BATCH = 1_024
+_EVENTS = {"event", "action", "type", "kind", "interaction"}
+_TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
 
 
 class RowsAreImpressionsError(InputError):
-    """A table turned out to have an impression on each row. The message is its name, to read it again by."""
+    """A table turned out to have an impression on each row, and has to be read again."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,7 @@ def _event_columns(columns: Columns) -> tuple[str, ...]:
 
 
 def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) -> None:
-    """In a log of impressions, an unused column of counts or of positions would change every share."""
+    """In a log of impressions, an unused column of counts, positions or events would change every share."""
     table = columns.table
     doubts: dict[Role, tuple[str | None, Callable[[str], object], str]] = {
         "weight": (weight, may_count_impressions, "how often"),
@@ -153,6 +155,15 @@ def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) 
                 f"{option('column', quoted(f'{role}={name}'))}. If not, give "
                 f"{option('column', role + '=none')}."
             )
+    for name in columns.free if columns.chosen("click") is None else ():
+        if _EVENTS.intersection(words_of(name)) and table.cells[name].dtype in _TEXT_TYPES:
+            events = table.cells[name].unique().cast(pl.String).str.to_lowercase()
+            if all(events.str.contains(kind).any() for kind in ("impression|view|show", "click")):
+                raise InputError(
+                    f"{table.name}: {table.called(name)} has both impressions and clicks, and each row would "
+                    "count as an impression. Keep only the impressions. If every row is one, give "
+                    f"{option('column', 'click=none')}."
+                )
 
 
 def _named(users: Ids, stand_ins: Ids | pl.Expr) -> Ids:

@@ -13,9 +13,10 @@ from provfair.data.arrays import Bools, Ints
 from provfair.io.blocks.table import Block
 from provfair.io.lists.keys import RowsAreImpressionsError
 from provfair.io.lists.rows import HASHED, ListColumns
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import is_stamp
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
+_ROLES: Sequence[str] = ("rank", "score", "weight", "pinned", "click")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class RepeatChecker:
     items: pl.Series
 
     def without_repeats(self, block: Block, items: Ints) -> Block:
-        """Identical rows count once. Any other repeat of a user and an item is refused."""
+        """Identical rows count once, as does an impression logged twice. Any other repeat is refused."""
         dtype = np.promote_types(np.min_scalar_type(block.n_users * len(self.items)), np.uint32)
         keys = block.users.astype(dtype) * dtype.type(len(self.items)) + items.astype(dtype)
         ordered = np.sort(keys)
@@ -36,8 +37,14 @@ class RepeatChecker:
         order = np.argsort(keys, kind="stable")
         repeated = np.flatnonzero(ordered[1:] == ordered[:-1])
         earlier, later = order[repeated], order[repeated + 1]
-        self._refuse_mixed_lists(block, earlier, later, _SAME_ITEM)
-        for role in (role for role in ("rank", "score", "weight", "pinned", "click") if role in block):
+        stamps, roles = self._stamps(block, earlier, later), _ROLES
+        self._refuse_mixed_lists(block, earlier, later, _SAME_ITEM, stamps)
+        if "click" in block and self.columns.keys.has_requests and "weight" not in block:
+            # The row with the click stays, since one is often logged as a later copy of its impression.
+            order = np.lexsort((-block["click"], keys))
+            earlier, later = order[repeated], order[repeated + 1]
+            roles = _ROLES[:-1]
+        for role in (role for role in roles if role in block):
             if len(differing := np.flatnonzero(block[role][earlier] != block[role][later])):
                 first = differing[np.argmin(later[differing])]
                 raise InputError(
@@ -92,13 +99,27 @@ class RepeatChecker:
                 f"the lists with {option('column', 'request=NAME')}. If these are ties, sort them by rank."
             )
 
-    def _refuse_mixed_lists(self, block: Block, earlier: Ints, later: Ints, what: str) -> None:
+    def _stamps(self, block: Block, earlier: Ints, later: Ints) -> list[str]:
+        """The columns in which two records of one impression may differ: the time, and the event's own id."""
+        if not (self.columns.keys.has_requests and "rank" in block) or "weight" in block:
+            return []
+        if (block["rank"][earlier] != block["rank"][later]).any():
+            return []
+        return [
+            name
+            for name in self.columns.hashed
+            if is_stamp(name) or self.columns.columns.roles.get(name) == "time"
+        ]
+
+    def _refuse_mixed_lists(
+        self, block: Block, earlier: Ints, later: Ints, what: str, ignored: Sequence[str] = ()
+    ) -> None:
         """Stop if a column tells these clashing rows apart: the table then holds several lists per user."""
         table, events = self.columns.columns.table, self.columns.keys.events
         if events and "weight" in block:
             raise RowsAreImpressionsError(table.name)
         found: list[tuple[int, int, int, str, int]] = []
-        for name in self.columns.hashed:
+        for name in (name for name in self.columns.hashed if name not in ignored):
             cells = block[HASHED + name]
             differs = cells[earlier] != cells[later]
             if name in events and differs.any():
@@ -110,14 +131,10 @@ class RepeatChecker:
                 )
         if found:
             *_, name, first = min(found)
-            remedy = (
-                f"Keep the rows of one of its values, or evaluate each with {option('compare', quoted(name))}"
-            )
-            if self.columns.keys.has_requests and (fit(name, "time") or fit(name, "request")):
-                remedy = "If one impression was logged twice, remove a row"
             raise InputError(
                 f"{self._repeat(block, earlier[first], later[first], what)}, and "
-                f"{table.called(name)} tells the rows apart. {remedy}. If each value has "
+                f"{table.called(name)} tells the rows apart. Keep the rows of one of its values, or evaluate "
+                f"each with {option('compare', quoted(name))}. If each value has "
                 f"its own lists, give {option('column', self.columns.split_by(name))}."
             )
 

@@ -171,6 +171,7 @@ class ListColumns:
         if errors := counts.errors:
             users = count(errors.total(), "user")
             notes.append(f"{table.name} has an error for {users}, such as {quoted(next(iter(errors)))}.")
+        self.extras.refuse_idle_timezone(table, counts.tally)
         notes += self.extras.notes(table, counts.tally)
         if anonymous := counts.tally["anonymous"]:
             unit = "row" if self.keys.by_row else "request"

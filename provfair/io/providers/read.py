@@ -49,6 +49,15 @@ def read_providers(options: TableOptions, known: Collection[str] = ()) -> Provid
         tables.append(read_items(own, every[-1] if own is joined else None, crosses, has_providers))
         has_providers = has_providers or tables[-1].links is not None
     asked = asked or _guessed(every)
+    if not asked:
+        if joined or not has_providers or options.given("unknown", "merge", "credit"):
+            raise no_group_column(every[-1].columns)
+        tables = [
+            _noted(own, f"No column of {own.name} looks like groups, so it gives only the providers.")
+            if own.links is not None
+            else own
+            for own in tables
+        ]
     _refuse_idle_options(options, every)
     main = (
         tables[of_items.index(joined)] if joined else next((t for t in tables if t.links is not None), None)
@@ -91,8 +100,6 @@ def _joined_table(tables: Sequence[Wanted], attributes: Columns) -> Wanted:
 def _guessed(tables: Sequence[Wanted]) -> list[tuple[str, ...]]:
     """Each table's only possible attribute."""
     having = [own for own in tables if own.attributes]
-    if not having:
-        raise no_group_column(tables[-1].columns)
     names = [own.attributes[0].by for own in having]
     for name in names:
         if len(alike := [own for own in having if label_key(own.attributes[0].by) == label_key(name)]) > 1:
@@ -127,9 +134,12 @@ def _beside(table: ItemTable, main: ItemTable | None, has_others: bool) -> ItemT
         notes.append(f"{table.name} has other providers than {main.name}. Only those of {main.name} count.")
     if not attributes:
         notes.append(f"No attribute is taken from {table.name}, so it only adds its items to the catalog.")
+    return replace(_noted(table, *notes), attributes=attributes, links=None, names=None)
+
+
+def _noted(table: ItemTable, *notes: str) -> ItemTable:
     first, *rest = table.reports
-    reports = replace(first, notes=(*first.notes, *notes)), *rest
-    return replace(table, attributes=attributes, links=None, names=None, reports=reports)
+    return replace(table, reports=(replace(first, notes=(*first.notes, *notes)), *rest))
 
 
 def _link_alike(one: pl.DataFrame, other: pl.DataFrame) -> bool:

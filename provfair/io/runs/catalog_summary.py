@@ -8,17 +8,17 @@ from provfair.data.run import Run
 _GROUPS_SHOWN = 12
 
 
-def describe_catalog(run: Run) -> list[str]:
+def describe_catalog(run: Run, by: object) -> list[str]:
     """The catalog's size, and each group's share of it and of the training interactions."""
     catalog = run.catalog
     if not catalog.size:
         return []
     parts = [count(catalog.size, "item")]
-    has_popularity = run.training_counts().any() and catalog.size >= 5
+    has_popularity = run.training_counts().any() and catalog.size >= 5 and (by or not run.has_only_providers)
     names = [
-        by
-        for by in catalog.default_names or [POPULARITY]
-        if has_popularity or not _needs_training(by, catalog)
+        name
+        for name in catalog.default_names or [POPULARITY]
+        if has_popularity or not _needs_training(name, catalog)
     ]
     attributes = run.attributes(names) if names else []
     if len(attributes) == 1 and attributes[0].by != POPULARITY:

@@ -23,6 +23,7 @@ from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import NoRowsError, as_text
 
+_MOST_TITLES = 10
 _OWN_LIST = "the excluded items"
 
 
@@ -53,11 +54,21 @@ def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Call
     ids = union(table.texts(item).drop_nulls())
 
     def without(run: Run) -> Run:
-        # Above a single column, an item's id can pass for a header.
-        heads = table.headed and len(table.columns) == 1 and item in run.catalog.items
-        return _without(union(id_series([item] * heads), ids), table.name, report, run)
+        if len(table.columns) > 1:
+            return _without(ids, table.name, report, run)
+        return _without(_single_column(ids, item if table.headed else None, run), table.name, report, run)
 
     return without
+
+
+def _single_column(ids: pl.Series, header: str | None, run: Run) -> pl.Series:
+    """Only the catalog can tell an id from a header or a title, or from an id with a comment after it."""
+    items = id_series(run.catalog.items)
+    is_known = pl.Series(positions(ids, items) >= 0)
+    headers = [place + 1 for place, own in enumerate(ids.head(_MOST_TITLES)) if fit(own, "item") >= 3]
+    start = max((place for place in headers if not is_known.head(place).any()), default=0)
+    ids = ids.zip_with(is_known, ids.str.replace(r"\s+#\s.*", "")).slice(start)
+    return union(id_series([header] if header and header in items else []), ids)
 
 
 def _without(ids: pl.Series, name: str, read: ReadReport, run: Run) -> Run:

@@ -29,7 +29,12 @@ from provfair.io.lists.rows import ListColumns, ListCounts
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog_summary import describe_catalog
 from provfair.io.runs.logs import by_user, with_log
-from provfair.io.runs.matching import check_list_ids, refuse_test_by_request
+from provfair.io.runs.matching import (
+    check_list_ids,
+    refuse_test_by_request,
+    users_as_requests,
+    with_numbers_apart,
+)
 from provfair.io.runs.numbering import EMPTY_RUN, with_items
 from provfair.io.runs.partial_catalog import marked_if_partial
 from provfair.io.tables.columns import refuse_unused_choices
@@ -47,7 +52,8 @@ class ListReader:
 
     Attributes:
         log: None for lists that are to be re-ranked.
-        by_row: the names of tables whose rows were found to be impressions.
+        has_baseline: whether the first table is the baseline, which need not have what a log is cut by.
+        by_row: the places of the tables whose rows were found to be impressions.
     """
 
     options: TableOptions
@@ -59,7 +65,8 @@ class ListReader:
     cluster: Executor | None
     progress: Progress
     log: LogOptions | None = None
-    by_row: frozenset[str] = frozenset()
+    has_baseline: bool = False
+    by_row: frozenset[int] = frozenset()
 
     def read(self, sources: Sequence[tuple[Input, str | None]], like: Run | None) -> list[dict[str, Run]]:
         """For each source and its column to compare, one run or one for each value of that column.
@@ -70,20 +77,16 @@ class ListReader:
         """
         if self.log and self.log.timezone is not None:
             check_timezone(self.log.timezone)
-        try:
-            return self._read(sources, like)
-        except RowsAreImpressionsError as error:
-            return replace(self, by_row=self.by_row | {error.message}).read(sources, like)
-
-    def _read(self, sources: Sequence[tuple[Input, str | None]], like: Run | None) -> list[dict[str, Run]]:
         run = base = by_user(like) if like else EMPTY_RUN
         entries = IdSequenceBuilder(self.storage)
         entries.extend(id_series(run.users))
         # This order numbers the users: a further table of lists changes no result of the first.
-        train = self._split(self.train, entries)
-        first = self._lists(*sources[0], entries)
+        start, train = entries.size, self._split(self.train, entries)
+        of_train, first = range(start, entries.size), self._lists(0, *sources[0], entries)
         test = self._split(self.test, entries, first.columns.is_trec)
-        tables = [first, *(self._lists(*source, entries) for source in sources[1:])]
+        tables = [first, *(self._lists(place, *sources[place], entries) for place in range(1, len(sources)))]
+        if self.log and train and all(users_as_requests(table, train) for table in tables):
+            entries = with_numbers_apart(entries, of_train)
         numbers, users = number_users(entries.ids(), self.storage)
         del entries
         for table in filter(None, (train, test, *tables)):
@@ -105,26 +108,27 @@ class ListReader:
         refuse_unused_choices(self.options, [*own, *shared.reports])
 
         runs = []
-        for table, table_report, (_, compare) in zip(tables, own, sources, strict=True):
+        for place, (table, table_report, (_, compare)) in enumerate(zip(tables, own, sources, strict=True)):
             report = ReadReport()
             report.add(table_report)
             report.summary += shared.summary
             report.notes += shared.notes
             check_list_ids(table, train, test, self.providers, like and base, users, report)
-            report.summary += describe_catalog(run)
-            runs.append(dict(self._runs(run, table, compare, report)))
+            report.summary += describe_catalog(run, self.options.by)
+            try:
+                runs.append(dict(self._runs(run, table, compare, report)))
+            except RowsAreImpressionsError:
+                return replace(self, by_row=self.by_row | {place}).read(sources, like)
             if test and any(each.test.holders is not None for each in runs[-1].values()):
                 refuse_test_by_request(table, test)
         return runs
 
-    def _lists(self, source: Input, compare: str | None, entries: IdSequenceBuilder) -> _Lists:
+    def _lists(self, place: int, source: Input, compare: str | None, entries: IdSequenceBuilder) -> _Lists:
+        log = self.log and replace(self.log, where_present=self.has_baseline and not place)
+
         def read(scores: Floats | None) -> _Lists:
             detect = partial(
-                ListColumns.of,
-                compare=compare,
-                scores=scores,
-                log=self.log,
-                by_row=source.name in self.by_row,
+                ListColumns.of, compare=compare, scores=scores, log=log, by_row=place in self.by_row
             )
             return read_in_chunks(source, self.options, "lists", detect, entries, self.cluster, self.progress)
 

@@ -14,13 +14,14 @@ from provfair.io.blocks.read import ReadTable
 from provfair.io.ids.codes import IdCounts, union
 from provfair.io.ids.match import Match, Sizes
 from provfair.io.ids.report import ReadReport
-from provfair.io.ids.sequence import IdSequence
+from provfair.io.ids.sequence import IdSequence, IdSequenceBuilder
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.numbering import catalog_ids
 from provfair.io.tables.columns import find_column
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import names_user
 
 _THE_RUN = "the run"
+_NUMBER = r"^\d+$"
 _USERS_SAMPLED = 2_000
 
 _Table = ReadTable[Any, Any]
@@ -62,15 +63,13 @@ def check_list_ids(
         # Lists by request, beside a history by user.
         by_request = keys.unit != "user" or (_chose_user(lists) and not _chose_user(split))
         if split is train and not match.sizes.found and by_request:
+            same = f" {_if_same_ids(split)}" if users_as_requests(lists, split) else ""
             report.notes.append(
-                f"The lists are not those of the users in {split.name}: no item counts as seen."
+                f"The lists are not those of the users in {split.name}: no item counts as seen.{same}"
             )
         else:
             report.check(match, match.misses_most_of_both)
-            if doubt := _users_as_requests(lists, split):
-                if split is test or not lists.columns.extras.log:
-                    raise InputError(doubt)
-                report.notes.append(doubt)  # Exposure and popularity do not depend on whose items they are.
+            _refuse_users_as_requests(users, lists, split)
         items = split.stored.ids("item")
         match = Match("item", lists.name, listed, split.name, items.distinct)
         if len(known) > 1:
@@ -91,7 +90,7 @@ def refuse_test_by_request(lists: _Table, test: _Table) -> None:
     columns = test.columns.columns
     for name in () if _chose_user(test) else lists.columns.keys.request:
         if find_column(columns.table, name) in columns.free:
-            user = next(own for own, role in columns.roles.items() if role == "user")
+            user = _user_column(test)
             raise InputError(
                 f"{test.name} has {quoted(name)} too. To score each request against its own rows, give "
                 f"{option('column', quoted('user=' + name))}. To score it against all of its user's, give "
@@ -99,18 +98,42 @@ def refuse_test_by_request(lists: _Table, test: _Table) -> None:
             )
 
 
-def _users_as_requests(lists: _Table, split: _Table) -> str | None:
-    """Where both are numbered, request 7 would pass for user 7."""
+def users_as_requests(lists: _Table, split: _Table) -> bool:
+    """Whether lists by request stand beside a split by user, so that request 7 could pass for user 7."""
     keys = lists.columns.keys
-    user = next(name for name, role in split.columns.columns.roles.items() if role == "user")
-    if not (keys.person or keys.unit == "request") or fit(user, "user") < 4 or _chose_user(split):
-        return None
-    own = f"request={keys.user}" if keys.person else "user=NAME"
-    return (
-        f"The lists of {lists.name} are by {quoted(keys.user)} and {split.name} is by {quoted(user)}, and "
-        f"some ids match. Say whose each list is with {option('column', quoted(own))}. If they are the "
-        f"same ids, give {option('column', quoted('interactions.user=' + user))}."
-    )
+    is_by_request = bool(keys.person) or keys.unit == "request"
+    return is_by_request and names_user(_user_column(split)) and not _chose_user(split)
+
+
+def with_numbers_apart(entries: IdSequenceBuilder, users: range) -> IdSequenceBuilder:
+    """The entries, with those numbers among `users` marked so that no request has them."""
+    apart = IdSequenceBuilder(entries.storage)
+    for ids in entries.ids().in_batches():
+        apart.extend(ids.str.replace(_NUMBER, "user:${0}") if apart.size in users else ids)
+    return apart
+
+
+def _refuse_users_as_requests(users: IdSequence, lists: _Table, split: _Table) -> None:
+    """Only numbers match by chance."""
+    if not users_as_requests(lists, split):
+        return
+    shared, keys = np.flatnonzero(lists.stored.has_user & split.stored.has_user), lists.columns.keys
+    if users.take(shared[:_USERS_SAMPLED]).str.contains(_NUMBER).any():
+        own = f"request={keys.user}" if keys.person else "user=NAME"
+        raise InputError(
+            f"The lists of {lists.name} are by {quoted(keys.user)} and {split.name} is by "
+            f"{quoted(_user_column(split))}, and some ids match. Say whose each list is with "
+            f"{option('column', quoted(own))}. {_if_same_ids(split)}"
+        )
+
+
+def _if_same_ids(split: _Table) -> str:
+    choice = quoted("interactions.user=" + _user_column(split))
+    return f"If they are the same ids, give {option('column', choice)}."
+
+
+def _user_column(split: _Table) -> str:
+    return str(next(name for name, role in split.columns.columns.roles.items() if role == "user"))
 
 
 def _chose_user(table: _Table) -> bool:

@@ -38,5 +38,5 @@ def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_ta
         listed = ids.gather(np.unique(np.concatenate([lists.items for lists in shown])))
         trained = ids.filter(run.training_counts() > 0)
         run = replace(run, catalog=marked_if_partial(run.catalog, providers, listed, trained))
-    summary = [*report.summary, *describe_catalog(run)]
+    summary = [*report.summary, *describe_catalog(run, options.by)]
     return run.after(Stage("regroup", recorded(options), summary=summary, notes=report.notes))

@@ -1,7 +1,6 @@
 """Each user's number of requests: from a table, or from their training interactions."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 import polars as pl
@@ -18,7 +17,7 @@ from provfair.io.ids.codes import Ids, first_rows, id_series, positions
 from provfair.io.ids.match import Match
 from provfair.io.ids.report import ReadReport
 from provfair.io.tables.columns import Columns, TableReport, by_position, refuse_unused_choices
-from provfair.io.tables.names import has_role, is_identifier, words_of
+from provfair.io.tables.names import has_role, is_identifier, names_user, words_of
 from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
@@ -48,19 +47,29 @@ def traffic_of(source: Source, options: TableOptions) -> Callable[[Run], Run]:
         )
     report = columns.report()
     refuse_unused_choices(options.only_for("traffic"), [report])
-    return partial(_with_requests, users, requests.to_numpy(), table.name, [report])
+    is_by_user = names_user(user) and columns.chosen("user") is None
+
+    def weighted(run: Run) -> Run:
+        if is_by_user and _is_by_request(run):  # Where both are numbered, request 7 would pass for user 7.
+            raise InputError(
+                f"The lists are by request, and {table.name} is by {quoted(user)}. A log already has its "
+                f"traffic, so leave out {option('traffic')}. If they are the same ids, give "
+                f"{option('column', quoted('traffic.user=' + user))}."
+            )
+        return _with_requests(users, requests.to_numpy(), table.name, [report], run)
+
+    return weighted
 
 
 def with_traffic_of(like: Run, run: Run) -> Run:
     """A table's lists under the traffic of the run beside them, unless they say how often each was shown."""
-    if like.traffic is None or _counts_requests(run):
+    if like.traffic is None or run.counts_requests or _is_by_request(run):
         return run
     return _with_requests(id_series(like.users), like.traffic, "the run's traffic", [], run)
 
 
-def _counts_requests(run: Run) -> bool:
-    is_weighted = run.candidates is not None and run.candidates.weights is not None
-    return is_weighted or bool(run.log and (run.log.by_row or run.log.people))
+def _is_by_request(run: Run) -> bool:
+    return run.log is not None and run.log.unit == "request"
 
 
 def _without_traffic(run: Run) -> Run:
@@ -90,7 +99,7 @@ def _count_column(columns: Columns) -> str:
 
 
 def _refuse_counted(run: Run) -> None:
-    if _counts_requests(run):
+    if run.counts_requests:
         raise InputError(
             f"The lists already say how often each was shown, by a column of requests or of weights, so "
             f"{option('traffic')} would count that twice. Leave it out."

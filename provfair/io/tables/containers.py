@@ -21,6 +21,8 @@ from provfair.runtime.extras import require
 
 CHUNK_ROWS = 2**18
 
+# With a space after it, since an id may be a hashtag.
+_COMMENT = re.compile(rb"(?m)^#+(?:[ \t].*)?$")
 _JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
 _NOT_CHARACTERS = b"\0\xef\xbb\xbf\xfe\xff"  # byte-order marks, and the zeros of UTF-16
 _BINARY: dict[bytes, tuple[str, Callable[[Path | bytes], pl.LazyFrame]]] = {
@@ -95,6 +97,8 @@ def _text_slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[S
     if is_json:
         yield from table_slices(frames.read_json(source.name, next(blocks).content, kind))
         return
+    if kind == "exclude":
+        blocks = (replace(block, content=_COMMENT.sub(b"", block.content)) for block in blocks)
     first = next(blocks, content.TextBlock(b"", 1, "ascii", True))
     if kind == "exclude" and not options.separator and not any(mark in first.content for mark in b",;\t"):
         options = replace(options, separator=",")  # One column, whose ids may hold spaces or colons.

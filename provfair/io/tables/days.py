@@ -19,8 +19,10 @@ _FIRST_SECOND, _LAST_SECOND = 10**8, 7_258_118_400
 _MICROSECONDS = np.array([1e6, 1e3, 1, 1e-3])
 
 
-def read_days(table: Table, column: str, options: TableOptions, timezone: str | None) -> NDArray[np.int32]:
-    """Days since 1970, in UTC or in `timezone`. A date without a time of day is the same in every zone."""
+def read_days(
+    table: Table, column: str, options: TableOptions, timezone: str | None
+) -> tuple[NDArray[np.int32], bool]:
+    """Days since 1970, in UTC or in `timezone`. Also whether all the times are at midnight in UTC."""
     cells = table.cells[column]
     # The rows of one request share their time, so it is read once.
     is_new = cells.ne_missing(cells.shift()) if cells.dtype == pl.String else None
@@ -28,10 +30,11 @@ def read_days(table: Table, column: str, options: TableOptions, timezone: str | 
         is_new[0] = True
         table = replace(table, cells=cells.filter(is_new).to_frame(), lines=table.lines.filter(is_new))
     times = _microseconds(table, column, options)
-    if timezone and (times % _DAY).any():
+    are_dates = bool((times // _DAY * _DAY == times).all())
+    if timezone:
         times = _in_zone(pl.Series(times).cast(pl.Datetime("us")), timezone).to_physical().to_numpy()
     days = (times // _DAY).astype(np.int32)
-    return days if is_new is None else days[is_new.cum_sum().to_numpy() - 1]
+    return days if is_new is None else days[is_new.cum_sum().to_numpy() - 1], are_dates
 
 
 def check_timezone(name: str) -> None:

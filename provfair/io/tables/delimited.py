@@ -110,7 +110,8 @@ class TextFormat:
         rows = self._rows(lines)
         if block.is_last and not self.ragged and len(rows) and rows[-1, LINE] > self.first_line:
             *last, number = rows.row(-1)
-            if not isinstance(last[-1], list) and is_total([None if c is None else str(c) for c in last]):
+            cells = [None if cell is None else str(cell) for cell in last]
+            if not isinstance(last[-1], list) and is_total(cells) and not _ends_in_labels(rows.drop(LINE)):
                 form.append(f"without the total on line {number}")
                 rows = rows.head(-1)
         numbers = rows.drop_in_place(LINE)
@@ -136,6 +137,14 @@ class TextFormat:
         if named and all(rows[name].dtype == pl.String for name, _ in named):
             return rows.filter(~pl.all_horizontal(rows[name].eq_missing(cell) for name, cell in named))
         return rows
+
+
+def _ends_in_labels(rows: pl.DataFrame) -> bool:
+    """Whether the last row's numbers all stand above it too, and are not the sums, as for a film `Total`."""
+    numbers = rows.select(pl.all().cast(pl.Float64, strict=False))
+    own = [column for column in numbers if column[-1] is not None]
+    are_known = bool(own) and all((column.head(-1) == column[-1]).any() for column in own)
+    return are_known and any(column.head(-1).sum() != column[-1] for column in own)
 
 
 def _without_trec_comments(content: bytes) -> bytes:

@@ -1,13 +1,12 @@
 """Which files of a folder are the parts of its table, and what their folders' names add to them."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
 from provfair.core.errors import InputError
 from provfair.core.text import quoted
-from provfair.files.source import PARQUET_ENDINGS, PARQUET_SIGNATURE, Input
+from provfair.files.source import NOT_DATA, PARQUET_ENDINGS, PARQUET_SIGNATURE, Input
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 _EXPORT = "Read the table with {}, and write the rows to a plain Parquet file outside it."
@@ -17,11 +16,6 @@ _TABLE_LOGS = {
     "an Iceberg": ("metadata/[v0-9]*.metadata.json*", _EXPORT.format("polars.scan_iceberg")),
     "a Hudi": (".hoodie", _EXPORT.format("Spark")),
 }
-_NOT_DATA = re.compile(
-    r".*\.(crc|md5|sha\d*|md|rst|html?|log|ya?ml|toml|ini|manifest|dvc)|(.*[-_.])?manifest(\.json)?"
-    r"|(readme|licen[cs]e|success|done|metadata|schema|checksums?|(md5|sha\d+)sums?)(\.txt|\.json)?|thumbs\.db",
-    re.IGNORECASE,
-)
 
 
 def parts_in(folder: Path) -> list[Path]:
@@ -79,7 +73,7 @@ def _is_part(path: Path) -> bool:
         if path.suffix.lower() in PARQUET_ENDINGS and Input(path.name, path).starts_with(PARQUET_SIGNATURE):
             raise _hidden_part(path)
         return False
-    return _is_parquet(path) or (not _NOT_DATA.fullmatch(path.name) and path.stat().st_size > 0)
+    return _is_parquet(path) or (not NOT_DATA.fullmatch(path.name) and path.stat().st_size > 0)
 
 
 def _is_parquet(path: Path) -> bool:

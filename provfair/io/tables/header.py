@@ -54,6 +54,15 @@ class Head:
         full = next((place for place, row in enumerate(self.rows) if self._is_full(row)), len(names))
         if (most := max(names[: full + 1])) >= 2:
             return names.index(most), True
+        if self._width == 1:  # A title above a single column may hold the separator.
+            below = next(place for place, row in enumerate(self.rows) if used_width(row) == 1)
+            titles = self.rows[:below]
+            if (
+                titles
+                and fit(self.rows[below][0], "item") >= 3
+                and not any(map(self._begins_as_data, titles))
+            ):
+                return below, True
         first = self._first_wide(filled=2)
         if header == "yes":
             return first, True

@@ -177,6 +177,12 @@ def names_request(name: str) -> bool:
     return key in ("request", "req", "slate") or (fit(name, "request") == 4 and key.endswith(("id", "key")))
 
 
+def is_stamp(name: str) -> bool:
+    """As `logged_at` and `event_id`, which differ each time that something is logged."""
+    is_id = re.fullmatch(r"(event|impression|message|log|row)(id|uuid|key)|uuid|offset", name_key(name))
+    return bool(fit(name, "time") or is_id)
+
+
 def may_count_impressions(name: str) -> bool:
     """As `n_impressions`, `impression_count` and `views`."""
     key = name_key(name)
