@@ -122,7 +122,8 @@ def eel_sums(block: UserBlock) -> dict[str, Any]:
     )
     shown = block.item_exposure
     if block.lengths[~counted].any():
-        shown = np.bincount(block.items, block.exposure * np.repeat(counted, block.lengths), inputs.n_items)
+        exposure = block.exposure * np.repeat(counted, block.lengths)
+        shown = np.bincount(block.items, exposure, inputs.n_items).astype(np.float64, copy=False)
     return {"excess_exposure": shown - ideal, "tested_lists": weights.sum()}
 
 

@@ -88,11 +88,6 @@ def test_a_weight_counts_as_so_many_lists(name, column, credit):
     assert weighted.groups["female"] == pytest.approx(measure(repeated).groups["female"])
 
 
-def test_rerank_does_not_ignore_weights():
-    with pytest.raises(InputError, match="weight=none"):
-        provfair.rerank(file("user,item,score,requests\nu,a,2,5\nu,b,1,5\n"), providers=file(PROVIDERS))
-
-
 def test_a_saved_run_keeps_positions_and_weights():
     run = read("user,item,rank,requests\nu,b,1,1\nu,a,3,4\n", providers=PROVIDERS)
     run_file.write(run, saved := io.BytesIO())

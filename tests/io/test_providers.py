@@ -153,7 +153,7 @@ MANY = "item,code\na,x\nb,x\nc,x\n" + "".join(f"i{n},v{n}\n" for n in range(MAX_
         ({"providers": "item,gender\na,male\nb,Male\nc,\n"}, "takes two groups"),
         ({"providers": "item,gender,country\na,f,x\nb,m,y\n"}, "'gender', 'country'.*--by"),
         ({"providers": PROVIDERS, "by": "gendre"}, "Did you mean 'gender'"),
-        ({"providers": LINKS}, "--attributes FILE"),
+        ({"providers": LINKS, "unknown": "0"}, "--attributes FILE"),
         ({"attributes": "provider,gender\np,f\n"}, "--attributes needs --providers"),
         ({"providers": "item,female\na,0.5\nb,1\nc,0\n"}, "holds shares.*--by A,B"),
         ({"providers": MANY}, "probably the wrong column"),

@@ -61,7 +61,7 @@ def test_the_users_who_mind_least_make_up_a_limit(options, expected):
 
 
 def test_provider_limits_work_without_groups_and_leave_popularity_alone():
-    train = pl.DataFrame({"user": "other", "item": list("abcde")})
+    train = pl.DataFrame({"user": ["other"] * 4 + ["u0"], "item": list("abcde")})
     for tables in ({}, {"train": train}):
         assert (
             "".join(lists_of(FOUR_USERS, ONLY_PROVIDERS, None, k=1, provider_floor="25%", **tables)) == "acda"

@@ -95,7 +95,7 @@ def worst_outage(slicing: Slicing, shown: Bools, empty: Bools) -> str | None:
     if not missing.any():
         return None
     # Where one period has them all, it comes before all time.
-    number, period = np.unravel_index(missing.argmax(), missing.shape)
+    number, period = divmod(int(missing.argmax()), missing.shape[1])
     name = slice_name(slicing.all_slices[number], [*slicing.periods, None, None][period])
     return f"{name} ({missing[number, period]:,} of {(missing + filled)[number, period]:,})"
 
