@@ -1,6 +1,5 @@
 """`inspect`: what a run holds, and how it was made."""
 
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import numpy as np
@@ -79,7 +78,7 @@ def inspect(
         "attributes": described,
         "requests": None if run.traffic is None else float(run.traffic.sum()),
         "excluded": 0 if excluded is None else int(excluded.sum()),
-        "stages": [asdict(stage) for stage in run.stages],
+        "stages": [stage.to_dict() for stage in run.stages],
     }
     if diagnostics:
         from provfair.backbones.bpr.diagnostics import diagnose

@@ -18,6 +18,8 @@ from provfair.io.tables.options import TableOptions, recorded
 _SPLITTING = "Splitting"
 _RATIOS = "70,10,20"
 
+_SPLITS = {"temporal": "split by time", "random": "split at random", None: "in ready splits"}
+
 
 @stage
 def prepare(
@@ -137,7 +139,9 @@ def prepare(
     by = names if len(names) > 1 else next(iter(names), options.by)
     resolved = recorded(options, interactions=interactions, split=split, by=by)
     summary = [*report.summary, *described, *describe_catalog(run, by)]
-    return run.after(Stage("prepare", resolved, facts, summary, report.notes))
+    size = f"{count(facts['users'], 'user')}, {count(facts['items'], 'item')}"
+    brief = [*report.brief, f"{size}, {count(facts['interactions'], 'interaction')}, {_SPLITS[split]}."]
+    return run.after(Stage("prepare", resolved, facts, summary, report.notes, brief))
 
 
 def _describe_splits(run: Run, split: str | None) -> tuple[dict[str, int], list[str]]:
@@ -152,7 +156,7 @@ def _describe_splits(run: Run, split: str | None) -> tuple[dict[str, int], list[
         sizes.append(f"{len(pairs):,} {word}")
         if without:
             lacking.append(f"{count(without, 'user')} without {word} items")
-    how = {"temporal": "split by time", "random": "split at random", None: "in ready splits"}[split]
+    how = _SPLITS[split]
     lines = [f"{count(total, 'interaction')} of {count(n_users, 'user')}, {how}: {', '.join(sizes)}."]
     if lacking:
         lines.append(f"Short histories: {', '.join(lacking)}.")

@@ -131,7 +131,7 @@ def rerank(
         >>> providers = pl.DataFrame({"item": ["a", "b"], "gender": ["male", "female"]})
         >>> run = rerank(scores, providers=providers, by="gender", k=1)
         >>> run.stages[-1].summary[1]
-        'female: exposure 0.0000 → 0.5000, target 0.5000'
+        'female: exposure 0.00% → 50.00%, target 50.00%'
     """
     table_options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
     reader = InputReader(table_options, train, test, min_rating, storage, cluster, progress, traffic, exclude)
@@ -172,7 +172,9 @@ def rerank(
     lists = score_by_rank(outcome.lists, k, storage) if sortable_scores else outcome.lists
 
     recorded = {"k": k, "by": reader.options.by, "credit": reader.options.credit, **values_of(reranker)}
-    record = Stage("rerank", recorded, outcome.facts, outcome.summary, [*notes, *outcome.notes])
+    record = Stage(
+        "rerank", recorded, outcome.facts, outcome.summary, [*notes, *outcome.notes], outcome.brief or ()
+    )
     run = run.after(record, lists=lists, boosts=outcome.boosts)
     if save_policy is not None:
         from provfair.api.policy import policy_from

@@ -109,8 +109,12 @@ def _describe(run: Run, spec: SyntheticSpec) -> Stage:
             f"Made {count(spec.interactions, 'interaction')} of {count(spec.users, 'user')} with "
             f"{count(spec.items, 'item')} from {count(len(providers.ids), 'provider')}.",
             "Split: " + ", ".join(f"{size:,} {name}" for name, size in splits.items()) + ".",
-            f"The minority has {of_catalog:.1%} of the catalog "
-            f"and {of_training:.1%} of the training interactions.",
+            f"The minority has {of_catalog:.2%} of the catalog "
+            f"and {of_training:.2%} of the training interactions.",
         ),
         notes=notes,
+        brief=[
+            f"Made {count(spec.interactions, 'interaction')} of {count(spec.users, 'user')} with "
+            f"{count(spec.items, 'item')}."
+        ],
     )

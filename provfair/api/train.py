@@ -26,6 +26,7 @@ from provfair.core.options import Option, values_of
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import key_of, option
 from provfair.core.text import count, quoted
+from provfair.core.units import POINTS
 from provfair.data.attention import Attention
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
@@ -121,6 +122,7 @@ def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ra
     )
     per_user = round(len(candidates.items) / int(np.count_nonzero(candidates.lengths) or 1))
     summary = [*[fitted] * method.learns, *fit.summary, f"Scored {count(per_user, 'candidate')} a user."]
+    brief = list(fit.brief or fit.summary) or summary[:1]
     if method.aims_at_target:
         aims = {groups.by: Aim.of(groups, target) for groups, target in task.goals}
         facts |= next(iter(aims.values())).facts()
@@ -128,7 +130,7 @@ def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ra
             facts["attributes"] = {name: aim.facts() for name, aim in aims.items()}
         if (gap := ValidationMetrics.of(task, candidates.top(task.k), run.traffic).delta_e) is not None:
             aimed = " and ".join(f"{quoted(aim.target)} by {quoted(name)}" for name, aim in aims.items())
-            summary.append(f"Aimed at the target {aimed}: ΔE over all users is {gap:.4f}.")
+            summary.append(f"Aimed at the target {aimed}: ΔE over all users is {POINTS.text(gap)}.")
     notes = list(fit.notes)
     if added and not method.learns:
         notes.append(
@@ -136,7 +138,7 @@ def _stage(backbone: str, method: Backbone, task: Task, fit: Fit, candidates: Ra
         )
     if n_users < len(run.users):
         notes.append(f"No list for {count(len(run.users) - n_users, 'user')} without training interactions.")
-    return Stage("train", {"k": task.k, **values_of(method), **fit.options}, facts, summary, notes)
+    return Stage("train", {"k": task.k, **values_of(method), **fit.options}, facts, summary, notes, brief)
 
 
 def _build(backbone: str, options: dict[str, Any]) -> Backbone:

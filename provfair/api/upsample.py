@@ -104,4 +104,9 @@ def upsample(
         "shares_before": dict(zip(groups.names, before.tolist(), strict=True)),
         "shares_after": dict(zip(groups.names, after.tolist(), strict=True)),
     }
-    return run.after(Stage("upsample", facts=facts, summary=summary, notes=notes), added=added)
+    most = int((after - before).argmax())
+    moved = (
+        f": {groups.names[most]} {before[most]:.2%} → {after[most]:.2%} of interactions" if len(added) else ""
+    )
+    brief = [f"Added {count(len(added), 'pair')}{moved}."]
+    return run.after(Stage("upsample", facts=facts, summary=summary, notes=notes, brief=brief), added=added)

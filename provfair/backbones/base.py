@@ -84,6 +84,7 @@ class Fit:
     model: Model
     facts: Mapping[str, Any] = field(default_factory=dict)
     summary: Sequence[str] = ()
+    brief: Sequence[str] = field(default=(), kw_only=True)
     notes: Sequence[str] = ()
     options: Mapping[str, Any] = field(default_factory=dict)
 

@@ -30,4 +30,9 @@ class Embeddings(Backbone):
             raise OptionError(f"{option('backbone', 'embeddings')} needs {option('embeddings', 'FILE')}.")
         report = ReadReport()
         fit = measured(task, read_embeddings(self.embeddings, task.run, task.shape, report))
-        return replace(fit, summary=[*report.summary, *fit.summary], notes=[*report.notes, *fit.notes])
+        return replace(
+            fit,
+            brief=[*report.brief, *fit.summary],
+            summary=[*report.summary, *fit.summary],
+            notes=[*report.notes, *fit.notes],
+        )

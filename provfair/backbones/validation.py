@@ -10,6 +10,7 @@ from provfair.backbones.candidates import with_vectors
 from provfair.backbones.popular import most_popular
 from provfair.core.spelling import option
 from provfair.core.text import count
+from provfair.core.units import POINTS
 from provfair.data.arrays import Floats
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors
@@ -80,7 +81,7 @@ class Validation:
         """The metrics as a phrase for the stage's summary. Empty if there are none."""
         parts = [] if metrics.ndcg is None else [f"validation NDCG@{self._task.k} {metrics.ndcg:.4f}"]
         if metrics.delta_e is not None:
-            parts.append(f"ΔE {metrics.delta_e:.4f}")
+            parts.append(f"ΔE {POINTS.text(metrics.delta_e)}")
         if parts and self._is_sample:
             parts.append(f"on a sample of {count(len(self._users), 'user')}")
         return ", ".join(parts)

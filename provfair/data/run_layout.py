@@ -1,7 +1,7 @@
 """A run as named arrays, and back. docs/run-format.md describes the layout."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, get_args
 
 from provfair import __version__
@@ -33,7 +33,7 @@ _NEW_IN_FORMAT_2 = (
 
 def to_arrays(run: Run) -> dict[str, Any]:
     of_catalog, additions = catalog_header(run.catalog)
-    header = {"provfair_version": __version__, **of_catalog, "stages": list(map(asdict, run.stages))}
+    header = {"provfair_version": __version__, **of_catalog, "stages": list(map(Stage.to_dict, run.stages))}
     additions["gaps_unclear"] = run.candidates is not None and run.candidates.gaps_unclear
     arrays: dict[str, Any] = {
         "test_judged": run.test.judged if len(run.test.judged) else None,

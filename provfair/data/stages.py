@@ -4,7 +4,7 @@ Records are plain JSON, as run files store them. Only this module looks into the
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from provfair.core.spelling import in_shell, spelled
@@ -44,6 +44,7 @@ class Stage:
         facts: its results, for programs.
         summary: the same in sentences.
         notes: what a user should not miss.
+        brief: the few lines that its command prints in place of the summary. They are not stored.
     """
 
     name: str
@@ -51,11 +52,16 @@ class Stage:
     facts: Mapping[str, Any] = field(default_factory=dict)
     summary: Sequence[str] = ()
     notes: Sequence[str] = ()
+    brief: Sequence[str] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         # These are stored in run files and printed by the commands, so options are spelled for the shell.
-        for name in ("summary", "notes"):
+        object.__setattr__(self, "brief", self.brief or self.summary)
+        for name in ("summary", "notes", "brief"):
             object.__setattr__(self, name, tuple(spelled(line, in_shell) for line in getattr(self, name)))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "brief"}
 
     @property
     def is_reading(self) -> bool:

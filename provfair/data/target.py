@@ -193,3 +193,12 @@ def _from_shares(pairs: list[tuple[str, str]], groups: Groups) -> Target:
     shares[list(named)] = list(named.values())
     name = ",".join(f"{groups.names[group]}={share:g}" for group, share in named.items())
     return Target(name, shares / shares.sum(), tuple(named))
+
+
+def harm_of(shares: Floats, targets: Floats) -> Floats:
+    """Each group's shortfall times its part of the target, which decides the group that is named first.
+
+    The shortfall alone would always name a large group, and the ratio alone a group of one item.
+    """
+    harm: Floats = np.maximum(targets - shares, 0) ** 2 / np.where(targets > 0, targets, 1)
+    return harm

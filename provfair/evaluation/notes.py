@@ -9,6 +9,8 @@ from provfair.data.stages import Aim, Settings, Stage
 from provfair.evaluation.context import EvaluationContext
 from provfair.metrics.totals import Totals
 
+_USUALLY_TESTED = 0.95  # any split leaves a few users with a short history and no test item
+
 
 def stage_notes(context: EvaluationContext, plain: bool) -> Iterator[str]:
     """`plain` lists are those from before re-ranking."""
@@ -62,7 +64,8 @@ def count_notes(totals: Totals) -> Iterator[str]:
         yield f"{count(counts['cut_slots'], 'row')} stood past position {k}, and got no exposure."
     if counts["seen_slots"]:
         yield f"{count(counts['seen_slots'], 'slot')} held an item from the user's training interactions."
-    if counts["test_users"] and counts["users"] != counts["test_users"] - counts["test_users_without_list"]:
+    tested = counts["test_users"] - counts["test_users_without_list"]
+    if counts["test_users"] and tested < _USUALLY_TESTED * counts["users"]:
         yield (
             f"Exposure is over {count(counts['users'], 'list')}, "
             f"and accuracy over {count(counts['test_users'], user)} with test items."

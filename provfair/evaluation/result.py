@@ -9,7 +9,7 @@ import numpy as np
 from provfair.core.spelling import in_python, in_shell, spelled
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
-from provfair.data.groups import label_key
+from provfair.data.groups import Groups, label_key
 from provfair.data.log import Unit
 from provfair.evaluation.slices.changes import Change
 from provfair.evaluation.slices.results import SliceResult
@@ -98,6 +98,8 @@ class Result(Measurement):
     notes: Sequence[str]
     estimates: Mapping[str, Extreme] = field(repr=False)
     catalog: Catalog = field(repr=False)
+    attribute: Groups = field(repr=False)
+    item_exposure: Floats = field(repr=False)
     provider_exposure: Floats | None = field(repr=False)
     differences: Mapping[str, Difference] = field(default_factory=dict)
     interval_unit: Unit = "user"

@@ -185,6 +185,8 @@ class System:
             notes=[*stage_notes(self.context, self.plain), *count_notes(totals)],
             estimates=measured.estimates,
             catalog=self.run.catalog,
+            attribute=totals.inputs.groups,
+            item_exposure=totals.items["exposure"],
             provider_exposure=totals.provider_exposure,
         )
 

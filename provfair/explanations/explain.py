@@ -144,7 +144,8 @@ def explain(
     origin = Origin.of(name if is_file else None, is_run, reader, asked, command_suffix)
     stored = len(run.stages) - sum(own is not None for own in (providers, traffic, exclude)) if is_run else 0
     summary = [line for stage in run.stages[stored:] for line in stage.summary]
-    return replace(Explanation.of(steps, earlier, provider, origin), summary=summary)
+    brief = [line for stage in run.stages[stored:] for line in stage.brief]
+    return replace(Explanation.of(steps, earlier, provider, origin), summary=summary, brief=brief)
 
 
 def _only(inputs: Sequence[tuple[str, Run]]) -> tuple[str, Run]:

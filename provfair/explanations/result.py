@@ -28,7 +28,8 @@ class Explanation:
         top_providers: those with most of that group's exposure, or of all, each with their part of it.
         provider: the one that was asked about.
         remedies: the commands that fit, the one for the gap first.
-        summary: how tables were read. `notes` are warnings for the user.
+        summary: how tables were read, which `brief` says in fewer lines.
+        notes: warnings for the user.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Explanation:
     steps: Steps = field(repr=False)
     baseline_steps: Steps | None = field(repr=False)
     summary: Sequence[str] = ()
+    brief: Sequence[str] = ()
 
     @classmethod
     def of(cls, steps: Steps, baseline: Steps | None, provider: str | None, origin: Origin) -> "Explanation":

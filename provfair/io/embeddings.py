@@ -57,9 +57,7 @@ def read_embeddings(source: Source, run: Run, shape: tuple[int, int], report: Re
     keys = joined(given.name, [rows.keys for _, rows in parts])
     rows = _Rows(keys, np.concatenate([rows.vectors for _, rows in parts]))
     del parts
-    report.summary.append(
-        f"{given.name}: {count(len(keys), 'vector')} of {count(rows.vectors.shape[1], 'factor')}."
-    )
+    report.say(f"{given.name}: {count(len(keys), 'vector')} of {count(rows.vectors.shape[1], 'factor')}.")
     users, no_user = _side(rows, "user", run.users, np.bincount(run.train.users, minlength=shape[0]), report)
     items, no_item = _side(rows, "item", run.catalog.items, run.training_counts()[: shape[1]], report)
     return Factors(users, items, missing_users=no_user, missing_items=no_item)

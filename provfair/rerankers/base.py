@@ -96,7 +96,7 @@ class Outcome:
     """The lists, and the method's own `facts`, `summary` and `notes` for the run's `Stage`.
 
     `boosts` are what to add to each item's score to get the same exposure without provfair. `solution`
-    is what a serving policy is made from.
+    is what a serving policy is made from. `brief` is a shorter summary, if there is one.
     """
 
     lists: Ranked
@@ -105,6 +105,8 @@ class Outcome:
     notes: Sequence[str] = ()
     boosts: Floats | None = None
     solution: Solution | None = None
+    brief: Sequence[str] | None = None
+    least_score_given_up: float | None = None
 
 
 class Reranker(ABC):

@@ -1,6 +1,7 @@
 """What a re-ranking changed, whatever the method."""
 
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -8,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from provfair.core.text import count, first_few, quoted
+from provfair.core.units import POINTS, share
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.stages import Stage
+from provfair.data.target import harm_of
 from provfair.metrics.exposure import credited, exposure_units, with_traffic
 from provfair.rerankers.base import Problem
-from provfair.rerankers.payers import Payers
+from provfair.rerankers.payers import Payers, score_text
 
 _GROUPS_SHOWN = 8
 _CLEAR_LOSS = 0.1
@@ -117,15 +120,16 @@ class Effect:
             prefix = f"{groups.by}: " if len(aims) > 1 else ""
             furthest = np.argsort(-np.abs(before - target.shares).round(12), kind="stable")[:_GROUPS_SHOWN]
             for g in sorted(furthest.tolist()):
-                asked = "no target" if target.is_free else f"target {target.shares[g]:.4f}"
-                lines.append(f"{prefix}{groups.names[g]}: exposure {before[g]:.4f} → {after[g]:.4f}, {asked}")
+                asked = "no target" if target.is_free else f"target {share(target.shares[g])}"
+                moved = f"{share(before[g])} → {share(after[g])}"
+                lines.append(f"{prefix}{groups.names[g]}: exposure {moved}, {asked}")
             if len(groups) > _GROUPS_SHOWN:
                 lines.append(
                     f"… and {count(len(groups) - _GROUPS_SHOWN, 'group')} that started nearer the target."
                 )
             was, now = self.before.unlabelled(groups), self.after.unlabelled(groups)
             if was or now:
-                lines.append(f"{prefix}unlabelled: exposure {was:.4f} → {now:.4f}")
+                lines.append(f"{prefix}unlabelled: exposure {share(was)} → {share(now)}")
         given_up = self.before.score - self.after.score
         part = f" ({given_up / self.before.score:.2%})" if self.before.score > 0 else ""
         lines.append(
@@ -133,6 +137,31 @@ class Effect:
             f"{given_up / self.after.whole:.3g}{part} of the mean position-weighted score."
         )
         return lines
+
+    def brief(self) -> Iterator[str]:
+        """For each attribute, the group that was furthest short of its target, and how near all now are."""
+        aims = self.problem.aims
+        for (groups, target), before, after in zip(aims, *self._shares(), strict=True):
+            g = int(harm_of(before, target.shares).argmax())
+            asked = "no target" if target.is_free else f"target {share(target.shares[g])}"
+            prefix = f"{groups.by}: " if len(aims) > 1 else ""
+            yield f"{prefix}{groups.names[g]}: exposure {share(before[g])} → {share(after[g])}, {asked}"
+            if len(groups) > 2 and not target.is_free:
+                was, now = (POINTS.text(float(np.abs(own - target.shares).max())) for own in (before, after))
+                yield f"{prefix}widest gap of {len(groups):,} groups: {was} → {now}"
+
+    def cost(self, least: float | None) -> str:
+        """`least` is the bound on the score that is given up for a unit of exposure, if there is one."""
+        changed = f"Changed {self.payers.lists_changed:,} of {count(self.after.users, 'list')}"
+        if not self.payers.lists_changed:
+            return f"{changed}."
+        given_up, mean = (self.before.score - self.after.score) / self.after.whole, self.mean_score
+        bound = "" if least is None else f" (at best {score_text(min(least, given_up), mean)})"
+        return f"{changed}, for {score_text(given_up, mean)} of the score{bound}."
+
+    @property
+    def mean_score(self) -> float:
+        return self.before.score / self.after.whole
 
     def harm(self) -> str | None:
         """A phrase that names the under-served groups that lost too much exposure, if any did.
@@ -148,8 +177,8 @@ class Effect:
             # The largest group is exempt while it is above its target: every method takes exposure from it.
             harmed &= (before < before.max(initial=0)) | (before <= target.shares)
             changes += [
-                f"{quoted(groups.names[g])} from {before[g]:.4f} to {after[g]:.4f}, against a target of "
-                f"{target.shares[g]:.4f}"
+                f"{quoted(groups.names[g])} from {share(before[g])} to {share(after[g])}, against a target "
+                f"of {share(target.shares[g])}"
                 for g in np.argsort(after - before, kind="stable").tolist()
                 if harmed[g]
             ]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from provfair.core.text import count
+from provfair.core.units import share
 from provfair.data.arrays import Floats, Ints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
@@ -71,7 +72,7 @@ class Payers:
             return []
         facts, mostly = self.facts(), int(self.sums[:, _MOSTLY_CHANGED].sum())
         lines = [
-            f"Who pays: {count(mostly, 'list')} ({facts['lists_mostly_changed']:.1%}) lost most of their "
+            f"Who pays: {count(mostly, 'list')} ({share(facts['lists_mostly_changed'])}) lost most of their "
             "items."
         ]
         for name, bound in (("light", "up to"), ("heavy", "over")):
@@ -81,6 +82,20 @@ class Payers:
                     f"items and {own['score_given_up']:.3g} of score, on average."
                 )
         return lines
+
+    def brief(self, mean_score: float) -> list[str]:
+        lines, facts = self.summary()[:1], self.facts()
+        if lines and "light_users" in facts:
+            light, heavy = (
+                score_text(facts[f"{own}_users"]["score_given_up"], mean_score) for own in ("light", "heavy")
+            )
+            lines.append(f"Light users gave up {light} of the score, and heavy users {heavy}.")
+        return lines
+
+
+def score_text(amount: float, mean: float) -> str:
+    """As a share of the mean score, which has a meaning only if that is positive."""
+    return share(amount / mean) if mean > 0 else f"{amount:.3g}"
 
 
 @kernel

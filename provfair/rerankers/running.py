@@ -82,9 +82,17 @@ def run_method(
         *outcome.summary,
         *effect.payers.summary(),
     ]
+    brief = [
+        *effect.brief(),
+        *(outcome.summary if outcome.brief is None else outcome.brief),
+        effect.cost(outcome.least_score_given_up),
+        *effect.payers.brief(effect.mean_score),
+    ]
     if stats.by_rank:  # Boosts for scores that were made from ranks are of no use to a live service.
-        return Outcome(restore_scores(lists, candidates, stats.longest, storage), facts, summary, notes)
-    return replace(outcome, lists=lists, facts=facts, summary=summary, notes=notes)
+        return Outcome(
+            restore_scores(lists, candidates, stats.longest, storage), facts, summary, notes, brief=brief
+        )
+    return replace(outcome, lists=lists, facts=facts, summary=summary, notes=notes, brief=brief)
 
 
 def _check(

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 
 from provfair.core.spelling import key_of
 from provfair.core.text import count, quoted, sample
+from provfair.core.units import POINTS, share
 from provfair.serving.document import Document
 
 _GROUPS_SHOWN = 8
 
 
-def summary(status: Document) -> Iterator[str]:
+def summary(status: Document, most_groups: int = _GROUPS_SHOWN) -> Iterator[str]:
     """What was delivered in all of the policy's requests, those before it was last saved included."""
     for own in status["constraints"]:
         if own["kind"] == "shares":
-            yield from _shares(own)
+            yield from _shares(own, most_groups)
         elif own["kind"] == "max_gini":
             if own["delivered"] is not None:
                 yield f"Provider Gini {own['delivered']:.4f}, against at most {own['limit']:g}."
@@ -22,13 +23,13 @@ def summary(status: Document) -> Iterator[str]:
             yield f"{_title(own)}: met for {own['met']:,} of {members}."
 
 
-def _shares(own: Document) -> Iterator[str]:
+def _shares(own: Document, most_groups: int) -> Iterator[str]:
     if own["delta_e"] is None:
         return
-    yield f"By {own['name']}, ΔE is {own['delta_e']:.4f}."
+    yield f"By {own['name']}, ΔE is {POINTS.text(own['delta_e'])}."
     by_gap = sorted(own["groups"].items(), key=lambda pair: pair[1]["delivered"] - pair[1]["target"])
-    for label, group in by_gap[:_GROUPS_SHOWN]:
-        yield f"{label}: exposure {group['delivered']:.4f}, target {group['target']:.4f}"
+    for label, group in by_gap[:most_groups]:
+        yield f"{label}: exposure {share(group['delivered'])}, target {share(group['target'])}"
 
 
 def notes(status: Document) -> Iterator[str]:

@@ -131,7 +131,8 @@ class Sweep:
         by, target: the first of `targets`, which has each attribute's. `group_by` is that of `group`.
         chosen: the passing point that is best on the objective. None without rules, or when none passes.
         test_failures: how the chosen point fails the rules on test accuracy, which take no part in choosing.
-        summary: how tables were read, and what was run. `notes` are warnings for the user.
+        summary: how tables were read, and what was run, which `brief` says in fewer lines.
+        notes: warnings for the user.
         unprotected: the groups that could get no exposure at all without failing the rules.
     """
 
@@ -146,6 +147,7 @@ class Sweep:
     rules: Sequence[Rule] = ()
     chosen: Point | None = None
     summary: Sequence[str] = ()
+    brief: Sequence[str] = ()
     notes: Sequence[str] = ()
     unprotected: Sequence[str] = ()
     against: str = "delta_e"

@@ -182,6 +182,7 @@ def sweep(
     read_stages = [stage for stage in run.stages if stage not in stored]
     notes = [note for stage in read_stages for note in stage.notes]
     summary = [line for stage in read_stages for line in stage.summary]
+    tried = _summary(grid, seeds, runner.resumed)
     if shared.spares_users:
         notes.append(_SPARED_USERS)
     if rules.all:
@@ -201,7 +202,8 @@ def sweep(
         seeds=all_seeds,
         rules=rules.all,
         chosen=chosen,
-        summary=[*summary, _summary(grid, seeds, runner.resumed)],
+        summary=[*summary, tried],
+        brief=[*(line for stage in read_stages for line in stage.brief), tried],
         notes=notes,
         unprotected=checker.verdict(rules.gate, chosen, "choice").unprotected if chosen else (),
         against=against,

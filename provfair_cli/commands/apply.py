@@ -41,7 +41,12 @@ EXAMPLES = {
 _ONLY_FOR_TABLES = ("train", "sortable_scores", "layout", "missing_scores", "in_memory", "scratch")
 
 
-@command(library.apply, argument="POLICY [REQUESTS]...", examples=EXAMPLES)
+@command(
+    library.apply,
+    argument="POLICY [REQUESTS]...",
+    examples=EXAMPLES,
+    common=("output", "save_policy", "frozen", "json_lines"),
+)
 def apply(
     messages: Messages,
     paths: Paths,
@@ -170,8 +175,7 @@ def _finish(policy: Policy, saved: str | None, messages: Messages) -> None:
         policy.save(saved)
     status = policy.status()
     messages.say(f"The policy has now served {count(status['requests'], 'request')}.")
-    for line in summary.summary(status):
-        messages.say(line)
+    messages.tell(summary.summary(status, most_groups=1), summary.summary(status))
     for line in summary.notes(status):
         messages.note(line)
     if saved is not None:

@@ -9,11 +9,28 @@ from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.process import GATE_FAILED
 from provfair_cli.common.report_output import reporting
-from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
+from provfair_cli.common.result_output import AllOption, FormatOption, OutputOption, emit, format_of, is_brief
 from provfair_cli.common.streams import Paths, checked_sources, is_file
 from provfair_cli.render import verdict
-from provfair_cli.render.evaluation import evaluation_page, evaluation_records, notes_of
+from provfair_cli.render.evaluation import evaluation_page, notes_of
+from provfair_cli.render.findings import paragraphs
+from provfair_cli.render.records import evaluation_records
 
+COMMON = (
+    "providers",
+    "by",
+    "target",
+    "k",
+    "baseline",
+    "test",
+    "max_delta_e",
+    "require",
+    "slice",
+    "over",
+    "report",
+    "format",
+    "all",
+)
 EXAMPLES = {
     "Fail when a gender's exposure is more than a point from its catalog share": (
         "provfair evaluate lists.csv --providers providers.csv --by gender \\\n  --max-delta-e 0.01"
@@ -29,12 +46,13 @@ EXAMPLES = {
 }
 
 
-@command(provfair.evaluate, argument="[RUN|LISTS]...", examples=EXAMPLES)
+@command(provfair.evaluate, argument="[RUN|LISTS]...", examples=EXAMPLES, common=COMMON)
 def evaluate(
     messages: Messages,
     paths: Paths,
     format: FormatOption = None,
     output: OutputOption = None,
+    all: AllOption = False,
     report: Annotated[
         PathText | None,
         Option("Also write one HTML page for a reader who is not an engineer.", section="Output"),
@@ -47,12 +65,18 @@ def evaluate(
     format = format_of(format, output)
     with reporting(report, paths, options, messages) as save_report, messages.progress() as progress:
         evaluation = provfair.evaluate(*sources, progress=progress, **options)
-    read_stages = (stage for stages in evaluation.stages.values() for stage in _just_read(stages))
-    for line in dict.fromkeys(line for stage in read_stages for line in stage.summary):
-        messages.say(line)
+    read = [stage for stages in evaluation.stages.values() for stage in _just_read(stages)]
+    messages.tell(
+        (line for own in read for line in own.brief), (line for own in read for line in own.summary)
+    )
 
     save_report(evaluation)
-    page = evaluation_page(evaluation, verdict_first=format == "markdown")
+    if is_brief(format, output, all):
+        from provfair_cli.render.brief import brief_page
+
+        page = brief_page(evaluation, messages.room)
+    else:
+        page = evaluation_page(evaluation, verdict_first=format == "markdown")
     emit(format, output, page, evaluation.to_dict(), evaluation_records(evaluation))
     if format == "csv":
         for note in notes_of(evaluation.results):
@@ -68,6 +92,7 @@ def evaluate(
             say(line, "yellow")
         for line in verdict.failures(evaluation):
             say(line, "red")
+        say(" ".join(next(paragraphs(evaluation))))
     return 0 if evaluation.passed else GATE_FAILED
 
 

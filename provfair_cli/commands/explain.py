@@ -6,10 +6,11 @@ from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.printed_commands import config_suffix
 from provfair_cli.common.report_output import reporting
-from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
-from provfair_cli.common.streams import Paths, checked_sources, is_file
+from provfair_cli.common.result_output import AllOption, FormatOption, OutputOption, emit, format_of, is_brief
+from provfair_cli.common.streams import Paths, checked_sources
 from provfair_cli.render.explain import explanation_page
 
+COMMON = ("providers", "by", "train", "provider", "baseline", "report", "format", "all")
 EXAMPLES = {
     "Where does each group lose its share, and what would fix it?": "provfair explain trained.npz",
     "Answer a provider who asks why their exposure fell": (
@@ -19,12 +20,13 @@ EXAMPLES = {
 }
 
 
-@command(provfair.explain, argument="[RUN|LISTS]", examples=EXAMPLES)
+@command(provfair.explain, argument="[RUN|LISTS]", examples=EXAMPLES, common=COMMON)
 def explain(
     messages: Messages,
     paths: Paths,
     format: FormatOption = None,
     output: OutputOption = None,
+    all: AllOption = False,
     report: Annotated[PathText | None, Option("Also write it as one HTML page.", section="Output")] = None,
     **options: Any,
 ) -> None:
@@ -34,12 +36,10 @@ def explain(
     format = format_of(format, output)
     with reporting(report, paths, options, messages) as save_report, messages.progress() as progress:
         result = provfair.explain(source, progress=progress, command_suffix=config_suffix(), **options)
-    for line in result.summary:
-        messages.say(line)
+    messages.tell(result.brief, result.summary)
 
     save_report(result)
-    is_brief = format == "table" and not is_file(output)
-    page = explanation_page(result, verdict_first=format == "markdown", brief=is_brief)
+    page = explanation_page(result, format == "markdown", is_brief(format, output, all), messages.room)
     emit(format, output, page, result.to_dict(), result.records() if format == "csv" else ())
     if format == "csv":
         for note in result.notes:

@@ -6,6 +6,7 @@ prepare = stage_command(
     help="Make a run from a table of INTERACTIONS: merge repeats, split each user's history, and give "
     "every item its providers and groups.",
     argument="[INTERACTIONS]",
+    common=("providers", "attributes", "by", "min_rating", "column", "output"),
     examples={
         "Ratings of 3 and more, with each film's directors and each director's gender": (
             "provfair prepare ratings.dat --min-rating 3 --by gender \\\n"

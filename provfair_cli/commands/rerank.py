@@ -10,6 +10,7 @@ rerank = stage_command(
     methods=RERANKERS,
     has_lists=True,
     takes_scores=True,
+    common=("providers", "by", "target", "k", "provider_floor", "max_per_provider", "save_policy", "output"),
     examples={
         "Give each gender its catalog share, from any recommender's scores": (
             "provfair rerank scores.csv --providers providers.csv --by gender -o fair.csv"

@@ -7,11 +7,12 @@ from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.printed_commands import config_suffix
 from provfair_cli.common.process import GATE_FAILED
-from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
+from provfair_cli.common.result_output import AllOption, FormatOption, OutputOption, emit, format_of, is_brief
 from provfair_cli.common.streams import Paths, binary_output, checked_sources, ending_of, is_file
-from provfair_cli.render.sweep import headline, notes_of, sweep_page, sweep_records
+from provfair_cli.render.sweep import brief_sweep_page, headline, notes_of, sweep_page, sweep_records
 from provfair_cli.render.verdict import unprotected
 
+COMMON = ("vary", "max_delta_e", "require", "providers", "by", "jobs", "plot", "format", "all")
 EXAMPLES = {
     "What does each step towards the target cost? Name the best within a point of it": (
         "provfair sweep scores.csv --providers providers.csv --max-delta-e 0.01"
@@ -26,12 +27,13 @@ EXAMPLES = {
 }
 
 
-@command(provfair.sweep, argument="[RUN|SCORES]", examples=EXAMPLES)
+@command(provfair.sweep, argument="[RUN|SCORES]", examples=EXAMPLES, common=COMMON)
 def sweep(
     messages: Messages,
     paths: Paths,
     format: FormatOption = None,
     output: OutputOption = None,
+    all: AllOption = False,
     plot: Annotated[
         PathText | None, Option("Also draw the frontier, as .svg or .png.", section="Output")
     ] = None,
@@ -51,10 +53,12 @@ def sweep(
         if options.get("resume", True):
             messages.say("Run the same command again to resume.")
         raise
-    for line in result.summary:
-        messages.say(line)
+    messages.tell(result.brief, result.summary)
 
-    page = sweep_page(result, verdict_first=format == "markdown")
+    if is_brief(format, output, all):
+        page = brief_sweep_page(result, messages.room - (plot is not None))
+    else:
+        page = sweep_page(result, verdict_first=format == "markdown")
     emit(format, output, page, result.to_dict(), sweep_records(result))
     if plot is not None:
         from provfair_cli.render.frontier_image import frontier_image

@@ -9,6 +9,7 @@ train = stage_command(
     argument="[RUN]",
     methods=BACKBONES,
     has_lists=True,
+    common=("backbone", "k", "candidates", "seed", "output"),
     examples={
         "Fit BPR, and keep the run": "provfair train data.npz -o trained.npz",
         "Steer exposure to its target while training": (

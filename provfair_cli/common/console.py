@@ -8,21 +8,36 @@ from dataclasses import dataclass
 import click
 
 from provfair.core.progress import Progress, Update, silent
+from provfair.core.units import PLAIN, POINTS
 from provfair.data.stages import Stage
-from provfair_cli.render.plain import printable
+from provfair_cli.render.page import SCREEN_LINES
+from provfair_cli.render.plain import lines_taken, printable
 
-_EPOCH_FORMATS = {"epoch": "epoch {:.0f}", "validation_ndcg": "NDCG {:.4f}", "delta_e": "ΔE {:.4f}"}
+_NAME_WIDTH, _GAP = 8, 2
 
 
-@dataclass(frozen=True)
+@dataclass
 class Messages:
-    """What one command tells its user. Each line names the command, as a pipe's stages share a screen."""
+    """What one command tells its user. Each line names the command, as a pipe's stages share a screen.
+
+    Attributes:
+        room: the lines of a standard screen that are left for the result. It does not depend on `quiet` or
+            `verbose`, so neither changes standard output.
+    """
 
     command: str
     quiet: bool
+    verbose: bool = False
+    room: int = SCREEN_LINES
 
     def say(self, line: str, style: str = "") -> None:
-        if not self.quiet:
+        self.tell([line], [line], style)
+
+    def tell(self, brief: Iterable[str], summary: Iterable[str], style: str = "") -> None:
+        """The brief lines, or under --verbose the whole summary. Inputs share files, so each is said once."""
+        brief = dict.fromkeys(brief)
+        self.room -= sum(lines_taken(line, _NAME_WIDTH + _GAP) for line in brief)
+        for line in () if self.quiet else dict.fromkeys(summary) if self.verbose else brief:
             self.say_always(line, style)
 
     def say_always(self, line: str, style: str = "") -> None:
@@ -35,8 +50,8 @@ class Messages:
 
         from provfair_cli.render.terminal import console_for
 
-        row = Table.grid(padding=(0, 2))
-        row.add_column(style="cyan", width=8)
+        row = Table.grid(padding=(0, _GAP))
+        row.add_column(style="cyan", width=_NAME_WIDTH)
         row.add_column(overflow="fold")
         row.add_row(self.command, Text(printable(line), style))
         console_for(sys.stderr).print(row)
@@ -46,20 +61,19 @@ class Messages:
 
     def summarize(self, stages: Iterable[Stage]) -> None:
         for stage in stages:
-            for line in stage.summary:
-                self.say(line)
+            self.tell(stage.brief, stage.summary)
             for line in stage.notes:
                 self.note(line)
 
     @contextmanager
     def progress(self) -> Iterator[Progress]:
-        """A bar at a terminal, and a line for each epoch in a log."""
-        if self.quiet:
-            yield silent
-        elif sys.stderr.isatty():
+        """A bar at a terminal. Under --verbose, a log gets a line for each epoch."""
+        if sys.stderr.isatty() and not self.quiet:
             yield from _progress_bar()
+        elif self.verbose:
+            yield lambda update: self.tell((), [_epoch_line(update)] if update.figures else ())
         else:
-            yield lambda update: self.say(_epoch_line(update)) if update.figures else None
+            yield silent
 
 
 def _progress_bar() -> Iterator[Progress]:
@@ -95,5 +109,8 @@ def _progress_bar() -> Iterator[Progress]:
 
 
 def _epoch_line(update: Update) -> str:
-    known = {name: value for name, value in update.figures.items() if value is not None}
-    return "  ".join(form.format(known[name]) for name, form in _EPOCH_FORMATS.items() if name in known)
+    figures = {name: value for name, value in update.figures.items() if value is not None}
+    parts = [f"epoch {figures['epoch']:.0f}"] if "epoch" in figures else []
+    for name, label, unit in ("validation_ndcg", "NDCG", PLAIN), ("delta_e", "ΔE", POINTS):
+        parts += [f"{label} {unit.text(figures[name])}"] if name in figures else []
+    return "  ".join(parts)

@@ -9,14 +9,14 @@ import click
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, Parameter, parameters
 from provfair.core.registry import Registry
-from provfair.core.spelling import key_of
+from provfair.core.spelling import key_of, option
 from provfair.core.text import sample
 from provfair_cli.common import config
 from provfair_cli.common.console import Messages
 from provfair_cli.common.examples import Examples, write_examples
 
-_MAIN_SECTION = "Options"
-_SHORT_FLAGS = {"output": "-o", "quiet": "-q"}
+_COMMON_SECTION, _MAIN_SECTION = "Common options", "Options"
+_SHORT_FLAGS = {"output": "-o", "quiet": "-q", "verbose": "-v"}
 _PATH = click.Path(readable=False)
 _METAVARS = {"integer": "N", "number": "NUMBER", "path": "FILE"}
 
@@ -26,6 +26,9 @@ class _GeneralOptions:
     quiet: Annotated[bool, Option("Print no progress or summary on standard error.", section="General")] = (
         False
     )
+    verbose: Annotated[
+        bool, Option("Also say how each file was read, and all that each stage did.", section="General")
+    ] = False
     config: Annotated[
         str | None,
         Option(
@@ -50,6 +53,7 @@ class DeclaredCommand(click.Command):
 
     The callback gets a `Messages`, the input paths, and only the options that were given. `argument` is the
     paths' name in the usage line, and ends in `...` if there may be several. A missing path is None.
+    Help leads with the `common` options, in their order.
     """
 
     def __init__(
@@ -58,10 +62,11 @@ class DeclaredCommand(click.Command):
         examples: Examples,
         argument: str | None = None,
         methods: Registry[Any] | None = None,
+        common: Sequence[str] = (),
         **settings: Any,
     ) -> None:
         super().__init__(**settings)
-        self.examples, self.methods = examples, methods
+        self.examples, self.methods, self.common = examples, methods, common
         sources = (*declarations, settings["callback"], _GeneralOptions)
         self.own = {p.name: p for source in sources for p in parameters(source)}
         of_methods = {p.name: p for method in (methods or {}).values() for p in parameters(method)}
@@ -81,7 +86,12 @@ class DeclaredCommand(click.Command):
         used = {name: value for name, value in configured.items() if name not in replaced}
         options = used | given
         self._check(options)
-        messages = Messages(str(self.name), quiet=options.pop("quiet", False))
+        quiet, verbose = options.pop("quiet", False), options.pop("verbose", False)
+        if quiet and verbose:  # the command line overrides the options file
+            if ("quiet" in given) == ("verbose" in given):
+                raise OptionError(f"{option('quiet')} and {option('verbose')} contradict each other.")
+            quiet, verbose = "quiet" in given, "verbose" in given
+        messages = Messages(str(self.name), quiet, verbose)
         if used:
             messages.say(f"Options from {file}: {', '.join(map(key_of, used))}.")
         if replaced:
@@ -129,15 +139,30 @@ class DeclaredCommand(click.Command):
         return click.Option(flags, type=kind, multiple=True, help=parameter.option.help)
 
     def help_sections(self) -> Iterator[HelpSection]:
+        """A method's option that is common is listed under its method too."""
+        if self.common:
+            yield HelpSection(
+                _COMMON_SECTION, "", [self._row(self._of_default_method(n)) for n in self.common]
+            )
         sections: dict[str, list[tuple[str, str]]] = {_MAIN_SECTION: []}
-        for parameter in self.own.values():
+        for parameter in (own for own in self.own.values() if own.name not in self.common):
             sections.setdefault(parameter.option.section or _MAIN_SECTION, []).append(self._row(parameter))
         for title, rows in sections.items():
-            yield HelpSection(title, "", rows)
+            if rows:
+                yield HelpSection(
+                    "More options" if title == _MAIN_SECTION and self.common else title, "", rows
+                )
             if title == _MAIN_SECTION and self.methods is not None:
                 for name, method in self.methods.items():
                     rows = [self._row(parameter) for parameter in parameters(method)]
                     yield HelpSection(f"--{self.methods.option} {name}", self.methods.describe(name), rows)
+
+    def _of_default_method(self, name: str) -> Parameter:
+        """Methods may each declare an option of one name, with their own help."""
+        if name in self.own or self.methods is None:
+            return self.own[name]
+        default = self.methods[self.own[self.methods.option].default]
+        return next(own for own in parameters(default) if own.name == name)
 
     def _row(self, parameter: Parameter) -> tuple[str, str]:
         spelling, text = ", ".join([*_short_flag(parameter), parameter.flag]), parameter.option.help

@@ -22,6 +22,17 @@ FormatOption = Annotated[
     Option("By default a table, or the format that the ending of -o implies.", section="Output"),
 ]
 OutputOption = Annotated[PathText | None, Option("Write here, not to standard output.", section="Output")]
+AllOption = Annotated[
+    bool,
+    Option(
+        "Show everything, and not just what fits one screen. Files and other formats always do.",
+        section="Output",
+    ),
+]
+
+
+def is_brief(format: Format, output: str | None, show_all: bool) -> bool:
+    return format == "table" and not is_file(output) and not show_all
 
 
 def format_of(format: Format | None, output: str | None) -> Format:

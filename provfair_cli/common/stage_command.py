@@ -82,7 +82,7 @@ def stage_command(
             if path is not None:
                 messages.say(f"Saved the {name} as {path}.")
         if goes_to_terminal(output):
-            _show(run, options)
+            _show(run, options, messages.room)
         else:
             _write(run, format or "run", output, messages)
 
@@ -108,10 +108,10 @@ def _write(run: Run, format: str, output: str | None, messages: Messages) -> Non
         messages.say(f"Saved the {'run' if format == 'run' else 'lists'} as {output}.")
 
 
-def _show(run: Run, options: Mapping[str, Any]) -> None:
+def _show(run: Run, options: Mapping[str, Any], room: int) -> None:
     """The lists' metrics for the target in `options` or, without lists, what the run holds."""
     from provfair_cli.common.result_output import show
-    from provfair_cli.render.evaluation import evaluation_page
+    from provfair_cli.render.brief import brief_page
     from provfair_cli.render.run import run_page
 
     by = None if "providers" in options else options.get("by")  # Tables have made it the run's own.
@@ -119,4 +119,4 @@ def _show(run: Run, options: Mapping[str, Any]) -> None:
         show(run_page(provfair.inspect(run, by=by), with_stages=False))
     else:
         shared = {name: options[name] for name in ("target", "credit", "group") if name in options}
-        show(evaluation_page(provfair.evaluate(run, by=by, **shared)))
+        show(brief_page(provfair.evaluate(run, by=by, **shared), room))

@@ -7,10 +7,21 @@ from provfair.core.text import count
 from provfair.explanations.funnel import Funnel, Survivors
 from provfair.explanations.result import Explanation
 from provfair.explanations.steps import Step
-from provfair_cli.render.explain_provider import points, provider_elements, share
-from provfair_cli.render.page import Cell, Element, Heading, Line, Page, PageTable, Verbatim, number
+from provfair_cli.render.explain_provider import points, provider_elements
+from provfair_cli.render.page import (
+    SCREEN_LINES,
+    Cell,
+    Element,
+    Heading,
+    Line,
+    Page,
+    PageTable,
+    Verbatim,
+    number,
+)
+from provfair_cli.render.units import POINTS, in_words, share
 
-_BRIEF_ROWS = 13
+_BRIEF_ROWS = range(15, 4, -1)
 _LARGE_PART = 0.05
 _HEADINGS: Mapping[Step, str] = {
     "catalog": "Catalog",
@@ -28,12 +39,22 @@ _CAUSES: Mapping[Step, str] = {
 }
 
 
-def explanation_page(explanation: Explanation, verdict_first: bool = False, brief: bool = False) -> Page:
-    """A `brief` page fits a terminal: it leaves out the rows that matter least."""
+def explanation_page(
+    explanation: Explanation, verdict_first: bool = False, brief: bool = False, room: int = SCREEN_LINES
+) -> Page:
+    """A `brief` page leaves out the rows that matter least, to fit in `room` lines."""
+    if not brief:
+        return _page(explanation, verdict_first, None)
+    from provfair_cli.render.terminal import fitted
+
+    return fitted((_page(explanation, verdict_first, n_rows) for n_rows in _BRIEF_ROWS), room)
+
+
+def _page(explanation: Explanation, verdict_first: bool, most_rows: int | None) -> Page:
     if explanation.provider is not None:
-        body, finding = provider_elements(explanation, explanation.provider, brief)
+        body, finding = provider_elements(explanation, explanation.provider, most_rows and most_rows - 3)
     else:
-        body, finding = list(_funnel_elements(explanation, brief)), list(_finding(explanation))
+        body, finding = list(_funnel_elements(explanation, most_rows)), list(_finding(explanation))
     notes = [Line(note, "faint") for note in explanation.notes]
     remedies = [
         own for each in explanation.remedies for own in (Line(each.purpose, "strong"), Verbatim(each.command))
@@ -41,13 +62,13 @@ def explanation_page(explanation: Explanation, verdict_first: bool = False, brie
     return [*finding, *body, *notes, *remedies] if verdict_first else [*body, *notes, *finding, *remedies]
 
 
-def _funnel_elements(explanation: Explanation, brief: bool) -> Iterator[Element]:
+def _funnel_elements(explanation: Explanation, most_rows: int | None) -> Iterator[Element]:
     funnels, steps = explanation.funnels, list(explanation.overall.items)
     attributes = list(dict.fromkeys(funnel.by for funnel in funnels))
     scope = f", by {' and '.join(attributes)}" if attributes else ""
     yield Heading(f"From the catalog to the top {explanation.k}{scope}")
 
-    shown, detailed = _fitting(explanation) if brief else (funnels, funnels)
+    shown, detailed = _fitting(explanation, most_rows) if most_rows else (funnels, funnels)
     has_target = any(abs(own.target - own.shares.get("catalog", -1)) > 1e-9 for own in funnels)
     has_baseline = explanation.baseline_steps is not None and not explanation.baseline_steps.system.plain
     has_baseline &= bool(funnels)
@@ -72,32 +93,32 @@ def _funnel_elements(explanation: Explanation, brief: bool) -> Iterator[Element]
     headings = [*["Target"] * has_target, *map(_HEADINGS.get, steps), *["Baseline"] * has_baseline]
     yield PageTable(["Group", *map(str, headings)], rows)
 
-    legend = "Counts are of those left at each step."
+    legend = "Counts are what is left at each step."
     if "plain" in steps:
         legend += " Plain is before re-ranking."
     if len(detailed) < len(funnels):
         rest = f"{count(len(funnels) - len(shown), 'more group')} and " * (len(shown) < len(funnels))
-        legend += f" For {rest}every count, add --format markdown."
+        legend += f" For {rest}every count, add --all."
     yield Line(legend, "faint")
-    if not brief and any(funnel.expected is not None for funnel in funnels):
+    if not most_rows and any(funnel.expected is not None for funnel in funnels):
         yield _popularity_table(funnels)
 
 
-def _fitting(explanation: Explanation) -> tuple[list[Funnel], list[Funnel]]:
-    """The groups that fit a terminal, in order, and those of them whose counts fit too."""
+def _fitting(explanation: Explanation, most_rows: int) -> tuple[list[Funnel], list[Funnel]]:
+    """The groups that fit so many rows, in order, and those of them whose counts fit too."""
     funnels = explanation.funnels
     worst = sorted(funnels, key=lambda own: (own is not explanation.focus, -abs(own.harm)))
     lines = 1 + bool(explanation.overall.providers)
-    shown = worst[: _BRIEF_ROWS - 2 * lines]
+    shown = worst[: most_rows - 2 * lines]
     detailed = sorted(shown, key=lambda own: (own is not explanation.focus, -own.harm))
-    return [own for own in funnels if own in shown], detailed[: (_BRIEF_ROWS - len(shown)) // lines - 1]
+    return [own for own in funnels if own in shown], detailed[: (most_rows - len(shown)) // lines - 1]
 
 
 def _popularity_table(funnels: Sequence[Funnel]) -> PageTable:
     rows = [
         [Cell(own.group), Cell(points(own.gap)), Cell(points(own.gap_at_equal_popularity))] for own in funnels
     ]
-    return PageTable(["Group", "Gap, in points", "Left at equal popularity"], rows)
+    return PageTable(["Group", "Gap", "Left at equal popularity"], rows)
 
 
 def _finding(explanation: Explanation) -> Iterator[Element]:
@@ -132,13 +153,13 @@ def _cause(funnel: Funnel) -> str:
 def _at_equal_popularity(funnel: Funnel) -> Iterator[str]:
     if (left := funnel.gap_at_equal_popularity) is None:
         return
-    gap = f"gap of {-100 * funnel.gap:.2f} points"
+    gap = f"gap of {in_words(POINTS.text(-funnel.gap))}"
     if round(left, 4) >= 0:
         yield f"None of the {gap} is left between equally popular items."
     elif left <= funnel.gap:
         yield f"All of the {gap} is left between equally popular items."
     else:
-        yield f"Of the {gap}, {-100 * left:.2f} is left between equally popular items."
+        yield f"Of the {gap}, {POINTS.figure(-left)} is left between equally popular items."
 
 
 def _providers_shown(explanation: Explanation) -> str:

@@ -7,8 +7,8 @@ from provfair.core.text import count
 from provfair.explanations.one_provider import Listing, ProviderExplanation, Reason
 from provfair.explanations.result import Explanation
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable
+from provfair_cli.render.units import POINTS, in_words, share
 
-_BRIEF_ITEMS = 6
 _NOTICEABLE = 0.05
 _REASONS: Mapping[Reason, tuple[str, str]] = {
     "items": ("fewer of their items are on offer", "more of their items are on offer"),
@@ -19,34 +19,23 @@ _REASONS: Mapping[Reason, tuple[str, str]] = {
 }
 
 
-def share(value: float | None) -> str:
-    """A percentage with two decimals, or with the two digits that a smaller one needs.
-
-    >>> share(0.05551), share(0.0000123), share(0), share(None)
-    ('5.55%', '0.0012%', '0.00%', '–')
-    """
-    if value is None:
-        return MISSING
-    places = next((places for places in range(2, 9) if abs(value) >= 10 ** (-places - 1)), 2)
-    return f"{value:z.{places}%}"
-
-
 def points(change: float | None) -> str:
-    """A change in a share, in percentage points."""
-    return "+" * ((change or 0) > 1e-9) + share(change).removesuffix("%")
+    """A change in a share."""
+    extra = POINTS.places_to_tell(change or 0, 0) if abs(change or 0) > 1e-9 else 0
+    return POINTS.text(change, signed=True, extra=extra + bool(extra))
 
 
 def provider_elements(
-    explanation: Explanation, provider: ProviderExplanation, brief: bool
+    explanation: Explanation, provider: ProviderExplanation, most_items: int | None
 ) -> tuple[list[Element], list[Element]]:
     """The tables, and the finding."""
     is_named = provider.name and provider.name.casefold() != provider.id.casefold()
     title = f"{provider.name} ({provider.id})" if is_named else provider.id
     labels = "".join(f", {by} {label}" for by, label in provider.groups.items())
     body: list[Element] = [Heading(f"{title}{labels}, in the top {explanation.k}")]
-    body += [_totals_table(explanation, provider), _items_table(provider, _BRIEF_ITEMS if brief else None)]
-    if brief and (rest := len(provider.items) - _BRIEF_ITEMS) > 0:
-        body.append(Line(f"For {count(rest, 'more item')}, add --format csv.", "faint"))
+    body += [_totals_table(explanation, provider), _items_table(provider, most_items)]
+    if most_items and (rest := len(provider.items) - most_items) > 0:
+        body.append(Line(f"For {count(rest, 'more item')}, add --all.", "faint"))
     return body, list(_finding(explanation, provider))
 
 
@@ -118,7 +107,7 @@ def _reasons(explanation: Explanation, provider: ProviderExplanation, change: fl
             text = _REASONS[reason][part > 0].format(k=explanation.k)
             if is_own:
                 text = f"re-ranking moved their items {'up' if part > 0 else 'down, to make room for others'}"
-            yield Line(f"{points(part)} points: {text}.")
+            yield Line(f"{in_words(points(part))}: {text}.")
 
 
 def _standing(explanation: Explanation, provider: ProviderExplanation) -> Iterator[str]:

@@ -1,16 +1,24 @@
 """The verdict as plain sentences, with no flags or metric keys: who is harmed, and what changed."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
-from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
 from provfair.evaluation.slices.results import slice_name
 from provfair.evaluation.verdict import Check
+from provfair_cli.render.names import short_names
 from provfair_cli.render.standing import FAR_BELOW, Standing, concentration, standings
-from provfair_cli.render.units import PERCENT, POINTS, in_words, share
-from provfair_cli.render.verdict import failed_slices, failing_results
+from provfair_cli.render.units import POINTS, in_words, share
+from provfair_cli.render.verdict import (
+    could_reverse,
+    failed_slices,
+    failing_results,
+    too_small_to_protect,
+    worst_input,
+)
 
+_GROUPS_NAMED = 5
 _FEW = 0.1  # the part of a group's providers that is few, if they have half of its exposure
 
 
@@ -39,61 +47,71 @@ def gate_outcome(evaluation: Evaluation) -> Iterator[str]:
 
 
 def findings(evaluation: Evaluation) -> Iterator[str]:
-    """About the input that does worst, by each attribute."""
-    place = _worst_input(evaluation)
-    result, is_one = evaluation.inputs[place], len(evaluation.inputs) == 1
+    """Who is harmed and what changed, in the input that does worst."""
+    return chain.from_iterable(paragraphs(evaluation))
+
+
+def paragraphs(evaluation: Evaluation, with_accuracy: bool = True) -> Iterator[list[str]]:
+    """The findings, by subject. The attribute that does worst comes first."""
+    result, names = worst_input(evaluation), short_names(evaluation.results)
+    place, is_one = evaluation.inputs.index(result), len(evaluation.inputs) == 1
+    if in_slice := list(_failed_slice(evaluation, result)):
+        yield in_slice
     if not evaluation.by:
-        yield _providers_finding(result, evaluation.baseline)
-    for own in evaluation.by_attribute() if evaluation.by else ():
-        where = [] if is_one else [f"in {result.name}"]
-        where += [f"by {own.by}"] if len(evaluation.scopes) > 1 else []
+        yield [_providers_finding(result, evaluation.baseline)]
+    attributes = evaluation.by_attribute() if evaluation.by else []
+    for own in sorted(attributes, key=lambda own: _badness(own, own.inputs[place]), reverse=True):
+        where = ["overall"] * bool(in_slice) + [f"in {names[result.name]}"] * (not is_one)
+        lead = ", ".join(where + [f"by {own.by}"] * (len(attributes) > 1))
         first, *rest = _attribute_findings(own, own.inputs[place])
-        lead = ", ".join(where)
-        yield f"{lead[0].upper()}{lead[1:]}, {first}" if lead else _capitalized(first, own.inputs[place])
-        yield from rest
-    if not is_one and evaluation.by:
-        gaps = [own.metrics["delta_e"] for own in evaluation.inputs]
-        if len(set(gaps)) > 1 and None not in gaps:
-            best = min(evaluation.inputs, key=lambda own: own.metrics["delta_e"] or 0)
-            gap = in_words(POINTS.text(best.metrics["delta_e"]))
-            yield f"{best.name} is closest to the targets, within {gap}."
-    if is_one and evaluation.baseline:
-        yield from _accuracy_change(evaluation.baseline, result)
+        yield [_capitalized(f"{lead}, {first}" if lead else first, own.inputs[place]), *rest]
+    gaps = [own.metrics["delta_e"] for own in evaluation.inputs]
+    if len(set(gaps)) > 1 and None not in gaps:
+        best = min(evaluation.inputs, key=lambda own: own.metrics["delta_e"] or 0)
+        gap = in_words(POINTS.text(best.metrics["delta_e"]))
+        yield [f"{names[best.name]} is closest to the targets, with a widest gap of {gap}."]
+    if with_accuracy and is_one and evaluation.baseline:
+        yield from ([text] for text in _accuracy_change(evaluation.baseline, result))
 
 
 def caveats(evaluation: Evaluation) -> Iterator[str]:
     """What the gate's outcome does not settle."""
-    if evaluation.gate is None:
-        return
     if evaluation.unprotected:
-        yield too_small_to_protect(evaluation.unprotected)
-    for reversal in evaluation.gate.reversals:
-        where = f"{reversal.check.result} " if len(evaluation.inputs) > 1 else "the lists "
-        yield (
-            f"Unlabelled providers could reverse this verdict: if all their items were {reversal.group}, "
-            f"{where}would {'pass' if reversal.check.passed else 'fail'}."
-        )
+        too_small = too_small_to_protect(evaluation.unprotected, _GROUPS_NAMED)
+        yield f"{too_small} Such a group passes with no exposure at all."
+    for reversal in evaluation.gate.reversals if evaluation.gate else ():
+        lists = reversal.check.result if len(evaluation.inputs) > 1 else "the lists"
+        yield f"{could_reverse(reversal)}, {lists} would {'pass' if reversal.check.passed else 'fail'}."
 
 
-def too_small_to_protect(names: Sequence[str], most: int = 5) -> str:
-    rest = f" and {count(len(names) - most, 'other group')}" if len(names) > most else ""
-    return (
-        f"Too small for this threshold to protect: {', '.join(names[:most])}{rest} "
-        "could pass with no exposure at all."
-    )
+def _badness(evaluation: Evaluation, result: Result) -> tuple[bool, float]:
+    """Where nobody is harmed any more, the attribute that a fix helped most comes first."""
+    now, before = (_most_harm(own, evaluation.group) for own in (result, evaluation.baseline or result))
+    return result in failing_results(evaluation), 1 + now if now else before
+
+
+def _most_harm(result: Result, group: str | None) -> float:
+    return max((own.harm for own in standings(result.groups, group) if own.is_harmed), default=0)
+
+
+def _failed_slice(evaluation: Evaluation, result: Result) -> Iterator[str]:
+    """Who is harmed in the slice that fails most surely, if the total passes."""
+    checks = [own for own in failed_slices(evaluation) if own.result == result.name]
+    check = next((own for own in checks if own.rule.concerns_disparity), None)
+    if check is None or any(
+        result.name == one.name for own in evaluation.by_attribute() for one in failing_results(own)
+    ):
+        return
+    part = next(own for own in result.slices if (own.slice, own.period) == (check.slice, check.period))
+    scope = next((own for own in evaluation.scopes if own.by == check.attribute), evaluation.scopes[0])
+    for worst in standings(part.attributes.get(scope.by, part).groups, scope.group)[:1]:
+        yield f"In {slice_name(check.slice, check.period)}, {_receives(worst, None)}"
 
 
 def _capitalized(sentence: str, result: Result) -> str:
     """A group's name stays as it is written."""
     is_name = any(sentence.startswith(f"{name} ") for name in result.groups)
     return sentence if is_name else sentence[0].upper() + sentence[1:]
-
-
-def _worst_input(evaluation: Evaluation) -> int:
-    checks = evaluation.gate.every_check if evaluation.gate else ()
-    failing = {check.result for check in checks if not check.passed}
-    badness = [(own.name in failing, own.metrics["delta_e"] or 0) for own in evaluation.inputs]
-    return badness.index(max(badness))
 
 
 def _attribute_findings(evaluation: Evaluation, result: Result) -> Iterator[str]:
@@ -115,24 +133,26 @@ def _attribute_findings(evaluation: Evaluation, result: Result) -> Iterator[str]
         subject = next(iter(harmed), None) or next((o for o in now if o.name == evaluation.minority), now[0])
 
     if harmed or subject is helped or len(now) <= 2:
-        yield _receives(subject, before.get(subject.name), subject in harmed)
+        yield _receives(subject, before.get(subject.name))
+        yield from _few_providers(result, subject)
         others = [own for own in harmed if own is not subject]
         yield from _other_harmed(others, before, _lowest_ratio_fails(evaluation, result))
         if not harmed and len(now) > 2:
             yield f"Every group is within {_widest_gap(now)} of its target."
     else:
         yield f"every group is within {_widest_gap(now)} of its target."
+        if few := list(_few_providers(result, subject)):
+            yield from (f"The share of {subject.name} is {share(subject.exposure)}.", *few)
     # A gap that fails a check must be named, also if it is an excess.
-    if fails and len(now) > 2 and now[-1].gap > -subject.gap:
+    if fails and len(now) > 2 and now[-1].gap > max(-own.gap for own in now) + 1e-9:
         top = now[-1]
-        yield f"The widest gap is the excess of {top.name}: {share(top.exposure)} for {share(top.target)}."
-    if subject.ratio >= FAR_BELOW:
-        yield from _few_providers(result, subject.name)
+        yield f"{top.name} is furthest over its target: {share(top.exposure)} against {share(top.target)}."
 
 
-def _receives(own: Standing, before: Standing | None, is_harmed: bool) -> str:
-    target = f"against a target of {share(own.target)}"
-    target += f" ({_part(own)} of it)" if is_harmed and own.exposure else ""
+def _receives(own: Standing, before: Standing | None) -> str:
+    is_far = own.exposure and own.ratio < FAR_BELOW
+    target = f"only {own.part_of_target} of its target" if is_far else "against a target"
+    target += f" of {share(own.target)}"
     if before is None or share(before.exposure) == share(own.exposure):
         amount = share(own.exposure) if own.exposure else "none"
         return f"{own.name} {'still ' if before else ''}receives {amount} of the exposure, {target}."
@@ -146,17 +166,17 @@ def _other_harmed(others: Sequence[Standing], before: dict[str, Standing], by_ra
         return
     named = min(others, key=lambda own: own.ratio) if by_ratio else others[0]
     still = "still " if named.name in before and before[named.name].is_harmed else ""
-    gets = f"{_part(named)} of its target" if named.exposure else "nothing"
+    gets = f"{named.part_of_target} of its target" if named.exposure else "nothing"
     far = [own for own in others if own is not named and own.ratio < FAR_BELOW]
-    n_unshown = sum(not own.exposure for own in far)
-    rest = f", and {count(len(far), 'more group')} under {FAR_BELOW:.0%}" if far else ""
-    rest += f" ({n_unshown:,} with nothing)" if n_unshown else ""
+    rest = ""
+    if len(far) == 1:
+        rest = (
+            f", and {far[0].name} {f'{far[0].part_of_target} of its own' if far[0].exposure else 'nothing'}"
+        )
+    elif far:
+        rest = f", and {len(far):,} more groups under {FAR_BELOW:.0%} of theirs"
+        rest += f" ({n:,} with no exposure)" if (n := sum(not own.exposure for own in far)) else ""
     yield f"{named.name} {still}receives {gets}{rest}."
-
-
-def _part(own: Standing) -> str:
-    """Of its target. Rounding never makes that all or none."""
-    return f"{own.ratio:.0%}" if 0.01 <= own.ratio <= 0.99 else PERCENT.text(min(own.ratio, 0.9999))
 
 
 def _lowest_ratio_fails(evaluation: Evaluation, result: Result) -> bool:
@@ -172,15 +192,12 @@ def _widest_gap(groups: Sequence[Standing]) -> str:
     return in_words(POINTS.text(max(1e-4, *(abs(own.gap) for own in groups))))
 
 
-def _few_providers(result: Result, group: str) -> Iterator[str]:
-    if (found := concentration(result, group)) is None:
-        shown = result.groups[group]["providers_shown"]
-        if shown and shown < 0.5:
-            yield f"But only {share(shown)} of the providers in {group} are shown at all."
-    elif found.with_half <= _FEW * found.providers:
-        unshown = f", and {found.unshown:,} get none" if found.unshown else ""
-        few = f"{found.with_half:,} of the {found.providers:,} providers in {group}"
-        yield f"But half of its share goes to {few}{unshown}."
+def _few_providers(result: Result, group: Standing) -> Iterator[str]:
+    """Whether a share that is fair, or nearly so, goes to a few providers."""
+    found = concentration(result, group.name) if group.ratio >= FAR_BELOW else None
+    if found and found.with_half <= _FEW * found.providers:
+        unshown = f", and none to {found.unshown:,}" if found.unshown else ""
+        yield f"But half of that goes to {found.with_half:,} of its {found.providers:,} providers{unshown}."
 
 
 def _providers_finding(result: Result, baseline: Result | None) -> str:

@@ -1,14 +1,15 @@
 """A sweep's points as a scatter plot made of characters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from provfair.metrics.registry import METRICS
 from provfair.pipeline.frontier import NDCG, SCORE_KEPT
 from provfair.sweeps.result import Point, Sweep, column_of
+from provfair_cli.render.units import PERCENT, Unit, unit_of
 
 FRONT, OTHER, CHOSEN = "●", "○", "◆"
 _LIMIT = "┊"
-_COLUMNS, _ROWS = 61, 13
+_COLUMNS, PLOT_ROWS = 59, 13
 _LABEL_WIDTH = 5
 _LABELS = {name: metric.label for name, metric in METRICS.items()} | {
     "delta_e": "ΔE",
@@ -21,6 +22,10 @@ _LABELS = {name: metric.label for name, metric in METRICS.items()} | {
 def metric_label(column: str) -> str:
     attribute, _, metric = column.rpartition(".")
     return f"{_LABELS[metric]} {attribute}".strip()
+
+
+def column_unit(column: str) -> Unit:
+    return PERCENT if column == SCORE_KEPT else unit_of(column.rpartition(".")[2])
 
 
 def objective_label(sweep: Sweep) -> str:
@@ -44,7 +49,7 @@ def limit_of(sweep: Sweep) -> float | None:
     return min((rule.constant for rule in rules), default=None)
 
 
-def frontier_text(sweep: Sweep) -> str:
+def frontier_text(sweep: Sweep, n_rows: int = PLOT_ROWS) -> str:
     """Up is better and left is fairer. A point has its row number beside it, where there is room."""
     points, limit = plotted(sweep), limit_of(sweep)
     gaps = [gap for _, _, gap, _ in points]
@@ -53,11 +58,11 @@ def frontier_text(sweep: Sweep) -> str:
     span = (max(gaps) - least) or 1
     objectives = [objective for *_, objective in points]
     low, high = min(objectives), max(objectives)
-    cells = [[" "] * (_COLUMNS + _LABEL_WIDTH) for _ in range(_ROWS)]
+    cells = [[" "] * (_COLUMNS + _LABEL_WIDTH) for _ in range(n_rows)]
 
     placed = []
     for index, point, gap, objective in points:
-        row = cells[round((high - objective) / ((high - low) or 1) * (_ROWS - 1))]
+        row = cells[round((high - objective) / ((high - low) or 1) * (n_rows - 1))]
         column = round((gap - least) / span * (_COLUMNS - 1))
         if row[column] == " ":
             row[column] = CHOSEN if point is sweep.chosen else FRONT if point.on_front else OTHER
@@ -72,16 +77,17 @@ def frontier_text(sweep: Sweep) -> str:
         for row in cells:
             row[column] = row[column].strip() or _LIMIT
         keys.append(f"{_LIMIT} the gate's limit")
-    half, origin = _COLUMNS // 2, f"{least:.4f}" if least else "0"
-    scale = (
-        f"{origin:{half - 3}}{least + span / 2:<{half}.4f}{least + span:.4f} {metric_label(sweep.against)}"
-    )
-    return "\n".join(_framed(cells, low, high, scale, "   ".join([objective_label(sweep), *keys])))
+    half, tick = _COLUMNS // 2, column_unit(sweep.against).text
+    scale = f"{tick(least) if least else '0':{half - 3}}{tick(least + span / 2):{half}}{tick(least + span)}"
+    unit = column_unit(sweep.objective)
+    extra = max(unit.places_to_tell((low + high) / 2, end) for end in (low, high))
+    marked = {0: high} if low == high else {0: high, n_rows // 2: (low + high) / 2, n_rows - 1: low}
+    ticks = {row: unit.text(value, extra=extra) for row, value in marked.items()}
+    title = "   ".join([objective_label(sweep), *keys])
+    return "\n".join(_framed(cells, ticks, f"{scale} {metric_label(sweep.against)}", title))
 
 
-def _framed(cells: Sequence[Sequence[str]], low: float, high: float, scale: str, title: str) -> list[str]:
-    marked = {0: high} if low == high else {0: high, _ROWS // 2: (low + high) / 2, _ROWS - 1: low}
-    ticks = {row: f"{value:.{4 if high - low > 2e-4 else 6}f}" for row, value in marked.items()}
+def _framed(cells: Sequence[Sequence[str]], ticks: Mapping[int, str], scale: str, title: str) -> list[str]:
     margin = max(map(len, ticks.values()))
     lines = [
         f"{ticks.get(index, ''):>{margin}} {'┤' if index in ticks else '│'}{''.join(row)}".rstrip()

@@ -5,10 +5,11 @@ from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from provfair.pipeline.shell import value_text
 from provfair.sweeps.result import Point, Sweep
-from provfair_cli.render.frontier import limit_of, metric_label, objective_label, plotted
+from provfair_cli.render.frontier import column_unit, limit_of, metric_label, objective_label, plotted
 from provfair_cli.render.images import image_bytes
 from provfair_cli.render.plain import printable
 from provfair_cli.render.verdict import scope
@@ -77,6 +78,9 @@ def _draw_labels(axes: Axes, sweep: Sweep) -> None:
     meaning = _MEANINGS.get(sweep.against.rpartition(".")[2], "")
     axes.set_xlabel(printable(f"{metric_label(sweep.against)}{meaning} (lower is fairer)"))
     axes.set_ylabel(label[0].upper() + label[1:])
+    for axis, column in (axes.xaxis, sweep.against), (axes.yaxis, sweep.objective):
+        if (unit := column_unit(column)).symbol:
+            axis.set_major_formatter(PercentFormatter(1, symbol=unit.symbol))
     axes.margins(0.06)
     axes.grid(alpha=0.25)
     if labelled:

@@ -20,7 +20,7 @@ def escaped(text: str) -> str:
 
 
 def markdown(page: Page) -> str:
-    return "\n\n".join(map(_element, page)) + "\n"
+    return "\n\n".join(filter(None, map(_element, page))) + "\n"
 
 
 def _element(element: Element) -> str:

@@ -4,9 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from provfair.core import units
+
 Tone = Literal["plain", "strong", "faint", "good", "bad", "warning"]
 
-MISSING = "–"
+MISSING = units.MISSING
+SCREEN_LINES, SCREEN_COLUMNS = 35, 80
+"""What a command prints by default fits in this, standard error included."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +57,10 @@ Element: TypeAlias = Heading | PageTable | Line | Verbatim
 Page: TypeAlias = Sequence[Element]
 
 
-def margin(value: float, interval: Sequence[float] | None) -> str:
-    """The further end of an interval, as a suffix."""
-    return "" if interval is None else f"±{max(interval[1] - value, value - interval[0]):z.4f}"
-
-
 def number(value: float | None, signed: bool = False) -> str:
     """A count with its thousands marked, or anything else to four places.
 
     >>> number(12345), number(0.05551), number(-0.00001, signed=True), number(None)
     ('12,345', '0.0555', '0.0000', '–')
     """
-    if value is None:
-        return MISSING
-    sign = "+" if signed and round(value, 4) else ""
-    return f"{value:{sign},}" if isinstance(value, int) else f"{value:{sign}z,.4f}"
+    return units.PLAIN.text(value, signed)

@@ -5,6 +5,7 @@ from typing import Any
 
 from provfair.core.spelling import flag_of
 from provfair_cli.render.page import Cell, Element, Heading, Line, Page, PageTable, number
+from provfair_cli.render.units import share
 
 _COUNTS = {
     "users": "Users",
@@ -32,7 +33,7 @@ def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
     for by, attribute in description["attributes"].items():
         groups = attribute["groups"]
         columns = [column.capitalize() for column in next(iter(groups.values()))]
-        rows = [[Cell(name), *(Cell(number(v)) for v in row.values())] for name, row in groups.items()]
+        rows = [[Cell(name), *(Cell(_figure(v)) for v in row.values())] for name, row in groups.items()]
         page.append(PageTable([f"By {by}", *columns], rows))
     if with_stages:
         for index, stage in enumerate(description["stages"], 1):
@@ -40,6 +41,11 @@ def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
     if "diagnostics" in description:
         page += _diagnostics_elements(description["diagnostics"])
     return page
+
+
+def _figure(value: float | None) -> str:
+    """A group has counts and shares."""
+    return number(value) if isinstance(value, int) else share(value)
 
 
 def _stage_elements(index: int, stage: Mapping[str, Any]) -> Iterator[Element]:

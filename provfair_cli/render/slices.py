@@ -1,34 +1,40 @@
-"""A log's slices, periods and changes: the few that matter for people, and all of them for a spreadsheet."""
+"""A log's slices, periods and changes: the few that matter."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from math import ceil
-from typing import Any
 
 from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
 from provfair.evaluation.slices.changes import Change
 from provfair.evaluation.slices.results import SliceResult, slice_name
-from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable, margin, number
-from provfair_cli.render.verdict import percent
+from provfair_cli.render.names import short_names
+from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable, number
+from provfair_cli.render.standing import standings
+from provfair_cli.render.units import POINTS, share
+from provfair_cli.render.verdict import worst_input
 
 SLICES_SHOWN = 6
-_PERIODS_SHOWN = 10
+_MORE_PERIODS = 4  # than slices, since a table of periods needs no legend
 _CHANGES_SHOWN = 3
 _LONGEST_NAME = 16
 _BARS, _MOST_BARS = "▁▂▃▄▅▆▇█", 31
 
 
-def slice_elements(evaluation: Evaluation) -> Iterator[Element]:
-    """A baseline's slices are in CSV and JSON only."""
-    for result in evaluation.inputs:
+def slice_elements(
+    evaluation: Evaluation,
+    most: int = SLICES_SHOWN,
+    most_changes: int = _CHANGES_SHOWN,
+    only_worst: bool = False,
+) -> Iterator[Element]:
+    """Of each input, or of the one that does worst. A baseline's slices are in CSV and JSON only."""
+    for result in [worst_input(evaluation)] if only_worst else evaluation.inputs:
         if result.slices:
-            yield from _tables(evaluation, result)
-            yield from (
-                Line(change_in_words(change), "warning") for change in result.changes[:_CHANGES_SHOWN]
-            )
-            if (rest := len(result.changes) - _CHANGES_SHOWN) > 0:
+            yield from _tables(evaluation, result, most)
+            changes = [change_in_words(change) for change in result.changes[:most_changes]]
+            yield from (Line(text, "warning") for text in changes)
+            if (rest := len(result.changes) - most_changes) > 0:
                 yield Line(f"JSON and CSV have {count(rest, 'smaller change')}.", "faint")
 
 
@@ -45,28 +51,28 @@ def periods_of(result: Result) -> list[SliceResult]:
 def slices_table(
     evaluation: Evaluation, result: Result, rows: Sequence[SliceResult], heading: str
 ) -> PageTable:
-    cells = [[*_cells(own), Cell(_furthest(evaluation, own))] for own in rows]
-    return PageTable([*_headings(result, heading), "Furthest group (target)"], cells)
+    cells = [[*_cells(own), Cell(_worst_off(evaluation, own))] for own in rows]
+    return PageTable([*_headings(result, heading), "Worst off (target)"], cells)
 
 
 def change_in_words(change: Change) -> str:
     where = f"In {slice_name(change.slice)}" if change.slice else "Overall"
     before, after = change.exposure_before, change.exposure_after
     return (
-        f"{where}, {change.group} {'fell' if after < before else 'rose'} from {percent(before, after)} to "
-        f"{percent(after, before)} of the exposure on {change.since}."
+        f"{where}, {change.group} {'fell' if after < before else 'rose'} from {share(before)} to "
+        f"{share(after)} of exposure on {change.since}."
     )
 
 
-def _tables(evaluation: Evaluation, result: Result) -> Iterator[Element]:
+def _tables(evaluation: Evaluation, result: Result, most: int) -> Iterator[Element]:
     periods, slices = periods_of(result), [(whole, own) for whole, own in by_slice(result) if whole]
-    shown, notes = slices[:SLICES_SHOWN], []
+    shown, notes = slices[:most], []
     heading = "Slice" if slices else str(evaluation.over).capitalize()
     if len(evaluation.results) > 1:
-        yield Heading(result.name)
+        yield Heading(short_names(evaluation.results)[result.name])
     if len(slices) > len(shown):
-        notes.append(f"These are the worst {len(shown)} of {len(slices):,} slices.")
-    if not periods or (not slices and len(periods) <= _PERIODS_SHOWN):
+        notes.append(f"The worst {len(shown)} of {len(slices):,} slices.")
+    if not periods or (not slices and len(periods) <= most + _MORE_PERIODS):
         yield slices_table(evaluation, result, periods or [whole for whole, _ in shown], heading)
     else:
         days = [own.period for own in periods]
@@ -78,7 +84,7 @@ def _tables(evaluation: Evaluation, result: Result) -> Iterator[Element]:
         cells = [[*own, Cell(_bars(trend, top))] for (own, _), trend in zip(rows, trends, strict=True)]
         yield PageTable([*_headings(result, heading), f"ΔE by {evaluation.over}"], cells)
         each = f" Each bar is the worst of {step}." if step > 1 else ""
-        notes.append(f"Bars run from {days[0]} to {days[-1]}, and from 0 to {top:.4f}.{each}")
+        notes.append(f"Bars: {days[0]} to {days[-1]}, 0 to {POINTS.text(top)}.{each}")
     if notes:
         yield Line(" ".join(notes), "faint")
 
@@ -93,22 +99,17 @@ def _cells(own: SliceResult) -> list[Cell]:
 
 def _gap(own: SliceResult | Result) -> Cell:
     value = own.metrics["delta_e"]
-    return Cell(number(value), suffix=margin(value or 0, own.intervals.get("delta_e")))
+    return Cell(POINTS.text(value), suffix=POINTS.interval(value or 0, own.intervals.get("delta_e")))
 
 
-def _furthest(evaluation: Evaluation, own: SliceResult) -> str:
-    gaps = [
-        (round(abs(exposure - target), 9), exposure < target, name, exposure, target)
-        for part in own.attributes.values() or [own]
-        for name, row in part.groups.items()
-        if evaluation.group == name or evaluation.group not in part.groups
-        if (exposure := row["exposure"]) is not None and (target := row["target"]) is not None
-    ]
-    if not gaps:
+def _worst_off(evaluation: Evaluation, own: SliceResult) -> str:
+    parts = zip(own.attributes.values() or [own], evaluation.scopes, strict=False)
+    groups = [group for part, scope in parts for group in standings(part.groups, scope.group)[:1]]
+    if not groups:
         return MISSING
-    *_, name, exposure, target = max(gaps)
+    name, exposure, target = max(groups, key=lambda group: group.harm)
     name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
-    return f"{name} {percent(exposure, target)} ({percent(target, exposure)})"
+    return f"{name} {share(exposure)} ({share(target)})"
 
 
 def _trend(periods: Sequence[SliceResult], days: Sequence[str | None], step: int) -> list[float | None]:
@@ -123,27 +124,3 @@ def _bars(gaps: Sequence[float | None], top: float) -> str:
     '▁▃·█'
     """
     return "".join("·" if gap is None else _BARS[round(gap / top * (len(_BARS) - 1))] for gap in gaps)
-
-
-def slice_records(evaluation: Evaluation, result: Result) -> Iterator[tuple[SliceResult, dict[str, Any]]]:
-    """Each slice and period, with the columns that only its row has."""
-
-    def key(values: Mapping[str, str | None], period: str | None) -> tuple[Any, ...]:
-        return *values.items(), period
-
-    outcomes: dict[tuple[Any, ...], dict[str, bool]] = {}
-    for check in evaluation.gate.slice_checks if evaluation.gate else ():
-        if check.result == result.name:
-            own = outcomes.setdefault(key(check.slice, check.period), {"passed": True, "too_small": False})
-            own["passed"] &= check.passed
-            own["too_small"] |= check.too_small
-    # Of two attributes that shift at once, the wider shift stays.
-    changes = {
-        key(change.slice, change.since): {"delta_e_before": change.before, "delta_e_after": change.after}
-        for change in reversed(result.changes)
-    }
-    for row in result.slices:
-        place = key(row.slice, row.period)
-        where = {"slice": slice_name(row.slice), "period": row.period}
-        values = {f"slice:{name}": value for name, value in row.slice.items()}
-        yield row, where | values | outcomes.get(place, {}) | changes.get(place, {})

@@ -3,7 +3,10 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from provfair.evaluation.group_table import providers_by_group
+import numpy as np
+
+from provfair.core.units import share
+from provfair.data.target import harm_of
 from provfair.evaluation.result import Result
 
 FAR_BELOW = 0.8
@@ -25,12 +28,18 @@ class Standing(NamedTuple):
         return self.exposure / self.target if self.target else float("inf")
 
     @property
-    def harm(self) -> float:
-        """The shortfall, times its part of the target.
+    def part_of_target(self) -> str:
+        """Rounding never makes it none, or hides that a harmed group lacks some."""
+        text = f"{self.ratio:,.0%}"
+        return (
+            share(self.ratio)
+            if (text == "0%" and self.exposure) or (text == "100%" and self.is_harmed)
+            else text
+        )
 
-        The shortfall alone would always name a large group, and the ratio alone a group of one item.
-        """
-        return -self.gap * (1 - self.ratio) if self.gap < 0 else 0
+    @property
+    def harm(self) -> float:
+        return float(harm_of(np.array(self.exposure), np.array(self.target)))
 
     @property
     def is_harmed(self) -> bool:
@@ -62,12 +71,16 @@ class Concentration(NamedTuple):
 
 def concentration(result: Result, group: str) -> Concentration | None:
     """None if the group's providers are not known, or none of them is shown."""
-    catalog, exposure = result.catalog, result.provider_exposure
-    groups = next((own for own in catalog.attributes if own.by == result.by and group in own.names), None)
-    if groups is None or exposure is None or result.groups[group]["top_provider_share"] is None:
+    catalog, groups = result.catalog, result.attribute
+    if catalog.providers is None or result.groups[group]["top_provider_share"] is None:
         return None
-    members = providers_by_group(catalog, groups)[list(groups.names).index(group)]
-    own = exposure[members[catalog.active_providers[members]]]
+    number = groups.names.index(group)
+    exposure = result.item_exposure
+    if catalog.provider_labels(groups) is None:  # the label is the items', and a provider may have others
+        exposure = exposure * groups.part(number)
+    own = catalog.providers.totals(exposure)[catalog.providers_in(groups, number) & catalog.active_providers]
+    if not own.any():
+        return None
     own.sort()
     running = own[::-1].cumsum()
     return Concentration(len(own), int((running < running[-1] / 2).sum()) + 1, int((own == 0).sum()))

@@ -1,49 +1,85 @@
 """A sweep as a page, and as rows for a spreadsheet."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
-from provfair.core.text import first_few
+from provfair.core.text import count, first_few
 from provfair.pipeline.frontier import NDCG
 from provfair.pipeline.shell import value_text
 from provfair.sweeps.result import Point, Sweep, column_of
 from provfair.sweeps.rules import DEVIATION, TEST
-from provfair_cli.render.frontier import FRONT, OTHER, frontier_text, metric_label, objective_label
-from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Verbatim, number
+from provfair_cli.render.frontier import (
+    FRONT,
+    OTHER,
+    PLOT_ROWS,
+    column_unit,
+    frontier_text,
+    metric_label,
+    objective_label,
+)
+from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Verbatim
 from provfair_cli.render.verdict import scope, unprotected
 
 _ROWS_NAMED = 12
+_FEWEST_PLOT_ROWS, _FEWEST_SETTINGS = 5, 5
 
 
 def sweep_page(sweep: Sweep, verdict_first: bool = False) -> Page:
-    body: list[Element] = [
-        Heading(
-            f"{metric_label(sweep.against)} and {objective_label(sweep)} in the top {sweep.k}, {scope(sweep)}"
-        ),
-        points_table(sweep),
-    ]
+    return _page(sweep, len(sweep.points), PLOT_ROWS, verdict_first=verdict_first, with_deviations=True)
+
+
+def brief_sweep_page(sweep: Sweep, room: int) -> Page:
+    """To fit in `room` lines the plot shrinks and goes, and then the settings that matter least."""
+    from provfair_cli.render.terminal import fitted
+
+    n_points = len(sweep.points)
+    pages = chain(
+        [sweep_page(sweep)],
+        (_page(sweep, n_points, rows) for rows in range(PLOT_ROWS, _FEWEST_PLOT_ROWS - 1, -2)),
+        (_page(sweep, most, 0) for most in range(min(n_points, max(room, 0)), _FEWEST_SETTINGS, -1)),
+        [_page(sweep, _FEWEST_SETTINGS, 0)],
+    )
+    return fitted(pages, room)
+
+
+def _page(
+    sweep: Sweep, most: int, plot_rows: int, verdict_first: bool = False, with_deviations: bool = False
+) -> Page:
+    title = f"{metric_label(sweep.against)} and {objective_label(sweep)} in the top {sweep.k}, {scope(sweep)}"
+    body: list[Element] = [Heading(title), points_table(sweep, most)]
+    left_out = [count(rest, "more setting")] if (rest := len(sweep.points) - most) > 0 else []
     if len(sweep.seeds) > 1:
-        body.append(_deviations_table(sweep))
+        body += [_deviations_table(sweep)] * with_deviations
+        left_out += ["the deviations"] * (not with_deviations)
+    legend = _legend(sweep)
     if len(sweep.points) > 1 and sweep.front:
-        body.append(Verbatim(frontier_text(sweep)))
-    body += [Line(text, "faint") for text in (_legend(sweep), *notes_of(sweep))]
+        body += [Verbatim(frontier_text(sweep, plot_rows))] if plot_rows else []
+        left_out += ["the plot"] * (not plot_rows)
+    legend += f" For {' and '.join(left_out)}, add --all." * bool(left_out)
+    body += [Line(text, "faint") for text in (legend, *notes_of(sweep))]
     verdict = [*_verdict(sweep), *(Line(note, "warning") for note in sweep.notes)]
     return verdict + body if verdict_first else body + verdict
 
 
-def points_table(sweep: Sweep) -> PageTable:
+def points_table(sweep: Sweep, most: int) -> PageTable:
+    """If not all fit, the chosen setting stays, and then those on the front."""
+    kept = sorted(
+        enumerate(sweep.points, 1), key=lambda own: (own[1] is not sweep.chosen, not own[1].on_front)
+    )
     varied, columns = _varied(sweep), _columns(sweep)
     options = [name.partition(".")[2] for name in varied]
     names = [option if options.count(option) == 1 else n for n, option in zip(varied, options, strict=True)]
     rows = []
-    for index, point in enumerate(sweep.points, 1):
+    for index, point in sorted(kept[:most], key=lambda own: own[0]):
         mark = "!" if point.failure else FRONT if point.on_front else OTHER
         row = [Cell(f"{mark} {index}", "strong" if point.on_front else "plain")]
         row += [Cell(value_text(point.settings.get(name, MISSING))) for name in varied]
         if sweep.rules:
             row.append(_gate_cell(sweep, point))
-        values = ((point.test if of_test else point.metrics).get(metric) for metric, of_test in columns)
-        rows.append(row + [Cell(number(value)) for value in values])
+        for metric, of_test in columns:
+            row.append(Cell(column_unit(metric).text((point.test if of_test else point.metrics).get(metric))))
+        rows.append(row)
     labels = ["#", *names, "Gate"] if sweep.rules else ["#", *names]
     return PageTable(labels + [_heading(*column) for column in columns], rows, labels=len(labels))
 
@@ -121,8 +157,10 @@ def _deviations_table(sweep: Sweep) -> PageTable:
     """A table of its own, since means and deviations together would not fit a terminal."""
     columns, rows = _columns(sweep), []
     for index, point in enumerate(sweep.points, 1):
-        values = ((point.test_deviations if of_test else point.deviations).get(m) for m, of_test in columns)
-        rows.append([Cell(str(index)), *(Cell(number(value)) for value in values)])
+        rows.append([Cell(str(index))])
+        for metric, of_test in columns:
+            value = (point.test_deviations if of_test else point.deviations).get(metric)
+            rows[-1].append(Cell(column_unit(metric).of_change.text(value)))
     return PageTable(["Standard deviation", *(_heading(*column) for column in columns)], rows)
 
 
@@ -133,11 +171,9 @@ def _gate_cell(sweep: Sweep, point: Point) -> Cell:
 
 
 def _legend(sweep: Sweep) -> str:
-    sentences = [f"{FRONT} is on the Pareto front: no other setting is both fairer and better."]
+    sentences = [f"{FRONT} is on the Pareto front: no other is both fairer and better."]
     if sweep.objective == NDCG:
-        sentences.append(
-            "Settings are compared on the validation split; test metrics are for the final lists."
-        )
+        sentences.append("Settings are compared on the validation split, not on test.")
     if ("coverage_minority", True) in _columns(sweep):
         sentences.append("Min. cov. is the share of the minority's items that appear in a list.")
     if len(sweep.seeds) > 1:

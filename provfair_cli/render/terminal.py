@@ -1,16 +1,25 @@
 """Pages in a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from typing import IO
 
-from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from provfair_cli.render.page import Cell, Heading, Line, Page, PageTable, Tone, Verbatim
-from provfair_cli.render.plain import printable
+from provfair_cli.render.page import (
+    SCREEN_COLUMNS,
+    Cell,
+    Element,
+    Heading,
+    Line,
+    Page,
+    PageTable,
+    Tone,
+    Verbatim,
+)
+from provfair_cli.render.plain import lines_taken, printable
 
 STYLES: dict[Tone, str] = {
     "plain": "",
@@ -20,7 +29,7 @@ STYLES: dict[Tone, str] = {
     "bad": "red",
     "warning": "yellow",
 }
-_GAP = 3
+_GAP = 2
 _MAX_TEXT_WIDTH = 32
 
 
@@ -34,23 +43,59 @@ def console_for(file: IO[str], width: int | None = None) -> Console:
 
 
 def draw(page: Page, console: Console) -> None:
-    previous = None
-    for element in page:
-        if previous is not None and not (isinstance(element, Line) and isinstance(previous, Line | Heading)):
-            console.print()
-        previous = element
+    for is_spaced, element in _spaced(page):
+        console.line(is_spaced)
         match element:
             case Heading(text, tone):
-                console.print(Text(printable(text), f"bold {STYLES[tone]}"))
+                _print_text(Text(printable(text), f"bold {STYLES[tone]}"), console)
             case Line(text, tone):
-                # A terminal wraps at words. A log keeps each line whole, for grep.
-                console.print(Text(printable(text), STYLES[tone]), soft_wrap=not console.is_terminal)
+                _print_text(Text(printable(text), STYLES[tone]), console)
             case Verbatim(text):
                 console.print(Text("\n".join(map(printable, text.split("\n")))), soft_wrap=True)
             case PageTable():
                 for index, columns in enumerate(_column_sets(element, console.width)):
                     console.line(bool(index))
-                    console.print(_table(element, columns))
+                    console.print(_table(element, columns, console.width), soft_wrap=True)
+
+
+def fitted(pages: Iterable[Page], room: int) -> Page:
+    """The first of these pages that fits in so many lines of a standard screen, or else the last."""
+    for page in pages:
+        if height(page) <= room:
+            break
+    return page
+
+
+def height(page: Page) -> int:
+    """How many lines it takes on a standard screen."""
+    n_lines = 0
+    for is_spaced, element in _spaced(page):
+        if isinstance(element, PageTable):
+            tables = (_table(element, own, SCREEN_COLUMNS) for own in _column_sets(element, SCREEN_COLUMNS))
+            n_lines += sum(table.plain.count("\n") + 2 for table in tables) - 1
+        elif isinstance(element, Verbatim):
+            n_lines += sum(map(lines_taken, element.text.split("\n")))
+        else:
+            n_lines += lines_taken(element.text)
+        n_lines += is_spaced
+    return n_lines
+
+
+def fits_width(table: PageTable) -> bool:
+    return len(list(_column_sets(table, SCREEN_COLUMNS))) == 1
+
+
+def _spaced(page: Page) -> Iterator[tuple[bool, Element]]:
+    """Each element, and whether an empty line goes before it. Lines stay with what they follow."""
+    for previous, element in zip([None, *page], page, strict=False):
+        is_attached = isinstance(element, Line) and not isinstance(previous, Verbatim)
+        is_attached |= isinstance(element, PageTable) and isinstance(previous, Heading)
+        yield not (is_attached or previous in (None, Line(""))), element
+
+
+def _print_text(text: Text, console: Console) -> None:
+    """A terminal wraps at words. A log keeps each line whole, for grep."""
+    console.print(text, soft_wrap=not console.is_terminal)
 
 
 def styled(cell: Cell) -> Text:
@@ -85,12 +130,23 @@ def _column(table: PageTable, column: int) -> list[Text]:
     return [Text(" " * (edge - heading.cell_len)) + heading, *texts]
 
 
-def _table(table: PageTable, columns: Sequence[int]) -> Table:
-    drawn = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, border_style="dim")
-    headings, *rows = zip(*(_column(table, column) for column in columns), strict=True)
-    max_width = _MAX_TEXT_WIDTH if columns[-1] >= table.labels else None
-    for heading in headings:
-        drawn.add_column(heading, overflow="fold", max_width=max_width)
-    for row in rows:
-        drawn.add_row(*row)
-    return drawn
+def _table(table: PageTable, columns: Sequence[int], width: int) -> Text:
+    """Text that is too long for its column goes on in the next line."""
+    texts = [_column(table, column) for column in columns]
+    most = _MAX_TEXT_WIDTH if columns[-1] >= table.labels else width
+    widths = [min(max(text.cell_len for text in own), most) for own in texts]
+    while sum(widths) + _GAP * (len(widths) - 1) > width and max(widths[: table.labels], default=0) > _GAP:
+        widths[widths.index(max(widths[: table.labels]))] -= 1
+    lines = []
+    for number, row in enumerate(zip(*texts, strict=True)):
+        for parts in zip_longest(*map(_folded, row, widths), fillvalue=Text()):
+            padded = (part + " " * (own - part.cell_len) for part, own in zip(parts, widths, strict=True))
+            line = Text(" " * _GAP).join(padded)
+            line.rstrip()
+            line.stylize("" if number else "bold underline")
+            lines.append(line)
+    return Text("\n").join(lines)
+
+
+def _folded(text: Text, width: int) -> Iterable[Text]:
+    return [text] if text.cell_len <= width else text.wrap(Console(), width, overflow="fold")

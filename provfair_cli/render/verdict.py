@@ -1,4 +1,4 @@
-"""An evaluation's outcome, in words."""
+"""What was measured, and the gate's checks, for a reader who wrote the rules."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -7,8 +7,10 @@ from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
 from provfair.evaluation.slices.results import slice_name
-from provfair.evaluation.verdict import Check, SliceCheck
-from provfair_cli.render.page import Cell, Element, Heading, Line, PageTable
+from provfair.evaluation.verdict import Check, Reversal, SliceCheck
+from provfair_cli.render.names import short_names
+from provfair_cli.render.page import Cell, PageTable
+from provfair_cli.render.units import unit_of
 
 if TYPE_CHECKING:
     from provfair.sweeps.result import Sweep
@@ -63,11 +65,12 @@ def finding(evaluation: Evaluation, result: Result) -> str:
 
 
 def value_and_threshold(check: Check) -> tuple[str, str]:
-    """The value and the threshold, with enough digits to differ."""
+    """The value and the threshold in the metric's unit, with enough digits to differ."""
     if isinstance(check.value, int):
         return f"{check.value:,}", f"{check.threshold:,.10g}"
-    places = next((p for p in range(4, 13) if round(check.value, p) != round(check.threshold, p)), 4)
-    return f"{check.value:.{places}f}", f"{check.threshold:.{places}f}"
+    unit, threshold = unit_of(check.rule.metric), float(check.threshold)
+    extra = unit.places_to_tell(check.value, threshold)
+    return unit.text(check.value, extra=extra), unit.text(threshold, extra=extra)
 
 
 def headline(evaluation: Evaluation) -> str:
@@ -103,36 +106,50 @@ def slice_outcome(evaluation: Evaluation) -> Iterator[str]:
         yield f"Checked on the total only: {', '.join(rules)}."
 
 
-def failures(evaluation: Evaluation) -> Iterator[str]:
-    for check in shown_checks(evaluation):
-        if not check.passed:
-            value, threshold = value_and_threshold(check)
-            where = f" in {slice_name(check.slice, check.period)}" if isinstance(check, SliceCheck) else ""
-            yield f"{check.result} fails {check.text}{where}: value {value}, threshold {threshold}."
+def failures(evaluation: Evaluation) -> list[str]:
+    return [failure(evaluation, check) for check in shown_checks(evaluation) if not check.passed]
 
 
-def unprotected(outcome: "Evaluation | Sweep") -> Iterator[str]:
-    if names := outcome.unprotected:
-        rest = len(names) - _GROUPS_NAMED
-        listed = ", ".join(names[:_GROUPS_NAMED])
-        if rest > 0:
-            listed += f" and {count(rest, 'other group')}"
-        yield (
-            f"Too small for this threshold to protect: {listed}. A group whose target is below it passes "
-            "with no exposure at all; a rule such as 'exposure_ratio>=0.8' covers every group."
-        )
+def failure(evaluation: Evaluation, check: Check) -> str:
+    value, threshold = value_and_threshold(check)
+    subject = short_names(evaluation.results)[check.result]
+    if isinstance(check, SliceCheck):
+        subject = slice_name(check.slice, check.period) + f" in {subject}" * (len(evaluation.inputs) > 1)
+    return f"{subject} fails {check.text}: value {value}, threshold {threshold}."
 
 
-def reversals(evaluation: Evaluation) -> Iterator[str]:
+def too_small_to_protect(names: Sequence[str], most: int) -> str:
+    rest = f" and {count(len(names) - most, 'other group')}" if len(names) > most else ""
+    return f"Too small for this threshold to protect: {', '.join(names[:most])}{rest}."
+
+
+def unprotected(outcome: "Evaluation | Sweep", most: int = _GROUPS_NAMED) -> Iterator[str]:
+    if outcome.unprotected:
+        too_small = too_small_to_protect(outcome.unprotected, most)
+        yield f"{too_small} A rule such as 'exposure_ratio>=0.8' covers every group."
+
+
+def could_reverse(reversal: Reversal) -> str:
+    return f"Unlabelled providers could reverse this verdict: if all their items were {reversal.group}"
+
+
+def reversals(evaluation: Evaluation) -> list[str]:
     """Where labels for the unlabelled items could give the opposite verdict."""
-    for reversal in evaluation.gate.reversals if evaluation.gate else ():
+
+    def described(reversal: Reversal) -> str:
         check = reversal.check
-        where = f" in {check.result}" if len(evaluation.inputs) > 1 else ""
-        yield (
-            f"Unlabelled providers could reverse this verdict: if all their items were {reversal.group}, "
-            f"{check.text} would {'pass' if check.passed else 'fail'}{where} with "
-            f"{value_and_threshold(check)[0]}."
-        )
+        where = f" in {short_names(evaluation.results)[check.result]}" if len(evaluation.inputs) > 1 else ""
+        outcome = f"{'pass' if check.passed else 'fail'}{where} with {value_and_threshold(check)[0]}"
+        return f"{could_reverse(reversal)}, {check.text} would {outcome}."
+
+    return list(map(described, evaluation.gate.reversals if evaluation.gate else ()))
+
+
+def worst_input(evaluation: Evaluation) -> Result:
+    """One that fails, if any does, and of those the one with the widest gap."""
+    checks = evaluation.gate.every_check if evaluation.gate else ()
+    failing = {check.result for check in checks if not check.passed}
+    return max(evaluation.inputs, key=lambda own: (own.name in failing, own.metrics["delta_e"] or 0))
 
 
 def failing_results(evaluation: Evaluation) -> list[Result]:
@@ -143,20 +160,6 @@ def failing_results(evaluation: Evaluation) -> list[Result]:
         if not check.passed and check.rule.concerns_disparity and check.attribute in (None, evaluation.by)
     }
     return [result for result in evaluation.inputs if result.name in failed]
-
-
-def gate_elements(evaluation: Evaluation) -> Iterator[Element]:
-    if evaluation.gate is None:
-        return
-    mark = "✓" if evaluation.passed else "✗"
-    yield Heading(f"{mark} {headline(evaluation)}", "good" if evaluation.passed else "bad")
-    yield from (Line(text, "warning") for text in unprotected(evaluation))
-    yield from (Line(text, "warning") for text in reversals(evaluation))
-    for own in evaluation.by_attribute():
-        for result in failing_results(own):
-            yield Line(f"In {result.name}, {finding(own, result)}")
-    yield from map(Line, slice_outcome(evaluation))
-    yield checks_table(shown_checks(evaluation))
 
 
 def checks_table(checks: Sequence[Check]) -> PageTable:

@@ -32,7 +32,7 @@ def test_lists_tables_and_flags(examples, cli):
         '[evaluate]\nproviders = "providers.csv"\nrequire = ["users>=300", "delta_e<=0.01"]\n'
     )
     assert "Changed 0 of 300" in cli("rerank scores.csv").stderr
-    assert "→ 0.0100" in cli("rerank scores.csv --no-at-least").stderr.replace("0.0099", "0.0100")
+    assert "→ 1.00%" in cli("rerank scores.csv --no-at-least").stderr.replace("0.99%", "1.00%")
     assert cli("evaluate lists.csv").returncode == 1
 
 

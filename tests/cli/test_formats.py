@@ -76,7 +76,7 @@ def test_a_failure_prints_each_rule_even_when_quiet(examples, cli):
         f"{EVALUATE} --max-delta-e 0.01 --require 'users>=301' --require 'coverage>0.1' -q -o out.json"
     )
     assert result.returncode == 1
-    assert re.search(r"delta_e<=0.01: value 0\.\d{4}, threshold 0\.0100", result.stderr)
+    assert re.search(r"delta_e<=0.01: value 19\.86 pp, threshold 1\.00 pp", result.stderr)
     assert "users>=301: value 300, threshold 301" in result.stderr
     assert "coverage" not in result.stderr
     assert json.loads((examples / "out.json").read_text())["gate"]["passed"] is False
@@ -103,11 +103,11 @@ def test_compare_puts_each_value_side_by_side_and_marks_real_differences(example
     ]
     (examples / "all.csv").write_text("\n".join(["model,user,item,rank,score", *rows]))
 
-    shown = cli("evaluate all.csv --compare model --providers providers.csv").stdout
+    shown = cli("evaluate all.csv --compare model --providers providers.csv --all").stdout
 
     assert re.search(r"Metric +plain +same +fair", shown)
-    assert re.search(r"\nsame +0\.0000 ±0\.0000 *\n", shown)
-    assert re.search(r"\nfair +-0\.\d+ ±0\.\d+ \*", shown)
+    assert re.search(r"\nsame +0\.00 pp ±0\.00\n", shown)
+    assert re.search(r"\nfair +-19\.\d+ pp \[-2\d\.\d+, -1\d\.\d+\] \*", shown)
 
 
 def test_a_narrow_terminal_cuts_no_number_short(examples, cli, monkeypatch):

@@ -108,7 +108,7 @@ def test_a_write_that_runs_out_of_room_keeps_the_old_file(output, examples, shel
 def test_an_interrupt_is_exit_2_and_leaves_nothing(stop, tmp_path):
     provfair.synth(users=3000, items=300).save(tmp_path / "data.npz")
     process = subprocess.Popen(
-        [sys.executable, "-m", "provfair_cli", "train", "data.npz", "-o", "out.npz"],
+        [sys.executable, "-m", "provfair_cli", "train", "data.npz", "-o", "out.npz", "--verbose"],
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         text=True,

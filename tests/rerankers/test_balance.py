@@ -149,7 +149,7 @@ def test_an_unreachable_target_names_the_nearest_share():
     run = run_of(counts, ranked_of(biased(200, counts)))
     first_place = 1 / (1 + 1 / np.log2(3))
 
-    with pytest.raises(UnreachableError, match=f"'b' {first_place:.4f} against 0.9000"):
+    with pytest.raises(UnreachableError, match=f"'b' {first_place:.2%} against 90.00%"):
         provfair.rerank(run, k=2, target="b=0.9")
     nearest = provfair.rerank(run, k=2, target="b=0.9", best_effort=True)
     assert shares(nearest)[1] == pytest.approx(first_place)

@@ -202,7 +202,7 @@ def test_a_tiny_group_without_candidates_is_named_with_what_helps():
         how="vertical_relaxed",
     )
     with pytest.raises(
-        UnreachableError, match=r"'other' 0.0000 against 0.0025 \(1 item\).*--merge.*--tolerance"
+        UnreachableError, match=r"'other' 0.00% against 0.25% \(1 item\).*--merge.*--tolerance"
     ):
         lists_of(many_users(), catalog, "catalog", k=1)
 

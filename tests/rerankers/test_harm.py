@@ -26,7 +26,7 @@ def with_lists(monkeypatch, method, items):
 def test_every_method_with_a_target_is_checked_before_anything_is_written(method, monkeypatch, tmp_path):
     run = one_slot_each([0] * 80 + [1] * 20, [0, 1])
     with_lists(monkeypatch, method, [0] * 90 + [1] * 10)
-    harm = "'b' from 0.2000 to 0.1000, against a target of 0.5000"
+    harm = "'b' from 20.00% to 10.00%, against a target of 50.00%"
 
     with pytest.raises(UnreachableError, match=f"{harm}.*--best-effort"):
         provfair.rerank(run, method=method, k=1, output=tmp_path / "lists.csv")

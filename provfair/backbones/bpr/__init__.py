@@ -145,7 +145,7 @@ class BPR(Backbone):
                 worse = f" After upsampling, it can do worse than {option('lambda_', 0)}."
                 yield (
                     f"{option('lambda_', format(self.lambda_, 'g'))} leaves {quoted(groups.names[group])} "
-                    f"with {shares[group]:.4f} of exposure, against a target of {target.shares[group]:.4f}."
+                    f"with {shares[group]:.2%} of exposure, against a target of {target.shares[group]:.2%}."
                     f"{worse if len(task.run.added) else ''} {option('lambda_', 'auto')} steers by exposure."
                 )
 

@@ -153,7 +153,11 @@ class InteractionColumns:
             lines.append(f"Left out {count(totals.upsampled, 'upsampled row')}.")
         if repeats := totals.kept - n_distinct:
             lines.append(f"Merged {count(repeats, 'repeat')} of a user and an item.")
-        return self.columns.report(*lines, rows=totals.rows, form=form)
+        report = self.columns.report(*lines, rows=totals.rows, form=form)
+        fates = {"left out": totals.rows - totals.kept, "merged": repeats}
+        return replace(
+            report, brief=report.brief.saying(*(f"{n:,} {fate}" for fate, n in fates.items() if n))
+        )
 
     @property
     def _rule(self) -> str:

@@ -72,5 +72,5 @@ def _core(pairs: Pairs, least: tuple[int, int], report: ReadReport) -> Bools:
     options = f"{option('min_user', least[0])} and {option('min_item', least[1])}"
     if not kept.any():
         raise InputError(f"No interaction of {pairs.name} is left after {options}. Lower them.")
-    report.summary.append(f"Left out {count(int((~kept).sum()), 'interaction')} for {options}.")
+    report.say(f"Left out {count(int((~kept).sum()), 'interaction')} for {options}.")
     return kept

@@ -56,6 +56,15 @@ class OrderCounts:
             sentences.append(f"Left out {count(self.padding - unscored, 'row')} of padding.")
         return " ".join(sentences)
 
+    def remarks(self, columns: ListColumns) -> list[str]:
+        """What `described` says that a user would not expect."""
+        remarks = [f"{left_out:,} left out"] if (left_out := self.repeats + self.padding) else []
+        if self.disagreements:
+            remarks.append("in order of rank")
+        elif list(columns.order) == ["row"] and not columns.keys.by_row:
+            remarks.append("in the file's order")
+        return remarks
+
 
 @dataclass(frozen=True, eq=False)
 class ListOrderer:

@@ -92,6 +92,11 @@ def _without(ids: pl.Series, name: str, read: ReadReport, run: Run) -> Run:
     if idle := int(np.count_nonzero(~catalog.active_providers)):
         line += f", which leaves {count(idle, 'provider')} with none"
     stage = Stage(
-        "exclude", {"exclude": name}, {"excluded": int(excluded.sum())}, [*read.summary, f"{line}."], notes
+        "exclude",
+        {"exclude": name},
+        {"excluded": int(excluded.sum())},
+        [*read.summary, f"{line}."],
+        notes,
+        [f"{line}."],
     )
     return replace(run.after(stage), catalog=catalog)

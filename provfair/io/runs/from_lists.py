@@ -112,6 +112,7 @@ class ListReader:
             report = ReadReport()
             report.add(table_report)
             report.summary += shared.summary
+            report.brief += shared.brief
             report.notes += shared.notes
             check_list_ids(table, train, test, self.providers, like and base, users, report)
             report.summary += describe_catalog(run, self.options.by)
@@ -190,5 +191,7 @@ class ListReader:
                 "users_with_only_padding": 0 if table.columns.keys.by_row else counts.empty_lists,
             }
             order = counts.described(table.columns, 0 if compare else table.counts.unscored)
-            stage = Stage("read", options, facts, [first, order, *rest], report.notes)
+            line = report.reports[0].brief.saying(*(() if compare else counts.remarks(table.columns)))
+            brief = [str(line), *report.brief[1:]]
+            stage = Stage("read", options, facts, [first, order, *rest], report.notes, brief)
             yield name, with_log(run, table, read, self.storage).after(stage, candidates=read.lists)

@@ -39,4 +39,6 @@ def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_ta
         trained = ids.filter(run.training_counts() > 0)
         run = replace(run, catalog=marked_if_partial(run.catalog, providers, listed, trained))
     summary = [*report.summary, *describe_catalog(run, options.by)]
-    return run.after(Stage("regroup", recorded(options), summary=summary, notes=report.notes))
+    return run.after(
+        Stage("regroup", recorded(options), summary=summary, notes=report.notes, brief=report.brief)
+    )

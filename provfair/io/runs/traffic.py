@@ -155,5 +155,7 @@ def _weighted(run: Run, traffic: Floats, name: str, report: ReadReport) -> Run:
     total = float(own.sum())
     users = count(int(np.count_nonzero(own)), "user")
     line = f"Traffic: {total:,.10g} requests from {users}, at most {own.max():,.10g} from one."
-    stage = Stage("traffic", {"traffic": name}, {"requests": total}, [*report.summary, line], report.notes)
+    stage = Stage(
+        "traffic", {"traffic": name}, {"requests": total}, [*report.summary, line], report.notes, [line]
+    )
     return run.after(stage, traffic=traffic)

@@ -9,6 +9,7 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
+from provfair.io.tables.brief import FileLine
 from provfair.io.tables.names import Role, best_fits, fit, has_role, is_row_numbers, name_key
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
@@ -48,6 +49,7 @@ class TableReport:
     applied: frozenset[Choice]
     summary: tuple[str, ...]
     notes: tuple[str, ...]
+    brief: FileLine
 
 
 @dataclass
@@ -168,8 +170,10 @@ class Columns:
         if self.free:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
         columns, applied = tuple(table.columns), frozenset(self.applied)
+        used = [name if table.headed else self.roles[name] for name in table.columns if name in self.roles]
+        brief = FileLine(table.name, rows or len(table), used)
         return TableReport(
-            table.name, self.kind, columns, self.roles, applied, (f"{line}.", *more), tuple(notes)
+            table.name, self.kind, columns, self.roles, applied, (f"{line}.", *more), tuple(notes), brief
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from provfair.core.errors import InputError, UnreachableError
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few
+from provfair.core.units import POINTS
 from provfair.data.arrays import Floats
 from provfair.data.constraints import Constraints, Solution
 from provfair.data.groups import Groups
@@ -49,13 +50,16 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     elif status == "closest":
         notes.append(
             f"With {count(solver.ranker.extent.users, 'user')}, exposure moves in steps too large to hit the "
-            f"target exactly. These are the closest lists found, {report.share_miss:.4f} off."
+            f"target exactly. These are the closest lists found, {POINTS.text(report.share_miss)} off."
         )
     elif not solved.prices.any() and solved.utility == solver.plain_utility:
         notes.append("Exposure was already where it was asked to be, so nothing changed.")
     notes += _option_notes(method, constraints, utility)
 
     facts, cost = _cost(solver, solved, status == "unreachable")
+    # The bound on raw score stands beside the score that was given up, which every method reports.
+    least = facts["least_given_up"] if cost and method.cost == "score" else None
+    brief = [*report.summary(brief=True), *_rule_summary(method, problem), *(cost if least is None else ())]
     facts |= {"status": status, "constraints": report.facts()}
     summary, boosts = [*report.summary(), *_rule_summary(method, problem), *cost], None
     if method.needs_only_boosts and problem.candidates.pins is None and constraints.shares:
@@ -66,7 +70,7 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
             shown = [f"{name} {boost:+.4g}" for name, boost in by_group.items() if boost is not None]
             summary += [f"Boosts: {first_few(shown, _GROUPS_NAMED)}."] if shown else []
     prices = solved.rows.described(solved.prices, constraints, solver.ranker.scale)
-    return Outcome(solved.lists, facts, summary, notes, boosts, Solution(constraints, prices))
+    return Outcome(solved.lists, facts, summary, notes, boosts, Solution(constraints, prices), brief, least)
 
 
 def _work_alone(solved: Solved) -> bool:

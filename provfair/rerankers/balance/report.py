@@ -8,6 +8,7 @@ import numpy as np
 
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few, quoted
+from provfair.core.units import share
 from provfair.data.arrays import Bools, Floats
 from provfair.data.constraints import Constraints, Limit, ShareBounds
 from provfair.data.gini import gini_index
@@ -79,16 +80,16 @@ class Report:
             )
         return records
 
-    def summary(self) -> list[str]:
+    def summary(self, brief: bool = False) -> list[str]:
         lines = []
         for limit in self.constraints.limits:
             before, after = (
                 int(limit.members.sum() - self._outside(limit, own).sum()) for own in self._moments
             )
+            extreme = f" The {'least' if limit.is_floor else 'most'} that one gets is {self._nearest(limit)}."
             lines.append(
                 f"{option(limit.kind, limit.text)}: met by {after:,} of "
-                f"{count(int(limit.members.sum()), _noun(limit))}, from {before:,}. The "
-                f"{'least' if limit.is_floor else 'most'} that one gets is {self._nearest(limit)}."
+                f"{count(int(limit.members.sum()), _noun(limit))}, from {before:,}.{'' if brief else extreme}"
             )
         if gini := self.constraints.gini:
             was, now = map(self._gini, self._moments)
@@ -194,7 +195,8 @@ class Report:
         short = [group for group in np.argsort(misses).tolist() if misses[group] < -MAX_MISS]
         sizes = groups.count_items()
         nearest = "; ".join(
-            f"{quoted(groups.names[group])} {shares[group]:.4f} against {bounds.target.shares[group]:.4f}"
+            f"{quoted(groups.names[group])} {share(shares[group])} against "
+            f"{share(bounds.target.shares[group])}"
             + (f" ({count(int(sizes[group]), 'item')})" if groups.catalog_shares[group] < _TINY_GROUP else "")
             for group in short[:_NAMED] or [int(np.abs(misses).argmax())]
         )
