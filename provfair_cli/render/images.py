@@ -1,4 +1,4 @@
-"""Saving a Matplotlib figure, the same way for the sweep's plot and the report's chart."""
+"""Saving a Matplotlib figure, with its text kept as text and the same bytes each time."""
 
 import io
 import warnings

@@ -6,6 +6,8 @@ import pytest
 import provfair
 from provfair.files.digests import FOLDER_COMMAND, Digests
 from provfair.files.source import as_input
+from provfair_cli.report import report_html
+from provfair_cli.report.provenance import Provenance
 from tests.report.reading import Report
 
 EVALUATE = "evaluate lists.csv --providers providers.csv --report r.html"
@@ -85,3 +87,15 @@ def test_a_stored_run_is_traced_to_commands_that_give_its_hash(examples, cli):
     cli(f"{second} again.npz -o rebuilt.npz")
 
     assert fingerprints(examples / "r.html") == {"run.npz": of_file(examples / "rebuilt.npz")}
+
+
+def test_a_report_that_is_saved_later_says_when_its_hashes_were_taken(examples):
+    lists, providers = examples / "lists.csv", examples / "providers.csv"
+    evaluation = provfair.evaluate(lists, providers=providers)
+    providers.unlink()
+
+    html = report_html(evaluation, Provenance.of_files([str(lists), str(providers)], "provfair evaluate"))
+
+    (examples / "r.html").write_text(html)
+    assert fingerprints(examples / "r.html") == {str(lists): of_file(lists)}
+    assert "taken when this report was saved" in html
