@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair_cli.render import findings
+from provfair_cli.render.evaluation import notes_of
 from provfair_cli.render.units import POINTS, share
 from provfair_cli.report.words import sentence, untyped
 
@@ -16,7 +17,7 @@ NOT_A_DEBT = "This says what the lists showed. It does not say what any provider
 _NOTES_SHOWN = 4
 
 
-def evaluation_caveats(evaluation: Evaluation, notes: Iterable[str]) -> Iterator[str]:
+def evaluation_caveats(evaluation: Evaluation) -> Iterator[str]:
     yield from findings.caveats(evaluation)
     for own in evaluation.by_attribute() if evaluation.by else ():
         yield from _unlabelled(own)
@@ -28,7 +29,9 @@ def evaluation_caveats(evaluation: Evaluation, notes: Iterable[str]) -> Iterator
             f"No user is named, so each {unit} counts as independent. If the same people were shown many, "
             "chance plays a larger part than is allowed for here."
         )
-    yield from note_caveats(notes)
+    outages = [result.outage for result in evaluation.results if result.outage]
+    notes = notes_of(evaluation.results, with_reasons=False)
+    yield from note_caveats(sorted(notes, key=lambda note: not any(own in note for own in outages)))
     yield NOT_A_JUDGEMENT if evaluation.by else NOT_A_DEBT
 
 

@@ -11,7 +11,8 @@ from provfair.evaluation.result import Result
 from provfair.evaluation.systems import BEFORE
 from provfair.metrics.registry import METRICS
 from provfair_cli.render.evaluation import notes_of
-from provfair_cli.render.findings import verdict_sentences
+from provfair_cli.render.findings import gate_outcome, paragraphs
+from provfair_cli.render.names import short_names
 from provfair_cli.render.page import Line
 from provfair_cli.report.caveats import evaluation_caveats
 from provfair_cli.report.document import Block, Document, Entries, Entry, Section
@@ -22,31 +23,26 @@ from provfair_cli.report.provenance import Provenance
 from provfair_cli.report.providers import ProviderShares, provider_blocks
 from provfair_cli.report.rules import broken_rules, rule_blocks
 from provfair_cli.report.trend import log_blocks, widest_shifts
-from provfair_cli.report.words import full_names, listed, short_names
+from provfair_cli.report.words import full_names, labels_of, listed
 
 
 def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Document:
     if not evaluation.by and evaluation.results[-1].provider_exposure is None:
         raise OptionError(f"--report has no exposure to show. {NO_GROUPS}")
     results = evaluation.results
-    given = [result.name for result in results]
-    is_reranking = given[0] == BEFORE and any(stage.scores for stage in evaluation.stages.get(BEFORE, ()))
-    names = short_names(given, is_reranking)
+    given = short_names(results)
+    is_reranking = results[0].name == BEFORE and any(
+        stage.scores for stage in evaluation.stages.get(BEFORE, ())
+    )
+    names = labels_of(given, is_reranking)
     attention = Attention.of(evaluation.attention)
     by = listed(scope.by for scope in evaluation.scopes)
-    notes = dict.fromkeys(
-        note if all(note in own.notes for own in results) else f"{names[result.name]}: {note}"
-        for result in results
-        for note in result.notes
-    )
-    headline, *findings = verdict_sentences(evaluation)
-    verdict = [headline, *broken_rules(evaluation, names), *findings, *widest_shifts(evaluation)]
     return Document(
         title=f"Exposure of providers{f' by {by}' if by else ''}",
         facts=provenance.facts | _measured(evaluation, full_names(given, is_reranking)),
         outcome="measured" if evaluation.gate is None else "passed" if evaluation.passed else "failed",
-        verdict=list(dict.fromkeys(verdict)),
-        caveats=list(evaluation_caveats(evaluation, notes)),
+        verdict=_verdict(evaluation, names),
+        caveats=list(evaluation_caveats(evaluation)),
         introduction=introduction(evaluation.k, {scope.by: scope.target for scope in evaluation.scopes}),
         sections=[
             *_sections(evaluation, names),
@@ -61,6 +57,13 @@ def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Docum
             Section("Every metric", [*all_figures(evaluation, names), *_glossary(results[-1])]),
         ],
     )
+
+
+def _verdict(evaluation: Evaluation, names: Mapping[str, str]) -> list[str]:
+    """A headline of one sentence, and then paragraphs."""
+    (headline, *rest), *others = [*([own] for own in gate_outcome(evaluation)), *paragraphs(evaluation)]
+    findings = (" ".join(own) for own in (rest, *others) if own)
+    return [headline, *broken_rules(evaluation, names), *findings, *widest_shifts(evaluation)]
 
 
 def _sections(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Section]:

@@ -10,6 +10,7 @@ from provfair.explanations.one_provider import ProviderExplanation
 from provfair.explanations.result import Explanation
 from provfair.explanations.steps import Step, Steps
 from provfair_cli.render.explain import explanation_page
+from provfair_cli.render.names import short_names
 from provfair_cli.render.page import Cell, Heading, Line, PageTable, Verbatim, number
 from provfair_cli.render.units import share
 from provfair_cli.report.caveats import NOT_A_DEBT, NOT_A_JUDGEMENT, note_caveats, unlabelled_caveat
@@ -19,7 +20,7 @@ from provfair_cli.report.groups import FUNNEL_STEPS, GROUPS_LISTED, funnel_chart
 from provfair_cli.report.method import introduction, method_lines
 from provfair_cli.report.provenance import Provenance
 from provfair_cli.report.providers import ProviderShares, provider_blocks
-from provfair_cli.report.words import full_names, listed, short_names, untyped
+from provfair_cli.report.words import full_names, labels_of, listed, untyped
 
 _STEPS: Mapping[str, str] = FUNNEL_STEPS | {
     "candidates": "Shortlisted",
@@ -33,8 +34,8 @@ _FUNNELS_CHARTED, _ITEMS_LISTED = 3, 30
 def explanation_document(explanation: Explanation, provenance: Provenance) -> Document:
     context, provider = explanation.steps.system.context, explanation.provider
     compared = [own for own in (explanation.baseline_steps, explanation.steps) if own]
-    given, is_reranking = [own.system.name for own in compared], compared[0].system.plain
-    names = short_names(given, is_reranking)
+    given, is_reranking = short_names([own.system for own in compared]), compared[0].system.plain
+    names = labels_of(given, is_reranking)
     attributes = list(dict.fromkeys(funnel.by for funnel in explanation.funnels))
     # The page starts with the finding, and its tables follow under the next heading.
     first, *rest = explanation_page(replace(explanation, notes=(), remedies=()), verdict_first=True)

@@ -1,11 +1,9 @@
 """Metrics, dates and names as a reader who is not an engineer would say them."""
 
-import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import date
 from itertools import takewhile
-from pathlib import Path
 
 from provfair.evaluation.systems import AFTER, BEFORE
 from provfair.metrics.registry import METRICS, USERS
@@ -75,18 +73,15 @@ def day_in_words(day: date) -> str:
     return f"{day.day} {day:%B %Y}"
 
 
-def short_names(names: Sequence[str], is_reranking: bool) -> dict[str, str]:
-    """What to call each set of lists. Files go without their folders, if that still tells them apart."""
-    if is_reranking and len(names) == 2:
-        return dict(zip(names, (BEFORE, AFTER), strict=True))
-    short = {name: (Path(name).name if os.path.lexists(name) else "") or name for name in names}
-    return short if len(set(short.values())) == len(short) else {name: name for name in names}
+def labels_of(names: Mapping[str, str], is_reranking: bool) -> Mapping[str, str]:
+    """What charts and tables call each set of lists. `names` are their short names."""
+    return dict(zip(names, (BEFORE, AFTER), strict=True)) if is_reranking and len(names) == 2 else names
 
 
-def full_names(names: Sequence[str], is_reranking: bool) -> list[str]:
-    """For the head of the report."""
+def full_names(names: Mapping[str, str], is_reranking: bool) -> list[str]:
+    """What the head of the report calls them."""
     stand_ins = {BEFORE: "the lists before re-ranking", AFTER: "the re-ranked lists"} if is_reranking else {}
-    return [stand_ins.get(name, short) for name, short in short_names(names, False).items()]
+    return [stand_ins.get(name, short) for name, short in names.items()]
 
 
 def untyped(text: str) -> str:
