@@ -23,9 +23,12 @@ _LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31}
 
 
 def widest_shifts(evaluation: Evaluation) -> list[str]:
-    """For the verdict. Of several logs, each has its shifts in its own section."""
-    first, *others = evaluation.inputs
-    return [] if others else [change_in_words(change) for change in first.changes[:1]]
+    """For the verdict of one log: the widest shift, and the slice's others, which may have undone it."""
+    changes = evaluation.inputs[0].changes
+    if len(evaluation.inputs) > 1 or not changes:
+        return []
+    same = (own for own in changes if (own.slice, own.attribute) == (changes[0].slice, changes[0].attribute))
+    return [" ".join(map(change_in_words, sorted(same, key=lambda own: own.since)))]
 
 
 def log_blocks(evaluation: Evaluation, result: Result) -> Iterator[Block]:

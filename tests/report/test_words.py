@@ -139,3 +139,16 @@ def test_lists_that_a_user_calls_before_are_not_said_to_be_reranked(tmp_path, cl
     groups = report.section("each group received")
     assert groups.lines[0] == "No item in “before” has a known group."  # which is not a share of 0
     assert groups.texts("value") == ["50.00%", "50.00%"]
+
+
+def test_the_verdict_does_not_tell_of_a_fall_without_its_recovery(tmp_path, cli):
+    (tmp_path / "providers.csv").write_text("item,group\na,x\nb,y\nc,y\n")
+    rows = (
+        f"2026-03-{day:02},{'a' if n < (20 if 5 <= day <= 8 else 100) else 'b'},1\n"
+        for day in range(1, 13)
+        for n in range(300)
+    )
+    (tmp_path / "log.csv").write_text("time,item,position\n" + "".join(rows))
+    cli("evaluate log.csv --providers providers.csv --over day --report r.html")
+    verdict = Report(tmp_path / "r.html").verdict.text
+    assert re.search(r"x fell .* on 2026-03-05\. Overall, x rose .* on 2026-03-09\.", verdict)
