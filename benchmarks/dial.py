@@ -1,4 +1,4 @@
-"""One step of the TUI's dial on MovieLens-1M, from the key to the finished frame."""
+"""One step of each of the TUI's dials on MovieLens-1M, from the key to the knob and to the finished frame."""
 
 import asyncio
 import statistics
@@ -9,31 +9,56 @@ from pathlib import Path
 import provfair
 from benchmarks import datasets
 from provfair_cli.tui.app import ProvfairApp
+from provfair_cli.tui.tuning import TuningBench
 
-SIZE, STEPS = (160, 50), 9
+SIZE, STEPS, DIALS = (160, 50), 7, 3
 
 
-async def step_times(path: Path) -> list[float]:
-    app, times = ProvfairApp(str(path)), []
+async def drawn(bench: TuningBench) -> float:
+    done = asyncio.Event()
+    bench.call_after_refresh(done.set)
+    await done.wait()
+    return time.perf_counter()
+
+
+async def step(bench: TuningBench) -> tuple[float, float]:
+    earlier, start = bench.view.outcome, time.perf_counter()
+    bench.action_turn(1)
+    knob = await drawn(bench)
+    while bench.view.outcome is earlier:
+        if bench.view.failure:
+            raise bench.view.failure.error
+        await asyncio.sleep(0.005)
+    return knob - start, await drawn(bench) - start
+
+
+async def main(path: Path) -> None:
+    app = ProvfairApp(str(path))
     async with app.run_test(size=SIZE) as pilot:
-        while not (app.workbench and app.workbench.view.frontier):
-            await pilot.pause(0.2)
-        workbench = app.workbench
-        for _ in range(STEPS):
-            await app.workers.wait_for_complete()
+
+        async def idle() -> None:
             await pilot.pause()
-            earlier, drawn, start = workbench.view.outcome, asyncio.Event(), time.perf_counter()
-            workbench.action_turn(1)
-            while workbench.view.outcome is earlier:
-                await asyncio.sleep(0.005)
-            workbench.call_after_refresh(drawn.set)
-            await drawn.wait()
-            times.append(time.perf_counter() - start)
-    return times
+            while app.workers:
+                await pilot.pause(0.1)
+
+        await idle()
+        bench = app.workbench
+        print(f"Medians of {STEPS} steps at {SIZE[0]} × {SIZE[1]}:")
+        for _ in range(DIALS):
+            times = []
+            for _ in range(STEPS):
+                times.append(await step(bench))
+                await idle()
+            knob, lists = map(statistics.median, zip(*times, strict=True))
+            print(
+                f"{bench.view.dial.subject}: the knob moves in {knob:.2f} s, and the lists in {lists:.2f} s"
+            )
+            for key in "equals_sign", "d":
+                await pilot.press(key)
+                await idle()
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         provfair.train(datasets.movielens()).save(path := Path(folder) / "trained.npz")
-        median = statistics.median(asyncio.run(step_times(path)))
-    print(f"A step takes {median:.2f} s at {SIZE[0]} × {SIZE[1]}, as the median of {STEPS}.")
+        asyncio.run(main(path))

@@ -169,9 +169,7 @@ def evaluate(
         (0.25, False)
     """
     options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
-    if timezone is not None and not over:
-        raise OptionError(f"{option('timezone')} has an effect only with {option('over')}.")
-    log = LogOptions(slice, over, timezone)
+    log = log_options(slice, over, timezone)
     reader = InputReader(options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log)
     gate = Gate.of(locals())
     Attention.of(attention)  # a mistake in it should not wait for a large table
@@ -198,6 +196,12 @@ def evaluate(
         gate.require_chosen_groups(each.run, by)
     progress(Update("Measuring", 0))
     return Evaluation.of(systems, given_baseline, gate, similarity)
+
+
+def log_options(slices: Sequence[str], over: Period | None, timezone: str | None) -> LogOptions:
+    if timezone is not None and not over:
+        raise OptionError(f"{option('timezone')} has an effect only with {option('over')}.")
+    return LogOptions(slices, over, timezone)
 
 
 def open_inputs(

@@ -29,11 +29,6 @@ def spelled(message: str, spelling: Spelling) -> str:
     return _MARKED.sub(lambda marked: spelling(marked[1], marked[2]), message)
 
 
-def options_in(message: str) -> list[str]:
-    """The Python names of the options that a message mentions, in order."""
-    return [name for name, _ in _MARKED.findall(message)]
-
-
 def in_python(name: str, value: str) -> str:
     if not value:
         return name if "_" in name else f"`{name}`"  # a plain word would vanish in its sentence

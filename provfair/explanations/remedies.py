@@ -44,10 +44,11 @@ _SCORES = "scores.csv"
 
 @dataclass(frozen=True)
 class Remedy:
-    """A shell command, and a sentence on what it does."""
+    """A shell command, a sentence on what it does, and the stages that it runs."""
 
     purpose: str
     command: str
+    stages: Sequence[Stage]
 
 
 @dataclass(frozen=True)
@@ -97,21 +98,18 @@ class Advisor:
             return
         if not self._has_candidates:
             purpose = "Re-ranking needs more items to choose from than were shown. Save each user's best 100"
-            stages = [self._rerank()]
-            yield Remedy(f"{purpose} or more, with the same ids, as {_SCORES}. Then:", self._command(stages))
+            yield self._remedy(f"{purpose} or more, with the same ids, as {_SCORES}. Then:", [self._rerank()])
         elif funnel.cause == "interactions" and (retrained := self._retrained(funnel)):
             purpose = "Train on more of the group's interactions, and re-rank to the target:"
-            yield Remedy(purpose, self._command([*retrained, self._rerank()]))
+            yield self._remedy(purpose, [*retrained, self._rerank()])
         elif self._is_thin(funnel):
             purpose = (
                 "It has few candidates, so score more of its items, or give `provfair train` the model's "
                 "embeddings. This gets as near to the target as these candidates allow:"
             )
-            yield Remedy(purpose, self._command([self._rerank()]))
+            yield self._remedy(purpose, [self._rerank()])
         else:
-            yield Remedy(
-                "Re-rank to the target, at the least loss of score:", self._command([self._rerank()])
-            )
+            yield self._remedy("Re-rank to the target, at the least loss of score:", [self._rerank()])
 
     def for_providers(self, funnel: Funnel | None, overall: Survivors) -> Iterator[Remedy]:
         """A floor if most providers get no exposure: for the group alone, if its own fare clearly worse."""
@@ -152,7 +150,7 @@ class Advisor:
         ):
             stage = self._rerank(self._is_out_of_reach(members), provider_floor=[*earlier, text])
             purpose = f"Give {whom} at least {multiple:.0%} of an even share:"
-            yield Remedy(purpose, self._command([stage], "floors"))
+            yield self._remedy(purpose, [stage], "floors")
 
     @cached_property
     def _has_candidates(self) -> bool:
@@ -231,9 +229,9 @@ class Advisor:
             options["layout"] = None
         return Stage("rerank", options)
 
-    def _command(self, stages: Sequence[Stage], name: str = "fair") -> str:
+    def _remedy(self, purpose: str, stages: Sequence[Stage], name: str = "fair") -> Remedy:
         is_run = self.origin.is_run and self._has_candidates
         source = (self.origin.path if self._has_candidates else None) or ("run.npz" if is_run else _SCORES)
         stem = Path(source).name.split(".")[0].lstrip("-")
         output = shlex.quote(f"{stem}-{name}.{'npz' if is_run else 'csv'}")
-        return f"{pipeline_command(stages, source, self.origin.suffix)} -o {output}"
+        return Remedy(purpose, f"{pipeline_command(stages, source, self.origin.suffix)} -o {output}", stages)

@@ -118,7 +118,7 @@ class Explanation:
             "top_providers": [{"provider": name, "share": share} for name, share in self.top_providers],
             "provider": self.provider and self.provider.to_dict(),
             "command": self.command,
-            "remedies": [vars(remedy) for remedy in self.remedies],
+            "remedies": [{"purpose": own.purpose, "command": own.command} for own in self.remedies],
             "notes": list(self.notes),
         }
 

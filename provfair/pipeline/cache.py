@@ -45,6 +45,9 @@ class StageCache:
     def with_result(self, plan: Plan, stage: str, run: Run) -> "StageCache":
         return replace(self, results={**self.results, stage: CachedRun(plan, run)})
 
+    def without(self, stage: str) -> "StageCache":
+        return replace(self, results={name: own for name, own in self.results.items() if name != stage})
+
     def advanced(self, plan: Plan, progress: Progress = silent) -> "StageCache":
         """The cache after running the first stage that is due, which must be one that makes a run."""
         stage = self.due(plan)[0]

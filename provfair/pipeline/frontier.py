@@ -35,12 +35,12 @@ class TradeOff(NamedTuple):
         return None if gap is None or value is None else cls(round(gap, _DIGITS), round(value, _DIGITS))
 
 
-def context_for(run: Run, options: Options) -> EvaluationContext:
+def context_for(run: Run, options: Options, needs_groups: bool = True) -> EvaluationContext:
     """What re-rankings of this run are measured against, given options of `evaluate`."""
     tables = TableOptions(by=options.get("by"), credit=options.get("credit"))
     reader = InputReader(tables, traffic=options.get("traffic"), exclude=options.get("exclude"))
     (run,) = reader.open([run], [None])[0].values()
-    attributes = reader.attributes_of(run, required=run.catalog.providers is None)
+    attributes = reader.attributes_of(run, required=needs_groups and run.catalog.providers is None)
     targets = run.targets(attributes, options.get("target"))
     k, attention = options.get("k") or DEFAULT_K, Attention.of(options.get("attention"))
     # Ranks only order the candidates of a re-ranking, so gaps between them mean nothing.
@@ -48,17 +48,21 @@ def context_for(run: Run, options: Options) -> EvaluationContext:
 
 
 def rerank_and_measure(
-    context: EvaluationContext, plan: Plan, similarity: bool, progress: Progress
+    context: EvaluationContext,
+    plan: Plan,
+    similarity: bool,
+    progress: Progress,
+    baseline: System | None = None,
 ) -> tuple[Run, Result]:
     """Apply the plan's `rerank` stage, if it has one, to the context's run, and measure the lists.
 
-    They are compared with the plain lists, which without that stage are the same.
+    They are compared with `baseline`, or else with the plain lists, which without that stage are the same.
     """
     run = context.run
     if "rerank" in plan:
         run = STAGES["rerank"](run, progress=progress, **plan["rerank"])
     system = System(AFTER, replace(context, run=run))
-    return run, system.measure(similarity, baseline=replace(system, name=BEFORE, plain=True))
+    return run, system.measure(similarity, baseline=baseline or replace(system, name=BEFORE, plain=True))
 
 
 def with_score_kept(result: Measurement, run: Run) -> dict[str, float | None]:

@@ -12,7 +12,21 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from numba.core import event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+from provfair.runtime.compiling import COMPILING
+
+
+class _Compilations(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        COMPILING.append(started.data["dispatcher"])
+
+    def on_end(self, ended: Any) -> None:
+        COMPILING[-1:] = []  # Numba compiles under one lock, so the last to start is the first to end
+
+
+event.register("numba:compile", _Compilations())
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]

@@ -17,6 +17,7 @@ from provfair_cli.common.streams import Paths
 
 EXAMPLES = {
     "Try it on demo data, or pick a file": "provfair tui",
+    "Audit a log of what was shown": "provfair tui log.csv --providers providers.csv",
     "Start from your own recommender's scores": (
         "provfair tui scores.csv --providers providers.csv --by gender"
     ),
@@ -33,8 +34,8 @@ def tui(
     theme: Annotated[Literal["dark", "light"], Option("The colour theme to start with.")] = "dark",
     **options: Any,
 ) -> None:
-    """Run the stages on a RUN, a TABLE of interactions or scores, or demo data, and move the target with a
-    dial while the lists and metrics follow. It needs a terminal of 80 by 24 or more."""
+    """Audit a TABLE of lists or a log, explain the gap, and fix it on a RUN or a TABLE of scores or
+    interactions, with a dial that the lists and metrics follow. It needs a terminal of 80 by 24 or more."""
     (source,) = paths
     if not all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
         raise OptionError(

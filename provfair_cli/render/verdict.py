@@ -35,35 +35,6 @@ def scope(evaluation: "Evaluation | Sweep") -> str:
     return ", ".join([", and ".join(parts), *settings])
 
 
-def furthest_group(evaluation: Evaluation, result: Result) -> tuple[str, float, float] | None:
-    """The group with the widest gap, with its exposure and target. A tie goes to the minority."""
-    shares = [
-        (name, row["exposure"], row["target"])
-        for name, row in result.groups.items()
-        if evaluation.group in (None, name) and row["exposure"] is not None and row["target"] is not None
-    ]
-    return max(shares, key=lambda s: (round(abs(s[1] - s[2]), 9), s[0] == evaluation.minority), default=None)
-
-
-def percent(share: float, other: float | None = None) -> str:
-    """A share, with a second decimal if it takes one to differ from `other`.
-
-    >>> percent(0.0312, 0.0555), percent(0.0552, 0.0548), percent(0.05551, 0.05552)
-    ('3.1%', '5.52%', '5.6%')
-    """
-    places = 2 if other is not None and 1e-4 <= abs(share - other) < 1e-3 else 1
-    return f"{share:.{places}%}" if share >= 0.001 or not share else f"{share:.3%}"
-
-
-def finding(evaluation: Evaluation, result: Result) -> str:
-    furthest = furthest_group(evaluation, result)
-    if furthest is None:
-        return "No listed item has a label, so exposure could not be measured."
-    name, exposure, target = furthest
-    received, asked = percent(exposure, target), percent(target, exposure)
-    return f"{name} receives {received} of the exposure, against a target of {asked}."
-
-
 def value_and_threshold(check: Check) -> tuple[str, str]:
     """The value and the threshold in the metric's unit, with enough digits to differ."""
     if isinstance(check.value, int):

@@ -11,8 +11,8 @@ from textual.filter import LineFilter
 from textual.screen import Screen
 
 from provfair.files.source import as_input
-from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair_cli.render.plain import printable
+from provfair_cli.tui.audit import AuditBench
 from provfair_cli.tui.dialogs.base import Confirm, ErrorLine
 from provfair_cli.tui.dialogs.files import FilePicker, expanded
 from provfair_cli.tui.dialogs.save import SaveDialog
@@ -25,7 +25,7 @@ from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.styling.themes import DARK, LIGHT, AlwaysStyled, palette
-from provfair_cli.tui.tabs import VIEWS
+from provfair_cli.tui.tuning import TuningBench
 from provfair_cli.tui.workbench import Workbench
 
 _ALWAYS_STYLED = AlwaysStyled()
@@ -67,20 +67,29 @@ class ProvfairApp(App[None]):
     def get_system_commands(self, screen: Screen[Any]) -> Iterator[SystemCommand]:
         if not isinstance(screen, StartScreen | Workbench):
             return
+        bench = self.workbench
         commands = [
             (key.tooltip, f"Key: {self.get_key_display(key)}", key.action)
-            for key in chain(*KEYS.values())
+            for key in chain(*(bench.KEYS if bench else KEYS).values())
             if key.tooltip and not key.key_display
         ]
-        commands += [(f"Options: {s}", f"Key: {n}", f"edit('{s}')") for n, s in enumerate(PIPELINE_ORDER, 1)]
-        commands += [(f"View: {name}", "Go to this view", f"view('{name}')") for name in VIEWS]
+        if bench:
+            stages = enumerate(bench.view.pipeline.plan.shown_stages, 1)
+            commands += [(f"Options: {stage}", f"Key: {n}", f"edit('{stage}')") for n, stage in stages]
+            commands += [
+                (f"View: {name}", "Go to this view", f"view('{name}')") for name in bench.views.names
+            ]
         commands.append(("Try the demo data", "Start again on synthetic interactions", "app.demo"))
         for title, about, action in commands:
-            if screen is self.workbench or action.startswith("app."):
+            if screen is bench or action.startswith("app."):
                 yield SystemCommand(title, about, partial(screen.run_action, action))
 
     def notify(self, message: str, **options: Any) -> None:
-        """A message may quote a user's text, so neither markup nor escape codes are left active."""
+        """A message may quote a user's text, so neither markup nor escape codes are left active.
+
+        It replaces the message before, so that they never pile up over the results.
+        """
+        self.clear_notifications()
         options["markup"] = False
         super().notify(printable(message), **options)
 
@@ -89,7 +98,7 @@ class ProvfairApp(App[None]):
 
     def action_help(self) -> None:
         if not isinstance(self.screen, Help):
-            self.push_screen(Help())
+            self.push_screen(Help(self.workbench.KEYS if self.workbench else KEYS))
 
     @work(group="opening", exclusive=True)
     async def action_demo(self) -> None:
@@ -101,6 +110,9 @@ class ProvfairApp(App[None]):
         beside = self.workbench.view.pipeline.plan.path if self.workbench else None
         if path := await self.push_screen_wait(FilePicker("Open a run or a table", beside)):
             self._open(path)
+
+    def on_audit_bench_fix_asked(self, event: AuditBench.FixAsked) -> None:
+        self._open(event.path, event.audit)
 
     async def action_quit(self) -> None:
         is_saving = isinstance(self.screen, SaveDialog) and self.screen.is_writing
@@ -115,7 +127,8 @@ class ProvfairApp(App[None]):
         self._is_asking_to_quit = False
 
     @work(group="opening", exclusive=True)
-    async def _open(self, path: str) -> None:
+    async def _open(self, path: str, audit: EditablePlan | None = None) -> None:
+        """A table that is opened to fix an `audit` is taken for scores, with the audit's options."""
         try:
             opened = await in_background(lambda _: Pipeline.of_run(path) if as_input(path).is_run else None)
         except AppError as error:
@@ -124,19 +137,27 @@ class ProvfairApp(App[None]):
             else:
                 self.screen_stack[0].query_one(ErrorLine).say(str(error))
             return
+        options = self._settings.table_options()
+        if audit:
+            options["scores"] = {**options["scores"], **audit.grouping}
         if opened:
             pipeline, run_now = opened, "train" not in opened.due
-        elif edit := await self.push_screen_wait(PreviewScreen(path, self._settings.table_options())):
+        elif edit := await self.push_screen_wait(PreviewScreen(path, options, "scores" if audit else None)):
             pipeline, run_now = Pipeline.of(edit.plan), edit.run_now
         else:
             return
         if await self._may_drop_work("Open it"):
-            await self._begin(self._settings.applied(pipeline), run_now)
+            pipeline = self._settings.applied(pipeline)
+            if audit and not opened and "rerank" in pipeline.plan:
+                pipeline = pipeline.following(pipeline.plan.aimed_like(audit))
+            await self._begin(pipeline, run_now)
 
     async def _begin(self, pipeline: Pipeline, run_now: bool) -> None:
         while len(self.screen_stack) > 1:
             await self.pop_screen()
-        await self.push_screen(Workbench(pipeline, self._settings, run_now))
+        self.clear_notifications()
+        bench = AuditBench if pipeline.plan.is_audit else TuningBench
+        await self.push_screen(bench(pipeline, self._settings, run_now))
 
     async def _may_drop_work(self, action: str) -> bool:
         if self.workbench is None or not self.workbench.has_unsaved_work:

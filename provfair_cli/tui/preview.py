@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 from rich.text import Text
 from textual import work
@@ -15,6 +15,7 @@ from textual.widgets import Footer, Select, Static
 from provfair.core.options import each
 from provfair.core.text import count
 from provfair.data.groups import POPULARITY
+from provfair.data.log import Period
 from provfair.io.providers.columns import GROUPS
 from provfair.io.tables.columns import ROLES
 from provfair.io.tables.names import fit
@@ -28,15 +29,21 @@ from provfair_cli.tui.state.plan import EditablePlan, TableContent
 from provfair_cli.tui.state.preview import Previewer, TablePreview, corrected
 from provfair_cli.tui.styling.text import ACCENT, fitted, lines, plain, shortened
 
-_KINDS = {"interactions": "interactions, to train on", "scores": "scores or lists, to re-rank"}
+_KINDS: dict[TableContent, str] = {
+    "lists": "lists or a log, to audit",
+    "scores": "scores, to re-rank",
+    "interactions": "interactions, to train on",
+}
 _SIDE_TABLES = {
     "providers": "items with their providers or groups",
     "attributes": "providers with their groups",
 }
 _WITHOUT_PROVIDERS = {
     "interactions": "Without it, the groups are popular items and the rest.",
-    "scores": "Lists need it, unless [b]m[/] gives training interactions to measure popularity on.",
+    "scores": "Scores need it, unless [b]m[/] gives training interactions to measure popularity on.",
+    "lists": "Lists need it, unless [b]m[/] gives training interactions to measure popularity on.",
 }
+_CHOICE_WIDTH = 19
 _MAX_CELL_WIDTH = 22
 _SECONDS_TO_RETRY = 0.1
 
@@ -51,12 +58,14 @@ class PreviewScreen(Screen[Edit | None]):
         ("escape", "dismiss", "Back"),
     ]
 
-    def __init__(self, path: str, options: dict[TableContent, Options]) -> None:
-        """`options` are those to start from, for each kind that the table may be."""
+    def __init__(
+        self, path: str, options: dict[TableContent, Options], kind: TableContent | None = None
+    ) -> None:
+        """`options` are those to start from, for each kind that the table may be. `kind` spares the guess."""
         super().__init__()
         self._path, self._first_options = path, options
-        self._kind: TableContent | None = None
-        self._options = options["interactions"]
+        self._kind = kind
+        self._options = options[kind or "interactions"]
         self._previewer = Previewer()
         self._previews: list[TablePreview] = []
         self._roles: dict[Widget, tuple[TablePreview, str]] = {}
@@ -72,7 +81,12 @@ class PreviewScreen(Screen[Edit | None]):
     def on_select_changed(self, event: Select.Changed) -> None:
         value = str(event.value)
         if event.select.id == "kind" and value != self._kind:
-            self._kind = "scores" if value == "scores" else "interactions"
+            self._kind = next(kind for kind in _KINDS if kind == value)
+            self._options = {**self._first_options[self._kind], **self._options}
+            self._read()
+        elif event.select.id in ("slice", "over") and value != self._cut(event.select.id):
+            chosen = tuple(filter(None, value.split("\n"))) if event.select.id == "slice" else value or None
+            self._options = {**self._options, event.select.id: chosen}
             self._read()
         elif event.select in self._roles:
             preview, role = self._roles[event.select]
@@ -102,15 +116,21 @@ class PreviewScreen(Screen[Edit | None]):
                 self._read()
 
         if self._kind and self._previews:
-            self.app.push_screen(StageForm(self._plan(), "data", action="preview"), take)
+            plan, error = self._plan(), self._problem
+            faulty = error.fields(plan, "data").get("data") if error else None
+            self.app.push_screen(StageForm(plan, "data", {}, error, faulty, action="preview"), take)
 
     def action_accept(self, run_now: bool) -> None:
         if any(worker.node is self and not worker.is_finished for worker in self.workers):
             self.set_timer(_SECONDS_TO_RETRY, partial(self.action_accept, run_now))
-        elif problem := next((preview.problem for preview in self._previews if preview.problem), None):
-            self.notify(str(problem), title="Fix this first", severity="error")
+        elif self._problem:
+            self.notify(str(self._problem), title="Fix this first", severity="error")
         elif self._kind and self.is_active:
             self.dismiss(Edit(self._plan(), run_now))
+
+    @property
+    def _problem(self) -> AppError | None:
+        return next((preview.problem for preview in self._previews if preview.problem), None)
 
     def _plan(self) -> EditablePlan:
         assert self._kind is not None
@@ -121,7 +141,10 @@ class PreviewScreen(Screen[Edit | None]):
         try:
             if self._kind is None:
                 kind = await in_background(lambda _: self._previewer.kind_of(self._path, self._options))
-                self._kind, self._options = kind, self._first_options[kind]
+                options = self._first_options[kind]
+                if kind == "lists":
+                    options = await in_background(lambda _: self._previewer.with_periods(self._path, options))
+                self._kind, self._options = kind, options
             read = partial(self._previewer.previews, self._path, self._kind, self._options)
             self._previews = await in_background(lambda _: read())
         except AppError as error:
@@ -140,12 +163,33 @@ class PreviewScreen(Screen[Edit | None]):
             choice.focus()
 
     def _sections(self) -> Iterator[Widget]:
-        kind = Dropdown(_KINDS, str(self._kind), "kind")
+        kind = Dropdown({str(own): text for own, text in _KINDS.items()}, str(self._kind), "kind")
         yield Horizontal(Static("It holds", classes="role"), kind, classes="roles")
+        if cuts := list(self._cuts()):
+            yield Horizontal(*cuts, classes="roles")
         yield from map(self._section, self._previews)
         if len(self._previews) == 1:
             hint = f"Press [b]p[/] to add the table of {_SIDE_TABLES['providers']}."
             yield Static(f"{hint} {_WITHOUT_PROVIDERS[str(self._kind)]}", classes="hint")
+
+    def _cuts(self) -> Iterator[Widget]:
+        """How to cut a log. Several columns to slice by are one choice, with a line for each."""
+        if self._kind != "lists" or not (preview := self._previews[0]).columns:
+            return
+        columns = [name for name in preview.sliceable if preview.roles.get(name, "slice") == "slice"]
+        slices = ["", *columns, "\n".join(columns), self._cut("slice")]
+        periods = (
+            ["", *get_args(Period)]
+            if self._cut("over") or any(fit(name, "time") for name in preview.columns)
+            else [""]
+        )
+        for name, label, values in ("slice", "Slice by", slices), ("over", "Period", periods):
+            if any(values):
+                choices = {value: value.replace("\n", ", ") or "(none)" for value in values}
+                yield from (Static(label, classes="role"), Dropdown(choices, self._cut(name), name))
+
+    def _cut(self, name: str) -> str:
+        return "\n".join(each(self._options.get(name)))
 
     def _section(self, preview: TablePreview) -> Widget:
         parts: list[Widget] = []
@@ -154,8 +198,13 @@ class PreviewScreen(Screen[Edit | None]):
             if "attributes" in preview.problem.options:
                 parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
         if preview.columns:
-            n_rows = max((self.app.size.height - 3) // len(self._previews) - 5, 2)
-            parts.append(Horizontal(*self._choices(preview), classes="roles"))
+            choices, step = (
+                list(self._choices(preview)),
+                2 * ((self.app.size.width - 4) // _CHOICE_WIDTH or 1),
+            )
+            rows = [Horizontal(*choices[n : n + step], classes="roles") for n in range(0, len(choices), step)]
+            n_rows = max((self.app.size.height - 4) // len(self._previews) - 4 - len(rows), 2)
+            parts += rows
             parts.append(Static(_sample(preview, n_rows), classes="sample"))
         section = Vertical(*parts, classes="table")
         lead = f"{preview.kind.capitalize()}: " if preview.kind in _SIDE_TABLES else ""
@@ -168,7 +217,15 @@ class PreviewScreen(Screen[Edit | None]):
         holds_groups = preview.kind in _SIDE_TABLES and preview is self._previews[-1]
         # The rarer roles show only where a column's name suggests them, so that the row fits the screen.
         usual, rarer = ROLES[preview.kind][:4], ROLES[preview.kind][4:]
-        roles = [*usual, *(role for role in rarer if any(fit(name, role) for name in preview.columns))]
+        unused = (
+            ("pinned",) if self._kind == "lists" else ("time", "click") if preview.kind == "lists" else ()
+        )
+        suggested = (
+            role
+            for role in rarer
+            if preview.column_of(role) or any(fit(name, role) for name in preview.columns)
+        )
+        roles = [*usual, *(role for role in suggested if role not in unused)]
         for role in (*roles, GROUPS) if holds_groups else roles:
             column = self._column_of(preview, role)
             choices = {"": "(none)"} | {name: _column_label(name) for name in preview.columns}

@@ -1,16 +1,13 @@
 """What the command line and provfair.toml give the app to start from."""
 
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from provfair.pipeline.plan import PIPELINE_ORDER
-from provfair.pipeline.shell import stage_commands
 from provfair.pipeline.stages import Options
+from provfair_cli.tui.state.command import Script
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import EditablePlan, TableContent
-
-_LINE = 66
 
 
 @dataclass(frozen=True)
@@ -30,7 +27,11 @@ class AppSettings:
 
     def table_options(self) -> dict[TableContent, Options]:
         """The data stage's first options, for each kind of table."""
-        commands: dict[TableContent, str] = {"interactions": "prepare", "scores": "rerank"}
+        commands: dict[TableContent, str] = {
+            "interactions": "prepare",
+            "scores": "rerank",
+            "lists": "evaluate",
+        }
         return {
             kind: EditablePlan.of_table(kind, "", {**self.configured.get(command, {}), **self.tables})["data"]
             for kind, command in commands.items()
@@ -40,26 +41,9 @@ class AppSettings:
         """The pipeline with the configured options in every later stage that has yet to run."""
         plan = pipeline.plan
         for stage in PIPELINE_ORDER[1:]:
-            if stage in self.configured and stage not in plan.stored:
+            if stage in self.configured and plan.applies(stage) and stage not in plan.stored:
                 plan = plan.with_options(stage, self.configured[stage])
         return pipeline.following(plan)
 
-    def command(self, plan: EditablePlan) -> str:
-        suffix = " --config none" if self.skips_config else ""
-        commands = stage_commands(plan.steps(), plan.path)
-        return " \\\n  | ".join(_wrapped(command + suffix) for command in commands)
-
-
-def _wrapped(command: str) -> str:
-    """The command wrapped between options, so that it fits a small screen and can still be pasted."""
-    chunks = [""]
-    for word in shlex.split(command):
-        if word.startswith("-"):
-            chunks.append("")
-        chunks[-1] += f" {shlex.quote(word)}"
-    rows = chunks[:1]
-    for chunk in chunks[1:]:
-        if len(rows[-1] + chunk) > _LINE:
-            rows.append("")
-        rows[-1] += chunk
-    return " \\\n     ".join(rows).lstrip()
+    def command(self, plan: EditablePlan, other_model: EditablePlan | None = None) -> Script:
+        return Script.of(plan, other_model, ("--config", "none") if self.skips_config else ())

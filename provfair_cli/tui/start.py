@@ -14,11 +14,11 @@ _LOGO = """\
 [$secondary]▆▆▆▆▆▆▆▆▆▆▆▆[/]┃[$secondary]▆▆▆▆▆▆[/]       [$primary]▆▆▆▆▆▆▆▆▆▆▆▆[/]┃
 [$secondary]▆▆▆▆        [/]┃         →   [$primary]▆▆▆▆▆▆▆▆▆▆▆▆[/]┃"""
 _ABOUT = (
-    "See how a recommender shares exposure among groups of providers, "
-    "and choose how much of the gap to close, at what cost."
+    "See how a recommender shares exposure among providers and their groups, "
+    "find the cause of a gap, and choose how much of it to close."
 )
 _DEMO = " [b]d  Try the demo data[/]\n    Synthetic users, and a minority with too little exposure"
-_OPEN = " [b]o  Open a file[/]\n    A run, a table of interactions, or a table of scores"
+_OPEN = " [b]o  Open a file[/]\n    Lists or a log to audit, scores to re-rank, ratings, or a run"
 
 
 class StartScreen(Screen[None]):

@@ -4,11 +4,13 @@ import asyncio
 import re
 from contextlib import asynccontextmanager
 from functools import wraps
+from unittest.mock import patch
 
 from provfair_cli.tui.app import ProvfairApp
+from provfair_cli.tui.state import background, runner
 
 SMALL, LARGE = (80, 24), (160, 50)
-_SECONDS_TO_HANG = 180
+_SECONDS_TO_HANG, _FRAMES_TO_DRAW = 180, 20
 
 
 def in_event_loop(test):
@@ -21,14 +23,20 @@ def in_event_loop(test):
 
 @asynccontextmanager
 async def started(path=None, size=SMALL, settings=None):
-    app = ProvfairApp(path, settings)
-    async with app.run_test(size=size, notifications=True) as pilot:
-        yield Driver(app, pilot)
+    app, calls, submit = ProvfairApp(path, settings), [], background._THREADS.submit
+
+    def noting(*arguments):
+        calls.append(submit(*arguments))
+        return calls[-1]
+
+    with patch.object(background._THREADS, "submit", noting), patch.object(runner, "_DEBOUNCE_SECONDS", 0):
+        async with app.run_test(size=size, notifications=True) as pilot:
+            yield Driver(app, pilot, calls)
 
 
 class Driver:
-    def __init__(self, app, pilot):
-        self.app, self.pilot = app, pilot
+    def __init__(self, app, pilot, calls):
+        self.app, self.pilot, self._calls = app, pilot, calls
 
     @property
     def view(self):
@@ -39,8 +47,9 @@ class Driver:
         return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
 
     def numbers(self, label):
-        """Those on the line that has the label, after it, without their margins of error."""
+        """Those on the line that has the label, after it, without their intervals."""
         line = next(line for line in self.text.splitlines() if label in line).partition(label)[2]
+        line = re.sub(r"\[.*?]", "", line)
         return [float(number) for number in re.findall(r"(?<![±\d.])[-+]?\d+\.\d+", line)]
 
     async def press(self, *keys):
@@ -48,20 +57,25 @@ class Driver:
         await self.settle()
 
     async def settle(self):
-        """Wait for the stages, the dial and the frontier. Other workers may be waiting for an answer."""
-        await self.pilot.pause()
-        while busy := [w for w in self.app.workers if w.group in ("stages", "frontier") and w.is_running]:
-            await asyncio.gather(*(worker.wait() for worker in busy), return_exceptions=True)
+        """Wait for all work. Other workers than these may be waiting for an answer from a dialog."""
+        while True:
             await self.pilot.pause()
+            workers = [w.wait() for w in self.app.workers if w.group in ("stages", "extras") and w.is_running]
+            calls = [self._calls.pop() for _ in list(self._calls)]
+            if not (workers or calls):
+                return
+            await asyncio.gather(*workers, *map(asyncio.wrap_future, calls), return_exceptions=True)
 
     async def sees(self, text):
-        try:
-            async with asyncio.timeout(_SECONDS_TO_HANG / 2):
-                while text not in self.text:
-                    await self.settle()
-                    await self.pilot.pause(0.25)
-        except TimeoutError:
-            raise AssertionError(f"{text!r} never appeared in\n{self.text}") from None
+        for _ in range(_FRAMES_TO_DRAW):
+            if text in self.text:
+                return
+            await self.settle()
+        raise AssertionError(f"{text!r} never appeared in\n{self.text}")
+
+    async def type(self, text):
+        self.app.focused.insert_text_at_cursor(text)
+        await self.settle()
 
     async def enter(self, text):
         """Put text in the field that has the focus, and press Enter."""
@@ -76,12 +90,13 @@ class Driver:
             control = (
                 self.app.screen.query(f"#field-{name.replace('_', '-')}").first().query("Input, Dropdown")
             )
-            control.first().focus()
-            await self.pilot.pause()
+            self.app.screen.set_focus(control.first())
             control.first().value = text
-            await self.pilot.pause()
+            if name in ("method", "backbone"):
+                await self.pilot.pause()
+        await self.pilot.pause()
 
     async def show(self, view):
         self.app.workbench.action_view(view)
         await self.pilot.pause()
-        await self.pilot.pause()
+        await self.settle()

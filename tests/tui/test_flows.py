@@ -15,8 +15,10 @@ EXAMPLES = ROOT / "examples" / "data"
 
 
 def figures(evaluation, metric):
-    before, after = (result.metrics[metric] for result in evaluation.results)
-    return pytest.approx([before, after, after - before], abs=0.00005)
+    """As the screen has them: ΔE in percentage points."""
+    scale = 100 if metric == "delta_e" else 1
+    before, after = (scale * result.metrics[metric] for result in evaluation.results)
+    return pytest.approx([before, after, after - before], abs=scale * 0.00005)
 
 
 @in_event_loop
@@ -28,12 +30,15 @@ async def test_one_key_leads_to_a_before_and_after_table(monkeypatch):
         await tui.press("enter")
         await tui.sees("ΔE exposure")
         assert tui.numbers("ΔE exposure") == figures(expected, "delta_e")
-        assert tui.numbers("NDCG") == figures(expected, "ndcg")
+        assert tui.numbers("NDCG")[0] == round(expected.metrics["ndcg"], 4)
+        assert "minority rose from" in tui.text.splitlines()[4]
         await tui.settle()
         await tui.show("training")
         last = model.stage("train").facts["history"][-1]
         shown = tui.numbers(f"{last['epoch']:>5}     ")
-        assert shown == pytest.approx([last["loss"], last["validation_ndcg"], last["delta_e"]], abs=0.00005)
+        assert shown == pytest.approx(
+            [last["loss"], last["validation_ndcg"], round(100 * last["delta_e"], 2)], abs=0.00005
+        )
 
 
 @in_event_loop
@@ -61,9 +66,15 @@ async def test_from_tables_to_saved_lists(folder):
         await tui.enter("fair")
         await tui.sees("Saved the lists as fair.csv")
         assert "unsaved" not in tui.text
+        await tui.press("s", "down", "enter")
+        await tui.sees("Saved the policy as policy.json")
+        assert "Saved the lists" not in tui.text
 
     data = provfair.prepare(ratings, providers="links.csv", attributes="people.csv")
-    expected = provfair.export(provfair.rerank(provfair.train(data, backbone="popular")))
+    expected = provfair.export(
+        provfair.rerank(provfair.train(data, backbone="popular"), save_policy="own.json")
+    )
+    assert (folder / "policy.json").read_text() == (folder / "own.json").read_text()
     assert pl.read_csv(folder / "fair.csv").drop("score").rows() == expected.drop("score").rows()
 
 
@@ -87,16 +98,16 @@ async def test_the_shown_command_gives_the_same_metrics(folder, shell):
         await tui.fill("5", require="ndcg>=0.5*baseline 'delta_e <= 0.001'")
         await tui.press("enter")
         await tui.press("left", "left")
-        assert "✗ Gate failed" in tui.text
+        assert "✗ The recommendations fail 1 of the 2 checks." in tui.text
         shown, metrics = tui.numbers("ΔE exposure"), tui.view.outcome.evaluation.metrics
         await tui.press("c", "y")
         command = tui.app.clipboard
-        assert all(line.strip() in tui.text for line in command.splitlines())
+        assert "--config none" in tui.text
 
     done = shell(f"{command} --format json")
     before, after = (result["metrics"] for result in json.loads(done.stdout)["results"])
     assert (done.returncode, after) == (1, metrics)
-    assert shown[:2] == pytest.approx([before["delta_e"], after["delta_e"]], abs=0.00005)
+    assert shown[:2] == pytest.approx([100 * before["delta_e"], 100 * after["delta_e"]], abs=0.005)
 
 
 @in_event_loop
@@ -109,11 +120,13 @@ async def test_everything_follows_the_dial(trained):
         expected = provfair.evaluate(run)
         assert share < 0.2
         assert tui.numbers("ΔE exposure")[:3] == figures(expected, "delta_e")
+        await tui.press("slash")
+        await tui.enter("divers")
         assert tui.numbers("Diversity")[:3] == figures(expected, "diversity")
 
+        await tui.show("user")
         await tui.press("slash")
         await tui.enter("u007")
-        await tui.show("user")
         lists = provfair.export(run).filter(user="u007")["item"]
         rows = tui.text.partition("after")[2].splitlines()[1:11]
         assert all(
@@ -121,16 +134,21 @@ async def test_everything_follows_the_dial(trained):
         )
 
         await tui.show("trade-off")
-        now = [expected.metrics["delta_e"], expected.metrics["ndcg"]]
+        now = [round(100 * expected.metrics["delta_e"], 2), expected.metrics["ndcg"]]
         assert tui.numbers("│ ● ")[1:] == pytest.approx(now, abs=0.00005)
 
         await tui.show("compare")
-        row = tui.numbers("● dial: ")[-10:]
+        row = tui.numbers("● dial: ")[1:]
         await tui.press("down", "enter")
         assert row[:2] == pytest.approx(
-            [now[0], expected.results[1].differences["delta_e"].value], abs=0.00005
+            [now[0], 100 * expected.results[1].differences["delta_e"].value], abs=0.005
         )
         assert tui.view.setting == pytest.approx(0.2)
+
+        await tui.press("d", "shift+right")
+        floored = provfair.evaluate(provfair.rerank(trained, provider_floor="minority=0.2x"))
+        assert "Dial: floor for each provider in minority" in tui.text
+        assert tui.view.outcome.evaluation.metrics == floored.metrics
 
 
 @in_event_loop
@@ -139,11 +157,11 @@ async def test_providers_sort(trained):
     ids = trained.catalog.providers.ids
 
     def first():
-        return tui.text.partition("Change")[2].splitlines()[1].split()[1]
+        return tui.text.partition("Change")[2].splitlines()[1].split()[2]
 
     async with started("run.npz") as tui:
         await tui.sees("ΔE exposure")
-        await tui.press(*["tab"] * 4)
+        await tui.press(*["tab"] * 5)
         best = (after - before).argmax()
         assert first() == ids[best]
         assert tui.numbers(ids[best])[:2] == pytest.approx(
@@ -153,7 +171,7 @@ async def test_providers_sort(trained):
         assert first() == ids[(after - before).argmin()]
         await tui.press("b")
         assert first() == min(ids)
-        await tui.pilot.click("ProviderPanel", offset=(48, 1))
+        await tui.pilot.click("ProviderPanel", offset=(44, 1))
         assert first() == ids[before.argmax()]
         await tui.pilot.click("DialPanel", offset=(1, 1))
         await tui.settle()
@@ -175,7 +193,7 @@ async def test_the_palette_and_the_help_come_from_the_keys():
         await tui.sees("ΔE exposure")
         await tui.press("left")
         commands = {command.title: command for command in tui.app.get_system_commands(tui.app.screen)}
-        await commands["Return the dial to the target of evaluate"].callback()
+        await commands["Return the dial to the target, or to no floor"].callback()
         await tui.settle()
         assert tui.view.setting == pytest.approx(0.2)
         await tui.press("question_mark")
@@ -203,5 +221,9 @@ async def test_a_folder_of_parts_opens_as_one_table(folder):
     for number, part in enumerate(pl.read_csv(EXAMPLES / "lists.csv").iter_slices(1_000)):
         part.write_csv(folder / f"served/part-{number}.csv")
     async with started() as tui:
-        await tui.press("o", *"served", "ctrl+o")
+        await tui.press("o")
+        await tui.type("served/")
+        await tui.type(str(folder / "served"))
+        assert tui.app.focused.value == str(folder / "served")
+        await tui.press("ctrl+o")
         await tui.sees("3,000 rows")

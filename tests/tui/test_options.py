@@ -4,8 +4,10 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.dial import Group
+from provfair_cli.tui.state.dials import first_dial
 from provfair_cli.tui.state.preview import Previewer
+from provfair_cli.tui.state.share_dial import ShareDial
 from provfair_cli.tui.tabs import VIEWS
 from tests.tui.driver import in_event_loop, started
 
@@ -36,7 +38,13 @@ async def test_several_attributes_traffic_exclusions_and_a_floor_from_the_forms(
     assert pipeline.outcome.evaluation.metrics == expected.metrics
     assert {"sold out.csv", "vectors.csv"} < set(pipeline.plan.files)
 
-    turned = Dial.of(pipeline.outcome).turned(pipeline, 0.25)
+    gaps = {
+        (name, group): row["exposure"] - row["target"]
+        for name, own in expected.baseline.attributes.items()
+        for group, row in own.groups.items()
+    }
+    assert first_dial(pipeline.outcome).group == min(gaps, key=gaps.get) == ("popularity", "head")
+    turned = ShareDial(pipeline.outcome, Group(by[0], "minority")).turned(pipeline, 0.25)
     for outcome in turned.outcome, turned.completed().outcome:
         groups = {name: own.groups for name, own in outcome.result.attributes.items()}
         assert groups[by[0]]["minority"]["exposure"] == pytest.approx(0.25, abs=0.005)

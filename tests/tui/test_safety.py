@@ -16,9 +16,9 @@ from provfair_cli.tui.app import ProvfairApp
 from provfair_cli.tui.dialogs.fields import Field
 from provfair_cli.tui.settings import AppSettings
 from provfair_cli.tui.start import StartScreen
+from provfair_cli.tui.state import runner
 from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.tabs import VIEWS
 from tests.tui.driver import LARGE, in_event_loop, started
 
 
@@ -29,26 +29,26 @@ async def test_forms_show_mistakes_at_the_field_and_changes_run_only_what_is_sta
         model = tui.view.pipeline.cache.results["train"]
         await tui.fill("4", tolerance="much")
         await tui.press("enter")
-        assert "✗ “tolerance” takes a number" in tui.text
+        assert "✗ “Tolerance” takes a number" in tui.text
         tui.app.focused.value = "0.02"
         await tui.press("ctrl+s")
         assert "Press r to run rerank, evaluate. These results are out of date." in tui.text
         await tui.press("r")
-        assert tui.numbers("ΔE exposure")[1] == pytest.approx(0.02, abs=0.001)
+        assert tui.numbers("ΔE exposure")[1] == pytest.approx(2, abs=0.1)
         assert tui.view.pipeline.cache.results["train"] is model
 
         await tui.fill("4", target="nobody=0.1")
         await tui.press("enter")
-        assert "✗ rerank: “target” names 'nobody'" in tui.text
+        assert "✗ rerank: “Target” names 'nobody'" in tui.text
         await tui.press("4")
         assert tui.app.screen.query_one("#field-target ErrorLine").display
 
         await tui.press("escape")
         await tui.fill("4", target="", method="far", group="minority")
         await tui.press("enter")
-        assert "“method: far” takes no “group”" in tui.text
+        assert "“Method: far” takes no “Only this group”" in tui.text
         await tui.press("4")
-        assert tui.app.screen.query_one("#field-method ErrorLine").display
+        assert tui.app.screen.query_one("#field-group ErrorLine").display
 
         await tui.press("escape")
         await tui.fill("3", backbone="wmf")
@@ -77,7 +77,8 @@ async def test_escape_does_not_wait_for_work_that_reports_nothing(monkeypatch):
             await tui.pilot.press("enter")
             await tui.pilot.pause()
             assert "Esc cancels" in tui.text
-            await tui.press("escape")
+            await tui.pilot.press("escape")
+            await tui.pilot.pause()
             assert "Cancelled" in tui.text
         finally:
             release.set()
@@ -100,13 +101,39 @@ async def test_keys_that_arrive_during_a_turn_become_one_turn(monkeypatch):
         await tui.sees("ΔE exposure")
         await tui.settle()
         monkeypatch.setattr(Dial, "turned", slow)
+        monkeypatch.setattr(runner, "_SECONDS_TO_FINISH", None)
         try:
             await tui.pilot.press(*["left"] * 4)
         finally:
             release.set()
         await tui.settle()
         dial = tui.view.dial
-        assert shares == [dial.stepped(dial.target, -1), dial.stepped(dial.target, -4)]
+        assert shares == [dial.stepped(dial.home, -1), dial.stepped(dial.home, -4)]
+
+
+@in_event_loop
+async def test_a_slow_turn_is_dropped_when_the_dial_moves_on(monkeypatch):
+    release, turned, steps = threading.Event(), Dial.turned, []
+
+    def first_is_stuck(dial, pipeline, share, progress):
+        steps.append(progress)
+        if len(steps) == 1:
+            release.wait()
+        return turned(dial, pipeline, share, progress)
+
+    async with started("run.npz") as tui:
+        await tui.sees("ΔE exposure")
+        monkeypatch.setattr(Dial, "turned", first_is_stuck)
+        monkeypatch.setattr(runner, "_SECONDS_TO_FINISH", 0)
+        try:
+            await tui.pilot.press("left")
+            assert "re-ranking…" in tui.text
+            await tui.pilot.press("left")
+            await tui.app.workers.wait_for_complete()
+        finally:
+            release.set()
+        assert steps[0].is_abandoned
+        assert tui.view.setting == pytest.approx(tui.view.dial.stepped(0.2, -2))
 
 
 @in_event_loop
@@ -121,13 +148,13 @@ async def test_saving_and_quitting_ask_first(folder):
         await tui.press("enter")
         assert (folder / "lists.csv").read_text() == "mine"
 
-        await tui.press("down", "enter")
+        await tui.press("down", "down", "enter")
         await tui.sees("run.npz is also an input")
         await tui.enter("fair.npz")
         await tui.sees("Saved the run")
         assert provfair.evaluate("fair.npz").metrics == tui.view.outcome.evaluation.metrics
 
-        await tui.press("s", "down", "down", "enter")
+        await tui.press("s", "down", "down", "down", "enter")
         await tui.sees("Saved the report")
         assert "minority" in (folder / "report.html").read_text()
         await tui.press("s", "enter")
@@ -179,14 +206,17 @@ async def test_lists_that_cannot_be_reranked_are_still_measured_and_their_text_s
     async with started("[bold].csv", LARGE, AppSettings(tables={"providers": "groups.csv"})) as tui:
         await tui.sees("↓ groups")
         assert r"[red]\x1b[2J1" in tui.text
+        await tui.press("right")
+        await tui.sees("scores, to re-rank")
         await tui.press("r")
         await tui.sees("ΔE exposure")
         await tui.settle()
-        assert tui.numbers("ΔE exposure")[0] == 0.5
+        assert tui.numbers("ΔE exposure")[0] == 50
+        assert "5 evaluate  ✓ done" in tui.text
         assert "✗ rerank: No user has more than 10 candidates" in tui.text
         assert f"User {tag}0" in tui.text
         await tui.press("t", "g", "left")
-        for view in VIEWS:
+        for view in tui.app.workbench.views.names:
             await tui.show(view)
             assert "\x1b" not in tui.text
             assert "[bold].csv" in tui.text
@@ -197,16 +227,20 @@ async def test_lists_that_cannot_be_reranked_are_still_measured_and_their_text_s
 async def test_a_table_with_no_groups_is_measured_for_accuracy(trained):
     for table in ("lists", "test"):
         provfair.export(trained, table=table).write_csv(f"{table}.csv")
-    async with started("lists.csv", settings=AppSettings(tables={"test": "test.csv"})) as tui:
+    async with started("lists.csv", LARGE, AppSettings(tables={"test": "test.csv"})) as tui:
         await tui.sees("↓ rank")
         await tui.press("r")
         await tui.sees("NDCG")
         assert tui.numbers("NDCG") == pytest.approx([provfair.evaluate(trained).metrics["ndcg"]], abs=0.00005)
-        await tui.press("right")
-        await tui.sees("The dial needs at least two groups.")
-        tui.app.clear_notifications()
-        await tui.press(*["tab"] * len(VIEWS))
-        assert "“providers" in tui.text
+        items = {
+            item for table in ("lists", "test") for item in provfair.export(trained, table=table)["item"]
+        }
+        assert f"200 users, {len(items)} items" in tui.text
+        await tui.fill("2", max_delta_e="0.1")
+        await tui.press("enter")
+        assert "Press 1 for “Provider table”" in " ".join(tui.text.split())
+        await tui.press("1")
+        assert tui.app.screen.query_one("#field-providers ErrorLine").display
 
 
 def test_without_a_terminal_it_is_exit_2(capsys):
@@ -242,7 +276,7 @@ def test_forms_start_from_the_configuration_file(folder, monkeypatch, at_termina
     (settings,) = given
     assert settings.table_options()["interactions"] == {"min_rating": 3, "header": "no"}
     plan = settings.applied(Pipeline.of_run("run.npz")).plan
-    assert settings.command(plan).endswith("| provfair evaluate --max-delta-e 0.01 --config none")
+    assert settings.command(plan).text().endswith("| provfair evaluate --max-delta-e 0.01 --config none")
 
     (folder / "provfair.toml").write_text("[rerank]\ntolerance = 7\n")
     status, said = at_terminal()

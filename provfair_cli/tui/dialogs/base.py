@@ -1,5 +1,6 @@
 """A box over the screen, which Escape closes with no answer."""
 
+from collections.abc import Callable
 from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
@@ -71,3 +72,29 @@ class Ask(Dialog[str]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value)
+
+
+class SearchBar(Dialog[None]):
+    """One line at the foot of the screen, which reports the text as it is typed."""
+
+    BINDINGS: ClassVar = [("escape", "clear"), ("down,up", "dismiss")]
+
+    def __init__(self, text: str, on_change: Callable[[str], None]) -> None:
+        super().__init__()
+        self._text, self._on_change = text, on_change
+
+    def compose(self) -> ComposeResult:
+        with Horizontal():
+            yield Static("/")
+            yield Input(self._text, "Show only the rows that hold…", compact=True)
+            yield Static("Enter keep  Esc clear")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._on_change(event.value.strip())
+
+    def on_input_submitted(self) -> None:
+        self.dismiss()
+
+    def action_clear(self) -> None:
+        self._on_change("")
+        self.dismiss()

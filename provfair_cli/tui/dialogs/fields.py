@@ -16,15 +16,15 @@ from provfair.pipeline.shell import value_text
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import ErrorLine
 from provfair_cli.tui.dialogs.files import expanded
-from provfair_cli.tui.state.errors import FLAG_LABELS, AppError
+from provfair_cli.tui.state.defaults import declared_default
+from provfair_cli.tui.state.errors import AppError
+from provfair_cli.tui.state.labels import FLAG_LABELS, label_of, without_flags
 from provfair_cli.tui.styling.text import plain
 
 RUN_STAGE = Parameter("run_this_stage", "flag", (), False, Option("With no, the stage is left out."))
 """The one field that is not an option of a command."""
 
-_UNSET = "(default)"
 _BETWEEN_VALUES = ";"  # a label or a path may hold spaces and commas
-_PLACEHOLDERS = {"path": "(no file)", "texts": "(none)"}
 
 
 class Dropdown(Select[str]):
@@ -52,24 +52,26 @@ class _FormDropdown(Dropdown):
 
 
 class Field(Vertical):
-    def __init__(self, parameter: Parameter, given: Any = None) -> None:
+    def __init__(self, parameter: Parameter, given: Any = None, default: str | None = None) -> None:
+        """`default` is what an empty field stands for, where the data decides that."""
         super().__init__(id=f"field-{parameter.key}")
         self.parameter, self._given, self._is_edited = parameter, given, False
         self._first_text = text = _as_text(parameter, parameter.default if given is None else given)
         self.control: Dropdown | Input
+        unset = f"{default or declared_default(parameter)} (default)"
         if parameter.kind == "flag":
-            self.control = _FormDropdown({"": _UNSET} | FLAG_LABELS if not text else FLAG_LABELS, text)
+            self.control = _FormDropdown({"": unset} | FLAG_LABELS if not text else FLAG_LABELS, text)
         elif parameter.kind == "choice":
             choices = [*([""] if parameter.default is None else []), *parameter.choices, text]
-            self.control = _FormDropdown({choice: choice or _UNSET for choice in choices}, text)
+            self.control = _FormDropdown({choice: choice or unset for choice in choices}, text)
         else:
-            self.control = Input(text, placeholder=_PLACEHOLDERS.get(parameter.kind, _UNSET), compact=True)
+            self.control = Input(text, placeholder=printable(unset), compact=True)
 
     def compose(self) -> ComposeResult:
         with Horizontal():
-            yield Static(self.parameter.key, classes="name")
+            yield Static(label_of(self.parameter.name), classes="name")
             yield self.control
-            yield Static(plain(self.parameter.option.help), classes="about")
+            yield Static(plain(without_flags(self.parameter.option.help)), classes="about")
         yield ErrorLine()
 
     @property
@@ -87,9 +89,12 @@ class Field(Vertical):
         }.get(parameter.kind, "← → change it, and Space lists the choices.")
         if parameter.option.repeats:
             more = f"Separate several with {_BETWEEN_VALUES} {more}".strip()
-        name = parameter.key if parameter is RUN_STAGE else parameter.flag
-        spelling = f"{name} {parameter.option.metavar or ''}".strip()
-        return Text.assemble((spelling, "bold"), f"  {parameter.option.help} ", (more, "dim"))
+        spelling = (
+            ""
+            if parameter is RUN_STAGE
+            else f" ({parameter.flag} {parameter.option.metavar or ''}".rstrip() + ")"
+        )
+        return Text.assemble(f"{without_flags(parameter.option.help)} ", (f"{more}{spelling}".strip(), "dim"))
 
     def value(self) -> Any:
         """None when it is left to its default."""

@@ -1,6 +1,7 @@
 """A file picker: type a path, or walk to one."""
 
 import os
+import re
 from pathlib import Path
 from typing import ClassVar
 
@@ -13,12 +14,19 @@ from provfair_cli.tui.styling.text import ACCENT, plain
 
 _MAX_ENTRIES = 500
 _PARENT = f"..{os.sep}"
+_NEW_START = re.compile(r"^.*/(?=/|~/)", re.DOTALL)
 
 
 def expanded(path: str) -> str:
     """A typed path with `~` filled in, and such that no command takes it for an option."""
     path = os.path.expanduser(path)  # noqa: PTH111 (Path would drop the slash that ends a folder)
     return f".{os.sep}{path}" if path.startswith("-") else path
+
+
+class _PathInput(Input):
+    def validate_value(self, typed: str) -> str:
+        """A whole path that is typed or pasted after the folder replaces it."""
+        return _NEW_START.sub("", typed)
 
 
 class FilePicker(Dialog[str]):
@@ -39,7 +47,7 @@ class FilePicker(Dialog[str]):
 
     def compose(self) -> ComposeResult:
         with self.box(self._title, "↑↓ choose  Tab complete  Enter open  Ctrl+O folder of parts  Esc"):
-            yield Input(self._start, "A path, or part of a name", compact=True, select_on_focus=False)
+            yield _PathInput(self._start, "A path, or part of a name", compact=True, select_on_focus=False)
             yield ErrorLine()
             entries = OptionList(compact=True)
             entries.can_focus = False

@@ -1,6 +1,6 @@
 """A stage's options, built from what the library declares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -11,16 +11,26 @@ from textual.containers import Vertical, VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Select, Static
 
-from provfair.core.options import parameters
-from provfair.pipeline.plan import PIPELINE_ORDER
-from provfair.pipeline.stages import methods_of, preset_of
+from provfair.core.options import Parameter, parameters
+from provfair.pipeline.stages import Options, methods_of, preset_of
 from provfair_cli.render.plain import printable
 from provfair_cli.tui.dialogs.base import Dialog, ErrorLine
 from provfair_cli.tui.dialogs.fields import RUN_STAGE, Field
 from provfair_cli.tui.dialogs.files import FilePicker
 from provfair_cli.tui.state.errors import AppError
+from provfair_cli.tui.state.labels import label_of
 from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.styling.text import plain
+
+_PURPOSES = {
+    "synth": "make synthetic interactions",
+    "prepare": "read and split the interactions",
+    "read": "read the tables",
+    "upsample": "add training pairs for groups that have too few",
+    "train": "fit a model",
+    "rerank": "choose the final lists",
+    "evaluate": "measure the lists, and check the gate",
+}
 
 
 @dataclass(frozen=True)
@@ -39,19 +49,24 @@ class StageForm(Dialog[Edit]):
     ]
 
     def __init__(
-        self, plan: EditablePlan, stage: str, error: AppError | None = None, action: str = "run"
+        self,
+        plan: EditablePlan,
+        stage: str,
+        defaults: Mapping[str, str],
+        error: AppError | None = None,
+        faulty: str | None = None,
+        action: str = "run",
     ) -> None:
-        """`error` is why the stage last failed, and `action` is the label for what Enter does."""
+        """A form that opens at the `faulty` field of the last `error`. `action` says what Enter does."""
         super().__init__()
+        self._defaults, self._faulty = defaults, faulty
         self._plan, self._stage, self._error, self._action = plan, stage, error, action
         self._methods = methods_of(stage)
         self._method = plan.method(stage) if self._methods else ""
 
     def compose(self) -> ComposeResult:
         plan, stage = self._plan, self._stage
-        title = f"{PIPELINE_ORDER.index(stage) + 1} {stage}"
-        if stage == "data":
-            title += f": {plan.command(stage)}"
+        title = f"{plan.number(stage)} {stage}: {_PURPOSES[plan.command(stage)]}"
         with self.box(title, f"↑↓ move  Enter {self._action}  Ctrl+S apply only  Esc discard"):
             yield ErrorLine(id="failure")
             with VerticalScroll(can_focus=False):
@@ -62,11 +77,10 @@ class StageForm(Dialog[Edit]):
             yield Static(id="help")
 
     def on_mount(self) -> None:
-        """An error is shown at the first field that it names, or else above all fields."""
+        """An error is shown at its field, or else above all fields."""
         if self._error is None:
             return
-        fields = {field.parameter.name: field for field in self.query(Field)}
-        if field := next((fields[name] for name in self._error.options if name in fields), None):
+        if field := next((own for own in self.query(Field) if own.parameter.name == self._faulty), None):
             field.query_one(ErrorLine).say(str(self._error))
             self.call_after_refresh(field.control.focus)
         else:
@@ -118,27 +132,35 @@ class StageForm(Dialog[Edit]):
             if path:
                 field.control.value = printable(path)
 
-        self.app.push_screen(FilePicker(field.parameter.key, field.text or self._plan.path), fill)
+        self.app.push_screen(FilePicker(label_of(field.parameter.name), field.text or self._plan.path), fill)
 
     def _own_fields(self) -> Iterator[Widget]:
-        declared, given = self._plan.fields(self._stage), self._plan[self._stage]
-        for section in dict.fromkeys(parameter.option.section for parameter in declared):
-            members = [parameter for parameter in declared if parameter.option.section == section]
-            if section or members[0] is not declared[0]:
-                yield Static(section or "Other", classes="section")
-            for parameter in members:
-                if self._methods and parameter.name == self._methods.option:
-                    parameter = replace(parameter, kind="choice", choices=tuple(self._methods))
-                yield Field(parameter, given.get(parameter.name))
-        if self._methods:
+        declared = self._plan.fields(self._stage)
+        if methods := self._methods:
+            declared = [
+                replace(p, kind="choice", choices=tuple(methods)) if p.name == methods.option else p
+                for p in declared
+            ]
+        yield from _in_sections(declared, self._plan[self._stage], self._defaults)
+        if methods:
             yield Vertical(*self._method_fields(), id="method")
 
     def _method_fields(self) -> Iterator[Widget]:
         assert self._methods is not None
-        given = self._plan[self._stage] if self._method == self._plan.method(self._stage) else {}
+        is_current = self._method == self._plan.method(self._stage)
         yield Static(plain(f"{self._method}: {self._methods.describe(self._method)}"), classes="section")
-        for parameter in parameters(self._methods[self._method]):
-            yield Field(parameter, given.get(parameter.name))
+        given, defaults = (self._plan[self._stage], self._defaults) if is_current else ({}, {})
+        yield from _in_sections(parameters(self._methods[self._method]), given, defaults)
 
     def _field_of(self, widget: Widget | None) -> Field | None:
         return next((node for node in widget.ancestors if isinstance(node, Field)), None) if widget else None
+
+
+def _in_sections(
+    declared: Sequence[Parameter], given: Options, defaults: Mapping[str, str]
+) -> Iterator[Widget]:
+    for section in dict.fromkeys(parameter.option.section for parameter in declared):
+        members = [parameter for parameter in declared if parameter.option.section == section]
+        if section or members[0] is not declared[0]:
+            yield Static(section or "Other", classes="section")
+        yield from (Field(own, given.get(own.name), defaults.get(own.name)) for own in members)

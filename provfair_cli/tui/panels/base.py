@@ -5,9 +5,16 @@ from textual import events, on
 from textual.widget import Widget
 from textual.widgets import Static
 
-from provfair_cli.tui.state.runner import View
+from provfair_cli.tui.state.view import View
 
-NOTHING_YET = Text("No lists yet. Press r to run the stages.", "dim")
+
+def nothing_yet(view: View) -> Text:
+    """What a panel says in place of results."""
+    if view.running:
+        return Text(f"Running {view.running}. The results will appear here.", "dim")
+    if view.failure:
+        return Text(f"There are no results, because {view.failure.stage} failed.", "dim")
+    return Text("No lists yet. Press r to run the stages.", "dim")
 
 
 class Panel(Widget):
@@ -20,7 +27,7 @@ class Panel(Widget):
 
     def inputs(self, view: View) -> tuple[object, ...]:
         """What the drawing depends on."""
-        return (view.outcome,)
+        return view.outcome, view.search
 
     def draw(self, view: View) -> None:
         raise NotImplementedError
@@ -28,12 +35,13 @@ class Panel(Widget):
     @on(events.Show)
     @on(events.Resize)
     def _redraw_if_needed(self) -> None:
-        if self.view is None or not all(node.display for node in self.ancestors_with_self):
+        view = self.view
+        if view is None or not all(node.display for node in self.ancestors_with_self):
             return
-        inputs = (self.size, self.app.theme, *self.inputs(self.view))
+        inputs = (self.size, self.app.theme, view.outcome or nothing_yet(view), *self.inputs(view))
         if self.size.width and inputs != self._drawn:
             self._drawn = inputs
-            self.draw(self.view)
+            self.draw(view)
 
 
 class TextPanel(Panel, Static):

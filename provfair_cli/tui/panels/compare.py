@@ -11,23 +11,23 @@ from textual.widgets.option_list import Option
 
 from provfair.metrics.registry import METRICS
 from provfair_cli.render.evaluation import MARK, change
-from provfair_cli.render.page import number
 from provfair_cli.render.plain import printable
 from provfair_cli.render.terminal import STYLES
+from provfair_cli.render.units import unit_of
 from provfair_cli.render.verdict import scope
-from provfair_cli.tui.panels.base import NOTHING_YET, Panel
+from provfair_cli.tui.panels.base import Panel, nothing_yet
 from provfair_cli.tui.state.history import HistoryEntry, label
 from provfair_cli.tui.state.plan import EditablePlan
-from provfair_cli.tui.state.runner import View
+from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import fitted, lines, plain
 
 # As many as fit, from the left.
-_METRICS = ("delta_e", "ndcg", "coverage_minority", "provider_gini", "coverage", "recall")
-_METRIC, _GATE, _MIN_NAME_WIDTH = 19, 8, 44
+_METRICS = ("delta_e", "ndcg", "providers_shown", "provider_gini", "coverage", "recall")
+_METRIC, _GATE, _MIN_NAME_WIDTH = 21, 8, 40
 
 
 class Compare(Panel):
-    BORDER_TITLE = "Results since the app started, and their changes from the baseline"
+    BORDER_TITLE = "Results since the app started, and their changes from before"
     BORDER_SUBTITLE = f"{MARK} statistically significant  k keep dial's row  Enter go back to a row"
 
     @dataclass
@@ -41,18 +41,19 @@ class Compare(Panel):
         yield OptionList(compact=True)
 
     def inputs(self, view: View) -> tuple[object, ...]:
-        return view.history, view.outcome
+        return view.history, view.outcome, view.search
 
     def draw(self, view: View) -> None:
         if view.outcome is None:
-            self.query_one(Static).update(NOTHING_YET)
+            self.query_one(Static).update(nothing_yet(view))
             return
-        room = self.size.width - _GATE - 3
+        has_gate = view.outcome.evaluation.gate is not None
+        room = self.size.width - _GATE * has_gate - 3
         metrics = [name for name in _METRICS if view.outcome.evaluation.metrics[name] is not None]
         metrics = metrics[: max((room - _MIN_NAME_WIDTH) // _METRIC, 2)]
         name_width = max(room - _METRIC * len(metrics), 12)
         titles = "".join(f"  {METRICS[name].label}".ljust(_METRIC) for name in metrics)
-        self.query_one(Static).update(Text(f"  {'Lists':{name_width}}{titles}  Gate", "bold"))
+        self.query_one(Static).update(Text(f"  {'Lists':{name_width}}{titles}" + "  Gate" * has_gate, "bold"))
 
         rows: list[tuple[Option, EditablePlan | None]] = []
         for comparison in reversed(view.history.comparisons):
@@ -60,8 +61,12 @@ class Compare(Panel):
             rows.append((Option(plain(f"Top {evaluation.k}, {scope(evaluation)}"), disabled=True), None))
             for entry in comparison.entries:
                 is_shown = is_latest and entry.plan.key("rerank") == view.outcome.plan.key("rerank")
-                kind = "baseline: " if entry is comparison.entries[0] else "" if entry.kept else "dial: "
-                first, *more = textwrap.wrap(printable(kind + label(entry.plan)), name_width - 2)
+                kind = "before: " if entry is comparison.entries[0] else "" if entry.kept else "dial: "
+                if not view.matches(kind + label(entry.plan)):
+                    continue
+                first, *more = textwrap.wrap(
+                    printable(kind + label(entry.plan)), name_width - 2, break_on_hyphens=False
+                )
                 style = "bold" if is_shown else ""
                 row = Text("● " if is_shown else "  ") + fitted(first, name_width, style)
                 rest = (plain(f"    {line}", style) for line in more)
@@ -70,7 +75,7 @@ class Compare(Panel):
         highlighted = options.highlighted
         self._plans = tuple(plan for _, plan in rows)
         options.set_options(option for option, _ in rows)
-        options.highlighted = highlighted or 1
+        options.highlighted = (highlighted or 1) if len(rows) > 1 else None
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         if plan := self._plans[event.option_index]:
@@ -80,12 +85,12 @@ class Compare(Panel):
 def _metrics_text(entry: HistoryEntry, metrics: list[str]) -> Text:
     text = Text()
     for name in metrics:
-        cell = Text(f"  {number(entry.result.metrics[name])} ")
+        cell = Text(f"  {unit_of(name).text(entry.result.metrics[name])} ")
         if name in entry.result.differences:
             moved = change(entry.result, name)
             mark = MARK if entry.result.differences[name].significant else ""
-            cell.append(f"{moved.text:>7}{mark}", STYLES[moved.tone])
+            cell.append(f"{moved.text}{mark}", STYLES[moved.tone])
         cell.truncate(_METRIC, pad=True)
         text += cell
-    verdicts = {None: ("–", "dim"), True: ("✓ pass", "green"), False: ("✗ FAIL", "red")}
+    verdicts = {None: ("", ""), True: ("✓ pass", "green"), False: ("✗ FAIL", "red")}
     return Text.assemble(text, "  ", verdicts[entry.passed])

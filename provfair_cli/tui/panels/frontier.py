@@ -1,61 +1,70 @@
-"""The frontier: what each share of exposure costs, with the lists on screen as a point on it."""
+"""The frontier: what each setting of the dial costs, with the lists on screen as a point on it."""
 
 from rich.text import Text
 from textual.app import ComposeResult
 
 from provfair_cli.render.page import Cell, Line, PageTable, number
-from provfair_cli.render.verdict import percent
-from provfair_cli.tui.panels.base import NOTHING_YET, Panel, TextPanel
+from provfair_cli.render.units import unit_of
+from provfair_cli.tui.panels.base import Panel, TextPanel, nothing_yet
 from provfair_cli.tui.panels.plots import Plot
-from provfair_cli.tui.state.dial import Dial, DialPoint
-from provfair_cli.tui.state.pipeline import PlanOutcome
-from provfair_cli.tui.state.runner import View
-from provfair_cli.tui.styling.text import page_text, plain
+from provfair_cli.tui.state.share_dial import ShareDial
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.pages import page_text, searched
 
-
-def _start_and_now(dial: Dial, outcome: PlanOutcome) -> tuple[DialPoint, DialPoint]:
-    return dial.point(dial.context.run, dial.baseline), dial.point(outcome.run, outcome.result)
+_HEADINGS = {"delta_e": "ΔE", "providers_shown": "Shown"}
 
 
 class FrontierPlot(Panel):
     BORDER_TITLE = "Trade-off"
-    BORDER_SUBTITLE = "● now  ○ before  ┃ target  ⠤⠤ balance"
 
     def compose(self) -> ComposeResult:
         yield Plot()
 
     def inputs(self, view: View) -> tuple[object, ...]:
-        return view.outcome, view.dial, view.frontier
+        return view.outcome, view.dial, view.frontier.points
 
     def draw(self, view: View) -> None:
-        plot, dial = self.query_one(Plot), view.dial
+        plot, dial, curve = self.query_one(Plot), view.dial, view.frontier.points
         plot.visible = dial is not None
         if dial is None or view.outcome is None:
             return
-        self.border_title = plain(f"{dial.objective_name} against exposure for {dial.group}")
-        start, now = _start_and_now(dial, view.outcome)
-        points = [start, now, *view.frontier]
-        shares = [dial.stops[0], dial.stops[-1], *(point.share for point in points)]
-        plot.frame(shares, [point.objective for point in points], x_is_share=True)
-        plot.rule(dial.target)
-        plot.line([p.share for p in view.frontier], [p.objective for p in view.frontier], "secondary")
-        plot.mark(start.share, start.objective, "○")
-        plot.mark(now.share, now.objective, "●", "primary")
+        is_share = isinstance(dial, ShareDial)
+        self.border_title = f"{dial.objective_name} by {dial.quantity.lower()}"
+        self.border_subtitle = f"● now  ○ before  {'┃ target  ' * is_share}⠤⠤ balance"
+        start, now = dial.start, dial.point_of(view.outcome)
+        points = [start, now, *curve]
+        positions = [dial.frontier_stops[0], dial.frontier_stops[-1], *(point.position for point in points)]
+        plot.frame(
+            positions, [point.objective for point in points], x_unit="share" if is_share else "multiple"
+        )
+        if is_share:
+            plot.rule(dial.home)
+        plot.line([p.position for p in curve], [p.objective for p in curve], "secondary")
+        plot.mark(start.position, start.objective, "○")
+        plot.mark(now.position, now.objective, "●", "primary")
 
 
 class FrontierTable(TextPanel):
     def inputs(self, view: View) -> tuple[object, ...]:
-        return view.outcome, view.dial, view.frontier, view.is_tracing
+        return view.outcome, view.dial, view.frontier, view.search
 
     def text(self, view: View, width: int) -> Text:
         dial = view.dial
         if dial is None or view.outcome is None:
-            return Text("A trade-off needs at least two groups.", "dim") if view.outcome else NOTHING_YET
-        start, now = _start_and_now(dial, view.outcome)
-        others = [("", point) for point in view.frontier if abs(point.share - now.share) > 1e-6]
+            return (
+                Text("A trade-off needs two groups, or providers.", "dim")
+                if view.outcome
+                else nothing_yet(view)
+            )
+        now = dial.point_of(view.outcome)
+        others = [("", point) for point in view.frontier.points if point != now]
         rows = []
-        for mark, point in sorted([("○", start), ("●", now), *others], key=lambda pair: pair[1].share):
-            texts = f"{mark:1} {percent(point.share):>6}", number(point.delta_e), number(point.objective)
+        for mark, point in sorted(
+            [("○", dial.start), ("●", now), *others], key=lambda pair: pair[1].position
+        ):
+            figures = unit_of(dial.metric).text(point.fairness), number(point.objective)
+            texts = f"{mark:1} {dial.text(point.position):>6}", *figures
             rows.append([Cell(text, "strong" if mark == "●" else "plain") for text in texts])
-        waiting = [Line("Computing the frontier…", "faint")] if view.is_tracing else []
-        return page_text([PageTable(["Exposure", "ΔE", dial.objective_name], rows), *waiting], width)
+        table = PageTable([dial.quantity, _HEADINGS[dial.metric], dial.objective_name], rows)
+        waiting = [Line("Computing the frontier…", "faint")] if view.frontier.waiting else []
+        return page_text([*searched([table], view.search), *waiting], width)

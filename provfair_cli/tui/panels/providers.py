@@ -1,109 +1,158 @@
-"""Every provider's exposure before and after, in the order that the user picks."""
+"""Every provider's exposure, in the order that the user picks."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.geometry import Size
-from textual.scroll_view import ScrollView
-from textual.strip import Strip
+from textual.message import Message
 from textual.widgets import Static
 
 from provfair.core.text import count
-from provfair.evaluation.result import ProviderChange, provider_changes
-from provfair_cli.tui.panels.base import NOTHING_YET, Panel
-from provfair_cli.tui.state.runner import View
-from provfair_cli.tui.styling.text import fitted
+from provfair.evaluation.result import provider_changes
+from provfair_cli.render.units import PERCENT, POINTS
+from provfair_cli.tui.panels.base import Panel, nothing_yet
+from provfair_cli.tui.panels.rows import INDENT, Rows
+from provfair_cli.tui.state.outcome import PlanOutcome
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import ACCENT, bar, fitted
 
-_NAME, _NUMBER = 20, 11
-_COLUMNS: dict[str, tuple[int, Callable[[ProviderChange], Any]]] = {
-    "Provider": (_NAME, lambda row: row.provider),
-    "Group": (_NAME, lambda row: row.group or ""),
-    "Before": (_NUMBER, lambda row: row.before),
-    "After": (_NUMBER, lambda row: row.after),
-    "Change": (_NUMBER, lambda row: row.after - row.before),
+_NAME, _GROUP, _NUMBER = 22, 12, 10
+_EXTRA_PLACES = 1  # most providers have a tiny share
+
+
+class _Row(NamedTuple):
+    id: str
+    name: str
+    group: str
+    before: float
+    after: float
+
+    @property
+    def change(self) -> float:
+        return self.after - self.before
+
+
+_KEYS: dict[str, Callable[[_Row], Any]] = {
+    "Provider": lambda row: row.name.casefold(),
+    "Group": lambda row: row.group,
+    "Exposure": lambda row: row.after,
+    "Before": lambda row: row.before,
+    "After": lambda row: row.after,
+    "Change": lambda row: row.change,
 }
-_TABLE = sum(width for width, _ in _COLUMNS.values())
-
-
-class ProviderRows(ScrollView, can_focus=True):
-    """Draws only the rows in sight, so that a million providers scroll as quickly as ten."""
-
-    rows: Sequence[ProviderChange] = ()
-    _largest = 1.0
-
-    def fill(self, rows: Sequence[ProviderChange]) -> None:
-        self.rows = rows
-        self._largest = max((abs(row.after - row.before) for row in rows), default=0) or 1
-        self.virtual_size = Size(0, len(rows))
-        self.refresh()
-
-    def render_line(self, y: int) -> Strip:
-        place, width = y + self.scroll_offset.y, self.size.width
-        text = self._row(self.rows[place], width - _TABLE - 6) if place < len(self.rows) else Text()
-        strip = Strip(text.render(self.app.console)).adjust_cell_length(width, self.rich_style)
-        return strip.apply_style(self.rich_style)
-
-    def _row(self, row: ProviderChange, room: int) -> Text:
-        moved = row.after - row.before
-        style = "green" if moved > 0 else "red" if moved < 0 else "dim"
-        return Text.assemble(
-            fitted(row.provider, _NAME - 1) + " ",
-            fitted(row.group or "–", _NAME),
-            f"{row.before:>{_NUMBER}.3%}{row.after:>{_NUMBER}.3%}",
-            (f"{moved:>+z{_NUMBER}.3%}  {'▆' * round(abs(moved) / self._largest * room)}", style),
-        )
+_WIDTHS = {"Provider": _NAME, "Group": _GROUP, "Change": _NUMBER + 1}
+_WORDS = ("Provider", "Group")
 
 
 class ProviderPanel(Panel):
     BORDER_TITLE = "Providers"
-    BORDER_SUBTITLE = "b sort by the next column  v reverse"
     BINDINGS: ClassVar = [("b", "next_column"), ("v", "reverse")]
 
-    _column, _descending = "Change", True
+    @dataclass
+    class Chosen(Message):
+        provider: str
+
+    _columns: Sequence[str] = (*_WORDS, "Exposure")
+    _column, _descending = "", True
+    _rows: Sequence[_Row] = ()
+    _outcome: PlanOutcome | None = None
+    _every: Sequence[_Row] = ()
 
     def compose(self) -> ComposeResult:
         yield Static()
-        yield ProviderRows()
+        yield Rows()
+
+    def on_mount(self) -> None:
+        if self.id:
+            self.border_subtitle = "Enter explain  / find  b sort by the next column  v reverse"
 
     def draw(self, view: View) -> None:
-        rows, heading = [], NOTHING_YET
-        if view.outcome:
-            results = view.outcome.evaluation.results
-            rows = provider_changes(results[0], results[-1])
-            rows.sort(key=_COLUMNS[self._column][1], reverse=self._descending)
-            self.border_title = f"Shares of all exposure, for {count(len(rows), 'provider')}"
-            heading = self._heading() if rows else Text("No column names the providers. Press 1 to give one.")
-        self.query_one(Static).update(heading)
-        self.query_one(ProviderRows).fill(rows)
+        outcome, table = view.outcome, self.query_one(Rows)
+        # The cursor stays on its provider while the dial turns, unless it was left at the top.
+        followed = self._rows[table.cursor].id if table.cursor else None
+        if outcome is not self._outcome:
+            self._outcome, self._every = outcome, _rows_of(outcome) if outcome else ()
+        self._columns = (
+            *_WORDS,
+            *(("Before", "After", "Change") if outcome and outcome.before else ("Exposure",)),
+        )
+        if self._column not in self._columns:
+            self._column, self._descending = self._columns[-1], True
+        rows = [row for row in self._every if not view.search or view.matches(row.id, row.name, row.group)]
+        self._rows = rows = sorted(rows, key=_KEYS[self._column], reverse=self._descending)
+
+        self.query_one(Static).update(self._heading() if rows else _why_none(view, bool(self._every)))
+        if self._every:
+            found = f"{len(rows):,} of " * bool(view.search)
+            self.border_title = f"Shares of all exposure, for {found}{count(len(self._every), 'provider')}"
+        value = _KEYS[self._columns[-1]]
+        largest = max((abs(value(row)) for row in rows), default=0) or 1
+        cursor = next((place for place, row in enumerate(rows) if row.id == followed), 0) if followed else 0
+        table.fill(len(rows), lambda place: self._line(rows[place], value(rows[place]) / largest), cursor)
 
     def action_next_column(self) -> None:
-        names = list(_COLUMNS)
-        self._sort(names[(names.index(self._column) + 1) % len(names)])
+        self._sort(self._columns[(self._columns.index(self._column) + 1) % len(self._columns)])
 
     def action_reverse(self) -> None:
         self._sort(self._column)
 
+    def on_rows_chosen(self, event: Rows.Chosen) -> None:
+        self.post_message(self.Chosen(self._rows[event.place].id))
+
     def on_click(self, event: events.Click) -> None:
         x, y = event.screen_offset - self.content_region.offset
-        edge = 0
-        for name, (width, _) in _COLUMNS.items():
-            if y == 0 and edge <= x < edge + width:
+        edge = INDENT
+        for name in self._columns:
+            if y == 0 and edge <= x < edge + _width(name):
                 self._sort(name)
-            edge += width
+            edge += _width(name)
 
     def _sort(self, column: str) -> None:
-        self._descending = not self._descending if column == self._column else _COLUMNS[column][0] == _NUMBER
-        self._column = column
-        self.query_one(ProviderRows).scroll_home(animate=False)
+        self._descending = not self._descending if column == self._column else column not in _WORDS
+        self._column, self.query_one(Rows).cursor = column, 0
         if self.view:
             self.draw(self.view)
 
     def _heading(self) -> Text:
-        heading = Text(style="bold")
-        for name, (width, _) in _COLUMNS.items():
+        heading = Text(" " * INDENT, "bold")
+        for name in self._columns:
             title = f"{name} {'▼' if self._descending else '▲'}" if name == self._column else name
-            heading += title.rjust(width) if width == _NUMBER else title.ljust(width)
+            heading += title.ljust(_width(name)) if name in _WORDS else title.rjust(_width(name))
         return heading
+
+    def _line(self, row: _Row, part: float) -> Text:
+        text = Text.assemble(fitted(row.name, _NAME - 1), " ", fitted(row.group or "–", _GROUP))
+        style = ACCENT
+        for name in self._columns[len(_WORDS) :]:
+            if name == "Change":
+                style = "green" if part > 0 else "red" if part < 0 else "dim"
+                text.append(POINTS.text(row.change, True, _EXTRA_PLACES).rjust(_width(name)), style)
+            else:
+                text.append(PERCENT.text(_KEYS[name](row), extra=_EXTRA_PLACES).rjust(_NUMBER))
+        room = self.size.width - text.cell_len - INDENT - 3
+        return Text.assemble(text, " ", (bar(abs(part), max(room, 1)), style))
+
+
+def _width(column: str) -> int:
+    return _WIDTHS.get(column, _NUMBER)
+
+
+def _rows_of(outcome: PlanOutcome) -> list[_Row]:
+    results, providers = outcome.evaluation.results, outcome.run.catalog.providers
+    names = dict(zip(providers.ids, providers.names, strict=True)) if providers and providers.names else {}
+    return [
+        _Row(own.provider, names.get(own.provider) or own.provider, own.group or "", own.before, own.after)
+        for own in provider_changes(results[0], results[-1])
+    ]
+
+
+def _why_none(view: View, has_providers: bool) -> Text:
+    if view.outcome is None:
+        return nothing_yet(view)
+    if has_providers:
+        return Text("No provider's name, id or group holds that text.", "dim")
+    has_form = any(field.name == "providers" for field in view.pipeline.plan.fields("data"))
+    return Text("No column names the providers." + " Press 1 to give a table that does." * has_form, "dim")

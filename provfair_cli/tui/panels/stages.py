@@ -1,20 +1,19 @@
-"""The stages' progress: a card for each, the status line, and the notes that they left."""
+"""The stages' progress, as a card for each."""
+
+from collections.abc import Sequence
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from provfair.core.progress import Update
 from provfair.core.text import count
-from provfair.pipeline.plan import PIPELINE_ORDER
-from provfair_cli.render.page import Element, Heading, Line
+from provfair.data.run import Run
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.history import stage_label
-from provfair_cli.tui.state.runner import View
-from provfair_cli.tui.styling.text import ACCENT, lines, page_text, plain
+from provfair_cli.tui.state.view import View
+from provfair_cli.tui.styling.text import ACCENT, lines, plain
 
-_BAR_WIDTH = 20
 _MARKS = {
     "done": ("✓", "green"),
     "running": ("▶", ACCENT),
@@ -26,14 +25,24 @@ _MARKS = {
 }
 
 
-def _key_of(stage: str) -> int:
-    return PIPELINE_ORDER.index(stage) + 1
-
-
 def _status_of(view: View, stage: str) -> str:
-    if view.running == stage or (stage == "evaluate" and view.asked is not None):
+    if view.running == stage or (
+        view.asked is not None and stage == ("rerank" if view.is_turning else "evaluate")
+    ):
         return "running"
-    return "failed" if view.failure and view.failure.stage == stage else view.pipeline.status(stage)
+    if view.failure and not view.failure.by_dial:
+        if view.failure.stage == stage:
+            return "failed"
+        without_rerank = view.pipeline.plan.switched("rerank", on=False)
+        if stage == "evaluate" and view.outcome and view.outcome.plan == without_rerank:
+            return "done"  # it measured the plain lists
+    return view.pipeline.status(stage)
+
+
+def _size_of(run: Run) -> str:
+    """Without a provider table or training data the catalog is unknown, and the items are those listed."""
+    rows = "user" if run.log is None else "row" if run.log.by_row else "list"
+    return f"{count(len(run.users), rows)}, {count(run.catalog.size or len(run.catalog.items), 'item')}"
 
 
 class StageCard(TextPanel):
@@ -49,7 +58,9 @@ class StageCard(TextPanel):
         mark, style = _MARKS[status]
         if not self.has_class(look := status.replace(" ", "-")):
             self.set_classes(look)
-        name = Text.assemble((f"{_key_of(self.stage)} ", f"bold {ACCENT}"), (self.stage, "bold"))
+        name = Text.assemble(
+            (f"{view.pipeline.plan.number(self.stage)} ", f"bold {ACCENT}"), (self.stage, "bold")
+        )
         noted = Text(" !" if status == "done" and record and record.notes else "", "bold yellow")
         if self.size.height < 2:
             return Text.assemble(name, (f" {mark}", style), noted)
@@ -61,8 +72,9 @@ class StageCard(TextPanel):
         if stage not in pipeline.plan:
             return Text()
         if stage == "data" and pipeline.status(stage) == "done":
-            run = pipeline.cache.results[stage].run
-            return Text(f"{count(len(run.users), 'user')}, {count(run.catalog.size, 'item')}", "dim")
+            return Text(_size_of(pipeline.cache.results[stage].run), "dim")
+        if stage == "data":
+            return Text()
         if stage == "evaluate":
             if view.outcome is None or (gate := view.outcome.evaluation.gate) is None:
                 return Text("no gate" if view.outcome else "", "dim")
@@ -74,50 +86,12 @@ class StageCard(TextPanel):
 
 
 class StageStrip(Horizontal):
+    def __init__(self, stages: Sequence[str]) -> None:
+        super().__init__()
+        self._stages = stages
+
     def compose(self) -> ComposeResult:
-        for place, stage in enumerate(PIPELINE_ORDER):
+        for place, stage in enumerate(self._stages):
             if place:
                 yield Static("→", classes="arrow")
             yield StageCard(stage)
-
-
-def status_line(view: View, update: Update | None) -> Text:
-    if view.failure:
-        stage = view.failure.stage
-        remedy = f" Press {_key_of(stage)} for its options." if stage in PIPELINE_ORDER else ""
-        return Text.assemble((f"✗ {stage}: ", "bold red"), plain(str(view.failure.error)), (remedy, "bold"))
-    if view.running:
-        return _progress(view, view.running, update)
-    if view.asked is None and (due := view.pipeline.due):
-        lead = "Cancelled. " if view.is_cancelled else ""
-        is_stale = view.outcome and view.outcome.plan != view.pipeline.plan
-        shown = " These results are out of date." if is_stale else ""
-        return Text.assemble((f"↻ {lead}Press r to run {', '.join(due)}.", "bold yellow"), shown)
-    return Text("← → move the target. 1 to 5 open a stage's options. Ctrl+P finds any command.", "dim")
-
-
-def _progress(view: View, stage: str, update: Update | None) -> Text:
-    line = Text.assemble(plain(f"▶ {update.task if update else stage.capitalize()} ", f"bold {ACCENT}"))
-    if update and update.total and update.done:
-        done = round(_BAR_WIDTH * min(update.done / update.total, 1))
-        line += Text.assemble(("━" * done, ACCENT), ("╌" * (_BAR_WIDTH - done), "dim"))
-        line += f" {update.done:,.0f} of at most {update.total:,.0f}" if update.task == "Training" else ""
-    elif stage not in view.pipeline.cache.results and not (stage == "data" and view.pipeline.plan.path):
-        line += "· a first run compiles kernels, which takes a few seconds"
-    return line + Text("  Esc cancels", "dim")
-
-
-class Notes(TextPanel):
-    def inputs(self, view: View) -> tuple[object, ...]:
-        return (view.pipeline,)
-
-    def text(self, view: View, width: int) -> Text:
-        pipeline = view.pipeline
-        page: list[Element] = []
-        for stage in pipeline.plan.active:
-            if record := pipeline.record(stage):
-                stale = " (stale)" if pipeline.status(stage) == "stale" else ""
-                page.append(Heading(f"{_key_of(stage)} {stage}{stale}"))
-                page += [Line(line) for line in record.summary]
-                page += [Line(f"! {note}", "warning") for note in record.notes]
-        return page_text(page or [Line("No stage has run yet.", "faint")], width)

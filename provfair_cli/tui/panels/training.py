@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from rich.text import Text
 from textual.app import ComposeResult
 
-from provfair_cli.render.page import number
+from provfair_cli.render.units import unit_of
 from provfair_cli.tui.panels.base import Panel, TextPanel
 from provfair_cli.tui.panels.plots import Plot
-from provfair_cli.tui.state.runner import View
+from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import lines
 
 EPOCH_METRICS = {"loss": "Loss", "validation_ndcg": "Validation NDCG", "delta_e": "ΔE"}
@@ -26,7 +26,7 @@ def _history(view: View) -> tuple[Sequence[Mapping[str, float | None]], int | No
 class TrainingPlot(Panel):
     def __init__(self, metric: str) -> None:
         super().__init__()
-        self.metric, self.border_title = metric, EPOCH_METRICS[metric]
+        self.metric, self.border_title = metric, EPOCH_METRICS[metric] + ", in points" * (metric == "delta_e")
 
     def compose(self) -> ComposeResult:
         yield Plot()
@@ -40,7 +40,9 @@ class TrainingPlot(Panel):
         plot = self.query_one(Plot)
         plot.visible = bool(values)
         if values:
-            plot.frame([0, *values], list(values.values()))
+            plot.frame(
+                [0, *values], list(values.values()), y_unit="points" if self.metric == "delta_e" else "number"
+            )
             plot.line(list(values), list(values.values()))
             marked = kept if kept in values else max(values)
             plot.mark(marked, values[marked], "●", "primary")
@@ -48,7 +50,7 @@ class TrainingPlot(Panel):
 
 class TrainingTable(TextPanel):
     def inputs(self, view: View) -> tuple[object, ...]:
-        return *_history(view), view.running
+        return *_history(view), view.running, view.search
 
     def text(self, view: View, width: int) -> Text:
         epochs, kept = _history(view)
@@ -58,7 +60,8 @@ class TrainingTable(TextPanel):
             return Text("No epochs to show: they appear here while a model such as bpr trains.", "dim")
         rows = [Text("Epoch" + "".join(name.rjust(_COLUMN) for name in EPOCH_METRICS.values()), "bold")]
         for epoch, row in reversed(list(enumerate(epochs, 1))):
-            values = "".join(number(row.get(name)).rjust(_COLUMN) for name in EPOCH_METRICS)
+            values = "".join(unit_of(name).text(row.get(name)).rjust(_COLUMN) for name in EPOCH_METRICS)
             line = f"{epoch:>5}{values}"
-            rows.append(Text(f"{line}  ● kept", "bold") if epoch == kept else Text(line))
+            line += "  ● kept" * (epoch == kept)
+            rows += [Text(line, "bold" if epoch == kept else "")] * view.matches(line)
         return lines(*rows)

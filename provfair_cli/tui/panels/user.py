@@ -7,9 +7,9 @@ from rich.text import Text
 
 from provfair_cli.render.page import number
 from provfair_cli.render.plain import printable
-from provfair_cli.tui.panels.base import NOTHING_YET, TextPanel
-from provfair_cli.tui.state.runner import View
-from provfair_cli.tui.state.user_list import Slot, user_lists
+from provfair_cli.tui.panels.base import TextPanel, nothing_yet
+from provfair_cli.tui.state.user_list import Slot, comparable_before, user_lists
+from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import fitted, lines, plain
 
 _PLACE, _SCORE, _MOVE = 4, 8, 7
@@ -17,28 +17,34 @@ _PLACE, _SCORE, _MOVE = 4, 8, 7
 
 class UserLists(TextPanel):
     BORDER_TITLE = "One user"
-    BORDER_SUBTITLE = "n next changed  p previous  / find"
 
     def inputs(self, view: View) -> tuple[object, ...]:
         return view.outcome, view.user
 
     def text(self, view: View, width: int) -> Text:
         if view.outcome is None or view.user is None:
-            return NOTHING_YET
+            return nothing_yet(view)
         run, user = view.outcome.run, view.user
-        self.border_title = plain(f"User {run.users[user]}")
+        if run.log and run.log.by_row:
+            return Text("Each row of this log is one impression, so it has no whole lists.", "dim")
+        is_pair = comparable_before(view.outcome) is not None
+        whose = (
+            "Request" if run.log and run.log.unit == "request" else "A list of user" if run.log else "User"
+        )
+        self.border_title = plain(f"{whose} {run.users[user]}")
+        self.border_subtitle = f"n next{' changed' * is_pair}  p previous  / find"
         before, after = user_lists(view.outcome, user)
-        if not before:
+        if not (before or after):
             return Text("This user has no list.", "dim")
         slots = [*before, *after]
         ids, groups = (max(map(cell_len, names)) for names in zip(*map(_names, slots), strict=True))
-        room = max(width // 2 - _PLACE - _SCORE - _MOVE - 1, 8)
+        room = max(width // (1 + is_pair) - _PLACE - _SCORE - _MOVE - 1, 8)
         ids = min(max(ids + 1, 5), max(room - groups, room // 2))
         groups = min(groups, room - ids)
         half = _PLACE + ids + 1 + groups + _SCORE + _MOVE
         gap = " " * min(max(width - 2 * half, 0), 4)
-        rows = [Text(f"{'':{_PLACE}}{'before':{half}}{gap}{'after' if run.lists else ''}", "bold")]
-        for was, now in zip_longest(before, after if run.lists else ()):
+        rows = [Text(f"{'':{_PLACE}}{'before':{half}}{gap}after", "bold")] * is_pair
+        for was, now in zip_longest(before, after if is_pair else ()):
             left = _slot(was, ids, groups, is_after=False) if was else Text(" " * half)
             rows.append(Text.assemble(left, gap, _slot(now, ids, groups, is_after=True) if now else ""))
         return lines(*rows)
@@ -55,7 +61,7 @@ def _slot(slot: Slot, id_width: int, group_width: int, is_after: bool) -> Text:
         fitted(item, id_width, style),
         " ",
         fitted(groups, group_width),
-        (f"{number(slot.score):>{_SCORE}}", "dim"),
+        (f"{'' if slot.score is None else number(slot.score):>{_SCORE}}", "dim"),
         (f"  {move:{_MOVE - 2}}", style),
     )
 

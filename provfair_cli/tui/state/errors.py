@@ -1,35 +1,57 @@
-"""Errors as the app shows them: an option is called by the name of its field in a form."""
+"""Errors as the app shows them, and the fields of the forms that they are about."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 from provfair.core.errors import ProvfairError
-from provfair.core.spelling import key_of, options_in, spelled
-
-FLAG_LABELS = {"false": "no", "true": "yes"}
-
-
-def in_form(name: str, value: str) -> str:
-    """An option as a form shows it.
-
-    >>> in_form("min_rating", ""), in_form("best_effort", "True")
-    ('“min-rating”', '“best-effort: yes”')
-    """
-    return f"“{key_of(name)}: {FLAG_LABELS.get(value.lower(), value)}”" if value else f"“{key_of(name)}”"
+from provfair.core.options import Parameter, each
+from provfair.core.spelling import spelled
+from provfair_cli.tui.state.labels import in_form
+from provfair_cli.tui.state.plan import EditablePlan
 
 
 class AppError(Exception):
-    """A message for the screen. `options` are those that it mentions, so that a form can point at one."""
+    """A message for the screen. `options` are those that it mentions, each with any value that it gives."""
 
-    def __init__(self, text: str, options: Sequence[str] = ()) -> None:
+    def __init__(self, text: str, options: Mapping[str, str] | None = None) -> None:
         super().__init__(text)
-        self.options = options
+        self.options = options or {}
 
     @classmethod
     def of(cls, error: BaseException) -> "AppError":
         if isinstance(error, ProvfairError):
-            return cls(spelled(error.message, in_form), options_in(error.message))
+            options: dict[str, str] = {}
+
+            def mention(name: str, value: str) -> str:
+                options.setdefault(name, value)
+                return in_form(name, value)
+
+            return cls(spelled(error.message, mention), options)
         if isinstance(error, OSError):
             return cls(str(error))
         if isinstance(error, MemoryError):
             return cls("Out of memory. Use less data, fewer candidates, or a larger machine.")
         return cls(f"{type(error).__name__}: {error}. This is a bug in provfair; please report it.")
+
+    def fields(self, plan: EditablePlan, failed: str) -> dict[str, str]:
+        """The field to change in each form that has one. The stage that failed may not be among them."""
+        stages = [own for own in plan.shown_stages[: plan.number(failed)] if own in plan or own == failed]
+        forms = {stage: {p.name: p for p in plan.all_fields(stage)} for stage in reversed(stages)}
+        named: dict[str, list[str]] = {}
+        for name in self.options:
+            if having := [stage for stage, fields in forms.items() if name in fields]:
+                # An option that the failed stage lacks came from the stage that was given it.
+                stage = next((own for own in having if own == failed or name in plan[own]), having[0])
+                named.setdefault(stage, []).append(name)
+        if quoting := [p.name for p in forms[failed].values() if self._quotes(p, plan[failed].get(p.name))]:
+            named.setdefault(failed, quoting)
+        # A field that was filled in is likelier to be wrong. One that is named with a value is often advice.
+        return {
+            stage: min(names, key=lambda name: (name not in plan[stage], bool(self.options.get(name))))
+            for stage, names in named.items()
+        }
+
+    def _quotes(self, field: Parameter, value: object) -> bool:
+        """A message about a file or a rule names it, and not its option."""
+        return field.kind in ("path", "texts") and any(
+            str(own).replace(" ", "") in str(self).replace(" ", "") for own in each(value)
+        )

@@ -1,4 +1,4 @@
-"""The results since the app started, each compared with the first plain lists measured the same way."""
+"""The results since the app started, each compared with the lists that are “before”."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +10,7 @@ from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
 from provfair.pipeline.shell import value_text
 from provfair.pipeline.stages import methods_of
-from provfair_cli.tui.state.pipeline import PlanOutcome
+from provfair_cli.tui.state.outcome import PlanOutcome
 from provfair_cli.tui.state.plan import EditablePlan
 
 
@@ -21,14 +21,14 @@ class HistoryEntry:
     Attributes:
         plan: what makes these lists again.
         result: with its differences from the baseline. The baseline's own are empty.
-        plain: the same model's lists before re-ranking, which are what `baseline` means in a rule.
+        before: what `baseline` means in a rule.
         kept: False for a setting of the dial, which the next one replaces.
         passed: the verdict of the latest gate, if there is one and it can be checked on these lists.
     """
 
     plan: EditablePlan
     result: Result
-    plain: Result | None = None
+    before: Result | None = None
     kept: bool = True
     passed: bool | None = None
 
@@ -36,7 +36,7 @@ class HistoryEntry:
         plan = self.plan.with_options("evaluate", latest["evaluate"])
         try:
             gate = Gate.of(plan["evaluate"])
-            passed = gate.check([self.result], self.plain).passed if gate.rules else None
+            passed = gate.check([self.result], self.before).passed if gate.rules else None
         except ProvfairError:
             passed = None
         result = self.result if self.result is baseline else self.result.beside(baseline)
@@ -58,12 +58,14 @@ class History:
     def adding(self, outcome: PlanOutcome, kept: bool = True) -> "History":
         """The history with these lists, and with the plain lists behind them."""
         plan, evaluation = outcome.plan, outcome.evaluation
+        before = outcome.other_model or plan.plain
         comparisons = {_comparison_key(c.entries[0].plan, c.evaluation): c for c in self.comparisons}
-        earlier = comparisons.pop(_comparison_key(plan, evaluation), None)
+        earlier = comparisons.pop(_comparison_key(before, evaluation), None)
         entries = {entry.plan.key("rerank"): entry for entry in (earlier.entries if earlier else ())}
         if evaluation.baseline:
-            plain = plan.with_options("rerank", {}).switched("rerank", on=False)
-            entries[plain.key("rerank")] = HistoryEntry(plain, evaluation.baseline)
+            entries[before.key("rerank")] = HistoryEntry(before, evaluation.baseline)
+        if outcome.plain:
+            entries[plan.plain.key("rerank")] = HistoryEntry(plan.plain, outcome.plain, evaluation.baseline)
         key = plan.key("rerank")
         kept = kept or (key in entries and entries[key].kept)
         entries[key] = HistoryEntry(plan, outcome.result, evaluation.baseline, kept)
@@ -79,7 +81,15 @@ def label(plan: EditablePlan) -> str:
     >>> label(EditablePlan.demo().changed("train", lambda_="auto").changed("rerank", at_least=True))
     'bpr lambda=auto → balance at-least'
     """
-    return " → ".join(stage_label(plan, stage) for stage in plan.active[1:-1]) or "as given"
+    return " → ".join(stage_label(plan, stage) for stage in plan.active[1:-1]) or "the scores as given"
+
+
+def lists_labels(outcome: PlanOutcome) -> tuple[str | None, str]:
+    """What the lists before are, if there are any, and what those on screen are."""
+    plan, has_before = outcome.plan, outcome.before is not None
+    if plan.is_audit:
+        return plan["data"].get("baseline") if has_before else None, str(plan.path)
+    return label(outcome.other_model or plan.plain) if has_before else None, label(plan)
 
 
 def stage_label(plan: EditablePlan, stage: str) -> str:
@@ -101,6 +111,6 @@ def _spelled(name: str, value: Any) -> str:
     return key_of(name) if value is True else f"{key_of(name)}={value_text(value)}"
 
 
-def _comparison_key(plan: EditablePlan, evaluation: Evaluation) -> tuple[object, ...]:
-    measured = evaluation.k, evaluation.by, evaluation.credit, evaluation.target, evaluation.group
-    return plan.key("data"), *measured
+def _comparison_key(before: EditablePlan, evaluation: Evaluation) -> tuple[object, ...]:
+    exposure = evaluation.k, evaluation.credit, evaluation.attention, evaluation.has_traffic
+    return before.key("train"), *evaluation.scopes, *exposure

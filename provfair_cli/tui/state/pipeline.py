@@ -4,39 +4,29 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from provfair.core.progress import Progress, silent
-from provfair.data.run import Run
 from provfair.data.run_file import load
 from provfair.data.stages import Stage
-from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.result import Result
 from provfair.pipeline.cache import StageCache
-from provfair.pipeline.stages import STAGES
+from provfair_cli.tui.state.audit import read_audit
+from provfair_cli.tui.state.outcome import Before, PlanOutcome
 from provfair_cli.tui.state.plan import EditablePlan
 
 Status = Literal["done", "stale", "waiting", "off", "not needed"]
 
 
 @dataclass(frozen=True, eq=False)
-class PlanOutcome:
-    """Lists and their metrics, with the plan that makes them."""
-
-    plan: EditablePlan
-    run: Run
-    evaluation: Evaluation
-
-    @property
-    def result(self) -> Result:
-        """The metrics of the final lists."""
-        return self.evaluation.results[-1]
-
-
-@dataclass(frozen=True, eq=False)
 class Pipeline:
-    """Immutable, so that cancelled work changes nothing. `outcome` is the latest evaluation, stale or not."""
+    """Immutable, so that cancelled work changes nothing.
+
+    Attributes:
+        outcome: the latest evaluation, stale or not.
+        before: what all lists are compared with: the first plain lists of this data, or an audit's baseline.
+    """
 
     plan: EditablePlan
     cache: StageCache
     outcome: PlanOutcome | None = None
+    before: Before | None = None
 
     @classmethod
     def of(cls, plan: EditablePlan) -> "Pipeline":
@@ -54,6 +44,10 @@ class Pipeline:
 
     def following(self, plan: EditablePlan) -> "Pipeline":
         return replace(self, plan=plan)
+
+    def rebased(self) -> "Pipeline":
+        """The pipeline in which the next plain lists become those before."""
+        return replace(self, cache=self.cache.without("evaluate"), before=None)
 
     def status(self, stage: str) -> Status:
         if stage not in self.plan:
@@ -75,13 +69,18 @@ class Pipeline:
 
     def advanced(self, progress: Progress = silent) -> "Pipeline":
         """The pipeline after the first stage that is due."""
-        plan = self.plan
-        if self.due[0] != "evaluate":
+        plan, stage = self.plan, self.due[0]
+        if stage == "data" and plan.is_audit:
+            run, earlier = read_audit(plan, progress)
+            cache = self.cache.with_result(plan, stage, run)
+            return replace(self, cache=cache, before=Before(plan, earlier) if earlier else None)
+        if stage != "evaluate":
             return replace(self, cache=self.cache.advanced(plan, progress))
-        run = self.cache.output(plan.before("evaluate"))
-        evaluation = STAGES["evaluate"](run, progress=progress, **plan["evaluate"])
-        cache = self.cache.with_result(plan, "evaluate", run)
-        return Pipeline(plan, cache, PlanOutcome(plan, run, evaluation))
+        run, before = self.cache.output(plan.before("evaluate")), self.before
+        if not plan.is_audit and (before is None or before.plan.key("data") != plan.key("data")):
+            before = Before(plan.plain, self.cache.output(plan.before("rerank")))
+        outcome = PlanOutcome.of(plan, run, before, progress)
+        return Pipeline(plan, self.cache.with_result(plan, "evaluate", run), outcome, before)
 
     def completed(self, progress: Progress = silent) -> "Pipeline":
         pipeline = self

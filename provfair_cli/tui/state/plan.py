@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from provfair.api.common import By
-from provfair.core.options import Parameter, each, parameters
+from provfair.core.options import Option, Parameter, each, parameters
 from provfair.data.run import Run
 from provfair.data.stages import STAGE_ORDER, Stage
 from provfair.pipeline.plan import PIPELINE_ORDER, Plan
@@ -17,12 +17,16 @@ from provfair.pipeline.stages import (
     preset_of,
 )
 
-TableContent = Literal["interactions", "scores"]
+TableContent = Literal["interactions", "scores", "lists"]
 
 DEMO = {"users": 2_000, "items": 600, "catalog_share": 0.2, "interaction_share": 0.13, "tastes": 8}
 
+_FROM_LISTS = ("data", "evaluate")
 _FROM_SCORES = ("data", "rerank", "evaluate")
 _FROM_INTERACTIONS = ("data", "train", "rerank", "evaluate")
+_OF_EXPOSURE = ("attention", "traffic", "exclude")
+_SIDE_TABLES = ("providers", "attributes", "interactions")
+_AUDIT_SECTIONS = ("Logs", "Groups", "Tables")
 
 
 def _regrouping(by: By = None) -> None:
@@ -37,11 +41,13 @@ class EditablePlan(Plan):
         path: the file that the data stage reads, or None for the demo data.
         stored: the stages that an opened run file already holds.
         scored: whether the candidates come from a table, so that there is nothing to train.
+        is_audit: whether the table holds lists that were shown, which are measured as they are.
     """
 
     path: str | None = None
     stored: Plan = field(default_factory=Plan)
     scored: bool = False
+    is_audit: bool = False
 
     @classmethod
     def demo(cls) -> "EditablePlan":
@@ -49,9 +55,12 @@ class EditablePlan(Plan):
 
     @classmethod
     def of_table(cls, content: TableContent, path: str, options: Options) -> "EditablePlan":
-        scored = content == "scores"
-        stages, command = (_FROM_SCORES, "read") if scored else (_FROM_INTERACTIONS, "prepare")
-        return cls(stages, data_command=command, path=path, scored=scored).with_options("data", options)
+        plans = {
+            "interactions": cls(_FROM_INTERACTIONS, data_command="prepare"),
+            "scores": cls(_FROM_SCORES, data_command="read", scored=True),
+            "lists": cls(_FROM_LISTS, data_command="read", scored=True, is_audit=True),
+        }
+        return replace(plans[content], path=path).with_options("data", options)
 
     @classmethod
     def of_run(cls, path: str, run: Run) -> "EditablePlan":
@@ -69,6 +78,26 @@ class EditablePlan(Plan):
         return replace(plan, stored=Plan.of(stored))
 
     @property
+    def grouping(self) -> Options:
+        """The options of the data stage that would hold for another table of the same items."""
+        given = self["data"]
+        names = [p.name for p in self.fields("data") if p.option.section == "Groups"]
+        columns = [
+            text
+            for text in given.get("column", ())
+            if text.partition(".")[0] in _SIDE_TABLES or text.startswith(("item=", "provider="))
+        ]
+        return {name: given.get(name) for name in (*names, "train", "test", "min_rating")} | {
+            "column": columns
+        }
+
+    def aimed_like(self, audit: "EditablePlan") -> "EditablePlan":
+        """The plan that re-ranks for what an audit measured, under the same gate."""
+        measured = audit["evaluate"]
+        aims = {name: measured[name] for name in ("k", "target", "group", *_OF_EXPOSURE) if name in measured}
+        return self.changed("rerank", **aims).with_options("evaluate", measured)
+
+    @property
     def files(self) -> list[str]:
         """The paths that the plan reads."""
         named = [
@@ -80,8 +109,36 @@ class EditablePlan(Plan):
         ]
         return [path for path in (self.path, *named) if path]
 
+    @property
+    def shown_stages(self) -> tuple[str, ...]:
+        return _FROM_LISTS if self.is_audit else PIPELINE_ORDER
+
+    def number(self, stage: str) -> int:
+        """The key that opens a stage's form."""
+        return self.shown_stages.index(stage) + 1
+
+    @property
+    def plain(self) -> "EditablePlan":
+        """The plan that gives the model's own lists."""
+        return self.with_options("rerank", {}).switched("rerank", on=False)
+
+    @property
+    def exposure_options(self) -> dict[str, Any]:
+        """Those that say what exposure is: the ones of `evaluate`, or else of `rerank`."""
+        given = {**(self["rerank"] if "rerank" in self.active else {}), **self["evaluate"]}
+        return {name: given.get(name) for name in _OF_EXPOSURE}
+
+    def measuring_beside(self, other: "EditablePlan | None") -> Options:
+        """The options of `evaluate`. Another model's lists must be told what these lists inherit."""
+        if other is None:
+            return self["evaluate"]
+        options = {**self["evaluate"], **self.exposure_options}
+        inherited = self["train"].get("traffic", "none" if "traffic" in other["train"] else None)
+        options["traffic"] = options["traffic"] or inherited
+        return {name: value for name, value in options.items() if value is not None}
+
     def applies(self, stage: str) -> bool:
-        return stage in _FROM_SCORES or not self.scored
+        return stage in (_FROM_LISTS if self.is_audit else _FROM_SCORES if self.scored else PIPELINE_ORDER)
 
     def is_optional(self, stage: str) -> bool:
         """No command removes a stage from a saved run, so a stored stage cannot be switched off."""
@@ -95,6 +152,8 @@ class EditablePlan(Plan):
 
     def fields(self, stage: str) -> list[Parameter]:
         """The options in a stage's form, without those of its method."""
+        if stage == "data" and self.is_audit:
+            return _audit_fields()
         if stage == "data":
             return declared_options(self.data_command) if self.data_command else []
         own = options_on_run(stage)
@@ -103,6 +162,11 @@ class EditablePlan(Plan):
             return own
         credit = next(p for p in declared_options(stage) if p.name == "credit")
         return [*own, *parameters(_regrouping), replace(credit, option=replace(credit.option, section=None))]
+
+    def all_fields(self, stage: str) -> list[Parameter]:
+        """The options in a stage's form, with those of the method that it has now."""
+        methods = methods_of(stage)
+        return [*self.fields(stage), *(parameters(methods[self.method(stage)]) if methods else ())]
 
     def with_options(self, stage: str, options: Options) -> "EditablePlan":
         """The plan with these as all of a stage's options. Any that its form lacks are dropped."""
@@ -123,3 +187,14 @@ class EditablePlan(Plan):
     def steps(self) -> list[Stage]:
         """The stages that lead from `path` to the metrics, for `pipeline_command`."""
         return replace(self, active=tuple(s for s in self.active if not self.is_stored(s))).stages()
+
+
+def _audit_fields() -> list[Parameter]:
+    """The options of `evaluate` that take effect while it reads its tables."""
+    declared = {p.name: p for p in declared_options("evaluate")}
+    fields = [p for section in _AUDIT_SECTIONS for p in declared.values() if p.option.section == section]
+    about = "Earlier lists to compare with: a table, or one value of the column to compare by."
+    compared = [replace(declared["baseline"], option=Option(about)), declared["compare"]]
+    place = sum(p.option.section != "Tables" for p in fields)
+    fields[place:place] = [replace(p, option=replace(p.option, section="Before")) for p in compared]
+    return fields

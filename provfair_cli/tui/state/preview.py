@@ -6,30 +6,34 @@ from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any
 
+from provfair.api.common import DEFAULT_K
 from provfair.core.errors import ProvfairError
 from provfair.core.options import each, take
+from provfair.data.arrays import Floats
+from provfair.data.log import LogOptions
 from provfair.io.interactions.read import read_interactions
 from provfair.io.layouts.layout import Layout
 from provfair.io.lists.rows import ListColumns
 from provfair.io.providers.columns import GROUPS
 from provfair.io.providers.read import read_providers
 from provfair.io.tables.columns import ROLES, Columns, Kind, TableReport, by_position
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import fit, is_position
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import Table
 from provfair.pipeline.stages import Options
+from provfair_cli.tui.state.audit import log_of
 from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.plan import TableContent
 
 _ROWS_SHOWN, _ROWS_CHECKED = 8, 20_000
-_MAX_RATINGS = 21
+_MAX_RATINGS, _MAX_SLICES_OFFERED = 21, 50
 _PARSING_OPTIONS = attrgetter("encoding", "separator", "header", "layout", "sheet")
 
 
 @dataclass(frozen=True)
 class TablePreview:
-    """`roles` are by column, and `problem` is the error that reading the table gives."""
+    """`roles` are by column, `problem` is the error in reading, and `sliceable` columns have few values."""
 
     name: str
     kind: Kind
@@ -39,6 +43,11 @@ class TablePreview:
     rows: Sequence[Sequence[str]] = ()
     roles: Mapping[str, str] = field(default_factory=dict)
     problem: AppError | None = None
+    sliceable: Sequence[str] = ()
+
+    @property
+    def is_log(self) -> bool:
+        return "request" in self.roles.values() or any(map(is_position, self.roles))
 
     def column_of(self, role: str) -> str:
         """Several columns of groups are joined by commas, as in `--by`."""
@@ -52,27 +61,35 @@ class Previewer:
         self._tables: dict[tuple[Any, ...], Table] = {}
 
     def kind_of(self, path: str, options: Options) -> TableContent:
-        """A guess: scores when a column holds ranks, or numbers too varied to be ratings."""
+        """A guess. Lists to audit were shown, or have nothing to re-rank by or to choose from."""
         settings = take(TableOptions, dict(options))
         try:
-            table = self._table(path, settings).head(_ROWS_CHECKED)
-            columns = ListColumns.of(table, settings)
-            rows, _ = columns.encode(table)
+            table = self._table(path, settings)
         except ProvfairError:
             return "interactions"
-        if not {"rank", "distance"}.isdisjoint(columns.numbers):
-            return "scores"
-        column = columns.numbers.get("score")
-        if column is None or (table.headed and fit(column, "rating") > fit(column, "score")):
+        try:
+            columns = ListColumns.of(head := table.head(_ROWS_CHECKED), settings, log=LogOptions())
+            rows, _ = columns.encode(head)
+        except ProvfairError:
+            return "lists" if any(map(is_position, table.columns)) else "interactions"
+        is_ranked, is_scored = "rank" in columns.numbers, "score" in rows.values
+        if columns.keys.by_row or (is_ranked and (columns.ranks_are_positions or not is_scored)):
+            return "lists"
+        if not (is_ranked or "distance" in columns.numbers or _are_scores(columns, rows.values.get("score"))):
             return "interactions"
-        scores = rows.values["score"]
-        is_varied = (scores * 2 % 1 != 0).any() or (table.headed and len(set(scores)) > _MAX_RATINGS)
-        return "scores" if is_varied else "interactions"
+        return "scores" if _longest(table, columns) > DEFAULT_K else "lists"
+
+    def with_periods(self, path: str, options: Options) -> Options:
+        """A log is cut by day, if it has times and nothing else was asked for."""
+        by_day = {"over": "day", **options}
+        preview = self.previews(path, "lists", by_day)[0]
+        return by_day if preview.is_log and not preview.problem else options
 
     def previews(self, path: str, kind: TableContent, options: Options) -> list[TablePreview]:
         """The table, then the provider and attribute tables if the options name them."""
         settings = take(TableOptions, dict(options))
-        previews = self._read_together({"lists" if kind == "scores" else kind: path}, settings)
+        main: Kind = "interactions" if kind == "interactions" else "lists"
+        previews = self._read_together({main: path}, settings, options if kind == "lists" else None)
         if len(each(options.get("providers"))) > 1:
             previews += self._several_provider_tables(settings)
         elif options.get("providers"):
@@ -88,7 +105,10 @@ class Previewer:
             return [TablePreview("several tables", "providers", problem=AppError.of(error))]
         return [TablePreview(", ".join(each(settings.providers)), "providers")]
 
-    def _read_together(self, paths: Mapping[Kind, str], settings: TableOptions) -> list[TablePreview]:
+    def _read_together(
+        self, paths: Mapping[Kind, str], settings: TableOptions, audit: Options | None = None
+    ) -> list[TablePreview]:
+        """`audit` are the options of lists that are to be measured, not re-ranked."""
         previews, tables = [], {}
         for kind, path in paths.items():
             try:
@@ -99,7 +119,7 @@ class Previewer:
         if any(preview.problem for preview in previews):
             return previews
         try:
-            reports = _reports(tables, settings)
+            reports = _reports(tables, settings, audit)
         except ProvfairError as error:
             return [*previews[:-1], replace(previews[-1], problem=AppError.of(error))]
         return [replace(p, roles=report.roles) for p, report in zip(previews, reports, strict=True)]
@@ -127,10 +147,14 @@ def corrected(options: Options, kind: Kind, role: str, column: str | None) -> di
     return {**options, "column": (*kept, f"{kind}.{role}={column or 'none'}")}
 
 
-def _reports(tables: Mapping[Kind, Table], settings: TableOptions) -> Sequence[TableReport]:
+def _reports(
+    tables: Mapping[Kind, Table], settings: TableOptions, audit: Options | None
+) -> Sequence[TableReport]:
     """What the readers make of the main table, or of the provider and attribute tables."""
     if "lists" in tables:
-        columns = ListColumns.of(head := tables["lists"].head(_ROWS_CHECKED), settings)
+        head = tables["lists"].head(_ROWS_CHECKED)
+        compare, log = (None, None) if audit is None else (audit.get("compare"), log_of(audit))
+        columns = ListColumns.of(head, settings, compare, log=log)
         return [columns.report(columns.encode(head)[1], head.form)]
     if "interactions" in tables:
         head = tables["interactions"].head(_ROWS_CHECKED)
@@ -152,4 +176,33 @@ def _partial_preview(table: Table, kind: Kind, settings: TableOptions) -> TableP
         if len(found := columns.candidates(role, [usual.get(role)])) == 1:
             columns.roles.setdefault(found[0], role)
     rows = [["" if cell is None else str(cell) for cell in row] for row in table.cells[:_ROWS_SHOWN].rows()]
-    return TablePreview(table.name, kind, table.form, size, table.columns, rows, columns.roles)
+    few = [
+        name
+        for name in table.columns
+        if kind == "lists" and name not in columns.roles and _has_few_values(table, name)
+    ]
+    return TablePreview(table.name, kind, table.form, size, table.columns, rows, columns.roles, sliceable=few)
+
+
+def _has_few_values(table: Table, column: str) -> bool:
+    cells = table.cells[column].head(_ROWS_CHECKED)
+    return not cells.dtype.is_nested() and cells.n_unique() <= _MAX_SLICES_OFFERED
+
+
+def _are_scores(columns: ListColumns, scores: Floats | None) -> bool:
+    """Whether a column's numbers are too varied to be ratings."""
+    if scores is None:
+        return False
+    name, is_headed = columns.numbers["score"], columns.columns.table.headed
+    if is_headed and fit(name, "rating") > fit(name, "score"):
+        return False
+    return bool((scores * 2 % 1 != 0).any()) or (is_headed and len(set(scores)) > _MAX_RATINGS)
+
+
+def _longest(table: Table, columns: ListColumns) -> int:
+    """The most rows of one list. Unless a row holds a whole list, they may be anywhere in the table."""
+    head = table.head(_ROWS_CHECKED)
+    rows = columns.layout.reshaped(head)
+    keys = [str(columns.keys.user), *columns.keys.request]
+    cells = table.cells if rows.columns == table.columns and len(rows) == len(head) else rows.cells
+    return int(cells.group_by(keys).len(name="rows of the list")["rows of the list"].to_numpy().max())

@@ -1,62 +1,28 @@
 """Runs stages and turns the dial, one job at a time, and reports each new state as a `View`."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from textual.dom import DOMNode
 
 from provfair_cli.tui.state.background import ProgressMonitor, in_background
-from provfair_cli.tui.state.dial import Dial, DialPoint
+from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.dials import renewed
 from provfair_cli.tui.state.errors import AppError
-from provfair_cli.tui.state.history import History
-from provfair_cli.tui.state.pipeline import Pipeline, PlanOutcome
+from provfair_cli.tui.state.explanation import Explained
+from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.state.user_list import next_user
+from provfair_cli.tui.state.view import Failure, View
 
 _DEBOUNCE_SECONDS = 0.5
+_SECONDS_TO_FINISH = 0.4
 
-
-class Failure(NamedTuple):
-    stage: str
-    error: AppError
-
-
-@dataclass(frozen=True, eq=False)
-class View:
-    """An immutable snapshot, which every panel draws from.
-
-    Attributes:
-        asked: the dial's position while the lists for it are being made.
-        running: the stage that is running.
-        epochs: the metrics of each epoch of a training that is under way, or was cancelled.
-        user: whose lists are shown.
-    """
-
-    pipeline: Pipeline
-    history: History = field(default_factory=History)
-    dial: Dial | None = None
-    asked: float | None = None
-    frontier: Sequence[DialPoint] = ()
-    is_tracing: bool = False
-    running: str | None = None
-    epochs: Sequence[Mapping[str, float | None]] | None = None
-    failure: Failure | None = None
-    is_cancelled: bool = False
-    user: int | None = None
-
-    @property
-    def outcome(self) -> PlanOutcome | None:
-        return self.pipeline.outcome
-
-    @property
-    def setting(self) -> float | None:
-        if self.asked is not None or self.dial is None or self.outcome is None:
-            return self.asked
-        return self.dial.setting(self.outcome)
+Job = Callable[[], Coroutine[Any, Any, None]]
 
 
 class StageRunner:
@@ -65,49 +31,69 @@ class StageRunner:
         self.monitor = ProgressMonitor()
         self._node, self._on_change = node, on_change
         self._moved = asyncio.Event()
-        self._traced: tuple[str, EditablePlan] | None = None
+        self._extras: set[str] = set()
 
     def update(self, **changes: Any) -> None:
         self.view = replace(self.view, **changes)
         self._on_change()
 
-    def run(self) -> None:
-        """Run every stage that is due."""
-        self._start(self._run)
+    def run(self, kept: bool = True) -> None:
+        """Run every stage that is due. `kept` says whether new lists stay in the history."""
+        self._start(partial(self._run, kept), running=next(iter(self.view.pipeline.due), None))
 
-    def cancel(self, by_user: bool = False) -> None:
-        self._node.workers.cancel_group(self._node, "stages")
-        if by_user and self.view.is_tracing:
-            self._node.workers.cancel_group(self._node, "frontier")
-            self._traced, self.view = None, replace(self.view, is_tracing=False)
-        self.update(running=None, asked=None, failure=None, is_cancelled=by_user)
+    def cancel(self) -> None:
+        """Stop all work, also on the frontier, until the user asks for more."""
+        self._stop()
+        frontier = self.view.frontier
+        frontier = frontier._replace(key=None, waiting=()) if frontier.waiting else frontier
+        self.update(running=None, asked=None, failure=None, is_cancelled=True, frontier=frontier)
 
     def follow(self, plan: EditablePlan) -> None:
         if plan != self.view.pipeline.plan:
-            self.cancel()
-            self.update(pipeline=self.view.pipeline.following(plan))
+            self._stop()
+            pipeline = self.view.pipeline.following(plan)
+            self.update(pipeline=pipeline, running=None, asked=None, failure=None, is_cancelled=False)
 
-    def turn(self, share: float) -> None:
+    def turn(self, setting: float) -> None:
         """Move the dial. Of the moves that arrive while lists are being made, only the last is run."""
-        if self.view.asked is None:
-            self._start(self._turn)
         self._moved.set()
-        self.update(asked=share)
+        if self.view.asked is None:
+            self._start(self._turn, asked=setting)
+        else:
+            self.update(asked=setting)
 
-    def choose_group(self, group: str) -> None:
-        assert self.view.outcome is not None
-        self.update(dial=Dial.of(self.view.outcome, group))
-        self._start(partial(self._run, kept=False))
+    def choose_dial(self, dial: Dial) -> None:
+        self.view = replace(self.view, dial=dial, frontier=self.view.frontier.for_dial(dial))
+        self.run(kept=False)
 
     def poll(self) -> None:
         if self.view.running == "train" and self.view.epochs is not self.monitor.epochs:
             self.update(epochs=self.monitor.epochs)
 
-    def _start(self, job: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        self.cancel()
-        self._node.run_worker(job, group="stages")  # type: ignore[arg-type]
+    def fill_in(self, frontier: bool, explanation: bool) -> None:
+        """Start on what the screen shows and the stages do not make. It never competes with them."""
+        view = self.view
+        jobs: dict[str, Job] = {}
+        if frontier and view.frontier.waiting:
+            jobs["frontier"] = self._trace_frontier
+        if explanation and view.outcome and view.explanation is None:
+            jobs["explanation"] = self._explain
+        for name in () if view.is_busy else jobs.keys() - self._extras:
+            self._extras.add(name)
+            self._node.run_worker(jobs[name], group="extras")  # type: ignore[arg-type]
 
-    async def _run(self, kept: bool = True) -> None:
+    def _stop(self) -> None:
+        for group in ("stages", "extras"):
+            self._node.workers.cancel_group(self._node, group)
+        self._extras.clear()
+
+    def _start(self, job: Job, running: str | None = None, asked: float | None = None) -> None:
+        self._stop()
+        self.monitor = ProgressMonitor()
+        self._node.run_worker(job, group="stages")  # type: ignore[arg-type]
+        self.update(running=running, asked=asked, failure=None, is_cancelled=False)
+
+    async def _run(self, kept: bool) -> None:
         is_new = bool(self.view.pipeline.due)
         try:
             while due := self.view.pipeline.due:
@@ -115,22 +101,29 @@ class StageRunner:
                 self.update(running=due[0], epochs=() if is_training else self.view.epochs)
                 pipeline = await in_background(self.view.pipeline.advanced, self.monitor)
                 epochs = None if is_training else self.view.epochs
-                self.view = replace(self.view, pipeline=pipeline, epochs=epochs)
+                self._take(pipeline, epochs=epochs)
         except AppError as error:
-            self.update(running=None, failure=Failure(due[0], error))
             is_new = due[0] == "rerank" and await self._measure_plain_lists()
+            self.update(running=None, failure=Failure(due[0], error))
             if not is_new:
                 return
-        outcome, dial = self.view.outcome, self.view.dial
+        outcome = self.view.outcome
         assert outcome is not None
-        is_same_data = dial is not None and dial.outcome.run.users is outcome.run.users
-        self.update(
-            running=None,
-            user=self.view.user if is_same_data else next_user(outcome.run, -1),
-            dial=dial.renewed(outcome) if dial else Dial.of(outcome),
-            history=self.view.history.adding(outcome, kept and is_new),
+        history = (
+            self.view.history if outcome.plan.is_audit else self.view.history.adding(outcome, kept and is_new)
         )
-        self._trace_frontier()
+        self.update(running=None, history=history, frontier=self.view.frontier.for_dial(self.view.dial))
+
+    def _take(self, pipeline: Pipeline, **changes: Any) -> None:
+        """New lists come with their dial and their user, so that no panel draws one with another's."""
+        view, outcome = self.view, pipeline.outcome
+        if outcome is not None and outcome is not view.outcome:
+            is_same_data = view.outcome is not None and view.outcome.run.users is outcome.run.users
+            changes |= {
+                "user": view.user if is_same_data else next_user(outcome, -1),
+                "dial": renewed(view.dial, outcome),
+            }
+        self.view = replace(view, pipeline=pipeline, **changes)
 
     async def _measure_plain_lists(self) -> bool:
         """When re-ranking fails on a new model, its own lists are still worth seeing."""
@@ -142,40 +135,60 @@ class StageRunner:
             plain = await in_background(without_rerank.completed)
         except AppError:
             return False
-        self.view = replace(self.view, pipeline=plain.following(pipeline.plan))
+        self._take(plain.following(pipeline.plan))
         return True
 
     async def _turn(self) -> None:
-        dial = self.view.dial
-        assert dial is not None
-        while self._moved.is_set() and (share := self.view.asked) is not None:
+        while self._moved.is_set() and (setting := self.view.asked) is not None:
             self._moved.clear()
             try:
-                pipeline = await in_background(partial(dial.turned, self.view.pipeline, share))
+                pipeline = await self._turned(setting)
             except AppError as error:
                 if not self._moved.is_set():
-                    self.update(asked=None, failure=Failure("dial", error))
+                    self.update(failure=Failure("rerank", error, by_dial=True))
+                    break
             else:
-                assert pipeline.outcome is not None
-                history = self.view.history.adding(pipeline.outcome, kept=False)
-                self.update(pipeline=pipeline, history=history, failure=None)
+                if pipeline and pipeline.outcome:
+                    history = self.view.history.adding(pipeline.outcome, kept=False)
+                    self.update(pipeline=pipeline, history=history, failure=None)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._moved.wait(), _DEBOUNCE_SECONDS)
-        self.view = replace(self.view, asked=None)
         if self.view.pipeline.due == ["evaluate"]:
+            self.view = replace(self.view, asked=None)
             await self._run(kept=False)
+        else:
+            self.update(asked=None)
 
-    def _trace_frontier(self) -> None:
-        dial = self.view.dial
-        if dial is None or (wanted := (dial.group, dial.frontier_plan)) == self._traced:
-            return
-        self._traced = wanted
-        self.update(frontier=(), is_tracing=True)
+    async def _turned(self, setting: float) -> Pipeline | None:
+        """None if the dial moved on and the step is slow. A quick one finishes, so a held key shows lists."""
+        assert self.view.dial is not None
+        self.monitor = ProgressMonitor()
+        turn = partial(self.view.dial.turned, self.view.pipeline, setting)
+        step, moved = map(asyncio.ensure_future, (in_background(turn, self.monitor), self._moved.wait()))
+        try:
+            await asyncio.wait([step], timeout=_SECONDS_TO_FINISH)
+            await asyncio.wait([step, moved], return_when=asyncio.FIRST_COMPLETED)
+            return step.result() if step.done() else None  # type: ignore[return-value]
+        finally:
+            step.cancel()
+            moved.cancel()
 
-        async def job() -> None:
-            with suppress(AppError):  # the plot then has the lists' own points, and no curve
-                self.update(frontier=await in_background(dial.frontier))
-            self.update(is_tracing=False)
+    async def _trace_frontier(self) -> None:
+        """A point at a time, so that a turn of the dial interrupts it and loses none."""
+        while (dial := self.view.dial) and (frontier := self.view.frontier).waiting:
+            points = frontier.points
+            with suppress(AppError):  # a setting that cannot be reached has no point
+                points += (await in_background(partial(dial.frontier_point, frontier.waiting[0])),)
+            self.update(frontier=frontier._replace(points=points, waiting=frontier.waiting[1:]))
+        self._extras.discard("frontier")
 
-        # Separate from the stages' job, so that turning the dial does not start it over.
-        self._node.run_worker(job, group="frontier", exclusive=True)  # type: ignore[arg-type]
+    async def _explain(self) -> None:
+        outcome = self.view.outcome
+        assert outcome is not None
+        result: Explained | AppError
+        try:
+            result = await in_background(lambda _: Explained.of(outcome))
+        except AppError as error:
+            result = error
+        self._extras.discard("explanation")
+        self.update(explained=(outcome, result))

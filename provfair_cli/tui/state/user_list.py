@@ -1,16 +1,19 @@
-"""One user's list, before and after re-ranking."""
+"""One user's list, before and after."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from provfair.core.errors import InputError
 from provfair.core.text import quoted
-from provfair.data.arrays import Ints
-from provfair.data.groups import no_groups
+from provfair.data.arrays import Bools
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
-from provfair_cli.tui.state.pipeline import PlanOutcome
+from provfair.evaluation.systems import System
+from provfair_cli.tui.state.outcome import PlanOutcome
+
+_USERS_PER_BLOCK = 2**14
 
 
 @dataclass(frozen=True)
@@ -31,24 +34,29 @@ def user_number(run: Run, user: str) -> int:
         raise InputError(f"There is no user {quoted(user)}. Ids look like {quoted(run.users[0])}.") from None
 
 
+def comparable_before(outcome: PlanOutcome) -> System | None:
+    """The lists before, if each user has the same row in them. The rows of two logs are not alike."""
+    before = outcome.before
+    return before if before and (before.run.users is outcome.run.users or not outcome.run.log) else None
+
+
 def user_lists(outcome: PlanOutcome, user: int) -> tuple[list[Slot], list[Slot]]:
-    """The user's list before, and after."""
-    run, k = outcome.run, outcome.evaluation.k
-    groups = (
-        run.attributes(outcome.plan["evaluate"].get("by"))[0] if run.has_groups else no_groups(run.shape[1])
-    )
-    assert run.candidates is not None
+    """The user's list before, and after. With nothing to compare, the two are the same."""
     before, after = (
-        lists.block(user, user + 1).top(k) for lists in (run.candidates, run.lists or run.candidates)
+        _top(own, user, user + 1) for own in (comparable_before(outcome) or outcome.after, outcome.after)
     )
-    was, now = ({item: place for place, item in enumerate(r.items.tolist(), 1)} for r in (before, after))
+    was, now = (
+        dict(zip(own.items.tolist(), (own.slot_positions() + 1).tolist(), strict=True))
+        for own in (before, after)
+    )
+    attributes = [groups for groups in outcome.after.context.attributes if groups]
 
     def slots(ranked: Ranked) -> list[Slot]:
         scores = [None] * len(ranked.items) if ranked.scores is None else ranked.scores.tolist()
         return [
             Slot(
-                run.catalog.items[item],
-                tuple(groups.names[group] for group in groups.counts[[item]].nonzero()[1]),
+                outcome.run.catalog.items[item],
+                tuple(own.names[group] for own in attributes for group in own.counts[[item]].nonzero()[1]),
                 score,
                 was.get(item),
                 now.get(item),
@@ -59,18 +67,35 @@ def user_lists(outcome: PlanOutcome, user: int) -> tuple[list[Slot], list[Slot]]
     return slots(before), slots(after)
 
 
-def next_user(run: Run, user: int, step: int = 1) -> int:
+def next_user(outcome: PlanOutcome, user: int, step: int = 1) -> int:
     """The next (or previous) user whose list changed. If no list changed, the next user who has one."""
-    assert run.candidates is not None
-    users = _changed_users(run.candidates, run.lists) if run.lists else np.zeros(0, np.int64)
-    if not len(users):
-        users = np.flatnonzero(run.candidates.lengths)
-    place = np.searchsorted(users, user, "right") if step > 0 else np.searchsorted(users, user) - 1
-    return int(users[place % len(users)])
+    for before in dict.fromkeys((comparable_before(outcome), None)):
+        for start, stop in _blocks_from(user, step, outcome.after.lists.n_users):
+            after = _top(outcome.after, start, stop)
+            wanted = _differ(_top(before, start, stop), after) if before else after.lengths > 0
+            if wanted.any():
+                return start + int(np.flatnonzero(wanted)[0 if step > 0 else -1])
+    return 0
 
 
-def _changed_users(candidates: Ranked, lists: Ranked) -> Ints:
-    users = lists.slot_users()
-    # Lists that were scored afresh, for a larger k, can be longer than the candidates that were kept.
-    slots = np.minimum(candidates.offsets[users] + lists.slot_positions(), len(candidates.items) - 1)
-    return np.unique(users[lists.items != candidates.items[slots]])
+def _blocks_from(user: int, step: int, n_users: int) -> Iterator[tuple[int, int]]:
+    """Every user once, going round from this one. Runs may be too large to compare whole."""
+    first = user + (step > 0)
+    blocks = [
+        (start, min(start + _USERS_PER_BLOCK, high))
+        for low, high in ((first, n_users), (0, first))
+        for start in range(low, high, _USERS_PER_BLOCK)
+    ]
+    return iter(blocks if step > 0 else reversed(blocks))
+
+
+def _top(system: System, start: int, stop: int) -> Ranked:
+    context = system.context
+    return system.lists.block(start, stop).shown(context.k, context.rank_gaps or "close")
+
+
+def _differ(before: Ranked, after: Ranked) -> Bools:
+    differ = before.lengths != after.lengths
+    old, new = (own.keep(~differ[own.slot_users()]) for own in (before, after))
+    differ[new.slot_users()[old.items != new.items]] = True
+    return np.asarray(differ)

@@ -1,13 +1,8 @@
 """Rich text that is safe to draw, whatever a user's ids and labels hold."""
 
-import io
-
-from rich.console import Console
 from rich.text import Text
 
-from provfair_cli.render.page import Page
 from provfair_cli.render.plain import printable
-from provfair_cli.render.terminal import draw
 
 # Pages are drawn in a terminal's named colours, which `themes.palette` maps to the theme's.
 ACCENT, MUTED = "blue", "bright_black"
@@ -34,16 +29,11 @@ def lines(*rows: Text) -> Text:
     return Text("\n").join(rows)
 
 
-def page_text(page: Page, width: int) -> Text:
-    """A page as the command line draws it."""
-    drawn = io.StringIO()
-    console = Console(
-        file=drawn,
-        width=max(width, 20),
-        height=1,
-        force_terminal=True,
-        color_system="standard",
-        legacy_windows=False,
-    )
-    draw(page, console)
-    return Text.from_ansi(drawn.getvalue().rstrip("\n"))
+def bar(part: float, length: int) -> str:
+    """A bar to an eighth of a cell, which is empty only for nothing at all.
+
+    >>> bar(0.5, 5), bar(0.0001, 5), bar(0, 5)
+    ('██▌', '▏', '')
+    """
+    cells, eighths = divmod(max(round(part * length * 8), part > 0), 8)
+    return "█" * cells + " ▏▎▍▌▋▊▉"[eighths].strip()

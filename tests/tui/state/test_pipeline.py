@@ -5,10 +5,14 @@ import pytest
 import provfair
 from provfair.core.errors import CancelledError, OptionError
 from provfair.pipeline.plan import PIPELINE_ORDER
-from provfair.pipeline.shell import pipeline_command
+from provfair_cli.tui.state.command import Script
+from provfair_cli.tui.state.defaults import resolved_defaults
+from provfair_cli.tui.state.dials import first_dial
+from provfair_cli.tui.state.explanation import Explained
 from provfair_cli.tui.state.history import History, label
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import EditablePlan
+from provfair_cli.tui.state.user_list import user_lists
 
 
 def metrics(pipeline):
@@ -78,10 +82,11 @@ def test_an_opened_run_starts_where_it_stopped(done, tmp_path, shell):
     assert metrics(opened.completed()) == metrics(done)
     assert [stage.name for stage in opened.plan.steps()] == ["evaluate"]
 
-    changed = opened.following(opened.plan.changed("train", seed=2)).completed()
-    command = pipeline_command(changed.plan.steps(), path)
-    assert command.startswith("provfair train ")
-    assert json.loads(shell(f"{command} --format json").stdout)["results"][-1]["metrics"] == metrics(changed)
+    changed = opened.completed().following(opened.plan.changed("train", seed=2)).completed()
+    command = Script.of(changed.plan, changed.outcome.other_model).text(width=40)
+    assert max(map(len, command.splitlines())) <= 40
+    results = json.loads(shell(f"{command} --format json").stdout)["results"]
+    assert [own["metrics"] for own in results] == [own.metrics for own in changed.outcome.evaluation.results]
 
 
 def test_history_compares_with_the_first_plain_lists_under_the_latest_gate(done):
@@ -101,3 +106,41 @@ def test_history_keeps_apart_what_was_measured_differently(done):
     shorter = done.following(done.plan.changed("evaluate", k=5)).completed()
     history = History().adding(done.outcome).adding(shorter.outcome)
     assert [comparison.evaluation.k for comparison in history.comparisons] == [10, 5]
+
+
+def test_before_stays_the_same_lists_until_it_is_moved(done):
+    def before(pipeline):
+        outcome = pipeline.outcome
+        lists = [slot.item for slot in user_lists(outcome, 3)[0]]
+        return outcome.evaluation.baseline.metrics, first_dial(outcome).start, lists
+
+    other = done.following(done.plan.changed("train", backbone="popular")).completed()
+    turned = first_dial(other.outcome).turned(other, 0.15)
+    assert before(other) == before(turned) == before(turned.completed()) == before(done)
+    assert turned.outcome.result.metrics["rbo"] == turned.completed().outcome.result.metrics["rbo"]
+
+    popular = provfair.rerank(provfair.train(done.cache.results["data"].run, backbone="popular"))
+    assert before(other.rebased().completed())[0] == provfair.evaluate(popular).baseline.metrics
+
+
+def test_both_models_are_measured_under_the_traffic_of_the_reranking(done):
+    plan = done.plan.changed("train", backbone="popular").changed("rerank", traffic="activity")
+    expected = provfair.evaluate(done.cache.results["train"].run, traffic="activity").metrics["delta_e"]
+    assert done.following(plan).completed().outcome.evaluation.baseline.metrics["delta_e"] == expected
+
+
+def test_a_fix_does_what_its_command_does(done):
+    plain = done.following(done.plan.plain.changed("evaluate", target="equal")).completed()
+    fix, *_ = Explained.of(plain.outcome).fixes
+    remedy, *_ = provfair.explain(plain.outcome.run, target="equal").remedies
+    assert fix.purpose[:-1] == remedy.purpose[:-1]
+    assert [stage.name for stage in remedy.stages] == list(fix.plan.active[-1 - len(remedy.stages) : -1])
+    assert metrics(plain)["delta_e"] > 0.2 > 0.002 > metrics(plain.following(fix.plan).completed())["delta_e"]
+
+
+def test_an_empty_field_shows_what_it_stands_for(done):
+    shorter = done.following(done.plan.changed("rerank", k=4)).completed()
+    defaults = resolved_defaults(shorter, "evaluate")
+    assert [defaults[name] for name in ("k", "target", "by")] == ["4", "catalog", done.outcome.evaluation.by]
+    rate = done.outcome.run.stage("train").options["learning_rate"]
+    assert float(resolved_defaults(done, "train")["learning_rate"]) == pytest.approx(rate, rel=0.001)

@@ -18,20 +18,28 @@ def saved(tmp_path):
         ("1::10::5::978300760\n1::11::3::978302109\n", "interactions", "user item rating time"),
         ("userId,movieId,rating\n1,10,4.5\n1,11,3.3\n", "interactions", "user item rating"),
         ("user,item,score\n1,10,5\n1,11,3\n", "interactions", "user item rating"),
-        ("item,user,score\n10,1,0.31\n11,1,0.27\n", "scores", "item user score"),
-        ("user;item;rank\n1;10;1\n1;11;2\n", "scores", "user item rank"),
-        ("customer_id,prediction\n1,13 14 11\n2,15 12\n", "scores", "user item rank"),
-        ("1,13|14|11\n2,15|12\n", "scores", "user item rank"),
-        ("user,rec_1,rec_2\n1,13,14\n2,15,12\n", "scores", "user item rank"),
-        ("1\t10\t0.31\n1\t11\t0.27\n", "scores", "user item score"),
+        ("item,user,score\n10,1,0.31\n11,1,0.27\n", "lists", "item user score"),
+        ("user;item;rank\n1;10;1\n1;11;2\n", "lists", "user item rank"),
+        ("customer_id,prediction\n1,13 14 11\n2,15 12\n", "lists", "user item rank"),
+        ("1,13|14|11\n2,15|12\n", "lists", "user item rank"),
+        ("user,rec_1,rec_2\n1,13,14\n2,15,12\n", "lists", "user item rank"),
+        ("1\t10\t0.31\n1\t11\t0.27\n", "lists", "user item score"),
+        ("time,item,position,click\n2026-03-01,a,1,0\n2026-03-02,a,1,1\n", "lists", "- item rank click"),
     ],
 )
 def test_kind_and_roles(saved, text, kind, roles):
     previewer, path = Previewer(), saved("table", text)
     assert previewer.kind_of(path, {}) == kind
     (preview,) = previewer.previews(path, kind, {})
-    assert [preview.roles[column] for column in preview.columns] == roles.split()
+    assert [preview.roles.get(column, "-") for column in preview.columns] == roles.split()
     assert (preview.size, preview.problem) == (2, None)
+
+
+def test_scores_are_reranked_if_some_user_has_more_than_a_list_of_them(saved, monkeypatch):
+    monkeypatch.setattr("provfair_cli.tui.state.preview._ROWS_CHECKED", 6)
+    rows = [f"u{user},i{item},{1 / (item + user + 2)}" for item in range(11) for user in range(3)]
+    assert Previewer().kind_of(saved("all", "\n".join(["user,item,score", *rows])), {}) == "scores"
+    assert Previewer().kind_of(saved("ten", "\n".join(["user,item,score", *rows[:30]])), {}) == "lists"
 
 
 def test_a_column_that_is_not_recognised_can_be_chosen(saved):
@@ -55,7 +63,7 @@ def test_a_trec_run_is_shown_as_it_is(saved):
 def test_side_tables(saved):
     previewer, path = Previewer(), saved("table", "user,item\n1,a\n")
     options = {"providers": saved("links", "item,author_id\na,7\n")}
-    assert "“attributes" in str(previewer.previews(path, "interactions", options)[1].problem)
+    assert "“Attribute table" in str(previewer.previews(path, "interactions", options)[1].problem)
     options["attributes"] = saved("authors", "author_id,gender,country\n7,female,PT\n")
     assert "Several columns" in str(previewer.previews(path, "interactions", options)[2].problem)
     *_, authors = previewer.previews(

@@ -1,0 +1,31 @@
+"""Reading a table of lists or a log as `evaluate` does, once, for every view of it."""
+
+from provfair.api.evaluate import log_options, open_inputs
+from provfair.api.inputs import InputReader
+from provfair.core.errors import OptionError
+from provfair.core.progress import Progress
+from provfair.core.spelling import option
+from provfair.core.text import sample
+from provfair.data.log import LogOptions
+from provfair.data.run import Run
+from provfair.io.tables.options import TableOptions
+from provfair.pipeline.stages import Options
+from provfair_cli.tui.state.plan import EditablePlan
+
+
+def log_of(options: Options) -> LogOptions:
+    return log_options(options.get("slice", ()), options.get("over"), options.get("timezone"))
+
+
+def read_audit(plan: EditablePlan, progress: Progress) -> tuple[Run, Run | None]:
+    """The lists, and the baseline's if the plan names one."""
+    given = plan["data"]
+    splits = given.get("train"), given.get("test"), given.get("min_rating")
+    reader = InputReader(TableOptions.among(given), *splits, progress=progress, log=log_of(given))
+    inputs, baseline = open_inputs([plan.path], given.get("baseline"), given.get("compare"), reader)
+    if len(inputs) > 1:
+        raise OptionError(
+            f"{option('compare')} gives {len(inputs)} sets of lists: {sample(name for name, _ in inputs)}. "
+            f"The app audits one, against an optional {option('baseline')}. `provfair evaluate` takes more."
+        )
+    return inputs[0][1], baseline and baseline[1]
