@@ -97,7 +97,7 @@ def prepare(
     from provfair.io.interactions.read import read_interactions, refuse_idle_min_rating
     from provfair.io.interactions.splits import ready_splits, split_table
     from provfair.io.providers.read import read_providers, refuse_by_without_table
-    from provfair.io.runs.catalog_summary import describe_catalog
+    from provfair.io.runs.catalog_summary import describe_catalog, smallest_groups
     from provfair.io.runs.numbering import run_of_splits
     from provfair.io.tables.columns import refuse_unused_choices
 
@@ -141,6 +141,7 @@ def prepare(
     summary = [*report.summary, *described, *describe_catalog(run, by)]
     size = f"{count(facts['users'], 'user')}, {count(facts['items'], 'item')}"
     brief = [*report.brief, f"{size}, {count(facts['interactions'], 'interaction')}, {_SPLITS[split]}."]
+    brief += smallest_groups(run, by)
     return run.after(Stage("prepare", resolved, facts, summary, report.notes, brief))
 
 

@@ -74,6 +74,7 @@ def evaluate(
     if is_brief(format, output, all):
         from provfair_cli.render.brief import brief_page
 
+        messages.follow(paths, (stage for stages in evaluation.stages.values() for stage in stages))
         page = brief_page(evaluation, messages.room)
     else:
         page = evaluation_page(evaluation, verdict_first=format == "markdown")

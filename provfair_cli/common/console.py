@@ -1,7 +1,7 @@
 """Progress and summaries, on standard error."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -14,6 +14,7 @@ from provfair_cli.render.page import SCREEN_LINES
 from provfair_cli.render.plain import lines_taken, printable
 
 _NAME_WIDTH, _GAP = 8, 2
+_LINES_OF_A_PIPE = 12  # from prepare to rerank
 
 
 @dataclass
@@ -58,6 +59,11 @@ class Messages:
 
     def note(self, line: str) -> None:
         self.say(f"Note: {line}", "yellow")
+
+    def follow(self, paths: Sequence[str | None], earlier: Iterable[Stage]) -> None:
+        """Leave room for what the earlier commands of a pipe have printed, if a run came through one."""
+        if {None, "-"} & {*(paths or [None])} and any(not stage.is_reading for stage in earlier):
+            self.room -= _LINES_OF_A_PIPE
 
     def summarize(self, stages: Iterable[Stage]) -> None:
         for stage in stages:

@@ -68,7 +68,8 @@ def stage_command(
                 "tables out of it."
             )
         if goes_to_terminal(output):
-            messages.note("Nothing will be saved. Add -o FILE, or pipe into the next command.")
+            lost = "The lists will not" if any(saved.values()) else "Nothing will"
+            messages.note(f"{lost} be saved. Add -o FILE, or a pipe.")
 
         new_stages = 1 + sum(name in options for name in ("traffic", "exclude"))
         if takes_scores:
@@ -82,6 +83,7 @@ def stage_command(
             if path is not None:
                 messages.say(f"Saved the {name} as {path}.")
         if goes_to_terminal(output):
+            messages.follow(paths, run.stages[:-new_stages])
             _show(run, options, messages.room)
         else:
             _write(run, format or "run", output, messages)

@@ -5,7 +5,7 @@ from typing import Any
 
 from provfair.core.spelling import flag_of
 from provfair_cli.render.page import Cell, Element, Heading, Line, Page, PageTable, number
-from provfair_cli.render.units import share
+from provfair_cli.render.units import PERCENT, share
 
 _COUNTS = {
     "users": "Users",
@@ -21,6 +21,7 @@ _COUNTS = {
     "added": "Upsampled pairs",
     "factors": "Factors",
 }
+_SHARES = ("relevance", "visibility", "exposure")
 
 
 def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
@@ -78,13 +79,14 @@ def _diagnostics_elements(diagnostics: Mapping[str, Any]) -> Iterator[Element]:
             rows.append([Cell(label), *(Cell(number(value)) for value in values)])
             continue
         rows.append([Cell(label), *(Cell("") for _ in values)])
+        text = _small_share if key.startswith(_SHARES) else number
         for statistic in summaries:
-            cells = (Cell(_precise_number((value or {}).get(statistic))) for value in values)
+            cells = (Cell(text((value or {}).get(statistic))) for value in values)
             rows.append([Cell(f"  {statistic.replace('_', ' ')}"), *cells])
     yield PageTable(["Diagnostics", *groups], rows)
     yield from (Line(note, "faint") for note in diagnostics["notes"])
 
 
-def _precise_number(value: float | None) -> str:
+def _small_share(value: float | None) -> str:
     """One provider's share of the exposure can be a few millionths."""
-    return f"{value:.6f}" if value and abs(value) < 0.01 else number(value)
+    return PERCENT.text(value, extra=2)

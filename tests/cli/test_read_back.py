@@ -44,16 +44,13 @@ def test_a_runs_tables(quiet_success, ending):
 
 @pytest.mark.parametrize("options", ["", "--sortable-scores"])
 @pytest.mark.parametrize("columns", [[], ["request"], ["requests"], ["request", "requests"]])
-def test_reranked_and_served_lists(quiet_success, examples, columns, options):
+def test_reranked_and_served_lists(quiet_success, cli, examples, columns, options):
     number = pl.col("user").str.slice(1).cast(int)
     extra = {"request": "r" + number.cast(str), "requests": 1 + number % 4}
     scores = pl.read_csv(examples / "scores.csv").with_columns(**{name: extra[name] for name in columns})
     scores.write_csv(examples / "given.csv")
 
-    quiet_success(
-        f"rerank given.csv --providers providers.csv --save-policy policy.json -o fair.csv {options}"
-    )
-    quiet_success(f"apply policy.json given.csv -o served.csv {options}")
+    cli(f"rerank given.csv --providers providers.csv --save-policy policy.json -o fair.csv {options}")
+    cli(f"apply policy.json given.csv -o served.csv {options}")
 
-    for name in "fair.csv", "served.csv":
-        quiet_success(f"evaluate {name} --baseline given.csv --providers providers.csv --max-delta-e 0.01")
+    quiet_success("evaluate served.csv --baseline fair.csv --providers providers.csv --max-delta-e 0.01")

@@ -57,6 +57,15 @@ def test_it_fits_35_lines_with_one_for_each_file(screen, command):
     assert max(map(len, result.stderr.splitlines())) <= 80
 
 
+def test_a_whole_pipe_fits_35_lines(examples, shell):
+    stages = (
+        "upsample | provfair train --backbone svd | provfair rerank | provfair evaluate --max-delta-e 0.01"
+    )
+    result = shell(f"provfair prepare ratings.csv --providers providers.csv | provfair {stages}")
+    assert "Gate passed" in result.stdout
+    assert height(result) <= 35
+
+
 def test_many_systems_get_a_row_each_and_those_that_fail_stay(screen, examples):
     files = {f"fair{n}": "fair.csv" for n in range(30)} | {"plain": "lists.csv"}
     frames = [pl.read_csv(examples / file).with_columns(model=pl.lit(name)) for name, file in files.items()]

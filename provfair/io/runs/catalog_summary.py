@@ -1,6 +1,9 @@
 """A run's catalog and groups, in words."""
 
+from collections.abc import Iterator
+
 from provfair.core.text import count, quoted
+from provfair.core.units import share
 from provfair.data.catalog import Catalog
 from provfair.data.groups import POPULARITY, Groups
 from provfair.data.run import Run
@@ -14,13 +17,7 @@ def describe_catalog(run: Run, by: object) -> list[str]:
     if not catalog.size:
         return []
     parts = [count(catalog.size, "item")]
-    has_popularity = run.training_counts().any() and catalog.size >= 5 and (by or not run.has_only_providers)
-    names = [
-        name
-        for name in catalog.default_names or [POPULARITY]
-        if has_popularity or not _needs_training(name, catalog)
-    ]
-    attributes = run.attributes(names) if names else []
+    attributes = _attributes(run, by)
     if len(attributes) == 1 and attributes[0].by != POPULARITY:
         parts.append(f"{attributes[0].labelled[: catalog.size].sum():,} of them labelled")
     if catalog.providers:
@@ -32,6 +29,27 @@ def describe_catalog(run: Run, by: object) -> list[str]:
             title += f", of {count(int(groups.labelled[: catalog.size].sum()), 'labelled item')}"
         lines += [f"{title}:", *_group_lines(run, groups)]
     return lines
+
+
+def smallest_groups(run: Run, by: object) -> Iterator[str]:
+    """A line for each attribute, with its smallest group."""
+    for groups in _attributes(run, by):
+        smallest = int(groups.catalog_shares.argmin())
+        yield (
+            f"By {groups.by}: {count(len(groups), 'group')}; {quoted(groups.names[smallest])} has "
+            f"{share(groups.catalog_shares[smallest])} of the catalog."
+        )
+
+
+def _attributes(run: Run, by: object) -> list[Groups]:
+    catalog = run.catalog
+    has_popularity = run.training_counts().any() and catalog.size >= 5 and (by or not run.has_only_providers)
+    names = [
+        name
+        for name in catalog.default_names or [POPULARITY]
+        if has_popularity or not _needs_training(name, catalog)
+    ]
+    return run.attributes(names) if names else []
 
 
 def _needs_training(by: str, catalog: Catalog) -> bool:
