@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from provfair.data.arrays import Floats, Ints, cell_rows
+from provfair.data.arrays import Bools, Floats, Ints, cell_rows
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups
 from provfair.metrics.concentration import share_shown, top_share
@@ -29,24 +29,37 @@ def group_table(totals: Totals, catalog: Catalog) -> dict[str, dict[str, float |
 
 def _provider_exposure(totals: Totals, catalog: Catalog) -> list[Floats]:
     """For each group, the exposure of each of its providers. Empty if they are not all known."""
-    groups, exposure = totals.inputs.groups, totals.provider_exposure
-    if exposure is None or groups.partial or not groups:
+    groups = totals.inputs.groups
+    if catalog.providers is None or groups.partial or not groups:
         return []
-    return [exposure[own[catalog.active_providers[own]]] for own in providers_by_group(catalog, groups)]
+    members = GroupProviders(catalog, groups)
+    each = zip(members.numbers, members.totals(totals.items["exposure"]), strict=True)
+    return [amounts[catalog.active_providers[numbers]] for numbers, amounts in each]
 
 
-def providers_by_group(catalog: Catalog, groups: Groups) -> list[Ints]:
-    """The numbers of the providers that `Catalog.providers_in` gives, for all groups in one pass."""
-    assert catalog.providers is not None
-    n_providers = len(catalog.providers.ids)
-    if (labels := catalog.provider_labels(groups)) is not None:
-        keys = (labels.astype(np.int64) * n_providers + np.arange(n_providers))[labels >= 0]
-    else:
-        links = catalog.providers.links
+class GroupProviders:
+    """For every group, the `numbers` of the providers that `Catalog.providers_in` gives."""
+
+    def __init__(self, catalog: Catalog, groups: Groups) -> None:
+        assert catalog.providers is not None
+        links, n_providers = catalog.providers.links, len(catalog.providers.ids)
         items = cell_rows(links)
-        listable = catalog.listable[items]
-        cells, labels, _ = GroupCells(groups, items[listable]).labelled()
-        keys = labels.astype(np.int64) * n_providers + links.indices[listable][cells]
-    keys.sort()
-    keys = keys[np.diff(keys, prepend=-1) > 0]
-    return np.split(keys % n_providers, np.searchsorted(keys, np.arange(1, len(groups)) * n_providers))
+        if (own := catalog.provider_labels(groups)) is not None:
+            cells = np.flatnonzero(own[links.indices] >= 0)
+            labels, parts = own[links.indices[cells]], np.ones(len(cells))
+        else:
+            listable = np.flatnonzero(catalog.listable[items])
+            cells, labels, parts = GroupCells(groups, items[listable]).labelled()
+            cells = listable[cells]
+        keys, self._places = np.unique(
+            labels.astype(np.int64) * n_providers + links.indices[cells], return_inverse=True
+        )
+        self._items = items[cells]
+        self._parts = parts / np.diff(links.indptr)[self._items]
+        self._bounds = np.searchsorted(keys, np.arange(1, len(groups)) * n_providers)
+        self.numbers: list[Ints] = np.split(keys % n_providers, self._bounds)
+
+    def totals(self, item_weights: Floats | Ints | Bools) -> list[Floats]:
+        """Their parts of some weight on items. Where labels are on items, only the group's own count."""
+        sums = np.bincount(self._places, item_weights[self._items] * self._parts).astype(np.float64)
+        return np.split(sums, self._bounds)

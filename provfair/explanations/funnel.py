@@ -10,7 +10,7 @@ import numpy as np
 from provfair.data.arrays import Bools, Floats
 from provfair.data.groups import POPULARITY, Groups, label_key
 from provfair.data.target import Target
-from provfair.evaluation.group_table import providers_by_group
+from provfair.evaluation.group_table import GroupProviders
 from provfair.explanations.popularity import expected_by_popularity
 from provfair.explanations.steps import STEPS, Step, Steps
 
@@ -112,7 +112,9 @@ def funnels_of(steps: Steps, baseline: Steps | None) -> list[Funnel]:
 def all_survivors(steps: Steps) -> Survivors:
     """Of the whole catalog, unlabelled items included."""
     items = {step: int(np.count_nonzero(_alive(steps, step))) for step in steps.weights}
-    return Survivors(items, {step: int(own.sum()) for step, own in _living_providers(steps).items()})
+    if (providers := steps.run.catalog.providers) is None:
+        return Survivors(items, {})
+    return Survivors(items, {step: int(providers.with_any(_alive(steps, step)).sum()) for step in items})
 
 
 def _of_attribute(
@@ -125,16 +127,16 @@ def _of_attribute(
     found |= {step: _exposure_shares(steps, step, place) for step in steps.totals}
     shares = {step: own for step, own in found.items() if own is not None}
     items = {step: groups.count_items(_alive(steps, step)) for step in steps.weights}
-    providers, expected = _living_providers(steps), _expected_shares(steps, groups)
+    expected, members = _expected_shares(steps, groups), catalog.providers and GroupProviders(catalog, groups)
     estimates = steps.totals["exposure"][place].shares.get("exposure")
     earlier = _by_label(baseline, groups.by) if baseline else {}
-    members = providers_by_group(catalog, groups) if providers else []
+    providers = {step: members.totals(_alive(steps, step)) for step in steps.weights} if members else {}
 
     funnels = []
     for group, name in enumerate(groups.names):
         survivors = Survivors(
             {step: int(own[group]) for step, own in items.items()},
-            {step: int(np.count_nonzero(own[members[group]])) for step, own in providers.items()},
+            {step: int(np.count_nonzero(own[group])) for step, own in providers.items()},
         )
         interval = estimates[group].interval() if estimates else None
         funnels.append(
@@ -179,13 +181,6 @@ def _expected_shares(steps: Steps, groups: Groups) -> Floats | None:
 def _alive(steps: Steps, step: Step) -> Bools:
     """Which of the catalog's items have anything at this step."""
     return (steps.weights[step] > 0) & steps.run.catalog.listable
-
-
-def _living_providers(steps: Steps) -> dict[Step, Bools]:
-    providers = steps.run.catalog.providers
-    if providers is None:
-        return {}
-    return {step: providers.with_any(_alive(steps, step)) for step in steps.weights}
 
 
 def _every_step(values: Mapping[Step, float]) -> dict[str, float | None]:

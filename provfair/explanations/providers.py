@@ -10,7 +10,7 @@ from provfair.core.spelling import option
 from provfair.data.arrays import Floats, cell_rows
 from provfair.data.catalog import Providers
 from provfair.data.groups import POPULARITY
-from provfair.evaluation.group_table import providers_by_group
+from provfair.evaluation.group_table import GroupProviders
 from provfair.explanations.funnel import Funnel
 from provfair.explanations.steps import Step, Steps
 
@@ -38,7 +38,7 @@ def group_labels(steps: Steps) -> dict[str, list[str]]:
     for groups in steps.system.context.attributes:
         if groups and groups.by != POPULARITY:
             labels[groups.by] = own = [""] * len(providers_of(steps).ids)
-            for name, members in zip(groups.names, providers_by_group(catalog, groups), strict=True):
+            for name, members in zip(groups.names, GroupProviders(catalog, groups).numbers, strict=True):
                 for provider in members.tolist():
                     own[provider] += f"|{name}" if own[provider] else name
     return labels
@@ -88,14 +88,13 @@ def most_exposed(steps: Steps, funnel: Funnel | None, most: int) -> list[tuple[s
     providers, exposure = steps.run.catalog.providers, steps.shares("exposure")
     if providers is None:
         return []
-    totals = providers.totals(exposure)
+    numbers, totals = np.arange(len(providers.ids)), providers.totals(exposure)
     for groups in steps.system.context.attributes:
         if funnel is not None and groups.by == funnel.by:
-            number = groups.names.index(funnel.group)
-            totals = providers.totals(exposure * groups.part(number))
-            totals *= steps.run.catalog.providers_in(groups, number)
-    top = np.argsort(-totals, kind="stable")[:most].tolist()
-    return [(label_of(providers, own), float(totals[own] / totals.sum())) for own in top if totals[own]]
+            members, group = GroupProviders(steps.run.catalog, groups), groups.names.index(funnel.group)
+            numbers, totals = members.numbers[group], members.totals(exposure)[group]
+    top = [own for own in np.argsort(-totals, kind="stable")[:most].tolist() if totals[own]]
+    return [(label_of(providers, int(numbers[own])), float(totals[own] / totals.sum())) for own in top]
 
 
 def mean_position(position_sum: float, slots: float) -> float | None:

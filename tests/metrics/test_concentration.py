@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 import scipy.sparse
 
 import provfair
 from provfair import metrics
 from provfair.data.catalog import Providers
-from provfair.evaluation.group_table import providers_by_group
+from provfair.evaluation.group_table import GroupProviders
 from tests.builders import ranked_from, run_of
 
 
@@ -54,4 +55,15 @@ def test_all_groups_at_once_have_the_providers_of_each(own_labels):
     ).catalog
     catalog = replace(catalog, size=35).excluding(random.random(40) < 0.2)
     expected = [np.flatnonzero(catalog.providers_in(catalog.groups, group)).tolist() for group in range(4)]
-    assert [own.tolist() for own in providers_by_group(catalog, catalog.groups)] == expected
+    assert [own.tolist() for own in GroupProviders(catalog, catalog.groups).numbers] == expected
+
+
+def test_where_labels_are_on_items_a_provider_counts_in_a_group_with_those_items_alone():
+    catalog = pl.DataFrame({"item": [*"abcd"], "studio": [*"xxyy"], "region": ["asia", "europe"] * 2})
+    sides = catalog.select("item", "studio"), catalog.select("item", "region")
+    lists = pl.DataFrame({"user": range(4), "item": [*"addd"]})
+    asia = provfair.evaluate(lists, providers=sides).results[0].groups["asia"]
+    assert (asia["providers_shown"], asia["top_provider_share"]) == (0.5, 1)
+    found = provfair.explain(lists, providers=sides, group="asia")
+    assert found.focus.survivors.providers == {"catalog": 2, "exposure": 1}
+    assert found.top_providers == [("provider x", 1)]
