@@ -1,5 +1,6 @@
 """The gate on slices. Some are past any threshold by chance, so each is judged by its interval."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -41,7 +42,7 @@ def slice_checks(
             if rule.concerns_disparity:
                 _require_labels(result.name, rule, part, level, min_labelled)
             if (value := part.metrics[rule.metric]) is None:
-                continue
+                value = math.nan  # It has no interval either, and so counts as too small to tell.
             interval = _interval(part, rule.metric, level)
             if rule.factor is not None and baseline:
                 before = next(_counterparts(own, earlier), None)

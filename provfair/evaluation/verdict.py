@@ -1,5 +1,6 @@
 """What a gate found."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +39,7 @@ class SliceCheck(Check):
     """A check on one slice and period of a log, which fails only if its whole interval does.
 
     Attributes:
+        value: NaN if the slice has none.
         interval: corrected for the number of checks, and widened by any noise in the baseline. None if there
             are too few users for one.
     """
@@ -56,12 +58,13 @@ class SliceCheck(Check):
         return not self.interval or len({self.rule.holds(end, self.threshold) for end in self.interval}) > 1
 
     def to_dict(self) -> dict[str, Any]:
-        where = {"slice": dict(self.slice), "period": self.period}
-        return (
-            super().to_dict()
-            | where
-            | {"interval": self.interval and [*self.interval], "too_small": self.too_small}
-        )
+        return super().to_dict() | {
+            "value": None if math.isnan(self.value) else self.value,
+            "slice": dict(self.slice),
+            "period": self.period,
+            "interval": self.interval and [*self.interval],
+            "too_small": self.too_small,
+        }
 
 
 @dataclass(frozen=True)

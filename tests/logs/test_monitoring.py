@@ -158,3 +158,11 @@ def test_a_rare_group_in_small_slices_seldom_fails_by_chance():
     shares = random.binomial(10, random.beta(0.15, 2.85, (samples, users))) / 10  # 5% on average
     ends = np.array([Share.of(Estimate.ratio(own, np.ones(users)), users).interval(level) for own in shares])
     assert np.mean((ends[:, 0] > 0.05) | (ends[:, 1] < 0.05)) < 1 - level
+
+
+def test_a_slice_without_a_value_is_counted_as_too_small(fair):
+    test = fair.filter(market="fr").select("user_id", "item").head(2_000)
+    gate = evaluate(fair.filter(DAY < 3), test=test, slice="market", require="ndcg>=0.01").gate
+    checks = {own["slice"]["market"]: own for own in gate.to_dict()["checks"] if own["slice"]}
+    assert (checks["de"]["value"], checks["de"]["too_small"]) == (None, True)
+    assert not checks["fr"]["too_small"]
