@@ -51,11 +51,12 @@ def _same_shares(ours: Mapping[str, float] | None, theirs: Mapping[str, float] |
     return ours.keys() == theirs.keys() and all(abs(ours[name] - theirs[name]) < 1e-9 for name in ours)
 
 
-def count_notes(totals: Totals) -> Iterator[str]:
+def count_notes(totals: Totals, with_accuracy: bool = True) -> Iterator[str]:
     counts, k, log = totals.counts, totals.inputs.k, totals.inputs.log
     if log.by_row:  # whose lists of one are neither short nor scored
-        counts = counts | dict.fromkeys(("short_lists", "test_users", "test_users_without_list"), 0)
-        counts["users_without_baseline"] = 0
+        counts = counts | dict.fromkeys(("short_lists", "users_without_baseline"), 0)
+    if log.by_row or not with_accuracy:
+        counts = counts | dict.fromkeys(("test_users", "test_users_without_list"), 0)
     user = "list" if log.people else "user"
     if counts["short_lists"]:
         empty = f", {counts['empty_lists']:,} of them none at all" if counts["empty_lists"] else ""

@@ -68,7 +68,10 @@ class Explanation:
             top_providers=most_exposed(steps, focus, _PROVIDERS_NAMED),
             provider=one,
             remedies=remedies,
-            notes=[*stage_notes(context, plain=False), *count_notes(steps.totals["exposure"][0])],
+            notes=[
+                *stage_notes(context, plain=False),
+                *count_notes(steps.totals["exposure"][0], with_accuracy=False),
+            ],
             steps=steps,
             baseline_steps=baseline,
         )

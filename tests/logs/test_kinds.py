@@ -227,3 +227,12 @@ def test_each_frame_is_its_own_kind_of_log():
 
 def test_a_note_counts_what_was_shown_past_k():
     assert f"{6 * REQUESTS:,} rows stood past position 4, and got no exposure." in measure(LOG, k=4).notes
+
+
+@pytest.mark.parametrize("request_id", [pl.int_range(pl.len()), pl.col("position") // 4])
+def test_requests_that_only_cut_each_users_list_change_nothing(request_id):
+    log = LOG.filter(pl.col("request_id") == pl.col("request_id").first().over("user_id")).drop("request_id")
+    test = log.select("user_id", "item").gather_every(3)
+    cut = log.with_columns(request_id=request_id)
+    assert_alike(measure(cut, test=test).to_dict(), measure(log, test=test).to_dict())
+    assert measure(cut, column="request=request_id").lists == cut.n_unique(["user_id", "request_id"])

@@ -29,6 +29,7 @@ ANONYMOUS = "anonymous:"
 """With a request's id, it stands for the user of a request that names none."""
 
 _ROWS_PER_BATCH = 1_024
+_ROWS_SAMPLED = 10_000
 _EVENTS = {"event", "action", "type", "kind", "interaction"}
 _TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
 
@@ -61,6 +62,10 @@ class ListKeys:
         if requests:  # Beside a request, a query is what was typed.
             columns.ruled_out |= {name for name in columns.free if words_of(name)[:1] in (["query"], ["qid"])}
         user = columns.optional("user", usual)
+        if user and requests and columns.chosen("request") is None and _cut_lists(columns, user, requests):
+            for name in requests:
+                del columns.roles[name]
+            requests = ()
         if user is None and requests:
             return cls(requests[0], requests[1:], unit="request")
         if user is None and to_measure and _holds_impressions(columns):
@@ -108,6 +113,17 @@ def _request_columns(columns: Columns) -> list[str]:
     lists = [name for name in named if "impression" not in name.lower()]
     cells = columns.table.cells
     return lists or [name for name in named if cells[name].n_unique() < len(cells)]
+
+
+def _cut_lists(columns: Columns, user: str, requests: tuple[str, ...]) -> bool:
+    """Whether each user's ranks run on from one request to the next, as with pages or an id for each row."""
+    cells, ranks = columns.table.cells, columns.candidates("rank")
+    if len(ranks) != 1 or cells[ranks[0]].dtype.is_nested() or ranks[0] == user:
+        return False
+    rows = cells.head(_ROWS_SAMPLED)
+    if not 2 < 2 * rows[user].n_unique() <= rows.n_unique([user, *requests]):
+        return False
+    return all(own.n_unique([user, ranks[0]]) == len(own) for own in (rows, cells))
 
 
 def _holds_impressions(columns: Columns) -> bool:
