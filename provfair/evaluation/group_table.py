@@ -44,16 +44,20 @@ class GroupProviders:
         assert catalog.providers is not None
         links, n_providers = catalog.providers.links, len(catalog.providers.ids)
         items = cell_rows(links)
+        cells: Ints
+        parts: Floats
         if (own := catalog.provider_labels(groups)) is not None:
+            of_each = own.astype(np.int64) * n_providers + np.arange(n_providers)
             cells = np.flatnonzero(own[links.indices] >= 0)
-            labels, parts = own[links.indices[cells]], np.ones(len(cells))
+            of_cells, keys, parts = of_each[links.indices[cells]], of_each[own >= 0], np.ones(len(cells))
         else:
             listable = np.flatnonzero(catalog.listable[items])
             cells, labels, parts = GroupCells(groups, items[listable]).labelled()
             cells = listable[cells]
-        keys, self._places = np.unique(
-            labels.astype(np.int64) * n_providers + links.indices[cells], return_inverse=True
-        )
+            of_cells = keys = labels.astype(np.int64) * n_providers + links.indices[cells]
+        keys = np.sort(keys)
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        self._places, self._size = np.searchsorted(keys, of_cells), len(keys)
         self._items = items[cells]
         self._parts = parts / np.diff(links.indptr)[self._items]
         self._bounds = np.searchsorted(keys, np.arange(1, len(groups)) * n_providers)
@@ -61,5 +65,7 @@ class GroupProviders:
 
     def totals(self, item_weights: Floats | Ints | Bools) -> list[Floats]:
         """Their parts of some weight on items. Where labels are on items, only the group's own count."""
-        sums = np.bincount(self._places, item_weights[self._items] * self._parts).astype(np.float64)
+        sums = np.bincount(self._places, item_weights[self._items] * self._parts, self._size).astype(
+            np.float64
+        )
         return np.split(sums, self._bounds)

@@ -7,7 +7,7 @@ import numpy as np
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
-from provfair.data.arrays import Floats, cell_rows
+from provfair.data.arrays import Floats, Ints, cell_rows
 from provfair.data.catalog import Providers
 from provfair.data.groups import POPULARITY
 from provfair.evaluation.group_table import GroupProviders
@@ -88,7 +88,8 @@ def most_exposed(steps: Steps, funnel: Funnel | None, most: int) -> list[tuple[s
     providers, exposure = steps.run.catalog.providers, steps.shares("exposure")
     if providers is None:
         return []
-    numbers, totals = np.arange(len(providers.ids)), providers.totals(exposure)
+    numbers: Ints = np.arange(len(providers.ids))
+    totals = providers.totals(exposure)
     for groups in steps.system.context.attributes:
         if funnel is not None and groups.by == funnel.by:
             members, group = GroupProviders(steps.run.catalog, groups), groups.names.index(funnel.group)

@@ -111,7 +111,7 @@ def test_group_narrows_its_own_attribute_and_leaves_the_others_whole():
 
 def test_a_label_that_two_attributes_have_needs_its_attribute():
     source = run(names=("east", "male", "south"))
-    with pytest.raises(OptionError, match="--group 'gender:male'"):
+    with pytest.raises(OptionError, match="as in 'gender:male'"):
         provfair.evaluate(source, group="male")
     assert [own.group for own in provfair.evaluate(source, group="world region:MALE").scopes] == [
         None,
