@@ -143,6 +143,8 @@ class Effect:
         aims = self.problem.aims
         for (groups, target), before, after in zip(aims, *self._shares(), strict=True):
             g = int(harm_of(before, target.shares).argmax())
+            if len(groups) == 2 and target.shares[g] > 0.5:  # the two mirror each other: name the smaller
+                g = 1 - g
             asked = "no target" if target.is_free else f"target {share(target.shares[g])}"
             prefix = f"{groups.by}: " if len(aims) > 1 else ""
             yield f"{prefix}{groups.names[g]}: exposure {share(before[g])} → {share(after[g])}, {asked}"

@@ -1,7 +1,6 @@
 """The verdict as plain sentences, with no flags or metric keys: who is harmed, and what changed."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
@@ -20,11 +19,6 @@ from provfair_cli.render.verdict import (
 
 _GROUPS_NAMED = 5
 _FEW = 0.1  # the part of a group's providers that is few, if they have half of its exposure
-
-
-def verdict_sentences(evaluation: Evaluation) -> list[str]:
-    """The gate's outcome if there is a gate, and then the findings. There is always at least one."""
-    return [*gate_outcome(evaluation), *findings(evaluation)]
 
 
 def gate_outcome(evaluation: Evaluation) -> Iterator[str]:
@@ -46,13 +40,8 @@ def gate_outcome(evaluation: Evaluation) -> Iterator[str]:
         yield "The recommendations pass every check."
 
 
-def findings(evaluation: Evaluation) -> Iterator[str]:
-    """Who is harmed and what changed, in the input that does worst."""
-    return chain.from_iterable(paragraphs(evaluation))
-
-
 def paragraphs(evaluation: Evaluation, with_accuracy: bool = True) -> Iterator[list[str]]:
-    """The findings, by subject. The attribute that does worst comes first."""
+    """Who is harmed and what changed, in the input that does worst. Its worst attribute comes first."""
     result, names = worst_input(evaluation), short_names(evaluation.results)
     place, is_one = evaluation.inputs.index(result), len(evaluation.inputs) == 1
     if in_slice := list(_failed_slice(evaluation, result)):

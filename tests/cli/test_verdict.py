@@ -3,10 +3,14 @@
 import polars as pl
 
 import provfair
-from provfair_cli.render.findings import caveats, verdict_sentences
+from provfair_cli.render.findings import caveats, gate_outcome, paragraphs
 
 # Items of each group in the catalog, each with a provider of its own.
 CATALOG = {"Africa": 2, "America": 700, "Asia": 100, "Europe": 198}
+
+
+def verdict_sentences(evaluation):
+    return [*gate_outcome(evaluation), *(sentence for own in paragraphs(evaluation) for sentence in own)]
 
 
 def lists(counts, spread=1000):

@@ -70,9 +70,8 @@ def test_the_answer_in_words(cli, tmp_path):
         "explain new.csv --baseline old.csv --providers p.csv --by gender --attention 3,1 --provider 1"
     ).stdout
     assert "The exposure of Ann Lee fell from 75.00% to 12.50%." in out
-    assert (
-        "-37.50 points: their items are candidates less often.\n-25.00 points: their items stand lower" in out
-    )
+    assert "-37.50 percentage points: their items are candidates less often.\n-25.00 percentage points" in out
+    assert "-25.00 percentage points: their items stand lower" in out
 
 
 @pytest.mark.parametrize(

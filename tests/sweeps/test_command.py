@@ -69,7 +69,7 @@ def test_the_pipeline_for_a_table_with_awkward_names(sweep, shell, tmp_path, tra
 
 
 def test_the_table_and_plot_fit_80_columns(sweep, tmp_path):
-    out = sweep("trained.npz", "--max-delta-e", "0.01", "--plot", "plot.png").out
+    out = sweep("trained.npz", "--max-delta-e", "0.01", "--plot", "plot.png", "--all").out
     table, _, rest = out.partition("● is on the Pareto front")
     assert max(map(len, table.splitlines())) <= 80
     assert table.count("✓ best") == table.count("Test NDCG") == 1
@@ -97,7 +97,8 @@ def test_seeds_add_a_table_of_deviations(sweep, trained):
     lines = sweep("trained.npz", "--vary", "train.lambda=0,0.3", "--seeds", "2").out.splitlines()
     point = provfair.sweep(trained, vary=["train.lambda=0"], seeds=2).points[0]
     start = next(place for place, line in enumerate(lines) if line.startswith("Standard deviation"))
-    assert lines[start + 2].split()[:3] == ["1", *(f"{point.deviations[m]:.4f}" for m in ("delta_e", "ndcg"))]
+    gap, ndcg = (point.deviations[metric] for metric in ("delta_e", "ndcg"))
+    assert lines[start + 1].split()[:4] == ["1", f"{100 * gap:.2f}", "pp", f"{ndcg:.4f}"]
 
 
 def test_a_wrong_ending_is_refused_before_any_setting_is_tried(examples, cli, calls):
