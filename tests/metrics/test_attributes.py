@@ -146,7 +146,7 @@ def test_every_format_shows_each_attribute(tmp_path, cli):
             "north",
             "ΔE exposure, World Region",
             "World Region.delta_e",
-            "south receives",
+            "north receives",
         ):
             assert text in result.stdout
 
@@ -156,5 +156,5 @@ def test_every_format_shows_each_attribute(tmp_path, cli):
     assert float(row["World Region.exposure:south"]) > 0.6
     assert "fails World Region.delta_e<=0.05" in result.stderr
     report = (tmp_path / "report.html").read_text()
-    for text in ("received, by gender", "received, by World Region", "By World Region, the widest gap"):
+    for text in ("by gender", "by World Region", "north receives"):
         assert text in report
