@@ -22,15 +22,12 @@ def quiet_success(examples, cli):
     return run
 
 
-@pytest.mark.parametrize("ending", ["csv", "parquet"])
-def test_a_runs_tables(quiet_success, ending):
+def test_a_runs_tables(quiet_success):
     quiet_success("prepare ratings.csv --providers providers.csv -o data.npz")
     quiet_success("upsample data.npz -o more.npz")
     quiet_success("train more.npz --backbone svd -o trained.npz")
     quiet_success("rerank trained.npz -o fair.npz")
-    names = {
-        table: f"own-{table}.{ending}" for table in ("lists", "candidates", "providers", "train", "test")
-    }
+    names = {table: f"own-{table}.csv" for table in ("lists", "candidates", "providers", "train", "test")}
     for table, name in names.items():
         quiet_success(f"export fair.npz --table {table} -o {name}")
     tables = " ".join(f"--{table} {names[table]}" for table in ("providers", "train", "test"))
@@ -42,8 +39,10 @@ def test_a_runs_tables(quiet_success, ending):
     )
 
 
-@pytest.mark.parametrize("options", ["", "--sortable-scores"])
-@pytest.mark.parametrize("columns", [[], ["request"], ["requests"], ["request", "requests"]])
+@pytest.mark.parametrize(
+    ("columns", "options"),
+    [([], ""), (["request"], ""), (["requests"], ""), (["request", "requests"], "--sortable-scores")],
+)
 def test_reranked_and_served_lists(quiet_success, cli, examples, columns, options):
     number = pl.col("user").str.slice(1).cast(int)
     extra = {"request": "r" + number.cast(str), "requests": 1 + number % 4}

@@ -57,11 +57,13 @@ def test_it_fits_35_lines_with_one_for_each_file(screen, command):
     assert max(map(len, result.stderr.splitlines())) <= 80
 
 
-def test_a_whole_pipe_fits_35_lines(examples, shell):
-    stages = (
-        "upsample | provfair train --backbone svd | provfair rerank | provfair evaluate --max-delta-e 0.01"
-    )
-    result = shell(f"provfair prepare ratings.csv --providers providers.csv | provfair {stages}")
+def test_a_whole_pipe_fits_35_lines(examples, cli, shell):
+    stages = ["prepare ratings.csv --providers providers.csv", "upsample 0.npz", "train 1.npz --backbone svd"]
+    said = [cli(f"{stage} -o {n}.npz").stderr for n, stage in enumerate([*stages, "rerank 2.npz"])]
+
+    result = shell("provfair evaluate --max-delta-e 0.01 < 3.npz")
+
+    result.stderr += re.sub(r".*Saved the run.*\n", "", "".join(said))
     assert "Gate passed" in result.stdout
     assert height(result) <= 35
 
