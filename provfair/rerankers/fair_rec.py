@@ -12,9 +12,11 @@ from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Outcome, Problem, Reranker
-from provfair.rerankers.floors import Owners, joined, listed_pairs, most_appearances, why_few_candidates
+from provfair.rerankers.floors import Owners, most_appearances
+from provfair.rerankers.merging import joined, listed_pairs
 from provfair.rerankers.round_robin import round_robin
 from provfair.rerankers.shared import best_slots, unchanged_note
+from provfair.rerankers.unseen import why_few_candidates
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from provfair.data.groups import Groups
 from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.rerankers.base import Outcome, Problem, Reranker
-from provfair.rerankers.floors import listed_pairs
+from provfair.rerankers.merging import listed_pairs
 from provfair.rerankers.shared import (
     Scaling,
     SparseRows,

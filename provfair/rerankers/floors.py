@@ -1,27 +1,17 @@
-"""Helpers for provider floors, which need items that no user ranks highly."""
+"""Who has a floor on their number of slots, and how many they could fill."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import NamedTuple, TypeVar
 
 import numpy as np
 import scipy
 
 from provfair.backbones.candidates import scorable_items
-from provfair.core.spelling import option
-from provfair.data.arrays import Bools, Floats, Ints, Sparse, sparse
+from provfair.data.arrays import Bools, Ints, Sparse
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
-from provfair.rerankers.shared import USERS_PER_BLOCK
-from provfair.runtime.blas import one_blas_thread
-from provfair.runtime.jit import kernel
-from provfair.runtime.threads import in_threads
-
-Result = TypeVar("Result")
-
-_SCORES_AT_ONCE = 2**20
-_FEWEST_USERS_AT_ONCE = 16
+from provfair.rerankers.unseen import seen_pairs
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +56,6 @@ class Owners:
         return np.asarray(self.items.T @ item_counts.astype(np.float64)).astype(np.int64)
 
 
-def seen_pairs(problem: Problem) -> Sparse:
-    """Users × items: the pairs that must not be recommended."""
-    return (problem.run.train + problem.run.validation).matrix(problem.run.shape)
-
-
 def most_appearances(problem: Problem, cap: int | None = None) -> Ints:
     """How many lists could hold each item."""
     n_items, factors = problem.run.shape[1], problem.run.factors
@@ -81,104 +66,3 @@ def most_appearances(problem: Problem, cap: int | None = None) -> Ints:
         most = len(listed) - np.bincount(seen_pairs(problem)[listed].indices, minlength=n_items)
         most[~scorable_items(problem.run)] = 0
     return most if cap is None else np.minimum(most, cap)
-
-
-def why_few_candidates(problem: Problem) -> str:
-    """What limits the candidates, and how to get more, as a sentence."""
-    if problem.run.factors is not None:
-        return "Every unseen item that the model knows was considered."
-    if scoring := problem.run.settings.scoring:
-        return (
-            f"{option('backbone', scoring.backbone)} leaves no factors to score other items "
-            f"with: train again with more {option('candidates')}, or with a backbone that has factors, such "
-            "as bpr."
-        )
-    return "Only the scored pairs can be listed: score more items for each user."
-
-
-def joined(ranked: Ranked, more: Ranked, n_items: int) -> Ranked:
-    """Merge `more` into each user's ranking. A pair that is in both keeps its score from `ranked`."""
-    more = more.keep(~more.found_in(listed_pairs(ranked, n_items)))
-    assert more.scores is not None
-    return merged(ranked, more.take(more.offsets, np.lexsort((-more.scores, more.slot_users()))))[0]
-
-
-def merged(ranked: Ranked, more: Ranked) -> tuple[Ranked, Ints]:
-    """The two rankings as one, and the slot of `ranked` before which each of `more` went."""
-    assert ranked.scores is not None
-    assert more.scores is not None
-    scores = more.scores.astype(ranked.scores.dtype)
-    points = _insertion_points(ranked.offsets, ranked.scores, more.offsets, scores)
-    items, scores = np.insert(ranked.items, points, more.items), np.insert(ranked.scores, points, scores)
-    return Ranked(ranked.offsets + more.offsets, items, scores), points
-
-
-@kernel
-def _insertion_points(offsets: Ints, scores: Floats, new_offsets: Ints, new_scores: Floats) -> Ints:
-    """The slot before which each new score belongs: after all of its user's that are at least as high."""
-    points = np.empty(len(new_scores), np.int64)
-    for user in range(len(offsets) - 1):
-        slot = offsets[user]
-        for new in range(new_offsets[user], new_offsets[user + 1]):
-            while slot < offsets[user + 1] and scores[slot] >= new_scores[new]:
-                slot += 1
-            points[new] = slot
-    return points
-
-
-def listed_pairs(ranked: Ranked, n_items: int) -> Sparse:
-    """Users × items, with a 1 for each slot."""
-    return sparse(ranked.slot_users(), ranked.items, (ranked.n_users, n_items))
-
-
-class ScoreBlock(NamedTuple):
-    """Row r is user `first_user + r`.
-
-    Its scores are `scores[score_offsets[r] : score_offsets[r + 1]]`, for the items from `item_offsets[r]` on.
-    """
-
-    first_user: int
-    item_offsets: Ints
-    items: Ints
-    score_offsets: Ints
-    scores: Floats
-
-
-def score_blocks(problem: Problem, wanted: Bools) -> Iterator[ScoreBlock]:
-    """The `wanted` items scored from the factors, seen ones included. Without factors, the candidates."""
-    candidates, factors = problem.candidates, problem.run.factors
-    if factors is None:
-        for start in range(0, candidates.n_users, USERS_PER_BLOCK):
-            offsets = candidates.offsets[start : start + USERS_PER_BLOCK + 1]
-            yield ScoreBlock(start, offsets, candidates.items, offsets, problem.scores)
-        return
-
-    items = np.flatnonzero(wanted & scorable_items(problem.run)).astype(np.int32)
-    columns = factors.items[items].T
-    with one_blas_thread():
-        for users in _user_blocks(np.arange(len(factors.users)), len(items)):
-            rows, scores = np.arange(len(users) + 1), factors.users[users] @ columns
-            yield ScoreBlock(int(users[0]), np.zeros_like(rows), items, rows * len(items), scores.ravel())
-
-
-def map_unseen_scores(
-    work: Callable[[Ints, Floats], Result], problem: Problem, users: Ints, seen: Sparse
-) -> Iterator[Result]:
-    """`work(users, scores)` for blocks of these users, on threads. What must not be listed scores −inf."""
-    factors = problem.run.factors
-    assert factors is not None
-    n_items = len(factors.items)
-    barred = np.flatnonzero(~scorable_items(problem.run)[:n_items])
-
-    def of_block(own: Ints) -> Result:
-        scores, (rows, items) = factors.users[own] @ factors.items.T, seen[own].nonzero()
-        scores[rows[items < n_items], items[items < n_items]] = scores[:, barred] = -np.inf
-        return work(own, scores)
-
-    with one_blas_thread():
-        yield from in_threads(of_block, _user_blocks(users, n_items))
-
-
-def _user_blocks(users: Ints, n_items: int) -> list[Ints]:
-    size = min(max(_SCORES_AT_ONCE // max(n_items, 1), _FEWEST_USERS_AT_ONCE), USERS_PER_BLOCK)
-    return [users[start : start + size] for start in range(0, len(users), size)]

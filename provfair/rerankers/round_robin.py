@@ -6,8 +6,9 @@ from provfair.core.progress import Update
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import Owners, ScoreBlock, score_blocks, seen_pairs
+from provfair.rerankers.floors import Owners
 from provfair.rerankers.shared import SparseRows, row
+from provfair.rerankers.unseen import ScoreBlock, score_blocks, seen_pairs
 from provfair.runtime.jit import kernel
 
 

@@ -111,6 +111,8 @@ def _check(
             f"{option('method', method)} cannot keep pinned items in place. Use "
             f"{option('method', 'balance')}, or give {option('column', 'pinned=none')}."
         )
+    if needs_boosts and reranker.needs_only_boosts and all(target.is_free for _, target in problem.aims):
+        raise OptionError(f"{option('save_boosts')} needs a target, since without one every boost is 0.")
     if needs_boosts and stats.by_rank:
         raise InputError(
             f"{option('save_boosts')} needs scores that agree with the ranks, since boosts are added to them."

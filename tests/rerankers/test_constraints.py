@@ -223,6 +223,7 @@ def test_best_effort_meets_the_floors_that_it_can():
         ({"tolerance": 0.1}, "there are none"),
         ({"provider_floor": "0.1x", "providers": CATALOG.drop("provider")}, "each item's providers"),
         ({"provider_floor": "0.1x", "save_boosts": "boosts.csv"}, "Boosts alone"),
+        ({"save_boosts": "boosts.csv"}, "needs a target"),
     ],
 )
 def test_a_bad_request_is_refused(options, message):

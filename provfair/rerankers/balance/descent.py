@@ -9,9 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints
-from provfair.rerankers.balance import exchange as at
-from provfair.rerankers.balance.exchange import Market, Workspace, revisit
+from provfair.rerankers.balance import market as at
+from provfair.rerankers.balance.exchange import Workspace, revisit
 from provfair.rerankers.balance.gini import GiniPrices
+from provfair.rerankers.balance.market import Market
 from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.rows import MAX_MISS, Rows
 
@@ -24,6 +25,7 @@ _FIRST_FINE = 0.02  # multiplied by the row's price
 _MAX_ENFORCING_PASSES = 200
 _TRIMMING_PASSES = 2
 _MAX_BYTES_REMEMBERED = 2**24
+_PLENTY = 1.2  # times a floor
 _WIDE_GAP = 100  # times the negligible
 
 
@@ -38,17 +40,16 @@ class Descent:
     ) -> None:
         self.ranker, measured = ranker.ranked_by(rows.of_item, rows.boosts(prices))
         self.rows, self.utility, self.whole = rows, measured.utility, float(measured.exposure.sum())
-        self._best_utility, self._tick, self._scale, self._slot = (
-            best_utility,
-            tick,
-            ranker.scale,
-            ranker.step,
-        )
+        self._best_utility, self._tick = best_utility, tick
+        self._scale, self._slot = ranker.scale, ranker.step
         self._share_limit = _MAX_PRICE * ranker.extent.widest
         self._largest = self._share_limit * np.where(rows.is_share, 1, _PRIORITY_OVER_SHARES)
         self._market = Market.of(rows.of_item, rows.matrix)
         self._state = state = self._market.state
         state[:, at.TOTAL], state[:, at.MULTIPLIER] = rows.totals(measured.exposure), prices
+        if ranker.traffic is not None:
+            is_floor = (rows.low > 0) & np.isinf(rows.high) & ~(rows.is_share | rows.guards)
+            state[is_floor, at.PLENTY] = _PLENTY * rows.low[is_floor] * self.whole + self._slot
         self._gains = np.ones(len(rows))
         self._residuals: Floats = np.zeros(len(rows))
         self._kept: tuple[float, Ints, Floats] = -np.inf, np.empty(0, np.int32), np.empty(0)
@@ -192,7 +193,7 @@ class Descent:
         self._tick()
         ranker = self.ranker
         # Skipping exchanges that gain less than some slack loses utility in proportion to its square.
-        slack = 0.3 * float(np.sqrt(self.negligible / self.whole * self._scale))
+        slack = 0.3 * float(np.sqrt(self.negligible / self.whole) * np.sqrt(self._scale))
         space, gained, regret = Workspace.of(*ranker.scratch()), 0.0, 0.0
         for first, block in ranker.candidates.blocks():
             gained, regret = revisit(ranker.users(first, block), ranker.rules, self._market, space, slack)

@@ -1,55 +1,20 @@
 """The kernel that revisits each user's list in turn, while the prices follow the totals.
 
-It climbs the augmented Lagrangian: the utility, less a penalty on each row that is quadratic in how far the
-row's total is from its range. A row's price is the slope of its penalty. The best list at the present prices
-is only a proposal, and a change is kept if it raises that function. So users with tied scores do not all jump
-together, and no pass undoes the one before.
+The best list at the present prices is only a proposal, and a change is kept if `market.accept` takes it. So
+users with tied scores do not all jump together, and no pass undoes the one before.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from provfair.data.arrays import Floats, Ints, Sparse
+from provfair.data.arrays import Floats, Ints
+from provfair.rerankers.balance.market import Market, accept, refresh, reprice
 from provfair.rerankers.balance.one_list import Draft, Rules, Users, fits, improve, load, store
 from provfair.runtime.jit import lean_kernel
 
-# The columns of `Market.state`. The price is OFFSET, plus MULTIPLIER + PENALTY × (bound − TOTAL) clipped to
-# the bound's sign, plus FINE towards the range from LEAST to MOST while the total is outside it.
-TOTAL, PRICE, MULTIPLIER, PENALTY, LOW, HIGH, OFFSET, FINE, LEAST, MOST, CHARGE = range(11)
-
 _MAX_REPLACEMENTS_TRIED = 12
-_ROUNDING = 1e-12
 _VISITS_PER_REFRESHED_CELL = 4
-
-
-class Market(NamedTuple):
-    """The rows' state, the matrix of signatures × rows in CSR form, and each signature's last known boost.
-
-    `changes` holds what a trial would add to the totals of the `touched` rows, and NaN for the others.
-    """
-
-    state: Floats
-    signature_of: Ints
-    offsets: Ints
-    rows: Ints
-    coefficients: Floats
-    boosts: Floats
-    changes: Floats
-    touched: Ints
-
-    @classmethod
-    def of(cls, signature_of: Ints, matrix: Sparse) -> "Market":
-        n_signatures, n_rows = matrix.shape
-        state = np.zeros((n_rows, CHARGE + 1))
-        state[:, LEAST], state[:, MOST] = -np.inf, np.inf
-        cells = (
-            matrix.indptr.astype(np.uint32),
-            matrix.indices.astype(np.uint32),
-            matrix.data.astype(np.float64),
-        )
-        scratch = np.zeros(n_signatures), np.full(n_rows, np.nan), np.zeros(n_rows, np.uint32)
-        return cls(state, signature_of, *cells, *scratch)
 
 
 class Workspace(NamedTuple):
@@ -86,7 +51,7 @@ def revisit(
         carried[4],
     )
     for row in range(len(market.state) if visits == np.inf else 0):
-        _reprice(market.state, row)
+        reprice(market.state, row)
     for slot in range(len(space.marks)):
         space.marks[slot] = -1
 
@@ -99,7 +64,7 @@ def revisit(
         if is_stale and visits >= len(market.rows) * _VISITS_PER_REFRESHED_CELL:
             visits, is_stale, max_boost = 0.0, False, -np.inf
             for signature in range(len(market.boosts)):
-                max_boost = max(max_boost, _refresh(market, signature))
+                max_boost = max(max_boost, refresh(market, signature))
         visits += users.offsets[user + 1] - users.offsets[user]
         if _is_settled(users, user, market, current, n_free, max_boost, slack):
             continue
@@ -117,7 +82,7 @@ def revisit(
         regret += weight * lacking
 
         gained -= weight * _utility(users, user, rules, current, n_free)
-        if not _accept(users, rules, market, current, best.members, (0, n_free), weight):
+        if not accept(users, rules, market, current, best.members, (0, n_free), weight):
             _replace_members(users, user, rules, market, space, (n_free, n), weight)
             _swap_neighbours(users, rules, market, space, n_free, weight, slack)
         gained += weight * _utility(users, user, rules, current, n_free)
@@ -125,37 +90,6 @@ def revisit(
         is_stale = True
     carried[0], carried[1], carried[2], carried[3], carried[4] = gained, regret, visits, is_stale, max_boost
     return gained, regret
-
-
-@lean_kernel
-def _pull(state: Floats, row: int, total: float) -> float:
-    """The slope of the quadratic penalty at this total."""
-    up = state[row, MULTIPLIER] + state[row, PENALTY] * (state[row, LOW] - total)
-    down = state[row, MULTIPLIER] + state[row, PENALTY] * (state[row, HIGH] - total)
-    return float(max(up, 0.0) + min(down, 0.0))
-
-
-@lean_kernel
-def _outside(state: Floats, row: int, total: float) -> float:
-    """How far the total is outside its range, plus the `CHARGE` for being outside at all."""
-    distance = max(state[row, LEAST] - total, total - state[row, MOST])
-    return float(distance + state[row, CHARGE]) if distance > 0 else 0.0
-
-
-@lean_kernel
-def _reprice(state: Floats, row: int) -> None:
-    total = state[row, TOTAL]
-    direction = int(total < state[row, LEAST]) - int(total > state[row, MOST])
-    state[row, PRICE] = state[row, OFFSET] + _pull(state, row, total) + direction * state[row, FINE]
-
-
-@lean_kernel
-def _refresh(market: Market, signature: int) -> float:
-    boost = 0.0
-    for cell in range(market.offsets[signature], market.offsets[signature + 1]):
-        boost += market.coefficients[cell] * market.state[market.rows[cell], PRICE]
-    market.boosts[signature] = boost
-    return boost
 
 
 @lean_kernel
@@ -197,66 +131,14 @@ def _refresh_near(users: Users, user: int, market: Market, draft: Draft, n_free:
     best = np.float64(users.utilities[start])
     for rank in range(n_free):
         slot = draft.members[rank]
-        boost = _refresh(market, market.signature_of[users.items[slot]])
+        boost = refresh(market, market.signature_of[users.items[slot]])
         draft.values[rank] = users.utilities[slot] - best + boost
         lowest, highest = min(lowest, draft.values[rank]), max(highest, boost)
     for slot in range(start, users.offsets[user + 1]):
         signature = market.signature_of[users.items[slot]]
         if users.utilities[slot] - best + market.boosts[signature] > lowest:
-            highest = max(highest, _refresh(market, signature))
+            highest = max(highest, refresh(market, signature))
     return highest
-
-
-@lean_kernel
-def _accept(
-    users: Users,
-    rules: Rules,
-    market: Market,
-    draft: Draft,
-    members: Ints,
-    ranks: tuple[int, int],
-    weight: float,
-) -> bool:
-    """Give the draft these members at these ranks, if that raises the augmented Lagrangian."""
-    state, changes, gain, size, n_touched = market.state, market.changes, 0.0, 0.0, 0
-    for rank in range(ranks[0], ranks[1]):
-        old, new = draft.members[rank], members[rank]
-        if old != new:
-            units = weight * rules.attention[draft.positions[rank]]
-            step = units * (np.float64(users.utilities[new]) - users.utilities[old])
-            gain, size = gain + step, size + abs(step)
-            n_touched = _note_change(market, market.signature_of[users.items[old]], -units, n_touched)
-            n_touched = _note_change(market, market.signature_of[users.items[new]], units, n_touched)
-
-    for row in market.touched[:n_touched]:
-        change, total = changes[row], state[row, TOTAL]
-        before, after = _pull(state, row, total), _pull(state, row, total + change)
-        # The area under the price, which is linear in the total wherever it is not 0.
-        width = change if before * after > 0 else (before - after) / state[row, PENALTY]
-        step = width * (before + after) / 2 + change * state[row, OFFSET]
-        step += state[row, FINE] * (_outside(state, row, total) - _outside(state, row, total + change))
-        gain, size = gain + step, size + abs(step)
-
-    is_better = gain > _ROUNDING * size
-    for row in market.touched[:n_touched]:
-        if is_better:
-            state[row, TOTAL] += changes[row]
-            _reprice(state, row)
-        changes[row] = np.nan
-    for rank in range(ranks[0], ranks[1] if is_better else 0):
-        draft.members[rank] = members[rank]
-    return is_better
-
-
-@lean_kernel
-def _note_change(market: Market, signature: int, units: float, n_touched: int) -> int:
-    for cell in range(market.offsets[signature], market.offsets[signature + 1]):
-        row = market.rows[cell]
-        if np.isnan(market.changes[row]):
-            market.changes[row], market.touched[n_touched] = 0, row
-            n_touched += 1
-        market.changes[row] += units * market.coefficients[cell]
-    return n_touched
 
 
 @lean_kernel
@@ -315,7 +197,7 @@ def _replace(
         for rank in range(leaving, place, step):
             trial[rank] = current.members[rank + step]
         trial[place] = slot
-        if _accept(
+        if accept(
             users, rules, market, current, trial, (min(leaving, place), max(leaving, place) + 1), weight
         ):
             for rank in range(leaving, place, step):
@@ -335,5 +217,5 @@ def _swap_neighbours(
         rank = min(step, 2 * n_free - 4 - step)
         if values[rank] + slack < values[rank + 1]:
             trial[rank], trial[rank + 1] = current.members[rank + 1], current.members[rank]
-            if _accept(users, rules, market, current, trial, (rank, rank + 2), weight):
+            if accept(users, rules, market, current, trial, (rank, rank + 2), weight):
                 values[rank], values[rank + 1] = values[rank + 1], values[rank]

@@ -1,4 +1,4 @@
-"""Kernels for one user's list: the first that obeys the list rules, and the best for some boosts.
+"""Kernels for one user's list: what the list rules allow, and the best list for some boosts.
 
 A list is stored by position, as indices into the user's candidates. `EMPTY` marks a position that the rules
 left unfilled, and `pinned` encodes an index that may not move.
@@ -96,20 +96,25 @@ def store(users: Users, user: int, draft: Draft, n_free: int, lists: Ints) -> No
 @lean_kernel
 def fits(users: Users, user: int, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
     """Whether the rules allow `slot` beside the first n members, once the one at `leaving` has left."""
-    past_top = users.offsets[user] + len(rules.attention)
-    if rules.max_changes != NO_LIMIT and slot >= past_top:
-        changes = 0
-        for rank in range(n):
-            changes += rank != leaving and members[rank] >= past_top
-        if changes >= rules.max_changes:
-            return False
-    return rules.max_per_provider == NO_LIMIT or _fits_providers(
+    return _fits_changes(users.offsets[user], rules, members, n, leaving, slot) and fits_providers(
         users.items, rules, members, n, leaving, slot
     )
 
 
 @lean_kernel
-def _fits_providers(items: Ints, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
+def _fits_changes(start: int, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
+    past_top, changes = start + len(rules.attention), 0
+    if rules.max_changes == NO_LIMIT or slot < past_top:
+        return True
+    for rank in range(n):
+        changes += rank != leaving and members[rank] >= past_top
+    return changes < rules.max_changes
+
+
+@lean_kernel
+def fits_providers(items: Ints, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
+    if rules.max_per_provider == NO_LIMIT:
+        return True
     offsets, providers = rules.provider_offsets, rules.providers
     for own in range(offsets[items[slot]], offsets[items[slot] + 1]):
         listed = 0
@@ -120,6 +125,33 @@ def _fits_providers(items: Ints, rules: Rules, members: Ints, n: int, leaving: i
         if listed >= rules.max_per_provider:
             return False
     return True
+
+
+@lean_kernel
+def _share_provider(rules: Rules, item: int, other: int) -> bool:
+    offsets, providers, found = rules.provider_offsets, rules.providers, False
+    for ours in range(offsets[item], offsets[item + 1]):
+        for theirs in range(offsets[other], offsets[other + 1]):
+            found |= providers[ours] == providers[theirs]
+    return found
+
+
+@lean_kernel
+def _worst_replaceable(
+    users: Users, user: int, rules: Rules, draft: Draft, size: tuple[int, int], slot: int
+) -> int:
+    """The rank of the last free member that `slot` may replace, or −1, in about one scan of the list."""
+    (n_free, n), start, items, members = size, users.offsets[user], users.items, draft.members
+    is_full = not _fits_changes(start, rules, members, n, -1, slot)
+    is_crowded = not fits_providers(items, rules, members, n, -1, slot)
+    for rank in range(n_free - 1, -1, -1):
+        if is_full and members[rank] < start + len(rules.attention):
+            continue
+        if is_crowded and not _share_provider(rules, items[slot], items[members[rank]]):
+            continue
+        if not (is_full or is_crowded) or fits(users, user, rules, members, n, rank, slot):
+            return rank
+    return -1
 
 
 @lean_kernel
@@ -167,62 +199,10 @@ def improve(
             break
         value = own + boost_of[signature_of[items[slot]]]
         if value > threshold and marks[slot - start] != mark:
-            leaving = last
-            while has_rules and leaving >= 0 and draft.values[leaving] < value:
-                if fits(users, user, rules, draft.members, n, leaving, slot):
-                    break
-                leaving -= 1
+            leaving = _worst_replaceable(users, user, rules, draft, size, slot) if has_rules else last
             if leaving >= 0 and draft.values[leaving] < value:
                 insert(draft, leaving, slot, value)
                 threshold = draft.values[last]
-
-
-@lean_kernel
-def first_lists(users: Users, rules: Rules, draft: Draft, marks: Ints, faults: Ints) -> None:
-    """Fill `users.lists`, which are `EMPTY`: the pinned slots, then the best candidates that the rules allow.
-
-    `faults` counts the lists that are short for lack of providers, those that break a rule or are short
-    because two rules conflict, and those with a pin past their end.
-    """
-    for user in range(len(users.offsets) - 1):
-        start, stop, first = users.offsets[user], users.offsets[user + 1], users.list_offsets[user]
-        room, n, last_pin, is_broken = users.list_offsets[user + 1] - first, 0, -1, False
-        kept = start
-        for step in range((stop - start if len(users.pins) else 0) + min(rules.keep_top, room)):
-            if len(users.pins) and step < stop - start:
-                slot, position = start + step, users.pins[start + step]
-                last_pin = max(last_pin, position)
-            else:  # `keep_top` fills the positions that the pins left, in order
-                position = step - (stop - start if len(users.pins) else 0)
-                while kept < stop - 1 and marks[kept - start] == user:
-                    kept += 1
-                slot = kept
-            if 0 <= position < room and users.lists[first + position] == EMPTY:
-                is_broken |= not fits(users, user, rules, draft.members, n, -1, slot)
-                users.lists[first + position], marks[slot - start] = pinned(slot - start), user
-                draft.members[n], last_pin = slot, max(last_pin, position)
-                n += 1
-
-        n_pinned, is_blocked = n, False
-        for slot in range(start, stop):
-            if n == room:
-                break
-            if marks[slot - start] != user:
-                if fits(users, user, rules, draft.members, n, -1, slot):
-                    draft.members[n] = slot
-                    n += 1
-                elif rules.max_per_provider == NO_LIMIT:
-                    is_blocked = True
-                else:
-                    is_blocked |= _fits_providers(users.items, rules, draft.members, n, -1, slot)
-        rank = n_pinned
-        for position in rules.by_attention:
-            if rank < n and position < n and users.lists[first + position] == EMPTY:
-                users.lists[first + position] = draft.members[rank] - start
-                rank += 1
-        faults[0] += n < room and not is_blocked
-        faults[1] += is_broken or (n < room and is_blocked)
-        faults[2] += last_pin >= n
 
 
 @lean_kernel

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from provfair.core.errors import InputError, UnreachableError
+from provfair.core.errors import UnreachableError
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few
 from provfair.core.units import POINTS
 from provfair.data.arrays import Floats
 from provfair.data.constraints import Constraints, Solution
 from provfair.data.groups import Groups
+from provfair.rerankers.balance.list_rules import rule_notes, rule_summary, with_other_providers
+from provfair.rerankers.balance.refusal import refusal, remedies
 from provfair.rerankers.balance.report import Report
 from provfair.rerankers.balance.request import constraints_of
 from provfair.rerankers.balance.rows import MAX_MISS
@@ -20,7 +22,7 @@ from provfair.rerankers.balance.solver import Solved, Solver
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.base import Outcome, Problem
 from provfair.rerankers.effect import ListTotals
-from provfair.rerankers.floors import why_few_candidates
+from provfair.rerankers.unseen import why_few_candidates
 
 if TYPE_CHECKING:
     from provfair.rerankers.balance import Balance
@@ -33,8 +35,9 @@ _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDC
 def balanced(method: "Balance", problem: Problem) -> Outcome:
     constraints = constraints_of(method, problem)
     utility = Utility.of(method.cost, problem)
+    problem = with_other_providers(problem, constraints)
     solver = Solver(problem, replace(constraints, cost=utility.cost), utility)
-    notes = _rule_notes(method, problem, solver)
+    notes = rule_notes(method, problem, solver.faults)
     solved, constraints = solver.solve(), solver.constraints
     report = _report(problem, solver, solved)
 
@@ -42,9 +45,9 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     if status == "unreachable":
         if not method.best_effort:
             more = why_few_candidates(problem) if problem.run.factors is None else ""
-            remedies = [*report.remedies(), more, f"{option('best_effort', True)} returns the nearest lists."]
-            raise UnreachableError(" ".join(filter(None, [report.refusal(), *remedies])))
-        notes.append(report.refusal())
+            advice = [*remedies(report), more, f"{option('best_effort', True)} returns the nearest lists."]
+            raise UnreachableError(" ".join(filter(None, [refusal(report), *advice])))
+        notes.append(refusal(report))
         constraints, solved = solver.nearest(solved)
         report = _report(problem, solver, solved)
     elif status == "closest":
@@ -59,9 +62,9 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     facts, cost = _cost(solver, solved, status == "unreachable")
     # The bound on raw score stands beside the score that was given up, which every method reports.
     least = facts["least_given_up"] if cost and method.cost == "score" else None
-    brief = [*report.summary(brief=True), *_rule_summary(method, problem), *(cost if least is None else ())]
+    brief = [*report.summary(brief=True), *rule_summary(method, problem), *(cost if least is None else ())]
     facts |= {"status": status, "constraints": report.facts()}
-    summary, boosts = [*report.summary(), *_rule_summary(method, problem), *cost], None
+    summary, boosts = [*report.summary(), *rule_summary(method, problem), *cost], None
     if method.needs_only_boosts and problem.candidates.pins is None and constraints.shares:
         by_item = solved.boosts[solved.rows.of_item]
         boosts = by_item if _work_alone(solved) else None
@@ -103,51 +106,9 @@ def _report(problem: Problem, solver: Solver, solved: Solved) -> Report:
     if constraints.limits or constraints.gini:
         totals = (ListTotals.over(own, problem) for own in (solved.lists, problem.candidates))
         after, before = (own.items / own.whole for own in totals)
-    labelled = min((own.min_labelled or 1 for own in constraints.shares), default=1)
-    one_list = solver.ranker.heaviest_list / solver.whole / max(labelled, 0.1)
+    labelled = min((solved.totals[own].sum() / solver.whole for own in solved.rows.shares), default=1)
+    one_list = solver.one_list / max(labelled, 0.1)
     return Report(constraints, solved, solver.shares(solved), after, before, one_list)
-
-
-def _rule_notes(method: "Balance", problem: Problem, solver: Solver) -> list[str]:
-    faults, notes = solver.faults, []
-    if faults.pins_past_end:
-        raise InputError(
-            f"In {count(faults.pins_past_end, 'list')}, an item is pinned past the end: there are "
-            f"{problem.k} positions, or fewer if the user has too few candidates. Raise {option('k')}, or "
-            "move the pins."
-        )
-    if faults.conflicts:
-        names = [
-            option(name, n)
-            for name, n in vars(method.rules).items()
-            if n is not None and (n or name != "keep_top")
-        ]
-        names += ["the pinned items"] * (problem.candidates.pins is not None)
-        notes.append(f"{' and '.join(names)} cannot all hold in {count(faults.conflicts, 'full list')}.")
-        if not method.best_effort:
-            raise UnreachableError(
-                f"{notes[0]} Loosen one of them. With {option('best_effort', True)}, pinned and kept slots "
-                "stay, and those lists may be short."
-            )
-    if faults.short:
-        notes.append(
-            f"Under {option('max_per_provider', method.max_per_provider)}, {count(faults.short, 'list')} "
-            "ran out of candidates from other providers, and came out shorter."
-        )
-    return notes
-
-
-def _rule_summary(method: "Balance", problem: Problem) -> list[str]:
-    rules = []
-    if method.max_per_provider is not None:
-        rules.append(f"has at most {count(method.max_per_provider, 'item')} of one provider")
-    if method.max_changes is not None:
-        rules.append(f"has at most {count(method.max_changes, 'new item')}")
-    if method.keep_top:
-        rules.append(f"keeps its top {method.keep_top}")
-    if problem.candidates.pins is not None:
-        rules.append("keeps its pinned items")
-    return [f"Each list {', and '.join(rules)}."] if rules else []
 
 
 def _cost(solver: Solver, solved: Solved, is_relaxed: bool) -> tuple[dict[str, Any], list[str]]:
@@ -160,7 +121,7 @@ def _cost(solver: Solver, solved: Solved, is_relaxed: bool) -> tuple[dict[str, A
     facts = {"given_up": given_up, "least_given_up": least}
     if is_relaxed or not given_up:
         return facts, []
-    bound = f"No lists that meet the constraints give up less than {least:.3g}"
+    bound = f"No lists from these candidates meet the constraints for less than {least:.3g}"
     return facts, [
         f"{bound}." if name == "score" else f"In {_UTILITIES[name]}, gave up {given_up:.3g}. {bound}."
     ]

@@ -9,8 +9,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints, offsets_of
-from provfair.data.constraints import SPREAD_DEPTH, Constraints
+from provfair.data.constraints import Constraints
 from provfair.data.ranked import Ranked
+from provfair.rerankers.balance.extent import Extent, scale_of, without_cliffs
+from provfair.rerankers.balance.first_lists import RuleFaults, first_lists
 from provfair.rerankers.balance.one_list import (
     EMPTY,
     NO_LIMIT,
@@ -18,7 +20,6 @@ from provfair.rerankers.balance.one_list import (
     Rules,
     Users,
     best_lists,
-    first_lists,
     indices_of,
 )
 from provfair.runtime.storage import ArrayBuilder, Storage, release
@@ -28,7 +29,7 @@ _Sums = tuple[Ints, int]
 
 _SAMPLE_USERS = 2**15
 _MIN_SAMPLING_STRIDE = 4
-_USERS_FOR_SCALE = 2**9
+_LARGEST_STEP = 1e6  # times the scale: beside a larger one, sums lose the differences that matter
 _NO_INDICES: Ints = np.empty(0, np.int32)
 _NO_WEIGHTS: Floats = np.empty(0)
 
@@ -40,45 +41,20 @@ class Measured(NamedTuple):
     utility: float
 
 
-class RuleFaults(NamedTuple):
-    """Numbers of lists. `one_list.first_lists` describes them."""
-
-    short: int = 0
-    conflicts: int = 0
-    pins_past_end: int = 0
-
-
-@dataclass(frozen=True)
-class Extent:
-    """The `users` who have candidates, the gap from a user's best utility to their worst, and the most."""
-
-    users: int
-    mean: float
-    widest: float
-    longest: int
-
-    @classmethod
-    def of(cls, candidates: Ranked) -> "Extent":
-        def of_block(_: int, block: Ranked) -> tuple[int, float, float, int]:
-            ranges = block.score_ranges()
-            return len(ranges), ranges.sum(), ranges.max(initial=0), int(block.lengths.max(initial=0))
-
-        users, sums, widest, longest = zip(*candidates.map_blocks(of_block, _SAMPLE_USERS), strict=True)
-        return cls(sum(users), float(sum(sums)) / sum(users) or 1, float(max(widest)) or 1, max(longest))
-
-
 @dataclass(frozen=True, eq=False)
 class Ranker:
     """Makes the best lists for any boosts.
 
     Attributes:
         candidates: with utilities as their scores.
+        scale: the standard deviation of a typical user's best utilities.
         traffic: each user's weight, with a median of 1, or None.
         lists: the lists to start from, as `one_list` stores them, or None for each user's top k.
     """
 
     candidates: Ranked
     extent: Extent
+    scale: float
     rules: Rules
     traffic: Floats | None
     storage: Storage
@@ -102,31 +78,27 @@ class Ranker:
         if traffic is not None:
             traffic = np.where(candidates.lengths > 0, traffic, 0.0)
             traffic /= np.median(traffic[traffic > 0])
-        return cls(candidates, Extent.of(candidates), rules, traffic, storage)
+        extent = Extent.of(candidates)
+        scale = scale_of(candidates) or extent.widest / 4
+        if extent.widest > _LARGEST_STEP * scale:
+            candidates = without_cliffs(candidates, _LARGEST_STEP * scale, storage)
+            extent = Extent.of(candidates)
+        return cls(candidates, extent, scale, rules, traffic, storage)
 
     @property
     def step(self) -> float:
         """The exposure of a typical user's average slot."""
         return float(self.rules.attention[self.rules.attention > 0].mean())
 
+    @property
+    def n_shown(self) -> int:
+        """The number of lists that hand out any exposure."""
+        return self.extent.users if self.traffic is None else int(np.count_nonzero(self.traffic))
+
     @cached_property
     def heaviest_list(self) -> float:
         """The most exposure that one list hands out."""
         return float(self.rules.attention.sum() * (1 if self.traffic is None else self.traffic.max()))
-
-    @cached_property
-    def scale(self) -> float:
-        """The standard deviation of a typical user's best utilities."""
-        offsets, utilities = self.candidates.offsets, self.candidates.scores
-        assert utilities is not None
-        users = np.unique(np.linspace(0, len(offsets) - 2, _USERS_FOR_SCALE).astype(np.int64))
-        starts, lengths = offsets[users, None], (offsets[users + 1] - offsets[users])[:, None]
-        starts, lengths = starts[lengths[:, 0] > 1], lengths[lengths[:, 0] > 1]
-        depths = np.arange(SPREAD_DEPTH)
-        best = utilities[starts + np.minimum(depths, lengths - 1)].astype(np.float64)
-        deviations = (best - best[:, :1]).std(axis=1, where=depths < lengths)
-        self.candidates.release()
-        return float(np.median(deviations[deviations > 0])) if deviations.any() else self.extent.widest / 4
 
     @cached_property
     def list_offsets(self) -> Ints:
@@ -221,7 +193,7 @@ class Ranker:
             return None
         drawn = np.concatenate(numbers)
         traffic = None if self.traffic is None else np.maximum(self.traffic[drawn] / (mean * stride), 1)
-        return Ranker(sample, Extent.of(sample), self.rules, traffic, storage).under_rules()[0]
+        return Ranker(sample, Extent.of(sample), self.scale, self.rules, traffic, storage).under_rules()[0]
 
     @cached_property
     def _scales(self) -> tuple[float, float]:

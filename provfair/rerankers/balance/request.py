@@ -1,7 +1,6 @@
 """From the options of `balance` to its constraints."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,6 @@ import numpy as np
 from provfair.core.errors import InputError, OptionError, UnreachableError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
 from provfair.data.constraints import Amount, Constraints, GiniBound, Limit, LimitKind, ShareBounds
 from provfair.data.groups import Groups
@@ -20,8 +18,6 @@ from provfair.rerankers.base import Problem
 
 if TYPE_CHECKING:
     from provfair.rerankers.balance import Balance
-
-_MIN_KEPT = 0.95
 
 
 def constraints_of(method: "Balance", problem: Problem) -> Constraints:
@@ -48,6 +44,8 @@ def constraints_of(method: "Balance", problem: Problem) -> Constraints:
         _limit_of(kind, text, catalog, attributes) for kind in kinds for text in getattr(method, kind)
     )
     _refuse_contradictions(limits, method.best_effort)
+    if not method.best_effort:
+        _refuse_low_caps(limits, catalog)
     return Constraints(
         catalog,
         problem.attention.weights(problem.k),
@@ -71,24 +69,6 @@ def _share_bounds(groups: Groups, target: Target, tolerance: float, at_least: bo
         # Floors that add up to 1 are an exact target, and the search is faster when it knows that.
         high = low if low.sum() > 1 - 1e-9 else np.full_like(high, np.inf)
     return ShareBounds(groups, target, low, high)
-
-
-def sparing_others(bounds: ShareBounds, shares: Floats) -> ShareBounds:
-    """Let no group fall far below its present share, or its target if lower, to pay for another."""
-    return replace(bounds, low=np.maximum(bounds.low, _MIN_KEPT * np.minimum(shares, bounds.target.shares)))
-
-
-def within_reach(bounds: ShareBounds, shares: Floats) -> ShareBounds:
-    """The nearest ranges for groups that could get no more than these `shares`.
-
-    What a group cannot take goes to the others, in proportion.
-    """
-    moves = np.minimum(shares - bounds.low, 0)
-    weights = np.where(moves == 0, np.clip(bounds.low, 1e-9, 1), 0)
-    if weights.any() and np.isfinite(bounds.high).all():
-        moves = moves - moves.sum() * weights / weights.sum()
-    low, high = bounds.low + moves, bounds.high + moves
-    return replace(bounds, low=low, high=high if bounds.is_exact else np.maximum(high, shares))
 
 
 def _require_providers(catalog: Catalog, name: str) -> None:
@@ -137,3 +117,18 @@ def _refuse_contradictions(limits: Sequence[Limit], best_effort: bool) -> None:
             f"{' and '.join(option(limit.kind, limit.text) for limit in floors)} would take {needed:.0%} of "
             "all exposure. The nearest that all providers can have is an even share, 1x."
         )
+
+
+def _refuse_low_caps(limits: Sequence[Limit], catalog: Catalog) -> None:
+    """Refuse caps on every item that leave some exposure with nowhere to go."""
+    all_provided = catalog.providers is not None and np.diff(catalog.providers.links.indptr).all()
+    for kind in ("item_cap", "provider_cap") if all_provided else ("item_cap",):
+        if not (caps := [limit for limit in limits if limit.kind == kind]):
+            continue
+        counted = catalog.active_providers if kind == "provider_cap" else slice(None)
+        allowed = np.min([np.where(cap.members, cap.share, 1) for cap in caps], axis=0)[counted].sum()
+        if allowed < 1 - 1e-9:
+            raise UnreachableError(
+                f"{' and '.join(option(kind, cap.text) for cap in caps)} would allow only {allowed:.1%} of "
+                "all exposure. The lowest cap that all can have is an even share, 1x."
+            )

@@ -8,9 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import scipy
 
-from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, to_scipy
+from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.data.constraints import Constraints, Prices
 from provfair.data.gini import gini_index
 
@@ -22,7 +21,6 @@ WHOLE = -1
 
 _GUARD_SLACK = 5e-4  # the exposure that guarded items may lose, or one list's if that is more
 _ROUNDING = 1e-10
-_NOTHING = np.empty(0, np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,51 +64,6 @@ class Rows:
     provided: int = WHOLE
     max_gini: float | None = None
     guard_slack: float = _GUARD_SLACK
-
-    @classmethod
-    def of(cls, constraints: Constraints) -> "Rows":
-        catalog, builder = constraints.catalog, _Builder(len(constraints.catalog.items))
-        shares = []
-        for bounds in constraints.shares:
-            shares.append(builder.add(bounds.groups.parts, base=builder.guard(bounds.groups.labelled)))
-
-        spans = {name: Span(slice(0), _NOTHING) for name in ("providers", "items", "gini")}
-        for name in ("providers", "items"):
-            if limits := [own for own in constraints.limits if (own.kind == "item_cap") == (name == "items")]:
-                floors = [np.where(own.members & own.is_floor, own.share, 0) for own in limits]
-                caps = [np.where(own.members & (not own.is_floor), own.share, 1) for own in limits]
-                low, high = np.max(floors, axis=0), np.min(caps, axis=0)
-                owners = np.flatnonzero((low > 0) | (high < 1))
-                parts = (
-                    scipy.sparse.eye_array(len(low), format="csr") if name == "items" else _split(constraints)
-                )
-                low, high = np.where(low > 0, low, -np.inf), np.where(high < 1, high, np.inf)
-                spans[name] = Span(builder.add(parts[:, owners], low[owners], high[owners]), owners)
-        provided = WHOLE
-        if constraints.gini:
-            owners, parts = np.flatnonzero(catalog.active_providers), _split(constraints)
-            provided = builder.guard(np.diff(parts.indptr) > 0)
-            spans["gini"] = Span(builder.add(parts[:, owners]), owners)
-
-        matrix = scipy.sparse.hstack(builder.columns, "csr")
-        hashes = matrix @ np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
-        _, examples, of_item = np.unique(hashes, return_index=True, return_inverse=True)
-        low, high, base = map(np.concatenate, zip(*builder.ranges, strict=True))
-        guards = np.isin(np.arange(len(low)), builder.guards)
-        signatures = of_item.astype(np.uint32), matrix[examples]
-        rows = cls(
-            *signatures,
-            low,
-            high,
-            base,
-            tuple(shares),
-            guards,
-            spans["providers"],
-            spans["items"],
-            spans["gini"],
-            provided,
-        )
-        return rows.with_ranges(constraints)
 
     def with_ranges(self, constraints: Constraints, one_list: float = 0) -> "Rows":
         """With these constraints' shares, guards and Gini bound. `one_list` is a list's share of exposure."""
@@ -231,34 +184,3 @@ class Rows:
             provided=float(guards[self.provided]),
             scale=scale,
         )
-
-
-def _split(constraints: Constraints) -> Sparse:
-    """Items × providers: an item's exposure is split evenly among its providers."""
-    assert constraints.catalog.providers is not None
-    links = constraints.catalog.providers.links
-    per_item = np.diff(links.indptr)
-    return to_scipy(Csr(1 / np.repeat(per_item, per_item), links.indices, links.indptr, links.shape))
-
-
-class _Builder:
-    def __init__(self, n_items: int) -> None:
-        self.columns: list[Sparse] = [scipy.sparse.csr_array((n_items, 0))]
-        self.ranges: list[tuple[Floats, Floats, Ints]] = [(np.empty(0), np.empty(0), _NOTHING)]
-        self.guards: list[int] = []
-
-    def add(
-        self, parts: Sparse, low: Floats | float = -np.inf, high: Floats | float = np.inf, base: int = WHOLE
-    ) -> slice:
-        start, n = sum(each.shape[1] for each in self.columns), parts.shape[1]
-        self.columns.append(parts)
-        self.ranges.append((np.full(n, low, np.float64), np.full(n, high, np.float64), np.full(n, base)))
-        return slice(start, start + n)
-
-    def guard(self, members: Bools) -> int:
-        """A row for these items' exposure. If they are all items, that is `WHOLE`, and needs none."""
-        if members.all():
-            return WHOLE
-        column = scipy.sparse.csr_array(members[:, None].astype(np.float64))
-        self.guards.append(self.add(column).start)
-        return self.guards[-1]

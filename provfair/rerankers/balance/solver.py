@@ -9,15 +9,18 @@ from itertools import count
 
 import numpy as np
 
+from provfair.core.errors import OptionError
 from provfair.core.progress import Update
+from provfair.core.spelling import option
 from provfair.data.arrays import Floats
-from provfair.data.constraints import Constraints, ShareBounds
+from provfair.data.constraints import Constraints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.descent import Descent
-from provfair.rerankers.balance.one_list import NO_LIMIT
+from provfair.rerankers.balance.one_list import NO_LIMIT, indices_of
+from provfair.rerankers.balance.ranges import anchored, for_credit, within_reach
 from provfair.rerankers.balance.ranker import Measured, Ranker
-from provfair.rerankers.balance.request import sparing_others, within_reach
-from provfair.rerankers.balance.rows import MAX_MISS, WHOLE, Rows
+from provfair.rerankers.balance.row_builder import rows_of
+from provfair.rerankers.balance.rows import MAX_MISS, Rows
 from provfair.rerankers.balance.search import PriceSearch
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.balance.widening import widened
@@ -28,6 +31,7 @@ _WORK_FOR_SETTLING = 2e8  # candidates visited
 _FEWEST_PASSES, _MOST_PASSES = 12, 100
 _PASSES_BETWEEN_WIDENINGS = 4, 6, 10, 10, 10  # few at first, while prices lack the candidates that they need
 _MAX_CREDIT_ROUNDS = 10
+_TYPICAL_LISTS, _SMALL_SHARE = 2, 5e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,21 +70,32 @@ class Solver:
         candidates = utility.applied(problem.candidates, problem.storage)
         self._plain = Ranker.of(candidates, constraints, problem.list_weights, problem.storage)
         self.ranker, self.faults = self._plain.under_rules()
-        rows = Rows.of(constraints)
+        rows = rows_of(constraints)
         self.start = self.ranker.measure(rows.of_item, np.zeros(rows.matrix.shape[0]))
         self.whole = float(self.start.exposure.sum())
-        self.constraints = _anchored(constraints, rows, self.start, self.ranker.step)
-        self.rows = rows.with_ranges(self.constraints, self.ranker.heaviest_list / self.whole)
+        if not self.whole:
+            raise OptionError(f"{option('attention')} gives nothing to any position that the lists have.")
+        self.constraints = anchored(constraints, rows, self.start, self.ranker.step)
+        self.rows = rows.with_ranges(self.constraints, self.one_list)
+
+    @property
+    def one_list(self) -> float:
+        """A list's share of the exposure. A few huge users excuse no miss where the others are many."""
+        typical = 1 / self.ranker.n_shown
+        return min(self.ranker.heaviest_list / self.whole, max(_TYPICAL_LISTS * typical, _SMALL_SHARE))
 
     @cached_property
     def plain_utility(self) -> float:
-        """The utility of each user's top k, as the model orders them."""
+        """The utility of each user's top k, as the model orders them, cut to the length of their list."""
         rules = self._plain.rules
         in_order = np.arange(len(rules.attention))
         if self.ranker is self._plain and np.array_equal(rules.by_attention, in_order):
             return self.start.utility
         rules = rules._replace(by_attention=in_order, max_per_provider=NO_LIMIT, max_changes=NO_LIMIT)
-        return replace(self._plain, rules=rules).measure(self.rows.of_item, 0 * self.start.exposure).utility
+        plain, lists = replace(self._plain, rules=rules), self.ranker.lists
+        if lists is not None and (self.faults.short or self.faults.conflicts):
+            plain = replace(plain, lists=indices_of(lists))
+        return plain.measure(self.rows.of_item, 0 * self.start.exposure).utility
 
     def solve(self) -> Solved:
         """The rows credit by item. For credit by provider, their ranges move until the true shares fit."""
@@ -98,7 +113,7 @@ class Solver:
                 best, nearest = solved, miss
             if miss <= MAX_MISS / 2 or solved.is_infeasible:
                 break
-            moved = tuple(map(_for_credit, shares, by_item, credited))
+            moved = tuple(map(for_credit, shares, by_item, credited))
             solved = self._solve(self.rows.with_ranges(replace(self.constraints, shares=moved)))
         return best
 
@@ -116,7 +131,7 @@ class Solver:
         low, high = np.minimum(rows.low, shares), np.maximum(rows.high, shares)
         rows = replace(rows, low=np.where(is_limit, low, rows.low), high=np.where(is_limit, high, rows.high))
         again = self._solve(rows)
-        allowed = MAX_MISS + self.ranker.heaviest_list / self.whole
+        allowed = MAX_MISS + self.one_list
         return constraints, again if rows.largest_miss(again.totals, self.whole) <= allowed else failed
 
     def shares(self, solved: Solved) -> list[Floats]:
@@ -184,6 +199,8 @@ class Solver:
         # The descent's own lists would keep their ties as they are, which boosts alone cannot.
         at_prices = (self.ranker if rows.has_only_shares else descent.ranker).measure(rows.of_item, boosts)
         most = self._dual(descent.ranker, rows, prices, at_prices)
+        if most > self.start.utility:  # prices that did not settle may bound less than none at all
+            most = min(most, self._dual(descent.ranker, rows, 0 * prices))
         descent.enforce()
         if most - descent.utility > 3 * descent.negligible and rows.max_gini is None:
             descent.trim()
@@ -211,7 +228,8 @@ class Solver:
             ranker, at_prices = replace(ranker, rules=ranker.rules._replace(max_per_provider=NO_LIMIT)), None
         boosts = rows.boosts(prices)
         exposure, utility = at_prices or ranker.measure(rows.of_item, boosts)
-        return float(utility + boosts @ exposure + rows.base_prices(prices)[1] * self.whole)
+        on_whole = rows.base_prices(prices)[1] + np.abs(prices) @ (rows.slack * rows.guards)
+        return float(utility + boosts @ exposure + on_whole * self.whole)
 
     def _is_certificate(self, descent: Descent) -> bool:
         """Whether far higher prices take the dual below the utility of any lists."""
@@ -220,34 +238,3 @@ class Solver:
             self._dual(descent.ranker, descent.rows, prices)
             < -1.001 * descent.ranker.extent.widest * self.whole
         )
-
-
-def _anchored(constraints: Constraints, rows: Rows, start: Measured, slot: float) -> Constraints:
-    """The constraints with their guards, and with floors under the groups that have no exact target."""
-    totals, whole = rows.totals(start.exposure), float(start.exposure.sum())
-
-    def least(guard: int) -> float:
-        """The plain lists' share, less what floors and caps may force out of it."""
-        return (
-            0.0
-            if guard == WHOLE
-            else max(totals[guard] - rows.forced_out(guard, totals, whole, slot), 0) / whole
-        )
-
-    shares = tuple(
-        replace(sparing_others(bounds, now), min_labelled=least(int(rows.base[own.start])))
-        for bounds, own, now in zip(constraints.shares, rows.shares, rows.shares_of(totals), strict=True)
-    )
-    gini = constraints.gini and replace(constraints.gini, min_provided=least(rows.provided))
-    return replace(constraints, shares=shares, gini=gini)
-
-
-def _for_credit(bounds: ShareBounds, by_item: Floats, credited: Floats) -> ShareBounds:
-    """The ranges by item that would put the credited shares in theirs."""
-    ratios = (by_item + 1e-5) / (credited + 1e-5)
-    low, high = bounds.low * ratios, bounds.high * ratios
-    return (
-        replace(bounds, low=low / low.sum(), high=low / low.sum())
-        if bounds.is_exact
-        else replace(bounds, low=low, high=high)
-    )

@@ -9,7 +9,7 @@ from provfair.data.constraints import SPREAD_DEPTH, Cost, CostName
 from provfair.data.ranked import Ranked
 from provfair.metrics.accuracy import discounts
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import map_unseen_scores, seen_pairs
+from provfair.rerankers.unseen import map_unseen_scores, seen_pairs
 from provfair.runtime.storage import ArrayBuilder, Storage
 
 _HELD_OUT_PER_TRAINING_ITEM = 2 / 7  # as in the default split

@@ -11,11 +11,13 @@ import numpy as np
 from provfair.data.arrays import Floats, Ints, offsets_of
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.descent import Descent
+from provfair.rerankers.balance.extent import Extent
 from provfair.rerankers.balance.one_list import EMPTY, indices_of
-from provfair.rerankers.balance.ranker import Extent, Ranker
+from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import map_unseen_scores, merged, seen_pairs
+from provfair.rerankers.merging import merged
+from provfair.rerankers.unseen import map_unseen_scores, seen_pairs
 from provfair.runtime.jit import lean_kernel
 
 _ITEMS_PER_SLOT = 3
@@ -51,13 +53,17 @@ def widened(problem: Problem, utility: Utility, descent: Descent) -> tuple[Ranke
     least = np.where(sizes > 0, -np.inf, np.inf)
     least[len(boosts) :] = -0.5 * np.abs(boosts).mean()
     prices, known = (boosts, descent.slopes), (scored.offsets, scored.items)
+    sizes_of = (
+        np.ones(scored.n_users) if ranker.traffic is None else ranker.traffic,
+        1 / np.maximum(needed, 1),
+    )
     for block in map_unseen_scores(
         lambda users, scores: (users, scores, utility.of_scores(scores, users[:, None])),
         problem,
-        np.flatnonzero(scored.lengths),
+        np.flatnonzero(scored.lengths if ranker.traffic is None else ranker.traffic),
         seen_pairs(problem),
     ):
-        _offer_block(*block, prices, thresholds, known, heaps, least)
+        _offer_block(*block, prices, thresholds, sizes_of, known, heaps, least)
 
     _, surpluses, pairs, scores = heaps
     by_user = surpluses[offsets[len(boosts)] :].reshape(scored.n_users, -1).clip(0).max(axis=1)
@@ -75,7 +81,7 @@ def widened(problem: Problem, utility: Utility, descent: Descent) -> tuple[Ranke
     ranker = replace(
         ranker, candidates=candidates, extent=Extent.of(candidates), lists=lists.astype(np.int32)
     )
-    return wider, ranker, gain * float(ranker.rules.attention.min())
+    return wider, ranker, gain * float(ranker.rules.attention[ranker.rules.attention > 0].min())
 
 
 @lean_kernel
@@ -85,6 +91,7 @@ def _offer_block(
     utilities: Floats,
     prices: tuple[Floats, Floats],
     thresholds: Floats,
+    sizes: tuple[Floats, Floats],
     known: tuple[Ints, Ints],
     heaps: tuple[Ints, Floats, Ints, Floats],
     least: Floats,
@@ -98,9 +105,11 @@ def _offer_block(
         for item in range(scores.shape[1]):
             surplus = utilities[row, item] + boosts[item] - thresholds[user]
             if (surplus > least[item] or surplus > least[own]) and scores[row, item] > -np.inf:
-                for heap in (item, own):
-                    if surplus > least[heap]:
-                        lowest = _push(heaps, heap, surplus, user * n_items + item, scores[row, item])
+                # A heavy user gives an item more than it needs, and pays for all of it.
+                wasted = max(sizes[0][user] * sizes[1][item] - 1, 0) * max(boosts[item] - surplus, 0)
+                for heap, key in ((item, surplus - wasted), (own, surplus)):
+                    if key > least[heap]:
+                        lowest = _push(heaps, heap, key, user * n_items + item, scores[row, item])
                         least[heap] = max(least[heap], lowest)
         # As if the user took what beats their list. Without this, all users would ask for the same few items.
         for entry in range(heaps[0][own], heaps[0][own + 1]):

@@ -12,12 +12,12 @@ from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
-from provfair.rerankers.floors import why_few_candidates
 from provfair.rerankers.ilp import program
 from provfair.rerankers.ilp.constraints import FloorsAndCaps
 from provfair.rerankers.ilp.solver import Deadline
 from provfair.rerankers.ilp.sorting import ROUNDING, Imbalances, closest_to_zero, shifted_top
 from provfair.rerankers.shared import minority_of, unchanged_note
+from provfair.rerankers.unseen import why_few_candidates
 from provfair.runtime.cancellation import run_cancellable
 
 # One item that changes sides moves the total imbalance by at most this much.

@@ -11,7 +11,8 @@ from provfair.core.text import count, sample
 from provfair.data.arrays import Bools, Floats, Ints, Sparse
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import Owners, most_appearances, why_few_candidates
+from provfair.rerankers.floors import Owners, most_appearances
+from provfair.rerankers.unseen import why_few_candidates
 
 _OR_BEST_EFFORT = f"or add {option('best_effort', True)} for the nearest lists."
 

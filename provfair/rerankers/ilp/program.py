@@ -18,12 +18,14 @@ from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of, sparse
 from provfair.data.ranked import Ranked
 from provfair.rerankers.base import Problem
-from provfair.rerankers.floors import Owners, ScoreBlock, joined, listed_pairs, score_blocks, seen_pairs
+from provfair.rerankers.floors import Owners
 from provfair.rerankers.ilp.constraints import FloorsAndCaps
 from provfair.rerankers.ilp.solver import Deadline, Program, Solution
 from provfair.rerankers.ilp.sorting import Imbalances, score_range
+from provfair.rerankers.merging import joined, listed_pairs
 from provfair.rerankers.round_robin import round_robin
 from provfair.rerankers.shared import SparseRows, row
+from provfair.rerankers.unseen import ScoreBlock, score_blocks, seen_pairs
 from provfair.runtime.jit import kernel
 
 _WIDEST_UNIT = 100

@@ -1,0 +1,128 @@
+"""The rules for each list: the candidates that they need, and what is said about them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+import scipy
+
+from provfair.core.errors import InputError, UnreachableError
+from provfair.core.spelling import option
+from provfair.core.text import count
+from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
+from provfair.data.constraints import Constraints, ListRules
+from provfair.data.ranked import Ranked
+from provfair.rerankers.balance.first_lists import RuleFaults
+from provfair.rerankers.base import Problem
+from provfair.rerankers.merging import joined
+from provfair.rerankers.unseen import map_unseen_scores, seen_pairs
+from provfair.runtime.jit import lean_kernel
+
+if TYPE_CHECKING:
+    from provfair.rerankers.balance import Balance
+
+_BEST_PER_SLOT, _BEST_OF_GROUP_PER_SLOT = 4, 2  # spare ones, for items that several providers share
+
+
+def with_other_providers(problem: Problem, constraints: Constraints) -> Problem:
+    """With the best candidates that `max_per_provider` lets into one list, overall and of each group.
+
+    A user's stored candidates may all come from a few large providers.
+    """
+    most, providers, factors = (
+        constraints.rules.max_per_provider,
+        constraints.catalog.providers,
+        problem.run.factors,
+    )
+    if most is None or most >= problem.k or providers is None or factors is None:
+        return problem
+    n_items = len(factors.items)
+    parts = [own.groups.parts[:n_items] for own in constraints.shares]
+    # Items compete only with those that have the same providers and groups.
+    kinds = scipy.sparse.hstack([providers.items[:n_items], *parts], "csr")
+    hashes = kinds @ np.random.default_rng(0).uniform(1, 2, kinds.shape[1])
+    _, kind_of, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+    by_kind = offsets_of(sizes), np.argsort(kind_of, kind="stable")
+    limits = np.where(np.diff(providers.links.indptr)[by_kind[1][by_kind[0][:-1]]] > 0, most, problem.k)
+    pools = [(np.arange(n_items), _BEST_PER_SLOT * problem.k)]
+    pools += [(own, _BEST_OF_GROUP_PER_SLOT * problem.k) for own in _members(parts)]
+
+    def of_block(users: Ints, scores: Floats) -> tuple[Ints, Ints, Floats]:
+        allowed, is_new = np.full_like(scores, -np.inf), np.zeros(scores.shape, np.bool_)
+        _move_best(scores, allowed, *by_kind, limits)
+        for items, n in pools:
+            best = np.argpartition(allowed[:, items], -min(n, len(items)))[:, -n:]
+            np.put_along_axis(is_new, items[best], True, axis=1)
+        rows, items = np.nonzero(is_new & (allowed > -np.inf))
+        return users[rows], items.astype(np.int32), allowed[rows, items]
+
+    candidates = problem.candidates
+    blocks = map_unseen_scores(of_block, problem, np.flatnonzero(candidates.lengths), seen_pairs(problem))
+    users, items, scores = map(np.concatenate, zip(*blocks, strict=True))
+    more = Ranked(offsets_of(np.bincount(users, minlength=candidates.n_users)), items, scores)
+    return replace(problem, candidates=joined(candidates, more, problem.run.shape[1]))
+
+
+def _members(attributes: list[Sparse]) -> Iterator[Ints]:
+    """Each group's items."""
+    for parts in attributes:
+        by_group = parts.tocsc()
+        yield from filter(len, np.split(by_group.indices, by_group.indptr[1:-1]))
+
+
+@lean_kernel
+def _move_best(scores: Floats, allowed: Floats, offsets: Ints, items: Ints, limits: Ints) -> None:
+    """Move each user's best scores of each kind of item to `allowed`, as many as the kind's limit."""
+    for user in range(len(scores)):
+        for kind in range(len(limits)):
+            for _ in range(min(limits[kind], offsets[kind + 1] - offsets[kind])):
+                best = items[offsets[kind]]
+                for item in items[offsets[kind] : offsets[kind + 1]]:
+                    if scores[user, item] > scores[user, best]:
+                        best = item
+                allowed[user, best] = max(allowed[user, best], scores[user, best])
+                scores[user, best] = -np.inf
+
+
+def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults) -> list[str]:
+    notes = []
+    if faults.pins_past_end:
+        raise InputError(
+            f"In {count(faults.pins_past_end, 'list')}, an item is pinned past the end: there are "
+            f"{problem.k} positions, or fewer if the user has too few candidates. Raise {option('k')}, or "
+            "move the pins."
+        )
+    if faults.conflicts:
+        names = rule_options(method.rules)
+        names += ["the pinned items"] * (problem.candidates.pins is not None)
+        notes.append(f"{' and '.join(names)} cannot all hold in {count(faults.conflicts, 'full list')}.")
+        if not method.best_effort:
+            raise UnreachableError(
+                f"{notes[0]} Loosen one of them. With {option('best_effort', True)}, pinned and kept slots "
+                "stay, and those lists may be short."
+            )
+    if faults.short:
+        notes.append(
+            f"Under {option('max_per_provider', method.max_per_provider)}, {count(faults.short, 'list')} "
+            "ran out of candidates from other providers, and came out shorter."
+        )
+    return notes
+
+
+def rule_summary(method: "Balance", problem: Problem) -> list[str]:
+    rules = []
+    if method.max_per_provider is not None:
+        rules.append(f"has at most {count(method.max_per_provider, 'item')} of one provider")
+    if method.max_changes is not None:
+        rules.append(f"has at most {count(method.max_changes, 'new item')}")
+    if method.keep_top:
+        rules.append(f"keeps its top {method.keep_top}")
+    if problem.candidates.pins is not None:
+        rules.append("keeps its pinned items")
+    return [f"Each list {', and '.join(rules)}."] if rules else []
+
+
+def rule_options(rules: ListRules) -> list[str]:
+    """The options that set these rules."""
+    return [option(name, n) for name, n in vars(rules).items() if n != getattr(ListRules(), name)]
