@@ -39,7 +39,7 @@ def test_one_huge_user_does_not_excuse_a_wide_miss():
         provfair.balance(SCORES, IS_RARE, k=1, target="equal", traffic=traffic)
 
 
-def test_the_bound_is_never_below_that_of_no_constraints():
+def test_a_gini_is_reached_beside_a_huge_user_with_a_bound_that_makes_sense():
     problem = model(SCORES, np.eye(10)[np.arange(20) // 2], best=20, traffic=np.append(400, np.ones(499)))
     facts = Balance(max_gini=0.2).rerank(problem).facts
     assert 0 <= facts["least_given_up"] <= facts["given_up"]

@@ -5,6 +5,7 @@ ranges. `enforce` fines those rows, more in each pass, until some user makes up 
 """
 
 from collections.abc import Callable
+from itertools import count
 
 import numpy as np
 
@@ -26,6 +27,7 @@ _MAX_ENFORCING_PASSES = 200
 _TRIMMING_PASSES = 2
 _MAX_BYTES_REMEMBERED = 2**24
 _PLENTY = 1.2  # times a floor
+_HUGE_SHARE, _HUGE_WEIGHT = 0.01, 10  # of all exposure, and times the median user's
 _WIDE_GAP = 100  # times the negligible
 
 
@@ -40,7 +42,7 @@ class Descent:
     ) -> None:
         self.ranker, measured = ranker.ranked_by(rows.of_item, rows.boosts(prices))
         self.rows, self.utility, self.whole = rows, measured.utility, float(measured.exposure.sum())
-        self._best_utility, self._tick = best_utility, tick
+        self._best_utility, self._tick, self._passes = best_utility, tick, count()
         self._scale, self._slot = ranker.scale, ranker.step
         self._share_limit = _MAX_PRICE * ranker.extent.widest
         self._largest = self._share_limit * np.where(rows.is_share, 1, _PRIORITY_OVER_SHARES)
@@ -191,15 +193,24 @@ class Descent:
 
     def _revisit(self) -> float:
         self._tick()
-        ranker = self.ranker
+        ranker, heaviest = self.ranker, self._heaviest_to_move(next(self._passes))
         # Skipping exchanges that gain less than some slack loses utility in proportion to its square.
         slack = 0.3 * float(np.sqrt(self.negligible / self.whole) * np.sqrt(self._scale))
         space, gained, regret = Workspace.of(*ranker.scratch()), 0.0, 0.0
         for first, block in ranker.candidates.blocks():
-            gained, regret = revisit(ranker.users(first, block), ranker.rules, self._market, space, slack)
+            users = ranker.users(first, block)
+            if heaviest < np.inf:
+                users = users._replace(weights=np.where(users.weights > heaviest, 0, users.weights))
+            gained, regret = revisit(users, ranker.rules, self._market, space, slack)
             ranker.release()
         self.utility += gained
         return regret
+
+    def _heaviest_to_move(self, number: int) -> float:
+        """A huge user reorders the providers with each move, so under a Gini they move ever less often."""
+        if self._gini is None or self.ranker.traffic is None or number < 8 or number.bit_count() == 1:
+            return np.inf
+        return max(_HUGE_SHARE * self.whole / float(self.ranker.rules.attention.sum()), _HUGE_WEIGHT)
 
     def _move_prices(self, sizes: Floats, movable: Bools) -> None:
         low, high, _ = self._ranges()

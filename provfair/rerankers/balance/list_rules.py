@@ -45,7 +45,7 @@ def with_other_providers(problem: Problem, constraints: Constraints) -> Problem:
     _, kind_of, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     by_kind = offsets_of(sizes), np.argsort(kind_of, kind="stable")
     limits = np.where(np.diff(providers.links.indptr)[by_kind[1][by_kind[0][:-1]]] > 0, most, problem.k)
-    pools = [(np.arange(n_items), _BEST_PER_SLOT * problem.k)]
+    pools: list[tuple[Ints, int]] = [(np.arange(n_items), _BEST_PER_SLOT * problem.k)]
     pools += [(own, _BEST_OF_GROUP_PER_SLOT * problem.k) for own in _members(parts)]
 
     def of_block(users: Ints, scores: Floats) -> tuple[Ints, Ints, Floats]:
