@@ -9,14 +9,11 @@ SHELL := bash
 
 .PHONY: demo test test-lowest lint reference bench backbones
 
-# Plain BPR against the whole treatment. The runs stay in demo/, for `provfair inspect` and `provfair tui`.
+# The README's five steps, on a copy of the example data.
 demo: export PATH := $(abspath $(BIN)):$(PATH)
 demo: $(VENV)/.core
-	@mkdir -p demo
-	provfair synth --users 3000 --items 1000 --tastes 8 --interaction-share 0.2 -o demo/data.npz
-	provfair train demo/data.npz -o demo/before.npz
-	provfair upsample demo/data.npz | provfair train --lambda auto | provfair rerank -o demo/after.npz
-	cd demo && provfair evaluate after.npz --baseline before.npz
+	@mkdir -p demo && cp examples/data/*.csv demo/
+	@cd demo && sh ../examples/demo.sh
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto

@@ -16,12 +16,33 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The others name files that stand for the reader's own, so their commands are only parsed.
-RUNNABLE = ["tutorial", "balance", "ci", "monitoring", "python", "run-format", "serving"]
+RUNNABLE = ["balance", "ci", "monitoring", "python", "run-format", "serving"]
 
 
 def blocks(page, *languages):
     found = re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     return [(language, code) for language, code in found if language in languages]
+
+
+def run_in_order(page, examples, shell):
+    """Run a page's blocks, and check that each `console` block shows only lines that are printed."""
+    for language, code in blocks(page, "sh", "console", "python"):
+        if language == "python":
+            (examples / "snippet.py").write_text(code)
+        for session in re.split(r"^\$ ", code, flags=re.MULTILINE)[1:] if language == "console" else ():
+            command, *shown = session.replace("\\\n", "").splitlines()
+            result = shell(f"exec 2>&1; {command}")
+            assert result.returncode == ("✗" in session and "exit 1" not in shown), result.stdout
+            printed = {line.rstrip() for line in result.stdout.splitlines()}
+            assert {line.rstrip() for line in shown} - {"…", ""} <= printed
+        if language != "console" and "make " not in code and "ratings.dat" not in code:
+            result = shell("python snippet.py" if language == "python" else f"set -eo pipefail\n{code}")
+            assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+def test_the_output_shown_is_real(page, examples, shell):
+    run_in_order(ROOT / page, examples, shell)
 
 
 @pytest.mark.parametrize("name", RUNNABLE)
@@ -36,28 +57,28 @@ def test_a_pages_snippets_run_on_the_example_data(name, examples, shell):
     assert result.stdout or result.stderr
 
 
-def test_the_readmes_output_is_real(examples, shell):
-    sessions = [code for _, code in blocks(ROOT / "README.md", "console") if "ratings.dat" not in code]
-    assert sessions
-    for session in sessions:
-        command, *shown = session.replace("\\\n", "").splitlines()
-        printed = shell(f"{command.removeprefix('$ ')} 2>&1").stdout.splitlines()
-        assert {line.rstrip() for line in shown} - {"…"} <= {line.rstrip() for line in printed} | {""}
+def test_the_demo_ends_with_the_bad_market_and_a_report(examples, shell):
+    result = shell(f"sh '{ROOT}/examples/demo.sh'")
+    assert result.returncode == 0, result.stderr
+    assert re.findall("Gate (passed|failed)", result.stdout) == ["failed", "passed", "failed"]
+    assert "market=de" in result.stdout
+    assert (examples / "report.html").exists()
 
 
 def test_the_readmes_pipeline_runs_on_files_shaped_like_movielens(examples, shell):
-    (session,) = (code for _, code in blocks(ROOT / "README.md", "console") if "ratings.dat" in code)
-    commands = "\n".join(re.findall(r"^\$ (.*)", session.replace("\\\n", ""), re.MULTILINE))
+    (commands,) = (code for _, code in blocks(ROOT / "README.md", "sh") if "ratings.dat" in code)
     providers = pl.read_csv(examples / "providers.csv")
     providers.columns = ["movie_id", "director_id", "gender"]
     providers.drop("gender").write_csv(examples / "movie_directors.csv")
     providers.drop("movie_id").unique().write_csv(examples / "directors.csv")
+    continents = pl.Series(["Asia", "Europe", "Asia|Europe", "Africa"] * 50)
+    providers.select("movie_id", continent=continents).write_csv(examples / "movie_country_continent.csv")
 
     result = shell(f"set -eo pipefail\nsed '1d; s/,/::/g' ratings.csv > ratings.dat\n{commands}")
 
     assert result.returncode == 0, result.stderr
-    before, after = re.search(r"ΔE exposure +([\d.]+) \S+ +([\d.]+)", result.stdout).groups()
-    assert float(after) <= 0.005 < float(before)
+    assert "Gate passed" in result.stdout
+    assert "Africa" in result.stdout
 
 
 def test_the_options_file_in_the_manual_works(examples, cli):
