@@ -27,21 +27,13 @@ BOUNDS = (0.9, 0.85, 0.75, 0.6, 0.5)
 FRONTIERS: Mapping[str, Sequence[Mapping[str, Any]]] = {
     "balance --cost ndcg": [{"target": "none", "cost": "ndcg", "max_gini": bound} for bound in BOUNDS],
     "balance": [{"target": "none", "max_gini": bound} for bound in BOUNDS],
-    "fair-rec": [
-        {"method": "fair-rec", "alpha": alpha} for alpha in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-    ],
+    "fair-rec": [{"method": "fair-rec", "alpha": alpha} for alpha in (0.1, 0.2, 0.4, 0.6, 0.8)],
     "p-mmf": [
-        {
-            "method": "p-mmf",
-            "among": "providers",
-            "by": "gender",
-            "target": "equal",
-            "best_effort": True,
-            **own,
-        }
-        for own in ({"horizon": horizon} for horizon in (None, 2000, 500))
+        {"method": "p-mmf", "among": "providers", "by": "gender", "target": target, "best_effort": True}
+        for target in ("interactions", "catalog", "equal")
     ],
 }
+_CANDIDATES_FOR_P_MMF = 1500  # it has only the stored candidates, and the others take any unseen item
 
 
 def measure(run: provfair.Run, seeds: Sequence[int] = SEEDS) -> pl.DataFrame:
@@ -53,8 +45,14 @@ def measure(run: provfair.Run, seeds: Sequence[int] = SEEDS) -> pl.DataFrame:
         rows += [_reranked(model, options, plain) | {"request": name} for name, options in REQUESTS.items()]
         for method, settings in FRONTIERS.items() if seed == seeds[0] else ():
             rows.append(plain | {"method": method, "ndcg_kept": 1.0})
-            rows += [_reranked(model, options, plain) | {"method": method} for options in settings]
+            scored = _with_more_candidates(model) if method == "p-mmf" else model
+            rows += [_reranked(scored, options, plain) | {"method": method} for options in settings]
     return pl.DataFrame(rows, infer_schema_length=None)
+
+
+def _with_more_candidates(model: provfair.Run) -> provfair.Run:
+    factors = provfair.export(model, table="factors")
+    return provfair.train(model, backbone="embeddings", embeddings=factors, candidates=_CANDIDATES_FOR_P_MMF)
 
 
 def _reranked(model: provfair.Run, options: Mapping[str, Any], plain: Mapping[str, Any]) -> dict[str, Any]:
