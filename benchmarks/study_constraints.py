@@ -36,13 +36,15 @@ FRONTIERS: Mapping[str, Sequence[Mapping[str, Any]]] = {
 _CANDIDATES_FOR_P_MMF = 1500  # it has only the stored candidates, and the others take any unseen item
 
 
-def measure(run: provfair.Run, seeds: Sequence[int] = SEEDS) -> pl.DataFrame:
+def measure(
+    run: provfair.Run, seeds: Sequence[int] = SEEDS, requests: Mapping[str, Mapping[str, Any]] = REQUESTS
+) -> pl.DataFrame:
     """The requests for every seed, and the frontiers for the first."""
     rows = []
     for seed in seeds:
         model = trained(run, seed=seed)
         plain = _from_lists(model, model, {})
-        rows += [_reranked(model, options, plain) | {"request": name} for name, options in REQUESTS.items()]
+        rows += [_reranked(model, options, plain) | {"request": name} for name, options in requests.items()]
         for method, settings in FRONTIERS.items() if seed == seeds[0] else ():
             rows.append(plain | {"method": method, "ndcg_kept": 1.0})
             scored = _with_more_candidates(model) if method == "p-mmf" else model

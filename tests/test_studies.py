@@ -7,7 +7,14 @@ import pytest
 from matplotlib.image import imread
 
 import provfair
-from benchmarks import study_long_tail, study_rerankers, study_synthetic, study_treatments, study_upsampling
+from benchmarks import (
+    study_constraints,
+    study_long_tail,
+    study_rerankers,
+    study_synthetic,
+    study_treatments,
+    study_upsampling,
+)
 from benchmarks.studies.output import publish
 from benchmarks.studies.runs import metrics_of, trained
 from benchmarks.studies.tables import markdown, means
@@ -113,3 +120,20 @@ def test_ilp_evens_out_head_and_tail_slots(run, published):
     assert study_long_tail.changes(frame)["ndcg"][0] == pytest.approx(after["ndcg"] / before["ndcg"] - 1)
     assert frame.filter(lists="balance")["delta_e"][0] < 0.001
     assert "| tiny | 300 | 100 | 4,500 | 20 | 80 |" in published(study_long_tail, frame)
+
+
+def test_the_constraints_hold_in_the_exported_lists(run, published):
+    providers = provfair.export(run, table="providers").with_columns(
+        gender=pl.col("group").replace({"minority": "female", "majority": "male"}),
+        continent=pl.format("c{}", pl.int_range(pl.len()) % 3),
+    )
+    pairs = {split: provfair.export(run, table=split) for split in ("train", "validation", "test")}
+    both = provfair.prepare(
+        pairs.pop("train"), **pairs, providers=providers.drop("group"), by=["gender", "continent"]
+    )
+    requests = {name: options for name, options in study_constraints.REQUESTS.items() if "cap" not in name}
+    frame = study_constraints.measure(both, seeds=[0], requests=requests)
+    assert frame.drop_nulls("request")["least"][-1] >= 0.05
+    ginis = frame.filter(method="balance")["provider_gini"][1:]
+    assert all(gini <= bound for gini, bound in zip(ginis, study_constraints.BOUNDS, strict=True))
+    assert "| fair-rec |" in published(study_constraints, frame)

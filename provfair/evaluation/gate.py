@@ -14,6 +14,7 @@ from provfair.evaluation.rules import DIGITS, Rule
 from provfair.evaluation.safeguards import unprotected_groups
 from provfair.evaluation.verdict import Check, Reversal
 from provfair.evaluation.verdict import Verdict as Verdict
+from provfair.metrics.inputs import BASELINE, PROVIDERS
 
 DEFAULT_MIN_LABELLED = 0.8
 
@@ -124,12 +125,28 @@ class Gate:
                 f"{cannot}: {result.empty_lists:,} of its {result.empty_lists + result.lists:,} lists are "
                 "empty. Find out why the recommender gave none."
             )
-        labelled = 1 - (result.metrics["unlabelled_exposure"] or 0)
-        if rule.concerns_disparity and round(labelled, DIGITS) < self.min_labelled:
-            raise InputError(
-                f"{cannot}: only {labelled:.1%} of its exposure goes to labelled items, and "
-                f"{option('min_labelled')} is {self.min_labelled:g}. Label more providers, or lower it."
-            )
+        labelled, needs = 1 - (result.metrics["unlabelled_exposure"] or 0), rule.definition.needs
+        covered = (
+            (rule.concerns_disparity, labelled, "exposure goes to labelled items", "Label more providers"),
+            (
+                PROVIDERS in needs,
+                result.with_provider,
+                "exposure goes to items with a provider",
+                "Name more providers",
+            ),
+            (
+                BASELINE in needs,
+                result.with_baseline,
+                "lists are in the baseline too",
+                "Compare the same users",
+            ),
+        )
+        for applies, share, what, remedy in covered:
+            if applies and round(share, DIGITS) < self.min_labelled:
+                raise InputError(
+                    f"{cannot}: only {share:.1%} of its {what}, and {option('min_labelled')} is "
+                    f"{self.min_labelled:g}. {remedy}, or lower it."
+                )
         return value
 
     def _unprotected(

@@ -49,6 +49,8 @@ class Measurement:
         attributes: with several, the measurement by each one alone.
         if_labelled: some disparities by name, with their value if each group had all the unlabelled items.
         null_reasons: `missing`, with its options still marked so that each interface can spell them.
+        with_provider: the share of exposure that goes to items that have a provider.
+        with_baseline: the share of lists that have a counterpart in the baseline.
         same_test_split: whether accuracy can be compared with the baseline's.
     """
 
@@ -63,6 +65,8 @@ class Measurement:
     attributes: Mapping[str, Self] = field(default_factory=dict)
     if_labelled: Mapping[str, Sequence[float]] = field(default_factory=dict, repr=False)
     empty_lists: int = 0
+    with_provider: float = 1
+    with_baseline: float = 1
     same_test_split: bool = True
 
     @classmethod

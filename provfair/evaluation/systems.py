@@ -177,6 +177,8 @@ class System:
             interval_unit=log.unit,
             by_row=log.by_row,
             empty_lists=0 if log.by_row else totals.counts["empty_lists"],
+            with_provider=1 if totals.provider_exposure is None else float(totals.provider_exposure.sum()),
+            with_baseline=1 - totals.counts["users_without_baseline"] / max(totals.counts["users"], 1),
             metrics={name: measured.values.get(name) for name in METRICS},
             intervals=measured.intervals,
             groups=same_groups.groups if same_groups else group_table(totals, self.run.catalog),

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 import provfair
@@ -159,3 +160,13 @@ def test_a_ratio_for_a_group_without_a_target_is_an_error_in_a_sweep_too():
     options = {"group": "minority", "target": "minority=0", "require": ["exposure_ratio>=0.8"]}
     with pytest.raises(InputError, match="target is 0"):
         provfair.sweep(run, resume=False, **options)
+
+
+def test_a_rule_does_not_pass_on_the_few_lists_or_providers_that_it_can_see():
+    lists = pl.DataFrame({"user": range(4), "item": list("aabc"), "rank": 1})
+    providers = pl.DataFrame({"item": list("abc"), "provider": [None, "p", "q"], "kind": list("xyx")})
+    options = {"providers": providers, "by": "kind", "baseline": lists.head(1), "k": 1}
+    for rule, share in (("provider_gini<=0.1", "50.0%"), ("rbo>=0.9", "25.0%")):
+        with pytest.raises(provfair.InputError, match=f"only {share} of its"):
+            provfair.evaluate(lists, require=rule, **options)
+        assert provfair.evaluate(lists, require=rule, min_labelled=0.25, **options).passed
