@@ -3,9 +3,12 @@
 import copy
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import polars as pl
 
 import provfair
 from benchmarks import datasets
@@ -17,6 +20,7 @@ from provfair.serving import Policy
 
 REQUESTS, REPLICAS, FLOOR = 40_000, 4, 0.1
 TIMED_REQUESTS, TIMINGS = 480, 25
+OTHER_SEEDS = (1, 2, 3)
 
 
 def fitted(stream: Stream, **options: object) -> tuple[provfair.Run, Policy]:
@@ -60,8 +64,63 @@ def microseconds(stream: Stream, policies: list[Policy]) -> list[float]:
     return (1e6 * times.min(axis=0) / len(requests)).tolist()
 
 
+def table_seconds(stream: Stream, policy: Policy) -> list[float]:
+    """The CPU time from a CSV of all requests to one of their lists: of a pandas script, and of `apply`."""
+
+    def script(policy: Policy, source: Path, output: Path) -> None:
+        table, rows = pd.read_csv(source, dtype={"item": str}), []
+        items, scores = table["item"].to_numpy(object), table["score"].to_numpy()
+        requests = table.groupby("request").indices
+        for request in table.groupby("request")["time"].min().sort_values().index:
+            own = requests[request]
+            rows.append(own[policy.choose(items[own], scores[own])])
+        served = table.iloc[np.concatenate(rows)]
+        served.assign(rank=served.groupby("request").cumcount() + 1).to_csv(output, index=False)
+
+    def apply(policy: Policy, source: Path, output: Path) -> None:
+        provfair.apply(policy, source, output=output)
+
+    turns, (items, scores) = np.arange(REQUESTS).repeat(DEPTH), stream.candidates
+    columns = {"user": stream.users[turns], "request": turns, "time": 1_800_000_000 + turns}
+    times = []
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "requests.csv")
+        pl.DataFrame(
+            {**columns, "item": stream.ids[items.ravel()].tolist(), "score": scores.ravel()}
+        ).write_csv(source)
+        for serve in (script, apply):
+            own, start = copy.deepcopy(policy), time.process_time()
+            serve(own, source, Path(folder, "served.csv"))
+            times.append(time.process_time() - start)
+    return times
+
+
+def row(name: str, stream: Stream, serve: Callable[[bool], np.ndarray], hindsight: float) -> str:
+    """`serve` gives the lists with the jump in scores, or without."""
+    lists, apart = serve(True), [0, stream.jump // WINDOW]
+    windows = stream.gaps(lists, WINDOW)
+    gaps = [*stream.gaps(lists), *windows[apart], np.delete(windows, apart).max()]
+    loss = abs(stream.loss(serve(False))) / hindsight
+    return f"| {name} | {' | '.join(f'{gap:.5f}' for gap in gaps)} | {loss:.2f} |"
+
+
+def hindsight_of(stream: Stream) -> float:
+    return stream.loss(reranked(stream, stream.growth(jump=False)))
+
+
+def row_of_seed(model: provfair.Run, seed: int) -> str:
+    stream = Stream.of(model, REQUESTS, seed)
+    _, policy = fitted(stream)
+    return row(
+        f"policy, seed {seed}",
+        stream,
+        lambda jump: stream.served([copy.deepcopy(policy)], jump),
+        hindsight_of(stream),
+    )
+
+
 def main() -> None:
-    stream = Stream.of(trained(datasets.movielens()), REQUESTS, seed=0)
+    stream = Stream.of(model := trained(datasets.movielens()), REQUESTS, seed=0)
     run, policy = fitted(stream)
 
     def copies(n: int) -> list[Policy]:
@@ -74,21 +133,19 @@ def main() -> None:
         "policy": lambda jump: stream.served(copies(1), jump),
         f"{REPLICAS} replicas": lambda jump: stream.served(copies(REPLICAS), jump),
     }
-    hindsight = stream.loss(reranked(stream, stream.growth(jump=False)))
+    hindsight = hindsight_of(stream)
     busiest = np.sort(np.bincount(stream.users))[::-1][: len(stream.run.users) // 100].sum() / REQUESTS
     first, *_, last = stream.gaps(methods["plain top 10"](False), WINDOW)
     print(
         f"The busiest 1% of users make {busiest:.0%} of requests. "
         f"Plain ΔE drifts from {first:.4f} to {last:.4f}."
     )
-    print("\n| | ΔE | worst other window | first window | window of the jump | score loss ÷ hindsight |")
+    print("\n| | ΔE | first window | window of the jump | worst other window | score loss ÷ hindsight |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for name, serve in methods.items():
-        lists, apart = serve(True), [0, stream.jump // WINDOW]
-        windows = stream.gaps(lists, WINDOW)
-        gaps = [*stream.gaps(lists), np.delete(windows, apart).max(), *windows[apart]]
-        loss = abs(stream.loss(serve(False))) / hindsight
-        print(f"| {name} | {' | '.join(f'{gap:.5f}' for gap in gaps)} | {loss:.2f} |", flush=True)
+        print(row(name, stream, serve, hindsight), flush=True)
+    for seed in OTHER_SEEDS:
+        print(row_of_seed(model, seed), flush=True)
 
     _, floored = fitted(stream, provider_floor=f"{FLOOR}x")
     plain, alone, with_floors = microseconds(stream, [*copies(1), copy.deepcopy(floored)])
@@ -96,6 +153,8 @@ def main() -> None:
         f"\nA request: {alone:.1f} µs, {alone / plain:.1f} × the plain {plain:.1f} µs; "
         f"with floors {with_floors:.0f} µs."
     )
+    script, applied = table_seconds(stream, policy)
+    print(f"A table of them all: {applied:.1f} s of CPU, and {script:.1f} s for a script.")
     lists = stream.served([floored], whole_catalog=True)
     shares = stream.provider_shares(lists)
     met = shares >= FLOOR / len(shares)

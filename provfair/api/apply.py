@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from provfair.api.common import Exclude, InMemory, Scratch, SortableScores, TrainTable, check_policy_path
 from provfair.api.inputs import InputReader
-from provfair.api.replay import add_new_items, by_for, check_ids, remove_items, replay
+from provfair.api.replay import by_for, check_ids, replay, updated
 from provfair.core.errors import InputError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, silent
-from provfair.core.text import count
+from provfair.core.text import count, quoted
+from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.stages import Stage
-from provfair.files.source import Source
+from provfair.files.source import Input, Source, as_input
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.write import check_table_path, save_table
@@ -23,6 +24,8 @@ from provfair.serving import Policy
 
 if TYPE_CHECKING:
     from polars import DataFrame
+
+    from provfair.io.lists.arrivals import Arrivals
 else:
     DataFrame = object
 
@@ -53,12 +56,13 @@ def apply(
     separator: tables.Separator = None,
     header: tables.Header = "auto",
     decimal: tables.Decimal = None,
+    dates: tables.Dates = None,
     in_memory: InMemory = False,
     scratch: Scratch = None,
     output: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
 ) -> DataFrame:
-    """Serve each list of a table of scored candidates, in the order in which the table first names them.
+    """Serve each list of a table of scored candidates, in order of time, or else of their first rows.
 
     Args:
         policy: a policy, whose state moves on, or its file.
@@ -72,7 +76,8 @@ def apply(
         progress: called during long work. It can raise `CancelledError` to stop it.
 
     Returns:
-        A Polars frame with the columns `user`, `item`, `rank` and `score`, and `request` if there are any.
+        A Polars frame with the columns `user`, `item`, `rank` and `score`, in the order served. Any
+        `request` follows, and the other columns that have one value for each list, such as its time.
     """
     import polars as pl
 
@@ -85,10 +90,10 @@ def apply(
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
     adapts, policy.adapt = policy.adapt, policy.adapt and not frozen
     try:
-        run = served_run(policy, requests, reader, sortable_scores)
+        served = serve(policy, requests, reader, sortable_scores)
     finally:
         policy.adapt = adapts
-    lists = pl.concat(served_blocks(run))
+    lists = pl.concat(served.blocks())
     if output is not None:
         save_table([lists], output)
     if save_policy is not None:
@@ -108,56 +113,73 @@ def reader_for(given: Mapping[str, Any], progress: Progress) -> InputReader:
     )
 
 
-def served_run(policy: Policy, requests: Run | Source, reader: InputReader, sortable_scores: bool) -> Run:
-    """The requests as a run, with the served lists. Its stages say what was read and done."""
+@dataclass(frozen=True, eq=False)
+class Served:
+    """A run whose lists are in the order served, and a row of further `columns` for each, if it has any."""
+
+    run: Run
+    columns: DataFrame
+
+    def blocks(self) -> Iterator[DataFrame]:
+        from provfair.io.runs.export import lists_blocks
+
+        lists = self.run.lists
+        assert lists is not None
+        for (first, block), rows in zip(lists.blocks(), lists_blocks(self.run, lists), strict=True):
+            yield rows.hstack(self.columns[first + block.slot_users()]) if self.columns.width else rows
+
+
+def serve(policy: Policy, requests: Run | Source, reader: InputReader, sortable_scores: bool) -> Served:
+    """The stages of its run say what was read and done."""
+    from provfair.io.runs.logs import in_order
     from provfair.rerankers.candidates import CandidateStats, drop_seen, score_by_rank
 
-    options = replace(reader.options.apart_from("exclude"), by=by_for(policy, reader.options))
-    ((run,),) = (
-        own.values() for own in replace(reader, options=options, exclude=None).open([requests], [None])
-    )
-    if run.candidates is None:
-        raise InputError("The run has no candidates. Pass it through `provfair train` first.")
+    run, arrivals = _read(policy, requests, reader)
+    assert run.candidates is not None
     stages = [] if run.settings.scoring else [stage for stage in run.stages if stage.is_reading]
-    if options.providers is not None:
-        stages.append(add_new_items(policy, run.catalog))
+    stages += updated(policy, reader, run.catalog)
     check_ids(policy, run)
-    if reader.exclude is not None:
-        stages.append(remove_items(policy, reader, run.catalog.items))
 
     candidates = run.candidates.without_gaps()
     if not run.settings.scoring:
         candidates = drop_seen(candidates, run.train, run.shape[1], reader.storage)
     stats = CandidateStats.of(candidates)
     scored = score_by_rank(candidates, stats.longest, reader.storage) if stats.by_rank else candidates
-    lists = replay(policy, run, scored, candidates, reader)
+    blocks = replay(policy, replace(run, candidates=candidates), scored, arrivals.order, reader)
+    lists = Ranked.concatenate(blocks, reader.storage)
     if sortable_scores:
         lists = score_by_rank(lists, policy.k, reader.storage)
-    summary = [f"Served {count(int((lists.lengths > 0).sum()), 'list')} of up to {policy.k}."]
-    return replace(run, lists=lists, stages=(*stages, Stage("apply", {}, {}, summary, stats.notes())))
+    order = f", in order of {quoted(arrivals.time)}" if arrivals.time else ""
+    summary = [f"Served {count(int((lists.lengths > 0).sum()), 'list')} of up to {policy.k}{order}."]
+    stages.append(Stage("apply", {}, {}, summary, [*stats.notes(), *arrivals.notes]))
+    run = in_order(run, arrivals.order, reader.storage)
+    return Served(replace(run, lists=lists, stages=tuple(stages)), arrivals.columns)
 
 
-def served_blocks(run: Run) -> Iterator[DataFrame]:
-    from provfair.io.runs.export import lists_blocks
+def _read(policy: Policy, requests: Run | Source, reader: InputReader) -> tuple[Run, "Arrivals"]:
+    from provfair.io.lists.arrivals import Arrivals, apart_from_time, read_arrivals
 
-    assert run.lists is not None
-    return lists_blocks(run, run.lists)
+    options = replace(reader.options.apart_from("exclude"), by=by_for(policy, reader.options))
+    source = requests if isinstance(requests, Run) else as_input(requests)
+    table = source if isinstance(source, Input) and not source.is_run else None
+    reader = replace(reader, options=apart_from_time(options) if table else options, exclude=None)
+    ((run,),) = (own.values() for own in reader.open([source], [None]))
+    if run.candidates is None:
+        raise InputError("The run has no candidates. Pass it through `provfair train` first.")
+    return run, read_arrivals(table, options, run) if table else Arrivals.of_run(run)
 
 
 def update_catalog(policy: Policy, reader: InputReader) -> list[Stage]:
-    """Add and remove items as `served_run` does, for requests that come one at a time."""
-    options, stages = reader.options, []
+    """Add and remove items as `serve` does, for requests that come one at a time."""
+    options = reader.options
     if options.providers is None and reader.exclude is None:
         return []
     from provfair.io.providers.read import read_providers
     from provfair.io.runs.numbering import EMPTY_RUN, with_items
     from provfair.io.tables.columns import refuse_unused_choices
 
+    run = EMPTY_RUN
     if table := read_providers(own := replace(options.apart_from("exclude"), by=by_for(policy, options))):
         refuse_unused_choices(own, table.reports)
-        stages.append(
-            add_new_items(policy, with_items(EMPTY_RUN, table, None, interacted_only=False).catalog)
-        )
-    if reader.exclude is not None:
-        stages.append(remove_items(policy, reader, ()))
-    return stages
+        run = with_items(run, table, None, interacted_only=False)
+    return updated(policy, reader, run.catalog)

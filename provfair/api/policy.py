@@ -8,10 +8,11 @@ import numpy as np
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.catalog import Catalog
 from provfair.data.constraints import Constraints, Limit, Prices, ShareBounds, Solution
-from provfair.data.groups import POPULARITY, TAIL, Groups
+from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, Groups, label_key
+from provfair.data.stages import Settings
 from provfair.serving import Policy
 from provfair.serving.attribute import Attribute, Signature
-from provfair.serving.catalog import EXCLUDED, LISTED, OUTSIDE, LiveCatalog
+from provfair.serving.catalog import EXCLUDED, LISTED, OUTSIDE, Aliases, LiveCatalog
 from provfair.serving.engine import Engine, Traffic
 from provfair.serving.gini import GiniPrice
 from provfair.serving.limits import LimitPrices, LiveLimit
@@ -22,10 +23,12 @@ from provfair.serving.target import LiveTarget
 from provfair.serving.utility import Utility
 
 
-def policy_from(solution: Solution) -> Policy:
+def policy_from(solution: Solution, settings: Settings | None = None) -> Policy:
     """A policy that starts at the solution's prices, with nothing served yet."""
     constraints, prices = solution.constraints, solution.prices
     catalog, attention = _catalog(constraints), constraints.attention / constraints.attention.sum()
+    if settings:
+        catalog.aliases = _aliases(catalog, settings)
     spread = min(max(prices.scale, SMALLEST), LARGEST) if prices.scale > 0 else 1.0
 
     def level(price: Floats | float) -> Floats:
@@ -80,6 +83,19 @@ def _catalog(constraints: Constraints) -> LiveCatalog:
         attributes[by] = _attribute_of_limits(by, constraints.limits, len(states))
     providers = catalog.providers.ids if catalog.providers else ()
     return LiveCatalog(catalog.items, states, providers, links, list(attributes.values()))
+
+
+def _aliases(catalog: LiveCatalog, settings: Settings) -> Aliases:
+    """A label that others were merged into is a group's name, and stays so."""
+    names = dict.fromkeys(label_key(part) for by in catalog.attributes for part in by.split(INTERSECTION))
+    asked = [*(text.partition("=")[::2] for text in settings.merge), *((own, "") for own in settings.unknown)]
+    aliases: Aliases = {}
+    for old, new in asked:
+        scope, colon, rest = label_key(old).partition(":")
+        scopes, label = ([scope], rest) if colon and scope in names else (list(names), old)
+        aliases |= {(name, label_key(label)): new.strip() for name in scopes}
+    groups = {(name, label_key(new)) for (name, _), new in aliases.items()}
+    return {key: new for key, new in aliases.items() if key not in groups}
 
 
 def _attribute(groups: Groups, catalog: Catalog) -> Attribute:

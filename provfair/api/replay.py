@@ -7,8 +7,9 @@ import numpy as np
 
 from provfair.api.inputs import InputReader
 from provfair.core.progress import Update
+from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.arrays import Csr, Ints, offsets_of, stable_argsort
+from provfair.data.arrays import Csr, Ints, offsets_of
 from provfair.data.catalog import Catalog
 from provfair.data.groups import INTERSECTION, Groups, is_popularity
 from provfair.data.ranked import Ranked
@@ -32,7 +33,22 @@ def by_for(policy: Policy, options: TableOptions) -> tuple[str, ...] | None:
     return tuple(dict.fromkeys(names)) or None
 
 
-def add_new_items(policy: Policy, catalog: Catalog) -> Stage:
+def updated(policy: Policy, reader: InputReader, catalog: Catalog) -> list[Stage]:
+    """Add the new items of the provider tables, which made `catalog`, and remove the excluded ones."""
+    has_table = reader.options.providers is not None
+    stages = [_add_new_items(policy, catalog)] if has_table else []
+    if reader.exclude is not None:
+        stages.append(_remove_items(policy, reader, catalog.items))
+    if has_table and (gone := len(set(policy.items()) - set(catalog.items[: catalog.size]))):
+        note = (
+            f"The provider table lacks {count(gone, 'item')} that the policy still counts towards its "
+            f"targets and floors. Give those that are gone to {option('exclude')}."
+        )
+        stages.append(Stage("providers", notes=[note]))
+    return stages
+
+
+def _add_new_items(policy: Policy, catalog: Catalog) -> Stage:
     """Add the items that the policy has neither listed nor removed."""
     known = {*policy.items(), *policy.items(removed=True)}
     new = [(number, item) for number, item in enumerate(catalog.items[: catalog.size]) if item not in known]
@@ -59,16 +75,16 @@ def _labels(groups: Groups, of_providers: Ints | None, item: int, providers: lis
     return {groups.names[g]: float(n) for g, n in zip(members.indices[row], members.data[row], strict=True)}
 
 
-def remove_items(policy: Policy, reader: InputReader, candidates: Sequence[str]) -> Stage:
+def _remove_items(policy: Policy, reader: InputReader, candidates: Sequence[str]) -> Stage:
     from provfair.io.runs.exclusions import exclusions_of
 
     assert reader.exclude is not None
     items = list(dict.fromkeys([*policy.items(), *policy.items(removed=True), *candidates]))
-    run = exclusions_of(reader.exclude, reader.options)(Run([], Catalog(items, len(items))))
-    assert run.catalog.excluded is not None
-    for number in np.flatnonzero(run.catalog.excluded).tolist():
-        policy.remove_item(items[number])
-    return run.stages[-1]
+    exclusions, run = exclusions_of(reader.exclude, reader.options), Run([], Catalog(items, len(items)))
+    stage = exclusions(run).stages[-1]
+    for item in exclusions.ids(run):  # An unknown one would else be served when it came.
+        policy.remove_item(item)
+    return stage
 
 
 def check_ids(policy: Policy, run: Run) -> None:
@@ -86,44 +102,26 @@ def check_ids(policy: Policy, run: Run) -> None:
         raise match.refusal()
 
 
-def replay(policy: Policy, run: Run, scored: Ranked, candidates: Ranked, reader: InputReader) -> Ranked:
-    """Serve the lists of `scored`, and return those slots of `candidates`, which differ only in scores."""
+def replay(policy: Policy, run: Run, scored: Ranked, order: Ints, reader: InputReader) -> Iterator[Ranked]:
+    """Serve the lists of `scored` in this order. The results are slots of the run's own candidates."""
     assert scored.scores is not None
+    assert run.candidates is not None
     ids, offsets = np.array(list(run.catalog.items), object), np.asarray(scored.offsets)
-    items, scores, starts = np.asarray(scored.items), np.asarray(scored.scores), scored.top_offsets(policy.k)
-    places = np.full(starts[-1], -1, np.min_scalar_type(-int(scored.lengths.max(initial=1))))
-    for done, turns in _arrivals(run, scored):
-        reader.progress(Update("Serving requests", done, scored.n_users))
-        for start, stop, first in zip(
-            *(own.tolist() for own in (offsets[turns], offsets[turns + 1], starts[turns])), strict=True
-        ):
-            if start == stop:
-                continue
-            keys, pins = ids[items[start:stop]].tolist(), None
-            if scored.pins is not None:
-                pins = {
-                    key: at + 1
-                    for key, at in zip(keys, scored.pins[start:stop].tolist(), strict=True)
-                    if at >= 0
-                }
-            weight = 1 if scored.weights is None else float(scored.weights[start:stop].mean())
-            chosen = policy.choose(keys, scores[start:stop], pins=pins, weight=weight)
-            places[first : first + len(chosen)] = chosen
-        scored.release()
-
-    def chosen_of(first: int, block: Ranked) -> Ranked:
-        bounds = starts[first : first + block.n_users + 1]
-        own, owners = places[bounds[0] : bounds[-1]], np.arange(block.n_users).repeat(np.diff(bounds))
-        own, owners = own[own >= 0], owners[own >= 0]
-        lengths = np.bincount(owners, minlength=block.n_users)
-        return replace(block.take(offsets_of(lengths), block.offsets[owners] + own), pins=None)
-
-    return Ranked.concatenate(candidates.map_blocks(chosen_of), reader.storage)
-
-
-def _arrivals(run: Run, lists: Ranked) -> Iterator[tuple[int, Ints]]:
-    """The reader groups lists by user, and numbers requests in the order in which they first appear."""
-    requests = run.log and run.log.requests
-    order = stable_argsort(np.asarray(requests.codes)) if requests else np.arange(lists.n_users)
+    items, scores = np.asarray(scored.items), np.asarray(scored.scores)
     for done in range(0, len(order), _LISTS_PER_UPDATE):
-        yield done, order[done : done + _LISTS_PER_UPDATE]
+        reader.progress(Update("Serving requests", done, len(order)))
+        turns, places, lengths = order[done : done + _LISTS_PER_UPDATE], list[int](), []
+        for start, stop in zip(offsets[turns].tolist(), offsets[turns + 1].tolist(), strict=True):
+            keys, pins, chosen = ids[items[start:stop]].tolist(), None, []
+            if scored.pins is not None:
+                positions = zip(keys, scored.pins[start:stop].tolist(), strict=True)
+                pins = {key: position + 1 for key, position in positions if position >= 0} or None
+            if keys:
+                weight = 1 if scored.weights is None else float(scored.weights[start:stop].mean())
+                chosen = policy.choose(keys, scores[start:stop], pins=pins, weight=weight)
+            places += chosen
+            lengths.append(len(chosen))
+        slots = offsets[turns].repeat(lengths) + np.array(places, np.intp)
+        yield replace(run.candidates.take(offsets_of(np.array(lengths)), slots), pins=None)
+        scored.release()
+        run.candidates.release()

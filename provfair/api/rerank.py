@@ -180,7 +180,7 @@ def rerank(
         from provfair.api.policy import policy_from
 
         assert outcome.solution is not None
-        policy_from(outcome.solution).save(save_policy)
+        policy_from(outcome.solution, run.settings).save(save_policy)
     if save_boosts is not None:
         save_table(export_blocks(run, table="boosts"), save_boosts)
     if output is not None:

@@ -129,12 +129,14 @@ class Cost:
 
     `score` is the score itself, and `relative` the score over the user's spread. `ndcg` is
     (1 − exp(−p·n)) ÷ IDCG(n), where p = softmax(`sharpness` × score) and n is the number of items that the
-    user is expected to like. `typical_n` stands in for a user whose history is unknown.
+    user is expected to like. `typical_n` stands in for a user whose history is unknown, and
+    `fitted_spread` is the median spread of the scores that the sharpness is for.
     """
 
     name: CostName = "score"
     sharpness: float = 1
     typical_n: float = 1
+    fitted_spread: float = 1
 
 
 @dataclass(frozen=True, eq=False)

@@ -125,6 +125,7 @@ class Settings:
         chose_groups: whether any stage was told which groups to use.
         interacted_only: whether the catalog leaves out items that only the provider table names.
         list_separator: what separated the values in the provider table's cells.
+        unknown, merge: the options with which that table's labels were read.
         columns: every choice of column that the tables were read with.
         empty_lists: the users whose rows in a table of lists were all padding.
     """
@@ -135,12 +136,15 @@ class Settings:
     chose_groups: bool
     interacted_only: bool
     list_separator: str | None
+    unknown: Sequence[str]
+    merge: Sequence[str]
     columns: frozenset[str]
     empty_lists: int
 
     @classmethod
     def of(cls, stages: Sequence[Stage]) -> "Settings":
         options = [stage.options for stage in reversed(stages)]
+        of_providers = next((own for own in options if own.get("providers")), {})
         scoring = None
         for place, stage in enumerate(stages):
             if stage.name == "train":
@@ -154,7 +158,9 @@ class Settings:
             scoring=scoring,
             chose_groups=any(own.get("by") for own in options),
             interacted_only=any(own.get("catalog") == "interacted" for own in options),
-            list_separator=next((own.get("list_separator") for own in options if own.get("providers")), None),
+            list_separator=of_providers.get("list_separator"),
+            unknown=of_providers.get("unknown") or (),
+            merge=of_providers.get("merge") or (),
             columns=frozenset(text for own in options for text in own.get("column") or ()),
             empty_lists=sum(stage.facts.get("users_with_only_padding", 0) for stage in stages),
         )

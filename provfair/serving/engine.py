@@ -8,7 +8,7 @@ import numpy as np
 from provfair.core.limits import MAX_K
 from provfair.data.arrays import Floats, Ints
 from provfair.data.constraints import ListRules
-from provfair.serving.catalog import OUTSIDE, LiveCatalog
+from provfair.serving.catalog import EXCLUDED, OUTSIDE, LiveCatalog
 from provfair.serving.document import Document, Fields
 from provfair.serving.gini import GiniPrice
 from provfair.serving.limits import LimitPrices
@@ -19,11 +19,13 @@ from provfair.serving.steering import Constraint, Listing
 from provfair.serving.utility import Utility
 
 _REQUESTS_PER_SAMPLE = 7
+_REQUESTS_PER_SWEEP = 64
+_WEIGHT_KEPT = 0.9998
 
 
 @dataclass
 class Traffic:
-    """What was served. `weight` and `squared_weight` are sums over the requests that steered."""
+    """What was served. `weight` and `squared_weight` are fading sums over the requests that steered."""
 
     requests: int = 0
     unknown_candidates: int = 0
@@ -34,10 +36,10 @@ class Traffic:
 
     def unit_with(self, weight: float) -> float:
         """The weight of the request that an average impression is in. Steps measured in it are as steady
-        under heavy-tailed weights as under none."""
+        under heavy-tailed weights as under none. It fades, or one huge weight would stop them for good."""
         self.steered += 1
-        self.weight += weight
-        self.squared_weight += weight * weight
+        self.weight = self.weight * _WEIGHT_KEPT + weight
+        self.squared_weight = self.squared_weight * _WEIGHT_KEPT + weight * weight
         return unit if (unit := self.squared_weight / self.weight) > 1e-30 else 1e-30
 
     @classmethod
@@ -65,16 +67,16 @@ class Engine:
         self.constraints: list[Constraint] = [*self.shares, *self.limits, *filter(None, [self.gini])]
         has_rules = astuple(self.rules) != astuple(ListRules())
         self._is_simple = not has_rules and bool((np.diff(self.attention) <= 0).all())
-        self._caps_every_item = any(
-            own.limit.kind == "item_cap" and own.limit.group is None for own in self.limits
-        )
+        self._caps_on_all = [
+            own for own in self.limits if own.limit.kind == "item_cap" and not own.limit.group
+        ]
 
     def choose(self, items: Ints, scores: Floats, pins: Mapping[int, int], adapt: bool) -> tuple[Ints, Ints]:
         """The list as places in `items`, and the items of the plain list.
 
         `scores` fall. Any items beyond them are in `pins`, which maps positions to places.
         """
-        values, ceiling = scores, self.scale.ceiling
+        values = scores
         if len(scores):
             values = self.utility.of(scores)
             if adapt and self.traffic.steered % _REQUESTS_PER_SAMPLE == 0:
@@ -82,7 +84,7 @@ class Engine:
                 self.utility.observe(scores)
             scored = items[: len(scores)] if pins else items
             for constraint in self.constraints:
-                values = values + constraint.boosts(scored, self.scale.spread.value, ceiling)
+                values = values + constraint.boosts(scored, self.scale.spread.value, self.scale.ceiling)
         if self._is_simple and not pins:
             return best(values, self.k), items[: self.k]
         links, numbers = self.catalog.links, items.tolist()
@@ -98,13 +100,37 @@ class Engine:
             listing = Listing(items, plain, weight, unit, self.scale.ceiling)
             for constraint in self.constraints:
                 constraint.record(listing)
+        if self._caps_on_all and self.traffic.requests % _REQUESTS_PER_SWEEP == 0:
+            self._forget_idle_strangers()
 
     def tracked(self, key: str, item: int) -> int:
         """The number to count an unknown item under. A cap on all items has to tell such items apart."""
-        if item < 0 and self._caps_every_item:
+        if item < 0 and self._caps_on_all:
             item = self.catalog.put(key, OUTSIDE)
             self.refresh(item, ())
         return item
+
+    def _forget_idle_strangers(self) -> None:
+        """Only so many can be past a cap at once, which bounds the memory that unknown ids take."""
+        items = np.sort(np.fromiter(self.catalog.strangers, np.intp))[::-1]
+        for prices in self._caps_on_all:
+            items = items[prices.is_idle(items, self.scale.ceiling)]
+        for item in items.tolist():
+            self.forget(item)
+
+    def forget(self, item: int) -> None:
+        """Make an item unknown. The last one takes its number."""
+        self.count_queued()
+        catalog = self.catalog
+        self.refresh(catalog.put(catalog.names[item], EXCLUDED), ())
+        catalog.drop(item)
+        for prices in self.limits:
+            prices.drop(item, len(catalog.names))
+
+    def count_queued(self) -> None:
+        """Call this before an item's labels or number change."""
+        for prices in self.shares:
+            prices.count_queued()
 
     def refresh(self, item: int, former_providers: Sequence[int]) -> None:
         providers = np.array(sorted({*former_providers, *self.catalog.links.of(item)}), np.intp)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import NoReturn, TypeVar
@@ -20,16 +22,21 @@ FORMAT = 1
 _LIMIT = f"the limit of {MAX_POLICY_BYTES >> 20} MiB for a policy"
 _MAKE_ONE = f"`provfair rerank` writes one with {option('save_policy', 'FILE')}."
 _CHUNK_BYTES = 2**22
+_CHECKED = re.compile(rb'\{"kind":"%b","format":\d+,"crc32":(\d{1,20}),' % KIND.encode())
+"""The checksum is over bytes, so it says nothing of a file that was laid out anew."""
 
 
 def dumps(document: Document) -> bytes:
-    text = json.dumps({"kind": KIND, "format": FORMAT, **document}, separators=(",", ":"), allow_nan=False)
-    return text.encode() + b"\n"
+    rest = json.dumps(document, separators=(",", ":"), allow_nan=False).encode()[1:]
+    return b'{"kind":"%b","format":%d,"crc32":%d,%b\n' % (KIND.encode(), FORMAT, zlib.crc32(rest), rest)
 
 
 def write(document: Document, path: str | os.PathLike[str]) -> None:
     if len(content := dumps(document)) > MAX_POLICY_BYTES:
-        raise InputError(f"Cannot write {os.fspath(path)}: it would be past {_LIMIT}. Use a smaller catalog.")
+        raise InputError(
+            f"Cannot write {os.fspath(path)}: it would be past {_LIMIT}. Forget removed items, or use a "
+            "smaller catalog."
+        )
     with atomic_write(path) as file:
         file.write(content)
 
@@ -53,9 +60,14 @@ def loads(content: bytes | bytearray, name: str, build: Callable[[Fields], Resul
             raise InputError(
                 f"{name} is a policy of format {version}, and this provfair reads up to {FORMAT}. Upgrade it."
             )
-        return build(fields)
+        built = build(fields)
     except DamagedError as error:
         raise InputError(f"{name} is damaged: {error}. Restore it, or fit again.") from None
+    if (head := _CHECKED.match(content)) and int(head[1]) != zlib.crc32(content[head.end() :].rstrip()):
+        raise InputError(
+            f"{name} has changed since it was saved. Restore it or, if you edited it, set its crc32 to null."
+        )
+    return built
 
 
 def _content(path: Path) -> bytearray:

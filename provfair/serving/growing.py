@@ -29,6 +29,12 @@ def grown(array: Array, size: int, fill: float = 0) -> Array:
     return np.pad(array[:-1], (0, 2 * size - len(array) + 2), constant_values=fill)  # type: ignore[return-value]
 
 
+def fill_hole(array: NDArray[Any], hole: int, last: int) -> None:
+    """Move the last entry of the content into the hole, and make its own place spare."""
+    array[hole] = array[last]
+    array[last] = array[-1]
+
+
 class Cells(NamedTuple):
     """Some items' providers, end to end. `owners` are their items' places, unless each item has one."""
 
@@ -60,6 +66,7 @@ class Links:
         self._cells = with_spare(np.fromiter(chain.from_iterable(filled), np.intp), NOBODY)
         self._starts, self._lengths = with_spare(np.cumsum(lengths) - lengths, -1), with_spare(lengths, 1)
         self._used, self._has_several = len(self._cells) - 1, bool((lengths > 1).any())
+        self._repack_at = 2 * self._used + 100
 
     def of(self, item: int) -> tuple[int, ...]:
         return self.rows[item] if item >= 0 else ()
@@ -75,6 +82,15 @@ class Links:
         self._cells[self._starts[item] : self._starts[item] + len(cells)] = cells
         self._lengths[item] = len(cells)
         self._has_several |= len(cells) > 1
+        if self._used > self._repack_at:  # most cells may have been abandoned
+            self._pack()
+
+    def drop(self, item: int) -> None:
+        """The last item takes its number."""
+        self.rows[item] = self.rows[-1]
+        self.rows.pop()
+        for array in (self._starts, self._lengths):
+            fill_hole(array, item, len(self.rows))
 
     def cells(self, items: Ints) -> Cells:
         starts = self._starts[items]

@@ -11,8 +11,9 @@ from provfair.core.errors import InputError
 from provfair.core.limits import MAX_GROUPS
 from provfair.core.text import quoted, sample, suggestion
 from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, label_key
+from provfair.data.placeholders import NO_LABEL, is_placeholder
 from provfair.serving.attribute import COUNT_RANGE, Attribute
-from provfair.serving.catalog import LiveCatalog
+from provfair.serving.catalog import Aliases, LiveCatalog
 from provfair.serving.growing import NOBODY
 
 Labels = str | int | Sequence[str | int | None] | Mapping[str, float] | None
@@ -57,28 +58,34 @@ def _given(catalog: LiveCatalog, groups: Mapping[str, Labels] | None) -> _Given:
             raise InputError(
                 f"The policy has no attribute {quoted(name)}. {has}.{suggestion(str(name), known)}"
             )
-        given[label_key(str(name))] = _read(labels, name)
+        given[label_key(str(name))] = _read(labels, str(name), catalog.aliases)
     return given
 
 
-def _read(labels: Labels, attribute: str) -> _Read:
+def _read(labels: Labels, attribute: str, aliases: Aliases) -> _Read:
     if not isinstance(labels, Mapping):
-        return [_label(own, attribute) for own in (labels if isinstance(labels, list | tuple) else [labels])]
+        several = labels if isinstance(labels, list | tuple) else [labels]
+        return [_label(own, attribute, aliases) for own in several]
     low, high = COUNT_RANGE
-    if not all(
-        isinstance(own, Real) and (own == 0 or low <= own <= high / MAX_GROUPS) for own in labels.values()
-    ):
-        raise InputError(f"The weights of the labels of {quoted(attribute)} must be numbers from 0.")
-    return {name: float(own) for label, own in labels.items() if own and (name := _label(label, attribute))}
+    counts: dict[str, float] = {}
+    for label, own in labels.items():
+        if not (isinstance(own, Real) and (own == 0 or low <= own <= high / len(labels) / MAX_GROUPS)):
+            raise InputError(f"The weights of the labels of {quoted(attribute)} must be numbers from 0.")
+        if own and (name := _label(label, attribute, aliases)):
+            counts[name] = counts.get(name, 0.0) + float(own)
+    return counts
 
 
-def _label(label: object, attribute: str) -> str | None:
-    """None, NaN and empty text are the ways to say that there is none."""
+def _label(label: object, attribute: str, aliases: Aliases) -> str | None:
+    """The group that a label stands for, as it would in the table that the policy was fitted on."""
     if label is None or (isinstance(label, float) and math.isnan(label)):
         return None
     if not (isinstance(label, str) or hasattr(label, "__index__")):
         raise InputError(f"A label of {quoted(attribute)} must be text or an integer, not {quoted(label)}.")
-    return str(label).strip() or None
+    names, parts = attribute.split(INTERSECTION), str(label).split(INTERSECTION)
+    pairs = zip(names, parts, strict=True) if len(names) == len(parts) else [(attribute, str(label))]
+    groups = [aliases.get((label_key(name), label_key(part)), part.strip()) for name, part in pairs]
+    return None if any(is_placeholder(own, NO_LABEL) for own in groups) else INTERSECTION.join(groups)
 
 
 def _crossed(attribute: Attribute, given: _Given) -> _Read | None:

@@ -11,7 +11,7 @@ from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.constraints import Amount, LimitKind
 from provfair.serving.catalog import EXCLUDED, LiveCatalog
 from provfair.serving.document import LARGEST, Document, Fields
-from provfair.serving.growing import Cells, grown, with_spare
+from provfair.serving.growing import Cells, fill_hole, grown, with_spare
 from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Listing, step_for
 
 _STEP = 0.32  # stiffer than for shares, since a limit has to hold and not only be near
@@ -25,6 +25,7 @@ _RANGES = {
     "delivered": (0, LARGEST),
     "joined": (0, LARGEST),
 }
+_ARRAYS = ("applies", "_members", *_RANGES)
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class LimitPrices:
     ) -> None:
         self.catalog, self.attention, self.limit = catalog, attention, limit
         self._is_floor, self._on_items = limit.kind == "provider_floor", limit.kind == "item_cap"
-        self._ids = catalog.items if self._on_items else catalog.providers
+        self._ids = catalog.names if self._on_items else catalog.providers
         self.applies = with_spare(applies)
         self._members = with_spare(applies & self._is_offered(np.arange(len(applies))))
         self._n_members = int(self._members.sum())
@@ -125,7 +126,7 @@ class LimitPrices:
         self.updated[members] = self.clock
 
     def refresh(self, item: int, providers: Ints) -> None:
-        for name in ("applies", "_members", *_RANGES):
+        for name in _ARRAYS:
             setattr(self, name, grown(getattr(self, name), len(self._ids)))
         changed = np.array([item]) if self._on_items else providers
         for member in changed.tolist():
@@ -137,6 +138,16 @@ class LimitPrices:
         self._n_members += int(is_member.sum()) - int(self._members[changed].sum())
         self._members[changed] = is_member
         self._aim()
+
+    def drop(self, item: int, last: int) -> None:
+        """The catalog has forgotten an item, and given its number to the last one."""
+        for name in _ARRAYS if self._on_items else ():
+            fill_hole(getattr(self, name), item, last)
+
+    def is_idle(self, items: Ints, ceiling: float) -> Bools:
+        """Whether each item has no price, and is within the cap."""
+        allowed = self._share * (self.total - self.joined[items])
+        return np.asarray((self._levels(items, ceiling) == 0) & (self.delivered[items] <= allowed))
 
     def _applies(self, member: int, item: int) -> bool:
         if self.limit.group is None:
@@ -150,9 +161,14 @@ class LimitPrices:
 
     def status(self, ceiling: float) -> Document:
         members = np.flatnonzero(self._members)
-        spans = self.total - self.joined[members]
-        shares = self.delivered[members][spans > 0] / spans[spans > 0]
-        missed = shares < self._share if self._is_floor else shares > self._share
+        delivered, spans = self.delivered[members], self.total - self.joined[members]
+        due = self._share * spans
+        is_met = (delivered >= due if self._is_floor else delivered <= due) & (spans > 0)
+        # While a limit is worth less than one slot, a member can be on the wrong side only by chance.
+        can_tell = (due >= self.attention.max() * (self.total / self.clock if self.clock else 1)) | (
+            (not self._share) & (spans > 0)
+        )
+        shares = delivered[can_tell] / spans[can_tell]
         stuck = (
             members[self._levels(members, ceiling) > ceiling - NEAR_CEILING] if self._share else members[:0]
         )
@@ -162,7 +178,8 @@ class LimitPrices:
             "name": self.limit.text,
             "limit": self._share,
             "members": len(members),
-            "met": len(members) - int(missed.sum()),
+            "met": int(is_met.sum()),
+            "too_early": int((~is_met & ~can_tell).sum()),
             "worst": float(shares.min() if self._is_floor else shares.max()) if len(shares) else None,
             "n_out_of_reach": len(stuck),
             "out_of_reach": [ids[member] for member in islice(stuck, _NAMED)],

@@ -16,7 +16,7 @@ _ECHOED = ("id", "request", "user", "time")
 _KINDS = {
     "items": ("scores", "exclude", "pins", "weight"),
     "add_item": ("providers", "groups"),
-    "remove_item": (),
+    "remove_item": ("forget",),
     "status": (),
 }
 _ALLOWED = {kind: {kind, *others, *_ECHOED} for kind, others in _KINDS.items()}
@@ -94,6 +94,6 @@ def _result(policy: Policy, message: dict[str, Any]) -> Document:
             policy.add_item(message[kind], **options)
             return {"added": message[kind]}
         case "remove_item":
-            policy.remove_item(message[kind])
+            policy.remove_item(message[kind], **options)
             return {"removed": message[kind]}
     return {"status": policy.status()}

@@ -17,7 +17,7 @@ def falling_order(values: Floats) -> Ints:
     negated = -values
     if len(values) > _SHORT:
         order = negated.argsort()
-        if np.diff(negated[order]).all():
+        if ((ordered := negated[order])[1:] != ordered[:-1]).all():
             return order
     return negated.argsort(kind="stable")
 

@@ -11,6 +11,7 @@ import numpy as np
 from provfair.core.errors import InputError
 from provfair.core.text import quoted
 from provfair.data.arrays import Floats
+from provfair.data.placeholders import NO_PROVIDER, is_placeholder
 from provfair.serving import file, pinning, request
 from provfair.serving.catalog import EXCLUDED, LISTED, OUTSIDE
 from provfair.serving.document import Document
@@ -76,7 +77,7 @@ class Policy:
         """The ids in its catalog or, with `removed`, those that it never lists."""
         with self._lock:
             catalog = self._engine.catalog
-            return list(compress(catalog.items, catalog.states == (EXCLUDED if removed else LISTED)))
+            return list(compress(catalog.names, catalog.states == (EXCLUDED if removed else LISTED)))
 
     def rerank(
         self,
@@ -91,7 +92,7 @@ class Policy:
 
         Args:
             items: the candidates' ids, as text or integers, in any order. Ties go to the earlier one.
-            scores: the model's score for each. `-inf` leaves an item out.
+            scores: the model's score for each. `-inf` leaves an item out, and so does a mask like -1e9.
             exclude: items to leave out of this list.
             pins: items with the positions, from 1, that they must have. They need not be candidates.
             weight: how many requests this one stands for. With 0 it leaves no trace in the prices.
@@ -121,13 +122,13 @@ class Policy:
         self, items: object, scores: object, exclude: object, pins: object, weight: object
     ) -> tuple[Sequence[Any], list[int]]:
         ids = request.as_list(items, "items")
-        keys = request.keys_of(ids)
-        values = request.scores_of(scores, keys)
+        keys = ids if ids and type(ids[0]) is str else request.keys_of(ids)  # the rest are checked later
+        values = request.scores_of(scores, len(ids))
         times = 1 if type(weight) is int and weight == 1 else request.weight_of(weight)
         barred = () if exclude is None else set(request.keys_of(request.as_list(exclude, "exclude")))
         pinned: dict[int, int] = {}
         if pins is not None:
-            ids, keys, pinned = pinning.with_pins(ids, keys, pinning.pins_of(pins, self.k))
+            ids, keys, pinned = pinning.with_pins(ids, request.keys_of(keys), pinning.pins_of(pins, self.k))
         with self._lock:
             return ids, self._serve(keys, values, barred, pinned, times)
 
@@ -141,18 +142,19 @@ class Policy:
     ) -> list[int]:
         """The places in `keys` of the list's items. Keys beyond the `scores` are pinned."""
         engine = self._engine
-        numbers, order = self._numbering.of(keys), falling_order(scores)
+        (keys, numbers), order = self._numbering.of(keys), falling_order(scores)
         falling, states = scores[order], engine.catalog.states[numbers]
-        largest = request.LARGEST_SCORE  # NaN sorts last
-        are_tame = not len(order) or (falling.item(0) <= largest and falling.item(-1) >= -largest)
+        is_plain = not len(order) or (  # NaN sorts last
+            falling.item(0) <= request.LARGEST_SCORE and falling.item(-1) > request.HIGHEST_MASK
+        )
         n_unlisted = len(keys) - states.tobytes().count(LISTED)
-        if n_unlisted or barred or pins or not are_tame:
-            if not are_tame:
-                request.refuse_wild_scores(scores, keys)
+        if n_unlisted or barred or pins or not is_plain:
             allowed = states != EXCLUDED
             if barred:
                 allowed &= ~np.fromiter(map(barred.__contains__, keys), np.bool_, len(keys))
-            order = order[allowed[order] & (falling >= -largest)]
+            if not is_plain:
+                order = order[falling >= request.lowest_usable(scores, falling, keys)]
+            order = order[allowed[order]]
             falling = scores[order]
             order, pins = pinning.pins_in(order, pins, allowed)
 
@@ -188,12 +190,12 @@ class Policy:
         if providers is not None:
             several = [providers] if isinstance(providers, str | int) else providers
             names = list(dict.fromkeys(request.keys_of(request.as_list(several, "providers"))))
+            names = [name for name in names if not is_placeholder(name, NO_PROVIDER)]
         with self._lock:
             catalog = self._engine.catalog
             found = labellings(catalog, key, names, groups)
             self._refuse_groups_without_a_share(found)
-            for prices in self._engine.shares:
-                prices.count_queued()
+            self._engine.count_queued()
             former = catalog.links.of(catalog.items.get(key, NOBODY))
             number = catalog.put(key, LISTED, names, {name: own.counts for name, own in found.items()})
             for name, labelling in found.items():
@@ -213,11 +215,21 @@ class Policy:
                     f"{quoted(new[0])}. Add the item without that label, or fit the policy again."
                 )
 
-    def remove_item(self, item: str | int) -> None:
-        """Never list this item, and take it out of the catalog that sets targets, until it is added again."""
+    def remove_item(self, item: str | int, *, forget: bool = False) -> None:
+        """Take an item out of the catalog that sets targets, and never list it until it is added again.
+
+        Args:
+            forget: also free its memory, for an item that will not be a candidate again. It is then unknown.
+        """
         key = request.key_of(item)
+        if not isinstance(forget, bool):
+            raise InputError(f"`forget` must be true or false, not {quoted(forget)}.")
         with self._lock:
-            self._engine.refresh(self._engine.catalog.put(key, EXCLUDED), ())
+            catalog = self._engine.catalog
+            if not forget:
+                self._engine.refresh(catalog.put(key, EXCLUDED), ())
+            elif key in catalog.items:
+                self._engine.forget(catalog.items[key])
 
     def status(self) -> dict[str, Any]:
         """What was delivered against each constraint, and what is out of reach, ready for JSON."""
@@ -228,6 +240,7 @@ class Policy:
                 "requests": traffic.requests,
                 "adapt": self.adapt,
                 "items": engine.catalog.n_listed,
+                "removed": int(np.count_nonzero(engine.catalog.states == EXCLUDED)),
                 "providers": engine.catalog.n_active,
                 "unknown_candidates": traffic.unknown_candidates,
                 "unknown_shown": traffic.unknown_shown,

@@ -16,9 +16,11 @@ from provfair.core.errors import InputError
 from provfair.core.limits import MAX_REQUEST_ITEMS
 from provfair.core.text import count, quoted
 from provfair.data.arrays import Floats, Ints
+from provfair.io.lists.masks import extremes, mask_limit
 from provfair.serving.growing import NOBODY
 
 LARGEST_SCORE = 1e100
+HIGHEST_MASK, _MASK_RATIO = -999, 10
 _WEIGHT_RANGE = 1e-30, 1e30
 
 
@@ -62,19 +64,21 @@ class Numbering:
         self._known = known
         self._marks = self._places = np.empty(0, np.int32)
 
-    def of(self, keys: Sequence[str]) -> Ints:
+    def of(self, ids: Sequence[Any]) -> tuple[Sequence[str], Ints]:
+        """Their keys and numbers. Ids that are all found are all text, and need no other check."""
         try:
-            numbers = _array(itemgetter(*keys)(self._known), len(keys)) if len(keys) > 1 else None
-        except KeyError:
+            numbers = _array(itemgetter(*ids)(self._known), len(ids)) if len(ids) > 1 else None
+        except (KeyError, TypeError):
             numbers = None
         if numbers is not None and self._are_distinct(numbers):
-            return numbers
+            return ids, numbers
+        keys = keys_of(ids)
         if len(set(keys)) < len(keys):
             ((repeated, times),) = Counter(keys).most_common(1)
             raise InputError(
                 f"The item {quoted(repeated)} is a candidate {times} times. Give each item once."
             )
-        return _array(map(self._known.get, keys, repeat(NOBODY)), len(keys))
+        return keys, _array(map(self._known.get, keys, repeat(NOBODY)), len(keys))
 
     def _are_distinct(self, numbers: Ints) -> bool:
         """Each item is marked with its place, and a repeat overwrites a mark."""
@@ -96,7 +100,7 @@ def _array(numbers: Iterable[int], size: int) -> Ints:
     return np.frombuffer(_packer(size, "n")(*numbers), np.intp)
 
 
-def scores_of(scores: Any, keys: Sequence[str]) -> Floats:
+def scores_of(scores: Any, n_items: int) -> Floats:
     if isinstance(scores, np.ndarray) and scores.ndim == 1 and scores.dtype.kind in "fiu":
         values = scores.astype(np.float64, copy=False)
     else:
@@ -106,18 +110,25 @@ def scores_of(scores: Any, keys: Sequence[str]) -> Floats:
         except (struct.error, OverflowError, TypeError):
             wrong = next((quoted(own) for own in scores if not isinstance(own, Real)), "one so large")
             raise InputError(f"A score must be a number, not {wrong}.") from None
-    if len(values) != len(keys):
-        raise InputError(f"The request has {count(len(keys), 'item')} and {count(len(values), 'score')}.")
+    if len(values) != n_items:
+        raise InputError(f"The request has {count(n_items, 'item')} and {count(len(values), 'score')}.")
     return values
 
 
-def refuse_wild_scores(scores: Floats, keys: Sequence[str]) -> None:
+def lowest_usable(scores: Floats, falling: Floats, keys: Sequence[str]) -> float:
+    """Scores below this are masks, such as the -1e9 that a model gives to seen items, as in a table."""
     if (wild := ~(scores <= LARGEST_SCORE)).any():
         place = int(wild.argmax())
         raise InputError(
             f"The item {quoted(keys[place])} has the score {scores[place]}. A score must be a number up to "
             f"{LARGEST_SCORE:g}, or -inf to leave the item out."
         )
+    # A few scores may lie apart by chance, so a mask must also be much further from 0 than those above it.
+    finite = falling[falling >= -LARGEST_SCORE]
+    sizes = np.maximum.accumulate(np.abs(finite))
+    if ((finite[1:] <= HIGHEST_MASK) & (sizes[1:] > _MASK_RATIO * sizes[:-1])).any():
+        return max(mask_limit(extremes(finite)), -LARGEST_SCORE)
+    return -LARGEST_SCORE
 
 
 def weight_of(weight: object) -> float:

@@ -12,7 +12,7 @@ from provfair.serving.document import Document, Fields, with_nulls
 from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Guard, Listing, stacked, step_for
 from provfair.serving.target import LiveTarget
 
-BATCH = 32
+BATCH = 48
 """Requests between steps. A price takes hundreds to settle, so the delay costs nothing."""
 
 _STEP = 0.08
@@ -69,6 +69,7 @@ class SharePrices:
         self._all_exact = bool(self._is_exact.all())
         binding = np.clip(np.clip(shares, self._low, self._high), 0, 1)
         self._binding, self._variance = binding, binding * (1 - binding)
+        self._has_extremes = not self._variance.all()
         self._steps = step_for(self._variance, self.attention, _STEP)
         self._price()
 
@@ -125,6 +126,9 @@ class SharePrices:
             levels += self._passed_on(levels, ceiling)
         self.debts = _within(self.debts + levels - self.levels - steps * repaid, ceiling)
         self.levels = _within(levels, ceiling)
+        if self._has_extremes:  # Nothing else would bring such a level down, once it has done its work.
+            is_met = (self._variance == 0) & (delivered == labelled * self._binding)
+            self.levels = _within(self.levels, ceiling - is_met)
         self.guard.step(ceiling)
         self._price()
 
@@ -158,11 +162,13 @@ class SharePrices:
             "recent": with_nulls(recent),
             "price": np.sinh(self.levels).tolist(),
         }
-        groups = self.attribute.groups
+        groups, gaps = self.attribute.groups, delivered - due
+        misses = np.abs(gaps - np.clip(gaps, self.target.below, self.target.above))
         return {
             "kind": "shares",
             "name": self.attribute.name,
-            "delta_e": with_nulls(np.abs(delivered - due).max(keepdims=True))[0],
+            "delta_e": with_nulls(np.abs(gaps).max(keepdims=True))[0],
+            "miss": with_nulls(misses.max(keepdims=True))[0],
             "groups": {
                 label: {key: own[g] for key, own in columns.items()} for g, label in enumerate(groups)
             },

@@ -20,13 +20,15 @@ def summary(status: Document, most_groups: int = _GROUPS_SHOWN) -> Iterator[str]
                 yield f"Provider Gini {own['delivered']:.4f}, against at most {own['limit']:g}."
         else:
             members = count(own["members"], "item" if own["kind"] == "item_cap" else "provider")
-            yield f"{_title(own)}: met for {own['met']:,} of {members}."
+            early = f", and too early to tell for {own['too_early']:,}" if own["too_early"] else ""
+            yield f"{_title(own)}: met for {own['met']:,} of {members}{early}."
 
 
 def _shares(own: Document, most_groups: int) -> Iterator[str]:
     if own["delta_e"] is None:
         return
-    yield f"By {own['name']}, ΔE is {POINTS.text(own['delta_e'])}."
+    beyond = f", of which {POINTS.text(own['miss'])} is past the bounds" * (own["miss"] != own["delta_e"])
+    yield f"By {own['name']}, ΔE is {POINTS.text(own['delta_e'])}{beyond}."
     by_gap = sorted(own["groups"].items(), key=lambda pair: pair[1]["delivered"] - pair[1]["target"])
     for label, group in by_gap[:most_groups]:
         yield f"{label}: exposure {share(group['delivered'])}, target {share(group['target'])}"

@@ -38,7 +38,7 @@ EXAMPLES = {
         """echo '{"items": ["a", "b"], "scores": [0.9, 0.4]}' | provfair apply policy.json"""
     ),
 }
-_ONLY_FOR_TABLES = ("train", "sortable_scores", "layout", "missing_scores", "in_memory", "scratch")
+_ONLY_FOR_TABLES = ("train", "sortable_scores", "layout", "missing_scores", "dates", "in_memory", "scratch")
 
 
 @command(
@@ -61,8 +61,8 @@ def apply(
 ) -> None:
     """Serve REQUESTS with a POLICY from `rerank --save-policy`, whose prices keep steering.
 
-    A table of scores gives a CSV of user,item,rank,score. JSON lines, such as {"items": [...], "scores":
-    [...]}, are each answered as they arrive.
+    A table of scores gives a CSV of user,item,rank,score and each request's own columns, such as its time.
+    JSON lines, such as {"items": [...], "scores": [...]}, are each answered as they arrive.
     """
     if not 1 <= len(paths) <= 2 or not is_file(policy_path := paths[0]):
         raise OptionError("Name the policy's file, and then one file of requests or none to read a pipe.")
@@ -116,10 +116,10 @@ def _serve_table(
     refuse_endings(output, (".npz", ".html", ".json", ".jsonl", ".md"), "End it in .csv, .tsv or .parquet.")
     with messages.progress() as progress:
         reader = library.reader_for(options, progress)
-        run = library.served_run(policy, source, reader, options.get("sortable_scores", False))
-    messages.summarize(run.stages)
+        served = library.serve(policy, source, reader, options.get("sortable_scores", False))
+    messages.summarize(served.run.stages)
     with binary_output(output) as file:
-        write_table(library.served_blocks(run), file, TABLE_ENDINGS.get(ending_of(output), "csv"))
+        write_table(served.blocks(), file, TABLE_ENDINGS.get(ending_of(output), "csv"))
     if is_file(output):
         messages.say(f"Saved the lists as {output}.")
 

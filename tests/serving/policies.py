@@ -73,7 +73,7 @@ def solution_of(*bounds, limits=(), gini=None, attention=ATTENTION, cost="score"
         tuple(limit(*own) for own in limits),
         gini and GiniBound(gini),
         ListRules(**rules),
-        Cost(cost, 1.5, 4.0),
+        Cost(cost, 1.5, 4.0, 4.5),
     )
     groups, providers = tuple(np.zeros(len(own.low)) for own in bounds), np.zeros(N_PROVIDERS)
     prices = Prices(groups, (0,) * len(bounds), providers, np.zeros(N_ITEMS), providers, 0, scale=1)

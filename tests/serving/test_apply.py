@@ -72,6 +72,7 @@ def test_a_table_brings_pins_weights_new_items_and_exclusions(cli, tmp_path):
     policy = Policy.load(tmp_path / "next.json")
     assert (policy.items()[-1], policy.items(removed=True)) == ("new", ["i2"])
     assert policy.status()["providers"] == 21
+    assert "lacks 56 items that the policy still counts" in result.stderr
     assert policy.status()["constraints"][1]["groups"]["south"]["delivered"] > 0
 
 
@@ -152,3 +153,66 @@ def test_the_example_service_serves_and_saves(tmp_path):
         finally:
             service.terminate()
     assert (service.returncode, served(tmp_path / "policy.json")) == (0, 1)
+
+
+def log_of(**columns):
+    """The requests of `SCORES`, from 7 users who each count their own. A column has a value for each."""
+    turns = np.arange(len(SCORES))
+    lists = pl.DataFrame({"user": turns % 7, "request_id": turns // 7, **columns})
+    return lists[turns.repeat(N_ITEMS)].with_columns(item=np.tile(IDS, len(SCORES)), score=SCORES.ravel())
+
+
+def items_served(order):
+    return [IDS[item] for item in serve(full_policy(), SCORES[order]).ravel()]
+
+
+def test_a_table_is_served_by_time_and_its_log_can_be_sliced(cli, tmp_path):
+    hours = np.random.default_rng(0).permutation(60)
+    times = [f"{1 + hour // 24}.3.2026 {hour % 24}:00" for hour in hours]
+    log = log_of(time=times, market=["007", "de", None] * 20).with_columns(title="about " + pl.col("item"))
+    log.sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "log.csv")
+    result = cli("apply policy.json log.csv -o served.csv")
+
+    assert "do not keep 'title'" in result.stderr
+    lists = pl.read_csv(tmp_path / "served.csv", infer_schema=False)
+    assert lists["item"].to_list() == items_served(hours.argsort())
+    assert lists.columns[4:] == ["request", "time", "market"]
+    kept = log.gather_every(N_ITEMS).select(pl.col("user", "request_id", "time", "market").cast(str))
+    assert lists.gather_every(5).drop("item", "rank", "score").rows() == kept[hours.argsort()].rows()
+    (tmp_path / "providers.csv").write_text("item,gender\n" + "\n".join(f"{i},g{len(i)}" for i in IDS))
+    assert cli("evaluate served.csv --providers providers.csv -k 5 --over day --slice market").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "step"),
+    [
+        ({}, {}, 1),
+        ({"time": 46_000 - np.arange(60) / 24}, {}, -1),
+        ({"step": -np.arange(60)}, {"column": "time=step"}, -1),
+        ({"timestamp": 1_800_000_000 - np.arange(60)}, {}, -1),
+        ({"timestamp": 1_800_000_000 - np.arange(60)}, {"column": "time=none"}, 1),
+        ({"timestamp": 1_800_000_000 - np.arange(60)}, {"column": "request=timestamp"}, -1),
+        ({"user": np.arange(60)}, {"train": pl.DataFrame({"user": range(59, -1, -1), "item": IDS})}, 1),
+    ],
+)
+def test_the_order_is_by_time_or_else_by_row(columns, options, step):
+    log = log_of(**columns).drop(["request_id"] * ("train" in options))
+    lists = provfair.apply(full_policy(), log, **options)
+    assert lists["user"].gather_every(5).cast(int).equals(log["user"].gather_every(N_ITEMS)[::step])
+    assert "train" in options or lists["item"].to_list() == items_served(slice(None, None, step))
+
+
+def test_a_list_may_span_chunks_and_a_column_differ_only_in_a_later_one(tmp_path, monkeypatch):
+    monkeypatch.setattr("provfair.io.tables.containers.CHUNK_ROWS", 1_000)
+    log = log_of(timestamp=1_800_000_000 - np.arange(60), market=["de", "fr"] * 30, raw=[b"?"] * 60)
+    log = log.with_columns(promoted=pl.int_range(pl.len()) == 3_000 - 1).sort("item", maintain_order=True)
+    log.write_parquet(tmp_path / "log.parquet", row_group_size=500)
+    lists = provfair.apply(full_policy(), tmp_path / "log.parquet")
+    assert lists["item"].to_list() == items_served(slice(None, None, -1))
+    assert (lists.columns[5:], lists["market"][:10:5].to_list()) == (["timestamp", "market"], ["fr", "de"])
+
+
+def test_an_excluded_item_that_the_policy_lacks_is_never_served(cli, tmp_path):
+    (tmp_path / "gone.csv").write_text("item\ni2\nbanned\n")
+    (tmp_path / "one.jsonl").write_text('{"items": ["i1", "i2", "banned"], "scores": [1, 2, 3]}')
+    assert json.loads(cli("apply policy.json one.jsonl --exclude gone.csv").stdout) == {"items": ["i1"]}

@@ -137,9 +137,40 @@ def test_a_restart_continues_exactly_while_the_catalog_changes(seed):
         for policy in (steady, restarted):
             if action < 0.2:
                 policy.add_item(item, providers, {"region": region})
-            elif action < 0.3:
-                policy.remove_item(item)
+            elif action < 0.4:
+                policy.remove_item(item, forget=action < 0.3)
         assert steady.rerank(ids, scores, weight=weight) == restarted.rerank(ids, scores, weight=weight)
         if random.random() < 0.1:
             restarted = pickle.loads(pickle.dumps(restarted))
     assert pickle.dumps(restarted) == pickle.dumps(steady)
+
+
+def test_forgetting_removed_items_changes_no_list_and_frees_their_memory():
+    random, keeping, forgetting, ids = np.random.default_rng(0), full_policy(), full_policy(), list(IDS)
+    for turn, row in enumerate(stream(300)):
+        gone, ids[place] = ids[place := random.integers(N_ITEMS)], f"n{turn}"
+        providers = [f"p{provider}" for provider in random.integers(20, size=random.integers(4))]
+        for policy in (keeping, forgetting):
+            policy.add_item(f"n{turn}", providers, {"region": ["east", "west", None][turn % 3]})
+            policy.remove_item(gone, forget=policy is forgetting)
+        assert keeping.rerank(ids, row) == forgetting.rerank(ids, row)
+    assert sorted(forgetting.items()) == sorted(ids)
+    assert (keeping.status()["removed"], forgetting.status()["removed"]) == (300, 0)
+    assert forgetting.rerank([gone], [1]) == [gone]
+
+
+def test_unknown_items_under_a_cap_take_bounded_memory():
+    policy, sizes = policy_of(shares(), limits=[("item_cap", "5%")]), []
+    for turn, row in enumerate(stream(640), 1):
+        policy.rerank([*IDS, f"once{turn}"], [*row, 9])
+        if turn % 320 == 0:
+            sizes.append(policy.status()["constraints"][1]["members"])
+    assert max(sizes) < N_ITEMS + 20
+    assert policy.status()["unknown_shown"] == 640
+
+
+def test_words_for_no_label_or_provider_make_no_group_or_provider():
+    policy = policy_of(shares("region", Target("equal", np.full(3, 1 / 3))))
+    policy.add_item("a", ["Unknown"], {"region": "unknown"})
+    policy.add_item("b", [""], {"region": {"N/A": 1, "Not specified": 2}})
+    assert (list(targets(policy)), policy.status()["providers"]) == (["east", "north", "west"], 20)

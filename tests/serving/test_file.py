@@ -1,6 +1,7 @@
 """The policy file. format-1.json was written by the first release that had one, and is never made again."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,10 @@ def test_format_1_opens_whole(tmp_path):
     kinds = ["shares", "shares", "provider_floor", "provider_cap", "item_cap", "max_gini"]
     assert (status["requests"], [own["kind"] for own in status["constraints"]]) == (100, kinds)
     policy.save(tmp_path / "again.json")
-    assert json.loads((tmp_path / "again.json").read_text()) == json.loads(SAMPLE.read_text())
+    again, sample = (
+        json.loads(path.read_text()) | {"crc32": None} for path in (tmp_path / "again.json", SAMPLE)
+    )
+    assert again == sample
 
 
 def test_the_manual_describes_every_key():
@@ -71,6 +75,7 @@ def test_a_file_that_an_editor_saved_again_opens(encoding, tmp_path):
         (lambda text: text.replace('"format":1', '"format":2'), "format 2, and this provfair reads up to 1"),
         (lambda text: text.replace('"high":0.3', '"high":NaN'), "NaN is not a number"),
         (lambda text: text.replace('"high":0.3', '"high":3'), "gini.high must be a number from 0 to 1"),
+        (lambda text: text.replace('"high":0.3', '"high":0.8'), "has changed since it was saved"),
         (lambda text: text.replace('"i1"', '"i0"'), "catalog.items must be free of repeats"),
         (lambda text: text.replace('"debts"', '"debt"'), r"shares\[0\].debts is missing"),
     ],
@@ -79,6 +84,12 @@ def test_a_damaged_or_newer_file_is_refused(change, message, tmp_path):
     (tmp_path / "policy.json").write_text(change(SAMPLE.read_text()))
     with pytest.raises(InputError, match=message):
         Policy.load(tmp_path / "policy.json")
+
+
+def test_a_file_may_be_edited_without_its_checksum(tmp_path):
+    text = re.sub(r'"crc32":\d+', '"crc32":null', SAMPLE.read_text()).replace('"high":0.3', '"high":0.8')
+    (tmp_path / "policy.json").write_text(text)
+    assert Policy.load(tmp_path / "policy.json").status()["constraints"][-1]["limit"] == 0.8
 
 
 def test_an_oversized_file_is_refused(tmp_path):
@@ -153,6 +164,6 @@ def test_any_changed_field_is_refused_or_harmless(tmp_path, path, value):
 @settings(max_examples=40)
 @given(st.integers(0, SAMPLE.stat().st_size), st.integers(0, 30), st.binary(max_size=3))
 def test_any_changed_bytes_are_refused_or_harmless(tmp_path, start, length, inserted):
-    content = SAMPLE.read_bytes()
+    content = re.sub(rb'"crc32":\d+', b'"crc32":null', SAMPLE.read_bytes())
     (tmp_path / "policy.json").write_bytes(content[:start] + inserted + content[start + length :])
     is_refused_or_works(tmp_path / "policy.json")

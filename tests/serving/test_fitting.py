@@ -79,3 +79,15 @@ def test_a_policy_that_cannot_be_made_is_refused(options, message, examples, cli
     result = cli(f"rerank scores.csv --providers providers.csv {options}")
     assert result.returncode == 2
     assert message in result.stderr
+
+
+def test_new_items_labels_are_read_as_the_fit_read_them(tmp_path):
+    providers = pl.DataFrame({"item": list("abcd"), "gender": ["F", "female", "male", "0"]})
+    scores = pl.DataFrame({"user": "u", "item": list("abcd"), "score": [1, 2, 3, 4]})
+    options = {"merge": "f=female", "unknown": "0", "best_effort": True, "k": 2}
+    provfair.rerank(scores, providers=providers, save_policy=tmp_path / "policy.json", **options)
+    policy = Policy.load(tmp_path / "policy.json")
+    policy.add_item("e", groups={"gender": "F"})
+    policy.add_item("f", groups={"gender": 0})
+    groups = policy.status()["constraints"][0]["groups"]
+    assert {label: own["target"] for label, own in groups.items()} == {"female": 0.75, "male": 0.25}

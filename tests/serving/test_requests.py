@@ -133,3 +133,12 @@ def test_messages_are_answered(line, expected):
 )
 def test_a_bad_line_gets_an_error(line, message):
     assert message in json.loads(lines.encoded(lines.answer(policy_of(), line)))["error"]
+
+
+@pytest.mark.parametrize("mask", [-9999, -1e9, float(np.finfo(np.float32).min), -INF])
+def test_masked_scores_are_left_out_as_in_a_table(mask):
+    policy, twin, masked = full_policy(), full_policy(), [f"seen{item}" for item in range(300)]
+    for row in stream(40):
+        assert policy.rerank([*IDS, *masked], [*row, *[mask] * 300]) == twin.rerank(IDS, row)
+    assert policy.rerank(["i1", "i2"], [0.5, mask]) == ["i1"]
+    assert policy_of().rerank(["i1", "i2", "i3"], [900, 200, -1000]) == ["i1", "i2", "i3"]

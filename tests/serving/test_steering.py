@@ -213,3 +213,45 @@ def test_frozen_prices_give_the_solutions_boosts_for_good():
     scores = stream(300)
     assert (serve(policy, scores) == plain_lists(scores + boosts)).all()
     assert policy.status()["requests"] == 300
+
+
+def test_the_ndcg_cost_follows_scores_of_another_scale_from_the_first_request():
+    def mean_rank(factor):
+        scores = stream(1_500)
+        lists = serve(policy_of(shares(), limits=[("provider_floor", "0.3x")], cost="ndcg"), scores * factor)
+        return np.take_along_axis((-scores).argsort().argsort(), lists, 1)[1_000:].mean()
+
+    assert mean_rank(100) < 1.3 * mean_rank(1)
+
+
+def test_prices_move_again_after_a_huge_weight(monkeypatch):
+    monkeypatch.setattr("provfair.serving.engine._WEIGHT_KEPT", 0.98)
+    policy = policy_of(shares())
+    policy.rerank(IDS, APPEAL, weight=1e6)
+    assert gap(serve(policy, stream(4_000))[3_000:]) < 0.03
+
+
+def test_the_status_tells_a_gap_within_the_bounds_from_a_miss():
+    policy = policy_of(shares(below=0.05, above=0.05))
+    policy.adapt = False
+    missed = gap(serve(policy, stream(100)))
+    (status,) = policy.status()["constraints"]
+    assert (status["delta_e"], status["miss"]) == pytest.approx((missed, missed - 0.05))
+
+
+def test_a_target_of_zero_that_is_met_is_not_out_of_reach():
+    policy, scores = policy_of(shares("gender", Target("", np.array([0.0, 1.0]), (0,)))), stream(700)
+    lists = serve(policy, scores + 3 * IS_FEMALE)
+    assert shares_of(lists[500:])[0] == 0
+    assert not policy.status()["out_of_reach"]
+
+
+def test_a_member_is_not_judged_before_its_limit_is_worth_a_slot():
+    policy = policy_of(limits=[("provider_floor", "0.1x"), ("item_cap", "5%")])
+    assert [(own["met"], own["too_early"]) for own in policy.status()["constraints"]] == [(0, 20), (0, 60)]
+    serve(policy, stream(300))
+    policy.add_item("new", ["newcomer"])
+    policy.rerank(["new"], [1])
+    cap = policy.status()["constraints"][1]
+    assert (cap["too_early"], cap["members"]) == (1, 61)
+    assert cap["worst"] < 0.06

@@ -58,7 +58,7 @@ class ExtraColumns:
         """Call this first, so that a `client` that is sliced by is not taken for the user."""
         if log is None:
             return cls(log, pinned=columns.optional("pinned"))
-        time, clock = _time_columns(columns, log.where_present) if log.over else (None, None)
+        time, clock = time_columns(columns, log.where_present) if log.over else (None, None)
         if not log.over and columns.chosen("time"):
             columns.optional("time")
         found = {text: _slice_columns(columns, text, log.where_present) for text in log.slices}
@@ -151,7 +151,7 @@ def _slice_columns(columns: Columns, text: str, where_present: bool) -> tuple[st
     return tuple(dict.fromkeys(columns.named_by("slice", name) for name in names))
 
 
-def _time_columns(columns: Columns, where_present: bool) -> tuple[str | None, str | None]:
+def time_columns(columns: Columns, where_present: bool) -> tuple[str | None, str | None]:
     table = columns.table
     named = [name for name in columns.free if fit(name, "time")]
     unfit = {name for name in named if not are_times(table, name)}

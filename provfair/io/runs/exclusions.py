@@ -1,7 +1,7 @@
 """The items that must not be listed: from a table, or from a caller's own ids."""
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
@@ -27,8 +27,20 @@ _MOST_TITLES = 10
 _OWN_LIST = "the excluded items"
 
 
-def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Callable[[Run], Run]:
-    """What excludes these items from a run. A table is read once, for all runs."""
+@dataclass(frozen=True, eq=False)
+class Exclusions:
+    """Call it to exclude the items from a run. `ids` gives them all, those that its catalog lacks too."""
+
+    ids: Callable[[Run], pl.Series]
+    name: str
+    report: ReadReport
+
+    def __call__(self, run: Run) -> Run:
+        return _without(self.ids(run), self.name, self.report, run)
+
+
+def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Exclusions:
+    """A table is read once, for all runs."""
     report = ReadReport()
     if (
         isinstance(source, Collection)
@@ -36,11 +48,11 @@ def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Call
         and not hasattr(type(source), "columns")
     ):
         ids = as_text(pl.Series("id", list(source), strict=False))
-        return partial(_without, union(ids.drop_nulls()), _OWN_LIST, report)
+        return Exclusions(lambda _: union(ids.drop_nulls()), _OWN_LIST, report)
     try:
         table = read_table(cast(Source, source), options, "exclude")
     except NoRowsError:  # Nothing is sold out today.
-        return partial(_without, id_series(), name_of(cast(Source, source)), report)
+        return Exclusions(lambda _: id_series(), name_of(cast(Source, source)), report)
     columns = Columns(table, "exclude", options)
     # Without a header, several cells in a row may be several items.
     item = columns.required("item", columns.free[0] if len(columns.free) == 1 else None)
@@ -52,13 +64,9 @@ def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Call
     report.add(columns.report())
     refuse_unused_choices(options.only_for("exclude"), report.reports)
     ids = union(table.texts(item).drop_nulls())
-
-    def without(run: Run) -> Run:
-        if len(table.columns) > 1:
-            return _without(ids, table.name, report, run)
-        return _without(_single_column(ids, item if table.headed else None, run), table.name, report, run)
-
-    return without
+    if len(table.columns) > 1:
+        return Exclusions(lambda _: ids, table.name, report)
+    return Exclusions(partial(_single_column, ids, item if table.headed else None), table.name, report)
 
 
 def _single_column(ids: pl.Series, header: str | None, run: Run) -> pl.Series:

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from provfair.data.arrays import Ints
 from provfair.data.log import Labels, Log
 from provfair.data.run import Run
 from provfair.io.blocks.read import ReadTable
+from provfair.io.ids.codes import id_series
 from provfair.io.ids.sequence import IdSequence, IdSequenceBuilder, RepeatedIds
 from provfair.io.lists.extras import SLICE, refuse_many_slices
 from provfair.io.lists.read import OrderedLists
@@ -57,6 +59,14 @@ def with_log(
             extras.log.over if extras.log else None,
         ),
     )
+
+
+def in_order(run: Run, order: Ints, storage: Storage) -> Run:
+    """The users and requests alone of the lists with these numbers, and the catalog."""
+    (users := IdSequenceBuilder(storage)).extend(id_series(run.users).gather(order))
+    requests = run.log and run.log.requests
+    log = Log(requests=Labels(requests.values, requests.codes[order])) if requests else None
+    return Run(users.ids(), run.catalog, log=log)
 
 
 def by_user(run: Run) -> Run:

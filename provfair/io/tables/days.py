@@ -13,7 +13,7 @@ from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 from provfair.io.tables.times import TIME_REMEDY, are_written_dates, read_times
 
-_DAY = 86_400 * 10**6
+DAY = 86_400 * 10**6
 # From 1973 to 2200, an epoch number's size shows whether it counts seconds, milli-, micro- or nanoseconds.
 _FIRST_SECOND, _LAST_SECOND = 10**8, 7_258_118_400
 _MICROSECONDS = np.array([1e6, 1e3, 1, 1e-3])
@@ -29,11 +29,11 @@ def read_days(
     if is_new is not None:
         is_new[0] = True
         table = replace(table, cells=cells.filter(is_new).to_frame(), lines=table.lines.filter(is_new))
-    times = _microseconds(table, column, options)
-    are_dates = bool((times // _DAY * _DAY == times).all())
+    times = read_microseconds(table, column, options)
+    are_dates = bool((times // DAY * DAY == times).all())
     if timezone:
         times = _in_zone(pl.Series(times).cast(pl.Datetime("us")), timezone).to_physical().to_numpy()
-    days = (times // _DAY).astype(np.int32)
+    days = (times // DAY).astype(np.int32)
     return days if is_new is None else days[is_new.cum_sum().to_numpy() - 1], are_dates
 
 
@@ -50,7 +50,7 @@ def _in_zone(times: pl.Series, timezone: str) -> pl.Series:
     return times.dt.replace_time_zone("UTC").dt.convert_time_zone(timezone).dt.replace_time_zone(None)
 
 
-def _microseconds(table: Table, column: str, options: TableOptions) -> NDArray[np.int64]:
+def read_microseconds(table: Table, column: str, options: TableOptions) -> NDArray[np.int64]:
     cells, times = table.cells[column], read_times(table, column, options)
     if cells.dtype in (pl.Date, pl.Datetime):
         times = cells.dt.epoch("us")

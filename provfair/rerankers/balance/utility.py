@@ -44,7 +44,7 @@ class Utility:
             np.maximum(_HELD_OUT_PER_TRAINING_ITEM * counts, 1) if counts.any() else np.full(len(counts), k)
         )
         ideal = np.interp(liked, np.arange(1, k + 1), np.cumsum(discounts(k)))
-        cost = Cost(name, fitted or guess, float(np.median(liked)))
+        cost = Cost(name, fitted or guess, float(np.median(liked)), typical)
         return cls(cost, 1 / ideal, np.log(liked) - _log_sums(problem, cost.sharpness), fitted is not None)
 
     def of_scores(self, scores: Floats, users: Ints) -> Floats:
