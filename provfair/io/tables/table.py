@@ -50,6 +50,12 @@ class Table:
     separator: str | None = None
     parts: Parts | None = None
 
+    def __post_init__(self) -> None:
+        # Polars reads these names as patterns for other columns.
+        patterns = [name for name in self.columns if name == "*" or (name[:1], name[-1:]) == ("^", "$")]
+        if patterns:
+            object.__setattr__(self, "cells", self.cells.rename({name: f"{name} " for name in patterns}))
+
     def __len__(self) -> int:
         return self.cells.height
 
