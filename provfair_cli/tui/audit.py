@@ -23,6 +23,11 @@ class AuditBench(Workbench):
         path: str
         audit: EditablePlan
 
+    def _keep_up(self) -> None:
+        """Beside the results, a log's slices take the place of the providers."""
+        super()._keep_up()
+        self.views.set_class(bool(self.view.outcome and self.view.outcome.result.slices), "sliced")
+
     def action_fix(self) -> None:
         plan = self.view.pipeline.plan
 

@@ -192,7 +192,7 @@ class PreviewScreen(Screen[Edit | None]):
         return "\n".join(each(self._options.get(name)))
 
     def _section(self, preview: TablePreview) -> Widget:
-        parts: list[Widget] = []
+        parts: list[Widget] = [Static(plain(line)) for line in preview.summary]
         if preview.problem:
             parts.append(Static(plain(f"✗ {preview.problem}"), classes="problem"))
             if "attributes" in preview.problem.options:

@@ -44,7 +44,9 @@ class Views(Vertical):
         match name:
             case "results":
                 main = VerticalScroll(VerdictPanel(), Bars(classes="when-small"), Metrics(), id="metrics")
-                more = [ProviderPanel()] if self._is_audit else [FrontierPlot(), UserLists()]
+                more: list[Widget] = (
+                    [ProviderPanel(), SlicePanel()] if self._is_audit else [FrontierPlot(), UserLists()]
+                )
                 return Horizontal(main, Vertical(Bars(), *more, id="beside"), id=name)
             case "explain":
                 pair = Container(ExplainPanel(first=True), ExplainPanel(first=False))

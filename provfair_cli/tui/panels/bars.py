@@ -28,18 +28,23 @@ class Bars(TextPanel):
             return Text()
         attributes = view.outcome.evaluation.by_attribute()
         most = max(_MAX_ROWS // len(attributes) // len(attributes[0].results), 2)
-        rows = [row for own in attributes for row in _rows(own, view, most, width)]
+        names = (name for own in attributes for name in (own.by, *own.results[0].groups))
+        name_width = min(max(plain(name).cell_len for name in names), _MAX_NAME_WIDTH)
+        rows = [row for own in attributes for row in _rows(own, view, most, name_width, width)]
         return lines(heading(_TITLE, width), *rows) if rows and self.has_class("when-small") else lines(*rows)
 
 
-def _rows(evaluation: Evaluation, view: View, most: int, width: int) -> Iterator[Text]:
-    """The groups keep the order of the lists before, so that a turn of the dial does not shuffle them."""
+def _rows(evaluation: Evaluation, view: View, most: int, name_width: int, width: int) -> Iterator[Text]:
+    """Under a dial, the groups keep the order of the lists before, so that it never shuffles them."""
     results = [{own.name: own for own in standings(result.groups)} for result in evaluation.results]
-    names = [name for name in results[0] if view.matches(name) and name in results[-1]]
+    names = [
+        name
+        for name in results[0 if view.dial else -1]
+        if view.matches(name) and all(name in own for own in results)
+    ]
     if not names:
         return
     shown, is_pair = names[:most], len(results) > 1
-    name_width = min(max(plain(name).cell_len for name in (*shown, evaluation.by)), _MAX_NAME_WIDTH)
     axis = Axis.of_shares(
         "", (max(own[name].exposure, own[name].target) for own in results for name in shown)
     )

@@ -50,6 +50,7 @@ class Plot(PlotWidget, can_focus=False):
     ) -> None:
         """Clear the plot, and make room for these values."""
         self.clear()
+        self.visible = True
         is_dated = x_unit == "date"
         self._widths, self._heights = _padded(xs, 0.04, 0.5 if is_dated else None), _padded(ys, 0.1)
         self.set_xlimits(*self._widths)

@@ -89,7 +89,7 @@ class ProviderPanel(Panel):
             found = f"{len(rows):,} of " * bool(view.search)
             self.border_title = f"Shares of all exposure, for {found}{count(len(self._every), 'provider')}"
         value = _KEYS[self._columns[-1]]
-        largest = max((abs(value(row)) for row in rows), default=0) or 1
+        largest = max((abs(value(row)) for row in self._every), default=0) or 1
         cursor = next((place for place, row in enumerate(rows) if row.id == followed), 0) if followed else 0
         table.fill(len(rows), lambda place: self._line(rows[place], value(rows[place]) / largest), cursor)
 

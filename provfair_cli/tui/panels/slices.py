@@ -61,7 +61,8 @@ class SlicePanel(Panel):
         if view.outcome and self._series:
             evaluation = view.outcome.evaluation
             noun = "slice" if every[0].row.period is None else str(evaluation.over)
-            titles, line = table_lines(_table(evaluation, [own.row for own in self._series], noun))
+            table = _table(evaluation, [own.row for own in self._series], noun)
+            titles, line = table_lines(table, self.size.width - INDENT - 1)
             names = [_name(own.row) for own in self._series]
             rows.fill(len(names), line, names.index(current) if current in names else 0)
             heading.update(Text(" " * INDENT) + titles)
@@ -73,14 +74,16 @@ class SlicePanel(Panel):
             self.border_title = "Slices"
         has_periods = any(own.periods for own in self._series)
         self.set_class(has_periods, "with-trend")
-        self.border_subtitle = ("↑↓ trend  Enter each period  " * has_periods + "/ find") * bool(every)
+        self.border_subtitle = ("↑↓ trend  Enter each period  " * has_periods + "/ find") * bool(
+            every and self.id
+        )
         self.call_after_refresh(self.on_rows_moved)  # the plot has its size only then
 
     def on_rows_moved(self) -> None:
         if not (self.view and self.view.outcome and self.has_class("with-trend")):
             return
         result, (row, periods) = self.view.outcome.result, self._series[self.query_one(Rows).cursor]
-        changes = _changes(result, row)
+        changes = sorted(_changes(result, row), key=lambda own: own.since != row.period)
         by, group = (changes[0].attribute, changes[0].group) if changes else _most_harmed(result, row)
         title = (
             f"Exposure of {group} in {slice_name(row.slice) if row.slice else 'all lists'}, and its target"

@@ -4,7 +4,7 @@ import re
 
 from provfair.api.common import DEFAULT_K, list_length
 from provfair.core.errors import ProvfairError
-from provfair.core.options import Parameter
+from provfair.core.options import Parameter, each
 from provfair.data.attention import Attention
 from provfair.pipeline.shell import value_text
 from provfair_cli.tui.state.pipeline import Pipeline
@@ -32,10 +32,10 @@ def declared_default(parameter: Parameter) -> str:
 def resolved_defaults(pipeline: Pipeline, stage: str) -> dict[str, str]:
     """The defaults that depend on the data: those that the stage chose when it ran, and those it inherits."""
     plan, results = pipeline.plan, pipeline.cache.results
-    defaults = {}
+    defaults = {"by": "; ".join(each(plan["data"]["by"]))} if stage != "data" and "by" in plan["data"] else {}
     if pipeline.status(stage) == "done" and (record := pipeline.record(stage)):
         unset = (p.name for p in plan.all_fields(stage) if p.default is None and p.name not in plan[stage])
-        defaults = {
+        defaults |= {
             name: _text(record.options[name]) for name in unset if record.options.get(name) is not None
         }
     source = "data" if stage == "data" else plan.before(stage).active[-1]

@@ -54,6 +54,6 @@ def _dials(outcome: PlanOutcome, group: Group | None) -> list[Dial]:
     dials: list[Dial] = [ShareDial(outcome, group)] if group else []
     if outcome.run.catalog.providers is not None:
         floor = FloorDial(outcome, group)
-        has_members = group and group.figures_in(outcome.result)["providers_shown"] is not None
+        has_members = group and group.figures_in(floor.baseline)["providers_shown"] is not None
         dials += [replace(floor, for_all=False), floor] if has_members else [floor]
     return dials

@@ -44,6 +44,7 @@ class TablePreview:
     roles: Mapping[str, str] = field(default_factory=dict)
     problem: AppError | None = None
     sliceable: Sequence[str] = ()
+    summary: Sequence[str] = ()
 
     @property
     def is_log(self) -> bool:
@@ -98,12 +99,13 @@ class Previewer:
         return previews
 
     def _several_provider_tables(self, settings: TableOptions) -> list[TablePreview]:
-        """One choice of column would apply to them all, so only a problem with them is shown."""
+        """One choice of column would apply to them all, so they are only described."""
         try:
-            read_providers(settings)
+            providers = read_providers(settings)
         except ProvfairError as error:
             return [TablePreview("several tables", "providers", problem=AppError.of(error))]
-        return [TablePreview(", ".join(each(settings.providers)), "providers")]
+        summary = [report.summary[0] for report in (providers.reports if providers else ())]
+        return [TablePreview("several tables", "providers", summary=summary)]
 
     def _read_together(
         self, paths: Mapping[Kind, str], settings: TableOptions, audit: Options | None = None

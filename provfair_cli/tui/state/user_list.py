@@ -36,8 +36,10 @@ def user_number(run: Run, user: str) -> int:
 
 def comparable_before(outcome: PlanOutcome) -> System | None:
     """The lists before, if each user has the same row in them. The rows of two logs are not alike."""
-    before = outcome.before
-    return before if before and (before.run.users is outcome.run.users or not outcome.run.log) else None
+    before, run = outcome.before, outcome.run
+    if before is None or before.run.users is run.users:
+        return before
+    return None if run.log or before.run.log or len(before.run.users) != len(run.users) else before
 
 
 def user_lists(outcome: PlanOutcome, user: int) -> tuple[list[Slot], list[Slot]]:

@@ -63,8 +63,11 @@ def _rows_with(table: PageTable, holds: Callable[[str], bool]) -> Iterator[Seque
             yield row
 
 
-def table_lines(table: PageTable) -> tuple[Text, Callable[[int], Text]]:
-    """The headings, and each row on one line, for a cursor to move through. Rows are made when in sight."""
+def table_lines(table: PageTable, room: int) -> tuple[Text, Callable[[int], Text]]:
+    """The headings, and each row on one line, for a cursor to move through. Rows are made when in sight.
+
+    A number is never cut short: a table that is too wide loses its intervals, and then its last columns.
+    """
     columns = [[row[column] for row in table.rows] for column in range(len(table.headings))]
     suffixes = [max((len(cell.suffix) + 1 for cell in own if cell.suffix), default=0) for own in columns]
     widths = [
@@ -72,16 +75,17 @@ def table_lines(table: PageTable) -> tuple[Text, Callable[[int], Text]]:
         for title, own in zip(table.headings, columns, strict=True)
     ]
 
+    widths[: table.labels] = [min(width, _MAX_LABEL_WIDTH) for width in widths[: table.labels]]
+    if sum(widths) + sum(suffixes) + _GAP * (len(widths) - 1) > room and len(widths) > table.labels + 1:
+        kept = len(widths) - (not any(suffixes))
+        rows = [[replace(cell, suffix="") for cell in row[:kept]] for row in table.rows]
+        return table_lines(replace(table, headings=table.headings[:kept], rows=rows), room)
+
     def line(cells: Sequence[Cell]) -> Text:
         texts = list(map(styled, cells))
         for column, (cell, text, width) in enumerate(zip(cells, texts, widths, strict=True)):
-            is_label = column < table.labels
-            text.pad_left(0 if is_label else width - plain(cell.text).cell_len)
-            text.truncate(
-                min(width, _MAX_LABEL_WIDTH) if is_label else width + suffixes[column],
-                overflow="ellipsis",
-                pad=True,
-            )
+            text.pad_left(0 if column < table.labels else width - plain(cell.text).cell_len)
+            text.truncate(width + suffixes[column], overflow="ellipsis", pad=True)
         return Text(" " * _GAP).join(texts)
 
     return line([Cell(title, "strong") for title in table.headings]), lambda place: line(table.rows[place])
