@@ -16,7 +16,7 @@ from provfair_cli.tui.styling.text import ACCENT, MUTED, bar, fitted, lines, pla
 
 _MAX_ROWS = 12
 _MAX_NAME_WIDTH = 14
-_WHEN, _NUMBER, _RATIO = 7, 8, 6
+_WHEN, _NUMBER, _RATIO = 7, 8, 7
 _TITLE = "Share of exposure, with each target ┃"
 
 

@@ -6,6 +6,8 @@ from decimal import Decimal
 from typing import Literal
 
 import numpy as np
+from textual.geometry import Size
+from textual.widget import Widget
 from textual_plot import HiResMode, NumericAxisFormatter, PlotWidget
 
 Unit = Literal["number", "count", "share", "points", "multiple", "date"]
@@ -55,25 +57,30 @@ class Plot(PlotWidget, can_focus=False):
         self._widths, self._heights = _padded(xs, 0.04, 0.5 if is_dated else None), _padded(ys, 0.1)
         self.set_xlimits(*self._widths)
         self.set_ylimits(*self._heights)
-        most = (self.size.width - self.margin_left) // (_COLUMNS_PER_DATE if is_dated else _COLUMNS_PER_TICK)
+        most = (self._room.width - self.margin_left) // (_COLUMNS_PER_DATE if is_dated else _COLUMNS_PER_TICK)
         self.set_x_formatter(_Ticks(most, x_unit))
-        self.set_y_formatter(_Ticks(max(self.size.height // _ROWS_PER_TICK, 3), y_unit))
+        self.set_y_formatter(_Ticks(max(self._room.height // _ROWS_PER_TICK, 3), y_unit))
 
     def line(self, xs: Sequence[float], ys: Sequence[float], color: str = "primary") -> None:
         self.plot(xs, ys, line_style=self._color(color), hires_mode=HiResMode.BRAILLE)
 
     def rule(self, x: float) -> None:
         """A vertical line. `add_v_line` would draw it over the marks."""
-        ys = np.linspace(*self._heights, 2 * self.size.height)[1:-1]
+        ys = np.linspace(*self._heights, 2 * self._room.height)[1:-1]
         self.scatter([x] * len(ys), ys, marker="┃", marker_style=self._color("secondary"))
 
     def level(self, y: float) -> None:
         """A horizontal line."""
-        xs = np.linspace(*self._widths, 2 * self.size.width)[1:-1]
+        xs = np.linspace(*self._widths, 2 * self._room.width)[1:-1]
         self.scatter(xs, [y] * len(xs), marker="╌", marker_style=self._color("secondary"))
 
     def mark(self, x: float, y: float, marker: str, color: str = "foreground") -> None:
         self.scatter([x], [y], marker=marker, marker_style=f"bold {self._color(color)}")
+
+    @property
+    def _room(self) -> Size:
+        """A plot has no size of its own until it has been shown."""
+        return self.size if self.size.width else self.query_ancestor(Widget).size
 
     def _color(self, name: str) -> str:
         return self.app.theme_variables[name][:7]  # without any alpha, which Rich cannot parse

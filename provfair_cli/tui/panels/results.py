@@ -6,6 +6,7 @@ from dataclasses import replace
 from rich.text import Text
 
 from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.notes import stage_notes
 from provfair.evaluation.result import Result
 from provfair_cli.render import verdict
 from provfair_cli.render.brief import key_metrics_table
@@ -46,17 +47,25 @@ def _verdict(outcome: PlanOutcome) -> Page:
         Heading(f"{'✓' if evaluation.passed else '✗'} {text}", "good" if evaluation.passed else "bad")
         for text in gate_outcome(evaluation)
     ]
-    page += [Line(text, "bad") for text in verdict.failures(evaluation)[:_FAILURES_SHOWN]]
+    failed = [check for check in (evaluation.gate.checks if evaluation.gate else ()) if not check.passed]
+    page += [Line(verdict.failure(evaluation, check), "bad") for check in failed[:_FAILURES_SHOWN]]
     (first, *more), *others = paragraphs(evaluation)
     page += [Line(first, "strong"), *(Line(" ".join(own)) for own in (more, *others) if own)]
     page += [Line(change_in_words(change), "warning") for change in changes[:_CHANGES_SHOWN]]
     page += [Line(text, "warning") for text in caveats(evaluation)]
-    notes = list(notes_of(evaluation.results, with_reasons=False))
-    page += [Line(f"! {note}", "warning") for note in notes[-_NOTES_SHOWN:]]
+    page += [Line(f"! {note}", "warning") for note in _warnings(outcome)[-_NOTES_SHOWN:]]
     if outcome.before and (outcome.other_model or outcome.plan.is_audit):
         before, after = lists_labels(outcome)
         page.append(Line(f"Before: {before}. After: {after}.", "faint"))
     return page
+
+
+def _warnings(outcome: PlanOutcome) -> list[str]:
+    """The latest come last. That a stage aimed at another target is what the dial is for, and no warning."""
+    of_stages = set(stage_notes(outcome.after.context, plain=False))
+    stages = [stage for stage in outcome.run.stages if stage.is_reading or stage.name == "rerank"]
+    measured = (note for note in outcome.result.notes if note not in of_stages)
+    return [*(note for stage in stages for note in stage.notes), *measured]
 
 
 def _pages(outcome: PlanOutcome) -> dict[str, Page]:
