@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import ClassVar, get_args
 
-from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -27,7 +26,8 @@ from provfair_cli.tui.state.background import in_background
 from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.plan import EditablePlan, TableContent
 from provfair_cli.tui.state.preview import Previewer, TablePreview, corrected
-from provfair_cli.tui.styling.text import ACCENT, fitted, lines, plain, shortened
+from provfair_cli.tui.styling.sample import column_label, sample_rows
+from provfair_cli.tui.styling.text import plain, shortened
 
 _KINDS: dict[TableContent, str] = {
     "lists": "lists or a log, to audit",
@@ -44,7 +44,6 @@ _WITHOUT_PROVIDERS = {
     "lists": "Lists need it, unless [b]m[/] gives training interactions to measure popularity on.",
 }
 _CHOICE_WIDTH = 19
-_MAX_CELL_WIDTH = 22
 _SECONDS_TO_RETRY = 0.1
 
 
@@ -195,8 +194,11 @@ class PreviewScreen(Screen[Edit | None]):
         parts: list[Widget] = [Static(plain(line)) for line in preview.summary]
         if preview.problem:
             parts.append(Static(plain(f"✗ {preview.problem}"), classes="problem"))
-            if "attributes" in preview.problem.options:
-                parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
+        is_ungrouped = preview.column_of("provider") and not (
+            self._column_of(preview, GROUPS) or self._options.get("attributes")
+        )
+        if is_ungrouped or (preview.problem and "attributes" in preview.problem.options):
+            parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
         if preview.columns:
             choices, step = (
                 list(self._choices(preview)),
@@ -205,7 +207,7 @@ class PreviewScreen(Screen[Edit | None]):
             rows = [Horizontal(*choices[n : n + step], classes="roles") for n in range(0, len(choices), step)]
             n_rows = max((self.app.size.height - 4) // len(self._previews) - 4 - len(rows), 2)
             parts += rows
-            parts.append(Static(_sample(preview, n_rows), classes="sample"))
+            parts.append(Static(sample_rows(preview, n_rows), classes="sample"))
         section = Vertical(*parts, classes="table")
         lead = f"{preview.kind.capitalize()}: " if preview.kind in _SIDE_TABLES else ""
         section.border_title = plain(lead + shortened(preview.name, 56))
@@ -228,7 +230,7 @@ class PreviewScreen(Screen[Edit | None]):
         roles = [*usual, *(role for role in suggested if role not in unused)]
         for role in (*roles, GROUPS) if holds_groups else roles:
             column = self._column_of(preview, role)
-            choices = {"": "(none)"} | {name: _column_label(name) for name in preview.columns}
+            choices = {"": "(none)"} | {name: column_label(name) for name in preview.columns}
             if role == GROUPS:
                 choices[POPULARITY] = "(popularity)"
             choices.setdefault(column, column)
@@ -239,22 +241,3 @@ class PreviewScreen(Screen[Edit | None]):
     def _column_of(self, preview: TablePreview, role: str) -> str:
         asked = each(self._options.get("by")) if role == GROUPS else ()
         return ", ".join(asked) if len(asked) > 1 else preview.column_of(role) or "".join(asked)
-
-
-def _sample(preview: TablePreview, n_rows: int) -> Text:
-    """The first rows. The columns in use come first, so that a wide table cannot push them out of sight."""
-    shown = preview.rows[:n_rows]
-    order = sorted(enumerate(preview.columns), key=lambda pair: pair[1] not in preview.roles)
-    rows = [Text() for _ in range(len(shown) + 2)]
-    for place, name in order[:20]:
-        role = preview.roles.get(name)
-        cells = [f"↓ {role}" if role else "not used", _column_label(name), *(row[place] for row in shown)]
-        width = min(max(plain(cell).cell_len for cell in cells), _MAX_CELL_WIDTH)
-        styles = [f"bold {ACCENT}", "bold"] + [""] * len(shown) if role else ["dim"] * len(cells)
-        for row, cell, style in zip(rows, cells, styles, strict=True):
-            row.append(fitted(cell, width, style) + "   ")
-    return lines(*rows)
-
-
-def _column_label(column: str) -> str:
-    return f"col. {column}" if column.isdigit() else column

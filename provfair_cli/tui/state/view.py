@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from provfair_cli.tui.state.dial import Dial, DialPoint
@@ -72,7 +73,7 @@ class View:
             return self.asked
         return self.dial.setting(self.outcome)
 
-    @property
+    @cached_property
     def is_turning(self) -> bool:
         """Whether the lists on screen are not yet those of the dial's position."""
         if self.asked is None or self.dial is None or self.outcome is None:

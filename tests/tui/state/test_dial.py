@@ -117,3 +117,20 @@ def test_the_floor_moves_alone_and_keeps_the_target_and_other_floors(done):
     assert turned.outcome.result.provider_exposure[members].min() >= 0.5 / len(providers.ids) - 1e-9
     assert of_group.plan_at(turned.plan, 0) == start.plan
     assert isinstance(next_kind(of_all, start.outcome), ShareDial)
+
+
+def test_providers_without_groups_have_only_a_floor(done):
+    provfair.export(done.outcome.run, table="candidates").write_csv("scores.csv")
+    provfair.export(done.outcome.run, table="providers").select("item", "provider").write_csv("links.csv")
+    start = Pipeline.of(
+        EditablePlan.of_table("scores", "scores.csv", {"providers": "links.csv"}).plain
+    ).completed()
+    dial = first_dial(start.outcome)
+    assert (
+        next_kind(dial, start.outcome).subject
+        == next_group(dial, start.outcome).subject
+        == "floor for each provider"
+    )
+    before, after = (own.provider_exposure for own in dial.turned(start, 0.5).outcome.evaluation.results)
+    assert before.min() < 0.5 / len(after) <= after.min() + 1e-9
+    assert dial.frontier_point(0) == dial.start

@@ -63,7 +63,10 @@ def test_a_trec_run_is_shown_as_it_is(saved):
 def test_side_tables(saved):
     previewer, path = Previewer(), saved("table", "user,item\n1,a\n")
     options = {"providers": saved("links", "item,author_id\na,7\n")}
-    assert "“Attribute table" in str(previewer.previews(path, "interactions", options)[1].problem)
+    assert previewer.previews(path, "interactions", options)[1].roles == {
+        "item": "item",
+        "author_id": "provider",
+    }
     options["attributes"] = saved("authors", "author_id,gender,country\n7,female,PT\n")
     assert "Several columns" in str(previewer.previews(path, "interactions", options)[2].problem)
     *_, authors = previewer.previews(
