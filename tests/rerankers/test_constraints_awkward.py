@@ -33,9 +33,15 @@ def test_the_unit_of_the_scores_does_not_matter():
     assert mean_score(SCORES * 1e300, **FLOORS) == pytest.approx(mean_score(SCORES, **FLOORS), abs=0.003)
 
 
+def test_tied_users_do_not_jump_past_a_floor_together():
+    scores = np.tile([2, 1], (100, 1))
+    lists = provfair.balance(scores, ["a", "b"], k=1, target={"b": 0.2}, at_least=True).lists
+    assert lists.sum() == 20
+
+
 def test_one_huge_user_does_not_excuse_a_wide_miss():
     traffic = np.append(1000, np.ones(499))  # the rare items get under a third of the exposure, or over two
-    with pytest.raises(UnreachableError, match="cannot reach the target"):
+    with pytest.raises(UnreachableError, match=r"cannot reach the target.*One user's list has 67%"):
         provfair.balance(SCORES, IS_RARE, k=1, target="equal", traffic=traffic)
 
 
@@ -101,3 +107,12 @@ def test_the_list_rules_hold_in_very_long_lists():
         assert len(set(row) - {-1}) == 1000
         assert np.bincount(row // 3).max() == 2
         assert len(set(row) - set(top)) <= 300
+
+
+def test_prices_settle_with_tiny_groups_and_unlabelled_items(data):
+    folder = data / "bookcrossing-authors"
+    run = provfair.prepare(
+        folder / "ratings.csv", providers=folder / "books.csv", by="gender", column="provider=author"
+    )
+    facts = provfair.rerank(provfair.train(run, backbone="svd"), provider_floor="0.2x").stages[-1].facts
+    assert facts["given_up"] < 1.1 * facts["least_given_up"]

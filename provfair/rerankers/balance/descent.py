@@ -223,7 +223,9 @@ class Descent:
         # A row that keeps missing on one side, by more than rounding to slots explains, needs longer steps.
         is_slow = (residuals * self._residuals > 0) & (np.abs(residuals) > np.abs(self._residuals) / 2)
         is_slow &= np.abs(residuals) > np.minimum(0.6 * self._slot, sizes / 2)
-        is_large = np.abs(residuals) > 2 * self._slot
+        # A share's range moves with its base, so with long steps it can swing ever wider around it.
+        is_growing = self.rows.is_share & (np.abs(residuals) > np.abs(self._residuals))
+        is_large = (np.abs(residuals) > 2 * self._slot) & ~is_growing
         factors = np.where(is_slow, 1.6, np.where((residuals * self._residuals == 0) | is_large, 1, 0.6))
         # A penalty that one slot makes as large as the price itself would block exchanges between users.
         level = np.minimum(np.abs(moved), self._largest) / self._scale

@@ -28,7 +28,8 @@ class GiniPrices:
         self._weights = gini_weights(n)
         self._scale, self._largest, self._slot = scale, largest, slot
         self._distance = max(index - bound, BAND)
-        self._ranks, self._previous = np.zeros(n), np.zeros(n)  # v ÷ λ, and the last pass's prices
+        self._ranks = np.zeros(n)  # v ÷ λ
+        self._previous: Floats = np.zeros(n)  # the last pass's prices
         self._gain, self._excess = 1.0, 0.0
         self.strength = 0.0
 

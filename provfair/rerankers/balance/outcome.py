@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 _MAX_MISS_OF_BOOSTS = 0.001
 _GROUPS_NAMED = 8
+_HUGE_LIST = 0.05
 _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDCG"}
 
 
@@ -44,9 +45,7 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     status = report.status
     if status == "unreachable":
         if not method.best_effort:
-            more = why_few_candidates(problem) if problem.run.factors is None else ""
-            advice = [*remedies(report), more, f"{option('best_effort', True)} returns the nearest lists."]
-            raise UnreachableError(" ".join(filter(None, [refusal(report), *advice])))
+            raise UnreachableError(" ".join([refusal(report), *remedies(report), *_advice(problem, solver)]))
         notes.append(refusal(report))
         constraints, solved = solver.nearest(solved)
         report = _report(problem, solver, solved)
@@ -74,6 +73,14 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
             summary += [f"Boosts: {first_few(shown, _GROUPS_NAMED)}."] if shown else []
     prices = solved.rows.described(solved.prices, constraints, solver.ranker.scale)
     return Outcome(solved.lists, facts, summary, notes, boosts, Solution(constraints, prices), brief, least)
+
+
+def _advice(problem: Problem, solver: Solver) -> Iterator[str]:
+    if (heaviest := solver.ranker.heaviest_list / solver.whole) > max(solver.one_list, _HUGE_LIST):
+        yield f"One user's list has {heaviest:.0%} of all exposure, which its slots cannot split any finer."
+    if problem.run.factors is None:
+        yield why_few_candidates(problem)
+    yield f"{option('best_effort', True)} returns the nearest lists."
 
 
 def _work_alone(solved: Solved) -> bool:

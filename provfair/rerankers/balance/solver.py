@@ -21,7 +21,7 @@ from provfair.rerankers.balance.ranges import anchored, for_credit, within_reach
 from provfair.rerankers.balance.ranker import Measured, Ranker
 from provfair.rerankers.balance.row_builder import rows_of
 from provfair.rerankers.balance.rows import MAX_MISS, Rows
-from provfair.rerankers.balance.search import PriceSearch
+from provfair.rerankers.balance.search import Point, PriceSearch
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.balance.widening import widened
 from provfair.rerankers.base import Problem
@@ -31,7 +31,8 @@ _WORK_FOR_SETTLING = 2e8  # candidates visited
 _FEWEST_PASSES, _MOST_PASSES = 12, 100
 _PASSES_BETWEEN_WIDENINGS = 4, 6, 10, 10, 10  # few at first, while prices lack the candidates that they need
 _MAX_CREDIT_ROUNDS = 10
-_TYPICAL_LISTS, _SMALL_SHARE = 2, 5e-4
+_MAX_GAP_OF_BOOSTS = 0.03  # of the utility given up
+_TYPICAL_LISTS, _SMALL_SHARE = 2, 5e-4  # the most that `one_list` counts for
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,10 +159,7 @@ class Solver:
             return self._by_descent(rows, prices)
 
         search = PriceSearch(self.ranker, rows, self.start, self._tick).run()
-        # With few users, the lists of exact boosts are better than others that come a little nearer.
-        lists_off = len(rows) if self._problem.prefers_boosts else 0.5
-        enough = max(MAX_MISS, lists_off / self.ranker.extent.users)
-        if search.best.miss <= enough and not search.is_infeasible:
+        if not search.is_infeasible and self._is_good_enough(rows, search.best):
             return self._by_boosts(rows, search.best.prices, search.best.boosts)
         if sample := self.ranker.sample:
             best = sample.measure(rows.of_item, rows.boosts(prices)).utility
@@ -170,6 +168,19 @@ class Solver:
             prices = on_sample.prices
         solved = self._by_descent(rows, prices)
         return replace(solved, is_infeasible=solved.is_infeasible or search.is_infeasible)
+
+    def _is_good_enough(self, rows: Rows, point: Point) -> bool:
+        """Whether the lists of these boosts need no descent. Tied users may jump past a bound together."""
+        users = self.ranker.extent.users
+        # With few users, the lists of exact boosts are better than others that come a little nearer.
+        enough = len(rows) / users if self._problem.prefers_boosts else min(0.5 / users, 1 / self.whole)
+        if point.miss > max(MAX_MISS, enough):
+            return False
+        if not rows.room.any():
+            return True
+        utility, one_slot = point.measured.utility, float(np.abs(point.prices).sum())
+        gap = self._dual(self.ranker, rows, point.prices, point.measured) - utility
+        return gap <= _MAX_GAP_OF_BOOSTS * (self.start.utility - utility) + one_slot
 
     def _by_boosts(self, rows: Rows, prices: Floats, boosts: Floats) -> Solved:
         ranker, measured = self.ranker.ranked_by(rows.of_item, boosts)
