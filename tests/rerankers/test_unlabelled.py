@@ -47,7 +47,7 @@ def test_a_target_that_only_unlabelled_items_could_meet_is_out_of_reach():
     scores = np.random.default_rng(0).random((1000, 3)) - np.arange(3)
     candidates = ranked_of(scores)
     candidates = candidates.keep((candidates.items < 2) | (candidates.slot_users() < 300))
-    with pytest.raises(provfair.UnreachableError, match=r"'b' 0\.300\d against 0\.3500"):
+    with pytest.raises(provfair.UnreachableError, match=r"'b' 30\.0\d% against 35\.00%"):
         provfair.rerank(run_of(one_hot([0, -1, 1]), candidates), k=1, target="b=0.35")
 
 

@@ -9,6 +9,7 @@ from itertools import count
 
 import numpy as np
 
+from provfair.rerankers.balance.dual import dual_value, proves_infeasible
 from provfair.core.errors import OptionError
 from provfair.core.progress import Update
 from provfair.core.spelling import option
@@ -179,13 +180,13 @@ class Solver:
         if not rows.room.any():
             return True
         utility, one_slot = point.measured.utility, float(np.abs(point.prices).sum())
-        gap = self._dual(self.ranker, rows, point.prices, point.measured) - utility
+        gap = dual_value(self.ranker, rows, self.whole, point.prices, point.measured) - utility
         return gap <= _MAX_GAP_OF_BOOSTS * (self.start.utility - utility) + one_slot
 
     def _by_boosts(self, rows: Rows, prices: Floats, boosts: Floats) -> Solved:
         ranker, measured = self.ranker.ranked_by(rows.of_item, boosts)
         lists, totals = ranker.final_lists(self._problem.candidates), rows.totals(measured.exposure)
-        most = self._dual(ranker, rows, prices, measured)
+        most = dual_value(ranker, rows, self.whole, prices, measured)
         return Solved(rows, lists, totals, measured.utility, prices, boosts, measured, most, 0 * prices)
 
     def _by_descent(self, rows: Rows, prices: Floats) -> Solved:
@@ -209,14 +210,14 @@ class Solver:
         boosts = rows.boosts(prices)
         # The descent's own lists would keep their ties as they are, which boosts alone cannot.
         at_prices = (self.ranker if rows.has_only_shares else descent.ranker).measure(rows.of_item, boosts)
-        most = self._dual(descent.ranker, rows, prices, at_prices)
+        most = dual_value(descent.ranker, rows, self.whole, prices, at_prices)
         if most > self.start.utility:  # prices that did not settle may bound less than none at all
-            most = min(most, self._dual(descent.ranker, rows, 0 * prices))
+            most = min(most, dual_value(descent.ranker, rows, self.whole, 0 * prices))
         descent.enforce()
         if most - descent.utility > 3 * descent.negligible and rows.max_gini is None:
             descent.trim()
             descent.enforce()  # shares may have drifted with the exposure of labelled items
-        is_infeasible = bool(descent.pressure.max() >= 1) and self._is_certificate(descent)
+        is_infeasible = bool(descent.pressure.max() >= 1) and proves_infeasible(descent)
         lists, totals = descent.ranker.final_lists(problem.candidates), descent.totals.copy()
         return Solved(
             rows,
@@ -229,23 +230,4 @@ class Solver:
             most,
             descent.pressure,
             is_infeasible,
-        )
-
-    def _dual(self, ranker: Ranker, rows: Rows, prices: Floats, at_prices: Measured | None = None) -> float:
-        """The dual function. Where the lists' rules make it hard to maximize, one of them is left out."""
-        links = self.constraints.catalog.providers
-        is_shared = links is not None and np.diff(links.links.indptr).max(initial=0) > 1
-        if ranker.rules.max_per_provider != NO_LIMIT and (is_shared or ranker.rules.max_changes != NO_LIMIT):
-            ranker, at_prices = replace(ranker, rules=ranker.rules._replace(max_per_provider=NO_LIMIT)), None
-        boosts = rows.boosts(prices)
-        exposure, utility = at_prices or ranker.measure(rows.of_item, boosts)
-        on_whole = rows.base_prices(prices)[1] + np.abs(prices) @ (rows.slack * rows.guards)
-        return float(utility + boosts @ exposure + on_whole * self.whole)
-
-    def _is_certificate(self, descent: Descent) -> bool:
-        """Whether far higher prices take the dual below the utility of any lists."""
-        prices = 1e3 * descent.prices_with_fines
-        return (
-            self._dual(descent.ranker, descent.rows, prices)
-            < -1.001 * descent.ranker.extent.widest * self.whole
         )
