@@ -9,7 +9,6 @@ from itertools import count
 
 import numpy as np
 
-from provfair.rerankers.balance.dual import dual_value, proves_infeasible
 from provfair.core.errors import OptionError
 from provfair.core.progress import Update
 from provfair.core.spelling import option
@@ -17,6 +16,7 @@ from provfair.data.arrays import Floats
 from provfair.data.constraints import Constraints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.descent import Descent
+from provfair.rerankers.balance.dual import dual_value, proves_infeasible
 from provfair.rerankers.balance.one_list import NO_LIMIT, indices_of
 from provfair.rerankers.balance.ranges import anchored, for_credit, within_reach
 from provfair.rerankers.balance.ranker import Measured, Ranker
