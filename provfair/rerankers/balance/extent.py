@@ -1,6 +1,6 @@
 """How far apart the candidates' utilities are, which sets the size of the solver's steps.
 
-Exports often mask an item with a score such as −1e9. That makes a *cliff*: one step down a user's ranking
+Arrays often mask an item with a score such as −1e9. That makes a *cliff*: one step down a user's ranking
 that dwarfs all the others, and says nothing about their size.
 """
 
