@@ -230,6 +230,12 @@ class ListColumns:
         if self.keys.has_requests and (user := self.keys.person or self.keys.user):
             tally["anonymous"] = table.cells[user].null_count()
         values |= self.extras.values(table, self.columns.options, tally)
+        if self.extras.pinned:
+            problem = (
+                "The row is pinned, and its score or item leaves it out. Give it an ordinary score, or "
+                "unpin it."
+            )
+            table.refuse(padding & (values["pinned"] >= 0), self.extras.pinned, problem)
         for name in self.hashed:
             values[HASHED + name] = table.cells[name].hash().to_numpy().astype(np.uint32)
         labels = {"item": items.only(~padding), **dict(self.extras.labels(table))}
