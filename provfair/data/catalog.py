@@ -1,6 +1,6 @@
 """The items, their providers and their groups."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -17,11 +17,13 @@ class Providers:
     Attributes:
         links: items × providers, with a 1 for each of an item's providers.
         names: what people call them, if a table said. One without a name has an empty text.
+        titles: what people call their items, by id.
     """
 
     ids: Sequence[str]
     links: Csr
     names: Sequence[str] | None = field(default=None, kw_only=True)
+    titles: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     @cached_property
     def items(self) -> Sparse:

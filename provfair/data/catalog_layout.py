@@ -35,6 +35,9 @@ def catalog_arrays(catalog: Catalog) -> dict[str, Any]:
         arrays |= {
             "provider_ids": ids_as_json(providers.ids),
             "provider_names": ids_as_json(providers.names) if providers.names else None,
+            "item_titles": ids_as_json([providers.titles.get(item, "") for item in catalog.items])
+            if providers.titles
+            else None,
             "item_providers_offsets": providers.links.indptr,
             "item_providers": providers.links.indices,
         }
@@ -50,7 +53,10 @@ def stored_catalog(stored: Stored, header: Mapping[str, Any]) -> Catalog:
         names = stored.ids("provider_names") if "provider_names" in stored else None
         require(names is None or len(names) == len(ids), "provider_names")
         links = stored.sparse("item_providers", (len(items), len(ids)))
-        providers = Providers(ids, links, names=names)
+        titles = stored.ids("item_titles") if "item_titles" in stored else []
+        require(len(titles) in (0, len(items)), "item_titles")
+        by_item = {item: title for item, title in zip(items, titles, strict=False) if title}
+        providers = Providers(ids, links, names=names, titles=by_item)
     catalog = Catalog(items, size, None, providers, chosen=tuple(texts(header.get("chosen", []))))
     first = [header["groups"] | {"partial": header.get("partial_catalog")}] if header["groups"] else []
     described = [*first, *header.get("further_groups", ())]

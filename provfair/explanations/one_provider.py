@@ -92,6 +92,7 @@ class ProviderExplanation:
         rank: their place by exposure, from 1, `among` all providers. None with no exposure.
         expected: their exposure if each of their items got what items of that popularity get.
         items: each item's listing now and in the baseline, most exposed first.
+        titles: of those items that have one.
         reasons: the parts of the change in exposure since the baseline. They add up to it.
     """
 
@@ -104,11 +105,13 @@ class ProviderExplanation:
     now: Listing
     baseline: Listing | None
     items: Mapping[str, tuple[Listing, Listing | None]]
+    titles: Mapping[str, str]
     reasons: Mapping[Reason, float]
 
     @classmethod
     def of(cls, asked: str, steps: Steps, baseline: Steps | None) -> "ProviderExplanation":
-        provider, name = _find(asked, [providers_of(own) for own in (steps, baseline) if own])
+        tables = [providers_of(own) for own in (steps, baseline) if own]
+        provider, name = _find(asked, tables)
         now, before = Holdings(steps, provider), Holdings(baseline, provider) if baseline else None
         ids = list(dict.fromkeys([*now.places, *(before.places if before else ())]))
         items = {item: (now.listing([item]), before.listing([item]) if before else None) for item in ids}
@@ -130,6 +133,7 @@ class ProviderExplanation:
             now=now.listing(ids),
             baseline=before.listing(ids) if before else None,
             items={item: items[item] for item in ids},
+            titles={item: own.titles[item] for own in tables[::-1] for item in ids if item in own.titles},
             reasons=_reasons(now, before) if before else {},
         )
 
@@ -137,7 +141,7 @@ class ProviderExplanation:
         """A row for each item."""
         columns = ("interactions", "candidate_slots", "slots", "mean_position", "exposure")
         return [
-            {"provider": self.id, "name": self.name, "item": item}
+            {"provider": self.id, "name": self.name, "item": item, "title": self.titles.get(item)}
             | {column: getattr(now, column) for column in columns}
             | {f"baseline_{column}": getattr(before, column) for column in columns[1:] if before}
             for item, (now, before) in self.items.items()

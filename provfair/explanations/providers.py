@@ -26,10 +26,9 @@ def providers_of(steps: Steps) -> Providers:
 
 
 def label_of(providers: Providers, number: int) -> str:
-    """A provider's name, or else their id."""
-    return (
-        providers.names[number] if providers.names is not None else ""
-    ) or f"provider {providers.ids[number]}"
+    """A provider's name, or else their id. An id of several words is a name."""
+    own, name = providers.ids[number], providers.names[number] if providers.names is not None else ""
+    return name or (own if " " in own else f"provider {own}")
 
 
 def group_labels(steps: Steps) -> dict[str, list[str]]:

@@ -149,7 +149,9 @@ class Advisor:
             and text not in earlier
         ):
             stage = self._rerank(self._is_out_of_reach(members), provider_floor=[*earlier, text])
-            purpose = f"Give {whom} at least {multiple:.0%} of an even share:"
+            is_aimed = any(groups and not own.is_free for groups, own in self.steps.system.context.pairs)
+            also = ", and each group its target" * is_aimed
+            purpose = f"Give {whom} at least {multiple:.0%} of an even share{also}:"
             yield self._remedy(purpose, [stage], "floors")
 
     @cached_property

@@ -167,6 +167,8 @@ def _providers_shown(explanation: Explanation) -> str:
     own = focus.survivors if focus else explanation.overall
     if own.providers_shown is None:
         return ""
+    if focus and own.providers["catalog"] == 1 and explanation.top_providers:
+        return f"All of its exposure goes to {explanation.top_providers[0][0]}."
     shown, known = own.providers["exposure"], count(own.providers["catalog"], "provider")
     text = f"{shown:,} of {'its ' * bool(focus)}{known} {'gets' if shown == 1 else 'get'} any exposure"
     text += f" ({own.providers_shown:.0%}{f', against {of_all:.0%} of all' if focus else ''})."

@@ -10,6 +10,7 @@ from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page
 from provfair_cli.render.units import POINTS, in_words, share
 
 _NOTICEABLE = 0.05
+_LONGEST_TITLE = 24  # in a terminal
 _REASONS: Mapping[Reason, tuple[str, str]] = {
     "items": ("fewer of their items are on offer", "more of their items are on offer"),
     "candidates": ("their items are candidates less often", "their items are candidates more often"),
@@ -53,6 +54,10 @@ def _amount(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}"
 
 
+def _times(value: float) -> str:
+    return count(round(value), "time")
+
+
 def _totals_table(explanation: Explanation, provider: ProviderExplanation) -> PageTable:
     sides = [own for own in (provider.baseline, provider.now) if own]
     columns = [
@@ -80,7 +85,11 @@ def _items_table(provider: ProviderExplanation, most: int | None) -> PageTable:
     rows = []
     for item, sides in islice(provider.items.items(), most):
         columns = [_columns(own) for own in reversed(sides) if own]
-        rows.append([Cell(item), *(Cell(" → ".join(own[key] for own in columns)) for key in keys)])
+        title = provider.titles.get(item, "")
+        if most and len(title) > _LONGEST_TITLE:
+            title = title[: _LONGEST_TITLE - 1] + "…"
+        name = (title if most else f"{title} ({item})") if title else item
+        rows.append([Cell(name), *(Cell(" → ".join(own[key] for own in columns)) for key in keys)])
     return PageTable(["Item", *keys], rows)
 
 
@@ -91,6 +100,8 @@ def _finding(explanation: Explanation, provider: ProviderExplanation) -> Iterato
         moved = f"{'fell' if change < 0 else 'rose'} from {share(before.exposure)} to {share(now.exposure)}"
         yield Heading(f"The exposure of {name} {moved}.", "bad" if change < 0 else "good")
         yield from _reasons(explanation, provider, change)
+        if now.slots != before.slots:
+            yield Line(f"Their items are shown {_times(now.slots)}, against {before.slots:,.0f} before.")
     else:
         same = "" if before is None else f", as in {explanation.baseline}"
         yield Heading(
@@ -124,6 +135,9 @@ def _standing(explanation: Explanation, provider: ProviderExplanation) -> Iterat
     elif now.candidate_slots == 0:
         yield "Their items are not among any user's candidates."
     else:
-        yield f"Their items never reach the top {explanation.k}."
+        tried = f"are candidates {_times(now.candidate_slots)}, but " if now.candidate_slots else ""
+        yield f"Their items {tried}never reach the top {explanation.k}."
+        if now.interactions:
+            yield f"The model learnt about them from {count(round(now.interactions), 'interaction')}."
     if provider.expected is not None and now.items:
         yield f"Equally popular items get {share(provider.expected) if provider.expected else 'none'}."

@@ -86,3 +86,23 @@ def test_a_name_must_fit_one_provider(asked, message):
 def test_a_table_without_providers_cannot_explain_one():
     with pytest.raises(InputError, match="No column says who provides"):
         explain(lists("axy"), **OPTIONS | {"providers": PROVIDERS.select("item", "gender")})
+
+
+def test_an_author_sees_their_titles_and_why_nothing_is_shown(cli, tmp_path):
+    PROVIDERS.with_columns(title=pl.Series(["Apples", None, *"WXYZ"])).write_csv(tmp_path / "p.csv")
+    lists("xa", "ya", "xb").write_csv(tmp_path / "scores.csv")
+    out = cli("explain scores.csv --providers p.csv -k 1 --provider 1").stdout
+    assert "Their items are candidates 3 times, but never reach the top 1." in out
+
+    cli("rerank scores.csv --providers p.csv -k 1 -o fair.npz")
+    items = explain(tmp_path / "fair.npz", provider="1").to_dict()["provider"]["items"]
+    assert {own["item"]: own["title"] for own in items} == {"a": "Apples", "b": None}
+    out = cli("explain fair.npz --provider 1").stdout
+    assert "Apples" in out
+    assert "Their items are shown 1 time, against 0 before." in out
+
+
+def test_another_spelling_of_the_provider_is_not_their_name():
+    books = PROVIDERS.select("item", "gender", correct_author="author_id", author=pl.lit("A MISPRINT"))
+    result = explain(lists("axy"), providers=books, column="provider=correct_author", provider="1")
+    assert result.provider.name is None

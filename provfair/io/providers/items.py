@@ -18,7 +18,7 @@ from provfair.io.providers.columns import GroupColumns, joining_columns, only_gr
 from provfair.io.providers.counts import links_of, numeric_counts, provider_counts, provider_groups
 from provfair.io.providers.joined import joined_values, refuse_joined
 from provfair.io.providers.labels import read_labels
-from provfair.io.providers.names import provider_names
+from provfair.io.providers.names import item_titles, provider_names
 from provfair.io.providers.one_table import LabelledItems
 from provfair.io.providers.table import Attribute, ItemTable
 from provfair.io.tables.columns import Columns, by_position
@@ -81,16 +81,17 @@ def _alone(own: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool) ->
     links = None if providers is None else links_of(items, providers)
     labels, label_notes = read_labels(table, own.labels, columns.options, provider)
     rows = LabelledItems(table, items, labels)
-    names = None
+    names = titles = None
     if provider and providers is not None:
         found = rows.with_providers(provider, providers, is_secondary)
         notes += [*label_notes, *rows.notes_on(found)]
-        names = provider_names(columns, provider, providers)
+        names, titles = provider_names(columns, provider, providers), item_titles(columns, items)
     else:
         found = rows.without_providers()
         notes += [*label_notes, *rows.check_unused_columns(columns, found, crosses)]
     found += _numbers(own, items)
-    return ItemTable(table.name, union(items), tuple(found), links, names, (columns.report(notes=notes),))
+    reports = (columns.report(notes=notes),)
+    return ItemTable(table.name, union(items), tuple(found), links, names, reports, titles)
 
 
 def _with_attributes(own: Wanted, attributes: Wanted) -> ItemTable:
@@ -123,7 +124,8 @@ def _with_attributes(own: Wanted, attributes: Wanted) -> ItemTable:
         columns.report(notes=[*own_notes, *rows.notes_on(of_items)]),
         attributes.columns.report(join.match.summary(), notes=[*join.match.notes(), *notes]),
     )
-    return ItemTable(columns.table.name, union(join.items), tuple(found), join.links, names, reports)
+    titles = item_titles(columns, join.items)
+    return ItemTable(columns.table.name, union(join.items), tuple(found), join.links, names, reports, titles)
 
 
 def _settle_columns(own: Wanted, key: str) -> None:

@@ -1,4 +1,4 @@
-"""The providers' names, where a table has them beside their ids."""
+"""The providers' names and the items' titles, where a table has them beside their ids."""
 
 import polars as pl
 
@@ -13,8 +13,10 @@ _NAMES = ("name", "fullname", "displayname")
 def provider_names(columns: Columns, key: str, providers: pl.Series) -> pl.DataFrame | None:
     """`provider` and `name`. `providers` are each row's list of them, from the column `key`."""
     table = columns.table
+    # `author` names an `author_id`, but is only another spelling of a `correct_author`.
+    fits = (2, 3) if fit(key, "provider") == 4 else (2,)
     possible = [
-        name for name in columns.free if fit(name, "provider") in (2, 3) and role_word(name) == role_word(key)
+        name for name in columns.free if fit(name, "provider") in fits and role_word(name) == role_word(key)
     ]
     if columns.kind == "attributes":  # Among items, a bare `name` is the item's.
         possible += [name for name in columns.free if name_key(name) in _NAMES or fit(name, "provider") == 2]
@@ -32,3 +34,14 @@ def provider_names(columns: Columns, key: str, providers: pl.Series) -> pl.DataF
         .group_by("provider")
         .agg(pl.min("name"))  # The order of the rows must not decide between two spellings.
     )
+
+
+def item_titles(columns: Columns, items: pl.Series) -> pl.DataFrame | None:
+    """`item` and `title`. `items` has each row's id."""
+    table = columns.table
+    for name in columns.free:
+        is_title = name_key(name) == "title" or fit(name, "item") == 2
+        if is_title and table.cells[name].dtype.base_type() in (pl.String, pl.Categorical):
+            rows = pl.DataFrame({"item": items, "title": table.texts(name)})
+            return rows.drop_nulls().group_by("item").agg(pl.min("title"))
+    return None

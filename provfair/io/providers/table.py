@@ -39,6 +39,7 @@ class ItemTable:
         items: every item that the table names, once.
         links: distinct rows of `item` and `provider`.
         names: `provider` and `name`.
+        titles: `item` and `title`.
     """
 
     name: str
@@ -47,6 +48,7 @@ class ItemTable:
     links: pl.DataFrame | None
     names: pl.DataFrame | None
     reports: tuple[TableReport, ...]
+    titles: pl.DataFrame | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +104,7 @@ class ProviderTable:
         old, new = catalog.providers, next(filter(None, (_providers(t, items) for t in self.tables)), None)
         are_same = new is None or (old is not None and list(old.ids) == list(new.ids))
         if new and old and are_same:
-            new = replace(new, names=new.names or old.names)
+            new = replace(new, names=new.names or old.names, titles=new.titles or old.titles)
         labelled = [
             replace(groups, of_providers=groups.of_providers if are_same else None)
             for groups in catalog.attributes
@@ -138,7 +140,8 @@ def _providers(table: ItemTable, items: pl.Series) -> Providers | None:
     cells = links["item"].to_numpy(), positions(links["provider"], ids)
     names = None if table.names is None else _of_each(ids, table.names)["name"].fill_null("").to_list()
     matrix = Csr.of(*cells, (len(items), len(ids)))
-    return Providers(ids.to_list(), matrix, names=names if any(names or ()) else None)
+    titles = {} if table.titles is None else dict(table.titles.iter_rows())
+    return Providers(ids.to_list(), matrix, names=names if any(names or ()) else None, titles=titles)
 
 
 def _of_each(providers: Iterable[str], rows: pl.DataFrame) -> pl.DataFrame:
