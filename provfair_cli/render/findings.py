@@ -7,6 +7,7 @@ from provfair.evaluation.result import Result
 from provfair.evaluation.slices.results import slice_name
 from provfair.evaluation.verdict import Check
 from provfair_cli.render.names import short_names
+from provfair_cli.render.slices import change_in_words, leading_change
 from provfair_cli.render.standing import FAR_BELOW, Standing, concentration, standings
 from provfair_cli.render.units import POINTS, in_words, share
 from provfair_cli.render.verdict import (
@@ -18,6 +19,7 @@ from provfair_cli.render.verdict import (
 )
 
 _GROUPS_NAMED = 5
+_NEARLY_ALL = 0.95  # of a target
 _FEW = 0.1  # the part of a group's providers that is few, if they have half of its exposure
 
 
@@ -46,11 +48,14 @@ def paragraphs(evaluation: Evaluation, with_accuracy: bool = True) -> Iterator[l
     place, is_one = evaluation.inputs.index(result), len(evaluation.inputs) == 1
     if in_slice := list(_failed_slice(evaluation, result)):
         yield in_slice
+    if change := leading_change(evaluation):
+        yield [change_in_words(change)]
     if not evaluation.by:
         yield [_providers_finding(result, evaluation.baseline)]
     attributes = evaluation.by_attribute() if evaluation.by else []
     for own in sorted(attributes, key=lambda own: _badness(own, own.inputs[place]), reverse=True):
-        where = ["overall"] * bool(in_slice) + [f"in {names[result.name]}"] * (not is_one)
+        where = ["overall"] * bool(in_slice) + ["over the whole log"] * bool(change)
+        where += [f"in {names[result.name]}"] * (not is_one)
         lead = ", ".join(where + [f"by {own.by}"] * (len(attributes) > 1))
         first, *rest = _attribute_findings(own, own.inputs[place])
         yield [_capitalized(f"{lead}, {first}" if lead else first, own.inputs[place]), *rest]
@@ -113,6 +118,8 @@ def _attribute_findings(evaluation: Evaluation, result: Result) -> Iterator[str]
     before = {own.name: own for own in earlier}
     fails = result in failing_results(evaluation)
     harmed = [own for own in now if own.is_harmed or (fails and own is now[0] and own.gap < 0)]
+    if not fails and _may_be_chance(result):
+        harmed = [own for own in harmed if own.ratio < _NEARLY_ALL]
     # A fix is told by the group that it helped, unless another is now worse off than that one was.
     was_worst = earlier[0] if earlier and earlier[0].is_harmed else None
     helped = next((own for own in now if was_worst and own.name == was_worst.name), None)
@@ -136,6 +143,12 @@ def _attribute_findings(evaluation: Evaluation, result: Result) -> Iterator[str]
     if fails and len(now) > 2 and now[-1].gap > max(-own.gap for own in now) + 1e-9:
         top = now[-1]
         yield f"{top.name} is furthest over its target: {share(top.exposure)} against {share(top.target)}."
+
+
+def _may_be_chance(result: Result) -> bool:
+    """Whether even the widest gap is within its interval of 0."""
+    interval = result.intervals.get("delta_e")
+    return interval is not None and interval[0] <= 0
 
 
 def _receives(own: Standing, before: Standing | None) -> str:

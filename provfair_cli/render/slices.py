@@ -32,10 +32,26 @@ def slice_elements(
     for result in [worst_input(evaluation)] if only_worst else evaluation.inputs:
         if result.slices:
             yield from _tables(evaluation, result, most)
-            changes = [change_in_words(change) for change in result.changes[:most_changes]]
+            changes = [change_in_words(change) for change in other_changes(evaluation, result, most_changes)]
             yield from (Line(text, "warning") for text in changes)
             if (rest := len(result.changes) - most_changes) > 0:
                 yield Line(f"JSON and CSV have {count(rest, 'smaller change')}.", "faint")
+
+
+def leading_change(evaluation: Evaluation) -> Change | None:
+    """Without a gate, the widest shift is the verdict if it lasts and leaves a gap wider than the total."""
+    result, *others = evaluation.inputs
+    if evaluation.gate or others or not result.changes:
+        return None
+    widest = result.changes[0]
+    is_last = all(own.since <= widest.since for own in result.changes if own.slice == widest.slice)
+    return widest if is_last and widest.after > max(widest.before, result.metrics["delta_e"] or 0) else None
+
+
+def other_changes(evaluation: Evaluation, result: Result, most: int) -> list[Change]:
+    """Of the `most` widest shifts, those that the verdict does not tell."""
+    leading = leading_change(evaluation)
+    return [own for own in result.changes[:most] if own is not leading]
 
 
 def by_slice(result: Result) -> list[tuple[SliceResult | None, list[SliceResult]]]:

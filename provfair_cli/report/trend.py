@@ -10,7 +10,7 @@ from provfair.evaluation.result import Result
 from provfair.evaluation.slices.changes import Change
 from provfair.evaluation.slices.results import SliceResult, slice_name
 from provfair_cli.render.page import MISSING, Cell, Heading, Line, PageTable, number
-from provfair_cli.render.slices import by_slice, change_in_words, periods_of
+from provfair_cli.render.slices import by_slice, change_in_words, leading_change, periods_of
 from provfair_cli.render.standing import standings
 from provfair_cli.render.units import POINTS, share
 from provfair_cli.report.charts import Axis, Curve, LineChart, Point
@@ -28,7 +28,8 @@ def widest_shifts(evaluation: Evaluation) -> list[str]:
     if len(evaluation.inputs) > 1 or not changes:
         return []
     same = (own for own in changes if (own.slice, own.attribute) == (changes[0].slice, changes[0].attribute))
-    return [" ".join(map(change_in_words, sorted(same, key=lambda own: own.since)))]
+    untold = [own for own in same if own is not leading_change(evaluation)]
+    return [" ".join(map(change_in_words, sorted(untold, key=lambda own: own.since)))] if untold else []
 
 
 def log_blocks(evaluation: Evaluation, result: Result) -> Iterator[Block]:

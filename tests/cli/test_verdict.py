@@ -87,3 +87,10 @@ def test_caveats_have_no_flag_or_metric_key():
         caveat
         == "Too small for this threshold to protect: Africa. Such a group passes with no exposure at all."
     )
+
+
+def test_a_large_group_that_is_short_by_chance_is_not_named():
+    shown = lists({"Africa": 2, "America": 695, "Asia": 102, "Europe": 201})
+    assert verdict_sentences(evaluated(shown)) == [
+        "Every group is within 0.50 percentage points of its target."
+    ]

@@ -14,7 +14,7 @@ from provfair_cli.render.evaluation import MARK, interval_legend, metrics_table,
 from provfair_cli.render.findings import caveats, gate_outcome, paragraphs
 from provfair_cli.render.groups import groups_table
 from provfair_cli.render.page import Element, Heading, Line, Page, PageTable
-from provfair_cli.render.slices import change_in_words
+from provfair_cli.render.slices import change_in_words, other_changes
 from provfair_cli.tui.panels.base import TextPanel, nothing_yet
 from provfair_cli.tui.state.history import lists_labels
 from provfair_cli.tui.state.outcome import PlanOutcome
@@ -42,7 +42,8 @@ class Metrics(TextPanel):
 
 
 def _verdict(outcome: PlanOutcome) -> Page:
-    evaluation, changes = outcome.evaluation, outcome.result.changes
+    evaluation = outcome.evaluation
+    changes = other_changes(evaluation, outcome.result, _CHANGES_SHOWN)
     page: list[Element] = [
         Heading(f"{'✓' if evaluation.passed else '✗'} {text}", "good" if evaluation.passed else "bad")
         for text in gate_outcome(evaluation)
@@ -51,7 +52,7 @@ def _verdict(outcome: PlanOutcome) -> Page:
     page += [Line(verdict.failure(evaluation, check), "bad") for check in failed[:_FAILURES_SHOWN]]
     (first, *more), *others = paragraphs(evaluation)
     page += [Line(first, "strong"), *(Line(" ".join(own)) for own in (more, *others) if own)]
-    page += [Line(change_in_words(change), "warning") for change in changes[:_CHANGES_SHOWN]]
+    page += [Line(change_in_words(change), "warning") for change in changes]
     page += [Line(text, "warning") for text in caveats(evaluation)]
     page += [Line(f"! {note}", "warning") for note in _warnings(outcome)[-_NOTES_SHOWN:]]
     if outcome.before and (outcome.other_model or outcome.plan.is_audit):
