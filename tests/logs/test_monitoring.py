@@ -14,6 +14,7 @@ from benchmarks.monitoring import rates
 from benchmarks.simulated_log import Traffic
 from provfair import InputError, OptionError
 from provfair.metrics.estimate import Estimate, Share, t_quantile
+from provfair_cli.render.findings import paragraphs
 from tests.conftest import ROOT
 from tests.logs.oracle import PROVIDERS, evaluate, measure
 
@@ -166,3 +167,28 @@ def test_a_slice_without_a_value_is_counted_as_too_small(fair):
     checks = {own["slice"]["market"]: own for own in gate.to_dict()["checks"] if own["slice"]}
     assert (checks["de"]["value"], checks["de"]["too_small"]) == (None, True)
     assert not checks["fr"]["too_small"]
+
+
+@pytest.mark.parametrize(("last_day", "leads"), [(12, True), (8, False)])
+def test_a_lasting_shift_is_the_verdict(fair, last_day, leads):
+    log = men_only(fair, (pl.col("market") == "de") & DAY.is_between(6, last_day))
+    (first, *_), *_ = paragraphs(evaluate(log, slice="market", over="day"))
+    assert first.startswith("In market=de") == leads
+
+
+def test_the_request_that_is_offered_leaves_the_time_free(fair):
+    log = fair.rename({"request_id": "page_view_id", "position": "tile_index"})
+    with pytest.raises(InputError, match="request=page_view_id"):
+        evaluate(log, over="day")
+
+
+def test_shuffled_rows_are_not_taken_in_order_beside_an_index(fair):
+    log = fair.rename({"position": "tile_index"})
+    expected = evaluate(fair).results[0].metrics["delta_e"]
+    assert evaluate(log).results[0].metrics["delta_e"] == pytest.approx(expected)
+    shuffled = log.sample(fraction=1, shuffle=True, seed=0)
+    with pytest.raises(InputError, match="'tile_index' could order the lists"):
+        evaluate(shuffled)
+    assert evaluate(shuffled, column="rank=tile_index").results[0].metrics["delta_e"] == pytest.approx(
+        expected
+    )

@@ -11,7 +11,7 @@ from provfair.core.text import quoted
 from provfair.data.arrays import Ints
 from provfair.io.blocks.table import EncodedRows
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import Role, could_order, fit, is_final_score
+from provfair.io.tables.names import Role, could_order, fit, is_final_score, may_number_slots
 from provfair.io.tables.numbers import are_numbers, loose_numbers
 from provfair.io.tables.times import are_times
 
@@ -20,6 +20,7 @@ _STEP = _VALUE.diff().over("user")
 _ROWS_SAMPLED = 20_000
 # Fewer neighbouring rows than this may all stand in one direction by chance.
 _STEPS_FOR_A_TREND = 4
+_LENGTH_PER_ROW_SEEN = 3
 
 
 def order_columns(columns: Columns, user: str, item: str) -> dict[Role, str | None]:
@@ -66,6 +67,8 @@ def refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Rol
         if could_order(name) and are_numbers(table, name) and not are_times(table, name)
     ]
     is_plain = scores is None or ("score" in named and fit(scores, "score") == 3)
+    if not named.keys() & {"rank", "score", "distance"} and columns.chosen("rank") is None:
+        alternatives += [name for name in columns.free if _numbers_shuffled_slots(columns, lists, name)]
     if "rank" in named or (is_plain and not alternatives):
         return
     if scores:
@@ -73,8 +76,24 @@ def refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Rol
             _refuse_reversed(columns, lists, "score" if "score" in named else "distance", scores)
         lists = lists.sort("score", descending=True, maintain_order=True)
     for name in alternatives:
-        values = loose_numbers(table.cells[name].gather(lists["row"]))
-        _refuse_alternative(columns, lists.select("user", value=values).drop_nulls("value"), name, named)
+        _refuse_alternative(columns, _values(columns, lists, name), name, named)
+
+
+def _values(columns: Columns, lists: pl.DataFrame, name: str) -> pl.DataFrame:
+    values = loose_numbers(columns.table.cells[name].gather(lists["row"]))
+    return lists.select("user", value=values).drop_nulls("value")
+
+
+def _numbers_shuffled_slots(columns: Columns, lists: pl.DataFrame, name: str) -> bool:
+    """Whether a column that is named like an id counts each list's items, in another order than the rows."""
+    if not (may_number_slots(name) and are_numbers(columns.table, name)):
+        return False
+    values = _values(columns, lists, name)
+    if not (_steps(values) < 0).any() or not _are_whole(values["value"]) or values.is_duplicated().any():
+        return False
+    # A chunk of a shuffled table has only a part of each list.
+    longest = pl.len().over("user").max()
+    return bool(values.select((_VALUE.min() <= 1) & (_VALUE.max() < _LENGTH_PER_ROW_SEEN * longest)).item())
 
 
 def _refuse_reversed(columns: Columns, lists: pl.DataFrame, role: Role, name: str) -> None:

@@ -24,7 +24,7 @@ from provfair.io.lists.masks import extremes, mask_limit
 from provfair.io.lists.numbers import checked, read_role
 from provfair.io.lists.order_columns import order_columns, rank_column, refuse_other_order, sampled_lists
 from provfair.io.tables.columns import Columns, TableReport, by_position
-from provfair.io.tables.names import Role, words_of
+from provfair.io.tables.names import Role, ends_like_id, fit, words_of
 from provfair.io.tables.numbers import are_numbers, decimal_mark
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
@@ -148,7 +148,15 @@ class ListColumns:
         return [] if self.keys.by_row else [*self.columns.free, *timed]
 
     def split_by(self, column: str) -> str:
-        """The choice of column with which each value of this one has its own lists."""
+        """The choice of column with which each value of this one has its own lists.
+
+        A time may be needed as the time, so an unused id that goes with it is offered in its place.
+        """
+        cells = self.columns.table.cells
+        for name in filter(ends_like_id, self.columns.free if fit(column, "time") else ()):
+            if cells.n_unique([name, column]) == cells[name].n_unique() < len(cells):
+                column = name
+                break
         known = [name for name, role in self.columns.roles.items() if role == "request"]
         return quoted("request=" + "+".join([*known, column]))
 

@@ -177,6 +177,10 @@ def names_request(name: str) -> bool:
     return key in ("request", "req", "slate") or (fit(name, "request") == 4 and key.endswith(("id", "key")))
 
 
+def ends_like_id(name: str) -> bool:
+    return _ends_in(words_of(name), "id uuid key")
+
+
 def is_stamp(name: str) -> bool:
     """As `logged_at` and `event_id`, which differ each time that something is logged."""
     is_id = re.fullmatch(r"(event|impression|message|log|row)(id|uuid|key)|uuid|offset", name_key(name))
@@ -234,6 +238,12 @@ def could_order(name: str) -> bool:
     return could_time(name) and not (
         fit(name, "time") == 3 or may_be_duration(name) or is_feedback_flag(name)
     )
+
+
+def may_number_slots(name: str) -> bool:
+    """As `tile_index` and `card_no`, which only their content tells from ids."""
+    is_known = is_row_numbers(name) or any(fit(name, role) > 1 for role in ("user", "provider", "request"))
+    return not is_known and _ends_in(words_of(name), "index idx no nr number")
 
 
 def could_rate(name: str) -> bool:
