@@ -14,7 +14,7 @@ def test_the_lists_fail_the_gate_and_the_reranked_scores_pass_it(examples, cli):
     failed = cli(f"evaluate lists.csv {GATE}")
     assert failed.returncode == 1
     assert "female receives" in failed.stdout
-    assert "against a target of 30.0%" in failed.stdout
+    assert "its target of 30.00%" in failed.stdout
 
     assert cli("rerank scores.csv --providers providers.csv -o fair.csv").returncode == 0
     assert cli(f"evaluate fair.csv {GATE}").returncode == 0
@@ -57,3 +57,17 @@ def test_the_workflows_gate_fails_the_job_and_writes_its_summary(examples, shell
     assert "fails delta_e<=0.01" in result.stderr
     assert (examples / "summary.md").read_text().startswith("### ✗ Gate failed")
     assert (examples / "report.html").exists()
+
+
+def test_a_policy_or_a_run_in_the_wrong_place_is_named(examples, cli):
+    cli("rerank scores.csv --providers providers.csv --save-policy policy.json -o fair.npz")
+    assert "is a policy" in cli("inspect policy.json").stderr
+    assert "is a policy" in cli("evaluate lists.csv --providers policy.json").stderr
+    assert "--table providers" in cli("evaluate lists.csv --providers fair.npz").stderr
+
+
+def test_apply_reports_the_smaller_group_and_one_gap(examples, cli):
+    cli("rerank scores.csv --providers providers.csv --save-policy policy.json -o fair.csv")
+    said = cli("apply policy.json scores.csv -o served.csv").stderr
+    assert "female: exposure" in said
+    assert "past the bounds" not in said

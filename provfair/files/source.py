@@ -26,6 +26,7 @@ NOT_DATA = re.compile(
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 PARQUET_SIGNATURE = b"PAR1"
+POLICY_KIND = "provfair-policy"
 _HEAD_BYTES = 64
 _CHUNK_BYTES = 2**22
 
@@ -56,6 +57,10 @@ class Input:
         """Runs are told from tables by their content, never by their name."""
         head = self._head()  # the first member's name is there even when the archive is cut off
         return head.startswith(ZIP_SIGNATURE) and b".npy" in head
+
+    @property
+    def is_policy(self) -> bool:
+        return f'"{POLICY_KIND}"'.encode() in self._head()
 
     def starts_with(self, signature: bytes) -> bool:
         return self._head().startswith(signature)

@@ -72,8 +72,8 @@ class Payers:
             return []
         facts, mostly = self.facts(), int(self.sums[:, _MOSTLY_CHANGED].sum())
         lines = [
-            f"Who pays: {count(mostly, 'list')} ({share(facts['lists_mostly_changed'])}) lost most of their "
-            "items."
+            f"Who pays: {count(mostly, 'list')} ({share(facts['lists_mostly_changed'])}) lost most of "
+            f"{'its' if mostly == 1 else 'their'} items."
         ]
         for name, bound in (("light", "up to"), ("heavy", "over")):
             if own := facts.get(f"{name}_users"):

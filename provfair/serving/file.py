@@ -12,11 +12,11 @@ from provfair.core.errors import InputError
 from provfair.core.limits import MAX_POLICY_BYTES
 from provfair.core.spelling import option
 from provfair.files.atomic import atomic_write
+from provfair.files.source import POLICY_KIND as KIND
 from provfair.serving.document import DamagedError, Document, Fields
 
 Result = TypeVar("Result")
 
-KIND = "provfair-policy"
 FORMAT = 1
 
 _LIMIT = f"the limit of {MAX_POLICY_BYTES >> 20} MiB for a policy"

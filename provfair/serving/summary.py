@@ -27,11 +27,18 @@ def summary(status: Document, most_groups: int = _GROUPS_SHOWN) -> Iterator[str]
 def _shares(own: Document, most_groups: int) -> Iterator[str]:
     if own["delta_e"] is None:
         return
-    beyond = f", of which {POINTS.text(own['miss'])} is past the bounds" * (own["miss"] != own["delta_e"])
-    yield f"By {own['name']}, ΔE is {POINTS.text(own['delta_e'])}{beyond}."
-    by_gap = sorted(own["groups"].items(), key=lambda pair: pair[1]["delivered"] - pair[1]["target"])
-    for label, group in by_gap[:most_groups]:
+    gap, miss = POINTS.text(own["delta_e"]), POINTS.text(own["miss"])
+    beyond = f", of which {miss} is past the bounds" * (miss != gap)
+    yield f"By {own['name']}, ΔE is {gap}{beyond}."
+    # The smaller of two groups says it all. Of more, the one with least of its target comes first.
+    groups = list(own["groups"].items())
+    groups.sort(key=lambda pair: pair[1]["target"] if len(own["groups"]) == 2 else _part_of_target(pair[1]))
+    for label, group in groups[:most_groups]:
         yield f"{label}: exposure {share(group['delivered'])}, target {share(group['target'])}"
+
+
+def _part_of_target(group: Document) -> float:
+    return float(group["delivered"] / group["target"]) if group["target"] else float("inf")
 
 
 def notes(status: Document) -> Iterator[str]:

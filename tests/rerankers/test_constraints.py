@@ -95,7 +95,7 @@ def test_a_pinned_item_stays_even_if_seen_and_counts_as_exposure():
     assert lists_of(scores, target="female=0.25", attention="1,1", train=seen) == ["da", "ab"]
     with pytest.raises(InputError, match="pinned past the end"):
         lists_of(scores.with_columns(pl.col("pinned") * 3), k=2)
-    with pytest.raises(InputError, match="row 4.*pinned, and its score"):
+    with pytest.raises(InputError, match=r"row 4.*pinned, and its score"):
         lists_of(scores.with_columns(score=pl.when(pl.col("pinned") > 0).then(-1e9).otherwise("score")), k=2)
     with pytest.raises(OptionError, match="cannot keep pinned"):
         lists_of(scores, target=None, method="far")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import polars as pl
 
 from provfair.core.errors import InputError
+from provfair.core.spelling import option
 from provfair.files.source import Input
 from provfair.io.tables import content, frames, workbook
 from provfair.io.tables.columns import PAIR_KINDS, Kind
@@ -44,7 +45,14 @@ class Slice(NamedTuple):
 def file_slices(source: Input, options: TableOptions, kind: Kind) -> Iterator[Slice]:
     """The rows of a file or of a pipe's bytes."""
     if source.is_run:
-        raise InputError(f"{source.name} is a run, where a table is needed. `provfair export` writes one.")
+        table = f", with {option('table', 'providers')}" if kind == "providers" else ""
+        raise InputError(
+            f"{source.name} is a run, where a table is needed. `provfair export` writes one{table}."
+        )
+    if source.is_policy:
+        raise InputError(
+            f"{source.name} is a policy, where a table is needed. Only `provfair apply` reads one."
+        )
     if workbook.is_workbook(source):
         text, sheet = workbook.as_csv(source, options.sheet, kind)
         as_text = replace(options, separator=",", encoding=None)
