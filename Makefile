@@ -14,6 +14,7 @@ demo: export PATH := $(abspath $(BIN)):$(PATH)
 demo: $(VENV)/.core
 	@mkdir -p demo && cp examples/data/*.csv demo/
 	@cd demo && sh ../examples/demo.sh
+	@printf '\nThe files are in demo/: open demo/report.html. For the provfair command, run: . %s/activate\n' '$(BIN)'
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q -n auto
@@ -47,6 +48,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.core: pyproject.toml | $(BIN)/python
+	@echo 'Installing provfair in $(VENV). This takes a minute or two, the first time only.'
 	$(BIN)/python -m pip install -q -e .
 	@touch $@
 

@@ -11,7 +11,7 @@ run() {
   provfair "$@" || [ $? -eq 1 ]  # 1 is a failed gate, which two of the steps are meant to show
 }
 
-step "Audit"
+step "Audit: these lists are unfair, so the gate should fail"
 run evaluate lists.csv --providers providers.csv --max-delta-e 0.01
 
 step "Explain"
@@ -25,5 +25,5 @@ run evaluate fair.csv --baseline lists.csv --providers providers.csv --test test
 step "Serve"
 run apply policy.json scores.csv -o served.csv
 
-step "Monitor"
+step "Monitor: one market of this log goes wrong, so the gate should fail"
 run evaluate log.csv --providers providers.csv --slice market --over day --max-delta-e 0.05 --report report.html
