@@ -26,6 +26,9 @@ def test_a_run_in_memory_takes_no_options_about_files():
         "target",
         "group",
         "attention",
+        "traffic",
+        "exclude",
+        "sortable_scores",
     ]
     assert not {"compare", "baseline", "cluster"} & {p.name for p in options_on_run("evaluate")}
 

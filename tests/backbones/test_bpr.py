@@ -65,7 +65,7 @@ def test_auto_lands_on_a_target_above_or_below_the_plain_exposure(share):
     assert metric(steered, "delta_e", target=target) <= 0.002 < metric(plain(), "delta_e", target=target)
     assert metric(steered, "ndcg") > 0.85 * metric(plain(), "ndcg")
     assert not steered.stages[-1].notes
-    assert f"{metric(steered, 'delta_e', target=target):.4f}" in steered.stages[-1].summary[-1]
+    assert f"{100 * metric(steered, 'delta_e', target=target):.2f} pp" in steered.stages[-1].summary[-1]
 
 
 def test_auto_lands_with_several_groups_and_shared_and_unlabelled_items():
@@ -140,4 +140,4 @@ def test_a_fixed_lambda_that_leaves_a_group_short_says_so():
     trained = train(unfair_run(), lambda_=0.01, epochs=3)
     exposure = evaluate(trained).results[-1].groups["minority"]["exposure"]
     (note,) = (note for note in trained.stage("train").notes if "--lambda auto" in note)
-    assert float(note.split("'minority' with ")[1][:6]) == pytest.approx(exposure, abs=0.02)
+    assert float(note.split("'minority' with ")[1].partition("%")[0]) / 100 == pytest.approx(exposure, abs=0.02)

@@ -42,7 +42,7 @@ def test_auto_steers_every_attribute_under_the_attention_and_traffic_that_were_g
     stage = steered.stage("train")
     assert all(after < before / 2 for before, after in zip(gaps(plain), gaps(steered), strict=True))
     assert stage.history[stage.best_epoch - 1]["delta_e"] == pytest.approx(max(gaps(steered)))
-    assert stage.summary[-1].endswith(f"ΔE over all users is {max(gaps(steered)):.4f}.")
+    assert stage.summary[-1].endswith(f"ΔE over all users is {100 * max(gaps(steered)):.2f} pp.")
     assert [aim.by for aim in stage.aims] == [groups.by for groups in run.attributes()]
     assert stage.k == 4
 
