@@ -140,4 +140,6 @@ def test_a_fixed_lambda_that_leaves_a_group_short_says_so():
     trained = train(unfair_run(), lambda_=0.01, epochs=3)
     exposure = evaluate(trained).results[-1].groups["minority"]["exposure"]
     (note,) = (note for note in trained.stage("train").notes if "--lambda auto" in note)
-    assert float(note.split("'minority' with ")[1].partition("%")[0]) / 100 == pytest.approx(exposure, abs=0.02)
+    assert float(note.split("'minority' with ")[1].partition("%")[0]) / 100 == pytest.approx(
+        exposure, abs=0.02
+    )

@@ -64,5 +64,6 @@ def test_the_command_says_so(tmp_path, cli):
     for format in ("table", "json"):
         result = cli(f"evaluate {tmp_path / 'run.npz'} -k 1 --max-delta-e 0.05 --format {format}")
         assert (
-            "if all their items were a, delta_e<=0.05 would fail with 11.67 pp" in result.stdout + result.stderr
+            "if all their items were a, delta_e<=0.05 would fail with 11.67 pp"
+            in result.stdout + result.stderr
         )

@@ -15,7 +15,7 @@ from provfair.data.constraints import Constraints, ListRules
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.first_lists import RuleFaults
 from provfair.rerankers.base import Problem
-from provfair.rerankers.merging import joined
+from provfair.rerankers.merging import joined, listed_pairs
 from provfair.rerankers.unseen import map_unseen_scores, seen_pairs
 from provfair.runtime.jit import lean_kernel
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from provfair.rerankers.balance import Balance
 
 _BEST_PER_SLOT, _BEST_OF_GROUP_PER_SLOT = 4, 2  # spare ones, for items that several providers share
+_SPARE = 3
 
 
 def with_other_providers(problem: Problem, constraints: Constraints) -> Problem:
@@ -58,10 +59,34 @@ def with_other_providers(problem: Problem, constraints: Constraints) -> Problem:
         return users[rows], items.astype(np.int32), allowed[rows, items]
 
     candidates = problem.candidates
-    blocks = map_unseen_scores(of_block, problem, np.flatnonzero(candidates.lengths), seen_pairs(problem))
+    lacking = _lacking_users(listed_pairs(candidates, problem.run.shape[1]), constraints, most, problem.k)
+    if not len(lacking):
+        return problem
+    blocks = map_unseen_scores(of_block, problem, lacking, seen_pairs(problem))
     users, items, scores = map(np.concatenate, zip(*blocks, strict=True))
     more = Ranked(offsets_of(np.bincount(users, minlength=candidates.n_users)), items, scores)
     return replace(problem, candidates=joined(candidates, more, problem.run.shape[1]))
+
+
+def _lacking_users(listed: Sparse, constraints: Constraints, most: int, k: int) -> Ints:
+    """Those whose stored candidates leave little choice under the rule. Scoring everyone takes long."""
+    assert constraints.catalog.providers is not None
+    links, by_item = constraints.catalog.providers.items, listed.tocsc()
+    n_providers = np.diff(links.indptr)
+    split = scipy.sparse.diags_array(1 / np.maximum(n_providers, 1)) @ links
+
+    def usable(items: Ints) -> Floats:
+        own = by_item[:, items]
+        return np.asarray((own @ split[items]).minimum(most).sum(axis=1) + own @ (n_providers[items] == 0))
+
+    is_lacking = usable(np.arange(listed.shape[1])) < _SPARE * k
+    for bounds in constraints.shares:
+        by_group = bounds.groups.parts.tocsc()
+        for items, share in zip(
+            np.split(by_group.indices, by_group.indptr[1:-1]), bounds.target.shares, strict=True
+        ):
+            is_lacking |= usable(items) < np.minimum(by_item[:, items].sum(axis=1), k * share + 1) - 1e-6
+    return np.flatnonzero(is_lacking & (np.diff(listed.indptr) > 0))
 
 
 def _members(attributes: list[Sparse]) -> Iterator[Ints]:

@@ -101,16 +101,18 @@ def _offer_block(
     for row, user in enumerate(users):
         for slot in range(known[0][user], known[0][user + 1]):
             scores[row, known[1][slot]] = -np.inf
-        own = n_items + user
-        for item in range(scores.shape[1]):
-            surplus = utilities[row, item] + boosts[item] - thresholds[user]
-            if (surplus > least[item] or surplus > least[own]) and scores[row, item] > -np.inf:
+        own, threshold, values = n_items + user, thresholds[user], utilities[row]
+        bar = least[own]
+        for item in range(len(values)):
+            surplus = values[item] + boosts[item] - threshold
+            if surplus > min(least[item], bar) and scores[row, item] > -np.inf:
                 # A heavy user gives an item more than it needs, and pays for all of it.
                 wasted = max(sizes[0][user] * sizes[1][item] - 1, 0) * max(boosts[item] - surplus, 0)
                 for heap, key in ((item, surplus - wasted), (own, surplus)):
                     if key > least[heap]:
                         lowest = _push(heaps, heap, key, user * n_items + item, scores[row, item])
                         least[heap] = max(least[heap], lowest)
+                bar = least[own]
         # As if the user took what beats their list. Without this, all users would ask for the same few items.
         for entry in range(heaps[0][own], heaps[0][own + 1]):
             if heaps[1][entry] > 0:
