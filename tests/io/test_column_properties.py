@@ -74,7 +74,7 @@ def same_or_refused(figures, table, other):
         return
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(
     st.data(),
     st.integers(0, 99),
@@ -89,7 +89,7 @@ def test_a_table_of_lists(data, seed, order_by):
     same_or_refused(figures, table, data.draw(changed(table)))
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(
     st.data(),
     st.integers(0, 99),

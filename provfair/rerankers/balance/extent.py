@@ -14,7 +14,7 @@ from provfair.data.ranked import Ranked
 from provfair.runtime.jit import lean_kernel
 from provfair.runtime.storage import ArrayBuilder, Storage
 
-_USERS_FOR_SCALE = 2**9
+_RUNS_FOR_SCALE, _USERS_PER_RUN = 32, 16
 _USERS_AT_ONCE = 2**15
 _CLIFF = 30  # times the user's other steps together
 
@@ -41,7 +41,9 @@ def scale_of(candidates: Ranked) -> float:
     """The standard deviation of a typical user's best utilities, cliffs aside. It is 0 if they all tie."""
     offsets, utilities = candidates.offsets, candidates.scores
     assert utilities is not None
-    users = np.unique(np.linspace(0, len(offsets) - 2, _USERS_FOR_SCALE).astype(np.int64))
+    # In a few runs, since each place that is read in a mapped file may bring megabytes into memory.
+    firsts = np.linspace(0, len(offsets) - 1, _RUNS_FOR_SCALE, endpoint=False).astype(np.int64)
+    users = np.unique((firsts[:, None] + np.arange(_USERS_PER_RUN)).clip(max=len(offsets) - 2))
     starts, lengths = offsets[users, None], (offsets[users + 1] - offsets[users])[:, None]
     starts, lengths = starts[lengths[:, 0] > 1], lengths[lengths[:, 0] > 1]
     depths = np.arange(SPREAD_DEPTH)
