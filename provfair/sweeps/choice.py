@@ -13,7 +13,7 @@ from provfair.evaluation.context import EvaluationContext
 from provfair.evaluation.gate import Gate, Verdict
 from provfair.pipeline.frontier import TradeOff, pareto_front
 from provfair.sweeps.result import Point, column_of
-from provfair.sweeps.rules import SweepRules
+from provfair.sweeps.rules import SweepRules, is_on_test_accuracy
 from provfair.sweeps.trial import Trial
 
 Lists = Literal["choice", "test"]
@@ -75,7 +75,10 @@ class SettingChecker:
         final_gate = _only(self.rules.of_evaluate, needs_test=False)
         for point in points:
             try:
-                failures = [*self._failures(self.rules.gate, point, "choice"), *self._in_columns(point)]
+                failures = [
+                    *self._failures(self.rules.gate, point, "choice"),
+                    *self._in_columns(point, on_test=False),
+                ]
                 final = [] if failures else self._failures(final_gate, point, "test")
                 notes = [f"In its final lists it {failure}." for failure in final]
             except InputError as error:
@@ -90,7 +93,8 @@ class SettingChecker:
 
     def test_failures(self, chosen: Point) -> list[str]:
         """How it fails the rules that name test accuracy. They must not choose, so only it is checked."""
-        return self._failures(_only(self.rules.final, needs_test=True), chosen, "test")
+        failures = self._failures(_only(self.rules.final, needs_test=True), chosen, "test")
+        return [*failures, *self._in_columns(chosen, on_test=True)]
 
     def notes_on_no_choice(self, points: Sequence[Point]) -> Iterator[str]:
         """Explain why nothing was chosen, when the final lists' metrics seem to pass."""
@@ -123,10 +127,11 @@ class SettingChecker:
         failed = (check for verdict in verdicts for check in verdict.checks if not check.passed)
         return list(dict.fromkeys(f"fails {check.text} with {check.value:.6g}" for check in failed))
 
-    def _in_columns(self, point: Point) -> Iterator[str]:
+    def _in_columns(self, point: Point, on_test: bool) -> Iterator[str]:
         """The baseline keeps all of its score, so it stands for 1."""
         seeds = [replace(point, trials=[trial]).columns for trial in point.trials]
-        for rule in self.rules.columns if seeds else ():
+        rules = [rule for rule in self.rules.columns if is_on_test_accuracy(rule) == on_test]
+        for rule in rules if seeds else ():
             for columns in seeds if rule.metric in seeds[0] else [point.columns]:
                 if (value := columns.get(rule.metric)) is None:
                     raise InputError(

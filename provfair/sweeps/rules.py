@@ -58,6 +58,12 @@ class SweepRules:
         return replace(self.gate, rules=[*self.gate.rules, *self.final.rules])
 
 
+def is_on_test_accuracy(rule: Rule) -> bool:
+    """Whether a rule on a column reads the test split, and so must not choose a setting."""
+    parts = _COLUMN.fullmatch(rule.text)
+    return bool(parts and parts[1] and parts[3] in METRICS and METRICS[parts[3]].needs_test)
+
+
 def _column_rule(parts: re.Match[str], seeds: int) -> Rule:
     text, comparison = parts[0], parts[5]
     try:
@@ -68,11 +74,6 @@ def _column_rule(parts: re.Match[str], seeds: int) -> Rule:
         raise OptionError(
             f"The rule {text} is about a standard deviation over seeds. It needs {option('seeds')} of 2 or "
             "more, and a number as its threshold."
-        )
-    if parts[1] and parts[3] in METRICS and METRICS[parts[3]].needs_test:
-        raise OptionError(
-            f"The rule {text} would let the test split choose a setting. Write {text.removeprefix(TEST)} "
-            "for the validation split."
         )
     if rule.holds(0, rule.constant) and ">" in rule.comparison and rule.factor is None:
         raise OptionError(f"The rule {text} could never fail. Give a threshold above 0.")

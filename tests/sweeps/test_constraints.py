@@ -72,11 +72,17 @@ def test_a_rule_on_test_accuracy_can_fail_the_gate_but_never_chooses(trained):
     assert (result.chosen.settings, result.passed) == (best.settings, False)
 
 
+def test_a_rule_on_the_deviation_of_test_accuracy_judges_the_choice_without_making_it(trained):
+    options = {"vary": ["train.epochs=1,2"], "seeds": 2}
+    loose, tight = (provfair.sweep(trained, require=[f"test_ndcg_sd<{n}"], **options) for n in (0.9, 1e-12))
+    assert tight.chosen.settings == loose.chosen.settings
+    assert (loose.passed, tight.passed) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"require": ["ndcg_sd<0.1"]}, "needs --seeds"),
-        ({"require": ["test_ndcg_sd<0.1"], "seeds": 2}, "let the test split choose"),
         ({"require": ["score_kept>=0"]}, "could never fail"),
         ({"require": ["score_kept>=most"]}, "cannot read 'score_kept>=most'"),
         ({"vary": ["lambda=0,1"]}, "train.lambda or rerank.lambda"),
