@@ -138,6 +138,7 @@ async def test_everything_follows_the_dial(trained):
         assert tui.numbers("│ ● ")[1:] == pytest.approx(now, abs=0.00005)
 
         await tui.show("compare")
+        assert "… │" not in tui.text
         row = tui.numbers("● dial: ")[1:]
         await tui.press("down", "enter")
         assert row[:2] == pytest.approx(
@@ -148,6 +149,7 @@ async def test_everything_follows_the_dial(trained):
         await tui.press("d", "shift+right")
         floored = provfair.evaluate(provfair.rerank(trained, provider_floor="minority=0.2x"))
         assert "Dial: floor for each provider in minority" in tui.text
+        assert "Its providers shown" in tui.text
         assert tui.view.outcome.evaluation.metrics == floored.metrics
 
 

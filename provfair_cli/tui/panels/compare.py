@@ -92,5 +92,5 @@ def _metrics_text(entry: HistoryEntry, metrics: list[str]) -> Text:
             cell.append(f"{moved.text}{mark}", STYLES[moved.tone])
         cell.truncate(_METRIC, pad=True)
         text += cell
-    verdicts = {None: ("", ""), True: ("✓ pass", "green"), False: ("✗ FAIL", "red")}
-    return Text.assemble(text, "  ", verdicts[entry.passed])
+    verdicts = {None: ("", ""), True: ("  ✓ pass", "green"), False: ("  ✗ FAIL", "red")}
+    return Text.assemble(text, verdicts[entry.passed])

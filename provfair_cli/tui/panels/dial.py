@@ -11,6 +11,7 @@ from provfair_cli.render.terminal import styled
 from provfair_cli.render.units import unit_of
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.dial import Dial
+from provfair_cli.tui.state.floor_dial import FloorDial
 from provfair_cli.tui.state.outcome import PlanOutcome
 from provfair_cli.tui.state.share_dial import ShareDial
 from provfair_cli.tui.state.view import View
@@ -50,6 +51,8 @@ class DialPanel(TextPanel):
 
 
 def fairness_label(dial: Dial) -> str:
+    if isinstance(dial, FloorDial) and not dial.for_all:
+        return "Its providers shown"  # Results has the figure for all providers
     return "ΔE" if dial.metric == "delta_e" else METRICS[dial.metric].label
 
 

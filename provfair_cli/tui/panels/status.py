@@ -41,7 +41,7 @@ def _remedy(failure: Failure, plan: EditablePlan) -> str:
 def _progress(stage: str, update: Update | None) -> Text:
     line = Text.assemble(plain(f"▶ {update.task if update else stage.capitalize()} ", f"bold {ACCENT}"))
     if COMPILING:
-        line += "· compiling kernels, which later runs reuse"
+        line += "· compiling kernels for later runs"
     elif update and update.total and update.done:
         done = round(_BAR_WIDTH * min(update.done / update.total, 1))
         line += Text.assemble(("━" * done, ACCENT), ("╌" * (_BAR_WIDTH - done), "dim"))

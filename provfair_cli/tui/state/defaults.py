@@ -17,6 +17,7 @@ _UNSTATED = dict.fromkeys(_DETECTED, "detected") | {
     "credit": "item",
     "group": "all groups",
     "rank_gaps": "ask if it matters",
+    "threads": "automatic",
 }
 _STATED = re.compile(r"By default (.+)\.$")
 
