@@ -88,50 +88,50 @@ class ExtraColumns:
             refuse_many_slices(len(ids.distinct), name)
             yield SLICE + name, ids.without_null()
 
-    def values(self, table: Table, options: TableOptions, tally: Counter[str]) -> dict[str, NDArray[Any]]:
-        """The columns of numbers. What the whole table has to decide is added to `tally`."""
+    def values(self, table: Table, options: TableOptions, sums: Counter[str]) -> dict[str, NDArray[Any]]:
+        """The columns of numbers. What the whole table has to decide is added to `sums`."""
         values: dict[str, NDArray[Any]] = {}
         if self.pinned:
             values["pinned"] = _pins(table, self.pinned, options)
-            tally["pins"] += int(np.count_nonzero(values["pinned"] >= 0))
-            tally["later pins"] += int(np.count_nonzero(values["pinned"] > 0))
+            sums["pins"] += int(np.count_nonzero(values["pinned"] >= 0))
+            sums["later pins"] += int(np.count_nonzero(values["pinned"] > 0))
         if self.click:
             try:
                 values["click"] = _clicks(table, self.click, options)
             except InputError:
                 if self.trusts_clicks:
                     raise
-                values["click"], tally["unread clicks"] = np.zeros(len(table), np.float32), 1
-            tally["clicks"] += int(values["click"].sum(dtype=np.float64))
+                values["click"], sums["unread clicks"] = np.zeros(len(table), np.float32), 1
+            sums["clicks"] += int(values["click"].sum(dtype=np.float64))
         if self.time and self.log:
             dated = with_clock(table, self.time, self.clock) if self.clock else table
             values["day"], are_dates = read_days(dated, self.time, options, self.log.timezone)
-            tally["times of day"] += not are_dates
+            sums["times of day"] += not are_dates
         return values
 
-    def refuse_idle_timezone(self, table: Table, tally: Counter[str]) -> None:
+    def refuse_idle_timezone(self, table: Table, sums: Counter[str]) -> None:
         """A chunk cannot tell dates from times that are all at midnight, as an hourly log's may be."""
-        if self.time and self.log and self.log.timezone and not tally["times of day"]:
+        if self.time and self.log and self.log.timezone and not sums["times of day"]:
             raise OptionError(
                 f"{table.name}: {table.called(self.time)} has only dates, which are the same in every zone. "
                 f"Leave out {option('timezone')}, or name a column of times with "
                 f"{option('column', 'time=NAME')}."
             )
 
-    def has_clicks(self, tally: Counter[str]) -> bool:
+    def has_clicks(self, sums: Counter[str]) -> bool:
         """More clicks than impressions are the items' past clicks, or the times of the clicks."""
-        are_clicks = not tally["unread clicks"] and tally["clicks"] <= tally["impressions"]
+        are_clicks = not sums["unread clicks"] and sums["clicks"] <= sums["impressions"]
         return self.click is not None and (self.trusts_clicks or are_clicks)
 
-    def notes(self, table: Table, tally: Counter[str]) -> Iterator[str]:
+    def notes(self, table: Table, sums: Counter[str]) -> Iterator[str]:
         if self.lacking:
             yield f"The baseline {table.name} has no {sample(self.lacking)}, so it is not cut by that."
-        if self.click and not self.has_clicks(tally):
+        if self.click and not self.has_clicks(sums):
             yield f"{table.name}: {table.called(self.click)} was not used: it is not each row's clicks."
-        if self.pinned and tally["pins"] and not tally["later pins"]:
+        if self.pinned and sums["pins"] and not sums["later pins"]:
             yield (
                 f"{table.name}: {table.called(self.pinned)} holds positions, so its "
-                f"{count(tally['pins'], 'row')} with a 1 will come first in their lists."
+                f"{count(sums['pins'], 'row')} with a 1 will come first in their lists."
             )
 
 

@@ -55,7 +55,7 @@ def read_ordered_lists(
     progress: Progress,
 ) -> dict[str, OrderedLists]:
     """The lists under the table's name, or those of each compared value."""
-    columns, items, tally = table.columns, table.stored.ids("item").distinct, table.counts.tally
+    columns, items, sums = table.columns, table.stored.ids("item").distinct, table.counts.sums
     values = table.stored.ids("compare").distinct.to_list() if columns.compare else [""]
     if len(values) > MAX_COMPARED:
         raise OptionError(
@@ -69,12 +69,12 @@ def read_ordered_lists(
         positions(items, id_series(run.catalog.items)),
         items.rank(descending=True).to_numpy() if columns.is_trec else None,
     )
-    has_clicks = columns.extras.has_clicks(tally)
+    has_clicks = columns.extras.has_clicks(sums)
 
     def of_value(block: Block, value: str) -> OrderedLists:
         facts = list_facts(block := split_into_lists(block, columns), columns)
         lists, counts = orderer.lists(block, int(value not in table.counts.from_zero))
-        pins, clicks = lists.pins if tally["pins"] else None, lists.clicks if has_clicks else None
+        pins, clicks = lists.pins if sums["pins"] else None, lists.clicks if has_clicks else None
         return OrderedLists(replace(lists, pins=pins, clicks=clicks), counts, facts)
 
     def ordered(block: Block) -> list[OrderedLists]:

@@ -46,7 +46,7 @@ class ListCounts:
         from_zero: the compared values whose ranks start at 0. Without such a column, that is the empty text.
         errors: how many users Amazon Personalize answered with each error.
         scores: the `extremes` of the scores.
-        tally: how many impressions, clicks, pins and anonymous rows there are.
+        sums: how many impressions, clicks, pins and anonymous rows there are.
     """
 
     rows: int
@@ -54,12 +54,12 @@ class ListCounts:
     from_zero: frozenset[str]
     errors: Counter[str]
     scores: Floats
-    tally: Counter[str]
+    sums: Counter[str]
 
     def __add__(self, other: "ListCounts") -> "ListCounts":
         rows, unscored = self.rows + other.rows, self.unscored + other.unscored
         zero, scores = self.from_zero | other.from_zero, extremes(np.append(self.scores, other.scores))
-        return ListCounts(rows, unscored, zero, self.errors + other.errors, scores, self.tally + other.tally)
+        return ListCounts(rows, unscored, zero, self.errors + other.errors, scores, self.sums + other.sums)
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,9 +179,9 @@ class ListColumns:
         if errors := counts.errors:
             users = count(errors.total(), "user")
             notes.append(f"{table.name} has an error for {users}, such as {quoted(next(iter(errors)))}.")
-        self.extras.refuse_idle_timezone(table, counts.tally)
-        notes += self.extras.notes(table, counts.tally)
-        if anonymous := counts.tally["anonymous"]:
+        self.extras.refuse_idle_timezone(table, counts.sums)
+        notes += self.extras.notes(table, counts.sums)
+        if anonymous := counts.sums["anonymous"]:
             unit = "row" if self.keys.by_row else "request"
             notes.append(
                 f"{table.name} names no user in {count(anonymous, 'row')}. Each such {unit} counts as one."
@@ -234,10 +234,10 @@ class ListColumns:
             values["score"] = 0 - values.pop("distance")
         if self.keys.by_row and "weight" in values:
             padding |= values["weight"] == 0
-        tally = Counter(impressions=int(values["weight"].sum()) if "weight" in values else len(table))
+        sums = Counter(impressions=int(values["weight"].sum()) if "weight" in values else len(table))
         if self.keys.has_requests and (user := self.keys.person or self.keys.user):
-            tally["anonymous"] = table.cells[user].null_count()
-        values |= self.extras.values(table, self.columns.options, tally)
+            sums["anonymous"] = table.cells[user].null_count()
+        values |= self.extras.values(table, self.columns.options, sums)
         if self.extras.pinned:
             problem = (
                 "The row is pinned, and its score or item leaves it out. Give it an ordinary score, or "
@@ -260,7 +260,7 @@ class ListColumns:
             from_zero = frozenset(labels["compare"].take(at_zero).distinct if self.compare else [""])
         marks = {(name, decimal_mark(table, name, numbers[role])) for role, name in self.numbers.items()}
         rows = EncodedRows(replace(table, cells=pl.DataFrame()), users, labels, values, marks)
-        return rows, ListCounts(len(table), unscored, from_zero, Counter(), extremes(scores), tally)
+        return rows, ListCounts(len(table), unscored, from_zero, Counter(), extremes(scores), sums)
 
 
 def _scores(numbers: Mapping[Role, NDArray[Any]]) -> Floats:
