@@ -13,7 +13,8 @@ seen = csr_matrix((np.ones(len(train)), (user_numbers, item_numbers)))
 model = AlternatingLeastSquares(factors=16, random_state=0)
 model.fit(seen, show_progress=False)
 
-# provfair knows implicit's padding by its score, so short lists need no care.
-best, scores = model.recommend(np.arange(len(users)), seen, N=100)
-candidates = {"user": users.repeat(100), "item": items[best.ravel()], "score": scores.ravel()}
+# provfair knows implicit's padding by its score, as long as N is not larger than the catalog.
+length = min(100, len(items))
+best, scores = model.recommend(np.arange(len(users)), seen, N=length)
+candidates = {"user": users.repeat(length), "item": items[best.ravel()], "score": scores.ravel()}
 pd.DataFrame(candidates).to_csv(sys.argv[2], index=False)

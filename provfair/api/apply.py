@@ -11,7 +11,7 @@ from provfair.api.replay import by_for, check_ids, replay, updated
 from provfair.core.errors import InputError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, silent
-from provfair.core.text import count, quoted
+from provfair.core.text import count, quoted, sample
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.stages import Stage
@@ -49,6 +49,7 @@ def apply(
     merge: tables.Merge = (),
     list_separator: tables.ListSeparator = None,
     column: tables.Column = (),
+    where: tables.Where = (),
     layout: tables.Layout = None,
     missing_scores: tables.MissingScores = "error",
     sheet: tables.Sheet = (),
@@ -151,6 +152,8 @@ def serve(policy: Policy, requests: Run | Source, reader: InputReader, sortable_
         lists = score_by_rank(lists, policy.k, reader.storage)
     order = f", in order of {quoted(arrivals.time)}" if arrivals.time else ""
     summary = [f"Served {count(int((lists.lengths > 0).sum()), 'list')} of up to {policy.k}{order}."]
+    if arrivals.columns.width:
+        summary.append(f"Copied {sample(arrivals.columns.columns, 24)} from each request to its list.")
     stages.append(Stage("apply", {}, {}, summary, [*stats.notes(), *arrivals.notes]))
     run = in_order(run, arrivals.order, reader.storage)
     return Served(replace(run, lists=lists, stages=tuple(stages)), arrivals.columns)

@@ -112,6 +112,15 @@ def evaluate(
             for_tables=True,
         ),
     ] = None,
+    clicks: Annotated[
+        Source | None,
+        Option(
+            "A table of clicks to join to the log, by request and item or else by user and item. It may be the "
+            "log's own file.",
+            section=_LOGS,
+            for_tables=True,
+        ),
+    ] = None,
     max_delta_e: MaxDeltaE = None,
     require: Require = (),
     min_labelled: MinLabelled = DEFAULT_MIN_LABELLED,
@@ -126,6 +135,7 @@ def evaluate(
     list_separator: tables.ListSeparator = None,
     credit: tables.CreditOption = None,
     column: tables.Column = (),
+    where: tables.Where = (),
     layout: tables.Layout = None,
     missing_scores: tables.MissingScores = "error",
     sheet: tables.Sheet = (),
@@ -149,6 +159,8 @@ def evaluate(
         traffic: a table of each user's number of requests, or "activity".
         baseline: the lists that the others are compared with.
         slice, over: columns of a log to measure each value of, and "day", "week" or "month".
+        where: SQL conditions that rows must meet, such as "lists: event = 'impression'".
+        clicks: a table of clicks to join to the log.
         max_delta_e: the gate's limit on the gap between a group's exposure and its target.
         require: further rules for the gate, such as "ndcg>=0.98*baseline".
         train, test: the interactions behind a table of lists, for novelty, diversity and accuracy.
@@ -169,8 +181,10 @@ def evaluate(
         (0.25, False)
     """
     options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
-    log = log_options(slice, over, timezone)
-    reader = InputReader(options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log)
+    log = log_options(slice, over, timezone, rank_gaps)
+    reader = InputReader(
+        options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log, clicks
+    )
     gate = Gate.of(locals())
     Attention.of(attention)  # a mistake in it should not wait for a large table
     inputs, reference = open_inputs(sources, baseline, compare, reader)
@@ -198,10 +212,12 @@ def evaluate(
     return Evaluation.of(systems, given_baseline, gate, similarity)
 
 
-def log_options(slices: Sequence[str], over: Period | None, timezone: str | None) -> LogOptions:
+def log_options(
+    slices: Sequence[str], over: Period | None, timezone: str | None, rank_gaps: RankGaps | None
+) -> LogOptions:
     if timezone is not None and not over:
         raise OptionError(f"{option('timezone')} has an effect only with {option('over')}.")
-    return LogOptions(slices, over, timezone)
+    return LogOptions(slices, over, timezone, rank_gaps)
 
 
 def open_inputs(

@@ -37,6 +37,7 @@ class InputReader:
     traffic: Traffic = None
     exclude: Exclude = None
     log: LogOptions | None = None
+    clicks: Source | None = None
 
     @property
     def sources(self) -> list[object]:
@@ -49,6 +50,7 @@ class InputReader:
             options.attributes,
             self.traffic,
             self.exclude,
+            self.clicks,
         ]
 
     def attributes_of(self, run: Run, required: bool = True) -> list[Groups]:
@@ -114,7 +116,8 @@ class InputReader:
             }
         if not tables:
             return {}
-        train, test = (None if source is None else as_input(source) for source in (self.train, self.test))
+        beside = self.train, self.test, self.clicks
+        train, test, clicks = (None if source is None else as_input(source) for source in beside)
         places = sorted(tables, key=lambda place: place != reference)
         with executor_for(self.cluster, table_threads()) if self.cluster else nullcontext() as cluster:
             reader = ListReader(
@@ -128,6 +131,7 @@ class InputReader:
                 self.progress,
                 self.log,
                 has_baseline=0 < reference == places[0],
+                clicks=clicks,
             )
             like = next(iter(runs.values()), None)
             read = reader.read([(tables[place], compare[place]) for place in places], like)
@@ -141,6 +145,10 @@ class InputReader:
         given = [name for name, value in unused.items() if value is not None]
         if any(compare) and not has_table:
             given.append("compare")
+        if self.clicks is not None and not has_table:
+            given.append("clicks")
+        if not has_table and self.options.providers is None:
+            given += self.options.given("where")
         if self.options.providers is None:
             given += self.options.given("attributes", "unknown", "merge")
         if given:

@@ -63,6 +63,7 @@ def prepare(
     list_separator: tables.ListSeparator = None,
     credit: tables.CreditOption = None,
     column: tables.Column = (),
+    where: tables.Where = (),
     layout: tables.Layout = None,
     sheet: tables.Sheet = (),
     encoding: tables.Encoding = None,
@@ -113,8 +114,12 @@ def prepare(
     progress(Update("Reading", 0, 3))
     provider_table = read_providers(options)
     progress(Update("Reading", 1, 3))
-    table = read_interactions(interactions, options, min_rating, timed=not ready and split != "random")
-    held = [None if s is None else read_interactions(s, options, min_rating) for s in (validation, test)]
+    main = options.named(*(("train", "interactions") if ready else ("interactions", "train")))
+    table = read_interactions(interactions, main, min_rating, timed=not ready and split != "random")
+    held = [
+        None if source is None else read_interactions(source, options.named(name), min_rating)
+        for name, source in (("validation", validation), ("test", test))
+    ]
     given = [table, *filter(None, held)]
     report = ReadReport()
     report.add(*(table.report for table in given), *(provider_table.reports if provider_table else ()))

@@ -86,6 +86,7 @@ def rerank(
     list_separator: tables.ListSeparator = None,
     credit: tables.CreditOption = None,
     column: tables.Column = (),
+    where: tables.Where = (),
     layout: tables.Layout = None,
     missing_scores: tables.MissingScores = "error",
     sheet: tables.Sheet = (),

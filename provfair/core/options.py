@@ -64,7 +64,8 @@ def _parameters(declaration: Any) -> tuple[Parameter, ...]:
             members = list(_members(hint))
             choices = tuple(word for m in members if get_origin(m) is Literal for word in get_args(m))
             takes_shares = Mapping[str, float] in members
-            kind = _kind([m for m in members if get_origin(m) is not Sequence] if str in members else members)
+            singles = [member for member in members if get_origin(member) is not Sequence]
+            kind = _kind(singles if str in members or choices else members)
             declared.append(Parameter(name, kind, choices, argument.default, spec, takes_shares))
     return tuple(declared)
 

@@ -16,10 +16,10 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def quoted(value: object) -> str:
+def quoted(value: object, longest: int | None = _LONGEST_QUOTE) -> str:
     """A user's value in quotes, with control characters escaped and a long one cut short."""
     text = str(value)
-    return repr(text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…")
+    return repr(text if longest is None or len(text) <= longest else text[:longest] + "…")
 
 
 def sample(values: Iterable[object], most: int = 5) -> str:

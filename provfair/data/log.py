@@ -18,11 +18,13 @@ class LogOptions:
         slices: columns to cut the lists by, each alone. `a+b` crosses two.
         timezone: where a day starts at midnight. None is UTC.
         where_present: whether a table may lack the columns to cut it by, as a baseline may.
+        rank_gaps: what the user has said of lists whose ranks do not start at the top.
     """
 
     slices: Sequence[str] = ()
     over: Period | None = None
     timezone: str | None = None
+    rank_gaps: str | None = None
     where_present: bool = False
 
     @property

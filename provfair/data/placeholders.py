@@ -16,11 +16,11 @@ _SUBJECT = (
     "|value|data|artists?|authors?|directors?|providers?|publisher|seller|creator|brand"
 )
 _NO_PROVIDER = (
-    rf"none|null|nan|n a|\\n|n\\a|not ?(?:{_NOT})(?: na)?|un ?(?:{_UN})|(?:{_SUBJECT}) ?(?:unknown|missing)"
+    rf"none|null|nan|n a|\\+n|n\\a|not ?(?:{_NOT})(?: na)?|un ?(?:{_UN})|(?:{_SUBJECT}) ?(?:unknown|missing)"
     rf"|(?:unknown|missing) ?(?:{_SUBJECT})|no ?(?:data|value|label|info|information|entry|answer|response)"
     rf"|(?:no|none) (?:(?:{_SUBJECT}) )?(?:{_NOT})|(?:{_SUBJECT}) not (?:{_NOT})|missing"
     r"|unbekannt|keine angabe|inconnue?|non renseignée?|desconocid[oa]|desconhecid[oa]|sconosciut[oa]"
-    r"|onbekend|неизвестно|未知|不明"
+    r"|hive default partition|onbekend|неизвестно|未知|不明"
 )
 # Any of these could be a provider's name or id.
 _NO_LABEL = (

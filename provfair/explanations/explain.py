@@ -75,6 +75,7 @@ def explain(
     list_separator: tables.ListSeparator = None,
     credit: tables.CreditOption = None,
     column: tables.Column = (),
+    where: tables.Where = (),
     layout: tables.Layout = None,
     missing_scores: tables.MissingScores = "error",
     sheet: tables.Sheet = (),
@@ -114,7 +115,16 @@ def explain(
     """
     options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
     reader = InputReader(
-        options, train, None, min_rating, storage, cluster, progress, traffic, exclude, LogOptions()
+        options,
+        train,
+        None,
+        min_rating,
+        storage,
+        cluster,
+        progress,
+        traffic,
+        exclude,
+        LogOptions(rank_gaps=rank_gaps),
     )
     Attention.of(attention)  # a mistake in it should not wait for a large table
     given = source if isinstance(source, Run) else as_input(source)

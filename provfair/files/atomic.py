@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from provfair.core.errors import OptionError, ProvfairError
-from provfair.files.source import NOT_DATA, PARQUET_ENDINGS
+from provfair.files.source import MARKER, PARQUET_ENDINGS
 
 # Linux keeps descriptors under /proc, and macOS in /dev/fd.
 _DESCRIPTOR = re.compile(r"(?:/dev|/proc/(?P<process>\d+)(?:/task/\d+)?)/fd/(?P<number>\d{1,9})")
@@ -34,7 +34,7 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[object] = ()) ->
         raise OptionError(f"Cannot write {output}: the folder {output.parent} does not exist.")
     if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
         raise OptionError(f"Cannot write {output}: permission denied.")
-    is_ignored = output.name[0] in "._" or NOT_DATA.fullmatch(output.name)
+    is_ignored = output.name[0] in "._" or MARKER.fullmatch(output.name)
     for source in sources if output.suffix.lower() in PARQUET_ENDINGS or not is_ignored else ():
         if folder.is_relative_to(source.resolve()):
             raise OptionError(f"{output} would become a part of the input {source}. Write to another folder.")

@@ -17,12 +17,12 @@ STANDARD_INPUT = "standard input"
 """What messages and stages call a pipe that has no name."""
 PARQUET_ENDINGS = (".parquet", ".pq")
 """A file in a folder belongs to its Parquet dataset if it has one of these, or Parquet's signature."""
-NOT_DATA = re.compile(
-    r".*\.(crc|md5|sha\d*|md|rst|html?|log|ya?ml|toml|ini|manifest|dvc)|(.*[-_.])?manifest(\.json)?"
-    r"|(readme|licen[cs]e|success|done|metadata|schema|checksums?|(md5|sha\d+)sums?)(\.txt|\.json)?|thumbs\.db",
+MARKER = re.compile(
+    r".*\.(crc|md5|sha\d*)|((md5|sha\d+)sums?|checksums?|success|done|(.*[-_.])?manifest|metadata|schema)"
+    r"(\.txt|\.json)?|(readme|licen[cs]e)(\.txt|\.md|\.rst)?|thumbs\.db|desktop\.ini",
     re.IGNORECASE,
 )
-"""The names of a folder's files that are no parts of its table."""
+"""The names of the checksums and markers that a folder may hold beside the parts of its table."""
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 PARQUET_SIGNATURE = b"PAR1"

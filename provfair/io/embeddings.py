@@ -4,6 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -13,17 +16,17 @@ from provfair.core.limits import MAX_FACTORS
 from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.run import Factors, Run
-from provfair.files.source import Source, as_input
+from provfair.files.source import Input, Source, as_input
 from provfair.io.ids.codes import IdCounts, first_rows, id_series, positions
 from provfair.io.ids.match import Match
 from provfair.io.ids.report import ReadReport
-from provfair.io.tables.columns import find_column
-from provfair.io.tables.names import is_row_numbers
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.evidence import Evidence
+from provfair.io.tables.names import find_column, is_row_numbers
 from provfair.io.tables.numbers import are_numbers, read_numbers
 from provfair.io.tables.options import TableOptions
-from provfair.io.tables.read import Chunk, chunks_of, joined
+from provfair.io.tables.read import Schema, joined, read_in_chunks
 from provfair.io.tables.table import Table
-from provfair.runtime.threads import in_threads, table_threads
 
 _LAYOUT = "Write a row for each user and item, with the columns kind, id, factor_1, factor_2 and so on."
 _NUMBERED = re.compile(r"(.*?)\d+")
@@ -47,52 +50,75 @@ class _Match(Match):
 def read_embeddings(source: Source, run: Run, shape: tuple[int, int], report: ReadReport) -> Factors:
     """The vectors of the run's first `shape` users and items. Those without one are marked as missing."""
     given = as_input(source)
-    parts = list(in_threads(_read_chunk, chunks_of(given, TableOptions(), "providers"), table_threads()))
-    parts = [(columns, rows) for columns, rows in parts if len(rows.keys)]
+    sides: dict[str | None, Input] = {None: given}
+    if (
+        isinstance(folder := given.content, Path) and (folder / "userFactors").is_dir()
+    ):  # a model of Spark's ALS
+        sides = {kind: as_input(Path(given.name, f"{kind}Factors")) for kind in ("user", "item")}
+    parts = []
+    for kind, side in sides.items():
+        table = read_in_chunks(
+            side, TableOptions(), "providers", partial(_VectorSchema.detect, kind=kind), list[_Rows]
+        )
+        parts += [rows for rows in table.stored if len(rows.keys)]
     if not parts:
         raise InputError(f"{given.name} has no vectors. {_LAYOUT}")
-    for columns, rows in parts:
-        if columns != parts[0][0] or rows.vectors.shape[1] != parts[0][1].vectors.shape[1]:
-            raise InputError(f"{rows.keys.place(0)}: the vector is not laid out as those before it are.")
-    keys = joined(given.name, [rows.keys for _, rows in parts])
-    rows = _Rows(keys, np.concatenate([rows.vectors for _, rows in parts]))
-    del parts
-    report.say(f"{given.name}: {count(len(keys), 'vector')} of {count(rows.vectors.shape[1], 'factor')}.")
+    for rows in (rows for rows in parts if rows.vectors.shape[1] != parts[0].vectors.shape[1]):
+        raise InputError(f"{rows.keys.place(0)}: the vector is not laid out as those before it are.")
+    rows = _Rows(
+        joined(given.name, [part.keys for part in parts]), np.concatenate([part.vectors for part in parts])
+    )
+    del parts, table
+    report.say(
+        f"{given.name}: {count(len(rows.keys), 'vector')} of {count(rows.vectors.shape[1], 'factor')}."
+    )
     users, no_user = _side(rows, "user", run.users, np.bincount(run.train.users, minlength=shape[0]), report)
     items, no_item = _side(rows, "item", run.catalog.items, run.training_counts()[: shape[1]], report)
     return Factors(users, items, missing_users=no_user, missing_items=no_item)
 
 
-def _read_chunk(chunk: Chunk) -> tuple[list[str], _Rows]:
-    """The chunk's columns of factors, and its rows. A row with no number at all has no vector."""
-    table = chunk.read()
-    kind, id_column, factors = _columns(table)
-    kinds = table.texts(kind).str.to_lowercase().str.strip_suffix("s")
-    table.refuse(~kinds.is_in(["user", "item"]).fill_null(False), kind, f"It must be user or item. {_LAYOUT}")
-    ids = table.texts(id_column)
-    table.refuse(ids.is_null(), id_column, "Every vector needs its id.")
+@dataclass(frozen=True, eq=False)
+class _VectorSchema(Schema):
+    """A table has a column for the kind of each vector, unless all are of one `kind`."""
 
-    vectors = _vectors(table, factors)
-    usable = np.abs(vectors) <= _LARGEST
-    has_vector = np.asarray(~np.isnan(vectors).all(axis=1))
-    if len(wrong := np.flatnonzero(has_vector & ~usable.all(axis=1))):
-        row, place = int(wrong[0]), int(np.argmin(usable[wrong[0]]))
-        is_gap = np.isnan(vectors[row, place])
-        raise InputError(
-            f"{table.place(row)}: number {place + 1} of the {vectors.shape[1]} in the vector of {kinds[row]} "
-            f"{quoted(ids[row])} is {'empty or nan' if is_gap else 'too large to score with'}. Every vector "
-            f"needs the same number of finite values. Remove the row to leave that {kinds[row]} without one."
+    kind: str | None
+    names: tuple[str, str, list[str]]
+
+    @classmethod
+    def detect(cls, head: Table, options: TableOptions, kind: str | None) -> Self:
+        return cls(Columns(head.head(1), "providers", options), kind, _columns(head, kind))
+
+    def parse(self, table: Table, evidence: Evidence) -> _Rows:
+        """A row with no number at all has no vector."""
+        kind, id_column, factors = self.names
+        kinds = pl.repeat(self.kind, len(table), eager=True) if self.kind else table.texts(kind)
+        kinds = kinds.str.to_lowercase().str.strip_suffix("s")
+        table.refuse(
+            ~kinds.is_in(["user", "item"]).fill_null(False), kind, f"It must be user or item. {_LAYOUT}"
         )
-    cells = pl.DataFrame({"kind": kinds, "id": ids}).filter(has_vector)
-    keys = replace(table, cells=cells, lines=table.lines.filter(has_vector))
-    return factors, _Rows(keys, vectors[has_vector])
+        ids = table.texts(id_column)
+        table.refuse(ids.is_null(), id_column, "Every vector needs its id.")
+
+        vectors = _vectors(table, factors, evidence)
+        usable = np.abs(vectors) <= _LARGEST
+        has_vector = np.asarray(~np.isnan(vectors).all(axis=1))
+        if len(wrong := np.flatnonzero(has_vector & ~usable.all(axis=1))):
+            row, place = int(wrong[0]), int(np.argmin(usable[wrong[0]]))
+            is_gap = np.isnan(vectors[row, place])
+            raise InputError(
+                f"{table.place(row)}: number {place + 1} of the {vectors.shape[1]} in the vector of {kinds[row]} "
+                f"{quoted(ids[row])} is {'empty or nan' if is_gap else 'too large to score with'}. Every vector "
+                f"needs the same number of finite values. Remove the row to leave that {kinds[row]} without one."
+            )
+        keys = replace(table, cells=pl.DataFrame({"kind": kinds, "id": ids})).filter(has_vector)
+        return _Rows(keys, vectors[has_vector])
 
 
-def _columns(table: Table) -> tuple[str, str, list[str]]:
+def _columns(table: Table, only_kind: str | None) -> tuple[str, str, list[str]]:
     """The columns of the kind, of the id and of the factors: numbered ones, or one that holds lists."""
     if not table.headed and len(table.columns) > 2:
         return table.columns[0], table.columns[1], table.columns[2:]
-    kind, id_column = find_column(table, "kind"), find_column(table, "id")
+    kind, id_column = only_kind or find_column(table.columns, "kind"), find_column(table.columns, "id")
     rest = [name for name in table.columns if name not in (kind, id_column) and not is_row_numbers(name)]
     stems = {name: found[1] for name in rest if (found := _NUMBERED.fullmatch(name))}
     usual = [stem for stem, _ in Counter(stems.values()).most_common(1)]
@@ -112,7 +138,7 @@ def _columns(table: Table) -> tuple[str, str, list[str]]:
     return kind, id_column, factors
 
 
-def _vectors(table: Table, columns: Sequence[str]) -> Floats:
+def _vectors(table: Table, columns: Sequence[str], evidence: Evidence) -> Floats:
     """Rows × factors in float32, with NaN where a cell is empty or a list ends early."""
     cells = table.cells[columns[0]]
     width = int(cells.list.len().to_frame().max().item() or 1) if cells.dtype == pl.List else len(columns)
@@ -122,7 +148,9 @@ def _vectors(table: Table, columns: Sequence[str]) -> Floats:
         columns = [f"factor_{place + 1}" for place in range(width)]
         spread = {name: cells.list.get(place, null_on_oob=True) for place, name in enumerate(columns)}
         table = replace(table, cells=pl.DataFrame(spread))
-    numbers = pl.DataFrame([read_numbers(table, name, None, _LAYOUT).alias(name) for name in columns])
+    numbers = pl.DataFrame(
+        [read_numbers(table, name, None, _LAYOUT, evidence).alias(name) for name in columns]
+    )
     return numbers.cast(pl.Float32).to_numpy(order="c")
 
 
@@ -144,14 +172,17 @@ def _side(
     match = _Match(kind, "the run", IdCounts(ours, counts), name, theirs)
     report.check(match, match.misses_most_of_both or (kind == "item" and match.misses_most_rows))
 
-    missing = np.flatnonzero(places < 0).astype(np.int32)
+    vectors = rows.vectors[own[places]]
+    # Libraries give zeros to ids that they never trained on. Such a user's list would be arbitrary.
+    is_zero = ~vectors.any(axis=1) & (places >= 0) & (kind == "user")
+    missing = np.flatnonzero((places < 0) | is_zero).astype(np.int32)
     if len(missing):
         outcome = "They get no list." if kind == "user" else "They are never listed, and still set targets."
         examples = sample(ours.gather(missing[:3]), 2)
-        report.notes.append(f"No vector for {count(len(missing), kind)}: {examples}. {outcome}")
+        lack = "No vector, or only zeros," if is_zero.any() else "No vector"
+        report.notes.append(f"{lack} for {count(len(missing), kind)}: {examples}. {outcome}")
     if len(unknown):
         report.notes.append(f"Left out {count(len(unknown), kind)} that the run lacks: {sample(unknown, 2)}.")
-    vectors = rows.vectors[own[places]]
     vectors[missing] = 0
     return vectors, missing
 

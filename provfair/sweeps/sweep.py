@@ -96,6 +96,7 @@ def sweep(
     list_separator: tables.ListSeparator = None,
     credit: tables.CreditOption = None,
     column: tables.Column = (),
+    where: tables.Where = (),
     layout: tables.Layout = None,
     missing_scores: tables.MissingScores = "error",
     sheet: tables.Sheet = (),

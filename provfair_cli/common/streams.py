@@ -23,6 +23,7 @@ _READ_OPTIONS = (
     "validation",
     "test",
     "baseline",
+    "clicks",
     "traffic",
     "exclude",
     "embeddings",

@@ -12,7 +12,6 @@ from textual.widget import Widget
 from textual.widgets import Footer, Select, Static
 
 from provfair.core.options import each
-from provfair.core.text import count
 from provfair.data.groups import POPULARITY
 from provfair.data.log import Period
 from provfair.io.providers.columns import GROUPS
@@ -212,7 +211,7 @@ class PreviewScreen(Screen[Edit | None]):
         lead = f"{preview.kind.capitalize()}: " if preview.kind in _SIDE_TABLES else ""
         section.border_title = plain(lead + shortened(preview.name, 56))
         if preview.size:
-            section.border_subtitle = plain(f"{count(preview.size, 'row')}, {preview.form}")
+            section.border_subtitle = plain(preview.extent)
         return section
 
     def _choices(self, preview: TablePreview) -> Iterator[Widget]:

@@ -108,5 +108,5 @@ def test_partition_values_are_text_whole_and_in_chunks(tmp_path, monkeypatch):
 
 
 def test_a_partition_column_that_the_file_has_too(tmp_path):
-    write(tmp_path / "user=007" / "0.parquet", user=["007"], item=["a"])
-    assert cells_of(tmp_path).rows() == [("007", "a")]
+    write(tmp_path / "user=008" / "0.parquet", user=["007"], item=["a"])
+    assert cells_of(tmp_path).to_dicts() == [{"user": "007", "item": "a", "user_partition": "008"}]

@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provfair.io.ids import codes
 from provfair.io.ids.codes import Ids, KnownIds, id_series
 from provfair.io.tables.frames import table_of
 
@@ -31,9 +30,10 @@ def test_known_ids_change_no_id(cells):
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Int64])
-def test_a_long_column_is_numbered_as_a_short_one(dtype, monkeypatch):
-    monkeypatch.setattr(codes, "_ROWS_CACHED", 50)
+def test_a_column_in_parts_is_numbered_as_a_whole_one(dtype):
     cells = pl.int_range(2_000, eager=True).shuffle(seed=0) % 300
-    ids = Ids.read(table_of("t", cells.cast(dtype).to_frame("item"), "Polars"), "item")
+    table = table_of("t", cells.cast(dtype).to_frame("item"), "Polars")
+    known = KnownIds((first := Ids.read(table.head(50), "item")).distinct)
+    ids = Ids.joined([first, *(Ids.read(table.slice(n, 50), "item", known) for n in range(50, 2_000, 50))])
     assert ids.distinct.to_list() == list(dict.fromkeys(map(str, cells)))
     assert ids.distinct.gather(ids.codes).to_list() == list(map(str, cells))

@@ -24,7 +24,6 @@ def test_a_prediction_outranks_a_rating(name):
         ("user,item,als\nu,a,0.1\nu,b,0.9\n", "als", "none"),
         ("user,item,als,rating\nu,b,0.9,1\nu,a,0.1,5\n", "als", "rating"),
         ("user;item;als\nu;a;0,1\nu;b;0,9\n", "als", "none"),
-        ("u,a,4.5,0.1\nu,b,1.5,0.9\n", "4", "3"),
     ],
 )
 def test_an_unused_column_that_would_give_another_order(table, rival, kept):
@@ -32,6 +31,16 @@ def test_an_unused_column_that_would_give_another_order(table, rival, kept):
         read(table)
     assert lists_of(read(table, column=f"score={rival}")) == {"u": ["b", "a"]}
     assert lists_of(read(table, column=f"score={kept}")) == {"u": ["a", "b"]}
+
+
+def test_two_columns_of_scores_without_a_header():
+    table = "u,a,4.5,0.1\nu,b,1.5,0.9\n"
+    with pytest.raises(InputError, match="column 4 has no place"):
+        read(table)
+    with pytest.raises(InputError, match=r"disagrees.*--column score=NAME.*'score=3'"):
+        read(table, column=["user=1", "item=2"])
+    assert lists_of(read(table, column="score=4")) == {"u": ["b", "a"]}
+    assert lists_of(read(table, column="score=3")) == {"u": ["a", "b"]}
 
 
 def test_numbers_that_cannot_be_the_order_are_ruled_out():

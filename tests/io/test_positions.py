@@ -99,9 +99,9 @@ def test_a_saved_run_keeps_positions_and_weights():
 
 
 def test_positions_count_from_the_same_top_in_every_chunk(tmp_path, monkeypatch):
-    rows = [("first", "b", 0, 2), *((f"u{n}", "ab"[n % 2], 1 + n % 2, 1) for n in range(40))]
+    rows = [("first", "b", 0, 20), *((f"u{n}", "ab"[n % 2], 1 + n % 2, 1) for n in range(40))]
     table = pl.DataFrame(rows, ["user", "item", "position", "impressions"], orient="row")
     table.write_parquet(tmp_path / "log.parquet")
     monkeypatch.setattr("provfair.io.tables.containers.CHUNK_ROWS", 8)
     monkeypatch.setattr("provfair.io.blocks.table.BLOCK_ROWS", 8)
-    assert female(tmp_path / "log.parquet") == pytest.approx(20 * AT_2 / (2 + 20 * AT_2 + 20 * AT_3))
+    assert female(tmp_path / "log.parquet") == pytest.approx(20 * AT_2 / (20 + 20 * AT_2 + 20 * AT_3))

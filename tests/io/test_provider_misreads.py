@@ -162,7 +162,7 @@ WORDS = "a,sex,f\na,land,x\nb,sex,m\nb,land,y\nc,sex,m\nc,land,x\nd,sex,f\nd,lan
 )
 @pytest.mark.parametrize("column", [(), "provider=none"])
 def test_a_row_for_each_item_and_feature_says_how_to_reshape_it(providers, by, column):
-    with pytest.raises(InputError, match="Pivot it to one row for each item"):
+    with pytest.raises(InputError, match="pivot the table to one row for each item"):
         prepare(providers=providers, by=by, column=column, header="yes" if by and by.isalpha() else "no")
 
 

@@ -200,7 +200,7 @@ def test_another_encoding_needs_the_option():
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "cut off"),
         (b"PAR1 and no more", "as Parquet"),
         (b"PK\x03\x04 a workbook", "damaged or cut off"),
-        ('{"user": 1, "item": ', "as JSON"),
+        ('{"user": 1, "item": ', "line 1: the JSON is cut off"),
         (" \n\n", "is empty"),
         ("user,item\n", "no rows"),
         (pl.DataFrame({"user": [], "item": []}), "no rows"),

@@ -48,7 +48,7 @@ def test_a_second_request_far_down():
 
 def test_clicks_before_all_the_rows_without_one():
     test = rank_by_rank(a=1, b=0).select("user", "item", rating=5, clicked="score")
-    with pytest.raises(InputError, match=f"row {USERS + 1}: 'clicked'"):
+    with pytest.raises(InputError, match="'clicked' is '0' in 3,000 rows"):
         read(rank_by_rank(a=0.9), test=test)
 
 

@@ -215,7 +215,7 @@ def test_an_impression_that_was_logged_twice_counts_once(options):
 def test_rows_of_clicks_are_not_taken_for_impressions():
     log = IMPRESSIONS.with_columns(event=pl.lit("impression"))
     clicks = log.filter(click=1).with_columns(event=pl.lit("click"))
-    with pytest.raises(InputError, match="both impressions and clicks"):
+    with pytest.raises(InputError, match="'impression' in 5,400 rows, 'click' in 155 rows"):
         measure(pl.concat([log, clicks]).drop("click"))
     assert measure(log.drop("click")).lists == len(LOG)
 

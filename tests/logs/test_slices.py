@@ -98,7 +98,7 @@ def periods(*times, **options):
 )
 def test_one_moment_however_it_is_written(time):
     assert periods(time) == ["2026-03-01"]
-    assert periods(time, timezone="Europe/Berlin") == ["2026-03-02"]
+    assert periods(time, timezone="Europe/Berlin", dates="utc") == ["2026-03-02"]
 
 
 @pytest.mark.parametrize("day", ["2026-03-01", "20260301"])
@@ -111,7 +111,7 @@ def test_a_date_takes_no_zone(day):
 def test_a_chunk_of_midnights_is_in_the_zone_too(monkeypatch):
     monkeypatch.setattr(containers, "CHUNK_ROWS", 2)
     hours = pl.DataFrame({"time": [datetime(2026, 3, 2, hour) for hour in (0, 0, 1, 1)], "item": [1, 20] * 2})
-    result = measure(hours.with_columns(impressions=5), over="day", timezone="America/New_York")
+    result = measure(hours.with_columns(impressions=5), over="day", timezone="America/New_York", dates="utc")
     assert [(own.period, own.lists) for own in result.slices] == [("2026-03-01", 20)]
 
 

@@ -1,6 +1,6 @@
 """A table's rows as numbers: stored chunk by chunk as they are read, and handed out in blocks of users."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -32,14 +32,12 @@ class EncodedRows:
         source: the chunk without its cells, to point at a row with.
         labels: columns of ids other than the user, such as the `item`. The code -1 is for none.
         values: columns of numbers.
-        marks: each column that was read as numbers, with its decimal mark.
     """
 
     source: Table
     users: Ids
     labels: Mapping[str, Ids]
     values: Mapping[str, NDArray[Any]]
-    marks: set[tuple[str, str]]
 
 
 class _Vocabulary:
@@ -134,18 +132,20 @@ class Block:
 
 
 class StoredTable:
-    """`add` every chunk, number the users of all tables, `group` the rows by them, then `map_blocks`."""
+    """Store every chunk, number the users of all tables, `group` the rows by them, then `map_blocks`."""
 
-    def __init__(self, entries: IdSequenceBuilder) -> None:
-        self._add_entries: Any = entries.extend
+    def __init__(self, entries: IdSequenceBuilder, n_earlier: int, chunks: Iterable[EncodedRows]) -> None:
+        """Each chunk's users are added to the `entries`, after the `n_earlier` of other tables."""
+        entries.truncate(n_earlier)  # This table may have been read before, with another schema.
         self._storage = entries.storage
         self._spools = [Spool(self._storage)]
         self._chunks: list[_StoredChunk] = []
         self._vocabularies: dict[str, _Vocabulary] = {}
+        for rows in chunks:
+            if len(rows.users):
+                self._add(rows, entries.extend(rows.users.distinct))
 
-    def add(self, rows: EncodedRows) -> None:
-        if not len(rows.users):
-            return
+    def _add(self, rows: EncodedRows, entries: slice) -> None:
         columns, lines, codes = dict(rows.values), rows.source.lines, rows.users.codes
         for name, ids in rows.labels.items():
             columns[name] = self._vocabularies.setdefault(name, _Vocabulary()).add(ids)
@@ -153,7 +153,6 @@ class StoredTable:
             columns[_LINE] = lines.to_numpy().astype(np.min_scalar_type(lines[-1]))
         keep, source = self._spools[0].add, replace(rows.source, lines=pl.Series())
         starts = offsets_of(rows.users.counts).astype(np.int32)
-        entries = self._add_entries(rows.users.distinct)
         stored = {name: keep(values) for name, values in columns.items()}
         mixed = None if (codes[1:] >= codes[:-1]).all() else keep(codes)
         self._chunks.append(_StoredChunk(source, lines[0], entries, keep(starts), stored, mixed))
@@ -165,7 +164,6 @@ class StoredTable:
         """Sort each chunk's rows by user, where they are not already. `numbers` are those of all entries."""
         self._numbers, self.has_user = numbers, np.zeros(n_users, np.bool_)
         self._rows_per_step = np.zeros(n_users // _USERS_PER_STEP + 1, np.int64)
-        self._add_entries = None  # so that their storage can go
         self._spools[0].release()
         self._spools.append(spool := Spool(self._storage))
         results = in_threads(partial(_sorted, numbers), list(self._chunks), table_threads())

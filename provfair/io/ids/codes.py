@@ -1,7 +1,8 @@
 """Ids are text at the edge and dense numbers inside."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ from provfair.io.ids.sequence import IdSequence, RepeatedIds
 from provfair.io.tables.table import Table, as_text
 
 _ROWS_SAMPLED = 1_000
-_ROWS_CACHED = 2**18
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 def id_series(ids: Iterable[str] = ()) -> pl.Series:
@@ -58,6 +59,11 @@ def first_rows(column: pl.Series, seed: int = 0) -> Ints:
     return first_rows(column, seed + 1)  # Two values have the same hash.
 
 
+def combined(*hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """One hash for each row, from those of several of its columns."""
+    return reduce(lambda earlier, later: earlier * _ODD + later, hashes)
+
+
 def _stands_in_runs(column: pl.Series) -> bool:
     """Whether equal values mostly stand together, as a user's rows often do."""
     head = column.head(_ROWS_SAMPLED)
@@ -88,12 +94,8 @@ class KnownIds:
             table[_slots(keys.hash().to_numpy(), table)] = np.arange(len(keys))
             self._by_type[column.dtype] = keys, table
         keys, table = self._by_type[column.dtype]
-        codes, missed = np.empty(len(column), np.int32), np.empty(len(column), np.bool_)
-        for start in range(0, len(column), _ROWS_CACHED):
-            cells, own = column.slice(start, _ROWS_CACHED).rechunk(), slice(start, start + _ROWS_CACHED)
-            codes[own] = table.take(_slots(cells.hash().to_numpy(), table))
-            missed[own] = (cells != keys.gather(codes[own].view(np.uint32))).fill_null(True).to_numpy()
-        return codes, np.flatnonzero(missed)
+        codes = table.take(_slots((cells := column.rechunk()).hash().to_numpy(), table))
+        return codes, np.flatnonzero((cells != keys.gather(codes.view(np.uint32))).fill_null(True).to_numpy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,14 +135,7 @@ class Ids:
     def read(cls, table: Table, column: str, known: KnownIds | None = None) -> "Ids":
         """A table's column as text, with null for an empty cell. Only the distinct values are converted."""
         cells = table.cells[column]
-        is_plain = cells.dtype == pl.String or cells.dtype.is_integer()
-        if is_plain and not known and len(cells) > 4 * _ROWS_CACHED and not _stands_in_runs(cells):
-            # A hash table for every row would not fit the processor's cache.
-            first = cls.read(table.head(_ROWS_CACHED), column).distinct
-            ids = cls.read(table, column, KnownIds(first))
-            merged = cls.of(ids.distinct)
-            return cls(merged.distinct, merged.codes.take(ids.codes))
-        if is_plain and known:
+        if known and (cells.dtype == pl.String or cells.dtype.is_integer()):
             codes, missed = known.find(cells)
             new = cls._read(replace(table, cells=cells.gather(missed.astype(np.uint32)).to_frame()), column)
             codes[missed] = new.codes + len(known.distinct)
@@ -156,6 +151,12 @@ class Ids:
             or isinstance(cells.dtype, pl.BaseExtension)
         ):
             cells = table.texts(column)
+        if cells.dtype.is_float():
+            problem = (
+                "A floating-point number of that size has lost the last digits of its id. Save ids as text."
+            )
+            is_rounded = cells.abs() >= 2 ** (24 if cells.dtype == pl.Float32 else 53)
+            table.refuse(is_rounded & cells.is_finite(), column, problem)
         ids = cls.of(cells)
         texts = ids.distinct if table.separator and cells.dtype == pl.String else as_text(ids.distinct)
         if cells.dtype.is_integer() or texts.equals(ids.distinct):
@@ -163,8 +164,23 @@ class Ids:
         merged = cls.of(texts)
         return cls(merged.distinct, merged.codes[ids.codes])
 
+    @classmethod
+    def joined(cls, parts: Sequence["Ids"]) -> "Ids":
+        """The rows of several columns, end to end. The code -1 stays."""
+        every = cls.of(pl.concat(part.distinct for part in parts))
+        numbers = np.split(every.codes, np.cumsum([len(part.distinct) for part in parts]))
+        codes = [
+            np.append(new, np.int32(-1)).take(part.codes) for new, part in zip(numbers, parts, strict=False)
+        ]
+        return cls(every.distinct, np.concatenate(codes))
+
     def __len__(self) -> int:
         return len(self.codes)
+
+    def hashes(self) -> NDArray[np.uint64]:
+        """A number for each row's id, which is the same in every chunk and table."""
+        hashes: NDArray[np.uint64] = self.distinct.hash().to_numpy().take(self.codes)
+        return hashes
 
     def where(self, flags: pl.Series) -> Bools:
         """Whether each row's id is one of those that are flagged among the distinct ones."""

@@ -114,6 +114,12 @@ class IdSequenceBuilder:
         self.size += len(ids)
         return slice(self.size - len(ids), self.size)
 
+    def truncate(self, size: int) -> None:
+        """Forget the batches that were added since there were this many ids."""
+        while self.size > size:
+            self._batches.pop()
+            self.size -= self._lengths.pop()
+
     def ids(self) -> IdSequence:
         self._spool.release()
         return IdSequence(self._batches, offsets_of(np.array(self._lengths, np.int64)), range(self.size))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,14 +13,13 @@ from provfair.core.text import count
 from provfair.data.arrays import Floats, Ints
 from provfair.data.interactions import Interactions, pair_keys
 from provfair.data.run import Run
-from provfair.files.source import Source
-from provfair.io.blocks.table import Block, StoredTable
-from provfair.io.ids.codes import Pairs, are_among, id_series, positions
-from provfair.io.interactions.rows import InteractionColumns
+from provfair.files.source import Source, as_input
+from provfair.io.blocks.table import Block, EncodedRows, StoredTable
+from provfair.io.ids.codes import Ids, Pairs, are_among, id_series, positions
+from provfair.io.interactions.schema import InteractionSchema
 from provfair.io.tables.columns import TableReport
 from provfair.io.tables.options import TableOptions
-from provfair.io.tables.read import read_table
-from provfair.io.tables.times import read_times, with_clock
+from provfair.io.tables.read import read_in_chunks
 from provfair.runtime.storage import ArrayBuilder, Storage, release
 
 
@@ -36,19 +36,19 @@ def read_interactions(
     source: Source, options: TableOptions, min_rating: float | None, *, timed: bool = False
 ) -> InteractionTable:
     """The whole table, in memory. Times are read only if `timed`."""
-    table = read_table(source, options, "interactions")
-    columns = InteractionColumns.of(table, options, min_rating, timed)
-    pairs, counts, totals = columns.pairs(table := columns.layout.reshaped(table))
-    columns.check(totals)
-    times = None
-    if columns.time:
-        dated = with_clock(table, columns.time, columns.clock) if columns.clock else table
-        times = read_times(dated, columns.time, options).to_numpy()
-    rows = earliest_rows(pair_keys(pairs.own_numbers()), np.flatnonzero(counts), times)
+    detect = partial(InteractionSchema.detect, min_rating=min_rating, timed=timed)
+    table = read_in_chunks(as_input(source), options, "interactions", detect, list[EncodedRows])
+    users, items = (
+        Ids.joined([c.users for c in table.stored]),
+        Ids.joined([c.labels["item"] for c in table.stored]),
+    )
+    times = np.concatenate([chunk.values["time"] for chunk in table.stored]) if table.schema.time else None
+    pairs = Pairs(table.name, users, items, users.distinct if table.schema.are_qrels else id_series())
+    rows = earliest_rows(pair_keys(pairs.own_numbers()), np.flatnonzero(items.codes >= 0), times)
     return InteractionTable(
         pairs if len(rows) == len(pairs) else pairs.take(rows),
         None if times is None else times[rows],
-        columns.report(totals, table.form, len(rows)),
+        table.schema.report(table.total, table.form, len(rows)),
     )
 
 

@@ -2,20 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.text import sample
 from provfair.io.layouts.wide import item_columns, numbered_columns
-from provfair.io.tables.columns import Columns, Kind
-from provfair.io.tables.frames import read_errors, unnested
-from provfair.io.tables.names import Role, fit, names_request, words_of
-from provfair.io.tables.options import TableOptions
+from provfair.io.tables.columns import Columns, choices_of
+from provfair.io.tables.frames import unnested
+from provfair.io.tables.names import ID_ROLES, find_column, fit, has_role, names_request, words_of
+from provfair.io.tables.options import Kind, TableOptions
 from provfair.io.tables.table import Table
 from provfair.io.tables.times import are_times
 
-_LISTED_ROLES: tuple[Role, ...] = ("item", "score", "distance", "rank", "rating", "time")
+_ROWS_SAMPLED = 1_000
 _LINE, _POSITION = "\0line", "\0position"
 _NUMPY_SCALAR = r"np\.\w+\(([^()]*)\)"
 _IN_BRACKETS = r"(?s)^[\[({](.*)[\])}]$"
@@ -28,14 +29,19 @@ class Layout:
     """Where a table keeps its lists. With none of these, it has a row for each user and item already.
 
     Attributes:
-        nested: columns whose type is a list.
+        nested: the columns whose type is a list, and which hold the items or something for each. Where lists
+            hold records with further lists, there are columns for each level.
+        clicked: a column that lists the items that were clicked.
+        shadowed: columns that are named like the item, beside such lists.
         wide: for the items, and then for any scores, the columns that each hold one position.
         in_cells: for the items, and then for any scores, the column of text that holds the whole list.
         separator: what stands between the members of such a list, as a class of characters.
     """
 
     kind: Kind
-    nested: Sequence[str] = ()
+    nested: Sequence[Sequence[str]] = ()
+    clicked: str | None = None
+    shadowed: Sequence[str] = ()
     wide: Mapping[str, Sequence[str]] = field(default_factory=dict)
     in_cells: Mapping[str, str] = field(default_factory=dict)
     separator: str = ""
@@ -44,13 +50,11 @@ class Layout:
     def of(cls, table: Table, kind: Kind, options: TableOptions) -> "Layout":
         if table.is_adjacency:
             return cls(kind, wide={"item": ["2"]})
-        if lists := [name for name in table.columns if table.cells[name].dtype == pl.List]:
-            if any(fit(name, "item") > 1 for name in table.columns if name not in lists):
-                return cls(kind)
-            return cls(kind, [name for name in lists if any(fit(name, r) for r in _LISTED_ROLES)] or lists)
+        if pl.List in table.cells.dtypes:
+            return cls._nested(table, kind, options)
         columns = Columns(table, kind, options)
         users = columns.candidates("user", [None if table.headed else "1"])
-        others = [name for name in columns.free if name not in users]
+        others = [name for name in table.numbered or columns.free if name not in users]
         requests = columns.chosen("request")
         if requests := list(filter(names_request, others)) if requests is None else requests:
             users, others = requests[:1], [name for name in others if name not in requests]
@@ -59,13 +63,39 @@ class Layout:
         return cls._in_cells(columns, users[0], others) or cls._wide(columns, users[0], others)
 
     @classmethod
+    def _nested(cls, table: Table, kind: Kind, options: TableOptions) -> "Layout":
+        levels, clicked, shadowed = [], None, list[str]()
+        while items := _list_of_items(columns := Columns(table, kind, options)):
+            shadowed += (name for name in table.columns if name != items and fit(name, "item"))
+            lengths, level = table.cells[items].list.len().fill_null(0), [items]
+            for name in (
+                name for name in table.columns if name != items and _holds_values(table.cells[name])
+            ):
+                is_aligned = (table.cells[name].list.len().fill_null(0) == lengths).all()
+                is_click = name in (columns.chosen("click") or ()) or _names_clicks(name)
+                has_ids = fit(name, "item") or not is_aligned or table.cells[name].dtype == pl.List(pl.String)
+                if is_click and has_ids and kind == "lists":
+                    clicked = name if _holds_values(table.cells[items]) else None
+                elif fit(name, "score") > 1 or fit(name, "rank") == 3 or fit(name, "rating") == 3:
+                    level.append(name)
+                elif is_aligned and (
+                    is_click or name in columns.reserved or not table.headed or _is_value(name)
+                ):
+                    level.append(name)
+            levels.append(level)
+            table = _exploded(table.head(_ROWS_SAMPLED), level)
+        return cls(kind, levels, clicked, shadowed)
+
+    @classmethod
     def _wide(cls, columns: Columns, user: str, others: list[str]) -> "Layout":
         table = columns.table
         series = numbered_columns(others) if table.headed else {}
         if not (items := item_columns(table, user, others, series, columns.options.layout == "wide")):
             return cls(columns.kind)
         name = next((name for name in columns.chosen("item") or () if name in items), "item")
-        scores = {stem: own for stem, own in series.items() if _is_score(stem) and len(own) == len(items)}
+        scores = {
+            stem: names for stem, names in series.items() if _is_score(stem) and len(names) == len(items)
+        }
         return cls(columns.kind, wide={name: items, **scores})
 
     @classmethod
@@ -74,8 +104,8 @@ class Layout:
         named = columns.candidates("item")
         for name in named or (others if table.headed else others[:1]):
             if mark := _list_separator(table, name, user, columns.options.layout == "wide"):
-                scores = (own for own in others if own != name and _is_score(own))
-                lists = {own: own for own in scores if _list_separator(table, own, user, True)}
+                scores = (other for other in others if other != name and _is_score(other))
+                lists = {score: score for score in scores if _list_separator(table, score, user, True)}
                 return cls(columns.kind, in_cells={name if named else "item": name, **lists}, separator=mark)
         return None
 
@@ -83,11 +113,14 @@ class Layout:
         """An empty list leaves one row without an item, except in a table of interactions."""
         if table.is_adjacency and not self.wide:
             raise InputError(f"{table.name} starts with one item on each line, and later has whole lists.")
-        if self.nested:
-            if self.kind == "interactions":
-                filled = (table.cells[self.nested[0]].list.len() > 0).fill_null(False)
-                table = replace(table, cells=table.cells.filter(filled), lines=table.lines.filter(filled))
-            return _exploded(table, self.nested)
+        for level in self.nested:
+            if self.kind != "lists":
+                table = table.filter((table.cells[level[0]].list.len() > 0).fill_null(False))
+            table = _exploded(table, level)
+        if self.clicked:
+            clicks = table.cells[self.clicked].cast(pl.List(pl.String))
+            is_clicked = pl.lit(clicks).list.contains(pl.col(self.nested[-1][0]).cast(pl.String))
+            table = replace(table, cells=table.cells.with_columns(is_clicked))
         if not (self.wide or self.in_cells):
             return table
         if table.separator and not table.headed and self.wide:
@@ -110,7 +143,7 @@ class Layout:
         if self.kind == "lists" and "rank" not in cells.columns:
             cells = cells.with_columns(rank=pl.when(has_item).then(position + 1))
         wanted = has_item | ((position == 0) & (self.kind == "lists"))
-        return replace(table, cells=cells.filter(wanted), lines=table.lines.filter(wanted))
+        return replace(table, cells=cells).filter(wanted)
 
     def _split(self, table: Table, column: str) -> pl.Series:
         cells = table.texts(column).str.replace_all(_NUMPY_SCALAR, "${1}")
@@ -133,22 +166,67 @@ def _stacked(table: Table, columns: Sequence[str]) -> pl.Series:
     return pl.select(pl.concat_list(map(table.texts, columns))).to_series()
 
 
-def _exploded(table: Table, lists: Sequence[str]) -> Table:
-    with read_errors(
-        table.name, f"lists of one length in {sample(own for own in lists if own != _POSITION)}"
-    ):
-        rows = table.cells.with_columns(table.lines.alias(_LINE))
-        rows = rows.with_columns(pl.when(pl.col(name).list.len() > 0).then(name) for name in lists).explode(
-            lists
+def _list_of_items(columns: Columns) -> str | None:
+    """The column of lists that holds the items, perhaps in records, unless each row has one item already."""
+    table = columns.table
+    # The names of what each list holds. A list of plain values has only the column's.
+    held = {cells.name: _names_in(cells.name, cells.dtype) for cells in table.cells if cells.dtype == pl.List}
+    if chosen := columns.chosen("item"):
+        return chosen[0] if chosen[0] in held else None
+    for choice in choices_of(columns.options):
+        if choice.role == "item" and (named := [c for c in held if find_column(held[c], choice.name)]):
+            return named[0]
+    fits = {name: max(fit(member, "item") for member in members) for name, members in held.items()}
+    single = [name for name in table.columns if name not in held and fit(name, "item")]
+    likely = [name for name in held if fits[name] > 1]
+    # Beside a list of items, an item that only some rows have is that of the page, or of other events.
+    if any(fit(name, "item") > 1 and not (likely and table.cells[name].has_nulls()) for name in single):
+        return None
+    if len(likely) > 1 and columns.kind == "lists":
+        likely = [name for name in likely if not _names_clicks(name)] or likely
+    unknown = [] if single else [name for name in held if not _is_value(name)]
+    if len(likely := likely or [name for name in held if fits[name]] or unknown) > 1 and table.headed:
+        raise InputError(
+            f"{table.name}: the items could be the lists in {sample(likely)}. Say which with "
+            f"{columns.hint('item', 'NAME')}."
         )
-        return replace(table, cells=unnested(rows.drop(_LINE)), lines=rows[_LINE])
+    return next(iter(likely), None)
+
+
+def _names_in(name: str, dtype: Any) -> list[str]:
+    if isinstance(dtype, pl.List):
+        return _names_in(name, dtype.inner)
+    fields = dtype.fields if isinstance(dtype, pl.Struct) else ()
+    return [name, *(member for field in fields for member in _names_in(field.name, field.dtype))]
+
+
+def _holds_values(cells: pl.Series) -> bool:
+    return isinstance(cells.dtype, pl.List) and not cells.dtype.inner.is_nested()
+
+
+def _names_clicks(name: str) -> bool:
+    return any(fit(word, "click") for word in words_of(name))
+
+
+def _is_value(name: str) -> bool:
+    return has_role(name) and not any(fit(name, role) for role in ID_ROLES)
+
+
+def _exploded(table: Table, lists: Sequence[str]) -> Table:
+    first, *others = (table.cells[name].list.len().fill_null(0) for name in lists)
+    for lengths in others:
+        problem = f"That is not as long as the list in {table.called(lists[0])}. Give each item one value."
+        table.refuse(lengths != first, lengths.name, problem)
+    rows = table.cells.with_columns(table.lines.alias(_LINE))
+    rows = rows.with_columns(pl.when(pl.col(name).list.len() > 0).then(name) for name in lists).explode(lists)
+    return replace(table, cells=unnested(rows.drop(_LINE)), lines=rows[_LINE])
 
 
 def _list_separator(table: Table, column: str, user: str, is_asked: bool) -> str | None:
     """What separates the members, if a column's cells are lists. `Toy Story` is one item, `13 14` two."""
     if table.cells[column].dtype != pl.String:
         return None
-    cells = table.head(1_000).texts(column).drop_nulls()
+    cells = table.head(_ROWS_SAMPLED).texts(column).drop_nulls()
     mark = next((mark for mark in ",|;" if cells.str.contains(mark, literal=True).any()), r"\s")
     # One id may stand in braces, as Windows writes a UUID.
     is_printed = mark != r"\s" or cells.str.starts_with("[").all()

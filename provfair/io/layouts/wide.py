@@ -1,4 +1,4 @@
-"""Telling a wide table, with a column for each position of a list, from one with a row for each item."""
+"""The layouts that only the content of a table shows: a column for each position of a list, and TREC."""
 
 from collections.abc import Sequence
 
@@ -42,7 +42,7 @@ def item_columns(
         return possible
     if len(table) == 1 and len(table.columns) <= _LONG_COLUMNS:
         return []
-    where = sample(possible, 3) if table.headed else f"columns 2 to {len(table.columns)}"
+    where = sample(possible, 3) if table.headed else f"columns 2 to {len(table.numbered)}"
     raise InputError(
         f"{table.name} seems to hold all of a user's items in one row, in {where}. If it does, give "
         f"{option('layout', 'wide')}. If each row is one user and one item, give {option('layout', 'long')}."
@@ -96,3 +96,27 @@ def numbered_columns(names: Sequence[str]) -> dict[str, list[str]]:
         ):
             found[stem] = [name for _, name in members]
     return found
+
+
+def is_trec_run(table: Table) -> bool:
+    """`query Q0 document rank score tag`, where the second column may hold any one value."""
+    if len(table.numbered) < 6:
+        return False
+    second, has_numbers = table.texts("2"), are_numbers(table, "4") and are_numbers(table, "5")
+    is_constant = (second == "0").all() or (len(table) > 1 and second.n_unique() == 1 and has_numbers)
+    # Only `Q0` is sure enough to allow further columns, which trec_eval ignores.
+    return second.is_in(["Q0", "q0"]).all() or (is_constant and len(table.numbered) == 6)
+
+
+def are_qrels(table: Table, beside_run: bool) -> bool:
+    """`query iteration document relevance`, which must not pass for `user item rating time`."""
+    if len(table.numbered) != 4 or not _are_grades(table, "4"):
+        return False
+    second = table.texts("2")
+    if second.is_in(["0", "Q0"]).all() or (beside_run and table.separator in (" ", "\t")):
+        return True
+    return are_numbers(table, "2") and not _are_grades(table, "3") and _are_grades(table, "2")
+
+
+def _are_grades(table: Table, column: str) -> bool:
+    return are_numbers(table, column) and (loose_numbers(table.cells[column]).abs() <= _HIGHEST_RATING).all()

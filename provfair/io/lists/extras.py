@@ -1,6 +1,5 @@
 """The columns of a table of lists that neither make the lists nor order them: pins, clicks, slices, time."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,13 +14,13 @@ from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
 from provfair.data.log import LogOptions
 from provfair.io.ids.codes import Ids
-from provfair.io.tables.columns import Columns, find_column
-from provfair.io.tables.days import read_days
-from provfair.io.tables.names import fit, names_request, names_user
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.evidence import Evidence
+from provfair.io.tables.names import find_column, fit, names_request, names_user
 from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
-from provfair.io.tables.times import are_clock_times, are_days, are_times, with_clock
+from provfair.io.tables.times import are_clock_times, are_days, are_times, check_zone, read_days, with_clock
 
 SLICE = "slice:"
 """Starts the name under which a column to slice by is stored."""
@@ -54,8 +53,11 @@ class ExtraColumns:
     lacking: Sequence[str] = ()
 
     @classmethod
-    def of(cls, columns: Columns, log: LogOptions | None) -> "ExtraColumns":
-        """Call this first, so that a `client` that is sliced by is not taken for the user."""
+    def of(cls, columns: Columns, log: LogOptions | None, clicked: str | None) -> "ExtraColumns":
+        """Call this first, so that a `client` that is sliced by is not taken for the user.
+
+        `clicked` is the column that the layout has made the clicks.
+        """
         if log is None:
             return cls(log, pinned=columns.optional("pinned"))
         time, clock = time_columns(columns, log.where_present) if log.over else (None, None)
@@ -63,20 +65,20 @@ class ExtraColumns:
             columns.optional("time")
         found = {text: _slice_columns(columns, text, log.where_present) for text in log.slices}
         slices = tuple(dict.fromkeys(filter(None, found.values())))
-        lacking = [text for text, names in found.items() if not names] + ["time"] * bool(
-            log.over and not time
-        )
+        lacking = [text for text, names in found.items() if not names]
+        if log.over and not time:
+            lacking.append("time")
         log = log if time else replace(log, over=None)
-        clicks = columns.candidates("click")
+        clicks = [clicked] if clicked and columns.chosen("click") is None else columns.candidates("click")
         click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
-        own = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock, lacking)
-        for name in own.sliced:
+        extras = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock, lacking)
+        for name in extras.sliced:
             fits = names_user(name) or any(fit(name, role) > 2 for role in ("item", "rank", "weight"))
             if name in columns.free and not (fits or names_request(name) or name in columns.reserved):
                 columns.assign(name, "slice")
         for names in slices:
             refuse_many_slices(columns.table.cells.n_unique(list(names)), "+".join(names))
-        return own
+        return extras
 
     @property
     def sliced(self) -> list[str]:
@@ -88,45 +90,44 @@ class ExtraColumns:
             refuse_many_slices(len(ids.distinct), name)
             yield SLICE + name, ids.without_null()
 
-    def values(self, table: Table, options: TableOptions, sums: Counter[str]) -> dict[str, NDArray[Any]]:
-        """The columns of numbers. What the whole table has to decide is added to `sums`."""
+    def values(self, table: Table, options: TableOptions, evidence: Evidence) -> dict[str, NDArray[Any]]:
+        """The columns of numbers. What the whole table has to decide is added to the `evidence`."""
         values: dict[str, NDArray[Any]] = {}
+        sums = evidence.sums
         if self.pinned:
             values["pinned"] = _pins(table, self.pinned, options)
             sums["pins"] += int(np.count_nonzero(values["pinned"] >= 0))
             sums["later pins"] += int(np.count_nonzero(values["pinned"] > 0))
         if self.click:
             try:
-                values["click"] = _clicks(table, self.click, options)
+                values["click"] = read_clicks(
+                    table, self.click, options, evidence if self.trusts_clicks else None
+                )
             except InputError:
                 if self.trusts_clicks:
                     raise
                 values["click"], sums["unread clicks"] = np.zeros(len(table), np.float32), 1
-            sums["clicks"] += int(values["click"].sum(dtype=np.float64))
+            sums["clicks"] += int(np.ceil(values["click"]).sum(dtype=np.float64))
         if self.time and self.log:
-            dated = with_clock(table, self.time, self.clock) if self.clock else table
-            values["day"], are_dates = read_days(dated, self.time, options, self.log.timezone)
-            sums["times of day"] += not are_dates
+            dated = with_clock(table, self.time, self.clock)
+            values["day"] = read_days(dated, self.time, options, self.log.timezone, evidence)
         return values
 
-    def refuse_idle_timezone(self, table: Table, sums: Counter[str]) -> None:
-        """A chunk cannot tell dates from times that are all at midnight, as an hourly log's may be."""
-        if self.time and self.log and self.log.timezone and not sums["times of day"]:
-            raise OptionError(
-                f"{table.name}: {table.called(self.time)} has only dates, which are the same in every zone. "
-                f"Leave out {option('timezone')}, or name a column of times with "
-                f"{option('column', 'time=NAME')}."
-            )
+    def check(self, table: Table, total: Evidence) -> None:
+        if self.time and self.log and self.log.timezone:
+            check_zone(table, self.time, total)
 
-    def has_clicks(self, sums: Counter[str]) -> bool:
+    def has_clicks(self, total: Evidence) -> bool:
         """More clicks than impressions are the items' past clicks, or the times of the clicks."""
+        sums = total.sums
         are_clicks = not sums["unread clicks"] and sums["clicks"] <= sums["impressions"]
         return self.click is not None and (self.trusts_clicks or are_clicks)
 
-    def notes(self, table: Table, sums: Counter[str]) -> Iterator[str]:
+    def notes(self, table: Table, total: Evidence) -> Iterator[str]:
+        sums = total.sums
         if self.lacking:
             yield f"The baseline {table.name} has no {sample(self.lacking)}, so it is not cut by that."
-        if self.click and not self.has_clicks(sums):
+        if self.click and not self.has_clicks(total):
             yield f"{table.name}: {table.called(self.click)} was not used: it is not each row's clicks."
         if self.pinned and sums["pins"] and not sums["later pins"]:
             yield (
@@ -146,7 +147,7 @@ def refuse_many_slices(n_values: int, name: str) -> None:
 def _slice_columns(columns: Columns, text: str, where_present: bool) -> tuple[str, ...]:
     """A column that is literally named `a+b` comes before crossing a and b."""
     names = [text] if text in columns.table.columns else [name.strip() for name in text.split("+")]
-    if where_present and not all(find_column(columns.table, name) for name in names):
+    if where_present and not all(find_column(columns.table.columns, name) for name in names):
         return ()
     return tuple(dict.fromkeys(columns.named_by("slice", name) for name in names))
 
@@ -180,8 +181,12 @@ def _pins(table: Table, column: str, options: TableOptions) -> NDArray[np.int16]
     return pins.to_numpy().astype(np.int16) - np.int16(1)
 
 
-def _clicks(table: Table, column: str, options: TableOptions) -> NDArray[np.float32]:
+def read_clicks(
+    table: Table, column: str, options: TableOptions, evidence: Evidence | None
+) -> NDArray[np.float32]:
     """An empty cell is no click."""
-    clicks = read_numbers(table, column, options.decimal, _CLICKS, counts=True).fill_nan(0).fill_null(0)
+    clicks = (
+        read_numbers(table, column, options.decimal, _CLICKS, evidence, counts=True).fill_nan(0).fill_null(0)
+    )
     table.refuse(~clicks.is_between(0, 2**63), column, _CLICKS)
     return clicks.to_numpy().astype(np.float32)

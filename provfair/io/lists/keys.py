@@ -11,7 +11,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.log import Unit
 from provfair.io.ids.codes import Ids
-from provfair.io.layouts.id_columns import required_ids
+from provfair.io.layouts.pairs import required_ids
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import (
     Role,
@@ -30,12 +30,13 @@ ANONYMOUS = "anonymous:"
 
 _ROWS_PER_BATCH = 1_024
 _ROWS_SAMPLED = 10_000
-_EVENTS = {"event", "action", "type", "kind", "interaction"}
-_TEXT_TYPES = pl.String, pl.Categorical, pl.Enum
 
 
-class RowsAreImpressionsError(InputError):
-    """A table turned out to have an impression on each row, and has to be read again."""
+class RowsClashError(InputError):
+    """A user's rows are not one list, as they had seemed. Only rows that are grouped by user can show that.
+
+    The table is read again as `clashed`: by its requests if it has any, and else with an impression on each row.
+    """
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class ListKeys:
     Attributes:
         user: the column of users or, if there are none, of requests. None for a log that has neither.
         person: the column of users, where `user` was chosen and holds requests or sessions.
-        events: columns that would show the rows to be impressions, if one user's rows clashed.
+        events: columns that would show a user to have several lists or impressions, if their rows clashed.
     """
 
     user: str | None
@@ -56,16 +57,23 @@ class ListKeys:
     events: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, columns: Columns, usual: str | None, to_measure: bool, by_row: bool) -> "ListKeys":
-        """`usual` is the user's column in a table without a header."""
+    def of(cls, columns: Columns, usual: str | None, to_measure: bool, clashed: bool) -> "ListKeys":
+        """`usual` is the user's column in a table without a header. See `RowsClashError` for `clashed`."""
         requests = tuple(columns.assign(name, "request") for name in _request_columns(columns))
         if requests:  # Beside a request, a query is what was typed.
             columns.ruled_out |= {name for name in columns.free if words_of(name)[:1] in (["query"], ["qid"])}
         user = columns.optional("user", usual)
-        if user and requests and columns.chosen("request") is None and _cut_lists(columns, user, requests):
+        by_row = clashed and not requests
+        if (
+            user
+            and requests
+            and not clashed
+            and columns.chosen("request") is None
+            and _cut_lists(columns, user, requests)
+        ):
             for name in requests:
                 del columns.roles[name]
-            requests = ()
+            return cls(user, events=requests)
         if user is None and requests:
             return cls(requests[0], requests[1:], unit="request")
         if user is None and to_measure and _holds_impressions(columns):
@@ -98,7 +106,7 @@ class ListKeys:
         if self.user is None:
             return _batches(table), None
         if self.by_row:
-            return _named(Ids.read(table, self.user), _rows(table)), None
+            return _named(Ids.read(table, self.user), row_ids(table)), None
         if requests is not None and self.unit == "user" and not self.person:
             return _named(Ids.read(table, self.user), requests), None
         users = required_ids(table, self.user, "request" if self.has_requests else "user")
@@ -123,7 +131,7 @@ def _cut_lists(columns: Columns, user: str, requests: tuple[str, ...]) -> bool:
     rows = cells.head(_ROWS_SAMPLED)
     if not 2 < 2 * rows[user].n_unique() <= rows.n_unique([user, *requests]):
         return False
-    return all(own.n_unique([user, ranks[0]]) == len(own) for own in (rows, cells))
+    return cells.n_unique([user, ranks[0]]) == len(cells)
 
 
 def _holds_impressions(columns: Columns) -> bool:
@@ -158,7 +166,7 @@ def _event_columns(columns: Columns) -> tuple[str, ...]:
 
 
 def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) -> None:
-    """In a log of impressions, an unused column of counts, positions or events would change every share."""
+    """In a log of impressions, an unused column of counts or positions would change every share."""
     table = columns.table
     doubts: dict[Role, tuple[str | None, Callable[[str], object], str]] = {
         "weight": (weight, may_count_impressions, "how often"),
@@ -171,15 +179,6 @@ def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) 
                 f"{option('column', quoted(f'{role}={name}'))}. If not, give "
                 f"{option('column', role + '=none')}."
             )
-    for name in columns.free if columns.chosen("click") is None else ():
-        if _EVENTS.intersection(words_of(name)) and table.cells[name].dtype in _TEXT_TYPES:
-            events = table.cells[name].unique().cast(pl.String).str.to_lowercase()
-            if all(events.str.contains(kind).any() for kind in ("impression|view|show", "click")):
-                raise InputError(
-                    f"{table.name}: {table.called(name)} has both impressions and clicks, and each row would "
-                    "count as an impression. Keep only the impressions. If every row is one, give "
-                    f"{option('column', 'click=none')}."
-                )
 
 
 def _named(users: Ids, stand_ins: Ids | pl.Expr) -> Ids:
@@ -191,12 +190,12 @@ def _named(users: Ids, stand_ins: Ids | pl.Expr) -> Ids:
     return Ids.of(pl.select(named).to_series())
 
 
-def _rows(table: Table) -> pl.Expr:
+def row_ids(table: Table) -> pl.Expr:
     return pl.concat_str(pl.lit(f"{table.file}:"), table.lines)
 
 
 def _batches(table: Table) -> Ids:
     """Rows without users are stored in batches, so that no row needs an id."""
-    names = pl.select(_rows(replace(table, lines=table.lines.gather_every(_ROWS_PER_BATCH)))).to_series()
+    names = pl.select(row_ids(replace(table, lines=table.lines.gather_every(_ROWS_PER_BATCH)))).to_series()
     batches = Ids.of(names)
     return Ids(batches.distinct, np.repeat(batches.codes, _ROWS_PER_BATCH)[: len(table)])

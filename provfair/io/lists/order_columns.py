@@ -2,33 +2,35 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.data.arrays import Ints
-from provfair.io.blocks.table import EncodedRows
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import Role, could_order, fit, is_final_score, may_number_slots
-from provfair.io.tables.numbers import are_numbers, loose_numbers
+from provfair.io.tables.numbers import are_numbers
 from provfair.io.tables.times import are_times
+
+LIST = "\0list"
 
 _VALUE = pl.col("value")
 _STEP = _VALUE.diff().over("user")
-_ROWS_SAMPLED = 20_000
 # Fewer neighbouring rows than this may all stand in one direction by chance.
 _STEPS_FOR_A_TREND = 4
 _LENGTH_PER_ROW_SEEN = 3
 
 
-def order_columns(columns: Columns, user: str, item: str) -> dict[Role, str | None]:
-    """The rank, and the score or the distance, or None for those that the table lacks."""
+def order_columns(columns: Columns, lists: pl.DataFrame, are_whole: bool) -> dict[Role, str | None]:
+    """The rank, and the score or the distance, or None for those that the table lacks.
+
+    `lists` are a sample: `LIST` tells them apart, beside the columns of numbers. Only when they `are_whole`,
+    and not just their rows in the head, is an unclear order refused.
+    """
     table = columns.table
     rank = rank_column(columns)
     distance = columns.optional("distance") if columns.chosen("distance") is not None else None
-    usual = _unnamed_numbers(columns, user, item) if not (table.headed or distance) else {}
+    usual = _unnamed_numbers(columns, lists, are_whole) if not (table.headed or distance) else {}
     rank = rank or (columns.optional("rank", usual["rank"]) if "rank" in usual else None)
     score = columns.optional("score", usual.get("score")) if not distance or columns.chosen("score") else None
     if score and distance:
@@ -48,16 +50,6 @@ def rank_column(columns: Columns) -> str | None:
     return rank
 
 
-def sampled_lists(rows: EncodedRows, requests: Ints | None) -> pl.DataFrame:
-    """The `row`, `user` and any `score` of the first users' items. `user` tells all their lists apart."""
-    users = rows.users.codes.astype(np.int64)
-    sample = np.flatnonzero((users <= users[:_ROWS_SAMPLED].max()) & (rows.labels["item"].codes >= 0))
-    users = users << 32 | rows.labels["compare"].codes if "compare" in rows.labels else users
-    users = users if requests is None else users ^ requests
-    scores = {"score": rows.values["score"][sample]} if "score" in rows.values else {}
-    return pl.DataFrame({"row": sample, "user": users[sample], **scores})
-
-
 def refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Role, str]) -> None:
     """Without ranks, stop if the order could as well be the reverse, or that of an unused column."""
     table, scores = columns.table, named.get("score") or named.get("distance")
@@ -74,31 +66,30 @@ def refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Rol
     if scores:
         if not is_plain:
             _refuse_reversed(columns, lists, "score" if "score" in named else "distance", scores)
-        lists = lists.sort("score", descending=True, maintain_order=True)
+        lists = lists.sort(scores, descending="score" in named, maintain_order=True)
     for name in alternatives:
-        _refuse_alternative(columns, _values(columns, lists, name), name, named)
+        _refuse_alternative(columns, _values(lists, name), name, named)
 
 
-def _values(columns: Columns, lists: pl.DataFrame, name: str) -> pl.DataFrame:
-    values = loose_numbers(columns.table.cells[name].gather(lists["row"]))
-    return lists.select("user", value=values).drop_nulls("value")
+def _values(lists: pl.DataFrame, name: str) -> pl.DataFrame:
+    return lists.select(user=LIST, value=name).drop_nulls("value")
 
 
 def _numbers_shuffled_slots(columns: Columns, lists: pl.DataFrame, name: str) -> bool:
     """Whether a column that is named like an id counts each list's items, in another order than the rows."""
     if not (may_number_slots(name) and are_numbers(columns.table, name)):
         return False
-    values = _values(columns, lists, name)
+    values = _values(lists, name)
     if not (_steps(values) < 0).any() or not _are_whole(values["value"]) or values.is_duplicated().any():
         return False
-    # A chunk of a shuffled table has only a part of each list.
+    # Rows may have been left out of a list.
     longest = pl.len().over("user").max()
     return bool(values.select((_VALUE.min() <= 1) & (_VALUE.max() < _LENGTH_PER_ROW_SEEN * longest)).item())
 
 
 def _refuse_reversed(columns: Columns, lists: pl.DataFrame, role: Role, name: str) -> None:
     """Lists are saved best first. When every one runs from worst to best, the direction is in doubt."""
-    steps = _steps(lists.select("user", value="score"))
+    steps = _steps(_values(lists, name)) * (1 if role == "score" else -1)
     is_chosen = columns.chosen(role) is not None and not (role == "score" and fit(name, "distance"))
     if is_chosen or (steps < 0).any() or (steps > 0).sum() < _STEPS_FOR_A_TREND:
         return
@@ -140,22 +131,25 @@ def _refuse_alternative(columns: Columns, lists: pl.DataFrame, name: str, named:
     )
 
 
-def _unnamed_numbers(columns: Columns, user: str, item: str) -> Mapping[Role, str]:
+def _unnamed_numbers(columns: Columns, lists: pl.DataFrame, are_whole: bool) -> Mapping[Role, str]:
     """The rank and the score of a table without a header."""
     table = columns.table
     usual: dict[Role, str] = {}
     unclear = []
-    for column in columns.free[:2]:
-        if column not in columns.reserved and are_numbers(table, column):
-            rows = pl.DataFrame({"user": table.cells[user], "value": loose_numbers(table.cells[column])})
-            rows = rows.filter(table.texts(item) != "-1")
-            if role := _role_of(rows):
+    for column in [name for name in columns.free if name in table.numbered][:2]:
+        if column not in columns.reserved and column in lists.columns:
+            if role := _role_of(lists.select(user=LIST, value=column)):
                 usual.setdefault(role, column)
             else:
                 unclear.append(column)
     if not unclear or columns.chosen("score") is not None:
         return usual
-    if "rank" in usual or columns.chosen("rank") is not None:
+    if (
+        "rank" in usual
+        or "rank" in columns.roles.values()
+        or columns.chosen("rank") is not None
+        or not are_whole
+    ):
         return {"score": unclear[0], **usual}
     if are_times(table, unclear[0]):
         return usual

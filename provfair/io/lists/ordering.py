@@ -14,7 +14,13 @@ from provfair.data.ranked import Ranked
 from provfair.io.blocks.table import Block
 from provfair.io.lists.positions import count_odd_lists, with_positions
 from provfair.io.lists.repeats import RepeatChecker
-from provfair.io.lists.rows import ListColumns
+from provfair.io.lists.schema import ListSchema
+from provfair.io.tables import where
+
+_DEVIATIONS = (
+    5  # Two counts that are equal but for chance differ by this many square roots once in 5,000 times.
+)
+_LISTS_PER_STRAY = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,8 @@ class OrderCounts:
         disagreements: the blocks in which ranks and scores disagree.
         longer: the lists of two or more items. Of those, some are `uneven`, with a tie or a late start, and
             some `doubled`, with every rank more than once.
+        from_zero, from_one: where ranks count from 0, the lists that start at 0 and at 1. Of the first,
+            some are `skipping` rank 1. Each counts as often as it was shown.
     """
 
     users: int = 0
@@ -35,19 +43,22 @@ class OrderCounts:
     longer: int = 0
     uneven: int = 0
     doubled: int = 0
+    from_zero: float = 0
+    from_one: float = 0
+    skipping: float = 0
 
     def __add__(self, other: "OrderCounts") -> "OrderCounts":
         return OrderCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
-    def described(self, columns: ListColumns, unscored: int) -> str:
-        if columns.keys.by_row:
+    def described(self, schema: ListSchema, unscored: int) -> str:
+        if schema.keys.by_row:
             return "Each row is " + (
-                "as many impressions as its weight." if "weight" in columns.numbers else "one impression."
+                "as many impressions as its weight." if "weight" in schema.numbers else "one impression."
             )
         sentences = [f"{count(self.users, 'list')}."]
         if self.repeats:
             sentences.append(f"Left out {count(self.repeats, 'repeated row')}.")
-        sentences.append(f"Ordered by {', then '.join(columns.order)}.")
+        sentences.append(f"Ordered by {', then '.join(schema.order)}.")
         if self.disagreements:
             sentences.append("Ranks and scores disagree, and the ranks decide.")
         if unscored:
@@ -56,14 +67,11 @@ class OrderCounts:
             sentences.append(f"Left out {count(self.padding - unscored, 'row')} of padding.")
         return " ".join(sentences)
 
-    def remarks(self, columns: ListColumns) -> list[str]:
+    def remarks(self, schema: ListSchema) -> list[str]:
         """What `described` says that a user would not expect."""
-        remarks = [f"{left_out:,} left out"] if (left_out := self.repeats + self.padding) else []
         if self.disagreements:
-            remarks.append("in order of rank")
-        elif list(columns.order) == ["row"] and not columns.keys.by_row:
-            remarks.append("in the file's order")
-        return remarks
+            return ["in order of rank"]
+        return ["in the file's order"] if schema.order == ["row"] and not schema.keys.by_row else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +83,7 @@ class ListOrderer:
         tie_order: for each of the table's items, what decides between equal scores before the row does.
     """
 
-    columns: ListColumns
+    schema: ListSchema
     repeats: RepeatChecker
     numbers: Ints
     tie_order: Ints | None
@@ -85,7 +93,7 @@ class ListOrderer:
         is_filled = (items := given["item"]) >= 0
         filled = given if is_filled.all() else given.take(is_filled)
         block = filled
-        if not self.columns.keys.by_row:
+        if not self.schema.keys.by_row:
             block = self.repeats.without_repeats(filled, items if filled is given else filled["item"])
         if "pinned" in block:
             self.repeats.refuse_shared_pins(block)
@@ -117,12 +125,12 @@ class ListOrderer:
         disagree = (
             ranks is not None and scores is not None and bool((same_user & (scores[1:] > scores[:-1])).any())
         )
-        odd = 0, 0
-        if ranks is not None and self.columns.keys.by_row:
+        odd, starts = (0, 0), (0.0, 0.0, 0.0) if ranks is None or first_rank else _starts(lists, ranks)
+        if ranks is not None and self.schema.keys.by_row:
             lists = replace(lists, positions=np.clip(ranks - np.int64(first_rank), 0, MAX_K).astype(np.int32))
         elif ranks is not None and not _are_consecutive(ranks, first_rank, lists, same_user):
             self.repeats.refuse_restarts(block, order, same_user & (ranks[1:] == ranks[:-1]))
-            ranks, are_positions = ranks.astype(np.float64) - first_rank, self.columns.ranks_are_positions
+            ranks, are_positions = ranks.astype(np.float64) - first_rank, self.schema.ranks_are_positions
             odd, lists = (
                 count_odd_lists(lists, ranks, are_positions),
                 with_positions(lists, ranks, are_positions),
@@ -131,7 +139,31 @@ class ListOrderer:
         with_rows = int(np.count_nonzero(lengths if block is given else _lengths(given)))
         empty = with_rows - int(np.count_nonzero(lengths))
         left_out = len(given) - len(filled), len(filled) - len(block)
-        return lists, OrderCounts(with_rows, empty, *left_out, disagree, int((lengths > 1).sum()), *odd)
+        return lists, OrderCounts(
+            with_rows, empty, *left_out, disagree, int((lengths > 1).sum()), *odd, *starts
+        )
+
+    def refuse_mixed_starts(self, counts: OrderCounts, first_zero: str) -> None:
+        """Stop if more lists lack rank 0 than lost rows explain, since those would take rank 1 as often."""
+        log, late, expected = self.schema.purpose.log, counts.from_one, counts.skipping
+        if log is None or not late or late < expected + min(expected, _DEVIATIONS * expected**0.5):
+            return
+        are_stray, by_row = _LISTS_PER_STRAY * counts.from_zero < late, self.schema.keys.by_row
+        if log.rank_gaps == "close" or (log.rank_gaps and not are_stray):
+            return
+        remedy = f"If the rows at 0 are stray, give {where.hint(self.schema.options, self.schema.numbers['rank'], '> 0')}."
+        if not are_stray:
+            close = (
+                "" if by_row else f"{option('rank_gaps', 'close')} starts each list at its first row, and "
+            )
+            remedy = (
+                f"If sources count differently, {close}{option('compare', 'COLUMN')} measures each source alone. If "
+                f"all count from 0, and the top slot is often not logged, give {option('rank_gaps', 'keep')}."
+            )
+        raise InputError(
+            f"{first_zero}Ranks count from 0 or from 1, and the rows disagree: "
+            f"{count(round(counts.from_zero), 'impression' if by_row else 'list')} at 0, against {late:,.0f} at 1. {remedy}"
+        )
 
     def refuse_if_not_ranks(self, counts: OrderCounts) -> None:
         """Stop if the ranks do not count up within most lists of the whole table."""
@@ -142,13 +174,21 @@ class ListOrderer:
             )
         else:
             odd, problem = counts.doubled, "has every rank more than once in a list, as if lists were mixed"
-        if 2 * odd > counts.longer and self.columns.columns.chosen("rank") is None:
-            table = self.columns.columns.table
+        if 2 * odd > counts.longer and self.schema.columns.chosen("rank") is None:
+            table = self.schema.source
             raise InputError(
-                f"{table.name}: {table.called(self.columns.numbers['rank'])} {problem}. If it does give "
+                f"{table.name}: {table.called(self.schema.numbers['rank'])} {problem}. If it does give "
                 f"their order, name it with {option('column', 'rank=NAME')}. If not, give "
                 f"{option('column', 'rank=none')}, and keep one list for each user."
             )
+
+
+def _starts(lists: Ranked, ranks: Floats) -> tuple[float, float, float]:
+    """The `from_zero`, `from_one` and `skipping` of `OrderCounts`."""
+    tops, lengths = lists.offsets[:-1][lists.lengths > 0], lists.lengths[lists.lengths > 0]
+    weights = np.ones(len(tops)) if lists.weights is None else lists.weights[tops]
+    at_zero, lack_one = ranks[tops] == 0, (lengths == 1) | (ranks.take(tops + 1, mode="clip") > 1)
+    return weights[at_zero].sum(), weights[ranks[tops] == 1].sum(), weights[at_zero & lack_one].sum()
 
 
 def _as_float64(values: Floats | None) -> Floats | None:

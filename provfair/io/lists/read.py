@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from provfair.core.errors import InputError, OptionError
@@ -13,13 +14,13 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.ranked import Ranked, RankedBuilder
 from provfair.data.run import Run
-from provfair.io.blocks.read import ReadTable
-from provfair.io.blocks.table import Block
+from provfair.io.blocks.table import Block, StoredTable
 from provfair.io.ids.codes import id_series, positions
 from provfair.io.lists.ordering import ListOrderer, OrderCounts
 from provfair.io.lists.repeats import RepeatChecker
 from provfair.io.lists.requests import list_facts, split_into_lists
-from provfair.io.lists.rows import ListColumns, ListCounts
+from provfair.io.lists.schema import ListSchema
+from provfair.io.tables.read import ReadTable
 from provfair.runtime.storage import ArrayBuilder, Storage
 
 
@@ -49,14 +50,14 @@ class _Builder:
 
 
 def read_ordered_lists(
-    table: ReadTable[ListColumns, ListCounts],
+    table: ReadTable[ListSchema, StoredTable],
     run: Run,
     storage: Storage,
     progress: Progress,
 ) -> dict[str, OrderedLists]:
     """The lists under the table's name, or those of each compared value."""
-    columns, items, sums = table.columns, table.stored.ids("item").distinct, table.counts.sums
-    values = table.stored.ids("compare").distinct.to_list() if columns.compare else [""]
+    schema, items, total = table.schema, table.stored.ids("item").distinct, table.total
+    values = table.stored.ids("compare").distinct.to_list() if schema.compare else [""]
     if len(values) > MAX_COMPARED:
         raise OptionError(
             f"{option('compare')} names a column with {len(values):,} values, such as {sample(values, 3)}, "
@@ -64,21 +65,26 @@ def read_ordered_lists(
             f"{option('column', 'request=NAME')} instead."
         )
     orderer = ListOrderer(
-        columns,
-        RepeatChecker(columns, run.users, items),
+        schema,
+        RepeatChecker(schema, run.users, items),
         positions(items, id_series(run.catalog.items)),
-        items.rank(descending=True).to_numpy() if columns.is_trec else None,
+        items.rank(descending=True).to_numpy() if schema.is_trec else None,
     )
-    has_clicks = columns.extras.has_clicks(sums)
+    has_clicks, shares = (
+        schema.extras.has_clicks(total),
+        schema.clicks.shares(total) if schema.clicks else None,
+    )
 
     def of_value(block: Block, value: str) -> OrderedLists:
-        facts = list_facts(block := split_into_lists(block, columns), columns)
-        lists, counts = orderer.lists(block, int(value not in table.counts.from_zero))
-        pins, clicks = lists.pins if sums["pins"] else None, lists.clicks if has_clicks else None
+        facts = list_facts(block := split_into_lists(block, schema), schema)
+        lists, counts = orderer.lists(block, int(("from zero", value) not in total.firsts))
+        pins, clicks = lists.pins if total.sums["pins"] else None, lists.clicks if has_clicks else None
+        if shares is not None:  # Until now, each row has had the place of its clicks.
+            clicks = shares[:0] if lists.clicks is None else shares.take(lists.clicks.astype(np.intp))
         return OrderedLists(replace(lists, pins=pins, clicks=clicks), counts, facts)
 
     def ordered(block: Block) -> list[OrderedLists]:
-        codes = block["compare"] if columns.compare else None
+        codes = block["compare"] if schema.compare else None
         return [
             of_value(block if codes is None else block.take(codes == code), value)
             for code, value in enumerate(values)
@@ -90,8 +96,9 @@ def read_ordered_lists(
             builder.append(result)
         progress(Update("Ordering the lists", done))
     read = {value: builder.finished() for value, builder in zip(values, builders, strict=True)}
-    for value, own in read.items():
-        orderer.refuse_if_not_ranks(own.counts)
-        if own.counts.users == own.counts.empty_lists:
+    for value, ordered_lists in read.items():
+        orderer.refuse_if_not_ranks(counts := ordered_lists.counts)
+        orderer.refuse_mixed_starts(counts, total.firsts.get(("from zero", value), ""))
+        if counts.users == counts.empty_lists:
             raise InputError(f"{table.name} has nothing but padding for {quoted(value)}.")
-    return {value or table.name: own for value, own in read.items()}
+    return {value or table.name: lists for value, lists in read.items()}

@@ -11,11 +11,13 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Ints
 from provfair.io.blocks.table import Block
-from provfair.io.lists.keys import RowsAreImpressionsError
-from provfair.io.lists.rows import HASHED, ListColumns
+from provfair.io.lists.keys import RowsClashError
+from provfair.io.lists.schema import HASHED, ListSchema
+from provfair.io.tables import where
 from provfair.io.tables.names import is_stamp
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
+_ONE_VALUE = "= 'VALUE'"
 _ROLES: Sequence[str] = ("rank", "score", "weight", "pinned", "click")
 
 
@@ -23,7 +25,7 @@ _ROLES: Sequence[str] = ("rank", "score", "weight", "pinned", "click")
 class RepeatChecker:
     """`users` are the ids of all users, and `items` those of the table's own."""
 
-    columns: ListColumns
+    schema: ListSchema
     users: Sequence[str]
     items: pl.Series
 
@@ -39,7 +41,7 @@ class RepeatChecker:
         earlier, later = order[repeated], order[repeated + 1]
         stamps, roles = self._stamps(block, earlier, later), _ROLES
         self._refuse_mixed_lists(block, earlier, later, _SAME_ITEM, stamps)
-        if "click" in block and self.columns.keys.has_requests and "weight" not in block:
+        if "click" in block and self.schema.keys.has_requests and "weight" not in block:
             # The row with the click stays, since one is often logged as a later copy of its impression.
             order = np.lexsort((-block["click"], keys))
             earlier, later = order[repeated], order[repeated + 1]
@@ -101,29 +103,29 @@ class RepeatChecker:
 
     def _stamps(self, block: Block, earlier: Ints, later: Ints) -> list[str]:
         """The columns in which two records of one impression may differ: the time, and the event's own id."""
-        if not (self.columns.keys.has_requests and "rank" in block) or "weight" in block:
+        if not (self.schema.keys.has_requests and "rank" in block) or "weight" in block:
             return []
         if (block["rank"][earlier] != block["rank"][later]).any():
             return []
         return [
             name
-            for name in self.columns.hashed
-            if is_stamp(name) or self.columns.columns.roles.get(name) == "time"
+            for name in self.schema.hashed
+            if is_stamp(name) or self.schema.columns.roles.get(name) == "time"
         ]
 
     def _refuse_mixed_lists(
         self, block: Block, earlier: Ints, later: Ints, what: str, ignored: Sequence[str] = ()
     ) -> None:
         """Stop if a column tells these clashing rows apart: the table then holds several lists per user."""
-        table, events = self.columns.columns.table, self.columns.keys.events
+        table, events = self.schema.source, self.schema.keys.events
         if events and "weight" in block:
-            raise RowsAreImpressionsError(table.name)
+            raise RowsClashError(table.name)
         found: list[tuple[int, int, int, str, int]] = []
-        for name in (name for name in self.columns.hashed if name not in ignored):
+        for name in (name for name in self.schema.hashed if name not in ignored):
             cells = block[HASHED + name]
             differs = cells[earlier] != cells[later]
             if name in events and differs.any():
-                raise RowsAreImpressionsError(table.name)
+                raise RowsClashError(table.name)
             # Items that share a rank differ in any column that describes them, such as their title.
             if differs.any() and (what == _SAME_ITEM or _restarts_ranks(block, cells)):
                 found.append(
@@ -131,16 +133,21 @@ class RepeatChecker:
                 )
         if found:
             *_, name, first = min(found)
+            remedy = f"Keep the rows of one value with {where.hint(self.schema.options, name, _ONE_VALUE)}."
+            # Rows that do not start at the top are no lists, but something that happened to one, such as clicks.
+            if "rank" not in block or _restarts_ranks(block, block[HASHED + name]):
+                remedy += (
+                    f" If each value has whole lists of its own, evaluate each with {option('compare', quoted(name))}, "
+                    f"or count them all with {option('column', self.schema.split_by(name))}."
+                )
             raise InputError(
-                f"{self._repeat(block, earlier[first], later[first], what)}, and "
-                f"{table.called(name)} tells the rows apart. Keep the rows of one of its values, or evaluate "
-                f"each with {option('compare', quoted(name))}. If each value has "
-                f"its own lists, give {option('column', self.columns.split_by(name))}."
+                f"{self._repeat(block, earlier[first], later[first], what)}, and {table.called(name)} tells the "
+                f"rows apart. {remedy}"
             )
 
     def _repeat(self, block: Block, earlier: int, later: int, what: str) -> str:
-        keys, item = self.columns.keys, self.items[int(block["item"][later])]
-        user = f"{self.columns.columns.roles[keys.user or '']} {quoted(self.users[block.user_of(later)])}"
+        keys, item = self.schema.keys, self.items[int(block["item"][later])]
+        user = f"{self.schema.columns.roles[keys.user or '']} {quoted(self.users[block.user_of(later)])}"
         within = " in one request" if keys.request else ""
         return f"{block.place(earlier, later)}: the {user} has {what} ({quoted(item)}){within}"
 

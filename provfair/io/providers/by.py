@@ -10,7 +10,8 @@ from provfair.data.attributes import names_in, parts_of
 from provfair.data.groups import INTERSECTION, POPULARITY, is_popularity, label_key
 from provfair.io.providers.checks import refuse_popularity_column
 from provfair.io.providers.columns import GROUPS, GroupColumns
-from provfair.io.tables.columns import Columns, find_column
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.names import find_column
 from provfair.io.tables.table import Table
 
 
@@ -77,7 +78,7 @@ def _columns_named(table: Table, name: str) -> GroupColumns | None:
     is_one = label_key(name) in map(label_key, table.columns)
     found = []
     for piece in [name] if is_one else name.split(","):
-        column = find_column(table, piece.strip())
+        column = find_column(table.columns, piece.strip())
         # Punctuation is otherwise ignored, and `a+b` does not mean a column `a_b`.
         if column is None or (INTERSECTION in piece and label_key(piece) != label_key(column)):
             return None

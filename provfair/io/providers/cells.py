@@ -9,7 +9,7 @@ import polars as pl
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.placeholders import MARKS, NO_LABEL, NO_PROVIDER, SPREADSHEET_ERROR
-from provfair.io.tables.dialect import SPELLED_OUT
+from provfair.io.tables.delimited import SPELLED_OUT
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 

@@ -1,6 +1,7 @@
 """Checks that refuse a provider table which would otherwise be misread without an error."""
 
 import re
+import shlex
 
 import polars as pl
 
@@ -8,14 +9,15 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.groups import POPULARITY
-from provfair.io.tables.columns import Columns, find_column
+from provfair.io.providers.cells import is_no_label
+from provfair.io.tables import where
+from provfair.io.tables.categories import is_no_accident
+from provfair.io.tables.columns import Columns
 from provfair.io.tables.header import is_total
-from provfair.io.tables.names import Role, fit, is_identifier, words_of
+from provfair.io.tables.names import Role, find_column, fit, is_identifier, words_of
 from provfair.io.tables.numbers import are_numbers
-from provfair.io.tables.table import Table
+from provfair.io.tables.table import RECIPES, Table
 
-_FEATURE = re.compile(r"(.* )?(feature|feat|attribute|attr|property|variable|field|key)( name| id| type)?")
-_VALUE = re.compile(r"(.* )?(value|val|weight|share|fraction|proportion|pct|percent|relevance|count|flag)")
 _ABOUT_PROVIDER = re.compile(r"(is|has|n|num|number|count|total|best|top) .*")
 _ATTRIBUTE = re.compile(
     r"(.* )?(gender|sex|age|race|ethnicity|nationality|country|continent|region|language|genre|category"
@@ -68,7 +70,7 @@ def refuse_totals(table: Table, key: str) -> None:
 def refuse_popularity_column(columns: Columns) -> None:
     """`by=popularity` is ambiguous if a column of that name holds categories, and not a score like TMDB's."""
     table = columns.table
-    if not (column := find_column(table, POPULARITY)):
+    if not (column := find_column(table.columns, POPULARITY)):
         return
     values = table.texts(column).drop_nulls()
     if len(values) and (not are_numbers(table, column) or _are_flags_or_counts(values)):
@@ -79,28 +81,31 @@ def refuse_popularity_column(columns: Columns) -> None:
         )
 
 
-def refuse_long_layout(columns: Columns, key: str, by: str) -> None:
-    """Refuse rows of id, feature and value, since neither of the last two alone gives the groups."""
-    table = columns.table
-    ids = table.texts(key)
-    if ids.n_unique() == len(ids):
+def refuse_blended_labels(columns: Columns, key: str, by: str) -> None:
+    """Stop if an unused column, such as a market, a feature or a weight, tells an id's labels apart."""
+    table, owner = columns.table, columns.roles[key]
+    if not table.cells[key].is_duplicated().any():
         return
-    for other in columns.free:
-        if fit(other, "provider") or other in columns.reserved:
-            continue
-        for feature, value in ((other, by), (by, other)):
-            is_misread = _mixes_features if value == by else _ignores_values
-            rows = pl.DataFrame({"id": ids, "feature": table.texts(feature), "value": table.texts(value)})
-            if is_misread(table, rows := rows.drop_nulls().unique(), feature, value):
-                owner = columns.roles[key]
-                raise InputError(
-                    f"{table.name} seems to have a row for each {owner} and feature: "
-                    f"{table.called(feature)} names features such as "
-                    f"{sample(rows['feature'].unique().sort(), 3)}, and {table.called(value)} holds their "
-                    f"values. Pivot it to one row for each {owner} and a column for each feature, under a "
-                    f"header. Then give {option('by', 'FEATURE')}, or {option('by', 'A,B')} if the features "
-                    "are groups with shares."
-                )
+    has_provider = owner == "item" and "provider" in columns.roles.values()
+    labels = pl.DataFrame({"id": table.texts(key), "label": table.texts(by)})
+    n_labels, n_values = (pl.col(name).n_unique().over("id") for name in ("label", "value"))
+    for name in (name for name in columns.free if not (fit(name, "provider") or name in columns.reserved)):
+        rows = labels.with_columns(value=table.texts(name)).filter(
+            ~is_no_label(pl.col("label").fill_null(""))
+        )
+        rows = rows.unique(maintain_order=True)
+        mixed = rows.filter(pl.len().over("id") < n_labels * n_values)
+        if len(mixed) and name not in table.tested and not _is_detail(rows, name, has_provider):
+            first = mixed.filter(pl.col("id") == pl.first("id"))
+            one = where.hint(columns.options.named(), name, "= 'VALUE'")
+            every = where.hint(columns.options.named(columns.kind), name, "IS NOT NULL")
+            raise InputError(
+                f"{table.name}: the {owner} {quoted(first['id'][0])} has the labels {sample(first['label'], 3)} "
+                f"where {table.called(name)} is {sample(first['value'], 3)}, and they would all count alike. If "
+                f"they depend on it, measure one value at a time, with {one}. If it is the provider, give "
+                f"{option('column', 'provider=' + shlex.quote(name))}. If it holds features or weights, pivot the "
+                f"table to one row for each {owner}. If the labels all hold at once, give {every}. {RECIPES}"
+            )
 
 
 def refuse_coded_attributes(table: Table, by: list[str], numbers: pl.DataFrame) -> None:
@@ -129,32 +134,18 @@ def intersection_hint(by: list[str]) -> str:
     return f"For the intersections of their labels, give {joined}; or repeat {option('by')} for each."
 
 
-def _mixes_features(table: Table, rows: pl.DataFrame, feature: str, value: str) -> bool:
-    """Whether the values of several features would be taken for the labels of one attribute."""
-    values_each = rows.group_by("feature").agg(pl.n_unique("value"))["value"]
-    if len(values_each) < 2 or rows["id"].n_unique() == len(rows):
-        return False
-    if _is_named(feature, _FEATURE):
-        return True
-    if (table.headed and is_identifier(feature)) or 2 * (values_each > 1).sum() < len(values_each):
-        return False
-    are_disjoint = values_each.sum() == rows["value"].n_unique()
-    are_named = not are_numbers(table, feature) or not table.headed
-    return _is_named(value, _VALUE) or (are_named and (are_disjoint or are_numbers(table, value)))
+def _is_detail(rows: pl.DataFrame, name: str, has_provider: bool) -> bool:
+    """Whether a column only says more about each label, as a film's country does about its continent.
 
-
-def _ignores_values(table: Table, rows: pl.DataFrame, feature: str, value: str) -> bool:
-    """Whether an id's labels would count alike, though each has a weight or a value of its own."""
-    if not (rows.group_by("id").agg(pl.n_unique("feature", "value")).drop("id").min_horizontal() > 1).any():
+    A market or a feature does not: most ids have a row for each of its values.
+    """
+    n_ids, n_values = rows["id"].n_unique(), rows["value"].n_unique()
+    has_all_labels = rows.n_unique(["id", "label"]) == n_ids * rows["label"].n_unique()
+    if rows.n_unique(["id", "value"]) > n_ids * max(n_values / 2, 1.5) or has_all_labels:
         return False
-    numbers = rows["value"].str.replace(",", ".").cast(pl.Float64, strict=False)
-    are_shares = not numbers.has_nulls() and numbers.is_between(0, 1).all()
-    is_bare = len(table.columns) == 3
-    is_last = not table.headed and value == table.columns[-1] and not numbers.has_nulls()
-    return (
-        _is_named(feature, _FEATURE)
-        or (is_bare and (are_shares or is_last))
-        or (_is_named(value, _VALUE) and (is_bare or are_shares))
+    is_shown = is_no_accident(rows["label"].unique_counts().to_list(), len(rows) - n_values)
+    return has_provider or (
+        rows.n_unique(["value", "label"]) == n_values and (is_shown or is_identifier(name))
     )
 
 

@@ -13,7 +13,7 @@ from provfair.io.ids.codes import Ids, union
 from provfair.io.ids.match import Match
 from provfair.io.providers.by import Wanted
 from provfair.io.providers.cells import provider_cells, provider_id
-from provfair.io.providers.checks import check_ids, refuse_long_layout, refuse_totals
+from provfair.io.providers.checks import check_ids, refuse_blended_labels, refuse_totals
 from provfair.io.providers.columns import GroupColumns, joining_columns, only_group_column, provider_columns
 from provfair.io.providers.counts import links_of, numeric_counts, provider_counts, provider_groups
 from provfair.io.providers.joined import joined_values, refuse_joined
@@ -67,7 +67,7 @@ def _alone(own: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool) ->
     columns, table = own.columns, own.columns.table
     item, items = _items(columns)
     possible = provider_columns(columns, has_groups=own.guesses or bool(own.attributes))
-    if not table.headed and len(table.columns) == 3:  # Column 2 is the provider, unless it names features.
+    if len(table.numbered) == 3:  # Column 2 is the provider, unless it names features.
         _settle_columns(own, item)
     provider = columns.assign(possible[0], "provider") if len(possible) == 1 else None
     _settle_columns(own, item)
@@ -133,7 +133,7 @@ def _settle_columns(own: Wanted, key: str) -> None:
     if own.guesses and not own.attributes and (only := only_group_column(own.columns)):
         own.attributes.append(GroupColumns((only,)))
     for name in own.labels:
-        refuse_long_layout(own.columns, key, name)
+        refuse_blended_labels(own.columns, key, name)
 
 
 def _numbers(own: Wanted, ids: pl.Series) -> list[Attribute]:

@@ -12,7 +12,7 @@ from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run
 from provfair.io.ids.codes import id_series
-from provfair.io.interactions.rows import UPSAMPLED
+from provfair.io.interactions.schema import UPSAMPLED
 from provfair.io.providers.cells import TOKEN_SEQ, list_separator
 from provfair.io.runs.numbering import catalog_ids
 from provfair.io.tables.names import fit

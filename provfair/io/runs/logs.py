@@ -7,22 +7,23 @@ import numpy as np
 from provfair.data.arrays import Ints
 from provfair.data.log import Labels, Log
 from provfair.data.run import Run
-from provfair.io.blocks.read import ReadTable
+from provfair.io.blocks.table import StoredTable
 from provfair.io.ids.codes import id_series
 from provfair.io.ids.sequence import IdSequence, IdSequenceBuilder, RepeatedIds
 from provfair.io.lists.extras import SLICE, refuse_many_slices
 from provfair.io.lists.read import OrderedLists
-from provfair.io.lists.rows import KEY, PERSON, REQUEST, ListColumns, ListCounts
+from provfair.io.lists.schema import KEY, PERSON, REQUEST, ListSchema
+from provfair.io.tables.read import ReadTable
 from provfair.runtime.storage import Storage
 
 _SPLITS = ("train", "validation", "test")
 
 
 def with_log(
-    run: Run, table: ReadTable[ListColumns, ListCounts], read: OrderedLists, storage: Storage
+    run: Run, table: ReadTable[ListSchema, StoredTable], read: OrderedLists, storage: Storage
 ) -> Run:
     """`run.users` are those that the table was stored by."""
-    keys, extras, facts, users = table.columns.keys, table.columns.extras, read.facts, run.users
+    keys, extras, facts, users = table.schema.keys, table.schema.extras, read.facts, run.users
     if not (facts or keys.has_requests):
         return run
     assert isinstance(users, IdSequence)

@@ -10,21 +10,21 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools
 from provfair.data.run import Run
-from provfair.io.blocks.read import ReadTable
+from provfair.io.blocks.table import StoredTable
 from provfair.io.ids.codes import IdCounts, union
 from provfair.io.ids.match import Match, Sizes
 from provfair.io.ids.report import ReadReport
 from provfair.io.ids.sequence import IdSequence, IdSequenceBuilder
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.numbering import catalog_ids
-from provfair.io.tables.columns import find_column
-from provfair.io.tables.names import names_user
+from provfair.io.tables.names import find_column, names_user
+from provfair.io.tables.read import ReadTable
 
 _THE_RUN = "the run"
 _NUMBER = r"^\d+$"
 _USERS_SAMPLED = 2_000
 
-_Table = ReadTable[Any, Any]
+_Table = ReadTable[Any, StoredTable]
 
 
 def check_list_ids(
@@ -38,7 +38,7 @@ def check_list_ids(
 ) -> None:
     """Stop where ids do not match. The `users` of `like` come first."""
     listed = lists.stored.ids("item")
-    known, keys = [listed.distinct], lists.columns.keys
+    known, keys = [listed.distinct], lists.schema.keys
     if test and (keys.by_row or not keys.user):
         raise InputError(
             f"{lists.name} has an impression on each row, and accuracy is measured on whole lists. Leave out "
@@ -87,9 +87,9 @@ def check_list_ids(
 
 def refuse_test_by_request(lists: _Table, test: _Table) -> None:
     """For a log in which users repeat: test rows that name a request may be meant for that one alone."""
-    columns = test.columns.columns
-    for name in () if _chose_user(test) else lists.columns.keys.request:
-        if find_column(columns.table, name) in columns.free:
+    columns = test.schema.columns
+    for name in () if _chose_user(test) else lists.schema.keys.request:
+        if find_column(columns.table.columns, name) in columns.free:
             user = _user_column(test)
             raise InputError(
                 f"{test.name} has {quoted(name)} too. To score each request against its own rows, give "
@@ -100,7 +100,7 @@ def refuse_test_by_request(lists: _Table, test: _Table) -> None:
 
 def users_as_requests(lists: _Table, split: _Table) -> bool:
     """Whether lists by request stand beside a split by user, so that request 7 could pass for user 7."""
-    keys = lists.columns.keys
+    keys = lists.schema.keys
     is_by_request = bool(keys.person) or keys.unit == "request"
     return is_by_request and names_user(_user_column(split)) and not _chose_user(split)
 
@@ -117,7 +117,7 @@ def _refuse_users_as_requests(users: IdSequence, lists: _Table, split: _Table) -
     """Only numbers match by chance."""
     if not users_as_requests(lists, split):
         return
-    shared, keys = np.flatnonzero(lists.stored.has_user & split.stored.has_user), lists.columns.keys
+    shared, keys = np.flatnonzero(lists.stored.has_user & split.stored.has_user), lists.schema.keys
     if users.take(shared[:_USERS_SAMPLED]).str.contains(_NUMBER).any():
         own = f"request={keys.user}" if keys.person else "user=NAME"
         raise InputError(
@@ -133,11 +133,11 @@ def _if_same_ids(split: _Table) -> str:
 
 
 def _user_column(split: _Table) -> str:
-    return str(next(name for name, role in split.columns.columns.roles.items() if role == "user"))
+    return str(next(name for name, role in split.schema.columns.roles.items() if role == "user"))
 
 
 def _chose_user(table: _Table) -> bool:
-    return table.columns.columns.chosen("user") is not None
+    return table.schema.columns.chosen("user") is not None
 
 
 def _match_users(users: IdSequence, lists: _Table, other_name: str, other: Bools) -> Match:

@@ -1,21 +1,20 @@
 """Which column has which role: what `--column` says, or else the header, or else the position."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal, cast, get_args
+from pathlib import PurePath
+from typing import cast, get_args
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.options import each
 from provfair.core.spelling import option
-from provfair.core.text import count, quoted, sample, suggestion
-from provfair.io.tables.brief import FileLine
-from provfair.io.tables.names import Role, best_fits, fit, has_role, is_row_numbers, name_key
-from provfair.io.tables.options import TableOptions
-from provfair.io.tables.table import Table
-
-Kind = Literal["interactions", "lists", "providers", "attributes", "traffic", "exclude"]
-PAIR_KINDS = ("interactions", "lists")
+from provfair.core.text import count, first_few, quoted, sample, suggestion
+from provfair.io.tables.names import Role, best_fits, find_column, fit, has_role, is_row_numbers, name_key
+from provfair.io.tables.options import TABLE_NAMES, Kind, TableOptions
+from provfair.io.tables.table import RECIPES, Table
+from provfair.io.tables.where import conditions_of
 
 ROLES: Mapping[Kind, tuple[Role, ...]] = {
     "interactions": ("user", "item", "rating", "time"),
@@ -24,14 +23,16 @@ ROLES: Mapping[Kind, tuple[Role, ...]] = {
     "attributes": ("provider",),
     "traffic": ("user", "weight"),
     "exclude": ("item",),
+    "clicks": ("user", "item", "request", "click"),
 }
 _NO_COLUMN = "none"
 _COLUMNS_SHOWN = 12
+_LINE_WIDTH = 70  # what is left of 80 columns after the command's name
 
 
 @dataclass(frozen=True)
 class Choice:
-    """One `--column [KIND.]ROLE=NAME`. It holds for every table of that kind that has such a column."""
+    """One `--column [TABLE.]ROLE=NAME`. It holds for every table of that kind or name that has such a column."""
 
     kind: str
     role: Role
@@ -39,14 +40,43 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class TableReport:
-    """How a table was read: for the summary, for the notes, and to catch a mistyped `--column`."""
+class FileLine:
+    """The one line that a command prints for a file. `columns` are those that were used."""
 
     name: str
-    kind: Kind
+    rows: int
+    columns: Sequence[str]
+    left_out: int = 0
+    remarks: Sequence[str] = ()
+
+    def saying(self, left_out: int, *remarks: str) -> "FileLine":
+        return replace(self, left_out=self.left_out + left_out, remarks=(*self.remarks, *remarks))
+
+    def __str__(self) -> str:
+        """With as many of the columns as fit.
+
+        >>> print(FileLine("data/ratings.csv", 1200, ["user", "movie"]).saying(3))
+        ratings.csv: 1,200 rows (user, movie), 3 left out.
+        """
+        start = f"{PurePath(self.name).name}: {count(self.rows, 'row')}"
+        remarks = [f"{self.left_out:,} left out", *self.remarks] if self.left_out else self.remarks
+        end = "".join(f", {remark}" for remark in remarks) + "."
+        for most in range(min(len(self.columns), _LINE_WIDTH), 0, -1):
+            if len(line := f"{start} ({first_few(self.columns, most)}){end}") <= _LINE_WIDTH:
+                return line
+        return start + end
+
+
+@dataclass(frozen=True)
+class TableReport:
+    """How a table was read: for the summary, for the notes, and to catch a mistyped option."""
+
+    name: str
+    scopes: tuple[str, ...]
     columns: tuple[str, ...]
     roles: Mapping[str, str]
     applied: frozenset[Choice]
+    conditions: frozenset[str]
     summary: tuple[str, ...]
     notes: tuple[str, ...]
     brief: FileLine
@@ -70,13 +100,18 @@ class Columns:
         return [name for name in self.table.columns if name not in self.roles and not is_row_numbers(name)]
 
     @property
+    def scopes(self) -> tuple[str, ...]:
+        """The prefixes of the choices that hold for this table."""
+        return "", self.kind, *self.options.scope
+
+    @property
     def reserved(self) -> set[str]:
         return {name for choice in choices_of(self.options) for name in self._columns_of(choice)}
 
     def chosen(self, role: Role) -> list[str] | None:
         """What `--column` says of a role here: a column, or no column. None if it says nothing."""
         for choice in reversed(choices_of(self.options)):
-            if choice.role == role and choice.kind in ("", self.kind):
+            if choice.role == role and choice.kind in self.scopes:
                 found = self._columns_of(choice)
                 if found or choice.name.lower() == _NO_COLUMN:
                     self.applied.add(choice)
@@ -93,7 +128,7 @@ class Columns:
 
     def named_by(self, option_name: str, name: str) -> str:
         """The column that an option names."""
-        if column := find_column(self.table, name):
+        if column := find_column(self.table.columns, name):
             return column
         raise OptionError(
             f"{option(option_name)} names {quoted(name)}, which is no column of "
@@ -108,9 +143,9 @@ class Columns:
         return found if len(found) == len(names) else []
 
     def _column_of(self, choice: Choice) -> str | None:
-        if choice.kind not in ("", self.kind) or choice.role not in ROLES[self.kind]:
+        if choice.kind not in self.scopes or choice.role not in ROLES[self.kind]:
             return None
-        column = find_column(self.table, choice.name)
+        column = find_column(self.table.columns, choice.name)
         if column or not choice.kind:
             return column
         # A number may be meant for another table, which has no header. So it never overrules a clear name.
@@ -145,7 +180,9 @@ class Columns:
             remedy = (
                 f"Give its number with {option('column', role + '=NUMBER')}, or check {option('separator')}."
             )
-        raise InputError(f"{self.table.name} has no column for the {role}. {self.listing()} {remedy}")
+        raise InputError(
+            f"{self.table.name} has no column for the {role}. {self.listing()} {remedy} {RECIPES}"
+        )
 
     def assign(self, column: str, role: str) -> str:
         if self.roles.setdefault(column, role) != role:
@@ -153,41 +190,78 @@ class Columns:
                 f"{self.table.name}: {self.table.called(column)} cannot be both the {self.roles[column]} "
                 f"and the {role}. Check {option('column')} and {option('by')}."
             )
+        self.table.refuse_unknown(column)
+        if role in ("user", "item", "request") and self.table.cells[column].dtype.is_nested():
+            raise InputError(
+                f"{self.table.name}: {self.table.called(column)} holds lists, and each row needs one {role}. "
+                f"Name another column with {option('column', role + '=NAME')}. {RECIPES}"
+            )
         return column
+
+    def hint(self, role: Role, name: str) -> str:
+        """The option that chooses a column of this table and of no other, for a message."""
+        scope = self.options.scope[0] if self.options.scope else self.kind
+        prefix = "" if scope in ("lists", "interactions") else f"{scope}."
+        return option("column", quoted(f"{prefix}{role}={name}", longest=None))
+
+    def refuse_left_over(self, expected: Iterable[str], layout: str) -> None:
+        """Without a header, only a layout that accounts for every column shows which is which."""
+        table, known = self.table, {*expected, *self.table.tested}
+        left = [name for name in table.numbered if name not in known and table.cells[name].count()]
+        if left and not self.reserved.intersection(table.numbered):
+            raise InputError(
+                f"{table.name} has {len(table.numbered)} columns, and {table.called(left[0])} has no place "
+                f"in {layout}. {self.listing()} If each row is one user and one item, give their numbers with "
+                f"{self.hint('user', 'NUMBER')} and {self.hint('item', 'NUMBER')}, and any other role's. {RECIPES}"
+            )
 
     def listing(self) -> str:
         if self.table.headed:
             return f"Its columns are {sample(self.table.columns, _COLUMNS_SHOWN)}."
-        return f"It has no header, and its first row is {sample(self.table.cells.row(0), _COLUMNS_SHOWN)}."
+        first = sample(self.table.cells.row(0), _COLUMNS_SHOWN)
+        return (
+            f"It has no header, and its first row is {first}; if that is one, give {option('header', 'yes')}."
+        )
 
     def report(
-        self, *more: str, notes: Iterable[str] = (), rows: int | None = None, form: str | None = None
+        self, *more: str, notes: Iterable[str] = (), sums: Counter[Hashable] | None = None, form: str = ""
     ) -> TableReport:
-        """`rows` and `form` describe the whole table, where this is only its first chunk."""
+        """`sums` and `form` describe the whole table, where this is only its head."""
         table = self.table
-        roles = [f"{self.roles[name]} = {table.called(name)}" for name in table.columns if name in self.roles]
-        line = f"{table.name}: {count(rows or len(table), 'row')} ({form or table.form}); {', '.join(roles)}"
+        kept, left_out = (sums["rows"], sums["filtered"]) if sums else (len(table), table.left_out)
+        used = [name for name in table.columns if name in self.roles]
+        roles = ", ".join(f"{self.roles[name]} = {table.called(name)}" for name in used)
+        line = f"{table.name}: {count(kept + left_out, 'row')} ({form or table.form}); {roles}"
         if self.free:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
-        columns, applied = tuple(table.columns), frozenset(self.applied)
-        used = [name if table.headed else self.roles[name] for name in table.columns if name in self.roles]
-        brief = FileLine(table.name, rows or len(table), used)
+        summary = [f"{line}.", *more]
+        if table.conditions:
+            summary.insert(1, f"Left out {count(left_out, 'row')} for {sample(table.conditions)}.")
+        names = [self.roles[name] if name in table.numbered else name for name in used]
+        brief = FileLine(table.name, kept + left_out, names, left_out)
+        if table.skipped_files:
+            brief = brief.saying(0, f"{count(table.skipped_files, 'file')} skipped")
+            summary.append(
+                f"Skipped {count(table.skipped_files, 'file')}: markers, checksums or hidden files."
+            )
+        options = frozenset(self.applied), frozenset(table.conditions)
         return TableReport(
-            table.name, self.kind, columns, self.roles, applied, (f"{line}.", *more), tuple(notes), brief
+            table.name,
+            self.scopes,
+            tuple(table.columns),
+            self.roles,
+            *options,
+            tuple(summary),
+            tuple(notes),
+            brief,
         )
 
 
-def find_column(table: Table, name: str) -> str | None:
-    """The column of that name, or the only one that differs from it in case or punctuation alone."""
-    if name in table.columns:
-        return name
-    alike = [column for column in table.columns if name_key(column) == name_key(name)]
-    return alike[0] if len(alike) == 1 else None
-
-
 def by_position(table: Table, *roles: Role | None) -> Mapping[Role | None, str]:
-    """These roles for the columns of a table without a header, in order."""
-    return {} if table.headed else dict(zip(roles, table.columns, strict=False))
+    """These roles for the columns of a table without a header, in order. A partition may have one of them."""
+    named = [name for name in table.columns if name not in table.numbered]
+    unnamed = (role for role in roles if not (role and any(fit(name, role) >= 3 for name in named)))
+    return dict(zip(unnamed, table.numbered, strict=False))
 
 
 def choices_of(options: TableOptions) -> list[Choice]:
@@ -195,11 +269,11 @@ def choices_of(options: TableOptions) -> list[Choice]:
     for text in options.column:
         target, _, name = (part.strip() for part in text.partition("="))
         kind, _, role = target.lower().rpartition(".")
-        if role not in get_args(Role) or kind not in ("", *get_args(Kind)) or not name:
+        if role not in get_args(Role) or kind not in ("", *TABLE_NAMES) or not name:
             raise OptionError(
                 f"{option('column')} takes ROLE=NAME, not {quoted(text)}. The roles are "
                 f"{', '.join(get_args(Role))}. To mean one table only, write providers.item=NAME, with one "
-                f"of {', '.join(get_args(Kind))}."
+                f"of {', '.join(TABLE_NAMES)}."
             )
         choices.append(Choice(kind, cast(Role, role), name))
     return choices
@@ -211,9 +285,17 @@ def names_asked_for(options: TableOptions) -> set[str]:
 
 
 def refuse_unused_choices(options: TableOptions, reports: Sequence[TableReport]) -> None:
-    """Refuse a `--column` that fits no table."""
+    """Refuse a `--column` or a `--where` that fits no table."""
+    for condition in conditions_of(options):
+        if not any(condition.text in report.conditions for report in reports):
+            if condition.table:
+                raise OptionError(
+                    f"{option('where', repr(condition.text))} is for a table that was not given."
+                )
+            columns = list(dict.fromkeys(column for report in reports for column in report.columns))
+            raise condition.unmatched("no table has all of its columns", columns)
     for choice in choices_of(options):
-        meant = [report for report in reports if choice.kind in ("", report.kind)]
+        meant = [report for report in reports if choice.kind in report.scopes]
         with_role = [each for each in meant if any(own.role == choice.role for own in each.applied)]
         if choice.name.lower() == _NO_COLUMN or any(
             choice in each.applied
@@ -231,6 +313,6 @@ def refuse_unused_choices(options: TableOptions, reports: Sequence[TableReport])
             problem += f" The columns are {sample(columns, 2 * _COLUMNS_SHOWN)}."
         if choice.name.isdigit() and not choice.kind:
             problem += " In a table with a header, a number needs the table's kind, as in providers.item=1."
-        if sum(report.kind == "lists" for report in reports) > 1:
+        if sum("lists" in report.scopes for report in reports) > 1:
             problem += f" Where several tables of lists differ, repeat {option('column')} for each."
         raise OptionError(problem)

@@ -52,14 +52,19 @@ def unpacked(source: Input) -> Iterator[IO[bytes]]:
         library = import_module(name) if name else None
         try:
             if library:
-                yield library.open(file)
+                stream = library.open(file)
+                # Python's readers of bzip2 and xz otherwise ignore whatever follows the last whole stream.
+                stream._buffer.raw._trailing_error = ()
+                yield stream
             elif start.startswith(ZIP_SIGNATURE):
                 with zipfile.ZipFile(file) as archive:
                     yield _only_member(archive, source.name)
             else:
                 yield file
         except (*_DAMAGE, getattr(library, "ZstdError", OSError)) as error:
-            raise InputError(f"{source.name} is damaged or cut off: {error}.") from error
+            raise InputError(
+                f"{source.name} is damaged or cut off, or has bytes after its end: {error}."
+            ) from error
 
 
 def check_unpacked_size(source: Input) -> None:
@@ -81,6 +86,8 @@ def check_size(size: int, name: str) -> None:
 
 def _only_member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     members = [member for member in archive.namelist() if not _NOT_MEMBERS.search(member)]
+    if min(member.header_offset for member in archive.infolist()):
+        raise InputError(f"{name} is several ZIP archives joined end to end. Put them in a folder instead.")
     if len(members) != 1:
         raise InputError(
             f"{name} is a ZIP archive of {count(len(members), 'file')}, such as {sample(members)}. "

@@ -1,6 +1,6 @@
-"""Typed tables: pandas and Polars frames, and JSON."""
+"""Typed tables: pandas and Polars frames, with the fields of their records as columns."""
 
-import json
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
-from provfair.io.tables.columns import PAIR_KINDS, Kind
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import ID_ROLES, fit
 from provfair.io.tables.table import Table
 
+DAMAGED = "It may be damaged, or use a feature of the format that provfair does not read"
 _FAILURES = (
     pl.exceptions.PolarsError,
     pl.exceptions.PanicException,
@@ -28,7 +28,9 @@ def table_of(name: str, frame: pl.DataFrame, form: str, start: int = 0) -> Table
 
     `start` is the number of the table's rows before these.
     """
-    frame = unnested(frame.with_columns(pl.col(pl.Array).arr.to_list()) if _has(frame, pl.Array) else frame)
+    frame = unnested(
+        frame.with_columns(pl.col(pl.Array).arr.to_list()) if pl.Array in frame.dtypes else frame
+    )
     numbered = [str(place) for place in range(frame.width)]
     headed = frame.columns not in (numbered, [f"column_{place}" for place in numbered])
     if not headed:
@@ -37,7 +39,7 @@ def table_of(name: str, frame: pl.DataFrame, form: str, start: int = 0) -> Table
 
 
 def read_frame(name: str, frame: Any) -> Table:
-    with read_errors(name, "a pandas or Polars frame"):
+    with read_errors(name, "a pandas or Polars frame", "Its columns need distinct names and plain values"):
         if isinstance(frame, pl.DataFrame | pl.LazyFrame):
             return table_of(name, frame.lazy().collect(), "Polars")
         if not hasattr(frame, "iloc"):
@@ -48,61 +50,64 @@ def read_frame(name: str, frame: Any) -> Table:
         return table_of(name, pl.DataFrame(columns), "pandas")
 
 
-def read_json(name: str, text: bytes, kind: Kind) -> Table:
-    with read_errors(name, "JSON"):
-        if text.lstrip().startswith(b"["):
-            return table_of(name, pl.read_json(text, infer_schema_length=None), "JSON")
-        with suppress(json.JSONDecodeError):  # as in a file of several objects, one on each line
-            # Objects become tuples of pairs, which keep a repeated key.
-            if (frame := _from_mapping(json.loads(text, object_pairs_hook=tuple), kind)) is not None:
-                return table_of(name, frame, "JSON")
-        return table_of(name, pl.read_ndjson(text, infer_schema_length=None), "JSON lines")
-
-
-def _from_mapping(entries: tuple[tuple[str, Any], ...], kind: Kind) -> pl.DataFrame | None:
-    """From `{user: {item: score}}`, `{user: [items]}` or `{column: {row: cell}}`. None for a plain row."""
-    types = {type(value) for _, value in entries} - {type(None)}
-    if not types <= {tuple, list}:
-        return None
-    keys, values = [key for key, _ in entries], [value or () for _, value in entries]
-    names = (key for key in keys if not any(map(str.isdigit, key)))
-    if kind not in PAIR_KINDS or sum(fit(key, "user") > 0 or fit(key, "item") > 0 for key in names) > 1:
-        if len({tuple(row for row, _ in own) for own in values if isinstance(own, tuple)}) > 1:
-            raise ValueError("its columns do not have the same rows in the same order")
-        cells = ([cell for _, cell in own] if isinstance(own, tuple) else own for own in values)
-        return pl.DataFrame([pl.Series(key, own, strict=False) for key, own in zip(keys, cells, strict=True)])
-    # In lists, a user with nothing keeps one row.
-    values = [own or [None] * (kind == "lists") for own in values]
-    users = pl.Series("user", keys).gather(np.repeat(np.arange(len(keys)), list(map(len, values))))
-    members = [member for own in values for member in own]
-    if not any(isinstance(member, tuple | list) for member in members):
-        return pl.DataFrame([users, pl.Series("item", members, strict=False)])
-    if types == {list} and any(isinstance(member, tuple) for member in members):
-        return pl.DataFrame(
-            [dict(member or ()) for member in members], strict=False, infer_schema_length=None
-        ).with_columns(users)
-    items, scores = zip(*(member or (None, None) for member in members), strict=True)
-    return pl.DataFrame({"user": users, "item": items, "score": scores}, strict=False)
-
-
-def _has(frame: pl.DataFrame, dtype: type[pl.DataType]) -> bool:
-    return any(own == dtype for own in frame.dtypes)
-
-
 def unnested(frame: pl.DataFrame) -> pl.DataFrame:
-    """Fields of structs become columns, under their own names unless one is taken."""
-    for column in frame.columns:
-        if frame[column].dtype == pl.Struct:
-            fields, rest = unnested(frame[column].struct.unnest()), frame.drop(column)
-            taken = {field: f"{column}.{field}" for field in fields.columns if field in rest.columns}
-            frame = pl.DataFrame([*rest, *fields.rename(taken)])
-    return frame
+    """The fields of records become columns.
+
+    A field goes by its own name, unless another has that name too or only its parent says what it is, as
+    in `user.id`.
+    """
+    leaves = [leaf for cells in frame for leaf in _leaves(cells, ())]
+    uses = Counter(path[-1] for path, _ in leaves)
+
+    def name_of(path: tuple[str, ...]) -> str:
+        name, longer = path[-1], ".".join(path[-2:])
+        says_more = any(fit(name, role) < 2 <= fit(longer, role) for role in ID_ROLES)
+        return ".".join(path) if uses[name] > 1 else longer if says_more else name
+
+    is_flat = all(len(path) == 1 for path, _ in leaves)
+    return frame if is_flat else pl.DataFrame([cells.alias(name_of(path)) for path, cells in leaves])
+
+
+def _leaves(cells: pl.Series, parents: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], pl.Series]]:
+    if cells.dtype != pl.Struct:
+        yield (*parents, cells.name), cells
+    for field in cells.struct.unnest() if cells.dtype == pl.Struct else ():
+        yield from _leaves(field, (*parents, cells.name))
+
+
+def series_of(name: str, values: list[Any]) -> pl.Series:
+    """Python's values as a column. Polars would drop some values of mixed types, or refuse them all.
+
+    >>> series_of("tags", [["a", 1], "b", None, [{"c": 2}]]).to_list()
+    [['a', '1'], ['b'], None, ["{'c': 2}"]]
+    """
+    types = set(map(type, values)) - {type(None)}
+    if np.ndarray in types or any(issubclass(type_, np.generic) for type_ in types):
+        return series_of(name, [v.tolist() if isinstance(v, np.ndarray | np.generic) else v for v in values])
+    if types == {dict} and (keys := {key: None for value in values for key in value or ()}):
+        fields = [
+            series_of(str(key), [value.get(key) if value else None for value in values]) for key in keys
+        ]
+        return pl.DataFrame(fields).to_struct(name)
+    if not types.isdisjoint([list, tuple, set, frozenset]):
+        lists = [_as_list(value) for value in values]
+        members = series_of(name, [member for members in lists for member in members or ()])
+        lengths = pl.Series([None if members is None else len(members) for members in lists])
+        places = pl.int_ranges(lengths.cum_sum() - lengths, lengths.cum_sum(), eager=True)
+        return places.list.eval(pl.lit(members).gather(pl.element())).alias(name)
+    if (len(types) == 1 and types != {dict}) or types <= {int, float}:
+        series = pl.Series(name, values, strict=False)
+        if series.dtype != pl.Object and series.null_count() == values.count(None):
+            return series
+    whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in values)
+    return pl.Series(name, [None if value is None else str(value) for value in whole], pl.String)
 
 
 def _from_pandas(name: str, cells: Any) -> pl.Series:
     # Polars' own converter needs pyarrow for text and for missing values.
     if cells.dtype.kind == "M":
-        return pl.Series(name, cells.to_numpy("datetime64[ns]"))
+        zone = "UTC" if getattr(cells.dt, "tz", None) else None
+        return pl.Series(name, cells.to_numpy("datetime64[ns]")).dt.replace_time_zone(zone)
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return pl.Series(name, cells.to_numpy(), nan_to_null=True)
     if getattr(cells.dtype, "storage", None) == "pyarrow":
@@ -118,20 +123,11 @@ def _from_pandas(name: str, cells: Any) -> pl.Series:
 
 
 def _from_objects(name: str, cells: Any) -> pl.Series:
-    values = cells.astype(object).where(cells.notna(), None).tolist()
-    if set(map(type, values)) <= {str}:
-        return pl.Series(name, values, pl.String)
-    values = [value.tolist() if isinstance(value, np.ndarray | np.generic) else value for value in values]
-    if not {list, tuple, set, frozenset}.isdisjoint(map(type, values)):
-        values = [_as_list(value) for value in values]
-    series = pl.Series(name, values, strict=False)
-    if series.dtype == pl.Object:  # Such as UUIDs
-        return pl.Series(name, [None if value is None else str(value) for value in values])
-    return series
+    return series_of(name, cells.astype(object).where(cells.notna(), None).tolist())
 
 
 def _as_list(cell: Any) -> list[Any] | None:
-    """A lone value among lists is a list of one. Polars would drop either the one kind or the other."""
+    """A lone value among lists is a list of one."""
     if cell is None:
         return None
     if isinstance(cell, set | frozenset):
@@ -140,10 +136,11 @@ def _as_list(cell: Any) -> list[Any] | None:
 
 
 @contextmanager
-def read_errors(name: str, expected: str, *more: type[Exception]) -> Iterator[None]:
+def read_errors(name: str, expected: str, cause: str = DAMAGED, *more: type[Exception]) -> Iterator[None]:
+    """A library's own words follow the likely `cause`."""
     failures: tuple[type[BaseException], ...] = (*_FAILURES, *more)
     try:
         yield
     except failures as error:
         reason = str(error).partition("\n")[0][:200].rstrip(".")
-        raise InputError(f"Cannot read {name} as {expected}: {reason}.") from error
+        raise InputError(f"Cannot read {name} as {expected}. {cause} ({reason}).") from error

@@ -124,6 +124,11 @@ class Head:
     def _is_header(self, place: int) -> bool | None:
         """None where it cannot be told."""
         row, columns = self.rows[place], self._columns_below(place)
+        # A label may be its column's name too, as `local` is, but no id is called `item` or `movie_id`.
+        for cell, below in columns:
+            is_sure = name_key(cell) in ("item", "user") or max(fit(cell, "item"), fit(cell, "user")) == 4
+            if is_sure and cell not in below:
+                return True
         if self._begins_as_data(row) or any(c in own and not _NUMBER.fullmatch(c) for c, own in columns):
             return False
         if self._count_names(place):

@@ -13,7 +13,6 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
-from provfair.io.tables.dialect import is_quoted
 
 LINE = "\0line"
 """The column of line numbers, under a name that no text file can have."""
@@ -33,7 +32,7 @@ class Lines:
 
     @classmethod
     def of(cls, name: str, content: bytes, separator: str, first: int) -> "Lines":
-        has_quotes, mark = is_quoted(content, separator), separator.encode()
+        has_quotes, mark = _is_quoted(content, separator), separator.encode()
         if separator == " " and (b"  " in content or b"\n " in content or content.startswith(b" ")):
             content = re.sub(rb"(?m)^ +|(?<= ) +", b"", content)
         pads = mark + b' "', b'" ' + mark, b'" \n'
@@ -184,3 +183,10 @@ class Lines:
 
 def _trimmed(cells: pl.Expr) -> pl.Expr:
     return cells.str.strip_chars().replace("", None)
+
+
+def _is_quoted(text: bytes, separator: str) -> bool:
+    """Whether any cell stands in quotes. If none does, a quote is a character like any other, as in 12"."""
+    edge = re.escape(separator.encode())
+    cell = rb'(?:^|%b) *"(?:[^"]|"")*+" *(?:%b|$)' % (edge, edge)
+    return separator != "::" and b'"' in text and bool(re.search(cell, text, re.MULTILINE))

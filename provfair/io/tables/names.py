@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Literal
 
@@ -77,10 +77,12 @@ _WHOLE_NAMES: dict[Role, re.Pattern[str]] = {
 _COUNTS = re.compile(
     r"n|(n|num|total|row|times)?(count|cnt|weight|freq|frequency|shown|shows|views|imps|rows)"
 )
+_EVENTS = "event evt action interaction activity behavior behaviour feedback engagement"
+_KIND_OF_ROW = re.compile(r"(row|record|log|entry|message|hit|signal)?(type|kind)")
 _LONGEST_NAME = 200
 _ID_ENDINGS = ("id", "ids", "idx", "index", "key", "code", "no", "nr", "number", "uuid")
 _NAME_ENDINGS = ("name", "names", "title")
-_ID_ROLES: tuple[Role, ...] = ("user", "item", "provider", "request")
+ID_ROLES: tuple[Role, ...] = ("user", "item", "provider", "request")
 # RecBole's types, and units in brackets.
 _ANNOTATION = re.compile(r":(token|float)(_seq)?$|(?<=\S)\s*[(\[].*[)\]]$")
 _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
@@ -102,6 +104,21 @@ def name_key(name: str) -> str:
     return "".join(words_of(name)) or name
 
 
+def find_column(columns: Sequence[str], name: str) -> str | None:
+    """The column of that name, or the only one that differs from it in case or punctuation alone.
+
+    A field of a nested record goes by its own name, and also by its path.
+
+    >>> find_column(["User-ID", "ordinal"], "user_id"), find_column(["ordinal"], "event.position.ordinal")
+    ('User-ID', 'ordinal')
+    """
+    if name in columns:
+        return name
+    alike = [column for column in columns if name_key(column) == name_key(name)]
+    alike = alike or [c for c in columns if c.endswith(f".{name}") or name.endswith(f".{c}")]
+    return alike[0] if len(alike) == 1 else None
+
+
 def fit(name: str, role: Role) -> int:
     """How surely a column of this name has this role: 0 for not at all, and higher for surer.
 
@@ -116,13 +133,15 @@ def fit(name: str, role: Role) -> int:
     is_weight = len(words) == 1 and words[0] in _NOUNS["weight"].split()
     if role == "weight" or is_weight:
         return 3 * (role == "weight" and is_weight)
-    if role not in _ID_ROLES:
+    if role not in ID_ROLES:
         return 0 if _DESCRIBES_ITEM.intersection(words[:-1]) else _value_fit(words, role)
     if len(words) == 1 and (glued := re.fullmatch(r"(.{3,})(id|name)", words[0])):
         words = list(glued.groups())
     stem, ending = words[:-1], words[-1]
     if ending in _ID_ENDINGS and _ends_in(stem, _NOUNS[role]):
         return 4
+    if role == "item" and words[1:2] == ["ids"] and _ends_in(words[:1], _NOUNS[role]):
+        return 2  # as `article_ids_inview`
     if _ends_in(words, _NOUNS[role]) or (stem == ["isbn"] and ending.isdigit() and role == "item"):
         return 3
     if ending in _NAME_ENDINGS and _ends_in(stem, _NOUNS[role]):
@@ -159,6 +178,24 @@ def _is_feedback(words: list[str]) -> bool:
 def is_feedback_flag(name: str) -> bool:
     """As `is_click` or `purchased`, which say whether the user wanted the item."""
     return _is_feedback(words_of(name))
+
+
+def names_events(name: str) -> bool:
+    """As `event_name`, `actionType` and a bare `type`, which may say what kind of row each is."""
+    has_word = any(_ends_in([word], _EVENTS) for word in words_of(name))
+    return (has_word or bool(_KIND_OF_ROW.fullmatch(name_key(name)))) and not is_stamp(name)
+
+
+def names_page(name: str) -> bool:
+    """As `page` and `results_page_no`."""
+    return bool(re.search(r"page(number|num|no|nr|index|idx)?$", name_key(name)))
+
+
+def describes_owner(name: str) -> bool:
+    """As `user_segment`, `genre` and `price`, which sound like properties of a user or an item."""
+    words = words_of(name)
+    is_prefixed = any(fit(word, role) >= 3 for word in words[:1] for role in ("user", "item", "provider"))
+    return not names_events(name) and (is_prefixed or _ends_in(words, _ATTRIBUTES) or not could_time(name))
 
 
 def is_position(name: str) -> bool:
@@ -206,7 +243,7 @@ def best_fits(names: Iterable[str], role: Role) -> list[str]:
     """The columns that could have a role. If there are several, the user has to choose."""
     fits = {name: fit(name, role) for name in names}
     best = max(fits.values(), default=0)
-    if role in _ID_ROLES and best == 4:
+    if role in ID_ROLES and best == 4:
         # `movie_id` outranks `movie` beside it, but not `isbn`.
         stems = {name_key(name).removesuffix(words_of(name)[-1]) for name in fits if fits[name] == 4}
         stems |= {name_key(name).removesuffix("id") for name in fits if fits[name] == 4}
@@ -246,17 +283,12 @@ def may_number_slots(name: str) -> bool:
     return not is_known and _ends_in(words_of(name), "index idx no nr number")
 
 
-def could_rate(name: str) -> bool:
-    """Whether a column could say which rows count as interactions, for all that its name says."""
-    return could_order(name) and not (fit(name, "rank") == 3 or _ends_in(words_of(name), _ATTRIBUTES))
-
-
 def could_time(name: str) -> bool:
     """Whether a column's name marks it neither as an id nor as a property of the item."""
     words = words_of(name)
     describes = _DESCRIBES_ITEM.intersection(words) or _ends_in(words, _NEVER_ORDERS)
     is_id = _ends_in(words, " ".join([_NEVER_GROUPS, *_ID_ENDINGS])) or is_row_numbers(name)
-    return not (describes or is_id or (len(words) == 1 and any(fit(name, role) for role in _ID_ROLES)))
+    return not (describes or is_id or (len(words) == 1 and any(fit(name, role) for role in ID_ROLES)))
 
 
 def may_be_duration(name: str) -> bool:

@@ -3,48 +3,63 @@
 import polars as pl
 
 from provfair.core.spelling import option
-from provfair.data.arrays import Floats
+from provfair.io.tables.evidence import Evidence
 from provfair.io.tables.table import Table
 
+NO_VALUE = r"(?i)^(na|n/a|#n/a|none|null|<na>|\\+n)$"
 _GROUP_MARKS = {".": ", '\u2019", ",": ". '\u2019"}
-_COULD_BE_THOUSANDS = r"^(0|-?[1-9]\d{0,2}(\.\d{3})?)$"
-TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_ONE_THOUSANDS_POINT = r"^[-+]?[1-9]\d{0,2}\.\d{3}$"
+_TRUTHS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+_PLAIN = "plain"
+_DOUBT = (
+    f"Its mark may set off decimals or thousands. Give {option('decimal')} . or {option('decimal')} , to say."
+)
 
 
 def read_numbers(
-    table: Table, column: str, decimal: str | None, remedy: str, counts: bool = False
+    table: Table,
+    column: str,
+    decimal: str | None,
+    remedy: str,
+    evidence: Evidence | None = None,
+    counts: bool = False,
 ) -> pl.Series:
     """A column as float64, with null for an empty cell. `nan` and `inf` are for the caller to judge.
 
-    `counts` are seldom fractions, so `1.250` is in doubt even where every cell has a point.
+    Without `evidence` to add to, these are all the rows of the table. `counts` are seldom fractions, so
+    between semicolons `1.250` is in doubt even where every cell has a point.
     """
-    cells = table.cells[column]
+    cells, found, question = table.cells[column], evidence or Evidence(), (column, "numbers")
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
+        found.sums["read as", question, _PLAIN] += bool(
+            table.separator
+        )  # The parser may have made the numbers.
         return cells.cast(pl.Float64)
     texts = table.texts(column)
     plain = texts.cast(pl.Float64, strict=False)
-    if decimal != "," and plain.null_count() == texts.null_count():
-        if decimal is None and table.separator == ";" and _may_hold_thousands(texts, counts):
-            _refuse_ambiguous(table, column, texts.str.contains(".", literal=True))
+    is_plain, has_semicolons = plain.null_count() == texts.null_count(), table.separator == ";"
+    if is_plain and decimal != "," and (decimal or not (has_semicolons or question in table.readings)):
+        found.sums["read as", question, _PLAIN] += 1
         return plain
 
-    texts = texts.str.normalize("NFKC").str.replace("−", "-").str.to_lowercase().replace(TRUTHS)
-    attempts = [_with_mark(texts, mark) for mark in decimal or ".,"]
-    best = min(attempts, key=pl.Series.null_count)
-    table.refuse(best.is_null() & texts.is_not_null(), column, f"That is not a number. {remedy}")
-    if attempts[0].null_count() == attempts[-1].null_count():
-        if table.separator == ";":
-            return attempts[-1]
-        _refuse_ambiguous(table, column, attempts[0] != attempts[-1])
-    return best
-
-
-def decimal_mark(table: Table, column: str, numbers: pl.Series | Floats) -> str:
-    """The mark with which `read_numbers` made these numbers of a column."""
-    if (cells := table.cells[column]).dtype != pl.String or not cells.str.contains(",", literal=True).any():
-        return "."
-    as_thousands = cells.str.replace_all(",", "", literal=True).cast(pl.Float64, strict=False)
-    return "," if (as_thousands != pl.Series(numbers)).any() else "."
+    problem, has_point = f"That is not a number. {remedy}", texts.str.contains(".", literal=True)
+    if is_plain and not decimal:  # This gives what the patterns below would, in a fraction of the time.
+        thousands = pl.when(texts.str.contains(_ONE_THOUSANDS_POINT)).then((plain * 1_000).round())
+        marked = {".": plain, ",": pl.select(pl.when(has_point).then(thousands).otherwise(plain)).to_series()}
+    else:
+        texts = texts.str.normalize("NFKC").str.replace("−", "-").str.to_lowercase().replace(_TRUTHS)
+        marked = {mark: _with_mark(texts, mark) for mark in decimal or ".,"}
+    if decimal:
+        table.refuse(marked[decimal].is_null() & texts.is_not_null(), column, problem)
+        return marked[decimal]
+    if has_semicolons:  # A spreadsheet writes them where the comma is the decimal mark.
+        plain = plain.set((~has_point | counts).fill_null(False), None)
+        marked["."] = marked["."].set(texts.str.contains(r"^[^.,]*,[^.,]*$").fill_null(False), None)
+    attempts = {_PLAIN: plain, **marked}
+    reading = found.choose(table, question, attempts, problem, {(".", ","): _DOUBT})
+    if evidence is None:
+        found.settled()
+    return attempts[reading]
 
 
 def are_numbers(table: Table, column: str) -> bool:
@@ -77,18 +92,3 @@ def _with_mark(texts: pl.Series, mark: str) -> pl.Series:
     value = pl.lit(digits).cast(pl.Float64, strict=False)
     value = pl.when(texts.str.ends_with("%")).then(value / 100).otherwise(value)
     return pl.select(pl.when(texts.str.contains(number)).then(value)).to_series()
-
-
-def _may_hold_thousands(texts: pl.Series, counts: bool) -> bool:
-    """As in 950, 1.200 and 13.075, from a spreadsheet that writes semicolons."""
-    pointed = texts.str.contains(".", literal=True)
-    return pointed.any() and (counts or not pointed.all()) and texts.str.contains(_COULD_BE_THOUSANDS).all()
-
-
-def _refuse_ambiguous(table: Table, column: str, unclear: pl.Series) -> None:
-    table.refuse(
-        unclear,
-        column,
-        f"Its mark may set off decimals or thousands. Give {option('decimal')} . or {option('decimal')} , "
-        "to say.",
-    )

@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from provfair.core.options import Option, values_of
 from provfair.data.groups import Credit
 from provfair.files.source import Source, name_of
+
+Kind = Literal["interactions", "lists", "providers", "attributes", "traffic", "exclude", "clicks"]
+PAIR_KINDS = ("interactions", "lists", "clicks")
+TABLE_NAMES = (*get_args(Kind), "baseline", "train", "validation", "test")
+"""What an option may call a table, to hold for that one alone."""
 
 _GROUPS = "Groups"
 _TABLES = "Tables"
@@ -52,6 +57,15 @@ Column = Annotated[
         section=_TABLES,
     ),
 ]
+Where = Annotated[
+    Sequence[str],
+    Option(
+        "Keep only the rows for which a SQL condition holds, as in \"market = 'de'\". Start with lists:, "
+        "baseline:, train:, test:, providers: or clicks: to mean one table.",
+        metavar="'[TABLE:] CONDITION'",
+        section=_TABLES,
+    ),
+]
 Layout = Annotated[
     Literal["long", "wide"] | None,
     Option("Whether a row holds one item or all of a user's, where that is unclear.", section=_TABLES),
@@ -78,14 +92,23 @@ Decimal = Annotated[
     Literal[".", ","] | None, Option("The decimal mark, where no number shows it.", section=_TABLES)
 ]
 Dates = Annotated[
-    Literal["day-first", "month-first"] | None,
-    Option("How to read 01/02/2024, where no other row shows it.", section=_TABLES),
+    Literal["day-first", "month-first", "year-first", "epoch", "utc", "local"] | Sequence[str] | None,
+    Option(
+        "How to read times where no row shows it: the order of 01/02/24, whether 2026030114 is an epoch "
+        "number, and whether a time without an offset is in UTC or local.",
+        metavar="READING",
+        section=_TABLES,
+        repeats=True,
+    ),
 ]
 
 
 @dataclass(frozen=True)
 class TableOptions:
-    """Where the groups come from, and how to read a file that is ambiguous."""
+    """Where the groups come from, and how to read a file that is ambiguous.
+
+    `scope` is no option: it has the names of the table that is being read, such as `test`.
+    """
 
     providers: Providers = None
     attributes: Attributes = None
@@ -95,6 +118,7 @@ class TableOptions:
     list_separator: ListSeparator = None
     credit: CreditOption = None
     column: Column = ()
+    where: Where = ()
     layout: Layout = None
     missing_scores: MissingScores = "error"
     sheet: Sheet = ()
@@ -103,11 +127,15 @@ class TableOptions:
     header: Header = "auto"
     decimal: Decimal = None
     dates: Dates = None
+    scope: tuple[str, ...] = ()
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "TableOptions":
         """From the arguments of a function that declares them."""
-        return cls(**{own.name: arguments[own.name] for own in fields(cls) if own.name in arguments})
+        return cls(**{each.name: arguments[each.name] for each in fields(cls) if each.name in arguments})
+
+    def named(self, *scope: str) -> "TableOptions":
+        return replace(self, scope=scope)
 
     def apart_from(self, *kinds: str) -> "TableOptions":
         """Without the choices of column for these kinds of table."""
@@ -117,9 +145,9 @@ class TableOptions:
         )
 
     def only_for(self, kind: str) -> "TableOptions":
-        """With only the choices of column that name this kind of table."""
+        """With only the choices of column that name this kind of table, and no conditions."""
         others = self.apart_from(kind).column
-        return replace(self, column=tuple(text for text in self.column if text not in others))
+        return replace(self, column=tuple(text for text in self.column if text not in others), where=())
 
     def given(self, *names: str) -> list[str]:
         """Those of these options that have a value. A value may be a frame, which has no truth value."""

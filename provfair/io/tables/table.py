@@ -1,14 +1,22 @@
 """A table as it was read, with what it takes to point at a cell of its file."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools
+
+Question = tuple[str, str]
+"""A column, and whether it is read as numbers or as times."""
+
+RECIPES = "The manual's page docs/reshaping.md has recipes that reshape a table and pipe it in."
+UNSAVED_FORMULA = "#FORMULA WITHOUT A VALUE"
+"""The text of a workbook's cell whose value is unknown."""
 
 _UUID_BYTES = 16
 
@@ -40,6 +48,10 @@ class Table:
         headed: without a header, the columns are named 1, 2, 3 and so on.
         separator: None unless the file is delimited text.
         parts: the files that `lines` run through.
+        readings: how to read those columns of numbers or times that the whole table has decided.
+        conditions: the `--where` conditions that these rows have passed, each with its columns.
+        left_out: how many rows did not pass them.
+        skipped_files: how many files of the table's folder are not parts of it.
     """
 
     name: str
@@ -49,6 +61,10 @@ class Table:
     headed: bool = True
     separator: str | None = None
     parts: Parts | None = None
+    readings: Mapping[Question, str] = field(default_factory=dict)
+    conditions: Mapping[str, frozenset[str]] = field(default_factory=dict)
+    left_out: int = 0
+    skipped_files: int = 0
 
     def __post_init__(self) -> None:
         # Polars reads these names as patterns for other columns.
@@ -62,6 +78,16 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return self.cells.columns
+
+    @property
+    def numbered(self) -> list[str]:
+        """The columns that have only a number. A folder of partitions adds named ones to them."""
+        return [] if self.headed else [name for name in self.columns if name.isdigit()]
+
+    @property
+    def tested(self) -> frozenset[str]:
+        """The columns that a `--where` names."""
+        return frozenset().union(*self.conditions.values())
 
     @property
     def unit(self) -> str:
@@ -83,9 +109,13 @@ class Table:
     def slice(self, start: int, n_rows: int) -> "Table":
         return replace(self, cells=self.cells.slice(start, n_rows), lines=self.lines.slice(start, n_rows))
 
+    def filter(self, wanted: pl.Series | Bools) -> "Table":
+        return replace(self, cells=self.cells.filter(wanted), lines=self.lines.filter(wanted))
+
     def as_adjacency(self) -> "Table":
         """A table without a header as its first column, and a list of the other cells in column 2."""
-        return replace(self, cells=self.cells.select("1", pl.concat_list(self.columns[1:]).alias("2")))
+        items, named = pl.concat_list(self.numbered[1:]).alias("2"), pl.exclude(self.numbered)
+        return replace(self, cells=self.cells.select("1", items, named))
 
     def locate(self, line: int) -> tuple[str, int]:
         """The file that one of the `lines` is in, and its number there."""
@@ -95,16 +125,25 @@ class Table:
         return described_places([self.locate(self.lines[row]) for row in rows], self.unit)
 
     def called(self, column: str) -> str:
-        return quoted(column) if self.headed else f"column {column}"
+        return f"column {column}" if column in self.numbered else quoted(column)
 
     def refuse(self, wrong: pl.Series | Bools, column: str, problem: str) -> None:
         """Stop at the first wrong cell of a column, if there is one."""
         if wrong.any():
             raise InputError(f"{self.first_cell(wrong, column)}. {problem}")
 
+    def refuse_unknown(self, *columns: str) -> None:
+        """Stop if one of these columns, which are to be used, has a cell whose value is unknown."""
+        for column in columns if self.form.startswith("sheet") else ():
+            problem = (
+                "The workbook has no saved value for that formula. Open it in a spreadsheet, and save it."
+            )
+            self.refuse(self.texts(column) == UNSAVED_FORMULA, column, problem)
+
     def first_cell(self, among: pl.Series | Bools, column: str) -> str:
         """Where it stands and what it holds, in words."""
-        value = self.cells[column][row := pl.Series(among).arg_true()[0]]
+        row = pl.Series(among).arg_true()[0]
+        value = self.cells[column].slice(row, 1).to_list()[0]
         return f"{self.place(row)}: {self.called(column)} is {'empty' if value is None else quoted(value)}"
 
     def texts(self, column: str, list_separator: str = "|") -> pl.Series:
@@ -112,10 +151,10 @@ class Table:
         cells = self.cells[column]
         if self.separator and cells.dtype == pl.String:
             return cells
-        try:
+        with suppress(pl.exceptions.PolarsError):
             return as_text(cells, list_separator)
-        except pl.exceptions.PolarsError:
-            raise InputError(f"{self.name}: {self.called(column)} holds {cells.dtype}, not text.") from None
+        # Any column may be looked at, so even one of records or durations has some text.
+        return pl.Series(column, [None if cell is None else str(cell) for cell in cells.to_list()], pl.String)
 
 
 def described_places(places: Iterable[tuple[str, int]], unit: str) -> str:
@@ -141,7 +180,8 @@ def as_text(cells: pl.Series, list_separator: str = "|") -> pl.Series:
     elif cells.dtype.is_float():
         # pandas turns a column of whole numbers into floats as soon as one is missing.
         cells, whole = cells.fill_nan(None), cells.cast(pl.Int64, strict=False)
-        cells = whole if whole.eq_missing(cells).all() else cells
+        is_whole = whole.eq_missing(cells)
+        cells = whole if is_whole.all() else whole.cast(pl.String).zip_with(is_whole, cells.cast(pl.String))
     elif cells.dtype.is_decimal():
         cells = cells.cast(pl.String).str.replace(r"\.0*$|(\.\d*?)0+$", "${1}")
     elif cells.dtype == pl.Binary and (cells.bin.size() == _UUID_BYTES).all():

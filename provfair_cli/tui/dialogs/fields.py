@@ -61,7 +61,7 @@ class Field(Vertical):
         unset = f"{default or declared_default(parameter)} (default)"
         if parameter.kind == "flag":
             self.control = _FormDropdown({"": unset} | FLAG_LABELS if not text else FLAG_LABELS, text)
-        elif parameter.kind == "choice":
+        elif parameter.kind == "choice" and not parameter.repeats:
             choices = [*([""] if parameter.default is None else []), *parameter.choices, text]
             self.control = _FormDropdown({choice: choice or unset for choice in choices}, text)
         else:
@@ -86,6 +86,7 @@ class Field(Vertical):
             "texts": "Separate several with spaces, and put quotes around one that has a space.",
             "path": "Ctrl+O picks a file.",
             "text": "",
+            **({"choice": f"It takes {parameter.expected()}."} if parameter.repeats else {}),
         }.get(parameter.kind, "← → change it, and Space lists the choices.")
         if parameter.option.repeats:
             more = f"Separate several with {_BETWEEN_VALUES} {more}".strip()

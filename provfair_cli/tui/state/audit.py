@@ -7,21 +7,25 @@ from provfair.core.progress import Progress
 from provfair.core.spelling import option
 from provfair.core.text import sample
 from provfair.data.log import LogOptions
+from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
 from provfair.io.tables.options import TableOptions
 from provfair.pipeline.stages import Options
 from provfair_cli.tui.state.plan import EditablePlan
 
 
-def log_of(options: Options) -> LogOptions:
-    return log_options(options.get("slice", ()), options.get("over"), options.get("timezone"))
+def log_of(options: Options, rank_gaps: RankGaps | None = None) -> LogOptions:
+    return log_options(options.get("slice", ()), options.get("over"), options.get("timezone"), rank_gaps)
 
 
 def read_audit(plan: EditablePlan, progress: Progress) -> tuple[Run, Run | None]:
     """The lists, and the baseline's if the plan names one."""
     given = plan["data"]
     splits = given.get("train"), given.get("test"), given.get("min_rating")
-    reader = InputReader(TableOptions.among(given), *splits, progress=progress, log=log_of(given))
+    log = log_of(given, given.get("rank_gaps"))
+    reader = InputReader(
+        TableOptions.among(given), *splits, progress=progress, log=log, clicks=given.get("clicks")
+    )
     inputs, baseline = open_inputs([plan.path], given.get("baseline"), given.get("compare"), reader)
     if len(inputs) > 1:
         raise OptionError(

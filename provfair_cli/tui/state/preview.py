@@ -3,23 +3,28 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
+
+import numpy as np
 
 from provfair.api.common import DEFAULT_K
 from provfair.core.errors import ProvfairError
 from provfair.core.options import each, take
+from provfair.core.text import count
 from provfair.data.arrays import Floats
 from provfair.data.log import LogOptions
-from provfair.io.interactions.read import read_interactions
+from provfair.io.ids.codes import combined
+from provfair.io.interactions.schema import InteractionSchema
 from provfair.io.layouts.layout import Layout
-from provfair.io.lists.rows import ListColumns
+from provfair.io.lists.schema import KEY, ListSchema, Purpose
 from provfair.io.providers.columns import GROUPS
 from provfair.io.providers.read import read_providers
-from provfair.io.tables.columns import ROLES, Columns, Kind, TableReport, by_position
+from provfair.io.tables.columns import ROLES, Columns, by_position
 from provfair.io.tables.names import fit, is_position
-from provfair.io.tables.options import TableOptions
-from provfair.io.tables.read import read_table
+from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
+from provfair.io.tables.read import HEAD_ROWS, read_head, read_table, tried_on_head
 from provfair.io.tables.table import Table
 from provfair.pipeline.stages import Options
 from provfair_cli.tui.state.audit import log_of
@@ -28,7 +33,9 @@ from provfair_cli.tui.state.plan import TableContent
 
 _ROWS_SHOWN, _ROWS_CHECKED = 8, 20_000
 _MAX_RATINGS, _MAX_SLICES_OFFERED = 21, 50
-_PARSING_OPTIONS = attrgetter("encoding", "separator", "header", "layout", "sheet")
+_PARSING_OPTIONS = attrgetter(
+    "encoding", "separator", "header", "layout", "sheet", "where", "dates", "decimal"
+)
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,12 @@ class TablePreview:
     summary: Sequence[str] = ()
 
     @property
+    def extent(self) -> str:
+        """Only the head of a table of lists or interactions is read."""
+        is_cut = self.kind in PAIR_KINDS and self.size == HEAD_ROWS
+        return f"{'the first ' if is_cut else ''}{count(self.size, 'row')}, {self.form}"
+
+    @property
     def is_log(self) -> bool:
         return "request" in self.roles.values() or any(map(is_position, self.roles))
 
@@ -56,7 +69,7 @@ class TablePreview:
 
 
 class Previewer:
-    """Parses each file once, however often its columns are corrected."""
+    """Parses the head of each file once, however often its columns are corrected."""
 
     def __init__(self) -> None:
         self._tables: dict[tuple[Any, ...], Table] = {}
@@ -69,16 +82,17 @@ class Previewer:
         except ProvfairError:
             return "interactions"
         try:
-            columns = ListColumns.of(head := table.head(_ROWS_CHECKED), settings, log=LogOptions())
-            rows, _ = columns.encode(head)
+            detect = partial(ListSchema.detect, purpose=Purpose(log=LogOptions()))
+            schema, rows = tried_on_head(table, settings.named("lists"), detect)
         except ProvfairError:
             return "lists" if any(map(is_position, table.columns)) else "interactions"
-        is_ranked, is_scored = "rank" in columns.numbers, "score" in rows.values
-        if columns.keys.by_row or (is_ranked and (columns.ranks_are_positions or not is_scored)):
+        is_ranked, is_scored = "rank" in schema.numbers, "score" in rows.values
+        if schema.keys.by_row or (is_ranked and (schema.ranks_are_positions or not is_scored)):
             return "lists"
-        if not (is_ranked or "distance" in columns.numbers or _are_scores(columns, rows.values.get("score"))):
+        if not (is_ranked or "distance" in schema.numbers or _are_scores(schema, rows.values.get("score"))):
             return "interactions"
-        return "scores" if _longest(table, columns) > DEFAULT_K else "lists"
+        lists = combined(rows.users.hashes(), *([rows.values[KEY].view("u8")] if KEY in rows.values else []))
+        return "scores" if np.unique(lists, return_counts=True)[1].max() > DEFAULT_K else "lists"
 
     def with_periods(self, path: str, options: Options) -> Options:
         """A log is cut by day, if it has times and nothing else was asked for."""
@@ -121,15 +135,20 @@ class Previewer:
         if any(preview.problem for preview in previews):
             return previews
         try:
-            reports = _reports(tables, settings, audit)
+            roles = _roles(tables, settings, audit)
         except ProvfairError as error:
             return [*previews[:-1], replace(previews[-1], problem=AppError.of(error))]
-        return [replace(p, roles=report.roles) for p, report in zip(previews, reports, strict=True)]
+        return [replace(preview, roles=found) for preview, found in zip(previews, roles, strict=True)]
 
     def _table(self, path: str, settings: TableOptions, kind: Kind = "lists") -> Table:
         key = path, kind, _PARSING_OPTIONS(settings)
         if key not in self._tables:
-            self._tables[key] = read_table(path, settings, kind)
+            is_whole = (
+                kind not in PAIR_KINDS
+            )  # The labels of all its rows decide how a provider table is read.
+            self._tables[key] = (
+                read_table(path, settings, kind) if is_whole else read_head(path, settings, kind)[0]
+            )
         return self._tables[key]
 
 
@@ -149,22 +168,25 @@ def corrected(options: Options, kind: Kind, role: str, column: str | None) -> di
     return {**options, "column": (*kept, f"{kind}.{role}={column or 'none'}")}
 
 
-def _reports(
+def _roles(
     tables: Mapping[Kind, Table], settings: TableOptions, audit: Options | None
-) -> Sequence[TableReport]:
-    """What the readers make of the main table, or of the provider and attribute tables."""
+) -> list[Mapping[str, str]]:
+    """What the reader makes of the main table's head, or of the provider and attribute tables."""
     if "lists" in tables:
-        head = tables["lists"].head(_ROWS_CHECKED)
-        compare, log = (None, None) if audit is None else (audit.get("compare"), log_of(audit))
-        columns = ListColumns.of(head, settings, compare, log=log)
-        return [columns.report(columns.encode(head)[1], head.form)]
+        purpose = Purpose() if audit is None else Purpose(audit.get("compare"), log_of(audit))
+        detect = partial(ListSchema.detect, purpose=purpose)
+        return [tried_on_head(tables["lists"], settings.named("lists"), detect)[0].columns.roles]
     if "interactions" in tables:
-        head = tables["interactions"].head(_ROWS_CHECKED)
-        return [read_interactions(head, settings, None, timed=True).report]
+        timed = partial(InteractionSchema.detect, timed=True)
+        return [
+            tried_on_head(tables["interactions"], settings.named("interactions", "train"), timed)[
+                0
+            ].columns.roles
+        ]
     sides = replace(settings, providers=tables["providers"], attributes=tables.get("attributes"))
     providers = read_providers(sides)
     assert providers is not None
-    return providers.reports
+    return [report.roles for report in providers.reports]
 
 
 def _partial_preview(table: Table, kind: Kind, settings: TableOptions) -> TablePreview:
@@ -191,20 +213,11 @@ def _has_few_values(table: Table, column: str) -> bool:
     return not cells.dtype.is_nested() and cells.n_unique() <= _MAX_SLICES_OFFERED
 
 
-def _are_scores(columns: ListColumns, scores: Floats | None) -> bool:
+def _are_scores(schema: ListSchema, scores: Floats | None) -> bool:
     """Whether a column's numbers are too varied to be ratings."""
     if scores is None:
         return False
-    name, is_headed = columns.numbers["score"], columns.columns.table.headed
+    name, is_headed = schema.numbers["score"], schema.source.headed
     if is_headed and fit(name, "rating") > fit(name, "score"):
         return False
     return bool((scores * 2 % 1 != 0).any()) or (is_headed and len(set(scores)) > _MAX_RATINGS)
-
-
-def _longest(table: Table, columns: ListColumns) -> int:
-    """The most rows of one list. Unless a row holds a whole list, they may be anywhere in the table."""
-    head = table.head(_ROWS_CHECKED)
-    rows = columns.layout.reshaped(head)
-    keys = [str(columns.keys.user), *columns.keys.request]
-    cells = table.cells if rows.columns == table.columns and len(rows) == len(head) else rows.cells
-    return int(cells.group_by(keys).len(name="rows of the list")["rows of the list"].to_numpy().max())

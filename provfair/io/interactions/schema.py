@@ -1,0 +1,286 @@
+"""The schema of a table of interactions: its columns, and which of its rows count."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from provfair.core.errors import InputError
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted
+from provfair.data.arrays import Bools
+from provfair.io.blocks.table import EncodedRows
+from provfair.io.layouts.layout import Layout
+from provfair.io.layouts.pairs import (
+    PairSchema,
+    constant_ids,
+    refuse_shifted_columns,
+    required_ids,
+    reshaped_columns,
+    rule_out_false_ids,
+)
+from provfair.io.layouts.wide import are_qrels
+from provfair.io.tables import where
+from provfair.io.tables.categories import Categories, Category
+from provfair.io.tables.columns import Columns, TableReport, by_position
+from provfair.io.tables.evidence import Evidence
+from provfair.io.tables.names import (
+    Role,
+    could_time,
+    find_column,
+    fit,
+    is_feedback_flag,
+    may_be_duration,
+    name_key,
+    names_events,
+    names_request,
+)
+from provfair.io.tables.numbers import are_numbers, read_numbers
+from provfair.io.tables.options import TableOptions
+from provfair.io.tables.table import Table
+from provfair.io.tables.times import are_clock_times, are_days, are_times, read_times, with_clock
+
+UPSAMPLED = "upsampled"
+_ID_ROLES: tuple[Role, Role] = ("user", "item")
+_ROWS_SAMPLED = 10_000
+# These may be a model's output or an event's size, and then another column says which rows count.
+_UNSURE_RATINGS = ("score", "weight", "value", "count")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class InteractionSchema(PairSchema):
+    """`clock` is a time of day. `counts_unrated` says whether a row with an empty rating counts."""
+
+    user: str
+    rating: str | None
+    upsampled: str | None
+    time: str | None
+    clock: str | None
+    categories: Categories
+    min_rating: float | None
+    counts_unrated: bool
+    are_qrels: bool
+
+    @classmethod
+    def detect(
+        cls,
+        head: Table,
+        options: TableOptions,
+        min_rating: float | None = None,
+        timed: bool = False,
+        trec_run: bool = False,
+    ) -> Self:
+        """Times are looked for only if `timed`, so that a file is never refused for what is not needed."""
+        is_trec = options.layout != "wide" and are_qrels(head, trec_run)
+        layout = Layout("interactions") if is_trec else Layout.of(head, "interactions", options)
+        table = (columns := reshaped_columns(head, layout, options)).table
+        usual = by_position(table, "user", None, "item", "rating") if is_trec else _usual_columns(columns)
+        columns.refuse_left_over(usual.values(), "user, item, rating, time")
+        if not is_trec:
+            refuse_shifted_columns(columns)
+        rule_out_false_ids(columns, usual.get("user"), usual.get("item"))
+        user, item = (columns.required(role, usual.get(role)) for role in _ID_ROLES)
+        rating = columns.optional("rating", usual.get("rating"))
+        upsampled = (name := find_column(table.columns, UPSAMPLED)) and columns.assign(name, UPSAMPLED)
+        time, clock = _time_columns(columns, usual.get("time")) if timed else (None, None)
+        empty: dict[str, Role] = {time: "time"} if time and not table.cells[time].count() else {}
+        return cls(
+            replace(columns, table=table.head(1)),
+            layout=layout,
+            item=item,
+            empty=empty,
+            constant=dict(constant_ids(columns, user, item)),
+            user=user,
+            rating=rating,
+            upsampled=upsampled,
+            time=None if empty else time,
+            clock=clock,
+            categories=Categories.of(table, [] if is_trec else _may_select(columns, rating), [user, item]),
+            min_rating=min_rating,
+            counts_unrated=_counts_unrated(
+                rating, min_rating, options, bool(rating and table.cells[rating].count())
+            ),
+            are_qrels=is_trec,
+        )
+
+    def parse(self, chunk: Table, evidence: Evidence) -> EncodedRows | None:
+        """The rows that count. Those of TREC qrels that do not stay as well, without their item."""
+        if not len(table := self.rows_of(chunk, evidence)):
+            return None
+        counts = (
+            self._are_high(table, self.rating, evidence) if self.rating else np.ones(len(table), np.bool_)
+        )
+        if self.upsampled:
+            marked = (read_numbers(table, self.upsampled, None, "Write true or false.") > 0).fill_null(False)
+            counts = counts & ~marked.to_numpy()
+            evidence.sums["upsampled"] += int(marked.sum())
+        evidence.sums["kept"] += int(counts.sum())
+        if self.categories.suspects:
+            self.categories.gather(table.filter(counts), evidence)
+        users, items = (
+            required_ids(table, self.user, "user"),
+            required_ids(table, self.item, "item", self.known),
+        )
+        values = {}
+        if self.time:
+            times = read_times(
+                with_clock(table, self.time, self.clock), self.time, self.options, evidence, True
+            )
+            values["time"] = times.to_numpy()[slice(None) if self.are_qrels else counts]
+        if self.are_qrels:
+            items = items.only(counts)
+        elif not counts.all():
+            users, items = users.take(counts), items.take(counts)
+        # No fault shows later that would need a row's line.
+        source = replace(table, cells=pl.DataFrame(), lines=pl.int_range(len(users), eager=True))
+        return EncodedRows(source, users, {"item": items}, values)
+
+    def revised(self, head: Table, total: Evidence) -> Self:
+        super().revised(head, total)
+        sums, name = total.sums, self.source.name
+        if self.counts_unrated != _counts_unrated(
+            self.rating, self.min_rating, self.options, sums["rated"] > 0
+        ):
+            return replace(self, counts_unrated=not self.counts_unrated)
+        if sums["low"] == sums["rows"]:
+            highest = max(total.rows("ratings").to_series(), default=-np.inf)
+            raise InputError(
+                f"No row of {name} has a rating {self._rule}: the highest is {highest!r}. "
+                f"Lower {option('min_rating')}, or give {self.columns.hint('rating', 'none')}."
+            )
+        if not sums["kept"]:
+            raise InputError(f"Every row of {name} is marked as upsampled.")
+        if category := self.categories.unexplained(total):
+            raise self._unexplained(category)
+        return self
+
+    def report(self, total: Evidence, form: str, n_distinct: int) -> TableReport:
+        sums, notes, name = total.sums, [], self.source.name
+        lines = (
+            [f"Left out {count(sums['low'], 'row')} without a rating {self._rule}."] if sums["low"] else []
+        )
+        if self.upsampled:
+            lines.append(f"Left out {count(sums['upsampled'], 'upsampled row')}.")
+        if repeats := sums["kept"] - n_distinct:
+            lines.append(f"Merged {count(repeats, 'repeat')} of a user and an item.")
+        if self.rating and 0 < sums["rated"] < sums["rows"] and not is_feedback_flag(self.rating):
+            fate = "count as interactions" if self.counts_unrated else "do not count"
+            notes.append(f"{name} has {count(sums['rows'] - sums['rated'], 'unrated row')}, which {fate}.")
+        if "test" in self.options.scope and self.min_rating is None and len(total.rows("grades")) > 1:
+            notes.append(f"The grades in {name} count alike: accuracy takes each rating above 0 as relevant.")
+        report = self.columns.report(*lines, notes=notes, sums=sums, form=form)
+        merged = [f"{repeats:,} merged"] if repeats else []
+        return replace(report, brief=report.brief.saying(sums["rows"] - sums["kept"], *merged))
+
+    @property
+    def _rule(self) -> str:
+        return "above 0" if self.min_rating is None else f"of at least {self.min_rating:g}"
+
+    def _are_high(self, table: Table, column: str, evidence: Evidence) -> Bools:
+        remedy = f"Fix it, or give {self.columns.hint('rating', 'none')} to count every row."
+        ratings = read_numbers(table, column, self.options.decimal, remedy, evidence).alias("rating")
+        table.refuse(~ratings.is_finite(), column, f"That is not a rating. {remedy}")
+        is_high = ratings > 0 if self.min_rating is None else ratings >= self.min_rating
+        grades = ratings.filter(is_high)
+        evidence.keep(
+            "ratings", pl.DataFrame({"rating": [ratings.max()]}, {"rating": pl.Float64}).drop_nulls()
+        )
+        evidence.keep(
+            "grades",
+            pl.DataFrame({"rating": [grades.min(), grades.max()]}, {"rating": pl.Float64}).drop_nulls(),
+        )
+        is_high = is_high.fill_null(self.counts_unrated)
+        evidence.sums.update(rated=ratings.count(), low=int((~is_high).sum()))
+        return is_high.to_numpy()
+
+    def _unexplained(self, category: Category) -> InputError:
+        name, values = category.column, {str(value).lower() for value in category.values}
+        # Only a column in which some rows are 0 leaves anything out as the rating.
+        can_rate = all(re.fullmatch(r"-?[\d.]+|true|false|yes|no|none", value) for value in values)
+        has_zero = any(re.fullmatch(r"-.*|0\.?0*|false|no", value) for value in values)
+        as_rating = f" If those above 0 or true do, give {self.columns.hint('rating', name)}."
+        return InputError(
+            f"{category.described(self.source)} It may say which rows are interactions. If only some values "
+            f"count, name them with {where.hint(self.options, name, category.test)}."
+            f"{as_rating if can_rate and has_zero else ''} If the column makes no difference, give "
+            f"{self.columns.hint('rating', self.rating or 'none')}."
+        )
+
+
+def _counts_unrated(
+    rating: str | None, min_rating: float | None, options: TableOptions, has_any: bool
+) -> bool:
+    """No rating is implicit feedback. But no click is no click, and among judgments no grade is no hit."""
+    return (
+        min_rating is None
+        and not is_feedback_flag(rating or "")
+        and not (has_any and "test" in options.scope)
+    )
+
+
+def _may_select(columns: Columns, rating: str | None) -> list[str]:
+    """The unused columns that could say which rows count. Only a telling name casts doubt on a plain rating."""
+    if columns.chosen("rating") is not None:
+        return []
+    is_plain = (
+        rating is not None
+        and columns.table.headed
+        and name_key(rating).removesuffix("s") not in _UNSURE_RATINGS
+    )
+    unused = [name for name in columns.free if not names_request(name) and not fit(name, "time")]
+    if any(map(names_events, columns.table.tested)):
+        return list(filter(is_feedback_flag, unused))
+    return [name for name in unused if not is_plain or is_feedback_flag(name) or names_events(name)]
+
+
+def _usual_columns(columns: Columns) -> Mapping[Role | None, str]:
+    """A user, an item, and then a rating, a time or both, in the columns that follow the item."""
+    table = columns.table
+    usual = dict(by_position(table, "user", "item"))
+    ids = (name for role in _ID_ROLES for name in columns.candidates(role, [usual.get(role)]))
+    later = table.numbered[max((int(name) for name in ids if name in table.numbered), default=0) :]
+    if later and are_times(table, later[0]):
+        return usual | {"time": later[0]}
+    has_time = len(later) > 1 and (are_times(table, later[1]) or are_numbers(table, later[1]))
+    roles: list[Role] = ["rating", "time"] if has_time else ["rating"]
+    return usual | dict(zip(roles, later, strict=False))
+
+
+def _time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str | None]:
+    """The column of times, and that of the time of day if the first has only dates."""
+    table = columns.table
+    named = [name for name in columns.free if fit(name, "time")]
+    columns.ruled_out |= {name for name in named if may_be_duration(name) and not are_times(table, name)}
+    clocks = [name for name in named if name not in columns.ruled_out and are_clock_times(table, name)]
+    if any(are_days(table, name) for name in named):
+        columns.ruled_out.update(clocks)
+    time = columns.optional("time", usual)
+    if columns.chosen("time") is None:
+        for name in _doubtful_times(columns, time):
+            raise InputError(
+                f"{table.name}: {table.called(name)} may or may not say when each row happened. Give "
+                f"{option('column', quoted('time=' + name))} to split by it, or "
+                f"{option('column', 'time=none')} to split at random."
+            )
+    if time and len(clocks) == 1 and are_days(table, time):
+        return time, columns.assign(clocks[0], "time of day")
+    return time, None
+
+
+def _doubtful_times(columns: Columns, time: str | None) -> Iterator[str]:
+    """Columns that only their content, or only a part of their name, marks as the time."""
+    table = columns.table
+    if time is None:
+        yield from (name for name in columns.free if could_time(name) and are_times(table, name))
+    elif time in table.numbered:
+        yield from [time] if table.texts(time).is_in(["0", "1"]).all() else []  # It may as well be a label.
+    elif fit(time, "time") < 3 and not table.cells[time].is_null().all():
+        rows = table.cells.head(_ROWS_SAMPLED)
+        ids = [name for name, role in columns.roles.items() if role in ("user", "item")]
+        # A `signup_date` has one value for each user, and an `added_date` one for each item.
+        describes = (rows.n_unique([name, time]) == rows[name].n_unique() <= len(rows) / 2 for name in ids)
+        if not are_times(table, time) or any(describes):
+            yield time
