@@ -132,7 +132,7 @@ class Served:
 
 def serve(policy: Policy, requests: Run | Source, reader: InputReader, sortable_scores: bool) -> Served:
     """The stages of its run say what was read and done."""
-    from provfair.io.runs.logs import in_order
+    from provfair.io.runs.from_lists import in_order
     from provfair.rerankers.candidates import CandidateStats, drop_seen, score_by_rank
 
     run, arrivals = _read(policy, requests, reader)
@@ -178,7 +178,7 @@ def update_catalog(policy: Policy, reader: InputReader) -> list[Stage]:
     if options.providers is None and reader.exclude is None:
         return []
     from provfair.io.providers.read import read_providers
-    from provfair.io.runs.numbering import EMPTY_RUN, with_items
+    from provfair.io.runs.catalog import EMPTY_RUN, with_items
     from provfair.io.tables.columns import refuse_unused_choices
 
     run = EMPTY_RUN

@@ -102,8 +102,8 @@ class InputReader:
     ) -> dict[int, dict[str, Run]]:
         """The tables' runs by place. With a provider table, `runs` are given its groups."""
         from provfair.io.providers.read import read_providers, refuse_by_without_table
+        from provfair.io.runs.catalog import regroup
         from provfair.io.runs.from_lists import ListReader
-        from provfair.io.runs.regroup import regroup
         from provfair.io.runs.traffic import with_traffic_of
 
         if not runs:

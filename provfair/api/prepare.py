@@ -92,14 +92,11 @@ def prepare(
         >>> prepare(interactions, providers=providers, by="gender").groups().names
         ('female', 'male')
     """
-    from provfair.io.ids.codes import NO_PAIRS
-    from provfair.io.ids.match import Match
-    from provfair.io.ids.report import ReadReport
-    from provfair.io.interactions.read import read_interactions, refuse_idle_min_rating
-    from provfair.io.interactions.splits import ready_splits, split_table
+    from provfair.io.ids import NO_PAIRS
+    from provfair.io.interactions import read_interactions, ready_splits, refuse_idle_min_rating, split_table
+    from provfair.io.match import Match, ReadReport
     from provfair.io.providers.read import read_providers, refuse_by_without_table
-    from provfair.io.runs.catalog_summary import describe_catalog, smallest_groups
-    from provfair.io.runs.numbering import run_of_splits
+    from provfair.io.runs.catalog import describe_catalog, run_of_splits, smallest_groups
     from provfair.io.tables.columns import refuse_unused_choices
 
     options = TableOptions.among(locals())

@@ -89,8 +89,8 @@ def _remove_items(policy: Policy, reader: InputReader, candidates: Sequence[str]
 
 def check_ids(policy: Policy, run: Run) -> None:
     """Unknown items are served as unlabelled, so ids that do not match would switch the policy off."""
-    from provfair.io.ids.codes import IdCounts, id_series
-    from provfair.io.ids.match import Match
+    from provfair.io.ids import IdCounts, id_series
+    from provfair.io.match import Match
 
     assert run.candidates is not None
     counts = sum(run.candidates.map_blocks(lambda _, own: np.bincount(own.items, minlength=run.shape[1])))

@@ -24,7 +24,7 @@ class Embeddings(Backbone):
 
     def fit(self, task: Task) -> Fit:
         from provfair.io.embeddings import read_embeddings
-        from provfair.io.ids.report import ReadReport
+        from provfair.io.match import ReadReport
 
         if self.embeddings is None:
             raise OptionError(f"{option('backbone', 'embeddings')} needs {option('embeddings', 'FILE')}.")

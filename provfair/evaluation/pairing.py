@@ -106,6 +106,6 @@ def _blocks(n_ids: int) -> list[slice]:
 
 
 def _hashes(ids: Sequence[str]) -> NDArray[np.uint64]:
-    from provfair.io.ids.codes import id_series
+    from provfair.io.ids import id_series
 
     return id_series(ids).hash().to_numpy()

@@ -17,16 +17,14 @@ from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.run import Factors, Run
 from provfair.files.source import Input, Source, as_input
-from provfair.io.ids.codes import IdCounts, first_rows, id_series, positions
-from provfair.io.ids.match import Match
-from provfair.io.ids.report import ReadReport
+from provfair.io.ids import IdCounts, first_rows, id_series, positions
+from provfair.io.match import Match, ReadReport
+from provfair.io.tables.cells import are_numbers, read_numbers
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.evidence import Evidence
 from provfair.io.tables.names import find_column, is_row_numbers
-from provfair.io.tables.numbers import are_numbers, read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import Schema, joined, read_in_chunks
-from provfair.io.tables.table import Table
+from provfair.io.tables.table import Evidence, Table
 
 _LAYOUT = "Write a row for each user and item, with the columns kind, id, factor_1, factor_2 and so on."
 _NUMBERED = re.compile(r"(.*?)\d+")

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provfair.io.ids.codes import Ids, KnownIds, id_series
+from provfair.io.ids import Ids, KnownIds, id_series
 from provfair.io.tables.frames import table_of
 
 NUMBERS = st.sampled_from(["0", "1", "7", "12"])

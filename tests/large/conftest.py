@@ -3,7 +3,7 @@ import tempfile
 import pytest
 
 from provfair.core import limits
-from provfair.io.blocks import table, users
+from provfair.io import blocks
 from provfair.io.tables import containers, content, read
 
 
@@ -14,8 +14,8 @@ def everything_is_large(monkeypatch, tmp_path):
     monkeypatch.setattr(containers, "CHUNK_ROWS", 1_000)
     monkeypatch.setattr(read, "HEAD_ROWS", 1_000)
     monkeypatch.setattr(content, "CHUNK_BYTES", 30_000)
-    monkeypatch.setattr(table, "BLOCK_ROWS", 1_500)
-    monkeypatch.setattr(users, "_ENTRIES_PER_PARTITION", 1_000)
+    monkeypatch.setattr(blocks, "BLOCK_ROWS", 1_500)
+    monkeypatch.setattr(blocks, "_ENTRIES_PER_PARTITION", 1_000)
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
     yield temporary

@@ -8,7 +8,7 @@ import pytest
 
 import provfair
 from provfair.core import limits
-from provfair.io.blocks import table
+from provfair.io import blocks
 from provfair.io.tables import containers, content
 
 N_ITEMS = 120
@@ -58,7 +58,7 @@ def assert_alike(ours, theirs):
 def in_one_block():
     """As for a small table: one chunk, one block, and no file."""
     with pytest.MonkeyPatch.context() as patch:
-        for module, name in ((limits, "MAX_HELD_BYTES"), (containers, "CHUNK_ROWS"), (table, "BLOCK_ROWS")):
+        for module, name in ((limits, "MAX_HELD_BYTES"), (containers, "CHUNK_ROWS"), (blocks, "BLOCK_ROWS")):
             patch.setattr(module, name, 10**8)
         patch.setattr(content, "CHUNK_BYTES", 2**23)
         yield

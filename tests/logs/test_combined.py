@@ -10,7 +10,7 @@ from scipy.spatial.distance import jensenshannon
 
 import provfair
 from provfair.core import limits
-from provfair.io.blocks import table
+from provfair.io import blocks
 from provfair.io.tables import containers
 from provfair.metrics import totals
 
@@ -89,7 +89,7 @@ def test_everything_at_once(credit, out_of_core, monkeypatch, tmp_path):
     if out_of_core:
         monkeypatch.setattr(limits, "MAX_HELD_BYTES", 64)
         monkeypatch.setattr(containers, "CHUNK_ROWS", 170)
-        monkeypatch.setattr(table, "BLOCK_ROWS", 100)
+        monkeypatch.setattr(blocks, "BLOCK_ROWS", 100)
         monkeypatch.setattr(totals, "_SLOTS_PER_BLOCK", 200)
     log, earlier = requests(1), requests(2)
     for name, own in (("log", log), ("earlier", earlier)):

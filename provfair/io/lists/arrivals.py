@@ -17,17 +17,15 @@ from provfair.core.text import sample
 from provfair.data.arrays import Ints, stable_argsort
 from provfair.data.run import Run
 from provfair.files.source import Input
-from provfair.io.ids.codes import id_series
-from provfair.io.lists.extras import time_columns
+from provfair.io.ids import id_series
+from provfair.io.lists.columns import time_columns
 from provfair.io.lists.schema import ListSchema, Purpose
+from provfair.io.tables.cells import DAY, are_numbers, read_times, with_clock
 from provfair.io.tables.columns import Columns, choices_of, refuse_unused_choices
-from provfair.io.tables.evidence import Evidence
 from provfair.io.tables.names import fit
-from provfair.io.tables.numbers import are_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import Schema, read_head, read_in_chunks
-from provfair.io.tables.table import Table
-from provfair.io.tables.times import DAY, read_times, with_clock
+from provfair.io.tables.table import Evidence, Table
 
 # No column of a table has these names.
 _USER, _REQUEST, _FIRST, _LAST, _LIST = "\0user", "\0request", "\0first", "\0last", "\0list"

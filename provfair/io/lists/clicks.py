@@ -13,18 +13,17 @@ from provfair.core.spelling import option
 from provfair.core.text import count, sample
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.files.source import Input
-from provfair.io.ids.codes import Ids, combined
-from provfair.io.layouts.layout import Layout
-from provfair.io.layouts.pairs import PairSchema, reshaped_columns, rule_out_false_ids
-from provfair.io.lists.extras import read_clicks
+from provfair.io.ids import Ids, combined
+from provfair.io.layout import Layout
+from provfair.io.lists.columns import read_clicks
+from provfair.io.pairs import PairSchema, reshaped_columns, rule_out_false_ids
 from provfair.io.tables import where
 from provfair.io.tables.categories import MOST_VALUES, Categories
 from provfair.io.tables.columns import Columns, by_position
-from provfair.io.tables.evidence import Evidence
 from provfair.io.tables.names import find_column, fit, names_events, names_request
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import ReadTable, read_in_chunks
-from provfair.io.tables.table import Table
+from provfair.io.tables.table import Evidence, Table
 
 _COUNT = "\0clicks"
 

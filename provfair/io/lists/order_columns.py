@@ -7,10 +7,9 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
+from provfair.io.tables.cells import are_numbers, are_times
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import Role, could_order, fit, is_final_score, may_number_slots
-from provfair.io.tables.numbers import are_numbers
-from provfair.io.tables.times import are_times
 
 LIST = "\0list"
 

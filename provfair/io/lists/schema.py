@@ -14,30 +14,27 @@ from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats
 from provfair.data.log import LogOptions
-from provfair.io.blocks.table import EncodedRows
-from provfair.io.ids.codes import Ids, combined
-from provfair.io.layouts.layout import Layout
-from provfair.io.layouts.pairs import (
+from provfair.io.blocks import EncodedRows
+from provfair.io.ids import Ids, combined
+from provfair.io.layout import Layout, is_trec_run
+from provfair.io.lists.clicks import ClickJoin, ClickTable, event_columns
+from provfair.io.lists.columns import ExtraColumns, ListKeys, refuse_unclear_rows, row_ids
+from provfair.io.lists.masks import extremes, mask_limit
+from provfair.io.lists.order_columns import LIST, order_columns, rank_column, refuse_other_order
+from provfair.io.pairs import (
     PairSchema,
     constant_ids,
     required_ids,
     reshaped_columns,
     rule_out_false_ids,
 )
-from provfair.io.layouts.wide import is_trec_run
-from provfair.io.lists.clicks import ClickJoin, ClickTable, event_columns
-from provfair.io.lists.extras import ExtraColumns
-from provfair.io.lists.keys import ListKeys, refuse_unclear_rows, row_ids
-from provfair.io.lists.masks import extremes, mask_limit
-from provfair.io.lists.order_columns import LIST, order_columns, rank_column, refuse_other_order
 from provfair.io.tables import where
 from provfair.io.tables.categories import Categories
+from provfair.io.tables.cells import NO_VALUE, are_fractions, are_numbers, loose_numbers, read_numbers
 from provfair.io.tables.columns import TableReport, by_position
-from provfair.io.tables.evidence import Evidence
 from provfair.io.tables.names import Role, ends_like_id, fit, names_page, words_of
-from provfair.io.tables.numbers import NO_VALUE, are_fractions, are_numbers, loose_numbers, read_numbers
 from provfair.io.tables.options import TableOptions
-from provfair.io.tables.table import RECIPES, Table
+from provfair.io.tables.table import RECIPES, Evidence, Table
 
 HASHED = "hashed:"
 """Starts the name of a column that does not make the lists. Its cells only tell rows apart."""

@@ -1,8 +1,10 @@
-"""From labels as they were typed to the names of groups."""
+"""From cells as they were typed to providers and the names of groups. A cell may hold several, or none."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
 import polars as pl
 
@@ -12,16 +14,181 @@ from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
 from provfair.data.groups import INTERSECTION, label_key
-from provfair.io.providers.cells import is_no_label, split_cells
-from provfair.io.providers.joined import joined_values, refuse_joined
+from provfair.data.placeholders import MARKS, NO_LABEL, NO_PROVIDER, SPREADSHEET_ERROR
+from provfair.io.tables.delimited import SPELLED_OUT
 from provfair.io.tables.names import name_key
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
+TOKEN_SEQ = ":token_seq"
+"""RecBole's mark on the name of a column whose cells hold several values."""
+
+# A list as Python, NumPy or JSON prints it.
+_MEMBER = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|None|nan|null"""
+_PRINTED_LIST = rf"^[\[({{]\s*(?:(?:np\.str_\()?(?:{_MEMBER})\)?[,\s]*)*[\])}}]$"
+_PUNCTUATION = (";", ",", "/")
+_CONJUNCTIONS = (" & ", " and ")
+_ANY_MARK = r"\s*(?:[;,/]\s*(?:(?:&|and) )?| & | and )"
+_SEVERAL_MARKS = "\x1f"
+# Rarer than this, values with only one familiar part are names such as `Anchor Books/Doubleday`.
+_VALUES_PER_ODD_NAME = 100
 _GAP_OR_REGION = ("na", "n.a")
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
 # A label such as `a,b` that is rarer than this is a typo, and not how the table writes several values.
 _ROWS_PER_JOINED_LABEL = 1_000
+
+
+def list_separator(asked: str | None) -> str:
+    return SPELLED_OUT.get(asked, asked) if asked else "|"
+
+
+def split_cells(table: Table, column: str, options: TableOptions) -> pl.Series:
+    """Each cell's values, trimmed. An empty cell has one empty value."""
+    separator = list_separator(options.list_separator or _declared_separator(table, column))
+    # A space inside a member of a real list, as in ['North America'], separates nothing.
+    mark = "|" if separator == " " else separator
+    texts = table.texts(column, mark).fill_null("")
+    cells = _unbracketed(texts, mark)
+    if separator == " " and table.cells[column].dtype != pl.List:
+        cells = cells.zip_with(cells != texts, texts.str.replace_all(r"\s+", mark))
+    values = cells.str.split(mark)
+    if separator != "|":  # Else `N/A` or `not specified` would fall apart.
+        whole = pl.lit(texts)
+        values = pl.select(
+            pl.when(is_no_label(whole)).then(pl.concat_list(whole)).otherwise(values)
+        ).to_series()
+    return values.list.eval(pl.element().str.strip_chars())
+
+
+def provider_cells(table: Table, column: str, options: TableOptions) -> pl.Series:
+    return split_cells(table, column, options).list.eval(provider_id(pl.element())).alias("provider")
+
+
+def provider_id(text: pl.Expr) -> pl.Expr:
+    """Empty for a word such as `Unknown`, which would else be one person behind many items."""
+    return pl.when(_is_one_of(text, NO_PROVIDER)).then(pl.lit("")).otherwise(text.str.normalize("NFC"))
+
+
+def is_no_label(text: pl.Expr) -> pl.Expr:
+    return _is_one_of(text, NO_LABEL)
+
+
+def _is_one_of(text: pl.Expr, pattern: str) -> pl.Expr:
+    """`is_placeholder`, for a whole column."""
+    lower = text.str.to_lowercase()
+    words = lower.str.replace_all(MARKS, " ").str.strip_chars()
+    return words.str.contains(pattern) | lower.str.contains(SPREADSHEET_ERROR)
+
+
+def _declared_separator(table: Table, column: str) -> str | None:
+    """RecBole separates tokens with spaces, unless it is set up otherwise."""
+    if not column.endswith(TOKEN_SEQ) or (texts := table.texts(column)).str.contains(r"\||^\[").any():
+        return None
+    remedy = (
+        f"Say what separates its values, as in {option('list_separator', quoted(','))} or "
+        f"{option('list_separator', 'space')}."
+    )
+    table.refuse(texts.str.contains("[,;]"), column, remedy)
+    return "space"
+
+
+def _unbracketed(texts: pl.Series, separator: str) -> pl.Series:
+    """`['a', 'b']` and `[1, 2]` as `a|b` and `1|2`."""
+    if not texts.str.contains(r"^[\[({]").any():
+        return texts
+    printed = texts.filter(texts.str.contains(_PRINTED_LIST)).unique()
+    if len(printed):
+        joined = [separator.join(map(_unquoted, re.findall(_MEMBER, cell))) for cell in printed]
+        texts = texts.replace(printed, joined)
+    # Bare members are a list only if the whole column agrees: `[18, 25]` is as likely a range of ages.
+    bare = texts.filter(texts != "")
+    if bare.str.contains(r"^\[[^\[\]]*\]$").all() and (bare.str.count_matches(",") != 1).any():
+        return texts.str.strip_chars("[]").str.split(",").list.join(separator)
+    return texts
+
+
+def _unquoted(member: str) -> str:
+    if member[0] not in "'\"":
+        return ""
+    with suppress(ValueError):
+        return str(json.loads(member))
+    return re.sub(r"\\(.)", r"\1", member[1:-1])
+
+
+def joined_values(cells: pl.Series, known: pl.Series, are_labels: bool) -> dict[str, str]:
+    """The values that seem to be several joined together, each with its separator.
+
+    `cells` hold lists of values, and `known` are all the distinct labels or providers.
+    """
+    # A table that has lists already would have used them for `Simon & Garfunkel`.
+    has_lists = (cells.list.len() > 1).any()
+    marks = _PUNCTUATION if has_lists else (*_PUNCTUATION, *_CONJUNCTIONS, *[" "] * are_labels)
+    left = known.filter(known.str.contains_any(list(marks)))
+    if left.is_empty():
+        return {}
+    left = left.filter(left.is_in(cells.explode().implode()))
+    joined: dict[str, str] = {}
+    for mark in (*marks, _SEVERAL_MARKS):
+        found = _joined_by(mark, left, known, are_labels)
+        joined |= dict.fromkeys(found, mark)
+        left = left.filter(~left.is_in(found.implode()))
+    return joined
+
+
+def refuse_joined(
+    table: Table, column: str, cells: pl.Series, joined: dict[str, str], noun: str, other: str | None = None
+) -> None:
+    """`other` is another column that `--list-separator` would split as well."""
+    if not joined:
+        return
+    mark, *other_marks = set(joined.values())
+    remedy = f"give {option('list_separator', 'space' if mark == ' ' else repr(mark))}"
+    if other_marks or mark == _SEVERAL_MARKS or (other and _splits(table, other, column, mark)):
+        remedy = "put | between them in the file, since no one separator fits the whole table"
+    table.refuse(
+        cells.list.eval(pl.element().is_in(list(joined))).list.any(),
+        column,
+        f"Its parts look like {noun}s too. If it names several {noun}s, {remedy}. If it is one {noun}, "
+        f"give {option('list_separator', repr('|'))}.",
+    )
+
+
+def _joined_by(mark: str, values: pl.Series, known: pl.Series, are_labels: bool) -> pl.Series:
+    """The values that this separator seems to join.
+
+    A value is surely joined if each of its parts is also a value. It is likely joined if one part is, or
+    occurs at several positions; these count only when there are many of them.
+    """
+    value, part = pl.col("value"), pl.col("part")
+    marked = value.str.replace_all(_ANY_MARK, mark) if mark == _SEVERAL_MARKS else value
+    parts = (
+        values.to_frame("value")
+        .with_columns(part=marked.str.split(mark))
+        .filter(part.list.len() > 1)
+        .with_columns(place=pl.int_ranges(part.list.len()))
+        .explode("part", "place")
+        .with_columns(part.str.strip_chars().str.to_lowercase())
+        .filter(part != "")
+        .with_columns(
+            alone=part.is_in(known.str.to_lowercase().implode()),
+            moves=pl.col("place").n_unique().over("part") > 1,
+        )
+    )
+    # Full names and numbered ids, unlike the halves of `James, Henry`.
+    are_whole = part.str.contains(r"\S \S|\d").all() & pl.lit(not are_labels)
+    is_list_mark = mark == ";" or (are_labels and mark == ",")
+    found = parts.group_by("value").agg(
+        sure=pl.all("alone") & (pl.len() > 1),
+        likely=(pl.col("alone") | pl.col("moves")).any() & (are_whole | is_list_mark),
+    )
+    are_many = _VALUES_PER_ODD_NAME * found["likely"].sum() > len(known)
+    return found.filter(pl.col("sure") | (pl.col("likely") & are_many))["value"]
+
+
+def _splits(table: Table, other: str, column: str, mark: str) -> bool:
+    """Whether the separator would split another column too, and not into matching pairs."""
+    own, theirs = (table.texts(name).str.count_matches(mark, literal=True) for name in (column, other))
+    return ((theirs > 0) & theirs.ne_missing(own)).any()
 
 
 def read_labels(

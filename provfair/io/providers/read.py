@@ -12,8 +12,7 @@ from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.groups import is_popularity, label_key
-from provfair.io.providers.by import Wanted, assign_attributes, in_several_tables
-from provfair.io.providers.columns import no_group_column
+from provfair.io.providers.columns import Wanted, assign_attributes, in_several_tables, no_group_column
 from provfair.io.providers.items import Join, read_items
 from provfair.io.providers.labels import refuse_unmatched_options
 from provfair.io.providers.table import ItemTable, ProviderTable

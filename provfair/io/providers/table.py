@@ -13,7 +13,7 @@ from provfair.data.arrays import Csr
 from provfair.data.attributes import crossed
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.groups import INTERSECTION, Credit, Groups, is_popularity, label_key
-from provfair.io.ids.codes import id_series, positions, union
+from provfair.io.ids import id_series, positions, union
 from provfair.io.tables.columns import TableReport
 
 

@@ -14,9 +14,8 @@ from provfair.core.text import count, sample
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Source, name_of
-from provfair.io.ids.codes import Ids, id_series, positions, union
-from provfair.io.ids.match import Match
-from provfair.io.ids.report import ReadReport
+from provfair.io.ids import Ids, id_series, positions, union
+from provfair.io.match import Match, ReadReport
 from provfair.io.tables.columns import Columns, refuse_unused_choices
 from provfair.io.tables.names import fit
 from provfair.io.tables.options import TableOptions

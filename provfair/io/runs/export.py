@@ -11,10 +11,10 @@ from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run
-from provfair.io.ids.codes import id_series
-from provfair.io.interactions.schema import UPSAMPLED
-from provfair.io.providers.cells import TOKEN_SEQ, list_separator
-from provfair.io.runs.numbering import catalog_ids
+from provfair.io.ids import id_series
+from provfair.io.interactions import UPSAMPLED
+from provfair.io.providers.labels import TOKEN_SEQ, list_separator
+from provfair.io.runs.catalog import catalog_ids
 from provfair.io.tables.names import fit
 
 _NUMBER = "\0number"  # No attribute has this name.

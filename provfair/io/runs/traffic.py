@@ -13,12 +13,11 @@ from provfair.data.arrays import Bools, Floats
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Source
-from provfair.io.ids.codes import Ids, first_rows, id_series, positions
-from provfair.io.ids.match import Match
-from provfair.io.ids.report import ReadReport
+from provfair.io.ids import Ids, first_rows, id_series, positions
+from provfair.io.match import Match, ReadReport
+from provfair.io.tables.cells import read_numbers
 from provfair.io.tables.columns import Columns, TableReport, by_position, refuse_unused_choices
 from provfair.io.tables.names import has_role, is_identifier, names_user, words_of
-from provfair.io.tables.numbers import read_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 

@@ -9,10 +9,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from provfair.core.text import count, first_few, quoted
-from provfair.io.tables.evidence import Evidence
+from provfair.io.tables.cells import are_times
 from provfair.io.tables.names import describes_owner, is_feedback_flag, names_events
-from provfair.io.tables.table import Table
-from provfair.io.tables.times import are_times
+from provfair.io.tables.table import Evidence, Table
 
 MOST_VALUES = 12
 _MOST_EVENTS = 200  # An analytics export has dozens of kinds of event.

@@ -18,7 +18,7 @@ from provfair.core.spelling import option
 from provfair.files.source import Input
 from provfair.io.tables import content, frames, workbook
 from provfair.io.tables.delimited import HEAD_LINES, TextFormat
-from provfair.io.tables.json_text import read_json
+from provfair.io.tables.frames import read_json
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
 from provfair.io.tables.table import Table
 from provfair.runtime.extras import require

@@ -28,6 +28,7 @@ _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 _COMPRESSORS = {rb"\x1f\x8b": "gzip", rb"BZh\d1AY": "bz2", rb"\xfd7zXZ": "lzma", rb"\x28\xb5\x2f\xfd": _ZSTD}
 _DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_BOM = "\ufeff"  # Files that were joined end to end have one each.
 _GARBLED = 0.5
 _NOT_MEMBERS = re.compile(r"(^|/)(\.|__MACOSX/)|/$")
 
@@ -111,13 +112,14 @@ def text_blocks(source: Input, encoding: str | None, limit_lines: bool) -> Itera
                 encoding = _encoding_of(raw, name, is_whole=not following)
                 decoder = _decoder(encoding)
             try:
-                text = rest + (decoder.decode(raw, not following).encode() if decoder else raw)
+                text = rest + (
+                    decoder.decode(raw, not following).replace(_BOM, "").encode() if decoder else raw
+                )
             except UnicodeError as error:
                 line += (rest + raw[: getattr(error, "start", 0)]).count(b"\n")
                 raise InputError(
                     f"{name}, line {line}: this is not {encoding} text. Check {option('encoding')}."
                 ) from None
-            text = text.removeprefix(codecs.BOM_UTF8) if line == 1 else text
             text, rest = _whole_lines(text, name, line) if following else (_unix_lines(text, name, line), b"")
             if limit_lines:
                 _check_line_lengths(text or rest, name, line)

@@ -194,8 +194,8 @@ def names_page(name: str) -> bool:
 def describes_owner(name: str) -> bool:
     """As `user_segment`, `genre` and `price`, which sound like properties of a user or an item."""
     words = words_of(name)
-    is_prefixed = any(fit(word, role) >= 3 for word in words[:1] for role in ("user", "item", "provider"))
-    return not names_events(name) and (is_prefixed or _ends_in(words, _ATTRIBUTES) or not could_time(name))
+    names_owner = any(fit(word, role) >= 3 for word in words for role in ("user", "item", "provider"))
+    return not names_events(name) and (names_owner or _ends_in(words, _ATTRIBUTES) or not could_time(name))
 
 
 def is_position(name: str) -> bool:

@@ -23,9 +23,8 @@ from provfair.files.source import Input, Source, as_input
 from provfair.io.tables import folder, frames
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.containers import Slice, delta_slices, file_slices, table_slices
-from provfair.io.tables.evidence import Evidence
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
-from provfair.io.tables.table import NoRowsError, Parts, Question, Table
+from provfair.io.tables.table import Evidence, NoRowsError, Parts, Question, Table
 from provfair.io.tables.where import filtered
 from provfair.runtime.executors import capacity_of
 from provfair.runtime.threads import in_order, in_threads, table_threads

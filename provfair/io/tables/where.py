@@ -15,12 +15,10 @@ import polars as pl
 from provfair.core.errors import OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample, suggestion
-from provfair.io.tables.evidence import Evidence
+from provfair.io.tables.cells import NO_VALUE, are_times, read_numbers, read_times
 from provfair.io.tables.names import find_column
-from provfair.io.tables.numbers import NO_VALUE, read_numbers
 from provfair.io.tables.options import TABLE_NAMES, TableOptions
-from provfair.io.tables.table import Table
-from provfair.io.tables.times import are_times, read_times
+from provfair.io.tables.table import Evidence, Table
 
 _Type = Literal["text", "number", "time", "number or time", "truth"]
 
@@ -28,6 +26,8 @@ _SCOPE = re.compile(r"\s*(\w+)\s*:(?!:)")
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|[\w.]+|<>|\s+|.""")
 _NUMBER = re.compile(r"'?-?\.?\d[\d.]*(e\d*)?'?")
 _DATE = re.compile(r"'\d{4}-\d\d-\d\d([ T].*)?'")
+# Polars cannot say whether a test with this in it looks at single rows, until it knows the types.
+_IN_LIST = re.compile(r"(?i)(\s+not)?\s+in\s*\((?:'[^']*'|[^()'])*\)")
 _TIME_WORDS = {"date", "timestamp", "datetime"}
 
 
@@ -132,10 +132,11 @@ def _parsed(text: str) -> Condition:
         names, operands = plain.meta.root_names(), list[tuple[str, _Type]]()
         starts = [0, *(place for place, token in enumerate(tokens) if token.lower() in ("and", "or"))]
         clauses = (tokens[start:stop] for start, stop in zip(starts, [*starts[1:], None], strict=True))
-        test = pl.sql_expr("".join(_rewritten(clause, names, operands) for clause in clauses))
+        test = pl.sql_expr(sql := "".join(_rewritten(clause, names, operands) for clause in clauses))
+        is_per_row = pl.sql_expr(_IN_LIST.sub(" IS NULL", sql)).meta.is_row_separable()
     except (pl.exceptions.PolarsError, ValueError) as error:
         raise _invalid(text, _first_line(error)) from None
-    if not names or not test.meta.is_row_separable() or not test.meta.undo_aliases().meta.eq(test):
+    if not names or not is_per_row or not test.meta.undo_aliases().meta.eq(test):
         raise _invalid(text, "it must be one test of each row's own columns")
     return Condition(text, scope[1].lower() if scope else "", test, tuple(operands))
 

@@ -15,9 +15,9 @@ from provfair.core.options import each, take
 from provfair.core.text import count
 from provfair.data.arrays import Floats
 from provfair.data.log import LogOptions
-from provfair.io.ids.codes import combined
-from provfair.io.interactions.schema import InteractionSchema
-from provfair.io.layouts.layout import Layout
+from provfair.io.ids import combined
+from provfair.io.interactions import InteractionSchema
+from provfair.io.layout import Layout
 from provfair.io.lists.schema import KEY, ListSchema, Purpose
 from provfair.io.providers.columns import GROUPS
 from provfair.io.providers.read import read_providers

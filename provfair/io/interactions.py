@@ -1,20 +1,27 @@
-"""The schema of a table of interactions: its columns, and which of its rows count."""
+"""A table of interactions: its schema, its distinct pairs, and their splits."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 import polars as pl
 
-from provfair.core.errors import InputError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
-from provfair.data.arrays import Bools
-from provfair.io.blocks.table import EncodedRows
-from provfair.io.layouts.layout import Layout
-from provfair.io.layouts.pairs import (
+from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.interactions import Interactions, pair_keys
+from provfair.data.run import Run
+from provfair.data.split import TEST, TRAIN, VALIDATION, Ratios, dense_core, split_of_rows
+from provfair.files.source import Source, as_input
+from provfair.io.blocks import Block, EncodedRows, StoredTable
+from provfair.io.ids import Ids, Pairs, are_among, id_series, positions
+from provfair.io.layout import Layout, are_qrels
+from provfair.io.match import Match, ReadReport
+from provfair.io.pairs import (
     PairSchema,
     constant_ids,
     refuse_shifted_columns,
@@ -22,11 +29,18 @@ from provfair.io.layouts.pairs import (
     reshaped_columns,
     rule_out_false_ids,
 )
-from provfair.io.layouts.wide import are_qrels
 from provfair.io.tables import where
 from provfair.io.tables.categories import Categories, Category
+from provfair.io.tables.cells import (
+    are_clock_times,
+    are_days,
+    are_numbers,
+    are_times,
+    read_numbers,
+    read_times,
+    with_clock,
+)
 from provfair.io.tables.columns import Columns, TableReport, by_position
-from provfair.io.tables.evidence import Evidence
 from provfair.io.tables.names import (
     Role,
     could_time,
@@ -38,16 +52,17 @@ from provfair.io.tables.names import (
     names_events,
     names_request,
 )
-from provfair.io.tables.numbers import are_numbers, read_numbers
 from provfair.io.tables.options import TableOptions
-from provfair.io.tables.table import Table
-from provfair.io.tables.times import are_clock_times, are_days, are_times, read_times, with_clock
+from provfair.io.tables.read import read_in_chunks
+from provfair.io.tables.table import Evidence, Table
+from provfair.runtime.storage import ArrayBuilder, Storage, release
 
 UPSAMPLED = "upsampled"
 _ID_ROLES: tuple[Role, Role] = ("user", "item")
 _ROWS_SAMPLED = 10_000
 # These may be a model's output or an event's size, and then another column says which rows count.
 _UNSURE_RATINGS = ("score", "weight", "value", "count")
+Splits = tuple[Pairs, Pairs, Pairs]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -284,3 +299,146 @@ def _doubtful_times(columns: Columns, time: str | None) -> Iterator[str]:
         describes = (rows.n_unique([name, time]) == rows[name].n_unique() <= len(rows) / 2 for name in ids)
         if not are_times(table, time) or any(describes):
             yield time
+
+
+@dataclass(frozen=True, eq=False)
+class InteractionTable:
+    """Distinct pairs in file order. A repeated pair stands where its earliest row does."""
+
+    pairs: Pairs
+    times: Ints | Floats | None
+    report: TableReport
+
+
+def read_interactions(
+    source: Source, options: TableOptions, min_rating: float | None, *, timed: bool = False
+) -> InteractionTable:
+    """The whole table, in memory. Times are read only if `timed`."""
+    detect = partial(InteractionSchema.detect, min_rating=min_rating, timed=timed)
+    table = read_in_chunks(as_input(source), options, "interactions", detect, list[EncodedRows])
+    users, items = (
+        Ids.joined([c.users for c in table.stored]),
+        Ids.joined([c.labels["item"] for c in table.stored]),
+    )
+    times = np.concatenate([chunk.values["time"] for chunk in table.stored]) if table.schema.time else None
+    pairs = Pairs(table.name, users, items, users.distinct if table.schema.are_qrels else id_series())
+    rows = earliest_rows(pair_keys(pairs.own_numbers()), np.flatnonzero(items.codes >= 0), times)
+    return InteractionTable(
+        pairs if len(rows) == len(pairs) else pairs.take(rows),
+        None if times is None else times[rows],
+        table.schema.report(table.total, table.form, len(rows)),
+    )
+
+
+def refuse_idle_min_rating(min_rating: float | None, tables: Sequence[TableReport]) -> None:
+    if min_rating is not None and not any("rating" in table.roles.values() for table in tables):
+        names = " or ".join(table.name for table in tables) or f"{option('train')} or {option('test')}"
+        raise OptionError(
+            f"{option('min_rating')} needs ratings, and there are none in {names}. Name their column with "
+            f"{option('column', 'rating=NAME')}, or leave the option out."
+        )
+
+
+def leak_notes(leaked: int, n_pairs: int, name: str, earlier: str) -> list[str]:
+    """A note on the pairs of a held-out table that an earlier one has too."""
+    if leaked == n_pairs:
+        raise InputError(f"Every pair of {name} is in {earlier} too, so none is held out.")
+    return [f"Left out of {name}: {count(leaked, 'pair')} also in {earlier}."] if leaked else []
+
+
+def earliest_rows(keys: Ints, rows: Ints, times: Ints | Floats | None = None) -> Ints:
+    """Of these rows, the earliest of each pair, in file order."""
+    keys = keys[rows]
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    if not len(repeated):
+        return rows
+    copies = np.flatnonzero(pl.Series(keys).is_in(pl.Series(repeated).implode()).to_numpy())
+    if times is not None:
+        copies = copies[np.argsort(times[rows[copies]], kind="stable")]
+    return np.delete(rows, copies[~pl.Series(keys[copies]).is_first_distinct().to_numpy()])
+
+
+def distinct_pairs(table: StoredTable, run: Run, storage: Storage) -> tuple[Interactions, int]:
+    """A stored table's pairs that the run does not train on, by user, and how many distinct pairs it has."""
+    numbers, train = positions(table.ids("item").distinct, id_series(run.catalog.items)), run.train
+
+    def of_block(block: Block) -> tuple[Interactions, int]:
+        users, items = block.users + np.int32(block.first_user), block["item"]
+        rows = earliest_rows(pair_keys(Interactions(users, items)), np.flatnonzero(items >= 0))
+        pairs = Interactions(users[rows], numbers[items[rows]])
+        bounds = np.array([block.first_user, block.first_user + block.n_users], np.int32)
+        own = slice(*np.searchsorted(train.users, bounds))
+        is_new = (
+            ~are_among(pairs, Interactions(train.users[own], train.items[own])) if len(train) else slice(None)
+        )
+        release(train.users, train.items)
+        return Interactions(pairs.users[is_new], pairs.items[is_new], np.unique(users[items < 0])), len(pairs)
+
+    builders, n_distinct = [ArrayBuilder(np.int32, storage) for _ in range(3)], 0
+    for pairs, n_pairs in table.map_blocks(of_block):
+        for builder, values in zip(builders, (pairs.users, pairs.items, pairs.judged), strict=True):
+            builder.append(values)
+        n_distinct += n_pairs
+    return Interactions(*(builder.array() for builder in builders)), n_distinct
+
+
+def split_table(
+    table: InteractionTable, least: tuple[int, int], ratios: Ratios, seed: int | None, report: ReadReport
+) -> Splits:
+    """Split by time, or at random if there is a `seed`. `least` are `--min-user` and `--min-item`."""
+    pairs, times = table.pairs, table.times
+    if least != (1, 1):
+        kept = _core(pairs, least, report)
+        pairs, times = pairs.take(kept), None if times is None else times[kept]
+    if seed is not None:
+        times = np.random.default_rng(seed).permutation(len(pairs))
+    elif times is None:
+        raise OptionError(
+            f"{option('split', 'temporal')} needs times, and {pairs.name} has none. Name their column with "
+            f"{option('column', 'time=NAME')}, or use {option('split', 'random')}."
+        )
+    splits = split_of_rows(pairs.users.codes, times, ratios)
+    return pairs.take(splits == TRAIN), pairs.take(splits == VALIDATION), pairs.take(splits == TEST)
+
+
+def ready_splits(
+    train: Pairs, validation: Pairs, test: Pairs, least: tuple[int, int], report: ReadReport
+) -> Splits:
+    """Only training rows count towards `least`, so that the held-out files decide nothing."""
+    for pairs in filter(len, (validation, test)):
+        for noun, own, known in (("user", pairs.users, train.users), ("item", pairs.items, train.items)):
+            match = Match(noun, pairs.name, own, train.name, known.distinct)
+            report.check(match, match.misses_most_of_both and match.misses_most_rows)
+    validation, leaks = held_out(validation, train)
+    test, more_leaks = held_out(test, train, validation)
+    report.notes += leaks + more_leaks
+    if least == (1, 1):
+        return train, validation, test
+
+    train = train.take(_core(train, least, report))
+
+    def within_core(pairs: Pairs) -> Pairs:
+        numbers = pairs.numbered(train.users.distinct, train.items.distinct)
+        return pairs.take(((numbers.users >= 0) | (least[0] == 1)) & ((numbers.items >= 0) | (least[1] == 1)))
+
+    return train, within_core(validation), within_core(test)
+
+
+def held_out(pairs: Pairs, *earlier: Pairs) -> tuple[Pairs, list[str]]:
+    """A ready split without the pairs that an earlier one has, and a note if it had any."""
+    notes = []
+    for other in earlier:
+        if len(pairs) and (leaked := pairs.found_in(other)).any():
+            notes += leak_notes(int(leaked.sum()), len(pairs), pairs.name, other.name)
+            pairs = pairs.take(~leaked)
+    return pairs, notes
+
+
+def _core(pairs: Pairs, least: tuple[int, int], report: ReadReport) -> Bools:
+    kept = dense_core(pairs.own_numbers(), *least)
+    options = f"{option('min_user', least[0])} and {option('min_item', least[1])}"
+    if not kept.any():
+        raise InputError(f"No interaction of {pairs.name} is left after {options}. Lower them.")
+    report.say(f"Left out {count(int((~kept).sum()), 'interaction')} for {options}.")
+    return kept

@@ -1,7 +1,7 @@
-"""Whether two files mean the same things by their ids, and why not."""
+"""Whether two files mean the same things by their ids, and what a stage that reads them will tell its user."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import count, sample
 from provfair.data.arrays import Ints
-from provfair.io.ids.codes import IdCounts, Ids, positions
+from provfair.io.ids import IdCounts, Ids, positions
+from provfair.io.tables.columns import TableReport
 
 _TOO_MANY_TO_MISS = 1_000
 _SMALL_ID = 100
@@ -163,3 +164,32 @@ def _are_whole(ids: pl.Series) -> bool:
 
 def _are_row_numbers(ids: pl.Series, rows: int) -> bool:
     return _are_whole(ids) and ids.cast(pl.Int64).is_between(0, rows).all()
+
+
+@dataclass
+class ReadReport:
+    """`summary` tells everything. `brief` has a line for each file, and for what was left out."""
+
+    summary: list[str] = field(default_factory=list)
+    brief: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    reports: list[TableReport] = field(default_factory=list)
+
+    def add(self, *reports: TableReport) -> None:
+        for report in reports:
+            self.reports.append(report)
+            self.summary += report.summary
+            self.brief.append(str(report.brief))
+            self.notes += report.notes
+
+    def say(self, line: str) -> None:
+        """Add a line to both the summary and its brief form."""
+        self.summary.append(line)
+        self.brief.append(line)
+
+    def check(self, match: Match, failed: bool) -> None:
+        """Stop if two files' ids do not match, and else say how far they do."""
+        if failed or match.is_misspelled:
+            raise match.refusal()
+        self.summary.append(match.summary())
+        self.notes += match.notes()

@@ -8,17 +8,15 @@ import polars as pl
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
-from provfair.io.blocks.table import EncodedRows
-from provfair.io.ids.codes import Ids, KnownIds
-from provfair.io.layouts.layout import Layout
+from provfair.io.blocks import EncodedRows
+from provfair.io.ids import Ids, KnownIds
+from provfair.io.layout import Layout
+from provfair.io.tables.cells import are_fractions, are_numbers, are_times, loose_numbers
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.evidence import Evidence
 from provfair.io.tables.names import Role, fit, name_key, words_of
-from provfair.io.tables.numbers import are_fractions, are_numbers, loose_numbers
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import Schema
-from provfair.io.tables.table import NoRowsError, Table
-from provfair.io.tables.times import are_times
+from provfair.io.tables.table import Evidence, NoRowsError, Table
 from provfair.io.tables.where import filtered
 
 _ROLES: tuple[Role, Role] = ("user", "item")

@@ -1,1 +1,0 @@
-"""Tables of interactions, and their splits."""

@@ -1,1 +1,0 @@
-"""Layouts that lists and interactions share: wide tables, TREC files and id columns."""

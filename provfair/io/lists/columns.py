@@ -1,0 +1,382 @@
+"""The columns that say which list a row belongs to, whose list it is, and where and when it was shown."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from provfair.core.errors import InputError, OptionError
+from provfair.core.limits import MAX_K, MAX_SLICES
+from provfair.core.spelling import option
+from provfair.core.text import count, quoted, sample
+from provfair.data.log import LogOptions, Unit
+from provfair.io.ids import Ids
+from provfair.io.pairs import required_ids
+from provfair.io.tables.cells import (
+    are_clock_times,
+    are_days,
+    are_times,
+    check_zone,
+    read_days,
+    read_numbers,
+    with_clock,
+)
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.names import (
+    Role,
+    find_column,
+    fit,
+    is_position,
+    may_count_impressions,
+    names_request,
+    names_user,
+    words_of,
+)
+from provfair.io.tables.options import TableOptions
+from provfair.io.tables.table import Evidence, Table
+
+ANONYMOUS = "anonymous:"
+"""With a request's id, it stands for the user of a request that names none."""
+
+_ROWS_PER_BATCH = 1_024
+_ROWS_SAMPLED = 10_000
+SLICE = "slice:"
+"""Starts the name under which a column to slice by is stored."""
+
+_PINS = (
+    "A pinned item has the position that it must take, from 1, and any other row is empty or 0. For a column "
+    f"of true and false, write the position in place of true. To ignore it, give "
+    f"{option('column', 'pinned=none')}."
+)
+_CLICKS = f"Clicks are a count, or true and false. To ignore them, give {option('column', 'click=none')}."
+
+
+class RowsClashError(InputError):
+    """A user's rows are not one list, as they had seemed. Only rows that are grouped by user can show that.
+
+    The table is read again as `clashed`: by its requests if it has any, and else with an impression on each row.
+    """
+
+
+@dataclass(frozen=True)
+class ListKeys:
+    """Rows are stored by `user`, and then split by `request`, or `by_row`.
+
+    Attributes:
+        user: the column of users or, if there are none, of requests. None for a log that has neither.
+        person: the column of users, where `user` was chosen and holds requests or sessions.
+        events: columns that would show a user to have several lists or impressions, if their rows clashed.
+    """
+
+    user: str | None
+    request: tuple[str, ...] = ()
+    person: str | None = None
+    unit: Unit = "user"
+    by_row: bool = False
+    events: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, columns: Columns, usual: str | None, to_measure: bool, clashed: bool) -> "ListKeys":
+        """`usual` is the user's column in a table without a header. See `RowsClashError` for `clashed`."""
+        requests = tuple(columns.assign(name, "request") for name in _request_columns(columns))
+        if requests:  # Beside a request, a query is what was typed.
+            columns.ruled_out |= {name for name in columns.free if words_of(name)[:1] in (["query"], ["qid"])}
+        user = columns.optional("user", usual)
+        by_row = clashed and not requests
+        if (
+            user
+            and requests
+            and not clashed
+            and columns.chosen("request") is None
+            and _cut_lists(columns, user, requests)
+        ):
+            for name in requests:
+                del columns.roles[name]
+            return cls(user, events=requests)
+        if user is None and requests:
+            return cls(requests[0], requests[1:], unit="request")
+        if user is None and to_measure and _holds_impressions(columns):
+            return cls(None, unit="impression", by_row=True)
+        keys = cls(user := user or columns.required("user"), requests, by_row=by_row)
+        if fit(user, "request") or fit(user, "user") == 1:
+            people = list(filter(names_user, columns.free))
+            if to_measure and len(people) == 1 and columns.chosen("user"):
+                columns.roles[user] = "request"
+                return replace(keys, person=columns.assign(people[0], "user"))
+            keys = replace(keys, unit="request" if fit(user, "request") else "user")
+        if to_measure and not (requests or by_row) and columns.chosen("request") is None:
+            return replace(keys, events=_event_columns(columns))
+        return keys
+
+    @property
+    def has_requests(self) -> bool:
+        return bool(self.request or self.person) or self.unit != "user" or self.by_row
+
+    def requests(self, table: Table) -> Ids | None:
+        """An empty cell is one more value."""
+        if len(self.request) > 1:
+            parts = [table.texts(name).fill_null("") for name in self.request]
+            return Ids.of(pl.select(pl.concat_str(parts, separator="+")).to_series())
+        ids = Ids.read(table, self.request[0]) if self.request else None
+        return None if ids is None else Ids(ids.distinct.fill_null(""), ids.codes)
+
+    def users(self, table: Table, requests: Ids | None) -> tuple[Ids, Ids | None]:
+        """What the rows are stored by, and the `person` of each."""
+        if self.user is None:
+            return _batches(table), None
+        if self.by_row:
+            return _named(Ids.read(table, self.user), row_ids(table)), None
+        if requests is not None and self.unit == "user" and not self.person:
+            return _named(Ids.read(table, self.user), requests), None
+        users = required_ids(table, self.user, "request" if self.has_requests else "user")
+        return users, _named(Ids.read(table, self.person), users) if self.person else None
+
+
+def _request_columns(columns: Columns) -> list[str]:
+    if (chosen := columns.chosen("request")) is not None:
+        return chosen
+    named = [name for name in columns.free if name not in columns.reserved and names_request(name)]
+    # An impression is a whole list in some logs, and one item of it in others.
+    lists = [name for name in named if "impression" not in name.lower()]
+    cells = columns.table.cells
+    return lists or [name for name in named if cells[name].n_unique() < len(cells)]
+
+
+def _cut_lists(columns: Columns, user: str, requests: tuple[str, ...]) -> bool:
+    """Whether each user's ranks run on from one request to the next, as with pages or an id for each row."""
+    cells, ranks = columns.table.cells, columns.candidates("rank")
+    if len(ranks) != 1 or cells[ranks[0]].dtype.is_nested() or ranks[0] == user:
+        return False
+    rows = cells.head(_ROWS_SAMPLED)
+    if not 2 < 2 * rows[user].n_unique() <= rows.n_unique([user, *requests]):
+        return False
+    return cells.n_unique([user, ranks[0]]) == len(cells)
+
+
+def _holds_impressions(columns: Columns) -> bool:
+    """Whether a table without users is a log, rather than lists whose users have an unknown name."""
+    if columns.chosen("user") == [] or columns.candidates("weight"):
+        return True
+    cells, ranks = columns.table.cells, columns.chosen("rank")
+    if ranks is None:
+        ranks = [name for name in cells.columns if fit(name, "rank") == 3]
+    has_clicks = any(fit(name, "click") for name in cells.columns)
+    is_dated = any(fit(name, "time") > 1 or names_request(name) for name in cells.columns)
+    if not ranks:
+        return has_clicks and is_dated and not columns.candidates("score")
+    if has_clicks or is_dated:
+        return True
+    # A column within whose values no position repeats would be telling lists apart.
+    others = (name for name in columns.free if name not in (*ranks, *columns.candidates("item")))
+    return is_position(ranks[0]) and not any(
+        cells[name].n_unique() < cells.n_unique([name, ranks[0]]) == len(cells) for name in others
+    )
+
+
+def _event_columns(columns: Columns) -> tuple[str, ...]:
+    """Only true positions let a row be measured without the rest of its list."""
+    if not any(map(is_position, columns.candidates("rank"))):
+        return ()
+    table, times = columns.table, columns.chosen("time") or []
+    dated = [
+        name for name in table.columns if name in times or (fit(name, "time") and are_times(table, name))
+    ]
+    return (*dated, *filter(names_request, columns.free), *columns.candidates("weight"))
+
+
+def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) -> None:
+    """In a log of impressions, an unused column of counts or positions would change every share."""
+    table = columns.table
+    doubts: dict[Role, tuple[str | None, Callable[[str], object], str]] = {
+        "weight": (weight, may_count_impressions, "how often"),
+        "rank": (rank, lambda name: fit(name, "rank"), "at which position"),
+    }
+    for role, (found, may_be, what) in doubts.items():
+        for name in filter(may_be, () if found or columns.chosen(role) is not None else columns.free):
+            raise InputError(
+                f"{table.name}: {table.called(name)} may say {what} each row was shown. If it does, give "
+                f"{option('column', quoted(f'{role}={name}'))}. If not, give "
+                f"{option('column', role + '=none')}."
+            )
+
+
+def _named(users: Ids, stand_ins: Ids | pl.Expr) -> Ids:
+    """Rows that name no user, as those of visitors who are not logged in, get one for each request."""
+    if not users.distinct.has_nulls():
+        return users
+    other = stand_ins.distinct.gather(stand_ins.codes) if isinstance(stand_ins, Ids) else stand_ins
+    named = pl.coalesce(users.distinct.gather(users.codes), pl.concat_str(pl.lit(ANONYMOUS), other))
+    return Ids.of(pl.select(named).to_series())
+
+
+def row_ids(table: Table) -> pl.Expr:
+    return pl.concat_str(pl.lit(f"{table.file}:"), table.lines)
+
+
+def _batches(table: Table) -> Ids:
+    """Rows without users are stored in batches, so that no row needs an id."""
+    names = pl.select(row_ids(replace(table, lines=table.lines.gather_every(_ROWS_PER_BATCH)))).to_series()
+    batches = Ids.of(names)
+    return Ids(batches.distinct, np.repeat(batches.codes, _ROWS_PER_BATCH)[: len(table)])
+
+
+@dataclass(frozen=True)
+class ExtraColumns:
+    """Lists to measure have no pins, and lists to re-rank have nothing else. Time is read only for `over`.
+
+    Attributes:
+        clock: the column of the time of day, where `time` has only dates.
+        trusts_clicks: whether `click` was chosen. If not, a column that holds something else is passed over.
+        lacking: what a baseline should be cut by, and has no column for.
+    """
+
+    log: LogOptions | None
+    slices: Sequence[Sequence[str]] = ()
+    pinned: str | None = None
+    click: str | None = None
+    trusts_clicks: bool = False
+    time: str | None = None
+    clock: str | None = None
+    lacking: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, columns: Columns, log: LogOptions | None, clicked: str | None) -> "ExtraColumns":
+        """Call this first, so that a `client` that is sliced by is not taken for the user.
+
+        `clicked` is the column that the layout has made the clicks.
+        """
+        if log is None:
+            return cls(log, pinned=columns.optional("pinned"))
+        time, clock = time_columns(columns, log.where_present) if log.over else (None, None)
+        if not log.over and columns.chosen("time"):
+            columns.optional("time")
+        found = {text: _slice_columns(columns, text, log.where_present) for text in log.slices}
+        slices = tuple(dict.fromkeys(filter(None, found.values())))
+        lacking = [text for text, names in found.items() if not names]
+        if log.over and not time:
+            lacking.append("time")
+        log = log if time else replace(log, over=None)
+        clicks = [clicked] if clicked and columns.chosen("click") is None else columns.candidates("click")
+        click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
+        extras = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock, lacking)
+        for name in extras.sliced:
+            fits = names_user(name) or any(fit(name, role) > 2 for role in ("item", "rank", "weight"))
+            if name in columns.free and not (fits or names_request(name) or name in columns.reserved):
+                columns.assign(name, "slice")
+        for names in slices:
+            refuse_many_slices(columns.table.cells.n_unique(list(names)), "+".join(names))
+        return extras
+
+    @property
+    def sliced(self) -> list[str]:
+        return list(dict.fromkeys(name for names in self.slices for name in names))
+
+    def labels(self, table: Table) -> Iterator[tuple[str, Ids]]:
+        for name in self.sliced:
+            ids = Ids.read(table, name)
+            refuse_many_slices(len(ids.distinct), name)
+            yield SLICE + name, ids.without_null()
+
+    def values(self, table: Table, options: TableOptions, evidence: Evidence) -> dict[str, NDArray[Any]]:
+        """The columns of numbers. What the whole table has to decide is added to the `evidence`."""
+        values: dict[str, NDArray[Any]] = {}
+        sums = evidence.sums
+        if self.pinned:
+            values["pinned"] = _pins(table, self.pinned, options)
+            sums["pins"] += int(np.count_nonzero(values["pinned"] >= 0))
+            sums["later pins"] += int(np.count_nonzero(values["pinned"] > 0))
+        if self.click:
+            try:
+                values["click"] = read_clicks(
+                    table, self.click, options, evidence if self.trusts_clicks else None
+                )
+            except InputError:
+                if self.trusts_clicks:
+                    raise
+                values["click"], sums["unread clicks"] = np.zeros(len(table), np.float32), 1
+            sums["clicks"] += int(np.ceil(values["click"]).sum(dtype=np.float64))
+        if self.time and self.log:
+            dated = with_clock(table, self.time, self.clock)
+            values["day"] = read_days(dated, self.time, options, self.log.timezone, evidence)
+        return values
+
+    def check(self, table: Table, total: Evidence) -> None:
+        if self.time and self.log and self.log.timezone:
+            check_zone(table, self.time, total)
+
+    def has_clicks(self, total: Evidence) -> bool:
+        """More clicks than impressions are the items' past clicks, or the times of the clicks."""
+        sums = total.sums
+        are_clicks = not sums["unread clicks"] and sums["clicks"] <= sums["impressions"]
+        return self.click is not None and (self.trusts_clicks or are_clicks)
+
+    def notes(self, table: Table, total: Evidence) -> Iterator[str]:
+        sums = total.sums
+        if self.lacking:
+            yield f"The baseline {table.name} has no {sample(self.lacking)}, so it is not cut by that."
+        if self.click and not self.has_clicks(total):
+            yield f"{table.name}: {table.called(self.click)} was not used: it is not each row's clicks."
+        if self.pinned and sums["pins"] and not sums["later pins"]:
+            yield (
+                f"{table.name}: {table.called(self.pinned)} holds positions, so its "
+                f"{count(sums['pins'], 'row')} with a 1 will come first in their lists."
+            )
+
+
+def refuse_many_slices(n_values: int, name: str) -> None:
+    if n_values > MAX_SLICES:
+        raise OptionError(
+            f"{option('slice')} names {quoted(name)}, which has more than {MAX_SLICES:,} values, the limit. "
+            f"Slice by a column with fewer. For time, give {option('over', 'day')}."
+        )
+
+
+def _slice_columns(columns: Columns, text: str, where_present: bool) -> tuple[str, ...]:
+    """A column that is literally named `a+b` comes before crossing a and b."""
+    names = [text] if text in columns.table.columns else [name.strip() for name in text.split("+")]
+    if where_present and not all(find_column(columns.table.columns, name) for name in names):
+        return ()
+    return tuple(dict.fromkeys(columns.named_by("slice", name) for name in names))
+
+
+def time_columns(columns: Columns, where_present: bool) -> tuple[str | None, str | None]:
+    table = columns.table
+    named = [name for name in columns.free if fit(name, "time")]
+    unfit = {name for name in named if not are_times(table, name)}
+    columns.ruled_out |= unfit
+    partitions = (name for name in columns.free if name.lower() in ("dt", "ds") and are_times(table, name))
+    if not (time := columns.optional("time", next(partitions, None))):
+        if where_present:
+            return None, None
+        found = f" {sample(sorted(unfit))} holds no dates or epoch numbers." if unfit else ""
+        raise InputError(
+            f"{option('over')} needs to know when each row was shown, and {table.name} has no column for the "
+            f"time.{found} {columns.listing()} Name it with {option('column', 'time=NAME')}."
+        )
+    clocks = [name for name in unfit if name != time and are_clock_times(table, name)]
+    has_clock = len(clocks) == 1 and are_days(table, time)
+    return time, columns.assign(clocks[0], "time of day") if has_clock else None
+
+
+def _pins(table: Table, column: str, options: TableOptions) -> NDArray[np.int16]:
+    """Positions from 0, or -1."""
+    cells = table.cells[column]
+    if cells.dtype in (pl.Boolean, pl.String):
+        table.refuse(table.texts(column).str.contains("(?i)^(true|yes)$").fill_null(False), column, _PINS)
+    pins = read_numbers(table, column, options.decimal, _PINS).fill_nan(0).fill_null(0)
+    table.refuse(~pins.is_between(0, MAX_K) | (pins % 1 != 0), column, _PINS)
+    return pins.to_numpy().astype(np.int16) - np.int16(1)
+
+
+def read_clicks(
+    table: Table, column: str, options: TableOptions, evidence: Evidence | None
+) -> NDArray[np.float32]:
+    """An empty cell is no click."""
+    clicks = (
+        read_numbers(table, column, options.decimal, _CLICKS, evidence, counts=True).fill_nan(0).fill_null(0)
+    )
+    table.refuse(~clicks.is_between(0, 2**63), column, _CLICKS)
+    return clicks.to_numpy().astype(np.float32)

@@ -1,0 +1,215 @@
+"""A run's catalog: the numbers of its items, their groups from the provider tables, and its description."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from provfair.core.text import count, quoted
+from provfair.core.units import share
+from provfair.data.arrays import Csr, Ints, cell_rows
+from provfair.data.catalog import Catalog
+from provfair.data.groups import POPULARITY, Credit, Groups
+from provfair.data.run import Run
+from provfair.data.stages import Stage
+from provfair.io.ids import Ids, Pairs, id_series, positions, union, without
+from provfair.io.match import Match, ReadReport
+from provfair.io.providers.table import ItemTable, ProviderTable
+from provfair.io.tables.columns import refuse_unused_choices
+from provfair.io.tables.names import fit
+from provfair.io.tables.options import TableOptions, recorded
+
+EMPTY_RUN = Run([], Catalog([], 0))
+_NO_IDS = id_series()
+# A whole catalog may lack a few old items that the training interactions name.
+_ITEMS_PER_STRAY = 100
+_GROUPS_SHOWN = 12
+
+
+def run_of_splits(
+    splits: Sequence[Pairs], providers: ProviderTable | None, credit: Credit | None, interacted_only: bool
+) -> Run:
+    """A run of training, validation and test pairs."""
+    trained, *held_out = (pairs.items.distinct for pairs in splits)
+    run = with_items(
+        EMPTY_RUN,
+        providers,
+        credit,
+        trained=trained,
+        held_out=union(*held_out),
+        interacted_only=interacted_only,
+    )
+    users, items = (
+        union(*(pairs.users.distinct for pairs in splits), splits[-1].judged),
+        id_series(run.catalog.items),
+    )
+    train, validation, test = (pairs.numbered(users, items) for pairs in splits)
+    return Run(users.to_list(), run.catalog, train, validation, test)
+
+
+def with_items(
+    run: Run,
+    providers: ProviderTable | None,
+    credit: Credit | None,
+    *,
+    trained: pl.Series = _NO_IDS,
+    held_out: pl.Series = _NO_IDS,
+    outside: pl.Series = _NO_IDS,
+    interacted_only: bool,
+) -> Run:
+    """The run with what the provider tables say, and with numbers for all these items.
+
+    The catalog proper keeps its numbers, and gains the `trained` and `held_out` items and the providers'.
+    Other items stay behind it, followed by those `outside` it, which only lists and their test table name.
+    """
+    old_items = id_series(run.catalog.items)
+    first = union(old_items.head(run.catalog.size), trained)
+    named = providers.items if providers and not interacted_only else _NO_IDS
+    proper = union(first, without(union(held_out, named), first).sort())
+    items = union(proper, old_items, outside)
+    moved = positions(old_items, items)
+    catalog = _moved_catalog(run.catalog, items.to_list(), len(proper), moved)
+    if providers:
+        credit = credit or (catalog.groups.credit if catalog.groups else None)
+        catalog = providers.added_to(catalog, items, credit)
+    if (moved != np.arange(len(moved))).any():
+        parts = {
+            name: getattr(run, name)
+            for name in ("candidates", "lists", "train", "validation", "test", "added")
+        }
+        run = replace(
+            run, **{name: replace(own, items=moved[own.items]) for name, own in parts.items() if own}
+        )
+    return replace(run, catalog=catalog, boosts=None)
+
+
+def catalog_ids(run: Run) -> pl.Series:
+    return id_series(run.catalog.items).head(run.catalog.size)
+
+
+def _moved_catalog(old: Catalog, items: Sequence[str], size: int, moved: Ints) -> Catalog:
+    def rows_moved(matrix: Csr) -> Csr:
+        return Csr.of(moved[cell_rows(matrix)], matrix.indices, (len(items), matrix.shape[1]), matrix.data)
+
+    attributes = [replace(own, members=rows_moved(own.members), catalog_size=size) for own in old.attributes]
+    providers = old.providers and replace(old.providers, links=rows_moved(old.providers.links))
+    excluded = None if old.excluded is None else np.isin(np.arange(len(items)), moved[old.excluded])
+    return (
+        Catalog(items, size, None, providers, chosen=old.chosen)
+        .with_attributes(attributes)
+        .excluding(excluded)
+    )
+
+
+def marked_if_partial(
+    catalog: Catalog, providers: ProviderTable | None, listed: pl.Series, trained: pl.Series
+) -> Catalog:
+    """`listed` and `trained` are the distinct items of the lists and of the training interactions."""
+    if providers is None:
+        return catalog
+    tables = (table for table in providers.tables if _is_partial(table, listed, trained, catalog.size))
+    partial = {name for table in tables for name in providers.attributes_from(table)}
+    return catalog.with_attributes(
+        [replace(groups, partial=True) if groups.by in partial else groups for groups in catalog.attributes]
+    )
+
+
+def _is_partial(table: ItemTable, listed: pl.Series, trained: pl.Series, catalog_size: int) -> bool:
+    report = table.reports[0]
+    unused = [name for name in report.columns if name not in report.roles]
+    has_users = any(fit(name, "user") for name in unused)
+    is_lists = has_users and any(fit(name, "rank") == 3 or fit(name, "score") > 1 for name in unused)
+    if not is_lists and len(without(table.items, listed)):
+        return False
+    if not len(trained):
+        return has_users
+    return _ITEMS_PER_STRAY * len(without(without(trained, table.items), listed)) > catalog_size
+
+
+def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_tables: bool) -> Run:
+    """The run with the groups and providers of provider tables, and any items that only they name."""
+    report = ReadReport()
+    report.add(*providers.reports)
+    if not beside_tables:  # Else reading those checks `--column`, which may be meant for them.
+        # One set of options may serve every command, so what the run was made with is no mistake.
+        new = [text for text in options.column if text not in run.settings.columns]
+        refuse_unused_choices(replace(options, column=new), report.reports)
+    used = run.train.items if run.candidates is None or len(run.train) else run.candidates.items
+    items = Ids(id_series(run.catalog.items), used).take(slice(None))
+    for table in providers.tables:
+        match = Match("item", "the run", items, table.name, table.items)
+        report.check(match, match.misses_most_rows)
+
+    run = with_items(run, providers, options.credit, interacted_only=run.settings.interacted_only)
+    if run.candidates is not None:
+        ids, k = id_series(run.catalog.items), run.settings.k
+        shown = filter(None, [run.lists, run.candidates.top(k) if k else run.candidates])
+        listed = ids.gather(np.unique(np.concatenate([lists.items for lists in shown])))
+        trained = ids.filter(run.training_counts() > 0)
+        run = replace(run, catalog=marked_if_partial(run.catalog, providers, listed, trained))
+    summary = [*report.summary, *describe_catalog(run, options.by)]
+    return run.after(
+        Stage("regroup", recorded(options), summary=summary, notes=report.notes, brief=report.brief)
+    )
+
+
+def describe_catalog(run: Run, by: object) -> list[str]:
+    """The catalog's size, and each group's share of it and of the training interactions."""
+    catalog = run.catalog
+    if not catalog.size:
+        return []
+    parts = [count(catalog.size, "item")]
+    attributes = _attributes(run, by)
+    if len(attributes) == 1 and attributes[0].by != POPULARITY:
+        parts.append(f"{attributes[0].labelled[: catalog.size].sum():,} of them labelled")
+    if catalog.providers:
+        parts.append(count(len(catalog.providers.ids), "provider"))
+    lines = [f"Catalog: {', '.join(parts)}."]
+    for groups in attributes:
+        title = f"Groups by {groups.by if groups.by.isidentifier() else quoted(groups.by)}"
+        if len(attributes) > 1:
+            title += f", of {count(int(groups.labelled[: catalog.size].sum()), 'labelled item')}"
+        lines += [f"{title}:", *_group_lines(run, groups)]
+    return lines
+
+
+def smallest_groups(run: Run, by: object) -> Iterator[str]:
+    """A line for each attribute, with its smallest group."""
+    for groups in _attributes(run, by):
+        smallest = int(groups.catalog_shares.argmin())
+        yield (
+            f"By {groups.by}: {count(len(groups), 'group')}; {quoted(groups.names[smallest])} has "
+            f"{share(groups.catalog_shares[smallest])} of the catalog."
+        )
+
+
+def _attributes(run: Run, by: object) -> list[Groups]:
+    catalog = run.catalog
+    has_popularity = run.training_counts().any() and catalog.size >= 5 and (by or not run.has_only_providers)
+    names = [
+        name
+        for name in catalog.default_names or [POPULARITY]
+        if has_popularity or not _needs_training(name, catalog)
+    ]
+    return run.attributes(names) if names else []
+
+
+def _needs_training(by: str, catalog: Catalog) -> bool:
+    return all(groups.by != by for groups in catalog.attributes)
+
+
+def _group_lines(run: Run, groups: Groups) -> list[str]:
+    lines = []
+    interaction_shares = groups.shares(run.training_counts())
+    items = groups.count_items()
+    largest = sorted(range(len(groups)), key=lambda group: -groups.catalog_shares[group])
+    for group in sorted(largest[:_GROUPS_SHOWN]):
+        line = f"  {quoted(groups.names[group])}: {count(int(items[group]), 'item')}, "
+        line += f"{groups.catalog_shares[group]:.2%} of the catalog"
+        if interaction_shares is not None:
+            line += f", {interaction_shares[group]:.2%} of training interactions"
+        lines.append(line)
+    if len(groups) > _GROUPS_SHOWN:
+        lines.append(f"  and {count(len(groups) - _GROUPS_SHOWN, 'smaller group')}")
+    return lines
