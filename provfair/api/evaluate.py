@@ -115,8 +115,8 @@ def evaluate(
     clicks: Annotated[
         Source | None,
         Option(
-            "A table of clicks to join to the log, by request and item or else by user and item. It may be the "
-            "log's own file.",
+            "A table of clicks to join to the log, by request and item or else by user and item. It may be "
+            "the log's own file.",
             section=_LOGS,
             for_tables=True,
         ),

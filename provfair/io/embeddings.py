@@ -104,9 +104,10 @@ class _VectorSchema(Schema):
             row, place = int(wrong[0]), int(np.argmin(usable[wrong[0]]))
             is_gap = np.isnan(vectors[row, place])
             raise InputError(
-                f"{table.place(row)}: number {place + 1} of the {vectors.shape[1]} in the vector of {kinds[row]} "
-                f"{quoted(ids[row])} is {'empty or nan' if is_gap else 'too large to score with'}. Every vector "
-                f"needs the same number of finite values. Remove the row to leave that {kinds[row]} without one."
+                f"{table.place(row)}: number {place + 1} of the {vectors.shape[1]} in the vector of "
+                f"{kinds[row]} {quoted(ids[row])} is "
+                f"{'empty or nan' if is_gap else 'too large to score with'}. Every vector needs the same "
+                f"number of finite values. Remove the row to leave that {kinds[row]} without one."
             )
         keys = replace(table, cells=pl.DataFrame({"kind": kinds, "id": ids})).filter(has_vector)
         return _Rows(keys, vectors[has_vector])

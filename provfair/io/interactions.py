@@ -1,7 +1,7 @@
 """A table of interactions: its schema, its distinct pairs, and their splits."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
@@ -28,12 +28,10 @@ from provfair.io.pairs import (
     required_ids,
     reshaped_columns,
     rule_out_false_ids,
+    time_and_clock,
 )
-from provfair.io.tables import where
-from provfair.io.tables.categories import Categories, Category
+from provfair.io.tables.categories import Categories, Category, is_property
 from provfair.io.tables.cells import (
-    are_clock_times,
-    are_days,
     are_numbers,
     are_times,
     read_numbers,
@@ -103,7 +101,7 @@ class InteractionSchema(PairSchema):
         time, clock = _time_columns(columns, usual.get("time")) if timed else (None, None)
         empty: dict[str, Role] = {time: "time"} if time and not table.cells[time].count() else {}
         return cls(
-            replace(columns, table=table.head(1)),
+            columns.without_rows(),
             layout=layout,
             item=item,
             empty=empty,
@@ -113,7 +111,7 @@ class InteractionSchema(PairSchema):
             upsampled=upsampled,
             time=None if empty else time,
             clock=clock,
-            categories=Categories.of(table, [] if is_trec else _may_select(columns, rating), [user, item]),
+            categories=Categories.of(table, [] if is_trec else _may_select(columns, rating), columns.owners),
             min_rating=min_rating,
             counts_unrated=_counts_unrated(
                 rating, min_rating, options, bool(rating and table.cells[rating].count())
@@ -161,7 +159,7 @@ class InteractionSchema(PairSchema):
         ):
             return replace(self, counts_unrated=not self.counts_unrated)
         if sums["low"] == sums["rows"]:
-            highest = max(total.rows("ratings").to_series(), default=-np.inf)
+            highest = max(total.rows("ratings").to_series().drop_nulls(), default=-np.inf)
             raise InputError(
                 f"No row of {name} has a rating {self._rule}: the highest is {highest!r}. "
                 f"Lower {option('min_rating')}, or give {self.columns.hint('rating', 'none')}."
@@ -172,7 +170,7 @@ class InteractionSchema(PairSchema):
             raise self._unexplained(category)
         return self
 
-    def report(self, total: Evidence, form: str, n_distinct: int) -> TableReport:
+    def report(self, total: Evidence, n_distinct: int) -> TableReport:
         sums, notes, name = total.sums, [], self.source.name
         lines = (
             [f"Left out {count(sums['low'], 'row')} without a rating {self._rule}."] if sums["low"] else []
@@ -184,9 +182,10 @@ class InteractionSchema(PairSchema):
         if self.rating and 0 < sums["rated"] < sums["rows"] and not is_feedback_flag(self.rating):
             fate = "count as interactions" if self.counts_unrated else "do not count"
             notes.append(f"{name} has {count(sums['rows'] - sums['rated'], 'unrated row')}, which {fate}.")
-        if "test" in self.options.scope and self.min_rating is None and len(total.rows("grades")) > 1:
+        is_graded = self.rating and (total.rows("ratings")["rating"] > 0).sum() > 1
+        if is_graded and "test" in self.options.scope and self.min_rating is None:
             notes.append(f"The grades in {name} count alike: accuracy takes each rating above 0 as relevant.")
-        report = self.columns.report(*lines, notes=notes, sums=sums, form=form)
+        report = self.columns.report(*lines, notes=notes, total=total)
         merged = [f"{repeats:,} merged"] if repeats else []
         return replace(report, brief=report.brief.saying(sums["rows"] - sums["kept"], *merged))
 
@@ -199,14 +198,9 @@ class InteractionSchema(PairSchema):
         ratings = read_numbers(table, column, self.options.decimal, remedy, evidence).alias("rating")
         table.refuse(~ratings.is_finite(), column, f"That is not a rating. {remedy}")
         is_high = ratings > 0 if self.min_rating is None else ratings >= self.min_rating
-        grades = ratings.filter(is_high)
-        evidence.keep(
-            "ratings", pl.DataFrame({"rating": [ratings.max()]}, {"rating": pl.Float64}).drop_nulls()
-        )
-        evidence.keep(
-            "grades",
-            pl.DataFrame({"rating": [grades.min(), grades.max()]}, {"rating": pl.Float64}).drop_nulls(),
-        )
+        # The highest rating, and the lowest that counts.
+        ends = ratings.max(), ratings.filter(is_high).min()
+        evidence.keep("ratings", pl.Series("rating", ends, pl.Float64).to_frame())
         is_high = is_high.fill_null(self.counts_unrated)
         evidence.sums.update(rated=ratings.count(), low=int((~is_high).sum()))
         return is_high.to_numpy()
@@ -219,7 +213,7 @@ class InteractionSchema(PairSchema):
         as_rating = f" If those above 0 or true do, give {self.columns.hint('rating', name)}."
         return InputError(
             f"{category.described(self.source)} It may say which rows are interactions. If only some values "
-            f"count, name them with {where.hint(self.options, name, category.test)}."
+            f"count, name them with {category.hint(self.options)}."
             f"{as_rating if can_rate and has_zero else ''} If the column makes no difference, give "
             f"{self.columns.hint('rating', self.rating or 'none')}."
         )
@@ -237,7 +231,7 @@ def _counts_unrated(
 
 
 def _may_select(columns: Columns, rating: str | None) -> list[str]:
-    """The unused columns that could say which rows count. Only a telling name casts doubt on a plain rating."""
+    """The unused columns that could say which rows count. Beside a plain rating, their names must say so."""
     if columns.chosen("rating") is not None:
         return []
     is_plain = (
@@ -267,38 +261,26 @@ def _usual_columns(columns: Columns) -> Mapping[Role | None, str]:
 def _time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str | None]:
     """The column of times, and that of the time of day if the first has only dates."""
     table = columns.table
-    named = [name for name in columns.free if fit(name, "time")]
-    columns.ruled_out |= {name for name in named if may_be_duration(name) and not are_times(table, name)}
-    clocks = [name for name in named if name not in columns.ruled_out and are_clock_times(table, name)]
-    if any(are_days(table, name) for name in named):
-        columns.ruled_out.update(clocks)
-    time = columns.optional("time", usual)
-    if columns.chosen("time") is None:
-        for name in _doubtful_times(columns, time):
-            raise InputError(
-                f"{table.name}: {table.called(name)} may or may not say when each row happened. Give "
-                f"{option('column', quoted('time=' + name))} to split by it, or "
-                f"{option('column', 'time=none')} to split at random."
-            )
-    if time and len(clocks) == 1 and are_days(table, time):
-        return time, columns.assign(clocks[0], "time of day")
-    return time, None
-
-
-def _doubtful_times(columns: Columns, time: str | None) -> Iterator[str]:
-    """Columns that only their content, or only a part of their name, marks as the time."""
-    table = columns.table
+    # A `signup_date` has one value for each user, and an `added_date` one for each item.
+    unsure = [name for name in columns.free if fit(name, "time") < 3 and name != usual and could_time(name)]
+    dated = [name for name in unsure if are_times(table, name)]
+    columns.ruled_out |= {name for name in dated if is_property(table.cells, name, *columns.owners)}
+    columns.ruled_out |= {name for name in unsure if may_be_duration(name) and name not in dated}
+    time, clock = time_and_clock(columns, usual)
     if time is None:
-        yield from (name for name in columns.free if could_time(name) and are_times(table, name))
-    elif time in table.numbered:
-        yield from [time] if table.texts(time).is_in(["0", "1"]).all() else []  # It may as well be a label.
-    elif fit(time, "time") < 3 and not table.cells[time].is_null().all():
-        rows = table.cells.head(_ROWS_SAMPLED)
-        ids = [name for name, role in columns.roles.items() if role in ("user", "item")]
-        # A `signup_date` has one value for each user, and an `added_date` one for each item.
-        describes = (rows.n_unique([name, time]) == rows[name].n_unique() <= len(rows) / 2 for name in ids)
-        if not are_times(table, time) or any(describes):
-            yield time
+        doubtful = [name for name in dated if name not in columns.ruled_out]
+    elif time == usual:  # It may as well be a label.
+        doubtful = [time] if table.texts(time).is_in(["0", "1"]).all() else []
+    else:
+        is_sure = fit(time, "time") == 3 or are_times(table, time) or not table.cells[time].count()
+        doubtful = [] if is_sure else [time]
+    for name in doubtful if columns.chosen("time") is None else ():
+        raise InputError(
+            f"{table.name}: {table.called(name)} may or may not say when each row happened. Give "
+            f"{option('column', quoted('time=' + name))} to split by it, or "
+            f"{option('column', 'time=none')} to split at random."
+        )
+    return time, clock
 
 
 @dataclass(frozen=True, eq=False)
@@ -326,7 +308,7 @@ def read_interactions(
     return InteractionTable(
         pairs if len(rows) == len(pairs) else pairs.take(rows),
         None if times is None else times[rows],
-        table.schema.report(table.total, table.form, len(rows)),
+        table.schema.report(table.total, len(rows)),
     )
 
 

@@ -1,4 +1,4 @@
-"""Tables with all of a user's items in one row, reshaped to a row for each user and item, and TREC's files."""
+"""Tables with all of a user's items in one row, reshaped to a row for each item, and TREC's files."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -72,19 +72,16 @@ class Layout:
         while items := _list_of_items(columns := Columns(table, kind, options)):
             shadowed += (name for name in table.columns if name != items and fit(name, "item"))
             lengths, level = table.cells[items].list.len().fill_null(0), [items]
-            for name in (
-                name for name in table.columns if name != items and _holds_values(table.cells[name])
-            ):
-                is_aligned = (table.cells[name].list.len().fill_null(0) == lengths).all()
+            for cells in filter(_holds_values, table.cells.drop(items)):
+                name, is_aligned = cells.name, (cells.list.len().fill_null(0) == lengths).all()
                 is_click = name in (columns.chosen("click") or ()) or _names_clicks(name)
-                has_ids = fit(name, "item") or not is_aligned or table.cells[name].dtype == pl.List(pl.String)
+                has_ids = fit(name, "item") or not is_aligned or cells.dtype == pl.List(pl.String)
+                # A list that surely goes with the items is an error if it has another length.
+                is_sure = fit(name, "score") > 1 or 3 in (fit(name, "rank"), fit(name, "rating"))
+                has_use = is_click or name in columns.reserved or not table.headed or _is_value(name)
                 if is_click and has_ids and kind == "lists":
                     clicked = name if _holds_values(table.cells[items]) else None
-                elif fit(name, "score") > 1 or fit(name, "rank") == 3 or fit(name, "rating") == 3:
-                    level.append(name)
-                elif is_aligned and (
-                    is_click or name in columns.reserved or not table.headed or _is_value(name)
-                ):
+                elif is_sure or (is_aligned and has_use):
                     level.append(name)
             levels.append(level)
             table = _exploded(table.head(_ROWS_SAMPLED), level)

@@ -1,4 +1,4 @@
-"""Whether two files mean the same things by their ids, and what a stage that reads them will tell its user."""
+"""Whether two files mean the same things by their ids, and what a stage tells its user about them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field

@@ -11,7 +11,14 @@ from provfair.core.spelling import option
 from provfair.io.blocks import EncodedRows
 from provfair.io.ids import Ids, KnownIds
 from provfair.io.layout import Layout
-from provfair.io.tables.cells import are_fractions, are_numbers, are_times, loose_numbers
+from provfair.io.tables.cells import (
+    are_clock_times,
+    are_days,
+    are_fractions,
+    are_numbers,
+    are_times,
+    loose_numbers,
+)
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import Role, fit, name_key, words_of
 from provfair.io.tables.options import TableOptions
@@ -55,8 +62,8 @@ class PairSchema(Schema):
             evidence.keep(("ids", name), table.texts(name).unique().head(2).to_frame())
         return table
 
-    def knowing(self, first_rows: EncodedRows) -> Self:
-        items = first_rows.labels["item"].distinct
+    def knowing(self, first_rows: object) -> Self:
+        items = first_rows.labels["item"].distinct if isinstance(first_rows, EncodedRows) else pl.Series()
         return replace(self, known=KnownIds(items)) if len(items) else self
 
     def revised(self, head: Table, total: Evidence) -> Self:
@@ -78,6 +85,18 @@ def reshaped_columns(head: Table, layout: Layout, options: TableOptions) -> Colu
     passed = filtered(table, options, Evidence(), is_final=True)
     table = passed if len(passed) else replace(table, conditions=passed.conditions)
     return Columns(table, layout.kind, options, ruled_out=set(layout.shadowed))
+
+
+def time_and_clock(columns: Columns, usual: str | None) -> tuple[str | None, str | None]:
+    """The column of times, and that of the time of day if the first has only dates."""
+    table = columns.table
+    named = [name for name in columns.free if fit(name, "time") or name == usual]
+    clocks = [name for name in named if are_clock_times(table, name)]
+    if any(are_days(table, name) for name in named):
+        columns.ruled_out.update(clocks)
+    time = columns.optional("time", usual)
+    has_clock = time is not None and len(clocks) == 1 and are_days(table, time)
+    return time, columns.assign(clocks[0], "time of day") if has_clock else None
 
 
 def rule_out_false_ids(columns: Columns, *usual: str | None) -> None:
@@ -116,8 +135,8 @@ def constant_ids(columns: Columns, user: str, item: str) -> Iterator[tuple[str, 
                 yield (
                     name,
                     (
-                        f"{table.name}: {table.called(name)} has one value in every row, so the {role} may be "
-                        f"{table.called(other)}. Say which it is with {option('column', role + '=NAME')}."
+                        f"{table.name}: {table.called(name)} has one value in every row, so the {role} may "
+                        f"be {table.called(other)}. Say which it is with {option('column', role + '=NAME')}."
                     ),
                 )
                 break

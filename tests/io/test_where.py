@@ -74,7 +74,7 @@ def test_dates_compare_as_dates_however_they_are_written(days):
         ("user = u", "needs 'u', and no table has.*single quotes"),
         ("user > 5", "row 1: 'user' is 'u'. That is not a number"),
         ("seen > '08/03/2026'", "a date is written as"),
-        ("user = 'U'", "leaves none of the 4 rows.*'u', 'v'"),
+        ("user = 'U'", "leaves no row of data frame.*'u', 'v'"),
     ],
 )
 def test_a_bad_condition(condition, problem):
@@ -128,7 +128,8 @@ def test_clicks_as_rows_of_their_own_give_what_a_column_of_clicks_does(examples,
     clicks.drop("event").write_csv(examples / "clicks.csv")
     shown.write_csv(examples / "shown.csv")
     (examples / "events.toml").write_text(
-        """[evaluate]\nclicks = "events.csv"\nwhere = ["lists: event = 'impression'", "clicks: event = 'click'"]\n"""
+        '[evaluate]\nclicks = "events.csv"\n'
+        """where = ["lists: event = 'impression'", "clicks: event = 'click'"]\n"""
     )
 
     def groups(arguments):

@@ -59,7 +59,9 @@ def read_arrivals(source: Input, options: TableOptions, run: Run) -> Arrivals:
     """By time, and then by first row. `run` was read from the same table."""
     requests = run.log and run.log.requests
     detect = partial(_ArrivalSchema.detect, purpose=Purpose(clashed=bool(requests)))
-    if not (requests or len(run.train) or detect(*read_head(source, options, "lists")).kept):
+    if not (
+        requests or len(run.train) or detect(read_head(source, options, "lists"), options.named("lists")).kept
+    ):
         return Arrivals.of_run(run)
     table = read_in_chunks(source, options, "lists", detect, list[pl.DataFrame])
     schema, total = table.schema, table.total

@@ -12,12 +12,12 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_K, MAX_SLICES
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
+from provfair.data.arrays import Bools
 from provfair.data.log import LogOptions, Unit
-from provfair.io.ids import Ids
-from provfair.io.pairs import required_ids
+from provfair.io.ids import Ids, combined
+from provfair.io.pairs import required_ids, time_and_clock
+from provfair.io.tables.categories import is_property
 from provfair.io.tables.cells import (
-    are_clock_times,
-    are_days,
     are_times,
     check_zone,
     read_days,
@@ -27,6 +27,7 @@ from provfair.io.tables.cells import (
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import (
     Role,
+    ends_like_id,
     find_column,
     fit,
     is_position,
@@ -57,7 +58,7 @@ _CLICKS = f"Clicks are a count, or true and false. To ignore them, give {option(
 class RowsClashError(InputError):
     """A user's rows are not one list, as they had seemed. Only rows that are grouped by user can show that.
 
-    The table is read again as `clashed`: by its requests if it has any, and else with an impression on each row.
+    The table is read again as `clashed`: by its requests if it has any, and else as single impressions.
     """
 
 
@@ -115,6 +116,13 @@ class ListKeys:
     def has_requests(self) -> bool:
         return bool(self.request or self.person) or self.unit != "user" or self.by_row
 
+    def list_hashes(self, table: Table, compare: str | None) -> NDArray[np.uint64]:
+        """What tells the lists apart, in every chunk alike."""
+        if self.by_row:
+            return Ids.of(pl.select(_row_ids(table)).to_series()).hashes()
+        names = filter(None, (self.user, *self.request, compare))
+        return combined(*(Ids.read(table, name).hashes() for name in names))
+
     def requests(self, table: Table) -> Ids | None:
         """An empty cell is one more value."""
         if len(self.request) > 1:
@@ -128,7 +136,7 @@ class ListKeys:
         if self.user is None:
             return _batches(table), None
         if self.by_row:
-            return _named(Ids.read(table, self.user), row_ids(table)), None
+            return _named(Ids.read(table, self.user), _row_ids(table)), None
         if requests is not None and self.unit == "user" and not self.person:
             return _named(Ids.read(table, self.user), requests), None
         users = required_ids(table, self.user, "request" if self.has_requests else "user")
@@ -187,6 +195,20 @@ def _event_columns(columns: Columns) -> tuple[str, ...]:
     return (*dated, *filter(names_request, columns.free), *columns.candidates("weight"))
 
 
+def split_by(columns: Columns, column: str) -> str:
+    """The choice of column with which each value of this one has its own lists.
+
+    A time may be needed as the time, so an unused id that goes with it is offered in its place.
+    """
+    cells = columns.table.cells
+    for name in filter(ends_like_id, columns.free if fit(column, "time") else ()):
+        if cells.n_unique([name, column]) == cells[name].n_unique() < len(cells):
+            column = name
+            break
+    known = [name for name, role in columns.roles.items() if role == "request"]
+    return quoted("request=" + "+".join([*known, column]), longest=None)
+
+
 def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) -> None:
     """In a log of impressions, an unused column of counts or positions would change every share."""
     table = columns.table
@@ -196,6 +218,8 @@ def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) 
     }
     for role, (found, may_be, what) in doubts.items():
         for name in filter(may_be, () if found or columns.chosen(role) is not None else columns.free):
+            if table.cells[name].dtype.is_nested() or is_property(table.cells, name, *columns.owners):
+                continue
             raise InputError(
                 f"{table.name}: {table.called(name)} may say {what} each row was shown. If it does, give "
                 f"{option('column', quoted(f'{role}={name}'))}. If not, give "
@@ -212,13 +236,13 @@ def _named(users: Ids, stand_ins: Ids | pl.Expr) -> Ids:
     return Ids.of(pl.select(named).to_series())
 
 
-def row_ids(table: Table) -> pl.Expr:
+def _row_ids(table: Table) -> pl.Expr:
     return pl.concat_str(pl.lit(f"{table.file}:"), table.lines)
 
 
 def _batches(table: Table) -> Ids:
     """Rows without users are stored in batches, so that no row needs an id."""
-    names = pl.select(row_ids(replace(table, lines=table.lines.gather_every(_ROWS_PER_BATCH)))).to_series()
+    names = pl.select(_row_ids(replace(table, lines=table.lines.gather_every(_ROWS_PER_BATCH)))).to_series()
     batches = Ids.of(names)
     return Ids(batches.distinct, np.repeat(batches.codes, _ROWS_PER_BATCH)[: len(table)])
 
@@ -280,12 +304,16 @@ class ExtraColumns:
             refuse_many_slices(len(ids.distinct), name)
             yield SLICE + name, ids.without_null()
 
-    def values(self, table: Table, options: TableOptions, evidence: Evidence) -> dict[str, NDArray[Any]]:
+    def values(
+        self, table: Table, options: TableOptions, padding: Bools, evidence: Evidence
+    ) -> dict[str, NDArray[Any]]:
         """The columns of numbers. What the whole table has to decide is added to the `evidence`."""
         values: dict[str, NDArray[Any]] = {}
         sums = evidence.sums
         if self.pinned:
             values["pinned"] = _pins(table, self.pinned, options)
+            problem = "The row is pinned, and its score or item leaves it out. Give it an ordinary score, or "
+            table.refuse(padding & (values["pinned"] >= 0), self.pinned, problem + "unpin it.")
             sums["pins"] += int(np.count_nonzero(values["pinned"] >= 0))
             sums["later pins"] += int(np.count_nonzero(values["pinned"] > 0))
         if self.click:
@@ -348,17 +376,14 @@ def time_columns(columns: Columns, where_present: bool) -> tuple[str | None, str
     unfit = {name for name in named if not are_times(table, name)}
     columns.ruled_out |= unfit
     partitions = (name for name in columns.free if name.lower() in ("dt", "ds") and are_times(table, name))
-    if not (time := columns.optional("time", next(partitions, None))):
-        if where_present:
-            return None, None
+    time, clock = time_and_clock(columns, next(partitions, None))
+    if not (time or where_present):
         found = f" {sample(sorted(unfit))} holds no dates or epoch numbers." if unfit else ""
         raise InputError(
             f"{option('over')} needs to know when each row was shown, and {table.name} has no column for the "
             f"time.{found} {columns.listing()} Name it with {option('column', 'time=NAME')}."
         )
-    clocks = [name for name in unfit if name != time and are_clock_times(table, name)]
-    has_clock = len(clocks) == 1 and are_days(table, time)
-    return time, columns.assign(clocks[0], "time of day") if has_clock else None
+    return time, clock
 
 
 def _pins(table: Table, column: str, options: TableOptions) -> NDArray[np.int16]:

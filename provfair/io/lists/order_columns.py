@@ -1,18 +1,32 @@
 """Which columns order a table of lists. A wrong guess would reverse every list, so names are not enough."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.io.tables.cells import are_numbers, are_times
+from provfair.data.arrays import Bools
+from provfair.io.tables.categories import is_property
+from provfair.io.tables.cells import are_fractions, are_numbers, are_times, loose_numbers
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import Role, could_order, fit, is_final_score, may_number_slots
+from provfair.io.tables.names import (
+    Role,
+    could_order,
+    fit,
+    has_role,
+    is_final_score,
+    may_number_slots,
+    words_of,
+)
+from provfair.io.tables.table import Table
 
-LIST = "\0list"
-
+_LIST, _ITEM = "\0list", "\0item"
+_LISTS_SAMPLED = 1_000
 _VALUE = pl.col("value")
 _STEP = _VALUE.diff().over("user")
 # Fewer neighbouring rows than this may all stand in one direction by chance.
@@ -20,16 +34,46 @@ _STEPS_FOR_A_TREND = 4
 _LENGTH_PER_ROW_SEEN = 3
 
 
-def order_columns(columns: Columns, lists: pl.DataFrame, are_whole: bool) -> dict[Role, str | None]:
-    """The rank, and the score or the distance, or None for those that the table lacks.
+@dataclass(frozen=True, eq=False)
+class OrderSample:
+    """Where names cannot tell what orders the lists, the first lists are collected from the whole table.
 
-    `lists` are a sample: `LIST` tells them apart, beside the columns of numbers. Only when they `are_whole`,
-    and not just their rows in the head, is an unclear order refused.
+    The head alone would have only a part of each list, if the rows are shuffled or sorted by rank.
+    """
+
+    lists: NDArray[np.uint64]
+    item: str
+    numeric: Sequence[str]
+
+    def of(self, table: Table, hashes: NDArray[np.uint64], is_shown: Bools) -> pl.DataFrame:
+        """The sampled lists' rows among these, with the hash of each one's list."""
+        table = table.filter(is_sampled := is_shown & np.isin(hashes, self.lists))
+        numbers = {name: loose_numbers(table.cells[name]) for name in self.numeric}
+        return pl.DataFrame({_LIST: hashes[is_sampled], _ITEM: table.texts(self.item), **numbers})
+
+
+def order_columns(
+    columns: Columns, item: str, hashes: Callable[[], NDArray[np.uint64]], lists: pl.DataFrame | None
+) -> tuple[dict[Role, str], OrderSample | None]:
+    """Those of the rank and the score or distance that the table has, and the sample that must confirm them.
+
+    `hashes` gives each row's list. `lists` are that sample, once it has been collected.
     """
     table = columns.table
+    numeric = [name for name in columns.free if are_numbers(table, name)]
+    is_unclear = any(name in table.numbered and not are_fractions(table, name) for name in numeric)
+
+    def new_sample(names: Sequence[str]) -> OrderSample:
+        first = pl.Series(hashes()).unique(maintain_order=True).head(_LISTS_SAMPLED)
+        return OrderSample(first.to_numpy(), item, list(dict.fromkeys(names)))
+
     rank = rank_column(columns)
     distance = columns.optional("distance") if columns.chosen("distance") is not None else None
-    usual = _unnamed_numbers(columns, lists, are_whole) if not (table.headed or distance) else {}
+    usual: Mapping[Role, str] = {}
+    if numeric and not (table.headed or distance):
+        is_shown = table.texts(item).ne_missing("-1").to_numpy()
+        rows = new_sample(numeric).of(table, hashes(), is_shown) if lists is None else lists
+        usual = _unnamed_numbers(columns, rows, may_wait=lists is None)
     rank = rank or (columns.optional("rank", usual["rank"]) if "rank" in usual else None)
     score = columns.optional("score", usual.get("score")) if not distance or columns.chosen("score") else None
     if score and distance:
@@ -38,28 +82,37 @@ def order_columns(columns: Columns, lists: pl.DataFrame, are_whole: bool) -> dic
         )
     if not (score or distance) and columns.chosen("score") is None:
         distance = columns.optional("distance")
-    return {"rank": rank, "score": score, "distance": distance}
+    found: dict[Role, str | None] = {"rank": rank, "score": score, "distance": distance}
+    named = {role: name for role, name in found.items() if name}
+
+    is_open = (is_unclear and lists is None) or [] in (columns.chosen("rank"), columns.chosen("score"))
+    columns.refuse_left_over([*columns.roles, *(numeric[:2] if is_open else ())], "user, item, rank, score")
+    if lists is not None:
+        _refuse_other_order(columns, lists, named)
+    is_plain = not distance and fit(score or "score", "score") == 3 and set(numeric).isdisjoint(columns.free)
+    return named, new_sample([*numeric, *named.values()]) if is_unclear or not (rank or is_plain) else None
 
 
 def rank_column(columns: Columns) -> str | None:
-    # A `bestseller_rank` or a `prob_pos` only ends like a rank. `refuse_other_order` judges its content.
+    # A `bestseller_rank` or a `prob_pos` only ends like a rank. `_refuse_other_order` judges its content.
     columns.ruled_out |= {name for name in columns.free if fit(name, "rank") < 3 and not fit(name, "score")}
     rank = columns.optional("rank")
     columns.ruled_out.clear()
     return rank
 
 
-def refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Role, str]) -> None:
+def _refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Role, str]) -> None:
     """Without ranks, stop if the order could as well be the reverse, or that of an unused column."""
     table, scores = columns.table, named.get("score") or named.get("distance")
     alternatives = [
         name
         for name in columns.free
-        if could_order(name) and are_numbers(table, name) and not are_times(table, name)
+        if could_order(name) and name in lists.columns and not are_times(table, name)
+        if any(map(has_role, words_of(name))) or not is_property(lists, name, _ITEM)
     ]
     is_plain = scores is None or ("score" in named and fit(scores, "score") == 3)
     if not named.keys() & {"rank", "score", "distance"} and columns.chosen("rank") is None:
-        alternatives += [name for name in columns.free if _numbers_shuffled_slots(columns, lists, name)]
+        alternatives += [name for name in columns.free if _numbers_shuffled_slots(lists, name)]
     if "rank" in named or (is_plain and not alternatives):
         return
     if scores:
@@ -71,12 +124,12 @@ def refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Rol
 
 
 def _values(lists: pl.DataFrame, name: str) -> pl.DataFrame:
-    return lists.select(user=LIST, value=name).drop_nulls("value")
+    return lists.select(user=_LIST, value=name).drop_nulls("value")
 
 
-def _numbers_shuffled_slots(columns: Columns, lists: pl.DataFrame, name: str) -> bool:
+def _numbers_shuffled_slots(lists: pl.DataFrame, name: str) -> bool:
     """Whether a column that is named like an id counts each list's items, in another order than the rows."""
-    if not (may_number_slots(name) and are_numbers(columns.table, name)):
+    if not (may_number_slots(name) and name in lists.columns):
         return False
     values = _values(lists, name)
     if not (_steps(values) < 0).any() or not _are_whole(values["value"]) or values.is_duplicated().any():
@@ -130,25 +183,20 @@ def _refuse_alternative(columns: Columns, lists: pl.DataFrame, name: str, named:
     )
 
 
-def _unnamed_numbers(columns: Columns, lists: pl.DataFrame, are_whole: bool) -> Mapping[Role, str]:
-    """The rank and the score of a table without a header."""
+def _unnamed_numbers(columns: Columns, lists: pl.DataFrame, may_wait: bool) -> Mapping[Role, str]:
+    """The rank and the score of a table without a header. Unclear numbers `may_wait` for the whole lists."""
     table = columns.table
     usual: dict[Role, str] = {}
     unclear = []
     for column in [name for name in columns.free if name in table.numbered][:2]:
         if column not in columns.reserved and column in lists.columns:
-            if role := _role_of(lists.select(user=LIST, value=column)):
+            if role := _role_of(lists.select(user=_LIST, value=column)):
                 usual.setdefault(role, column)
             else:
                 unclear.append(column)
     if not unclear or columns.chosen("score") is not None:
         return usual
-    if (
-        "rank" in usual
-        or "rank" in columns.roles.values()
-        or columns.chosen("rank") is not None
-        or not are_whole
-    ):
+    if "rank" in usual or "rank" in columns.roles.values() or columns.chosen("rank") is not None or may_wait:
         return {"score": unclear[0], **usual}
     if are_times(table, unclear[0]):
         return usual

@@ -157,18 +157,21 @@ class ListOrderer:
         are_stray, by_row = _LISTS_PER_STRAY * counts.from_zero < late, self.schema.keys.by_row
         if log.rank_gaps == "close" or (log.rank_gaps and not are_stray):
             return
-        remedy = f"If the rows at 0 are stray, give {where.hint(self.schema.options, self.schema.numbers['rank'], '> 0')}."
+        above_zero = where.hint(self.schema.options, self.schema.numbers["rank"], "> 0")
+        remedy = f"If the rows at 0 are stray, give {above_zero}."
         if not are_stray:
             close = (
                 "" if by_row else f"{option('rank_gaps', 'close')} starts each list at its first row, and "
             )
             remedy = (
-                f"If sources count differently, {close}{option('compare', 'COLUMN')} measures each source alone. If "
-                f"all count from 0, and the top slot is often not logged, give {option('rank_gaps', 'keep')}."
+                f"If sources count differently, {close}{option('compare', 'COLUMN')} measures each source "
+                "alone. If all count from 0, and the top slot is often not logged, give "
+                f"{option('rank_gaps', 'keep')}."
             )
         raise InputError(
             f"{first_zero}Ranks count from 0 or from 1, and the rows disagree: "
-            f"{count(round(counts.from_zero), 'impression' if by_row else 'list')} at 0, against {late:,.0f} at 1. {remedy}"
+            f"{count(round(counts.from_zero), 'impression' if by_row else 'list')} at 0, against {late:,.0f} "
+            f"at 1. {remedy}"
         )
 
     def refuse_if_not_ranks(self, counts: OrderCounts) -> None:

@@ -14,13 +14,12 @@ from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Ints, offsets_of, stable_argsort
 from provfair.io.blocks import Block
 from provfair.io.ids import combined, first_rows
-from provfair.io.lists.columns import SLICE, RowsClashError
+from provfair.io.lists.columns import SLICE, RowsClashError, split_by
 from provfair.io.lists.schema import HASHED, KEY, PERSON, REQUEST, ListSchema
 from provfair.io.tables import where
 from provfair.io.tables.names import is_stamp
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
-_ONE_VALUE = "= 'VALUE'"
 _ROLES: Sequence[str] = ("rank", "score", "weight", "pinned", "click")
 
 
@@ -106,7 +105,7 @@ def _agreed(block: Block, values: Ints, starts: Ints, name: str, column: str, sc
     if name == PERSON:
         remedy = f"Give {option('column', quoted(f'request={keys.user}'))} in place of naming it as the user"
     else:
-        remedy = f"If they are separate lists, give {option('column', schema.split_by(column))}"
+        remedy = f"If they are separate lists, give {option('column', split_by(schema.columns, column))}"
     raise InputError(
         f"{block.place(row, other)}: these rows of one list differ in {table.called(column)}. {remedy}."
     )
@@ -224,16 +223,19 @@ class RepeatChecker:
                 )
         if found:
             *_, name, first = min(found)
-            remedy = f"Keep the rows of one value with {where.hint(self.schema.options, name, _ONE_VALUE)}."
-            # Rows that do not start at the top are no lists, but something that happened to one, such as clicks.
+            remedy = (
+                f"Keep the rows of one value with {where.hint(self.schema.options, name, where.ONE_VALUE)}."
+            )
+            # Rows that do not start at the top are no lists of their own. They may be clicks.
             if "rank" not in block or _restarts_ranks(block, block[HASHED + name]):
                 remedy += (
-                    f" If each value has whole lists of its own, evaluate each with {option('compare', quoted(name))}, "
-                    f"or count them all with {option('column', self.schema.split_by(name))}."
+                    " If each value has whole lists of its own, evaluate each with "
+                    f"{option('compare', quoted(name))}, or count them all with "
+                    f"{option('column', split_by(self.schema.columns, name))}."
                 )
             raise InputError(
-                f"{self._repeat(block, earlier[first], later[first], what)}, and {table.called(name)} tells the "
-                f"rows apart. {remedy}"
+                f"{self._repeat(block, earlier[first], later[first], what)}, and {table.called(name)} tells "
+                f"the rows apart. {remedy}"
             )
 
     def _repeat(self, block: Block, earlier: int, later: int, what: str) -> str:

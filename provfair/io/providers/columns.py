@@ -1,4 +1,4 @@
-"""Which columns of the provider tables hold the ids, the names and the groups, and whether they fit those roles."""
+"""Which columns of the provider tables hold the ids, the names and the groups, and whether they fit."""
 
 import re
 import shlex
@@ -14,7 +14,7 @@ from provfair.data.attributes import names_in, parts_of
 from provfair.data.groups import INTERSECTION, POPULARITY, is_popularity, label_key
 from provfair.io.providers.labels import is_no_label, split_cells
 from provfair.io.tables import where
-from provfair.io.tables.categories import is_no_accident
+from provfair.io.tables.categories import is_property
 from provfair.io.tables.cells import are_numbers
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.header import is_total
@@ -334,14 +334,15 @@ def refuse_blended_labels(columns: Columns, key: str, by: str) -> None:
         mixed = rows.filter(pl.len().over("id") < n_labels * n_values)
         if len(mixed) and name not in table.tested and not _is_detail(rows, name, has_provider):
             first = mixed.filter(pl.col("id") == pl.first("id"))
-            one = where.hint(columns.options.named(), name, "= 'VALUE'")
+            one = where.hint(columns.options.named(), name, where.ONE_VALUE)
             every = where.hint(columns.options.named(columns.kind), name, "IS NOT NULL")
             raise InputError(
-                f"{table.name}: the {owner} {quoted(first['id'][0])} has the labels {sample(first['label'], 3)} "
-                f"where {table.called(name)} is {sample(first['value'], 3)}, and they would all count alike. If "
-                f"they depend on it, measure one value at a time, with {one}. If it is the provider, give "
-                f"{option('column', 'provider=' + shlex.quote(name))}. If it holds features or weights, pivot the "
-                f"table to one row for each {owner}. If the labels all hold at once, give {every}. {RECIPES}"
+                f"{table.name}: the {owner} {quoted(first['id'][0])} has the labels "
+                f"{sample(first['label'], 3)} where {table.called(name)} is {sample(first['value'], 3)}, and "
+                f"they would all count alike. If they depend on it, measure one value at a time, with {one}. "
+                f"If it is the provider, give {option('column', 'provider=' + shlex.quote(name))}. If it "
+                f"holds features or weights, pivot the table to one row for each {owner}. If the labels all "
+                f"hold at once, give {every}. {RECIPES}"
             )
 
 
@@ -380,10 +381,8 @@ def _is_detail(rows: pl.DataFrame, name: str, has_provider: bool) -> bool:
     has_all_labels = rows.n_unique(["id", "label"]) == n_ids * rows["label"].n_unique()
     if rows.n_unique(["id", "value"]) > n_ids * max(n_values / 2, 1.5) or has_all_labels:
         return False
-    is_shown = is_no_accident(rows["label"].unique_counts().to_list(), len(rows) - n_values)
-    return has_provider or (
-        rows.n_unique(["value", "label"]) == n_values and (is_shown or is_identifier(name))
-    )
+    is_finer = rows.n_unique(["value", "label"]) == n_values
+    return has_provider or (is_finer and is_identifier(name)) or is_property(rows, "label", "value")
 
 
 def _is_named(name: str, pattern: re.Pattern[str]) -> bool:

@@ -25,8 +25,8 @@ from provfair.files.source import Input
 from provfair.io.blocks import StoredTable, number_users
 from provfair.io.ids import IdCounts, IdSequence, IdSequenceBuilder, RepeatedIds, id_series, union
 from provfair.io.interactions import InteractionSchema, distinct_pairs, leak_notes, refuse_idle_min_rating
-from provfair.io.lists.clicks import ClickTable, read_click_table
 from provfair.io.lists.columns import SLICE, RowsClashError, refuse_many_slices
+from provfair.io.lists.events import ClickSchema, ClickTable
 from provfair.io.lists.ordering import OrderedLists, read_ordered_lists
 from provfair.io.lists.schema import KEY, PERSON, REQUEST, ListSchema, Purpose
 from provfair.io.match import Match, ReadReport, Sizes
@@ -87,7 +87,9 @@ class ListReader:
         entries.extend(id_series(run.users))
         # This order numbers the users: a further table of lists changes no result of the first.
         start, train = entries.size, self._split(self.train, "train", entries)
-        clicks = read_click_table(self.clicks, self.options) if self.clicks else None
+        clicks = None
+        if self.clicks:
+            clicks = read_in_chunks(self.clicks, self.options, "clicks", ClickSchema.detect, list)
         of_train, first = range(start, entries.size), self._lists(0, *sources[0], clicks, entries)
         test = self._split(self.test, "test", entries, first.schema.is_trec)
         tables = [
@@ -106,16 +108,16 @@ class ListReader:
         for name, split in (("train", train), ("test", test)):
             if split:
                 pairs, n_distinct = distinct_pairs(split.stored, run, self.storage)
-                shared.add(split.schema.report(split.total, split.form, n_distinct))
+                shared.add(split.schema.report(split.total, n_distinct))
                 shared.notes += leak_notes(
                     n_distinct - len(pairs), n_distinct, split.name, (train or split).name
                 )
                 run = replace(run, train=pairs) if name == "train" else replace(run, test=pairs)
         refuse_idle_min_rating(self.min_rating, shared.reports)
         if clicks:
-            shared.add(clicks.schema.columns.report(sums=clicks.total.sums, form=clicks.form))
+            shared.add(clicks.schema.columns.report(total=clicks.total))
         shared.add(*(self.providers.reports if self.providers else ()))
-        of_lists = [table.schema.report(table.total, table.form) for table in tables]
+        of_lists = [table.schema.report(table.total) for table in tables]
         refuse_unused_choices(self.options, [*of_lists, *shared.reports])
 
         runs = []
@@ -147,9 +149,9 @@ class ListReader:
     ) -> _Lists:
         is_baseline = self.has_baseline and not place
         purpose = Purpose(
-            compare, self.log and replace(self.log, where_present=is_baseline), place in self.clashed
+            compare, self.log and replace(self.log, where_present=is_baseline), place in self.clashed, clicks
         )
-        detect = partial(ListSchema.detect, purpose=purpose, clicks=clicks)
+        detect = partial(ListSchema.detect, purpose=purpose)
         table = self._stored(source, "lists", ["baseline" if is_baseline else "lists"], detect, entries)
         if not len(table.stored.ids("item").distinct):
             raise InputError(f"{source.name} has nothing but padding: every list is empty.")

@@ -151,7 +151,7 @@ def _with_mark(texts: pl.Series, mark: str) -> pl.Series:
 def read_times(
     table: Table, column: str, options: TableOptions, evidence: Evidence, any_numbers: bool = False
 ) -> pl.Series:
-    """Microseconds since 1970. With `any_numbers`, a column of other numbers is kept, since it gives an order."""
+    """Microseconds since 1970. With `any_numbers`, other numbers are kept, since they give an order."""
     table.refuse(table.cells[column].is_null(), column, _REMEDY)
     return _read(table, column, options, evidence, any_numbers)[0]
 

@@ -1,8 +1,7 @@
 """Which column has which role: what `--column` says, or else the header, or else the position."""
 
 import re
-from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import cast, get_args
@@ -13,7 +12,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count, first_few, quoted, sample, suggestion
 from provfair.io.tables.names import Role, best_fits, find_column, fit, has_role, is_row_numbers, name_key
 from provfair.io.tables.options import TABLE_NAMES, Kind, TableOptions
-from provfair.io.tables.table import RECIPES, Table
+from provfair.io.tables.table import RECIPES, Evidence, Table
 from provfair.io.tables.where import conditions_of
 
 ROLES: Mapping[Kind, tuple[Role, ...]] = {
@@ -27,12 +26,13 @@ ROLES: Mapping[Kind, tuple[Role, ...]] = {
 }
 _NO_COLUMN = "none"
 _COLUMNS_SHOWN = 12
+_ROWS_KEPT = 100
 _LINE_WIDTH = 70  # what is left of 80 columns after the command's name
 
 
 @dataclass(frozen=True)
 class Choice:
-    """One `--column [TABLE.]ROLE=NAME`. It holds for every table of that kind or name that has such a column."""
+    """One `--column [TABLE.]ROLE=NAME`. It holds for every such table that has the column."""
 
     kind: str
     role: Role
@@ -103,6 +103,11 @@ class Columns:
     def scopes(self) -> tuple[str, ...]:
         """The prefixes of the choices that hold for this table."""
         return "", self.kind, *self.options.scope
+
+    @property
+    def owners(self) -> list[str]:
+        """The columns of the user and of the item, to which another may belong."""
+        return [name for name, role in self.roles.items() if role in ("user", "item")]
 
     @property
     def reserved(self) -> set[str]:
@@ -198,6 +203,10 @@ class Columns:
             )
         return column
 
+    def without_rows(self) -> "Columns":
+        """What a schema keeps: the roles, and only as many rows as its messages need."""
+        return replace(self, table=self.table.head(_ROWS_KEPT))
+
     def hint(self, role: Role, name: str) -> str:
         """The option that chooses a column of this table and of no other, for a message."""
         scope = self.options.scope[0] if self.options.scope else self.kind
@@ -211,8 +220,9 @@ class Columns:
         if left and not self.reserved.intersection(table.numbered):
             raise InputError(
                 f"{table.name} has {len(table.numbered)} columns, and {table.called(left[0])} has no place "
-                f"in {layout}. {self.listing()} If each row is one user and one item, give their numbers with "
-                f"{self.hint('user', 'NUMBER')} and {self.hint('item', 'NUMBER')}, and any other role's. {RECIPES}"
+                f"in {layout}. {self.listing()} If each row is one user and one item, give their numbers "
+                f"with {self.hint('user', 'NUMBER')} and {self.hint('item', 'NUMBER')}, and any other "
+                f"role's. {RECIPES}"
             )
 
     def listing(self) -> str:
@@ -223,15 +233,15 @@ class Columns:
             f"It has no header, and its first row is {first}; if that is one, give {option('header', 'yes')}."
         )
 
-    def report(
-        self, *more: str, notes: Iterable[str] = (), sums: Counter[Hashable] | None = None, form: str = ""
-    ) -> TableReport:
-        """`sums` and `form` describe the whole table, where this is only its head."""
+    def report(self, *more: str, notes: Iterable[str] = (), total: Evidence | None = None) -> TableReport:
+        """`total` is the evidence of the whole table, where this is only its head."""
         table = self.table
-        kept, left_out = (sums["rows"], sums["filtered"]) if sums else (len(table), table.left_out)
+        kept, left_out = (
+            (total.sums["rows"], total.sums["filtered"]) if total else (len(table), table.left_out)
+        )
         used = [name for name in table.columns if name in self.roles]
         roles = ", ".join(f"{self.roles[name]} = {table.called(name)}" for name in used)
-        line = f"{table.name}: {count(kept + left_out, 'row')} ({form or table.form}); {roles}"
+        line = f"{table.name}: {count(kept + left_out, 'row')} ({(total or table).form}); {roles}"
         if self.free:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
         summary = [f"{line}.", *more]

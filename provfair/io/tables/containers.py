@@ -139,7 +139,8 @@ def _require_one_whole_table(name: str, data: Path | bytes, start: bytes, form: 
             raise InputError(f"Cannot read {name} as {form}: it is cut off, or has bytes after its end.")
         if re.search(re.escape(end + mark) + rb"..\0\0[\x04-\x20]\0\0\0" * (end != mark), whole, re.DOTALL):
             raise InputError(
-                f"{name} is several tables in {form}, joined end to end. Put the files in a folder, and name it."
+                f"{name} is several tables in {form}, joined end to end. Put the files in a folder, and name "
+                "it."
             )
 
 

@@ -285,7 +285,7 @@ def _are_records(value: Any) -> bool:
 
 
 def _is_one_list(entries: _Record, record: _Record, kind: Kind) -> bool:
-    """Whether the only key that has records is their user. Rows that name a user or a request have no need."""
+    """Whether the only key that has records is their user. It is not if they name a user or a request."""
     is_table = any(fit(key, "user") or names_request(key) or is_position(key) for key in record)
     is_list = all(isinstance(value, list | None) for value in entries.values())
     is_nested = any(map(_are_records, record.values()))

@@ -4,6 +4,7 @@
 the evidence. If the evidence of the whole table asks for another schema, the table is read again.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
@@ -18,7 +19,7 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
-from provfair.core.text import count, quoted, sample
+from provfair.core.text import quoted, sample
 from provfair.files.source import Input, Source, as_input
 from provfair.io.tables import folder, frames
 from provfair.io.tables.columns import Columns
@@ -32,6 +33,8 @@ from provfair.runtime.threads import in_order, in_threads, table_threads
 HEAD_ROWS = 2**16
 """The rows that `detect` sees, however many chunks or files they span."""
 _MOST_HEAD_BYTES = 2**26  # Only rows that each hold a long list come near this.
+_OTHER_TYPE = "A column has another type in some of its parts"
+_Filtered = tuple[Table, Evidence]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +71,9 @@ Store = TypeVar("Store")
 
 @dataclass(frozen=True, eq=False)
 class ReadTable(Generic[SchemaType, Store]):
-    """`form` says in words how the file was read, and `stored` is what became of its rows."""
+    """`total` is the evidence of all its chunks, and `stored` is what became of their rows."""
 
     name: str
-    form: str
     schema: SchemaType
     total: Evidence
     stored: Store
@@ -88,73 +90,74 @@ class Chunk:
         return joined(self.name, [part.read() for part in self.slices])
 
 
-class _MoreColumnsError(InputError):
-    """A JSON part has keys that the earlier ones lack. Its text is their names, one on each line."""
-
-
 @dataclass(frozen=True)
 class _Reading:
-    """What is known of a table before it has a schema: the `readings` of its cells, and its `header`."""
+    """One pass over a table, with what the earlier passes have shown.
+
+    Attributes:
+        readings: how to read the columns of numbers and times.
+        late_columns: the keys that only later parts of a JSON table have.
+        header: the columns and types of the first chunk.
+    """
 
     options: TableOptions
     kind: Kind
     readings: Mapping[Question, str] = field(default_factory=dict)
-    more_columns: tuple[str, ...] = ()
+    late_columns: tuple[str, ...] = ()
     header: Table | None = None
 
-    def start(self, source: Input) -> tuple[Self, list[tuple[Table, Evidence]], Iterator[Chunk]]:
-        """The chunks that hold the table's head, and the others unread."""
-        reading, held, n_rows, n_bytes = self, [], 0, 0.0
+    @classmethod
+    def of(cls, options: TableOptions, kind: Kind) -> Self:
+        """The other tables are left out of the options, which travel to a cluster with every chunk."""
+        return cls(replace(options, providers=None, attributes=None, scope=options.scope or (kind,)), kind)
+
+    def start(self, source: Input) -> tuple[Self, Table, Iterator[Chunk | _Filtered]]:
+        """The reading with its header, the table's head, and every chunk, the head's already read."""
+        reading, held, n_rows, n_bytes = self, deque[_Filtered](), 0, 0.0
         chunks = chunks_of(source, self.options, self.kind, typed=not self.readings)
         for table in filter(len, map(Chunk.read, chunks)):
             if reading.header is None:
-                added = [pl.lit(None).alias(name) for name in self.more_columns]
-                header = replace(table, cells=table.cells.with_columns(added).clear(), lines=pl.Series())
-                reading = replace(self, header=header)
-            rows, evidence = reading.rows_of(table)
-            held.append((rows if len(rows) else replace(rows, cells=rows.cells.clear()), evidence))
-            n_rows, n_bytes = n_rows + len(rows), n_bytes + rows.head(HEAD_ROWS).cells.estimated_size()
+                cells = table.cells.with_columns(**dict.fromkeys(self.late_columns))
+                reading = replace(self, header=replace(table, cells=cells.clear(), lines=pl.Series()))
+            held.append(reading.filtered(table))
+            rows = held[-1][0].head(HEAD_ROWS)
+            n_rows, n_bytes = n_rows + len(rows), n_bytes + rows.cells.estimated_size()
             if n_rows >= HEAD_ROWS or n_bytes >= _MOST_HEAD_BYTES:
                 break
-        if not n_rows and held:
-            raise NoRowsError(
-                f"{option('where')} leaves none of the {count(sum(e.sums['filtered'] for _, e in held), 'row')} "
-                f"of {source.name}. "
-                + " ".join(
-                    f"{table.called(name)} has values such as {sample(table.texts(name).unique(maintain_order=True))}."
-                    for name in sorted(rows.tested & {*table.columns})
-                )
-            )
-        if not n_rows:
+        if not held:
             raise NoRowsError(f"{source.name} has no rows.")
-        return reading, held, chunks
-
-    def rows_of(self, table: Table) -> tuple[Table, Evidence]:
-        """The rows that pass `--where`, with the columns of the first part."""
-        assert self.header is not None
-        _require_same_columns(table, self.header)
-        types, known = table.cells.schema, self.header.cells.schema
-        if more := [name for name in types if name not in known and not table.is_adjacency]:
-            raise _MoreColumnsError("\n".join(more))
-        # A part that has no value in a column may not know its type.
-        empty = [name for name in known if types.get(name, pl.Null) == pl.Null]
-        if empty and not table.is_adjacency:
-            table = replace(
-                table, cells=table.cells.with_columns(pl.lit(None, known[n]).alias(n) for n in empty)
+        if not n_rows:
+            values = (
+                f"{quoted(c)} has {sample(table.texts(c).unique(maintain_order=True))}" for c in rows.tested
             )
-        table, evidence = replace(table, readings=self.readings), Evidence()
+            raise NoRowsError(
+                f"{option('where')} leaves no row of {source.name}: {'; '.join(sorted(values))}."
+            )
+        head = joined(source.name, [rows.head(HEAD_ROWS) for rows, _ in held]).head(HEAD_ROWS)
+        return reading, head, chain((held.popleft() for _ in range(len(held))), chunks)
+
+    def filtered(self, table: Table) -> _Filtered:
+        """The rows that pass `--where`, with the header's columns."""
+        assert self.header is not None
+        evidence, types, known = Evidence(form=table.form), table.cells.schema, self.header.cells.schema
+        _require_same_columns(table, self.header)
+        if not (table.is_adjacency or self.header.is_adjacency):
+            evidence.late_columns = dict.fromkeys(name for name in types if name not in known)
+            # A part that has no value in a column may not know its type.
+            empty = [
+                pl.lit(None, known[name]).alias(name) for name in known if types.get(name, pl.Null) == pl.Null
+            ]
+            table = replace(table, cells=table.cells.with_columns(empty)) if empty else table
+        table = replace(table, readings=self.readings)
         return filtered(table, self.options, evidence, is_final=self.kind not in PAIR_KINDS), evidence
 
-    def parse(self, schema: Schema, chunk: Chunk | tuple[Table, Evidence]) -> tuple[Any, Evidence, str]:
-        """The parsed rows, their evidence, and how they were read."""
+    def parse(self, schema: Schema, chunk: Chunk | _Filtered) -> tuple[Any, Evidence]:
         if isinstance(chunk, Chunk):
-            chunk = self.rows_of(table) if len(table := chunk.read()) else (table, Evidence())
+            chunk = self.filtered(table) if len(table := chunk.read()) else (table, Evidence())
         table, evidence = chunk
-        if not len(table):
-            return None, evidence, ""
         table.refuse_unknown(*(name for name in schema.columns.roles if name in table.columns))
-        with frames.read_errors(table.name, "one table", "A column has another type in some of its parts"):
-            return schema.parse(table, evidence), evidence, table.form
+        with frames.read_errors(table.name, "one table", _OTHER_TYPE):
+            return schema.parse(table, evidence) if len(table) else None, evidence
 
 
 def read_in_chunks(
@@ -167,93 +170,53 @@ def read_in_chunks(
     progress: Progress = silent,
 ) -> ReadTable[SchemaType, Store]:
     """`store` takes the parsed chunks in order. It is called anew if the table is read again."""
-    reading, schema = _Reading(_for_one_table(options, kind), kind), None
+
+    def parsed(reading: _Reading, schema: Schema, chunks: Iterator[Any], total: Evidence) -> Iterator[Any]:
+        first = reading.parse(schema, next(chunks))
+        parse = partial(reading.parse, schema.knowing(first[0]))
+        if cluster is None:
+            later = in_threads(parse, chunks, table_threads())
+        else:
+            later = in_order(cluster, parse, chunks, capacity_of(cluster))
+        for done, (rows, evidence) in enumerate(chain([first], later), 1):
+            total.add(evidence)
+            yield from () if rows is None else [rows]
+            progress(Update(f"Reading {source.name}", done))
+
+    reading, schema = _Reading.of(options, kind), None
     while True:
-        total, forms = Evidence(), list[str]()
-        try:
-            progress(Update(f"Reading {source.name}", 0))
-            started, held, rest = reading.start(source)
-            head = _head_of(source.name, held)
-            schema = schema or detect(head, reading.options)
-            stored = store(_parsed(started, schema, held, rest, cluster, progress, total, forms))
-        except _MoreColumnsError as error:
-            more = (*reading.more_columns, *error.message.split("\n"))
-            reading, schema = replace(reading, more_columns=more), None
-            continue
-        if changed := total.settled():
+        progress(Update(f"Reading {source.name}", 0))
+        started, head, chunks = reading.start(source)
+        schema = schema or detect(head, reading.options)
+        stored = store(parsed(started, schema, chunks, total := Evidence()))
+        if total.late_columns:
+            reading, schema = (
+                replace(reading, late_columns=(*reading.late_columns, *total.late_columns)),
+                None,
+            )
+        elif changed := total.settled():
             reading, schema = replace(reading, readings={**reading.readings, **changed}), None
         elif (revised := schema.revised(head, total)) is not schema:
             schema = revised
         else:
-            return ReadTable(source.name, forms[-1], schema, total, stored)
+            return ReadTable(source.name, schema, total, stored)
 
 
-def _parsed(
-    reading: _Reading,
-    schema: Schema,
-    held: list[tuple[Table, Evidence]],
-    rest: Iterator[Chunk],
-    cluster: Executor | None,
-    progress: Progress,
-    total: Evidence,
-    forms: list[str],
-) -> Iterator[Any]:
-    """The rows of each chunk that has any. Its evidence and form are added to `total` and `forms`."""
-    task = f"Reading {schema.source.name}"
-    chunks: Iterator[Any] = chain((held.pop(0) for _ in range(len(held))), rest)
-    first = reading.parse(schema, next(chunks))
-    parse = partial(reading.parse, schema if first[0] is None else schema.knowing(first[0]))
-    if cluster is None:
-        later = in_threads(parse, chunks, table_threads())
-    else:
-        later = in_order(cluster, parse, chunks, capacity_of(cluster))
-    for done, (rows, evidence, form) in enumerate(chain([first], later), 1):
-        total.add(evidence)
-        forms += [form] if form else []
-        if rows is not None:
-            yield rows
-        progress(Update(task, done))
-
-
-def read_head(source: Source, options: TableOptions, kind: Kind) -> tuple[Table, TableOptions]:
-    """What `detect` is given, for a preview."""
-    given, reading = as_input(source), _Reading(_for_one_table(options, kind), kind)
-    while True:
-        try:
-            return _head_of(given.name, reading.start(given)[1]), reading.options
-        except _MoreColumnsError as error:
-            reading = replace(reading, more_columns=(*reading.more_columns, *error.message.split("\n")))
-
-
-def tried_on_head(
-    head: Table, options: TableOptions, detect: Callable[[Table, TableOptions], SchemaType]
-) -> tuple[SchemaType, Any]:
-    """A preview's schema and rows. A head that is the whole table is judged as the loop would judge it."""
-    schema = detect(head, options)
-    rows = schema.parse(head, evidence := Evidence())
-    if len(head) < HEAD_ROWS and not evidence.settled():
-        schema = schema.revised(head, evidence)
-    return schema, rows
+def read_head(source: Source, options: TableOptions, kind: Kind) -> Table:
+    """What `detect` is given."""
+    return _Reading.of(options, kind).start(as_input(source))[1]
 
 
 def read_table(source: Source, options: TableOptions, kind: Kind = "providers") -> Table:
     """All the rows, in memory."""
     if isinstance(source, Table):
         return source
-    given = as_input(source)
-    read = read_in_chunks(
-        given, options, kind, lambda head, chosen: Schema(Columns(head, kind, chosen)), list
-    )
-    return replace(joined(given.name, read.stored), left_out=read.total.sums["filtered"])
 
+    def detect(head: Table, options: TableOptions) -> Schema:
+        return Schema(Columns(head, kind, options))
 
-def _for_one_table(options: TableOptions, kind: Kind) -> TableOptions:
-    """Without the other tables, which would travel to a cluster with every chunk."""
-    return replace(options, providers=None, attributes=None, scope=options.scope or (kind,))
-
-
-def _head_of(name: str, held: list[tuple[Table, Evidence]]) -> Table:
-    return joined(name, [table.head(HEAD_ROWS) for table, _ in held]).head(HEAD_ROWS)
+    read = read_in_chunks(as_input(source), options, kind, detect, list)
+    return replace(joined(read.name, read.stored), left_out=read.total.sums["filtered"])
 
 
 def chunks_of(source: Input, options: TableOptions, kind: Kind, typed: bool = False) -> Iterator[Chunk]:
@@ -287,7 +250,7 @@ def joined(name: str, tables: list[Table]) -> Table:
             names += files.names
             starts += [offset + start for start in files.starts[1:]]
         parts = Parts(tuple(names), tuple(starts))
-    with frames.read_errors(name, "one table", "A column has another type in some of its parts"):
+    with frames.read_errors(name, "one table", _OTHER_TYPE):
         # A float cannot hold every integer, and would be the text 7.0 beside the text 7.
         mixed = [c for c in tables[-1].columns if len({dtype.is_float() for dtype in _types(tables, c)}) > 1]
         cells = [t.cells.with_columns(t.texts(c) for c in mixed if c in t.columns) for t in tables]
@@ -326,11 +289,10 @@ def _slices(source: Input, options: TableOptions, kind: Kind, typed: bool) -> It
         parts, n_skipped = folder.parts_in(content)
         for part in parts:
             file = Input(str(Path(source.name) / part), content / part)
+            partitions = folder.partition_values(part)
             with suppress(NoRowsError):  # Spark writes a part for an empty partition too.
                 for rows in file_slices(file, options, kind, typed):
-                    yield Slice(
-                        partial(_of_folder, rows, folder.partition_values(part), n_skipped), rows.size
-                    )
+                    yield Slice(partial(_of_folder, rows, partitions, n_skipped), rows.size)
 
 
 def _of_folder(rows: Slice, partitions: dict[str, str | None], n_skipped: int) -> Table:

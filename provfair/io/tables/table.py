@@ -191,7 +191,8 @@ def as_text(cells: pl.Series, list_separator: str = "|") -> pl.Series:
             cells = digits.str.replace("(.{8})(.{4})(.{4})(.{4})", "${1}-${2}-${3}-${4}-")
     if cells.dtype.is_integer():
         return cells.cast(pl.String)
-    return cells.cast(pl.String).str.strip_chars().replace("", None)
+    texts = cells.cast(pl.String).str.strip_chars()
+    return texts.set(is_empty, None) if (is_empty := texts == "").any() else texts
 
 
 @dataclass
@@ -201,17 +202,23 @@ class Evidence:
     Attributes:
         sums: counts by name, such as that of the `rows`.
         firsts: for each thing that was observed, a sentence about the first cell that showed it.
+        form: how the last chunk was read, in words. It has seen the whole file.
+        late_columns: the columns that the first chunk lacks.
         readings: for each question, the names of the ways to read its column, with the likeliest first.
     """
 
     sums: Counter[Hashable] = field(default_factory=Counter)
     firsts: dict[Hashable, str] = field(default_factory=dict)
+    form: str = ""
+    late_columns: dict[str, None] = field(default_factory=dict)
     readings: dict[Question, tuple[str, ...]] = field(default_factory=dict)
     _kept: dict[Hashable, list[pl.DataFrame]] = field(default_factory=dict)
 
     def add(self, later: "Evidence") -> None:
         self.sums.update(later.sums)
         self.firsts = later.firsts | self.firsts
+        self.form = later.form or self.form
+        self.late_columns |= later.late_columns
         self.readings |= later.readings
         for key, frames in later._kept.items():
             (kept := self._kept.setdefault(key, [])).extend(frames)

@@ -22,6 +22,8 @@ from provfair.io.tables.table import Evidence, Table
 
 _Type = Literal["text", "number", "time", "number or time", "truth"]
 
+ONE_VALUE = "= 'VALUE'"
+
 _SCOPE = re.compile(r"\s*(\w+)\s*:(?!:)")
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|[\w.]+|<>|\s+|.""")
 _NUMBER = re.compile(r"'?-?\.?\d[\d.]*(e\d*)?'?")

@@ -46,8 +46,8 @@ def as_csv(source: Input, options: TableOptions, kind: str) -> tuple[bytes, str]
         filled = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
         if len(filled) > 1:
             raise OptionError(
-                f"{source.name} has the sheets {sample((sheet.name for sheet in filled), 12)}. Choose one with "
-                f"{option('sheet', 'NAME')}."
+                f"{source.name} has the sheets {sample((sheet.name for sheet in filled), 12)}. Choose one "
+                f"with {option('sheet', 'NAME')}."
             )
         rows: _Rows = filled[0].to_python(skip_empty_area=False) if filled else []
         if filled and source.starts_with(ZIP_SIGNATURE):
@@ -151,6 +151,6 @@ def _check_limits(source: Input) -> None:
             row, column = _place(last)
             if (row + 1) * (column + 1) > MAX_SHEET_CELLS:
                 raise InputError(
-                    f"A sheet of {source.name} reaches the cell {last}, past the limit of {MAX_SHEET_CELLS:,} "
-                    "cells. Remove the stray cells, or save the table as CSV."
+                    f"A sheet of {source.name} reaches the cell {last}, past the limit of "
+                    f"{MAX_SHEET_CELLS:,} cells. Remove the stray cells, or save the table as CSV."
                 )

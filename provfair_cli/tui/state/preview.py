@@ -1,6 +1,6 @@
 """A table's first rows, with the role that the reader gives each column."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -24,8 +24,8 @@ from provfair.io.providers.read import read_providers
 from provfair.io.tables.columns import ROLES, Columns, by_position
 from provfair.io.tables.names import fit, is_position
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
-from provfair.io.tables.read import HEAD_ROWS, read_head, read_table, tried_on_head
-from provfair.io.tables.table import Table
+from provfair.io.tables.read import HEAD_ROWS, SchemaType, read_head, read_table
+from provfair.io.tables.table import Evidence, Table
 from provfair.pipeline.stages import Options
 from provfair_cli.tui.state.audit import log_of
 from provfair_cli.tui.state.errors import AppError
@@ -83,7 +83,7 @@ class Previewer:
             return "interactions"
         try:
             detect = partial(ListSchema.detect, purpose=Purpose(log=LogOptions()))
-            schema, rows = tried_on_head(table, settings.named("lists"), detect)
+            schema, rows = _tried(table, settings.named("lists"), detect)
         except ProvfairError:
             return "lists" if any(map(is_position, table.columns)) else "interactions"
         is_ranked, is_scored = "rank" in schema.numbers, "score" in rows.values
@@ -147,7 +147,7 @@ class Previewer:
                 kind not in PAIR_KINDS
             )  # The labels of all its rows decide how a provider table is read.
             self._tables[key] = (
-                read_table(path, settings, kind) if is_whole else read_head(path, settings, kind)[0]
+                read_table(path, settings, kind) if is_whole else read_head(path, settings, kind)
             )
         return self._tables[key]
 
@@ -175,18 +175,27 @@ def _roles(
     if "lists" in tables:
         purpose = Purpose() if audit is None else Purpose(audit.get("compare"), log_of(audit))
         detect = partial(ListSchema.detect, purpose=purpose)
-        return [tried_on_head(tables["lists"], settings.named("lists"), detect)[0].columns.roles]
+        return [_tried(tables["lists"], settings.named("lists"), detect)[0].columns.roles]
     if "interactions" in tables:
         timed = partial(InteractionSchema.detect, timed=True)
         return [
-            tried_on_head(tables["interactions"], settings.named("interactions", "train"), timed)[
-                0
-            ].columns.roles
+            _tried(tables["interactions"], settings.named("interactions", "train"), timed)[0].columns.roles
         ]
     sides = replace(settings, providers=tables["providers"], attributes=tables.get("attributes"))
     providers = read_providers(sides)
     assert providers is not None
     return [report.roles for report in providers.reports]
+
+
+def _tried(
+    head: Table, options: TableOptions, detect: Callable[[Table, TableOptions], SchemaType]
+) -> tuple[SchemaType, Any]:
+    """The head's schema and rows. A head that is the whole table is judged as the reader will judge it."""
+    schema = detect(head, options)
+    rows = schema.parse(head, evidence := Evidence())
+    if len(head) < HEAD_ROWS and not evidence.settled():
+        schema = schema.revised(head, evidence)
+    return schema, rows
 
 
 def _partial_preview(table: Table, kind: Kind, settings: TableOptions) -> TablePreview:
