@@ -57,6 +57,43 @@ def test_a_pages_snippets_run_on_the_example_data(name, examples, shell):
     assert result.stdout or result.stderr
 
 
+# What each recipe hands to provfair.
+RESHAPED = {
+    "matrix.txt": [
+        (u, i, r)
+        for i, pair in enumerate(["50", "04", "00", "30", "02", "10"])
+        for u, r in enumerate(map(int, pair))
+    ],
+    "behaviors.tsv": [
+        *((1, "U1", place + 1, f"i00{place + 1}", click) for place, click in enumerate([0, 1, 0])),
+        (2, "U1", 1, "i004", 1),
+        (2, "U1", 2, "i001", 0),
+    ],
+    "pages.csv": [("r1", f"i00{position}", position) for position in (1, 2, 3, 4)],
+    "sources.csv": [
+        ("r1", "app", 1, "i001"),
+        ("r1", "app", 2, "i002"),
+        ("r2", "web", 1, "i003"),
+        ("r2", "web", 2, "i004"),
+    ],
+    "features.csv": [("i001", "DE", "female"), ("i002", "FR", "male")],
+    "shares.csv": [("i001", 0.25, 0.75), ("i002", None, 1.0)],
+    "clicked.csv": [("r2", "i004")],
+    "payloads.csv": [("u1", {"results": [{"sku": "i002", "score": 0.4}, {"sku": "i001", "score": 0.9}]})],
+}
+
+
+def test_each_recipe_reshapes_its_table_and_provfair_reads_it(examples, shell):
+    page = ROOT / "docs" / "reshaping.md"
+    samples, recipes = (blocks(page, language) for language in ("text", "sh"))
+    for (name, expected), (_, sample), (_, recipe) in zip(RESHAPED.items(), samples, recipes, strict=True):
+        (examples / name).write_text(sample)
+        result = shell("set -eo pipefail\n" + recipe.replace("| provfair", "| tee reshaped | provfair"))
+        assert result.returncode == 0, result.stderr
+        read = pl.read_ndjson if name == "payloads.csv" else pl.read_csv
+        assert sorted(read(examples / "reshaped").rows()) == sorted(expected)
+
+
 def test_the_demo_ends_with_the_bad_market_and_a_report(examples, shell):
     result = shell(f"sh '{ROOT}/examples/demo.sh'")
     assert result.returncode == 0, result.stderr
