@@ -1,6 +1,7 @@
 """The commands that fit what an explanation found."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -69,7 +70,8 @@ class Origin:
     @classmethod
     def of(cls, path: str | None, is_run: bool, reader: InputReader, more: Options, suffix: str) -> "Origin":
         """A table that is no file, such as a frame, goes by its option's name: `providers.csv`."""
-        options = values_of(reader.options) | {"min_rating": reader.min_rating, **more}
+        where = [text for text in reader.options.where if not re.match(r"(?i)\s*baseline\s*:", text)]
+        options = values_of(reader.options) | {"min_rating": reader.min_rating, "where": where, **more}
         tables = {name: getattr(reader, name) for name in ("train", "traffic", "exclude")}
         for name, table in {**tables, "attributes": reader.options.attributes}.items():
             options[name] = None if table is None else _file_of(table, name)

@@ -1,6 +1,5 @@
 """A table of interactions: its schema, its distinct pairs, and their splits."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -30,14 +29,8 @@ from provfair.io.pairs import (
     rule_out_false_ids,
     time_and_clock,
 )
-from provfair.io.tables.categories import Categories, Category, is_property
-from provfair.io.tables.cells import (
-    are_numbers,
-    are_times,
-    read_numbers,
-    read_times,
-    with_clock,
-)
+from provfair.io.tables.categories import Categories, Unexplained, is_property
+from provfair.io.tables.cells import are_numbers, are_times, read_numbers, read_times, with_clock
 from provfair.io.tables.columns import Columns, TableReport, by_position
 from provfair.io.tables.names import (
     Role,
@@ -65,7 +58,7 @@ Splits = tuple[Pairs, Pairs, Pairs]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class InteractionSchema(PairSchema):
-    """`clock` is a time of day. `counts_unrated` says whether a row with an empty rating counts."""
+    """`clock` is a time of day. A table `has_ratings` unless its column of them is empty."""
 
     user: str
     rating: str | None
@@ -74,7 +67,7 @@ class InteractionSchema(PairSchema):
     clock: str | None
     categories: Categories
     min_rating: float | None
-    counts_unrated: bool
+    has_ratings: bool
     are_qrels: bool
 
     @classmethod
@@ -111,11 +104,9 @@ class InteractionSchema(PairSchema):
             upsampled=upsampled,
             time=None if empty else time,
             clock=clock,
-            categories=Categories.of(table, [] if is_trec else _may_select(columns, rating), columns.owners),
+            categories=Categories.of(columns, [] if is_trec else _may_select(columns, rating)),
             min_rating=min_rating,
-            counts_unrated=_counts_unrated(
-                rating, min_rating, options, bool(rating and table.cells[rating].count())
-            ),
+            has_ratings=bool(rating and table.cells[rating].count()),
             are_qrels=is_trec,
         )
 
@@ -123,9 +114,9 @@ class InteractionSchema(PairSchema):
         """The rows that count. Those of TREC qrels that do not stay as well, without their item."""
         if not len(table := self.rows_of(chunk, evidence)):
             return None
-        counts = (
-            self._are_high(table, self.rating, evidence) if self.rating else np.ones(len(table), np.bool_)
-        )
+        counts = np.ones(len(table), np.bool_)
+        if self.rating:
+            counts = self._are_high(table, self.rating, evidence)
         if self.upsampled:
             marked = (read_numbers(table, self.upsampled, None, "Write true or false.") > 0).fill_null(False)
             counts = counts & ~marked.to_numpy()
@@ -133,16 +124,12 @@ class InteractionSchema(PairSchema):
         evidence.sums["kept"] += int(counts.sum())
         if self.categories.suspects:
             self.categories.gather(table.filter(counts), evidence)
-        users, items = (
-            required_ids(table, self.user, "user"),
-            required_ids(table, self.item, "item", self.known),
-        )
-        values = {}
+        users, values = required_ids(table, self.user, "user"), {}
+        items = required_ids(table, self.item, "item", self.known)
         if self.time:
-            times = read_times(
-                with_clock(table, self.time, self.clock), self.time, self.options, evidence, True
-            )
-            values["time"] = times.to_numpy()[slice(None) if self.are_qrels else counts]
+            dated = with_clock(table, self.time, self.clock)
+            times = read_times(dated, self.time, self.options, evidence, any_numbers=True).to_numpy()
+            values["time"] = times if self.are_qrels else times[counts]
         if self.are_qrels:
             items = items.only(counts)
         elif not counts.all():
@@ -154,10 +141,8 @@ class InteractionSchema(PairSchema):
     def revised(self, head: Table, total: Evidence) -> Self:
         super().revised(head, total)
         sums, name = total.sums, self.source.name
-        if self.counts_unrated != _counts_unrated(
-            self.rating, self.min_rating, self.options, sums["rated"] > 0
-        ):
-            return replace(self, counts_unrated=not self.counts_unrated)
+        if sums["rated"] and not self.has_ratings:
+            return replace(self, has_ratings=True)
         if sums["low"] == sums["rows"]:
             highest = max(total.rows("ratings").to_series().drop_nulls(), default=-np.inf)
             raise InputError(
@@ -166,21 +151,20 @@ class InteractionSchema(PairSchema):
             )
         if not sums["kept"]:
             raise InputError(f"Every row of {name} is marked as upsampled.")
-        if category := self.categories.unexplained(total):
-            raise self._unexplained(category)
+        if found := self.categories.unexplained(total):
+            raise self._refusal(found)
         return self
 
     def report(self, total: Evidence, n_distinct: int) -> TableReport:
-        sums, notes, name = total.sums, [], self.source.name
-        lines = (
-            [f"Left out {count(sums['low'], 'row')} without a rating {self._rule}."] if sums["low"] else []
-        )
+        sums, lines, notes, name = total.sums, [], [], self.source.name
+        if sums["low"]:
+            lines.append(f"Left out {count(sums['low'], 'row')} without a rating {self._rule}.")
         if self.upsampled:
             lines.append(f"Left out {count(sums['upsampled'], 'upsampled row')}.")
         if repeats := sums["kept"] - n_distinct:
             lines.append(f"Merged {count(repeats, 'repeat')} of a user and an item.")
         if self.rating and 0 < sums["rated"] < sums["rows"] and not is_feedback_flag(self.rating):
-            fate = "count as interactions" if self.counts_unrated else "do not count"
+            fate = "count as interactions" if self._counts_unrated else "do not count"
             notes.append(f"{name} has {count(sums['rows'] - sums['rated'], 'unrated row')}, which {fate}.")
         is_graded = self.rating and (total.rows("ratings")["rating"] > 0).sum() > 1
         if is_graded and "test" in self.options.scope and self.min_rating is None:
@@ -188,6 +172,12 @@ class InteractionSchema(PairSchema):
         report = self.columns.report(*lines, notes=notes, total=total)
         merged = [f"{repeats:,} merged"] if repeats else []
         return replace(report, brief=report.brief.saying(sums["rows"] - sums["kept"], *merged))
+
+    @property
+    def _counts_unrated(self) -> bool:
+        """No rating is implicit feedback. But no click is no click, and among grades no grade is no hit."""
+        is_judged = self.has_ratings and "test" in self.options.scope
+        return self.min_rating is None and not is_judged and not is_feedback_flag(self.rating or "")
 
     @property
     def _rule(self) -> str:
@@ -201,47 +191,25 @@ class InteractionSchema(PairSchema):
         # The highest rating, and the lowest that counts.
         ends = ratings.max(), ratings.filter(is_high).min()
         evidence.keep("ratings", pl.Series("rating", ends, pl.Float64).to_frame())
-        is_high = is_high.fill_null(self.counts_unrated)
+        is_high = is_high.fill_null(self._counts_unrated)
         evidence.sums.update(rated=ratings.count(), low=int((~is_high).sum()))
         return is_high.to_numpy()
 
-    def _unexplained(self, category: Category) -> InputError:
-        name, values = category.column, {str(value).lower() for value in category.values}
-        # Only a column in which some rows are 0 leaves anything out as the rating.
-        can_rate = all(re.fullmatch(r"-?[\d.]+|true|false|yes|no|none", value) for value in values)
-        has_zero = any(re.fullmatch(r"-.*|0\.?0*|false|no", value) for value in values)
-        as_rating = f" If those above 0 or true do, give {self.columns.hint('rating', name)}."
+    def _refusal(self, found: Unexplained) -> InputError:
+        as_rating = f" If those above 0 or true do, give {self.columns.hint('rating', found.flag or '')}."
         return InputError(
-            f"{category.described(self.source)} It may say which rows are interactions. If only some values "
-            f"count, name them with {category.hint(self.options)}."
-            f"{as_rating if can_rate and has_zero else ''} If the column makes no difference, give "
-            f"{self.columns.hint('rating', self.rating or 'none')}."
+            f"{found.described(self.source)} That may say which rows are interactions. If only some values "
+            f"count, name them with {found.hint(self.options)}.{as_rating if found.flag else ''} If none of "
+            f"this makes a difference, give {self.columns.hint('rating', self.rating or 'none')}."
         )
-
-
-def _counts_unrated(
-    rating: str | None, min_rating: float | None, options: TableOptions, has_any: bool
-) -> bool:
-    """No rating is implicit feedback. But no click is no click, and among judgments no grade is no hit."""
-    return (
-        min_rating is None
-        and not is_feedback_flag(rating or "")
-        and not (has_any and "test" in options.scope)
-    )
 
 
 def _may_select(columns: Columns, rating: str | None) -> list[str]:
     """The unused columns that could say which rows count. Beside a plain rating, their names must say so."""
     if columns.chosen("rating") is not None:
         return []
-    is_plain = (
-        rating is not None
-        and columns.table.headed
-        and name_key(rating).removesuffix("s") not in _UNSURE_RATINGS
-    )
+    is_plain = rating and columns.table.headed and name_key(rating).removesuffix("s") not in _UNSURE_RATINGS
     unused = [name for name in columns.free if not names_request(name) and not fit(name, "time")]
-    if any(map(names_events, columns.table.tested)):
-        return list(filter(is_feedback_flag, unused))
     return [name for name in unused if not is_plain or is_feedback_flag(name) or names_events(name)]
 
 

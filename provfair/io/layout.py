@@ -73,15 +73,19 @@ class Layout:
             shadowed += (name for name in table.columns if name != items and fit(name, "item"))
             lengths, level = table.cells[items].list.len().fill_null(0), [items]
             for cells in filter(_holds_values, table.cells.drop(items)):
-                name, is_aligned = cells.name, (cells.list.len().fill_null(0) == lengths).all()
-                is_click = name in (columns.chosen("click") or ()) or _names_clicks(name)
-                has_ids = fit(name, "item") or not is_aligned or cells.dtype == pl.List(pl.String)
-                # A list that surely goes with the items is an error if it has another length.
-                is_sure = fit(name, "score") > 1 or 3 in (fit(name, "rank"), fit(name, "rating"))
-                has_use = is_click or name in columns.reserved or not table.headed or _is_value(name)
-                if is_click and has_ids and kind == "lists":
-                    clicked = name if _holds_values(table.cells[items]) else None
-                elif is_sure or (is_aligned and has_use):
+                name, sizes = cells.name, cells.list.len().fill_null(0)
+                is_aligned = (sizes == lengths).any() and ((sizes == lengths) | (sizes == 0)).all()
+                is_click = kind == "lists" and (
+                    name in (columns.chosen("click") or ()) or _names_clicks(name)
+                )
+                are_flags = is_aligned and _members(cells).is_in(["0", "1", "true", "false"]).all()
+                if (
+                    is_click
+                    and not are_flags
+                    and _members(cells).is_in(_members(table.cells[items]).implode()).any()
+                ):
+                    clicked = name
+                elif is_aligned or _goes_with_items(name):
                     level.append(name)
             levels.append(level)
             table = _exploded(table.head(_ROWS_SAMPLED), level)
@@ -90,10 +94,16 @@ class Layout:
     @classmethod
     def _wide(cls, columns: Columns, user: str, others: list[str]) -> "Layout":
         table = columns.table
-        series = numbered_columns(others) if table.headed else {}
+        series, chosen = numbered_columns(others) if table.headed else {}, columns.chosen("item")
+        if (
+            chosen
+            and columns.options.layout is None
+            and not any(chosen[0] in names for names in series.values())
+        ):
+            return cls(columns.kind)
         if not (items := item_columns(table, user, others, series, columns.options.layout == "wide")):
             return cls(columns.kind)
-        name = next((name for name in columns.chosen("item") or () if name in items), "item")
+        name = next((name for name in chosen or () if name in items), "item")
         scores = {
             stem: names for stem, names in series.items() if _is_score(stem) and len(names) == len(items)
         }
@@ -213,11 +223,27 @@ def _is_value(name: str) -> bool:
     return has_role(name) and not any(fit(name, role) for role in ID_ROLES)
 
 
+def _members(lists: pl.Series) -> pl.Series:
+    values = lists.head(_ROWS_SAMPLED) if _holds_values(lists) else pl.Series([[]], dtype=pl.List(pl.String))
+    return values.explode().drop_nulls().cast(pl.String)
+
+
+def _goes_with_items(name: str) -> bool:
+    return fit(name, "score") > 1 or 3 in (fit(name, "rank"), fit(name, "rating"))
+
+
 def _exploded(table: Table, lists: Sequence[str]) -> Table:
-    first, *others = (table.cells[name].list.len().fill_null(0) for name in lists)
-    for lengths in others:
-        problem = f"That is not as long as the list in {table.called(lists[0])}. Give each item one value."
-        table.refuse(lengths != first, lengths.name, problem)
+    """A list of another length than the items' gives empty cells, unless it has a value that is needed."""
+    lengths = table.cells[lists[0]].list.len().fill_null(0)
+    for name in lists[1:]:
+        if (differs := (sizes := table.cells[name].list.len().fill_null(0)) != lengths).any():
+            problem = (
+                f"That is not as long as the list in {table.called(lists[0])}. Give each item one value."
+            )
+            table.refuse(differs & (sizes > 0) & has_role(name), name, problem)
+            empty = pl.lit(None, table.cells[name].explode().dtype).repeat_by(pl.lit(lengths))
+            filled = pl.when(differs).then(empty).otherwise(name).alias(name)
+            table = replace(table, cells=table.cells.with_columns(filled))
     rows = table.cells.with_columns(table.lines.alias(_LINE))
     rows = rows.with_columns(pl.when(pl.col(name).list.len() > 0).then(name) for name in lists).explode(lists)
     return replace(table, cells=unnested(rows.drop(_LINE)), lines=rows[_LINE])

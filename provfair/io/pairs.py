@@ -84,7 +84,7 @@ def reshaped_columns(head: Table, layout: Layout, options: TableOptions) -> Colu
     table = layout.reshaped(head if is_long else head.head(_LISTS_SAMPLED))
     passed = filtered(table, options, Evidence(), is_final=True)
     table = passed if len(passed) else replace(table, conditions=passed.conditions)
-    return Columns(table, layout.kind, options, ruled_out=set(layout.shadowed))
+    return Columns(table, layout.kind, options, ruled_out=set(layout.shadowed), is_reshaped=not is_long)
 
 
 def time_and_clock(columns: Columns, usual: str | None) -> tuple[str | None, str | None]:
@@ -129,17 +129,10 @@ def constant_ids(columns: Columns, user: str, item: str) -> Iterator[tuple[str, 
         if not columns.free or columns.chosen(role) is not None or not _is_constant(table, name):
             continue
         merges_rows = table.cells[partner].is_duplicated().any()
-        for other in columns.free:
-            fits = fit(other, role) or (merges_rows and _may_be_ids(table, other))
-            if fits and not (fit(other, "request") or _is_constant(table, other)):
-                yield (
-                    name,
-                    (
-                        f"{table.name}: {table.called(name)} has one value in every row, so the {role} may "
-                        f"be {table.called(other)}. Say which it is with {option('column', role + '=NAME')}."
-                    ),
-                )
-                break
+        likely = (c for c in columns.free if fit(c, role) or (merges_rows and _may_be_ids(table, c)))
+        if other := next((c for c in likely if not (fit(c, "request") or _is_constant(table, c))), None):
+            problem = f"{table.name}: {table.called(name)} has one value in every row, so the {role} may be "
+            yield name, f"{problem}{table.called(other)}. Say which it is with {columns.hint(role, 'NAME')}."
 
 
 def refuse_shifted_columns(columns: Columns) -> None:

@@ -148,6 +148,8 @@ def test_a_joined_file_with_its_columns_in_another_order():
             ]
         },
         {"lists": BOTH},
+        {"model": "als", "lists": BOTH},
+        {"data": RECORDS, "errors": [{"message": "slow"}]},
         {"monday": RECORDS[:2], "tuesday": RECORDS[2:]},
         [{"user": {"id": row["user"]}, "item": {"id": row["item"], "tags": [1, "x", []]}} for row in RECORDS],
         *(json.loads(pd.DataFrame(RECORDS).to_json(orient=form)) for form in ("split", "table", "index")),
@@ -350,3 +352,58 @@ def test_apply_names_the_columns_that_it_copies(examples, cli):
 def test_a_library_error_follows_a_cause():
     with pytest.raises(InputError, match=r"as Parquet\. It may be damaged"):
         read(file(b"PAR1" + bytes(40) + b"PAR1"))
+
+
+def test_several_tables_in_one_wrapper_are_all_read():
+    document = json.dumps({"name": "films", "train": RECORDS[:3], "test": RECORDS[3:]})
+    with pytest.raises(InputError, match="'json_key' is 'train' in 3 rows, 'test' in 1 row"):
+        prepare(document)
+    assert len(prepare(document, where="json_key = 'train'", ratios="100,0,0").train) == 3
+
+
+def test_a_folder_with_a_response_in_each_file(tmp_path):
+    def response(request):
+        context = {"user_id": f"u{request % 2}", "market": "de"}
+        return json.dumps(
+            {"request_id": request, "context": context, "results": [{"item": "a", "position": 1}]}
+        )
+
+    parts = {f"{request}.json": response(request) for request in range(4)}
+    empty = {"a.json": "[]", "b.json": '{"data": []}', "c.json": '{"data": [], "total": 0}'}
+    result = measure(folder(tmp_path, parts | empty), slice=["market"])
+    assert (result.lists, result.users) == (4, 2)
+
+
+def test_lists_that_run_beside_the_items():
+    shown = pl.DataFrame(
+        {
+            "request_id": [1, 2],
+            "items": [["b", "a"]] * 2,
+            "clicks": [None, [0, 1]],
+            "source": [["ad", "own"]] * 2,
+        }
+    )
+    assert measure(shown).groups["female"]["ctr"] == 0.5
+    assert lists_of(read(shown, where="source != 'ad'")) == {"1": ["a"], "2": ["a"]}
+
+
+def test_a_backup_beside_parts_without_an_ending(tmp_path):
+    with pytest.raises(InputError, match="may be a backup"):
+        read(folder(tmp_path, {"part-0": FIRST, "part-1": SECOND, "part-1.bak": SECOND}))
+
+
+def test_an_unused_column_of_two_types(tmp_path):
+    for number, (text, cell) in enumerate([(FIRST, ["x"]), (SECOND, "x")]):
+        pl.read_csv(text.encode()).with_columns(tags=pl.Series([cell] * 2)).write_parquet(
+            tmp_path / f"{number}.parquet"
+        )
+    assert lists_of(read(tmp_path)) == BOTH
+
+
+def test_a_workbooks_error_is_no_empty_cell():
+    book = openpyxl.Workbook()
+    for row in [["user", "item", "rating"], ["u", "a", 5], ["u", "b", "#DIV/0!"]]:
+        book.active.append(row)
+    book.save(content := io.BytesIO())
+    with pytest.raises(InputError, match="line 3: 'rating' is '#DIV/0!'"):
+        prepare(content.getvalue())

@@ -139,3 +139,32 @@ def test_a_column_that_does_not_tell_the_labels_apart():
         "x": 1,
         "y": 1,
     }
+
+
+def test_every_unexplained_column_is_named():
+    test = PAIRS.with_columns(
+        device=pl.Series(["ios", "web", "web", "ios"]), outcome=pl.Series(["skip", "buy"] * 2)
+    )
+    with pytest.raises(InputError, match=r"'device' is 'ios' in 2 rows.*'outcome' is 'buy' in 2 rows"):
+        measure(LISTS, test=test)
+
+
+@pytest.mark.parametrize("other", ["event_source", "type"])
+def test_choosing_one_column_of_events_does_not_explain_another(other):
+    rows = [(source, event, "a", 1, 0) for source in ("app", "web") for event in ("view", "view", "tap")]
+    log = pl.DataFrame(rows, [other, "event_name", "item", "position", "click"], orient="row")
+    with pytest.raises(InputError, match="'event_name' is 'view' in 2 rows"):
+        measure(log, where=f"{other} = 'web'")
+
+
+def test_clicks_after_the_head_of_a_log(monkeypatch):
+    monkeypatch.setattr("provfair.io.tables.read.HEAD_ROWS", 3)
+    with pytest.raises(InputError, match="'click' in 1 row"):
+        measure("item,position,what\na,1,seen\nb,2,seen\nb,1,seen\na,1,click\n")
+
+
+def test_plain_lists_are_no_log_of_events():
+    assert (
+        measure("user,item,rank,type\nu,a,1,popular\nu,b,2,personal\nv,a,1,personal\nv,b,2,popular\n").lists
+        == 2
+    )

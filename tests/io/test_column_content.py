@@ -138,7 +138,7 @@ def test_a_row_without_a_click_is_no_hit(name, no, yes):
     ],
 )
 def test_an_unused_column_that_says_a_row_was_no_interaction(test, keep):
-    with pytest.raises(InputError, match=f"makes no difference, give --column 'test.rating={keep}'"):
+    with pytest.raises(InputError, match=f"makes a difference, give --column 'test.rating={keep}'"):
         measure("user,item\nu,a\nu,b\n", test=test)
     assert measure("user,item\nu,a\nu,b\n", test=test, column=f"rating={keep}").metrics["ndcg"] == 1
 

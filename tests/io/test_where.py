@@ -35,6 +35,8 @@ TABLE = pl.DataFrame(
         ('n < "limit"', "uw"),
         ("n IS NULL", "x"),
         ("n != 2", "vw"),
+        ("n % 2 = 1 OR abs(n * 2) = 4", "uw"),
+        ("CASE WHEN user = 'u' THEN n < 5 ELSE n > 9 END", "uv"),
         (f"big = {2**60 + 1}", "v"),
         ("paid", "uw"),
         ("paid = false", "v"),
@@ -198,3 +200,52 @@ def test_an_export_of_google_analytics():
         column=["user=user_pseudo_id", "rank=item_list_index", "lists.request=event_timestamp"],
     )
     assert (result.lists, result.groups["male"]["exposure"], result.groups["male"]["ctr"]) == (2, 0.5, 0.5)
+
+
+def test_rows_that_are_no_clicks():
+    clicks = "request_id,user,item,label\n1,u,a,1\n1,u,b,0\n2,u,a,0\n"
+    with pytest.raises(InputError, match=r"give --column 'clicks\.click=label'"):
+        measure(SHOWN, clicks=file(clicks))
+    assert measure(SHOWN, clicks=file(clicks), column="clicks.click=label").groups["female"]["clicks"] == 1
+    with pytest.raises(InputError, match="its own click"):
+        measure(SHOWN, clicks=file(SHOWN, "lists.csv"))
+
+
+def test_a_condition_that_leaves_out_every_top_slot():
+    log = "request_id,item,position,is_ad\n" + "".join(f"{n},d,0,1\n{n},a,1,0\n{n},b,2,0\n" for n in range(3))
+    with pytest.raises(InputError, match=r"all 3 rows whose 'position' is 0.*keep.*position > 0"):
+        measure(log, where="NOT is_ad", k=2)
+    assert measure(log, where="NOT is_ad", k=2, rank_gaps="keep").groups["female"]["exposure"] == 1
+    from_one = measure(log, where=["NOT is_ad", "position > 0"], k=2, attention="uniform")
+    assert from_one.groups["female"]["exposure"] == 0.5
+
+
+def test_a_word_for_null_is_null():
+    assert list(lists_of(read("user,item,tag\nu,a,x\nv,a,NULL\nw,a,\\N\n", where="tag IS NOT NULL"))) == ["u"]
+
+
+def test_an_export_of_opensearch():
+    def event(action, query, item, place):
+        fields = {"object": {"object_id": item, "object_id_field": "asin"}, "position": {"ordinal": place}}
+        ids = {"query_id": f"q{query}", "client_id": "c1"}
+        return json.dumps({"application": "shop", "action_name": action, **ids, "event_attributes": fields})
+
+    shown = [
+        event("impression", query, item, place + 1) for query in (1, 2) for place, item in enumerate("ab")
+    ]
+    events = "\n".join([*shown, event("click", 1, "a", 1), event("click", 2, "b", 2)])
+    where = ["lists: action_name = 'impression'", "clicks: action_name = 'click'"]
+    result = measure(
+        events,
+        clicks=file(events),
+        where=where,
+        column=["request=query_id", "item=object_id", "rank=ordinal"],
+    )
+    assert (result.lists, result.groups["female"]["ctr"]) == (2, 0.5)
+
+
+def test_the_command_that_explain_suggests_has_no_condition_on_the_baseline(examples, cli):
+    where = "--where \"baseline: user < 'u100'\" --where \"lists: user < 'u200'\""
+    result = cli(f"explain scores.csv --baseline lists.csv --providers providers.csv {where} --format json")
+    assert "u200" in result.stdout
+    assert "u100" not in json.dumps(json.loads(result.stdout)["remedies"])

@@ -17,13 +17,7 @@ from provfair.data.log import LogOptions, Unit
 from provfair.io.ids import Ids, combined
 from provfair.io.pairs import required_ids, time_and_clock
 from provfair.io.tables.categories import is_property
-from provfair.io.tables.cells import (
-    are_times,
-    check_zone,
-    read_days,
-    read_numbers,
-    with_clock,
-)
+from provfair.io.tables.cells import are_times, check_zone, read_days, read_numbers, with_clock
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import (
     Role,

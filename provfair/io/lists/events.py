@@ -10,21 +10,22 @@ from numpy.typing import NDArray
 
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
-from provfair.core.text import count, sample
+from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.io.ids import Ids, combined
 from provfair.io.layout import Layout
 from provfair.io.lists.columns import read_clicks, split_by
 from provfair.io.pairs import PairSchema, reshaped_columns, rule_out_false_ids
 from provfair.io.tables import where
-from provfair.io.tables.categories import MOST_VALUES, Categories
+from provfair.io.tables.categories import Categories
 from provfair.io.tables.cells import are_numbers, loose_numbers
 from provfair.io.tables.columns import Columns, by_position
-from provfair.io.tables.names import find_column, fit, names_events, names_page, names_request
+from provfair.io.tables.names import find_column, names_events, names_page, names_request
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import ReadTable
 from provfair.io.tables.table import RECIPES, Evidence, Table
 
+_FLAGS = ["0", "1", "true", "false", "True", "False"]
 _COUNT = "\0clicks"
 
 
@@ -34,6 +35,7 @@ class LogChecks:
 
     events: Categories = field(default_factory=Categories)
     pages: Sequence[str] = ()
+    by_row: bool = False
 
     @classmethod
     def of(cls, columns: Columns, by_row: bool) -> Self:
@@ -43,7 +45,7 @@ class LogChecks:
         # The rows of other events often lack a position, and that must not be the fault that is named.
         events.gather(table, evidence := Evidence())
         cls(events).check(columns, evidence)
-        return cls(events, pages)
+        return cls(events, pages, by_row)
 
     def gather(self, table: Table, is_top: Bools, evidence: Evidence) -> None:
         self.events.gather(table, evidence)
@@ -64,26 +66,25 @@ class LogChecks:
             )
         for name in self.pages:
             if len(pages := total.rows(("pages", name))[name].drop_nulls().sort()) > 1:
+                apart = (
+                    option("slice", quoted(name))
+                    if self.by_row
+                    else option("column", split_by(columns, name))
+                )
                 raise InputError(
                     f"{table.name}: the positions start again for each {table.called(name)}, so the top of a "
                     "later page would count as the top of its list. To measure first pages, give "
                     f"{where.hint(options, name, f'= {pages[0]:g}')}. To count each page as a list, give "
-                    f"{option('column', split_by(columns, name))}. Else number the positions across pages. "
-                    f"{RECIPES}"
+                    f"{apart}. Else number the positions across pages. {RECIPES}"
                 )
 
 
-def _events(columns: Columns, by_values: bool = False) -> Categories:
-    """Where no clash within a list would show such rows, columns are judged `by_values` such as `click`."""
-    table = columns.table
-
-    def has_clicks(name: str) -> bool:
-        values = table.cells[name].unique() if by_values and table.cells[name].dtype == pl.String else ()
-        return len(values) <= MOST_VALUES and any(fit(value or "", "click") for value in values)
-
-    is_said = columns.chosen("click") is not None or any(map(names_events, table.tested))
-    suspects = [name for name in columns.free if not is_said and (names_events(name) or has_clicks(name))]
-    return Categories.of(table, suspects, columns.owners)
+def _events(columns: Columns, by_values: bool, flags: Sequence[str] = ()) -> Categories:
+    """Where no clash within a list would show other events, text is judged `by_values` too."""
+    if columns.chosen("click") is not None:
+        return Categories()
+    texts = [name for name in columns.free if by_values and not columns.table.cells[name].dtype.is_numeric()]
+    return Categories.of(columns, [*filter(names_events, columns.free), *flags], texts)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -105,7 +106,9 @@ class ClickSchema(PairSchema):
         keys = [columns.assign(name, "request") for name in requests]
         keys += filter(None, [(columns.optional if keys else columns.required)("user", usual.get("user"))])
         item, counts = columns.required("item", usual.get("item")), columns.optional("click")
-        events = Categories() if counts else _events(columns)
+        table = columns.table
+        flags = [name for name in columns.free if not counts and table.texts(name).is_in(_FLAGS).all()]
+        events = _events(columns, by_values=True, flags=[name for name in flags if not names_events(name)])
         return cls(columns.without_rows(), layout=layout, item=item, keys=keys, counts=counts, events=events)
 
     def parse(self, chunk: Table, evidence: Evidence) -> pl.DataFrame:
@@ -119,10 +122,11 @@ class ClickSchema(PairSchema):
 
     def revised(self, head: Table, total: Evidence) -> Self:
         if events := self.events.unexplained(total):
+            as_count = f" If a column counts them, give {self.columns.hint('click', events.flag or 'NAME')}."
             raise InputError(
                 f"{events.described(self.source)} Every row would count as a click. Keep the clicks with "
-                f"{events.hint(self.options)}. If every row is one, give "
-                f"{self.columns.hint('click', 'none')}."
+                f"{events.hint(self.options)}.{as_count} If every row is one, give "
+                f"{self.columns.hint('click', self.counts or 'none')}."
             )
         return super().revised(head, total)
 
@@ -139,6 +143,7 @@ class ClickJoin:
     keys: NDArray[np.uint64]
     counts: Floats
     n_clicks: float
+    n_rows: int
 
     @classmethod
     def of(cls, clicks: ClickTable, log: Columns) -> Self:
@@ -162,7 +167,7 @@ class ClickJoin:
         pairs[schema.item] = next(column for column, role in log.roles.items() if role == "item")
         keys, places = np.unique(combined(*(rows[name].to_numpy() for name in pairs)), return_inverse=True)
         counts = np.bincount(places, rows[_COUNT].to_numpy(), len(keys)).astype(np.float64)
-        return cls(clicks.name, list(pairs.values()), keys, counts, float(every[_COUNT].sum()))
+        return cls(clicks.name, list(pairs.values()), keys, counts, float(every[_COUNT].sum()), len(every))
 
     def places(self, table: Table, lists: NDArray[np.uint64], is_shown: Bools, evidence: Evidence) -> Ints:
         """Each row's place among the keys, or -1. `lists` has a hash of each row's list."""
@@ -185,6 +190,11 @@ class ClickJoin:
                 f"No click of {self.name} matches an impression of {log.name} by {sample(self.columns)}. "
                 "Write the ids alike in both. To join by user and item, give "
                 f"{option('column', 'clicks.request=none')}."
+            )
+        if self.name == log.name and self.n_rows == total.sums["rows"] > 1 and n_matched == self.n_clicks:
+            raise InputError(
+                f"Every impression of {log.name} would be its own click. Give {option('where')} once with "
+                "lists: for the impressions, and once with clicks: for the clicks."
             )
         missed = round(self.n_clicks - n_matched)
         note = f"Left out {count(missed, 'click')} of {self.name} without an impression in {log.name}."

@@ -152,7 +152,11 @@ class ListOrderer:
     def refuse_mixed_starts(self, counts: OrderCounts, first_zero: str) -> None:
         """Stop if more lists lack rank 0 than lost rows explain, since those would take rank 1 as often."""
         log, late, expected = self.schema.purpose.log, counts.from_one, counts.skipping
-        if log is None or not late or late < expected + min(expected, _DEVIATIONS * expected**0.5):
+        if (
+            log is None
+            or not (late and counts.from_zero)
+            or late < expected + min(expected, _DEVIATIONS * expected**0.5)
+        ):
             return
         are_stray, by_row = _LISTS_PER_STRAY * counts.from_zero < late, self.schema.keys.by_row
         if log.rank_gaps == "close" or (log.rank_gaps and not are_stray):
@@ -294,10 +298,7 @@ class _Builder:
 
 
 def read_ordered_lists(
-    table: ReadTable[ListSchema, StoredTable],
-    run: Run,
-    storage: Storage,
-    progress: Progress,
+    table: ReadTable[ListSchema, StoredTable], run: Run, storage: Storage, progress: Progress
 ) -> dict[str, OrderedLists]:
     """The lists under the table's name, or those of each compared value."""
     schema, items, total = table.schema, table.stored.ids("item").distinct, table.total
@@ -321,7 +322,7 @@ def read_ordered_lists(
 
     def of_value(block: Block, value: str) -> OrderedLists:
         facts = list_facts(block := split_into_lists(block, schema), schema)
-        lists, counts = orderer.lists(block, int(("from zero", value) not in total.firsts))
+        lists, counts = orderer.lists(block, schema.first_rank(total, value))
         pins, clicks = lists.pins if total.sums["pins"] else None, lists.clicks if has_clicks else None
         if shares is not None:  # Until now, each row has had the place of its clicks.
             clicks = shares[:0] if lists.clicks is None else shares.take(lists.clicks.astype(np.intp))

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from provfair.core.errors import InputError
 from provfair.core.limits import MAX_RANK
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
@@ -25,7 +26,7 @@ from provfair.io.pairs import PairSchema, constant_ids, required_ids, reshaped_c
 from provfair.io.tables import where
 from provfair.io.tables.cells import NO_VALUE, read_numbers
 from provfair.io.tables.columns import TableReport, by_position
-from provfair.io.tables.names import Role, fit, words_of
+from provfair.io.tables.names import Role, fit, is_position, words_of
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Evidence, Table
 
@@ -108,6 +109,7 @@ class ListSchema(PairSchema):
         numbers = {role: name for role, name in found.items() if name}
         # That is how `export` writes lists without scores.
         is_unscored = {"rank", "score"} <= numbers.keys() and not table.cells[numbers["score"]].count()
+        is_log = keys.has_requests or is_position(numbers.get("rank", "")) or not numbers
         is_by_user = not (is_trec or keys.by_row or keys.request)
         schema = cls(
             columns.without_rows(),
@@ -121,7 +123,7 @@ class ListSchema(PairSchema):
             compare=compare,
             numbers=numbers,
             is_trec=is_trec,
-            checks=LogChecks.of(columns, keys.by_row) if log else LogChecks(),
+            checks=LogChecks.of(columns, keys.by_row) if log and is_log else LogChecks(),
             clicks=ClickJoin.of(clicks, columns) if clicks else None,
             sample=sample,
         )
@@ -213,6 +215,22 @@ class ListSchema(PairSchema):
             )
         return self.columns.report(notes=notes, total=total)
 
+    def first_rank(self, total: Evidence, value: str) -> int:
+        """That of a compared value. `--where` may have left out the top slots, or rows that had no slot."""
+        name, log, sums = self.numbers.get("rank", ""), self.purpose.log, total.sums
+        if ("from zero", value) in total.firsts:
+            return 0
+        zeros, ones = (sums["left out at", name, rank] for rank in (0, 1))
+        if not log or name in self.source.tested or zeros <= max(sums["at the top"] / 2, 2 * ones):
+            return 1
+        if log.rank_gaps is None:
+            raise InputError(
+                f"{self.source.name}: {option('where')} leaves out all {count(zeros, 'row')} whose "
+                f"{self.source.called(name)} is 0. If 0 is the top slot, give {option('rank_gaps', 'keep')}. "
+                f"If the lists start at 1, add {where.hint(self.options, name, '> 0')}."
+            )
+        return 0
+
     def _read(self, table: Table, evidence: Evidence) -> _Numbers:
         """An empty cell is nan."""
         numbers = {}
@@ -279,7 +297,8 @@ class ListSchema(PairSchema):
         if self.keys.has_requests and (user := self.keys.person or self.keys.user):
             evidence.sums["anonymous"] += table.cells[user].null_count()
         ranks = numbers["rank"] if "rank" in numbers else np.ones(len(table))
-        self.checks.gather(table, (ranks <= 1) & is_shown, evidence)
+        self.checks.gather(table, is_top := (ranks <= 1) & is_shown, evidence)
+        evidence.sums["at the top"] += int(np.count_nonzero(is_top))
         # Each compared value counts its ranks from 0 if it has a 0.
         if (at_zero := (ranks < 1) & is_shown).any():
             for value in compared.take(at_zero).distinct if compared else [""]:

@@ -3,6 +3,7 @@
 The data explain it if it has one value for each user, or for each item. An option explains it by naming it.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -12,79 +13,116 @@ import polars as pl
 from provfair.core.text import count, first_few, quoted
 from provfair.io.tables import where
 from provfair.io.tables.cells import are_times
-from provfair.io.tables.names import describes_owner, is_feedback_flag, names_events
+from provfair.io.tables.columns import Columns
+from provfair.io.tables.names import describes_owner, fit, is_feedback_flag, names_events
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Evidence, Table
 
 MOST_VALUES = 12
 _MOST_EVENTS = 200  # An analytics export has dozens of kinds of event.
 _ROWS_TRIED_FIRST = 2_000
+_NUMBER, _ZERO = re.compile(r"-?[\d.]+|true|false|yes|no"), re.compile(r"-.*|0\.?0*|false|no")
 _BY_CHANCE = 0.1
 """A column belongs to the users, or items, if their rows would agree on it this seldom by chance."""
 
 
 @dataclass(frozen=True)
-class Category:
-    """An unexplained column, with the number of rows that have each value."""
+class Unexplained:
+    """The columns that nothing explains, the likeliest first, and how many rows have each value."""
 
-    column: str
-    values: Mapping[str | None, int]
+    values: Mapping[str, Mapping[str | None, int]]
+
+    @property
+    def column(self) -> str:
+        return next(iter(self.values))
 
     def described(self, table: Table) -> str:
-        values = sorted(self.values, key=lambda value: (-self.values[value], str(value)))
-        texts = (f"{'empty' if v is None else quoted(v)} in {count(self.values[v], 'row')}" for v in values)
-        return f"{table.name}: {table.called(self.column)} is {first_few(texts, MOST_VALUES)}."
+        """All the columns, since the option that passes over one passes over the others too."""
+        sentences = []
+        for name, counts in self.values.items():
+            rows = sorted(counts.items(), key=lambda row: (-row[1], str(row[0])))
+            texts = (
+                f"{'empty' if value is None else quoted(value)} in {count(n, 'row')}" for value, n in rows
+            )
+            sentences.append(f"{table.called(name)} is {first_few(texts, MOST_VALUES)}.")
+        return f"{table.name}: {' '.join(sentences)}"
 
     def hint(self, options: TableOptions) -> str:
         """The option that keeps the rows of some values. Which ones is for the user to say."""
-        return where.hint(
-            options, self.column, "IN ('VALUE', …)" if len(self.values) > 2 else where.ONE_VALUE
-        )
+        test = "IN ('VALUE', …)" if len(self.values[self.column]) > 2 else where.ONE_VALUE
+        return where.hint(options, self.column, test) + (", or the like" if len(self.values) > 1 else "")
+
+    @property
+    def flag(self) -> str | None:
+        """The first column of numbers in which some rows are 0 or false, and so would not count."""
+        for name, counts in self.values.items():
+            texts = [value.lower() for value in counts if value is not None]
+            if all(map(_NUMBER.fullmatch, texts)) and any(map(_ZERO.fullmatch, texts)):
+                return name
+        return None
 
 
 @dataclass(frozen=True)
 class Categories:
-    """The `suspects` among a table's columns, and the columns of the ids that they may belong to."""
+    """The `suspects` among a table's columns, and the columns of the ids that they may belong to.
+
+    A column among those `watched` becomes a suspect if it has a value such as `click`.
+    """
 
     suspects: Sequence[str] = ()
     owners: Sequence[str] = ()
+    watched: Sequence[str] = ()
 
     @classmethod
-    def of(cls, head: Table, unused: Sequence[str], owners: Sequence[str]) -> Self:
+    def of(cls, columns: Columns, unused: Sequence[str], watched: Sequence[str] = ()) -> Self:
         """A column that has too many values in the head has too many in the whole table."""
-        plain = (name for name in unused if not (head.cells[name].dtype.is_nested() or are_times(head, name)))
-        few = [name for name in plain if head.cells[name].n_unique() <= _most_values(name)]
-        return cls(
-            sorted((name for name in few if name not in head.tested), key=_names_kinds, reverse=True), owners
-        )
+        head = columns.table
+
+        def has_few(name: str) -> bool:
+            cells = head.cells[name]
+            is_plain = not (name in head.tested or cells.dtype.is_nested() or are_times(head, name))
+            return is_plain and cells.head(_ROWS_TRIED_FIRST).n_unique() <= _most_values(name)
+
+        # Once the kind of event has been chosen, only a name as sure as that one's casts doubt on the rest.
+        is_chosen = 2 in map(names_events, head.tested)
+        suspects = [name for name in unused if has_few(name) and (not is_chosen or _sureness(name) == 2)]
+        watched = [name for name in watched if name not in suspects and has_few(name)]
+        return cls(sorted(suspects, key=_sureness, reverse=True), columns.owners, watched)
 
     def gather(self, table: Table, evidence: Evidence) -> None:
         ids = {owner: table.texts(owner).hash() for owner in self.owners} if self.suspects else {}
-        for name in self.suspects:
+        for name in (*self.suspects, *self.watched):
             values = table.texts(name).alias("value")
             counts = values.value_counts().head(_most_values(name) + 1)
             evidence.keep(("values", name), counts.select("value"))
             evidence.sums.update({("rows", name, value): n_rows for value, n_rows in counts.iter_rows()})
-            for owner, hashes in ids.items():
+            for owner, hashes in ids.items() if name in self.suspects else ():
                 pairs = pl.DataFrame({"id": hashes, "value": values.hash()})
                 if _varies(pairs.head(_ROWS_TRIED_FIRST).unique()) or _varies(pairs := pairs.unique()):
                     evidence.sums["varies", name, owner] += 1
                 else:
                     evidence.keep(("pairs", name, owner), pairs)
 
-    def unexplained(self, total: Evidence) -> Category | None:
-        for name in self.suspects:
+    def unexplained(self, total: Evidence) -> Unexplained | None:
+        found = {}
+        for name in (*self.suspects, *self.watched):
             values = {
                 value: total.sums["rows", name, value] for (value,) in total.rows(("values", name)).rows()
             }
+            counts = list(values.values())
             # A few rows that all differ have ids or measurements.
-            is_category = len(values) == 2 or sum(values.values()) > len(values)
-            if not (2 <= len(values) <= _most_values(name) and (is_category or _names_kinds(name))):
+            is_category = len(values) == 2 or sum(counts) > len(values) or _sureness(name)
+            if not (is_category and 2 <= len(values) <= _most_values(name)):
                 continue
-            owners = () if is_feedback_flag(name) else self.owners  # A click is never a property.
-            if not any(_belongs(name, owner, list(values.values()), total) for owner in owners):
-                return Category(name, values)
-        return None
+            if name in self.watched:
+                is_explained = not any(fit(value or "", "click") for value in values)
+            else:  # A click is never a property.
+                is_explained = not is_feedback_flag(name) and any(
+                    _belongs(name, o, counts, total) for o in self.owners
+                )
+            if not is_explained:
+                found[name] = values
+        return Unexplained(found) if found else None
 
 
 def is_property(rows: pl.DataFrame, name: str, *owners: str) -> bool:
@@ -118,9 +156,9 @@ def _is_no_accident(counts: Sequence[int], n_ids: int) -> bool:
     return bool((sum(n * n for n in counts) / n_rows**2) ** (n_rows - n_ids) < _BY_CHANCE)
 
 
-def _names_kinds(name: str) -> bool:
-    return names_events(name) or is_feedback_flag(name)
+def _sureness(name: str) -> int:
+    return 2 if is_feedback_flag(name) else names_events(name)
 
 
 def _most_values(name: str) -> int:
-    return _MOST_EVENTS if names_events(name) else MOST_VALUES
+    return _MOST_EVENTS if names_events(name) == 2 else MOST_VALUES

@@ -277,13 +277,19 @@ def _from_epoch(numbers: pl.Series) -> pl.Series:
 
 
 def _from_digits(numbers: pl.Series) -> pl.Series | None:
-    """As 20241231, which may go on with the hour, the minute, the second and the millisecond."""
+    """As 20241231, which may go on with the hour, minute, second and millisecond, and as 2412312359."""
     whole = numbers.cast(pl.Int64, strict=False)
-    if not whole.head(100).cast(pl.String).str.contains(_CALENDAR_DIGITS).any():
+    if 2 * _with_century(whole.head(100)).str.contains(_CALENDAR_DIGITS).sum() <= len(whole.head(100)):
         return None
-    digits = whole.cast(pl.String)
+    digits = _with_century(whole)
     padded = digits.str.pad_end(17, "0").set(~digits.str.contains(_CALENDAR_DIGITS).fill_null(False), None)
     return padded.str.to_datetime("%Y%m%d%H%M%S%3f", time_unit="us", strict=False).to_physical()
+
+
+def _with_century(numbers: pl.Series) -> pl.Series:
+    digits = numbers.cast(pl.String)
+    is_short = ~digits.str.contains(_CALENDAR_DIGITS) & (numbers >= 10**9)
+    return ("20" + digits).zip_with(is_short.fill_null(False), digits)
 
 
 def _from_dates(texts: pl.Series, options: TableOptions) -> dict[str, pl.Series | None]:

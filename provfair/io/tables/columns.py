@@ -94,6 +94,7 @@ class Columns:
     applied: set[Choice] = field(default_factory=set)
     ruled_out: set[str] = field(default_factory=set)
     """Columns whose content contradicts their names. Only `--column` gives them a role."""
+    is_reshaped: bool = False
 
     @property
     def free(self) -> list[str]:
@@ -236,9 +237,13 @@ class Columns:
     def report(self, *more: str, notes: Iterable[str] = (), total: Evidence | None = None) -> TableReport:
         """`total` is the evidence of the whole table, where this is only its head."""
         table = self.table
-        kept, left_out = (
-            (total.sums["rows"], total.sums["filtered"]) if total else (len(table), table.left_out)
-        )
+        kept, left_out, n_lists = len(table), table.left_out, 0
+        if total:
+            kept, left_out, n_lists = (
+                total.sums[key] for key in ("rows", ("filtered", True), ("filtered", False))
+            )
+        if not self.is_reshaped:  # Else a row that was left out before reshaping had a whole list.
+            left_out, n_lists = left_out + n_lists, 0
         used = [name for name in table.columns if name in self.roles]
         roles = ", ".join(f"{self.roles[name]} = {table.called(name)}" for name in used)
         line = f"{table.name}: {count(kept + left_out, 'row')} ({(total or table).form}); {roles}"
@@ -246,9 +251,11 @@ class Columns:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
         summary = [f"{line}.", *more]
         if table.conditions:
-            summary.insert(1, f"Left out {count(left_out, 'row')} for {sample(table.conditions)}.")
+            summary.insert(1, f"Left out {count(left_out + n_lists, 'row')} for {sample(table.conditions)}.")
         names = [self.roles[name] if name in table.numbered else name for name in used]
         brief = FileLine(table.name, kept + left_out, names, left_out)
+        if n_lists:
+            brief = brief.saying(0, f"after {count(n_lists, 'record')} left out")
         if table.skipped_files:
             brief = brief.saying(0, f"{count(table.skipped_files, 'file')} skipped")
             summary.append(

@@ -27,7 +27,7 @@ CHUNK_ROWS = 2**18
 
 # With a space after it, since an id may be a hashtag.
 _COMMENT = re.compile(rb"(?m)^#+(?:[ \t].*)?$")
-_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_JSON = re.compile(rb'\s*((\[\s*)?\{\s*"|\[\s*\]\s*$)')
 _NOT_CHARACTERS = b"\0\xef\xbb\xbf\xfe\xff"  # byte-order marks, and the zeros of UTF-16
 _BINARY: dict[bytes, tuple[str, Callable[[Path | bytes], pl.LazyFrame]]] = {
     b"PAR1": ("Parquet", partial(pl.scan_parquet, glob=False, hive_partitioning=False)),

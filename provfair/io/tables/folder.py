@@ -90,16 +90,17 @@ def _strays(parts: list[Path]) -> Iterator[tuple[Path, str]]:
         yield from ((path, "is not Parquet, as other parts of the folder are") for path in others)
     unpacked = {path: path.with_name(_COMPRESSED.sub("", path.name)) for path in parts}
     usual = [path for path in parts if _TABLE_ENDING.fullmatch(unpacked[path].name)]
-    by_size: dict[tuple[Path, int], list[Path]] = {}
+    by_size: dict[tuple[object, ...], list[Path]] = {}
     for path, plain in unpacked.items():
-        if usual and re.search(r"\.[^\d.]*$|~$", plain.name) and not _TABLE_ENDING.fullmatch(plain.name):
-            yield path, f"does not end as {usual[0].name} does, so it may be a backup or an unfinished file"
+        is_odd = re.search(r"\.[^\d.]*$|~$", plain.name) and not _TABLE_ENDING.fullmatch(plain.name)
+        if is_odd and (usual or plain.with_name(plain.stem.rstrip("~") or "~") in unpacked):
+            yield path, "does not end as the other parts do, so it may be a backup or an unfinished file"
         if plain != path and plain in unpacked:
             yield path, f"seems to be {plain.name}, compressed"
-        alike = by_size.setdefault((path.parent, size := path.stat().st_size), [])
+        alike = by_size.setdefault((size := path.stat().st_size, *partition_values(path).items()), [])
         for other in alike[:3] if size >= _LEAST_COPY_BYTES else ():
             if filecmp.cmp(path, other, shallow=False):
-                yield path, f"is a copy of {other.name}"
+                yield path, f"is a copy of {other}"
         alike.insert(0, path)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -13,7 +13,7 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.core.options import each
 from provfair.core.text import quoted
-from provfair.io.tables.names import ID_ROLES, Role, fit, is_position, names_request
+from provfair.io.tables.names import ID_ROLES, Role, fit, is_position, names_request, names_user
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
 from provfair.io.tables.table import RECIPES, Table
 
@@ -28,6 +28,7 @@ _FAILURES = (
 )
 _SECOND_LINE = re.compile(rb"\s*\{.*\}\s*\n\s*\{")
 _BLANKS = re.compile(r"\s*")
+_KEY = "json_key"
 _Record = dict[str, Any]
 
 
@@ -209,21 +210,31 @@ def _from_object(entries: _Record, options: TableOptions, kind: Kind) -> pl.Data
             raise ValueError("its columns do not have the same rows in the same order")
         cells = (list(value.values()) if isinstance(value, dict) else value for value in entries.values())
         return pl.DataFrame([series_of(key, column) for key, column in zip(entries, cells, strict=True)])
-    tables = list(_tables_in(entries))
-    are_alike = are_nested and len({type(value) for value in values}) == 1
-    if tables and not (are_alike and (len(tables) > 1 or _is_one_list(entries, tables[0][0], kind))):
-        # A wrapper, such as {"took": 3, "hits": {"hits": [...]}}. Its other keys hold for every row.
-        rows = _from_records(
-            max(tables, key=lambda records: (_names_columns(records[0], kind), len(records)))
+    nested = [value for value in values if isinstance(value, dict | list)]
+    if tables := list(_tables_in(entries)):
+        # Lists of other records, such as a schema or errors, are not rows of the table.
+        best = max(
+            (records for _, records in tables), key=lambda rows: (_names_columns(rows[0], kind), len(rows))
         )
-        return rows.with_columns(
-            pl.lit(value).alias(f"{key}_wrapper" if key in rows.columns else key)
-            for key, value in entries.items()
-            if not isinstance(value, dict | list)
-        )
-    if len(values) == 1 and isinstance(values[0], dict) and _is_wrapped(values[0], kind):
-        return _from_object(values[0], options, kind)
+        alike = [(key, rows) for key, rows in tables if 2 * len(rows[0].keys() & best[0]) > len(best[0])]
+        if not (all(isinstance(value, list) for value in values) and _are_ids(entries, alike, kind)):
+            return _from_wrapper(entries, alike)
+    elif not any(nested) and len(nested) == 1 and (len(values) > 1 or not _has_digit(entries)):
+        return pl.DataFrame()
+    elif len(nested) == 1 and isinstance(nested[0], dict) and _is_wrapped(nested[0], kind):
+        return _from_object(nested[0], options, kind)
     return _from_mapping(entries, options, kind)
+
+
+def _from_wrapper(entries: _Record, tables: list[tuple[str, list[_Record]]]) -> pl.DataFrame:
+    """From `{"took": 3, "hits": {"hits": [...]}}`. The wrapper's other keys hold for every row."""
+    keyed = ({**row, _KEY: key} if len(tables) > 1 else row for key, rows in tables for row in rows)
+    rows, rest = unnested(_from_records(list(keyed))), unnested(_from_records([_without_lists(entries)]))
+    return rows.with_columns(
+        pl.lit(cells).first().alias(f"{cells.name}_wrapper" if cells.name in rows.columns else cells.name)
+        for cells in rest
+        if not cells.dtype.is_nested()
+    )
 
 
 def _from_mapping(entries: _Record, options: TableOptions, kind: Kind) -> pl.DataFrame:
@@ -247,7 +258,7 @@ def _from_mapping(entries: _Record, options: TableOptions, kind: Kind) -> pl.Dat
         "provider" if kind == "attributes" else "item" if kind in ("providers", "exclude") else "user"
     )
     is_named = any(fit(column, owner) >= 3 for column in frame.columns)
-    return pl.DataFrame([pl.Series("key of the JSON object" if is_named else owner, keys), *frame])
+    return pl.DataFrame([pl.Series(_KEY if is_named else owner, keys), *frame])
 
 
 def _as_record(member: Any) -> _Record:
@@ -262,7 +273,7 @@ def _members(value: Any) -> list[Any]:
 
 def _names_columns(entries: _Record, kind: Kind) -> bool:
     """Whether the keys are the names of columns, and not ids or the parts of a wrapper."""
-    names = [key for key in entries if not any(map(str.isdigit, key))]
+    names = [key for key in entries if not _has_digit(key)]
     has_key = any(fit(name, "item") or fit(name, "provider") or fit(name, "user") for name in names)
     is_plural = not any(isinstance(value, str | int) or _are_records(value) for value in entries.values())
     has_pair = sum(fit(name, "user") > 0 or fit(name, "item") > 0 for name in names) > 1
@@ -271,28 +282,38 @@ def _names_columns(entries: _Record, kind: Kind) -> bool:
     return has_key and len(entries) > 1 and not any(map(_are_records, entries.values()))
 
 
-def _tables_in(entries: _Record) -> Iterator[list[_Record]]:
-    """Each list of records in an object."""
-    for value in entries.values():
+def _tables_in(entries: _Record) -> Iterator[tuple[str, list[_Record]]]:
+    """Each list of records in an object, with its key."""
+    for key, value in entries.items():
         if isinstance(value, dict):
             yield from _tables_in(value)
         elif _are_records(value):
-            yield value
+            yield key, value
+
+
+def _without_lists(entries: _Record) -> _Record:
+    plain = ((key, value) for key, value in entries.items() if not isinstance(value, list))
+    return {key: _without_lists(value) if isinstance(value, dict) else value for key, value in plain}
 
 
 def _are_records(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
 
 
-def _is_one_list(entries: _Record, record: _Record, kind: Kind) -> bool:
-    """Whether the only key that has records is their user. It is not if they name a user or a request."""
+def _are_ids(entries: _Record, tables: list[tuple[str, list[_Record]]], kind: Kind) -> bool:
+    """Whether the keys of these lists are ids. A lone one is not if its records name a user or a request."""
+    record = tables[0][1][0]
     is_table = any(fit(key, "user") or names_request(key) or is_position(key) for key in record)
-    is_list = all(isinstance(value, list | None) for value in entries.values())
-    is_nested = any(map(_are_records, record.values()))
-    is_id = any(map(str.isdigit, "".join(entries)))
-    return kind in PAIR_KINDS and is_list and (is_id or not (is_table or is_nested))
+    is_list = kind in PAIR_KINDS and not (is_table or any(map(_are_records, record.values())))
+    return len(tables) > 1 or is_list or (_has_digit(entries) and not any(map(names_user, record)))
+
+
+def _has_digit(texts: Iterable[str]) -> bool:
+    return any(map(str.isdigit, "".join(texts)))
 
 
 def _is_wrapped(entries: _Record, kind: Kind) -> bool:
     """Whether an object under the only key is a table, and not the scores of one user's items."""
-    return kind not in PAIR_KINDS or all(isinstance(value, dict | list) for value in entries.values())
+    return (kind not in PAIR_KINDS and len(entries) > 1) or all(
+        isinstance(value, dict | list) for value in entries.values()
+    )

@@ -180,10 +180,19 @@ def is_feedback_flag(name: str) -> bool:
     return _is_feedback(words_of(name))
 
 
-def names_events(name: str) -> bool:
-    """As `event_name`, `actionType` and a bare `type`, which may say what kind of row each is."""
-    has_word = any(_ends_in([word], _EVENTS) for word in words_of(name))
-    return (has_word or bool(_KIND_OF_ROW.fullmatch(name_key(name)))) and not is_stamp(name)
+def names_events(name: str) -> int:
+    """How surely a column says what kind of event each row is: 0 for not at all, and 2 for surely.
+
+    >>> [names_events(name) for name in ("actionType", "type", "event_source", "n_events", "event_id")]
+    [2, 2, 1, 0, 0]
+    """
+    words = words_of(name)
+    is_measure = words[:1] in (["n"], ["num"]) or _ends_in(words, f"count value {_NEVER_ORDERS}")
+    if is_measure or is_stamp(name):
+        return 0
+    stem = [word for word in words if word not in ("name", "type", "kind", "code", "id", "category")]
+    is_sure = _ends_in(stem, _EVENTS) or _KIND_OF_ROW.fullmatch(name_key(name))
+    return 2 if is_sure else int(any(_ends_in([word], _EVENTS) for word in words))
 
 
 def names_page(name: str) -> bool:

@@ -5,7 +5,7 @@ the evidence. If the evidence of the whole table asks for another schema, the ta
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -24,6 +24,7 @@ from provfair.files.source import Input, Source, as_input
 from provfair.io.tables import folder, frames
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.containers import Slice, delta_slices, file_slices, table_slices
+from provfair.io.tables.names import has_role
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
 from provfair.io.tables.table import Evidence, NoRowsError, Parts, Question, Table
 from provfair.io.tables.where import filtered
@@ -216,7 +217,7 @@ def read_table(source: Source, options: TableOptions, kind: Kind = "providers") 
         return Schema(Columns(head, kind, options))
 
     read = read_in_chunks(as_input(source), options, kind, detect, list)
-    return replace(joined(read.name, read.stored), left_out=read.total.sums["filtered"])
+    return replace(joined(read.name, read.stored), left_out=read.total.sums["filtered", True])
 
 
 def chunks_of(source: Input, options: TableOptions, kind: Kind, typed: bool = False) -> Iterator[Chunk]:
@@ -251,8 +252,8 @@ def joined(name: str, tables: list[Table]) -> Table:
             starts += [offset + start for start in files.starts[1:]]
         parts = Parts(tuple(names), tuple(starts))
     with frames.read_errors(name, "one table", _OTHER_TYPE):
-        # A float cannot hold every integer, and would be the text 7.0 beside the text 7.
-        mixed = [c for c in tables[-1].columns if len({dtype.is_float() for dtype in _types(tables, c)}) > 1]
+        kinds = {c: {_kind_of(dtype) for dtype in _types(tables, c)} for c in tables[-1].columns}
+        mixed = [name for name in kinds if len(kinds[name]) > 1]
         cells = [t.cells.with_columns(t.texts(c) for c in mixed if c in t.columns) for t in tables]
         whole = pl.concat(cells, how="diagonal_relaxed")
     return replace(tables[-1], name=name, cells=whole, lines=pl.concat(lines), parts=parts)
@@ -268,9 +269,14 @@ def _require_same_columns(table: Table, first: Table) -> None:
             f"{table.file} has the columns {sample(table.columns, 12)}, and {first.file} has "
             f"{sample(first.columns, 12)}. Keep only the parts of one table in their folder."
         )
-    for column in shared:
+    for column in filter(has_role, shared):
         if len({dtype.is_nested() for dtype in _types([table, first], column)}) > 1:
             raise InputError(f"{quoted(column)} holds lists in only one of {first.file} and {table.file}.")
+
+
+def _kind_of(dtype: pl.DataType) -> Hashable:
+    """Types of one kind can be joined with no loss. A float could not hold every integer."""
+    return "integer" if dtype.is_integer() else "nested" if dtype.is_nested() else dtype
 
 
 def _types(tables: list[Table], column: str) -> set[pl.DataType]:

@@ -5,6 +5,7 @@ comparison decides how its columns are read: as numbers beside a number, as time
 """
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -16,11 +17,11 @@ from provfair.core.errors import OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample, suggestion
 from provfair.io.tables.cells import NO_VALUE, are_times, read_numbers, read_times
-from provfair.io.tables.names import find_column
+from provfair.io.tables.names import find_column, fit
 from provfair.io.tables.options import TABLE_NAMES, TableOptions
 from provfair.io.tables.table import Evidence, Table
 
-_Type = Literal["text", "number", "time", "number or time", "truth"]
+_Type = Literal["text", "number", "time", "number or time", "truth", "presence"]
 
 ONE_VALUE = "= 'VALUE'"
 
@@ -28,8 +29,7 @@ _SCOPE = re.compile(r"\s*(\w+)\s*:(?!:)")
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|"(?:[^"]|"")*"|`[^`]*`|[\w.]+|<>|\s+|.""")
 _NUMBER = re.compile(r"'?-?\.?\d[\d.]*(e\d*)?'?")
 _DATE = re.compile(r"'\d{4}-\d\d-\d\d([ T].*)?'")
-# Polars cannot say whether a test with this in it looks at single rows, until it knows the types.
-_IN_LIST = re.compile(r"(?i)(\s+not)?\s+in\s*\((?:'[^']*'|[^()'])*\)")
+_JOINS = ("and", "or", "when", "then", "else")
 _TIME_WORDS = {"date", "timestamp", "datetime"}
 
 
@@ -74,10 +74,22 @@ def filtered(table: Table, options: TableOptions, evidence: Evidence, is_final: 
                 raise condition.unmatched(f"{table.name} does not have that", table.columns)
         elif is_final or not any(table.cells[name].dtype.is_nested() for name in columns):
             table.refuse_unknown(*columns)
-            passed = table.filter(_holds(condition, table, columns, options, evidence))
-            evidence.sums["filtered"] += len(table) - len(passed)
+            passed = table.filter(holds := _holds(condition, table, columns, options, evidence))
+            evidence.sums["filtered", is_final] += len(table) - len(passed)
+            _count_top_ranks(table, ~holds, options, evidence)
             table = replace(passed, conditions={**table.conditions, condition.text: frozenset(columns)})
     return table
+
+
+def _count_top_ranks(table: Table, left_out: pl.Series, options: TableOptions, evidence: Evidence) -> None:
+    """The rows that are left out may be the only ones to show that ranks count from 0."""
+    for cells in table.cells:
+        is_rank = fit(cells.name, "rank") == 3 or any(
+            c.endswith(f"rank={cells.name}") for c in options.column
+        )
+        if is_rank and (cells.dtype == pl.String or cells.dtype.is_numeric()):
+            ranks = cells.filter(left_out).cast(pl.Float64, strict=False)
+            evidence.sums.update({("left out at", cells.name, n): int((ranks == n).sum()) for n in (0, 1)})
 
 
 def _holds(
@@ -98,10 +110,16 @@ def _holds(
 
 def _typed(table: Table, column: str, type_: _Type, options: TableOptions, evidence: Evidence) -> pl.Series:
     cells = table.cells[column]
+    if cells.dtype.is_nested() and type_ != "presence":
+        raise OptionError(
+            f"{table.name}: {table.called(column)} holds lists, and {option('where')} needs one value."
+        )
     if type_ == "text":
         return table.texts(column)
     if cells.dtype == pl.String:
         cells = cells.set((cells.str.contains(NO_VALUE) | (cells == "")).fill_null(False), None)
+    if type_ == "presence":
+        return cells
     table = replace(table, cells=cells.to_frame())
     if type_ == "time" or (type_ == "number or time" and are_times(table, column)):
         times, is_filled = pl.repeat(None, len(cells), dtype=pl.Int64, eager=True), cells.is_not_null()
@@ -132,15 +150,25 @@ def _parsed(text: str) -> Condition:
     try:
         plain = pl.sql_expr("".join(tokens))
         names, operands = plain.meta.root_names(), list[tuple[str, _Type]]()
-        starts = [0, *(place for place, token in enumerate(tokens) if token.lower() in ("and", "or"))]
+        starts = [0, *(place for place, token in enumerate(tokens) if token.lower() in _JOINS)]
         clauses = (tokens[start:stop] for start, stop in zip(starts, [*starts[1:], None], strict=True))
-        test = pl.sql_expr(sql := "".join(_rewritten(clause, names, operands) for clause in clauses))
-        is_per_row = pl.sql_expr(_IN_LIST.sub(" IS NULL", sql)).meta.is_row_separable()
+        test = pl.sql_expr("".join(_rewritten(clause, names, operands) for clause in clauses))
     except (pl.exceptions.PolarsError, ValueError) as error:
         raise _invalid(text, _first_line(error)) from None
-    if not names or not is_per_row or not test.meta.undo_aliases().meta.eq(test):
+    if (
+        not names
+        or any(_spans_rows(word) for word in tokens if word not in names)
+        or not test.meta.undo_aliases().meta.eq(test)
+    ):
         raise _invalid(text, "it must be one test of each row's own columns")
     return Condition(text, scope[1].lower() if scope else "", test, tuple(operands))
+
+
+def _spans_rows(word: str) -> bool:
+    """As OVER and an aggregate such as AVG do, whose values would depend on the chunk."""
+    with suppress(pl.exceptions.PolarsError):
+        return word.lower() == "over" or (word.isidentifier() and pl.sql_expr(f"{word}(x)").meta.is_scalar())
+    return False
 
 
 def _rewritten(clause: list[str], names: list[str], operands: list[tuple[str, _Type]]) -> str:
@@ -175,6 +203,8 @@ def _type_of(tokens: set[str]) -> _Type:
         return "number" if orders and all(map(_NUMBER.fullmatch, texts)) else "text"
     if any(map(_NUMBER.fullmatch, tokens)):
         return "number"
+    if {"is", "null"} <= tokens:
+        return "presence"
     if not tokens.isdisjoint(["true", "false"]) or tokens.isdisjoint(["=", "<>", "<", ">", "is", "between"]):
         return "truth"
     return "number or time" if orders else "text"

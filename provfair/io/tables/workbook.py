@@ -22,7 +22,7 @@ from provfair.io.tables.table import UNSAVED_FORMULA
 _XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _WORKBOOK_FILES = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="[^"]*?([A-Z]{1,3}\d+)"')
-_FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
+_FORMULA = re.compile(rb'<(\w+:)?f[ >/]| t="e"')
 _Rows = list[list[Any]]
 
 
@@ -77,7 +77,7 @@ def _fill_merged(rows: _Rows, first: tuple[int, int], last: tuple[int, int]) -> 
 
 
 def _complete_cells(source: Input, sheet: str, rows: _Rows) -> None:
-    """The library gives neither the zeros that a format adds to an id, nor which formulas lack a value."""
+    """The library gives no errors such as #REF!, no zeros of a format, and no sign of an unsaved formula."""
     with source.open() as file, zipfile.ZipFile(file) as archive:
         names = archive.namelist()
         if "content.xml" in names and re.search(rb'rows-spanned="(?!1")', archive.read("content.xml")):
@@ -102,10 +102,10 @@ def _complete_cells(source: Input, sheet: str, rows: _Rows) -> None:
             row, column = _place(cell.attrib["r"])
             value = cell.findtext("{*}v")
             is_unsaved = (value == "0" and is_stale) or (not value and cell.get("t") != "str")
-            if cell.find("{*}f") is not None and is_unsaved:
+            if cell.get("t") == "e" or (cell.find("{*}f") is not None and is_unsaved):
                 rows += ([] for _ in range(row + 1 - len(rows)))
                 rows[row] += [""] * (column + 1 - len(rows[row]))
-                rows[row][column] = UNSAVED_FORMULA
+                rows[row][column] = value if value and cell.get("t") == "e" else UNSAVED_FORMULA
             elif value and cell.get("s") in widths and isinstance(rows[row][column], float):
                 rows[row][column] = str(_as_typed(rows[row][column])).zfill(widths[cell.attrib["s"]])
         elif cell.tag.endswith("}row"):
