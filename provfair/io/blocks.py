@@ -50,7 +50,7 @@ class _Vocabulary:
         self._new = [pl.Series("id", [], self._dtype)]
         self._number_of, self._counts = np.empty(0, np.int32), np.empty(0, np.int64)
 
-    def add(self, ids: Ids) -> Ints:
+    def add(self, ids: Ids, is_counted: bool) -> Ints:
         """Each row's number, or -1."""
         coded = ids.distinct.slice(ids.n_known).cast(self._dtype)
         codes = coded.to_physical().to_numpy()
@@ -61,7 +61,8 @@ class _Vocabulary:
             self._counts = np.pad(self._counts, (0, is_new.sum()))
             self._new.append(coded.filter(is_new).alias("id"))
         numbers = np.concatenate([np.arange(ids.n_known), self._number_of[codes], [-1]], dtype=np.int32)
-        np.add.at(self._counts, numbers[:-1], ids.counts)
+        if is_counted:
+            np.add.at(self._counts, numbers[:-1], ids.counts)
         return numbers.take(ids.codes)
 
     def counted(self) -> IdCounts:
@@ -150,14 +151,20 @@ class StoredTable:
     def _add(self, rows: EncodedRows, entries: slice) -> None:
         columns, lines, codes = dict(rows.values), rows.source.lines, rows.users.codes
         for name, ids in rows.labels.items():
-            columns[name] = self._vocabularies.setdefault(name, _Vocabulary()).add(ids)
+            columns[name] = self._vocabularies.setdefault(name, _Vocabulary()).add(ids, name == "item")
         if not lines.equals(pl.int_range(lines[0], lines[0] + len(lines), eager=True)):
             columns[_LINE] = lines.to_numpy().astype(np.min_scalar_type(lines[-1]))
         keep, source = self._spools[0].add, replace(rows.source, lines=pl.Series())
-        starts = offsets_of(rows.users.counts).astype(np.int32)
+        starts: Ints
+        if is_sorted := (codes[1:] >= codes[:-1]).all():
+            starts = np.searchsorted(codes, np.arange(len(rows.users.distinct) + 1, dtype=codes.dtype))
+        else:
+            starts = offsets_of(rows.users.counts)
         stored = {name: keep(values) for name, values in columns.items()}
-        mixed = None if (codes[1:] >= codes[:-1]).all() else keep(codes)
-        self._chunks.append(_StoredChunk(source, lines[0], entries, keep(starts), stored, mixed))
+        mixed = None if is_sorted else keep(codes)
+        self._chunks.append(
+            _StoredChunk(source, lines[0], entries, keep(starts.astype(np.int32)), stored, mixed)
+        )
 
     def ids(self, name: str) -> IdCounts:
         return self._vocabularies.get(name, _Vocabulary()).counted()

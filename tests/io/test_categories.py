@@ -93,7 +93,7 @@ def test_a_kind_of_row_in_a_log(name, shown, clicked, keys, position):
 
 
 def test_clicks_under_any_name_in_a_log_of_impressions():
-    with pytest.raises(InputError, match="'what' is 'seen' in 3 rows, 'Click' in 1 row"):
+    with pytest.raises(InputError, match="'what' is 'Click' in 1 row"):
         measure("item,position,what\na,1,seen\nb,2,seen\nb,1,seen\na,1,Click\n")
 
 

@@ -394,8 +394,6 @@ def read_clicks(
     table: Table, column: str, options: TableOptions, evidence: Evidence | None
 ) -> NDArray[np.float32]:
     """An empty cell is no click."""
-    clicks = (
-        read_numbers(table, column, options.decimal, _CLICKS, evidence, counts=True).fill_nan(0).fill_null(0)
-    )
-    table.refuse(~clicks.is_between(0, 2**63), column, _CLICKS)
-    return clicks.to_numpy().astype(np.float32)
+    clicks = read_numbers(table, column, options.decimal, _CLICKS, evidence, counts=True).to_numpy()
+    table.refuse((clicks < 0) | (clicks > 2**63), column, _CLICKS)
+    return np.nan_to_num(clicks.astype(np.float32), copy=False)

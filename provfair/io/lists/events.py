@@ -44,6 +44,7 @@ class LogChecks:
         events = _events(columns, by_values=by_row)
         # The rows of other events often lack a position, and that must not be the fault that is named.
         events.gather(table, evidence := Evidence())
+        evidence.sums["rows"] = len(table)
         cls(events).check(columns, evidence)
         return cls(events, pages, by_row)
 

@@ -14,7 +14,7 @@ from provfair.core.text import count, first_few, quoted
 from provfair.io.tables import where
 from provfair.io.tables.cells import are_times
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import describes_owner, fit, is_feedback_flag, names_events
+from provfair.io.tables.names import describes_owner, is_feedback_flag, names_events
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Evidence, Table
 
@@ -22,6 +22,7 @@ MOST_VALUES = 12
 _MOST_EVENTS = 200  # An analytics export has dozens of kinds of event.
 _ROWS_TRIED_FIRST = 2_000
 _NUMBER, _ZERO = re.compile(r"-?[\d.]+|true|false|yes|no"), re.compile(r"-.*|0\.?0*|false|no")
+_CLICK = [spelled(word) for word in ("click", "clicked") for spelled in (str.lower, str.title, str.upper)]
 _BY_CHANCE = 0.1
 """A column belongs to the users, or items, if their rows would agree on it this seldom by chance."""
 
@@ -66,7 +67,7 @@ class Unexplained:
 class Categories:
     """The `suspects` among a table's columns, and the columns of the ids that they may belong to.
 
-    A column among those `watched` becomes a suspect if it has a value such as `click`.
+    A column among those `watched` is in doubt only if some of its rows, and not all, say `click`.
     """
 
     suspects: Sequence[str] = ()
@@ -92,7 +93,10 @@ class Categories:
     def gather(self, table: Table, evidence: Evidence) -> None:
         ids = {owner: table.texts(owner).hash() for owner in self.owners} if self.suspects else {}
         for name in (*self.suspects, *self.watched):
-            values = table.texts(name).alias("value")
+            cells = table.cells[name]
+            values = (cells if cells.dtype == pl.String else table.texts(name)).alias("value")
+            if name in self.watched:
+                values = values.filter(values.is_in(_CLICK))
             counts = values.value_counts().head(_most_values(name) + 1)
             evidence.keep(("values", name), counts.select("value"))
             evidence.sums.update({("rows", name, value): n_rows for value, n_rows in counts.iter_rows()})
@@ -112,15 +116,12 @@ class Categories:
             counts = list(values.values())
             # A few rows that all differ have ids or measurements.
             is_category = len(values) == 2 or sum(counts) > len(values) or _sureness(name)
-            if not (is_category and 2 <= len(values) <= _most_values(name)):
-                continue
             if name in self.watched:
-                is_explained = not any(fit(value or "", "click") for value in values)
-            else:  # A click is never a property.
-                is_explained = not is_feedback_flag(name) and any(
-                    _belongs(name, o, counts, total) for o in self.owners
-                )
-            if not is_explained:
+                is_doubtful = 0 < sum(counts) < total.sums["rows"]
+            elif is_doubtful := bool(is_category) and 2 <= len(values) <= _most_values(name):
+                owners = () if is_feedback_flag(name) else self.owners  # A click is never a property.
+                is_doubtful = not any(_belongs(name, owner, counts, total) for owner in owners)
+            if is_doubtful:
                 found[name] = values
         return Unexplained(found) if found else None
 

@@ -20,6 +20,7 @@ UNSAVED_FORMULA = "#FORMULA WITHOUT A VALUE"
 """The text of a workbook's cell whose value is unknown."""
 
 _UUID_BYTES = 16
+_ROWS_PENDING = 10_000
 
 
 class NoRowsError(InputError):
@@ -222,9 +223,7 @@ class Evidence:
         self.readings |= later.readings
         for key, frames in later._kept.items():
             (kept := self._kept.setdefault(key, [])).extend(frames)
-            if sum(map(len, kept[1:])) > len(
-                kept[0]
-            ):  # Memory follows the distinct rows, and not the chunks.
+            if sum(map(len, kept)) > 2 * len(kept[0]) + _ROWS_PENDING:  # Memory follows the distinct rows.
                 kept[:] = [self.rows(key)]
 
     def keep(self, key: Hashable, rows: pl.DataFrame) -> None:
