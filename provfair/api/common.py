@@ -68,7 +68,12 @@ Traffic = Annotated[
 ]
 Exclude = Annotated[
     Source | Sequence[str | int] | None,
-    Option("Items that must not be listed. They leave the catalog that sets the targets."),
+    Option(
+        "Items that must not be listed. They leave the catalog that sets the targets. A run keeps its "
+        "excluded items until it is given none.",
+        metavar="FILE|none",
+        words=("none",),
+    ),
 ]
 SortableScores = Annotated[
     bool, Option("Give the lists scores that fall with the rank, for a store that sorts by score.")

@@ -103,20 +103,12 @@ class Run:
     def before(self, name: str) -> "Run":
         """The run without the results of `upsample`, `train` or `rerank`, and of the stages after it.
 
-        Exclusions go with the lists that were made under them. Newer ones stay.
+        Its traffic and its exclusions stay.
         """
         stale = STAGE_ORDER[STAGE_ORDER.index(name) :]
         emptied = {result: empty for stage in stale for result, empty in _RESULTS_OF[stage].items()}
-        names = [stage.name for stage in self.stages]
-        reranked = names.index("rerank") if "rerank" in names else 0
-        stages = tuple(
-            stage
-            for place, stage in enumerate(self.stages)
-            if stage.name not in stale and not (stage.name == "exclude" and place < reranked)
-        )
-        is_dropped = "rerank" in names and "exclude" not in names[reranked:]
-        catalog = self.catalog.excluding(None) if is_dropped else self.catalog
-        return replace(self, stages=stages, catalog=catalog, **emptied)
+        stages = tuple(stage for stage in self.stages if stage.name not in stale)
+        return replace(self, stages=stages, **emptied)
 
     def after(self, stage: Stage, **results: Any) -> "Run":
         """The run with one more stage and its results, and without whatever they make stale."""

@@ -162,16 +162,18 @@ def test_wrong_exclusions_are_refused(items, words):
         opened(exclude=items)
 
 
-def test_exclusions_go_with_the_lists_that_were_made_under_them():
+def test_a_run_keeps_its_exclusions_until_they_are_lifted():
     def reranked(run):
         return run.before("rerank").after(Stage("rerank"), lists=run.candidates)
 
     first = reranked(opened(exclude=["c"]))
     second = reranked(opened(first, exclude=["d"]))
+    lifted = reranked(opened(second, exclude="none"))
 
-    assert [excluded_of(run) for run in (first, second, reranked(first))] == [["c"], ["d"], None]
-    assert [stage.name for stage in second.stages] == ["read", "exclude", "rerank"]
-    assert first.before("rerank").groups().catalog_shares.tolist() == [0.25, 0.75]
+    runs = first, reranked(first), first.before("train"), second, lifted
+    assert [excluded_of(run) for run in runs] == [["c"], ["c"], ["c"], ["c", "d"], []]
+    assert "already excluded 1 other item" in second.stage("exclude").notes[0]
+    assert lifted.groups().catalog_shares.tolist() == [0.25, 0.75]
     assert excluded_of(opened(first, providers="item,tier\n0,x\na,x\nb,y\nc,y\n")) == ["c"]
 
 

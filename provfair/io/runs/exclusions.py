@@ -11,6 +11,7 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import count, sample
+from provfair.data.arrays import Bools
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Source, name_of
@@ -22,25 +23,29 @@ from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import NoRowsError, as_text
 
+NO_EXCLUSIONS = "none"
 _MOST_TITLES = 10
 _OWN_LIST = "the excluded items"
 
 
 @dataclass(frozen=True, eq=False)
 class Exclusions:
-    """Call it to exclude the items from a run. `ids` gives them all, those that its catalog lacks too."""
+    """Call it to add the items to a run's exclusions. `ids` gives them all, even those not in its catalog."""
 
     ids: Callable[[Run], pl.Series]
     name: str
     report: ReadReport
+    lifts_earlier: bool = False
 
     def __call__(self, run: Run) -> Run:
-        return _without(self.ids(run), self.name, self.report, run)
+        return _lifted(run) if self.lifts_earlier else _without(self.ids(run), self.name, self.report, run)
 
 
 def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Exclusions:
     """A table is read once, for all runs."""
     report = ReadReport()
+    if isinstance(source, str) and source == NO_EXCLUSIONS:
+        return Exclusions(lambda _: id_series(), source, report, lifts_earlier=True)
     if (
         isinstance(source, Collection)
         and not isinstance(source, str)
@@ -78,6 +83,19 @@ def _single_column(ids: pl.Series, header: str | None, run: Run) -> pl.Series:
     return union(id_series([header] if header and header in items else []), ids)
 
 
+def _lifted(run: Run) -> Run:
+    """The flags stay, all false, so that a model that was trained without the items scores them again."""
+    earlier = _flags_of(run)
+    summary = [f"Lifted the exclusion of {count(int(earlier.sum()), 'item')}."]
+    stage = Stage("exclude", {"exclude": NO_EXCLUSIONS}, {"excluded": 0}, summary)
+    return replace(run.after(stage), catalog=run.catalog.excluding(np.zeros_like(earlier)))
+
+
+def _flags_of(run: Run) -> Bools:
+    excluded = run.catalog.excluded
+    return np.zeros(len(run.catalog.items), np.bool_) if excluded is None else excluded.copy()
+
+
 def _without(ids: pl.Series, name: str, read: ReadReport, run: Run) -> Run:
     items = id_series(run.catalog.items)
     places = positions(ids, items)
@@ -90,7 +108,12 @@ def _without(ids: pl.Series, name: str, read: ReadReport, run: Run) -> Run:
         notes.append(
             f"The catalog lacks {count(len(unknown), 'item')} of {name}, such as {sample(unknown, 2)}."
         )
-    excluded = np.zeros(len(items), np.bool_)
+    excluded = _flags_of(run)
+    if earlier := int(np.delete(excluded, places[places >= 0]).sum()):
+        notes.append(
+            f"The run already excluded {count(earlier, 'other item')}, and keeps its exclusions until "
+            f"{option('exclude', NO_EXCLUSIONS)}."
+        )
     excluded[places[places >= 0]] = True
     if excluded.all():
         raise InputError(f"{option('exclude')} names every item, so none is left to list.")

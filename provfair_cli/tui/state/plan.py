@@ -71,8 +71,6 @@ class EditablePlan(Plan):
             options = dict(stage.options)
             if run.catalog.groups and options.get("by") == run.catalog.groups.by:
                 del options["by"]
-            if stage.name == "rerank" and (excluded := run.stage("exclude")):
-                options |= excluded.options  # new lists would drop them otherwise
             plan = plan.with_options(stage.name, options).switched(stage.name, on=True)
             stored[stage.name] = plan[stage.name]
         return replace(plan, stored=Plan.of(stored))
