@@ -158,7 +158,9 @@ class Effect:
         if not self.payers.lists_changed:
             return f"{changed}."
         given_up, mean = (self.before.score - self.after.score) / self.after.whole, self.mean_score
-        bound = "" if least is None else f" (at best {score_text(min(least, given_up), mean)})"
+        if given_up < 0:  # where attention rises along the list, a better order gains score
+            return f"{changed}, and the score rose by {score_text(-given_up, mean)}."
+        bound = "" if least is None or least < 0 else f" (at best {score_text(min(least, given_up), mean)})"
         return f"{changed}, for {score_text(given_up, mean)} of the score{bound}."
 
     @property

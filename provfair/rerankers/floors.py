@@ -60,7 +60,9 @@ def most_appearances(problem: Problem, cap: int | None = None) -> Ints:
     """How many lists could hold each item."""
     n_items, factors = problem.run.shape[1], problem.run.factors
     if factors is None:
-        most = np.bincount(problem.candidates.items, minlength=n_items)
+        most = np.zeros(n_items, np.int64)
+        for _, block in problem.candidates.blocks():
+            most += np.bincount(block.items, minlength=n_items)
     else:
         listed = np.flatnonzero(problem.candidates.lengths)
         most = len(listed) - np.bincount(seen_pairs(problem)[listed].indices, minlength=n_items)

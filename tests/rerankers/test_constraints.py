@@ -169,7 +169,7 @@ def many_users(n_items=4):
         (
             3,
             {"provider_floor": "0.1x"},
-            "0.1x cannot hold for 1 provider: 'r'. The nearest found is 0x.*--exclude",
+            "0.1x cannot hold for 1 provider, whose items are candidates in too few lists: 'r'.*--exclude",
         ),
         (4, {"provider_floor": "1.2x"}, "would take 120% of all exposure"),
         (
@@ -182,7 +182,7 @@ def many_users(n_items=4):
             {"provider_floor": "0.9x", "max_changes": 0},
             "In conflict: --provider-floor 0.9x, --max-changes 0",
         ),
-        (3, {"max_gini": 0.2}, r"--max-gini 0.2 cannot hold. The nearest found is 0.33"),
+        (3, {"max_gini": 0.2}, r"cannot hold.*--max-gini 0.2 is missed. The nearest found is 0.33"),
         (
             4,
             {"max_per_provider": 1, "keep_top": 2, "k": 2},

@@ -41,7 +41,7 @@ def test_tied_users_do_not_jump_past_a_floor_together():
 
 def test_one_huge_user_does_not_excuse_a_wide_miss():
     traffic = np.append(1000, np.ones(499))  # the rare items get under a third of the exposure, or over two
-    with pytest.raises(UnreachableError, match=r"cannot reach the target.*One user's list has 67%"):
+    with pytest.raises(UnreachableError, match=r"No solution was found.*One user's list has 67%"):
         provfair.balance(SCORES, IS_RARE, k=1, target="equal", traffic=traffic)
 
 

@@ -16,8 +16,7 @@ def dual_value(
 ) -> float:
     """Where the lists' rules make it hard to maximize, one of them is left out."""
     rules = ranker.rules
-    is_shared = np.diff(rules.provider_offsets).max(initial=0) > 1
-    if rules.max_per_provider != NO_LIMIT and (is_shared or rules.max_changes != NO_LIMIT):
+    if rules.max_per_provider != NO_LIMIT and (rules.has_shared_items or rules.max_changes != NO_LIMIT):
         ranker, at_prices = replace(ranker, rules=rules._replace(max_per_provider=NO_LIMIT)), None
     boosts = rows.boosts(prices)
     exposure, utility = at_prices or ranker.measure(rows.of_item, boosts)

@@ -110,7 +110,7 @@ def _move_best(scores: Floats, allowed: Floats, offsets: Ints, items: Ints, limi
                 scores[user, best] = -np.inf
 
 
-def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults) -> list[str]:
+def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults, has_shared_items: bool) -> list[str]:
     notes = []
     if faults.pins_past_end:
         raise InputError(
@@ -121,7 +121,9 @@ def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults) -> list[
     if faults.conflicts:
         names = rule_options(method.rules)
         names += ["the pinned items"] * (problem.candidates.pins is not None)
-        notes.append(f"{' and '.join(names)} cannot all hold in {count(faults.conflicts, 'full list')}.")
+        # Filling a list from the top is sure to find a full one only if each item has one provider.
+        verdict = "were not all met" if has_shared_items else "cannot all hold"
+        notes.append(f"{' and '.join(names)} {verdict} in {count(faults.conflicts, 'full list')}.")
         if not method.best_effort:
             raise UnreachableError(
                 f"{notes[0]} Loosen one of them. With {option('best_effort', True)}, pinned and kept slots "

@@ -38,6 +38,11 @@ class Rules(NamedTuple):
     provider_offsets: Ints
     providers: Ints
 
+    @property
+    def has_shared_items(self) -> bool:
+        """Whether any item has several providers."""
+        return bool(np.diff(self.provider_offsets).max(initial=0) > 1)
+
 
 class Draft(NamedTuple):
     """A list being worked on. Its free members come first, by attention, and the pinned ones follow.

@@ -13,11 +13,12 @@ from provfair.core.units import POINTS
 from provfair.data.arrays import Floats
 from provfair.data.constraints import Constraints, Solution
 from provfair.data.groups import Groups
+from provfair.rerankers.balance.counting import impossible_floors
 from provfair.rerankers.balance.list_rules import rule_notes, rule_summary, with_other_providers
 from provfair.rerankers.balance.refusal import refusal, remedies
 from provfair.rerankers.balance.report import Report
 from provfair.rerankers.balance.request import constraints_of
-from provfair.rerankers.balance.rows import MAX_MISS
+from provfair.rerankers.balance.rows import MAX_MISS, ROUNDING
 from provfair.rerankers.balance.solver import Solved, Solver
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.base import Outcome, Problem
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 _MAX_MISS_OF_BOOSTS = 0.001
 _GROUPS_NAMED = 8
 _HUGE_LIST = 0.05
+_STEPS_TO_EXACT_TARGET = 4  # each is a program of its own, and the later ones seldom have a solution
 _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDCG"}
 
 
@@ -38,21 +40,26 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     utility = Utility.of(method.cost, problem)
     problem = with_other_providers(problem, constraints)
     solver = Solver(problem, replace(constraints, cost=utility.cost), utility)
-    notes = rule_notes(method, problem, solver.faults)
-    solved, constraints = solver.solve(), solver.constraints
-    report = _report(problem, solver, solved)
+    notes = rule_notes(method, problem, solver.faults, solver.ranker.rules.has_shared_items)
+    counted = next(impossible_floors(problem, solver), None)
+    if counted and not method.best_effort:
+        raise UnreachableError(" ".join([counted, *_advice(problem, solver)]))
+    report = _report(problem, solver, solver.solve())
+    if not counted:
+        report = _improved(problem, solver, report)
 
-    status = report.status
+    solved, constraints, status = report.solved, solver.constraints, report.status
     if status == "unreachable":
+        missed = refusal(report, is_proved=bool(counted) or solver.is_proof(solved))
         if not method.best_effort:
-            raise UnreachableError(" ".join([refusal(report), *remedies(report), *_advice(problem, solver)]))
-        notes.append(refusal(report))
+            raise UnreachableError(" ".join([missed, *remedies(report), *_advice(problem, solver)]))
+        notes.append(missed)
         constraints, solved = solver.nearest(solved)
         report = _report(problem, solver, solved)
     elif status == "closest":
         notes.append(
-            f"With {count(solver.ranker.extent.users, 'user')}, exposure moves in steps too large to hit the "
-            f"target exactly. These are the closest lists found, {POINTS.text(report.share_miss)} off."
+            f"With {count(solver.ranker.extent.users, 'user')}, exposure moves in large steps, and the exact "
+            f"target was missed. These are the closest lists found, {POINTS.text(report.share_miss)} off."
         )
     elif not solved.prices.any() and solved.utility == solver.plain_utility:
         notes.append("Exposure was already where it was asked to be, so nothing changed.")
@@ -73,6 +80,27 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
             summary += [f"Boosts: {first_few(shown, _GROUPS_NAMED)}."] if shown else []
     prices = solved.rows.described(solved.prices, constraints, solver.ranker.scale)
     return Outcome(solved.lists, facts, summary, notes, boosts, Solution(constraints, prices), brief, least)
+
+
+def _improved(problem: Problem, solver: Solver, report: Report) -> Report:
+    """With the integer program's lists or its proof, where the prices missed the request or paid too much."""
+    solved = report.solved
+    if report.status != "unreachable":
+        exact = solver.exactly(solved, 0) if solver.may_be_cheaper(solved) else None
+        if exact is None or exact.utility <= solved.utility:
+            return report
+        return cheaper if (cheaper := _report(problem, solver, exact)).status == "met" else report
+    if solved.is_infeasible:
+        return report
+    # An exact target is approached in steps, from the widest miss that `closest` allows.
+    n_steps = _STEPS_TO_EXACT_TARGET if solved.rows.is_approximate.any() else 1
+    for step, leeway in enumerate(np.geomspace(max(report.one_list, MAX_MISS), MAX_MISS, n_steps)):
+        if (exact := solver.exactly(solved, leeway - ROUNDING)) is None or (step and exact.is_infeasible):
+            break
+        report = _report(problem, solver, exact)
+        if exact.is_infeasible or report.status == "met":
+            break
+    return report
 
 
 def _advice(problem: Problem, solver: Solver) -> Iterator[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from provfair.data.arrays import Floats
 from provfair.data.constraints import Constraints, ShareBounds
 from provfair.rerankers.balance.ranker import Measured
-from provfair.rerankers.balance.rows import WHOLE, Rows
+from provfair.rerankers.balance.rows import MAX_MISS, ROUNDING, WHOLE, Rows
 
 _MIN_KEPT = 0.95
 
@@ -50,10 +50,15 @@ def within_reach(bounds: ShareBounds, shares: Floats) -> ShareBounds:
     return replace(bounds, low=low, high=high if bounds.is_exact else np.maximum(high, shares))
 
 
-def for_credit(bounds: ShareBounds, by_item: Floats, credited: Floats) -> ShareBounds:
-    """The ranges by item that would put the credited shares in theirs."""
+def allowed_miss(bounds: ShareBounds) -> float:
+    """Only an exact target may be missed by more than rounding."""
+    return MAX_MISS if (bounds.low == bounds.high).any() else ROUNDING
+
+
+def for_credit(bounds: ShareBounds, by_item: Floats, credited: Floats, margins: Floats) -> ShareBounds:
+    """The ranges by item that would put the credited shares this far inside theirs."""
     ratios = (by_item + 1e-5) / (credited + 1e-5)
-    low, high = bounds.low * ratios, bounds.high * ratios
+    low, high = (bounds.low + margins) * ratios, (bounds.high - margins) * ratios
     return (
         replace(bounds, low=low / low.sum(), high=low / low.sum())
         if bounds.is_exact

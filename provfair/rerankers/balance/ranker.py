@@ -96,9 +96,14 @@ class Ranker:
         return self.extent.users if self.traffic is None else int(np.count_nonzero(self.traffic))
 
     @cached_property
+    def largest_slot(self) -> float:
+        """The most exposure that one slot hands out."""
+        return 1.0 if self.traffic is None else float(self.traffic.max())
+
+    @property
     def heaviest_list(self) -> float:
         """The most exposure that one list hands out."""
-        return float(self.rules.attention.sum() * (1 if self.traffic is None else self.traffic.max()))
+        return float(self.rules.attention.sum()) * self.largest_slot
 
     @cached_property
     def list_offsets(self) -> Ints:

@@ -9,12 +9,11 @@ import numpy as np
 from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Bools, Floats
-from provfair.data.constraints import Constraints, Limit
+from provfair.data.constraints import Constraints, Limit, ShareBounds
 from provfair.data.gini import gini_index
-from provfair.rerankers.balance.rows import MAX_MISS
+from provfair.rerankers.balance.ranges import allowed_miss
+from provfair.rerankers.balance.rows import MAX_MISS, ROUNDING
 from provfair.rerankers.balance.solver import Solved
-
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,9 +31,14 @@ class Report:
     one_list: float
 
     @cached_property
-    def share_miss(self) -> float:
+    def unmet_shares(self) -> list[tuple[ShareBounds, Floats]]:
+        """The attributes that miss their bounds, each with its shares."""
         pairs = zip(self.constraints.shares, self.shares, strict=True)
-        return max((float(np.abs(bounds.misses(shares)).max()) for bounds, shares in pairs), default=0)
+        return [(bounds, shares) for bounds, shares in pairs if _miss(bounds, shares) > allowed_miss(bounds)]
+
+    @property
+    def share_miss(self) -> float:
+        return max(map(_miss, self.constraints.shares, self.shares), default=0)
 
     @property
     def holds_limits(self) -> bool:
@@ -44,10 +48,10 @@ class Report:
 
     @property
     def status(self) -> Literal["met", "closest", "unreachable"]:
-        """`closest` means that users are too few: the shares are off by about what one list moves them."""
-        if not self.holds_limits:
+        """`closest` means that an exact target is missed by about what one list moves a share."""
+        if not self.holds_limits or any(allowed_miss(bounds) < MAX_MISS for bounds, _ in self.unmet_shares):
             return "unreachable"
-        if self.share_miss <= MAX_MISS:
+        if not self.unmet_shares:
             return "met"
         lists_off = 1 if self.solved.pressure.any() else len(self.solved.rows)  # boosts alone are coarser
         is_near = self.share_miss <= lists_off * self.one_list and not self.solved.is_infeasible
@@ -57,13 +61,13 @@ class Report:
         """A record for each constraint. A floor achieves its members' least share, and a cap their most."""
         records: list[dict[str, Any]] = []
         for bounds, shares in zip(self.constraints.shares, self.shares, strict=True):
-            miss = float(np.abs(bounds.misses(shares)).max())
+            miss = _miss(bounds, shares)
             asked: dict[str, Any] = {
                 "constraint": "target",
                 "by": bounds.groups.by,
                 "asked": bounds.target.name,
             }
-            records.append(asked | {"miss": miss, "met": miss <= MAX_MISS})
+            records.append(asked | {"miss": miss, "met": miss <= allowed_miss(bounds)})
         for limit in self.constraints.limits:
             outside = int(self.outside(limit, self.items).sum())
             asked = {"constraint": limit.kind, "text": limit.text, "asked": limit.share}
@@ -98,7 +102,7 @@ class Report:
 
     @property
     def holds_gini(self) -> bool:
-        return not self.constraints.gini or self.gini(self.items) <= self.constraints.gini.high + _ROUNDING
+        return not self.constraints.gini or self.gini(self.items) <= self.constraints.gini.high + ROUNDING
 
     def gini(self, items: Floats) -> float:
         catalog = self.constraints.catalog
@@ -111,7 +115,7 @@ class Report:
 
     def outside(self, limit: Limit, items: Floats) -> Bools:
         excess = (self.exposure(limit, items) - limit.share) * (-1 if limit.is_floor else 1)
-        return limit.members & (excess > _ROUNDING * limit.share)
+        return limit.members & (excess > ROUNDING * limit.share)
 
     def extreme(self, limit: Limit, items: Floats) -> float:
         exposure = self.exposure(limit, items)[limit.members]
@@ -123,6 +127,10 @@ class Report:
         unit = 10.0 ** (np.floor(np.log10(value or 1)) - 2)
         rounded = np.floor(value / unit + 1e-6) if limit.is_floor else np.ceil(value / unit - 1e-6)
         return f"{rounded * unit:.3g}{'x' if limit.amount.is_multiple else '%'}"
+
+
+def _miss(bounds: ShareBounds, shares: Floats) -> float:
+    return float(np.abs(bounds.misses(shares)).max())
 
 
 def noun(limit: Limit) -> str:

@@ -14,13 +14,16 @@ from provfair.data.constraints import Constraints, Prices
 from provfair.data.gini import gini_index
 
 MAX_MISS = 1e-4
-"""A group's share this near its bounds has met them."""
+"""A group's share this near an exact target has met it. A tolerance, a floor or a cap allows no miss."""
+
+ROUNDING = 1e-9
+"""A miss of this size comes from the order of a sum."""
 
 WHOLE = -1
 """The `base` of a row whose bounds are shares of all exposure."""
 
 _GUARD_SLACK = 5e-4  # the exposure that guarded items may lose, or one list's if that is more
-_ROUNDING = 1e-10
+_NEGLIGIBLE = ROUNDING / 10  # so that what the solver accepts is within rounding in any other sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,14 @@ class Rows:
             is_share[rows] = True
         return is_share
 
+    @cached_property
+    def is_approximate(self) -> Bools:
+        """The shares of each attribute that has an exact target, which whole slots can only come near."""
+        is_approximate = np.zeros(len(self), np.bool_)
+        for rows in self.shares:
+            is_approximate[rows] = (self.low[rows] == self.high[rows]).any()
+        return is_approximate
+
     @property
     def has_only_shares(self) -> bool:
         return bool((self.is_share | self.guards).all())
@@ -91,8 +102,8 @@ class Rows:
     @cached_property
     def slack(self) -> Floats:
         """How far outside its range each row may end, beyond the `MAX_MISS` of a share."""
-        rounding = _ROUNDING * np.where(self.low > 0, self.low, self.high.clip(max=1))
-        return np.where(self.guards, np.clip(self.low / 2, _ROUNDING, self.guard_slack), rounding)
+        rounding = _NEGLIGIBLE * np.where(self.low > 0, self.low, self.high.clip(max=1))
+        return np.where(self.guards, np.clip(self.low / 2, _NEGLIGIBLE, self.guard_slack), rounding)
 
     @cached_property
     def room(self) -> Floats:
@@ -101,7 +112,7 @@ class Rows:
         for rows in self.shares:
             low, high = self.low[rows], self.high[rows]
             room[rows] = np.minimum((high - low) / 2, (1 - low[low > 0].sum()) / max((low > 0).sum(), 1))
-        return np.where(room > _ROUNDING, room, 0)
+        return np.where(room > _NEGLIGIBLE, room, 0)
 
     def totals(self, exposure: Floats) -> Floats:
         """Each row's total, from each signature's exposure."""
@@ -109,7 +120,7 @@ class Rows:
 
     def bases(self, totals: Floats, whole: float) -> Floats:
         """The total that each row's range is a share of."""
-        return np.asarray(np.maximum(np.append(totals, whole)[self.base], _ROUNDING * whole))
+        return np.asarray(np.maximum(np.append(totals, whole)[self.base], _NEGLIGIBLE * whole))
 
     def shares_of(self, totals: Floats) -> list[Floats]:
         """Each attribute's shares, with credit by item."""

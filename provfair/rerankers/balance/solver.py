@@ -1,6 +1,7 @@
 """The one solver: it prices the constraints, and gives each user the best list by utility plus boost.
 
 `search` is quick where only groups' shares are constrained and few scores tie. `descent` does all the rest.
+Where that falls short on a small problem, `exact` solves the same rows as an integer program.
 """
 
 from dataclasses import dataclass, replace
@@ -17,11 +18,12 @@ from provfair.data.constraints import Constraints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.descent import Descent
 from provfair.rerankers.balance.dual import dual_value, proves_infeasible
+from provfair.rerankers.balance.exact import MAX_VARIABLES, ExactProgram, n_variables
 from provfair.rerankers.balance.one_list import NO_LIMIT, indices_of
-from provfair.rerankers.balance.ranges import anchored, for_credit, within_reach
+from provfair.rerankers.balance.ranges import allowed_miss, anchored, for_credit, within_reach
 from provfair.rerankers.balance.ranker import Measured, Ranker
 from provfair.rerankers.balance.row_builder import rows_of
-from provfair.rerankers.balance.rows import MAX_MISS, Rows
+from provfair.rerankers.balance.rows import MAX_MISS, ROUNDING, Rows
 from provfair.rerankers.balance.search import Point, PriceSearch
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.balance.widening import widened
@@ -33,6 +35,8 @@ _FEWEST_PASSES, _MOST_PASSES = 12, 100
 _PASSES_BETWEEN_WIDENINGS = 4, 6, 10, 10, 10  # few at first, while prices lack the candidates that they need
 _MAX_CREDIT_ROUNDS = 10
 _MAX_GAP_OF_BOOSTS = 0.03  # of the utility given up
+_WIDE_GAP = 0.1  # of the utility given up: whole slots, and not the prices, then decide the cost
+_VARIABLES_FOR_A_GAP = 500  # lists that meet the request are worth only a short search for cheaper ones
 _TYPICAL_LISTS, _SMALL_SHARE = 2, 5e-4  # the most that `one_list` counts for
 
 
@@ -44,7 +48,7 @@ class Solved:
         at_prices: the sums of the lists that the `boosts` alone would give, one for each signature.
         most_utility: the dual's bound: no lists that meet the constraints have more.
         pressure: each row's price as a part of the largest allowed. It nears 1 for rows in conflict.
-        is_infeasible: whether the dual proves that no lists meet the constraints.
+        is_infeasible: whether the dual or the integer program proves that no lists meet the `rows`.
     """
 
     rows: Rows
@@ -102,22 +106,54 @@ class Solver:
     def solve(self) -> Solved:
         """The rows credit by item. For credit by provider, their ranges move until the true shares fit."""
         solved = self._solve(self.rows)
-        shares = self.constraints.shares
-        if not any(bounds.groups.credit == "provider" for bounds in shares):
+        if self._credits_by_item:
             return solved
-        best, nearest = solved, np.inf
-        for _ in range(_MAX_CREDIT_ROUNDS):
+        shares, best, nearest = self.constraints.shares, solved, np.inf
+        for number in range(_MAX_CREDIT_ROUNDS):
             by_item, credited = solved.rows.shares_of(solved.totals), self.shares(solved)
             miss = max(
-                float(np.abs(own.misses(true)).max()) for own, true in zip(shares, credited, strict=True)
+                float(np.abs(bounds.misses(true)).max()) - allowed_miss(bounds) / 2
+                for bounds, true in zip(shares, credited, strict=True)
             )
             if miss < nearest:
                 best, nearest = solved, miss
-            if miss <= MAX_MISS / 2 or solved.is_infeasible:
+            if miss <= 0 or solved.is_infeasible:
                 break
-            moved = tuple(map(for_credit, shares, by_item, credited))
+            # The two kinds of credit drift apart as the lists change, so each round aims further inside.
+            margins = [np.minimum(MAX_MISS * 2**number, self.rows.room[at] / 2) for at in self.rows.shares]
+            moved = tuple(map(for_credit, shares, by_item, credited, margins))
             solved = self._solve(self.rows.with_ranges(replace(self.constraints, shares=moved)))
         return best
+
+    def exactly(self, solved: Solved, leeway: float) -> Solved | None:
+        """With the integer program's lists, or its proof. An exact target may be missed by `leeway`."""
+        if n_variables(self.ranker, solved.rows) > MAX_VARIABLES:
+            return None
+        self._tick()
+        found, is_infeasible = ExactProgram(self.ranker, solved.rows).solve(leeway)
+        if found is None:
+            return replace(solved, is_infeasible=True) if is_infeasible else None
+        ranker, (exposure, utility) = found
+        lists, totals = ranker.final_lists(self._problem.candidates), solved.rows.totals(exposure)
+        return replace(solved, lists=lists, totals=totals, utility=utility, is_infeasible=False)
+
+    def may_be_cheaper(self, solved: Solved) -> bool:
+        """Whether a tiny problem's lists cost far more than the bound, so that `exactly` is worth a try."""
+        rows, gap = solved.rows, solved.most_utility - solved.utility
+        if rows.is_approximate.any() or n_variables(self.ranker, rows) > _VARIABLES_FOR_A_GAP:
+            return False
+        return gap > _WIDE_GAP * (self.start.utility - solved.utility) > 0
+
+    def is_proof(self, solved: Solved) -> bool:
+        """Whether the request is shown to be impossible, and not only the solver's model of it."""
+        has_all_candidates = self._problem.run.factors is None or self.rows.has_only_shares
+        # Which of the items with several providers a list starts from may decide how short it is.
+        has_true_lengths = not (any(self.faults) and self.ranker.rules.has_shared_items)
+        return solved.is_infeasible and has_all_candidates and has_true_lengths and self._credits_by_item
+
+    @property
+    def _credits_by_item(self) -> bool:
+        return all(bounds.groups.credit == "item" for bounds in self.constraints.shares)
 
     def nearest(self, failed: Solved) -> tuple[Constraints, Solved]:
         """Ask only for what the failed attempt reached, so that the rest costs no more than it must."""
@@ -138,8 +174,7 @@ class Solver:
 
     def shares(self, solved: Solved) -> list[Floats]:
         """Each constrained attribute's shares of the exposure, with its own credit."""
-        attributes = [bounds.groups for bounds in self.constraints.shares]
-        if all(groups.credit == "item" for groups in attributes):
+        if self._credits_by_item:
             return solved.rows.shares_of(solved.totals)
         shares = ListTotals.over(solved.lists, self._problem).shares(self._problem)
         return [
@@ -175,7 +210,8 @@ class Solver:
         users = self.ranker.extent.users
         # With few users, the lists of exact boosts are better than others that come a little nearer.
         enough = len(rows) / users if self._problem.prefers_boosts else min(0.5 / users, 1 / self.whole)
-        if point.miss > max(MAX_MISS, enough):
+        misses = np.abs(rows.misses(rows.totals(point.measured.exposure), self.whole))
+        if point.miss > max(MAX_MISS, enough) or (misses[~rows.is_approximate] > ROUNDING / 2).any():
             return False
         if not rows.room.any():
             return True

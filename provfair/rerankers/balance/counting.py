@@ -1,0 +1,64 @@
+"""Floors that counting slots shows to be impossible. These proofs need no solving, and hold at any size."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from provfair.core.spelling import option
+from provfair.core.text import count
+from provfair.data.ranked import Ranked
+from provfair.rerankers.balance.ranker import Ranker
+from provfair.rerankers.balance.refusal import EXEMPT_PROVIDERS, named
+from provfair.rerankers.balance.rows import ROUNDING
+from provfair.rerankers.balance.solver import Solver
+from provfair.rerankers.base import Problem
+from provfair.rerankers.floors import most_appearances
+
+
+def impossible_floors(problem: Problem, solver: Solver) -> Iterator[str]:
+    """Why each such floor cannot hold."""
+    ranker, catalog = solver.ranker, solver.constraints.catalog
+    floors = [limit for limit in solver.constraints.limits if limit.is_floor and limit.share]
+    if not floors:
+        return
+    providers = catalog.providers
+    assert providers is not None
+    within_reach = providers.totals(most_appearances(problem) * ranker.largest_slot)
+    # A slot serves all of its item's providers, so each of them uses up only a part of it.
+    n_sharing = np.diff(providers.links.indptr)
+    most_sharing = np.ones(len(providers.ids), n_sharing.dtype)
+    np.maximum.at(most_sharing, providers.links.indices, np.repeat(n_sharing, n_sharing))
+    for floor in floors:
+        needed = floor.share * solver.whole * (1 - ROUNDING)
+        members = np.any([other.members for other in floors if other.share >= floor.share], axis=0)
+        n_slots, most_served = _capacity(ranker, needed)
+        if (1 / most_sharing[members]).sum() > most_served * (1 + ROUNDING):
+            yield (
+                f"{option(floor.kind, floor.text)} cannot hold: the lists have {count(n_slots, 'slot')}, too "
+                f"few to give that much to {count(int(members.sum()), 'provider')}. Ask for less or for "
+                f"fewer providers, or add slots with more users or a higher {option('k')}."
+            )
+        elif (is_short := floor.members & (within_reach < needed)).any():
+            yield (
+                f"{option(floor.kind, floor.text)} cannot hold for {count(int(is_short.sum()), 'provider')}, "
+                "whose items are candidates in too few lists: "
+                f"{named(catalog, floor, is_short, within_reach)}. {EXEMPT_PROVIDERS}"
+            )
+
+
+def _capacity(ranker: Ranker, floor: float) -> tuple[int, float]:
+    """The number of slots that give exposure, and the most providers that they could bring to this floor.
+
+    A provider needs a whole number of slots, and what a slot gives beyond the floor serves nobody else.
+    """
+    attention = ranker.rules.attention
+
+    def of_block(first: int, block: Ranked) -> tuple[int, float]:
+        lists = block.top(len(attention))
+        units = attention[lists.slot_positions()]
+        if ranker.traffic is not None:
+            units = units * ranker.traffic[first + lists.slot_users()]
+        return int(np.count_nonzero(units)), float(np.minimum(units / floor, 1).sum())
+
+    n_slots, floors_filled = map(sum, zip(*ranker.candidates.map_blocks(of_block), strict=True))
+    return n_slots, min(n_slots / np.ceil(floor / ranker.largest_slot), floors_filled)
