@@ -1,4 +1,4 @@
-# Copy to .github/workflows/. The job fails when a group's exposure is more than a point from its target.
+# Copy to .github/workflows/. The job fails when a group's exposure is over a point from its target, or under 80% of it.
 name: Fairness
 on: [push, pull_request]
 permissions:
@@ -34,7 +34,7 @@ jobs:
       - name: Gate on exposure
         run: |
           provfair evaluate "$LISTS" --providers "$PROVIDERS" --by gender --max-delta-e 0.01 \
-            --report report.html --format markdown >> "$GITHUB_STEP_SUMMARY"
+            --require 'exposure_ratio>=0.8' --report report.html --format markdown >> "$GITHUB_STEP_SUMMARY"
 
       - uses: actions/upload-artifact@v7
         if: always()

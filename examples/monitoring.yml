@@ -37,7 +37,8 @@ jobs:
       - name: Monitor exposure
         run: |
           provfair evaluate "$LOG" --providers "$PROVIDERS" --by gender --slice market --slice surface --over day \
-            --max-delta-e 0.03 --report report.html --format markdown >> "$GITHUB_STEP_SUMMARY"
+            --max-delta-e 0.03 --require 'exposure_ratio>=0.8' \
+            --report report.html --format markdown >> "$GITHUB_STEP_SUMMARY"
 
       - uses: actions/upload-artifact@v7
         if: always()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 from provfair.api.common import (
@@ -19,6 +20,7 @@ from provfair.api.common import (
 )
 from provfair.api.inputs import InputReader
 from provfair.core.errors import OptionError
+from provfair.core.limits import MAX_K
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
@@ -27,6 +29,7 @@ from provfair.data.attention import Attention
 from provfair.data.log import LogOptions, Period
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
+from provfair.evaluation.context import aimed_target
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
 from provfair.evaluation.systems import EvaluationContext, System
@@ -65,6 +68,10 @@ MinLabelled = Annotated[
     float,
     Option("The share of exposure that must be labelled to check disparity.", low=0, high=1, section=_GATE),
 ]
+
+
+def _limit(what: str) -> Option:
+    return Option(what, metavar="[GROUP=]AMOUNT", section=_GATE)
 
 
 @checked
@@ -123,6 +130,31 @@ def evaluate(
     ] = None,
     max_delta_e: MaxDeltaE = None,
     require: Require = (),
+    provider_floor: Annotated[
+        Sequence[str],
+        _limit("Fail when a provider gets less: a share of all exposure (0.5%), or of an even share (0.2x)."),
+    ] = (),
+    provider_cap: Annotated[
+        Sequence[str], _limit("Fail when a provider, or one in the group, gets more.")
+    ] = (),
+    item_cap: Annotated[Sequence[str], _limit("Fail when an item, or one in the group, gets more.")] = (),
+    max_gini: Annotated[
+        float | None,
+        Option("Fail when the Gini index of providers' exposure is higher.", low=0, high=1, section=_GATE),
+    ] = None,
+    max_per_provider: Annotated[
+        int | None,
+        Option("Fail when a list has more items of one provider.", low=1, high=MAX_K, section=_GATE),
+    ] = None,
+    policy: Annotated[
+        Source | None,
+        Option(
+            "Take the labels, targets, attention and limits from this policy, and fail when the lists miss "
+            "one by more than sampling noise.",
+            section=_GATE,
+            for_tables=True,
+        ),
+    ] = None,
     min_labelled: MinLabelled = DEFAULT_MIN_LABELLED,
     train: TrainTable = None,
     test: TestTable = None,
@@ -163,6 +195,8 @@ def evaluate(
         clicks: a table of clicks to join to the log.
         max_delta_e: the gate's limit on the gap between a group's exposure and its target.
         require: further rules for the gate, such as "ndcg>=0.98*baseline".
+        provider_floor, provider_cap, item_cap, max_gini, max_per_provider: rules, written as for `rerank`.
+        policy: a policy file to check the lists against. Any option that is given comes before its own.
         train, test: the interactions behind a table of lists, for novelty, diversity and accuracy.
         providers, by: the tables that give each item's groups, and the columns that hold them.
 
@@ -181,11 +215,19 @@ def evaluate(
         (0.25, False)
     """
     options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
-    log = log_options(slice, over, timezone, rank_gaps)
+    gate, log = Gate.of(locals()), log_options(slice, over, timezone, rank_gaps)
+    terms = labels = None
+    if policy is not None:
+        from provfair.api.policy_terms import PolicyTerms  # slow to import, and rarely needed
+
+        terms = PolicyTerms.read(policy)
+        gate = replace(gate, rules=[*terms.rules(with_targets=max_delta_e is None), *gate.rules])
+        options = replace(options, by=options.by or terms.by or None, credit=credit or terms.credit)
+        k, attention = k or terms.engine.k, attention or terms.attention
+        labels = None if providers is not None else terms.labels()
     reader = InputReader(
-        options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log, clicks
+        options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log, clicks, labels
     )
-    gate = Gate.of(locals())
     Attention.of(attention)  # a mistake in it should not wait for a large table
     inputs, reference = open_inputs(sources, baseline, compare, reader)
     for name, run in inputs if log.cuts else ():
@@ -199,17 +241,29 @@ def evaluate(
     model = Attention.of(first.settings.attention if attention is None else attention)
 
     def system(name: str, run: Run) -> System:
-        has_more = test is not None or run.test or run.catalog.providers
+        run = terms.without_removed(run) if terms else run
+        has_more = test is not None or run.test or run.catalog.providers or terms or item_cap
         own = reader.attributes_of(run, required=log.cuts or not has_more)
-        targets = run.targets(own, target)
-        return System(name, EvaluationContext(run, own, targets, length, group, rank_gaps, model, storage))
+        targets = run.targets(own, target or aimed_target((each for _, each in inputs), own))
+        if terms and not target:
+            targets = list(map(terms.target, own, targets))
+        per_provider = any(rule.metric == "max_per_provider" for rule in gate.rules)
+        return System(
+            name, EvaluationContext(run, own, targets, length, group, rank_gaps, model, storage, per_provider)
+        )
 
     systems = [system(name, run) for name, run in inputs]
     given_baseline = system(*reference) if reference else None
+    if max_per_provider is not None and max_per_provider >= length:
+        raise OptionError(
+            f"{option('max_per_provider', max_per_provider)} could never fail on lists of {length}."
+        )
     for each in systems:
-        gate.require_chosen_groups(each.run, by)
+        gate.require_chosen_groups(each.run, options.by)
     progress(Update("Measuring", 0))
-    return Evaluation.of(systems, given_baseline, gate, similarity)
+    return replace(
+        Evaluation.of(systems, given_baseline, gate, similarity), policy=terms.record if terms else None
+    )
 
 
 def log_options(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from provfair.api.common import Exclude, Traffic
 from provfair.core.errors import OptionError
@@ -20,12 +21,18 @@ from provfair.runtime.executors import executor_for
 from provfair.runtime.storage import Storage
 from provfair.runtime.threads import table_threads
 
+if TYPE_CHECKING:
+    from provfair.io.providers.table import ProviderTable
+
 _RUN_NAME = "run"
 
 
 @dataclass(frozen=True)
 class InputReader:
-    """Opens a function's inputs. The options say how to read tables, and which tables go with the lists."""
+    """Opens a function's inputs. The options say how to read tables, and which tables go with the lists.
+
+    `labels` stand in for provider tables.
+    """
 
     options: TableOptions
     train: Source | None = None
@@ -38,6 +45,7 @@ class InputReader:
     exclude: Exclude = None
     log: LogOptions | None = None
     clicks: Source | None = None
+    labels: "ProviderTable | None" = None
 
     @property
     def sources(self) -> list[object]:
@@ -92,7 +100,7 @@ class InputReader:
         if runs:
             self._refuse_table_options(compare, has_table=bool(tables))
         opened = {}
-        if tables or self.options.providers is not None:
+        if tables or self.labels or self.options.providers is not None:
             opened = self._read_tables(tables, compare, reference, runs)
         opened |= {place: {_name(inputs[place]): run} for place, run in runs.items()}
         return [opened[place] for place in range(len(inputs))]
@@ -106,11 +114,11 @@ class InputReader:
         from provfair.io.runs.from_lists import ListReader
         from provfair.io.runs.traffic import with_traffic_of
 
-        if not runs:
+        if not (runs or self.labels):
             refuse_by_without_table(self.options)
         stored = [[groups.by for groups in run.catalog.attributes] for run in runs.values()]
         known = [name for name in next(iter(stored), ()) if all(name in names for names in stored)]
-        if providers := read_providers(self.options, known):
+        if providers := self.labels or read_providers(self.options, known):
             runs |= {
                 place: regroup(run, self.options, providers, bool(tables)) for place, run in runs.items()
             }

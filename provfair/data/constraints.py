@@ -1,20 +1,24 @@
 """What `balance` is asked to meet, and the prices that meet it. A serving policy is made from the two."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from provfair.core.errors import OptionError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.options import parse_number
+from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Floats
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups
+from provfair.data.named_group import named_group
 from provfair.data.target import Target
 
 LimitKind = Literal["provider_floor", "provider_cap", "item_cap"]
+LIMIT_KINDS: tuple[LimitKind, ...] = ("provider_floor", "provider_cap", "item_cap")
 CostName = Literal["score", "relative", "ndcg"]
 
 SPREAD_DEPTH = 100
@@ -78,6 +82,40 @@ class Limit:
     @property
     def is_floor(self) -> bool:
         return self.kind == "provider_floor"
+
+
+def require_providers(catalog: Catalog, name: str) -> None:
+    if catalog.providers is None:
+        raise OptionError(
+            f"{option(name)} needs to know each item's providers. Give {option('providers', 'FILE')} a table "
+            f"that names them, and if need be say where with {option('column', 'provider=NAME')}."
+        )
+
+
+def limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[Groups]) -> Limit:
+    """Read `[GROUP=]AMOUNT`. The group may be written `ATTRIBUTE:LABEL`."""
+    label, has_group, number = text.rpartition("=")
+    amount, of_items = Amount.parse(number, option(kind)), kind == "item_cap"
+    if not of_items:
+        require_providers(catalog, kind)
+    if (amount.is_multiple or kind == "provider_floor") and any(groups.partial for groups in attributes):
+        raise InputError(
+            "The provider table seems to hold only the items that were recommended, and "
+            f"{option(kind, text)} depends on all of them. Give {option('providers')} the whole catalog."
+        )
+    # Candidates outside the catalog do not count towards an even share, but a cap holds for them too.
+    counted = catalog.listable if of_items else catalog.active_providers
+    among = int(counted.sum()) or len(counted)
+    members = np.ones(len(counted), np.bool_) if of_items else counted
+    if not has_group:
+        return Limit(kind, text, amount, among, members)
+    ((by, name),) = named_group(label, {groups.by: groups.names for groups in attributes}, kind).items()
+    groups = next(groups for groups in attributes if groups.by == by)
+    group = groups.names.index(name)
+    members = members & (groups.part(group) > 0 if of_items else catalog.providers_in(groups, group))
+    if not members.any():
+        raise OptionError(f"{option(kind)} names {quoted(label)}, and no provider is in that group.")
+    return Limit(kind, text, amount, among, members, (by, name))
 
 
 @dataclass(frozen=True, eq=False)

@@ -32,7 +32,8 @@ class Target:
     """`shares` add up to 1. `named` are the groups whose share was given as a number.
 
     `only` is the one group that has to meet its share, if the `group` option names one. A target that
-    `is_free` is measured against, but not aimed at.
+    `is_free` is measured against, but not aimed at. `bound` are the groups whose disparity is measured, if a
+    policy holds only some to their shares.
     """
 
     name: str
@@ -40,6 +41,7 @@ class Target:
     named: tuple[int, ...] = ()
     only: int | None = None
     is_free: bool = False
+    bound: tuple[int, ...] = ()
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """What a run's lists are measured against."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from provfair.data.attention import LOG, Attention
@@ -8,7 +8,7 @@ from provfair.data.groups import Groups
 from provfair.data.named_group import named_group
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
-from provfair.data.target import Target
+from provfair.data.target import AskedTarget, Target
 from provfair.runtime.storage import Storage
 
 
@@ -16,7 +16,8 @@ from provfair.runtime.storage import Storage
 class EvaluationContext:
     """A run with its attributes, a target for each, and k.
 
-    `group` narrows the disparity of its attribute to that group, as the minority.
+    `group` narrows the disparity of its attribute to that group, as the minority. `per_provider` asks for
+    the most items of one provider in a list.
     """
 
     run: Run
@@ -27,6 +28,7 @@ class EvaluationContext:
     rank_gaps: RankGaps | None = None
     attention: Attention = LOG
     storage: Storage = field(default_factory=Storage)
+    per_provider: bool = False
 
     @property
     def groups(self) -> Groups:
@@ -53,3 +55,17 @@ class EvaluationContext:
     def group_of(self, groups: Groups) -> str | None:
         """The label of `group`, if it belongs to this attribute."""
         return named_group(self.group, {own.by: own.names for own in self.attributes}).get(groups.by)
+
+
+def aimed_target(runs: Iterable[Run], attributes: Sequence[Groups]) -> AskedTarget:
+    """The targets that the re-ranked runs were made for, as the option gives them, where they all agree."""
+    aims = [aim for run in runs if (stage := run.stage("rerank")) for aim in stage.aims]
+    asked = []
+    for groups in attributes:
+        made_for = {
+            aim.target
+            for aim in aims
+            if aim.by == groups.by and tuple(aim.target_shares or ()) == groups.names
+        }
+        asked += [f"{groups.by}:{made_for.pop()}"] if len(made_for) == 1 else []
+    return asked or None

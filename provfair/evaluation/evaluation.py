@@ -44,6 +44,7 @@ class Evaluation:
         over: the periods that a log was measured in.
         results: the baseline first, if there is one, then each input in order.
         gate: None without rules.
+        policy: the `name` and `sha256` of the policy file that the lists were measured against.
         stages: how each result's lists were made and read, by its name.
     """
 
@@ -57,6 +58,7 @@ class Evaluation:
     attention: str = "log"
     has_traffic: bool = False
     over: Period | None = None
+    policy: Mapping[str, str] | None = None
 
     @classmethod
     def of(
@@ -75,7 +77,7 @@ class Evaluation:
             k=context.k,
             scopes=[Scope.of(groups, target, context.group_of(groups)) for groups, target in context.pairs],
             credit=context.groups.credit,
-            results=results,
+            results=[replace(result, history=None) for result in results],
             has_baseline=baseline is not None,
             gate=_verdict(gate, results[-len(inputs) :], results[0] if baseline else None),
             stages={result.name: system.run.stages for result, system in zip(results, systems, strict=True)},
@@ -148,6 +150,7 @@ class Evaluation:
             "attention": self.attention,
             "traffic": self.has_traffic,
             "over": self.over,
+            "policy": self.policy and dict(self.policy),
             "baseline": self.baseline and self.baseline.name,
             "results": [result.to_dict() for result in self.results],
             "gate": self.gate and self.gate.to_dict(),

@@ -6,10 +6,12 @@ from typing import Any
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
+from provfair.data.constraints import LIMIT_KINDS
 from provfair.data.groups import label_key
 from provfair.data.named_group import named_group
 from provfair.data.run import Run
-from provfair.evaluation.result import Measurement
+from provfair.evaluation.limits import limit_check, noise_room
+from provfair.evaluation.result import Measurement, Result
 from provfair.evaluation.rules import DIGITS, Rule
 from provfair.evaluation.safeguards import unprotected_groups
 from provfair.evaluation.verdict import Check, Reversal
@@ -17,6 +19,10 @@ from provfair.evaluation.verdict import Verdict as Verdict
 from provfair.metrics.inputs import BASELINE, PROVIDERS
 
 DEFAULT_MIN_LABELLED = 0.8
+_NULL_REASONS = {
+    "users": "it names no users",
+    "max_per_provider": "that takes whole lists, and their providers",
+}
 
 TargetShares = Mapping[str, Mapping[str, float]]
 """Each attribute's targets by group."""
@@ -37,10 +43,18 @@ class Gate:
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "Gate":
-        """From the options `max_delta_e`, `require`, `group` and `min_labelled`. Others are ignored."""
-        limit = options.get("max_delta_e")
-        texts = [*([] if limit is None else [f"delta_e<={limit:.12g}"]), *options.get("require", ())]
-        rules = [Rule.parse(text) for text in texts]
+        """From the options of `evaluate` that give rules, `group` and `min_labelled`. Others are ignored."""
+
+        def at_most(metric: str, name: str) -> list[Rule]:
+            return [] if options.get(name) is None else [Rule.at_most(metric, options[name])]
+
+        rules = [
+            *at_most("delta_e", "max_delta_e"),
+            *map(Rule.parse, options.get("require", ())),
+            *(Rule.of_limit(kind, text) for kind in LIMIT_KINDS for text in options.get(kind, ())),
+            *at_most("provider_gini", "max_gini"),
+            *at_most("max_per_provider", "max_per_provider"),
+        ]
         return cls(rules, options.get("group"), options.get("min_labelled", DEFAULT_MIN_LABELLED))
 
     @property
@@ -100,9 +114,15 @@ class Gate:
 
     def _check(self, rule: Rule, by: str | None, result: Measurement, baseline: Measurement | None) -> Check:
         attribute = by if result.attributes else None
-        value = self._value(rule, _part(result, by), attribute)
+        part = _part(result, by)
+        if rule.limit and isinstance(result, Result):
+            check = limit_check(rule, result)
+            self._require_coverage(rule, result, None)
+            return check
+        value = self._value(rule, part, attribute)
         if rule.factor is None:
-            return Check(result.name, rule, value, rule.constant, attribute)
+            room = noise_room(rule, part) if rule.with_noise and isinstance(part, Result) else 0
+            return Check(result.name, rule, value, rule.constant + room, attribute)
         if baseline is None:
             raise OptionError(
                 f"The rule {rule.text} needs a baseline: give {option('baseline')}, or a re-ranked run."
@@ -116,10 +136,15 @@ class Gate:
         return Check(result.name, rule, value, rule.constant + rule.factor * before, attribute)
 
     def _value(self, rule: Rule, result: Measurement, attribute: str | None) -> float:
-        value = result.users if rule.metric == "users" else result.metrics[rule.metric]
-        cannot = f"Cannot check {rule.text} on {result.name}" + (f" by {attribute}" if attribute else "")
-        if value is None:
-            raise InputError(f"{cannot}: {result.null_reasons.get(rule.metric, 'it names no users')}.")
+        values = {"users": result.users, "max_per_provider": result.max_per_provider, **result.metrics}
+        if (value := values[rule.metric]) is None:
+            reason = {**_NULL_REASONS, **result.null_reasons}[rule.metric]
+            raise InputError(f"{_cannot(rule, result, attribute)}: {reason}.")
+        self._require_coverage(rule, result, attribute)
+        return value
+
+    def _require_coverage(self, rule: Rule, result: Measurement, attribute: str | None) -> None:
+        cannot = _cannot(rule, result, attribute)
         if rule.concerns_disparity and result.empty_lists > result.lists:
             raise InputError(
                 f"{cannot}: {result.empty_lists:,} of its {result.empty_lists + result.lists:,} lists are "
@@ -147,7 +172,6 @@ class Gate:
                     f"{cannot}: only {share:.1%} of its {what}, and {option('min_labelled')} is "
                     f"{self.min_labelled:g}. {remedy}, or lower it."
                 )
-        return value
 
     def _unprotected(
         self, limits: Sequence[tuple[str | None, Rule, float]], targets: TargetShares
@@ -159,6 +183,10 @@ class Gate:
             own = [(rule, threshold) for name, rule, threshold in limits if name == by]
             unprotected += unprotected_groups(own, shares, named.get(by), by if len(targets) > 1 else None)
         return unprotected
+
+
+def _cannot(rule: Rule, result: Measurement, attribute: str | None) -> str:
+    return f"Cannot check {rule.text} on {result.name}" + (f" by {attribute}" if attribute else "")
 
 
 def _part(measurement: Measurement, by: str | None) -> Measurement:

@@ -1,5 +1,6 @@
 """What a reader should know about a result: where earlier stages aimed elsewhere, and what was counted."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from provfair.core.spelling import flag_of
@@ -10,13 +11,26 @@ from provfair.evaluation.context import EvaluationContext
 from provfair.metrics.totals import Totals
 
 _USUALLY_TESTED = 0.95  # any split leaves a few users with a short history and no test item
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_EXAMPLE_IDS = re.compile(
+    rf"(\d (?:user|request)s?\b.*?), such as {_QUOTED}(?:, {_QUOTED})*(?:, …)?(?:,(?= would))?"
+)
+
+
+def without_examples(note: str) -> str:
+    """Results are handed to other people, so they quote no user or request. A stored run's notes may.
+
+    >>> without_examples("There is no count for 3 users, such as 'ann', 'bo', …, so they count for nothing.")
+    'There is no count for 3 users, so they count for nothing.'
+    """
+    return _EXAMPLE_IDS.sub(r"\1", note)
 
 
 def stage_notes(context: EvaluationContext, plain: bool) -> Iterator[str]:
     """`plain` lists are those from before re-ranking."""
     for stage in context.run.stages:
         if stage.is_reading:
-            yield from stage.notes
+            yield from map(without_examples, stage.notes)
         elif stage.name in ("upsample", "train") or (stage.name == "rerank" and not plain):
             for name, earlier, now in dict.fromkeys(_settings(stage, context)):
                 if earlier != now:

@@ -12,7 +12,7 @@ from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups, label_key
 from provfair.data.log import Unit
 from provfair.evaluation.slices.changes import Change
-from provfair.evaluation.slices.results import SliceResult
+from provfair.evaluation.slices.results import History, SliceResult
 from provfair.metrics.estimate import Extreme, Interval
 from provfair.metrics.registry import METRICS, attribute_metrics
 
@@ -51,6 +51,7 @@ class Measurement:
         null_reasons: `missing`, with its options still marked so that each interface can spell them.
         with_provider: the share of exposure that goes to items that have a provider.
         with_baseline: the share of lists that have a counterpart in the baseline.
+        max_per_provider: the most items of one provider in a list, if that was asked for.
         same_test_split: whether accuracy can be compared with the baseline's.
     """
 
@@ -67,6 +68,7 @@ class Measurement:
     empty_lists: int = 0
     with_provider: float = 1
     with_baseline: float = 1
+    max_per_provider: int | None = None
     same_test_split: bool = True
 
     @classmethod
@@ -91,14 +93,18 @@ class Result(Measurement):
 
     Attributes:
         test_users: how many users accuracy is averaged over.
+        slots: how many independent slots of equal worth would measure a share as precisely.
         differences: from the baseline or, when there is none, from the first input.
         interval_unit: what the intervals treat as independent.
         slices, changes: a log's results by slice and period, and the shifts in them.
         outage: a slice or period whose lists were mostly empty, in words.
+        vanished: the baseline's slices that have no rows here, in words.
+        history: the sums behind the slices. They are large, and are kept only until the gate has read them.
     """
 
     intervals: Mapping[str, Interval]
     test_users: int
+    slots: float
     notes: Sequence[str]
     estimates: Mapping[str, Extreme] = field(repr=False)
     catalog: Catalog = field(repr=False)
@@ -111,6 +117,8 @@ class Result(Measurement):
     slices: Sequence[SliceResult] = field(default=(), repr=False)
     changes: Sequence[Change] = ()
     outage: str | None = None
+    vanished: str | None = None
+    history: History | None = field(default=None, repr=False)
 
     def measurement(self) -> Measurement:
         """The plain data alone, which is small enough to store or to send between processes."""

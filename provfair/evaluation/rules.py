@@ -4,14 +4,15 @@ import math
 import operator
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from provfair.core.errors import OptionError
 from provfair.core.options import parse_number
 from provfair.core.spelling import option
 from provfair.core.text import quoted, suggestion
+from provfair.data.constraints import Amount, LimitKind
 from provfair.metrics.metric import Metric
-from provfair.metrics.registry import METRICS, USERS
+from provfair.metrics.registry import METRICS, RULED
 
 DIGITS = 12  # later digits depend on the order of summing, and must not decide whether a build passes
 
@@ -28,6 +29,11 @@ class Rule:
     """Compares `metric` with `factor` × baseline + `constant`. `factor` is None if there is no baseline.
 
     A rule on a metric that each attribute has holds for every attribute, unless it names its `attribute`.
+
+    Attributes:
+        limit: for a floor or a cap, its `[GROUP=]AMOUNT`. The catalog turns that into a threshold.
+        members: the ids of that group's providers or items, where no attribute has its label.
+        with_noise: whether the threshold leaves room for sampling noise, as a policy's does.
     """
 
     text: str
@@ -36,6 +42,32 @@ class Rule:
     constant: float
     factor: float | None = None
     attribute: str | None = None
+    limit: str | None = None
+    members: frozenset[str] | None = field(default=None, repr=False)
+    with_noise: bool = False
+
+    @classmethod
+    def of_limit(cls, kind: LimitKind, text: str) -> "Rule":
+        """
+        >>> Rule.of_limit("provider_floor", "female=0.2x").text
+        'provider_floor[female]>=0.2x'
+        """
+        group, _, amount = text.rpartition("=")
+        value, comparison = (
+            Amount.parse(amount, option(kind)).value,
+            ">=" if kind == "provider_floor" else "<=",
+        )
+        return cls(
+            f"{kind}{f'[{group}]' * bool(group)}{comparison}{amount.strip()}",
+            kind,
+            comparison,
+            value,
+            limit=text,
+        )
+
+    @classmethod
+    def at_most(cls, metric: str, value: float) -> "Rule":
+        return cls(f"{metric}<={value:.12g}", metric, "<=", value)
 
     @classmethod
     def parse(cls, text: str) -> "Rule":
@@ -84,7 +116,7 @@ class Rule:
 
     @property
     def definition(self) -> Metric:
-        return METRICS.get(self.metric, USERS)
+        return RULED[self.metric]
 
     @property
     def concerns_disparity(self) -> bool:

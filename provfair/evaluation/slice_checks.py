@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from provfair.core.errors import InputError
@@ -9,18 +11,21 @@ from provfair.core.spelling import option
 from provfair.data.groups import label_key
 from provfair.evaluation.result import Result
 from provfair.evaluation.rules import Rule
-from provfair.evaluation.slices.results import SliceResult, slice_name
+from provfair.evaluation.slices.results import SliceResult, slice_key
 from provfair.evaluation.verdict import SliceCheck
 from provfair.metrics.estimate import MIN_UNITS, Interval, corrected_level
 from provfair.metrics.slicing import Slice
 
-Measured = TypeVar("Measured", Result, SliceResult)
+Measured = TypeVar("Measured", bound=Result | SliceResult)
 
 
 def slice_checks(
     rules: Sequence[Rule], results: Sequence[Result], baseline: Result | None, min_labelled: float
 ) -> list[SliceCheck]:
-    """Every rule whose metric the slices have, on each of them."""
+    """Every rule whose metric the slices have, on each of them and on the time since each shift."""
+    for result in results:
+        _require_traffic(result)
+    parts = {result.name: [*result.slices, *_stretches(result)] for result in results}
     cases = [
         (result, rule, by)
         for result in results
@@ -28,32 +33,71 @@ def slice_checks(
         if result.slices and rule.definition.sliced
         for by in rule.attributes_among(result.by_attribute()) or [None]
     ]
-    level = corrected_level(sum(len(result.slices) * _n_gaps(result, rule, by) for result, rule, by in cases))
-    earlier = {_key(own.slice, own.period): own for own in (baseline.slices if baseline else ())}
+    level = corrected_level(
+        sum(len(parts[result.name]) * _n_gaps(result, rule, by) for result, rule, by in cases)
+    )
+    earlier = {(slice_key(own.slice), own.period): own for own in (baseline.slices if baseline else ())}
     checks = []
     for result, rule, by in cases:
-        if result.outage and rule.concerns_disparity:
-            raise InputError(
-                f"Cannot check {rule.text} on {result.name}: the lists were mostly empty in {result.outage}. "
-                "Find out why the recommender gave none."
-            )
-        for own in result.slices:
-            part, threshold = _part(own, by), rule.constant
+        for own in parts[result.name]:
             if rule.concerns_disparity:
-                _require_labels(result.name, rule, part, level, min_labelled)
-            if (value := part.metrics[rule.metric]) is None:
-                value = math.nan  # It has no interval either, and so counts as too small to tell.
-            interval = _interval(part, rule.metric, level)
-            if rule.factor is not None and baseline:
-                before = next(_counterparts(own, earlier), None)
-                reference = _part(before, by) if before else _part(baseline, by)
-                then, ends = reference.metrics.get(rule.metric) or 0, _interval(reference, rule.metric, level)
-                threshold += rule.factor * then
-                low, high = (rule.factor * (end - then) for end in ends or (then, then))
-                interval = (interval[0] - high, interval[1] - low) if interval and ends else None
-            plain = result.name, rule, value, threshold, by if result.attributes else None
-            checks.append(SliceCheck(*plain, slice=own.slice, period=own.period, interval=interval))
+                _require_labels(result.name, rule, own, by, level, min_labelled)
+            reference = _counterpart(own, baseline, earlier) if baseline and rule.factor is not None else None
+            check = _check(result, rule, by, own, reference, level)
+            if check.is_suspect and result.history and (found := result.history.without_heavy(own)):
+                again = _check(result, rule, by, found[0], reference, level)
+                check = replace(
+                    check, heavy=found[1], interval=check.interval if again.passed else again.interval
+                )
+            checks.append(check)
     return checks
+
+
+def _check(
+    result: Result,
+    rule: Rule,
+    by: str | None,
+    own: SliceResult,
+    reference: Result | SliceResult | None,
+    level: float,
+) -> SliceCheck:
+    part, threshold = _part(own, by), rule.constant
+    if (value := part.metrics[rule.metric]) is None:
+        value = math.nan  # It has no interval either, and so is undecided.
+    interval = _interval(part, rule.metric, level)
+    if reference and rule.factor is not None:
+        before = _part(reference, by)
+        then, ends = before.metrics.get(rule.metric) or 0, _interval(before, rule.metric, level)
+        threshold += rule.factor * then
+        low, high = (rule.factor * (end - then) for end in ends or (then, then))
+        interval = (interval[0] - high, interval[1] - low) if interval and ends else None
+    return SliceCheck(
+        result.name, rule, value, threshold, by if result.attributes else None, part=own, interval=interval
+    )
+
+
+def _require_traffic(result: Result) -> None:
+    if result.outage:
+        raise InputError(
+            f"Cannot check {result.name}: the lists were mostly empty in {result.outage}. Find out why the "
+            f"recommender gave none, or why their positions lie past {option('k')}."
+        )
+    if result.vanished:
+        raise InputError(
+            f"Cannot check {result.name}: it has no rows for {result.vanished}, which the baseline has. Find "
+            f"out where they went. If they are meant to be gone, leave them out with {option('where')}."
+        )
+
+
+def _stretches(result: Result) -> Iterator[SliceResult]:
+    """The time from each shift to the slice's next. Periods that are too small alone may fail together."""
+    dates: dict[object, tuple[Slice, set[str]]] = {}
+    for change in result.changes:
+        dates.setdefault(slice_key(change.slice), (change.slice, set()))[1].add(change.since)
+    for values, days in dates.values():
+        for since, until in zip_longest(sorted(days), sorted(days)[1:]):
+            if result.history and (own := result.history.stretch(values, since, until)):
+                yield own
 
 
 def _n_gaps(result: Result, rule: Rule, by: str | None) -> int:
@@ -62,14 +106,17 @@ def _n_gaps(result: Result, rule: Rule, by: str | None) -> int:
     return n_groups if rule.concerns_disparity and n_groups > 2 else 1
 
 
-def _key(values: Slice, period: str | None) -> tuple[tuple[str | None, ...], ...]:
-    return tuple(map(label_key, values)), tuple(own and label_key(own) for own in values.values()), (period,)
-
-
-def _counterparts(own: SliceResult, earlier: Mapping[Any, SliceResult]) -> Iterator[SliceResult]:
+def _counterpart(
+    own: SliceResult, baseline: Result, earlier: Mapping[Any, SliceResult]
+) -> Result | SliceResult:
     """A baseline from another month has the slice, but not the period. A smaller one may have too little."""
-    keys = _key(own.slice, own.period), _key(own.slice, None)
-    return (earlier[key] for key in keys if key in earlier and earlier[key].units >= MIN_UNITS)
+    key, history = slice_key(own.slice), baseline.history
+    same = (
+        history.stretch(own.slice, own.since, own.until)
+        if own.since and history
+        else earlier.get((key, own.period))
+    )
+    return next((one for one in (same, earlier.get((key, None))) if one and one.units >= MIN_UNITS), baseline)
 
 
 def _part(measured: Measured, by: str | None) -> Measured:
@@ -84,11 +131,14 @@ def _interval(measured: Result | SliceResult, metric: str, level: float) -> Inte
     return estimate.interval(level)
 
 
-def _require_labels(name: str, rule: Rule, own: SliceResult, level: float, min_labelled: float) -> None:
-    unlabelled = _interval(own, "unlabelled_exposure", level)
+def _require_labels(
+    name: str, rule: Rule, own: SliceResult, by: str | None, level: float, min_labelled: float
+) -> None:
+    part = _part(own, by)
+    unlabelled = _interval(part, "unlabelled_exposure", level)
     if unlabelled and unlabelled[0] > 1 - min_labelled:
         raise InputError(
-            f"Cannot check {rule.text} on {name}: in {slice_name(own.slice, own.period)} only "
-            f"{1 - (own.metrics['unlabelled_exposure'] or 0):.1%} of exposure goes to labelled items, and "
+            f"Cannot check {rule.text} on {name}: in {own.name} only "
+            f"{1 - (part.metrics['unlabelled_exposure'] or 0):.1%} of exposure goes to labelled items, and "
             f"{option('min_labelled')} is {min_labelled:g}. Label more providers, or lower it."
         )

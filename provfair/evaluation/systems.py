@@ -19,8 +19,12 @@ from provfair.evaluation.notes import count_notes, stage_notes
 from provfair.evaluation.pairing import matched, matched_lists, same_test_split, user_buckets
 from provfair.evaluation.result import Result
 from provfair.evaluation.slices.changes import find_changes
-from provfair.evaluation.slices.results import slice_results, worst_outage
+from provfair.evaluation.slices.missing import gap_notes, outage, vanished
+from provfair.evaluation.slices.results import History
+from provfair.evaluation.slices.shared_ids import SharedIds
 from provfair.metrics.baseline import Baseline
+from provfair.metrics.concentration import most_per_provider
+from provfair.metrics.estimate import BUCKETS
 from provfair.metrics.inputs import MetricInputs
 from provfair.metrics.registry import METRICS
 from provfair.metrics.slicing import Slicing
@@ -80,13 +84,29 @@ class System:
         return np.concatenate(list(blocks))
 
     @cached_property
-    def _empty(self) -> Bools:
-        """Whether each list of a log that is cut has a slice or a day, but no item."""
+    def _logged(self) -> Bools:
+        """Whether each list of a log that is cut has an item in the top k, or else a slice or a day."""
         log = self.run.log or Log()
+        assert self._shown is not None
         facts = [*(own.codes for own in log.labels.values()), *([] if log.days is None else [log.days])]
-        is_empty: Bools = (self.lists.lengths == 0) & (not log.by_row)
-        is_empty[is_empty] = np.any([own[is_empty] >= 0 for own in facts], axis=0)
-        return is_empty
+        is_logged, unshown = self._shown.copy(), ~self._shown
+        has_facts = np.any([own[unshown] >= 0 for own in facts], axis=0)
+        is_logged[unshown] = (self.lists.lengths[unshown] > 0) | (has_facts & (not log.by_row))
+        return is_logged
+
+    @cached_property
+    def _slicing(self) -> Slicing | None:
+        log = self.run.log
+        if not (log and (log.slices or log.over)) or self._shown is None or not self._shown.any():
+            return None
+        return Slicing.of(log, self._logged, sum(map(len, self.context.attributes)))
+
+    @cached_property
+    def _shared_ids(self) -> SharedIds | None:
+        people = self.run.log and self.run.log.people
+        return (
+            SharedIds.of(people, self._shown, self._slicing) if people and self._shown is not None else None
+        )
 
     def totals(self) -> list[Totals]:
         """The sums that the metrics of exposure follow from, for each attribute."""
@@ -120,15 +140,18 @@ class System:
         if len(each) > 1:
             result = self._result(MetricValues.worst_of(each, METRICS), result)
             result = replace(result, attributes={own.by: own for own in results})
-        if (slicing := each[0].totals.inputs.slicing) is None or self._shown is None:
+        return self._with_slices(result, [own.totals for own in each])
+
+    def _with_slices(self, result: Result, totals: Sequence[Totals]) -> Result:
+        if self._slicing is None or self._shown is None:
             return result
-        totals, outage = [own.totals for own in each], worst_outage(slicing, self._shown, self._empty)
+        history, unshown = History(totals, self._shown, self._logged), self._logged & ~self._shown
+        out = outage(self._slicing, self._shown, unshown, unshown & (self.lists.lengths == 0))
+        slices, over = history.results(), totals[0].inputs.log.over
+        notes = [*result.notes, *(gap_notes(slices, over) if over else ())]
+        notes += [f"The lists were mostly empty in {out}."] if out else []
         return replace(
-            result,
-            slices=slice_results(totals, self._shown),
-            changes=find_changes(totals),
-            outage=outage,
-            notes=[*result.notes, *([f"The lists were mostly empty in {outage}."] if outage else [])],
+            result, slices=slices, changes=find_changes(totals), outage=out, history=history, notes=notes
         )
 
     def _inputs(
@@ -138,10 +161,12 @@ class System:
         empty_lists = run.settings.empty_lists
         if run.settings.scoring:  # a model owes a list to every user that it was trained on
             empty_lists = int(np.count_nonzero((lists.lengths == 0) & run.train.has_user(lists.n_users)))
-        log, slicing = run.log or Log(), None
+        log = run.log or Log()
         _require_whole_lists(self.name, log, context)
-        if (log.slices or log.over) and self._shown is not None and self._shown.any():
-            slicing = Slicing.of(log, self._shown | self._empty, sum(map(len, context.attributes)))
+        if self._shared_ids and log.people and buckets is not None:
+            people = self._shared_ids.parted(log.people)
+            buckets = np.where(self._shared_ids.lists, people.codes % BUCKETS, buckets)
+            log = replace(log, people=people)
         shared = MetricInputs(
             lists,
             context.k,
@@ -158,7 +183,7 @@ class System:
             empty_lists=empty_lists,
             buckets=buckets,
             log=log,
-            slicing=slicing,
+            slicing=self._slicing,
         )
         return [
             replace(shared, groups=groups, target=target, group=context.group_of(groups))
@@ -168,7 +193,14 @@ class System:
     def _result(self, measured: MetricValues, same_groups: Result | None = None) -> Result:
         totals, log = measured.totals, measured.totals.inputs.log
         counts = Counts.of(totals, self._shown)
+        weights, catalog = self.context.attention.weights(self.context.k), self.run.catalog
+        slots = (
+            (counts.users or counts.lists / self.context.k) * weights.sum() ** 2 / np.square(weights).sum()
+        )
+        per_provider = self.context.per_provider and catalog.providers and not log.by_row
         return Result(
+            slots=float(slots),
+            max_per_provider=most_per_provider(totals) if per_provider else None,
             name=self.name,
             by=totals.inputs.groups.by,
             lists=counts.lists,
@@ -181,12 +213,16 @@ class System:
             with_baseline=1 - totals.counts["users_without_baseline"] / max(totals.counts["users"], 1),
             metrics={name: measured.values.get(name) for name in METRICS},
             intervals=measured.intervals,
-            groups=same_groups.groups if same_groups else group_table(totals, self.run.catalog),
+            groups=same_groups.groups if same_groups else group_table(totals, catalog),
             if_labelled={} if same_groups else if_labelled(totals),
             null_reasons=measured.null_reasons,
-            notes=[*stage_notes(self.context, self.plain), *count_notes(totals)],
+            notes=[
+                *stage_notes(self.context, self.plain),
+                *count_notes(totals),
+                *([self._shared_ids.note] if self._shared_ids else []),
+            ],
             estimates=measured.estimates,
-            catalog=self.run.catalog,
+            catalog=catalog,
             attribute=totals.inputs.groups,
             item_exposure=totals.items["exposure"],
             provider_exposure=totals.provider_exposure,
@@ -230,6 +266,16 @@ def measure_all(systems: Sequence[System], similarity: bool, has_baseline: bool)
             copy += 1
             name = f"{system.name} ({copy})"
         result = replace(system.measure(similarity, first if has_baseline else None, first.run), name=name)
+        if (
+            has_baseline
+            and results
+            and (gone := vanished(result.slices, result.lists, results[0].slices, results[0].lists))
+        ):
+            result = replace(
+                result,
+                vanished=gone,
+                notes=[*result.notes, f"There are no rows for {gone}, which the baseline has."],
+            )
         results.append(
             result.beside(results[0], same_test_split(system.run, first.run)) if results else result
         )

@@ -27,7 +27,7 @@ from provfair.core.text import sample
 from provfair.data.attention import Attention
 from provfair.data.log import LogOptions
 from provfair.data.run import Run
-from provfair.evaluation.context import EvaluationContext
+from provfair.evaluation.context import EvaluationContext, aimed_target
 from provfair.evaluation.systems import AFTER, BEFORE, System
 from provfair.explanations.remedies import Origin
 from provfair.explanations.result import Explanation
@@ -136,7 +136,14 @@ def explain(
     def steps_of(name: str, run: Run) -> Steps:
         own = reader.attributes_of(run, required=run.catalog.providers is None)
         context = EvaluationContext(
-            run, own, run.targets(own, target), length, group, rank_gaps, model, storage
+            run,
+            own,
+            run.targets(own, target or aimed_target([inputs[0][1]], own)),
+            length,
+            group,
+            rank_gaps,
+            model,
+            storage,
         )
         steps = Steps.of(System(name, context))
         if not steps.weights["exposure"].any():
@@ -155,7 +162,10 @@ def explain(
     stored = len(run.stages) - sum(own is not None for own in (providers, traffic, exclude)) if is_run else 0
     summary = [line for stage in run.stages[stored:] for line in stage.summary]
     brief = [line for stage in run.stages[stored:] for line in stage.brief]
-    return replace(Explanation.of(steps, earlier, provider, origin), summary=summary, brief=brief)
+    noted = [line for stage in run.stages[stored:] for line in stage.notes]
+    return replace(
+        Explanation.of(steps, earlier, provider, origin), summary=summary, brief=brief, reading_notes=noted
+    )
 
 
 def _only(inputs: Sequence[tuple[str, Run]]) -> tuple[str, Run]:

@@ -29,6 +29,7 @@ class Explanation:
         provider: the one that was asked about.
         remedies: the commands that fit, the one for the gap first.
         summary: how tables were read, which `brief` says in fewer lines.
+        reading_notes: the notes on those tables, with the examples of users' ids that `notes` leave out.
         notes: warnings for the user.
     """
 
@@ -46,6 +47,7 @@ class Explanation:
     baseline_steps: Steps | None = field(repr=False)
     summary: Sequence[str] = ()
     brief: Sequence[str] = ()
+    reading_notes: Sequence[str] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, steps: Steps, baseline: Steps | None, provider: str | None, origin: Origin) -> "Explanation":

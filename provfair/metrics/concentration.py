@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from provfair.data.arrays import Floats
+from provfair.data.arrays import Csr, Floats, to_scipy
 from provfair.data.gini import gini_index
 from provfair.metrics.metric import UndefinedError
 from provfair.metrics.totals import Totals
 
 _PROVIDERS_PER_TOP_PROVIDER = 100
+_LISTS_PER_BLOCK = 2**14
 
 
 def provider_gini(totals: Totals) -> float:
@@ -26,6 +27,17 @@ def providers_shown(totals: Totals) -> float | None:
 def top_provider_share(totals: Totals) -> float | None:
     """Exposure that goes to the top 1% of providers."""
     return top_share(_active_exposure(totals))
+
+
+def most_per_provider(totals: Totals) -> int:
+    """The most items of one provider in a list. It takes a pass of its own, so it is measured on request."""
+    inputs, most = totals.inputs, 0
+    assert inputs.providers is not None
+    for _, block in inputs.lists.blocks(_LISTS_PER_BLOCK):
+        lists = block.shown(inputs.k, inputs.rank_gaps)
+        slots = Csr(np.ones(len(lists.items)), lists.items, lists.offsets, (lists.n_users, inputs.n_items))
+        most = max(most, int((to_scipy(slots) @ inputs.providers.items).data.max(initial=0)))
+    return most
 
 
 def share_shown(exposure: Floats) -> float | None:

@@ -1,7 +1,7 @@
 """Means over users with 95% confidence intervals, from sums that can be taken block by block.
 
 Users fall into a fixed number of buckets, and only each bucket's sums are kept. Buckets are independent
-samples, so their spread gives the standard error (the delta method for a ratio), and two sets of lists
+samples, so leaving out each in turn gives the standard error (the jackknife), and two sets of lists
 that bucket their users alike give a paired one. Up to `BUCKETS` users, it is Student's interval exactly.
 """
 
@@ -64,9 +64,15 @@ class Estimate:
 
     @classmethod
     def ratio(cls, amounts: Floats, totals: Floats) -> "Estimate":
-        """Σ amounts ÷ Σ totals, from each bucket's sums."""
-        value = float(amounts.sum() / totals.sum())
-        return cls(value, (amounts - value * totals) / totals.sum(), totals > 0)
+        """Σ amounts ÷ Σ totals, from each bucket's sums.
+
+        A heavy user pulls the value towards their own. Their influence is therefore how far it moves without
+        them, which their distance from it would understate.
+        """
+        whole, present = totals.sum(), totals > 0
+        value, n = float(amounts.sum() / whole), np.count_nonzero(present)
+        moves = (amounts - value * totals) / np.where(totals < whole, whole - totals, inf)
+        return cls(value, (moves - present * (moves.sum() / n)) * ((n - 1) / n), present)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         paired = self.influence - other.influence, self.present | other.present
@@ -110,10 +116,15 @@ class Share(Estimate):
     step: float = 0
 
     @classmethod
-    def of(cls, estimate: Estimate, units: int) -> "Share":
-        """A share of 0 or 1 shows no spread. Then each of the `units` is taken to give all or nothing."""
+    def of(cls, estimate: Estimate, units: int, lists: int = 0) -> "Share":
+        """A share of 0 or 1 shows no spread, so nothing says how alike the `lists` of one of the `units` are.
+
+        Its size is then the geometric mean of the two numbers, and each gives all or nothing.
+        """
         part, (variance, degrees) = min(estimate.value, 1), estimate.spread()
-        size = units if min(part, 1 - part) < 1e-12 else part * (1 - part) / variance if variance else inf
+        size = part * (1 - part) / variance if variance else inf
+        if min(part, 1 - part) < 1e-12:
+            size = sqrt(units * max(lists, units))
         return cls(part, _NO_INFLUENCE, _NO_BUCKET, variance, degrees, part, size, step=1 / max(units, 1))
 
     @classmethod

@@ -64,6 +64,8 @@ class MetricInputs:
     @cached_property
     def measured(self) -> list[int]:
         """The groups whose disparity counts."""
+        if self.group is None and self.target and self.target.bound:
+            return list(self.target.bound)
         return self.groups.measured(self.group)
 
     @property

@@ -3,6 +3,7 @@
 To add one, write its function and add a line here. `Metric` and `UserMetric` describe the fields.
 """
 
+from collections import ChainMap
 from math import inf, log
 
 from provfair.metrics import accuracy, change, concentration, disparity, unlabelled
@@ -106,8 +107,17 @@ METRICS: dict[str, Metric] = {
     "tail_hits": Metric(beyond.tail_hits, "Tail hits", "head and tail", (*_HEAD, TEST), high=inf),
 }
 
-USERS = Metric(lambda totals: totals.counts["users"], "Users", "lists", better=None, low=1, high=inf)
-"""Not among a result's metrics, but a rule may name it."""
+_ONLY_IN_RULES = {
+    "users": Metric(lambda totals: totals.counts["users"], "Users", "lists", better=None, low=1, high=inf),
+    "provider_floor": Metric(min, "Least exposed provider", "coverage", _PROVIDERS),
+    "provider_cap": Metric(max, "Most exposed provider", "coverage", (PROVIDERS,), "lower"),
+    "item_cap": Metric(max, "Most exposed item", "coverage", (), "lower"),
+    "max_per_provider": Metric(
+        concentration.most_per_provider, "Most of one provider", "coverage", (PROVIDERS,), "lower", high=inf
+    ),
+}
+RULED = ChainMap(METRICS, _ONLY_IN_RULES)
+"""All that a rule may be about. Only the `METRICS` are in every result, and the gate works out the rest."""
 
 
 def attribute_metrics() -> list[str]:

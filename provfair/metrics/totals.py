@@ -51,7 +51,7 @@ class Totals:
         user_sums: for each per-user metric, each bucket's sum of values and of weights.
         sums: what the metrics' own `sums` returned.
         sliced: `received` and some `user_sums` for each slice and period.
-        units: in the totals of one slice, its number of users or of lists.
+        size: in the totals of one slice, its numbers of independent units and of lists.
     """
 
     inputs: MetricInputs
@@ -61,7 +61,7 @@ class Totals:
     user_sums: dict[str, Floats] = field(default_factory=dict)
     sums: dict[str, Any] = field(default_factory=dict)
     sliced: SliceSums = field(default_factory=SliceSums)
-    units: int | None = None
+    size: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, attributes: Sequence[MetricInputs], wanted: Wanted) -> list["Totals"]:
@@ -121,7 +121,12 @@ class Totals:
     def ratio(self, amounts: Floats, totals: Floats) -> Estimate:
         """From each bucket's sums."""
         estimate = Estimate.ratio(amounts, totals)
-        return estimate if self.units is None else Share.of(estimate, self.units)
+        if self.size is None:
+            return estimate
+        share = Share.of(estimate, *self.size)
+        # A spread that rests on a few heavy users is itself unsure. Kish's effective number of them says how.
+        degrees = max(round(totals.sum() ** 2 / np.square(totals).sum()) - 1, 1)
+        return replace(share, degrees=min(share.degrees, degrees)) if share.variance > 1e-24 else share
 
     def _shares(self, kind: str, rows: slice, among: slice) -> list[Estimate]:
         received = self.received[kind]

@@ -44,7 +44,10 @@ def context_for(run: Run, options: Options, needs_groups: bool = True) -> Evalua
     targets = run.targets(attributes, options.get("target"))
     k, attention = options.get("k") or DEFAULT_K, Attention.of(options.get("attention"))
     # Ranks only order the candidates of a re-ranking, so gaps between them mean nothing.
-    return EvaluationContext(run, attributes, targets, k, options.get("group"), "close", attention)
+    group, per_provider = options.get("group"), options.get("max_per_provider") is not None
+    return EvaluationContext(
+        run, attributes, targets, k, group, "close", attention, per_provider=per_provider
+    )
 
 
 def rerank_and_measure(

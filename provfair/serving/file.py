@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 FORMAT = 1
 
 _LIMIT = f"the limit of {MAX_POLICY_BYTES >> 20} MiB for a policy"
-_MAKE_ONE = f"`provfair rerank` writes one with {option('save_policy', 'FILE')}."
+MAKE_ONE = f"`provfair rerank` writes one with {option('save_policy', 'FILE')}."
 _CHUNK_BYTES = 2**22
 _CHECKED = re.compile(rb'\{"kind":"%b","format":\d+,"crc32":(\d{1,20}),' % KIND.encode())
 """The checksum is over bytes, so it says nothing of a file that was laid out anew."""
@@ -53,7 +53,7 @@ def loads(content: bytes | bytearray, name: str, build: Callable[[Fields], Resul
             raise InputError(f"{name} is damaged or cut short: {error}. Restore it, or fit again.") from None
         document = None
     if not isinstance(document, dict) or document.get("kind") != KIND:
-        raise InputError(f"{name} is not a policy file. {_MAKE_ONE}")
+        raise InputError(f"{name} is not a policy file. {MAKE_ONE}")
     try:
         fields = Fields(document)
         if (version := fields.integer("format", low=1)) > FORMAT:

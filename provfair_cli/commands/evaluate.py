@@ -69,6 +69,7 @@ def evaluate(
     messages.tell(
         (line for own in read for line in own.brief), (line for own in read for line in own.summary)
     )
+    messages.note_examples(note for own in read for note in own.notes)
 
     save_report(evaluation)
     if is_brief(format, output, all):

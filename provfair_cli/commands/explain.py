@@ -37,6 +37,7 @@ def explain(
     with reporting(report, paths, options, messages) as save_report, messages.progress() as progress:
         result = provfair.explain(source, progress=progress, command_suffix=config_suffix(), **options)
     messages.tell(result.brief, result.summary)
+    messages.note_examples(result.reading_notes)
 
     save_report(result)
     page = explanation_page(result, format == "markdown", is_brief(format, output, all), messages.room)

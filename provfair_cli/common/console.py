@@ -60,6 +60,14 @@ class Messages:
     def note(self, line: str) -> None:
         self.say(f"Note: {line}", "yellow")
 
+    def note_examples(self, notes: Iterable[str]) -> None:
+        """The notes that quote users' ids, which results leave out."""
+        from provfair.evaluation.notes import without_examples
+
+        for line in dict.fromkeys(notes):
+            if without_examples(line) != line:
+                self.note(line)
+
     def follow(self, paths: Sequence[str | None], earlier: Iterable[Stage]) -> None:
         """Leave room for what the earlier commands of a pipe have printed, if a run came through one."""
         if {None, "-"} & {*(paths or [None])} and any(not stage.is_reading for stage in earlier):

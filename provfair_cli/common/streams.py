@@ -24,6 +24,7 @@ _READ_OPTIONS = (
     "test",
     "baseline",
     "clicks",
+    "policy",
     "traffic",
     "exclude",
     "embeddings",

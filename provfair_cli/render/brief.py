@@ -87,7 +87,8 @@ def _elements(evaluation: Evaluation, detail: _Detail) -> Iterator[Element]:
 
 
 def _ruled(evaluation: Evaluation) -> list[str]:
-    return [check.rule.metric for check in (evaluation.gate.checks if evaluation.gate else ())]
+    names = (check.rule.metric for check in (evaluation.gate.checks if evaluation.gate else ()))
+    return list(filter(METRICS.__contains__, names))
 
 
 def _by_attribute(evaluation: Evaluation) -> list[str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
-from provfair.evaluation.slices.results import slice_name
 from provfair.evaluation.verdict import Check
 from provfair_cli.render.names import short_names
 from provfair_cli.render.slices import change_in_words, leading_change
@@ -35,9 +34,12 @@ def gate_outcome(evaluation: Evaluation) -> Iterator[str]:
         which = "the check" if len(checks) == 1 else f"{len(failed)} of the {len(checks)} checks"
         yield f"The recommendations fail {which}."
     elif slices := failed_slices(evaluation):
-        where = slice_name(slices[0].slice, slices[0].period)
+        where = slices[0].part.name
         where += f" of {slices[0].result}" if n_inputs > 1 else ""
         yield f"The recommendations pass as a whole, but fail in {where}."
+    elif n_undecided := len(evaluation.gate.undecided):
+        n_checks = len(evaluation.gate.every_check)
+        yield f"The recommendations fail no check, but {n_undecided:,} of {n_checks:,} could not be decided."
     else:
         yield "The recommendations pass every check."
 
@@ -96,10 +98,10 @@ def _failed_slice(evaluation: Evaluation, result: Result) -> Iterator[str]:
         result.name == one.name for own in evaluation.by_attribute() for one in failing_results(own)
     ):
         return
-    part = next(own for own in result.slices if (own.slice, own.period) == (check.slice, check.period))
+    part = check.part
     scope = next((own for own in evaluation.scopes if own.by == check.attribute), evaluation.scopes[0])
     for worst in standings(part.attributes.get(scope.by, part).groups, scope.group)[:1]:
-        yield f"In {slice_name(check.slice, check.period)}, {_receives(worst, None)}"
+        yield f"In {part.name}, {_receives(worst, None)}"
 
 
 def _capitalized(sentence: str, result: Result) -> str:

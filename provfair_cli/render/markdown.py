@@ -29,7 +29,7 @@ def _element(element: Element) -> str:
             return f"### {escaped(text)}"
         case Line(text):
             return escaped(text)
-        case Verbatim(text):
+        case Verbatim(for_others=text):
             return "\n".join(f"    {printable(line)}" for line in text.split("\n"))
         case PageTable(headings, rows, labels):
             alignment = ["---"] * labels + ["---:"] * (len(headings) - labels)

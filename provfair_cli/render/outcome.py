@@ -20,6 +20,8 @@ def verdict_elements(evaluation: Evaluation) -> Iterator[Element]:
     yield from _findings(evaluation, with_accuracy=True)
     if evaluation.gate:
         yield from map(Line, verdict.slice_outcome(evaluation))
+        if policy := evaluation.policy:
+            yield Line(f"The policy is {policy['name']}, whose SHA-256 is {policy['sha256']}.", "faint")
         yield verdict.checks_table(verdict.shown_checks(evaluation))
 
 
@@ -35,7 +37,11 @@ def brief_verdict_elements(
         shown = [check for check in failed if check in firsts + others[: max(most_failures - len(firsts), 0)]]
         among = f" of {n_checks:,}" if (n_checks := len(gate.every_check)) > 1 else ""
         more = "; --all has more" if len(shown) < len(failed) else ""
-        outcome = f"passed: {rules}" if gate.passed else f"failed: {count(len(failed), 'check')}{among}{more}"
+        outcome = (
+            f"{verdict.passed(evaluation)}: {rules}"
+            if gate.passed
+            else f"failed: {count(len(failed), 'check')}{among}{more}"
+        )
         yield _heading(evaluation, f"Gate {outcome}.")
         yield from (Line(verdict.failure(evaluation, check), "bad") for check in shown)
         warnings = (*verdict.unprotected(evaluation, _GROUPS_NAMED), *verdict.reversals(evaluation)[:1])

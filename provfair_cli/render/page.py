@@ -1,10 +1,14 @@
 """A page of headings, lines and tables. The terminal, Markdown, the report and the TUI each draw it."""
 
+import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from provfair.core import units
+
+_CONDITION = re.compile(r"""(?<=--where[ =])(?:'[^']*'|"[^"]*"|[^\s'"\\])+""")
 
 Tone = Literal["plain", "strong", "faint", "good", "bad", "warning"]
 
@@ -51,6 +55,13 @@ class Verbatim:
     """Text to be copied, such as a command: never wrapped or styled."""
 
     text: str
+
+    @property
+    def for_others(self) -> str:
+        """Without the ids of users that a command's conditions name."""
+        from provfair.io.tables.names import without_ids
+
+        return _CONDITION.sub(lambda found: shlex.quote(without_ids(shlex.split(found[0])[0])), self.text)
 
 
 Element: TypeAlias = Heading | PageTable | Line | Verbatim

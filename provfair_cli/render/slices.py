@@ -8,6 +8,7 @@ from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
 from provfair.evaluation.slices.changes import Change
+from provfair.evaluation.slices.missing import calendar
 from provfair.evaluation.slices.results import SliceResult, slice_name
 from provfair_cli.render.names import short_names
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable, number
@@ -76,7 +77,7 @@ def change_in_words(change: Change) -> str:
     before, after = change.exposure_before, change.exposure_after
     return (
         f"{where}, {change.group} {'fell' if after < before else 'rose'} from {share(before)} to "
-        f"{share(after)} of exposure on {change.since}."
+        f"{share(after)} of exposure since {change.since}."
     )
 
 
@@ -91,7 +92,7 @@ def _tables(evaluation: Evaluation, result: Result, most: int) -> Iterator[Eleme
     if not periods or (not slices and len(periods) <= most + _MORE_PERIODS):
         yield slices_table(evaluation, result, periods or [whole for whole, _ in shown], heading)
     else:
-        days = [own.period for own in periods]
+        days = calendar(str(periods[0].period), str(periods[-1].period), evaluation.over or "day")
         step = ceil(len(days) / _MOST_BARS)
         rows = [(_cells(whole), own) for whole, own in shown]
         rows.append(([Cell("all"), Cell(number(result.lists)), _gap(result)], periods))

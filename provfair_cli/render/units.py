@@ -15,6 +15,9 @@ _SHARES = (
     "coverage_majority",
     "providers_shown",
     "top_provider_share",
+    "provider_floor",
+    "provider_cap",
+    "item_cap",
 )
 
 

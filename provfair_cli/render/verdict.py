@@ -1,12 +1,11 @@
 """What was measured, and the gate's checks, for a reader who wrote the rules."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from provfair.core.text import count
+from provfair.core.text import count, quoted
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
-from provfair.evaluation.slices.results import slice_name
 from provfair.evaluation.verdict import Check, Reversal, SliceCheck
 from provfair_cli.render.names import short_names
 from provfair_cli.render.page import Cell, PageTable
@@ -15,7 +14,12 @@ from provfair_cli.render.units import unit_of
 if TYPE_CHECKING:
     from provfair.sweeps.result import Sweep
 
-_TARGETS = {"catalog": "catalog shares", "equal": "equal shares", "interactions": "shares of interactions"}
+_TARGETS = {
+    "catalog": "catalog shares",
+    "equal": "equal shares",
+    "interactions": "shares of interactions",
+    "policy": "the policy's targets",
+}
 _GROUPS_NAMED = 30
 _SLICES_NAMED = 3
 
@@ -45,7 +49,12 @@ def value_and_threshold(check: Check) -> tuple[str, str]:
 
 
 def headline(evaluation: Evaluation) -> str:
-    return f"Gate {'passed' if evaluation.passed else 'failed'}: {scope(evaluation)}."
+    return f"Gate {passed(evaluation) if evaluation.passed else 'failed'}: {scope(evaluation)}."
+
+
+def passed(evaluation: Evaluation) -> str:
+    undecided = evaluation.gate.undecided if evaluation.gate else ()
+    return f"passed, with {count(len(undecided), 'check')} undecided" if undecided else "passed"
 
 
 def failed_slices(evaluation: Evaluation) -> list[SliceCheck]:
@@ -66,15 +75,62 @@ def slice_outcome(evaluation: Evaluation) -> Iterator[str]:
         return
     checks, n_failed = evaluation.gate.slice_checks, len(failed_slices(evaluation))
     if checks:
-        n_small = sum(check.too_small for check in checks)
+        n_small = len(evaluation.gate.undecided)
         yield (
             f"Checks on slices and periods: {n_failed:,} failed, "
             f"{len(checks) - n_failed - n_small:,} passed, {n_small:,} too small to tell."
         )
+        yield from undecided(evaluation, lambda check: check.text)
     if rules := dict.fromkeys(
         own.rule.text for own in evaluation.gate.checks if not own.rule.definition.sliced
     ):
         yield f"Checked on the total only: {', '.join(rules)}."
+
+
+def undecided(evaluation: Evaluation, rule_name: Callable[[Check], str]) -> Iterator[str]:
+    """For each rule, its undecided checks whose value is past the threshold, and what the data rule out."""
+    by_rule: dict[str, list[SliceCheck]] = {}
+    for check in evaluation.gate.undecided if evaluation.gate else ():
+        by_rule.setdefault(rule_name(check), []).append(check)
+    for name, checks in by_rule.items():
+        suspects = [own for own in checks if own.is_suspect]
+        suspects.sort(
+            key=lambda own: (own.period is not None, -abs(own.value - own.threshold) * own.part.lists**0.5)
+        )
+        named = [
+            f"{_subject(evaluation, own)} ({value_and_threshold(own)[0]}{_heavy(own)})"
+            for own in suspects[:_SLICES_NAMED]
+        ]
+        named += [f"and {len(suspects) - len(named):,} more"] * (len(suspects) > len(named))
+        past = f"Past the threshold of {name}, but undecided: {'; '.join(named)}. " if named else ""
+        yield past + _ruled_out(checks, "" if named else f" for {name}")
+
+
+def _ruled_out(checks: Sequence[SliceCheck], subject: str) -> str:
+    is_cap, unit = "<" in checks[0].rule.comparison, unit_of(checks[0].rule.metric)
+    bounds = []
+    for kind, in_period in (("a slice", False), ("one period", True)):
+        ends = [end for own in checks if bool(own.period) == in_period for end in own.interval or ()]
+        bounds += [f"{unit.text(max(ends) if is_cap else max(min(ends), 0))} in {kind}"] if ends else []
+    if not bounds:
+        return f"There are too few users to rule out any value{subject}."
+    n_open = sum(not own.interval for own in checks)
+    rest = f", except in {n_open:,} with too few users" if n_open else ""
+    return f"The data rule out values{subject} {'above' if is_cap else 'below'} {' and '.join(bounds)}{rest}."
+
+
+def _heavy(check: Check) -> str:
+    heavy = check.heavy if isinstance(check, SliceCheck) else None
+    return f", where heavy accounts have {heavy:.0%} of the exposure" if heavy else ""
+
+
+def _subject(evaluation: Evaluation, check: Check) -> str:
+    name = short_names(evaluation.results)[check.result]
+    return (
+        check.part.name + f" in {name}" * (len(evaluation.inputs) > 1)
+        if isinstance(check, SliceCheck)
+        else name
+    )
 
 
 def failures(evaluation: Evaluation) -> list[str]:
@@ -83,10 +139,15 @@ def failures(evaluation: Evaluation) -> list[str]:
 
 def failure(evaluation: Evaluation, check: Check) -> str:
     value, threshold = value_and_threshold(check)
-    subject = short_names(evaluation.results)[check.result]
-    if isinstance(check, SliceCheck):
-        subject = slice_name(check.slice, check.period) + f" in {subject}" * (len(evaluation.inputs) > 1)
-    return f"{subject} fails {check.text}: value {value}, threshold {threshold}."
+    more = ""
+    if check.member and check.members_past:
+        noun = "item" if check.rule.metric == "item_cap" else "provider"
+        more = (
+            f" That is {quoted(check.member)}. The threshold is missed by {count(check.members_past, noun)}."
+        )
+    elif isinstance(check, SliceCheck) and check.heavy:
+        more = f" Heavy accounts have {check.heavy:.0%} of its exposure, and the other users fail too."
+    return f"{_subject(evaluation, check)} fails {check.text}: value {value}, threshold {threshold}.{more}"
 
 
 def too_small_to_protect(names: Sequence[str], most: int) -> str:
@@ -138,7 +199,7 @@ def checks_table(checks: Sequence[Check]) -> PageTable:
         if not isinstance(check, SliceCheck):
             return check.result
         is_only = all(other.result == check.result for other in checks)
-        return ("" if is_only else f"{check.result}: ") + slice_name(check.slice, check.period)
+        return ("" if is_only else f"{check.result}: ") + check.part.name
 
     rows = [
         [

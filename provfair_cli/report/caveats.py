@@ -6,8 +6,9 @@ from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
 from provfair_cli.render import findings
 from provfair_cli.render.evaluation import notes_of
-from provfair_cli.render.units import POINTS, share
-from provfair_cli.report.words import sentence, untyped
+from provfair_cli.render.units import POINTS, in_words, share
+from provfair_cli.render.verdict import undecided
+from provfair_cli.report.words import phrase, sentence, untyped
 
 NOT_A_JUDGEMENT = (
     "This compares exposure with a target. It does not say that the target, the labels or the catalog are "
@@ -29,7 +30,7 @@ def evaluation_caveats(evaluation: Evaluation) -> Iterator[str]:
             f"No user is named, so each {unit} counts as independent. If the same people were shown many, "
             "chance plays a larger part than is allowed for here."
         )
-    outages = [result.outage for result in evaluation.results if result.outage]
+    outages = [own for result in evaluation.results for own in (result.outage, result.vanished) if own]
     notes = notes_of(evaluation.results, with_reasons=False)
     yield from note_caveats(sorted(notes, key=lambda note: not any(own in note for own in outages)))
     yield NOT_A_JUDGEMENT if evaluation.by else NOT_A_DEBT
@@ -64,10 +65,11 @@ def _slices(evaluation: Evaluation) -> Iterator[str]:
     gate = evaluation.gate
     if gate is None or not any(result.slices for result in evaluation.inputs):
         return
-    if n_small := sum(check.too_small for check in gate.slice_checks):
+    if n_small := len(gate.undecided):
         yield (
             f"{n_small:,} of {count(len(gate.slice_checks), 'check')} on parts of the log had too little "
             "data to tell. They do not count as failures."
         )
+        yield from map(in_words, undecided(evaluation, lambda check: f"“{phrase(check.rule.metric)}”"))
     if n_whole := len({check.rule for check in gate.checks if not check.rule.definition.sliced}):
         yield f"{count(n_whole, 'rule')} could be checked only on the log as a whole."

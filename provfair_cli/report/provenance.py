@@ -26,6 +26,8 @@ _ROLES = {
     "train": "past interactions",
     "test": "interactions for testing accuracy",
     "baseline": "recommendations to compare with",
+    "clicks": "clicks",
+    "policy": "the policy that sets the targets and limits",
     "traffic": "each user's traffic",
     "exclude": "excluded items",
 }

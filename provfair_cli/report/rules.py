@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from provfair.core.text import count
+from provfair.data.constraints import Amount
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.rules import Rule
-from provfair.evaluation.slices.results import slice_name
 from provfair.evaluation.verdict import Check, SliceCheck
 from provfair_cli.render.page import Cell, Line, PageTable
 from provfair_cli.render.units import in_words, unit_of
@@ -29,7 +29,7 @@ def rule_blocks(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Bl
         if slices:
             yield _slices_table(slices, names if len(evaluation.inputs) > 1 else {})
     if evaluation.gate and (checks := evaluation.gate.slice_checks):
-        n_failed, n_small = len(failed_slices(evaluation)), sum(check.too_small for check in checks)
+        n_failed, n_small = len(failed_slices(evaluation)), len(evaluation.gate.undecided)
         yield Line(
             f"Of {count(len(checks), 'check')} on parts of the log, {n_failed:,} failed, "
             f"{len(checks) - n_failed - n_small:,} passed, and {n_small:,} had too little data to tell. A "
@@ -43,6 +43,11 @@ def rule_in_words(rule: Rule, baseline: str) -> str:
     'the accuracy score must be at least 98% of its value in “old”'
     """
     limit = amount(rule.metric, rule.constant)
+    if rule.limit:
+        group, _, number = rule.limit.rpartition("=")
+        limit = f"{rule.constant:g} times an even share" if Amount.parse(number, "").is_multiple else limit
+        limit += f", in the group “{group}”" * bool(group)
+    limit += ", with room for chance" * rule.with_noise
     if rule.factor is not None:
         limit = f"{f'{100 * rule.factor:.10g}% of ' * (rule.factor != 1)}its value in “{baseline}”"
         if rule.constant:
@@ -85,7 +90,7 @@ def _entry(
 def _slices_table(checks: Sequence[SliceCheck], names: Mapping[str, str]) -> PageTable:
     rows = []
     for own in checks[:_SLICES_NAMED]:
-        where = (f"{names[own.result]}: " if names else "") + slice_name(own.slice, own.period)
+        where = (f"{names[own.result]}: " if names else "") + own.part.name
         rows.append([Cell(where), Cell(_found(own))])
     return PageTable(["Part", "Measured"], rows)
 
@@ -95,4 +100,9 @@ def _found(check: Check) -> str:
     unit = unit_of(check.rule.metric)
     extra = unit.places_to_tell(float(check.value), float(check.threshold))
     value, limit = (in_words(unit.text(own, extra=extra)) for own in (check.value, check.threshold))
-    return value if check.rule.factor is None else f"{value}, against a limit of {limit}"
+    value += f" for “{check.member}”" if check.member else ""
+    return (
+        value
+        if check.threshold == check.rule.constant and check.rule.factor is None
+        else f"{value}, against a limit of {limit}"
+    )

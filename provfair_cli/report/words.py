@@ -6,7 +6,7 @@ from datetime import date
 from itertools import takewhile
 
 from provfair.evaluation.systems import AFTER, BEFORE
-from provfair.metrics.registry import METRICS, USERS
+from provfair.metrics.registry import METRICS, RULED
 from provfair_cli.render.units import POINTS, unit_of
 
 # Any other metric goes by its label and the first line of its docstring.
@@ -30,6 +30,10 @@ _PHRASES = {
     "top_provider_share": "the share of exposure that goes to the top 1% of providers",
     "lists_mostly_changed": "the share of lists in which most items changed",
     "users": "the number of users",
+    "provider_floor": "each provider's share of exposure",
+    "provider_cap": "each provider's share of exposure",
+    "item_cap": "each item's share of exposure",
+    "max_per_provider": "the number of items of one provider in a list",
 }
 _TYPED = re.compile(
     "|".join([r"(?<![\w-])(--[a-z]|-k\b)|`|\brbo\b", *(key for key in METRICS if "_" in key)])
@@ -38,7 +42,7 @@ _TYPED = re.compile(
 
 def phrase(metric: str) -> str:
     """What a metric measures, as the subject of a sentence."""
-    own = METRICS.get(metric, USERS)
+    own = RULED[metric]
     return _PHRASES.get(metric) or f"the measure “{own.label}” ({own.meaning[:1].lower()}{own.meaning[1:]})"
 
 

@@ -29,15 +29,16 @@ def share(log, column="gender", group="female"):
 
 
 def margin(log, unit):
-    """Half the 95% interval of women's share, with the cluster-robust variance of a ratio."""
+    """Half the 95% interval of women's share, from measuring it again without each unit in turn."""
     sums = (
         log.with_row_index("row")
         .join(PROVIDERS, on="item")
         .group_by(unit)
         .agg(own=_EXPOSURE.filter(pl.col("gender") == "female").sum(), total=_EXPOSURE.sum())
     )
-    errors = (sums["own"] - share(log) * sums["total"]).to_numpy() / sums["total"].mean()
-    return stats.t.ppf(0.975, len(sums) - 1) * np.std(errors, ddof=1) / np.sqrt(len(sums))
+    own, total, n = sums["own"].to_numpy(), sums["total"].to_numpy(), len(sums)
+    others = [np.delete(own, unit).sum() / np.delete(total, unit).sum() for unit in range(n)]
+    return stats.t.ppf(0.975, n - 1) * np.sqrt((n - 1) * np.var(others))
 
 
 def upper_margin(result):

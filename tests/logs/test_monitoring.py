@@ -72,8 +72,12 @@ def test_one_bad_day_fails_the_gate_that_the_total_passes(fair):
     log = men_only(fair, (pl.col("market") == "fr") & (DAY == 5))
     gate = evaluate(log, slice="market", over="day", max_delta_e=0.2).to_dict()["gate"]
     assert not gate["passed"]
-    failed = [(check["slice"], check["period"]) for check in gate["checks"] if not check["passed"]]
-    assert failed == [({"market": "fr"}, "2026-03-05")]
+    failed = [check for check in gate["checks"] if not check["passed"]]
+    assert [own["slice"] for own in failed] == [{"market": "fr"}] * 2
+    assert [(own["period"], own["since"], own["until"]) for own in failed] == [
+        ("2026-03-05", None, None),
+        (None, "2026-03-05", "2026-03-06"),
+    ]
 
 
 @pytest.mark.parametrize("users", [1, 5, 19])
@@ -109,7 +113,7 @@ def test_the_example_hides_a_bad_market(examples, cli):
     result = cli(MONITOR)
     assert result.returncode == 1
     assert "In market=de, female fell from" in result.stdout
-    assert "on 2026-03-11" in result.stdout
+    assert "since 2026-03-11" in result.stdout
     assert "too small to tell" in result.stdout
 
     rows = list(csv.DictReader(io.StringIO(cli(f"{MONITOR} --format csv").stdout)))

@@ -151,4 +151,4 @@ def test_the_verdict_does_not_tell_of_a_fall_without_its_recovery(tmp_path, cli)
     (tmp_path / "log.csv").write_text("time,item,position\n" + "".join(rows))
     cli("evaluate log.csv --providers providers.csv --over day --report r.html")
     verdict = Report(tmp_path / "r.html").verdict.text
-    assert re.search(r"x fell .* on 2026-03-05\. Overall, x rose .* on 2026-03-09\.", verdict)
+    assert re.search(r"x fell .* since 2026-03-05\. Overall, x rose .* since 2026-03-09\.", verdict)

@@ -2,15 +2,19 @@
 
 The likeliest date is the one that leaves the least squared error between two levels. The shares before and
 after it are then compared, paired by user, at a level that allows for every slice, date and group tried.
+In two weeks or more of days, the shift must also remain when each day of the week has a level of its own.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
+from operator import sub
 from typing import Any
 
 import numpy as np
 
+from provfair.data.arrays import Floats
 from provfair.evaluation.slices.series import Series
 from provfair.metrics.estimate import MIN_UNITS, Estimate, Share, corrected_level
 from provfair.metrics.slicing import Slice
@@ -18,6 +22,7 @@ from provfair.metrics.totals import Totals
 
 _DEPTH = 2  # enough for a dip that ends, and at most three changes in a slice
 _STEPS_FOR_A_SPREAD = 6
+_WEEK = 7
 _MEDIAN_OF_NORMAL = 0.6745  # the median of |z|
 
 
@@ -55,19 +60,24 @@ def find_changes(attributes: Sequence[Totals]) -> list[Change]:
         change
         for totals in attributes
         for series in (Series.each(totals) if totals.inputs.targets else ())
-        for change in _Search(series, level).changes(slicing.periods)
+        for change in _Search(series, slicing.periods, level).changes()
     ]
     return sorted(changes, key=lambda change: -abs(change.exposure_after - change.exposure_before))
 
 
 class _Search:
-    def __init__(self, series: Series, level: float) -> None:
+    def __init__(self, series: Series, periods: Sequence[str], level: float) -> None:
         self._series, self._level, self._inputs = series, level, series.whole.inputs
         self._received = series.sums["exposure"][:-2].sum(axis=2)
         self._measured = np.array(self._inputs.measured)
         self._targets = np.array(list(self._inputs.targets.values()))[:, None]
+        self._periods, self._sizes = periods, self._received.sum(axis=0)
+        days = np.array(periods, "datetime64[D]").astype(np.int64)
+        has_weeks = self._inputs.log.over == "day" and np.count_nonzero(self._sizes) >= 2 * _WEEK
+        self._weekdays = np.eye(_WEEK)[days % _WEEK] if has_weeks else None
 
-    def changes(self, periods: Sequence[str]) -> Iterator[Change]:
+    def changes(self) -> Iterator[Change]:
+        periods = self._periods
         splits = dict(self._splits(0, len(periods), _DEPTH))
         bounds = [0, *splits, len(periods)]
         for (split, group), start, stop in zip(splits.items(), bounds, bounds[2:], strict=False):
@@ -81,17 +91,29 @@ class _Search:
 
     def _splits(self, start: int, stop: int, depth: int) -> Iterator[tuple[int, int]]:
         """The first period after each shift, in order, with the group that moved."""
-        if not depth or not (found := self._likeliest(start, stop)):
-            return
-        split, group = found
-        if self._is_significant(group, slice(start, split), slice(split, stop)):
-            yield from self._splits(start, split, depth - 1)
+        candidates = [self._likeliest(received, start, stop) for received in self._views()] if depth else []
+        sizes = {}
+        for split, group in dict.fromkeys(filter(None, candidates)):
+            sides = slice(start, split), slice(split, stop)
+            if self._is_significant(group, *sides) and (size := self._beyond_weekdays(group, *sides)) > 1:
+                sizes[split, group] = size
+        if sizes:
+            found = max(sizes, key=sizes.__getitem__)
+            yield from self._splits(start, found[0], depth - 1)
             yield found
-            yield from self._splits(split, stop, depth - 1)
+            yield from self._splits(found[0], stop, depth - 1)
 
-    def _likeliest(self, start: int, stop: int) -> tuple[int, int] | None:
+    def _views(self) -> Iterator[Floats]:
+        """The exposure, and then the same without its weekly pattern, which may hide a smaller shift."""
+        yield self._received
+        if self._weekdays is not None:
+            shares = self._received @ self._weekdays / np.maximum(self._sizes @ self._weekdays, 1e-300)
+            overall = self._received.sum(axis=1, keepdims=True) / self._sizes.sum()
+            yield self._received - (shares - overall) @ self._weekdays.T * self._sizes
+
+    def _likeliest(self, received: Floats, start: int, stop: int) -> tuple[int, int] | None:
         """Among the groups that have the worst gap on either side."""
-        sums = np.cumsum(self._received[:, start:stop], axis=1)
+        sums = np.cumsum(received[:, start:stop], axis=1)
         before, after = sums[:, :-1], sums[:, -1:] - sums[:, :-1]
         # A slice may have no list in a period, and no shift starts in such a one.
         splits = np.flatnonzero(before.any(axis=0) & self._received[:, start + 1 : stop].any(axis=0))
@@ -120,16 +142,34 @@ class _Search:
         for side in (own if isinstance(own, Share) else Share.of(own, own.spread()[1] + 1) for own in sides):
             missing = max(pooled * (1 - pooled) / side.size - side.variance, 0)
             shift = replace(shift, variance=shift.variance + missing)
-        interval = shift.interval(self._level)
-        margin = (interval[1] - shift.value if interval else np.inf) + 1e-9
+        margin = self._margin(shift)
         return bool(
             abs(shift.value) > margin and abs(shift.value) > margin * self._dispersion(group, after.start)
         )
 
+    def _beyond_weekdays(self, group: int, before: slice, after: slice) -> float:
+        """The shift over its margin of error, in a least-squares fit with a level for each weekday."""
+        if self._weekdays is None:
+            return np.inf
+        # `before` is the reference. The days outside both sides still show the weekly pattern.
+        places = np.arange(len(self._sizes))
+        is_after = (places >= after.start) & (places < after.stop)
+        design = np.column_stack([is_after, places < before.start, places >= after.stop, self._weekdays])
+        roots = np.sqrt(self._sizes / self._sizes.sum())
+        weights = np.linalg.pinv(design * roots[:, None], 1e-9)[0] * roots
+        days = np.flatnonzero(self._sizes).tolist()
+        first, *others = (self._share(group, slice(day, day + 1)).affine(weights[day]) for day in days)
+        shift = reduce(sub, (own.affine(-1) for own in others), first)
+        return abs(shift.value) / self._margin(shift)
+
+    def _margin(self, shift: Estimate) -> float:
+        interval = shift.interval(self._level)
+        return (interval[1] - shift.value if interval else np.inf) + 1e-9
+
     def _dispersion(self, group: int, split: int) -> float:
         """How much more the share moves from one period to the next than sampling explains.
 
-        Weekdays and promotions do that, and a large log would otherwise find a shift in every slice.
+        Promotions do that, and a large log would otherwise find a shift in every slice.
         """
         periods = np.flatnonzero(self._received.any(axis=0)).tolist()
         shares = {period: self._share(group, slice(period, period + 1)) for period in periods}

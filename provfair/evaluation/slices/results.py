@@ -1,20 +1,25 @@
 """The metrics of each slice of a log, over all time and in each period."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from provfair.data.arrays import Bools
+from provfair.data.arrays import Bools, Floats
+from provfair.data.groups import label_key
 from provfair.evaluation.slices.series import Series
-from provfair.metrics.estimate import MIN_UNITS, Extreme, Interval
+from provfair.metrics.estimate import Extreme, Interval
 from provfair.metrics.group_columns import by_group, received_columns
 from provfair.metrics.metric import Metric
 from provfair.metrics.registry import METRICS
-from provfair.metrics.slicing import Slice, Slicing
+from provfair.metrics.slicing import Slice
 from provfair.metrics.totals import Totals
 from provfair.metrics.values import MetricValues
+
+_HEAVY = 0.1
+"""An account with more of a slice's exposure than this can widen its interval alone."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +32,7 @@ class SliceResult:
         users: None where the log names none.
         metrics: those that have an interval and can be taken apart. With several attributes, the worst.
         attributes: with several, the result by each.
+        since, until: for the time from one shift up to the next, the periods that they are dated to.
     """
 
     slice: Slice
@@ -38,6 +44,13 @@ class SliceResult:
     groups: Mapping[str, Mapping[str, float | None]]
     estimates: Mapping[str, Extreme] = field(repr=False)
     attributes: Mapping[str, "SliceResult"] = field(default_factory=dict)
+    since: str | None = None
+    until: str | None = None
+
+    @property
+    def name(self) -> str:
+        when = self.since and f"since {self.since}" + f" and before {self.until}" * bool(self.until)
+        return slice_name(self.slice, when or self.period)
 
     @property
     def units(self) -> int:
@@ -66,68 +79,101 @@ def slice_name(values: Slice, period: str | None = None) -> str:
     return ", ".join([*parts, period] if period else parts) or "all"
 
 
-def slice_results(attributes: Sequence[Totals], shown: Bools) -> list[SliceResult]:
-    """All the lists by period, and then the slices, worst first: each over all time, and then by period."""
-    slicing, inputs = attributes[0].inputs.slicing, attributes[0].inputs
-    assert slicing is not None
-    log = inputs.log
-    metrics = {name: own for name, own in METRICS.items() if own.sliced and not own.unmet_need(inputs)}
-    lists = slicing.counts(shown, None)
-    users = slicing.counts(shown, log.people) if log.people else lists
-    by_slice = []
-    for number, each in enumerate(zip(*map(Series.each, attributes), strict=True)):
-        own_lists = lists[number]
-        if log.by_row:
-            impressions = each[0].sums["visibility"][:-1].sum(axis=(0, 2))
-            own_lists = np.append(impressions, impressions.sum()).round()
-        counts = own_lists.astype(int).tolist(), users[number].tolist() if log.unit == "user" else None
-        by_slice.append(list(_results(each, slicing.periods, metrics, *counts)))
-    by_slice[1:] = sorted(filter(None, by_slice[1:]), key=lambda own: _badness(own[0]), reverse=True)
-    return [result for own in by_slice for result in own]
+def slice_key(values: Slice) -> tuple[tuple[str, str | None], ...]:
+    """The same for two logs that spell a slice differently."""
+    return tuple((label_key(name), value and label_key(value)) for name, value in values.items())
 
 
-def worst_outage(slicing: Slicing, shown: Bools, empty: Bools) -> str | None:
-    """In words, the slice or period with most empty lists, among those whose lists were mostly empty."""
-    if not empty.any():
-        return None
-    filled, missing = (slicing.counts(own, None) for own in (shown, empty))
-    missing[(missing <= filled) | (missing < MIN_UNITS)] = 0
-    if not missing.any():
-        return None
-    # Where one period has them all, it comes before all time.
-    number, period = divmod(int(missing.argmax()), missing.shape[1])
-    name = slice_name(slicing.all_slices[number], [*slicing.periods, None, None][period])
-    return f"{name} ({missing[number, period]:,} of {(missing + filled)[number, period]:,})"
+class History:
+    """A log's sums by slice and period, from which any slice can be measured over any stretch of time.
 
+    `shown` says which lists have an item in the top k, and `logged` which have a slice at all.
+    """
 
-def _badness(result: SliceResult) -> tuple[float, float]:
-    """The gap that is sure comes before the gap that was seen, or the smallest slices would always lead."""
-    return result.intervals.get("delta_e", (0, 0))[0], result.metrics.get("delta_e") or 0
+    def __init__(self, attributes: Sequence[Totals], shown: Bools, logged: Bools) -> None:
+        slicing, inputs = attributes[0].inputs.slicing, attributes[0].inputs
+        assert slicing is not None
+        self._periods, self._log = slicing.periods, inputs.log
+        self._metrics = {
+            name: own for name, own in METRICS.items() if own.sliced and not own.unmet_need(inputs)
+        }
+        self._series = list(zip(*map(Series.each, attributes), strict=True))
+        self._numbers = {slice_key(each[0].of): number for number, each in enumerate(self._series)}
+        self._shown = lists = slicing.counts(shown, None)
+        self._logged = lists if np.array_equal(logged, shown) else slicing.counts(logged, None)
+        self._users = slicing.counts(shown, self._log.people) if self._log.people else lists
 
+    def results(self) -> list[SliceResult]:
+        """All the lists by period, and then the slices, worst first: over all time, and then by period."""
+        spans = [(-1, slice(None), None), *((n, slice(n, n + 1), own) for n, own in enumerate(self._periods))]
+        by_slice = [
+            [
+                self._measured(each, span, period, self._lists(number, span), int(self._users[number, place]))
+                for place, span, period in spans[not each[0].of :]
+                if self._logged[number, place]
+            ]
+            for number, each in enumerate(self._series)
+        ]
+        by_slice[1:] = sorted(filter(None, by_slice[1:]), key=lambda own: _badness(own[0]), reverse=True)
+        return [result for own in by_slice for result in own]
 
-def _results(
-    each: Sequence[Series],
-    periods: Sequence[str],
-    metrics: Mapping[str, Metric],
-    lists: Sequence[int],
-    users: Sequence[int] | None,
-) -> Iterator[SliceResult]:
-    """`each` has one slice by every attribute. The counts are by period, and last over all time."""
-    for number in [-1] * bool(each[0].of) + list(range(len(periods))):
-        if not lists[number]:
-            continue
-        span, period = (slice(None), None) if number < 0 else (slice(number, number + 1), periods[number])
-        totals = [series.totals(span, (users or lists)[number]) for series in each]
-        measured = MetricValues.of_totals(totals, metrics)
-        empty = SliceResult(
-            each[0].of, period, lists[number], users[number] if users else None, {}, {}, {}, {}
+    def stretch(self, values: Slice, since: str, until: str | None) -> SliceResult | None:
+        """From the period `since` to the last one before `until`. None if the slice has no list there."""
+        number, span = self._numbers.get(slice_key(values)), self._span(None, since, until)
+        if number is None or not (lists := self._lists(number, span)):
+            return None
+        # People come back, so the periods' users do not add up. There are at least this many.
+        users = max(self._users[number, span].max(), np.count_nonzero(self._by_bucket(number, span)))
+        own = self._measured(
+            self._series[number], span, None, lists, int(users) if self._log.people else lists
         )
-        results = {own.totals.inputs.groups.by: _filled(empty, own, metrics) for own in measured}
+        return replace(own, since=since, until=until)
+
+    def without_heavy(self, own: SliceResult) -> tuple[SliceResult, float] | None:
+        """The result without its heavy accounts, and their part of its exposure. None if it has none."""
+        if not (self._log.people and own.users):
+            return None
+        number, span = self._numbers[slice_key(own.slice)], self._span(own.period, own.since, own.until)
+        exposure = self._by_bucket(number, span)
+        is_heavy = exposure > _HEAVY * exposure.sum()
+        if not is_heavy.any() or not exposure[~is_heavy].any():
+            return None
+        part, rest = float(exposure[is_heavy].sum() / exposure.sum()), own.users - int(is_heavy.sum())
+        each = [series.without(is_heavy) for series in self._series[number]]
+        return self._measured(each, span, own.period, round(own.lists * (1 - part)), rest), part
+
+    def _span(self, period: str | None, since: str | None, until: str | None) -> slice:
+        if since:
+            return slice(bisect_left(self._periods, since), bisect_left(self._periods, until or "9"))
+        return slice(start := bisect_left(self._periods, period), start + 1) if period else slice(None)
+
+    def _by_bucket(self, number: int, span: slice) -> Floats:
+        exposure: Floats = self._series[number][0].sums["exposure"][:-1, span].sum(axis=(0, 1))
+        return exposure
+
+    def _lists(self, number: int, span: slice) -> int:
+        if self._log.by_row:
+            return round(float(self._series[number][0].sums["visibility"][:-1, span].sum()))
+        return int(self._shown[number, :-1][span].sum())
+
+    def _measured(
+        self, each: Sequence[Series], span: slice, period: str | None, lists: int, users: int
+    ) -> SliceResult:
+        """`each` has one slice by every attribute."""
+        named = users if self._log.unit == "user" else None
+        totals = [series.totals(span, (named or lists, lists)) for series in each]
+        measured = MetricValues.of_totals(totals, self._metrics)
+        empty = SliceResult(each[0].of, period, lists, named, {}, {}, {}, {})
+        results = {own.totals.inputs.groups.by: _filled(empty, own, self._metrics) for own in measured}
         if len(each) == 1:
-            yield from results.values()
-        else:
-            worst = _filled(empty, MetricValues.worst_of(measured, metrics), metrics)
-            yield replace(worst, attributes=results)
+            return next(iter(results.values()))
+        worst = _filled(empty, MetricValues.worst_of(measured, self._metrics), self._metrics)
+        return replace(worst, attributes=results)
+
+
+def _badness(result: SliceResult) -> tuple[bool, float, float]:
+    """The gap that is sure comes before the gap that was seen, or the smallest slices would always lead."""
+    return not result.lists, result.intervals.get("delta_e", (0, 0))[0], result.metrics.get("delta_e") or 0
 
 
 def _filled(result: SliceResult, measured: MetricValues, metrics: Mapping[str, Metric]) -> SliceResult:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from provfair.data.arrays import Floats
+from provfair.data.arrays import Bools, Floats
 from provfair.metrics.slicing import Slice
 from provfair.metrics.totals import Totals
 
@@ -24,9 +24,12 @@ class Series:
         for parts in zip(*map(slicing.series, sums.values()), strict=True):
             yield cls(parts[0][0], whole, {name: own for name, (_, own) in zip(sums, parts, strict=True)})
 
-    def totals(self, periods: slice, units: int | None = None) -> Totals:
-        """They hold for the metrics that are `sliced`. `units` is the number of people or lists in them."""
+    def without(self, buckets: Bools) -> "Series":
+        return replace(self, sums={name: own * ~buckets for name, own in self.sums.items()})
+
+    def totals(self, periods: slice, size: tuple[int, int] | None = None) -> Totals:
+        """They hold for the metrics that are `sliced`. `size` is as in `Totals`."""
         sums = {name: own[:, periods].sum(axis=1) for name, own in self.sums.items()}
         received = {name: own[:-1] for name, own in sums.items() if name in self.whole.received}
         user_sums = {name: own for name, own in sums.items() if name not in received}
-        return replace(self.whole, received=received, user_sums=user_sums, units=units)
+        return replace(self.whole, received=received, user_sums=user_sums, size=size)

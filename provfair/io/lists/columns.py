@@ -78,7 +78,7 @@ class ListKeys:
         """`usual` is the user's column in a table without a header. See `RowsClashError` for `clashed`."""
         requests = tuple(columns.assign(name, "request") for name in _request_columns(columns))
         if requests:  # Beside a request, a query is what was typed.
-            columns.ruled_out |= {name for name in columns.free if words_of(name)[:1] in (["query"], ["qid"])}
+            columns.ruled_out |= set(filter(_names_query, columns.free))
         user = columns.optional("user", usual)
         by_row = clashed and not requests
         if (
@@ -110,6 +110,17 @@ class ListKeys:
     def has_requests(self) -> bool:
         return bool(self.request or self.person) or self.unit != "user" or self.by_row
 
+    def refuse_slices(self, sliced: Sequence[str]) -> None:
+        """Slices are named on pages for other people. A query, or a request's surface, is no secret."""
+        owner = self.person or (self.user if self.unit == "user" else None)
+        for name in sliced:
+            is_id = name == owner or (name in (self.user, *self.request) and names_request(name))
+            if is_id and not _names_query(name):
+                raise OptionError(
+                    f"{option('slice')} names {quoted(name)}, whose ids would then be in the results. Name a "
+                    "column that many users share, such as their segment."
+                )
+
     def list_hashes(self, table: Table, compare: str | None) -> NDArray[np.uint64]:
         """What tells the lists apart, in every chunk alike."""
         if self.by_row:
@@ -135,6 +146,10 @@ class ListKeys:
             return _named(Ids.read(table, self.user), requests), None
         users = required_ids(table, self.user, "request" if self.has_requests else "user")
         return users, _named(Ids.read(table, self.person), users) if self.person else None
+
+
+def _names_query(column: str) -> bool:
+    return words_of(column)[:1] in (["query"], ["qid"])
 
 
 def _request_columns(columns: Columns) -> list[str]:

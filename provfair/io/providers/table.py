@@ -74,8 +74,9 @@ class ProviderTable:
     def _stored(self) -> list[tuple[str, ...]]:
         """Popularity follows from the training split, so it is crossed with the others only when used."""
         stored: list[tuple[str, ...]] = []
+        labelled = {own.by for table in self.tables for own in table.attributes}  # as a policy's head is
         for parts in self.asked:
-            others = tuple(part for part in parts if not is_popularity(part))
+            others = tuple(part for part in parts if part in labelled or not is_popularity(part))
             stored += [parts] if others == parts else [(part,) for part in others]
         return list(dict.fromkeys(stored))
 

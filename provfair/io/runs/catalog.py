@@ -116,6 +116,8 @@ def marked_if_partial(
 
 
 def _is_partial(table: ItemTable, listed: pl.Series, trained: pl.Series, catalog_size: int) -> bool:
+    if not table.reports:  # a policy's catalog
+        return False
     report = table.reports[0]
     unused = [name for name in report.columns if name not in report.roles]
     has_users = any(fit(name, "user") for name in unused)

@@ -10,7 +10,16 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few, quoted, sample, suggestion
-from provfair.io.tables.names import Role, best_fits, find_column, fit, has_role, is_row_numbers, name_key
+from provfair.io.tables.names import (
+    Role,
+    best_fits,
+    find_column,
+    fit,
+    has_role,
+    is_row_numbers,
+    name_key,
+    without_ids,
+)
 from provfair.io.tables.options import TABLE_NAMES, Kind, TableOptions
 from provfair.io.tables.table import RECIPES, Evidence, Table
 from provfair.io.tables.where import conditions_of
@@ -251,7 +260,8 @@ class Columns:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
         summary = [f"{line}.", *more]
         if table.conditions:
-            summary.insert(1, f"Left out {count(left_out + n_lists, 'row')} for {sample(table.conditions)}.")
+            conditions = sample(map(without_ids, table.conditions))
+            summary.insert(1, f"Left out {count(left_out + n_lists, 'row')} for {conditions}.")
         names = [self.roles[name] if name in table.numbered else name for name in used]
         brief = FileLine(table.name, kept + left_out, names, left_out)
         if n_lists:

@@ -99,6 +99,9 @@ def words_of(name: str) -> list[str]:
     return [word.lower() for word in _WORD.findall(plain)]
 
 
+_LITERAL = re.compile(r"'(?:[^']|'')*'|\b\d[\d.]*")
+
+
 def name_key(name: str) -> str:
     """Names are compared without regard to case, spaces and punctuation."""
     return "".join(words_of(name)) or name
@@ -325,3 +328,13 @@ def _is_variant(words: list[str], role: Role) -> bool:
 
 def _ends_in(words: list[str], nouns: str) -> bool:
     return bool(words) and not {words[-1], words[-1].removesuffix("s")}.isdisjoint(nouns.split())
+
+
+def without_ids(condition: str) -> str:
+    """A condition of `--where` for other people: without its values, if it tests users or requests.
+
+    >>> without_ids("user_id <> 'ann@example.com'"), without_ids("market = 'de'")
+    ('user_id <> …', "market = 'de'")
+    """
+    words = re.findall(r"\w+", hidden := _LITERAL.sub("…", condition))
+    return hidden if any(names_user(word) or names_request(word) for word in words) else condition

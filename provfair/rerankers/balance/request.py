@@ -8,11 +8,17 @@ import numpy as np
 
 from provfair.core.errors import InputError, OptionError, UnreachableError
 from provfair.core.spelling import option
-from provfair.core.text import quoted
 from provfair.data.catalog import Catalog
-from provfair.data.constraints import Amount, Constraints, GiniBound, Limit, LimitKind, ShareBounds
+from provfair.data.constraints import (
+    LIMIT_KINDS,
+    Constraints,
+    GiniBound,
+    Limit,
+    ShareBounds,
+    limit_of,
+    require_providers,
+)
 from provfair.data.groups import Groups
-from provfair.data.named_group import named_group
 from provfair.data.target import Target
 from provfair.rerankers.base import Problem
 
@@ -24,7 +30,7 @@ def constraints_of(method: "Balance", problem: Problem) -> Constraints:
     catalog, aims = problem.run.catalog, [(g, target) for g, target in problem.aims if not target.is_free]
     for name in ("max_gini", "max_per_provider"):
         if getattr(method, name) is not None:
-            _require_providers(catalog, name)
+            require_providers(catalog, name)
     if method.max_gini is not None and any(groups.partial for groups, _ in problem.aims):
         raise InputError(
             "The provider table seems to hold only the items that were recommended, and the Gini index "
@@ -39,9 +45,8 @@ def constraints_of(method: "Balance", problem: Problem) -> Constraints:
     attributes = list(
         {groups.by: groups for groups in (*catalog.attributes, *(g for g, _ in problem.aims))}.values()
     )
-    kinds: tuple[LimitKind, ...] = ("provider_floor", "provider_cap", "item_cap")
     limits = tuple(
-        _limit_of(kind, text, catalog, attributes) for kind in kinds for text in getattr(method, kind)
+        limit_of(kind, text, catalog, attributes) for kind in LIMIT_KINDS for text in getattr(method, kind)
     )
     _refuse_contradictions(limits, method.best_effort)
     if not method.best_effort:
@@ -69,40 +74,6 @@ def _share_bounds(groups: Groups, target: Target, tolerance: float, at_least: bo
         # Floors that add up to 1 are an exact target, and the search is faster when it knows that.
         high = low if low.sum() > 1 - 1e-9 else np.full_like(high, np.inf)
     return ShareBounds(groups, target, low, high)
-
-
-def _require_providers(catalog: Catalog, name: str) -> None:
-    if catalog.providers is None:
-        raise OptionError(
-            f"{option(name)} needs to know each item's providers. Give {option('providers', 'FILE')} a table "
-            f"that names them, and if need be say where with {option('column', 'provider=NAME')}."
-        )
-
-
-def _limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[Groups]) -> Limit:
-    """Read `[GROUP=]AMOUNT`. The group may be written `ATTRIBUTE:LABEL`."""
-    label, has_group, number = text.rpartition("=")
-    amount, of_items = Amount.parse(number, option(kind)), kind == "item_cap"
-    if not of_items:
-        _require_providers(catalog, kind)
-    if (amount.is_multiple or kind == "provider_floor") and any(groups.partial for groups in attributes):
-        raise InputError(
-            "The provider table seems to hold only the items that were recommended, and "
-            f"{option(kind, text)} depends on all of them. Give {option('providers')} the whole catalog."
-        )
-    # Candidates outside the catalog do not count towards an even share, but a cap holds for them too.
-    counted = catalog.listable if of_items else catalog.active_providers
-    among = int(counted.sum()) or len(counted)
-    members = np.ones(len(counted), np.bool_) if of_items else counted
-    if not has_group:
-        return Limit(kind, text, amount, among, members)
-    ((by, name),) = named_group(label, {groups.by: groups.names for groups in attributes}, kind).items()
-    groups = next(groups for groups in attributes if groups.by == by)
-    group = groups.names.index(name)
-    members = members & (groups.part(group) > 0 if of_items else catalog.providers_in(groups, group))
-    if not members.any():
-        raise OptionError(f"{option(kind)} names {quoted(label)}, and no provider is in that group.")
-    return Limit(kind, text, amount, among, members, (by, name))
 
 
 def _refuse_contradictions(limits: Sequence[Limit], best_effort: bool) -> None:

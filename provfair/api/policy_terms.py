@@ -1,0 +1,179 @@
+"""What a policy holds its lists to, in the form in which `evaluate` measures and checks them."""
+
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+import polars as pl
+
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_POLICY_BYTES
+from provfair.core.text import quoted
+from provfair.data.arrays import Bools
+from provfair.data.attention import LOG, Attention
+from provfair.data.groups import Credit, Groups, label_key
+from provfair.data.run import Run
+from provfair.data.target import Target
+from provfair.evaluation.rules import Rule
+from provfair.files.source import Source, as_input
+from provfair.io.ids import id_series
+from provfair.io.providers.table import Attribute, ItemTable, ProviderTable
+from provfair.serving import attribute, file
+from provfair.serving.catalog import EXCLUDED, OUTSIDE
+from provfair.serving.engine import Engine
+from provfair.serving.limits import LimitPrices
+from provfair.serving.shares import SharePrices
+
+_STEERING = 0.001
+"""A policy corrects a gap after it has opened, so however long its log is, a share may be this far off."""
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyTerms:
+    """`record` has the file's `name` and `sha256`."""
+
+    engine: Engine
+    record: Mapping[str, str]
+
+    @classmethod
+    def read(cls, source: Source) -> "PolicyTerms":
+        given = as_input(source)
+        if not given.is_policy:
+            raise InputError(f"{given.name} is not a policy file. {file.MAKE_ONE}")
+        with given.open() as opened:  # once, so that the hash is of the bytes that were used
+            content = opened.read(MAX_POLICY_BYTES + 1)
+        record = {"name": given.name, "sha256": hashlib.sha256(content).hexdigest()}
+        return cls(file.loads(content, given.name, Engine.read), record)
+
+    @property
+    def by(self) -> list[str]:
+        """The attributes that it has targets for."""
+        return [prices.attribute.name for prices in self.engine.shares]
+
+    @property
+    def credit(self) -> Credit | None:
+        return "provider" if any(prices.credits_providers for prices in self.engine.shares) else None
+
+    @property
+    def attention(self) -> str:
+        """A policy stores only the weights, so a model is told by them."""
+        weights = self.engine.attention / self.engine.attention.max()
+        ratio = float(f"{weights[:2][-1]:.9g}")
+        models = LOG, Attention("uniform"), Attention("geometric", (ratio,))
+        fits = (own for own in models if np.allclose(own.weights(len(weights)), weights, 1e-7, 0))
+        return next(fits, Attention("given", tuple(float(f"{own:.9g}") for own in weights))).text
+
+    def labels(self) -> ProviderTable:
+        """Its catalog, as a provider table would have given it."""
+        catalog = self.engine.catalog
+        items, providers = id_series(catalog.names), id_series(list(catalog.providers))
+        links = pl.DataFrame(
+            {"item": items, "provider": pl.Series(catalog.links.rows, dtype=pl.List(pl.Int64))}
+        )
+        links = links.filter(pl.col("provider").list.len() > 0).explode("provider")
+        links = links.with_columns(provider=providers.gather(links["provider"]))
+        attributes = tuple(
+            _attribute(own, items, providers) for own in catalog.attributes.values() if _has_labels(own)
+        )
+        known = items.filter(catalog.states[: len(items)] != OUTSIDE)
+        table = ItemTable(self.record["name"], known, attributes, links, None, ())
+        return ProviderTable((table,), tuple((own.by,) for own in attributes))
+
+    def without_removed(self, run: Run) -> Run:
+        """The items that it never lists count towards no even share."""
+        catalog = self.engine.catalog
+        if not (removed := list(compress(catalog.names, catalog.states == EXCLUDED))):
+            return run
+        excluded = id_series(run.catalog.items).is_in(removed).to_numpy()
+        earlier = False if run.catalog.excluded is None else run.catalog.excluded
+        return replace(run, catalog=run.catalog.excluding(excluded | earlier))
+
+    def target(self, groups: Groups, default: Target) -> Target:
+        """As of when the file was saved. A group that it does not know has no share."""
+        prices = next(
+            (own for own in self.engine.shares if label_key(own.attribute.name) == label_key(groups.by)), None
+        )
+        if prices is None:
+            return default
+        shares, bound = np.zeros(len(groups)), []
+        for label, share, is_bound in zip(
+            prices.attribute.groups, self._aims(prices), _is_bound(prices), strict=True
+        ):
+            if (group := groups.find(label)) is not None:
+                shares[group] = share
+                bound += [group] * bool(is_bound)
+            elif share:
+                raise InputError(
+                    f"{self.record['name']} has a target for {quoted(label)}, and no item has that label of "
+                    f"{quoted(groups.by)}. Measure with the labels that the policy was fitted on."
+                )
+        return Target(
+            "policy", shares, tuple(range(len(groups))), bound=() if _is_bound(prices).all() else tuple(bound)
+        )
+
+    def rules(self, with_targets: bool) -> list[Rule]:
+        """Only the limit on each list is exact. The policy meets the others in the long run."""
+        engine = self.engine
+        rules = [*(self._target_rules() if with_targets else ()), *map(self._limit_rule, engine.limits)]
+        rules += [Rule.at_most("provider_gini", engine.gini.high)] if engine.gini else []
+        most = engine.rules.max_per_provider
+        return [replace(rule, with_noise=True) for rule in rules] + (
+            [Rule.at_most("max_per_provider", most)] if most else []
+        )
+
+    def _aims(self, prices: SharePrices) -> Sequence[float]:
+        """A target that was out of reach has bounds around the nearest share that could be had."""
+        target = prices.target
+        shares = target.shares(self.engine.catalog.sizes(prices.attribute))
+        return list(shares + np.clip(0, target.below, target.above))
+
+    def _target_rules(self) -> Iterator[Rule]:
+        for prices in self.engine.shares:
+            target, name = prices.target, prices.attribute.name
+            ends = np.array([target.below, target.above]) - np.clip(0, target.below, target.above)
+            tolerance = round(float(np.abs(ends[np.isfinite(ends)]).max(initial=0)) + _STEERING, 9)
+            rule = Rule.at_most("delta_e" if np.isfinite(target.above).any() else "shortfall_e", tolerance)
+            yield replace(rule, attribute="".join(name.lower().split()), text=f"{name}.{rule.text}")
+
+    def _limit_rule(self, prices: LimitPrices) -> Rule:
+        limit, catalog = prices.limit, self.engine.catalog
+        rule = Rule.of_limit(limit.kind, limit.text)
+        if limit.group is None:
+            return rule
+        own = catalog.attributes[limit.group[0]]
+        if _has_labels(own):
+            return replace(
+                rule, limit=f"{own.name}:{own.groups[limit.group[1]]}={limit.text.rpartition('=')[2]}"
+            )
+        ids = catalog.names if limit.kind == "item_cap" else catalog.providers
+        return replace(rule, members=frozenset(compress(ids, prices.applies)))
+
+
+def _is_bound(prices: SharePrices) -> Bools:
+    return np.asarray(np.isfinite(prices.target.below) | np.isfinite(prices.target.above))
+
+
+def _has_labels(own: attribute.Attribute) -> bool:
+    """An attribute that only limits name has none but those of the items that were added since."""
+    return len({group for signature in own.signatures for group, _ in signature}) > 1
+
+
+def _attribute(own: attribute.Attribute, items: pl.Series, providers: pl.Series) -> Attribute:
+    cells = [
+        (number, own.groups[group], n)
+        for number, signature in enumerate(own.signatures)
+        for group, n in signature
+    ]
+    signatures = pl.DataFrame(cells, ["signature", "group", "count"], orient="row")
+    counts = pl.DataFrame({"item": items, "signature": own.of_items[: len(items)]}).join(
+        signatures, "signature"
+    )
+    labels = None
+    if own.of_providers is not None:
+        names = [own.groups[group] if group >= 0 else None for group in own.of_providers]
+        labels = pl.DataFrame(
+            {"provider": providers, "group": pl.Series(names, dtype=pl.String)}
+        ).drop_nulls()
+    return Attribute(own.name, counts.drop("signature"), labels)

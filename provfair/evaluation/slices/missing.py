@@ -1,0 +1,94 @@
+"""Traffic that should be in a log and is not: empty lists, periods without rows, and vanished slices."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import numpy as np
+
+from provfair.core.text import first_few
+from provfair.data.arrays import Bools
+from provfair.data.log import Period
+from provfair.evaluation.slices.results import SliceResult, slice_key, slice_name
+from provfair.metrics.estimate import MIN_UNITS
+from provfair.metrics.slicing import Slicing
+
+_NAMED = 3
+_LISTS_EXPECTED = 10
+"""A slice that should have had this many lists does not lack them all by chance."""
+
+
+def outage(slicing: Slicing, shown: Bools, unshown: Bools, empty: Bools) -> str | None:
+    """In words, the slices and periods that show nothing in the top k, or whose lists were mostly `empty`.
+
+    Most of the lists may well lie past k, as later pages do. `unshown` has those and the empty ones.
+    """
+    if not unshown.any():
+        return None
+    filled, missing, blank = (slicing.counts(own, None) for own in (shown, unshown, empty))
+    enough = np.full(filled.shape, MIN_UNITS)
+    enough[0] = enough[:, -1] = 1  # a whole period, or a whole slice
+    is_out = ((filled == 0) & (missing >= enough)) | ((blank > filled) & (blank >= MIN_UNITS))
+    if not is_out.any():
+        return None
+    # Where one period has them all, it comes before all time.
+    number, period = divmod(int((missing * is_out).argmax()), missing.shape[1])
+    name = slice_name(slicing.all_slices[number], [*slicing.periods, None, None][period])
+    others = [
+        slice_name(slicing.all_slices[own])
+        for own in np.flatnonzero(is_out[:, -1]).tolist()
+        if own not in (0, number)
+    ]
+    rest = f", and in {first_few(others, _NAMED)}" if others else ""
+    return f"{name} ({missing[number, period]:,} of {(missing + filled)[number, period]:,}){rest}"
+
+
+def vanished(
+    slices: Sequence[SliceResult], lists: int, earlier: Sequence[SliceResult], lists_then: int
+) -> str | None:
+    """In words, a baseline's sizeable slices that are not among `slices`. That of empty cells may go."""
+    present = {slice_key(own.slice) for own in slices}
+    gone = [
+        own
+        for own in earlier
+        if present
+        and own.period is None
+        and None not in own.slice.values()
+        and slice_key(own.slice) not in present
+        if own.lists >= MIN_UNITS and own.lists * lists >= _LISTS_EXPECTED * lists_then
+    ]
+    gone.sort(key=lambda own: -own.lists)
+    return first_few((slice_name(own.slice) for own in gone), _NAMED) or None
+
+
+def calendar(first: str, last: str, over: Period) -> list[str]:
+    """The first day of every period, with or without rows.
+
+    >>> calendar("2026-01-01", "2026-03-01", "month")
+    ['2026-01-01', '2026-02-01', '2026-03-01']
+    """
+    unit = "datetime64[M]" if over == "month" else "datetime64[D]"
+    start, stop = np.array([first, last], "datetime64[D]").astype(unit)
+    days = np.arange(start, stop + 1, 7 if over == "week" else 1).astype("datetime64[D]")
+    return list(map(str, days))
+
+
+def gap_notes(slices: Sequence[SliceResult], over: Period) -> Iterator[str]:
+    """The periods without rows: in the whole log, and in slices too busy to lack any by chance."""
+    series = [list(own) for _, own in groupby(slices, lambda own: own.slice)]
+    logged = [own.period for own in series[0] if own.period]
+    if gaps := _gaps(calendar(logged[0], logged[-1], over), series[0]):
+        yield f"The log has no rows for the {over}s {gaps}."
+    lacking = [
+        f"{slice_name(whole.slice)} ({gaps})"
+        for whole, *periods in series[1:]
+        if whole.lists >= _LISTS_EXPECTED * len(periods) and None not in whole.slice.values()
+        if (gaps := _gaps(logged, periods))
+    ]
+    if lacking:
+        yield f"On some {over}s there are no rows for {first_few(lacking, _NAMED)}."
+
+
+def _gaps(periods: Sequence[str], results: Sequence[SliceResult]) -> str:
+    present = {own.period for own in results}
+    runs = [list(own) for has_rows, own in groupby(periods, present.__contains__) if not has_rows]
+    return first_few((own[0] if len(own) == 1 else f"{own[0]} to {own[-1]}" for own in runs), _NAMED)

@@ -1,0 +1,91 @@
+"""User ids that stand for many people, such as `null`, or the `0` that a service logs for every guest.
+
+Intervals are over users, so a slice whose lists all had one id could never fail. Such an id is taken for an
+empty one, and each of its lists counts as a user.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from provfair.core.text import count, first_few
+from provfair.data.arrays import Bools, Ints
+from provfair.data.log import Labels
+from provfair.data.placeholders import NO_LABEL, is_placeholder
+from provfair.evaluation.slices.results import slice_name
+from provfair.metrics.estimate import MIN_UNITS
+from provfair.metrics.slicing import Slicing
+
+_IDS_READ = 50
+"""Only the most active ids are read as words. A placeholder with fewer lists decides nothing."""
+_LEAP = 30
+"""Activity has a heavy tail, but the most active person seldom has this many times the next one's lists."""
+_SLICES_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class SharedIds:
+    """`lists` says which have such an id. The `note` names none, since an id may be a person's after all."""
+
+    lists: Bools
+    note: str
+
+    @classmethod
+    def of(cls, people: Labels, shown: Bools, slicing: Slicing | None) -> "SharedIds | None":
+        codes = people.codes[shown]
+        sizes = np.bincount(codes, minlength=len(people.values))
+        top = np.argpartition(-sizes, min(_IDS_READ, len(sizes) - 1))[:_IDS_READ]
+        top = top[np.argsort(-sizes[top])]
+        words = [
+            own for own in top.tolist() if sizes[own] > 1 and is_placeholder(people.values[own], NO_LABEL)
+        ]
+        leaps = np.flatnonzero(sizes[top[:-1]] >= _LEAP * np.maximum(sizes[top[1:]], 1))
+        giants = top[: leaps.max(initial=-1) + 1]
+        shared, names = set(words), dict[str, None]()
+        for cut in slicing.cuts if slicing else ():
+            assert slicing is not None
+            cells, n_periods = cut[shown], slicing.shape[1]
+            found = _of_few(codes, cells // n_periods, sizes) + _of_cells(codes, cells, giants, n_periods)
+            shared |= {person for person, _ in found}
+            names |= {slice_name(slicing.slices[own]): None for person, own in found if person not in words}
+        if not shared:
+            return None
+        lists = np.isin(people.codes, list(shared))
+        where = (
+            f", such as most of those in {first_few(names, _SLICES_NAMED)}" if set(names) - {"all"} else ""
+        )
+        return cls(
+            lists,
+            f"{count(len(shared), 'user id')} seem{'s' * (len(shared) == 1)} to stand for many people. Each "
+            f"of the {np.count_nonzero(lists & shown):,} lists with such an id counts as a user{where}.",
+        )
+
+    def parted(self, people: Labels) -> Labels:
+        """With a number of its own for each of the lists. Those numbers have no id."""
+        own = len(people.values) + np.cumsum(self.lists) - 1
+        return Labels(people.values, np.where(self.lists, own, people.codes))
+
+
+def _of_few(people: Ints, slices: Ints, sizes: Ints) -> list[tuple[int, int]]:
+    """The ids with many lists in a slice that has too few ids for an interval, each with that slice."""
+    # A slice has at least this many ids, so the lists of nearly all need no sorting.
+    doubtful = (np.bincount(slices, 1 / sizes[people]) < MIN_UNITS)[slices]
+    keys, lists = np.unique(
+        slices[doubtful].astype(np.int64) * len(sizes) + people[doubtful], return_counts=True
+    )
+    where, who = np.divmod(keys, len(sizes))
+    found = (np.bincount(where)[where] < MIN_UNITS) & (lists >= MIN_UNITS)
+    return list(zip(who[found].tolist(), where[found].tolist(), strict=True))
+
+
+def _of_cells(people: Ints, cells: Ints, giants: Ints, n_periods: int) -> list[tuple[int, int]]:
+    """The ids that have all of a slice's many lists in some period, or most if they are `giants`."""
+    lists = np.bincount(cells)
+    last = np.zeros(len(lists), people.dtype)
+    last[cells] = people
+    alone = np.flatnonzero((np.bincount(cells, people != last[cells]) == 0) & (lists >= MIN_UNITS))
+    found = list(zip(last[alone].tolist(), (alone // n_periods).tolist(), strict=True))
+    for person in giants.tolist():
+        own = np.bincount(cells[people == person], minlength=len(lists))
+        found += [(person, cell // n_periods) for cell in np.flatnonzero(2 * own > lists).tolist()]
+    return found
