@@ -18,9 +18,11 @@ from provfair.rerankers.balance.ranker import Measured, Ranker
 from provfair.rerankers.balance.rows import Rows
 
 MAX_VARIABLES = 5000
-"""HiGHS takes up to some seconds on a program of this size."""
+"""Up to this size HiGHS mostly answers within a second, and a hard program takes some tens of seconds."""
 
-_MAX_NODES = 1000  # a limit on work and not on time, so that the lists do not depend on the machine's speed
+# The search is limited by its nodes. Under a limit on time, the lists would depend on the machine.
+_WORK_TO_DECIDE = 1_000_000  # nodes × variables, to find any lists or to prove that there are none
+_NODES_TO_IMPROVE = 30  # the best lists come early, and the rest of a search only confirms them
 _FEASIBILITY_TOLERANCE = 1e-9  # HiGHS's default would let a floor be missed by more than rounding
 
 _Block = tuple[Sparse, Floats | Ints | float, Floats | Ints | float]
@@ -54,15 +56,17 @@ class ExactProgram:
         self._gains = self._units * (utilities[self._slots] - utilities[self._slots - self._indices])
         self._signatures = rows.of_item[candidates.items[self._slots]]
 
-    def solve(self, leeway: float) -> tuple[tuple[Ranker, Measured] | None, bool]:
+    def solve(self, leeway: float, must_decide: bool) -> tuple[tuple[Ranker, Measured] | None, bool]:
         """The ranker that holds the best lists found, with their sums, and whether none can exist.
 
-        An exact target may be missed by `leeway`.
+        An exact target may be missed by `leeway`. Unless it `must_decide`, the search is short.
         """
         totals = (scipy.sparse.diags_array(self._units) @ self._rows.matrix[self._signatures]).T.tocsr()
         blocks = [*self._list_rules(), *self._ranges(totals, leeway), *self._gini(totals)]
         scale = self._ranker.scale
-        chosen, is_infeasible = _minimize(-self._gains / scale, self._start.utility / scale, blocks)
+        chosen, is_infeasible = _minimize(
+            -self._gains / scale, self._start.utility / scale, blocks, must_decide
+        )
         if chosen is None:
             return None, is_infeasible
         assert self._ranker.lists is not None
@@ -128,14 +132,16 @@ def _tiers(ranker: Ranker) -> Iterator[tuple[int, Ints, Ints]]:
             yield user, np.flatnonzero(is_free & (attention == level)), np.arange(*offsets[user : user + 2])
 
 
-def _minimize(costs: Floats, constant: float, blocks: list[_Block]) -> tuple[Bools | None, bool]:
+def _minimize(
+    costs: Floats, constant: float, blocks: list[_Block], must_decide: bool
+) -> tuple[Bools | None, bool]:
     """The best choices found, and whether none can exist. Columns after the choices are continuous."""
     import highspy  # not SciPy's copy of HiGHS, which may print to standard output
 
     n_columns = max(matrix.shape[1] for matrix, _, _ in blocks)
     highs: Any = highspy.Highs()
     highs.setOptionValue("output_flag", False)
-    highs.setOptionValue("mip_max_nodes", _MAX_NODES)
+    highs.setOptionValue("mip_max_nodes", _NODES_TO_IMPROVE)
     highs.setOptionValue("mip_rel_gap", ACCURACY)
     highs.setOptionValue("mip_feasibility_tolerance", _FEASIBILITY_TOLERANCE)
     choices = np.arange(len(costs), dtype=np.int32)
@@ -148,6 +154,11 @@ def _minimize(costs: Floats, constant: float, blocks: list[_Block]) -> tuple[Boo
         bounds = np.full(n_rows, low, np.float64), np.full(n_rows, high, np.float64)
         highs.addRows(n_rows, *bounds, cells.nnz, cells.indptr[:-1], cells.indices, cells.data)
     highs.run()
+    is_open = highs.getModelStatus() != highspy.HighsModelStatus.kInfeasible
+    if must_decide and is_open and not highs.getSolution().value_valid:
+        highs.setOptionValue("mip_max_nodes", _WORK_TO_DECIDE // n_columns)
+        highs.setOptionValue("mip_max_improving_sols", 1)
+        highs.run()
     if not (solution := highs.getSolution()).value_valid:
         return None, highs.getModelStatus() == highspy.HighsModelStatus.kInfeasible
     return np.array(solution.col_value[: len(costs)]) > 0.5, False

@@ -86,7 +86,7 @@ def _improved(problem: Problem, solver: Solver, report: Report) -> Report:
     """With the integer program's lists or its proof, where the prices missed the request or paid too much."""
     solved = report.solved
     if report.status != "unreachable":
-        exact = solver.exactly(solved, 0) if solver.may_be_cheaper(solved) else None
+        exact = solver.exactly(solved) if solver.may_be_cheaper(solved) else None
         if exact is None or exact.utility <= solved.utility:
             return report
         return cheaper if (cheaper := _report(problem, solver, exact)).status == "met" else report
@@ -95,7 +95,8 @@ def _improved(problem: Problem, solver: Solver, report: Report) -> Report:
     # An exact target is approached in steps, from the widest miss that `closest` allows.
     n_steps = _STEPS_TO_EXACT_TARGET if solved.rows.is_approximate.any() else 1
     for step, leeway in enumerate(np.geomspace(max(report.one_list, MAX_MISS), MAX_MISS, n_steps)):
-        if (exact := solver.exactly(solved, leeway - ROUNDING)) is None or (step and exact.is_infeasible):
+        exact = solver.exactly(solved, leeway - ROUNDING, must_decide=True)
+        if exact is None or (step and exact.is_infeasible):
             break
         report = _report(problem, solver, exact)
         if exact.is_infeasible or report.status == "met":

@@ -125,12 +125,12 @@ class Solver:
             solved = self._solve(self.rows.with_ranges(replace(self.constraints, shares=moved)))
         return best
 
-    def exactly(self, solved: Solved, leeway: float) -> Solved | None:
+    def exactly(self, solved: Solved, leeway: float = 0, must_decide: bool = False) -> Solved | None:
         """With the integer program's lists, or its proof. An exact target may be missed by `leeway`."""
         if n_variables(self.ranker, solved.rows) > MAX_VARIABLES:
             return None
         self._tick()
-        found, is_infeasible = ExactProgram(self.ranker, solved.rows).solve(leeway)
+        found, is_infeasible = ExactProgram(self.ranker, solved.rows).solve(leeway, must_decide)
         if found is None:
             return replace(solved, is_infeasible=True) if is_infeasible else None
         ranker, (exposure, utility) = found
