@@ -4,6 +4,7 @@ import pytest
 
 import provfair
 from provfair.serving import Policy
+from provfair_cli.tui.state.pipeline import Pipeline
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +53,14 @@ def test_a_sweep_keeps_them(trained, reranked, banned):
     kept, given = provfair.sweep(reranked, **grid), provfair.sweep(trained, exclude=sorted(banned), **grid)
     assert kept.points[0].metrics == given.points[0].metrics
     assert kept.points[0].metrics != provfair.sweep(trained, **grid).points[0].metrics
+
+
+def test_the_tui_keeps_them_until_none(reranked, banned, tmp_path):
+    reranked.save(tmp_path / "run.npz")
+    opened = Pipeline.of_run(str(tmp_path / "run.npz"))
+    kept, lifted = (
+        listed(opened.following(opened.plan.changed("rerank", **options)).completed().outcome.run)
+        for options in ({"tolerance": 0.01}, {"exclude": "none"})
+    )
+    assert not kept & banned
+    assert lifted >= banned
