@@ -36,7 +36,8 @@ TargetOption = Annotated[
     AskedTarget,
     Option(
         "Each group's fair share: catalog, equal, interactions, none, or shares such as female=0.1. Start "
-        "with gender: to mean one attribute. By default catalog, or equal for popularity.",
+        "with gender: to mean one attribute. The word default means catalog, or equal for popularity. "
+        "A re-ranked run is measured against its own unless you give one.",
         metavar="TARGET",
         repeats=True,
     ),

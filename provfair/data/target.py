@@ -20,8 +20,8 @@ AskedTarget: TypeAlias = (
 )
 """The `target` option: texts or mappings, for all attributes or for those that they name."""
 
-FREE = "none"
-_WORDS = ("catalog", "equal", "interactions", FREE)
+FREE, DEFAULT = "none", "default"
+_WORDS = ("catalog", "equal", "interactions", FREE, DEFAULT)
 # A label may hold commas, as in "Korea, South=0.1,Japan=0.2".
 _NAMED_SHARE = re.compile(r"(.+?)=([^,=]+)(?:,|$)")
 _ROUNDING = 1e-6
@@ -60,9 +60,9 @@ def resolve_target(asked: AskedTarget, groups: Groups, train: Interactions) -> T
 def resolve_targets(asked: AskedTarget, attributes: Sequence[Groups], train: Interactions) -> list[Target]:
     """Each attribute's shares. A word without an attribute holds for all that are given nothing else."""
     if not any(attributes):
-        if set(map(str, each(asked))) - {FREE}:
+        if set(map(str, each(asked))) - {FREE, DEFAULT}:
             raise OptionError(f"{option('target')} needs groups. {NO_GROUPS}")
-        return [Target("catalog", np.empty(0), is_free=bool(each(asked))) for _ in attributes]
+        return [Target("catalog", np.empty(0), is_free=FREE in each(asked)) for _ in attributes]
     requests, general = [_Request(groups) for groups in attributes], set()
     for member in each(asked):
         if isinstance(member, str) and member in _WORDS:
@@ -154,8 +154,8 @@ def _resolved(request: _Request, train: Interactions) -> Target:
         return _from_shares(request.shares, groups)
     default = "equal" if groups.by == POPULARITY else "catalog"
     word = next(iter(request.words), default)
-    if word == FREE:
-        return replace(_from_word(default, groups, train), is_free=True)
+    if word in (FREE, DEFAULT):
+        return replace(_from_word(default, groups, train), is_free=word == FREE)
     return _from_word(word, groups, train)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from provfair.data.stages import STAGE_ORDER, Stage
+from provfair.data.target import DEFAULT
 from provfair.evaluation.rules import Rule
 from provfair.metrics.inputs import BASELINE
 from provfair.pipeline.plan import Plan
@@ -43,6 +44,8 @@ class CommandWriter:
         # Metrics such as rbo were measured against those, and no other baseline can stand in for them.
         rules = [rule for rule in self.rules if is_own or BASELINE not in rule.definition.needs]
         evaluate = {**self.evaluate, "require": [rule.text.removeprefix(TEST) for rule in rules]}
+        if "rerank" in plan and plan["rerank"].get("target"):  # which the sweep did not measure against
+            evaluate["target"] = evaluate["target"] or DEFAULT
         if self.baseline is None or is_own:
             return self._pipeline([*stages, Stage("evaluate", evaluate)])
         # Any other baseline gets the traffic and the exclusions from `evaluate`.

@@ -26,6 +26,7 @@ from provfair.core.text import count
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED
+from provfair.evaluation.notes import without_examples
 from provfair.files.source import Source, as_input
 from provfair.io.tables import options as tables
 from provfair.io.tables.options import TableOptions
@@ -181,7 +182,7 @@ def sweep(
     chosen = best_passing(points, against, objective)
 
     read_stages = [stage for stage in run.stages if stage not in stored]
-    notes = [note for stage in read_stages for note in stage.notes]
+    notes = [without_examples(note) for stage in read_stages for note in stage.notes]
     summary = [line for stage in read_stages for line in stage.summary]
     tried = _summary(grid, seeds, runner.resumed)
     if shared.spares_users:

@@ -65,6 +65,8 @@ def test_json_has_the_documented_keys(examples, cli):
         "rule": "delta_e<=0.01",
         "value": result["metrics"]["delta_e"],
         "passed": False,
+        "member": None,
+        "members_past": None,
     }
     assert data["gate"]["checks"] == [
         check | {"threshold": 0.01, "attribute": None, "slice": {}, "period": None}

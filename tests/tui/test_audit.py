@@ -32,7 +32,7 @@ async def test_a_log_is_audited_by_slice_and_day(folder):
         await tui.sees("lists or a log, to audit")
         await tui.press("down", "right")
         await tui.press("r")
-        await tui.sees(f"on {result.changes[0].since}")
+        await tui.sees(f"since {result.changes[0].since}")
         assert tui.view.outcome.evaluation.to_dict() == expected.to_dict()
         assert "2 evaluate ✓" in tui.text
         assert "rerank" not in tui.text

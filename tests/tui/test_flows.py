@@ -117,7 +117,7 @@ async def test_everything_follows_the_dial(trained):
         await tui.press("shift+left", "right")
         share = tui.view.setting
         run = provfair.rerank(trained, target={"minority": share})
-        expected = provfair.evaluate(run)
+        expected = provfair.evaluate(run, target="default")
         assert share < 0.2
         assert tui.numbers("ΔE exposure")[:3] == figures(expected, "delta_e")
         await tui.press("slash")

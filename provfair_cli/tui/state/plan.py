@@ -7,6 +7,7 @@ from provfair.api.common import By
 from provfair.core.options import Option, Parameter, each, parameters
 from provfair.data.run import Run
 from provfair.data.stages import STAGE_ORDER, Stage
+from provfair.data.target import DEFAULT
 from provfair.pipeline.plan import PIPELINE_ORDER, Plan
 from provfair.pipeline.stages import (
     Options,
@@ -127,10 +128,15 @@ class EditablePlan(Plan):
         return {name: given.get(name) for name in _OF_EXPOSURE}
 
     def measuring_beside(self, other: "EditablePlan | None") -> Options:
-        """The options of `evaluate`. Another model's lists must be told what these lists inherit."""
+        """The options of `evaluate`. Another model's lists must be told what these lists inherit.
+
+        The dial moves the target of `rerank`, and the one that is measured against must stay where it is.
+        """
+        is_aimed = any("rerank" in own and own["rerank"].get("target") for own in (self, other) if own)
+        options = {**({"target": DEFAULT} if is_aimed else {}), **self["evaluate"]}
         if other is None:
-            return self["evaluate"]
-        options = {**self["evaluate"], **self.exposure_options}
+            return options
+        options |= self.exposure_options
         inherited = self["train"].get("traffic", "none" if "traffic" in other["train"] else None)
         options["traffic"] = options["traffic"] or inherited
         return {name: value for name, value in options.items() if value is not None}

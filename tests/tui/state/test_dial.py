@@ -19,7 +19,7 @@ def test_the_quick_path_gives_what_the_functions_give(done, rerank):
     turned = first_dial(start.outcome).turned(start, 0.17)
 
     run = provfair.rerank(done.cache.results["train"].run, target="minority=0.17")
-    expected = provfair.evaluate(run, **plan["evaluate"])
+    expected = provfair.evaluate(run, target="default", **plan["evaluate"])
     quick = turned.outcome.evaluation
     assert quick.metrics == expected.metrics | {"diversity": None, "serendipity": None}
     assert quick.results[1].differences["ndcg"] == expected.results[1].differences["ndcg"]
