@@ -6,21 +6,22 @@ import numpy as np
 
 from provfair.core.spelling import option
 from provfair.core.text import count
+from provfair.data.constraints import Constraints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.refusal import EXEMPT_PROVIDERS, named
 from provfair.rerankers.balance.rows import ROUNDING
-from provfair.rerankers.balance.solver import Solver
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import most_appearances
+from provfair.rerankers.unseen import why_few_candidates
 
 
-def impossible_floors(problem: Problem, solver: Solver) -> Iterator[str]:
+def impossible_floors(problem: Problem, constraints: Constraints, ranker: Ranker) -> Iterator[str]:
     """Why each such floor cannot hold."""
-    ranker, catalog = solver.ranker, solver.constraints.catalog
-    floors = [limit for limit in solver.constraints.limits if limit.is_floor and limit.share]
+    catalog, floors = constraints.catalog, [limit for limit in constraints.limits if limit.is_floor]
     if not floors:
         return
+    whole = float(ranker.measure(np.zeros(len(catalog.items), np.uint32), np.zeros(1)).exposure.sum())
     providers = catalog.providers
     assert providers is not None
     within_reach = providers.totals(most_appearances(problem) * ranker.largest_slot)
@@ -29,7 +30,8 @@ def impossible_floors(problem: Problem, solver: Solver) -> Iterator[str]:
     most_sharing = np.ones(len(providers.ids), n_sharing.dtype)
     np.maximum.at(most_sharing, providers.links.indices, np.repeat(n_sharing, n_sharing))
     for floor in floors:
-        needed = floor.share * solver.whole * (1 - ROUNDING)
+        if not (needed := floor.share * whole * (1 - ROUNDING)):
+            continue
         members = np.any([other.members for other in floors if other.share >= floor.share], axis=0)
         n_slots, most_served = _capacity(ranker, needed)
         if (1 / most_sharing[members]).sum() > most_served * (1 + ROUNDING):
@@ -42,7 +44,8 @@ def impossible_floors(problem: Problem, solver: Solver) -> Iterator[str]:
             yield (
                 f"{option(floor.kind, floor.text)} cannot hold for {count(int(is_short.sum()), 'provider')}, "
                 "whose items are candidates in too few lists: "
-                f"{named(catalog, floor, is_short, within_reach)}. {EXEMPT_PROVIDERS}"
+                f"{named(catalog, floor, is_short, within_reach)}. {why_few_candidates(problem)} "
+                f"{EXEMPT_PROVIDERS}"
             )
 
 

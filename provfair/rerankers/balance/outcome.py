@@ -15,6 +15,7 @@ from provfair.data.constraints import Constraints, Solution
 from provfair.data.groups import Groups
 from provfair.rerankers.balance.counting import impossible_floors
 from provfair.rerankers.balance.list_rules import rule_notes, rule_summary, with_other_providers
+from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.refusal import refusal, remedies
 from provfair.rerankers.balance.report import Report
 from provfair.rerankers.balance.request import constraints_of
@@ -32,6 +33,7 @@ _MAX_MISS_OF_BOOSTS = 0.001
 _GROUPS_NAMED = 8
 _HUGE_LIST = 0.05
 _STEPS_TO_EXACT_TARGET = 4  # each is a program of its own, and the later ones seldom have a solution
+_BEST_EFFORT = f"{option('best_effort', True)} returns the nearest lists."
 _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDCG"}
 
 
@@ -39,11 +41,14 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     constraints = constraints_of(method, problem)
     utility = Utility.of(method.cost, problem)
     problem = with_other_providers(problem, constraints)
-    solver = Solver(problem, replace(constraints, cost=utility.cost), utility)
-    notes = rule_notes(method, problem, solver.faults, solver.ranker.rules.has_shared_items)
-    counted = next(impossible_floors(problem, solver), None)
+    candidates = utility.applied(problem.candidates, problem.storage)
+    plain = Ranker.of(candidates, constraints, problem.list_weights, problem.storage)
+    ranker, faults = plain.under_rules()
+    notes = rule_notes(method, problem, faults, ranker.rules.has_shared_items)
+    counted = next(impossible_floors(problem, constraints, ranker), None)
     if counted and not method.best_effort:
-        raise UnreachableError(" ".join([counted, *_advice(problem, solver)]))
+        raise UnreachableError(f"{counted} {_BEST_EFFORT}")
+    solver = Solver(problem, replace(constraints, cost=utility.cost), utility, plain, (ranker, faults))
     report = _report(problem, solver, solver.solve())
     if not counted:
         report = _improved(problem, solver, report)
@@ -109,7 +114,7 @@ def _advice(problem: Problem, solver: Solver) -> Iterator[str]:
         yield f"One user's list has {heaviest:.0%} of all exposure, which its slots cannot split any finer."
     if problem.run.factors is None:
         yield why_few_candidates(problem)
-    yield f"{option('best_effort', True)} returns the nearest lists."
+    yield _BEST_EFFORT
 
 
 def _work_alone(solved: Solved) -> bool:

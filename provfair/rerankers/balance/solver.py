@@ -19,6 +19,7 @@ from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.descent import Descent
 from provfair.rerankers.balance.dual import dual_value, proves_infeasible
 from provfair.rerankers.balance.exact import MAX_VARIABLES, ExactProgram, n_variables
+from provfair.rerankers.balance.first_lists import RuleFaults
 from provfair.rerankers.balance.one_list import NO_LIMIT, indices_of
 from provfair.rerankers.balance.ranges import allowed_miss, anchored, for_credit, within_reach
 from provfair.rerankers.balance.ranker import Measured, Ranker
@@ -69,13 +70,21 @@ class Solved:
 
 
 class Solver:
-    """`constraints` gain the bounds that follow from the plain lists, whose sums are `start`."""
+    """`constraints` gain the bounds that follow from the plain lists, whose sums are `start`.
 
-    def __init__(self, problem: Problem, constraints: Constraints, utility: Utility) -> None:
+    `under_rules` is what that method of the `plain` ranker returns.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        constraints: Constraints,
+        utility: Utility,
+        plain: Ranker,
+        under_rules: tuple[Ranker, RuleFaults],
+    ) -> None:
         self._problem, self._utility, self._passes = problem, utility, count(1)
-        candidates = utility.applied(problem.candidates, problem.storage)
-        self._plain = Ranker.of(candidates, constraints, problem.list_weights, problem.storage)
-        self.ranker, self.faults = self._plain.under_rules()
+        self._plain, (self.ranker, self.faults) = plain, under_rules
         rows = rows_of(constraints)
         self.start = self.ranker.measure(rows.of_item, np.zeros(rows.matrix.shape[0]))
         self.whole = float(self.start.exposure.sum())
