@@ -26,6 +26,7 @@ from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.attention import Attention
+from provfair.data.attributes import names_in
 from provfair.data.log import LogOptions, Period
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
@@ -221,7 +222,8 @@ def evaluate(
         from provfair.api.policy_terms import PolicyTerms  # slow to import, and rarely needed
 
         terms = PolicyTerms.read(policy)
-        gate = replace(gate, rules=[*terms.rules(with_targets=max_delta_e is None), *gate.rules])
+        given = Gate.of({**locals(), "require": ()}).rules
+        gate = replace(gate, rules=[*terms.rules(given, names_in(by) or terms.by), *gate.rules])
         options = replace(options, by=options.by or terms.by or None, credit=credit or terms.credit)
         k, attention = k or terms.engine.k, attention or terms.attention
         labels = None if providers is not None else terms.labels()

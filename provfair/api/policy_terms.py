@@ -1,7 +1,7 @@
 """What a policy holds its lists to, in the form in which `evaluate` measures and checks them."""
 
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -11,7 +11,7 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.core.limits import MAX_POLICY_BYTES
 from provfair.core.text import quoted
-from provfair.data.arrays import Bools
+from provfair.data.arrays import Bools, Floats
 from provfair.data.attention import LOG, Attention
 from provfair.data.groups import Credit, Groups, label_key
 from provfair.data.run import Run
@@ -113,29 +113,36 @@ class PolicyTerms:
             "policy", shares, tuple(range(len(groups))), bound=() if _is_bound(prices).all() else tuple(bound)
         )
 
-    def rules(self, with_targets: bool) -> list[Rule]:
-        """Only the limit on each list is exact. The policy meets the others in the long run."""
-        engine = self.engine
-        rules = [*(self._target_rules() if with_targets else ()), *map(self._limit_rule, engine.limits)]
-        rules += [Rule.at_most("provider_gini", engine.gini.high)] if engine.gini else []
-        most = engine.rules.max_per_provider
-        return [replace(rule, with_noise=True) for rule in rules] + (
-            [Rule.at_most("max_per_provider", most)] if most else []
-        )
+    def rules(self, given: Sequence[Rule], by: Sequence[str]) -> list[Rule]:
+        """Those on the attributes `by`, and on what the `given` rules leave open.
 
-    def _aims(self, prices: SharePrices) -> Sequence[float]:
-        """A target that was out of reach has bounds around the nearest share that could be had."""
+        Only the limit on each list is exact. The policy meets the others in the long run.
+        """
+        engine, ruled = self.engine, {rule.metric for rule in given}
+        rules = [] if "delta_e" in ruled else [*self._target_rules({label_key(name) for name in by})]
+        rules += map(self._limit_rule, engine.limits)
+        rules += [Rule.at_most("provider_gini", engine.gini.high)] if engine.gini else []
+        rules = [replace(rule, with_noise=True) for rule in rules]
+        if most := engine.rules.max_per_provider:
+            rules.append(Rule.at_most("max_per_provider", most))
+        return [rule for rule in rules if rule.metric not in ruled]
+
+    def _aims(self, prices: SharePrices) -> Floats:
+        """Floors alone are the aims themselves. A target that was out of reach has moved into its range."""
         target = prices.target
         shares = target.shares(self.engine.catalog.sizes(prices.attribute))
-        return list(shares + np.clip(0, target.below, target.above))
+        moves = np.clip(0, target.below, target.above) if _has_ranges(prices) else target.below
+        return np.maximum(shares + np.where(np.isfinite(moves), moves, 0), 0)
 
-    def _target_rules(self) -> Iterator[Rule]:
+    def _target_rules(self, by: Collection[str]) -> Iterator[Rule]:
         for prices in self.engine.shares:
-            target, name = prices.target, prices.attribute.name
-            ends = np.array([target.below, target.above]) - np.clip(0, target.below, target.above)
-            tolerance = round(float(np.abs(ends[np.isfinite(ends)]).max(initial=0)) + _STEERING, 9)
-            rule = Rule.at_most("delta_e" if np.isfinite(target.above).any() else "shortfall_e", tolerance)
-            yield replace(rule, attribute="".join(name.lower().split()), text=f"{name}.{rule.text}")
+            name, below, above = prices.attribute.name, prices.target.below, prices.target.above
+            rule = Rule.at_most("shortfall_e", _STEERING)
+            if _has_ranges(prices):
+                tolerance = np.abs([below, above] - np.clip(0, below, above))[:, _is_bound(prices)].max()
+                rule = Rule.at_most("delta_e", round(float(tolerance) + _STEERING, 6))
+            if label_key(name) in by:
+                yield replace(rule, attribute="".join(name.lower().split()), text=f"{name}.{rule.text}")
 
     def _limit_rule(self, prices: LimitPrices) -> Rule:
         limit, catalog = prices.limit, self.engine.catalog
@@ -151,8 +158,13 @@ class PolicyTerms:
         return replace(rule, members=frozenset(compress(ids, prices.applies)))
 
 
+def _has_ranges(prices: SharePrices) -> bool:
+    return bool(np.isfinite(prices.target.above).any())
+
+
 def _is_bound(prices: SharePrices) -> Bools:
-    return np.asarray(np.isfinite(prices.target.below) | np.isfinite(prices.target.above))
+    """Beside a group with a range, the others have only the floors that spare them."""
+    return np.asarray(np.isfinite(prices.target.above if _has_ranges(prices) else prices.target.below))
 
 
 def _has_labels(own: attribute.Attribute) -> bool:

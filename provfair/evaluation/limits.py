@@ -29,7 +29,7 @@ def limit_check(rule: Rule, result: Result) -> Check:
         else [1]
     )
     thresholds = [
-        _with_room(limit, rank / len(members), result.slots) if rule.with_noise else limit.share
+        _with_room(limit, rank / len(members), result.effective_slots) if rule.with_noise else limit.share
         for rank in ranks
     ]
     if limit.is_floor and limit.share and thresholds[-1] <= 0:
@@ -56,14 +56,14 @@ def limit_check(rule: Rule, result: Result) -> Check:
 def noise_room(rule: Rule, result: Result) -> float:
     """How far above its true value chance may put a gap or a Gini index."""
     if estimate := result.estimates.get(rule.metric):
-        if (interval := estimate.interval(corrected_level(len(result.groups)))) is None:
-            raise InputError(
-                f"Cannot check {rule.text} on {result.name}: one user says nothing of its noise."
-            )
-        return estimate.value - interval[0]
+        # A policy steers over requests, whoever makes them. So a heavy account cannot widen the room past
+        # that of independent lists, each of which gives a group all or nothing.
+        level = corrected_level(len(result.groups))
+        most = NormalDist().inv_cdf((1 + level) / 2) / (2 * sqrt(result.effective_lists))
+        return min(estimate.value - interval[0], most) if (interval := estimate.interval(level)) else most
     # Among equal providers, noise alone gives an index of √(providers ÷ π slots). It adds as an error does.
-    of_noise = np.count_nonzero(result.catalog.active_providers) / (pi * result.slots)
-    return sqrt(rule.constant**2 + of_noise) - rule.constant + 1 / sqrt(result.slots)
+    of_noise = np.count_nonzero(result.catalog.active_providers) / (pi * result.effective_slots)
+    return sqrt(rule.constant**2 + of_noise) - rule.constant + 1 / sqrt(result.effective_slots)
 
 
 def _limit(rule: Rule, result: Result) -> Limit:

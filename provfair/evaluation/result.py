@@ -93,7 +93,7 @@ class Result(Measurement):
 
     Attributes:
         test_users: how many users accuracy is averaged over.
-        slots: how many independent slots of equal worth would measure a share as precisely.
+        effective_lists, effective_slots: how many of equal weight would measure a share as precisely.
         differences: from the baseline or, when there is none, from the first input.
         interval_unit: what the intervals treat as independent.
         slices, changes: a log's results by slice and period, and the shifts in them.
@@ -104,7 +104,8 @@ class Result(Measurement):
 
     intervals: Mapping[str, Interval]
     test_users: int
-    slots: float
+    effective_lists: float
+    effective_slots: float
     notes: Sequence[str]
     estimates: Mapping[str, Extreme] = field(repr=False)
     catalog: Catalog = field(repr=False)

@@ -16,6 +16,8 @@ from provfair.evaluation.verdict import SliceCheck
 from provfair.metrics.estimate import MIN_UNITS, Interval, corrected_level
 from provfair.metrics.slicing import Slice
 
+_STARVED = 0.1  # of a target
+
 Measured = TypeVar("Measured", bound=Result | SliceResult)
 
 
@@ -45,10 +47,9 @@ def slice_checks(
             reference = _counterpart(own, baseline, earlier) if baseline and rule.factor is not None else None
             check = _check(result, rule, by, own, reference, level)
             if check.is_suspect and result.history and (found := result.history.without_heavy(own)):
-                again = _check(result, rule, by, found[0], reference, level)
-                check = replace(
-                    check, heavy=found[1], interval=check.interval if again.passed else again.interval
-                )
+                rest, heavy = found
+                again = _check(result, rule, by, rest, reference, level)
+                check = _repeated(check, again, heavy, _starves(_part(own, by), _part(rest, by), heavy))
             checks.append(check)
     return checks
 
@@ -73,6 +74,24 @@ def _check(
         interval = (interval[0] - high, interval[1] - low) if interval and ends else None
     return SliceCheck(
         result.name, rule, value, threshold, by if result.attributes else None, part=own, interval=interval
+    )
+
+
+def _repeated(check: SliceCheck, again: SliceCheck, heavy: float, starves: bool) -> SliceCheck:
+    """The check, given its outcome without the heavy accounts. If they starve a group, they are no noise."""
+    if again.passed and starves and again.interval:
+        low, high = (check.value + (1 - heavy) * (end - again.value) for end in again.interval)
+        again = replace(check, interval=(low, high))
+    return replace(check, heavy=heavy, interval=check.interval if again.passed else again.interval)
+
+
+def _starves(whole: SliceResult, rest: SliceResult, heavy: float) -> bool:
+    """Whether accounts with most of the exposure show a group next to nothing. Taste seldom does that."""
+    return heavy > 0.5 and any(
+        (own["exposure"] or 0) - (1 - heavy) * (rest.groups[name]["exposure"] or 0)
+        < _STARVED * heavy * (own["target"] or 0)
+        for name, own in whole.groups.items()
+        if own["target"]
     )
 
 

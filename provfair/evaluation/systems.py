@@ -91,7 +91,7 @@ class System:
         facts = [*(own.codes for own in log.labels.values()), *([] if log.days is None else [log.days])]
         is_logged, unshown = self._shown.copy(), ~self._shown
         has_facts = np.any([own[unshown] >= 0 for own in facts], axis=0)
-        is_logged[unshown] = (self.lists.lengths[unshown] > 0) | (has_facts & (not log.by_row))
+        is_logged[unshown] = (self.lists.lengths[unshown] > 0) | has_facts
         return is_logged
 
     @cached_property
@@ -146,9 +146,10 @@ class System:
         if self._slicing is None or self._shown is None:
             return result
         history, unshown = History(totals, self._shown, self._logged), self._logged & ~self._shown
-        out = outage(self._slicing, self._shown, unshown, unshown & (self.lists.lengths == 0))
-        slices, over = history.results(), totals[0].inputs.log.over
-        notes = [*result.notes, *(gap_notes(slices, over) if over else ())]
+        slices, log = history.results(), totals[0].inputs.log
+        is_empty = unshown & (self.lists.lengths == 0) & (not log.by_row)  # an impression is no whole list
+        out = outage(self._slicing, self._shown, unshown, is_empty)
+        notes = [*result.notes, *(gap_notes(slices, log.over) if log.over else ())]
         notes += [f"The lists were mostly empty in {out}."] if out else []
         return replace(
             result, slices=slices, changes=find_changes(totals), outage=out, history=history, notes=notes
@@ -194,12 +195,13 @@ class System:
         totals, log = measured.totals, measured.totals.inputs.log
         counts = Counts.of(totals, self._shown)
         weights, catalog = self.context.attention.weights(self.context.k), self.run.catalog
-        slots = (
-            (counts.users or counts.lists / self.context.k) * weights.sum() ** 2 / np.square(weights).sum()
-        )
+        lists, traffic = counts.lists / (self.context.k if log.by_row else 1), self.run.traffic
+        if traffic is not None:
+            lists = min(lists, traffic.sum() ** 2 / np.square(traffic).sum())
         per_provider = self.context.per_provider and catalog.providers and not log.by_row
         return Result(
-            slots=float(slots),
+            effective_lists=float(lists),
+            effective_slots=float(lists * weights.sum() ** 2 / np.square(weights).sum()),
             max_per_provider=most_per_provider(totals) if per_provider else None,
             name=self.name,
             by=totals.inputs.groups.by,

@@ -48,7 +48,7 @@ class SliceCheck(Check):
     Attributes:
         value: NaN if the slice has none.
         interval: corrected for the number of checks, and widened by any noise in the baseline. None if there
-            are too few users for one. It is that of the other users, if they fail without the heavy accounts.
+            are too few users for one. If the check fails when it is repeated, it is the one that failed.
         heavy: the part of the exposure that went to heavy accounts, if the check was repeated without them.
     """
 

@@ -44,6 +44,11 @@ def brief_verdict_elements(
         )
         yield _heading(evaluation, f"Gate {outcome}.")
         yield from (Line(verdict.failure(evaluation, check), "bad") for check in shown)
+        if noisy := [check for check in gate.checks if check.rule.with_noise and check.passed]:
+            limits = (f"{check.rule.metric} {verdict.value_and_threshold(check)[1]}" for check in noisy)
+            yield Line(
+                f"With room for noise, the thresholds are: {', '.join(dict.fromkeys(limits))}.", "faint"
+            )
         warnings = (*verdict.unprotected(evaluation, _GROUPS_NAMED), *verdict.reversals(evaluation)[:1])
         yield from (Line(text, "warning") for text in warnings)
         yield from map(Line, verdict.slice_outcome(evaluation))

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 
 from provfair.core import units
 
+_ID_COLUMNS = re.compile(r"'[\w.]*(?:user|request)=([^']+)'|(?:user|request)=([^\s']+)")
 _CONDITION = re.compile(r"""(?<=--where[ =])(?:'[^']*'|"[^"]*"|[^\s'"\\])+""")
 
 Tone = Literal["plain", "strong", "faint", "good", "bad", "warning"]
@@ -61,7 +62,10 @@ class Verbatim:
         """Without the ids of users that a command's conditions name."""
         from provfair.io.tables.names import without_ids
 
-        return _CONDITION.sub(lambda found: shlex.quote(without_ids(shlex.split(found[0])[0])), self.text)
+        chosen = [own for text in _ID_COLUMNS.findall(self.text) for own in "".join(text).split("+") if own]
+        return _CONDITION.sub(
+            lambda found: shlex.quote(without_ids(shlex.split(found[0])[0], chosen)), self.text
+        )
 
 
 Element: TypeAlias = Heading | PageTable | Line | Verbatim

@@ -146,7 +146,7 @@ def failure(evaluation: Evaluation, check: Check) -> str:
             f" That is {quoted(check.member)}. The threshold is missed by {count(check.members_past, noun)}."
         )
     elif isinstance(check, SliceCheck) and check.heavy:
-        more = f" Heavy accounts have {check.heavy:.0%} of its exposure, and the other users fail too."
+        more = f" Heavy accounts have {check.heavy:.0%} of its exposure, and their taste does not explain it."
     return f"{_subject(evaluation, check)} fails {check.text}: value {value}, threshold {threshold}.{more}"
 
 

@@ -153,3 +153,31 @@ def test_a_pass_says_what_is_undecided(examples, cli):
     assert "rule out values above 9." in printed
     assert "every check" not in page
     assert "market=de (6.27 percentage points)" in page
+
+
+def test_active_people_in_small_markets_are_not_taken_for_placeholders():
+    traffic = Traffic(requests_a_day=600, users=1_500, concentration=5, k=4)
+    small = pl.when(pl.col("user_id") < 150).then(pl.col("user_id") // 5).otherwise(-1)
+    logs = (traffic.log(PROVIDERS, seed).with_columns(market=small) for seed in range(10))
+    assert sum(bool(failed(log, k=4, max_delta_e=0.05)) for log in logs) <= 1
+
+
+def test_guests_who_are_shown_no_women_fail_a_market_beside_an_active_user():
+    is_guest = IS_DE & (REQUEST % 10 > 2)
+    log = with_ids(pl.concat([FAIR.filter(~is_guest), WRONG.filter(is_guest)]), pl.lit(0), is_guest)
+    assert failed(with_ids(log, pl.lit("bot"), ~IS_DE & (REQUEST % 10 == 0)), max_delta_e=0.1) == [
+        "market=de"
+    ]
+
+
+def test_a_market_of_impressions_that_are_all_padding_stops_the_gate():
+    log = FAIR.with_columns(item=pl.when(IS_DE).then(-1).otherwise("item")).drop("request_id", "user_id")
+    with pytest.raises(InputError, match="mostly empty in market=de"):
+        evaluate(log, slice="market", max_delta_e=0.05)
+
+
+def test_a_market_that_pandas_wrote_as_a_float_has_not_vanished():
+    log = FAIR.with_columns(market=(pl.col("user_id") % 3).cast(pl.String))
+    assert evaluate(
+        log, baseline=log.with_columns(pl.col("market") + ".0"), slice="market", max_delta_e=0.1
+    ).passed

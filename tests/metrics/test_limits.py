@@ -131,3 +131,26 @@ def test_a_log_too_short_for_the_policys_floor_is_an_error(examples, cli):
 
 def test_a_table_is_no_policy(examples, cli):
     assert "lists.csv is not a policy file" in cli("evaluate fair.csv --policy lists.csv").stderr
+
+
+def test_a_policy_with_a_floor_under_one_group_holds_that_group_to_it(examples, cli):
+    cli(f"{FIT} --at-least --target female=0.1")
+    cli("rerank scores.csv --providers providers.csv --target female=0.06 -o low.csv")
+    assert cli("evaluate fair.csv --policy policy.json").returncode == 0
+    assert cli("evaluate low.csv --policy policy.json").returncode == 1
+
+
+def test_one_id_does_not_widen_a_policys_room(examples, cli):
+    cli(FIT)
+    fair, plain = (
+        pl.read_csv(examples / name).select("user", "item", "rank", request="user")
+        for name in ("fair.csv", "lists.csv")
+    )
+    pl.concat([fair, plain.with_columns(user=pl.lit("0"))]).write_csv(examples / "mixed.csv")
+    assert cli("evaluate mixed.csv --policy policy.json").returncode == 1
+
+
+def test_a_given_limit_replaces_the_policys(examples, cli):
+    cli(f"{FIT} --provider-cap 1.5x")
+    assert cli("evaluate lists.csv --policy policy.json --max-delta-e 0.25").returncode == 1
+    assert cli("evaluate lists.csv --policy policy.json --max-delta-e 0.25 --provider-cap 9x").returncode == 0

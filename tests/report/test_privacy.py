@@ -52,3 +52,16 @@ def test_examples_go_to_standard_error(marked, cli, command):
     assert "for 3 users, so their lists count for nothing" in result.stdout
     assert MARKER not in result.stdout
     assert f"such as '{MARKER}u001@example.com'" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["evaluate", "explain"])
+def test_a_column_of_ids_is_known_by_its_role(marked, cli, command):
+    pl.read_csv(marked / "log.csv").rename({"user_id": "email", "request_id": "page"}).write_csv(
+        marked / "log.csv"
+    )
+    line = f"{command} log.csv --providers providers.csv --column user=email --column request=page"
+    conditions = f"--where \"email <> '{MARKER}0'\" --where \"page <> '{MARKER}1'\""
+    result = cli(f"{line} {conditions} --report report.html --format markdown")
+    assert result.returncode == 0
+    assert MARKER not in result.stdout + (marked / "report.html").read_text()
+    assert "whose ids" in cli(f"{line.replace(command, 'evaluate')} --slice page").stderr

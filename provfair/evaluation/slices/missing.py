@@ -26,7 +26,8 @@ def outage(slicing: Slicing, shown: Bools, unshown: Bools, empty: Bools) -> str 
         return None
     filled, missing, blank = (slicing.counts(own, None) for own in (shown, unshown, empty))
     enough = np.full(filled.shape, MIN_UNITS)
-    enough[0] = enough[:, -1] = 1  # a whole period, or a whole slice
+    # A whole period or slice is missed however small it is, but for the stray lists that name no slice.
+    enough[0] = enough[[None not in own.values() for own in slicing.all_slices], -1] = 1
     is_out = ((filled == 0) & (missing >= enough)) | ((blank > filled) & (blank >= MIN_UNITS))
     if not is_out.any():
         return None

@@ -50,7 +50,7 @@ class SliceResult:
     @property
     def name(self) -> str:
         when = self.since and f"since {self.since}" + f" and before {self.until}" * bool(self.until)
-        return slice_name(self.slice, when or self.period)
+        return f"all lists {when}" if when and not self.slice else slice_name(self.slice, when or self.period)
 
     @property
     def units(self) -> int:
@@ -80,8 +80,14 @@ def slice_name(values: Slice, period: str | None = None) -> str:
 
 
 def slice_key(values: Slice) -> tuple[tuple[str, str | None], ...]:
-    """The same for two logs that spell a slice differently."""
-    return tuple((label_key(name), value and label_key(value)) for name, value in values.items())
+    """The same for two logs that spell a slice differently. pandas writes 1 as 1.0 in a column with gaps."""
+    return tuple(
+        (label_key(name), value and label_key(value).removesuffix(".0")) for name, value in values.items()
+    )
+
+
+def _as_written(values: Slice) -> tuple[tuple[str, str | None], ...]:
+    return tuple(values.items())
 
 
 class History:
@@ -98,7 +104,8 @@ class History:
             name: own for name, own in METRICS.items() if own.sliced and not own.unmet_need(inputs)
         }
         self._series = list(zip(*map(Series.each, attributes), strict=True))
-        self._numbers = {slice_key(each[0].of): number for number, each in enumerate(self._series)}
+        slices = list(enumerate(each[0].of for each in self._series))
+        self._numbers = {key(own): number for key in (slice_key, _as_written) for number, own in slices}
         self._shown = lists = slicing.counts(shown, None)
         self._logged = lists if np.array_equal(logged, shown) else slicing.counts(logged, None)
         self._users = slicing.counts(shown, self._log.people) if self._log.people else lists
@@ -119,7 +126,8 @@ class History:
 
     def stretch(self, values: Slice, since: str, until: str | None) -> SliceResult | None:
         """From the period `since` to the last one before `until`. None if the slice has no list there."""
-        number, span = self._numbers.get(slice_key(values)), self._span(None, since, until)
+        number = self._numbers.get(_as_written(values), self._numbers.get(slice_key(values)))
+        span = self._span(None, since, until)
         if number is None or not (lists := self._lists(number, span)):
             return None
         # People come back, so the periods' users do not add up. There are at least this many.
@@ -133,7 +141,7 @@ class History:
         """The result without its heavy accounts, and their part of its exposure. None if it has none."""
         if not (self._log.people and own.users):
             return None
-        number, span = self._numbers[slice_key(own.slice)], self._span(own.period, own.since, own.until)
+        number, span = self._numbers[_as_written(own.slice)], self._span(own.period, own.since, own.until)
         exposure = self._by_bucket(number, span)
         is_heavy = exposure > _HEAVY * exposure.sum()
         if not is_heavy.any() or not exposure[~is_heavy].any():

@@ -5,6 +5,7 @@ empty one, and each of its lists counts as a user.
 """
 
 from dataclasses import dataclass
+from math import comb
 
 import numpy as np
 
@@ -20,6 +21,8 @@ _IDS_READ = 50
 """Only the most active ids are read as words. A placeholder with fewer lists decides nothing."""
 _LEAP = 30
 """Activity has a heavy tail, but the most active person seldom has this many times the next one's lists."""
+_CHANCE = 0.01
+"""How often real people in small slices may be taken for placeholders."""
 _SLICES_NAMED = 3
 
 
@@ -67,23 +70,40 @@ class SharedIds:
 
 
 def _of_few(people: Ints, slices: Ints, sizes: Ints) -> list[tuple[int, int]]:
-    """The ids with many lists in a slice that has too few ids for an interval, each with that slice."""
+    """In the slices with too few ids for an interval, those too active to be people like the rest."""
     # A slice has at least this many ids, so the lists of nearly all need no sorting.
     doubtful = (np.bincount(slices, 1 / sizes[people]) < MIN_UNITS)[slices]
-    keys, lists = np.unique(
-        slices[doubtful].astype(np.int64) * len(sizes) + people[doubtful], return_counts=True
-    )
+    keys = slices[doubtful].astype(np.int64) * len(sizes) + people[doubtful]
+    keys, lists = np.unique(keys, return_counts=True)
     where, who = np.divmod(keys, len(sizes))
-    found = (np.bincount(where)[where] < MIN_UNITS) & (lists >= MIN_UNITS)
-    return list(zip(who[found].tolist(), where[found].tolist(), strict=True))
+    is_few = np.bincount(where)[where] < MIN_UNITS
+    if not len(busy := np.unique(where[is_few & (lists >= MIN_UNITS)])):
+        return []
+    others, found = np.delete(sizes, who[is_few]), []
+    others, chance = np.sort(others[others > 0]), _CHANCE / len(np.unique(where[is_few]))
+    for number in busy.tolist():
+        span = slice(*np.searchsorted(where, [number, number + 1]))
+        order = np.argsort(-lists[span])
+        own = lists[span][order]
+        # The part of the other users who are as active. It is 0 only for an id that is far ahead of them all.
+        tails = (len(others) - np.searchsorted(others, own) + (own < 2 * others.max(initial=0))) / (
+            len(others) + 1
+        )
+        ranks = range(1, np.count_nonzero(own >= MIN_UNITS) + 1)
+        n_shared = max((n for n in ranks if comb(len(own), n) * tails[n - 1] ** n < chance), default=0)
+        found += [(person, number) for person in who[span][order][:n_shared].tolist()]
+    return found
 
 
 def _of_cells(people: Ints, cells: Ints, giants: Ints, n_periods: int) -> list[tuple[int, int]]:
-    """The ids that have all of a slice's many lists in some period, or most if they are `giants`."""
+    """The ids that have most of a slice's lists in a period and are `giants`, or that displace all others."""
     lists = np.bincount(cells)
     last = np.zeros(len(lists), people.dtype)
     last[cells] = people
-    alone = np.flatnonzero((np.bincount(cells, people != last[cells]) == 0) & (lists >= MIN_UNITS))
+    of_others = np.bincount(cells, people != last[cells])
+    has_others = np.bincount(np.arange(len(lists)) // n_periods, of_others) >= MIN_UNITS
+    alone = np.flatnonzero((of_others == 0) & (lists >= MIN_UNITS))
+    alone = alone[has_others[alone // n_periods]]
     found = list(zip(last[alone].tolist(), (alone // n_periods).tolist(), strict=True))
     for person in giants.tolist():
         own = np.bincount(cells[people == person], minlength=len(lists))

@@ -38,6 +38,7 @@ ANONYMOUS = "anonymous:"
 
 _ROWS_PER_BATCH = 1_024
 _ROWS_SAMPLED = 10_000
+_MOST_SURFACES = 10
 SLICE = "slice:"
 """Starts the name under which a column to slice by is stored."""
 
@@ -110,11 +111,15 @@ class ListKeys:
     def has_requests(self) -> bool:
         return bool(self.request or self.person) or self.unit != "user" or self.by_row
 
-    def refuse_slices(self, sliced: Sequence[str]) -> None:
+    def refuse_slices(self, sliced: Sequence[str], cells: pl.DataFrame) -> None:
         """Slices are named on pages for other people. A query, or a request's surface, is no secret."""
         owner = self.person or (self.user if self.unit == "user" else None)
+        keys = list(filter(None, (self.user, *self.request)))
         for name in sliced:
-            is_id = name == owner or (name in (self.user, *self.request) and names_request(name))
+            tells_lists = name in keys and (
+                names_request(name) or cells[name].n_unique() > max(cells.n_unique(keys) / 2, _MOST_SURFACES)
+            )
+            is_id = name == owner or tells_lists
             if is_id and not _names_query(name):
                 raise OptionError(
                     f"{option('slice')} names {quoted(name)}, whose ids would then be in the results. Name a "

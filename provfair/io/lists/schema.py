@@ -94,7 +94,7 @@ class ListSchema(PairSchema):
         extras = ExtraColumns.of(columns, log, None if clicks else layout.clicked)
         rule_out_false_ids(columns, *usual.values())
         keys = ListKeys.of(columns, usual.get("user"), log is not None, purpose.clashed)
-        keys.refuse_slices(extras.sliced)
+        keys.refuse_slices(extras.sliced, table.cells)
         item, weight = columns.required("item", usual.get("item")), columns.optional("weight")
 
         found: dict[Role, str | None] = {"weight": weight}

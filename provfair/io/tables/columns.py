@@ -260,7 +260,8 @@ class Columns:
             line += f"; not used: {sample(self.free) if table.headed else 'column ' + ', '.join(self.free)}"
         summary = [f"{line}.", *more]
         if table.conditions:
-            conditions = sample(map(without_ids, table.conditions))
+            ids = [name for name, role in self.roles.items() if role in ("user", "request")]
+            conditions = sample(without_ids(text, ids) for text in table.conditions)
             summary.insert(1, f"Left out {count(left_out + n_lists, 'row')} for {conditions}.")
         names = [self.roles[name] if name in table.numbered else name for name in used]
         brief = FileLine(table.name, kept + left_out, names, left_out)

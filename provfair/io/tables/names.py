@@ -330,11 +330,14 @@ def _ends_in(words: list[str], nouns: str) -> bool:
     return bool(words) and not {words[-1], words[-1].removesuffix("s")}.isdisjoint(nouns.split())
 
 
-def without_ids(condition: str) -> str:
+def without_ids(condition: str, id_columns: Iterable[str] = ()) -> str:
     """A condition of `--where` for other people: without its values, if it tests users or requests.
 
     >>> without_ids("user_id <> 'ann@example.com'"), without_ids("market = 'de'")
     ('user_id <> …', "market = 'de'")
     """
     words = re.findall(r"\w+", hidden := _LITERAL.sub("…", condition))
-    return hidden if any(names_user(word) or names_request(word) for word in words) else condition
+    is_chosen = any(re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", condition) for name in id_columns)
+    return (
+        hidden if is_chosen or any(names_user(word) or names_request(word) for word in words) else condition
+    )
