@@ -103,7 +103,7 @@ def undecided(evaluation: Evaluation, rule_name: Callable[[Check], str]) -> Iter
         ]
         named += [f"and {len(suspects) - len(named):,} more"] * (len(suspects) > len(named))
         past = f"Past the threshold of {name}, but undecided: {'; '.join(named)}. " if named else ""
-        yield past + _ruled_out(checks, "" if named else f" for {name}")
+        yield past + _ruled_out(checks, "it" if named else name)
 
 
 def _ruled_out(checks: Sequence[SliceCheck], subject: str) -> str:
@@ -113,10 +113,10 @@ def _ruled_out(checks: Sequence[SliceCheck], subject: str) -> str:
         ends = [end for own in checks if bool(own.period) == in_period for end in own.interval or ()]
         bounds += [f"{unit.text(max(ends) if is_cap else max(min(ends), 0))} in {kind}"] if ends else []
     if not bounds:
-        return f"There are too few users to rule out any value{subject}."
-    n_open = sum(not own.interval for own in checks)
+        return f"Where {subject} is undecided, there are too few users to rule out any value."
+    n_open, side = sum(not own.interval for own in checks), "above" if is_cap else "below"
     rest = f", except in {n_open:,} with too few users" if n_open else ""
-    return f"The data rule out values{subject} {'above' if is_cap else 'below'} {' and '.join(bounds)}{rest}."
+    return f"Where {subject} is undecided, the data rule out values {side} {' and '.join(bounds)}{rest}."
 
 
 def _heavy(check: Check) -> str:

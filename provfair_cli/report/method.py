@@ -7,6 +7,7 @@ from provfair.data.groups import Credit
 from provfair_cli.render.page import Line
 
 _TARGETS = {
+    "policy": "the share that the policy aims at",
     "catalog": "its share of the catalog",
     "equal": "an equal share",
     "interactions": "its share of past interactions",
