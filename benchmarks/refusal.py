@@ -15,6 +15,7 @@ FLOOR = "--provider-floor 0.05x"
 BESIDE = "--max-gini 0.9 --item-cap 300x --provider-cap 50x"
 CAUSES = {  # the number of users, and of providers whose items are candidates
     "too few slots": (2_999, N_PROVIDERS),
+    "no slot to spare": (3_000, N_PROVIDERS),
     "a provider without candidates": (6_000, N_PROVIDERS - 1),
 }
 
@@ -40,7 +41,7 @@ def seconds_to_refuse(folder: Path, options: str) -> float:
     result = subprocess.run(
         [Path(sys.executable).with_name("provfair"), *words], cwd=folder, capture_output=True, check=False
     )
-    assert b"cannot hold" in result.stderr, result.stderr
+    assert b"cannot hold" in result.stderr or b"would take every one" in result.stderr, result.stderr
     return time.perf_counter() - start
 
 

@@ -221,8 +221,6 @@ class Advisor:
         is_doubtful |= any(name in _RULES for name in self._earlier_rules)
         is_doubtful |= any(self._is_thin(funnel) for funnel in self.funnels if funnel.gap < -PRECISION)
         options = {**self.origin.options, **self._earlier_rules, **more, "best_effort": is_doubtful}
-        if self.origin.is_run and not options["exclude"] and (earlier := self.steps.run.stage("exclude")):
-            options |= earlier.options  # they held for the lists that these replace
         if context.attention != Attention.of(plain.settings.attention):
             options["attention"] = context.attention.text
         if context.k != list_length(None, plain, options.get("attention")):

@@ -55,6 +55,10 @@ def _with_read_stages_merged(stages: Sequence[Stage]) -> Iterator[tuple[str, dic
     for stage in stages:
         given = {name: value for name, value in stage.options.items() if value is not None}
         if stage.is_reading:
+            if stage.name == "exclude" and "exclude" in pending:
+                # Exclusions add up, and a command takes one file. A later `rerank` discards these lists.
+                yield "rerank", pending | {"best_effort": True}
+                pending = {}
             pending |= given
         elif stage.name in _READS_TABLES:
             yield stage.name, pending | given

@@ -3,6 +3,7 @@
 import pytest
 
 import provfair
+from provfair.pipeline.shell import pipeline_command
 from provfair.serving import Policy
 from provfair_cli.tui.state.pipeline import Pipeline
 
@@ -64,3 +65,13 @@ def test_the_tui_keeps_them_until_none(reranked, banned, tmp_path):
     )
     assert not kept & banned
     assert lifted >= banned
+
+
+def test_the_command_of_a_run_with_two_files_of_exclusions_excludes_both(examples, shell, monkeypatch):
+    monkeypatch.chdir(examples)
+    (examples / "a.csv").write_text("item\ni033\n")
+    (examples / "b.csv").write_text("item\ni075\n")
+    first = provfair.rerank("scores.csv", providers="providers.csv", exclude="a.csv")
+    run = provfair.rerank(first, exclude="b.csv")
+    assert shell(f"{pipeline_command(run.stages, None)} -o again.npz").returncode == 0
+    assert provfair.export(provfair.load("again.npz")).equals(provfair.export(run))

@@ -108,3 +108,12 @@ def test_the_program_keeps_pins_and_the_lists_of_users_without_traffic():
         tolerance=0.01,
     )
     assert "".join(provfair.export(run).sort("user")["item"]) == "bababa"
+
+
+def test_a_floor_that_dictates_every_slot_of_a_large_problem_is_refused_without_a_claim():
+    items = np.arange(10_010)
+    providers = pl.DataFrame({"item": items, "provider": items, "team": np.where(items % 2, "a", "b")})
+    scores = pl.DataFrame({"user": items // 10, "item": items, "score": 1 / (items + 1)})
+    with pytest.raises(UnreachableError, match="would take every one of the 10,010 slots") as raised:
+        provfair.rerank(scores, providers=providers, by="team", provider_floor="0.05x")
+    assert "cannot hold" not in str(raised.value)

@@ -15,6 +15,8 @@ from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import most_appearances
 from provfair.rerankers.unseen import why_few_candidates
 
+_MOST_MATCHED = 10_000
+
 
 def impossible_floors(problem: Problem, constraints: Constraints, ranker: Ranker) -> Iterator[str]:
     """Why each such floor cannot hold."""
@@ -47,6 +49,23 @@ def impossible_floors(problem: Problem, constraints: Constraints, ranker: Ranker
                 f"{named(catalog, floor, is_short, within_reach)}. {why_few_candidates(problem)} "
                 f"{EXEMPT_PROVIDERS}"
             )
+
+
+def floors_without_room(constraints: Constraints, ranker: Ranker) -> Iterator[str]:
+    """Floors that might just hold, with one slot for each provider and none to spare.
+
+    That is a perfect matching, which prices do not find among many providers however long they are searched.
+    """
+    for floor in (limit for limit in constraints.limits if limit.is_floor and limit.share):
+        providers, n_members = constraints.catalog.providers, int(floor.members.sum())
+        if providers and n_members > _MOST_MATCHED and np.diff(providers.links.indptr).max() == 1:
+            n_slots, _ = _capacity(ranker, 1)
+            if n_members == n_slots:
+                yield (
+                    f"{option(floor.kind, floor.text)} would take every one of the {n_slots:,} slots, one "
+                    f"for each provider. No solution is sought for that with more than {_MOST_MATCHED:,} "
+                    f"providers. Ask it for fewer, or add slots with more users or a higher {option('k')}."
+                )
 
 
 def _capacity(ranker: Ranker, floor: float) -> tuple[int, float]:

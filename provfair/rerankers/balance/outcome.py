@@ -13,7 +13,7 @@ from provfair.core.units import POINTS
 from provfair.data.arrays import Floats
 from provfair.data.constraints import Constraints, Solution
 from provfair.data.groups import Groups
-from provfair.rerankers.balance.counting import impossible_floors
+from provfair.rerankers.balance.counting import floors_without_room, impossible_floors
 from provfair.rerankers.balance.list_rules import rule_notes, rule_summary, with_other_providers
 from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.refusal import refusal, remedies
@@ -46,8 +46,8 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     ranker, faults = plain.under_rules()
     notes = rule_notes(method, problem, faults, ranker.rules.has_shared_items)
     counted = next(impossible_floors(problem, constraints, ranker), None)
-    if counted and not method.best_effort:
-        raise UnreachableError(f"{counted} {_BEST_EFFORT}")
+    if not method.best_effort and (reason := counted or next(floors_without_room(constraints, ranker), None)):
+        raise UnreachableError(f"{reason} {_BEST_EFFORT}")
     solver = Solver(problem, replace(constraints, cost=utility.cost), utility, plain, (ranker, faults))
     report = _report(problem, solver, solver.solve())
     if not counted:

@@ -49,7 +49,7 @@ def resolved_defaults(pipeline: Pipeline, stage: str) -> dict[str, str]:
     defaults["attention"] = Attention.of(run.settings.attention).text
     if run.traffic is not None and (weighted := run.stage("traffic")):
         defaults["traffic"] = _text(weighted.options.get("traffic", "as in the run"))
-    if stage == "evaluate" and (excluded := run.stage("exclude")):
+    if excluded := run.stage("exclude"):
         defaults["exclude"] = _text(excluded.options.get("exclude", "as in the run"))
     try:
         attributes = run.attributes()
