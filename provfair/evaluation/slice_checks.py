@@ -17,6 +17,7 @@ from provfair.metrics.estimate import MIN_UNITS, Interval, corrected_level
 from provfair.metrics.slicing import Slice
 
 _STARVED = 0.1  # of a target
+_LISTS_TO_STARVE = 100  # in fewer, a mild taste and chance may give a group next to nothing
 
 Measured = TypeVar("Measured", bound=Result | SliceResult)
 
@@ -87,7 +88,8 @@ def _repeated(check: SliceCheck, again: SliceCheck, heavy: float, starves: bool)
 
 def _starves(whole: SliceResult, rest: SliceResult, heavy: float) -> bool:
     """Whether accounts with most of the exposure show a group next to nothing. Taste seldom does that."""
-    return heavy > 0.5 and any(
+    has_most = heavy > 0.5 and heavy * whole.lists >= _LISTS_TO_STARVE
+    return has_most and any(
         (own["exposure"] or 0) - (1 - heavy) * (rest.groups[name]["exposure"] or 0)
         < _STARVED * heavy * (own["target"] or 0)
         for name, own in whole.groups.items()
