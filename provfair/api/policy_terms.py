@@ -16,11 +16,12 @@ from provfair.data.attention import LOG, Attention
 from provfair.data.groups import Credit, Groups, label_key
 from provfair.data.run import Run
 from provfair.data.target import Target
-from provfair.evaluation.rules import Rule
+from provfair.evaluation.rules import Rule, compact
 from provfair.files.source import Source, as_input
 from provfair.io.ids import id_series
 from provfair.io.providers.table import Attribute, ItemTable, ProviderTable
-from provfair.serving import attribute, file
+from provfair.serving import file
+from provfair.serving.attribute import Attribute as LiveAttribute
 from provfair.serving.catalog import EXCLUDED, OUTSIDE
 from provfair.serving.engine import Engine
 from provfair.serving.limits import LimitPrices
@@ -62,8 +63,8 @@ class PolicyTerms:
         weights = self.engine.attention / self.engine.attention.max()
         ratio = float(f"{weights[:2][-1]:.9g}")
         models = LOG, Attention("uniform"), Attention("geometric", (ratio,))
-        fits = (own for own in models if np.allclose(own.weights(len(weights)), weights, 1e-7, 0))
-        return next(fits, Attention("given", tuple(float(f"{own:.9g}") for own in weights))).text
+        fits = (model for model in models if np.allclose(model.weights(len(weights)), weights, 1e-7, 0))
+        return next(fits, Attention("given", tuple(float(f"{weight:.9g}") for weight in weights))).text
 
     def labels(self) -> ProviderTable:
         """Its catalog, as a provider table would have given it."""
@@ -75,11 +76,11 @@ class PolicyTerms:
         links = links.filter(pl.col("provider").list.len() > 0).explode("provider")
         links = links.with_columns(provider=providers.gather(links["provider"]))
         attributes = tuple(
-            _attribute(own, items, providers) for own in catalog.attributes.values() if _has_labels(own)
+            _attribute(live, items, providers) for live in catalog.attributes.values() if _has_labels(live)
         )
         known = items.filter(catalog.states[: len(items)] != OUTSIDE)
         table = ItemTable(self.record["name"], known, attributes, links, None, ())
-        return ProviderTable((table,), tuple((own.by,) for own in attributes))
+        return ProviderTable((table,), tuple((attribute.by,) for attribute in attributes))
 
     def without_removed(self, run: Run) -> Run:
         """The items that it never lists count towards no even share."""
@@ -92,10 +93,8 @@ class PolicyTerms:
 
     def target(self, groups: Groups, default: Target) -> Target:
         """As of when the file was saved. A group that it does not know has no share."""
-        prices = next(
-            (own for own in self.engine.shares if label_key(own.attribute.name) == label_key(groups.by)), None
-        )
-        if prices is None:
+        by_attribute = {label_key(prices.attribute.name): prices for prices in self.engine.shares}
+        if (prices := by_attribute.get(label_key(groups.by))) is None:
             return default
         shares, bound = np.zeros(len(groups)), []
         for label, share, is_bound in zip(
@@ -103,7 +102,8 @@ class PolicyTerms:
         ):
             if (group := groups.find(label)) is not None:
                 shares[group] = share
-                bound += [group] * bool(is_bound)
+                if is_bound:
+                    bound.append(group)
             elif share:
                 raise InputError(
                     f"{self.record['name']} has a target for {quoted(label)}, and no item has that label of "
@@ -142,17 +142,18 @@ class PolicyTerms:
                 tolerance = np.abs([below, above] - np.clip(0, below, above))[:, _is_bound(prices)].max()
                 rule = Rule.at_most("delta_e", round(float(tolerance) + _STEERING, 6))
             if label_key(name) in by:
-                yield replace(rule, attribute="".join(name.lower().split()), text=f"{name}.{rule.text}")
+                yield replace(rule, attribute=compact(name), text=f"{name}.{rule.text}")
 
     def _limit_rule(self, prices: LimitPrices) -> Rule:
         limit, catalog = prices.limit, self.engine.catalog
         rule = Rule.of_limit(limit.kind, limit.text)
         if limit.group is None:
             return rule
-        own = catalog.attributes[limit.group[0]]
-        if _has_labels(own):
+        attribute = catalog.attributes[limit.group[0]]
+        if _has_labels(attribute):
             return replace(
-                rule, limit=f"{own.name}:{own.groups[limit.group[1]]}={limit.text.rpartition('=')[2]}"
+                rule,
+                limit=f"{attribute.name}:{attribute.groups[limit.group[1]]}={limit.text.rpartition('=')[2]}",
             )
         ids = catalog.names if limit.kind == "item_cap" else catalog.providers
         return replace(rule, members=frozenset(compress(ids, prices.applies)))
@@ -167,25 +168,25 @@ def _is_bound(prices: SharePrices) -> Bools:
     return np.asarray(np.isfinite(prices.target.above if _has_ranges(prices) else prices.target.below))
 
 
-def _has_labels(own: attribute.Attribute) -> bool:
+def _has_labels(attribute: LiveAttribute) -> bool:
     """An attribute that only limits name has none but those of the items that were added since."""
-    return len({group for signature in own.signatures for group, _ in signature}) > 1
+    return len({group for signature in attribute.signatures for group, _ in signature}) > 1
 
 
-def _attribute(own: attribute.Attribute, items: pl.Series, providers: pl.Series) -> Attribute:
+def _attribute(attribute: LiveAttribute, items: pl.Series, providers: pl.Series) -> Attribute:
     cells = [
-        (number, own.groups[group], n)
-        for number, signature in enumerate(own.signatures)
+        (number, attribute.groups[group], n)
+        for number, signature in enumerate(attribute.signatures)
         for group, n in signature
     ]
     signatures = pl.DataFrame(cells, ["signature", "group", "count"], orient="row")
-    counts = pl.DataFrame({"item": items, "signature": own.of_items[: len(items)]}).join(
+    counts = pl.DataFrame({"item": items, "signature": attribute.of_items[: len(items)]}).join(
         signatures, "signature"
     )
     labels = None
-    if own.of_providers is not None:
-        names = [own.groups[group] if group >= 0 else None for group in own.of_providers]
+    if attribute.of_providers is not None:
+        names = [attribute.groups[group] if group >= 0 else None for group in attribute.of_providers]
         labels = pl.DataFrame(
             {"provider": providers, "group": pl.Series(names, dtype=pl.String)}
         ).drop_nulls()
-    return Attribute(own.name, counts.drop("signature"), labels)
+    return Attribute(attribute.name, counts.drop("signature"), labels)

@@ -1,5 +1,6 @@
 """Checking floors and caps, and the room for sampling noise that a policy's rules have."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from math import pi, sqrt
 from statistics import NormalDist
@@ -8,6 +9,7 @@ from typing import cast
 import numpy as np
 
 from provfair.core.errors import InputError
+from provfair.data.catalog import Catalog
 from provfair.data.constraints import Limit, LimitKind, limit_of
 from provfair.evaluation.result import Result
 from provfair.evaluation.rules import DIGITS, Rule
@@ -17,7 +19,7 @@ from provfair.metrics.estimate import LEVEL, corrected_level
 
 def limit_check(rule: Rule, result: Result) -> Check:
     """On the provider or item that is furthest past its threshold, or else nearest to it."""
-    catalog, of_items, limit = result.catalog, rule.metric == "item_cap", _limit(rule, result)
+    of_items, limit = rule.metric == "item_cap", _limit(rule, result)
     exposure = result.item_exposure / result.item_exposure.sum() if of_items else result.provider_exposure
     assert exposure is not None
     members, sign = np.flatnonzero(limit.members), -1 if limit.is_floor else 1
@@ -39,7 +41,6 @@ def limit_check(rule: Rule, result: Result) -> Check:
         )
     values = exposure[worst_first[np.array(ranks) - 1]]
     place = int(np.argmax(excess) if (excess := sign * (values - thresholds)).max() > 0 else 0)
-    ids = catalog.providers.ids if catalog.providers and not of_items else catalog.items
     threshold = max(thresholds[place], 0)
     n_past = int(np.count_nonzero(np.round(sign * (exposure[members] - threshold), DIGITS) > 0))
     return Check(
@@ -48,7 +49,7 @@ def limit_check(rule: Rule, result: Result) -> Check:
         float(values[place]),
         threshold,
         None,
-        ids[int(worst_first[ranks[place] - 1])],
+        _member_ids(limit, result.catalog)[int(worst_first[ranks[place] - 1])],
         n_past,
     )
 
@@ -68,16 +69,20 @@ def noise_room(rule: Rule, result: Result) -> float:
 
 def _limit(rule: Rule, result: Result) -> Limit:
     catalog, kind, text = result.catalog, cast(LimitKind, rule.metric), str(rule.limit)
-    measured = (own.attribute for own in result.by_attribute().values())
+    measured = (part.attribute for part in result.by_attribute().values())
     attributes = list({groups.by: groups for groups in (*catalog.attributes, *measured)}.values())
     if rule.members is None:
         return limit_of(kind, text, catalog, attributes)
     limit = limit_of(kind, text.rpartition("=")[2], catalog, attributes)
-    ids = catalog.providers.ids if catalog.providers and kind != "item_cap" else catalog.items
+    ids = _member_ids(limit, catalog)
     members = limit.members & np.fromiter(map(rule.members.__contains__, ids), np.bool_, len(ids))
     if not members.any():
         raise InputError(f"Cannot check {rule.text} on {result.name}: the catalog has none of that group.")
     return replace(limit, members=members)
+
+
+def _member_ids(limit: Limit, catalog: Catalog) -> Sequence[str]:
+    return catalog.providers.ids if catalog.providers and limit.kind != "item_cap" else catalog.items
 
 
 def _with_room(limit: Limit, part: float, slots: float) -> float:

@@ -77,8 +77,8 @@ class Rule:
         >>> rule.text, rule.attribute, rule.metric, rule.factor
         ('gender.delta_e<=90%*baseline', 'gender', 'delta_e', 0.9)
         """
-        compact = _compact(text)
-        match = _RULE.fullmatch(compact)
+        written = compact(text)
+        match = _RULE.fullmatch(written)
         if match is None:
             raise OptionError(
                 f"{option('require')} cannot read {quoted(text)}. Write a rule in quotes, such as "
@@ -94,10 +94,10 @@ class Rule:
         factor = None if match["number"] else parse_number(match["factor"] or "1")
         if not math.isfinite(constant + (factor or 0)):
             raise OptionError(f"The number in the rule {quoted(text)} is too large.")
-        rule = cls(compact, match["metric"], match["comparison"], constant, factor, match["attribute"])
+        rule = cls(written, match["metric"], match["comparison"], constant, factor, match["attribute"])
         if rule.attribute and not rule.definition.per_attribute:
             raise OptionError(
-                f"The rule {compact} names an attribute, but {rule.metric} is the same for all of them. "
+                f"The rule {written} names an attribute, but {rule.metric} is the same for all of them. "
                 f"Leave out {quoted(rule.attribute + '.')}."
             )
         return rule
@@ -106,7 +106,7 @@ class Rule:
         """Those of the measured attributes that the rule is checked on, or None for the lists as a whole."""
         if self.attribute is None:
             return list(names) if self.definition.per_attribute else [None]
-        if named := [name for name in names if _compact(name) == self.attribute]:
+        if named := [name for name in names if compact(name) == self.attribute]:
             return named
         measured = " and ".join(quoted(name) for name in names if name) or "no attribute"
         raise OptionError(
@@ -130,5 +130,5 @@ class Rule:
         return bool(_COMPARISONS[self.comparison](round(value, DIGITS), round(threshold, DIGITS)))
 
 
-def _compact(text: str) -> str:
+def compact(text: str) -> str:
     return "".join(text.lower().split())

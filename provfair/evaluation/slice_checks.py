@@ -39,18 +39,22 @@ def slice_checks(
     level = corrected_level(
         sum(len(parts[result.name]) * _n_gaps(result, rule, by) for result, rule, by in cases)
     )
-    earlier = {(slice_key(own.slice), own.period): own for own in (baseline.slices if baseline else ())}
+    earlier = {
+        (slice_key(sliced.slice), sliced.period): sliced for sliced in (baseline.slices if baseline else ())
+    }
     checks = []
     for result, rule, by in cases:
-        for own in parts[result.name]:
+        for sliced in parts[result.name]:
             if rule.concerns_disparity:
-                _require_labels(result.name, rule, own, by, level, min_labelled)
-            reference = _counterpart(own, baseline, earlier) if baseline and rule.factor is not None else None
-            check = _check(result, rule, by, own, reference, level)
-            if check.is_suspect and result.history and (found := result.history.without_heavy(own)):
+                _require_labels(result.name, rule, sliced, by, level, min_labelled)
+            reference = (
+                _counterpart(sliced, baseline, earlier) if baseline and rule.factor is not None else None
+            )
+            check = _check(result, rule, by, sliced, reference, level)
+            if check.is_suspect and result.history and (found := result.history.without_heavy(sliced)):
                 rest, heavy = found
                 again = _check(result, rule, by, rest, reference, level)
-                check = _repeated(check, again, heavy, _starves(_part(own, by), _part(rest, by), heavy))
+                check = _repeated(check, again, heavy, _starves(_part(sliced, by), _part(rest, by), heavy))
             checks.append(check)
     return checks
 
@@ -59,11 +63,11 @@ def _check(
     result: Result,
     rule: Rule,
     by: str | None,
-    own: SliceResult,
+    sliced: SliceResult,
     reference: Result | SliceResult | None,
     level: float,
 ) -> SliceCheck:
-    part, threshold = _part(own, by), rule.constant
+    part, threshold = _part(sliced, by), rule.constant
     if (value := part.metrics[rule.metric]) is None:
         value = math.nan  # It has no interval either, and so is undecided.
     interval = _interval(part, rule.metric, level)
@@ -74,7 +78,7 @@ def _check(
         low, high = (rule.factor * (end - then) for end in ends or (then, then))
         interval = (interval[0] - high, interval[1] - low) if interval and ends else None
     return SliceCheck(
-        result.name, rule, value, threshold, by if result.attributes else None, part=own, interval=interval
+        result.name, rule, value, threshold, by if result.attributes else None, part=sliced, interval=interval
     )
 
 
@@ -90,10 +94,10 @@ def _starves(whole: SliceResult, rest: SliceResult, heavy: float) -> bool:
     """Whether accounts with most of the exposure show a group next to nothing. Taste seldom does that."""
     has_most = heavy > 0.5 and heavy * whole.lists >= _LISTS_TO_STARVE
     return has_most and any(
-        (own["exposure"] or 0) - (1 - heavy) * (rest.groups[name]["exposure"] or 0)
-        < _STARVED * heavy * (own["target"] or 0)
-        for name, own in whole.groups.items()
-        if own["target"]
+        (shares["exposure"] or 0) - (1 - heavy) * (rest.groups[name]["exposure"] or 0)
+        < _STARVED * heavy * (shares["target"] or 0)
+        for name, shares in whole.groups.items()
+        if shares["target"]
     )
 
 
@@ -117,8 +121,8 @@ def _stretches(result: Result) -> Iterator[SliceResult]:
         dates.setdefault(slice_key(change.slice), (change.slice, set()))[1].add(change.since)
     for values, days in dates.values():
         for since, until in zip_longest(sorted(days), sorted(days)[1:]):
-            if result.history and (own := result.history.stretch(values, since, until)):
-                yield own
+            if result.history and (stretch := result.history.stretch(values, since, until)):
+                yield stretch
 
 
 def _n_gaps(result: Result, rule: Rule, by: str | None) -> int:
@@ -128,14 +132,14 @@ def _n_gaps(result: Result, rule: Rule, by: str | None) -> int:
 
 
 def _counterpart(
-    own: SliceResult, baseline: Result, earlier: Mapping[Any, SliceResult]
+    sliced: SliceResult, baseline: Result, earlier: Mapping[Any, SliceResult]
 ) -> Result | SliceResult:
     """A baseline from another month has the slice, but not the period. A smaller one may have too little."""
-    key, history = slice_key(own.slice), baseline.history
+    key, history = slice_key(sliced.slice), baseline.history
     same = (
-        history.stretch(own.slice, own.since, own.until)
-        if own.since and history
-        else earlier.get((key, own.period))
+        history.stretch(sliced.slice, sliced.since, sliced.until)
+        if sliced.since and history
+        else earlier.get((key, sliced.period))
     )
     return next((one for one in (same, earlier.get((key, None))) if one and one.units >= MIN_UNITS), baseline)
 
@@ -153,13 +157,13 @@ def _interval(measured: Result | SliceResult, metric: str, level: float) -> Inte
 
 
 def _require_labels(
-    name: str, rule: Rule, own: SliceResult, by: str | None, level: float, min_labelled: float
+    name: str, rule: Rule, sliced: SliceResult, by: str | None, level: float, min_labelled: float
 ) -> None:
-    part = _part(own, by)
+    part = _part(sliced, by)
     unlabelled = _interval(part, "unlabelled_exposure", level)
     if unlabelled and unlabelled[0] > 1 - min_labelled:
         raise InputError(
-            f"Cannot check {rule.text} on {name}: in {own.name} only "
+            f"Cannot check {rule.text} on {name}: in {sliced.name} only "
             f"{1 - (part.metrics['unlabelled_exposure'] or 0):.1%} of exposure goes to labelled items, and "
             f"{option('min_labelled')} is {min_labelled:g}. Label more providers, or lower it."
         )

@@ -24,7 +24,7 @@ from provfair.evaluation.slices.results import History
 from provfair.evaluation.slices.shared_ids import SharedIds
 from provfair.metrics.baseline import Baseline
 from provfair.metrics.concentration import most_per_provider
-from provfair.metrics.estimate import BUCKETS
+from provfair.metrics.estimate import BUCKETS, effective_size
 from provfair.metrics.inputs import MetricInputs
 from provfair.metrics.registry import METRICS
 from provfair.metrics.slicing import Slicing
@@ -197,11 +197,11 @@ class System:
         weights, catalog = self.context.attention.weights(self.context.k), self.run.catalog
         lists, traffic = counts.lists / (self.context.k if log.by_row else 1), self.run.traffic
         if traffic is not None:
-            lists = min(lists, traffic.sum() ** 2 / np.square(traffic).sum())
+            lists = min(lists, effective_size(traffic))
         per_provider = self.context.per_provider and catalog.providers and not log.by_row
         return Result(
             effective_lists=float(lists),
-            effective_slots=float(lists * weights.sum() ** 2 / np.square(weights).sum()),
+            effective_slots=lists * effective_size(weights),
             max_per_provider=most_per_provider(totals) if per_provider else None,
             name=self.name,
             by=totals.inputs.groups.by,

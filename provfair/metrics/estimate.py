@@ -30,6 +30,11 @@ def corrected_level(n_tests: int) -> float:
     return 1 - (1 - LEVEL) / max(n_tests, 1)
 
 
+def effective_size(weights: Floats) -> float:
+    """Kish's effective sample size: how many equal weights would give as precise a mean."""
+    return float(weights.sum() ** 2 / np.square(weights).sum())
+
+
 @cache
 def t_quantile(degrees: int, level: float = LEVEL) -> float:
     """Student's two-sided critical value. SciPy has it, but takes longer to load than a small evaluation.

@@ -9,7 +9,7 @@ import numpy as np
 
 from provfair.data.arrays import Floats
 from provfair.metrics.block import UserBlock
-from provfair.metrics.estimate import BUCKETS, Estimate, Share
+from provfair.metrics.estimate import BUCKETS, Estimate, Share, effective_size
 from provfair.metrics.exposure import credited, relevance_units, visibility_units
 from provfair.metrics.inputs import TEST, MetricInputs
 from provfair.metrics.slice_sums import SliceSums
@@ -125,7 +125,7 @@ class Totals:
             return estimate
         share = Share.of(estimate, *self.size)
         # A spread that rests on a few heavy users is itself unsure. Kish's effective number of them says how.
-        degrees = max(round(totals.sum() ** 2 / np.square(totals).sum()) - 1, 1)
+        degrees = max(round(effective_size(totals)) - 1, 1)
         return replace(share, degrees=min(share.degrees, degrees)) if share.variance > 1e-24 else share
 
     def _shares(self, kind: str, rows: slice, among: slice) -> list[Estimate]:

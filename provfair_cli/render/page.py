@@ -62,7 +62,9 @@ class Verbatim:
         """Without the ids of users that a command's conditions name."""
         from provfair.io.tables.names import without_ids
 
-        chosen = [own for text in _ID_COLUMNS.findall(self.text) for own in "".join(text).split("+") if own]
+        chosen = [
+            column for text in _ID_COLUMNS.findall(self.text) for column in "".join(text).split("+") if column
+        ]
         return _CONDITION.sub(
             lambda found: shlex.quote(without_ids(shlex.split(found[0])[0], chosen)), self.text
         )

@@ -93,13 +93,16 @@ def undecided(evaluation: Evaluation, rule_name: Callable[[Check], str]) -> Iter
     for check in evaluation.gate.undecided if evaluation.gate else ():
         by_rule.setdefault(rule_name(check), []).append(check)
     for name, checks in by_rule.items():
-        suspects = [own for own in checks if own.is_suspect]
+        suspects = [check for check in checks if check.is_suspect]
         suspects.sort(
-            key=lambda own: (own.period is not None, -abs(own.value - own.threshold) * own.part.lists**0.5)
+            key=lambda check: (
+                check.period is not None,
+                -abs(check.value - check.threshold) * check.part.lists**0.5,
+            )
         )
         named = [
-            f"{_subject(evaluation, own)} ({value_and_threshold(own)[0]}{_heavy(own)})"
-            for own in suspects[:_SLICES_NAMED]
+            f"{_subject(evaluation, check)} ({value_and_threshold(check)[0]}{_heavy(check)})"
+            for check in suspects[:_SLICES_NAMED]
         ]
         named += [f"and {len(suspects) - len(named):,} more"] * (len(suspects) > len(named))
         past = f"Past the threshold of {name}, but undecided: {'; '.join(named)}. " if named else ""
@@ -110,11 +113,11 @@ def _ruled_out(checks: Sequence[SliceCheck], subject: str) -> str:
     is_cap, unit = "<" in checks[0].rule.comparison, unit_of(checks[0].rule.metric)
     bounds = []
     for kind, in_period in (("a slice", False), ("one period", True)):
-        ends = [end for own in checks if bool(own.period) == in_period for end in own.interval or ()]
+        ends = [end for check in checks if bool(check.period) == in_period for end in check.interval or ()]
         bounds += [f"{unit.text(max(ends) if is_cap else max(min(ends), 0))} in {kind}"] if ends else []
     if not bounds:
         return f"Where {subject} is undecided, there are too few users to rule out any value."
-    n_open, side = sum(not own.interval for own in checks), "above" if is_cap else "below"
+    n_open, side = sum(not check.interval for check in checks), "above" if is_cap else "below"
     rest = f", except in {n_open:,} with too few users" if n_open else ""
     return f"Where {subject} is undecided, the data rule out values {side} {' and '.join(bounds)}{rest}."
 

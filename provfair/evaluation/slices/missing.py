@@ -24,10 +24,10 @@ def outage(slicing: Slicing, shown: Bools, unshown: Bools, empty: Bools) -> str 
     """
     if not unshown.any():
         return None
-    filled, missing, blank = (slicing.counts(own, None) for own in (shown, unshown, empty))
+    filled, missing, blank = (slicing.counts(lists, None) for lists in (shown, unshown, empty))
     enough = np.full(filled.shape, MIN_UNITS)
     # A whole period or slice is missed however small it is, but for the stray lists that name no slice.
-    enough[0] = enough[[None not in own.values() for own in slicing.all_slices], -1] = 1
+    enough[0] = enough[[None not in values.values() for values in slicing.all_slices], -1] = 1
     is_out = ((filled == 0) & (missing >= enough)) | ((blank > filled) & (blank >= MIN_UNITS))
     if not is_out.any():
         return None
@@ -35,9 +35,9 @@ def outage(slicing: Slicing, shown: Bools, unshown: Bools, empty: Bools) -> str 
     number, period = divmod(int((missing * is_out).argmax()), missing.shape[1])
     name = slice_name(slicing.all_slices[number], [*slicing.periods, None, None][period])
     others = [
-        slice_name(slicing.all_slices[own])
-        for own in np.flatnonzero(is_out[:, -1]).tolist()
-        if own not in (0, number)
+        slice_name(slicing.all_slices[other])
+        for other in np.flatnonzero(is_out[:, -1]).tolist()
+        if other not in (0, number)
     ]
     rest = f", and in {first_few(others, _NAMED)}" if others else ""
     return f"{name} ({missing[number, period]:,} of {(missing + filled)[number, period]:,}){rest}"
@@ -47,18 +47,18 @@ def vanished(
     slices: Sequence[SliceResult], lists: int, earlier: Sequence[SliceResult], lists_then: int
 ) -> str | None:
     """In words, a baseline's sizeable slices that are not among `slices`. That of empty cells may go."""
-    present = {slice_key(own.slice) for own in slices}
+    present = {slice_key(result.slice) for result in slices}
     gone = [
-        own
-        for own in earlier
+        result
+        for result in earlier
         if present
-        and own.period is None
-        and None not in own.slice.values()
-        and slice_key(own.slice) not in present
-        if own.lists >= MIN_UNITS and own.lists * lists >= _LISTS_EXPECTED * lists_then
+        and result.period is None
+        and None not in result.slice.values()
+        and slice_key(result.slice) not in present
+        if result.lists >= MIN_UNITS and result.lists * lists >= _LISTS_EXPECTED * lists_then
     ]
-    gone.sort(key=lambda own: -own.lists)
-    return first_few((slice_name(own.slice) for own in gone), _NAMED) or None
+    gone.sort(key=lambda result: -result.lists)
+    return first_few((slice_name(result.slice) for result in gone), _NAMED) or None
 
 
 def calendar(first: str, last: str, over: Period) -> list[str]:
@@ -75,8 +75,8 @@ def calendar(first: str, last: str, over: Period) -> list[str]:
 
 def gap_notes(slices: Sequence[SliceResult], over: Period) -> Iterator[str]:
     """The periods without rows: in the whole log, and in slices too busy to lack any by chance."""
-    series = [list(own) for _, own in groupby(slices, lambda own: own.slice)]
-    logged = [own.period for own in series[0] if own.period]
+    series = [list(results) for _, results in groupby(slices, lambda result: result.slice)]
+    logged = [result.period for result in series[0] if result.period]
     if gaps := _gaps(calendar(logged[0], logged[-1], over), series[0]):
         yield f"The log has no rows for the {over}s {gaps}."
     lacking = [
@@ -90,6 +90,6 @@ def gap_notes(slices: Sequence[SliceResult], over: Period) -> Iterator[str]:
 
 
 def _gaps(periods: Sequence[str], results: Sequence[SliceResult]) -> str:
-    present = {own.period for own in results}
-    runs = [list(own) for has_rows, own in groupby(periods, present.__contains__) if not has_rows]
-    return first_few((own[0] if len(own) == 1 else f"{own[0]} to {own[-1]}" for own in runs), _NAMED)
+    present = {result.period for result in results}
+    runs = [list(run) for has_rows, run in groupby(periods, present.__contains__) if not has_rows]
+    return first_few((run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs), _NAMED)

@@ -101,18 +101,20 @@ class History:
         assert slicing is not None
         self._periods, self._log = slicing.periods, inputs.log
         self._metrics = {
-            name: own for name, own in METRICS.items() if own.sliced and not own.unmet_need(inputs)
+            name: metric
+            for name, metric in METRICS.items()
+            if metric.sliced and not metric.unmet_need(inputs)
         }
         self._series = list(zip(*map(Series.each, attributes), strict=True))
         slices = list(enumerate(each[0].of for each in self._series))
-        self._numbers = {key(own): number for key in (slice_key, _as_written) for number, own in slices}
+        self._numbers = {key(values): number for key in (slice_key, _as_written) for number, values in slices}
         self._shown = lists = slicing.counts(shown, None)
         self._logged = lists if np.array_equal(logged, shown) else slicing.counts(logged, None)
         self._users = slicing.counts(shown, self._log.people) if self._log.people else lists
 
     def results(self) -> list[SliceResult]:
         """All the lists by period, and then the slices, worst first: over all time, and then by period."""
-        spans = [(-1, slice(None), None), *((n, slice(n, n + 1), own) for n, own in enumerate(self._periods))]
+        spans = [(-1, slice(None), None), *((n, slice(n, n + 1), day) for n, day in enumerate(self._periods))]
         by_slice = [
             [
                 self._measured(each, span, period, self._lists(number, span), int(self._users[number, place]))
@@ -121,8 +123,10 @@ class History:
             ]
             for number, each in enumerate(self._series)
         ]
-        by_slice[1:] = sorted(filter(None, by_slice[1:]), key=lambda own: _badness(own[0]), reverse=True)
-        return [result for own in by_slice for result in own]
+        by_slice[1:] = sorted(
+            filter(None, by_slice[1:]), key=lambda results: _badness(results[0]), reverse=True
+        )
+        return [result for results in by_slice for result in results]
 
     def stretch(self, values: Slice, since: str, until: str | None) -> SliceResult | None:
         """From the period `since` to the last one before `until`. None if the slice has no list there."""
@@ -132,23 +136,26 @@ class History:
             return None
         # People come back, so the periods' users do not add up. There are at least this many.
         users = max(self._users[number, span].max(), np.count_nonzero(self._by_bucket(number, span)))
-        own = self._measured(
+        result = self._measured(
             self._series[number], span, None, lists, int(users) if self._log.people else lists
         )
-        return replace(own, since=since, until=until)
+        return replace(result, since=since, until=until)
 
-    def without_heavy(self, own: SliceResult) -> tuple[SliceResult, float] | None:
+    def without_heavy(self, result: SliceResult) -> tuple[SliceResult, float] | None:
         """The result without its heavy accounts, and their part of its exposure. None if it has none."""
-        if not (self._log.people and own.users):
+        if not (self._log.people and result.users):
             return None
-        number, span = self._numbers[_as_written(own.slice)], self._span(own.period, own.since, own.until)
+        number, span = (
+            self._numbers[_as_written(result.slice)],
+            self._span(result.period, result.since, result.until),
+        )
         exposure = self._by_bucket(number, span)
         is_heavy = exposure > _HEAVY * exposure.sum()
         if not is_heavy.any() or not exposure[~is_heavy].any():
             return None
-        part, rest = float(exposure[is_heavy].sum() / exposure.sum()), own.users - int(is_heavy.sum())
+        part, rest = float(exposure[is_heavy].sum() / exposure.sum()), result.users - int(is_heavy.sum())
         each = [series.without(is_heavy) for series in self._series[number]]
-        return self._measured(each, span, own.period, round(own.lists * (1 - part)), rest), part
+        return self._measured(each, span, result.period, round(result.lists * (1 - part)), rest), part
 
     def _span(self, period: str | None, since: str | None, until: str | None) -> slice:
         if since:
@@ -172,7 +179,9 @@ class History:
         totals = [series.totals(span, (named or lists, lists)) for series in each]
         measured = MetricValues.of_totals(totals, self._metrics)
         empty = SliceResult(each[0].of, period, lists, named, {}, {}, {}, {})
-        results = {own.totals.inputs.groups.by: _filled(empty, own, self._metrics) for own in measured}
+        results = {
+            values.totals.inputs.groups.by: _filled(empty, values, self._metrics) for values in measured
+        }
         if len(each) == 1:
             return next(iter(results.values()))
         worst = _filled(empty, MetricValues.worst_of(measured, self._metrics), self._metrics)

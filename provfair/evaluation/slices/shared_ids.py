@@ -40,7 +40,9 @@ class SharedIds:
         top = np.argpartition(-sizes, min(_IDS_READ, len(sizes) - 1))[:_IDS_READ]
         top = top[np.argsort(-sizes[top])]
         words = [
-            own for own in top.tolist() if sizes[own] > 1 and is_placeholder(people.values[own], NO_LABEL)
+            person
+            for person in top.tolist()
+            if sizes[person] > 1 and is_placeholder(people.values[person], NO_LABEL)
         ]
         leaps = np.flatnonzero(sizes[top[:-1]] >= _LEAP * np.maximum(sizes[top[1:]], 1))
         giants = top[: leaps.max(initial=-1) + 1]
@@ -50,7 +52,9 @@ class SharedIds:
             cells, n_periods = cut[shown], slicing.shape[1]
             found = _of_few(codes, cells // n_periods, sizes) + _of_cells(codes, cells, giants, n_periods)
             shared |= {person for person, _ in found}
-            names |= {slice_name(slicing.slices[own]): None for person, own in found if person not in words}
+            names |= {
+                slice_name(slicing.slices[number]): None for person, number in found if person not in words
+            }
         if not shared:
             return None
         lists = np.isin(people.codes, list(shared))
@@ -65,8 +69,8 @@ class SharedIds:
 
     def parted(self, people: Labels) -> Labels:
         """With a number of its own for each of the lists. Those numbers have no id."""
-        own = len(people.values) + np.cumsum(self.lists) - 1
-        return Labels(people.values, np.where(self.lists, own, people.codes))
+        numbers = len(people.values) + np.cumsum(self.lists) - 1
+        return Labels(people.values, np.where(self.lists, numbers, people.codes))
 
 
 def _of_few(people: Ints, slices: Ints, sizes: Ints) -> list[tuple[int, int]]:
@@ -84,13 +88,13 @@ def _of_few(people: Ints, slices: Ints, sizes: Ints) -> list[tuple[int, int]]:
     for number in busy.tolist():
         span = slice(*np.searchsorted(where, [number, number + 1]))
         order = np.argsort(-lists[span])
-        own = lists[span][order]
+        activity = lists[span][order]
         # The part of the other users who are as active. It is 0 only for an id that is far ahead of them all.
-        tails = (len(others) - np.searchsorted(others, own) + (own < 2 * others.max(initial=0))) / (
+        tails = (len(others) - np.searchsorted(others, activity) + (activity < 2 * others.max(initial=0))) / (
             len(others) + 1
         )
-        ranks = range(1, np.count_nonzero(own >= MIN_UNITS) + 1)
-        n_shared = max((n for n in ranks if comb(len(own), n) * tails[n - 1] ** n < chance), default=0)
+        ranks = range(1, np.count_nonzero(activity >= MIN_UNITS) + 1)
+        n_shared = max((n for n in ranks if comb(len(activity), n) * tails[n - 1] ** n < chance), default=0)
         found += [(person, number) for person in who[span][order][:n_shared].tolist()]
     return found
 
@@ -106,6 +110,6 @@ def _of_cells(people: Ints, cells: Ints, giants: Ints, n_periods: int) -> list[t
     alone = alone[has_others[alone // n_periods]]
     found = list(zip(last[alone].tolist(), (alone // n_periods).tolist(), strict=True))
     for person in giants.tolist():
-        own = np.bincount(cells[people == person], minlength=len(lists))
-        found += [(person, cell // n_periods) for cell in np.flatnonzero(2 * own > lists).tolist()]
+        giant_lists = np.bincount(cells[people == person], minlength=len(lists))
+        found += [(person, cell // n_periods) for cell in np.flatnonzero(2 * giant_lists > lists).tolist()]
     return found

@@ -1,4 +1,4 @@
-"""Floors that counting slots shows to be impossible. These proofs need no solving, and hold at any size."""
+"""Floors that counting slots shows to be impossible, or to leave no slot free. This needs no solving."""
 
 from collections.abc import Iterator
 
