@@ -1,4 +1,4 @@
-"""A policy on 40,000 MovieLens-1M requests, beside frozen boosts and p-mmf."""
+"""A policy on 40,000 MovieLens-1M requests, beside frozen boosts and p-mmf, and on bad days."""
 
 import copy
 import tempfile
@@ -11,7 +11,7 @@ import pandas as pd
 import polars as pl
 
 import provfair
-from benchmarks import datasets
+from benchmarks import bad_days, datasets
 from benchmarks.stream import DEPTH, WINDOW, K, Stream
 from benchmarks.studies.runs import trained
 from provfair.data.ranked import Ranked
@@ -95,17 +95,19 @@ def table_seconds(stream: Stream, policy: Policy) -> list[float]:
     return times
 
 
-def row(name: str, stream: Stream, serve: Callable[[bool], np.ndarray], hindsight: float) -> str:
+def row(
+    name: str, stream: Stream, serve: Callable[[bool], np.ndarray], hindsight: float, cost: str = "relative"
+) -> str:
     """`serve` gives the lists with the jump in scores, or without."""
     lists, apart = serve(True), [0, stream.jump // WINDOW]
     windows = stream.gaps(lists, WINDOW)
     gaps = [*stream.gaps(lists), *windows[apart], np.delete(windows, apart).max()]
-    loss = abs(stream.loss(serve(False))) / hindsight
+    loss = abs(stream.loss(serve(False), cost)) / hindsight
     return f"| {name} | {' | '.join(f'{gap:.5f}' for gap in gaps)} | {loss:.2f} |"
 
 
-def hindsight_of(stream: Stream) -> float:
-    return stream.loss(reranked(stream, stream.growth(jump=False)))
+def hindsight_of(stream: Stream, cost: str = "relative") -> float:
+    return stream.loss(reranked(stream, stream.growth(jump=False), cost=cost), cost)
 
 
 def row_of_seed(model: provfair.Run, seed: int) -> str:
@@ -144,14 +146,24 @@ def main() -> None:
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for name, serve in methods.items():
         print(row(name, stream, serve, hindsight), flush=True)
+    _, by_score = fitted(stream, cost="score")
+    print(
+        row(
+            "policy, --cost score",
+            stream,
+            lambda jump: stream.served([copy.deepcopy(by_score)], jump),
+            hindsight_of(stream, "score"),
+            "score",
+        )
+    )
     for seed in OTHER_SEEDS:
         print(row_of_seed(model, seed), flush=True)
 
     _, floored = fitted(stream, provider_floor=f"{FLOOR}x")
-    plain, alone, with_floors = microseconds(stream, [*copies(1), copy.deepcopy(floored)])
+    plain, alone, scored, with_floors = microseconds(stream, [*copies(1), by_score, copy.deepcopy(floored)])
     print(
         f"\nA request: {alone:.1f} µs, {alone / plain:.1f} × the plain {plain:.1f} µs; "
-        f"with floors {with_floors:.0f} µs."
+        f"with --cost score {scored:.1f} µs; with floors {with_floors:.0f} µs."
     )
     script, applied = table_seconds(stream, policy)
     print(f"A table of them all: {applied:.1f} s of CPU, and {script:.1f} s for a script.")
@@ -165,4 +177,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    bad_days.main()
     main()

@@ -111,13 +111,14 @@ class Stream:
         excess, shape = minority - self.targets * labelled, (-1, window or len(lists))
         return np.abs(excess.reshape(shape).sum(axis=1) / labelled.reshape(shape).sum(axis=1))
 
-    def loss(self, lists: np.ndarray) -> float:
-        """The position-weighted score given up, for each request, on the scale before the jump."""
+    def loss(self, lists: np.ndarray, cost: str = "relative") -> float:
+        """The position-weighted score given up for each request, over its lead under the `relative` cost."""
         factors, scores = self.run.factors, self.candidates[1][:, :K]
         served = np.stack(
             [(factors.users[self.users] * factors.items[own]).sum(axis=1) for own in lists.T], 1
         )
-        return float(((scores - served) @ ATTENTION).mean())
+        leads = scores.mean(axis=1) - self.candidates[1][:, -1] if cost == "relative" else 1
+        return float(((scores - served) @ ATTENTION / leads).mean())
 
     def provider_shares(self, lists: np.ndarray) -> np.ndarray:
         """Each provider's share of the exposure since their first item arrived."""

@@ -71,7 +71,8 @@ def apply(
         frozen: hold the prices.
         save_policy: where to save the policy afterwards.
         exclude: items to remove from the policy's catalog first.
-        providers: today's whole provider table. The items that the policy lacks are added first.
+        providers: today's whole provider table. Its new items are added first, and its labels replace the
+            policy's.
         train: interactions whose items must not be recommended to the same user again.
         output: a .csv, .tsv or .parquet file to write the lists to.
         progress: called during long work. It can raise `CancelledError` to stop it.

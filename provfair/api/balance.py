@@ -63,7 +63,7 @@ def balance(
 
     Args:
         scores: users × items, or users × candidates if `items` is given. Rows need not be sorted. A score of
-            -inf leaves the item out, as for one that the user has seen.
+            -inf, or a mask such as -1e9, leaves the item out, as for one that the user has seen.
         groups: a label for each item (None or -1 if unlabelled), or an items × groups array of shares, whose
             labels are the column numbers.
         items: the item that each score is for, in the same shape. -1 pads the rows.

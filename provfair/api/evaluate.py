@@ -225,7 +225,7 @@ def evaluate(
         given = Gate.of({**locals(), "require": ()}).rules
         gate = replace(gate, rules=[*terms.rules(given, names_in(by) or terms.by), *gate.rules])
         options = replace(options, by=options.by or terms.by or None, credit=credit or terms.credit)
-        k, attention = k or terms.engine.k, attention or terms.attention
+        attention = attention or terms.engine.attention.text
         labels = None if providers is not None else terms.labels()
     reader = InputReader(
         options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log, clicks, labels
@@ -239,7 +239,7 @@ def evaluate(
                 "Give the table of lists itself."
             )
     first = inputs[0][1]
-    length = list_length(k, first, attention)
+    length = terms.length(run for _, run in inputs) if terms and not k else list_length(k, first, attention)
     model = Attention.of(first.settings.attention if attention is None else attention)
 
     def system(name: str, run: Run) -> System:

@@ -7,19 +7,21 @@ import numpy as np
 from provfair.api.common import By, list_length
 from provfair.core.errors import InputError, OptionError
 from provfair.core.options import Option, checked
+from provfair.core.spelling import option
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.run_file import load
-from provfair.files.source import Source
+from provfair.files.source import Input, Source, as_input
 
 SCHEMA = 1
+_ONE_RUN = "inspect takes one run, or the files of a policy's replicas."
 
 
 @checked
 def inspect(
     run: Run | Source,
-    *,
+    *replicas: Source,
     by: By = None,
     diagnostics: Annotated[
         bool, Option("Follow each group through training: triplets, margins, and exposure per provider.")
@@ -27,8 +29,11 @@ def inspect(
 ) -> dict[str, Any]:
     """Describe a run as plain JSON: its counts, its groups' shares, and each stage with its options.
 
+    For a policy it gives the status, and for several replicas of one their combined status.
+
     Args:
-        run: a run, or its file.
+        run: a run, its file, or a policy's file.
+        replicas: the files of further replicas of that policy.
         by: the attributes to describe, such as "popularity". By default all that the run has.
         diagnostics: also follow each group through training, as docs/training.md describes.
 
@@ -40,7 +45,15 @@ def inspect(
         >>> inspect(synth(users=200, items=100))["groups"]["minority"]["items"]
         30
     """
-    run = load(run)
+    source = run if isinstance(run, Run) else as_input(run)
+    if not isinstance(source, Run) and (replicas or source.is_policy):
+        for name, value in ("by", by), ("diagnostics", diagnostics):
+            if value:
+                raise OptionError(f"{option(name)} applies to a run, and not to a policy.")
+        return _status_of([source, *map(as_input, replicas)])
+    if replicas:
+        raise OptionError(_ONE_RUN)
+    run = load(source)
     splits = {name: len(getattr(run, name)) for name in ("train", "validation", "test")}
     providers = run.catalog.providers
     try:
@@ -85,6 +98,24 @@ def inspect(
 
         description["diagnostics"] = diagnose(run, run.groups(by), list_length(None, run))
     return description
+
+
+def _status_of(sources: list[Input]) -> dict[str, Any]:
+    from provfair.serving import Policy, file
+
+    if any(source.is_run for source in sources):
+        raise OptionError(_ONE_RUN)
+    contents = [file.content_of(source) for source in sources]
+    first, *others = (
+        Policy(file.loads(content, source.name)) for content, source in zip(contents, sources, strict=True)
+    )
+    status = first.status(*others)
+    for place, (content, policy) in enumerate(zip(contents, [first, *others], strict=True)):
+        if content in contents[:place] and policy.status()["requests"]:
+            raise InputError(
+                f"{sources[place].name} repeats an earlier file, so its requests would count twice."
+            )
+    return {"schema": SCHEMA, **status}
 
 
 def _size(ranked: Ranked | None) -> dict[str, int] | None:

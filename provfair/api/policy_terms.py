@@ -1,7 +1,7 @@
 """What a policy holds its lists to, in the form in which `evaluate` measures and checks them."""
 
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -9,10 +9,9 @@ import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
-from provfair.core.limits import MAX_POLICY_BYTES
+from provfair.core.limits import MAX_K
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Floats
-from provfair.data.attention import LOG, Attention
 from provfair.data.groups import Credit, Groups, label_key
 from provfair.data.run import Run
 from provfair.data.target import Target
@@ -21,8 +20,8 @@ from provfair.files.source import Source, as_input
 from provfair.io.ids import id_series
 from provfair.io.providers.table import Attribute, ItemTable, ProviderTable
 from provfair.serving import file
-from provfair.serving.attribute import Attribute as LiveAttribute
-from provfair.serving.catalog import EXCLUDED, OUTSIDE
+from provfair.serving.catalog import EXCLUDED, GONE, OUTSIDE
+from provfair.serving.catalog import Attribute as LiveAttribute
 from provfair.serving.engine import Engine
 from provfair.serving.limits import LimitPrices
 from provfair.serving.shares import SharePrices
@@ -41,35 +40,38 @@ class PolicyTerms:
     @classmethod
     def read(cls, source: Source) -> "PolicyTerms":
         given = as_input(source)
-        if not given.is_policy:
-            raise InputError(f"{given.name} is not a policy file. {file.MAKE_ONE}")
-        with given.open() as opened:  # once, so that the hash is of the bytes that were used
-            content = opened.read(MAX_POLICY_BYTES + 1)
+        content = file.content_of(given)  # once, so that the hash is of the bytes that were used
         record = {"name": given.name, "sha256": hashlib.sha256(content).hexdigest()}
-        return cls(file.loads(content, given.name, Engine.read), record)
+        return cls(file.loads(content, given.name), record)
 
     @property
     def by(self) -> list[str]:
         """The attributes that it has targets for."""
-        return [prices.attribute.name for prices in self.engine.shares]
+        return [prices.attribute for prices in self.engine.shares]
 
     @property
     def credit(self) -> Credit | None:
-        return "provider" if any(prices.credits_providers for prices in self.engine.shares) else None
+        return "provider" if any(prices.credit == "provider" for prices in self.engine.shares) else None
 
-    @property
-    def attention(self) -> str:
-        """A policy stores only the weights, so a model is told by them."""
-        weights = self.engine.attention / self.engine.attention.max()
-        ratio = float(f"{weights[:2][-1]:.9g}")
-        models = LOG, Attention("uniform"), Attention("geometric", (ratio,))
-        fits = (model for model in models if np.allclose(model.weights(len(weights)), weights, 1e-7, 0))
-        return next(fits, Attention("given", tuple(float(f"{weight:.9g}") for weight in weights))).text
+    def length(self, runs: Iterable[Run]) -> int:
+        """Requests may ask for longer lists and further pages, so every position in a table counts.
+
+        Lists that all have one length, which the policy has never served, are an export to be cut at its k.
+        """
+        length = self.engine.k
+        for run in runs:
+            if (lists := run.candidates) and not (run.lists or run.settings.scoring):
+                ends = lists.lengths[lists.lengths > 0]
+                if lists.positions is not None:
+                    ends = lists.positions[lists.offsets[1:][lists.lengths > 0] - 1] + 1
+                if len(ends) and (ends.min() < ends.max() or ends.max() <= self.engine.traffic.longest):
+                    length = max(length, int(ends.max()))
+        return min(length, MAX_K)
 
     def labels(self) -> ProviderTable:
         """Its catalog, as a provider table would have given it."""
         catalog = self.engine.catalog
-        items, providers = id_series(catalog.names), id_series(list(catalog.providers))
+        items, providers = id_series(catalog.items.keys), id_series(catalog.providers.keys)
         links = pl.DataFrame(
             {"item": items, "provider": pl.Series(catalog.links.rows, dtype=pl.List(pl.Int64))}
         )
@@ -84,8 +86,7 @@ class PolicyTerms:
 
     def without_removed(self, run: Run) -> Run:
         """The items that it never lists count towards no even share."""
-        catalog = self.engine.catalog
-        if not (removed := list(compress(catalog.names, catalog.states == EXCLUDED))):
+        if not (removed := self.engine.catalog.ids(EXCLUDED, GONE)):
             return run
         excluded = id_series(run.catalog.items).is_in(removed).to_numpy()
         earlier = False if run.catalog.excluded is None else run.catalog.excluded
@@ -93,12 +94,12 @@ class PolicyTerms:
 
     def target(self, groups: Groups, default: Target) -> Target:
         """As of when the file was saved. A group that it does not know has no share."""
-        by_attribute = {label_key(prices.attribute.name): prices for prices in self.engine.shares}
+        by_attribute = {label_key(prices.attribute): prices for prices in self.engine.shares}
         if (prices := by_attribute.get(label_key(groups.by))) is None:
             return default
         shares, bound = np.zeros(len(groups)), []
         for label, share, is_bound in zip(
-            prices.attribute.groups, self._aims(prices), _is_bound(prices), strict=True
+            prices.labels.groups, self._aims(prices), _is_bound(prices), strict=True
         ):
             if (group := groups.find(label)) is not None:
                 shares[group] = share
@@ -130,13 +131,12 @@ class PolicyTerms:
     def _aims(self, prices: SharePrices) -> Floats:
         """Floors alone are the aims themselves. A target that was out of reach has moved into its range."""
         target = prices.target
-        shares = target.shares(self.engine.catalog.sizes(prices.attribute))
         moves = np.clip(0, target.below, target.above) if _has_ranges(prices) else target.below
-        return np.maximum(shares + np.where(np.isfinite(moves), moves, 0), 0)
+        return np.maximum(prices.shares + np.where(np.isfinite(moves), moves, 0), 0)
 
     def _target_rules(self, by: Collection[str]) -> Iterator[Rule]:
         for prices in self.engine.shares:
-            name, below, above = prices.attribute.name, prices.target.below, prices.target.above
+            name, below, above = prices.attribute, prices.target.below, prices.target.above
             rule = Rule.at_most("shortfall_e", _STEERING)
             if _has_ranges(prices):
                 tolerance = np.abs([below, above] - np.clip(0, below, above))[:, _is_bound(prices)].max()
@@ -144,19 +144,17 @@ class PolicyTerms:
             if label_key(name) in by:
                 yield replace(rule, attribute=compact(name), text=f"{name}.{rule.text}")
 
-    def _limit_rule(self, prices: LimitPrices) -> Rule:
-        limit, catalog = prices.limit, self.engine.catalog
+    def _limit_rule(self, limit: LimitPrices) -> Rule:
         rule = Rule.of_limit(limit.kind, limit.text)
         if limit.group is None:
             return rule
-        attribute = catalog.attributes[limit.group[0]]
+        attribute = self.engine.catalog.attributes[limit.group.attribute]
         if _has_labels(attribute):
             return replace(
                 rule,
-                limit=f"{attribute.name}:{attribute.groups[limit.group[1]]}={limit.text.rpartition('=')[2]}",
+                limit=f"{attribute.name}:{attribute.groups[limit.group.number]}={limit.text.rpartition('=')[2]}",
             )
-        ids = catalog.names if limit.kind == "item_cap" else catalog.providers
-        return replace(rule, members=frozenset(compress(ids, prices.applies)))
+        return replace(rule, members=frozenset(compress(limit.registry.keys, limit.applies)))
 
 
 def _has_ranges(prices: SharePrices) -> bool:
@@ -169,14 +167,14 @@ def _is_bound(prices: SharePrices) -> Bools:
 
 
 def _has_labels(attribute: LiveAttribute) -> bool:
-    """An attribute that only limits name has none but those of the items that were added since."""
-    return len({group for signature in attribute.signatures for group, _ in signature}) > 1
+    """In format 1, an attribute that only limits name may have none but those of the items added since."""
+    return len({group for signature in attribute.signatures.keys for group, _ in signature}) > 1
 
 
 def _attribute(attribute: LiveAttribute, items: pl.Series, providers: pl.Series) -> Attribute:
     cells = [
         (number, attribute.groups[group], n)
-        for number, signature in enumerate(attribute.signatures)
+        for number, signature in enumerate(attribute.signatures.keys)
         for group, n in signature
     ]
     signatures = pl.DataFrame(cells, ["signature", "group", "count"], orient="row")
@@ -185,7 +183,7 @@ def _attribute(attribute: LiveAttribute, items: pl.Series, providers: pl.Series)
     )
     labels = None
     if attribute.of_providers is not None:
-        names = [attribute.groups[group] if group >= 0 else None for group in attribute.of_providers]
+        names = [attribute.groups[group] if group >= 0 else None for group in attribute.of_providers[:-1]]
         labels = pl.DataFrame(
             {"provider": providers, "group": pl.Series(names, dtype=pl.String)}
         ).drop_nulls()

@@ -34,9 +34,10 @@ def by_for(policy: Policy, options: TableOptions) -> tuple[str, ...] | None:
 
 
 def updated(policy: Policy, reader: InputReader, catalog: Catalog) -> list[Stage]:
-    """Add the new items of the provider tables, which made `catalog`, and remove the excluded ones."""
+    """Add and relabel the items of the provider tables, which made `catalog`, and remove the excluded
+    ones."""
     has_table = reader.options.providers is not None
-    stages = [_add_new_items(policy, catalog)] if has_table else []
+    stages = [_synced(policy, catalog)] if has_table else []
     if reader.exclude is not None:
         stages.append(_remove_items(policy, reader, catalog.items))
     if has_table and (gone := len(set(policy.items()) - set(catalog.items[: catalog.size]))):
@@ -48,20 +49,25 @@ def updated(policy: Policy, reader: InputReader, catalog: Catalog) -> list[Stage
     return stages
 
 
-def _add_new_items(policy: Policy, catalog: Catalog) -> Stage:
-    """Add the items that the policy has neither listed nor removed."""
-    known = {*policy.items(), *policy.items(removed=True)}
-    new = [(number, item) for number, item in enumerate(catalog.items[: catalog.size]) if item not in known]
+def _synced(policy: Policy, catalog: Catalog) -> Stage:
+    counts = policy.sync(_rows(policy, catalog), remove=False)
+    added = count(counts["added"], "item")
+    summary = f"Added {added} to the policy's catalog, and relabelled {counts['relabelled']:,}."
+    return Stage("providers", summary=[summary])
+
+
+def _rows(policy: Policy, catalog: Catalog) -> Iterator[dict[str, object]]:
     wanted = {part for by in policy.attributes for part in (by, *by.split(INTERSECTION))}
-    attributes = [(own, catalog.provider_labels(own)) for own in catalog.attributes if own.by in wanted]
-    for number, item in new:
-        providers, ids = [], None
+    attributes = [
+        (groups, catalog.provider_labels(groups)) for groups in catalog.attributes if groups.by in wanted
+    ]
+    for number, item in enumerate(catalog.items[: catalog.size]):
+        row: dict[str, object] = {"item": item}
+        providers = []
         if catalog.providers:
             providers = catalog.providers.links.indices[_row(catalog.providers.links, number)].tolist()
-            ids = [catalog.providers.ids[provider] for provider in providers]
-        labels = {groups.by: _labels(groups, own, number, providers) for groups, own in attributes}
-        policy.add_item(item, ids, labels)
-    return Stage("providers", summary=[f"Added {count(len(new), 'item')} to the policy's catalog."])
+            row["provider"] = [catalog.providers.ids[provider] for provider in providers]
+        yield row | {groups.by: _labels(groups, labels, number, providers) for groups, labels in attributes}
 
 
 def _row(matrix: Csr, row: int) -> slice:
@@ -81,6 +87,10 @@ def _remove_items(policy: Policy, reader: InputReader, candidates: Sequence[str]
     assert reader.exclude is not None
     items = list(dict.fromkeys([*policy.items(), *policy.items(removed=True), *candidates]))
     exclusions, run = exclusions_of(reader.exclude, reader.options), Run([], Catalog(items, len(items)))
+    if exclusions.lifts_earlier:
+        for item in (removed := policy.items(removed=True)):
+            policy.add_item(item)
+        return Stage("exclude", summary=[f"Brought back {count(len(removed), 'removed item')}."])
     stage = exclusions(run).stages[-1]
     for item in exclusions.ids(run):  # An unknown one would else be served when it came.
         policy.remove_item(item)

@@ -168,8 +168,8 @@ def rerank(
     problem = Problem(
         without_test, candidates, groups, goal, k, minority, progress, storage, tuple(further), model
     )
-    problem = replace(problem, prefers_boosts=needs_boosts)
-    outcome = run_method(method, reranker, problem, needs_boosts, needs_policy=save_policy is not None)
+    problem = replace(problem, prefers_boosts=needs_boosts, needs_policy=save_policy is not None)
+    outcome = run_method(method, reranker, problem, needs_boosts)
     lists = score_by_rank(outcome.lists, k, storage) if sortable_scores else outcome.lists
 
     recorded = {"k": k, "by": reader.options.by, "credit": reader.options.credit, **values_of(reranker)}
@@ -181,7 +181,7 @@ def rerank(
         from provfair.api.policy import policy_from
 
         assert outcome.solution is not None
-        policy_from(outcome.solution, run.settings).save(save_policy)
+        policy_from(outcome.solution, model, run.settings).save(save_policy)
     if save_boosts is not None:
         save_table(export_blocks(run, table="boosts"), save_boosts)
     if output is not None:

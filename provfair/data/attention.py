@@ -49,6 +49,24 @@ class Attention:
             return cls("geometric", (number,))
         return cls("given", _given_weights(text))
 
+    @classmethod
+    def with_weights(cls, weights: Floats) -> "Attention":
+        """The simplest model whose first weights are in proportion to these.
+
+        >>> Attention.with_weights(np.array([0.4, 0.2, 0.1])).text
+        'geometric:0.5'
+        """
+        weights = weights / weights.max()
+        rounded = tuple(float(f"{weight:.12g}") if weight >= _WEIGHT_RANGE[0] else 0.0 for weight in weights)
+        models = [LOG, cls("uniform"), *(cls("geometric", (ratio,)) for ratio in rounded[1:2] if ratio)]
+        fitting = (model for model in models if np.allclose(model.weights(len(weights)), weights, 1e-7, 0))
+        return next(fitting, cls("given", rounded))
+
+    @property
+    def falls(self) -> bool:
+        """Whether no position gets more attention than the one before it."""
+        return self.kind != "given" or list(self.numbers) == sorted(self.numbers, reverse=True)
+
     @property
     def text(self) -> str:
         """The option's value that gives this model."""

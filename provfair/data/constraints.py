@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Floats
 from provfair.data.catalog import Catalog
+from provfair.data.fields import Stored
 from provfair.data.groups import Groups
 from provfair.data.named_group import named_group
 from provfair.data.target import Target
@@ -23,6 +24,8 @@ CostName = Literal["score", "relative", "ndcg"]
 
 SPREAD_DEPTH = 100
 """A user's spread is the mean of their k best scores minus the score at this rank, or their last."""
+SCALE_RANGE = 1e-150, 1e150
+"""Within it, the product of two scales neither overflows nor vanishes."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Limit:
         text: the option's value, as it was given.
         among: the number of providers or items that an even share is taken over.
         members: for each provider, or for an item cap each item, whether the limit applies to it.
-        group: the attribute and the label of the group that the limit is for, if it names one.
+        group: the attribute and the number of the group that the limit is for, if it names one.
     """
 
     kind: LimitKind
@@ -72,7 +75,7 @@ class Limit:
     amount: Amount
     among: int
     members: Bools
-    group: tuple[str, str] | None = None
+    group: tuple[Groups, int] | None = None
 
     @property
     def share(self) -> float:
@@ -115,7 +118,7 @@ def limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[
     members = members & (groups.part(group) > 0 if of_items else catalog.providers_in(groups, group))
     if not members.any():
         raise OptionError(f"{option(kind)} names {quoted(label)}, and no provider is in that group.")
-    return Limit(kind, text, amount, among, members, (by, name))
+    return Limit(kind, text, amount, among, members, (groups, group))
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,10 +156,10 @@ class GiniBound:
 class ListRules:
     """What each list obeys. The plain top k is taken after excluded items are removed.
 
-    A pinned slot comes before `keep_top`, and counts towards both limits.
+    A pinned slot comes first, and counts towards both limits. The limits come before `keep_top`.
     """
 
-    max_per_provider: int | None = None
+    max_per_provider: Annotated[int | None, Stored(1)] = None
     max_changes: int | None = None
     keep_top: int = 0
 
@@ -172,9 +175,9 @@ class Cost:
     """
 
     name: CostName = "score"
-    sharpness: float = 1
-    typical_n: float = 1
-    fitted_spread: float = 1
+    sharpness: Annotated[float, Stored(high=SCALE_RANGE[1])] = 1
+    typical_n: Annotated[float, Stored(high=1e12)] = 1
+    fitted_spread: Annotated[float, Stored(*SCALE_RANGE)] = 1
 
 
 @dataclass(frozen=True, eq=False)

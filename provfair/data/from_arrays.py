@@ -12,6 +12,7 @@ from provfair.core.limits import MAX_GROUPS
 from provfair.data.arrays import Csr, Ints, offsets_of
 from provfair.data.groups import Groups, label_key
 from provfair.data.interactions import NO_INTERACTIONS, Interactions, pair_keys
+from provfair.data.masks import extremes, mask_limit
 from provfair.data.ranked import Ranked
 
 _UNLABELLED = {"None", "-1", "nan", "<NA>"}
@@ -23,15 +24,18 @@ def lists_from(lists: ArrayLike, scores: ArrayLike | None = None, name: str = "l
     if items.ndim != 2 or not items.size:
         raise InputError(f"`{name}` must be users × positions, and its shape is {items.shape}.")
     items = _items(items, name)
+    if scores is not None:
+        scores = _array(scores, "scores", -np.inf)
+        if scores.shape != items.shape:
+            raise InputError(f"`scores` has the shape {scores.shape}, and `{name}` has {items.shape}.")
+        if scores.dtype.kind in "iuf":
+            items = np.where(scores <= np.float64(mask_limit(extremes(scores[items >= 0]))), -1, items)
     filled, ordered = items >= 0, np.sort(items, axis=1)
     if not filled.any():
         raise InputError(f"`{name}` has nothing but padding.")
     for row, column in np.argwhere((ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] >= 0))[:1]:
         raise InputError(f"Row {row} of `{name}` has item {ordered[row, column]} twice.")
     if scores is not None:
-        scores = _array(scores, "scores", -np.inf)
-        if scores.shape != items.shape:
-            raise InputError(f"`scores` has the shape {scores.shape}, and `{name}` has {items.shape}.")
         scores = scores[filled]
         if scores.dtype.kind not in "iuf" or not np.isfinite(scores).all():
             raise InputError(f"`scores` must be finite numbers, except where `{name}` has padding.")
@@ -40,7 +44,8 @@ def lists_from(lists: ArrayLike, scores: ArrayLike | None = None, name: str = "l
 
 
 def candidates_from(scores: ArrayLike, items: ArrayLike | None, n_items: int) -> Ranked:
-    """Each user's candidates, best first, without those that score -inf. Ties go to the earlier column."""
+    """Each user's candidates, best first, without those whose score is a mask. Ties go to the earlier
+    column."""
     scores = _array(scores, "scores", -np.inf)
     if scores.ndim != 2 or scores.dtype.kind not in "iuf":
         raise InputError(

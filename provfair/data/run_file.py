@@ -74,7 +74,7 @@ def load(source: Run | Source) -> Run:
         return source
     given = as_input(source)
     if given.is_policy:
-        raise InputError(f"{given.name} is a policy, and not a run. Only `provfair apply` reads one.")
+        raise InputError(f"{given.name} is a policy, and not a run. `provfair apply` and `inspect` read one.")
     if not given.is_run:
         raise InputError(f"{given.name} is not a run. Make one from interactions with `provfair prepare`.")
     try:

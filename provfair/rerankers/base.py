@@ -35,6 +35,7 @@ class Problem:
         storage: where arrays go that may be larger than memory.
         further: the attributes after `groups`, each with its target.
         prefers_boosts: whether the caller wants `Outcome.boosts`, even at some cost in precision.
+        needs_policy: whether the caller makes a serving policy from `Outcome.solution`.
     """
 
     run: Run
@@ -48,6 +49,7 @@ class Problem:
     further: tuple[tuple[Groups, Target], ...] = ()
     attention: Attention = LOG
     prefers_boosts: bool = False
+    needs_policy: bool = False
 
     @property
     def aims(self) -> list[tuple[Groups, Target]]:

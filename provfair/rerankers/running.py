@@ -19,13 +19,11 @@ from provfair.rerankers.candidates import (
 from provfair.rerankers.effect import Effect
 
 
-def run_method(
-    method: str, reranker: Reranker, problem: Problem, needs_boosts: bool = False, needs_policy: bool = False
-) -> Outcome:
+def run_method(method: str, reranker: Reranker, problem: Problem, needs_boosts: bool = False) -> Outcome:
     candidates, k, storage = problem.candidates, problem.k, problem.storage
     stats = CandidateStats.of(candidates)
     _check(method, reranker, problem, stats, needs_boosts)
-    if needs_policy and stats.by_rank:
+    if problem.needs_policy and stats.by_rank:
         raise InputError(
             f"{option('save_policy')} needs the model's scores, in agreement with any ranks, since its "
             "prices are added to them."

@@ -1,67 +1,231 @@
 """The items that a policy knows, with their providers and labels."""
 
-from collections.abc import Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain, compress
+from typing import Annotated
 
 import numpy as np
 
+from provfair.core.limits import MAX_GROUPS
 from provfair.data.arrays import Bools, Floats, Ints
-from provfair.data.groups import label_key
-from provfair.serving.attribute import UNLABELLED, Attribute
-from provfair.serving.document import Document, Fields
-from provfair.serving.growing import NOBODY, Links, fill_hole, grown, with_spare
+from provfair.data.fields import Stored, refuse
+from provfair.data.groups import INTERSECTION, label_key
+from provfair.serving.growing import NOBODY, Cells, Links, Registry, grown, with_spare
 
-LISTED, EXCLUDED, OUTSIDE = range(3)
-"""An item is in the catalog, is never to be listed, or may be listed but counts towards no target."""
+LISTED, EXCLUDED, OUTSIDE, GONE = range(4)
+"""An item is in the catalog, is banned, may be listed but counts towards no target, or left in a `sync`."""
 
-Aliases = dict[tuple[str, str], str]
-"""For the keys of an attribute and a label, the group that the label stands for, or "" for none."""
+UNLABELLED = 0
+_FEWEST_IDLE_KEPT = 20
+COUNT_RANGE = 1e-30, 1e30
+
+Signature = tuple[tuple[int, float], ...]
+"""An item's groups, each with its number of the item's providers."""
+
+
+def is_barred(states: Ints) -> Bools:
+    """Whether items in these states must not be listed."""
+    return np.asarray((states == EXCLUDED) | (states == GONE))
+
+
+@dataclass
+class SignatureRecord:
+    groups: Ints
+    counts: Annotated[Floats, Stored(*COUNT_RANGE)]
+
+    @classmethod
+    def of(cls, signature: Signature) -> "SignatureRecord":
+        groups, counts = np.array(signature, np.float64).reshape(-1, 2).T
+        return cls(groups.astype(np.intp), counts)
+
+
+@dataclass
+class AttributeRecord:
+    """`default` is the label of a new item that is given none. Without `of_providers`, only items have
+    labels."""
+
+    name: str
+    groups: list[str]
+    default: str | None
+    signatures: list[SignatureRecord]
+    of_items: Ints
+    of_providers: Annotated[Ints | None, Stored(NOBODY)]
+
+
+@dataclass
+class Alias:
+    """A new item's `label` for the `attribute` stands for this `group`, or for none."""
+
+    attribute: str
+    label: str
+    group: str | None
+
+
+@dataclass
+class CatalogRecord:
+    """A catalog as its file has it. `links` has each item's providers."""
+
+    items: list[str]
+    states: Annotated[Ints, Stored(high=GONE)]
+    providers: list[str]
+    links: list[tuple[int, ...]]
+    attributes: list[AttributeRecord]
+    aliases: list[Alias]
+
+
+class Attribute:
+    """Items with the same labels share a *signature*, so prices are worked out once for all of them."""
+
+    def __init__(self, record: AttributeRecord, is_listed: Bools, n_providers: int) -> None:
+        _check_attribute(record, len(is_listed), n_providers)
+        self.name, self.groups, self.default = record.name, list(record.groups), record.default
+        self.of_providers = None if record.of_providers is None else with_spare(record.of_providers, NOBODY)
+        self.of_items = with_spare(record.of_items.astype(np.intp), UNLABELLED)
+        self._group_numbers = {label_key(label): group for group, label in enumerate(self.groups)}
+        rows = [
+            tuple(zip(row.groups.tolist(), row.counts.tolist(), strict=True)) for row in record.signatures
+        ]
+        if len(set(rows)) < len(rows):
+            refuse(f"the signatures of {self.name}", "free of repeats")
+        self.signatures = Registry[Signature](rows, self.of_items)  # the spare entry keeps UNLABELLED in use
+        parts = [part for row in rows for part in _parts(row)]
+        self.links = Links([tuple(group for group, _ in row) for row in rows], parts)
+        self.n_providers = with_spare(np.array([sum(count for _, count in row) for row in rows], np.float64))
+        self._n_listed = np.bincount(record.of_items[is_listed], minlength=len(rows) + 1)
+
+    def cells(self) -> Cells:
+        """The groups of every signature."""
+        return self.links.cells(np.arange(len(self.links.rows)))
+
+    def by_group(self, by_signature: Floats) -> Floats:
+        """Each group's part of some weight on signatures."""
+        cells = self.cells()
+        return np.bincount(cells.members + 1, cells.split(by_signature), len(self.groups) + 1)[1:] * 1.0
+
+    def sizes(self) -> Floats:
+        """Each group's part of the catalog, in items."""
+        return self.by_group(self._n_listed[: len(self.links.rows)].astype(np.float64))
+
+    def find(self, label: str) -> int | None:
+        return self._group_numbers.get(label_key(label))
+
+    def signature_of(self, item: int) -> Signature:
+        return self.signatures.keys[self.of_items.item(item)]
+
+    def has(self, item: int, group: int) -> bool:
+        return group in self.links.of(self.of_items.item(item))
+
+    def number_of(self, label: str) -> int:
+        """A group's number. A new label becomes a group."""
+        group = self._group_numbers.setdefault(label_key(label), len(self.groups))
+        if group == len(self.groups):
+            self.groups.append(label.strip())
+        return group
+
+    def label(self, item: int, counts: Mapping[str, float], is_new: bool = False) -> None:
+        by_group: dict[int, float] = {}
+        for label, count in counts.items():
+            group = self.number_of(label)
+            by_group[group] = by_group.get(group, 0.0) + count
+        signature = tuple(sorted(by_group.items()))
+        is_known, number = signature in self.signatures.numbers, self.signatures.acquire(signature)
+        if not is_known:
+            self.links.set(number, tuple(sorted(by_group)), _parts(signature))
+            self.n_providers, self._n_listed = (
+                grown(self.n_providers, number + 1),
+                grown(self._n_listed, number + 1),
+            )
+            self.n_providers[number] = sum(count for _, count in signature)
+        self.of_items = grown(self.of_items, item + 1)
+        if not is_new:
+            self.signatures.release(self.of_items.item(item))
+        self.of_items[item] = number
+
+    def count(self, item: int, change: int) -> None:
+        self._n_listed[self.of_items[item]] += change
+
+    def record(self, items: Ints, providers: Ints) -> AttributeRecord:
+        signatures = list(map(SignatureRecord.of, self.signatures.numbers))
+        of_items = self.signatures.places()[self.of_items[items]]
+        of_providers = None if self.of_providers is None else self.of_providers[providers]
+        return AttributeRecord(self.name, list(self.groups), self.default, signatures, of_items, of_providers)
+
+
+def _parts(signature: Signature) -> list[float]:
+    total = sum(count for _, count in signature)
+    return [count / total for _, count in signature] or [1.0]
+
+
+def _check_attribute(record: AttributeRecord, n_items: int, n_providers: int) -> None:
+    name, n_groups, rows = record.name, len(record.groups), record.signatures
+    if not 0 < len(set(map(label_key, record.groups))) == n_groups <= MAX_GROUPS:
+        refuse(f"the groups of {name}", f"1 to {MAX_GROUPS} distinct labels")
+    if not rows or len(rows[0].groups) or not all(len(row.groups) for row in rows[1:]):
+        refuse(f"the signatures of {name}", "an empty one, followed by others that are not")
+    for row in rows:
+        _check_numbers(f"the groups in a signature of {name}", row.groups, len(row.counts), n_groups)
+    _check_numbers(f"of_items of {name}", record.of_items, n_items, len(rows))
+    if record.of_providers is not None:
+        _check_numbers(f"of_providers of {name}", record.of_providers, n_providers, n_groups)
+    if record.default not in (None, *record.groups):
+        refuse(f"the default of {name}", "one of its groups")
+
+
+def _check_numbers(name: str, numbers: Ints, size: int, stop: int) -> None:
+    if len(numbers) != size or numbers.max(initial=NOBODY) >= stop:
+        refuse(name, f"{size} whole numbers below {stop}")
 
 
 class LiveCatalog:
-    """Items and providers are numbered without gaps. Their counts are kept current, one item at a time.
+    """Its counts are kept current, one item at a time.
 
     Attributes:
-        names: each item's id.
-        strangers: the items of which nothing is known. They have a number only so that a cap can hold.
+        unknown_items: those of which nothing is known. They have a number only so that a cap can hold.
         provided: 1 for each item that has a provider.
+        aliases: for the keys of an attribute and a label, the group that the label stands for, or "" for
+            none.
         n_listed: the items in the catalog.
-        n_active: the providers that have an item that is not excluded.
+        n_active: the providers that have an item that may be listed.
     """
 
-    def __init__(
-        self,
-        items: Sequence[str],
-        states: Ints,
-        providers: Sequence[str],
-        links: Sequence[tuple[int, ...]],
-        attributes: Sequence[Attribute],
-    ) -> None:
-        self.names, self.items = list(items), {item: number for number, item in enumerate(items)}
-        self.aliases: Aliases = {}
-        self.providers = {provider: number for number, provider in enumerate(providers)}
+    def __init__(self, record: CatalogRecord) -> None:
+        states, links = record.states, record.links
+        linked = np.fromiter(chain.from_iterable(links), np.intp)
+        _check_catalog(record, linked)
+        self.items, self.providers = Registry[str](record.items), Registry[str](record.providers, linked)
         self.states, self.links = with_spare(states.astype(np.int8), OUTSIDE), Links(links)
-        self.attributes = {attribute.name: attribute for attribute in attributes}
-        self.provided: Floats = with_spare(np.fromiter(map(bool, links), np.float64, len(links)))
-        offered = np.fromiter(chain.from_iterable(compress(links, states != EXCLUDED)), np.intp)
-        self._n_offered = np.bincount(offered, minlength=len(providers) + 1)
-        self.n_listed, self.n_active = int((states == LISTED).sum()), int(np.count_nonzero(self._n_offered))
-        self._n_by_signature = {
-            own.name: np.bincount(own.of_items[self.states == LISTED], minlength=len(own.signatures) + 1)
-            for own in attributes
+        self.attributes = {
+            attribute.name: Attribute(attribute, states == LISTED, len(record.providers))
+            for attribute in record.attributes
         }
-        self.strangers = set(filter(self._is_stranger, np.flatnonzero(states == OUTSIDE).tolist()))
+        self.aliases = {
+            (label_key(alias.attribute), label_key(alias.label)): (alias.group or "").strip()
+            for alias in record.aliases
+        }
+        self.provided: Floats = with_spare(np.fromiter(map(bool, links), np.float64, len(links)))
+        offered = np.fromiter(chain.from_iterable(compress(links, ~is_barred(states))), np.intp)
+        self._n_offered = np.bincount(offered, minlength=len(record.providers) + 1)
+        self.n_listed, self.n_active = int((states == LISTED).sum()), int(np.count_nonzero(self._n_offered))
+        self._idle_providers = OrderedDict.fromkeys(
+            number for number, n in enumerate(self.providers.uses) if not n
+        )
+        self.unknown_items = set(filter(self._is_unknown, np.flatnonzero(states == OUTSIDE).tolist()))
 
-    def _is_stranger(self, item: int) -> bool:
+    def _is_unknown(self, item: int) -> bool:
         is_labelled = any(attribute.of_items[item] != UNLABELLED for attribute in self.attributes.values())
         return self.states[item] == OUTSIDE and not (is_labelled or self.links.of(item))
+
+    def ids(self, *states: int) -> list[str]:
+        """The items that are in one of these states."""
+        return list(compress(self.items.numbers, np.isin(self.states[self.items.in_order()], states)))
 
     def is_active(self, providers: Ints) -> Bools:
         return np.asarray(self._n_offered[providers] > 0)
 
-    def sizes(self, attribute: Attribute) -> Floats:
-        """Each group's part of the catalog, in items."""
-        return attribute.by_group(self._n_by_signature[attribute.name])
+    def providers_of(self, item: int) -> list[str]:
+        return [self.providers.keys[provider] for provider in self.links.of(item)]
 
     def put(
         self,
@@ -71,77 +235,105 @@ class LiveCatalog:
         labels: Mapping[str, Mapping[str, float]] | None = None,
     ) -> int:
         """Add or change an item, and return its number. What is not given stays as it is."""
-        is_new = name not in self.items
-        item = self.items.setdefault(name, len(self.items))
+        is_new = name not in self.items.numbers
+        item = self.items.acquire(name) if is_new else self.items.numbers[name]
         self.states, self.provided = grown(self.states, item + 1, OUTSIDE), grown(self.provided, item + 1)
-        if is_new:
-            self.names.append(name)
-        else:
+        if not is_new:
             self._count(item, -1)
+        if (
+            state == GONE != self.states[item]
+        ):  # It goes to the end, so that the first of these has been gone the longest.
+            self.items.move_to_end(item)
         if is_new or providers is not None:
-            self.links.set(item, tuple(map(self._provider, providers or ())))
+            self._link(item, providers or (), () if is_new else self.links.of(item))
         for attribute in self.attributes.values():
             if (counts := (labels or {}).get(attribute.name)) is not None or is_new:
-                attribute.label(item, counts or {})
+                attribute.label(item, counts or {}, is_new)
         self.states[item], self.provided[item] = state, bool(self.links.of(item))
         self._count(item, 1)
-        (self.strangers.add if self._is_stranger(item) else self.strangers.discard)(item)
+        (self.unknown_items.add if self._is_unknown(item) else self.unknown_items.discard)(item)
         return item
 
-    def drop(self, item: int) -> None:
-        """Forget an excluded item. The last one takes its number."""
-        last = len(self.names) - 1
-        self.items[self.names[last]] = item
-        del self.items[self.names[item]]
-        self.names[item] = self.names[last]
-        self.names.pop()
-        self.links.drop(item)
-        for array in (self.states, self.provided, *(own.of_items for own in self.attributes.values())):
-            fill_hole(array, item, last)
-        if last in self.strangers:
-            self.strangers ^= {last, item}
+    def forget(self, name: str) -> int:
+        """Free an item's number, and those of any signatures that only it had."""
+        item = self.put(name, EXCLUDED, (), {attribute: {} for attribute in self.attributes})
+        for attribute in self.attributes.values():
+            attribute.signatures.release(UNLABELLED)
+        self.items.release(item)
+        return item
 
-    def _provider(self, name: str) -> int:
-        if name not in self.providers:
-            self.providers[name] = len(self.providers)
-            self._n_offered = grown(self._n_offered, len(self.providers))
+    def _link(self, item: int, providers: Iterable[str], former: Iterable[int]) -> None:
+        self.links.set(item, tuple(map(self.providers.acquire, providers)))
+        self._n_offered = grown(self._n_offered, len(self.providers.keys))
+        for provider in self.links.of(item):
+            self._idle_providers.pop(provider, None)
+        for provider in former:
+            self.providers.uses[provider] -= 1
+            if not self.providers.uses[provider]:
+                self._idle_providers[provider] = None
+                self.providers.move_to_end(provider)
+        for attribute in self.attributes.values():
+            if attribute.of_providers is not None:
+                attribute.of_providers = grown(attribute.of_providers, len(self.providers.keys), NOBODY)
+
+    def drop_idle_providers(self) -> list[int]:
+        """A provider without items may soon have another, so it keeps its label and exposure for a while.
+
+        The longest idle are forgotten once they outnumber the providers that have items.
+        """
+        dropped, idle = [], self._idle_providers
+        while len(idle) > max(len(self.providers.numbers) - len(idle), _FEWEST_IDLE_KEPT):
+            provider, _ = idle.popitem(last=False)
+            self.providers.drop(provider)
+            dropped.append(provider)
             for attribute in self.attributes.values():
                 if attribute.of_providers is not None:
-                    attribute.of_providers.append(NOBODY)
-        return self.providers[name]
+                    attribute.of_providers[provider] = NOBODY
+        return dropped
 
     def _count(self, item: int, change: int) -> None:
-        for provider in self.links.of(item) if self.states[item] != EXCLUDED else ():
+        state = self.states.item(item)
+        for provider in () if state in (EXCLUDED, GONE) else self.links.of(item):
             self.n_active -= bool(self._n_offered[provider])
             self._n_offered[provider] += change
             self.n_active += bool(self._n_offered[provider])
-        self.n_listed += change * (is_listed := bool(self.states[item] == LISTED))
-        for name, attribute in self.attributes.items():
-            counts = self._n_by_signature[name] = grown(self._n_by_signature[name], len(attribute.signatures))
-            counts[attribute.of_items[item]] += change * is_listed
+        if state == LISTED:
+            self.n_listed += change
+            for attribute in self.attributes.values():
+                attribute.count(item, change)
 
-    def document(self) -> Document:
-        return {
-            "items": list(self.names),
-            "states": self.states[: len(self.items)].tolist(),
-            "providers": list(self.providers),
-            "links": list(self.links.rows),
-            "attributes": [attribute.document(len(self.items)) for attribute in self.attributes.values()],
-            "aliases": [
-                {"attribute": name, "label": label, "group": group or None}
+    def record(self, attributes: Collection[str]) -> CatalogRecord:
+        """With the labels of these attributes only, and with no gaps in the numbers."""
+        items, providers = self.items.in_order(), self.providers.in_order()
+        links = list(map(self.links.rows.__getitem__, items.tolist()))
+        if (providers != np.arange(len(providers))).any():
+            place_of = self.providers.places().tolist().__getitem__
+            links = [tuple(map(place_of, row)) for row in links]
+        parts = {label_key(part) for name in attributes for part in (name, *name.split(INTERSECTION))}
+        return CatalogRecord(
+            list(self.items.numbers),
+            self.states[items],
+            list(self.providers.numbers),
+            links,
+            [self.attributes[name].record(items, providers) for name in attributes],
+            [
+                Alias(name, label, group or None)
                 for (name, label), group in self.aliases.items()
+                if name in parts
             ],
-        }
+        )
 
-    @classmethod
-    def read(cls, fields: Fields) -> "LiveCatalog":
-        items, providers = fields.names("items"), fields.names("providers")
-        attributes = [Attribute.read(own, len(items), len(providers)) for own in fields.parts("attributes")]
-        if len({attribute.name for attribute in attributes}) < len(attributes):
-            fields.refuse("attributes", "free of repeats")
-        states = fields.integers("states", len(items), OUTSIDE + 1)
-        catalog = cls(items, states, providers, fields.rows("links", len(items), len(providers)), attributes)
-        for own in fields.parts("aliases"):
-            key = label_key(own.text("attribute")), label_key(own.text("label"))
-            catalog.aliases[key] = "" if own.is_null("group") else own.text("group").strip()
-        return catalog
+
+def _check_catalog(record: CatalogRecord, linked: Ints) -> None:
+    names = {"items": record.items, "providers": record.providers}
+    for key, values in (names | {"attributes": [attribute.name for attribute in record.attributes]}).items():
+        if len(set(values)) < len(values):
+            refuse(f"catalog.{key}", "free of repeats")
+    _check_numbers("catalog.states", record.states, len(record.items), GONE + 1)
+    has_repeats = sum(map(len, map(set, record.links))) < len(linked)
+    if (
+        has_repeats
+        or len(record.links) != len(record.items)
+        or linked.max(initial=NOBODY) >= len(record.providers)
+    ):
+        refuse("catalog.links", "a list of distinct providers' numbers for each item")

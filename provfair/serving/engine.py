@@ -1,175 +1,279 @@
 """A policy's state, and the steps of one request. `Policy` adds the checks on its input, and the lock."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Annotated
 
 import numpy as np
 
+from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_K
 from provfair.data.arrays import Floats, Ints
+from provfair.data.attention import Attention
 from provfair.data.constraints import ListRules
-from provfair.serving.catalog import EXCLUDED, OUTSIDE, LiveCatalog
-from provfair.serving.document import Document, Fields
+from provfair.data.fields import DamagedError, Document, Stored, dump, refuse
+from provfair.serving.catalog import LISTED, OUTSIDE, CatalogRecord, LiveCatalog, is_barred
 from provfair.serving.gini import GiniPrice
-from provfair.serving.limits import LimitPrices
+from provfair.serving.growing import NOBODY
+from provfair.serving.limits import MEMBER, LimitPrices
 from provfair.serving.lists import Chooser, best
-from provfair.serving.scale import Scale, Typical
+from provfair.serving.request import Numbering, Request, usable_order
+from provfair.serving.scale import Scale
 from provfair.serving.shares import SharePrices
-from provfair.serving.steering import Constraint, Listing
-from provfair.serving.utility import Utility
+from provfair.serving.steering import Constraint, Listing, Setting, Traffic
 
-_REQUESTS_PER_SAMPLE = 7
 _REQUESTS_PER_SWEEP = 64
-_WEIGHT_KEPT = 0.9998
-
-
-@dataclass
-class Traffic:
-    """What was served. `weight` and `squared_weight` are fading sums over the requests that steered."""
-
-    requests: int = 0
-    unknown_candidates: int = 0
-    unknown_shown: int = 0
-    steered: int = 0
-    weight: float = 0.0
-    squared_weight: float = 0.0
-
-    def unit_with(self, weight: float) -> float:
-        """The weight of the request that an average impression is in. Steps measured in it are as steady
-        under heavy-tailed weights as under none. It fades, or one huge weight would stop them for good."""
-        self.steered += 1
-        self.weight = self.weight * _WEIGHT_KEPT + weight
-        self.squared_weight = self.squared_weight * _WEIGHT_KEPT + weight * weight
-        return unit if (unit := self.squared_weight / self.weight) > 1e-30 else 1e-30
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Traffic":
-        counts = {key: fields.integer(key) for key, value in asdict(cls()).items() if type(value) is int}
-        return cls(**counts, weight=fields.number("weight"), squared_weight=fields.number("squared_weight"))
+"""How often unknown items that are within their cap are forgotten."""
+_NO_PAGES: tuple[Ints, Floats] = np.empty(0, np.intp), np.empty(0)
 
 
 @dataclass(eq=False)
-class Engine:
-    """`attention` adds up to 1."""
+class PolicyRecord:
+    """A policy as its file has it. `attention` is the option's text."""
 
-    catalog: LiveCatalog
-    attention: Floats
+    k: Annotated[int, Stored(1, MAX_K)]
+    attention: str
     rules: ListRules
-    utility: Utility
     scale: Scale
-    shares: Sequence[SharePrices]
-    limits: Sequence[LimitPrices]
+    shares: list[SharePrices]
+    limits: list[LimitPrices]
     gini: GiniPrice | None
-    traffic: Traffic
+    catalog: CatalogRecord
+    traffic: Traffic = field(default_factory=Traffic)
 
-    def __post_init__(self) -> None:
-        self.k = len(self.attention)
+
+class Engine:
+    """Exposure is counted in lists: one of the length `k` hands out 1."""
+
+    def __init__(self, record: PolicyRecord) -> None:
+        self.k, self.rules, self.scale, self.traffic = record.k, record.rules, record.scale, record.traffic
+        self.shares, self.limits, self.gini = record.shares, record.limits, record.gini
+        self.catalog, self.attention = LiveCatalog(record.catalog), _attention(record)
+        self._numbering = Numbering(self.catalog.items.numbers)
+        self._weights = self._weights_up_to(self.k)
+        self.scale.attach(self.k)
+        slot = float(self._weights.dot(self._weights))
+        setting = Setting(self.catalog, self.scale, self.traffic, slot, float(self._weights.max()))
         self.constraints: list[Constraint] = [*self.shares, *self.limits, *filter(None, [self.gini])]
-        has_rules = astuple(self.rules) != astuple(ListRules())
-        self._is_simple = not has_rules and bool((np.diff(self.attention) <= 0).all())
-        self._caps_on_all = [
-            own for own in self.limits if own.limit.kind == "item_cap" and not own.limit.group
+        for constraint in self.constraints:
+            try:
+                constraint.attach(setting)
+            except DamagedError as error:
+                raise DamagedError(f"in {' '.join(constraint.title)}, {error}") from None
+        self._prices_providers = any(constraint.needs_providers for constraint in self.constraints)
+        self._is_simple = self.rules == ListRules() and self.attention.falls
+        self._caps_on_all = [limit for limit in self.limits if limit.kind == "item_cap" and not limit.group]
+        self._is_aimed = False
+        self.aim()
+
+    def _weights_up_to(self, length: int) -> Floats:
+        return np.asarray(self.attention.weights(length) / self.attention.weights(self.k).sum())
+
+    @property
+    def attributes(self) -> list[str]:
+        """Those that a constraint uses."""
+        named = [limit.group.attribute for limit in self.limits if limit.group]
+        return list(dict.fromkeys([*(prices.attribute for prices in self.shares), *named]))
+
+    @property
+    def columns(self) -> list[str]:
+        """What a provider table must say of each item."""
+        uses_providers = self._prices_providers or self.rules.max_per_provider is not None
+        return ["item", "provider", *self.attributes] if uses_providers else ["item", *self.attributes]
+
+    def terms(self) -> list[object]:
+        """What replicas have in common."""
+        targets = [
+            {
+                label: share
+                for label, share in zip(prices.labels.groups, prices.target.fixed, strict=True)
+                if share >= 0
+            }
+            for prices in self.shares
+        ]
+        return [
+            self.k,
+            self.attention,
+            self.rules,
+            *targets,
+            *(constraint.title for constraint in self.constraints),
         ]
 
-    def choose(self, items: Ints, scores: Floats, pins: Mapping[int, int], adapt: bool) -> tuple[Ints, Ints]:
-        """The list as places in `items`, and the items of the plain list.
-
-        `scores` fall. Any items beyond them are in `pins`, which maps positions to places.
-        """
-        values = scores
-        if len(scores):
-            values = self.utility.of(scores)
-            if adapt and self.traffic.steered % _REQUESTS_PER_SAMPLE == 0:
-                self.scale.observe(values)
-                self.utility.observe(scores)
-            scored = items[: len(scores)] if pins else items
+    def aim(self) -> None:
+        """Targets and limits follow the catalog once after any number of changes to it."""
+        if not self._is_aimed:
             for constraint in self.constraints:
-                values = values + constraint.boosts(scored, self.scale.spread.value, self.scale.ceiling)
-        if self._is_simple and not pins:
-            return best(values, self.k), items[: self.k]
-        links, numbers = self.catalog.links, items.tolist()
-        chooser = Chooser(
-            self.rules, self.attention, len(scores), pins, lambda place: links.of(numbers[place])
-        )
-        return chooser.boosted(values), items[chooser.plain()]
+                constraint.aim()
+            self._is_aimed = True
 
-    def record(self, items: Ints, plain: Ints, weight: float, adapt: bool) -> None:
+    def serve(self, request: Request, adapt: bool) -> list[int]:
+        """The places in the request's keys of the items to show."""
+        keys, numbers = self._numbering.of(request.keys)
+        order, falling = usable_order(request.scores, keys)
+        states, pins, start = self.catalog.states[numbers], request.pins, request.n_shown
+        has_unlisted = states.tobytes().count(LISTED) < len(keys)
+        if has_unlisted or request.excluded or pins:
+            order, falling, pins = _allowed(request, keys, order, states)
+        if not self._is_aimed:
+            self.aim()
+        if (length := start + request.k) > len(self._weights):
+            self._weights, self.traffic.longest = (
+                self._weights_up_to(length),
+                max(length, self.traffic.longest),
+            )
+
+        steers, items, values = adapt and request.weight > 0, numbers[order], falling
+        providers = self.catalog.links.cells(items) if self._prices_providers else None
+        if self.constraints and len(falling):
+            utilities, unit = self.scale.utilities(falling, self.traffic.steered if steers else None)
+            values = self.constraints[0].boosts(items, providers)
+            for constraint in self.constraints[1:]:
+                values += constraint.boosts(items, providers)
+            values = values[: len(falling)] if pins else values
+            values *= unit
+            values += utilities
+        if self._is_simple and not pins:
+            chosen, plain = best(values, length), items[:length]
+        else:
+            chosen, plain = self._under_rules(items, values, pins, start, length)
+
+        earlier = _NO_PAGES
+        if start:
+            earlier, chosen, plain = (
+                (items[chosen[:start]], self._weights[:start]),
+                chosen[start:],
+                plain[start:],
+            )
         self.traffic.requests += 1
-        if weight and len(items):
-            unit = self.traffic.unit_with(weight) if adapt else None
-            listing = Listing(items, plain, weight, unit, self.scale.ceiling)
+        if has_unlisted:
+            self._count_unknown(keys, states, order, items, chosen)
+        if request.weight and (n_chosen := len(chosen)):
+            pace, stake = self.traffic.weigh(request.weight) if steers else (0.0, 0.0)
+            attention = self._weights[start : start + n_chosen]
+            listing = Listing(
+                items, providers, items[chosen], plain, attention, earlier, request.weight, pace, stake
+            )
             for constraint in self.constraints:
                 constraint.record(listing)
         if self._caps_on_all and self.traffic.requests % _REQUESTS_PER_SWEEP == 0:
-            self._forget_idle_strangers()
+            self._forget_idle_unknown_items()
+        return order[chosen].tolist()  # type: ignore[no-any-return]
 
-    def tracked(self, key: str, item: int) -> int:
-        """The number to count an unknown item under. A cap on all items has to tell such items apart."""
-        if item < 0 and self._caps_on_all:
-            item = self.catalog.put(key, OUTSIDE)
-            self.refresh(item, ())
+    def _under_rules(
+        self, items: Ints, values: Floats, pins: Mapping[int, int], n_shown: int, length: int
+    ) -> tuple[Ints, Ints]:
+        """The list as places in `items`, and as many items of the list without prices."""
+        links, numbers = self.catalog.links, items.tolist()
+        chooser = Chooser(
+            self.rules,
+            self._weights[:length],
+            len(values),
+            pins,
+            lambda place: links.of(numbers[place]),
+            n_shown,
+        )
+        chosen, plain = chooser.boosted(values), items[chooser.plain()]
+        if len(plain) < len(chosen):
+            plain = np.append(plain, [NOBODY] * (len(chosen) - len(plain)))
+        return chosen, plain
+
+    def _count_unknown(
+        self, keys: Sequence[str], states: Ints, order: Ints, items: Ints, chosen: Ints
+    ) -> None:
+        """A cap on all items has to tell unknown items apart, so those that are shown get numbers in
+        `items`."""
+        self.traffic.unknown_candidates += int(np.count_nonzero(states == OUTSIDE))
+        for place in chosen[states[order[chosen]] == OUTSIDE].tolist():
+            self.traffic.unknown_shown += 1
+            if self._caps_on_all and items[place] == NOBODY:
+                items[place] = self.put(keys[order[place]], OUTSIDE)
+        self.aim()
+
+    def _forget_idle_unknown_items(self) -> None:
+        """Only so many can be past a cap at once, which bounds the memory that unknown ids take."""
+        items = np.fromiter(self.catalog.unknown_items, np.intp)
+        for limit in self._caps_on_all:
+            items = items[limit.is_idle(items)]
+        for item in items.tolist():
+            self.forget(self.catalog.items.keys[item])
+
+    def put(
+        self,
+        name: str,
+        state: int,
+        providers: Sequence[str] | None = None,
+        labels: Mapping[str, Mapping[str, float]] | None = None,
+        provider_labels: Mapping[str, Mapping[str, str | None]] | None = None,
+    ) -> int:
+        """Add or change an item, as `LiveCatalog.put` does. `provider_labels` are by attribute and
+        provider."""
+        former = self._before_change(name)
+        item = self.catalog.put(name, state, providers, labels)
+        for attribute_name, by_provider in (provider_labels or {}).items():
+            attribute = self.catalog.attributes[attribute_name]
+            assert attribute.of_providers is not None
+            for provider in self.catalog.links.of(item):
+                if (key := self.catalog.providers.keys[provider]) in by_provider:
+                    label = by_provider[key]
+                    attribute.of_providers[provider] = attribute.number_of(label) if label else NOBODY
+        self._after_change(item, former)
         return item
 
-    def _forget_idle_strangers(self) -> None:
-        """Only so many can be past a cap at once, which bounds the memory that unknown ids take."""
-        items = np.sort(np.fromiter(self.catalog.strangers, np.intp))[::-1]
-        for prices in self._caps_on_all:
-            items = items[prices.is_idle(items, self.scale.ceiling)]
-        for item in items.tolist():
-            self.forget(item)
+    def forget(self, name: str) -> None:
+        former = self._before_change(name)
+        self._after_change(self.catalog.forget(name), former)
 
-    def forget(self, item: int) -> None:
-        """Make an item unknown. The last one takes its number."""
-        self.count_queued()
-        catalog = self.catalog
-        self.refresh(catalog.put(catalog.names[item], EXCLUDED), ())
-        catalog.drop(item)
-        for prices in self.limits:
-            prices.drop(item, len(catalog.names))
-
-    def count_queued(self) -> None:
-        """Call this before an item's labels or number change."""
+    def _before_change(self, name: str) -> tuple[int, ...]:
+        """Count the queued lists while their items' labels still hold. Returns the item's providers."""
         for prices in self.shares:
             prices.count_queued()
+        return self.catalog.links.of(self.catalog.items.numbers.get(name, NOBODY))
 
-    def refresh(self, item: int, former_providers: Sequence[int]) -> None:
-        providers = np.array(sorted({*former_providers, *self.catalog.links.of(item)}), np.intp)
+    def _after_change(self, item: int, former_providers: Sequence[int]) -> None:
+        providers = list(
+            {*former_providers, *self.catalog.links.of(item), *self.catalog.drop_idle_providers()}
+        )
+        self._is_aimed = False
         for constraint in self.constraints:
             constraint.refresh(item, providers)
 
     def document(self) -> Document:
-        return {
-            "attention": self.attention.tolist(),
-            "rules": asdict(self.rules),
-            "cost": self.utility.document(),
-            "scale": {"spread": asdict(self.scale.spread), "reach": asdict(self.scale.reach)},
-            "traffic": asdict(self.traffic),
-            "shares": [own.document() for own in self.shares],
-            "limits": [own.document() for own in self.limits],
-            "gini": self.gini and self.gini.document(),
-            "catalog": self.catalog.document(),
+        for prices in self.shares:
+            prices.count_queued()
+        catalog = self.catalog.record(self.attributes)
+        record = PolicyRecord(
+            self.k, self.attention.text, self.rules, self.scale, self.shares, [], None, catalog
+        )
+        return dump(replace(record, traffic=self.traffic)) | {  # type: ignore[no-any-return]
+            "limits": [dump(limit, {MEMBER: limit.registry.in_order()}) for limit in self.limits],
+            "gini": self.gini and dump(self.gini, {MEMBER: self.gini.registry.in_order()}),
         }
 
-    @classmethod
-    def read(cls, fields: Fields) -> "Engine":
-        attention = fields.numbers("attention", None, 0, 1)
-        if len(attention) > MAX_K or abs(attention.sum() - 1) > 1e-6:
-            fields.refuse("attention", f"at most {MAX_K:,} weights that add up to 1")
-        catalog, scale = LiveCatalog.read(fields.part("catalog")), fields.part("scale")
-        return cls(
-            catalog,
-            attention,
-            _rules(fields.part("rules")),
-            Utility.read(fields.part("cost"), len(attention)),
-            Scale(Typical.read(scale.part("spread")), Typical.read(scale.part("reach"))),
-            [SharePrices.read(own, catalog, attention) for own in fields.parts("shares")],
-            [LimitPrices.read(own, catalog, attention) for own in fields.parts("limits")],
-            None if fields.is_null("gini") else GiniPrice.read(fields.part("gini"), catalog, attention),
-            Traffic.read(fields.part("traffic")),
-        )
+
+def _attention(record: PolicyRecord) -> Attention:
+    try:
+        attention = Attention.of(record.attention)
+    except OptionError:
+        refuse("attention", "log, uniform, geometric:RATIO or a list of weights")
+    if not attention.weights(record.k).any():
+        refuse("attention", "above 0 for one of the k positions")
+    return attention
 
 
-def _rules(fields: Fields) -> ListRules:
-    lowest = {"max_per_provider": 1, "max_changes": 0}
-    limits = {key: fields.integer(key, low) for key, low in lowest.items() if not fields.is_null(key)}
-    return replace(ListRules(keep_top=fields.integer("keep_top")), **limits)
+def _allowed(
+    request: Request, keys: Sequence[str], order: Ints, states: Ints
+) -> tuple[Ints, Floats, dict[int, int]]:
+    """The order without excluded items and with any pinned ones, its scores, and the pins as places in it."""
+    is_allowed = ~is_barred(states)
+    if request.excluded:
+        is_allowed &= ~np.fromiter(map(request.excluded.__contains__, keys), np.bool_, len(keys))
+    order = order[is_allowed[order]]
+    falling, pins = request.scores[order], {}
+    if request.pins:
+        ranks = dict(zip(order.tolist(), range(len(order)), strict=True))
+        for position, place in request.pins.items():
+            # Exclusion beats a pin, but what an earlier page showed has had its position.
+            if is_allowed[place] or position < request.n_shown:
+                pins[position] = ranks.setdefault(place, len(ranks))
+        order = np.fromiter(ranks, np.intp, len(ranks))
+    return order, falling, pins

@@ -1,99 +1,288 @@
-"""Work out a new item's labels from what `add_item` was given, before anything is changed."""
+"""Work out the changes that `add_item` and `sync` ask for, before anything is changed."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import product
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from provfair.core.errors import InputError
 from provfair.core.limits import MAX_GROUPS
 from provfair.core.text import quoted, sample, suggestion
 from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, label_key
-from provfair.data.placeholders import NO_LABEL, is_placeholder
-from provfair.serving.attribute import COUNT_RANGE, Attribute
-from provfair.serving.catalog import Aliases, LiveCatalog
+from provfair.data.placeholders import NO_LABEL, NO_PROVIDER, is_placeholder
+from provfair.serving.catalog import COUNT_RANGE, Attribute, LiveCatalog
 from provfair.serving.growing import NOBODY
+from provfair.serving.request import as_list, key_of, keys_of
 
 Labels = str | int | Sequence[str | int | None] | Mapping[str, float] | None
 """One label, several, or each with its weight."""
-_Read = list[str | None] | dict[str, float]
-_Given = Mapping[str, _Read]
+Counts = dict[str, float]
+_Read = list[str | None] | Counts
+
+_SAME_PART = 1e-6
+"""Parts of an item that are this close are the same, since a table's may have been rounded."""
 
 
-class Labelling(NamedTuple):
-    """An item's count in each group of one attribute, and the labels that its providers gain."""
+class Change(NamedTuple):
+    """An item's providers, or None to keep them, and its counts for the attributes whose labels are set."""
 
-    counts: dict[str, float]
-    of_providers: dict[str, str]
-
-
-def labellings(
-    catalog: LiveCatalog, item: str, providers: Sequence[str] | None, groups: Mapping[str, Labels] | None
-) -> dict[str, Labelling]:
-    """By attribute. A known item keeps its labels where nothing that was given bears on them."""
-    given, is_new = _given(catalog, groups), item not in catalog.items
-    found = {}
-    for name, attribute in catalog.attributes.items():
-        labels = given[label_key(name)] if label_key(name) in given else _crossed(attribute, given)
-        follows_providers = attribute.of_providers is not None and providers is not None
-        if labels is None and not (is_new or follows_providers):
-            continue
-        found[name] = _labelling(catalog, attribute, providers or (), labels)
-        new = {label_key(label) for label in found[name].counts if attribute.find(label) is None}
-        if len(attribute.groups) + len(new) > MAX_GROUPS:
-            raise InputError(f"{quoted(name)} would have more groups than the limit of {MAX_GROUPS}.")
-    return found
+    item: str
+    providers: Sequence[str] | None
+    labels: dict[str, Counts]
 
 
-def _given(catalog: LiveCatalog, groups: Mapping[str, Labels] | None) -> _Given:
-    if not isinstance(groups, Mapping | None):
-        raise InputError("`groups` must map attributes to labels, as in {'gender': 'female'}.")
-    known = {part for name in catalog.attributes for part in (name, *name.split(INTERSECTION))}
-    given: dict[str, _Read] = {}
-    for name, labels in (groups or {}).items():
-        if label_key(str(name)) not in set(map(label_key, known)):
-            has = f"It has {sample(sorted(known), 12)}" if known else "It has none"
+@dataclass(slots=True)
+class _Entry:
+    """What was given for an item. Its labels are kept apart by provider, so that each provider counts
+    once."""
+
+    providers: dict[str, None] | None = None
+    labels: dict[str, dict[tuple[tuple[str, ...], str], float]] = field(default_factory=dict)
+
+
+class Update:
+    """Collects items with their providers and labels. It reads the catalog, and changes nothing.
+
+    Attributes:
+        relabels: whether what is given replaces the labels of known providers. If not, it must agree with
+            them.
+        provider_labels: by attribute, the labels that were given to providers.
+    """
+
+    def __init__(self, catalog: LiveCatalog, relabels: bool) -> None:
+        self._catalog, self.relabels = catalog, relabels
+        self.entries: dict[str, _Entry] = {}
+        self.provider_labels: dict[str, dict[str, str | None]] = {}
+        self._parts = {
+            label_key(part): part for name in catalog.attributes for part in (name, *name.split(INTERSECTION))
+        }
+        self._meanings: dict[tuple[str, str], str | None] = {}
+        self._is_provider: dict[str, bool] = {}
+
+    def add_item(self, item: object, providers: object, groups: object, needed: Collection[str]) -> None:
+        """An attribute that the policy lacks is passed over, unless it may be meant for one that is
+        `needed`."""
+        if not isinstance(groups, Mapping | None):
+            raise InputError("`groups` must map attributes to labels, as in {'gender': 'female'}.")
+        given = {label_key(str(name)): labels for name, labels in (groups or {}).items()}
+        self._add(key_of(item), providers, {name: given[name] for name in given if name in self._parts})
+        missing = [name for name in needed if not self._is_covered(name, given)]
+        for name in (name for name in groups or () if label_key(str(name)) not in self._parts):
+            labels = self._change(key_of(item)).labels
+            if (hint := suggestion(str(name), missing)) or any(labels.get(other) == {} for other in missing):
+                known = sample(sorted(self._parts.values()), 12)
+                raise InputError(f"The policy has no attribute {quoted(name)}. It has {known}.{hint}")
+
+    def add_rows(self, rows: object, needed: Collection[str]) -> None:
+        """Each row must say what the policy needs, since a misspelt column would else clear every label."""
+        if not isinstance(rows, Iterable) or isinstance(rows, str | Mapping) or hasattr(rows, "columns"):
             raise InputError(
-                f"The policy has no attribute {quoted(name)}. {has}.{suggestion(str(name), known)}"
+                "`rows` must be an iterable of mappings, such as a csv.DictReader. From a data frame, give "
+                "`frame.to_dict('records')` for pandas, or `frame.iter_rows(named=True)` for Polars."
             )
-        given[label_key(str(name))] = _read(labels, str(name), catalog.aliases)
-    return given
+        layouts: dict[tuple[Any, ...], dict[str, Any]] = {}
+        for number, row in enumerate(rows, 1):
+            try:
+                if not isinstance(row, Mapping):
+                    raise InputError(f"It must be a mapping with an `item`, not {quoted(row)}.")
+                if (columns := layouts.get(names := tuple(row))) is None:
+                    columns = layouts[names] = self._columns(names, needed)
+                given = {name: row[column] for name, column in columns.items()}
+                item, providers = given.pop("item"), given.pop("provider", None)
+                if item == "":
+                    raise InputError("It has no item.")
+                self._add(
+                    key_of(item), () if _is_blank(providers) and "provider" in columns else providers, given
+                )
+            except InputError as error:
+                raise InputError(f"Row {number:,} of the catalog is wrong. {error.message}") from None
+
+    def _columns(self, names: Sequence[object], needed: Collection[str]) -> dict[str, Any]:
+        columns = {label_key(str(name).lstrip("\ufeff")): name for name in names}
+        for name in (name for name in needed if not self._is_covered(name, columns)):
+            raise InputError(f"It needs {quoted(name)}, and has only {sample(names, 12)}.")
+        return {
+            name: column
+            for name, column in columns.items()
+            if name in ("item", "provider") or name in self._parts
+        }
+
+    @staticmethod
+    def _is_covered(attribute: str, given: Collection[str]) -> bool:
+        """Popularity need not be given: a new item is in the tail, and a known one stays where it is."""
+        name = label_key(attribute)
+        return name in given or all(part in given or part == POPULARITY for part in name.split(INTERSECTION))
+
+    def _add(self, item: str, providers: object, groups: Mapping[str, Any]) -> None:
+        entry, names = self.entries.setdefault(item, _Entry()), tuple[str, ...]()
+        if providers is not None:
+            names = self._providers(providers)
+            entry.providers = (entry.providers or {}) | dict.fromkeys(names)
+        given = {name: self._read(labels, self._parts[name]) for name, labels in groups.items()}
+        for name, attribute in self._catalog.attributes.items():
+            if (labels := given.get(label_key(name))) is None and (
+                labels := _crossed(attribute, given, self._popularity(item, attribute))
+            ) is None:
+                continue
+            if attribute.of_providers is not None and names and isinstance(labels, list):
+                self._label_providers(attribute, names, labels)
+            else:
+                cells = entry.labels.setdefault(name, {})
+                cells |= {(names, label): count for label, count in _counts(labels).items()}
+
+    def _providers(self, given: object) -> tuple[str, ...]:
+        names = keys_of(
+            as_list([given] if isinstance(given, str) or hasattr(given, "is_integer") else given, "providers")
+        )
+        for name in names:
+            if name not in self._is_provider:
+                self._is_provider[name] = name in self._catalog.providers.numbers or not is_placeholder(
+                    name, NO_PROVIDER
+                )
+        return tuple(filter(self._is_provider.__getitem__, dict.fromkeys(names)))
+
+    def _read(self, labels: Labels, attribute: str) -> _Read:
+        if not isinstance(labels, Mapping):
+            return [
+                self._label(label, attribute)
+                for label in (labels if isinstance(labels, list | tuple) else [labels])
+            ]
+        (low, high), counts = COUNT_RANGE, Counts()
+        for label, weight in labels.items():
+            if not (
+                isinstance(weight, Real) and (weight == 0 or low <= weight <= high / len(labels) / MAX_GROUPS)
+            ):
+                raise InputError(f"The weights of the labels of {quoted(attribute)} must be numbers from 0.")
+            if weight and (name := self._label(label, attribute)):
+                counts[name] = counts.get(name, 0.0) + float(weight)
+        return counts
+
+    def _label(self, label: object, attribute: str) -> str | None:
+        """The group that a label stands for, as it would in the table that the policy was fitted on."""
+        if _is_blank(label):
+            return None
+        if not (isinstance(label, str) or hasattr(label, "__index__")):
+            raise InputError(
+                f"A label of {quoted(attribute)} must be text or an integer, not {quoted(label)}."
+            )
+        if (key := (attribute, str(label))) not in self._meanings:
+            names, parts = attribute.split(INTERSECTION), str(label).split(INTERSECTION)
+            pairs = zip(names, parts, strict=True) if len(names) == len(parts) else [key]
+            groups = [
+                self._catalog.aliases.get((label_key(name), label_key(part)), part.strip())
+                for name, part in pairs
+            ]
+            self._meanings[key] = (
+                None
+                if any(is_placeholder(group, NO_LABEL) for group in groups)
+                else INTERSECTION.join(groups)
+            )
+        return self._meanings[key]
+
+    def _popularity(self, item: str, attribute: Attribute) -> str:
+        """An item's part of a label such as `female+head`."""
+        names, signature = attribute.name.split(INTERSECTION), attribute.signature_of(self._number(item))
+        parts = attribute.groups[signature[0][0]].split(INTERSECTION) if signature else []
+        return dict(zip(names, parts, strict=False)).get(POPULARITY, TAIL)
+
+    def _number(self, item: str) -> int:
+        return self._catalog.items.numbers.get(item, NOBODY)
+
+    def _label_providers(
+        self, attribute: Attribute, providers: Sequence[str], labels: list[str | None]
+    ) -> None:
+        if len(labels) not in (1, len(providers)):
+            raise InputError(
+                f"The labels of {quoted(attribute.name)} are the providers'. Give one, or one for each "
+                "provider."
+            )
+        given = self.provider_labels.setdefault(attribute.name, {})
+        for provider, label in zip(providers, labels * (len(providers) // len(labels)), strict=True):
+            had = given.get(provider) if self.relabels else self._known_label(attribute, provider)
+            if had and label and label_key(had) != label_key(label):
+                remedy = (
+                    "Give each provider one label" if self.relabels else "`sync` changes a provider's label"
+                )
+                raise InputError(
+                    f"The provider {quoted(provider)} is {quoted(had)}, not {quoted(label)}. {remedy}."
+                )
+            given[provider] = had or label
+
+    def _known_label(self, attribute: Attribute, provider: str) -> str | None:
+        assert attribute.of_providers is not None
+        group = attribute.of_providers.item(self._catalog.providers.numbers.get(provider, NOBODY))
+        return None if group == NOBODY else attribute.groups[group]
+
+    def relabelled_providers(self) -> set[int]:
+        """The known providers whose labels change."""
+        numbers, attributes = self._catalog.providers.numbers, self._catalog.attributes
+        return {
+            numbers[provider]
+            for name, given in self.provider_labels.items()
+            for provider, label in given.items()
+            if provider in numbers
+            and label_key(label or "") != label_key(self._known_label(attributes[name], provider) or "")
+        }
+
+    def changes(self, others: Iterable[str] = ()) -> Iterator[Change]:
+        """Those of the entries, and of `others`, which are items whose providers' labels change."""
+        for item in others:
+            self.entries.setdefault(
+                item, _Entry(dict.fromkeys(self._catalog.providers_of(self._number(item))))
+            )
+        return map(self._change, self.entries)
+
+    def _change(self, item: str) -> Change:
+        """A known item keeps its labels where nothing that was given bears on them."""
+        entry, labels = self.entries[item], {}
+        for name, attribute in self._catalog.attributes.items():
+            counts = Counts()
+            if name in entry.labels:
+                for (_, label), count in entry.labels[name].items():
+                    counts[label] = counts.get(label, 0.0) + count
+            elif attribute.of_providers is not None and entry.providers is not None:
+                given = self.provider_labels.get(name, {})
+                counts = _counts(
+                    [given[p] if p in given else self._known_label(attribute, p) for p in entry.providers]
+                )
+            elif self._number(item) == NOBODY:
+                counts = _counts([attribute.default])
+            else:
+                continue
+            labels[name] = counts
+        return Change(item, None if entry.providers is None else list(entry.providers), labels)
+
+    def is_new_to(self, change: Change) -> bool:
+        """Whether a known item's providers or labels are not yet as this change has them."""
+        catalog, item = self._catalog, self._number(change.item)
+        if change.providers is not None and set(change.providers) != set(catalog.providers_of(item)):
+            return True
+        return not all(
+            _has_parts(catalog.attributes[name], item, counts) for name, counts in change.labels.items()
+        )
 
 
-def _read(labels: Labels, attribute: str, aliases: Aliases) -> _Read:
-    if not isinstance(labels, Mapping):
-        several = labels if isinstance(labels, list | tuple) else [labels]
-        return [_label(own, attribute, aliases) for own in several]
-    low, high = COUNT_RANGE
-    counts: dict[str, float] = {}
-    for label, own in labels.items():
-        if not (isinstance(own, Real) and (own == 0 or low <= own <= high / len(labels) / MAX_GROUPS)):
-            raise InputError(f"The weights of the labels of {quoted(attribute)} must be numbers from 0.")
-        if own and (name := _label(label, attribute, aliases)):
-            counts[name] = counts.get(name, 0.0) + float(own)
-    return counts
+def _has_parts(attribute: Attribute, item: int, counts: Counts) -> bool:
+    signature = attribute.signature_of(item)
+    if len(signature) != len(counts):
+        return False
+    had, total = dict(signature), sum(counts.values())
+    ratio = sum(had.values()) / (total or 1)
+    return all(
+        math.isclose(had.get(attribute.find(label), 0), count * ratio, rel_tol=_SAME_PART)  # type: ignore[arg-type]
+        for label, count in counts.items()
+    )
 
 
-def _label(label: object, attribute: str, aliases: Aliases) -> str | None:
-    """The group that a label stands for, as it would in the table that the policy was fitted on."""
-    if label is None or (isinstance(label, float) and math.isnan(label)):
-        return None
-    if not (isinstance(label, str) or hasattr(label, "__index__")):
-        raise InputError(f"A label of {quoted(attribute)} must be text or an integer, not {quoted(label)}.")
-    names, parts = attribute.split(INTERSECTION), str(label).split(INTERSECTION)
-    pairs = zip(names, parts, strict=True) if len(names) == len(parts) else [(attribute, str(label))]
-    groups = [aliases.get((label_key(name), label_key(part)), part.strip()) for name, part in pairs]
-    return None if any(is_placeholder(own, NO_LABEL) for own in groups) else INTERSECTION.join(groups)
-
-
-def _crossed(attribute: Attribute, given: _Given) -> _Read | None:
+def _crossed(attribute: Attribute, given: Mapping[str, _Read], popularity: str) -> _Read | None:
     """The labels of `a+b` from those of a and of b. Providers' own labels pair up by their places."""
     names = attribute.name.split(INTERSECTION)
     if not any(label_key(name) in given for name in names):
         return None
-    given = {POPULARITY: [TAIL], **given}
+    given = {POPULARITY: [popularity], **given}
     sides = [given[label_key(name)] for name in names if label_key(name) in given]
     if len(sides) < len(names):
         raise InputError(f"The policy crosses {quoted(attribute.name)}: give a label for each, or None.")
@@ -102,43 +291,27 @@ def _crossed(attribute: Attribute, given: _Given) -> _Read | None:
         size = max(map(len, lists))
         if all(len(side) in (1, size) for side in lists):
             pairs = zip(*(side * size if len(side) == 1 else side for side in lists), strict=True)
-            return [INTERSECTION.join(map(str, own)) if all(own) else None for own in pairs]
-    parts = [{label: n / sum(own.values()) for label, n in own.items()} for own in map(_counts, sides)]
+            return [INTERSECTION.join(map(str, pair)) if all(pair) else None for pair in pairs]
+    parts = [
+        {label: n / sum(counts.values()) for label, n in counts.items()} for counts in map(_counts, sides)
+    ]
     if math.prod(map(len, parts)) > MAX_GROUPS:
         raise InputError(f"{quoted(attribute.name)} would have more groups than the limit of {MAX_GROUPS}.")
     crossed = {
-        INTERSECTION.join(own): math.prod(map(dict.__getitem__, parts, own)) for own in product(*parts)
+        INTERSECTION.join(labels): math.prod(map(dict.__getitem__, parts, labels))
+        for labels in product(*parts)
     }
     return {label: part for label, part in crossed.items() if part >= COUNT_RANGE[0]}
 
 
-def _labelling(
-    catalog: LiveCatalog, attribute: Attribute, providers: Sequence[str], labels: _Read | None
-) -> Labelling:
-    if attribute.of_providers is None or not providers or isinstance(labels, dict):
-        return Labelling(_counts([attribute.default] if labels is None else labels), {})
-    numbers = (
-        attribute.of_providers[catalog.providers[p]] if p in catalog.providers else NOBODY for p in providers
-    )
-    own = [None if group == NOBODY else attribute.groups[group] for group in numbers]
-    if labels is None:
-        return Labelling(_counts(own), {})
-    labels = labels * len(providers) if len(labels) == 1 else labels
-    if len(labels) != len(providers):
-        raise InputError(
-            f"The labels of {quoted(attribute.name)} are the providers'. Give one, or one for each provider."
-        )
-    gained = {}
-    for provider, had, label in zip(providers, own, labels, strict=True):
-        if had and label and label_key(had) != label_key(label):
-            raise InputError(
-                f"The provider {quoted(provider)} is {quoted(had)}, not {quoted(label)}. To change a "
-                "provider's label, fit the policy again."
-            )
-        if label and not had:
-            gained[provider] = label
-    return Labelling(_counts([had or label for had, label in zip(own, labels, strict=True)]), gained)
-
-
-def _counts(labels: _Read) -> dict[str, float]:
+def _counts(labels: _Read) -> Counts:
+    if len(labels) == 1 and isinstance(labels, list):  # as most items have, and quicker
+        return {labels[0]: 1.0} if labels[0] else {}
     return {label: float(count) for label, count in Counter(labels).items() if label}
+
+
+def _is_blank(value: object) -> bool:
+    """None, or what pandas has for an empty cell."""
+    return (
+        value is None or (isinstance(value, float) and math.isnan(value)) or type(value).__name__ == "NAType"
+    )

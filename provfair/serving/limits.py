@@ -1,81 +1,167 @@
 """Prices that hold each provider, or each item, at a floor or under a cap."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
-from typing import cast, get_args
+from typing import Annotated
 
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.constraints import Amount, LimitKind
-from provfair.serving.catalog import EXCLUDED, LiveCatalog
-from provfair.serving.document import LARGEST, Document, Fields
-from provfair.serving.growing import Cells, fill_hole, grown, with_spare
-from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Listing, step_for
+from provfair.data.fields import Document, Stored, check_size, clear, extend, refuse
+from provfair.serving.catalog import is_barred
+from provfair.serving.growing import Cells
+from provfair.serving.steering import (
+    FIRST_PATIENCE,
+    NEAR_CEILING,
+    Listing,
+    Setting,
+    Tally,
+    next_patience,
+    step_for,
+    within,
+)
 
-_STEP = 0.32  # stiffer than for shares, since a limit has to hold and not only be near
-_RESERVE_SLOTS, _RESERVE_LEVEL = 1.5, 0.3
+MEMBER = "member"
+
+_BATCH = 16
+"""The requests between two updates of the candidates' shortfalls."""
+_STEP = 0.32
+"""Stiffer than for shares, since a limit has to hold and not only be near."""
+_RESERVE_SLOTS, _RESERVE_PRICE = 1.5, 0.3
+"""A member's reserve covers the next slot or two, and the usual swing of its price."""
 _MOST_EXTRA, _MOST_WITHHELD = 2.0, 0.5
+"""To repay a shortfall, a member aims at most at three times its floor, or at half of its cap."""
 _NAMED = 20
-_RANGES = {
-    "levels": (0, MAX_LEVEL),
-    "debts": (-MAX_LEVEL, MAX_LEVEL),
-    "updated": (0, LARGEST),
-    "delivered": (0, LARGEST),
-    "joined": (0, LARGEST),
-}
-_ARRAYS = ("applies", "_members", *_RANGES)
+
+_Sums = Annotated[Floats, Stored(per=MEMBER)]
+_BatchSums = Annotated[Floats, Stored(-1e30, 1e30, MEMBER)]
 
 
 @dataclass(frozen=True)
-class LiveLimit:
-    """`group` is an attribute's name and a group's number, if the limit is for that group only."""
-
-    kind: LimitKind
-    text: str
-    amount: Amount
-    group: tuple[str, int] | None
+class GroupOfLimit:
+    attribute: str
+    number: int
 
 
+@dataclass(eq=False)
 class LimitPrices:
     """One floor or cap, with a price for each of its members.
 
-    Between two listings of a member, its level only drifts with the `clock`, which is all the exposure that
-    was handed out. The drift is added when the member is next a candidate, so a request costs O(candidates).
+    Between two listings of a member, its price only drifts with the `clock`, which is all the exposure that
+    was handed out. The drift is added when the member is a candidate, so a request costs O(candidates).
 
     Steering at the limit itself would leave half of the members just short of it. So each one aims past the
     limit until it has built up a small reserve.
 
     Attributes:
+        text: the option's value, as it was given.
         applies: whether each provider or item is in the limit's group. If it can be listed, it is a member.
-        levels, debts: as of the time `updated`. A debt is the exposure missing or in excess, times the step.
-        total: all exposure so far, by the requests' own weights.
+        cumulative_shortfall: the exposure missing or in excess, times the step.
+        offered: whether a member has been a candidate in the `waiting` requests since the last update.
+        updated, stakes_updated: the `clock` and the `stakes` at the member's last update.
+        patience: the most drift that is added, in exposure. Past it, a provider is absent and not owed.
         joined: the `total` when a member joined. For one that has left, the total while it was a member.
+        clock, stakes, total: all exposure so far, by the requests' paces, stakes and whole weights.
+        unavailable: the exposure, by the clock, that was due to providers while they were absent.
     """
 
-    def __init__(
-        self, catalog: LiveCatalog, attention: Floats, limit: LiveLimit, applies: Bools, levels: Floats
-    ) -> None:
-        self.catalog, self.attention, self.limit = catalog, attention, limit
-        self._is_floor, self._on_items = limit.kind == "provider_floor", limit.kind == "item_cap"
-        self._ids = catalog.names if self._on_items else catalog.providers
-        self.applies = with_spare(applies)
-        self._members = with_spare(applies & self._is_offered(np.arange(len(applies))))
+    kind: LimitKind
+    text: str
+    amount: Amount
+    group: GroupOfLimit | None
+    applies: Annotated[Bools, Stored(per=MEMBER)]
+    asinh_prices: _BatchSums
+    cumulative_shortfall: _BatchSums
+    offered: Annotated[Bools, Stored(per=MEMBER)]
+    updated: _Sums
+    stakes_updated: _Sums
+    patience: Annotated[Floats, Stored(per=MEMBER, blank=FIRST_PATIENCE)]
+    delivered: _Sums
+    joined: _Sums
+    waiting: Annotated[int, Stored(high=_BATCH - 1)] = 0
+    clock: float = 0.0
+    stakes: float = 0.0
+    total: float = 0.0
+    unavailable: float = 0.0
+
+    @property
+    def title(self) -> tuple[str, str]:
+        return self.kind, self.text
+
+    @property
+    def needs_providers(self) -> bool:
+        return self.kind != "item_cap"
+
+    def attach(self, setting: Setting) -> None:
+        self._setting, self._catalog = setting, setting.catalog
+        self._is_floor, self._on_items = self.kind == "provider_floor", self.kind == "item_cap"
+        self.registry = self._catalog.items if self._on_items else self._catalog.providers
+        check_size(self, MEMBER, len(self.registry.keys))
+        labels = self.group and self._catalog.attributes.get(self.group.attribute)
+        if self.group and not (labels and self.group.number < len(labels.groups)):
+            refuse("group", "a group of one of the catalog's attributes")
+        for stamps, clock in ("updated", "clock"), ("stakes_updated", "stakes"), ("joined", "total"):
+            if getattr(self, stamps).max(initial=0) > getattr(self, clock):
+                refuse(stamps, f"no later than {clock}")
+        self._members = np.append(self.applies & self._can_be_listed(np.arange(len(self.applies))), False)
         self._n_members = int(self._members.sum())
-        self.levels = with_spare(levels)
-        self.debts, self.updated, self.delivered, self.joined = (np.zeros_like(self.levels) for _ in range(4))
-        self.clock = self.total = 0.0
-        self._aim()
+        extend(self, MEMBER, 1)
 
-    def _is_offered(self, members: Ints) -> Bools:
-        return self.catalog.states[members] != EXCLUDED if self._on_items else self.catalog.is_active(members)
+    def _can_be_listed(self, members: Ints) -> Bools:
+        return (
+            ~is_barred(self._catalog.states[members]) if self._on_items else self._catalog.is_active(members)
+        )
 
-    def _aim(self) -> None:
-        among = max(self.catalog.n_listed if self._on_items else self.catalog.n_active, 1)
-        self._share = share = min(self.limit.amount.share(among), 1.0)
-        self._step = float(step_for(np.array(share * (1 - share)), self.attention, _STEP))
-        self._reserve = _RESERVE_LEVEL + _RESERVE_SLOTS * self._step * float(self.attention @ self.attention)
+    def refresh(self, item: int, providers: Sequence[int]) -> None:
+        if len(self.applies) <= len(self.registry.keys):
+            self._members = np.pad(self._members, (0, len(self.applies) + 1))
+            extend(self, MEMBER, len(self.applies) + 1)
+        for member in [item] if self._on_items else providers:
+            is_known = self.registry.has(member)
+            self.set_applies(member, is_known and self._applies(member, item))
+            if not is_known:
+                clear(self, MEMBER, member)
+
+    def _applies(self, member: int, item: int) -> bool:
+        """Under labels of items, a provider stays in a group until `regroup` looks at all of its items."""
+        if self.group is None:
+            return True
+        labels, group = self._catalog.attributes[self.group.attribute], self.group.number
+        if self._on_items:
+            return labels.has(item, group)
+        if labels.of_providers is not None:
+            return bool(labels.of_providers[member] == group)
+        return self.applies[member] or (labels.has(item, group) and member in self._catalog.links.of(item))
+
+    def set_applies(self, member: int, applies: bool) -> None:
+        self.applies[member] = applies
+        is_member = bool(applies and self._can_be_listed(np.array(member)))
+        if is_member != self._members[member]:
+            self._members[member], self._n_members = is_member, self._n_members + (1 if is_member else -1)
+            self.updated[member], self.stakes_updated[member] = self.clock, self.stakes
+            self.joined[member] = max(self.total - self.joined[member], 0)
+
+    def regroup(self, providers: Sequence[int]) -> None:
+        """Take these providers out of the limit's group if none of their items has its label any more."""
+        catalog = self._catalog
+        labels = self.group and catalog.attributes[self.group.attribute]
+        if self.group and labels and labels.of_providers is None and not self._on_items:
+            items = [item for item in catalog.items.numbers.values() if labels.has(item, self.group.number)]
+            for provider in set(providers).difference(*map(catalog.links.of, items)):
+                self.set_applies(provider, False)
+
+    def aim(self) -> None:
+        among, slot = (
+            max(self._catalog.n_listed if self._on_items else self._catalog.n_active, 1),
+            self._setting.slot,
+        )
+        self._share = share = min(self.amount.share(among), 1.0)
+        self._step = float(step_for(np.array(share), slot, _STEP))
+        self._sign, self._reserve = (
+            1 if self._is_floor else -1,
+            _RESERVE_PRICE + _RESERVE_SLOTS * self._step * slot,
+        )
         # The members cannot all aim further past the limit than there is exposure to go round.
         if self._is_floor:
             most, room = _MOST_EXTRA, 1 / max(share * self._n_members, 1e-9) - 1
@@ -83,134 +169,106 @@ class LimitPrices:
             most, room = _MOST_WITHHELD, 1 - 1 / max(share * among, 1e-9) if self._n_members >= among else 1
         self._most_past = min(max(room / 2, 0.0), most)
 
-    def _cells(self, items: Ints) -> Cells:
-        return Cells(items) if self._on_items else self.catalog.links.cells(items)
-
-    def _now(self, members: Ints) -> tuple[Floats, Floats]:
-        """The members' levels and debts with their drift, before either is clipped."""
-        due = (self.clock - self.updated[members]) * (self._step * self._share)
-        drift, debts = due if self._is_floor else -due, self.debts[members]
-        past = np.minimum(np.maximum(debts + drift / 2 + self._reserve, 0), self._most_past)
-        return self.levels[members] + drift + due * past, debts + drift
-
-    def _levels(self, members: Ints, ceiling: float) -> Floats:
+    def _now(self, members: Ints) -> Floats:
+        """The members' asinh prices with their drift."""
+        highest = self._setting.scale.ceiling * self._members[members]
         if not (self._is_floor or self._share):
-            return ceiling * self._members[members]
-        return np.asarray(np.minimum(np.maximum(self._now(members)[0], 0), ceiling * self._members[members]))
+            return np.asarray(highest)
+        waited = np.minimum(self.clock - self.updated[members], self.patience[members])
+        return within(
+            self.asinh_prices[members] + waited * (self._sign * self._step * self._share), 0, highest
+        )
 
-    def boosts(self, items: Ints, scale: float, ceiling: float) -> Floats:
-        cells = self._cells(items)
-        prices = cells.mean(np.sinh(self._levels(cells.members, ceiling)))
-        return prices * (scale if self._is_floor else -scale)
+    def boosts(self, items: Ints, providers: Cells | None) -> Floats:
+        cells = Cells(items) if self._on_items or providers is None else providers
+        prices = cells.mean(np.sinh(self._now(cells.members)))
+        return prices if self._is_floor else -prices
 
     def record(self, listing: Listing) -> None:
-        cells, attention = self._cells(listing.items), self.attention[: len(listing.items)]
-        handed_out = math.fsum(attention.tolist()) * listing.weight
-        counted = self._members[cells.members]
-        members, exposure = cells.members[counted], cells.split(attention)[counted] * listing.weight
-        np.add.at(self.delivered, members, exposure)
-        self.total += handed_out
-        if listing.unit is None:
+        cells = Cells(listing.items) if self._on_items else self._catalog.links.cells(listing.items)
+        members, handed_out = cells.members, float(listing.attention.sum())
+        exposure = cells.split(listing.attention) * self._members[members]
+        np.add.at(self.delivered, members, exposure * listing.weight)
+        self.total += handed_out * listing.weight
+        if not listing.pace:
             return
-        self._settle(members, listing.ceiling)
-        self.clock += handed_out / listing.unit
-        moves = exposure * ((-self._step if self._is_floor else self._step) / listing.unit)
-        np.add.at(self.levels, members, moves)
-        np.add.at(self.debts, members, moves)
-        self._settle(members, listing.ceiling)
+        np.add.at(self.asinh_prices, members, exposure * (-self._sign * self._step * listing.pace))
+        np.add.at(self.cumulative_shortfall, members, exposure * (-self._sign * self._step * listing.stake))
+        self.clock, self.stakes = (
+            self.clock + handed_out * listing.pace,
+            self.stakes + handed_out * listing.stake,
+        )
+        self.offered[
+            listing.candidates if self._on_items or not listing.providers else listing.providers.members
+        ] = True
+        self.waiting = (self.waiting + 1) % _BATCH
+        if not self.waiting:
+            self.update(np.flatnonzero(self.offered))
 
-    def _settle(self, members: Ints, ceiling: float) -> None:
-        levels, debts = self._now(members)
-        self.levels[members] = np.minimum(np.maximum(levels, 0), ceiling)
-        self.debts[members] = np.minimum(np.maximum(debts, -2 * self._reserve), ceiling)
-        self.updated[members] = self.clock
+    def update(self, offered: Ints) -> None:
+        """Add the drift of these providers or items to their prices and shortfalls."""
+        self.offered[offered] = False
+        members, ceiling = offered[self._members[offered]], self._setting.scale.ceiling
+        gaps, patience, rate = (
+            self.clock - self.updated[members],
+            self.patience[members],
+            self._step * self._share,
+        )
+        waited, due = np.minimum(gaps, patience), (self.stakes - self.stakes_updated[members]) * rate
+        if self._is_floor:
+            self.unavailable += self._share * float((gaps - waited).sum())
+            due *= waited / np.maximum(gaps, 1e-30)
+        shortfall = self.cumulative_shortfall[members] + self._sign * due
+        past = within(shortfall - self._sign * due / 2 + self._reserve, 0, self._most_past)
+        prices = within(self.asinh_prices[members] + waited * rate * (self._sign + past), 0, ceiling)
+        # What is missed at the highest price that can help is not repaid.
+        most = np.where(prices > ceiling - NEAR_CEILING, 0, ceiling)
+        self.asinh_prices[members], self.cumulative_shortfall[members] = (
+            prices,
+            within(shortfall, -2 * self._reserve, most),
+        )
+        self.updated[members], self.stakes_updated[members] = self.clock, self.stakes
+        # A cap's price drifts until it is 0. More drift would cancel the member's next listings in advance.
+        until_zero = prices / max(rate * (1 - _MOST_WITHHELD), 1e-30) + _BATCH
+        self.patience[members] = next_patience(patience, gaps) if self._is_floor else until_zero
 
-    def refresh(self, item: int, providers: Ints) -> None:
-        for name in _ARRAYS:
-            setattr(self, name, grown(getattr(self, name), len(self._ids)))
-        changed = np.array([item]) if self._on_items else providers
-        for member in changed.tolist():
-            self.applies[member] = self._applies(member, item)
-        is_member = self.applies[changed] & self._is_offered(changed)
-        moved = changed[is_member != self._members[changed]]
-        self._settle(moved[self._members[moved]], MAX_LEVEL)
-        self.updated[moved], self.joined[moved] = self.clock, np.maximum(self.total - self.joined[moved], 0)
-        self._n_members += int(is_member.sum()) - int(self._members[changed].sum())
-        self._members[changed] = is_member
-        self._aim()
-
-    def drop(self, item: int, last: int) -> None:
-        """The catalog has forgotten an item, and given its number to the last one."""
-        for name in _ARRAYS if self._on_items else ():
-            fill_hole(getattr(self, name), item, last)
-
-    def is_idle(self, items: Ints, ceiling: float) -> Bools:
+    def is_idle(self, items: Ints) -> Bools:
         """Whether each item has no price, and is within the cap."""
         allowed = self._share * (self.total - self.joined[items])
-        return np.asarray((self._levels(items, ceiling) == 0) & (self.delivered[items] <= allowed))
+        return np.asarray((self._now(items) == 0) & (self.delivered[items] <= allowed))
 
-    def _applies(self, member: int, item: int) -> bool:
-        if self.limit.group is None:
-            return True
-        attribute, group = self.catalog.attributes[self.limit.group[0]], self.limit.group[1]
-        if self._on_items:
-            return attribute.has(item, group)
-        if attribute.of_providers is not None:
-            return attribute.of_providers[member] == group
-        return self.applies[member] or (attribute.has(item, group) and member in self.catalog.links.of(item))
+    def tally(self) -> Tally:
+        members = self.registry.in_order()
+        members, top_slot = members[self._members[members]], self._setting.top_slot
+        spans = self.total - self.joined[members]
+        is_stuck = (self._now(members) > self._setting.scale.ceiling - NEAR_CEILING) & (self._share > 0)
+        absence = np.maximum(self.clock - self.updated[members] - self.patience[members], 0)
+        unavailable = absence * (self._share if self._is_floor else 0) * ~self.offered[members]
+        unit = self.total / self.stakes if self.stakes else 1
+        sums = {"delivered": self.delivered[members], "span": spans, "due": self._share * spans}
+        sums |= {
+            "slots_due": self._share * spans / (top_slot * unit or 1),
+            "stuck": is_stuck + unavailable // top_slot,
+        }
+        # The last two hold totals, spread evenly over the members so that replicas add up.
+        evenly = np.full(len(members), 1 / max(len(members), 1))
+        sums |= {"unavailable": unavailable + self.unavailable * evenly, "clock": self.clock * evenly}
+        return Tally([self.registry.keys[member] for member in members.tolist()], sums)
 
-    def status(self, ceiling: float) -> Document:
-        members = np.flatnonzero(self._members)
-        delivered, spans = self.delivered[members], self.total - self.joined[members]
-        due = self._share * spans
-        is_met = (delivered >= due if self._is_floor else delivered <= due) & (spans > 0)
+    def status(self, tally: Tally) -> Document:
+        names, sums = tally
+        delivered, spans, stuck = sums["delivered"], sums["span"], np.flatnonzero(sums["stuck"])
+        is_met = (delivered >= sums["due"] if self._is_floor else delivered <= sums["due"]) & (spans > 0)
         # While a limit is worth less than one slot, a member can be on the wrong side only by chance.
-        can_tell = (due >= self.attention.max() * (self.total / self.clock if self.clock else 1)) | (
-            (not self._share) & (spans > 0)
-        )
+        can_tell = sums["slots_due"] >= 1 if self._share else spans > 0
         shares = delivered[can_tell] / spans[can_tell]
-        stuck = (
-            members[self._levels(members, ceiling) > ceiling - NEAR_CEILING] if self._share else members[:0]
-        )
-        ids = list(self._ids) if len(stuck) else []
         return {
-            "kind": self.limit.kind,
-            "name": self.limit.text,
             "limit": self._share,
-            "members": len(members),
+            "members": len(names),
             "met": int(is_met.sum()),
             "too_early": int((~is_met & ~can_tell).sum()),
             "worst": float(shares.min() if self._is_floor else shares.max()) if len(shares) else None,
+            "unavailable": float(sums["unavailable"].sum() / max(sums["clock"].sum(), 1)),
             "n_out_of_reach": len(stuck),
-            "out_of_reach": [ids[member] for member in islice(stuck, _NAMED)],
+            "out_of_reach": [names[member] for member in stuck[:_NAMED]],
         }
-
-    def document(self) -> Document:
-        limit, size = self.limit, len(self._ids)
-        return {
-            "kind": limit.kind,
-            "text": limit.text,
-            "amount": limit.amount.value,
-            "multiple": limit.amount.is_multiple,
-            "group": limit.group and {"attribute": limit.group[0], "number": limit.group[1]},
-            "clock": self.clock,
-            "total": self.total,
-            "applies": self.applies[:size].astype(np.int8).tolist(),
-            **{name: getattr(self, name)[:size].tolist() for name in _RANGES},
-        }
-
-    @classmethod
-    def read(cls, fields: Fields, catalog: LiveCatalog, attention: Floats) -> "LimitPrices":
-        kind, group = cast(LimitKind, fields.text("kind", get_args(LimitKind))), None
-        if not fields.is_null("group"):
-            name = fields.part("group").text("attribute", catalog.attributes)
-            group = name, fields.part("group").integer("number", 0, len(catalog.attributes[name].groups) - 1)
-        amount = Amount(fields.number("amount"), fields.flag("multiple"))
-        size = len(catalog.items if kind == "item_cap" else catalog.providers)
-        limit = LiveLimit(kind, fields.text("text"), amount, group)
-        prices = cls(catalog, attention, limit, fields.flags("applies", size), np.zeros(size))
-        for name, bounds in _RANGES.items():
-            setattr(prices, name, with_spare(fields.numbers(name, size, *bounds)))
-        prices.clock = fields.number("clock", prices.updated.max())
-        prices.total = fields.number("total", prices.joined.max())
-        return prices

@@ -8,15 +8,16 @@ from typing import Any, BinaryIO
 from provfair.core.errors import InputError
 from provfair.core.limits import MAX_LINE_BYTES
 from provfair.core.text import quoted, suggestion
-from provfair.serving.document import Document
+from provfair.data.fields import Document
 from provfair.serving.policy import Policy
 
 _ECHOED = ("id", "request", "user", "time")
 # Each kind of message, by the key that marks it, with its other keys.
 _KINDS = {
-    "items": ("scores", "exclude", "pins", "weight"),
+    "items": ("scores", "k", "shown", "exclude", "pins", "weight"),
     "add_item": ("providers", "groups"),
     "remove_item": ("forget",),
+    "sync": ("remove",),
     "status": (),
 }
 _ALLOWED = {kind: {kind, *others, *_ECHOED} for kind, others in _KINDS.items()}
@@ -96,4 +97,6 @@ def _result(policy: Policy, message: dict[str, Any]) -> Document:
         case "remove_item":
             policy.remove_item(message[kind], **options)
             return {"removed": message[kind]}
+        case "sync":
+            return {"synced": policy.sync(message[kind], **options)}
     return {"status": policy.status()}

@@ -35,6 +35,7 @@ class Chooser:
 
     Args:
         n_scored: the candidates after these are pinned items that came without a score.
+        n_shown: the first so many pins are the earlier pages. Those without a score count as among the best.
     """
 
     def __init__(
@@ -44,10 +45,12 @@ class Chooser:
         n_scored: int,
         pins: Mapping[int, int],
         providers_of: Callable[[int], tuple[int, ...]],
+        n_shown: int = 0,
     ) -> None:
         self._rules, self._attention, self._providers_of = rules, attention, providers_of
         self._k, self._n_scored = len(attention), n_scored
-        self._top = min(self._k, n_scored)
+        self._n_unranked = sum(pins[position] >= n_scored for position in range(n_shown))
+        self._top = min(self._k - self._n_unranked, n_scored)
         self._fixed = dict(pins)
         self._plain = self._greedy(range(n_scored))
         free = [position for position in range(min(rules.keep_top, self._k)) if position not in pins]
@@ -87,7 +90,7 @@ class Chooser:
         return list(islice(filter(take, order), self._k - len(fixed)))
 
     def _counted(self, places: Iterable[int]) -> tuple[Counter[int], int]:
-        counts, changes = Counter[int](), 0
+        counts, changes = Counter[int](), -self._n_unranked
         for place in places:
             changes += place >= self._top
             if self._rules.max_per_provider is not None:

@@ -2,25 +2,32 @@
 
 import os
 import threading
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import compress
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
 from provfair.core.errors import InputError
-from provfair.core.text import quoted
-from provfair.data.arrays import Floats
-from provfair.data.placeholders import NO_PROVIDER, is_placeholder
-from provfair.serving import file, pinning, request
-from provfair.serving.catalog import EXCLUDED, LISTED, OUTSIDE
-from provfair.serving.document import Document
+from provfair.core.limits import MAX_GROUPS
+from provfair.core.text import count, quoted, sample, suggestion
+from provfair.data.fields import Document
+from provfair.data.groups import label_key
+from provfair.files.source import Input
+from provfair.serving import file
+from provfair.serving.catalog import EXCLUDED, GONE, LISTED, is_barred
 from provfair.serving.engine import Engine
 from provfair.serving.growing import NOBODY
-from provfair.serving.labelling import Labelling, Labels, labellings
-from provfair.serving.lists import falling_order
+from provfair.serving.labelling import Change, Labels, Update
+from provfair.serving.request import Request, key_of
+from provfair.serving.steering import Tally
 
 Id = TypeVar("Id", bound=str | int)
+
+_FEWEST_GONE_KEPT = 1_000
+"""`sync` keeps the ids of as many removed items as the catalog has items, and at least this many."""
+_TRAFFIC = ("requests", "unknown_candidates", "unknown_shown")
 
 
 class Policy:
@@ -34,8 +41,8 @@ class Policy:
 
     def __init__(self, engine: Engine, adapt: bool = True) -> None:
         self._engine, self.adapt = engine, adapt
-        self._numbering = request.Numbering(engine.catalog.items)
-        self._lock, self._saving = threading.Lock(), threading.Lock()
+        # Saving and changing the catalog take turns under the second lock, and stop requests only briefly.
+        self._lock, self._changing = threading.Lock(), threading.Lock()
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], adapt: bool = True) -> "Policy":
@@ -44,11 +51,11 @@ class Policy:
         Raises:
             InputError: if the file is damaged, too large, or of a newer format.
         """
-        return cls(file.read(path, Engine.read), adapt)
+        return cls(file.loads(file.content_of(Input(os.fspath(path), Path(path))), os.fspath(path)), adapt)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state, atomically. Requests wait only while it is copied."""
-        with self._saving:  # or an older state could replace a newer one
+        with self._changing:  # or an older state could replace a newer one
             file.write(self._document(), path)
 
     def _document(self) -> Document:
@@ -70,20 +77,20 @@ class Policy:
     @property
     def attributes(self) -> list[str]:
         """The attributes that its constraints depend on, which new items need labels for."""
-        named = [prices.limit.group[0] for prices in self._engine.limits if prices.limit.group]
-        return list(dict.fromkeys([*(prices.attribute.name for prices in self._engine.shares), *named]))
+        return self._engine.attributes
 
     def items(self, removed: bool = False) -> list[str]:
         """The ids in its catalog or, with `removed`, those that it never lists."""
         with self._lock:
-            catalog = self._engine.catalog
-            return list(compress(catalog.names, catalog.states == (EXCLUDED if removed else LISTED)))
+            return self._engine.catalog.ids(EXCLUDED, GONE) if removed else self._engine.catalog.ids(LISTED)
 
     def rerank(
         self,
         items: Iterable[Id],
         scores: Iterable[float],
         *,
+        k: int | None = None,
+        shown: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
         pins: Mapping[Id, int] | None = None,
         weight: float = 1,
@@ -93,6 +100,9 @@ class Policy:
         Args:
             items: the candidates' ids, as text or integers, in any order. Ties go to the earlier one.
             scores: the model's score for each. `-inf` leaves an item out, and so does a mask like -1e9.
+            k: the length of this list, if it is not the policy's.
+            shown: the items of the earlier pages, in order. The result is then the next page of the same
+                list.
             exclude: items to leave out of this list.
             pins: items with the positions, from 1, that they must have. They need not be candidates.
             weight: how many requests this one stands for. With 0 it leaves no trace in the prices.
@@ -103,7 +113,10 @@ class Policy:
         Raises:
             InputError: if the request is malformed. The policy is then unchanged.
         """
-        ids, places = self._choose(items, scores, exclude, pins, weight)
+        request = Request.of(items, scores, self._engine.k if k is None else k, shown, exclude, pins, weight)
+        with self._lock:
+            places = self._engine.serve(request, self.adapt)
+        ids = request.ids
         return [ids[place] for place in places]
 
     def choose(
@@ -111,63 +124,17 @@ class Policy:
         items: Iterable[Id],
         scores: Iterable[float],
         *,
+        k: int | None = None,
+        shown: Iterable[Id] | None = None,
         exclude: Iterable[Id] | None = None,
         pins: Mapping[Id, int] | None = None,
         weight: float = 1,
     ) -> list[int]:
-        """Like `rerank`, but returns indices into `items`. Pinned items that it lacks follow its own."""
-        return self._choose(items, scores, exclude, pins, weight)[1]
-
-    def _choose(
-        self, items: object, scores: object, exclude: object, pins: object, weight: object
-    ) -> tuple[Sequence[Any], list[int]]:
-        ids = request.as_list(items, "items")
-        keys = ids if ids and type(ids[0]) is str else request.keys_of(ids)  # the rest are checked later
-        values = request.scores_of(scores, len(ids))
-        times = 1 if type(weight) is int and weight == 1 else request.weight_of(weight)
-        barred = () if exclude is None else set(request.keys_of(request.as_list(exclude, "exclude")))
-        pinned: dict[int, int] = {}
-        if pins is not None:
-            ids, keys, pinned = pinning.with_pins(ids, request.keys_of(keys), pinning.pins_of(pins, self.k))
+        """Like `rerank`, but returns indices into `items`. Any shown or pinned items that it lacks follow
+        them."""
+        request = Request.of(items, scores, self._engine.k if k is None else k, shown, exclude, pins, weight)
         with self._lock:
-            return ids, self._serve(keys, values, barred, pinned, times)
-
-    def _serve(
-        self,
-        keys: Sequence[str],
-        scores: Floats,
-        barred: Collection[str],
-        pins: dict[int, int],
-        weight: float,
-    ) -> list[int]:
-        """The places in `keys` of the list's items. Keys beyond the `scores` are pinned."""
-        engine = self._engine
-        (keys, numbers), order = self._numbering.of(keys), falling_order(scores)
-        falling, states = scores[order], engine.catalog.states[numbers]
-        is_plain = not len(order) or (  # NaN sorts last
-            falling.item(0) <= request.LARGEST_SCORE and falling.item(-1) > request.HIGHEST_MASK
-        )
-        n_unlisted = len(keys) - states.tobytes().count(LISTED)
-        if n_unlisted or barred or pins or not is_plain:
-            allowed = states != EXCLUDED
-            if barred:
-                allowed &= ~np.fromiter(map(barred.__contains__, keys), np.bool_, len(keys))
-            if not is_plain:
-                order = order[falling >= request.lowest_usable(scores, falling, keys)]
-            order = order[allowed[order]]
-            falling = scores[order]
-            order, pins = pinning.pins_in(order, pins, allowed)
-
-        items, adapt = numbers[order], self.adapt and weight > 0
-        chosen, plain = engine.choose(items, falling, pins, adapt)
-        places, shown = order[chosen], items[chosen]
-        if n_unlisted:
-            engine.traffic.unknown_candidates += int(np.count_nonzero(states == OUTSIDE))
-            for slot in np.flatnonzero(states[places] == OUTSIDE).tolist():
-                engine.traffic.unknown_shown += 1
-                shown[slot] = engine.tracked(keys[places[slot]], int(shown[slot]))
-        engine.record(shown, plain, weight, adapt)
-        return places.tolist()  # type: ignore[no-any-return]
+            return self._engine.serve(request, self.adapt)
 
     def add_item(
         self,
@@ -186,34 +153,111 @@ class Policy:
         Raises:
             InputError: for an attribute that the policy lacks, or a label that it cannot take.
         """
-        key, names = request.key_of(item), None
-        if providers is not None:
-            several = [providers] if isinstance(providers, str | int) else providers
-            names = list(dict.fromkeys(request.keys_of(request.as_list(several, "providers"))))
-            names = [name for name in names if not is_placeholder(name, NO_PROVIDER)]
-        with self._lock:
-            catalog = self._engine.catalog
-            found = labellings(catalog, key, names, groups)
-            self._refuse_groups_without_a_share(found)
-            self._engine.count_queued()
-            former = catalog.links.of(catalog.items.get(key, NOBODY))
-            number = catalog.put(key, LISTED, names, {name: own.counts for name, own in found.items()})
-            for name, labelling in found.items():
-                attribute = catalog.attributes[name]
-                for provider, label in labelling.of_providers.items():
-                    assert attribute.of_providers is not None
-                    attribute.of_providers[catalog.providers[provider]] = attribute.number_of(label)
-            self._engine.refresh(number, former)
+        with self._changing:
+            update = Update(self._engine.catalog, relabels=False)
+            update.add_item(item, providers, groups, self.attributes)
+            self._apply(update, [key_of(item)])
 
-    def _refuse_groups_without_a_share(self, found: Mapping[str, Labelling]) -> None:
-        for prices in self._engine.shares:
-            attribute = prices.attribute
-            labels = found[attribute.name].counts if attribute.name in found else ()
-            if not prices.target.rest and (new := [own for own in labels if attribute.find(own) is None]):
-                raise InputError(
-                    f"The target for {quoted(attribute.name)} leaves no share for the new group "
-                    f"{quoted(new[0])}. Add the item without that label, or fit the policy again."
+    def sync(self, rows: Iterable[Mapping[str, Any]], *, remove: bool = True) -> dict[str, int]:
+        """Make the catalog equal to a provider table. The prices stay, and requests are served meanwhile.
+
+        Items that were excluded, or taken out by `remove_item`, stay out until `add_item` brings them back.
+
+        Args:
+            rows: mappings with `item`, `provider` and the policy's `attributes`. An item may have several.
+            remove: whether the items that `rows` lack leave the catalog.
+
+        Returns:
+            The numbers of items that were `added`, `relabelled` and `removed`.
+
+        Raises:
+            InputError: if a row is wrong, or there are none. The policy is then unchanged.
+        """
+        if not isinstance(remove, bool):
+            raise InputError(f"`remove` must be true or false, not {quoted(remove)}.")
+        with self._changing:
+            catalog = self._engine.catalog
+            update = Update(catalog, relabels=True)
+            update.add_rows(rows, self._engine.columns)
+            if remove and not update.entries:
+                raise InputError("`rows` is empty, so every item would be removed.")
+            with self._lock:
+                listed, excluded = dict.fromkeys(catalog.ids(LISTED)), set(catalog.ids(EXCLUDED))
+            added = [item for item in update.entries if item not in listed and item not in excluded]
+            removed = [item for item in listed if item not in update.entries] if remove else []
+            if remove and (barred := [item for item in update.entries if item in excluded]):
+                warnings.warn(
+                    f"The rows have {count(len(barred), 'excluded item')}, such as {sample(barred, 2)}. "
+                    "Those stay out of the lists until `add_item` brings them back.",
+                    stacklevel=2,
                 )
+            changed = self._apply(update, added)
+            self._retire(removed)
+        n_relabelled = sum(item in listed for item in changed.difference(removed))
+        return {"added": len(added), "relabelled": n_relabelled, "removed": len(removed)}
+
+    def _apply(self, update: Update, to_list: Sequence[str]) -> set[str]:
+        """Check every change, and then make them one at a time. Returns the items that changed."""
+        engine, catalog, listing = self._engine, self._engine.catalog, set(to_list)
+        followers = []
+        if providers := update.relabelled_providers():
+            with self._lock:
+                items = catalog.items.numbers.items()
+                followers = [
+                    item for item, number in items if not providers.isdisjoint(catalog.links.of(number))
+                ]
+        must_change = listing.union(followers)
+        changes = [
+            change
+            for change in update.changes(followers)
+            if change.item in must_change or update.is_new_to(change)
+        ]
+        self._check_new_labels(changes)
+        former: list[int] = []
+        for item, item_providers, labels in changes:
+            with self._lock:
+                number = catalog.items.numbers.get(item, NOBODY)
+                former += catalog.links.of(number)
+                state = LISTED if item in listing else catalog.states.item(number)
+                engine.put(item, state, item_providers, labels, update.provider_labels)
+        for limit in engine.limits if update.relabels and former else ():
+            with self._lock:
+                limit.regroup(former)
+        return {change.item for change in changes}
+
+    def _check_new_labels(self, changes: Sequence[Change]) -> None:
+        engine, messages = self._engine, []
+        for name, attribute in engine.catalog.attributes.items():
+            labels = dict.fromkeys(label for change in changes for label in change.labels.get(name, ()))
+            if not (
+                new := list(
+                    {label_key(label): label for label in labels if attribute.find(label) is None}.values()
+                )
+            ):
+                continue
+            if len(attribute.groups) + len(new) > MAX_GROUPS:
+                raise InputError(f"{quoted(name)} would have more groups than the limit of {MAX_GROUPS}.")
+            if any(prices.attribute == name and not prices.target.rest for prices in engine.shares):
+                raise InputError(
+                    f"The target for {quoted(name)} leaves no share for the new group {quoted(new[0])}. Add "
+                    "the item without that label, or fit the policy again."
+                )
+            hint = suggestion(new[0], attribute.groups)
+            messages.append(f"{quoted(name)} has {count(len(new), 'new group')}: {sample(new)}.{hint}")
+        for message in messages:
+            warnings.warn(message, stacklevel=4)
+
+    def _retire(self, items: Sequence[str]) -> None:
+        """A stale model may still offer these, so their ids are kept until many more have gone."""
+        engine = self._engine
+        for item in items:
+            with self._lock:
+                engine.put(item, GONE)
+        with self._lock:
+            gone = engine.catalog.ids(GONE)
+        for item in gone[: -max(engine.catalog.n_listed, len(items), _FEWEST_GONE_KEPT)]:
+            with self._lock:
+                engine.forget(item)
 
     def remove_item(self, item: str | int, *, forget: bool = False) -> None:
         """Take an item out of the catalog that sets targets, and never list it until it is added again.
@@ -221,34 +265,63 @@ class Policy:
         Args:
             forget: also free its memory, for an item that will not be a candidate again. It is then unknown.
         """
-        key = request.key_of(item)
+        key = key_of(item)
         if not isinstance(forget, bool):
             raise InputError(f"`forget` must be true or false, not {quoted(forget)}.")
-        with self._lock:
-            catalog = self._engine.catalog
+        with self._changing, self._lock:
             if not forget:
-                self._engine.refresh(catalog.put(key, EXCLUDED), ())
-            elif key in catalog.items:
-                self._engine.forget(catalog.items[key])
+                self._engine.put(key, EXCLUDED)
+            elif key in self._engine.catalog.items.numbers:
+                self._engine.forget(key)
 
-    def status(self) -> dict[str, Any]:
-        """What was delivered against each constraint, and what is out of reach, ready for JSON."""
+    def status(self, *replicas: "Policy") -> dict[str, Any]:
+        """What was delivered against each constraint, and what is out of reach, ready for JSON.
+
+        Args:
+            replicas: other copies of this policy, whose traffic is added to its own.
+
+        Raises:
+            InputError: if a replica has other constraints.
+        """
+        engine, counted = self._engine, [policy._counted() for policy in (self, *replicas)]
+        for replica in replicas:
+            if replica._engine.terms() != engine.terms():
+                raise InputError("These policies are not replicas: their constraints, attention or k differ.")
         with self._lock:
-            engine, traffic = self._engine, self._engine.traffic
-            constraints = [constraint.status(engine.scale.ceiling) for constraint in engine.constraints]
-            return {
-                "requests": traffic.requests,
-                "adapt": self.adapt,
-                "items": engine.catalog.n_listed,
-                "removed": int(np.count_nonzero(engine.catalog.states == EXCLUDED)),
-                "providers": engine.catalog.n_active,
-                "unknown_candidates": traffic.unknown_candidates,
-                "unknown_shown": traffic.unknown_shown,
-                "scale": engine.scale.spread.value,
-                "out_of_reach": any(own["out_of_reach"] for own in constraints),
-                "constraints": constraints,
-            }
+            constraints = [
+                {
+                    "kind": constraint.title[0],
+                    "name": constraint.title[1],
+                    **constraint.status(Tally.combined(tallies)),
+                }
+                for constraint, *tallies in zip(
+                    engine.constraints, *(tallies for _, tallies in counted), strict=True
+                )
+            ]
+            n_removed = int(
+                np.count_nonzero(is_barred(engine.catalog.states[engine.catalog.items.in_order()]))
+            )
+        traffic = {key: sum(counts[key] for counts, _ in counted) for key in _TRAFFIC}
+        return {
+            **traffic,
+            "replicas": len(counted),
+            "same_catalog": all(set(replica.items()) == set(self.items()) for replica in replicas),
+            "adapt": self.adapt,
+            "cost": engine.scale.cost.name,
+            "items": engine.catalog.n_listed,
+            "removed": n_removed,
+            "providers": engine.catalog.n_active,
+            "scale": engine.scale.spread.value,
+            "out_of_reach": any(constraint["out_of_reach"] for constraint in constraints),
+            "constraints": constraints,
+        }
+
+    def _counted(self) -> tuple[dict[str, int], list[Tally]]:
+        with self._lock:
+            self._engine.aim()
+            counts = {key: getattr(self._engine.traffic, key) for key in _TRAFFIC}
+            return counts, [constraint.tally() for constraint in self._engine.constraints]
 
 
 def _restored(content: bytes, adapt: bool) -> Policy:
-    return Policy(file.loads(content, "The pickled policy", Engine.read), adapt)
+    return Policy(file.loads(content, "The pickled policy"), adapt)

@@ -3,7 +3,8 @@
 import math
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
 from numbers import Integral, Real
@@ -13,20 +14,112 @@ from typing import Any
 import numpy as np
 
 from provfair.core.errors import InputError
-from provfair.core.limits import MAX_REQUEST_ITEMS
+from provfair.core.limits import MAX_K, MAX_REQUEST_ITEMS
 from provfair.core.text import count, quoted
 from provfair.data.arrays import Floats, Ints
-from provfair.io.lists.masks import extremes, mask_limit
+from provfair.data.masks import HIGHEST_MASK, mask_limit
 from provfair.serving.growing import NOBODY
+from provfair.serving.lists import falling_order
 
 LARGEST_SCORE = 1e100
-HIGHEST_MASK, _MASK_RATIO = -999, 10
 _WEIGHT_RANGE = 1e-30, 1e30
+
+
+@dataclass(slots=True)
+class Request:
+    """The `ids` are as they were given, and the `keys` are their texts. Those past the `scores` are pinned.
+
+    Attributes:
+        pins: each fixed position, from 0, with the place of its item. The first `n_shown` are earlier pages.
+    """
+
+    ids: Sequence[Any]
+    keys: Sequence[str]
+    scores: Floats
+    k: int
+    weight: float
+    excluded: Collection[str]
+    pins: dict[int, int]
+    n_shown: int = 0
+
+    @classmethod
+    def of(
+        cls,
+        items: object,
+        scores: object,
+        k: object,
+        shown: object,
+        exclude: object,
+        pins: object,
+        weight: object,
+    ) -> "Request":
+        ids = as_list(items, "items")
+        keys = ids if ids and type(ids[0]) is str else keys_of(ids)  # `Numbering` checks the rest
+        request = cls(
+            ids,
+            keys,
+            _scores_of(scores, len(ids)),
+            k if type(k) is int and 0 < k <= MAX_K else _length_of(k),
+            1 if type(weight) is int and weight == 1 else _weight_of(weight),
+            () if exclude is None else set(keys_of(as_list(exclude, "exclude"))),
+            {},
+        )
+        if shown is not None or pins is not None:
+            request._fix_positions(
+                () if shown is None else as_list(shown, "shown"), {} if pins is None else pins
+            )
+        return request
+
+    def _fix_positions(self, shown: Sequence[Any], pins: object) -> None:
+        """Add any shown or pinned items that are not among the candidates."""
+        self.n_shown, shown_keys = len(shown), set(keys_of(shown))
+        if len(shown_keys) < len(shown):
+            raise InputError("An item is in `shown` twice. Give the items of the earlier pages, in order.")
+        if len(shown) + self.k > MAX_K:
+            raise InputError(
+                f"The list would have {len(shown) + self.k:,} positions, and the limit is {MAX_K:,}."
+            )
+        fixed = dict(enumerate(shown)) | _pins_of(pins, shown_keys, self.k)
+        self.ids, self.keys = list(self.ids), list(keys_of(self.keys))
+        places = dict(zip(self.keys, range(len(self.keys)), strict=True))
+        for position, item in fixed.items():
+            self.pins[position] = places.setdefault(key := key_of(item), len(self.keys))
+            if self.pins[position] == len(self.keys):
+                self.ids.append(item)
+                self.keys.append(key)
+
+
+def _pins_of(pins: object, shown: Collection[str], k: int) -> dict[int, Any]:
+    """Each pinned item by its position from 0. One that an earlier page has shown is left out."""
+    if not isinstance(pins, Mapping):
+        raise InputError("`pins` must map items to positions, as in {'sku9': 1}.")
+    by_position: dict[int, Any] = {}
+    first, last = len(shown) + 1, len(shown) + k
+    for item, position in pins.items():
+        if (key := key_of(item)) in shown:
+            continue
+        if not (_is_integer(position) and first <= position <= last):
+            raise InputError(f"The position of the pinned item {quoted(key)} must be from {first} to {last}.")
+        if by_position.setdefault(int(position) - 1, item) is not item:
+            raise InputError(f"Two items are pinned at position {position}.")
+    if len(set(map(key_of, pins))) < len(pins):
+        raise InputError("An item is pinned at two positions.")
+    return by_position
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _length_of(k: Any) -> int:
+    if not (_is_integer(k) and 0 < k <= MAX_K):
+        raise InputError(f"`k` must be a whole number from 1 to {MAX_K:,}.")
+    return int(k)
 
 
 def as_list(values: Any, name: str) -> Sequence[Any]:
     """A list or tuple from any of those, an array, a series or a tensor."""
-    if not isinstance(values, (list, tuple)):
+    if type(values) is not list and not isinstance(values, tuple | list):
         if hasattr(values, "tolist"):
             values = values.tolist()
         elif isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping):
@@ -82,11 +175,13 @@ class Numbering:
 
     def _are_distinct(self, numbers: Ints) -> bool:
         """Each item is marked with its place, and a repeat overwrites a mark."""
-        if len(self._marks) < len(self._known):
-            self._marks = np.empty(2 * len(self._known), np.int32)
         if len(self._places) != len(numbers):
             self._places = np.arange(len(numbers), dtype=np.int32)
-        self._marks[numbers] = self._places
+        try:
+            self._marks[numbers] = self._places
+        except IndexError:  # the catalog has grown
+            self._marks = np.empty(2 * int(numbers.max()) + 1, np.int32)
+            self._marks[numbers] = self._places
         return self._marks[numbers].tobytes() == self._places.tobytes()
 
 
@@ -100,38 +195,46 @@ def _array(numbers: Iterable[int], size: int) -> Ints:
     return np.frombuffer(_packer(size, "n")(*numbers), np.intp)
 
 
-def scores_of(scores: Any, n_items: int) -> Floats:
-    if isinstance(scores, np.ndarray) and scores.ndim == 1 and scores.dtype.kind in "fiu":
+def _scores_of(scores: Any, n_items: int) -> Floats:
+    if (
+        type(scores) is not list
+        and isinstance(scores, np.ndarray)
+        and scores.ndim == 1
+        and scores.dtype.kind in "fiu"
+    ):
         values = scores.astype(np.float64, copy=False)
     else:
         scores = as_list(scores, "scores")
         try:
             values = np.frombuffer(_packer(len(scores), "d")(*scores))
         except (struct.error, OverflowError, TypeError):
-            wrong = next((quoted(own) for own in scores if not isinstance(own, Real)), "one so large")
+            wrong = next((quoted(score) for score in scores if not isinstance(score, Real)), "one so large")
             raise InputError(f"A score must be a number, not {wrong}.") from None
     if len(values) != n_items:
         raise InputError(f"The request has {count(n_items, 'item')} and {count(len(values), 'score')}.")
     return values
 
 
-def lowest_usable(scores: Floats, falling: Floats, keys: Sequence[str]) -> float:
-    """Scores below this are masks, such as the -1e9 that a model gives to seen items, as in a table."""
-    if (wild := ~(scores <= LARGEST_SCORE)).any():
-        place = int(wild.argmax())
+def usable_order(scores: Floats, keys: Sequence[str]) -> tuple[Ints, Floats]:
+    """The places of the scores that are not masks, best first, and those scores."""
+    order = falling_order(scores)
+    falling = scores[order]
+    if not len(order) or (
+        falling.item(0) <= LARGEST_SCORE and falling.item(-1) > HIGHEST_MASK
+    ):  # NaN sorts last
+        return order, falling
+    if not (falling.item(0) <= LARGEST_SCORE and falling.item(-1) <= LARGEST_SCORE):
+        place = int((scores <= LARGEST_SCORE).argmin())
         raise InputError(
             f"The item {quoted(keys[place])} has the score {scores[place]}. A score must be a number up to "
             f"{LARGEST_SCORE:g}, or -inf to leave the item out."
         )
-    # A few scores may lie apart by chance, so a mask must also be much further from 0 than those above it.
-    finite = falling[falling >= -LARGEST_SCORE]
-    sizes = np.maximum.accumulate(np.abs(finite))
-    if ((finite[1:] <= HIGHEST_MASK) & (sizes[1:] > _MASK_RATIO * sizes[:-1])).any():
-        return max(mask_limit(extremes(finite)), -LARGEST_SCORE)
-    return -LARGEST_SCORE
+    rising = falling[::-1].copy()
+    n_usable = len(order) - int(rising.searchsorted(mask_limit(rising), "right"))
+    return order[:n_usable], falling[:n_usable]
 
 
-def weight_of(weight: object) -> float:
+def _weight_of(weight: object) -> float:
     low, high = _WEIGHT_RANGE
     number = weight if isinstance(weight, Real) and not isinstance(weight, bool) else math.nan
     if number != 0 and (number < low or not number <= high):

@@ -1,207 +1,362 @@
 """Prices that hold one attribute's groups at their shares of exposure."""
 
 import math
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
+from typing import Annotated
 
 import numpy as np
 
-from provfair.data.arrays import Floats, Ints
-from provfair.serving.attribute import UNLABELLED, Attribute
-from provfair.serving.catalog import LiveCatalog
-from provfair.serving.document import Document, Fields, with_nulls
-from provfair.serving.steering import MAX_LEVEL, NEAR_CEILING, Guard, Listing, stacked, step_for
-from provfair.serving.target import LiveTarget
+from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.fields import LARGEST, Document, Stored, check_size, extend, refuse, with_nulls
+from provfair.data.groups import Credit
+from provfair.serving.catalog import UNLABELLED
+from provfair.serving.growing import Cells
+from provfair.serving.scale import MAX_ASINH_PRICE
+from provfair.serving.steering import NEAR_CEILING, Guard, Listing, Setting, Tally, step_for, within
 
-BATCH = 48
-"""Requests between steps. A price takes hundreds to settle, so the delay costs nothing."""
+BATCH = 96
+"""The most requests between steps. A price takes hundreds to settle, so the delay costs nothing."""
+GROUP = "group"
 
+_FIRST_BATCH = 12
+"""The first batches are short, since the live traffic may be far from that of the fit."""
 _STEP = 0.08
-_REPAYMENT, _MOST_REPAID = 0.6, 0.5
-_RECENT_REQUESTS = 2_000
-_TOTALS = ("delivered", "due", "recent")
+"""A larger step follows drift sooner, and loses more score to noise. This loses about 2%."""
+_REPAYMENT = 0.6
+"""How fast a shortfall is repaid, against how fast a price moves. Much more would overshoot."""
+_MOST_REPAID = 0.12
+"""To repay a shortfall, a small group gets at most this much more than its share."""
+_GRACE = 2.0
+"""A group is absent once it has been due the exposure of this many lists without having a candidate."""
+_EARLY_STEP, _SURPRISE = 3, 3
+"""In standard deviations: the miss of a whole batch that ends one early, and a miss that is not by chance."""
+_ACCELERATION, _LONGEST_STREAK = 8.0, 2
+"""Each further surprise in one direction counts this many times as much as the one before."""
+_LEAP, _LONGEST_LEAP = 0.2, 1.0
+"""A leap stays under Newton's step for typical scores, and changes a price at most threefold."""
+_BIAS_MEMORY, _PRIOR_REQUESTS = 0.2, 100
+"""The bias of the trimmed weights is a mean over about 1,000 requests, and at least 100 of the heaviest."""
+RECENT_REQUESTS = 2_000
+_QUEUED_CANDIDATES = 5_000
+"""A larger request is counted at once, which bounds the memory of the queue."""
+_ROUNDING = 1e-6
+_WEIGHTS = attrgetter("weight", "pace", "stake")
+
+_AsinhPrices = Annotated[Floats, Stored(-MAX_ASINH_PRICE, MAX_ASINH_PRICE, GROUP)]
+_Sums = Annotated[Floats, Stored(-LARGEST, LARGEST, GROUP)]
+_BatchSums = Annotated[Floats, Stored(-1e30, 1e30, GROUP)]
 
 
+@dataclass(eq=False)
+class LiveTarget:
+    """Some groups have a `fixed` share. The others, with NaN there, split the rest by size or equally.
+
+    Attributes:
+        below, above: each group's bounds, less its target. An infinite one does not bind.
+    """
+
+    equal: bool
+    fixed: Annotated[Floats, Stored(0, 1, GROUP, math.nan)]
+    below: Annotated[Floats, Stored(-2, 2, GROUP, -math.inf)]
+    above: Annotated[Floats, Stored(-2, 2, GROUP, math.inf)]
+
+    @property
+    def rest(self) -> float:
+        rest = 1 - float(np.nansum(self.fixed))
+        return rest if rest > _ROUNDING else 0.0
+
+    def shares(self, sizes: Floats) -> Floats:
+        """The target for a catalog with this many items in each group."""
+        sharing = np.isnan(self.fixed)
+        weights = sharing * (sizes > 0 if self.equal else sizes)
+        if not weights.any():
+            weights = sharing
+        return np.where(sharing, self.rest * weights / (weights.sum() or 1), self.fixed)
+
+    def check(self, n_groups: int) -> None:
+        check_size(self, GROUP, n_groups)
+        if np.nansum(self.fixed) > 1 + _ROUNDING:
+            refuse("target.fixed", "shares that add up to at most 1")
+        if (self.below > self.above).any():
+            refuse("target.below", "no higher than above")
+
+    def extend(self, extra: int) -> None:
+        """A new group shares the rest, within the loosest bounds that any group has."""
+        self.fixed = np.pad(self.fixed, (0, extra), constant_values=np.nan)
+        self.below, self.above = (
+            np.pad(self.below, (0, extra), "minimum"),
+            np.pad(self.above, (0, extra), "maximum"),
+        )
+
+
+@dataclass(eq=False)
 class SharePrices:
     """Dual gradient steps, with a second integrator that repays what was missed while a price moved.
 
     Attributes:
-        levels: positive where a group is held at its lower bound, and negative at its upper.
-        debts: the exposure that each group is owed, times its step.
-        pending: each signature's exposure in the `waiting` requests since the last step.
-        totals: each group's exposure, what its target entitled it to, and its exposure lately.
+        asinh_prices: positive where a group is held at its lower bound, and negative at its upper.
+        cumulative_shortfall: the exposure that each group is owed, times its step.
+        weight_bias: how much more of the exposure a group has by `pace` than by the requests' whole weights.
+        streaks: how many steps in a row found a group surprisingly short or, if negative, ahead.
+        unsupplied: the exposure that each group has been due since it last had a candidate.
+        paced, staked: each group's exposure in the `waiting` requests since the last step.
+        batch: the requests after which the next step is due.
+        squared_paces: the sum of the squares of those requests' paced exposure.
+        excess: how far those requests were past the bounds, weighted by the prices.
+        delivered, due, recent: each group's exposure, what its target entitled it to, and its exposure
+            lately.
+        unavailable: the exposure that was due to each group, and that the candidates could not supply.
     """
 
-    def __init__(
-        self,
-        catalog: LiveCatalog,
-        attribute: Attribute,
-        attention: Floats,
-        target: LiveTarget,
-        credits_providers: bool,
-        levels: Floats,
-        guard: Guard,
-    ) -> None:
-        self.catalog, self.attribute, self.attention, self.target = catalog, attribute, attention, target
-        self.credits_providers, self.levels, self.guard = credits_providers, levels, guard
-        self.debts: Floats = np.zeros(len(levels))
-        self.totals: Floats = np.zeros((len(_TOTALS), len(levels)))
-        self.pending: Floats = np.zeros(len(attribute.signatures))
-        self.waiting = 0
+    attribute: str
+    credit: Credit
+    target: LiveTarget
+    asinh_prices: _AsinhPrices
+    cumulative_shortfall: _AsinhPrices
+    weight_bias: Annotated[Floats, Stored(-1, 1, GROUP)]
+    streaks: Annotated[Floats, Stored(-_LONGEST_STREAK, _LONGEST_STREAK, GROUP)]
+    unsupplied: Annotated[Floats, Stored(per=GROUP)]
+    paced: _BatchSums
+    staked: _BatchSums
+    delivered: _Sums
+    due: _Sums
+    recent: _Sums
+    unavailable: _Sums
+    guard: Guard = field(default_factory=Guard)
+    waiting: Annotated[int, Stored(high=BATCH - 1)] = 0
+    batch: Annotated[int, Stored(1, BATCH)] = _FIRST_BATCH
+    squared_paces: float = 0.0
+    excess: Annotated[float, Stored(-LARGEST)] = 0.0
+
+    needs_providers = False
+
+    @property
+    def title(self) -> tuple[str, str]:
+        return "shares", self.attribute
+
+    def attach(self, setting: Setting) -> None:
+        if self.attribute not in setting.catalog.attributes:
+            refuse("attribute", f"one of {list(setting.catalog.attributes)}")
+        self._setting, self.labels = setting, setting.catalog.attributes[self.attribute]
         self._queue: list[Listing] = []
-        self._aim()
+        check_size(self, GROUP, len(self.labels.groups))
+        self.target.check(len(self.labels.groups))
 
-    def refresh(self, item: int, providers: Ints) -> None:
-        if extra := len(self.attribute.groups) - len(self.levels):
-            self.target.grow(len(self.attribute.groups))
-            self.levels, self.debts = np.pad(self.levels, (0, extra)), np.pad(self.debts, (0, extra))
-            self.totals = np.pad(self.totals, ((0, 0), (0, extra)))
-        if extra := len(self.attribute.signatures) - len(self.pending):
-            self.pending = np.pad(self.pending, (0, extra))
-        self._aim()
+    def refresh(self, item: int, providers: Sequence[int]) -> None:
+        if extra := len(self.labels.groups) - len(self.asinh_prices):
+            extend(self, GROUP, extra)
+            self.target.extend(extra)
 
-    def _aim(self) -> None:
-        shares = self._shares = self.target.shares(self.catalog.sizes(self.attribute))
+    def aim(self) -> None:
+        self.shares = self.target.shares(self.labels.sizes())
         # No share is below -1 or above 2, so these do not bind, and need no care for infinities.
-        self._low, self._high = (
-            np.clip(shares + own, -1, 2) for own in (self.target.below, self.target.above)
-        )
-        self._is_exact = self._low == self._high
-        self._all_exact = bool(self._is_exact.all())
-        binding = np.clip(np.clip(shares, self._low, self._high), 0, 1)
-        self._binding, self._variance = binding, binding * (1 - binding)
+        self._low = within(self.shares + self.target.below, -1, 2)
+        self._high = within(self.shares + self.target.above, -1, 2)
+        self._is_exact = bool((self._low == self._high).all())
+        self._nearest = within(within(self.shares, self._low, self._high), 0, 1)
+        self._variance = self._nearest * (1 - self._nearest)
         self._has_extremes = not self._variance.all()
-        self._steps = step_for(self._variance, self.attention, _STEP)
+        self._steps = step_for(self._nearest, self._setting.slot, _STEP)
+        self._signatures = self.labels.cells()
         self._price()
 
     def _price(self) -> None:
-        prices = np.sinh(self.levels)
-        self._boosts = self.attribute.by_signature(prices)
-        self._boosts += math.sinh(self.guard.level) - prices.dot(np.where(prices > 0, self._low, self._high))
-        self._boosts[UNLABELLED] = 0
-        self._scale, self._scaled = 1.0, self._boosts
+        prices, cells = np.sinh(self.asinh_prices), self._signatures
+        bounds = np.where(prices > 0, self._low, self._high)
+        self._bounds = np.where(prices == 0, self._nearest, bounds)
+        self._offsets = self._repayment() + self.weight_bias
+        self._excesses = cells.mean(prices[cells.members]) - prices.dot(bounds)
+        self._boosts = self._excesses + math.sinh(self.guard.asinh_price)
+        self._excesses[UNLABELLED] = self._boosts[UNLABELLED] = 0
+        variance = float(self._nearest.dot(prices * prices) - self._nearest.dot(prices) ** 2)
+        noise = math.sqrt(max(variance, 0) * BATCH * self._setting.slot)
+        self._most_excess = _EARLY_STEP * noise / (1 + float(np.abs(self.streaks).max())) or math.inf
 
-    def boosts(self, items: Ints, scale: float, ceiling: float) -> Floats:
-        if scale != self._scale:
-            self._scale, self._scaled = scale, self._boosts * scale
-        return self._scaled[self.attribute.of_items[items]]
+    def _repayment(self) -> Floats:
+        """How far past its bound each group aims, to repay its shortfall."""
+        variance = self._variance
+        repaid = within(_REPAYMENT * self.cumulative_shortfall, -_MOST_REPAID, _MOST_REPAID) * variance
+        if self._is_exact:  # One group can be repaid only by the others.
+            repaid -= variance * (repaid.sum() / (variance.sum() or 1))
+        return np.asarray(repaid)
+
+    def boosts(self, items: Ints, providers: Cells | None) -> Floats:
+        return self._boosts[self.labels.of_items[items]]
 
     def record(self, listing: Listing) -> None:
         self._queue.append(listing)
-        if self.waiting + len(self._queue) >= BATCH:
+        self.waiting += 1
+        self.excess += listing.pace * float(
+            self._excesses[self.labels.of_items[listing.items]].dot(listing.attention)
+        )
+        if self.waiting >= self.batch or abs(self.excess) > self._most_excess:
             self.count_queued()
-            delivered = self.attribute.by_group(self.pending)
-            self.totals = self._totals_with(delivered)
-            self.pending[:], self.waiting = 0, 0
-            if listing.unit is not None:
-                self._step(delivered / listing.unit, listing.ceiling)
+            self.recent *= 1 - self.waiting / RECENT_REQUESTS
+            self.batch = min(self.batch + _FIRST_BATCH, BATCH)
+            if listing.pace:
+                self._step()
+            self.paced[:], self.staked[:], self.waiting, self.squared_paces, self.excess = 0, 0, 0, 0.0, 0.0
+        elif len(listing.candidates) > _QUEUED_CANDIDATES:
+            self.count_queued()
 
     def count_queued(self) -> None:
-        """Counting lists together is quicker. Sums are taken in order, so when it is done changes nothing."""
+        """Counting lists together is quicker. Call this before an item's labels or number change."""
         if not (queue := self._queue):
             return
-        of_items, k = self.attribute.of_items, len(self.attention)
-        served, plain = (of_items[own] for own in stacked(queue, k))
-        exposure = np.multiply.outer([listing.weight for listing in queue], self.attention)
-        if self.credits_providers:
-            credits = self.attribute.n_providers[served]
-            totals = (credits * self.attention).sum(axis=1, keepdims=True)
-            exposure *= credits / np.where(totals > 0, totals, 1)
-        np.add.at(self.pending, served.ravel(), exposure.ravel())
-        self.guard.record(served != UNLABELLED, plain != UNLABELLED, self.attention, queue)
-        self._queue, self.waiting = [], self.waiting + len(queue)
+        self._queue, of_items = [], self.labels.of_items
+        weights, paces, stakes = (
+            np.fromiter(chain.from_iterable(map(_WEIGHTS, queue)), np.float64).reshape(-1, 3).T
+        )
+        lists, items, attention = _end_to_end(map(attrgetter("items", "attention"), queue))
+        plain, paced = np.concatenate([listing.plain for listing in queue]), attention * paces[lists]
+        gains = np.subtract(of_items[items] != UNLABELLED, of_items[plain] != UNLABELLED, dtype=np.float64)
+        self.guard.record(float(gains.dot(paced)), float(paced.sum()))
 
-    def _totals_with(self, delivered: Floats) -> Floats:
-        totals = self.totals + delivered
-        totals[1] = self.totals[1] + self._shares * delivered.sum()
-        totals[2] -= self.totals[2] * (self.waiting / _RECENT_REQUESTS)
-        return totals
+        exposure = self._by_list(len(queue), lists, items, attention)
+        if self.credit == "provider":  # Each list counts once, however many pages it has.
+            earlier = self._by_list(len(queue), *_end_to_end(listing.earlier for listing in queue))
+            exposure = _as_shares(earlier + exposure) - _as_shares(earlier)
+        delivered, labelled = weights.dot(exposure), exposure.sum(axis=1)
+        self.delivered += delivered
+        self.recent += delivered
+        self.due += self.shares * delivered.sum()
+        if (is_absent := self._absent(queue, exposure)).any():
+            self.unavailable += (weights * labelled).dot(is_absent) * within(self._bounds, 0, 1)
+            exposure = self._excused(exposure, is_absent)
+        self.paced += paces.dot(exposure)
+        self.staked += stakes.dot(exposure)
+        self.squared_paces += float((paces * paces).dot(np.abs(labelled)))
 
-    def _step(self, delivered: Floats, ceiling: float) -> None:
-        labelled, steps = delivered.sum(), self._steps
-        repaid = self._repaid(ceiling) * labelled
-        moved = self.levels + steps * (repaid - delivered)
-        to_low, to_high = moved + steps * labelled * self._low, moved + steps * labelled * self._high
-        levels = np.maximum(to_low, np.minimum(to_high, 0))
-        if np.abs(levels).max() > ceiling:
-            levels += self._passed_on(levels, ceiling)
-        self.debts = _within(self.debts + levels - self.levels - steps * repaid, ceiling)
-        self.levels = _within(levels, ceiling)
-        if self._has_extremes:  # Nothing else would bring such a level down, once it has done its work.
-            is_met = (self._variance == 0) & (delivered == labelled * self._binding)
-            self.levels = _within(self.levels, ceiling - is_met)
+    def _by_list(self, n_lists: int, lists: Ints, items: Ints, attention: Floats | None = None) -> Floats:
+        """Lists × groups: the exposure of the items or, without `attention`, their number."""
+        signatures, width = self.labels.of_items[items], len(self.shares) + 1
+        cells = self.labels.links.cells(signatures)
+        if attention is not None and self.credit == "provider":
+            attention = attention * self.labels.n_providers[signatures]
+        places = cells.repeat(lists) * width + cells.members + 1
+        sums = np.bincount(places, None if attention is None else cells.split(attention), n_lists * width)
+        return sums.reshape(n_lists, width)[:, 1:].astype(np.float64)
+
+    def _absent(self, queue: Sequence[Listing], exposure: Floats) -> Bools:
+        """Lists × groups: whether the group had by then gone so long without a candidate that it is not
+        owed."""
+        due = np.multiply.outer(np.abs(exposure.sum(axis=1)).cumsum(), self._nearest)
+
+        def since(is_offered: Bools) -> Floats:
+            return np.asarray(due - np.maximum.accumulate(np.where(is_offered, due, -self.unsupplied)))
+
+        # What was listed was on offer, which mostly spares a look at all the candidates.
+        if (unsupplied := since(exposure > 0)).max() > _GRACE:
+            candidates = [listing.candidates for listing in queue]
+            lists = np.arange(len(queue)).repeat(list(map(len, candidates)))
+            unsupplied = since(self._by_list(len(queue), lists, np.concatenate(candidates)) > 0)
+        self.unsupplied = np.minimum(unsupplied[-1], 2 * _GRACE)
+        return np.asarray(unsupplied > _GRACE)
+
+    def _excused(self, exposure: Floats, is_excused: Bools) -> Floats:
+        """The exposure as if these groups had got just what they aim at, so that they move no price."""
+        aims, others = within(self._bounds + self._offsets, 0, 1) * is_excused, exposure * ~is_excused
+        rest = np.maximum(1 - aims.sum(axis=-1, keepdims=True), 1 / BATCH)
+        return np.asarray(others + aims * (others.sum(axis=-1, keepdims=True) / rest))
+
+    def _step(self) -> None:
+        prices, steps, ceiling = self.asinh_prices, self._steps, self._setting.scale.ceiling
+        exposure = self.paced
+        if (labelled := float(exposure.sum())) > _ROUNDING:
+            self._learn_weight_bias(exposure / labelled)
+            if np.abs(prices).max() > ceiling - NEAR_CEILING:
+                exposure = self._within_reach(exposure, labelled)
+                labelled = float(exposure.sum())
+            moved = prices + steps * (self._offsets * labelled - exposure)
+            to_low, to_high = moved + steps * labelled * self._low, moved + steps * labelled * self._high
+            change = np.maximum(to_low, np.minimum(to_high, 0)) - prices
+            repaid = steps * labelled * (self._offsets - self.weight_bias)
+            self.cumulative_shortfall = within(self.cumulative_shortfall + change - repaid, -ceiling, ceiling)
+            prices = within(self._accelerated(prices + change, change, labelled), -ceiling, ceiling)
+            if self._has_extremes:  # Nothing else would bring such a price down, once it has done its work.
+                is_met = (self._variance == 0) & (self.paced == self.paced.sum() * self._nearest)
+                prices = within(prices, is_met - ceiling, ceiling - is_met)
+            self.asinh_prices = prices
         self.guard.step(ceiling)
         self._price()
 
-    def _repaid(self, ceiling: float) -> Floats:
-        """How far past its bound each group aims, to repay its debt. One that is out of reach waits."""
-        variance = self._variance * (np.abs(self.levels) <= ceiling - NEAR_CEILING)
-        repaid = _REPAYMENT * self.debts * variance
-        if not self._all_exact:
-            return _within(repaid, _MOST_REPAID * variance)
-        payers = variance / (variance.sum() or 1)  # one group can be repaid only by the others
-        repaid = _within(repaid - payers * repaid.sum(), _MOST_REPAID * variance)
-        return np.asarray(repaid - payers * repaid.sum())
+    def _learn_weight_bias(self, paced_shares: Floats) -> None:
+        staked = float(self.staked.sum())
+        surprise = (paced_shares - self.weight_bias) * staked - self.staked
+        memory = max(self._setting.traffic.effective_requests * _BIAS_MEMORY + _PRIOR_REQUESTS, staked)
+        self.weight_bias = within(self.weight_bias + surprise / memory, -self._variance, self._variance)
 
-    def _passed_on(self, levels: Floats, ceiling: float) -> Floats:
-        """What a group at the ceiling cannot take goes to the others, or their prices would wind up too."""
-        beyond = levels - _within(levels, ceiling)
-        forgiven = (beyond / self._steps).sum()
-        takers = self._binding * ((beyond == 0) & (self._is_exact | (levels * forgiven < 0)))
-        return np.asarray(self._steps * forgiven * takers / (takers.sum() or 1))
+    def _within_reach(self, exposure: Floats, labelled: float) -> Floats:
+        """What a group misses at the highest price that can help is not owed, or all prices would wind up."""
+        missed = self._bounds * labelled - exposure
+        is_stuck = self._is_near_ceiling() & (missed * self.asinh_prices > 0)
+        self.unavailable += np.maximum(missed, 0) * is_stuck * self._setting.traffic.typical_weight.value
+        return self._excused(exposure, is_stuck)
 
-    def status(self, ceiling: float) -> Document:
+    def _is_near_ceiling(self) -> Bools:
+        return np.asarray(np.abs(self.asinh_prices) > self._setting.scale.ceiling - NEAR_CEILING)
+
+    def _accelerated(self, prices: Floats, change: Floats, labelled: float) -> Floats:
+        """A price that is far off, as after a shortage, leaps when its misses keep being too large for
+        chance."""
+        setting = self._setting
+        noise = _SURPRISE * np.sqrt(self._variance * (self.squared_paces * setting.slot)) + setting.top_slot
+        signs = np.sign(change)
+        lengths = np.maximum(self.streaks * signs, 0)
+        is_surprise = np.abs(change) * np.sqrt(1 + lengths) > noise * self._steps  # a streak lowers the bar
+        self.streaks = signs * is_surprise * np.minimum(lengths + 1, _LONGEST_STREAK)
+        lengths *= is_surprise
+        if not lengths.any():
+            return prices
+        missed = np.abs(change) / (self._steps * labelled)
+        longest = np.minimum(_LEAP * missed / np.maximum(self._variance, _ROUNDING), _LONGEST_LEAP)
+        leapt = prices + within(change * (_ACCELERATION**lengths - 1), -longest, longest)
+        return np.where((leapt * prices > 0) & (signs * self.cumulative_shortfall > 0), leapt, prices)
+
+    def tally(self) -> Tally:
         self.count_queued()
-        totals = self._totals_with(self.attribute.by_group(self.pending))
-        with np.errstate(invalid="ignore"):
-            delivered, due, recent = totals / totals.sum(axis=1, keepdims=True)
-        columns = {
-            "target": self._shares.tolist(),
-            "low": with_nulls(self._shares + self.target.below),
-            "high": with_nulls(self._shares + self.target.above),
-            "delivered": with_nulls(delivered),
-            "recent": with_nulls(recent),
-            "price": np.sinh(self.levels).tolist(),
-        }
-        groups, gaps = self.attribute.groups, delivered - due
-        misses = np.abs(gaps - np.clip(gaps, self.target.below, self.target.above))
+        sums = {name: getattr(self, name).copy() for name in ("delivered", "due", "recent", "unavailable")}
+        sums |= {"target": self.shares, "below": self.target.below, "above": self.target.above}
+        sums |= {"price": np.sinh(self.asinh_prices), "replicas": np.ones(len(self.shares))}
+        sums["stuck"] = (self._is_near_ceiling() | (self.unsupplied > _GRACE)).astype(np.float64)
+        return Tally(list(self.labels.groups), sums)
+
+    def status(self, tally: Tally) -> Document:
+        groups, sums = tally
+        target, below, above, price = (
+            sums[key] / sums["replicas"] for key in ("target", "below", "above", "price")
+        )
+        with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+            delivered, due, recent = (sums[key] / sums[key].sum() for key in ("delivered", "due", "recent"))
+            unavailable, gaps = sums["unavailable"] / sums["delivered"].sum(), delivered - due
+            misses = gaps - np.clip(gaps, below, above)
+        columns = {"target": target, "low": target + below, "high": target + above, "delivered": delivered}
+        columns |= {"recent": recent, "unavailable": unavailable, "price": price}
+        rows = zip(*map(with_nulls, columns.values()), strict=True)
         return {
-            "kind": "shares",
-            "name": self.attribute.name,
             "delta_e": with_nulls(np.abs(gaps).max(keepdims=True))[0],
-            "miss": with_nulls(misses.max(keepdims=True))[0],
+            "miss": with_nulls(np.abs(misses).max(keepdims=True))[0],
             "groups": {
-                label: {key: own[g] for key, own in columns.items()} for g, label in enumerate(groups)
+                label: dict(zip(columns, row, strict=True)) for label, row in zip(groups, rows, strict=True)
             },
-            "out_of_reach": [groups[g] for g in np.flatnonzero(np.abs(self.levels) > ceiling - NEAR_CEILING)],
+            "out_of_reach": [groups[group] for group in np.flatnonzero(sums["stuck"]).tolist()],
         }
 
-    def document(self) -> Document:
-        self.count_queued()
-        return {
-            "attribute": self.attribute.name,
-            "credit": "provider" if self.credits_providers else "item",
-            "target": self.target.document(),
-            "levels": self.levels.tolist(),
-            "debts": self.debts.tolist(),
-            "guard": asdict(self.guard),
-            "waiting": self.waiting,
-            "pending": self.pending.tolist(),
-            **dict(zip(_TOTALS, self.totals.tolist(), strict=True)),
-        }
 
-    @classmethod
-    def read(cls, fields: Fields, catalog: LiveCatalog, attention: Floats) -> "SharePrices":
-        attribute = catalog.attributes[fields.text("attribute", catalog.attributes)]
-        size, credit = len(attribute.groups), fields.text("credit", ("item", "provider"))
-        target, guard = LiveTarget.read(fields.part("target"), size), Guard.read(fields.part("guard"))
-        levels, debts = (fields.numbers(key, size, -MAX_LEVEL, MAX_LEVEL) for key in ("levels", "debts"))
-        prices = cls(catalog, attribute, attention, target, credit == "provider", levels, guard)
-        prices.debts, prices.waiting = debts, fields.integer("waiting", 0, BATCH - 1)
-        prices.pending = fields.numbers("pending", len(attribute.signatures))
-        prices.totals = np.array([fields.numbers(key, size) for key in _TOTALS])
-        return prices
+def _end_to_end(lists: Iterable[tuple[Ints, Floats]]) -> tuple[Ints, Ints, Floats]:
+    """For each slot of these items and their attention: the number of its list, its item and its
+    attention."""
+    items, attention = zip(*lists, strict=True)
+    return (
+        np.arange(len(items)).repeat(list(map(len, items))),
+        np.concatenate(items),
+        np.concatenate(attention),
+    )
 
 
-def _within(values: Floats, most: Floats | float) -> Floats:
-    """As `np.clip`, which takes several times as long on a few numbers."""
-    return np.minimum(np.maximum(values, -most), most)
+def _as_shares(exposure: Floats) -> Floats:
+    totals = exposure.sum(axis=1, keepdims=True)
+    return np.asarray(exposure / np.where(totals > 0, totals, 1))

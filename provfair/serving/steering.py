@@ -1,79 +1,184 @@
-"""What all prices share: their unit, their step and their ceiling.
+"""What the prices of all constraints share.
 
-A price is `scale × sinh(level)`, where `scale` is the spread of the utilities. The controllers move levels,
-so a small price moves by even steps and a large one by even ratios, and neither depends on the scale.
+A price is stored as its asinh, in units of the scale's spread. So a small price moves by even steps and a
+large one by even ratios, and neither depends on the size of the scores.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 
-from provfair.data.arrays import Bools, Floats, Ints
-from provfair.serving.document import Document, Fields
-from provfair.serving.growing import NOBODY
+from provfair.data.arrays import Floats, Ints
+from provfair.data.fields import Document, Stored
+from provfair.serving.catalog import LiveCatalog
+from provfair.serving.growing import Cells
+from provfair.serving.scale import MAX_ASINH_PRICE, Scale, Typical
 
-MAX_LEVEL = 30.0
 NEAR_CEILING = math.log(2)
-"""A level this near the ceiling is half of its price, which already outweighs any difference in score."""
+"""A price this near the ceiling is half of it, which already outweighs any difference in score."""
+FIRST_PATIENCE = 200.0
+"""The lists that a new provider may go without being a candidate before it counts as absent."""
 
 _HORIZON = 2_000
-_GUARD_STEP, _GUARD_SLACK = 0.05, 0.0005
+"""The requests within which a price should settle."""
+_WEIGHT_KEPT = 0.9998
+"""Sums of weights fade over about 5,000 requests, so that one huge weight is forgotten in time."""
+_MOST_PACE = 8
+"""No request moves the prices by more than this many ordinary ones would."""
+_PACE_MEMORY = 200
+_MOST_STAKE = 2
+"""A weight far above all before it counts as two of them, until more like it have come."""
+_GUARD_STEP = 0.05
+_GUARD_SLACK = 0.0005
+"""The share of exposure that the covered items may lose, so that a guard with nothing to do falls to 0."""
+_GAPS_WAITED, _PATIENCE_KEPT = 3, 0.95
+"""A provider is waited for three times as long as the longest of about its last 20 gaps."""
+
+
+@dataclass
+class Traffic:
+    """What was served. The weights are those of the requests that steered.
+
+    Attributes:
+        longest: the most positions that a request has asked for, if that was more than k.
+        weight, squared_weight: fading sums.
+        mean_pace: the mean weight as a multiple of the typical one, once the heaviest are trimmed.
+    """
+
+    requests: int = 0
+    unknown_candidates: int = 0
+    unknown_shown: int = 0
+    longest: int = 0
+    steered: int = 0
+    weight: float = 0.0
+    squared_weight: float = 0.0
+    typical_weight: Typical = field(default_factory=lambda: Typical(1.0, _PACE_MEMORY))
+    mean_pace: Annotated[float, Stored(1 / _MOST_PACE, _MOST_PACE)] = 1.0
+
+    def weigh(self, weight: float) -> tuple[float, float]:
+        """A request's `pace` and `stake`, as `Listing` describes them."""
+        self.steered += 1
+        self.weight = self.weight * _WEIGHT_KEPT + weight
+        self.squared_weight = self.squared_weight * _WEIGHT_KEPT + weight * weight
+        if weight == 1 and self.weight == self.squared_weight:  # no request has had another weight
+            return 1.0, 1.0
+        self.typical_weight.observe(weight)
+        trimmed = min(weight / self.typical_weight.value, _MOST_PACE)
+        memory = min(self.typical_weight.samples, _PACE_MEMORY)
+        self.mean_pace = max(self.mean_pace + (trimmed - self.mean_pace) / memory, 1 / _MOST_PACE)
+        stake = min(weight * self.weight / self.squared_weight, _MOST_STAKE)
+        return min(trimmed / self.mean_pace, _MOST_PACE), stake
+
+    @property
+    def effective_requests(self) -> float:
+        """Kish's effective number of the recent requests."""
+        return min(self.weight * self.weight / self.squared_weight, 1 / (1 - _WEIGHT_KEPT))
+
+
+class Setting(NamedTuple):
+    """What a policy's constraints share. `slot` is a typical slot's exposure, and `top_slot` the largest."""
+
+    catalog: LiveCatalog
+    scale: Scale
+    traffic: Traffic
+    slot: float
+    top_slot: float
 
 
 @dataclass(slots=True)
 class Listing:
-    """One served list, and the list that no prices would have given.
+    """One served list or page. Without steering, `pace` and `stake` are 0.
 
     Attributes:
-        weight: the request's own, in which exposure is counted.
-        unit: the typical weight, in which steps are taken. None while the prices are frozen.
-        ceiling: the highest level.
+        providers: those of the candidates, if a constraint needs them.
+        plain: the items that no prices would have given.
+        earlier: the items of the earlier pages, and their attention.
+        weight: the request's own, in which the status counts exposure.
+        pace: the weight as a multiple of the mean, and trimmed. Prices move by it, so they never stall.
+        stake: the whole weight, in a unit that grows with the heaviest. Slow corrections move by it, so that
+            heavy requests that keep coming count in full.
     """
 
+    candidates: Ints
+    providers: Cells | None
     items: Ints
     plain: Ints
+    attention: Floats
+    earlier: tuple[Ints, Floats]
     weight: float
-    unit: float | None
-    ceiling: float
+    pace: float
+    stake: float
 
 
-def stacked(listings: Sequence[Listing], k: int) -> Ints:
-    """2 × listings × k: the served items and the plain ones. A short list is filled with unknown items."""
-    lists = [listing.items for listing in listings] + [listing.plain for listing in listings]
-    if len(items := np.concatenate(lists)) < k * len(lists):
-        items = np.full((len(lists), k), NOBODY)
-        for row, own in zip(items, lists, strict=True):
-            row[: len(own)] = own
-    return items.reshape(2, -1, k)
+class Tally(NamedTuple):
+    """What a constraint has counted for some groups, providers or items. Those of replicas add up."""
+
+    names: Sequence[str]
+    sums: dict[str, Floats]
+
+    @classmethod
+    def combined(cls, tallies: Sequence["Tally"]) -> "Tally":
+        if len(tallies) == 1:
+            return tallies[0]
+        numbers: dict[str, int] = {}
+        names = chain.from_iterable(tally.names for tally in tallies)
+        places = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.intp)
+        columns = {key: np.concatenate([tally.sums[key] for tally in tallies]) for key in tallies[0].sums}
+        return cls(list(numbers), {key: np.bincount(places, column) * 1.0 for key, column in columns.items()})
 
 
 class Constraint(Protocol):
-    def boosts(self, items: Ints, scale: float, ceiling: float) -> Floats:
-        """What to add to each candidate's utility."""
+    """A dataclass of the state that a policy's file holds."""
+
+    @property
+    def title(self) -> tuple[str, str]:
+        """Its kind and name in the status."""
+
+    @property
+    def needs_providers(self) -> bool: ...
+
+    def attach(self, setting: Setting) -> None:
+        """Check the state against the catalog, and prepare to serve."""
+
+    def refresh(self, item: int, providers: Sequence[int]) -> None:
+        """The catalog has changed for this item, and for these providers."""
+
+    def aim(self) -> None:
+        """Follow the changes to the catalog, before the next request."""
+
+    def boosts(self, items: Ints, providers: Cells | None) -> Floats:
+        """What to add to each candidate's utility, in spreads. The caller may change the array."""
 
     def record(self, listing: Listing) -> None:
         """Count a list, and move the prices."""
 
-    def refresh(self, item: int, providers: Ints) -> None:
-        """The catalog has changed for this item, and for these providers."""
+    def tally(self) -> Tally: ...
 
-    def status(self, ceiling: float) -> Document: ...
-
-    def document(self) -> Document: ...
+    def status(self, tally: Tally) -> Document: ...
 
 
-def step_for(share: Floats, attention: Floats, size: float) -> Floats:
-    """How far a level moves for each unit of exposure that is missing, for a bound at this share.
+def step_for(share: Floats, slot: float, size: float) -> Floats:
+    """How far an asinh price moves for each unit of exposure that is missing, for a bound at this share.
 
     The step of least regret falls with the root of the slots at stake over the horizon. A bound that gets
     only a few slots in that time takes larger steps, so that it still settles within the horizon.
     """
-    slots = 1 / float(attention @ attention)
-    at_stake = np.maximum(share * slots * _HORIZON, 1)
-    return np.asarray(slots * np.maximum(size / np.sqrt(at_stake), 1 / at_stake))
+    at_stake = np.maximum(share * (1 - share) * _HORIZON / slot, 1)
+    return np.asarray(np.maximum(size / np.sqrt(at_stake), 1 / at_stake) / slot)
+
+
+def next_patience(patience: Floats, gaps: Floats) -> Floats:
+    """How long providers that were just candidates, after these gaps, may be away before they are absent."""
+    return np.asarray(np.maximum(patience * _PATIENCE_KEPT, gaps * _GAPS_WAITED))
+
+
+def within(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
+    """As `np.clip`, which takes several times as long on a few numbers."""
+    return np.minimum(np.maximum(values, low), high)
 
 
 @dataclass
@@ -84,21 +189,13 @@ class Guard:
     `surplus` is how far they are ahead of that since the last step.
     """
 
-    level: float = 0.0
-    surplus: float = 0.0
+    asinh_price: Annotated[float, Stored(high=MAX_ASINH_PRICE)] = 0.0
+    surplus: Annotated[float, Stored(-1e100, 1e100)] = 0.0
 
-    def record(self, served: Bools, plain: Bools, attention: Floats, listings: Sequence[Listing]) -> None:
-        """`served` and `plain` say for each listing and position whether the item is covered."""
-        gains = (np.subtract(served, plain, dtype=np.float64) * attention).sum(axis=1) + _GUARD_SLACK
-        for gain, listing in zip(gains.tolist(), listings, strict=True):
-            if listing.unit is not None:
-                self.surplus += gain * listing.weight / listing.unit
+    def record(self, gained: float, handed_out: float) -> None:
+        self.surplus += gained + _GUARD_SLACK * handed_out
 
     def step(self, ceiling: float) -> None:
         # It has to outweigh the other prices, even at their ceiling.
-        self.level = min(max(self.level - _GUARD_STEP * self.surplus, 0.0), ceiling + 1, MAX_LEVEL)
-        self.surplus = 0.0
-
-    @classmethod
-    def read(cls, fields: Fields) -> "Guard":
-        return cls(fields.number("level", 0, MAX_LEVEL), fields.number("surplus", -1e100, 1e100))
+        moved = self.asinh_price - _GUARD_STEP * self.surplus
+        self.asinh_price, self.surplus = min(max(moved, 0.0), ceiling + 1, MAX_ASINH_PRICE), 0.0

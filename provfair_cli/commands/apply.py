@@ -1,6 +1,7 @@
 import sys
+import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
@@ -74,6 +75,8 @@ def apply(
         check_output(output, [policy_path])
     policy = Policy.load(policy_path, adapt=not options.pop("frozen", False))
     with ExitStack() as stack:
+        stack.enter_context(warnings.catch_warnings(action="default"))
+        warnings.showwarning = lambda message, *_, **__: messages.say_always(f"Warning: {message}", "yellow")
         wants_table = ending_of(output) in TABLE_ENDINGS
         if json_lines and wants_table:
             raise OptionError(
@@ -83,8 +86,7 @@ def apply(
         if not isinstance(requests, Input):
             _answer(policy, requests, output, saved, options, messages)
         else:
-            _serve_table(policy, requests, output, options, messages)
-            _finish(policy, saved, messages)
+            _serve_table(policy, requests, output, saved, options, messages)
 
 
 def _recognised(source: Source, json_lines: bool, stack: ExitStack) -> Input | Iterator[bytes]:
@@ -111,17 +113,25 @@ def _recognised(source: Source, json_lines: bool, stack: ExitStack) -> Input | I
 
 
 def _serve_table(
-    policy: Policy, source: Input, output: str | None, options: dict[str, Any], messages: Messages
+    policy: Policy,
+    source: Input,
+    output: str | None,
+    saved: str | None,
+    options: dict[str, Any],
+    messages: Messages,
 ) -> None:
     refuse_endings(output, (".npz", ".html", ".json", ".jsonl", ".md"), "End it in .csv, .tsv or .parquet.")
     with messages.progress() as progress:
         reader = library.reader_for(options, progress)
         served = library.serve(policy, source, reader, options.get("sortable_scores", False))
     messages.summarize(served.run.stages)
-    with binary_output(output) as file:
-        write_table(served.blocks(), file, TABLE_ENDINGS.get(ending_of(output), "csv"))
-    if is_file(output):
-        messages.say(f"Saved the lists as {output}.")
+    with HeldSignals() as signals:
+        with binary_output(output) as file:
+            write_table(served.blocks(), file, TABLE_ENDINGS.get(ending_of(output), "csv"))
+            signals.hold()  # Once the lists are out, the policy must be saved with them.
+        if is_file(output):
+            messages.say(f"Saved the lists as {output}.")
+        _finish(policy, saved, messages)
 
 
 def _answer(
@@ -137,37 +147,43 @@ def _answer(
     for name in (name for name in options if name in _ONLY_FOR_TABLES or not reads_tables):
         raise OptionError(f"{option(name)} applies to a table of requests, and these are JSON lines.")
     messages.summarize(library.update_catalog(policy, library.reader_for(options, silent)))
-    n_lines, n_errors, first_error = 0, 0, ""
-    with HeldSignals() as signals, _saved_at_the_end(policy, saved, output, messages, signals):
-        with binary_output(output) as file:
-            for n_lines, line in enumerate(requests, 1):
-                signals.hold()  # or the saved state could hold half of a request
-                reply = lines.answer(policy, line)
-                signals.release()
-                file.write(lines.encoded(reply))
-                file.flush()
-                if "error" in reply:
-                    n_errors, first_error = n_errors + 1, first_error or f"line {n_lines}: {reply['error']}"
-        messages.say(f"Answered {count(n_lines, 'line')}.")
+    n_lines, n_errors, first_error, stop = 0, 0, "", None
+    # Answers on a pipe were served however it ends. Those in a file were served once the file is complete.
+    is_served = is_pipe = not is_file(output) or (Path(output).exists() and not Path(output).is_file())
+    with HeldSignals() as signals:
+        try:
+            with binary_output(output) as file:
+                try:
+                    for line in requests:
+                        signals.hold()  # or the saved state could hold half of a request
+                        reply, n_lines = lines.answer(policy, line), n_lines + 1
+                        if is_pipe:  # A reader that has stalled must not keep the command from stopping.
+                            signals.release()
+                        file.write(lines.encoded(reply))
+                        file.flush()
+                        signals.release()
+                        if "error" in reply:
+                            n_errors, first_error = (
+                                n_errors + 1,
+                                first_error or f"line {n_lines}: {reply['error']}",
+                            )
+                except KeyboardInterrupt as interrupt:
+                    if is_pipe:
+                        raise
+                    stop = interrupt
+                signals.hold()
+            is_served = True
+            messages.say(f"Answered {count(n_lines, 'line')}.")
+        finally:
+            if is_served:
+                signals.hold()
+                _finish(policy, saved, messages)
+    if stop:
+        raise stop
     if n_errors and n_errors == n_lines:
         raise InputError(f"No line could be served. The first error was on {first_error}")
     if n_errors:
         messages.say_always(f"{count(n_errors, 'line')} got an error. The first was {first_error}", "yellow")
-
-
-@contextmanager
-def _saved_at_the_end(
-    policy: Policy, saved: str | None, output: str | None, messages: Messages, signals: HeldSignals
-) -> Iterator[None]:
-    """Answers on a pipe were served however it ends. An unfinished file is not written, so its were not."""
-    is_served = not is_file(output) or (Path(output).exists() and not Path(output).is_file())
-    try:
-        yield
-        is_served = True
-    finally:
-        if is_served:
-            signals.hold()
-            _finish(policy, saved, messages)
 
 
 def _finish(policy: Policy, saved: str | None, messages: Messages) -> None:

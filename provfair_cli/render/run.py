@@ -1,4 +1,4 @@
-"""A run's description as a page."""
+"""A run's description, or a policy's status, as a page."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -21,6 +21,7 @@ _COUNTS = {
     "added": "Upsampled pairs",
     "factors": "Factors",
 }
+_STATUS_SHARES = ("target", "delivered", "recent", "unavailable")
 _SHARES = ("relevance", "visibility", "exposure")
 
 
@@ -42,6 +43,39 @@ def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
     if "diagnostics" in description:
         page += _diagnostics_elements(description["diagnostics"])
     return page
+
+
+def status_page(status: Mapping[str, Any]) -> Page:
+    """What a policy, or its replicas together, have delivered."""
+    from provfair.serving import summary
+
+    counts = {
+        key.capitalize(): status[key] for key in ("replicas", "requests", "items", "removed", "providers")
+    }
+    page: list[Element] = [
+        PageTable(
+            ["Policy", "Count"],
+            [[Cell(label), Cell(number(n))] for label, n in counts.items() if n or label == "Requests"],
+        )
+    ]
+    for constraint in (constraint for constraint in status["constraints"] if "groups" in constraint):
+        rows = [
+            [Cell(name), *(Cell(share(group[key])) for key in _STATUS_SHARES)]
+            for name, group in constraint["groups"].items()
+        ]
+        page.append(PageTable([f"By {constraint['name']}", *map(str.capitalize, _STATUS_SHARES)], rows))
+    page += map(Line, summary.summary(dict(status), most_groups=0))
+    return [*page, *(Line(f"Note: {note}", "warning") for note in summary.notes(dict(status)))]
+
+
+def status_records(status: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """A row for each group of a target, and one for each other constraint."""
+    records = []
+    for constraint in status["constraints"]:
+        figures = {key: value for key, value in constraint.items() if not isinstance(value, dict | list)}
+        groups = constraint.get("groups", {})
+        records += [{**figures, "group": name, **group} for name, group in groups.items()] or [figures]
+    return records
 
 
 def _figure(value: float | None) -> str:

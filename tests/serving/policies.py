@@ -6,6 +6,7 @@ import numpy as np
 
 from provfair.api.policy import policy_from
 from provfair.data.arrays import Csr
+from provfair.data.attention import Attention
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.constraints import (
     Amount,
@@ -61,7 +62,7 @@ def limit(kind, text):
     members = np.ones(N_ITEMS if kind == "item_cap" else N_PROVIDERS, bool)
     if label:
         members = GENDER[:, 0] > 0 if kind == "item_cap" else PROVIDER_GENDER == 0
-    group = ("gender", label) if label else None
+    group = (CATALOG.groups, 0) if label else None
     return Limit(kind, text, Amount.parse(amount, ""), len(members), members, group)
 
 
@@ -81,7 +82,8 @@ def solution_of(*bounds, limits=(), gini=None, attention=ATTENTION, cost="score"
 
 
 def policy_of(*bounds, **settings):
-    return policy_from(solution_of(*bounds, **settings))
+    solution = solution_of(*bounds, **settings)
+    return policy_from(solution, Attention.with_weights(solution.constraints.attention))
 
 
 def full_policy(cost="ndcg"):
@@ -112,3 +114,20 @@ def shares_of(lists, counts=GENDER, weights=None):
 
 def plain_lists(scores):
     return np.argsort(-scores, axis=1)[:, :K]
+
+
+def figures_in(value, path=""):
+    """A status as a flat mapping, which `pytest.approx` can compare."""
+    if not isinstance(value, dict | list):
+        return {path: value}
+    members = value.items() if isinstance(value, dict) else enumerate(value)
+    return {
+        key: figure
+        for step, member in members
+        for key, figure in figures_in(member, f"{path}.{step}").items()
+    }
+
+
+def gini_of(lists):
+    shares = exposure_of(lists) @ SPLIT
+    return np.abs(shares[:, None] - shares).mean() / (2 * shares.mean())

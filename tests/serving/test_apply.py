@@ -1,9 +1,11 @@
 """`provfair apply`, on tables and on pipes, and the example service."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
+import time
 from http.client import HTTPConnection
 
 import numpy as np
@@ -13,7 +15,20 @@ import pytest
 import provfair
 from provfair.serving import Policy
 from tests.conftest import ROOT
-from tests.serving.policies import IDS, N_ITEMS, full_policy, serve, stream
+from tests.serving.policies import (
+    IDS,
+    N_ITEMS,
+    REGION,
+    SPLIT,
+    exposure_of,
+    full_policy,
+    gini_of,
+    policy_of,
+    serve,
+    shares,
+    shares_of,
+    stream,
+)
 
 SCORES = stream(60)
 REQUEST = json.dumps({"items": IDS, "scores": SCORES[0].tolist()})
@@ -116,6 +131,80 @@ def test_a_table_on_a_pipe_is_still_a_table(shell):
     assert result.stdout.split() == ["user,item,rank,score", "u,i1,1,1.0"], result.stderr
 
 
+def test_a_stop_keeps_the_answers_in_a_file_and_the_state_that_they_left(tmp_path):
+    command = [sys.executable, "-m", "provfair_cli", "apply", "policy.json", "--save-policy", "next.json"]
+    with subprocess.Popen(
+        [*command, "-o", "answers.jsonl"], cwd=tmp_path, stdin=subprocess.PIPE, text=True
+    ) as process:
+        print(REQUEST, REQUEST, sep="\n", file=process.stdin, flush=True)
+        while sum(path.read_text().count("\n") for path in tmp_path.glob(".provfair-*")) < 2:
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGTERM)
+        assert process.wait() == 2
+    assert len((tmp_path / "answers.jsonl").read_text().splitlines()) == served(tmp_path / "next.json") == 2
+
+
+def test_a_provider_table_relabels_and_the_status_agrees_with_evaluate(examples, cli):
+    cli("rerank scores.csv --providers providers.csv --target female=0.3 --save-policy p.json -o fair.csv")
+    table = pl.read_csv(examples / "providers.csv")
+    moved = pl.col("provider").is_in(table.filter(gender="female")["provider"].unique().sort()[:3].implode())
+    table.with_columns(gender=pl.when(moved).then(pl.lit("male")).otherwise("gender")).write_csv(
+        examples / "day2.csv"
+    )
+    result = cli("apply p.json scores.csv --providers day2.csv --save-policy p.json -o served.csv")
+
+    assert f"relabelled {table.filter(moved)['item'].n_unique()}." in result.stderr
+    measured = provfair.evaluate(
+        examples / "served.csv", providers=examples / "day2.csv", target="female=0.3"
+    )
+    assert provfair.inspect(examples / "p.json")["constraints"][0]["delta_e"] == pytest.approx(
+        measured.metrics["delta_e"]
+    )
+
+
+def test_a_new_label_gets_a_warning_and_exclude_none_brings_items_back(cli, tmp_path):
+    (tmp_path / "lines.jsonl").write_text(
+        '{"add_item": "x", "groups": {"gender": "femal"}}\n{"remove_item": "i1"}\n'
+    )
+    result = cli("apply policy.json lines.jsonl --save-policy policy.json -q")
+    assert result.stderr == "apply: Warning: 'gender' has 1 new group: 'femal'. Did you mean 'female'?\n"
+    cli("apply policy.json requests.csv --exclude none --save-policy policy.json")
+    assert Policy.load(tmp_path / "policy.json").items(removed=True) == []
+
+
+def test_inspect_combines_replicas(cli, tmp_path):
+    replicas = [full_policy(), full_policy()]
+    replicas[1].remove_item("i0", forget=True)  # so that the two number their items differently
+    replicas[1].add_item("i0", ["p0", "p1"], {"region": "east"})
+    lists = np.concatenate(
+        [serve(replica, stream(n, n)) for replica, n in zip(replicas, (300, 100), strict=True)]
+    )
+    for name, replica in zip("ab", replicas, strict=True):
+        replica.save(tmp_path / f"{name}.json")
+    status = json.loads(cli("inspect a.json b.json --format json").stdout)
+
+    _, region, _, provider_cap, item_cap, gini = status["constraints"]
+    assert (status["requests"], status["replicas"], status["same_catalog"]) == (400, 2, True)
+    assert [group["delivered"] for group in region["groups"].values()] == pytest.approx(
+        shares_of(lists, REGION)
+    )
+    assert item_cap["worst"] == pytest.approx(exposure_of(lists).max())
+    assert provider_cap["worst"] == pytest.approx((exposure_of(lists) @ SPLIT).max())
+    assert gini["delivered"] == pytest.approx(gini_of(lists))
+    assert "By region" in cli("inspect a.json b.json").stdout
+    assert len(cli("inspect a.json --format csv").stdout.splitlines()) == 1 + 2 + 3 + 4
+
+    policy_of(shares()).save(tmp_path / "other.json")
+    for files, message in (
+        ("a.json a.json", "count twice"),
+        ("a.json other.json", "not replicas"),
+        ("a.json requests.csv", "not a policy"),
+    ):
+        result = cli(f"inspect {files}")
+        assert (result.returncode, message in result.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("ending", ["close", "SIGTERM", "no reader"])
 def test_a_pipe_is_answered_line_by_line_and_saved_however_it_ends(ending, tmp_path):
     command = [sys.executable, "-m", "provfair_cli", "apply", "policy.json", "--save-policy", "next.json"]
@@ -136,23 +225,36 @@ def test_a_pipe_is_answered_line_by_line_and_saved_however_it_ends(ending, tmp_p
     assert Policy.load(tmp_path / "next.json").status() == policy.status()
 
 
-def test_the_example_service_serves_and_saves(tmp_path):
+def test_the_example_service_loses_no_change_when_a_worker_is_killed(tmp_path):
     command = [sys.executable, ROOT / "examples" / "service.py", "policy.json", "0"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as service:
         try:
             port = int(service.stdout.readline().rpartition(":")[2])
+            workers = [int(service.stdout.readline().split()[-1]) for _ in range(2)]
 
             def ask(method, path, body=None):
                 (connection := HTTPConnection("127.0.0.1", port)).request(method, path, body)
                 with connection.getresponse() as response:
                     return response.status, json.load(response)
 
-            assert ask("POST", "/", REQUEST) == (200, {"items": full_policy().rerank(IDS, SCORES[0])})
-            assert ask("POST", "/", "{}")[0] == 400
-            assert ask("GET", "/status")[1]["requests"] == 1
+            assert ask("POST", "/", '{"add_item": "new"}') == (200, {"added": "new"})
+            assert ask("POST", "/", "{}")[0] == ask("POST", "/", '{"add_item": 1.5}')[0] == 400
+            for worker, item in zip(workers, ("i1", "i2"), strict=True):
+                assert ask("POST", "/", json.dumps({"remove_item": item}))[0] == 200
+                os.kill(worker, signal.SIGKILL)
+                assert "runs as process" in service.stdout.readline()
+            for _ in range(20):
+                assert ask("POST", "/", '{"items": ["i1", "i2", "i3"], "scores": [3, 2, 1]}') == (
+                    200,
+                    {"items": ["i3"]},
+                )
+            assert ask("GET", "/status")[1]["replicas"] == 2
         finally:
             service.terminate()
-    assert (service.returncode, served(tmp_path / "policy.json")) == (0, 1)
+    first, second = (Policy.load(tmp_path / f"policy.{number}.json") for number in (1, 2))
+    status = first.status(second)
+    assert (service.returncode, status["requests"], status["same_catalog"]) == (0, 20, True)
+    assert ("new" in second.items(), second.items(removed=True)) == (True, ["i1", "i2"])
 
 
 def log_of(**columns):

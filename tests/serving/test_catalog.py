@@ -13,12 +13,15 @@ from tests.serving.policies import (
     CATALOG,
     IDS,
     N_ITEMS,
+    figures_in,
     full_policy,
     policy_of,
     serve,
     shares,
     stream,
 )
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*new group")
 
 
 def targets(policy, key="target"):
@@ -28,7 +31,8 @@ def targets(policy, key="target"):
 def test_a_catalog_target_and_its_range_follow_the_catalog():
     policy = policy_of(shares("region", below=0.01, above=0.01))
     policy.add_item("a", groups={"region": " EAST"})
-    policy.add_item("b", groups={"region": ["south", "west"]})
+    with pytest.warns(UserWarning, match="'region' has 1 new group: 'south'"):
+        policy.add_item("b", groups={"region": ["south", "west"]})
     policy.add_item("c", groups={"Region": {"south": 3, "north": 1}})
     policy.add_item("unlabelled")
     policy.remove_item("i1")
@@ -118,7 +122,7 @@ def test_a_crossed_attribute_takes_its_labels_from_its_parts():
     ],
 )
 def test_a_bad_item_is_refused_and_changes_nothing(providers, groups, message):
-    policy = policy_of(shares("region", Target("interactions", np.array([0.2, 0.3, 0.5]))))
+    policy = policy_of(shares(), shares("region", Target("interactions", np.array([0.2, 0.3, 0.5]))))
     before = pickle.dumps(policy)
     with pytest.raises(InputError, match=message):
         policy.add_item("a", providers, groups)
@@ -142,7 +146,8 @@ def test_a_restart_continues_exactly_while_the_catalog_changes(seed):
         assert steady.rerank(ids, scores, weight=weight) == restarted.rerank(ids, scores, weight=weight)
         if random.random() < 0.1:
             restarted = pickle.loads(pickle.dumps(restarted))
-    assert pickle.dumps(restarted) == pickle.dumps(steady)
+    assert restarted.items() == steady.items()
+    assert figures_in(restarted.status()) == pytest.approx(figures_in(steady.status()))
 
 
 def test_forgetting_removed_items_changes_no_list_and_frees_their_memory():

@@ -1,4 +1,4 @@
-"""The policy file. format-1.json was written by the first release that had one, and is never made again."""
+"""The policy file. Each sample was written by the first release with its format, and is never made again."""
 
 import json
 import re
@@ -12,18 +12,32 @@ from hypothesis import strategies as st
 from provfair import InputError, ProvfairError
 from provfair.core.limits import MAX_POLICY_BYTES
 from provfair.serving import Policy
-from tests.serving.policies import IDS, full_policy, serve, stream
+from tests.serving.policies import IDS, figures_in, full_policy, serve, stream
 
-SAMPLE = Path(__file__).with_name("format-1.json")
+FORMAT_1, SAMPLE = (Path(__file__).with_name(f"format-{number}.json") for number in (1, 2))
 SCORES = stream(17)
 
 
-def test_format_1_opens_whole(tmp_path):
-    policy = Policy.load(SAMPLE)
-    status = policy.status()
-    kinds = ["shares", "shares", "provider_floor", "provider_cap", "item_cap", "max_gini"]
-    assert (status["requests"], [own["kind"] for own in status["constraints"]]) == (100, kinds)
-    policy.save(tmp_path / "again.json")
+def test_format_1_opens_whole_and_its_prices_give_the_lists_of_its_release(tmp_path):
+    """format-1-served.json has the status and the frozen lists that commit 36104d1 gives for the sample."""
+    expected = json.loads(FORMAT_1.with_name("format-1-served.json").read_text())
+    Policy.load(FORMAT_1).save(tmp_path / "upgraded.json")
+    for path in (FORMAT_1, tmp_path / "upgraded.json"):
+        figures, released = figures_in(Policy.load(path).status()), figures_in(expected["status"])
+        assert {key: figures[key] for key in released} == pytest.approx(released)
+        assert serve(Policy.load(path, adapt=False), stream(200, seed=9)).tolist() == expected["lists"]
+
+
+@pytest.mark.parametrize("cost", ["score", "relative", "ndcg"])
+def test_format_1_keeps_its_cost(cost, tmp_path):
+    document = json.loads(FORMAT_1.read_text())
+    document["cost"]["name"] = cost
+    (tmp_path / "policy.json").write_text(json.dumps(document))
+    assert Policy.load(tmp_path / "policy.json").status()["cost"] == cost
+
+
+def test_format_2_opens_whole(tmp_path):
+    Policy.load(SAMPLE).save(tmp_path / "again.json")
     again, sample = (
         json.loads(path.read_text()) | {"crc32": None} for path in (tmp_path / "again.json", SAMPLE)
     )
@@ -72,12 +86,14 @@ def test_a_file_that_an_editor_saved_again_opens(encoding, tmp_path):
         (lambda text: "user,item,score\n", "not a policy file"),
         (lambda text: "[" * 100_000, "not a policy file"),
         (lambda text: text[:-200], "damaged or cut short"),
-        (lambda text: text.replace('"format":1', '"format":2'), "format 2, and this provfair reads up to 1"),
+        (lambda text: text.replace('"format":2', '"format":3'), "format 3, and this provfair reads up to 2"),
         (lambda text: text.replace('"high":0.3', '"high":NaN'), "NaN is not a number"),
         (lambda text: text.replace('"high":0.3', '"high":3'), "gini.high must be a number from 0 to 1"),
         (lambda text: text.replace('"high":0.3', '"high":0.8'), "has changed since it was saved"),
         (lambda text: text.replace('"i1"', '"i0"'), "catalog.items must be free of repeats"),
-        (lambda text: text.replace('"debts"', '"debt"'), r"shares\[0\].debts is missing"),
+        (lambda text: text.replace('"streaks"', '"streak"'), r"shares\[0\].streaks is missing"),
+        (lambda _: FORMAT_1.read_text().replace('"debts"', '"debt"'), "shortfall is missing"),
+        (lambda text: text.replace('"joined":[', '"joined":[0,'), "joined must be a list of 2\\d numbers"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(change, message, tmp_path):
@@ -145,12 +161,21 @@ ODD_VALUES = [
 ]
 
 
-@settings(max_examples=120)
+@settings(max_examples=240)
 @given(
-    st.sampled_from(list(paths_in(json.loads(SAMPLE.read_text())))[1:]), st.sampled_from([..., *ODD_VALUES])
+    st.sampled_from(
+        [
+            (sample, path)
+            for sample in (FORMAT_1, SAMPLE)
+            for path in paths_in(json.loads(sample.read_text()))
+            if path
+        ]
+    ),
+    st.sampled_from([..., *ODD_VALUES]),
 )
-def test_any_changed_field_is_refused_or_harmless(tmp_path, path, value):
-    owner = document = json.loads(SAMPLE.read_text())
+def test_any_changed_field_is_refused_or_harmless(tmp_path, field, value):
+    sample, path = field
+    owner = document = json.loads(sample.read_text())
     for step in path[:-1]:
         owner = owner[step]
     if value is ...:

@@ -1,6 +1,7 @@
 """From `rerank --save-policy` to a served log that `evaluate` passes."""
 
 import json
+import re
 
 import numpy as np
 import polars as pl
@@ -30,7 +31,10 @@ RUN = provfair.Run(
 )
 def test_a_frozen_policy_gives_nearly_the_solvers_own_lists(options, tmp_path):
     run = provfair.rerank(RUN, k=K, save_policy=tmp_path / "policy.json", **options)
-    solved = run.lists.items.reshape(-1, K)
+    assert np.array_equal(
+        run.lists.items, provfair.rerank(RUN, k=K, **{"cost": "score"} | options).lists.items
+    )
+    solved = provfair.rerank(RUN, k=K, **{"cost": "relative"} | options).lists.items.reshape(-1, K)
     served = serve(Policy.load(tmp_path / "policy.json", adapt=False), SCORES)
 
     assert (served != solved).any(axis=1).mean() < 0.15 < (plain_lists(SCORES) != solved).any(axis=1).mean()
@@ -91,3 +95,15 @@ def test_new_items_labels_are_read_as_the_fit_read_them(tmp_path):
     policy.add_item("f", groups={"gender": 0})
     groups = policy.status()["constraints"][0]["groups"]
     assert {label: own["target"] for label, own in groups.items()} == {"female": 0.75, "male": 0.25}
+
+
+def test_the_file_holds_no_attribute_that_no_constraint_uses(tmp_path):
+    options = {"by": ["gender", "region"], "target": "region:none", "save_policy": tmp_path / "policy.json"}
+    provfair.rerank(RUN, k=K, **options)
+    assert not re.search("region|north", (tmp_path / "policy.json").read_text())
+
+    policy = Policy.load(tmp_path / "policy.json")
+    policy.add_item("new", ["p0"], {"region": "east"})
+    assert "new" in policy.items()
+    with pytest.raises(provfair.InputError, match="no attribute 'sex'"):
+        policy.add_item("newer", ["her"], {"sex": "female"})

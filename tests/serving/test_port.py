@@ -1,4 +1,4 @@
-"""A frozen policy in plain Python, from docs/policy-format.md. It holds format 1 to its meaning."""
+"""A frozen policy in plain Python, from docs/policy-format.md. It holds format 2 to its meaning."""
 
 import json
 from collections import Counter
@@ -10,11 +10,12 @@ from tests.serving.policies import IDS, stream
 from tests.serving.test_file import SAMPLE
 
 FILE = json.loads(SAMPLE.read_text())
-CATALOG, K = FILE["catalog"], len(FILE["attention"])
-SLOT = sum(weight**2 for weight in FILE["attention"])
+CATALOG, K = FILE["catalog"], FILE["k"]
+WEIGHTS = [1 / log2(position + 2) for position in range(K)]
+SLOT = sum(weight**2 for weight in WEIGHTS) / sum(WEIGHTS) ** 2
 CEILING = asinh(max(20, 4 * FILE["scale"]["reach"]["value"]))
 LISTED = [item for item, state in enumerate(CATALOG["states"]) if state == 0]
-OFFERED = [item for item, state in enumerate(CATALOG["states"]) if state != 1]
+OFFERED = [item for item, state in enumerate(CATALOG["states"]) if state in (0, 2)]
 ACTIVE = {provider for item in OFFERED for provider in CATALOG["links"][item]}
 
 
@@ -29,8 +30,8 @@ def share_boost(shares, item):
         own = attribute["signatures"][attribute["of_items"][item]]
         return Counter({g: n / sum(own["counts"]) for g, n in zip(own["groups"], own["counts"], strict=True)})
 
-    sizes, boost = sum(map(parts, LISTED), Counter()), sinh(shares["guard"]["level"])
-    for group, level in enumerate(shares["levels"]):
+    sizes, boost = sum(map(parts, LISTED), Counter()), sinh(shares["guard"]["asinh_price"])
+    for group, level in enumerate(shares["asinh_prices"]):
         bound = sizes[group] / sizes.total() + (
             shares["target"]["below" if level > 0 else "above"][group] or 0
         )
@@ -41,38 +42,35 @@ def share_boost(shares, item):
 def limit_boost(limit, item):
     on_items, sign = limit["kind"] == "item_cap", 1 if limit["kind"] == "provider_floor" else -1
     among = len(LISTED if on_items else ACTIVE)
-    s = limit["amount"] / among if limit["multiple"] else limit["amount"]
+    s = limit["amount"]["value"] / (among if limit["amount"]["is_multiple"] else 1)
     n = max(2_000 * s * (1 - s) / SLOT, 1)
     step = max(0.32 / sqrt(n), 1 / n) / SLOT
     members = [own for own in (OFFERED if on_items else ACTIVE) if limit["applies"][own]]
-    most = (
-        clip((1 / (s * len(members)) - 1) / 2, 0, 2) if sign > 0 else clip((1 - 1 / (s * among)) / 2, 0, 0.5)
-    )
 
     def price(member):
-        due = step * s * (limit["clock"] - limit["updated"][member])
-        past = clip(limit["debts"][member] + sign * due / 2 + 0.3 + 1.5 * step * SLOT, 0, most)
-        return sinh(clip(limit["levels"][member] + sign * due + due * past, 0, CEILING)) * (member in members)
+        drift = sign * step * s * min(limit["clock"] - limit["updated"][member], limit["patience"][member])
+        return sinh(clip(limit["asinh_prices"][member] + drift, 0, CEILING)) * (member in members)
 
     return sign * fmean([*map(price, [item] if on_items else CATALOG["links"][item])] or [0])
 
 
 def gini_boost(gini, item):
-    n = len(gini["ladder"])
-    t = gini["ladder_total"] / (gini["ladder_total"] + 2 * SLOT * n)
+    n = len(gini["sorted_exposure"])
+    t = gini["sorted_total"] / (gini["sorted_total"] + 2 * SLOT * n)
 
     def price(provider):
         r = sum(
-            (rung < gini["recent"][provider]) + (rung <= gini["recent"][provider]) for rung in gini["ladder"]
+            (rung < gini["recent"][provider]) + (rung <= gini["recent"][provider])
+            for rung in gini["sorted_exposure"]
         )
-        by_rank = sinh(gini["level"]) * (1 + gini["high"] - r / n)
-        return sinh(gini["guard"]["level"]) + t * by_rank + (1 - t) * gini["prior"][provider]
+        by_rank = sinh(gini["asinh_price"]) * (1 + gini["high"] - r / n)
+        return sinh(gini["guard"]["asinh_price"]) + t * by_rank + (1 - t) * gini["prior"][provider]
 
     return fmean([*map(price, CATALOG["links"][item])] or [0])
 
 
 def served(scores, boosts):
-    cost, rules = FILE["cost"], FILE["rules"]
+    cost, rules = FILE["scale"]["cost"], FILE["rules"]
     order = sorted((item for item in OFFERED if item < len(scores)), key=lambda item: -scores[item])
     odds = {item: exp(cost["sharpness"] * scores[item]) for item in order}
     total, n = sum(odds.values()), int(cost["typical_n"])

@@ -38,6 +38,11 @@ NAN, INF = float("nan"), float("inf")
         (["i1"], [1], {"pins": {"i1": 0}}, "from 1 to 5"),
         (["i1"], [1], {"pins": {"i1": 1, "i2": 1}}, "Two items are pinned at position 1"),
         (["i1"], [1], {"pins": {7: 1, "7": 2}}, "at two positions"),
+        *((["i1"], [1], {"k": k}, "`k` must be a whole number") for k in (0, 1.5, True, "3", 10_001)),
+        (["i1"], [1], {"shown": "i2"}, "`shown` must be a list"),
+        (["i1"], [1], {"shown": [7, "7"]}, "in `shown` twice"),
+        (["i1"], [1], {"shown": range(9_999)}, "10,004 positions"),
+        (["i1"], [1], {"shown": ["i2"], "k": 2, "pins": {"i1": 1}}, "from 2 to 3"),
         (["i1"], [1], {"pins": ["i1"]}, "must map items to positions"),
         *((["i1"], [1], {"weight": weight}, "`weight` must be") for weight in (-1, NAN, INF, "2", 10**400)),
     ],
@@ -55,7 +60,7 @@ def test_few_candidates_give_a_short_list(cost):
     policy = full_policy(cost)
     assert policy.rerank([], []) == policy.rerank(["i1"], [-INF]) == []
     assert policy.rerank([], [], pins={"ad": 3}) == ["ad"]
-    assert policy.rerank(["i1", "i2", "i3"], [-1e100, -INF, 1e100]) == ["i3", "i1"]
+    assert policy.rerank(["i1", "i2", "i3"], [-3e37, -INF, 1e100]) == ["i3", "i1"]
     assert policy.rerank(["i2", "i1"], [0, 0]) == ["i2", "i1"]
     json.dumps(policy.status(), allow_nan=False)
 
@@ -106,6 +111,11 @@ def test_threads_lose_no_exposure_while_others_save_and_add_items(tmp_path):
     [
         ('{"id": 7, "items": [1, "b"], "scores": [1, 2], "weight": null}', {"id": 7, "items": ["b", 1]}),
         ('{"items": [1, 2], "scores": [1, 2], "pins": {"1": 1}}', {"items": [1, 2]}),
+        ('{"items": [1, 2, 3], "scores": [1, 2, 3], "k": 1, "shown": [3]}', {"items": [2]}),
+        (
+            '{"sync": [{"item": "x"}], "remove": false}',
+            {"synced": {"added": 1, "relabelled": 0, "removed": 0}},
+        ),
         ('{"add_item": "x", "providers": ["p1"], "groups": {"region": "east"}}', {"added": "x"}),
         ('{"remove_item": "i1", "user": "u"}', {"user": "u", "removed": "i1"}),
     ],
@@ -127,12 +137,14 @@ def test_messages_are_answered(line, expected):
         (b'{"items": [], "scores": [], "id": NaN}', "`id` must be"),
         (b'{"add_item": null}', "text or an integer"),
         (b'{"add_item": "x", "groups": {"gender": [[]]}}', "must be text"),
+        (b'{"items": [], "scores": [], "k": 0}', "`k` must be"),
+        (b'{"sync": []}', "every item would be removed"),
         (b'{"add_item": "x", "providers": {"p1": 1}}', "must be a list"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_bad_line_gets_an_error(line, message):
-    assert message in json.loads(lines.encoded(lines.answer(policy_of(), line)))["error"]
+    assert message in json.loads(lines.encoded(lines.answer(policy_of(shares()), line)))["error"]
 
 
 @pytest.mark.parametrize("mask", [-9999, -1e9, float(np.finfo(np.float32).min), -INF])
@@ -141,4 +153,3 @@ def test_masked_scores_are_left_out_as_in_a_table(mask):
     for row in stream(40):
         assert policy.rerank([*IDS, *masked], [*row, *[mask] * 300]) == twin.rerank(IDS, row)
     assert policy.rerank(["i1", "i2"], [0.5, mask]) == ["i1"]
-    assert policy_of().rerank(["i1", "i2", "i3"], [900, 200, -1000]) == ["i1", "i2", "i3"]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from provfair.api.policy import policy_from
+from provfair.data.attention import LOG
 from provfair.data.target import Target
 from tests.serving.policies import (
     APPEAL,
@@ -18,6 +19,7 @@ from tests.serving.policies import (
     REGION,
     SPLIT,
     exposure_of,
+    gini_of,
     plain_lists,
     policy_of,
     serve,
@@ -36,7 +38,7 @@ def gap(lists):
 
 
 def test_two_attributes_meet_their_targets_and_the_status_agrees():
-    policy, scores = policy_of(shares(), shares("region")), stream(4_003)
+    policy, scores = policy_of(shares(), shares("region")), stream(8_003)
     lists = serve(policy, scores)
 
     assert gap(plain_lists(scores)) > 0.1
@@ -111,15 +113,11 @@ def test_a_cap_holds_for_an_unknown_item_too():
 
 
 def test_the_gini_index_ends_just_under_its_bound():
-    def gini(lists):
-        own = exposure_of(lists) @ SPLIT
-        return np.abs(own[:, None] - own).mean() / (2 * own.mean())
-
     policy, scores = policy_of(gini=0.2), stream(5_000)
     lists = serve(policy, scores)
-    assert gini(plain_lists(scores)) > 0.3
-    assert 0.195 < gini(lists) <= 0.2
-    assert policy.status()["constraints"][0]["delivered"] == pytest.approx(gini(lists))
+    assert gini_of(plain_lists(scores)) > 0.3
+    assert 0.195 < gini_of(lists) <= 0.2
+    assert policy.status()["constraints"][0]["delivered"] == pytest.approx(gini_of(lists))
 
 
 def test_no_share_is_won_by_listing_unlabelled_items():
@@ -205,7 +203,7 @@ def test_frozen_prices_give_the_solutions_boosts_for_good():
         "gini": gini,
         "provided": 0.3,
     }
-    policy = policy_from(replace(solution, prices=replace(solution.prices, scale=0.4, **prices)))
+    policy = policy_from(replace(solution, prices=replace(solution.prices, scale=0.4, **prices)), LOG)
     policy.adapt = False
 
     parts = GENDER / np.maximum(GENDER.sum(axis=1, keepdims=True), 1)
@@ -224,8 +222,7 @@ def test_the_ndcg_cost_follows_scores_of_another_scale_from_the_first_request():
     assert mean_rank(100) < 1.3 * mean_rank(1)
 
 
-def test_prices_move_again_after_a_huge_weight(monkeypatch):
-    monkeypatch.setattr("provfair.serving.engine._WEIGHT_KEPT", 0.98)
+def test_prices_move_again_after_a_huge_weight():
     policy = policy_of(shares())
     policy.rerank(IDS, APPEAL, weight=1e6)
     assert gap(serve(policy, stream(4_000))[3_000:]) < 0.03

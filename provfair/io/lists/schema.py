@@ -15,12 +15,12 @@ from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats
 from provfair.data.log import LogOptions
+from provfair.data.masks import extremes, mask_limit
 from provfair.io.blocks import EncodedRows
 from provfair.io.ids import Ids
 from provfair.io.layout import Layout, is_trec_run
 from provfair.io.lists.columns import ExtraColumns, ListKeys, refuse_unclear_rows
 from provfair.io.lists.events import ClickJoin, ClickTable, LogChecks
-from provfair.io.lists.masks import extremes, mask_limit
 from provfair.io.lists.order_columns import OrderSample, order_columns, rank_column
 from provfair.io.pairs import PairSchema, constant_ids, required_ids, reshaped_columns, rule_out_false_ids
 from provfair.io.tables import where

@@ -55,7 +55,7 @@ def file_slices(source: Input, options: TableOptions, kind: Kind, typed: bool) -
         )
     if source.is_policy:
         raise InputError(
-            f"{source.name} is a policy, where a table is needed. Only `provfair apply` reads one."
+            f"{source.name} is a policy, where a table is needed. `provfair apply` and `inspect` read one."
         )
     if workbook.is_workbook(source):
         text, sheet = workbook.as_csv(source, options, kind)

@@ -1,7 +1,7 @@
 """The default re-ranker, which takes constraints instead of a weight."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from typing import Annotated, ClassVar
 
@@ -34,8 +34,12 @@ class Balance(TargetedReranker):
     ] = 0.0
     at_least: Annotated[bool, Option("Lift groups to their shares, and never cap one.")] = False
     cost: Annotated[
-        CostName, Option("What to lose least of: score, score over the user's own spread, or expected NDCG.")
-    ] = "score"
+        CostName | None,
+        Option(
+            "What to lose least of: score, score over the user's own spread, or expected NDCG. By default "
+            "score, and in a saved policy relative."
+        ),
+    ] = None
     provider_floor: Annotated[
         Sequence[str],
         _limit(
@@ -72,7 +76,7 @@ class Balance(TargetedReranker):
 
     @property
     def needs_only_boosts(self) -> bool:
-        return self.needs_groups and self.rules == ListRules() and self.cost == "score"
+        return self.needs_groups and self.rules == ListRules() and self.cost in (None, "score")
 
     def preload(self) -> None:
         # The reader may import scipy.sparse too. Entering SciPy by the same module rules out a deadlock.
@@ -85,4 +89,12 @@ class Balance(TargetedReranker):
     def rerank(self, problem: Problem) -> Outcome:
         from provfair.rerankers.balance.outcome import balanced  # most commands only read the options above
 
-        return balanced(self, problem)
+        outcome = balanced(self, problem)
+        if problem.needs_policy and self.cost is None:
+            # A policy prices each request in its own spread, so that the scale of the scores does not matter.
+            # The first outcome has already settled whether the constraints can be met.
+            for_policy = balanced(
+                replace(self, cost="relative", best_effort=True), replace(problem, prefers_boosts=False)
+            )
+            outcome = replace(outcome, solution=for_policy.solution)
+        return outcome

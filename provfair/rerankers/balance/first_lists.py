@@ -34,8 +34,7 @@ def first_lists(users: Users, rules: Rules, draft: Draft, marks: Ints, faults: I
     for user in range(len(users.offsets) - 1):
         start, stop, first = users.offsets[user], users.offsets[user + 1], users.list_offsets[user]
         room = users.list_offsets[user + 1] - first
-        n_pinned, last_pin = _pin(users, user, rules, draft, marks)
-        is_broken = False
+        n_pinned, last_pin, is_broken = _pin(users, user, rules, draft, marks)
         for rank in range(n_pinned):
             is_broken |= not fits(users, user, rules, draft.members, rank, -1, draft.members[rank])
 
@@ -60,8 +59,9 @@ def first_lists(users: Users, rules: Rules, draft: Draft, marks: Ints, faults: I
 
 
 @lean_kernel
-def _pin(users: Users, user: int, rules: Rules, draft: Draft, marks: Ints) -> tuple[int, int]:
-    """List and mark the pinned and the kept slots. Returns their number, and the last position asked for."""
+def _pin(users: Users, user: int, rules: Rules, draft: Draft, marks: Ints) -> tuple[int, int, bool]:
+    """List and mark the pinned and the kept slots. Returns their number, the last position asked for, and
+    whether a slot that was to be kept gave way to a limit."""
     start, stop, first = users.offsets[user], users.offsets[user + 1], users.list_offsets[user]
     room, n, last_pin = users.list_offsets[user + 1] - first, 0, -1
     for slot in range(start, stop if len(users.pins) else start):
@@ -71,12 +71,17 @@ def _pin(users: Users, user: int, rules: Rules, draft: Draft, marks: Ints) -> tu
             users.lists[first + position], marks[slot - start] = pinned(slot - start), user
             draft.members[n] = slot
             n += 1
-    kept = start
+    kept, gave_way = start, False
     for place in range(min(rules.keep_top, room)):
         if users.lists[first + place] == EMPTY:
-            while marks[kept - start] == user:
+            while kept < stop and (
+                marks[kept - start] == user or not fits(users, user, rules, draft.members, n, -1, kept)
+            ):
+                gave_way |= marks[kept - start] != user
                 kept += 1
+            if kept == stop:
+                break
             users.lists[first + place], marks[kept - start] = pinned(kept - start), user
             draft.members[n] = kept
             n += 1
-    return n, last_pin
+    return n, last_pin, gave_way

@@ -126,8 +126,8 @@ def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults, has_shar
         notes.append(f"{' and '.join(names)} {verdict} in {count(faults.conflicts, 'full list')}.")
         if not method.best_effort:
             raise UnreachableError(
-                f"{notes[0]} Loosen one of them. With {option('best_effort', True)}, pinned and kept slots "
-                "stay, and those lists may be short."
+                f"{notes[0]} Loosen one of them. With {option('best_effort', True)}, pinned slots stay, the "
+                f"limits come before {option('keep_top')}, and those lists may be short."
             )
     if faults.short:
         notes.append(

@@ -39,7 +39,7 @@ _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDC
 
 def balanced(method: "Balance", problem: Problem) -> Outcome:
     constraints = constraints_of(method, problem)
-    utility = Utility.of(method.cost, problem)
+    utility = Utility.of(method.cost or "score", problem)
     problem = with_other_providers(problem, constraints)
     candidates = utility.applied(problem.candidates, problem.storage)
     plain = Ranker.of(candidates, constraints, problem.list_weights, problem.storage)
@@ -72,7 +72,7 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
 
     facts, cost = _cost(solver, solved, status == "unreachable")
     # The bound on raw score stands beside the score that was given up, which every method reports.
-    least = facts["least_given_up"] if cost and method.cost == "score" else None
+    least = facts["least_given_up"] if cost and utility.cost.name == "score" else None
     brief = [*report.summary(brief=True), *rule_summary(method, problem), *(cost if least is None else ())]
     facts |= {"status": status, "constraints": report.facts()}
     summary, boosts = [*report.summary(), *rule_summary(method, problem), *cost], None
