@@ -199,7 +199,7 @@ def churn(seed: int, cycles: int = 100_000, blocks: int = 10) -> Iterator[tuple[
             yield 1e6 * seconds * blocks / cycles, path.stat().st_size
 
 
-def main(seed: int = 100) -> None:
+def main(seed: int = 200) -> None:
     table(seed)
     indices = gini_windows(seed)
     print(f"\n--max-gini 0.25 under drift: from {min(indices):.4f} to {max(indices):.4f} in a window.")

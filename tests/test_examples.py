@@ -61,7 +61,7 @@ def test_the_workflows_gate_fails_the_job_and_writes_its_summary(examples, shell
 
 def test_a_policy_or_a_run_in_the_wrong_place_is_named(examples, cli):
     cli("rerank scores.csv --providers providers.csv --save-policy policy.json -o fair.npz")
-    assert "is a policy" in cli("inspect policy.json").stderr
+    assert "is a policy" in cli("export policy.json").stderr
     assert "is a policy" in cli("evaluate lists.csv --providers policy.json").stderr
     assert "--table providers" in cli("evaluate lists.csv --providers fair.npz").stderr
 

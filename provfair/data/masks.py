@@ -4,6 +4,7 @@ Tables, arrays and live requests all use this one definition.
 """
 
 import math
+import sys
 
 import numpy as np
 
@@ -37,6 +38,8 @@ def mask_limit(rising: Floats) -> float:
     >>> mask_limit(np.array([-1e9, -9999, 0.1, 0.9]))
     -4999.5
     """
+    if len(rising) and rising.item(-1) > -LOWEST_FLOAT32:  # Among such scores, that is an ordinary one.
+        return -sys.float_info.max
     scores = rising[rising.searchsorted(LOWEST_FLOAT32, "right") :]
     if not (n_low := int(scores.searchsorted(HIGHEST_MASK, "right"))):
         return LOWEST_FLOAT32

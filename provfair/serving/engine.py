@@ -20,7 +20,7 @@ from provfair.serving.lists import Chooser, best
 from provfair.serving.request import Numbering, Request, usable_order
 from provfair.serving.scale import Scale
 from provfair.serving.shares import SharePrices
-from provfair.serving.steering import Constraint, Listing, Setting, Traffic
+from provfair.serving.steering import Constraint, Listing, Setting, Traffic, Weights
 
 _REQUESTS_PER_SWEEP = 64
 """How often unknown items that are within their cap are forgotten."""
@@ -148,11 +148,9 @@ class Engine:
         if has_unlisted:
             self._count_unknown(keys, states, order, items, chosen)
         if request.weight and (n_chosen := len(chosen)):
-            pace, stake = self.traffic.weigh(request.weight) if steers else (0.0, 0.0)
+            weights = self.traffic.weigh(request.weight) if steers else Weights(request.weight)
             attention = self._weights[start : start + n_chosen]
-            listing = Listing(
-                items, providers, items[chosen], plain, attention, earlier, request.weight, pace, stake
-            )
+            listing = Listing(items, providers, items[chosen], plain, attention, earlier, weights)
             for constraint in self.constraints:
                 constraint.record(listing)
         if self._caps_on_all and self.traffic.requests % _REQUESTS_PER_SWEEP == 0:

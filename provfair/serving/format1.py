@@ -23,7 +23,17 @@ _RENAMED = {
     "ladder_total": "sorted_total",
 }
 _NEW = {
-    *("weight_bias", "streaks", "unsupplied", "paced", "staked", "unavailable", "squared_paces", "excess"),
+    *(
+        "weight_bias",
+        "streaks",
+        "unsupplied",
+        "paced",
+        "trimmed_off",
+        "staked",
+        "unavailable",
+        "squared_paces",
+        "excess",
+    ),
     *("waiting", "batch", "offered", "patience", "away", "stakes", "stakes_updated"),
 }
 _TRAFFIC = ("requests", "unknown_candidates", "unknown_shown", "steered", "weight", "squared_weight")

@@ -106,12 +106,12 @@ class GiniPrice:
     def record(self, listing: Listing) -> None:
         cells, provided = self._catalog.links.cells(listing.items), self._catalog.provided
         exposure = cells.split(listing.attention * provided[listing.items])
-        np.add.at(self.delivered, cells.members, exposure * listing.weight)
-        if not (listing.pace and listing.providers):
+        np.add.at(self.delivered, cells.members, exposure * listing.weights.whole)
+        if not (listing.weights.pace and listing.providers):
             return
-        np.add.at(self.recent, cells.members, exposure * listing.pace)
+        np.add.at(self.recent, cells.members, exposure * listing.weights.pace)
         gained = float((provided[listing.items] - provided[listing.plain]).dot(listing.attention))
-        self.guard.record(gained * listing.pace, listing.pace)
+        self.guard.record(gained * listing.weights.pace, listing.weights.pace)
         self.offered[listing.providers.members] = True
         self.waiting += 1
         if self.waiting >= max(_SHORTEST_BATCH, len(self.sorted_exposure) // _PROVIDERS_PER_REQUEST):

@@ -188,15 +188,17 @@ class LimitPrices:
         cells = Cells(listing.items) if self._on_items else self._catalog.links.cells(listing.items)
         members, handed_out = cells.members, float(listing.attention.sum())
         exposure = cells.split(listing.attention) * self._members[members]
-        np.add.at(self.delivered, members, exposure * listing.weight)
-        self.total += handed_out * listing.weight
-        if not listing.pace:
+        np.add.at(self.delivered, members, exposure * listing.weights.whole)
+        self.total += handed_out * listing.weights.whole
+        if not listing.weights.pace:
             return
-        np.add.at(self.asinh_prices, members, exposure * (-self._sign * self._step * listing.pace))
-        np.add.at(self.cumulative_shortfall, members, exposure * (-self._sign * self._step * listing.stake))
+        np.add.at(self.asinh_prices, members, exposure * (-self._sign * self._step * listing.weights.pace))
+        np.add.at(
+            self.cumulative_shortfall, members, exposure * (-self._sign * self._step * listing.weights.stake)
+        )
         self.clock, self.stakes = (
-            self.clock + handed_out * listing.pace,
-            self.stakes + handed_out * listing.stake,
+            self.clock + handed_out * listing.weights.pace,
+            self.stakes + handed_out * listing.weights.stake,
         )
         self.offered[
             listing.candidates if self._on_items or not listing.providers else listing.providers.members

@@ -230,7 +230,7 @@ def usable_order(scores: Floats, keys: Sequence[str]) -> tuple[Ints, Floats]:
             f"{LARGEST_SCORE:g}, or -inf to leave the item out."
         )
     rising = falling[::-1].copy()
-    n_usable = len(order) - int(rising.searchsorted(mask_limit(rising), "right"))
+    n_usable = len(order) - int(rising.searchsorted(max(mask_limit(rising), -LARGEST_SCORE), "right"))
     return order[:n_usable], falling[:n_usable]
 
 

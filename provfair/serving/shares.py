@@ -43,7 +43,6 @@ RECENT_REQUESTS = 2_000
 _QUEUED_CANDIDATES = 5_000
 """A larger request is counted at once, which bounds the memory of the queue."""
 _ROUNDING = 1e-6
-_WEIGHTS = attrgetter("weight", "pace", "stake")
 
 _AsinhPrices = Annotated[Floats, Stored(-MAX_ASINH_PRICE, MAX_ASINH_PRICE, GROUP)]
 _Sums = Annotated[Floats, Stored(-LARGEST, LARGEST, GROUP)]
@@ -102,7 +101,9 @@ class SharePrices:
         weight_bias: how much more of the exposure a group has by `pace` than by the requests' whole weights.
         streaks: how many steps in a row found a group surprisingly short or, if negative, ahead.
         unsupplied: the exposure that each group has been due since it last had a candidate.
-        paced, staked: each group's exposure in the `waiting` requests since the last step.
+        paced, trimmed_off: each group's exposure in the `waiting` requests since the last step, by those
+            weights.
+        staked: those requests' labelled exposure, by their stakes.
         batch: the requests after which the next step is due.
         squared_paces: the sum of the squares of those requests' paced exposure.
         excess: how far those requests were past the bounds, weighted by the prices.
@@ -120,7 +121,7 @@ class SharePrices:
     streaks: Annotated[Floats, Stored(-_LONGEST_STREAK, _LONGEST_STREAK, GROUP)]
     unsupplied: Annotated[Floats, Stored(per=GROUP)]
     paced: _BatchSums
-    staked: _BatchSums
+    trimmed_off: _BatchSums
     delivered: _Sums
     due: _Sums
     recent: _Sums
@@ -128,6 +129,7 @@ class SharePrices:
     guard: Guard = field(default_factory=Guard)
     waiting: Annotated[int, Stored(high=BATCH - 1)] = 0
     batch: Annotated[int, Stored(1, BATCH)] = _FIRST_BATCH
+    staked: Annotated[float, Stored(-1e30, 1e30)] = 0.0
     squared_paces: float = 0.0
     excess: Annotated[float, Stored(-LARGEST)] = 0.0
 
@@ -184,21 +186,22 @@ class SharePrices:
         return np.asarray(repaid)
 
     def boosts(self, items: Ints, providers: Cells | None) -> Floats:
-        return self._boosts[self.labels.of_items[items]]
+        return self._boosts[self.labels.of_items[items]]  # type: ignore[no-any-return]
 
     def record(self, listing: Listing) -> None:
         self._queue.append(listing)
         self.waiting += 1
-        self.excess += listing.pace * float(
+        self.excess += listing.weights.pace * float(
             self._excesses[self.labels.of_items[listing.items]].dot(listing.attention)
         )
         if self.waiting >= self.batch or abs(self.excess) > self._most_excess:
             self.count_queued()
             self.recent *= 1 - self.waiting / RECENT_REQUESTS
             self.batch = min(self.batch + _FIRST_BATCH, BATCH)
-            if listing.pace:
+            if listing.weights.pace:
                 self._step()
-            self.paced[:], self.staked[:], self.waiting, self.squared_paces, self.excess = 0, 0, 0, 0.0, 0.0
+            self.paced[:] = self.trimmed_off[:] = self.staked = self.squared_paces = self.excess = 0.0
+            self.waiting = 0
         elif len(listing.candidates) > _QUEUED_CANDIDATES:
             self.count_queued()
 
@@ -207,9 +210,8 @@ class SharePrices:
         if not (queue := self._queue):
             return
         self._queue, of_items = [], self.labels.of_items
-        weights, paces, stakes = (
-            np.fromiter(chain.from_iterable(map(_WEIGHTS, queue)), np.float64).reshape(-1, 3).T
-        )
+        by_list = np.fromiter(chain.from_iterable(listing.weights for listing in queue), np.float64)
+        weights, paces, stakes, trimmed_off = by_list.reshape(len(queue), -1).T
         lists, items, attention = _end_to_end(map(attrgetter("items", "attention"), queue))
         plain, paced = np.concatenate([listing.plain for listing in queue]), attention * paces[lists]
         gains = np.subtract(of_items[items] != UNLABELLED, of_items[plain] != UNLABELLED, dtype=np.float64)
@@ -227,7 +229,8 @@ class SharePrices:
             self.unavailable += (weights * labelled).dot(is_absent) * within(self._bounds, 0, 1)
             exposure = self._excused(exposure, is_absent)
         self.paced += paces.dot(exposure)
-        self.staked += stakes.dot(exposure)
+        self.trimmed_off += trimmed_off.dot(exposure)
+        self.staked += float(stakes.dot(labelled))
         self.squared_paces += float((paces * paces).dot(np.abs(labelled)))
 
     def _by_list(self, n_lists: int, lists: Ints, items: Ints, attention: Floats | None = None) -> Floats:
@@ -284,9 +287,8 @@ class SharePrices:
         self._price()
 
     def _learn_weight_bias(self, paced_shares: Floats) -> None:
-        staked = float(self.staked.sum())
-        surprise = (paced_shares - self.weight_bias) * staked - self.staked
-        memory = max(self._setting.traffic.effective_requests * _BIAS_MEMORY + _PRIOR_REQUESTS, staked)
+        surprise = paced_shares * self.trimmed_off.sum() - self.trimmed_off - self.weight_bias * self.staked
+        memory = max(self._setting.traffic.effective_requests * _BIAS_MEMORY + _PRIOR_REQUESTS, self.staked)
         self.weight_bias = within(self.weight_bias + surprise / memory, -self._variance, self._variance)
 
     def _within_reach(self, exposure: Floats, labelled: float) -> Floats:

@@ -39,6 +39,26 @@ _GAPS_WAITED, _PATIENCE_KEPT = 3, 0.95
 """A provider is waited for three times as long as the longest of about its last 20 gaps."""
 
 
+class Weights(NamedTuple):
+    """What one request counts for. If it does not steer, all but `whole` are 0.
+
+    Attributes:
+        whole: its own weight, in which the status counts exposure.
+        pace: the weight as a multiple of the mean, and trimmed. Prices move by it, so they never stall.
+        stake: the whole weight, in a unit that grows with the heaviest. Slow corrections move by it, so that
+            heavy requests that keep coming count in full.
+        trimmed_off: the part of the stake that the pace leaves out.
+    """
+
+    whole: float
+    pace: float = 0.0
+    stake: float = 0.0
+    trimmed_off: float = 0.0
+
+
+_ONE = Weights(1.0, 1.0, 1.0)
+
+
 @dataclass
 class Traffic:
     """What was served. The weights are those of the requests that steered.
@@ -59,19 +79,21 @@ class Traffic:
     typical_weight: Typical = field(default_factory=lambda: Typical(1.0, _PACE_MEMORY))
     mean_pace: Annotated[float, Stored(1 / _MOST_PACE, _MOST_PACE)] = 1.0
 
-    def weigh(self, weight: float) -> tuple[float, float]:
-        """A request's `pace` and `stake`, as `Listing` describes them."""
+    def weigh(self, weight: float) -> Weights:
         self.steered += 1
         self.weight = self.weight * _WEIGHT_KEPT + weight
         self.squared_weight = self.squared_weight * _WEIGHT_KEPT + weight * weight
         if weight == 1 and self.weight == self.squared_weight:  # no request has had another weight
-            return 1.0, 1.0
+            return _ONE
         self.typical_weight.observe(weight)
-        trimmed = min(weight / self.typical_weight.value, _MOST_PACE)
+        multiple = weight / self.typical_weight.value
+        trimmed = min(multiple, _MOST_PACE)
         memory = min(self.typical_weight.samples, _PACE_MEMORY)
         self.mean_pace = max(self.mean_pace + (trimmed - self.mean_pace) / memory, 1 / _MOST_PACE)
         stake = min(weight * self.weight / self.squared_weight, _MOST_STAKE)
-        return min(trimmed / self.mean_pace, _MOST_PACE), stake
+        return Weights(
+            weight, min(trimmed / self.mean_pace, _MOST_PACE), stake, stake * (1 - trimmed / multiple)
+        )
 
     @property
     def effective_requests(self) -> float:
@@ -91,16 +113,12 @@ class Setting(NamedTuple):
 
 @dataclass(slots=True)
 class Listing:
-    """One served list or page. Without steering, `pace` and `stake` are 0.
+    """One served list or page.
 
     Attributes:
         providers: those of the candidates, if a constraint needs them.
         plain: the items that no prices would have given.
         earlier: the items of the earlier pages, and their attention.
-        weight: the request's own, in which the status counts exposure.
-        pace: the weight as a multiple of the mean, and trimmed. Prices move by it, so they never stall.
-        stake: the whole weight, in a unit that grows with the heaviest. Slow corrections move by it, so that
-            heavy requests that keep coming count in full.
     """
 
     candidates: Ints
@@ -109,9 +127,7 @@ class Listing:
     plain: Ints
     attention: Floats
     earlier: tuple[Ints, Floats]
-    weight: float
-    pace: float
-    stake: float
+    weights: Weights
 
 
 class Tally(NamedTuple):

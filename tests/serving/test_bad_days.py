@@ -117,13 +117,15 @@ def weighted(policy, scores, weights):
     )
 
 
-@pytest.mark.parametrize("heavy_at", [0, 999])
-def test_one_huge_weight_counts_in_the_status_and_stalls_nothing(heavy_at):
-    policy, weights = policy_of(shares(), cost="relative"), np.where(np.arange(1_000) == heavy_at, 1e6, 1)
+@pytest.mark.parametrize(("heavy_at", "weight"), [(0, 1e6), (999, 1e6), (999, 1e3)])
+def test_one_huge_weight_counts_in_the_status_and_stalls_nothing(heavy_at, weight):
+    policy, weights = policy_of(shares(), cost="relative"), np.where(np.arange(1_000) == heavy_at, weight, 1)
     lists = weighted(policy, stream(1_000), weights)
     delivered = policy.status()["constraints"][0]["groups"]["female"]["delivered"]
     assert delivered == pytest.approx(shares_of(lists, weights=weights)[0])
-    assert is_steady(serve(policy, stream(800, seed=2) - IS_FEMALE)[300:])
+    after = serve(policy, stream(2_000, seed=2) - IS_FEMALE)[300:]
+    assert is_steady(after)
+    assert shares_of(after)[0] == pytest.approx(TARGET, abs=0.015)
 
 
 def test_zipf_weights_stall_nothing():
