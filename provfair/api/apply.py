@@ -3,11 +3,11 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from provfair.api.common import Exclude, InMemory, Scratch, SortableScores, TrainTable, check_policy_path
 from provfair.api.inputs import InputReader
-from provfair.api.replay import by_for, check_ids, replay, updated
+from provfair.api.replay import check_ids, for_policy, replay, updated
 from provfair.core.errors import InputError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, silent
@@ -16,7 +16,7 @@ from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Input, Source, as_input
-from provfair.io.tables import options as tables
+from provfair.io.tables.options import ScoreArguments, takes_tables
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.write import check_table_path, save_table
 from provfair.runtime.storage import Storage
@@ -31,6 +31,7 @@ else:
 
 
 @checked
+@takes_tables
 def apply(
     policy: Policy | str | os.PathLike[str],
     requests: Run | Source,
@@ -43,25 +44,11 @@ def apply(
     exclude: Exclude = None,
     sortable_scores: SortableScores = False,
     train: TrainTable = None,
-    providers: tables.Providers = None,
-    attributes: tables.Attributes = None,
-    unknown: tables.Unknown = (),
-    merge: tables.Merge = (),
-    list_separator: tables.ListSeparator = None,
-    column: tables.Column = (),
-    where: tables.Where = (),
-    layout: tables.Layout = None,
-    missing_scores: tables.MissingScores = "error",
-    sheet: tables.Sheet = (),
-    encoding: tables.Encoding = None,
-    separator: tables.Separator = None,
-    header: tables.Header = "auto",
-    decimal: tables.Decimal = None,
-    dates: tables.Dates = None,
     in_memory: InMemory = False,
     scratch: Scratch = None,
     output: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
+    **tables: Unpack[ScoreArguments],
 ) -> DataFrame:
     """Serve each list of a table of scored candidates, in order of time, or else of their first rows.
 
@@ -83,7 +70,8 @@ def apply(
     """
     import polars as pl
 
-    reader = reader_for(locals(), progress)
+    beside = {"train": train, "exclude": exclude, "in_memory": in_memory, "scratch": scratch}
+    reader = reader_for({**beside, **tables}, progress)
     inputs = [requests, *reader.sources]
     if output is not None:
         check_table_path(output, [policy, *inputs])
@@ -163,11 +151,11 @@ def serve(policy: Policy, requests: Run | Source, reader: InputReader, sortable_
 def _read(policy: Policy, requests: Run | Source, reader: InputReader) -> tuple[Run, "Arrivals"]:
     from provfair.io.lists.arrivals import Arrivals, apart_from_time, read_arrivals
 
-    options = replace(reader.options.apart_from("exclude"), by=by_for(policy, reader.options))
+    options = for_policy(policy, reader.options)
     source = requests if isinstance(requests, Run) else as_input(requests)
     table = source if isinstance(source, Input) and not source.is_run else None
     reader = replace(reader, options=apart_from_time(options) if table else options, exclude=None)
-    ((run,),) = (own.values() for own in reader.open([source], [None]))
+    ((run,),) = (runs.values() for runs in reader.open([source], [None]))
     if run.candidates is None:
         raise InputError("The run has no candidates. Pass it through `provfair train` first.")
     return run, read_arrivals(table, options, run) if table else Arrivals.of_run(run)
@@ -183,7 +171,7 @@ def update_catalog(policy: Policy, reader: InputReader) -> list[Stage]:
     from provfair.io.tables.columns import refuse_unused_choices
 
     run = EMPTY_RUN
-    if table := read_providers(own := replace(options.apart_from("exclude"), by=by_for(policy, options))):
-        refuse_unused_choices(own, table.reports)
+    if table := read_providers(of_tables := for_policy(policy, options)):
+        refuse_unused_choices(of_tables, table.reports)
         run = with_items(run, table, None, interacted_only=False)
     return updated(policy, reader, run.catalog)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from provfair.api.common import (
     AttentionOption,
@@ -27,6 +27,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.attention import Attention
 from provfair.data.attributes import names_in
+from provfair.data.constraints import quotas_of
 from provfair.data.log import LogOptions, Period
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
@@ -35,7 +36,7 @@ from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
 from provfair.evaluation.systems import EvaluationContext, System
 from provfair.files.source import Source
-from provfair.io.tables import options as tables
+from provfair.io.tables.options import TableArguments, takes_tables
 from provfair.io.tables.options import TableOptions
 from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
@@ -76,6 +77,7 @@ def _limit(what: str) -> Option:
 
 
 @checked
+@takes_tables
 def evaluate(
     *sources: Run | Source | Mapping[str, Run | Source],
     k: K = None,
@@ -147,6 +149,14 @@ def evaluate(
         int | None,
         Option("Fail when a list has more items of one provider.", low=1, high=MAX_K, section=_GATE),
     ] = None,
+    max_per: Annotated[
+        Sequence[str],
+        Option(
+            "Fail when a list has more items with one value of a column of the provider table, as in genre=2.",
+            metavar="COLUMN=N",
+            section=_GATE,
+        ),
+    ] = (),
     policy: Annotated[
         Source | None,
         Option(
@@ -160,27 +170,11 @@ def evaluate(
     train: TrainTable = None,
     test: TestTable = None,
     min_rating: MinRating = None,
-    providers: tables.Providers = None,
-    attributes: tables.Attributes = None,
-    by: tables.By = None,
-    unknown: tables.Unknown = (),
-    merge: tables.Merge = (),
-    list_separator: tables.ListSeparator = None,
-    credit: tables.CreditOption = None,
-    column: tables.Column = (),
-    where: tables.Where = (),
-    layout: tables.Layout = None,
-    missing_scores: tables.MissingScores = "error",
-    sheet: tables.Sheet = (),
-    encoding: tables.Encoding = None,
-    separator: tables.Separator = None,
-    header: tables.Header = "auto",
-    decimal: tables.Decimal = None,
-    dates: tables.Dates = None,
     in_memory: InMemory = False,
     scratch: Scratch = None,
     cluster: Cluster = None,
     progress: Progress = silent,
+    **tables: Unpack[TableArguments],
 ) -> Evaluation:
     """Measure runs or tables of lists side by side, and check the gate's rules on each.
 
@@ -196,7 +190,7 @@ def evaluate(
         clicks: a table of clicks to join to the log.
         max_delta_e: the gate's limit on the gap between a group's exposure and its target.
         require: further rules for the gate, such as "ndcg>=0.98*baseline".
-        provider_floor, provider_cap, item_cap, max_gini, max_per_provider: rules, written as for `rerank`.
+        provider_floor, provider_cap, item_cap, max_gini, max_per_provider, max_per: rules, written as for `rerank`.
         policy: a policy file to check the lists against. Any option that is given comes before its own.
         train, test: the interactions behind a table of lists, for novelty, diversity and accuracy.
         providers, by: the tables that give each item's groups, and the columns that hold them.
@@ -215,7 +209,7 @@ def evaluate(
         >>> evaluation.metrics["delta_e"], evaluation.passed
         (0.25, False)
     """
-    options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
+    options, storage = TableOptions(**tables), Storage(scratch, in_memory)
     gate, log = Gate.of(locals()), log_options(slice, over, timezone, rank_gaps)
     terms = labels = None
     if policy is not None:
@@ -223,10 +217,11 @@ def evaluate(
 
         terms = PolicyTerms.read(policy)
         given = Gate.of({**locals(), "require": ()}).rules
-        gate = replace(gate, rules=[*terms.rules(given, names_in(by) or terms.by), *gate.rules])
-        options = replace(options, by=options.by or terms.by or None, credit=credit or terms.credit)
+        gate = replace(gate, rules=[*terms.rules(given, names_in(options.by) or terms.by), *gate.rules])
+        options = replace(options, by=options.by or terms.by or None, credit=options.credit or terms.credit)
         attention = attention or terms.engine.attention.text
-        labels = None if providers is not None else terms.labels()
+        labels = None if options.providers is not None else terms.labels()
+    options = replace(options, class_columns=tuple(quota.by for quota in gate.quotas))
     reader = InputReader(
         options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log, clicks, labels
     )
@@ -245,23 +240,21 @@ def evaluate(
     def system(name: str, run: Run) -> System:
         run = terms.without_removed(run) if terms else run
         has_more = test is not None or run.test or run.catalog.providers or terms or item_cap
-        own = reader.attributes_of(run, required=log.cuts or not has_more)
-        targets = run.targets(own, target or aimed_target((each for _, each in inputs), own))
+        measured = reader.attributes_of(run, required=log.cuts or not has_more)
+        targets = run.targets(measured, target or aimed_target((other for _, other in inputs), measured))
         if terms and not target:
-            targets = list(map(terms.target, own, targets))
-        per_provider = any(rule.metric == "max_per_provider" for rule in gate.rules)
+            targets = list(map(terms.target, measured, targets))
         return System(
-            name, EvaluationContext(run, own, targets, length, group, rank_gaps, model, storage, per_provider)
+            name, EvaluationContext(run, measured, targets, length, group, rank_gaps, model, storage, gate.quotas)
         )
 
     systems = [system(name, run) for name, run in inputs]
     given_baseline = system(*reference) if reference else None
-    if max_per_provider is not None and max_per_provider >= length:
-        raise OptionError(
-            f"{option('max_per_provider', max_per_provider)} could never fail on lists of {length}."
-        )
-    for each in systems:
-        gate.require_chosen_groups(each.run, options.by)
+    for quota in quotas_of(max_per, max_per_provider):
+        if quota.most >= length:
+            raise OptionError(f"{quota.option} could never fail on lists of {length}.")
+    for measured in systems:
+        gate.require_chosen_groups(measured.run, options.by)
     progress(Update("Measuring", 0))
     return replace(
         Evaluation.of(systems, given_baseline, gate, similarity), policy=terms.record if terms else None

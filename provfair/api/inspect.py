@@ -58,7 +58,7 @@ def inspect(
     providers = run.catalog.providers
     try:
         attributes = run.attributes(
-            by or [*run.catalog.default_names, *(own.by for own in run.catalog.attributes)]
+            by or [*run.catalog.default_names, *(stored.by for stored in run.catalog.attributes)]
         )
     except (InputError, OptionError):
         if by is not None:
@@ -66,11 +66,11 @@ def inspect(
         attributes = []
     groups = next(iter(attributes), None)
     described = {
-        own.by: {
-            "labelled_items": int(own.labelled[: run.catalog.size].sum()),
-            "groups": _group_shares(run, own),
+        attribute.by: {
+            "labelled_items": int(attribute.labelled[: run.catalog.size].sum()),
+            "groups": _group_shares(run, attribute),
         }
-        for own in attributes
+        for attribute in attributes
     }
     first = next(iter(described.values()), {})
     excluded = run.catalog.excluded

@@ -6,11 +6,12 @@ import numpy as np
 
 from provfair.data.arrays import Floats
 from provfair.data.attention import Attention
-from provfair.data.catalog import Catalog
+from provfair.data.catalog import Catalog, Classes
 from provfair.data.constraints import Constraints, Limit, Prices, ShareBounds, Solution
 from provfair.data.fields import blank
 from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, Groups, label_key
 from provfair.data.stages import Settings
+from provfair.io.providers.labels import list_separator
 from provfair.serving import Policy
 from provfair.serving.catalog import (
     EXCLUDED,
@@ -19,6 +20,7 @@ from provfair.serving.catalog import (
     Alias,
     AttributeRecord,
     CatalogRecord,
+    ClassesRecord,
     Signature,
     SignatureRecord,
 )
@@ -85,16 +87,21 @@ def _catalog(constraints: Constraints, settings: Settings | None) -> CatalogReco
     states = np.where(catalog.listable, LISTED, OUTSIDE)
     if catalog.excluded is not None:
         states[catalog.excluded] = EXCLUDED
-    links: list[tuple[int, ...]] = [()] * len(states)
-    if catalog.providers:
-        cells = catalog.providers.links.indices.tolist()
-        links = [tuple(cells[a:b]) for a, b in pairwise(catalog.providers.links.indptr.tolist())]
+    links = _rows(catalog.providers) if catalog.providers else [()] * len(states)
     named = [limit.group[0] for limit in constraints.limits if limit.group]
     used = {groups.by: groups for groups in (*named, *(bounds.groups for bounds in constraints.shares))}
     attributes = [_attribute(groups, catalog) for groups in used.values()]
     providers = list(catalog.providers.ids) if catalog.providers else []
     aliases = _aliases(list(used), settings) if settings else []
-    return CatalogRecord(list(catalog.items), states, providers, links, attributes, aliases)
+    columns = {quota.by: quota.classes(catalog) for quota in constraints.rules.quotas}
+    classes = [ClassesRecord(name, list(column.ids), _rows(column)) for name, column in columns.items() if column is not catalog.providers]
+    separator = list_separator(settings.list_separator if settings else None)
+    return CatalogRecord(list(catalog.items), states, providers, links, attributes, aliases, classes, separator)
+
+
+def _rows(classes: Classes) -> list[tuple[int, ...]]:
+    cells = classes.links.indices.tolist()
+    return [tuple(cells[start:stop]) for start, stop in pairwise(classes.links.indptr.tolist())]
 
 
 def _aliases(attributes: list[str], settings: Settings) -> list[Alias]:

@@ -12,6 +12,7 @@ from provfair.core.errors import InputError
 from provfair.core.limits import MAX_K
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Floats
+from provfair.data.constraints import PROVIDER
 from provfair.data.groups import Credit, Groups, label_key
 from provfair.data.run import Run
 from provfair.data.target import Target
@@ -20,7 +21,7 @@ from provfair.files.source import Source, as_input
 from provfair.io.ids import id_series
 from provfair.io.providers.table import Attribute, ItemTable, ProviderTable
 from provfair.serving import file
-from provfair.serving.catalog import EXCLUDED, GONE, OUTSIDE
+from provfair.serving.catalog import EXCLUDED, GONE, OUTSIDE, Classes
 from provfair.serving.catalog import Attribute as LiveAttribute
 from provfair.serving.engine import Engine
 from provfair.serving.limits import LimitPrices
@@ -72,17 +73,14 @@ class PolicyTerms:
         """Its catalog, as a provider table would have given it."""
         catalog = self.engine.catalog
         items, providers = id_series(catalog.items.keys), id_series(catalog.providers.keys)
-        links = pl.DataFrame(
-            {"item": items, "provider": pl.Series(catalog.links.rows, dtype=pl.List(pl.Int64))}
-        )
-        links = links.filter(pl.col("provider").list.len() > 0).explode("provider")
-        links = links.with_columns(provider=providers.gather(links["provider"]))
+        links = _links(catalog.columns[PROVIDER], items).rename({"value": "provider"})
         attributes = tuple(
             _attribute(live, items, providers) for live in catalog.attributes.values() if _has_labels(live)
         )
         known = items.filter(catalog.states[: len(items)] != OUTSIDE)
         table = ItemTable(self.record["name"], known, attributes, links, None, ())
-        return ProviderTable((table,), tuple((attribute.by,) for attribute in attributes))
+        classes = {name: _links(column, items) for name, column in catalog.classes.items()}
+        return ProviderTable((table,), tuple((attribute.by,) for attribute in attributes), classes)
 
     def without_removed(self, run: Run) -> Run:
         """The items that it never lists count towards no even share."""
@@ -117,16 +115,16 @@ class PolicyTerms:
     def rules(self, given: Sequence[Rule], by: Sequence[str]) -> list[Rule]:
         """Those on the attributes `by`, and on what the `given` rules leave open.
 
-        Only the limit on each list is exact. The policy meets the others in the long run.
+        Only the quotas on each list are exact. The policy meets the others in the long run.
         """
         engine, ruled = self.engine, {rule.metric for rule in given}
         rules = [] if "delta_e" in ruled else [*self._target_rules({label_key(name) for name in by})]
         rules += map(self._limit_rule, engine.limits)
         rules += [Rule.at_most("provider_gini", engine.gini.high)] if engine.gini else []
         rules = [replace(rule, with_noise=True) for rule in rules]
-        if most := engine.rules.max_per_provider:
-            rules.append(Rule.at_most("max_per_provider", most))
-        return [rule for rule in rules if rule.metric not in ruled]
+        columns = {rule.quota.by for rule in given if rule.quota}
+        quotas = [Rule.of_quota(quota) for quota in engine.rules.quotas if quota.by not in columns]
+        return [rule for rule in rules if rule.metric not in ruled] + quotas
 
     def _aims(self, prices: SharePrices) -> Floats:
         """Floors alone are the aims themselves. A target that was out of reach has moved into its range."""
@@ -155,6 +153,13 @@ class PolicyTerms:
                 limit=f"{attribute.name}:{attribute.groups[limit.group.number]}={limit.text.rpartition('=')[2]}",
             )
         return replace(rule, members=frozenset(compress(limit.registry.keys, limit.applies)))
+
+
+def _links(classes: Classes, items: pl.Series) -> pl.DataFrame:
+    """A row of `item` and `value` for each of an item's classes."""
+    links = pl.DataFrame({"item": items, "value": pl.Series(classes.links.rows, dtype=pl.List(pl.Int64))})
+    links = links.filter(pl.col("value").list.len() > 0).explode("value")
+    return links.with_columns(value=id_series(classes.values.keys).gather(links["value"]))
 
 
 def _has_ranges(prices: SharePrices) -> bool:

@@ -1,6 +1,6 @@
 """`prepare`: from tables of interactions and providers to a run."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Unpack
 
 from provfair.api.common import MinRating, Seed, stage
 from provfair.core.errors import OptionError
@@ -12,7 +12,7 @@ from provfair.data.run import Run
 from provfair.data.split import parse_ratios
 from provfair.data.stages import Stage
 from provfair.files.source import Source
-from provfair.io.tables import options as tables
+from provfair.io.tables.options import GroupArguments, takes_tables
 from provfair.io.tables.options import TableOptions, recorded
 
 _SPLITTING = "Splitting"
@@ -22,6 +22,7 @@ _SPLITS = {"temporal": "split by time", "random": "split at random", None: "in r
 
 
 @stage
+@takes_tables
 def prepare(
     interactions: Source,
     *,
@@ -55,23 +56,8 @@ def prepare(
         Option("Whether items that only the provider table names are in the catalog.", section="Groups"),
     ] = "all",
     seed: Seed = 0,
-    providers: tables.Providers = None,
-    attributes: tables.Attributes = None,
-    by: tables.By = None,
-    unknown: tables.Unknown = (),
-    merge: tables.Merge = (),
-    list_separator: tables.ListSeparator = None,
-    credit: tables.CreditOption = None,
-    column: tables.Column = (),
-    where: tables.Where = (),
-    layout: tables.Layout = None,
-    sheet: tables.Sheet = (),
-    encoding: tables.Encoding = None,
-    separator: tables.Separator = None,
-    header: tables.Header = "auto",
-    decimal: tables.Decimal = None,
-    dates: tables.Dates = None,
     progress: Progress = silent,
+    **tables: Unpack[GroupArguments],
 ) -> Run:
     """Read interactions and providers, and split them into a run.
 
@@ -99,7 +85,7 @@ def prepare(
     from provfair.io.runs.catalog import describe_catalog, run_of_splits, smallest_groups
     from provfair.io.tables.columns import refuse_unused_choices
 
-    options = TableOptions.among(locals())
+    options = TableOptions(**tables)
     parts, ready = parse_ratios(ratios), validation is not None or test is not None
     if ready and (split or parts != parse_ratios(_RATIOS)):
         raise OptionError(
@@ -122,8 +108,8 @@ def prepare(
     report.add(*(table.report for table in given), *(provider_table.reports if provider_table else ()))
     refuse_unused_choices(options, report.reports)
     refuse_idle_min_rating(min_rating, [each.report for each in given])
-    for own in provider_table.tables if provider_table else ():
-        match = Match("item", table.pairs.name, table.pairs.items, own.name, own.items)
+    for item_table in provider_table.tables if provider_table else ():
+        match = Match("item", table.pairs.name, table.pairs.items, item_table.name, item_table.items)
         report.check(match, match.misses_most_rows)
 
     progress(Update("Reading", 2, 3))

@@ -11,6 +11,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.data.arrays import Csr, Ints, offsets_of
 from provfair.data.catalog import Catalog
+from provfair.data.constraints import Quota
 from provfair.data.groups import INTERSECTION, Groups, is_popularity
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
@@ -22,15 +23,16 @@ from provfair.serving.labelling import Labels
 _LISTS_PER_UPDATE = 2_000
 
 
-def by_for(policy: Policy, options: TableOptions) -> tuple[str, ...] | None:
-    """The attributes to read from the provider tables, if there are any. A new item is never popular."""
+def for_policy(policy: Policy, options: TableOptions) -> TableOptions:
+    """With the columns to read from the provider tables, if there are any. A new item is never popular."""
     names = []
     for by in policy.attributes if options.providers is not None else ():
         parts = by.split(INTERSECTION)
         names += (
             [part for part in parts if not is_popularity(part)] if any(map(is_popularity, parts)) else [by]
         )
-    return tuple(dict.fromkeys(names)) or None
+    by, columns = tuple(dict.fromkeys(names)) or None, tuple(policy.quota_columns)
+    return replace(options.apart_from("exclude"), by=by, class_columns=columns)
 
 
 def updated(policy: Policy, reader: InputReader, catalog: Catalog) -> list[Stage]:
@@ -61,12 +63,15 @@ def _rows(policy: Policy, catalog: Catalog) -> Iterator[dict[str, object]]:
     attributes = [
         (groups, catalog.provider_labels(groups)) for groups in catalog.attributes if groups.by in wanted
     ]
+    columns = {name: Quota(name, 1).classes(catalog) for name in policy.quota_columns}
     for number, item in enumerate(catalog.items[: catalog.size]):
         row: dict[str, object] = {"item": item}
         providers = []
         if catalog.providers:
             providers = catalog.providers.links.indices[_row(catalog.providers.links, number)].tolist()
             row["provider"] = [catalog.providers.ids[provider] for provider in providers]
+        for name, classes in columns.items():
+            row[name] = [classes.ids[value] for value in classes.links.indices[_row(classes.links, number)]]
         yield row | {groups.by: _labels(groups, labels, number, providers) for groups, labels in attributes}
 
 
@@ -103,7 +108,7 @@ def check_ids(policy: Policy, run: Run) -> None:
     from provfair.io.match import Match
 
     assert run.candidates is not None
-    counts = sum(run.candidates.map_blocks(lambda _, own: np.bincount(own.items, minlength=run.shape[1])))
+    counts = sum(run.candidates.map_blocks(lambda _, block: np.bincount(block.items, minlength=run.shape[1])))
     rows = np.asarray(counts)
     offered = IdCounts(id_series(run.catalog.items).filter(rows > 0), rows[rows > 0])
     known = id_series([*policy.items(), *policy.items(removed=True)])

@@ -26,7 +26,7 @@ from provfair.api.export import export_blocks
 from provfair.api.inputs import InputReader
 from provfair.backbones.candidates import candidates_for
 from provfair.core.errors import OptionError
-from provfair.core.options import Option, each, values_of
+from provfair.core.options import Option, each, take, values_of
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
@@ -38,7 +38,7 @@ from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.data.target import FREE, AskedTarget, Target
 from provfair.files.source import Source
-from provfair.io.tables import options as tables
+from provfair.io.tables.options import TableArguments, takes_tables
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.write import check_table_path, save_table
 from provfair.rerankers import RERANKERS
@@ -54,6 +54,7 @@ from provfair.runtime.storage import Storage
 
 
 @stage
+@takes_tables
 def rerank(
     source: Run | Source,
     *,
@@ -78,29 +79,12 @@ def rerank(
     train: TrainTable = None,
     test: TestTable = None,
     min_rating: MinRating = None,
-    providers: tables.Providers = None,
-    attributes: tables.Attributes = None,
-    by: tables.By = None,
-    unknown: tables.Unknown = (),
-    merge: tables.Merge = (),
-    list_separator: tables.ListSeparator = None,
-    credit: tables.CreditOption = None,
-    column: tables.Column = (),
-    where: tables.Where = (),
-    layout: tables.Layout = None,
-    missing_scores: tables.MissingScores = "error",
-    sheet: tables.Sheet = (),
-    encoding: tables.Encoding = None,
-    separator: tables.Separator = None,
-    header: tables.Header = "auto",
-    decimal: tables.Decimal = None,
-    dates: tables.Dates = None,
     in_memory: InMemory = False,
     scratch: Scratch = None,
     cluster: Cluster = None,
     output: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
-    **options: Any,
+    **options: Annotated[Any, TableArguments],
 ) -> Run:
     """Choose each user's final list from a trained run, or from a table of scored candidates.
 
@@ -134,9 +118,10 @@ def rerank(
         >>> run.stages[-1].summary[1]
         'female: exposure 0.00% → 50.00%, target 50.00%'
     """
-    table_options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
-    reader = InputReader(table_options, train, test, min_rating, storage, cluster, progress, traffic, exclude)
+    table_options, storage = take(TableOptions, options), Storage(scratch, in_memory)
     reranker = RERANKERS.build(method, options)
+    table_options = replace(table_options, class_columns=reranker.columns)
+    reader = InputReader(table_options, train, test, min_rating, storage, cluster, progress, traffic, exclude)
     chosen = {"target": target, "group": group, "save_policy": save_policy, "save_boosts": save_boosts}
     for name, value in chosen.items():
         if value is not None and not reranker.takes(name):

@@ -56,11 +56,10 @@ def parameters(declaration: Callable[..., Any]) -> tuple[Parameter, ...]:
 
 @cache
 def _parameters(declaration: Any) -> tuple[Parameter, ...]:
-    hints = get_type_hints(declaration, include_extras=True)
     declared = []
     for name, argument in inspect.signature(declaration).parameters.items():
-        if get_origin(hints.get(name)) is Annotated:
-            hint, *_, spec = get_args(hints[name])
+        if get_origin(argument.annotation) is Annotated:
+            hint, *_, spec = get_args(argument.annotation)
             members = list(_members(hint))
             choices = tuple(word for m in members if get_origin(m) is Literal for word in get_args(m))
             takes_shares = Mapping[str, float] in members
@@ -122,8 +121,8 @@ def checked(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
     @wraps(function)
     def call(*arguments: Arguments.args, **options: Arguments.kwargs) -> Value:
         declared = _take_values(function, options)
-        if inspect.getfullargspec(inspect.unwrap(function)).varkw is None:
-            signature = inspect.signature(function).parameters
+        signature = inspect.signature(function).parameters
+        if not any(argument.kind is argument.VAR_KEYWORD for argument in signature.values()):
             refuse_unknown((name for name in options if name not in signature), function.__name__, function)
         options.update(declared)
         return function(*arguments, **options)

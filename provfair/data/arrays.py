@@ -1,5 +1,6 @@
 """Array types and sparse matrices. SciPy is imported on first use, because it is slow to load."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -69,3 +70,13 @@ def offsets_of(lengths: Ints) -> Ints:
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def identity(size: int) -> Sparse:
+    return to_scipy(Csr.one_hot(np.arange(size), size))
+
+
+def side_by_side(matrices: Sequence[Sparse], n_rows: int) -> Sparse:
+    from scipy.sparse import csr_array, hstack
+
+    return hstack([csr_array((n_rows, 0)), *matrices], "csr")

@@ -7,28 +7,47 @@ from functools import cached_property
 import numpy as np
 
 from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, to_scipy
-from provfair.data.groups import Groups
+from provfair.data.groups import Groups, label_key
 
 
 @dataclass(frozen=True, eq=False)
-class Providers:
-    """Providers, sorted by id.
+class Classes:
+    """The values of one column, such as genres, in sorted order. An item may have several, or none.
 
     Attributes:
-        links: items × providers, with a 1 for each of an item's providers.
-        names: what people call them, if a table said. One without a name has an empty text.
-        titles: what people call their items, by id.
+        links: items × classes, with a 1 for each of an item's classes.
     """
 
     ids: Sequence[str]
     links: Csr
-    names: Sequence[str] | None = field(default=None, kw_only=True)
-    titles: Mapping[str, str] = field(default_factory=dict, kw_only=True)
+
+    @classmethod
+    def of_groups(cls, groups: Groups) -> "Classes":
+        return cls([label_key(name) for name in groups.names], groups.members._replace(data=np.ones(len(groups.members.data))))
 
     @cached_property
     def items(self) -> Sparse:
         """`links` as a SciPy matrix."""
         return to_scipy(self.links)
+
+    @cached_property
+    def parts(self) -> Sparse:
+        """Like `items`, with each item split evenly among its classes."""
+        per_item = np.diff(self.links.indptr)
+        return to_scipy(self.links._replace(data=1 / np.repeat(per_item, per_item)))
+
+
+@dataclass(frozen=True, eq=False)
+class Providers(Classes):
+    """The classes that stand behind the items.
+
+    Attributes:
+        names: what people call them, if a table said. One without a name has an empty text.
+        titles: what people call their items, by id.
+    """
+
+    names: Sequence[str] | None = field(default=None, kw_only=True)
+    titles: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     def totals(self, item_weights: Floats) -> Floats:
         """Each provider's part of some weight on items. An item's providers split its weight evenly."""
@@ -56,6 +75,7 @@ class Catalog:
         chosen: the attributes to use by default, unless those are all that are stored. They may involve
             popularity, which is never stored.
         excluded: the items that must not be listed. Set it with `excluding`.
+        classes: the columns that were read for `max_per`, by their `label_key`.
     """
 
     items: Sequence[str]
@@ -65,6 +85,7 @@ class Catalog:
     further: tuple[Groups, ...] = ()
     chosen: tuple[str, ...] = ()
     excluded: Bools | None = None
+    classes: Mapping[str, Classes] = field(default_factory=dict)
 
     @property
     def attributes(self) -> tuple[Groups, ...]:

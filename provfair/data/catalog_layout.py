@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from provfair.data.catalog import Catalog, Providers
+from provfair.data.catalog import Catalog, Classes, Providers
 from provfair.data.groups import Groups
 from provfair.data.stored import Stored, ids_as_json, require, texts
 
@@ -17,6 +17,7 @@ def catalog_header(catalog: Catalog) -> tuple[dict[str, Any], dict[str, Any]]:
         "partial_catalog": first is not None and first.partial,
         "further_groups": [_described(groups) | {"partial": groups.partial} for groups in catalog.further],
         "chosen": catalog.chosen,
+        **({"classes": list(catalog.classes)} if catalog.classes else {}),
     }
 
 
@@ -29,6 +30,9 @@ def catalog_arrays(catalog: Catalog) -> dict[str, Any]:
         name, members = _numbered("item_groups", place), groups.members
         arrays |= {f"{name}_offsets": members.indptr, name: members.indices, f"{name}_counts": members.data}
         arrays[_numbered("provider_groups", place)] = catalog.provider_labels(groups)
+    for place, classes in enumerate(catalog.classes.values()):
+        name, links = _numbered("item_classes", place), classes.links
+        arrays |= {_numbered("class_ids", place): ids_as_json(classes.ids), f"{name}_offsets": links.indptr, name: links.indices}
     if providers := catalog.providers:
         if arrays.get("provider_groups") is None:
             arrays["provider_groups"] = np.full(len(providers.ids), -1, np.int32)
@@ -57,10 +61,14 @@ def stored_catalog(stored: Stored, header: Mapping[str, Any]) -> Catalog:
         require(len(titles) in (0, len(items)), "item_titles")
         by_item = {item: title for item, title in zip(items, titles, strict=False) if title}
         providers = Providers(ids, links, names=names, titles=by_item)
-    catalog = Catalog(items, size, None, providers, chosen=tuple(texts(header.get("chosen", []))))
+    classes = {}
+    for place, column in enumerate(texts(header.get("classes", []))):
+        values = stored.ids(_numbered("class_ids", place))
+        classes[column] = Classes(values, stored.sparse(_numbered("item_classes", place), (len(items), len(values))))
+    catalog = Catalog(items, size, None, providers, chosen=tuple(texts(header.get("chosen", []))), classes=classes)
     first = [header["groups"] | {"partial": header.get("partial_catalog")}] if header["groups"] else []
     described = [*first, *header.get("further_groups", ())]
-    catalog = catalog.with_attributes([_groups(stored, own, n, catalog) for n, own in enumerate(described)])
+    catalog = catalog.with_attributes([_groups(stored, entry, n, catalog) for n, entry in enumerate(described)])
     if "excluded" not in stored:
         return catalog
     return catalog.excluding(np.isin(np.arange(len(items)), stored.rows("excluded", len(items))))
@@ -71,7 +79,7 @@ def _described(groups: Groups) -> dict[str, Any]:
 
 
 def _numbered(name: str, place: int) -> str:
-    """The name of an array of the attribute at this place."""
+    """The name of an array of the attribute or the column at this place."""
     return f"{name}_{place + 1}" if place else name
 
 

@@ -3,18 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal
 
 import numpy as np
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.options import parse_number
 from provfair.core.spelling import option
-from provfair.core.text import quoted
-from provfair.data.arrays import Bools, Floats
-from provfair.data.catalog import Catalog
+from provfair.core.text import count, first_few, quoted, suggestion
+from provfair.data.arrays import Bools, Floats, Ints, Sparse, identity, side_by_side
+from provfair.data.catalog import Catalog, Classes, Providers
 from provfair.data.fields import Stored
-from provfair.data.groups import Groups
+from provfair.data.groups import Groups, label_key
+from provfair.data.gini import gini_index
+from provfair.core.limits import MAX_K
 from provfair.data.named_group import named_group
 from provfair.data.target import Target
 
@@ -22,6 +25,13 @@ LimitKind = Literal["provider_floor", "provider_cap", "item_cap"]
 LIMIT_KINDS: tuple[LimitKind, ...] = ("provider_floor", "provider_cap", "item_cap")
 CostName = Literal["score", "relative", "ndcg"]
 
+PROVIDER = "provider"
+MAX_MISS = 1e-4
+"""A group's share this near an exact target has met it. A tolerance, a floor or a cap allows no miss."""
+ROUNDING = 1e-9
+"""A miss of this size comes from the order of a sum."""
+NAMED = 8
+"""The most groups, providers or items that a message names."""
 SPREAD_DEPTH = 100
 """A user's spread is the mean of their k best scores minus the score at this rank, or their last."""
 SCALE_RANGE = 1e-150, 1e150
@@ -60,6 +70,22 @@ class Amount:
 
 
 @dataclass(frozen=True, eq=False)
+class Status:
+    """How some exposure stands against one constraint.
+
+    Attributes:
+        achieved: the figure that the constraint bounds, such as the least exposure of any provider.
+        exposure: that of each group, provider or item.
+        outside: whether each of those breaks the constraint.
+    """
+
+    is_met: bool
+    achieved: float
+    exposure: Floats
+    outside: Bools
+
+
+@dataclass(frozen=True, eq=False)
 class Limit:
     """A floor or a cap on the exposure of each of some providers or items.
 
@@ -86,13 +112,73 @@ class Limit:
     def is_floor(self) -> bool:
         return self.kind == "provider_floor"
 
+    @property
+    def on_items(self) -> bool:
+        return self.kind == "item_cap"
 
-def require_providers(catalog: Catalog, name: str) -> None:
+    @property
+    def noun(self) -> str:
+        return "item" if self.on_items else "provider"
+
+    @property
+    def option(self) -> str:
+        return option(self.kind, self.text)
+
+    def ids(self, catalog: Catalog) -> Sequence[str]:
+        return catalog.items if self.on_items or catalog.providers is None else catalog.providers.ids
+
+    def rows(self, catalog: Catalog) -> tuple[Sparse, Floats, Floats]:
+        """Items × members: each member's part of each item. Then the least and the most that each may have."""
+        parts = identity(len(catalog.items)) if self.on_items or not catalog.providers else catalog.providers.parts
+        low = np.where(self.members & self.is_floor, self.share, 0)
+        return parts, low, np.where(self.members & (not self.is_floor), self.share, 1)
+
+    def check(self, catalog: Catalog, item_shares: Floats) -> Status:
+        exposure = item_shares if self.on_items or not catalog.providers else catalog.providers.totals(item_shares)
+        sign = -1 if self.is_floor else 1
+        outside = self.members & (sign * (exposure - self.share) > ROUNDING * self.share)
+        return Status(not outside.any(), sign * float((sign * exposure[self.members]).max()), exposure, outside)
+
+    def facts(self, status: Status) -> dict[str, Any]:
+        asked = {"constraint": self.kind, "text": self.text, "asked": self.share, "achieved": status.achieved}
+        return asked | {"members": int(self.members.sum()), "outside": int(status.outside.sum()), "met": status.is_met}
+
+    def outcome(self, before: Status, after: Status, brief: bool) -> str:
+        n_members = int(self.members.sum())
+        n_before, n_after = (n_members - int(status.outside.sum()) for status in (before, after))
+        members = f"{'all' if after.is_met else f'{n_after:,} of'} {count(n_members, self.noun)}"
+        line = f"{self.option}: {members} {'meets' if n_after == 1 else 'meet'} it; {n_before:,} did before."
+        extreme = f"The {'least' if self.is_floor else 'most'} that one gets is {self._nearest(after)}."
+        return line if brief else f"{line} {extreme}"
+
+    def miss(self, catalog: Catalog, status: Status) -> str:
+        return (
+            f"{self.option} is missed for {count(int(status.outside.sum()), self.noun)}: "
+            f"{self.named(catalog, status.outside, status.exposure)}. The nearest found is {self._nearest(status)}."
+        )
+
+    def named(self, catalog: Catalog, outside: Bools, exposure: Floats) -> str:
+        """The providers or items that are furthest outside the limit."""
+        names = None if self.on_items or not catalog.providers else catalog.providers.names
+        numbers, ids = np.flatnonzero(outside), self.ids(catalog)
+        worst = numbers[np.argsort(exposure[numbers] * (1 if self.is_floor else -1), kind="stable")]
+        return first_few((f"{quoted(names[n])} ({quoted(ids[n])})" if names and names[n] else quoted(ids[n]) for n in worst), NAMED)
+
+    def _nearest(self, status: Status) -> str:
+        """What was achieved, in the limit's unit and to three digits, rounded so that it would hold."""
+        value = status.achieved * (self.among if self.amount.is_multiple else 100)
+        unit = 10.0 ** (np.floor(np.log10(value or 1)) - 2)
+        rounded = np.floor(value / unit + 1e-6) if self.is_floor else np.ceil(value / unit - 1e-6)
+        return f"{rounded * unit:.3g}{'x' if self.amount.is_multiple else '%'}"
+
+
+def require_providers(catalog: Catalog, name: str) -> Providers:
     if catalog.providers is None:
         raise OptionError(
             f"{option(name)} needs to know each item's providers. Give {option('providers', 'FILE')} a table "
             f"that names them, and if need be say where with {option('column', 'provider=NAME')}."
         )
+    return catalog.providers
 
 
 def limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[Groups]) -> Limit:
@@ -143,6 +229,19 @@ class ShareBounds:
         """How far each share is below (negative) or above (positive) its range."""
         return shares - np.clip(shares, self.low, self.high)
 
+    @property
+    def allowed_miss(self) -> float:
+        """Only an exact target may be missed by more than rounding."""
+        return MAX_MISS if (self.low == self.high).any() else ROUNDING
+
+    def check(self, shares: Floats) -> Status:
+        misses = np.abs(self.misses(shares))
+        return Status(bool(misses.max() <= self.allowed_miss), float(misses.max()), shares, misses > self.allowed_miss)
+
+    def facts(self, status: Status) -> dict[str, Any]:
+        asked = {"constraint": "target", "by": self.groups.by, "asked": self.target.name}
+        return asked | {"miss": status.achieved, "met": status.is_met}
+
 
 @dataclass(frozen=True)
 class GiniBound:
@@ -151,17 +250,98 @@ class GiniBound:
     high: float
     min_provided: float = 0
 
+    @property
+    def option(self) -> str:
+        return option("max_gini", f"{self.high:g}")
+
+    def check(self, catalog: Catalog, item_shares: Floats) -> Status:
+        assert catalog.providers is not None
+        exposure = catalog.providers.totals(item_shares)[catalog.active_providers]
+        index = gini_index(exposure)
+        return Status(index <= self.high + ROUNDING, index, exposure, np.zeros(len(exposure), np.bool_))
+
+    def facts(self, status: Status) -> dict[str, Any]:
+        return {"constraint": "max_gini", "asked": self.high, "achieved": status.achieved, "met": status.is_met}
+
+    def outcome(self, before: Status, after: Status, brief: bool) -> str:
+        return f"{self.option}: provider Gini {before.achieved:.4f} → {after.achieved:.4f}."
+
+    def miss(self, catalog: Catalog, status: Status) -> str:
+        return f"{self.option} is missed. The nearest found is {status.achieved:.4f}."
+
+
+@dataclass(frozen=True)
+class Quota:
+    """No list has more than `most` items of one class. The classes are the values of the column `by`."""
+
+    by: str
+    most: Annotated[int, Stored(1)]
+
+    @classmethod
+    def parse(cls, text: str) -> "Quota":
+        """
+        >>> Quota.parse("Genre = 2")
+        Quota(by='genre', most=2)
+        """
+        by, _, most = (part.strip() for part in text.rpartition("="))
+        if not (by and most.isdecimal() and len(most) < 10 and 1 <= int(most) <= MAX_K):
+            raise OptionError(
+                f"{option('max_per')} takes a column and a whole number from 1 to {MAX_K:,}, as in genre=2. It "
+                f"cannot read {quoted(text)}."
+            )
+        return cls(label_key(by), int(most))
+
+    @property
+    def option(self) -> str:
+        if self.by == PROVIDER:
+            return option("max_per_provider", self.most)
+        return option("max_per", f"{self.by}={self.most}")
+
+    def classes(self, catalog: Catalog) -> Classes:
+        """An attribute's groups serve as classes too."""
+        if self.by == PROVIDER and self.by not in catalog.classes:
+            return require_providers(catalog, "max_per_provider")
+        found = {label_key(groups.by): Classes.of_groups(groups) for groups in catalog.attributes} | dict(catalog.classes)
+        if self.by not in found:
+            raise OptionError(
+                f"{self.option} needs each item's {quoted(self.by)}. Give {option('providers', 'FILE')} a table "
+                f"that has that column.{suggestion(self.by, found)}"
+            )
+        return found[self.by]
+
+
+def quotas_of(max_per: Sequence[str], max_per_provider: int | None = None) -> tuple[Quota, ...]:
+    """From the two options. The strictest quota on a column counts."""
+    quotas = [*([] if max_per_provider is None else [Quota(PROVIDER, max_per_provider)]), *map(Quota.parse, max_per)]
+    return tuple(dict.fromkeys(Quota(quota.by, min(other.most for other in quotas if other.by == quota.by)) for quota in quotas))
+
 
 @dataclass(frozen=True)
 class ListRules:
     """What each list obeys. The plain top k is taken after excluded items are removed.
 
-    A pinned slot comes first, and counts towards both limits. The limits come before `keep_top`.
+    A pinned slot comes first, and counts towards the quotas and `max_changes`. Those come before `keep_top`.
     """
 
-    max_per_provider: Annotated[int | None, Stored(1)] = None
+    quotas: tuple[Quota, ...] = ()
     max_changes: int | None = None
     keep_top: int = 0
+
+    @property
+    def options(self) -> list[str]:
+        """The options that set these rules."""
+        options = [quota.option for quota in self.quotas]
+        if self.max_changes is not None:
+            options.append(option("max_changes", self.max_changes))
+        return [*options, option("keep_top", self.keep_top)] if self.keep_top else options
+
+    @property
+    def promises(self) -> list[str]:
+        """What each list does, in words."""
+        promises = [f"has at most {count(quota.most, 'item')} of one {quota.by}" for quota in self.quotas]
+        if self.max_changes is not None:
+            promises.append(f"has at most {count(self.max_changes, 'new item')}")
+        return [*promises, f"keeps its top {self.keep_top}"] if self.keep_top else promises
 
 
 @dataclass(frozen=True)
@@ -191,6 +371,18 @@ class Constraints:
     gini: GiniBound | None = None
     rules: ListRules = ListRules()
     cost: Cost = Cost()
+
+    @property
+    def on_items(self) -> list[Limit | GiniBound]:
+        """Those that are checked on each item's exposure."""
+        return [*self.limits, *filter(None, [self.gini])]
+
+    @cached_property
+    def quota_classes(self) -> tuple[Sparse, Ints]:
+        """Items × the classes of all quotas, and the most items of each class that a list may have."""
+        tables = [(quota.classes(self.catalog).items, quota.most) for quota in self.rules.quotas]
+        most = np.repeat([most for _, most in tables], [table.shape[1] for table, _ in tables]).astype(np.int32)
+        return side_by_side([table for table, _ in tables], len(self.catalog.items)), most
 
 
 @dataclass(frozen=True, eq=False)

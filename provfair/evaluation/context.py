@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from provfair.data.attention import LOG, Attention
+from provfair.data.constraints import Quota
 from provfair.data.groups import Groups
 from provfair.data.named_group import named_group
 from provfair.data.ranked import RankGaps
@@ -16,8 +17,8 @@ from provfair.runtime.storage import Storage
 class EvaluationContext:
     """A run with its attributes, a target for each, and k.
 
-    `group` narrows the disparity of its attribute to that group, as the minority. `per_provider` asks for
-    the most items of one provider in a list.
+    `group` narrows the disparity of its attribute to that group, as the minority. For each of the `quotas`,
+    the most items of one class in a list are counted.
     """
 
     run: Run
@@ -28,7 +29,7 @@ class EvaluationContext:
     rank_gaps: RankGaps | None = None
     attention: Attention = LOG
     storage: Storage = field(default_factory=Storage)
-    per_provider: bool = False
+    quotas: Sequence[Quota] = ()
 
     @property
     def groups(self) -> Groups:
@@ -54,7 +55,7 @@ class EvaluationContext:
 
     def group_of(self, groups: Groups) -> str | None:
         """The label of `group`, if it belongs to this attribute."""
-        return named_group(self.group, {own.by: own.names for own in self.attributes}).get(groups.by)
+        return named_group(self.group, {attribute.by: attribute.names for attribute in self.attributes}).get(groups.by)
 
 
 def aimed_target(runs: Iterable[Run], attributes: Sequence[Groups]) -> AskedTarget:

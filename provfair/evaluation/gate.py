@@ -4,9 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
-from provfair.data.constraints import LIMIT_KINDS
+from provfair.data.constraints import LIMIT_KINDS, Quota, quotas_of
 from provfair.data.groups import label_key
 from provfair.data.named_group import named_group
 from provfair.data.run import Run
@@ -19,10 +21,6 @@ from provfair.evaluation.verdict import Verdict as Verdict
 from provfair.metrics.inputs import BASELINE, PROVIDERS
 
 DEFAULT_MIN_LABELLED = 0.8
-_NULL_REASONS = {
-    "users": "it names no users",
-    "max_per_provider": "that takes whole lists, and their providers",
-}
 
 TargetShares = Mapping[str, Mapping[str, float]]
 """Each attribute's targets by group."""
@@ -53,13 +51,17 @@ class Gate:
             *map(Rule.parse, options.get("require", ())),
             *(Rule.of_limit(kind, text) for kind in LIMIT_KINDS for text in options.get(kind, ())),
             *at_most("provider_gini", "max_gini"),
-            *at_most("max_per_provider", "max_per_provider"),
+            *map(Rule.of_quota, quotas_of(options.get("max_per", ()), options.get("max_per_provider"))),
         ]
         return cls(rules, options.get("group"), options.get("min_labelled", DEFAULT_MIN_LABELLED))
 
     @property
     def needs_similarity(self) -> bool:
         return any(rule.definition.needs_similarity for rule in self.rules)
+
+    @property
+    def quotas(self) -> list[Quota]:
+        return [rule.quota for rule in self.rules if rule.quota]
 
     @property
     def baseline_rules(self) -> list[Rule]:
@@ -74,26 +76,26 @@ class Gate:
         irreversible = False
         for result in results:
             attributes = result.by_attribute()
-            own = [
+            checked = [
                 (by, self._check(rule, by, result, baseline))
                 for rule in self.rules
                 for by in rule.attributes_among(attributes)
             ]
-            checks += [check for _, check in own]
+            checks += [check for _, check in checked]
             targets = {
                 by: {name: shares["target"] or 0 for name, shares in part.groups.items()}
                 for by, part in attributes.items()
             }
-            unprotected += self._unprotected([(by, c.rule, c.threshold) for by, c in own], targets)
-            irreversible |= any(by is None and not check.passed for by, check in own)
+            unprotected += self._unprotected([(by, c.rule, c.threshold) for by, c in checked], targets)
+            irreversible |= any(by is None and not check.passed for by, check in checked)
             for by, part in attributes.items():
-                on_part = [check for name, check in own if name == by]
+                on_part = [check for name, check in checked if name == by]
                 reversal = next(_reversals(on_part, part, baseline and _part(baseline, by)), None)
                 reversals += [reversal] if reversal else []
                 irreversible |= reversal is None and not all(check.passed for check in on_part)
         # One failure reverses a pass, but a failed gate passes only if every failure goes.
         passed = all(check.passed for check in checks)
-        reversals = [own for own in reversals if own.check.passed != passed and not irreversible]
+        reversals = [reversal for reversal in reversals if reversal.check.passed != passed and not irreversible]
         return Verdict(checks, list(dict.fromkeys(unprotected)), reversals)
 
     def require_rules_can_fail(self, targets: TargetShares) -> None:
@@ -119,6 +121,8 @@ class Gate:
             check = limit_check(rule, result)
             self._require_coverage(rule, result, None)
             return check
+        if rule.quota and isinstance(result, Result):
+            return Check(result.name, rule, self._most_of_one_class(rule, rule.quota, result), rule.constant)
         value = self._value(rule, part, attribute)
         if rule.factor is None:
             room = noise_room(rule, part) if rule.with_noise and isinstance(part, Result) else 0
@@ -135,10 +139,19 @@ class Gate:
         before = self._value(rule, _part(baseline, by), attribute)
         return Check(result.name, rule, value, rule.constant + rule.factor * before, attribute)
 
+    def _most_of_one_class(self, rule: Rule, quota: Quota, result: Result) -> int:
+        cannot, exposure = _cannot(rule, result, None), result.item_exposure
+        if quota.by not in result.most_per:
+            raise InputError(f"{cannot}: that takes whole lists.")
+        has_class = np.diff(quota.classes(result.catalog).links.indptr) > 0
+        covered = float(exposure[has_class].sum() / exposure.sum())
+        self._require_share(cannot, covered, f"exposure goes to items with a {quota.by}", "Fill in more of that column")
+        return result.most_per[quota.by]
+
     def _value(self, rule: Rule, result: Measurement, attribute: str | None) -> float:
-        values = {"users": result.users, "max_per_provider": result.max_per_provider, **result.metrics}
+        values = {"users": result.users, **result.metrics}
         if (value := values[rule.metric]) is None:
-            reason = {**_NULL_REASONS, **result.null_reasons}[rule.metric]
+            reason = {"users": "it names no users", **result.null_reasons}[rule.metric]
             raise InputError(f"{_cannot(rule, result, attribute)}: {reason}.")
         self._require_coverage(rule, result, attribute)
         return value
@@ -167,11 +180,15 @@ class Gate:
             ),
         )
         for applies, share, what, remedy in covered:
-            if applies and round(share, DIGITS) < self.min_labelled:
-                raise InputError(
-                    f"{cannot}: only {share:.1%} of its {what}, and {option('min_labelled')} is "
-                    f"{self.min_labelled:g}. {remedy}, or lower it."
-                )
+            if applies:
+                self._require_share(cannot, share, what, remedy)
+
+    def _require_share(self, cannot: str, share: float, what: str, remedy: str) -> None:
+        if round(share, DIGITS) < self.min_labelled:
+            raise InputError(
+                f"{cannot}: only {share:.1%} of its {what}, and {option('min_labelled')} is "
+                f"{self.min_labelled:g}. {remedy}, or lower it."
+            )
 
     def _unprotected(
         self, limits: Sequence[tuple[str | None, Rule, float]], targets: TargetShares
@@ -180,8 +197,8 @@ class Gate:
         named = named_group(self.group, targets)
         unprotected = unprotected_groups([(r, t) for by, r, t in limits if by is None], {}, None, None)
         for by, shares in targets.items():
-            own = [(rule, threshold) for name, rule, threshold in limits if name == by]
-            unprotected += unprotected_groups(own, shares, named.get(by), by if len(targets) > 1 else None)
+            on_attribute = [(rule, threshold) for name, rule, threshold in limits if name == by]
+            unprotected += unprotected_groups(on_attribute, shares, named.get(by), by if len(targets) > 1 else None)
         return unprotected
 
 

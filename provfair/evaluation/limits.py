@@ -19,9 +19,8 @@ from provfair.metrics.estimate import LEVEL, corrected_level
 
 def limit_check(rule: Rule, result: Result) -> Check:
     """On the provider or item that is furthest past its threshold, or else nearest to it."""
-    of_items, limit = rule.metric == "item_cap", _limit(rule, result)
-    exposure = result.item_exposure / result.item_exposure.sum() if of_items else result.provider_exposure
-    assert exposure is not None
+    limit = _limit(rule, result)
+    exposure = limit.check(result.catalog, result.item_exposure / result.item_exposure.sum()).exposure
     members, sign = np.flatnonzero(limit.members), -1 if limit.is_floor else 1
     worst_first = members[np.argsort(-sign * exposure[members], kind="stable")]
     # Simes's test: one member must be far past the limit to fail, and many need be only a little past it.
@@ -49,7 +48,7 @@ def limit_check(rule: Rule, result: Result) -> Check:
         float(values[place]),
         threshold,
         None,
-        _member_ids(limit, result.catalog)[int(worst_first[ranks[place] - 1])],
+        limit.ids(result.catalog)[int(worst_first[ranks[place] - 1])],
         n_past,
     )
 
@@ -74,15 +73,11 @@ def _limit(rule: Rule, result: Result) -> Limit:
     if rule.members is None:
         return limit_of(kind, text, catalog, attributes)
     limit = limit_of(kind, text.rpartition("=")[2], catalog, attributes)
-    ids = _member_ids(limit, catalog)
+    ids = limit.ids(catalog)
     members = limit.members & np.fromiter(map(rule.members.__contains__, ids), np.bool_, len(ids))
     if not members.any():
         raise InputError(f"Cannot check {rule.text} on {result.name}: the catalog has none of that group.")
     return replace(limit, members=members)
-
-
-def _member_ids(limit: Limit, catalog: Catalog) -> Sequence[str]:
-    return catalog.providers.ids if catalog.providers and limit.kind != "item_cap" else catalog.items
 
 
 def _with_room(limit: Limit, part: float, slots: float) -> float:

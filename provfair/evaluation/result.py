@@ -51,7 +51,7 @@ class Measurement:
         null_reasons: `missing`, with its options still marked so that each interface can spell them.
         with_provider: the share of exposure that goes to items that have a provider.
         with_baseline: the share of lists that have a counterpart in the baseline.
-        max_per_provider: the most items of one provider in a list, if that was asked for.
+        most_per: for the column of each quota, the most items of one class in a list.
         same_test_split: whether accuracy can be compared with the baseline's.
     """
 
@@ -68,7 +68,7 @@ class Measurement:
     empty_lists: int = 0
     with_provider: float = 1
     with_baseline: float = 1
-    max_per_provider: int | None = None
+    most_per: Mapping[str, int] = field(default_factory=dict)
     same_test_split: bool = True
 
     @classmethod

@@ -10,7 +10,7 @@ from provfair.core.errors import OptionError
 from provfair.core.options import parse_number
 from provfair.core.spelling import option
 from provfair.core.text import quoted, suggestion
-from provfair.data.constraints import Amount, LimitKind
+from provfair.data.constraints import PROVIDER, Amount, LimitKind, Quota
 from provfair.metrics.metric import Metric
 from provfair.metrics.registry import METRICS, RULED
 
@@ -45,6 +45,7 @@ class Rule:
     limit: str | None = None
     members: frozenset[str] | None = field(default=None, repr=False)
     with_noise: bool = False
+    quota: Quota | None = None
 
     @classmethod
     def of_limit(cls, kind: LimitKind, text: str) -> "Rule":
@@ -53,17 +54,13 @@ class Rule:
         'provider_floor[female]>=0.2x'
         """
         group, _, amount = text.rpartition("=")
-        value, comparison = (
-            Amount.parse(amount, option(kind)).value,
-            ">=" if kind == "provider_floor" else "<=",
-        )
-        return cls(
-            f"{kind}{f'[{group}]' * bool(group)}{comparison}{amount.strip()}",
-            kind,
-            comparison,
-            value,
-            limit=text,
-        )
+        name, comparison = f"{kind}[{group}]" if group else kind, ">=" if kind == "provider_floor" else "<="
+        return cls(f"{name}{comparison}{amount.strip()}", kind, comparison, Amount.parse(amount, option(kind)).value, limit=text)
+
+    @classmethod
+    def of_quota(cls, quota: Quota) -> "Rule":
+        metric, column = ("max_per_provider", "") if quota.by == PROVIDER else ("max_per", f"[{quota.by}]")
+        return cls(f"{metric}{column}<={quota.most}", metric, "<=", quota.most, quota=quota)
 
     @classmethod
     def at_most(cls, metric: str, value: float) -> "Rule":

@@ -23,7 +23,7 @@ from provfair.evaluation.slices.missing import gap_notes, outage, vanished
 from provfair.evaluation.slices.results import History
 from provfair.evaluation.slices.shared_ids import SharedIds
 from provfair.metrics.baseline import Baseline
-from provfair.metrics.concentration import most_per_provider
+from provfair.metrics.concentration import most_of_one_class
 from provfair.metrics.estimate import BUCKETS, effective_size
 from provfair.metrics.inputs import MetricInputs
 from provfair.metrics.registry import METRICS
@@ -198,11 +198,11 @@ class System:
         lists, traffic = counts.lists / (self.context.k if log.by_row else 1), self.run.traffic
         if traffic is not None:
             lists = min(lists, effective_size(traffic))
-        per_provider = self.context.per_provider and catalog.providers and not log.by_row
+        quotas = () if log.by_row else self.context.quotas
         return Result(
             effective_lists=float(lists),
             effective_slots=lists * effective_size(weights),
-            max_per_provider=most_per_provider(totals) if per_provider else None,
+            most_per={quota.by: most_of_one_class(totals, quota.classes(catalog)) for quota in quotas},
             name=self.name,
             by=totals.inputs.groups.by,
             lists=counts.lists,

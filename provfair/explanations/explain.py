@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 from provfair.api.common import (
     AttentionOption,
@@ -33,13 +33,14 @@ from provfair.explanations.remedies import Origin
 from provfair.explanations.result import Explanation
 from provfair.explanations.steps import Steps
 from provfair.files.source import Source, as_input
-from provfair.io.tables import options as tables
+from provfair.io.tables.options import TableArguments, takes_tables
 from provfair.io.tables.options import TableOptions
 from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
 
 
 @checked
+@takes_tables
 def explain(
     source: Run | Source,
     *,
@@ -67,28 +68,12 @@ def explain(
     rank_gaps: RankGapsOption = None,
     train: TrainTable = None,
     min_rating: MinRating = None,
-    providers: tables.Providers = None,
-    attributes: tables.Attributes = None,
-    by: tables.By = None,
-    unknown: tables.Unknown = (),
-    merge: tables.Merge = (),
-    list_separator: tables.ListSeparator = None,
-    credit: tables.CreditOption = None,
-    column: tables.Column = (),
-    where: tables.Where = (),
-    layout: tables.Layout = None,
-    missing_scores: tables.MissingScores = "error",
-    sheet: tables.Sheet = (),
-    encoding: tables.Encoding = None,
-    separator: tables.Separator = None,
-    header: tables.Header = "auto",
-    decimal: tables.Decimal = None,
-    dates: tables.Dates = None,
     in_memory: InMemory = False,
     scratch: Scratch = None,
     cluster: Cluster = None,
     command_suffix: str = "",
     progress: Progress = silent,
+    **tables: Unpack[TableArguments],
 ) -> Explanation:
     """Follow each group from the catalog to its exposure, or explain one provider's exposure.
 
@@ -113,7 +98,7 @@ def explain(
         >>> [(row["provider"], row["exposure"]) for row in rows]
         [('ann', 0.75), ('bo', 0.25), ('cy', 0.0)]
     """
-    options, storage = TableOptions.among(locals()), Storage(scratch, in_memory)
+    options, storage = TableOptions(**tables), Storage(scratch, in_memory)
     reader = InputReader(
         options,
         train,

@@ -33,6 +33,7 @@ _RULES = (
     "item_cap",
     "max_gini",
     "max_per_provider",
+    "max_per",
     "max_changes",
     "keep_top",
 )

@@ -3,6 +3,7 @@
 import numpy as np
 
 from provfair.data.arrays import Csr, Floats, to_scipy
+from provfair.data.catalog import Classes
 from provfair.data.gini import gini_index
 from provfair.metrics.metric import UndefinedError
 from provfair.metrics.totals import Totals
@@ -29,14 +30,13 @@ def top_provider_share(totals: Totals) -> float | None:
     return top_share(_active_exposure(totals))
 
 
-def most_per_provider(totals: Totals) -> int:
-    """The most items of one provider in a list. It takes a pass of its own, so it is measured on request."""
+def most_of_one_class(totals: Totals, classes: Classes) -> int:
+    """The most items of one class in a list. It takes a pass of its own, so it is measured on request."""
     inputs, most = totals.inputs, 0
-    assert inputs.providers is not None
     for _, block in inputs.lists.blocks(_LISTS_PER_BLOCK):
         lists = block.shown(inputs.k, inputs.rank_gaps)
         slots = Csr(np.ones(len(lists.items)), lists.items, lists.offsets, (lists.n_users, inputs.n_items))
-        most = max(most, int((to_scipy(slots) @ inputs.providers.items).data.max(initial=0)))
+        most = max(most, int((to_scipy(slots) @ classes.items).data.max(initial=0)))
     return most
 
 

@@ -112,9 +112,8 @@ _ONLY_IN_RULES = {
     "provider_floor": Metric(min, "Least exposed provider", "coverage", _PROVIDERS),
     "provider_cap": Metric(max, "Most exposed provider", "coverage", (PROVIDERS,), "lower"),
     "item_cap": Metric(max, "Most exposed item", "coverage", (), "lower"),
-    "max_per_provider": Metric(
-        concentration.most_per_provider, "Most of one provider", "coverage", (PROVIDERS,), "lower", high=inf
-    ),
+    "max_per_provider": Metric(max, "Most of one provider", "coverage", (), "lower", high=inf),
+    "max_per": Metric(max, "Most with one value", "coverage", (), "lower", high=inf),
 }
 RULED = ChainMap(METRICS, _ONLY_IN_RULES)
 """All that a rule may be about. Only the `METRICS` are in every result, and the gate works out the rest."""

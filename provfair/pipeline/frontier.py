@@ -9,6 +9,7 @@ from provfair.api.common import DEFAULT_K
 from provfair.api.inputs import InputReader
 from provfair.core.progress import Progress
 from provfair.data.attention import Attention
+from provfair.data.constraints import quotas_of
 from provfair.data.run import Run
 from provfair.evaluation.result import Measurement, Result
 from provfair.evaluation.systems import AFTER, BEFORE, EvaluationContext, System
@@ -44,9 +45,9 @@ def context_for(run: Run, options: Options, needs_groups: bool = True) -> Evalua
     targets = run.targets(attributes, options.get("target"))
     k, attention = options.get("k") or DEFAULT_K, Attention.of(options.get("attention"))
     # Ranks only order the candidates of a re-ranking, so gaps between them mean nothing.
-    group, per_provider = options.get("group"), options.get("max_per_provider") is not None
+    group, quotas = options.get("group"), quotas_of(options.get("max_per", ()), options.get("max_per_provider"))
     return EvaluationContext(
-        run, attributes, targets, k, group, "close", attention, per_provider=per_provider
+        run, attributes, targets, k, group, "close", attention, quotas=quotas
     )
 
 

@@ -138,6 +138,11 @@ class Reranker(ABC):
         return needs.get(option, True)
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns of the provider tables that it needs besides the groups."""
+        return ()
+
+    @property
     def needs_groups(self) -> bool:
         """If not, the method also works without groups, and aims at none that were not asked for."""
         return True

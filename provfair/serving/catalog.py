@@ -10,6 +10,7 @@ import numpy as np
 
 from provfair.core.limits import MAX_GROUPS
 from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.constraints import PROVIDER
 from provfair.data.fields import Stored, refuse
 from provfair.data.groups import INTERSECTION, label_key
 from provfair.serving.growing import NOBODY, Cells, Links, Registry, grown, with_spare
@@ -64,8 +65,17 @@ class Alias:
 
 
 @dataclass
+class ClassesRecord:
+    """The `values` of a column that a quota is on, and in `links` each item's."""
+
+    name: str
+    values: list[str]
+    links: list[tuple[int, ...]]
+
+
+@dataclass
 class CatalogRecord:
-    """A catalog as its file has it. `links` has each item's providers."""
+    """A catalog as its file has it. `links` has each item's providers, and `separator` divides the values in a cell."""
 
     items: list[str]
     states: Annotated[Ints, Stored(high=GONE)]
@@ -73,6 +83,39 @@ class CatalogRecord:
     links: list[tuple[int, ...]]
     attributes: list[AttributeRecord]
     aliases: list[Alias]
+    classes: list[ClassesRecord]
+    separator: str
+
+
+class Classes:
+    """Each item's values in one column, such as its providers or its genres."""
+
+    def __init__(self, record: ClassesRecord, n_items: int) -> None:
+        linked, name = np.fromiter(chain.from_iterable(record.links), np.intp), record.name
+        if len(set(record.values)) < len(record.values):
+            refuse(f"the values of {name}", "free of repeats")
+        has_repeats = sum(map(len, map(set, record.links))) < len(linked)
+        if has_repeats or len(record.links) != n_items or linked.max(initial=NOBODY) >= len(record.values):
+            refuse(f"the links of {name}", "a list of distinct numbers of its values for each item")
+        self.name, self.values, self.links = name, Registry[str](record.values, linked), Links(record.links)
+
+    def of(self, item: int) -> list[str]:
+        return [self.values.keys[value] for value in self.links.of(item)]
+
+    def link(self, item: int, values: Iterable[str]) -> list[int]:
+        """Returns the values that this leaves without an item."""
+        former = self.links.of(item) if item < len(self.links.rows) else ()
+        self.links.set(item, tuple(map(self.values.acquire, values)))
+        for value in former:
+            self.values.uses[value] -= 1
+        return [value for value in former if not self.values.uses[value]]
+
+    def record(self, items: Ints) -> ClassesRecord:
+        links, values = list(map(self.links.rows.__getitem__, items.tolist())), self.values.in_order()
+        if (values != np.arange(len(values))).any():
+            place_of = self.values.places().tolist().__getitem__
+            links = [tuple(map(place_of, row)) for row in links]
+        return ClassesRecord(self.name, list(self.values.numbers), links)
 
 
 class Attribute:
@@ -182,6 +225,7 @@ class LiveCatalog:
     """Its counts are kept current, one item at a time.
 
     Attributes:
+        classes: by name, the columns that quotas are on. `columns` has the providers too.
         unknown_items: those of which nothing is known. They have a number only so that a cap can hold.
         provided: 1 for each item that has a provider.
         aliases: for the keys of an attribute and a label, the group that the label stands for, or "" for
@@ -192,10 +236,12 @@ class LiveCatalog:
 
     def __init__(self, record: CatalogRecord) -> None:
         states, links = record.states, record.links
-        linked = np.fromiter(chain.from_iterable(links), np.intp)
-        _check_catalog(record, linked)
-        self.items, self.providers = Registry[str](record.items), Registry[str](record.providers, linked)
-        self.states, self.links = with_spare(states.astype(np.int8), OUTSIDE), Links(links)
+        _check_catalog(record)
+        self.items, self.states = Registry[str](record.items), with_spare(states.astype(np.int8), OUTSIDE)
+        self._providers = Classes(ClassesRecord(PROVIDER, record.providers, links), len(states))
+        self.providers, self.links, self.providers_of = self._providers.values, self._providers.links, self._providers.of
+        self.classes = {column.name: Classes(column, len(states)) for column in record.classes}
+        self.columns, self.separator = {PROVIDER: self._providers, **self.classes}, record.separator
         self.attributes = {
             attribute.name: Attribute(attribute, states == LISTED, len(record.providers))
             for attribute in record.attributes
@@ -215,7 +261,7 @@ class LiveCatalog:
 
     def _is_unknown(self, item: int) -> bool:
         is_labelled = any(attribute.of_items[item] != UNLABELLED for attribute in self.attributes.values())
-        return self.states[item] == OUTSIDE and not (is_labelled or self.links.of(item))
+        return self.states[item] == OUTSIDE and not (is_labelled or any(column.links.of(item) for column in self.columns.values()))
 
     def ids(self, *states: int) -> list[str]:
         """The items that are in one of these states."""
@@ -224,15 +270,13 @@ class LiveCatalog:
     def is_active(self, providers: Ints) -> Bools:
         return np.asarray(self._n_offered[providers] > 0)
 
-    def providers_of(self, item: int) -> list[str]:
-        return [self.providers.keys[provider] for provider in self.links.of(item)]
-
     def put(
         self,
         name: str,
         state: int,
         providers: Sequence[str] | None = None,
         labels: Mapping[str, Mapping[str, float]] | None = None,
+        classes: Mapping[str, Sequence[str]] | None = None,
     ) -> int:
         """Add or change an item, and return its number. What is not given stays as it is."""
         is_new = name not in self.items.numbers
@@ -245,7 +289,11 @@ class LiveCatalog:
         ):  # It goes to the end, so that the first of these has been gone the longest.
             self.items.move_to_end(item)
         if is_new or providers is not None:
-            self._link(item, providers or (), () if is_new else self.links.of(item))
+            self._link(item, providers or ())
+        for column in self.classes.values():
+            if (values := (classes or {}).get(column.name)) is not None or is_new:
+                for unused in column.link(item, values or ()):
+                    column.values.drop(unused)
         for attribute in self.attributes.values():
             if (counts := (labels or {}).get(attribute.name)) is not None or is_new:
                 attribute.label(item, counts or {}, is_new)
@@ -256,22 +304,19 @@ class LiveCatalog:
 
     def forget(self, name: str) -> int:
         """Free an item's number, and those of any signatures that only it had."""
-        item = self.put(name, EXCLUDED, (), {attribute: {} for attribute in self.attributes})
+        item = self.put(name, EXCLUDED, (), {attribute: {} for attribute in self.attributes}, dict.fromkeys(self.classes, ()))
         for attribute in self.attributes.values():
             attribute.signatures.release(UNLABELLED)
         self.items.release(item)
         return item
 
-    def _link(self, item: int, providers: Iterable[str], former: Iterable[int]) -> None:
-        self.links.set(item, tuple(map(self.providers.acquire, providers)))
-        self._n_offered = grown(self._n_offered, len(self.providers.keys))
+    def _link(self, item: int, providers: Iterable[str]) -> None:
+        for idle in self._providers.link(item, providers):
+            self._idle_providers[idle] = None
+            self.providers.move_to_end(idle)
         for provider in self.links.of(item):
             self._idle_providers.pop(provider, None)
-        for provider in former:
-            self.providers.uses[provider] -= 1
-            if not self.providers.uses[provider]:
-                self._idle_providers[provider] = None
-                self.providers.move_to_end(provider)
+        self._n_offered = grown(self._n_offered, len(self.providers.keys))
         for attribute in self.attributes.values():
             if attribute.of_providers is not None:
                 attribute.of_providers = grown(attribute.of_providers, len(self.providers.keys), NOBODY)
@@ -305,35 +350,28 @@ class LiveCatalog:
     def record(self, attributes: Collection[str]) -> CatalogRecord:
         """With the labels of these attributes only, and with no gaps in the numbers."""
         items, providers = self.items.in_order(), self.providers.in_order()
-        links = list(map(self.links.rows.__getitem__, items.tolist()))
-        if (providers != np.arange(len(providers))).any():
-            place_of = self.providers.places().tolist().__getitem__
-            links = [tuple(map(place_of, row)) for row in links]
         parts = {label_key(part) for name in attributes for part in (name, *name.split(INTERSECTION))}
         return CatalogRecord(
             list(self.items.numbers),
             self.states[items],
             list(self.providers.numbers),
-            links,
+            self._providers.record(items).links,
             [self.attributes[name].record(items, providers) for name in attributes],
             [
                 Alias(name, label, group or None)
                 for (name, label), group in self.aliases.items()
                 if name in parts
             ],
+            [column.record(items) for column in self.classes.values()],
+            self.separator,
         )
 
 
-def _check_catalog(record: CatalogRecord, linked: Ints) -> None:
-    names = {"items": record.items, "providers": record.providers}
-    for key, values in (names | {"attributes": [attribute.name for attribute in record.attributes]}).items():
-        if len(set(values)) < len(values):
+def _check_catalog(record: CatalogRecord) -> None:
+    attributes, classes = ([part.name for part in parts] for parts in (record.attributes, record.classes))
+    for key, names in ("items", record.items), ("attributes", attributes), ("classes", classes):
+        if len(set(names)) < len(names):
             refuse(f"catalog.{key}", "free of repeats")
     _check_numbers("catalog.states", record.states, len(record.items), GONE + 1)
-    has_repeats = sum(map(len, map(set, record.links))) < len(linked)
-    if (
-        has_repeats
-        or len(record.links) != len(record.items)
-        or linked.max(initial=NOBODY) >= len(record.providers)
-    ):
-        refuse("catalog.links", "a list of distinct providers' numbers for each item")
+    if not record.separator:
+        refuse("catalog.separator", "some text")

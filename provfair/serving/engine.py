@@ -10,7 +10,7 @@ from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_K
 from provfair.data.arrays import Floats, Ints
 from provfair.data.attention import Attention
-from provfair.data.constraints import ListRules
+from provfair.data.constraints import PROVIDER, ListRules
 from provfair.data.fields import DamagedError, Document, Stored, dump, refuse
 from provfair.serving.catalog import LISTED, OUTSIDE, CatalogRecord, LiveCatalog, is_barred
 from provfair.serving.gini import GiniPrice
@@ -61,6 +61,9 @@ class Engine:
             except DamagedError as error:
                 raise DamagedError(f"in {' '.join(constraint.title)}, {error}") from None
         self._prices_providers = any(constraint.needs_providers for constraint in self.constraints)
+        if any(quota.by not in self.catalog.columns for quota in self.rules.quotas):
+            refuse("rules.quotas", "on the providers, or on the catalog's classes")
+        self._quota_links = [self.catalog.columns[quota.by].links for quota in self.rules.quotas]
         self._is_simple = self.rules == ListRules() and self.attention.falls
         self._caps_on_all = [limit for limit in self.limits if limit.kind == "item_cap" and not limit.group]
         self._is_aimed = False
@@ -78,8 +81,8 @@ class Engine:
     @property
     def columns(self) -> list[str]:
         """What a provider table must say of each item."""
-        uses_providers = self._prices_providers or self.rules.max_per_provider is not None
-        return ["item", "provider", *self.attributes] if uses_providers else ["item", *self.attributes]
+        priced = [PROVIDER] if self._prices_providers else []
+        return ["item", *priced, *(quota.by for quota in self.rules.quotas), *self.attributes]
 
     def terms(self) -> list[object]:
         """What replicas have in common."""
@@ -161,15 +164,12 @@ class Engine:
         self, items: Ints, values: Floats, pins: Mapping[int, int], n_shown: int, length: int
     ) -> tuple[Ints, Ints]:
         """The list as places in `items`, and as many items of the list without prices."""
-        links, numbers = self.catalog.links, items.tolist()
-        chooser = Chooser(
-            self.rules,
-            self._weights[:length],
-            len(values),
-            pins,
-            lambda place: links.of(numbers[place]),
-            n_shown,
-        )
+        numbers = items.tolist()
+
+        def classes_of(quota: int, place: int) -> tuple[int, ...]:
+            return self._quota_links[quota].of(numbers[place])
+
+        chooser = Chooser(self.rules, self._weights[:length], len(values), pins, classes_of, n_shown)
         chosen, plain = chooser.boosted(values), items[chooser.plain()]
         if len(plain) < len(chosen):
             plain = np.append(plain, [NOBODY] * (len(chosen) - len(plain)))
@@ -201,12 +201,13 @@ class Engine:
         state: int,
         providers: Sequence[str] | None = None,
         labels: Mapping[str, Mapping[str, float]] | None = None,
+        classes: Mapping[str, Sequence[str]] | None = None,
         provider_labels: Mapping[str, Mapping[str, str | None]] | None = None,
     ) -> int:
         """Add or change an item, as `LiveCatalog.put` does. `provider_labels` are by attribute and
         provider."""
         former = self._before_change(name)
-        item = self.catalog.put(name, state, providers, labels)
+        item = self.catalog.put(name, state, providers, labels, classes)
         for attribute_name, by_provider in (provider_labels or {}).items():
             attribute = self.catalog.attributes[attribute_name]
             assert attribute.of_providers is not None

@@ -7,6 +7,7 @@ import numpy as np
 from provfair.core.limits import MAX_K
 from provfair.data.arrays import Floats
 from provfair.data.attention import Attention
+from provfair.data.constraints import PROVIDER
 from provfair.data.fields import DamagedError, Document, Stored, blank, dump, load, refuse
 from provfair.serving.engine import Engine, PolicyRecord
 from provfair.serving.gini import GiniPrice
@@ -72,10 +73,13 @@ def _rewritten(old: Document) -> Document:
     weights = load(Floats, old["attention"], "attention", Stored(high=1))
     if len(weights) > MAX_K or abs(weights.sum() - 1) > 1e-6:
         refuse("attention", f"at most {MAX_K:,} weights that add up to 1")
+    most = old["rules"]["max_per_provider"]
     sizes = {"spread": old["scale"]["spread"], "reach": old["scale"]["reach"], "lead": old["cost"]["spread"]}
     return old | {
         "k": len(weights),
         "attention": Attention.with_weights(weights).text,
+        "rules": old["rules"] | {"quotas": [] if most is None else [{"by": PROVIDER, "most": most}]},
+        "catalog": old["catalog"] | {"classes": [], "separator": "|"},
         "scale": {"cost": old["cost"], **{name: _typical(size) for name, size in sizes.items()}},
         "traffic": dump(Traffic()) | {key: old["traffic"][key] for key in _TRAFFIC},
         "shares": [_filled(SharePrices, GROUP, prices, "levels") for prices in old["shares"]],

@@ -27,11 +27,12 @@ _SAME_PART = 1e-6
 
 
 class Change(NamedTuple):
-    """An item's providers, or None to keep them, and its counts for the attributes whose labels are set."""
+    """An item's providers, or None to keep them, and its counts and classes in the columns that are set."""
 
     item: str
     providers: Sequence[str] | None
     labels: dict[str, Counts]
+    classes: dict[str, list[str]]
 
 
 @dataclass(slots=True)
@@ -41,6 +42,7 @@ class _Entry:
 
     providers: dict[str, None] | None = None
     labels: dict[str, dict[tuple[tuple[str, ...], str], float]] = field(default_factory=dict)
+    classes: dict[str, dict[str, None]] = field(default_factory=dict)
 
 
 class Update:
@@ -59,6 +61,7 @@ class Update:
         self._parts = {
             label_key(part): part for name in catalog.attributes for part in (name, *name.split(INTERSECTION))
         }
+        self._parts |= {name: self._parts.get(name, name) for name in catalog.classes}
         self._meanings: dict[tuple[str, str], str | None] = {}
         self._is_provider: dict[str, bool] = {}
 
@@ -71,8 +74,9 @@ class Update:
         self._add(key_of(item), providers, {name: given[name] for name in given if name in self._parts})
         missing = [name for name in needed if not self._is_covered(name, given)]
         for name in (name for name in groups or () if label_key(str(name)) not in self._parts):
-            labels = self._change(key_of(item)).labels
-            if (hint := suggestion(str(name), missing)) or any(labels.get(other) == {} for other in missing):
+            change = self._change(key_of(item))
+            is_bare = any(change.labels.get(other) == {} or other in self._catalog.classes for other in missing)
+            if (hint := suggestion(str(name), missing)) or is_bare:
                 known = sample(sorted(self._parts.values()), 12)
                 raise InputError(f"The policy has no attribute {quoted(name)}. It has {known}.{hint}")
 
@@ -92,6 +96,7 @@ class Update:
                     columns = layouts[names] = self._columns(names, needed)
                 given = {name: row[column] for name, column in columns.items()}
                 item, providers = given.pop("item"), given.pop("provider", None)
+                providers = self._split(providers) if isinstance(providers, str) else providers
                 if item == "":
                     raise InputError("It has no item.")
                 self._add(
@@ -122,6 +127,8 @@ class Update:
             names = self._providers(providers)
             entry.providers = (entry.providers or {}) | dict.fromkeys(names)
         given = {name: self._read(labels, self._parts[name]) for name, labels in groups.items()}
+        for name in given.keys() & self._catalog.classes.keys():
+            entry.classes[name] = entry.classes.get(name, {}) | dict.fromkeys(map(label_key, _counts(given[name])))
         for name, attribute in self._catalog.attributes.items():
             if (labels := given.get(label_key(name))) is None and (
                 labels := _crossed(attribute, given, self._popularity(item, attribute))
@@ -144,7 +151,16 @@ class Update:
                 )
         return tuple(filter(self._is_provider.__getitem__, dict.fromkeys(names)))
 
+    def _split(self, cell: str) -> list[str]:
+        """As a cell of the table that the policy was fitted on."""
+        separator = self._catalog.separator
+        if separator not in cell or is_placeholder(cell, NO_LABEL):
+            return [cell]
+        return [value.strip() for value in cell.split(separator)]
+
     def _read(self, labels: Labels, attribute: str) -> _Read:
+        if isinstance(labels, str):
+            labels = self._split(labels)
         if not isinstance(labels, Mapping):
             return [
                 self._label(label, attribute)
@@ -253,12 +269,17 @@ class Update:
             else:
                 continue
             labels[name] = counts
-        return Change(item, None if entry.providers is None else list(entry.providers), labels)
+        # A quota on an attribute follows its labels, which may be the providers'.
+        followed = {label_key(name): counts for name, counts in labels.items() if label_key(name) in self._catalog.classes}
+        classes = {name: list(map(label_key, values)) for name, values in (entry.classes | followed).items()}
+        return Change(item, None if entry.providers is None else list(entry.providers), labels, classes)
 
     def is_new_to(self, change: Change) -> bool:
         """Whether a known item's providers or labels are not yet as this change has them."""
         catalog, item = self._catalog, self._number(change.item)
         if change.providers is not None and set(change.providers) != set(catalog.providers_of(item)):
+            return True
+        if any(set(values) != set(catalog.classes[name].of(item)) for name, values in change.classes.items()):
             return True
         return not all(
             _has_parts(catalog.attributes[name], item, counts) for name, counts in change.labels.items()

@@ -34,6 +34,7 @@ class Chooser:
     """The rules for one request. A list maps positions from 0 to candidates, as `pins` does.
 
     Args:
+        classes_of: a candidate's classes under the quota with this number.
         n_scored: the candidates after these are pinned items that came without a score.
         n_shown: the first so many pins are the earlier pages. Those without a score count as among the best.
     """
@@ -44,10 +45,10 @@ class Chooser:
         attention: Floats,
         n_scored: int,
         pins: Mapping[int, int],
-        providers_of: Callable[[int], tuple[int, ...]],
+        classes_of: Callable[[int, int], tuple[int, ...]],
         n_shown: int = 0,
     ) -> None:
-        self._rules, self._attention, self._providers_of = rules, attention, providers_of
+        self._rules, self._attention, self._classes_of = rules, attention, classes_of
         self._k, self._n_scored = len(attention), n_scored
         self._n_unranked = sum(pins[position] >= n_scored for position in range(n_shown))
         self._top = min(self._k - self._n_unranked, n_scored)
@@ -68,34 +69,32 @@ class Chooser:
         return self._placed(chosen if len(chosen) >= len(self._plain) else self._exchanged(order))
 
     def _greedy(self, order: Iterable[int]) -> list[int]:
-        """Each limit alone is a matroid, for which this is optimal."""
+        """This is optimal for a matroid: `max_changes` alone, or one quota with one class for each item."""
         fixed = set(self._fixed.values())
-        counts, changes = self._counted(fixed)
-        most, most_changes = self._rules.max_per_provider, self._rules.max_changes
+        quotas = [(number, quota.most, Counter[int]()) for number, quota in enumerate(self._rules.quotas)]
+        changes, most_changes = sum(place >= self._top for place in fixed) - self._n_unranked, self._rules.max_changes
+
+        def count(place: int) -> None:
+            for number, _, counts in quotas:
+                for value in self._classes_of(number, place):
+                    counts[value] += 1
 
         def take(place: int) -> bool:
             nonlocal changes
             is_change = place >= self._top
             if (is_change and most_changes is not None and changes >= most_changes) or place in fixed:
                 return False
-            if most is not None:
-                providers = self._providers_of(place)
-                if any(counts[provider] >= most for provider in providers):
-                    return False
-                for provider in providers:
-                    counts[provider] += 1
+            for number, most, counts in quotas:
+                for value in self._classes_of(number, place):
+                    if counts.get(value, 0) >= most:
+                        return False
+            count(place)
             changes += is_change
             return True
 
+        for place in fixed:
+            count(place)
         return list(islice(filter(take, order), self._k - len(fixed)))
-
-    def _counted(self, places: Iterable[int]) -> tuple[Counter[int], int]:
-        counts, changes = Counter[int](), -self._n_unranked
-        for place in places:
-            changes += place >= self._top
-            if self._rules.max_per_provider is not None:
-                counts.update(self._providers_of(place))
-        return counts, changes
 
     def _exchanged(self, order: list[int]) -> list[int]:
         """Where greedy choices block each other: improve the plain list, one exchange at a time."""

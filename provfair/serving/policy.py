@@ -79,6 +79,11 @@ class Policy:
         """The attributes that its constraints depend on, which new items need labels for."""
         return self._engine.attributes
 
+    @property
+    def quota_columns(self) -> list[str]:
+        """The columns of `max_per`, which new items need values for."""
+        return list(self._engine.catalog.classes)
+
     def items(self, removed: bool = False) -> list[str]:
         """The ids in its catalog or, with `removed`, those that it never lists."""
         with self._lock:
@@ -148,14 +153,14 @@ class Policy:
 
         Args:
             providers: the ids of its providers, known or new.
-            groups: its label or labels by attribute, known or new. Known providers bring their own.
+            groups: its label or labels by attribute or by column of `max_per`, known or new. Known providers bring their own.
 
         Raises:
             InputError: for an attribute that the policy lacks, or a label that it cannot take.
         """
         with self._changing:
             update = Update(self._engine.catalog, relabels=False)
-            update.add_item(item, providers, groups, self.attributes)
+            update.add_item(item, providers, groups, [*self.attributes, *self.quota_columns])
             self._apply(update, [key_of(item)])
 
     def sync(self, rows: Iterable[Mapping[str, Any]], *, remove: bool = True) -> dict[str, int]:
@@ -214,12 +219,12 @@ class Policy:
         ]
         self._check_new_labels(changes)
         former: list[int] = []
-        for item, item_providers, labels in changes:
+        for item, item_providers, labels, classes in changes:
             with self._lock:
                 number = catalog.items.numbers.get(item, NOBODY)
                 former += catalog.links.of(number)
                 state = LISTED if item in listing else catalog.states.item(number)
-                engine.put(item, state, item_providers, labels, update.provider_labels)
+                engine.put(item, state, item_providers, labels, classes, update.provider_labels)
         for limit in engine.limits if update.relabels and former else ():
             with self._lock:
                 limit.regroup(former)

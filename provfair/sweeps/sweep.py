@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from provfair.api.common import (
     AttentionOption,
@@ -28,7 +28,7 @@ from provfair.data.stages import Stage
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED
 from provfair.evaluation.notes import without_examples
 from provfair.files.source import Source, as_input
-from provfair.io.tables import options as tables
+from provfair.io.tables.options import TableArguments, takes_tables
 from provfair.io.tables.options import TableOptions
 from provfair.pipeline.cache import StageCache
 from provfair.pipeline.frontier import NDCG, SCORE_KEPT, context_for
@@ -50,6 +50,7 @@ _SPARED_USERS = (
 
 
 @checked
+@takes_tables
 def sweep(
     source: Run | Source,
     *,
@@ -89,25 +90,9 @@ def sweep(
     train: TrainTable = None,
     test: TestTable = None,
     min_rating: MinRating = None,
-    providers: tables.Providers = None,
-    attributes: tables.Attributes = None,
-    by: tables.By = None,
-    unknown: tables.Unknown = (),
-    merge: tables.Merge = (),
-    list_separator: tables.ListSeparator = None,
-    credit: tables.CreditOption = None,
-    column: tables.Column = (),
-    where: tables.Where = (),
-    layout: tables.Layout = None,
-    missing_scores: tables.MissingScores = "error",
-    sheet: tables.Sheet = (),
-    encoding: tables.Encoding = None,
-    separator: tables.Separator = None,
-    header: tables.Header = "auto",
-    decimal: tables.Decimal = None,
-    dates: tables.Dates = None,
     command_suffix: str = "",
     progress: Progress = silent,
+    **tables: Unpack[TableArguments],
 ) -> Sweep:
     """Run and measure every combination of settings, and choose the best one that passes the gate.
 
@@ -136,13 +121,13 @@ def sweep(
         [{'rerank.tolerance': 0.0}, {'rerank.tolerance': 0.02}]
     """
     reader = InputReader(
-        TableOptions.among(locals()), train, test, min_rating, traffic=traffic, exclude=exclude
+        TableOptions(**tables), train, test, min_rating, traffic=traffic, exclude=exclude
     )
     assert not isinstance(vary, Mapping)  # `checked` has converted a mapping to STAGE.OPTION=VALUE texts
     axes, rules = parse_vary(vary), SweepRules.of(locals(), seeds)
     gate = rules.of_evaluate
     run, path, stored = _open(source, reader)
-    gate.require_chosen_groups(run, by)
+    gate.require_chosen_groups(run, reader.options.by)
     shared = SharedOptions.of(run, reader, k, target, group, attention, similarity or gate.needs_similarity)
     context = context_for(run, vars(shared))
     all_seeds = range(seed, seed + seeds)

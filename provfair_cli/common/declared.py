@@ -16,6 +16,7 @@ from provfair_cli.common.console import Messages
 from provfair_cli.common.examples import Examples, write_examples
 
 _COMMON_SECTION, _MAIN_SECTION = "Common options", "Options"
+_LAST_SECTIONS = ("Large data", "Output", "General")
 _SHORT_FLAGS = {"output": "-o", "quiet": "-q", "verbose": "-v"}
 _PATH = click.Path(readable=False)
 _METAVARS = {"integer": "N", "number": "NUMBER", "path": "FILE"}
@@ -147,7 +148,7 @@ class DeclaredCommand(click.Command):
         sections: dict[str, list[tuple[str, str]]] = {_MAIN_SECTION: []}
         for parameter in (own for own in self.own.values() if own.name not in self.common):
             sections.setdefault(parameter.option.section or _MAIN_SECTION, []).append(self._row(parameter))
-        for title, rows in sections.items():
+        for title, rows in sorted(sections.items(), key=lambda section: section[0] in _LAST_SECTIONS):
             if rows:
                 yield HelpSection(
                     "More options" if title == _MAIN_SECTION and self.common else title, "", rows

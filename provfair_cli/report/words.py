@@ -33,6 +33,7 @@ _PHRASES = {
     "provider_floor": "each provider's share of exposure",
     "provider_cap": "each provider's share of exposure",
     "item_cap": "each item's share of exposure",
+    "max_per": "the number of items with one value in a list",
     "max_per_provider": "the number of items of one provider in a list",
 }
 _TYPED = re.compile(

@@ -18,6 +18,7 @@ from provfair.data.constraints import (
     Prices,
     ShareBounds,
     Solution,
+    quotas_of,
 )
 from provfair.data.groups import Groups
 from provfair.data.target import Target
@@ -52,7 +53,7 @@ CATALOG = CATALOG.with_attributes(
 
 def shares(by="gender", target=None, below=0.0, above=0.0, credit="item"):
     """The target is the catalog's, unless it is given."""
-    (groups,) = (replace(own, credit=credit) for own in CATALOG.attributes if own.by == by)
+    (groups,) = (replace(attribute, credit=credit) for attribute in CATALOG.attributes if attribute.by == by)
     target = target or Target("catalog", groups.catalog_shares)
     return ShareBounds(groups, target, target.shares - below, target.shares + above)
 
@@ -71,12 +72,12 @@ def solution_of(*bounds, limits=(), gini=None, attention=ATTENTION, cost="score"
         catalog,
         np.asarray(attention, float),
         bounds,
-        tuple(limit(*own) for own in limits),
+        tuple(limit(*terms) for terms in limits),
         gini and GiniBound(gini),
-        ListRules(**rules),
+        ListRules(quotas_of(rules.pop("max_per", ()), rules.pop("max_per_provider", None)), **rules),
         Cost(cost, 1.5, 4.0, 4.5),
     )
-    groups, providers = tuple(np.zeros(len(own.low)) for own in bounds), np.zeros(N_PROVIDERS)
+    groups, providers = tuple(np.zeros(len(bound.low)) for bound in bounds), np.zeros(N_PROVIDERS)
     prices = Prices(groups, (0,) * len(bounds), providers, np.zeros(N_ITEMS), providers, 0, scale=1)
     return Solution(constraints, prices)
 

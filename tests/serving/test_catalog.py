@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*new group")
 
 
 def targets(policy, key="target"):
-    return {label: own[key] for label, own in policy.status()["constraints"][0]["groups"].items()}
+    return {label: group[key] for label, group in policy.status()["constraints"][0]["groups"].items()}
 
 
 def test_a_catalog_target_and_its_range_follow_the_catalog():

@@ -69,7 +69,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", full_disk)
     with pytest.raises(ProvfairError, match="No space left"):
         full_policy().save(path)
-    assert [own.read_text() for own in tmp_path.iterdir()] == ["old"]
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -94,7 +94,7 @@ def test_new_items_labels_are_read_as_the_fit_read_them(tmp_path):
     policy.add_item("e", groups={"gender": "F"})
     policy.add_item("f", groups={"gender": 0})
     groups = policy.status()["constraints"][0]["groups"]
-    assert {label: own["target"] for label, own in groups.items()} == {"female": 0.75, "male": 0.25}
+    assert {label: group["target"] for label, group in groups.items()} == {"female": 0.75, "male": 0.25}
 
 
 def test_the_file_holds_no_attribute_that_no_constraint_uses(tmp_path):

@@ -5,7 +5,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from provfair.data.constraints import ListRules
+from provfair.data.constraints import ListRules, quotas_of
 from provfair.serving.lists import Chooser, best, falling_order
 from tests.serving.policies import policy_of
 
@@ -41,16 +41,16 @@ def test_a_list_obeys_the_rules_and_under_one_limit_is_the_best_of_all(seed):
     owners = [tuple(set(random.integers(0, 6, 1 if is_matroid else 2).tolist())) for _ in range(n)]
     pins = {int(random.integers(k)): int(random.integers(n))} if seed % 2 else {}
     keep = int(seed % 5 == 0 and 0 not in pins)
-    chooser = Chooser(ListRules(most, changes, keep), attention, n, pins, owners.__getitem__)
+    chooser = Chooser(ListRules(quotas_of((), most), changes, keep), attention, n, pins, lambda _, place: owners[place])
     plain, chosen = chooser.plain().tolist(), chooser.boosted(values).tolist()
 
-    def is_allowed(own):
-        providers = [provider for place in own for provider in owners[place]]
+    def is_allowed(places):
+        providers = [provider for place in places for provider in owners[place]]
         return (
             (most is None or len(set(providers)) == len(providers))
-            and (changes is None or sum(place >= k for place in own) <= changes)
-            and all(own[min(position, len(own) - 1)] == place for position, place in pins.items())
-            and list(own[:keep]) == plain[:keep]
+            and (changes is None or sum(place >= k for place in places) <= changes)
+            and all(places[min(position, len(places) - 1)] == place for position, place in pins.items())
+            and list(places[:keep]) == plain[:keep]
         )
 
     assert is_allowed(plain)
@@ -58,13 +58,13 @@ def test_a_list_obeys_the_rules_and_under_one_limit_is_the_best_of_all(seed):
     assert len(set(chosen)) == len(chosen) >= len(plain)
     if is_matroid:
         allowed = filter(is_allowed, permutations(range(n), len(chosen)))
-        worth = [values[list(own)] @ attention[: len(own)] for own in (chosen, *allowed)]
+        worth = [values[list(places)] @ attention[: len(places)] for places in (chosen, *allowed)]
         assert worth[0] == pytest.approx(max(worth))
 
 
 def test_a_candidate_that_would_block_two_others_does_not_shorten_the_list():
     owners = [(0,), (1,), (0, 1), (0,)]
-    chooser = Chooser(ListRules(max_per_provider=1), np.array([1, 0.5]), 4, {}, owners.__getitem__)
+    chooser = Chooser(ListRules(quotas_of((), 1)), np.array([1, 0.5]), 4, {}, lambda _, place: owners[place])
     assert chooser.boosted(np.array([0.0, 1, 9, 5])).tolist() == [3, 1]
 
 

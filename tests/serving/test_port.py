@@ -24,11 +24,11 @@ def clip(value, low, high):
 
 
 def share_boost(shares, item):
-    (attribute,) = (own for own in CATALOG["attributes"] if own["name"] == shares["attribute"])
+    (attribute,) = (entry for entry in CATALOG["attributes"] if entry["name"] == shares["attribute"])
 
     def parts(item):
-        own = attribute["signatures"][attribute["of_items"][item]]
-        return Counter({g: n / sum(own["counts"]) for g, n in zip(own["groups"], own["counts"], strict=True)})
+        signature = attribute["signatures"][attribute["of_items"][item]]
+        return Counter({g: n / sum(signature["counts"]) for g, n in zip(signature["groups"], signature["counts"], strict=True)})
 
     sizes, boost = sum(map(parts, LISTED), Counter()), sinh(shares["guard"]["asinh_price"])
     for group, level in enumerate(shares["asinh_prices"]):
@@ -45,7 +45,7 @@ def limit_boost(limit, item):
     s = limit["amount"]["value"] / (among if limit["amount"]["is_multiple"] else 1)
     n = max(2_000 * s * (1 - s) / SLOT, 1)
     step = max(0.32 / sqrt(n), 1 / n) / SLOT
-    members = [own for own in (OFFERED if on_items else ACTIVE) if limit["applies"][own]]
+    members = [member for member in (OFFERED if on_items else ACTIVE) if limit["applies"][member]]
 
     def price(member):
         drift = sign * step * s * min(limit["clock"] - limit["updated"][member], limit["patience"][member])
@@ -78,9 +78,9 @@ def served(scores, boosts):
     values = {item: (1 - exp(-n * odds[item] / total)) / ideal + boosts[item] for item in order}
     chosen = []
     for item in sorted(order, key=lambda item: -values[item]):
-        counts = Counter(provider for own in (*chosen, item) for provider in CATALOG["links"][own])
+        counts = Counter(provider for listed in (*chosen, item) for provider in CATALOG["links"][listed])
         changes = len({*chosen, item} - set(order[:K]))
-        if max(counts.values(), default=0) <= rules["max_per_provider"] and changes <= rules["max_changes"]:
+        if max(counts.values(), default=0) <= rules["quotas"][0]["most"] and changes <= rules["max_changes"]:
             chosen.append(item)
     return chosen[:K]
 

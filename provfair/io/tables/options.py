@@ -1,13 +1,15 @@
 """The options of every command that reads tables."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, get_args, get_origin
 
 from provfair.core.options import Option, values_of
 from provfair.data.groups import Credit
 from provfair.files.source import Source, name_of
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 Kind = Literal["interactions", "lists", "providers", "attributes", "traffic", "exclude", "clicks"]
 PAIR_KINDS = ("interactions", "lists", "clicks")
 TABLE_NAMES = (*get_args(Kind), "baseline", "train", "validation", "test")
@@ -107,7 +109,8 @@ Dates = Annotated[
 class TableOptions:
     """Where the groups come from, and how to read a file that is ambiguous.
 
-    `scope` is no option: it has the names of the table that is being read, such as `test`.
+    The last two fields are no options. `scope` has the names of the table that is being read, such as `test`, and
+    `class_columns` are the columns of the provider tables that quotas are on.
     """
 
     providers: Providers = None
@@ -128,11 +131,12 @@ class TableOptions:
     decimal: Decimal = None
     dates: Dates = None
     scope: tuple[str, ...] = ()
+    class_columns: tuple[str, ...] = ()
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "TableOptions":
         """From the arguments of a function that declares them."""
-        return cls(**{each.name: arguments[each.name] for each in fields(cls) if each.name in arguments})
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
     def named(self, *scope: str) -> "TableOptions":
         return replace(self, scope=scope)
@@ -153,6 +157,57 @@ class TableOptions:
         """Those of these options that have a value. A value may be a frame, which has no truth value."""
         values = ((name, getattr(self, name)) for name in names)
         return [name for name, v in values if v is not None and not (isinstance(v, tuple | list) and not v)]
+
+
+class CatalogArguments(TypedDict, total=False):
+    """The `TableOptions` as the keyword arguments of a function. These are the ones that all of them take."""
+
+    providers: Providers
+    attributes: Attributes
+    unknown: Unknown
+    merge: Merge
+    list_separator: ListSeparator
+    column: Column
+    where: Where
+    layout: Layout
+    sheet: Sheet
+    encoding: Encoding
+    separator: Separator
+    header: Header
+    decimal: Decimal
+    dates: Dates
+
+
+class GroupArguments(CatalogArguments, total=False):
+    by: By
+    credit: CreditOption
+
+
+class ScoreArguments(CatalogArguments, total=False):
+    missing_scores: MissingScores
+
+
+class TableArguments(GroupArguments, ScoreArguments, total=False):
+    """All of the `TableOptions`."""
+
+
+def takes_tables(function: Function) -> Function:
+    """Spell out the table options in the signature of a function that takes them as `**tables`.
+
+    So `help()`, the command line and the TUI see each one with its default. A function that takes other options
+    there too annotates them as `Annotated[Any, TableArguments]`.
+    """
+    signature = inspect.signature(function)
+    *named, rest = signature.parameters.values()
+    is_open, names = get_origin(rest.annotation) is Annotated, get_args(rest.annotation)[-1].__optional_keys__
+    declared = [
+        inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type)
+        for field in fields(TableOptions)
+        if field.name in names
+    ]
+    others = [rest.replace(annotation=Any)] if is_open else []
+    function.__signature__ = signature.replace(parameters=[*named, *declared, *others])  # type: ignore[attr-defined]
+    return function
 
 
 def recorded(options: TableOptions, **more: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar
 
 from provfair.core.limits import MAX_K
 from provfair.core.options import Option
-from provfair.data.constraints import CostName, ListRules
+from provfair.data.constraints import CostName, ListRules, quotas_of
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
 
 _PROVIDERS, _LISTS = "Providers and items", "Each list"
@@ -57,6 +57,14 @@ class Balance(TargetedReranker):
     max_per_provider: Annotated[
         int | None, Option("The most items of one provider in a list.", low=1, high=MAX_K, section=_LISTS)
     ] = None
+    max_per: Annotated[
+        Sequence[str],
+        Option(
+            "The most items in a list with one value of a column of the provider table, as in genre=2.",
+            metavar="COLUMN=N",
+            section=_LISTS,
+        ),
+    ] = ()
     max_changes: Annotated[
         int | None,
         Option("The most items in a list that its plain top k lacked.", low=0, high=MAX_K, section=_LISTS),
@@ -67,12 +75,16 @@ class Balance(TargetedReranker):
 
     @property
     def rules(self) -> ListRules:
-        return ListRules(self.max_per_provider, self.max_changes, self.keep_top)
+        return ListRules(quotas_of(self.max_per, self.max_per_provider), self.max_changes, self.keep_top)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(quota.by for quota in self.rules.quotas)
 
     @property
     def needs_groups(self) -> bool:
         limits = self.provider_floor, self.provider_cap, self.item_cap
-        return not any(limits) and self.max_gini is None and self.max_per_provider is None
+        return not any(limits) and self.max_gini is None and not self.rules.quotas
 
     @property
     def needs_only_boosts(self) -> bool:
@@ -82,9 +94,8 @@ class Balance(TargetedReranker):
         # The reader may import scipy.sparse too. Entering SciPy by the same module rules out a deadlock.
         import_module("scipy.sparse")
         import_module("scipy.optimize")
-        import_module("provfair.rerankers.balance.one_list").pinned(
-            0
-        )  # the first call of a kernel starts Numba
+        # The first call of a kernel starts Numba.
+        import_module("provfair.rerankers.balance.one_list").pinned(0)
 
     def rerank(self, problem: Problem) -> Outcome:
         from provfair.rerankers.balance.outcome import balanced  # most commands only read the options above

@@ -9,13 +9,13 @@ from provfair.core.text import count
 from provfair.data.constraints import Constraints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.ranker import Ranker
-from provfair.rerankers.balance.refusal import EXEMPT_PROVIDERS, named
-from provfair.rerankers.balance.rows import ROUNDING
+from provfair.rerankers.balance.refusal import EXEMPT_PROVIDERS
+from provfair.data.constraints import ROUNDING
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import most_appearances
 from provfair.rerankers.unseen import why_few_candidates
 
-_MOST_MATCHED = 10_000
+_MOST_MATCHED = 10_000  # providers: with fewer, a search is quick enough to try
 
 
 def impossible_floors(problem: Problem, constraints: Constraints, ranker: Ranker) -> Iterator[str]:
@@ -38,15 +38,15 @@ def impossible_floors(problem: Problem, constraints: Constraints, ranker: Ranker
         n_slots, most_served = _capacity(ranker, needed)
         if (1 / most_sharing[members]).sum() > most_served * (1 + ROUNDING):
             yield (
-                f"{option(floor.kind, floor.text)} cannot hold: the lists have {count(n_slots, 'slot')}, too "
+                f"{floor.option} cannot hold: the lists have {count(n_slots, 'slot')}, too "
                 f"few to give that much to {count(int(members.sum()), 'provider')}. Ask for less or for "
                 f"fewer providers, or add slots with more users or a higher {option('k')}."
             )
         elif (is_short := floor.members & (within_reach < needed)).any():
             yield (
-                f"{option(floor.kind, floor.text)} cannot hold for {count(int(is_short.sum()), 'provider')}, "
+                f"{floor.option} cannot hold for {count(int(is_short.sum()), 'provider')}, "
                 "whose items are candidates in too few lists: "
-                f"{named(catalog, floor, is_short, within_reach)}. {why_few_candidates(problem)} "
+                f"{floor.named(catalog, is_short, within_reach)}. {why_few_candidates(problem)} "
                 f"{EXEMPT_PROVIDERS}"
             )
 
@@ -62,7 +62,7 @@ def floors_without_room(constraints: Constraints, ranker: Ranker) -> Iterator[st
             n_slots, _ = _capacity(ranker, 1)
             if n_members == n_slots:
                 yield (
-                    f"{option(floor.kind, floor.text)} would take every one of the {n_slots:,} slots, one "
+                    f"{floor.option} would take every one of the {n_slots:,} slots, one "
                     f"for each provider. No solution is sought for that with more than {_MOST_MATCHED:,} "
                     f"providers. Ask it for fewer, or add slots with more users or a higher {option('k')}."
                 )

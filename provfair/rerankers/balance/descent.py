@@ -1,7 +1,7 @@
 """The method of multipliers, for any mix of constraints: `exchange` passes, with new prices after each.
 
 `settle` finds the prices. Lists are made of whole slots, so some rows then still lie just outside their
-ranges. `enforce` fines those rows, more in each pass, until some user makes up the difference.
+ranges. `enforce` penalizes those rows, more in each pass, until some user makes up the difference.
 """
 
 from collections.abc import Callable
@@ -10,25 +10,42 @@ from itertools import count
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints
-from provfair.rerankers.balance import market as at
-from provfair.rerankers.balance.exchange import Workspace, revisit
+from provfair.rerankers.balance import price_state as at
+from provfair.rerankers.balance.exchange import Scratch, revisit
 from provfair.rerankers.balance.gini import GiniPrices
-from provfair.rerankers.balance.market import Market
+from provfair.rerankers.balance.price_state import PriceState
 from provfair.rerankers.balance.ranker import Ranker
-from provfair.rerankers.balance.rows import MAX_MISS, Rows
+from provfair.data.constraints import MAX_MISS
+from provfair.rerankers.balance.rows import ConstraintMatrix
 
 ACCURACY = 0.003
 """The duality gap at which prices are good enough, as a part of the utility given up."""
 
-_MAX_PRICE = 1e3  # multiplied by the widest range of a user's utilities
+_MAX_PRICE = 1e3  # times the widest range of a user's utilities: far past where a price can change a list
 _PRIORITY_OVER_SHARES = 30  # floors and caps hold even where shares can only come near
-_FIRST_FINE = 0.02  # multiplied by the row's price
-_MAX_ENFORCING_PASSES = 200
-_TRIMMING_PASSES = 2
-_MAX_BYTES_REMEMBERED = 2**24
-_PLENTY = 1.2  # times a floor
-_HUGE_SHARE, _HUGE_WEIGHT = 0.01, 10  # of all exposure, and times the median user's
-_WIDE_GAP = 100  # times the negligible
+_SATURATION = 1.2  # times a floor: room for whole slots, but not for a heavy user to overshoot
+_HUGE_SHARE, _HUGE_WEIGHT = 0.01, 10  # of all exposure, and times the median user's: one move reorders providers
+_PASSES_OF_HUGE_USERS = 8  # after so many passes, huge users move only at each power of two
+_LEAST_LOSS = 1e-4  # times the scale: under ties nothing is given up, so the accuracy needs a floor
+_SKIPPED_GAIN = 0.3  # of the slack at which skipped exchanges would lose all that is negligible
+
+# Settling the prices.
+_LEAST_PATIENCE, _PROGRESS = 10, 0.9  # a gap that falls by less than a tenth in so many passes has stalled
+_WIDE_GAP = 100  # times the negligible: whole slots cannot explain such a gap
+_SPEED_UP, _SLOW_DOWN = 1.6, 0.6  # their product is under 1, so that a step that keeps flipping shrinks
+_SLOW_MISS, _LARGE_MISS = 0.6, 2  # in slots: less than the first is rounding, and the second is worth a long step
+_MOST_GAIN = 0.3  # so that one slot moves a price by less than a third of itself
+_LEAST_GAIN, _LEAST_LEVEL = 0.05, 0.1  # so that a price that has calmed down can still move
+
+# Enforcing the ranges.
+_MAX_ENFORCING_PASSES, _IDLE_PASSES = 200, 2  # penalties reach their limit long before; idle passes change little
+_FIRST_PENALTY = 0.02  # times the row's price: a low one finds the cheapest users first
+_LEAST_PENALTY_UNIT = 0.01  # times the scale, for a row that has no price
+_PENALTY_GROWTH, _PASSES_PER_FASTER_GROWTH = 2, 4  # doubling at first, and quicker for a row that resists
+_FIXED_PENALTY = 0.2  # in slots: without it, a tiny miss would take a penalty so high that it breaks other rows
+_PART_OF_MISS, _PART_OF_SLACK = 0.6, 0.8  # aim well inside what is allowed, since the bases move too
+_TRIMMING_PASSES = 2  # a further pass finds next to nothing
+_MAX_BYTES_REMEMBERED = 2**24  # only few users make the Gini jump, so larger lists need no copy
 
 
 class Descent:
@@ -38,7 +55,7 @@ class Descent:
     """
 
     def __init__(
-        self, ranker: Ranker, rows: Rows, prices: Floats, best_utility: float, tick: Callable[[], None]
+        self, ranker: Ranker, rows: ConstraintMatrix, prices: Floats, best_utility: float, tick: Callable[[], None]
     ) -> None:
         self.ranker, measured = ranker.ranked_by(rows.of_item, rows.boosts(prices))
         self.rows, self.utility, self.whole = rows, measured.utility, float(measured.exposure.sum())
@@ -46,12 +63,12 @@ class Descent:
         self._scale, self._slot = ranker.scale, ranker.step
         self._share_limit = _MAX_PRICE * ranker.extent.widest
         self._largest = self._share_limit * np.where(rows.is_share, 1, _PRIORITY_OVER_SHARES)
-        self._market = Market.of(rows.of_item, rows.matrix)
-        self._state = state = self._market.state
+        self._price_state = PriceState.of(rows.of_item, rows.matrix)
+        self._state = state = self._price_state.state
         state[:, at.TOTAL], state[:, at.MULTIPLIER] = rows.totals(measured.exposure), prices
         if ranker.traffic is not None:
             is_floor = (rows.low > 0) & np.isinf(rows.high) & ~(rows.is_share | rows.guards)
-            state[is_floor, at.PLENTY] = _PLENTY * rows.low[is_floor] * self.whole + self._slot
+            state[is_floor, at.FLOOR_SATURATION] = _SATURATION * rows.low[is_floor] * self.whole + self._slot
         self._gains = np.ones(len(rows))
         self._residuals: Floats = np.zeros(len(rows))
         self._kept: tuple[float, Ints, Floats] = -np.inf, np.empty(0, np.int32), np.empty(0)
@@ -74,14 +91,14 @@ class Descent:
         return prices
 
     @property
-    def prices_with_fines(self) -> Floats:
+    def prices_with_penalties(self) -> Floats:
         directions = -np.sign(self.rows.misses(self.totals, self.whole))
-        return np.asarray(self.prices + directions * self._state[:, at.FINE])
+        return np.asarray(self.prices + directions * self._state[:, at.VIOLATION_PENALTY])
 
     @property
     def pressure(self) -> Floats:
-        """Each row's price and fine, as a part of the largest that a share may have."""
-        return np.asarray((np.abs(self.prices) + self._state[:, at.FINE]) / self._share_limit)
+        """Each row's price and violation penalty, as a part of the largest that a share may have."""
+        return np.asarray((np.abs(self.prices) + self._state[:, at.VIOLATION_PENALTY]) / self._share_limit)
 
     @property
     def slopes(self) -> Floats:
@@ -91,13 +108,13 @@ class Descent:
 
     @property
     def negligible(self) -> float:
-        """The utility that is not worth another pass. The floor is for ties, where nothing is given up."""
-        return ACCURACY * max(self._best_utility - self.utility, 1e-4 * self._scale * self.whole)
+        """The utility that is not worth another pass."""
+        return ACCURACY * max(self._best_utility - self.utility, _LEAST_LOSS * self._scale * self.whole)
 
     def settle(self, passes: int) -> None:
         """Go on until the estimated duality gap is negligible or stops falling, or for this many passes."""
         everywhere, gaps = np.ones(len(self.rows), np.bool_), []
-        patience = max(passes // 3, 10)
+        patience = max(passes // 3, _LEAST_PATIENCE)
         for _ in range(passes):
             gap = self._pass(everywhere)
             misses = np.abs(self._residuals)
@@ -107,40 +124,39 @@ class Descent:
             gaps.append(gap / self.negligible)
             # Whole slots keep the gap from closing. A gap that is still wide has some other cause.
             recent, earlier = gaps[-patience:], min(gaps[:-patience], default=np.inf)
-            if gaps[-1] <= 1 or (min(recent) > 0.9 * earlier and max(recent) < _WIDE_GAP):
+            if gaps[-1] <= 1 or (min(recent) > _PROGRESS * earlier and max(recent) < _WIDE_GAP):
                 return
 
     def enforce(self) -> None:
-        """Bring every row within its range, unless its fine reaches the largest price.
+        """Bring every row within its range, unless its penalty reaches the largest price.
 
         The prices of floors and caps stay as they are: a floor that a last slot overshoots is still binding.
         """
         rows, state, idle = self.rows, self._state, 0
-        fines, units = state[:, at.FINE], np.maximum(np.abs(self.prices), 0.01 * self._scale)
+        penalties, units = state[:, at.VIOLATION_PENALTY], np.maximum(np.abs(self.prices), _LEAST_PENALTY_UNIT * self._scale)
         is_exact = rows.is_share & (rows.room <= 0)
-        # Without a fixed charge, a tiny miss would take a fine so high that it breaks other rows.
-        state[:, at.CHARGE] = 0.2 * self._slot
+        state[:, at.FIXED_PENALTY] = _FIXED_PENALTY * self._slot
         for number in range(_MAX_ENFORCING_PASSES):
             low, high, bases = self._ranges()
-            allowed = np.where(is_exact, 0.6 * MAX_MISS, 0.8 * rows.slack) * bases
+            allowed = np.where(is_exact, _PART_OF_MISS * MAX_MISS, _PART_OF_SLACK * rows.slack) * bases
             state[:, at.LEAST], state[:, at.MOST] = low - allowed, high + allowed
             outside = np.maximum(state[:, at.LEAST] - self.totals, self.totals - state[:, at.MOST]).clip(0)
             # A share that is off by less than a slot is not worth a high price.
             limits = np.where(is_exact & (outside < self._slot / 2), self._scale, self._largest)
-            rising = (outside > 0) & (fines < limits)
+            rising = (outside > 0) & (penalties < limits)
             is_moving = self._gini is not None and self._gini.steer(
                 self.totals[rows.gini.rows], number, self.negligible
             )
             idle = 0 if is_moving or rising.any() else idle + 1
-            if idle > (2 if outside.any() else 0):
+            if idle > (_IDLE_PASSES if outside.any() else 0):
                 break
             if self._gini and self._gini.holds(self.totals[rows.gini.rows]) and not rising.any():
                 self._remember()
-            # Low fines find the cheapest users. Where little is missing, higher ones save passes.
+            # Low penalties find the cheapest users. Where little is missing, higher ones save passes.
             affordable = self.negligible / max(float((outside + self._slot * rising) @ units), 1e-300)
-            least = units * np.clip(affordable / 2, _FIRST_FINE, 1)
-            raised = np.where(rising, np.minimum(fines * (2 + number / 4), limits), fines)
-            fines[:] = np.maximum(raised, np.minimum(least, limits) * (rising | (number == 0)))
+            least = units * np.clip(affordable / 2, _FIRST_PENALTY, 1)
+            raised = np.where(rising, np.minimum(penalties * (_PENALTY_GROWTH + number / _PASSES_PER_FASTER_GROWTH), limits), penalties)
+            penalties[:] = np.maximum(raised, np.minimum(least, limits) * (rising | (number == 0)))
             self._pass(rows.is_share | rows.guards)
         self._recall()
 
@@ -150,7 +166,7 @@ class Descent:
         state[:, [at.MULTIPLIER, at.OFFSET, at.LOW, at.HIGH]] = 0, 0, -np.inf, np.inf
         state[:, at.LEAST] = np.minimum(state[:, at.LEAST], self.totals)
         state[:, at.MOST] = np.maximum(state[:, at.MOST], self.totals)
-        state[:, at.FINE] = self._largest * self.ranker.heaviest_list
+        state[:, at.VIOLATION_PENALTY] = self._largest * self.ranker.heaviest_list
         for _ in range(_TRIMMING_PASSES):
             self._revisit()
         state[:, at.PRICE :] = kept
@@ -184,9 +200,9 @@ class Descent:
         state[:, at.PENALTY] = self._gains * self._scale / np.maximum(sizes, self._slot)
         state[:, at.OFFSET] = rows.base_prices(state[:, at.MULTIPLIER])[0]
         if self._gini:
-            own = state[rows.gini.rows]
-            own[:, at.MULTIPLIER], own[:, at.PENALTY] = self._gini.update(own[:, at.TOTAL])
-            own[:, at.LOW] = own[:, at.HIGH] = own[:, at.TOTAL]
+            gini_state = state[rows.gini.rows]
+            gini_state[:, at.MULTIPLIER], gini_state[:, at.PENALTY] = self._gini.update(gini_state[:, at.TOTAL])
+            gini_state[:, at.LOW] = gini_state[:, at.HIGH] = gini_state[:, at.TOTAL]
         regret = self._revisit()
         self._move_prices(sizes, movable)
         return regret
@@ -195,20 +211,20 @@ class Descent:
         self._tick()
         ranker, heaviest = self.ranker, self._heaviest_to_move(next(self._passes))
         # Skipping exchanges that gain less than some slack loses utility in proportion to its square.
-        slack = 0.3 * float(np.sqrt(self.negligible / self.whole) * np.sqrt(self._scale))
-        space, gained, regret = Workspace.of(*ranker.scratch()), 0.0, 0.0
+        slack = _SKIPPED_GAIN * float(np.sqrt(self.negligible / self.whole) * np.sqrt(self._scale))
+        space, gained, regret = Scratch.of(*ranker.scratch()), 0.0, 0.0
         for first, block in ranker.candidates.blocks():
             users = ranker.users(first, block)
             if heaviest < np.inf:
                 users = users._replace(weights=np.where(users.weights > heaviest, 0, users.weights))
-            gained, regret = revisit(users, ranker.rules, self._market, space, slack)
+            gained, regret = revisit(users, ranker.rules, self._price_state, space, slack)
             ranker.release()
         self.utility += gained
         return regret
 
     def _heaviest_to_move(self, number: int) -> float:
         """A huge user reorders the providers with each move, so under a Gini they move ever less often."""
-        if self._gini is None or self.ranker.traffic is None or number < 8 or number.bit_count() == 1:
+        if self._gini is None or self.ranker.traffic is None or number < _PASSES_OF_HUGE_USERS or number.bit_count() == 1:
             return np.inf
         return max(_HUGE_SHARE * self.whole / float(self.ranker.rules.attention.sum()), _HUGE_WEIGHT)
 
@@ -222,14 +238,14 @@ class Descent:
 
         # A row that keeps missing on one side, by more than rounding to slots explains, needs longer steps.
         is_slow = (residuals * self._residuals > 0) & (np.abs(residuals) > np.abs(self._residuals) / 2)
-        is_slow &= np.abs(residuals) > np.minimum(0.6 * self._slot, sizes / 2)
+        is_slow &= np.abs(residuals) > np.minimum(_SLOW_MISS * self._slot, sizes / 2)
         # A share's range moves with its base, so with long steps it can swing ever wider around it.
         is_growing = self.rows.is_share & (np.abs(residuals) > np.abs(self._residuals))
-        is_large = (np.abs(residuals) > 2 * self._slot) & ~is_growing
-        factors = np.where(is_slow, 1.6, np.where((residuals * self._residuals == 0) | is_large, 1, 0.6))
+        is_large = (np.abs(residuals) > _LARGE_MISS * self._slot) & ~is_growing
+        factors = np.where(is_slow, _SPEED_UP, np.where((residuals * self._residuals == 0) | is_large, 1, _SLOW_DOWN))
         # A penalty that one slot makes as large as the price itself would block exchanges between users.
         level = np.minimum(np.abs(moved), self._largest) / self._scale
-        most = 0.3 * np.maximum(level, 1) * np.maximum(sizes / self._slot, 1)
+        most = _MOST_GAIN * np.maximum(level, 1) * np.maximum(sizes / self._slot, 1)
         most = np.minimum(most, self._largest / self._scale)
-        self._gains = np.clip(self._gains * factors, 0.05 * np.maximum(level, 0.1), most)
+        self._gains = np.clip(self._gains * factors, _LEAST_GAIN * np.maximum(level, _LEAST_LEVEL), most)
         prices[:], self._residuals = np.clip(moved, -self._largest, self._largest), residuals

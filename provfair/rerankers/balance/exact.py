@@ -15,7 +15,7 @@ from provfair.data.arrays import Bools, Floats, Ints, Sparse, sparse
 from provfair.rerankers.balance.descent import ACCURACY
 from provfair.rerankers.balance.one_list import EMPTY, NO_LIMIT, indices_of
 from provfair.rerankers.balance.ranker import Measured, Ranker
-from provfair.rerankers.balance.rows import Rows
+from provfair.rerankers.balance.rows import ConstraintMatrix
 
 MAX_VARIABLES = 5000
 """Up to this size HiGHS mostly answers within a second, and a hard program takes some tens of seconds."""
@@ -28,7 +28,7 @@ _FEASIBILITY_TOLERANCE = 1e-9  # HiGHS's default would let a floor be missed by 
 _Block = tuple[Sparse, Floats | Ints | float, Floats | Ints | float]
 
 
-def n_variables(ranker: Ranker, rows: Rows) -> int:
+def n_variables(ranker: Ranker, rows: ConstraintMatrix) -> int:
     """About how many the program would have. The Gini takes one for each pair of providers."""
     n_tiers = len(np.unique(ranker.rules.attention))
     return len(ranker.candidates.items) * n_tiers + len(rows.gini.owners) ** 2 // 2
@@ -37,7 +37,7 @@ def n_variables(ranker: Ranker, rows: Rows) -> int:
 class ExactProgram:
     """The lists keep the lengths, and the fixed slots, of those that the ranker starts from."""
 
-    def __init__(self, ranker: Ranker, rows: Rows) -> None:
+    def __init__(self, ranker: Ranker, rows: ConstraintMatrix) -> None:
         self._ranker, self._start = ranker.ranked_by(rows.of_item, np.zeros(rows.matrix.shape[0]))
         self._rows, candidates = rows, ranker.candidates
         assert candidates.scores is not None
@@ -88,12 +88,11 @@ class ExactProgram:
         if rules.max_changes != NO_LIMIT:
             new = np.flatnonzero(self._indices >= len(rules.attention))
             yield sums_by(self._users[new], new), 0, rules.max_changes
-        if rules.max_per_provider != NO_LIMIT:
-            links = np.ones(len(rules.providers)), rules.providers, rules.provider_offsets
-            provided = scipy.sparse.csr_array(links)[self._ranker.candidates.items[self._slots]]
-            members, providers = provided.nonzero()
-            pairs = self._users[members] * provided.shape[1] + providers
-            yield sums_by(pairs, members), 0, rules.max_per_provider
+        if len(rules.most):
+            links = np.ones(len(rules.classes)), rules.classes, rules.class_offsets
+            members, classes = scipy.sparse.csr_array(links)[self._ranker.candidates.items[self._slots]].nonzero()
+            pairs = self._users[members] * len(rules.most) + classes
+            yield sums_by(pairs, members), 0, rules.most[np.unique(pairs) % len(rules.most)]
 
     def _ranges(self, totals: Sparse, leeway: float) -> Iterator[_Block]:
         """Each bound as total − bound × base, where the base is another row's total or a constant."""

@@ -1,6 +1,6 @@
 """The kernel that revisits each user's list in turn, while the prices follow the totals.
 
-The best list at the present prices is only a proposal, and a change is kept if `market.accept` takes it. So
+The best list at the present prices is only a proposal, and a change is kept if `accept` takes it. So
 users with tied scores do not all jump together, and no pass undoes the one before.
 """
 
@@ -9,15 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints
-from provfair.rerankers.balance.market import Market, accept, refresh, reprice
+from provfair.rerankers.balance.price_state import PriceState, accept, refresh, reprice
 from provfair.rerankers.balance.one_list import Draft, Rules, Users, fits, improve, load, store
 from provfair.runtime.jit import lean_kernel
 
-_MAX_REPLACEMENTS_TRIED = 12
-_VISITS_PER_REFRESHED_CELL = 4
+_MAX_REPLACEMENTS_TRIED = 12  # for one list in one pass: the next pass tries the rest
+_VISITS_PER_REFRESHED_CELL = 4  # so that refreshing takes at most a fifth of a pass
 
 
-class Workspace(NamedTuple):
+class Scratch(NamedTuple):
     """Scratch space for one pass. `carried` takes the loop's variables from one block to the next."""
 
     current: Draft
@@ -27,7 +27,7 @@ class Workspace(NamedTuple):
     carried: Floats
 
     @classmethod
-    def of(cls, draft: Draft, marks: Ints) -> "Workspace":
+    def of(cls, draft: Draft, marks: Ints) -> "Scratch":
         k = len(draft.members)
         return cls(
             Draft.of(k), draft, marks, np.zeros(k, np.int64), np.array([0, 0, np.inf, 1, 0], np.float64)
@@ -36,7 +36,7 @@ class Workspace(NamedTuple):
 
 @lean_kernel
 def revisit(
-    users: Users, rules: Rules, market: Market, space: Workspace, slack: float
+    users: Users, rules: Rules, pricing: PriceState, space: Scratch, slack: float
 ) -> tuple[float, float]:
     """Go through a block. A list stays unless an exchange gains more than `slack` per unit of exposure.
 
@@ -50,8 +50,8 @@ def revisit(
         carried[3] > 0,
         carried[4],
     )
-    for row in range(len(market.state) if visits == np.inf else 0):
-        reprice(market.state, row)
+    for row in range(len(pricing.state) if visits == np.inf else 0):
+        reprice(pricing.state, row)
     for slot in range(len(space.marks)):
         space.marks[slot] = -1
 
@@ -61,18 +61,18 @@ def revisit(
         if not (n_free and weight):
             continue
         # Most lists stay, and slightly stale boosts are enough to tell which. Refreshing all takes long.
-        if is_stale and visits >= len(market.rows) * _VISITS_PER_REFRESHED_CELL:
+        if is_stale and visits >= len(pricing.rows) * _VISITS_PER_REFRESHED_CELL:
             visits, is_stale, max_boost = 0.0, False, -np.inf
-            for signature in range(len(market.boosts)):
-                max_boost = max(max_boost, refresh(market, signature))
+            for signature in range(len(pricing.boosts)):
+                max_boost = max(max_boost, refresh(pricing, signature))
         visits += users.offsets[user + 1] - users.offsets[user]
-        if _is_settled(users, user, market, current, n_free, max_boost, slack):
+        if _is_settled(users, user, pricing, current, n_free, max_boost, slack):
             continue
 
-        max_boost = max(max_boost, _refresh_near(users, user, market, current, n_free))
+        max_boost = max(max_boost, _refresh_near(users, user, pricing, current, n_free))
         for rank in range(n):
             best.members[rank] = current.members[rank]
-        boosts = market.signature_of, market.boosts, max_boost
+        boosts = pricing.signature_of, pricing.boosts, max_boost
         improve(users, user, rules, boosts, best, (n_free, n), space.marks, user)
         lacking = 0.0
         for rank in range(n_free):
@@ -82,9 +82,9 @@ def revisit(
         regret += weight * lacking
 
         gained -= weight * _utility(users, user, rules, current, n_free)
-        if not accept(users, rules, market, current, best.members, (0, n_free), weight):
-            _replace_members(users, user, rules, market, space, (n_free, n), weight)
-            _swap_neighbours(users, rules, market, space, n_free, weight, slack)
+        if not accept(users, rules, pricing, current, best.members, (0, n_free), weight):
+            _replace_members(users, user, rules, pricing, space, (n_free, n), weight)
+            _swap_neighbours(users, rules, pricing, space, n_free, weight, slack)
         gained += weight * _utility(users, user, rules, current, n_free)
         store(users, user, current, n_free, users.lists)
         is_stale = True
@@ -102,14 +102,14 @@ def _utility(users: Users, user: int, rules: Rules, draft: Draft, n_free: int) -
 
 @lean_kernel
 def _is_settled(
-    users: Users, user: int, market: Market, draft: Draft, n_free: int, max_boost: float, slack: float
+    users: Users, user: int, pricing: PriceState, draft: Draft, n_free: int, max_boost: float, slack: float
 ) -> bool:
     """Whether the free members are in order, and no other candidate beats the last."""
     start, lowest = users.offsets[user], np.inf
     best = np.float64(users.utilities[start])
     for rank in range(n_free):
         slot = draft.members[rank]
-        value = users.utilities[slot] - best + market.boosts[market.signature_of[users.items[slot]]]
+        value = users.utilities[slot] - best + pricing.boosts[pricing.signature_of[users.items[slot]]]
         if value > lowest + slack:
             return False
         draft.values[rank], lowest = value, min(lowest, value)
@@ -117,27 +117,27 @@ def _is_settled(
     for rank in range(n_free):
         above -= draft.values[rank] > threshold
     for slot in range(start, users.offsets[user + 1]):
-        own = users.utilities[slot] - best
-        if own + max_boost <= threshold:
+        utility = users.utilities[slot] - best
+        if utility + max_boost <= threshold:
             break
-        above += own + market.boosts[market.signature_of[users.items[slot]]] > threshold
+        above += utility + pricing.boosts[pricing.signature_of[users.items[slot]]] > threshold
     return above <= 0
 
 
 @lean_kernel
-def _refresh_near(users: Users, user: int, market: Market, draft: Draft, n_free: int) -> float:
+def _refresh_near(users: Users, user: int, pricing: PriceState, draft: Draft, n_free: int) -> float:
     """Refresh the boosts of the members, and of candidates that seem to beat one. Returns the highest."""
     start, lowest, highest = users.offsets[user], np.inf, -np.inf
     best = np.float64(users.utilities[start])
     for rank in range(n_free):
         slot = draft.members[rank]
-        boost = refresh(market, market.signature_of[users.items[slot]])
+        boost = refresh(pricing, pricing.signature_of[users.items[slot]])
         draft.values[rank] = users.utilities[slot] - best + boost
         lowest, highest = min(lowest, draft.values[rank]), max(highest, boost)
     for slot in range(start, users.offsets[user + 1]):
-        signature = market.signature_of[users.items[slot]]
-        if users.utilities[slot] - best + market.boosts[signature] > lowest:
-            highest = max(highest, refresh(market, signature))
+        signature = pricing.signature_of[users.items[slot]]
+        if users.utilities[slot] - best + pricing.boosts[signature] > lowest:
+            highest = max(highest, refresh(pricing, signature))
     return highest
 
 
@@ -154,8 +154,8 @@ def _replace_members(
     users: Users,
     user: int,
     rules: Rules,
-    market: Market,
-    space: Workspace,
+    pricing: PriceState,
+    space: Scratch,
     size: tuple[int, int],
     weight: float,
 ) -> None:
@@ -170,7 +170,7 @@ def _replace_members(
                 return
             tries += 1
             if fits(users, user, rules, current.members, n, leaving, slot) and _replace(
-                users, rules, market, space, (leaving, slot, value), n_free, weight
+                users, rules, pricing, space, (leaving, slot, value), n_free, weight
             ):
                 break
 
@@ -179,8 +179,8 @@ def _replace_members(
 def _replace(
     users: Users,
     rules: Rules,
-    market: Market,
-    space: Workspace,
+    pricing: PriceState,
+    space: Scratch,
     move: tuple[int, int, float],
     n_free: int,
     weight: float,
@@ -198,7 +198,7 @@ def _replace(
             trial[rank] = current.members[rank + step]
         trial[place] = slot
         if accept(
-            users, rules, market, current, trial, (min(leaving, place), max(leaving, place) + 1), weight
+            users, rules, pricing, current, trial, (min(leaving, place), max(leaving, place) + 1), weight
         ):
             for rank in range(leaving, place, step):
                 current.values[rank] = current.values[rank + step]
@@ -209,7 +209,7 @@ def _replace(
 
 @lean_kernel
 def _swap_neighbours(
-    users: Users, rules: Rules, market: Market, space: Workspace, n_free: int, weight: float, slack: float
+    users: Users, rules: Rules, pricing: PriceState, space: Scratch, n_free: int, weight: float, slack: float
 ) -> None:
     """Try to swap neighbours that are out of order, down the list and up again. No step is finer."""
     current, trial, values = space.current, space.trial, space.current.values
@@ -217,5 +217,5 @@ def _swap_neighbours(
         rank = min(step, 2 * n_free - 4 - step)
         if values[rank] + slack < values[rank + 1]:
             trial[rank], trial[rank + 1] = current.members[rank + 1], current.members[rank]
-            if accept(users, rules, market, current, trial, (rank, rank + 2), weight):
+            if accept(users, rules, pricing, current, trial, (rank, rank + 2), weight):
                 values[rank], values[rank + 1] = values[rank + 1], values[rank]

@@ -1,7 +1,7 @@
 """How far apart the candidates' utilities are, which sets the size of the solver's steps.
 
-Arrays often mask an item with a score such as −1e9. That makes a *cliff*: one step down a user's ranking
-that dwarfs all the others, and says nothing about their size.
+Scores that are no masks may still have a *cliff*, as a business rule's bonus makes: one step down a user's
+ranking that dwarfs all the others, and says nothing about their size.
 """
 
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from provfair.data.ranked import Ranked
 from provfair.runtime.jit import lean_kernel
 from provfair.runtime.storage import ArrayBuilder, Storage
 
-_RUNS_FOR_SCALE, _USERS_PER_RUN = 32, 16
+_RUNS_FOR_SCALE, _USERS_PER_RUN = 32, 16  # the median of 512 users is good to a few percent
 _USERS_AT_ONCE = 2**15
 _CLIFF = 30  # times the user's other steps together
 

@@ -9,7 +9,7 @@ from provfair.rerankers.balance.one_list import (
     Rules,
     Users,
     fits,
-    fits_providers,
+    fits_quotas,
     pinned,
 )
 from provfair.runtime.jit import lean_kernel
@@ -19,7 +19,7 @@ class RuleFaults(NamedTuple):
     """Numbers of lists.
 
     Attributes:
-        short: those that are short for lack of providers.
+        short: those that are short for lack of items in other classes.
         conflicts: those that break a rule, or are short because two rules conflict.
     """
 
@@ -47,7 +47,7 @@ def first_lists(users: Users, rules: Rules, draft: Draft, marks: Ints, faults: I
                     draft.members[n] = slot
                     n += 1
                 else:
-                    is_blocked |= fits_providers(users.items, rules, draft.members, n, -1, slot)
+                    is_blocked |= fits_quotas(users.items, rules, draft.members, n, -1, slot)
         rank = n_pinned
         for position in rules.by_attention:
             if rank < n and position < n and users.lists[first + position] == EMPTY:

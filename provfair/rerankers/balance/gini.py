@@ -14,9 +14,15 @@ from provfair.data.gini import gini_index, gini_weights
 BAND = 0.005
 """A Gini index that had to move ends within this of its bound."""
 
-_STEP = 0.25
-_ATTEMPTS_TO_COME_NEAR = 50
-_LARGEST_CHANGE = 0.7  # of log λ, in one pass
+_STEP = 0.25  # towards the order of the exposures: a longer one makes providers swap places in each pass
+_FIRST_STRENGTH = 4  # times the scale and the excess: a first guess, which the steps then correct
+_LARGEST_CHANGE = 0.7  # of log λ in one pass, so that λ at most doubles
+_SLOW_PROGRESS = 0.7  # an excess that keeps more than this of its size calls for longer steps
+_SPEED_UP, _SLOW_DOWN, _GAIN_RANGE = 1.25, 0.5, (0.05, 8)  # an overshoot undoes three increases
+_ATTEMPTS_TO_COME_NEAR = 50  # after these, any index under the bound will do
+_AIM_STEP, _LEAST_AIM_STEP = BAND / 20, 1e-5  # the aim sinks slowly, since each step down costs utility
+_ATTEMPTS_TO_DOUBLE, _ATTEMPTS_PER_TOLERANCE = 200, 5  # later attempts push harder, and accept more cost
+_WEAK, _WEAKEST = 1e-4, 1e-9  # times the scale: a λ that changes no list, and one that still gives a slope
 
 
 class GiniPrices:
@@ -50,11 +56,11 @@ class GiniPrices:
         """Whether the index still has to move. While it stays above its bound, the aim is lowered."""
         excess = gini_index(exposure) - self.bound
         if excess > 0:
-            self.aim = max(self.aim - min(excess, BAND / 20) - 1e-5, self.bound - BAND / 2)
-            self.strength = min(self.strength * (1 + attempt / 200), self._largest)
+            self.aim = max(self.aim - min(excess, _AIM_STEP) - _LEAST_AIM_STEP, self.bound - BAND / 2)
+            self.strength = min(self.strength * (1 + attempt / _ATTEMPTS_TO_DOUBLE), self._largest)
             return self.strength < self._largest
-        is_binding = self.strength > 1e-4 * self._scale and attempt < _ATTEMPTS_TO_COME_NEAR
-        is_costly = -excess * self.strength * exposure.sum() > negligible * (1 + attempt / 5)
+        is_binding = self.strength > _WEAK * self._scale and attempt < _ATTEMPTS_TO_COME_NEAR
+        is_costly = -excess * self.strength * exposure.sum() > negligible * (1 + attempt / _ATTEMPTS_PER_TOLERANCE)
         return is_binding and bool(is_costly or -excess > BAND)
 
     def update(self, exposure: Floats) -> tuple[Floats, Floats]:
@@ -62,13 +68,13 @@ class GiniPrices:
         excess = (gini_index(exposure) - self.aim) / self._distance
         if self.strength:
             # Exposure follows the prices with a lag, so steps that stay long would swing around the aim.
-            is_slow = abs(excess) > 0.7 * abs(self._excess)
-            factor = 0.5 if excess * self._excess < 0 else 1.25 if is_slow else 1
-            self._gain = float(np.clip(self._gain * factor, 0.05, 8))
+            is_slow = abs(excess) > _SLOW_PROGRESS * abs(self._excess)
+            factor = _SLOW_DOWN if excess * self._excess < 0 else _SPEED_UP if is_slow else 1
+            self._gain = float(np.clip(self._gain * factor, *_GAIN_RANGE))
             change = np.clip(self._gain * excess, -_LARGEST_CHANGE, _LARGEST_CHANGE)
             self.strength = min(self.strength * float(np.exp(change)), self._largest)
         elif excess > 0:
-            self.strength = self._scale * min(excess, 1) * self._distance * 4
+            self.strength = self._scale * min(excess, 1) * self._distance * _FIRST_STRENGTH
         self._excess = excess
 
         # Only the order of the exposures matters, so the step may use their logarithm, which suits all sizes.
@@ -77,5 +83,5 @@ class GiniPrices:
         moved[order] -= scipy.optimize.isotonic_regression(moved[order] - self._weights).x
         self._ranks, previous = moved, self._previous
         self._previous = self.prices
-        penalty = max(self.strength, 1e-9 * self._scale) * 2 * _STEP / (exposure + self._slot)
+        penalty = max(self.strength, _WEAKEST * self._scale) * 2 * _STEP / (exposure + self._slot)
         return 2 * self.prices - previous, penalty  # one step ahead, which damps the swings

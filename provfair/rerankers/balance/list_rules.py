@@ -10,8 +10,8 @@ import scipy
 from provfair.core.errors import InputError, UnreachableError
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.arrays import Floats, Ints, Sparse, offsets_of
-from provfair.data.constraints import Constraints, ListRules
+from provfair.data.arrays import Floats, Ints, Sparse, cell_rows, offsets_of
+from provfair.data.constraints import PROVIDER, Constraints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.first_lists import RuleFaults
 from provfair.rerankers.base import Problem
@@ -22,32 +22,30 @@ from provfair.runtime.jit import lean_kernel
 if TYPE_CHECKING:
     from provfair.rerankers.balance import Balance
 
-_BEST_PER_SLOT, _BEST_OF_GROUP_PER_SLOT = 4, 2  # spare ones, for items that several providers share
-_SPARE = 3
+_BEST_PER_SLOT, _BEST_OF_GROUP_PER_SLOT = 4, 2  # spare ones, for items that are in several classes
+_SPARE = 3  # times k: with fewer usable candidates, a user has little choice
 
 
-def with_other_providers(problem: Problem, constraints: Constraints) -> Problem:
-    """With the best candidates that `max_per_provider` lets into one list, overall and of each group.
+def with_other_classes(problem: Problem, constraints: Constraints) -> Problem:
+    """With the best candidates that the quotas let into one list, overall and of each group.
 
-    A user's stored candidates may all come from a few large providers.
+    A user's stored candidates may all come from a few large providers or genres.
     """
-    most, providers, factors = (
-        constraints.rules.max_per_provider,
-        constraints.catalog.providers,
-        problem.run.factors,
-    )
-    if most is None or most >= problem.k or providers is None or factors is None:
+    (classes, most), factors = constraints.quota_classes, problem.run.factors
+    if factors is None or most.min(initial=problem.k) >= problem.k:
         return problem
     n_items = len(factors.items)
-    parts = [own.groups.parts[:n_items] for own in constraints.shares]
-    # Items compete only with those that have the same providers and groups.
-    kinds = scipy.sparse.hstack([providers.items[:n_items], *parts], "csr")
+    parts = [bounds.groups.parts[:n_items] for bounds in constraints.shares]
+    # Items compete only with those that have the same classes and groups.
+    kinds = scipy.sparse.hstack([classes[:n_items], *parts], "csr")
     hashes = kinds @ np.random.default_rng(0).uniform(1, 2, kinds.shape[1])
     _, kind_of, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
     by_kind = offsets_of(sizes), np.argsort(kind_of, kind="stable")
-    limits = np.where(np.diff(providers.links.indptr)[by_kind[1][by_kind[0][:-1]]] > 0, most, problem.k)
+    allowed_of_item = np.full(classes.shape[0], problem.k)
+    np.minimum.at(allowed_of_item, cell_rows(classes), most[classes.indices])
+    limits = allowed_of_item[by_kind[1][by_kind[0][:-1]]]
     pools: list[tuple[Ints, int]] = [(np.arange(n_items), _BEST_PER_SLOT * problem.k)]
-    pools += [(own, _BEST_OF_GROUP_PER_SLOT * problem.k) for own in _members(parts)]
+    pools += [(members, _BEST_OF_GROUP_PER_SLOT * problem.k) for members in _members(parts)]
 
     def of_block(users: Ints, scores: Floats) -> tuple[Ints, Ints, Floats]:
         allowed, is_new = np.full_like(scores, -np.inf), np.zeros(scores.shape, np.bool_)
@@ -59,7 +57,7 @@ def with_other_providers(problem: Problem, constraints: Constraints) -> Problem:
         return users[rows], items.astype(np.int32), allowed[rows, items]
 
     candidates = problem.candidates
-    lacking = _lacking_users(listed_pairs(candidates, problem.run.shape[1]), constraints, most, problem.k)
+    lacking = _lacking_users(listed_pairs(candidates, problem.run.shape[1]), constraints, problem.k)
     if not len(lacking):
         return problem
     blocks = map_unseen_scores(of_block, problem, lacking, seen_pairs(problem))
@@ -68,16 +66,18 @@ def with_other_providers(problem: Problem, constraints: Constraints) -> Problem:
     return replace(problem, candidates=joined(candidates, more, problem.run.shape[1]))
 
 
-def _lacking_users(listed: Sparse, constraints: Constraints, most: int, k: int) -> Ints:
-    """Those whose stored candidates leave little choice under the rule. Scoring everyone takes long."""
-    assert constraints.catalog.providers is not None
-    links, by_item = constraints.catalog.providers.items, listed.tocsc()
-    n_providers = np.diff(links.indptr)
-    split = scipy.sparse.diags_array(1 / np.maximum(n_providers, 1)) @ links
+def _lacking_users(listed: Sparse, constraints: Constraints, k: int) -> Ints:
+    """Those whose stored candidates leave little choice under the quotas. Scoring everyone takes long."""
+    by_item = listed.tocsc()
+    quotas = [(quota.classes(constraints.catalog).parts, quota.most) for quota in constraints.rules.quotas]
 
     def usable(items: Ints) -> Floats:
-        own = by_item[:, items]
-        return np.asarray((own @ split[items]).minimum(most).sum(axis=1) + own @ (n_providers[items] == 0))
+        offered = by_item[:, items]
+        under_each = [
+            (offered @ parts[items]).minimum(most).sum(axis=1) + offered @ (np.diff(parts.indptr)[items] == 0)
+            for parts, most in quotas
+        ]
+        return np.asarray(np.min(under_each, axis=0))
 
     is_lacking = usable(np.arange(listed.shape[1])) < _SPARE * k
     for bounds in constraints.shares:
@@ -119,9 +119,10 @@ def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults, has_shar
             "move the pins."
         )
     if faults.conflicts:
-        names = rule_options(method.rules)
-        names += ["the pinned items"] * (problem.candidates.pins is not None)
-        # Filling a list from the top is sure to find a full one only if each item has one provider.
+        names = method.rules.options
+        if problem.candidates.pins is not None:
+            names.append("the pinned items")
+        # Filling a list from the top is sure to find a full one only if each item is in one class.
         verdict = "were not all met" if has_shared_items else "cannot all hold"
         notes.append(f"{' and '.join(names)} {verdict} in {count(faults.conflicts, 'full list')}.")
         if not method.best_effort:
@@ -130,26 +131,14 @@ def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults, has_shar
                 f"limits come before {option('keep_top')}, and those lists may be short."
             )
     if faults.short:
-        notes.append(
-            f"Under {option('max_per_provider', method.max_per_provider)}, {count(faults.short, 'list')} "
-            "ran out of candidates from other providers, and came out shorter."
-        )
+        options = " and ".join(quota.option for quota in method.rules.quotas)
+        others = "from other providers" if method.columns == (PROVIDER,) else "with other values"
+        notes.append(f"Under {options}, {count(faults.short, 'list')} ran out of candidates {others}, and came out shorter.")
     return notes
 
 
 def rule_summary(method: "Balance", problem: Problem) -> list[str]:
-    rules = []
-    if method.max_per_provider is not None:
-        rules.append(f"has at most {count(method.max_per_provider, 'item')} of one provider")
-    if method.max_changes is not None:
-        rules.append(f"has at most {count(method.max_changes, 'new item')}")
-    if method.keep_top:
-        rules.append(f"keeps its top {method.keep_top}")
+    promises = method.rules.promises
     if problem.candidates.pins is not None:
-        rules.append("keeps its pinned items")
-    return [f"Each list {', and '.join(rules)}."] if rules else []
-
-
-def rule_options(rules: ListRules) -> list[str]:
-    """The options that set these rules."""
-    return [option(name, n) for name, n in vars(rules).items() if n != getattr(ListRules(), name)]
+        promises.append("keeps its pinned items")
+    return [f"Each list {', and '.join(promises)}."] if promises else []

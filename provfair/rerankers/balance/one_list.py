@@ -28,20 +28,20 @@ class Users(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """`by_attention` has the positions, best first. `providers` are each item's, in CSR form."""
+    """`by_attention` has the positions, best first. `classes` are each item's, in CSR form, and a list may have the `most` items of each class. Without quotas, `most` is empty."""
 
     attention: Floats
     by_attention: Ints
-    max_per_provider: int
     max_changes: int
     keep_top: int
-    provider_offsets: Ints
-    providers: Ints
+    class_offsets: Ints
+    classes: Ints
+    most: Ints
 
     @property
     def has_shared_items(self) -> bool:
-        """Whether any item has several providers."""
-        return bool(np.diff(self.provider_offsets).max(initial=0) > 1)
+        """Whether any item is in several classes."""
+        return bool(np.diff(self.class_offsets).max(initial=0) > 1)
 
 
 class Draft(NamedTuple):
@@ -101,7 +101,7 @@ def store(users: Users, user: int, draft: Draft, n_free: int, lists: Ints) -> No
 @lean_kernel
 def fits(users: Users, user: int, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
     """Whether the rules allow `slot` beside the first n members, once the one at `leaving` has left."""
-    return _fits_changes(users.offsets[user], rules, members, n, leaving, slot) and fits_providers(
+    return _fits_changes(users.offsets[user], rules, members, n, leaving, slot) and fits_quotas(
         users.items, rules, members, n, leaving, slot
     )
 
@@ -117,27 +117,27 @@ def _fits_changes(start: int, rules: Rules, members: Ints, n: int, leaving: int,
 
 
 @lean_kernel
-def fits_providers(items: Ints, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
-    if rules.max_per_provider == NO_LIMIT:
+def fits_quotas(items: Ints, rules: Rules, members: Ints, n: int, leaving: int, slot: int) -> bool:
+    if not len(rules.most):
         return True
-    offsets, providers = rules.provider_offsets, rules.providers
-    for own in range(offsets[items[slot]], offsets[items[slot] + 1]):
+    offsets, classes = rules.class_offsets, rules.classes
+    for cell in range(offsets[items[slot]], offsets[items[slot] + 1]):
         listed = 0
         for rank in range(n):
             item = items[members[rank]]
             for other in range(offsets[item], offsets[item + 1]):
-                listed += rank != leaving and providers[other] == providers[own]
-        if listed >= rules.max_per_provider:
+                listed += rank != leaving and classes[other] == classes[cell]
+        if listed >= rules.most[classes[cell]]:
             return False
     return True
 
 
 @lean_kernel
-def _share_provider(rules: Rules, item: int, other: int) -> bool:
-    offsets, providers, found = rules.provider_offsets, rules.providers, False
+def _share_class(rules: Rules, item: int, other: int) -> bool:
+    offsets, classes, found = rules.class_offsets, rules.classes, False
     for ours in range(offsets[item], offsets[item + 1]):
         for theirs in range(offsets[other], offsets[other + 1]):
-            found |= providers[ours] == providers[theirs]
+            found |= classes[ours] == classes[theirs]
     return found
 
 
@@ -148,11 +148,11 @@ def _worst_replaceable(
     """The rank of the last free member that `slot` may replace, or −1, in about one scan of the list."""
     (n_free, n), start, items, members = size, users.offsets[user], users.items, draft.members
     is_full = not _fits_changes(start, rules, members, n, -1, slot)
-    is_crowded = not fits_providers(items, rules, members, n, -1, slot)
+    is_crowded = not fits_quotas(items, rules, members, n, -1, slot)
     for rank in range(n_free - 1, -1, -1):
         if is_full and members[rank] < start + len(rules.attention):
             continue
-        if is_crowded and not _share_provider(rules, items[slot], items[members[rank]]):
+        if is_crowded and not _share_class(rules, items[slot], items[members[rank]]):
             continue
         if not (is_full or is_crowded) or fits(users, user, rules, members, n, rank, slot):
             return rank
@@ -183,7 +183,7 @@ def improve(
     """Turn an allowed list into the best one. `marks` is scratch space in which `mark` does not yet occur.
 
     Each candidate replaces the worst member that it may replace. That is exact when the rules are a matroid:
-    one of the two limits, with at most one provider an item.
+    `max_changes` alone, or quotas that put each item in at most one class.
     """
     (signature_of, boost_of, max_boost), (n_free, n) = boosts, size
     start, items, utilities = users.offsets[user], users.items, users.utilities
@@ -196,13 +196,13 @@ def improve(
     if not n_free:
         return
 
-    has_rules = rules.max_changes != NO_LIMIT or rules.max_per_provider != NO_LIMIT
+    has_rules = rules.max_changes != NO_LIMIT or len(rules.most) > 0
     threshold = draft.values[last]
     for slot in range(start if len(users.lists) else start + n, users.offsets[user + 1]):
-        own = utilities[slot] - best
-        if own + max_boost <= threshold:  # utilities only fall from here
+        utility = utilities[slot] - best
+        if utility + max_boost <= threshold:  # utilities only fall from here
             break
-        value = own + boost_of[signature_of[items[slot]]]
+        value = utility + boost_of[signature_of[items[slot]]]
         if value > threshold and marks[slot - start] != mark:
             leaving = _worst_replaceable(users, user, rules, draft, size, slot) if has_rules else last
             if leaving >= 0 and draft.values[leaving] < value:

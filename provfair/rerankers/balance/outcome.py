@@ -11,15 +11,15 @@ from provfair.core.spelling import option
 from provfair.core.text import count, first_few
 from provfair.core.units import POINTS
 from provfair.data.arrays import Floats
-from provfair.data.constraints import Constraints, Solution
+from provfair.data.constraints import NAMED, Constraints, Solution
 from provfair.data.groups import Groups
 from provfair.rerankers.balance.counting import floors_without_room, impossible_floors
-from provfair.rerankers.balance.list_rules import rule_notes, rule_summary, with_other_providers
+from provfair.rerankers.balance.list_rules import rule_notes, rule_summary, with_other_classes
 from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.refusal import refusal, remedies
 from provfair.rerankers.balance.report import Report
 from provfair.rerankers.balance.request import constraints_of
-from provfair.rerankers.balance.rows import MAX_MISS, ROUNDING
+from provfair.data.constraints import MAX_MISS, ROUNDING
 from provfair.rerankers.balance.solver import Solved, Solver
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.base import Outcome, Problem
@@ -29,9 +29,9 @@ from provfair.rerankers.unseen import why_few_candidates
 if TYPE_CHECKING:
     from provfair.rerankers.balance import Balance
 
-_MAX_MISS_OF_BOOSTS = 0.001
-_GROUPS_NAMED = 8
-_HUGE_LIST = 0.05
+_MAX_MISS_OF_BOOSTS = 0.001  # as the manual promises for saved boosts
+_HUGE_LIST = 0.05  # of all exposure: such a list is worth naming as a cause
+_LEAST_LABELLED = 0.1  # so that few labels cannot excuse any miss
 _STEPS_TO_EXACT_TARGET = 4  # each is a program of its own, and the later ones seldom have a solution
 _BEST_EFFORT = f"{option('best_effort', True)} returns the nearest lists."
 _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDCG"}
@@ -40,7 +40,7 @@ _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDC
 def balanced(method: "Balance", problem: Problem) -> Outcome:
     constraints = constraints_of(method, problem)
     utility = Utility.of(method.cost or "score", problem)
-    problem = with_other_providers(problem, constraints)
+    problem = with_other_classes(problem, constraints)
     candidates = utility.applied(problem.candidates, problem.storage)
     plain = Ranker.of(candidates, constraints, problem.list_weights, problem.storage)
     ranker, faults = plain.under_rules()
@@ -82,7 +82,7 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
         if len(constraints.shares) == 1:
             facts["boosts"] = by_group = _group_boosts(constraints.shares[0].groups, by_item)
             shown = [f"{name} {boost:+.4g}" for name, boost in by_group.items() if boost is not None]
-            summary += [f"Boosts: {first_few(shown, _GROUPS_NAMED)}."] if shown else []
+            summary += [f"Boosts: {first_few(shown, NAMED)}."] if shown else []
     prices = solved.rows.described(solved.prices, constraints, solver.ranker.scale)
     return Outcome(solved.lists, facts, summary, notes, boosts, Solution(constraints, prices), brief, least)
 
@@ -121,13 +121,13 @@ def _work_alone(solved: Solved) -> bool:
     """Whether the boosts give the lists' shares in a live service, which cannot split ties."""
     rows = solved.rows
     alone, listed = (
-        np.concatenate(rows.shares_of(own)) for own in (rows.totals(solved.at_prices.exposure), solved.totals)
+        np.concatenate(rows.shares_of(totals)) for totals in (rows.totals(solved.at_prices.exposure), solved.totals)
     )
     return bool(np.abs(alone - listed).max() <= _MAX_MISS_OF_BOOSTS - MAX_MISS)
 
 
 def _option_notes(method: "Balance", constraints: Constraints, utility: Utility) -> Iterator[str]:
-    if method.at_least and any(own.is_exact for own in constraints.shares):
+    if method.at_least and any(bounds.is_exact for bounds in constraints.shares):
         yield (
             f"The shares add up to 1, so {option('at_least', True)} asks for the target exactly. To lift "
             f"one group only, name it with {option('group')}."
@@ -144,11 +144,11 @@ def _report(problem: Problem, solver: Solver, solved: Solved) -> Report:
     constraints = solver.constraints
     after: Floats = np.empty(0)
     before = after
-    if constraints.limits or constraints.gini:
-        totals = (ListTotals.over(own, problem) for own in (solved.lists, problem.candidates))
-        after, before = (own.items / own.whole for own in totals)
-    labelled = min((solved.totals[own].sum() / solver.whole for own in solved.rows.shares), default=1)
-    one_list = solver.one_list / max(labelled, 0.1)
+    if constraints.on_items:
+        totals = (ListTotals.over(lists, problem) for lists in (solved.lists, problem.candidates))
+        after, before = (sums.items / sums.whole for sums in totals)
+    labelled = min((solved.totals[rows].sum() / solver.whole for rows in solved.rows.shares), default=1)
+    one_list = solver.one_list / max(labelled, _LEAST_LABELLED)
     return Report(constraints, solved, solver.shares(solved), after, before, one_list)
 
 
@@ -158,7 +158,7 @@ def _cost(solver: Solver, solved: Solved, is_relaxed: bool) -> tuple[dict[str, A
     given_up = (plain - solved.utility) / solver.whole
     least = min((plain - solved.most_utility) / solver.whole, given_up)
     if name == "ndcg":  # a list's expected NDCG is a sum over its positions, not a mean
-        given_up, least = (own * float(solver.ranker.rules.attention.sum()) for own in (given_up, least))
+        given_up, least = (loss * float(solver.ranker.rules.attention.sum()) for loss in (given_up, least))
     facts = {"given_up": given_up, "least_given_up": least}
     if is_relaxed or not given_up:
         return facts, []

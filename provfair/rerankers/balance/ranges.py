@@ -5,14 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from provfair.data.arrays import Floats
-from provfair.data.constraints import Constraints, ShareBounds
+from provfair.data.constraints import ROUNDING, Constraints, ShareBounds
 from provfair.rerankers.balance.ranker import Measured
-from provfair.rerankers.balance.rows import MAX_MISS, ROUNDING, WHOLE, Rows
+from provfair.rerankers.balance.rows import WHOLE, ConstraintMatrix
 
-_MIN_KEPT = 0.95
+_MIN_KEPT = 0.95  # of its share, for a group that has no exact target
+_SMOOTHING = 1e-5  # keeps the ratio of two tiny shares near 1
 
 
-def anchored(constraints: Constraints, rows: Rows, start: Measured, slot: float) -> Constraints:
+def anchored(constraints: Constraints, rows: ConstraintMatrix, start: Measured, slot: float) -> Constraints:
     """The constraints with their guards, and with floors under the groups that have no exact target."""
     totals, whole = rows.totals(start.exposure), float(start.exposure.sum())
 
@@ -25,8 +26,8 @@ def anchored(constraints: Constraints, rows: Rows, start: Measured, slot: float)
         )
 
     shares = tuple(
-        replace(_sparing_others(bounds, now), min_labelled=least(int(rows.base[own.start])))
-        for bounds, own, now in zip(constraints.shares, rows.shares, rows.shares_of(totals), strict=True)
+        replace(_sparing_others(bounds, now), min_labelled=least(int(rows.base[span.start])))
+        for bounds, span, now in zip(constraints.shares, rows.shares, rows.shares_of(totals), strict=True)
     )
     gini = constraints.gini and replace(constraints.gini, min_provided=least(rows.provided))
     return replace(constraints, shares=shares, gini=gini)
@@ -43,21 +44,16 @@ def within_reach(bounds: ShareBounds, shares: Floats) -> ShareBounds:
     What a group cannot take goes to the others, in proportion.
     """
     moves = np.minimum(shares - bounds.low, 0)
-    weights = np.where(moves == 0, np.clip(bounds.low, 1e-9, 1), 0)
+    weights = np.where(moves == 0, np.clip(bounds.low, ROUNDING, 1), 0)
     if weights.any() and np.isfinite(bounds.high).all():
         moves = moves - moves.sum() * weights / weights.sum()
     low, high = bounds.low + moves, bounds.high + moves
     return replace(bounds, low=low, high=high if bounds.is_exact else np.maximum(high, shares))
 
 
-def allowed_miss(bounds: ShareBounds) -> float:
-    """Only an exact target may be missed by more than rounding."""
-    return MAX_MISS if (bounds.low == bounds.high).any() else ROUNDING
-
-
 def for_credit(bounds: ShareBounds, by_item: Floats, credited: Floats, margins: Floats) -> ShareBounds:
     """The ranges by item that would put the credited shares this far inside theirs."""
-    ratios = (by_item + 1e-5) / (credited + 1e-5)
+    ratios = (by_item + _SMOOTHING) / (credited + _SMOOTHING)
     low, high = (bounds.low + margins) * ratios, (bounds.high - margins) * ratios
     return (
         replace(bounds, low=low / low.sum(), high=low / low.sum())

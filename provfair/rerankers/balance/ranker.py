@@ -27,8 +27,8 @@ from provfair.runtime.storage import ArrayBuilder, Storage, release
 Result = TypeVar("Result")
 _Sums = tuple[Ints, int]
 
-_SAMPLE_USERS = 2**15
-_MIN_SAMPLING_STRIDE = 4
+_SAMPLE_USERS = 2**15  # enough to find prices that one or two passes over all users can correct
+_MIN_SAMPLING_STRIDE = 4  # a larger part of the users would save too little time
 _LARGEST_STEP = 1e6  # times the scale: beside a larger one, sums lose the differences that matter
 _NO_INDICES: Ints = np.empty(0, np.int32)
 _NO_WEIGHTS: Floats = np.empty(0)
@@ -64,17 +64,11 @@ class Ranker:
     def of(
         cls, candidates: Ranked, constraints: Constraints, traffic: Floats | None, storage: Storage
     ) -> "Ranker":
-        given, providers = constraints.rules, constraints.catalog.providers
+        given, (classes, most) = constraints.rules, constraints.quota_classes
         attention = np.asarray(constraints.attention / constraints.attention.max(), np.float64)
-        links = (providers.links.indptr, providers.links.indices) if providers else (_NO_INDICES, _NO_INDICES)
-        per_provider, changes = (
-            NO_LIMIT if n is None else n for n in (given.max_per_provider, given.max_changes)
-        )
-        order, (offsets, numbers) = (
-            np.argsort(-attention, kind="stable"),
-            (own.astype(np.int32) for own in links),
-        )
-        rules = Rules(attention, order, per_provider, changes, given.keep_top, offsets, numbers)
+        changes = NO_LIMIT if given.max_changes is None else given.max_changes
+        links = classes.indptr.astype(np.int32), classes.indices.astype(np.int32)
+        rules = Rules(attention, np.argsort(-attention, kind="stable"), changes, given.keep_top, *links, most)
         if traffic is not None:
             traffic = np.where(candidates.lengths > 0, traffic, 0.0)
             traffic /= np.median(traffic[traffic > 0])
@@ -138,7 +132,7 @@ class Ranker:
     def under_rules(self) -> tuple["Ranker", RuleFaults]:
         """The ranker that starts from lists that obey the rules and pins."""
         rules = self.rules
-        is_free = rules.max_per_provider == rules.max_changes == NO_LIMIT and not rules.keep_top
+        is_free = rules.max_changes == NO_LIMIT and not (len(rules.most) or rules.keep_top)
         if is_free and self.candidates.pins is None:
             return self, RuleFaults()
 
@@ -208,7 +202,7 @@ class Ranker:
         """
         weight = self.extent.users if self.traffic is None else float(self.traffic.sum())
         most = weight * float(self.rules.attention.sum())
-        exposure, utility = (min(61 - math.frexp(most * each)[1], 1000) for each in (1, self.extent.widest))
+        exposure, utility = (min(61 - math.frexp(most * size)[1], 1000) for size in (1, self.extent.widest))
         return 2.0**exposure, 2.0**utility
 
     def _best(self, users: Users, signatures: Ints, boosts: Floats, lists: Ints = _NO_INDICES) -> _Sums:

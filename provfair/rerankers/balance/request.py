@@ -11,6 +11,7 @@ from provfair.core.spelling import option
 from provfair.data.catalog import Catalog
 from provfair.data.constraints import (
     LIMIT_KINDS,
+    ROUNDING,
     Constraints,
     GiniBound,
     Limit,
@@ -28,9 +29,10 @@ if TYPE_CHECKING:
 
 def constraints_of(method: "Balance", problem: Problem) -> Constraints:
     catalog, aims = problem.run.catalog, [(g, target) for g, target in problem.aims if not target.is_free]
-    for name in ("max_gini", "max_per_provider"):
-        if getattr(method, name) is not None:
-            require_providers(catalog, name)
+    if method.max_gini is not None:
+        require_providers(catalog, "max_gini")
+    for quota in method.rules.quotas:
+        quota.classes(catalog)
     if method.max_gini is not None and any(groups.partial for groups, _ in problem.aims):
         raise InputError(
             "The provider table seems to hold only the items that were recommended, and the Gini index "
@@ -72,7 +74,7 @@ def _share_bounds(groups: Groups, target: Target, tolerance: float, at_least: bo
             # A floor under the groups that share the rest would be a cap on the named ones.
             low = np.where(np.isin(numbers, target.named), low, -np.inf)
         # Floors that add up to 1 are an exact target, and the search is faster when it knows that.
-        high = low if low.sum() > 1 - 1e-9 else np.full_like(high, np.inf)
+        high = low if low.sum() > 1 - ROUNDING else np.full_like(high, np.inf)
     return ShareBounds(groups, target, low, high)
 
 
@@ -81,11 +83,11 @@ def _refuse_contradictions(limits: Sequence[Limit], best_effort: bool) -> None:
     floors = [limit for limit in limits if limit.is_floor]
     for floor, cap in product(floors, (limit for limit in limits if limit.kind == "provider_cap")):
         if floor.share > cap.share and (floor.members & cap.members).any():
-            raise OptionError(f"{option(floor.kind, floor.text)} is above {option(cap.kind, cap.text)}.")
+            raise OptionError(f"{floor.option} is above {cap.option}.")
     needed = float(np.max([limit.members * limit.share for limit in floors], axis=0).sum()) if floors else 0
-    if needed > 1 + 1e-9 and not best_effort:
+    if needed > 1 + ROUNDING and not best_effort:
         raise UnreachableError(
-            f"{' and '.join(option(limit.kind, limit.text) for limit in floors)} would take {needed:.0%} of "
+            f"{' and '.join(limit.option for limit in floors)} would take {needed:.0%} of "
             "all exposure. The nearest that all providers can have is an even share, 1x."
         )
 
@@ -98,8 +100,8 @@ def _refuse_low_caps(limits: Sequence[Limit], catalog: Catalog) -> None:
             continue
         counted = catalog.active_providers if kind == "provider_cap" else slice(None)
         allowed = np.min([np.where(cap.members, cap.share, 1) for cap in caps], axis=0)[counted].sum()
-        if allowed < 1 - 1e-9:
+        if allowed < 1 - ROUNDING:
             raise UnreachableError(
-                f"{' and '.join(option(kind, cap.text) for cap in caps)} would allow only {allowed:.1%} of "
+                f"{' and '.join(cap.option for cap in caps)} would allow only {allowed:.1%} of "
                 "all exposure. The lowest cap that all can have is an even share, 1x."
             )

@@ -7,25 +7,24 @@ import scipy
 
 from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, to_scipy
 from provfair.data.constraints import Constraints, Limit
-from provfair.rerankers.balance.rows import WHOLE, Rows, Span
+from provfair.rerankers.balance.rows import WHOLE, ConstraintMatrix, Span
 
 _NOTHING = np.empty(0, np.int64)
 _NO_SPAN = Span(slice(0), _NOTHING)
 
 
-def rows_of(constraints: Constraints) -> Rows:
+def rows_of(constraints: Constraints) -> ConstraintMatrix:
     catalog, builder = constraints.catalog, _Builder(len(constraints.catalog.items))
     shares = tuple(
-        builder.add(own.groups.parts, base=builder.guard(own.groups.labelled)) for own in constraints.shares
+        builder.add(bounds.groups.parts, base=builder.guard(bounds.groups.labelled)) for bounds in constraints.shares
     )
-    providers = items = gini = _NO_SPAN
-    if limits := [own for own in constraints.limits if own.kind != "item_cap"]:
-        providers = builder.add_limits(limits, _split(constraints))
-    if limits := [own for own in constraints.limits if own.kind == "item_cap"]:
-        items = builder.add_limits(limits, scipy.sparse.eye_array(len(catalog.items), format="csr"))
-    provided = WHOLE
-    if constraints.gini:
-        owners, parts = np.flatnonzero(catalog.active_providers), _split(constraints)
+    providers, items = (
+        builder.add_limits([limit.rows(catalog) for limit in constraints.limits if limit.on_items == on_items])
+        for on_items in (False, True)
+    )
+    gini, provided = _NO_SPAN, WHOLE
+    if constraints.gini and catalog.providers:
+        owners, parts = np.flatnonzero(catalog.active_providers), catalog.providers.parts
         provided = builder.guard(np.diff(parts.indptr) > 0)
         gini = Span(builder.add(parts[:, owners]), owners)
 
@@ -35,16 +34,8 @@ def rows_of(constraints: Constraints) -> Rows:
     signatures = of_item.astype(np.uint32), matrix[examples]
     low, high, base = map(np.concatenate, zip(*builder.ranges, strict=True))
     guards = np.isin(np.arange(len(low)), builder.guards)
-    rows = Rows(*signatures, low, high, base, shares, guards, providers, items, gini, provided)
+    rows = ConstraintMatrix(*signatures, low, high, base, shares, guards, providers, items, gini, provided)
     return rows.with_ranges(constraints)
-
-
-def _split(constraints: Constraints) -> Sparse:
-    """Items × providers: an item's exposure is split evenly among its providers."""
-    assert constraints.catalog.providers is not None
-    links = constraints.catalog.providers.links
-    per_item = np.diff(links.indptr)
-    return to_scipy(Csr(1 / np.repeat(per_item, per_item), links.indices, links.indptr, links.shape))
 
 
 class _Builder:
@@ -56,15 +47,17 @@ class _Builder:
     def add(
         self, parts: Sparse, low: Floats | float = -np.inf, high: Floats | float = np.inf, base: int = WHOLE
     ) -> slice:
-        start, n = sum(each.shape[1] for each in self.columns), parts.shape[1]
+        start, n = sum(block.shape[1] for block in self.columns), parts.shape[1]
         self.columns.append(parts)
         self.ranges.append((np.full(n, low, np.float64), np.full(n, high, np.float64), np.full(n, base)))
         return slice(start, start + n)
 
-    def add_limits(self, limits: Sequence[Limit], parts: Sparse) -> Span:
-        """A row for each column of `parts` that has a floor or a cap. The strictest of each counts."""
-        low = np.max([np.where(own.members & own.is_floor, own.share, 0) for own in limits], axis=0)
-        high = np.min([np.where(own.members & (not own.is_floor), own.share, 1) for own in limits], axis=0)
+    def add_limits(self, limits: Sequence[tuple[Sparse, Floats, Floats]]) -> Span:
+        """A row for each provider or item that has a floor or a cap. The strictest of each counts."""
+        if not limits:
+            return _NO_SPAN
+        (parts, *_), lows, highs = zip(*limits, strict=True)
+        low, high = np.max(lows, axis=0), np.min(highs, axis=0)
         owners = np.flatnonzero((low > 0) | (high < 1))
         low, high = np.where(low > 0, low, -np.inf), np.where(high < 1, high, np.inf)
         return Span(self.add(parts[:, owners], low[owners], high[owners]), owners)

@@ -10,14 +10,11 @@ from functools import cached_property
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints, Sparse
-from provfair.data.constraints import Constraints, Prices
+from provfair.data.constraints import ROUNDING, Constraints, Prices
 from provfair.data.gini import gini_index
 
-MAX_MISS = 1e-4
-"""A group's share this near an exact target has met it. A tolerance, a floor or a cap allows no miss."""
-
-ROUNDING = 1e-9
-"""A miss of this size comes from the order of a sum."""
+PROOF_MARGIN = 1.001
+"""A dual value proves infeasibility only this far below the least utility, which rounding cannot explain."""
 
 WHOLE = -1
 """The `base` of a row whose bounds are shares of all exposure."""
@@ -41,7 +38,7 @@ class Span:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ConstraintMatrix:
     """Row r asks that its total, as a share of the total of row `base[r]`, be from `low[r]` to `high[r]`.
 
     The Gini index is not linear, so its rows have no range of their own: see `gini.GiniPrices`.
@@ -68,7 +65,7 @@ class Rows:
     max_gini: float | None = None
     guard_slack: float = _GUARD_SLACK
 
-    def with_ranges(self, constraints: Constraints, one_list: float = 0) -> "Rows":
+    def with_ranges(self, constraints: Constraints, one_list: float = 0) -> "ConstraintMatrix":
         """With these constraints' shares, guards and Gini bound. `one_list` is a list's share of exposure."""
         low, high = np.append(self.low, 0), self.high.copy()  # the last takes what is meant for `WHOLE`
         for rows, bounds in zip(self.shares, constraints.shares, strict=True):

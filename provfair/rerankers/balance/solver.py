@@ -21,21 +21,23 @@ from provfair.rerankers.balance.dual import dual_value, proves_infeasible
 from provfair.rerankers.balance.exact import MAX_VARIABLES, ExactProgram, n_variables
 from provfair.rerankers.balance.first_lists import RuleFaults
 from provfair.rerankers.balance.one_list import NO_LIMIT, indices_of
-from provfair.rerankers.balance.ranges import allowed_miss, anchored, for_credit, within_reach
+from provfair.rerankers.balance.ranges import anchored, for_credit, within_reach
 from provfair.rerankers.balance.ranker import Measured, Ranker
 from provfair.rerankers.balance.row_builder import rows_of
-from provfair.rerankers.balance.rows import MAX_MISS, ROUNDING, Rows
+from provfair.data.constraints import MAX_MISS, ROUNDING
+from provfair.rerankers.balance.rows import ConstraintMatrix
 from provfair.rerankers.balance.search import Point, PriceSearch
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.balance.widening import widened
 from provfair.rerankers.base import Problem
 from provfair.rerankers.effect import ListTotals
 
-_WORK_FOR_SETTLING = 2e8  # candidates visited
-_FEWEST_PASSES, _MOST_PASSES = 12, 100
+_WORK_FOR_SETTLING = 2e8  # candidates visited, which take about a second
+_FEWEST_PASSES, _MOST_PASSES = 12, 100  # large problems settle in few passes, and small ones are cheap
 _PASSES_BETWEEN_WIDENINGS = 4, 6, 10, 10, 10  # few at first, while prices lack the candidates that they need
-_MAX_CREDIT_ROUNDS = 10
-_MAX_GAP_OF_BOOSTS = 0.03  # of the utility given up
+_MAX_CREDIT_ROUNDS = 10  # the margin doubles in each, and is a tenth of all exposure by then
+_MAX_GAP_OF_BOOSTS = 0.03  # of the utility given up: a descent would not gain enough to pay for its time
+_GAP_WORTH_TRIMMING = 3  # times the negligible, since trimming takes further passes
 _WIDE_GAP = 0.1  # of the utility given up: whole slots, and not the prices, then decide the cost
 _VARIABLES_FOR_A_GAP = 500  # lists that meet the request are worth only a short search for cheaper ones
 _TYPICAL_LISTS, _SMALL_SHARE = 2, 5e-4  # the most that `one_list` counts for
@@ -52,7 +54,7 @@ class Solved:
         is_infeasible: whether the dual or the integer program proves that no lists meet the `rows`.
     """
 
-    rows: Rows
+    rows: ConstraintMatrix
     lists: Ranked
     totals: Floats
     utility: float
@@ -106,7 +108,7 @@ class Solver:
         in_order = np.arange(len(rules.attention))
         if self.ranker is self._plain and np.array_equal(rules.by_attention, in_order):
             return self.start.utility
-        rules = rules._replace(by_attention=in_order, max_per_provider=NO_LIMIT, max_changes=NO_LIMIT)
+        rules = rules._replace(by_attention=in_order, most=rules.most[:0], max_changes=NO_LIMIT)
         plain, lists = replace(self._plain, rules=rules), self.ranker.lists
         if lists is not None and (self.faults.short or self.faults.conflicts):
             plain = replace(plain, lists=indices_of(lists))
@@ -121,7 +123,7 @@ class Solver:
         for number in range(_MAX_CREDIT_ROUNDS):
             by_item, credited = solved.rows.shares_of(solved.totals), self.shares(solved)
             miss = max(
-                float(np.abs(bounds.misses(true)).max()) - allowed_miss(bounds) / 2
+                float(np.abs(bounds.misses(true)).max()) - bounds.allowed_miss / 2
                 for bounds, true in zip(shares, credited, strict=True)
             )
             if miss < nearest:
@@ -187,13 +189,13 @@ class Solver:
             return solved.rows.shares_of(solved.totals)
         shares = ListTotals.over(solved.lists, self._problem).shares(self._problem)
         return [
-            own for own, (_, target) in zip(shares, self._problem.aims, strict=True) if not target.is_free
+            by_group for by_group, (_, target) in zip(shares, self._problem.aims, strict=True) if not target.is_free
         ]
 
     def _tick(self) -> None:
         self._problem.progress(Update("Pricing the constraints", next(self._passes)))
 
-    def _solve(self, rows: Rows) -> Solved:
+    def _solve(self, rows: ConstraintMatrix) -> Solved:
         prices: Floats = np.zeros(len(rows))
         is_met = rows.largest_miss(rows.totals(self.start.exposure), self.whole) <= 0
         if rows.max_gini is not None:
@@ -214,7 +216,7 @@ class Solver:
         solved = self._by_descent(rows, prices)
         return replace(solved, is_infeasible=solved.is_infeasible or search.is_infeasible)
 
-    def _is_good_enough(self, rows: Rows, point: Point) -> bool:
+    def _is_good_enough(self, rows: ConstraintMatrix, point: Point) -> bool:
         """Whether the lists of these boosts need no descent. Tied users may jump past a bound together."""
         users = self.ranker.extent.users
         # With few users, the lists of exact boosts are better than others that come a little nearer.
@@ -228,13 +230,13 @@ class Solver:
         gap = dual_value(self.ranker, rows, self.whole, point.prices, point.measured) - utility
         return gap <= _MAX_GAP_OF_BOOSTS * (self.start.utility - utility) + one_slot
 
-    def _by_boosts(self, rows: Rows, prices: Floats, boosts: Floats) -> Solved:
+    def _by_boosts(self, rows: ConstraintMatrix, prices: Floats, boosts: Floats) -> Solved:
         ranker, measured = self.ranker.ranked_by(rows.of_item, boosts)
         lists, totals = ranker.final_lists(self._problem.candidates), rows.totals(measured.exposure)
         most = dual_value(ranker, rows, self.whole, prices, measured)
         return Solved(rows, lists, totals, measured.utility, prices, boosts, measured, most, 0 * prices)
 
-    def _by_descent(self, rows: Rows, prices: Floats) -> Solved:
+    def _by_descent(self, rows: ConstraintMatrix, prices: Floats) -> Solved:
         problem = self._problem
         descent = Descent(self.ranker, rows, prices, self.start.utility, self._tick)
         passes = int(
@@ -259,7 +261,7 @@ class Solver:
         if most > self.start.utility:  # prices that did not settle may bound less than none at all
             most = min(most, dual_value(descent.ranker, rows, self.whole, 0 * prices))
         descent.enforce()
-        if most - descent.utility > 3 * descent.negligible and rows.max_gini is None:
+        if most - descent.utility > _GAP_WORTH_TRIMMING * descent.negligible and rows.max_gini is None:
             descent.trim()
             descent.enforce()  # shares may have drifted with the exposure of labelled items
         is_infeasible = bool(descent.pressure.max() >= 1) and proves_infeasible(descent)

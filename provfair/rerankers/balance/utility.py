@@ -13,9 +13,9 @@ from provfair.rerankers.unseen import map_unseen_scores, seen_pairs
 from provfair.runtime.storage import ArrayBuilder, Storage
 
 _HELD_OUT_PER_TRAINING_ITEM = 2 / 7  # as in the default split
-_SHARPNESS_TIMES_SPREAD = 1.4
-_SCORES_FOR_FITTING, _FEWEST_USERS_FOR_FITTING = 2**21, 64
-_NEWTON_STEPS = 20
+_SHARPNESS_TIMES_SPREAD = 1.4  # a first guess, which `_fitted_sharpness` improves where it can
+_SCORES_FOR_FITTING, _FEWEST_USERS_FOR_FITTING = 2**21, 64  # one number needs no more data
+_NEWTON_STEPS, _CONVERGED = 20, 1e-3  # the likelihood is concave, so a few steps mostly do
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +118,7 @@ def _fitted_sharpness(problem: Problem, guess: float) -> float | None:
     size = max(_SCORES_FOR_FITTING // len(run.factors.items), _FEWEST_USERS_FOR_FITTING)
     users = users[:: len(users) // size + 1]
     scores = np.concatenate(
-        list(map_unseen_scores(lambda _, own: own, problem, users, run.train.matrix(run.shape)))
+        list(map_unseen_scores(lambda _, block: block, problem, users, run.train.matrix(run.shape)))
     )
     held_out = run.validation.matrix(run.shape)[users][:, : scores.shape[1]].toarray() > 0
     is_open = np.isfinite(scores)
@@ -135,6 +135,6 @@ def _fitted_sharpness(problem: Problem, guess: float) -> float | None:
             return None
         step = float(np.clip((observed - counts @ mean) / curvature, -sharpness / 2, sharpness))
         sharpness += step
-        if abs(step) < 1e-3 * sharpness:
+        if abs(step) < _CONVERGED * sharpness:
             return sharpness
     return None  # the scores do not predict the validation items, or predict them perfectly

@@ -20,9 +20,9 @@ from provfair.rerankers.merging import merged
 from provfair.rerankers.unseen import map_unseen_scores, seen_pairs
 from provfair.runtime.jit import lean_kernel
 
-_ITEMS_PER_SLOT = 3
-_USERS_FOR_ANY_ITEM = 6
-_USERS_PER_NEEDED_SLOT = 2
+_ITEMS_PER_SLOT = 3  # for each user in one round: more would slow every later pass
+_USERS_FOR_ANY_ITEM, _USERS_PER_NEEDED_SLOT = 6, 2  # spare ones, since other items want the same users
+_NEAR_MISS = 0.5  # times the mean boost: an item further below a list is unlikely to enter it
 
 
 def widened(problem: Problem, utility: Utility, descent: Descent) -> tuple[Ranked, Ranker, float]:
@@ -51,7 +51,7 @@ def widened(problem: Problem, utility: Utility, descent: Descent) -> tuple[Ranke
         np.zeros(offsets[-1], np.float32),
     )
     least = np.where(sizes > 0, -np.inf, np.inf)
-    least[len(boosts) :] = -0.5 * np.abs(boosts).mean()
+    least[len(boosts) :] = -_NEAR_MISS * np.abs(boosts).mean()
     prices, known = (boosts, descent.slopes), (scored.offsets, scored.items)
     sizes_of = (
         np.ones(scored.n_users) if ranker.traffic is None else ranker.traffic,
@@ -101,20 +101,20 @@ def _offer_block(
     for row, user in enumerate(users):
         for slot in range(known[0][user], known[0][user + 1]):
             scores[row, known[1][slot]] = -np.inf
-        own, threshold, values = n_items + user, thresholds[user], utilities[row]
-        bar = least[own]
+        user_heap, threshold, values = n_items + user, thresholds[user], utilities[row]
+        bar = least[user_heap]
         for item in range(len(values)):
             surplus = values[item] + boosts[item] - threshold
             if surplus > min(least[item], bar) and scores[row, item] > -np.inf:
                 # A heavy user gives an item more than it needs, and pays for all of it.
                 wasted = max(sizes[0][user] * sizes[1][item] - 1, 0) * max(boosts[item] - surplus, 0)
-                for heap, key in ((item, surplus - wasted), (own, surplus)):
+                for heap, key in ((item, surplus - wasted), (user_heap, surplus)):
                     if key > least[heap]:
                         lowest = _push(heaps, heap, key, user * n_items + item, scores[row, item])
                         least[heap] = max(least[heap], lowest)
-                bar = least[own]
+                bar = least[user_heap]
         # As if the user took what beats their list. Without this, all users would ask for the same few items.
-        for entry in range(heaps[0][own], heaps[0][own + 1]):
+        for entry in range(heaps[0][user_heap], heaps[0][user_heap + 1]):
             if heaps[1][entry] > 0:
                 item = heaps[2][entry] - user * n_items
                 boosts[item] -= min(slopes[item], heaps[1][entry])

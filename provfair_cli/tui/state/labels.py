@@ -39,6 +39,7 @@ _LABELS = {
     "min_labelled": "Min. labelled share",
     "max_gini": "Max. provider Gini",
     "max_per_provider": "Max. per provider",
+    "max_per": "Max. per value",
     "min_per_provider": "Min. per provider",
     "max_per_item": "Max. per item",
     "max_changes": "Max. changes",
