@@ -94,7 +94,7 @@ def prepare(
     """
     from provfair.io.ids import NO_PAIRS
     from provfair.io.interactions import read_interactions, ready_splits, refuse_idle_min_rating, split_table
-    from provfair.io.match import Match, ReadReport
+    from provfair.io.match import IdMatch, ReadReport
     from provfair.io.providers.read import read_providers, refuse_by_without_table
     from provfair.io.runs.catalog import describe_catalog, run_of_splits, smallest_groups
     from provfair.io.tables.columns import refuse_unused_choices
@@ -123,7 +123,7 @@ def prepare(
     refuse_unused_choices(options, report.reports)
     refuse_idle_min_rating(min_rating, [each.report for each in given])
     for own in provider_table.tables if provider_table else ():
-        match = Match("item", table.pairs.name, table.pairs.items, own.name, own.items)
+        match = IdMatch("item", table.pairs.name, table.pairs.items, own.name, own.items)
         report.check(match, match.misses_most_rows)
 
     progress(Update("Reading", 2, 3))

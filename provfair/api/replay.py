@@ -100,14 +100,14 @@ def _remove_items(policy: Policy, reader: InputReader, candidates: Sequence[str]
 def check_ids(policy: Policy, run: Run) -> None:
     """Unknown items are served as unlabelled, so ids that do not match would switch the policy off."""
     from provfair.io.ids import IdCounts, id_series
-    from provfair.io.match import Match
+    from provfair.io.match import IdMatch
 
     assert run.candidates is not None
     counts = sum(run.candidates.map_blocks(lambda _, own: np.bincount(own.items, minlength=run.shape[1])))
     rows = np.asarray(counts)
     offered = IdCounts(id_series(run.catalog.items).filter(rows > 0), rows[rows > 0])
     known = id_series([*policy.items(), *policy.items(removed=True)])
-    match = Match("item", "the requests", offered, "the policy", known)
+    match = IdMatch("item", "the requests", offered, "the policy", known)
     if match.misses_most_rows or match.is_misspelled:
         raise match.refusal()
 

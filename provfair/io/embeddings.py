@@ -18,7 +18,7 @@ from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.run import Factors, Run
 from provfair.files.source import Input, Source, as_input
 from provfair.io.ids import IdCounts, first_rows, id_series, positions
-from provfair.io.match import Match, ReadReport
+from provfair.io.match import IdMatch, ReadReport
 from provfair.io.tables.cells import are_numbers, read_numbers
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import find_column, is_row_numbers
@@ -40,7 +40,7 @@ class _Rows:
     vectors: Floats
 
 
-class _Match(Match):
+class _IdMatch(IdMatch):
     def _remedy(self) -> str:
         return "Fit the model to `provfair export --table train`, and write each vector with its id there."
 
@@ -168,7 +168,7 @@ def _side(
             f"The {kind} ids of {name} are 0 to {len(theirs) - 1:,}, and the run's are not, so they look "
             f"like row numbers. Write each vector with its {kind}'s own id."
         )
-    match = _Match(kind, "the run", IdCounts(ours, counts), name, theirs)
+    match = _IdMatch(kind, "the run", IdCounts(ours, counts), name, theirs)
     report.check(match, match.misses_most_of_both or (kind == "item" and match.misses_most_rows))
 
     vectors = rows.vectors[own[places]]

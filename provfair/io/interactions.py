@@ -19,7 +19,7 @@ from provfair.files.source import Source, as_input
 from provfair.io.blocks import Block, EncodedRows, StoredTable
 from provfair.io.ids import Ids, Pairs, are_among, id_series, positions
 from provfair.io.layout import Layout, are_qrels
-from provfair.io.match import Match, ReadReport
+from provfair.io.match import IdMatch, ReadReport
 from provfair.io.pairs import (
     PairSchema,
     constant_ids,
@@ -33,13 +33,14 @@ from provfair.io.tables.categories import Categories, Unexplained, is_property
 from provfair.io.tables.cells import are_numbers, are_times, read_numbers, read_times, with_clock
 from provfair.io.tables.columns import Columns, TableReport, by_position
 from provfair.io.tables.names import (
+    Match,
     Role,
     could_time,
     find_column,
-    fit,
     is_feedback_flag,
     may_be_duration,
     name_key,
+    name_match,
     names_events,
     names_request,
 )
@@ -209,7 +210,7 @@ def _may_select(columns: Columns, rating: str | None) -> list[str]:
     if columns.chosen("rating") is not None:
         return []
     is_plain = rating and columns.table.headed and name_key(rating).removesuffix("s") not in _UNSURE_RATINGS
-    unused = [name for name in columns.free if not names_request(name) and not fit(name, "time")]
+    unused = [name for name in columns.free if not names_request(name) and not name_match(name, "time")]
     return [name for name in unused if not is_plain or is_feedback_flag(name) or names_events(name)]
 
 
@@ -230,7 +231,11 @@ def _time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str 
     """The column of times, and that of the time of day if the first has only dates."""
     table = columns.table
     # A `signup_date` has one value for each user, and an `added_date` one for each item.
-    unsure = [name for name in columns.free if fit(name, "time") < 3 and name != usual and could_time(name)]
+    unsure = [
+        name
+        for name in columns.free
+        if name_match(name, "time") < Match.EXACT and name != usual and could_time(name)
+    ]
     dated = [name for name in unsure if are_times(table, name)]
     columns.ruled_out |= {name for name in dated if is_property(table.cells, name, *columns.owners)}
     columns.ruled_out |= {name for name in unsure if may_be_duration(name) and name not in dated}
@@ -240,7 +245,9 @@ def _time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str 
     elif time == usual:  # It may as well be a label.
         doubtful = [time] if table.texts(time).is_in(["0", "1"]).all() else []
     else:
-        is_sure = fit(time, "time") == 3 or are_times(table, time) or not table.cells[time].count()
+        is_sure = (
+            name_match(time, "time") is Match.EXACT or are_times(table, time) or not table.cells[time].count()
+        )
         doubtful = [] if is_sure else [time]
     for name in doubtful if columns.chosen("time") is None else ():
         raise InputError(
@@ -358,7 +365,7 @@ def ready_splits(
     """Only training rows count towards `least`, so that the held-out files decide nothing."""
     for pairs in filter(len, (validation, test)):
         for noun, own, known in (("user", pairs.users, train.users), ("item", pairs.items, train.items)):
-            match = Match(noun, pairs.name, own, train.name, known.distinct)
+            match = IdMatch(noun, pairs.name, own, train.name, known.distinct)
             report.check(match, match.misses_most_of_both and match.misses_most_rows)
     validation, leaks = held_out(validation, train)
     test, more_leaks = held_out(test, train, validation)

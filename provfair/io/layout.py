@@ -12,7 +12,16 @@ from provfair.core.text import sample
 from provfair.io.tables.cells import are_fractions, are_numbers, are_times, loose_numbers
 from provfair.io.tables.columns import Columns, choices_of
 from provfair.io.tables.frames import unnested
-from provfair.io.tables.names import ID_ROLES, best_fits, find_column, fit, has_role, names_request, words_of
+from provfair.io.tables.names import (
+    ID_ROLES,
+    Match,
+    best_matches,
+    find_column,
+    has_role,
+    name_match,
+    names_request,
+    words_of,
+)
 from provfair.io.tables.options import Kind, TableOptions
 from provfair.io.tables.table import Table
 
@@ -70,7 +79,7 @@ class Layout:
     def _nested(cls, table: Table, kind: Kind, options: TableOptions) -> "Layout":
         levels, clicked, shadowed = [], None, list[str]()
         while items := _list_of_items(columns := Columns(table, kind, options)):
-            shadowed += (name for name in table.columns if name != items and fit(name, "item"))
+            shadowed += (name for name in table.columns if name != items and name_match(name, "item"))
             lengths, level = table.cells[items].list.len().fill_null(0), [items]
             for cells in filter(_holds_values, table.cells.drop(items)):
                 name, sizes = cells.name, cells.list.len().fill_null(0)
@@ -170,7 +179,7 @@ class Layout:
 
 
 def _is_score(name: str) -> bool:
-    return bool(fit(name, "score") or fit(name, "rating"))
+    return bool(name_match(name, "score") or name_match(name, "rating"))
 
 
 def _stacked(table: Table, columns: Sequence[str]) -> pl.Series:
@@ -187,16 +196,19 @@ def _list_of_items(columns: Columns) -> str | None:
     for choice in choices_of(columns.options):
         if choice.role == "item" and (named := [c for c in held if find_column(held[c], choice.name)]):
             return named[0]
-    fits = {name: max(fit(member, "item") for member in members) for name, members in held.items()}
-    single = [name for name in table.columns if name not in held and fit(name, "item")]
-    likely = [name for name in held if fits[name] > 1]
+    matches = {name: max(name_match(member, "item") for member in members) for name, members in held.items()}
+    single = [name for name in table.columns if name not in held and name_match(name, "item")]
+    likely = [name for name in held if matches[name] >= Match.PARTIAL]
     # Beside a list of items, an item that only some rows have is that of the page, or of other events.
-    if any(fit(name, "item") > 1 and not (likely and table.cells[name].has_nulls()) for name in single):
+    if any(
+        name_match(name, "item") >= Match.PARTIAL and not (likely and table.cells[name].has_nulls())
+        for name in single
+    ):
         return None
     if len(likely) > 1 and columns.kind == "lists":
         likely = [name for name in likely if not _names_clicks(name)] or likely
     unknown = [] if single else [name for name in held if not _is_value(name)]
-    if len(likely := likely or [name for name in held if fits[name]] or unknown) > 1 and table.headed:
+    if len(likely := likely or [name for name in held if matches[name]] or unknown) > 1 and table.headed:
         raise InputError(
             f"{table.name}: the items could be the lists in {sample(likely)}. Say which with "
             f"{columns.hint('item', 'NAME')}."
@@ -216,11 +228,11 @@ def _holds_values(cells: pl.Series) -> bool:
 
 
 def _names_clicks(name: str) -> bool:
-    return any(fit(word, "click") for word in words_of(name))
+    return any(name_match(word, "click") for word in words_of(name))
 
 
 def _is_value(name: str) -> bool:
-    return has_role(name) and not any(fit(name, role) for role in ID_ROLES)
+    return has_role(name) and not any(name_match(name, role) for role in ID_ROLES)
 
 
 def _members(lists: pl.Series) -> pl.Series:
@@ -229,7 +241,8 @@ def _members(lists: pl.Series) -> pl.Series:
 
 
 def _goes_with_items(name: str) -> bool:
-    return fit(name, "score") > 1 or 3 in (fit(name, "rank"), fit(name, "rating"))
+    is_rank_or_rating = Match.EXACT in (name_match(name, "rank"), name_match(name, "rating"))
+    return is_rank_or_rating or name_match(name, "score") >= Match.PARTIAL
 
 
 def _exploded(table: Table, lists: Sequence[str]) -> Table:
@@ -274,13 +287,16 @@ def item_columns(
     """The columns that each hold one position of a list, if the table is wide. `series` are numbered ones."""
     if len(others) < 2:
         return []
-    stem = max(series, key=lambda stem: fit(stem, "item"), default="")
-    numbered = series[stem] if fit(stem, "item") else None
+    stem = max(series, key=lambda stem: name_match(stem, "item"), default="")
+    numbered = series[stem] if name_match(stem, "item") else None
     rest = [name for name in others if name not in (numbered or ())]
-    has_item = any(fit(name, "item") > 1 for name in rest) and len(best_fits(rest, "item")) == 1
+    has_item = (
+        any(name_match(name, "item") >= Match.PARTIAL for name in rest)
+        and len(best_matches(rest, "item")) == 1
+    )
     if has_item or (numbered and table.cells[numbered[0]].equals(table.cells[numbered[1]])):
         return []
-    possible = numbered or [name for name in others if fit(name, "item") or not has_role(name)]
+    possible = numbered or [name for name in others if name_match(name, "item") or not has_role(name)]
     if not numbered and table.headed:
         possible = max(series.values(), key=len, default=possible)
     if not numbered and not _hold_items(table, possible, is_asked):

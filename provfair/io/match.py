@@ -37,12 +37,12 @@ class Sizes(NamedTuple):
     """How many distinct ids two files share, and how many each has."""
 
     found: int
-    own: int
+    first: int
     other: int
 
 
 @dataclass(frozen=True, eq=False)
-class Match:
+class IdMatch:
     """The ids in the rows of one file, against the distinct ids that another names.
 
     Where the ids are too many to hold, they are a sample of those that do not match, and `whole` counts all.
@@ -70,60 +70,62 @@ class Match:
     @property
     def misses_most_of_both(self) -> bool:
         """One file may well hold a sample of the other's ids, but then most of the smaller one is shared."""
-        found, own, other = self.sizes
-        return 2 * found < min(own, other)
+        found, first, other = self.sizes
+        return 2 * found < min(first, other)
 
     @property
     def are_of_two_kinds(self) -> bool:
         """Whether the ids themselves show a mismatch, where sharing few of them would be no surprise."""
-        found, own, other = self.sizes
+        found, first, other = self.sizes
         unlike = _are_whole(self.ids.distinct) != _are_whole(self.other)
-        if not found and (unlike or min(own, other) >= _TOO_MANY_TO_MISS):
+        if not found and (unlike or min(first, other) >= _TOO_MANY_TO_MISS):
             return True
         return self._likely_cause(*self._unmatched()) is not None
 
     @property
     def is_misspelled(self) -> bool:
         """Whether many rows fail to match only because one file writes its ids in another way."""
-        own, other = self._unmatched()
-        if not len(own) or not len(other):
+        unmatched, other = self._unmatched()
+        if not len(unmatched) or not len(other):
             return False
         rows = self.ids.counts[self._places < 0]
-        alike = (respell(own).is_in(respell(other).implode()).to_numpy() for respell in _RESPELLINGS.values())
+        alike = (
+            respell(unmatched).is_in(respell(other).implode()).to_numpy() for respell in _RESPELLINGS.values()
+        )
         # Among thousands of unmatched ids, a few look alike by chance.
         return any(
-            2 * flags.sum() > min(len(own), len(other))
+            2 * flags.sum() > min(len(unmatched), len(other))
             and _ROWS_PER_STRAY * rows[flags].sum() > self.ids.counts.sum()
             for flags in alike
         )
 
     def summary(self) -> str:
-        found, own, other = self.sizes
+        found, first, other = self.sizes
         return (
-            f"{self.noun.capitalize()}s in both: {found:,}, of {own:,} in {self.name} "
+            f"{self.noun.capitalize()}s in both: {found:,}, of {first:,} in {self.name} "
             f"and {other:,} in {self.other_name}."
         )
 
     def notes(self) -> list[str]:
         """Ids that are kept apart although they look like one id, written in two ways."""
-        own, other = self._unmatched()
+        unmatched, other = self._unmatched()
         return [
             f"{count(len(alike), self.noun)} of {self.name}, such as {sample(alike, 2)}, would match "
             f"{self.other_name} if written alike. {cause}."
             for cause, respell in _RESPELLINGS.items()
-            if len(own)
+            if len(unmatched)
             and len(other)
-            and len(alike := own.filter(respell(own).is_in(respell(other).implode())))
+            and len(alike := unmatched.filter(respell(unmatched).is_in(respell(other).implode())))
         ][:1]
 
     def refusal(self) -> InputError:
-        own, other = self._unmatched()
+        unmatched, other = self._unmatched()
         return InputError(
             f"The {self.noun} ids of {self.name} and {self.other_name} do not match: only "
-            f"{self.sizes.found:,} of {count(self.sizes.own, self.noun)} in the first are in the second. "
-            f"{self.name} has {sample(own)}; "
+            f"{self.sizes.found:,} of {count(self.sizes.first, self.noun)} in the first are in the second. "
+            f"{self.name} has {sample(unmatched)}; "
             f"{self.other_name} has {sample(other if len(other) else self.other)}. "
-            f"{self._likely_cause(own, other) or self._remedy()}"
+            f"{self._likely_cause(unmatched, other) or self._remedy()}"
         )
 
     def _remedy(self) -> str:
@@ -138,14 +140,16 @@ class Match:
         unnamed[self._places[self._places >= 0]] = False
         return self.ids.distinct.filter(self._places < 0), self.other.filter(unnamed)
 
-    def _likely_cause(self, own: pl.Series, other: pl.Series) -> str | None:
+    def _likely_cause(self, unmatched: pl.Series, other: pl.Series) -> str | None:
         def explains(respell: Callable[[pl.Series], pl.Series]) -> bool:
-            return 2 * respell(own).is_in(respell(other).implode()).sum() > min(len(own), len(other))
+            return 2 * respell(unmatched).is_in(respell(other).implode()).sum() > min(
+                len(unmatched), len(other)
+            )
 
         for cause, respell in _RESPELLINGS.items():
             if explains(respell):
                 return f"{cause}. Write the ids alike in both."
-        if _are_whole(own) != _are_whole(other) and explains(lambda ids: ids.str.extract(r"(\d+)")):
+        if _are_whole(unmatched) != _are_whole(other) and explains(lambda ids: ids.str.extract(r"(\d+)")):
             return "One file has bare numbers, where the other has letters too. Write the ids alike in both."
         sides = (self.name, self.ids.distinct), (self.other_name, self.other)
         rows = max(self.sizes)
@@ -187,7 +191,7 @@ class ReadReport:
         self.summary.append(line)
         self.brief.append(line)
 
-    def check(self, match: Match, failed: bool) -> None:
+    def check(self, match: IdMatch, failed: bool) -> None:
         """Stop if two files' ids do not match, and else say how far they do."""
         if failed or match.is_misspelled:
             raise match.refusal()

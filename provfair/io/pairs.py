@@ -20,7 +20,7 @@ from provfair.io.tables.cells import (
     loose_numbers,
 )
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import Role, fit, name_key, words_of
+from provfair.io.tables.names import Role, name_key, name_match, words_of
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import Schema
 from provfair.io.tables.table import Evidence, NoRowsError, Table
@@ -90,7 +90,7 @@ def reshaped_columns(head: Table, layout: Layout, options: TableOptions) -> Colu
 def time_and_clock(columns: Columns, usual: str | None) -> tuple[str | None, str | None]:
     """The column of times, and that of the time of day if the first has only dates."""
     table = columns.table
-    named = [name for name in columns.free if fit(name, "time") or name == usual]
+    named = [name for name in columns.free if name_match(name, "time") or name == usual]
     clocks = [name for name in named if are_clock_times(table, name)]
     if any(are_days(table, name) for name in named):
         columns.ruled_out.update(clocks)
@@ -102,7 +102,7 @@ def time_and_clock(columns: Columns, usual: str | None) -> tuple[str | None, str
 def rule_out_false_ids(columns: Columns, *usual: str | None) -> None:
     """A `prob_item` full of fractions is neither the user nor the item, and nor is the flag `is_sso_user`."""
     table = columns.table
-    named = [name for name in columns.free if name in usual or any(fit(name, role) for role in _ROLES)]
+    named = [name for name in columns.free if name in usual or any(name_match(name, role) for role in _ROLES)]
     columns.ruled_out |= {
         name for name in named if are_fractions(table, name) or words_of(name)[:1] in (["is"], ["has"])
     }
@@ -129,8 +129,10 @@ def constant_ids(columns: Columns, user: str, item: str) -> Iterator[tuple[str, 
         if not columns.free or columns.chosen(role) is not None or not _is_constant(table, name):
             continue
         merges_rows = table.cells[partner].is_duplicated().any()
-        likely = (c for c in columns.free if fit(c, role) or (merges_rows and _may_be_ids(table, c)))
-        if other := next((c for c in likely if not (fit(c, "request") or _is_constant(table, c))), None):
+        likely = (c for c in columns.free if name_match(c, role) or (merges_rows and _may_be_ids(table, c)))
+        if other := next(
+            (c for c in likely if not (name_match(c, "request") or _is_constant(table, c))), None
+        ):
             problem = f"{table.name}: {table.called(name)} has one value in every row, so the {role} may be "
             yield name, f"{problem}{table.called(other)}. Say which it is with {columns.hint(role, 'NAME')}."
 

@@ -16,7 +16,7 @@ from provfair.data.groups import POPULARITY
 from provfair.data.log import Period
 from provfair.io.providers.columns import GROUPS
 from provfair.io.tables.columns import ROLES
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import name_match
 from provfair.pipeline.stages import Options
 from provfair_cli.tui.dialogs.fields import Dropdown
 from provfair_cli.tui.dialogs.files import FilePicker
@@ -178,7 +178,7 @@ class PreviewScreen(Screen[Edit | None]):
         slices = ["", *columns, "\n".join(columns), self._cut("slice")]
         periods = (
             ["", *get_args(Period)]
-            if self._cut("over") or any(fit(name, "time") for name in preview.columns)
+            if self._cut("over") or any(name_match(name, "time") for name in preview.columns)
             else [""]
         )
         for name, label, values in ("slice", "Slice by", slices), ("over", "Period", periods):
@@ -224,7 +224,7 @@ class PreviewScreen(Screen[Edit | None]):
         suggested = (
             role
             for role in rarer
-            if preview.column_of(role) or any(fit(name, role) for name in preview.columns)
+            if preview.column_of(role) or any(name_match(name, role) for name in preview.columns)
         )
         roles = [*usual, *(role for role in suggested if role not in unused)]
         for role in (*roles, GROUPS) if holds_groups else roles:

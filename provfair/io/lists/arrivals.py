@@ -22,7 +22,7 @@ from provfair.io.lists.columns import time_columns
 from provfair.io.lists.schema import ListSchema, Purpose
 from provfair.io.tables.cells import DAY, are_numbers, read_times, with_clock
 from provfair.io.tables.columns import Columns, choices_of, refuse_unused_choices
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import Match, name_match
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import Schema, read_head, read_in_chunks
 from provfair.io.tables.table import Evidence, Table
@@ -109,7 +109,14 @@ class _ArrivalSchema(Schema):
         time, clock = time_columns(rest, where_present=True)
         has_dates = bool(time) and rest.chosen("time") is None
         if not time and rest.chosen("time") is None:  # Steps, or a spreadsheet's days, give an order too.
-            time = next((name for name in free if fit(name, "time") >= 3 and are_numbers(table, name)), None)
+            time = next(
+                (
+                    name
+                    for name in free
+                    if name_match(name, "time") >= Match.EXACT and are_numbers(table, name)
+                ),
+                None,
+            )
         refuse_unused_choices(timing, [rest.report()])
         others = [name for name in free if name not in table.numbered and (name,) != keys.request]
         kept = [

@@ -20,12 +20,13 @@ from provfair.io.tables.categories import is_property
 from provfair.io.tables.cells import are_times, check_zone, read_days, read_numbers, with_clock
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import (
+    Match,
     Role,
     ends_like_id,
     find_column,
-    fit,
     is_position,
     may_count_impressions,
+    name_match,
     names_request,
     names_user,
     words_of,
@@ -97,12 +98,12 @@ class ListKeys:
         if user is None and to_measure and _holds_impressions(columns):
             return cls(None, unit="impression", by_row=True)
         keys = cls(user := user or columns.required("user"), requests, by_row=by_row)
-        if fit(user, "request") or fit(user, "user") == 1:
+        if name_match(user, "request") or name_match(user, "user") is Match.WEAK:
             people = list(filter(names_user, columns.free))
             if to_measure and len(people) == 1 and columns.chosen("user"):
                 columns.roles[user] = "request"
                 return replace(keys, person=columns.assign(people[0], "user"))
-            keys = replace(keys, unit="request" if fit(user, "request") else "user")
+            keys = replace(keys, unit="request" if name_match(user, "request") else "user")
         if to_measure and not (requests or by_row) and columns.chosen("request") is None:
             return replace(keys, events=_event_columns(columns))
         return keys
@@ -184,9 +185,9 @@ def _holds_impressions(columns: Columns) -> bool:
         return True
     cells, ranks = columns.table.cells, columns.chosen("rank")
     if ranks is None:
-        ranks = [name for name in cells.columns if fit(name, "rank") == 3]
-    has_clicks = any(fit(name, "click") for name in cells.columns)
-    is_dated = any(fit(name, "time") > 1 or names_request(name) for name in cells.columns)
+        ranks = [name for name in cells.columns if name_match(name, "rank") is Match.EXACT]
+    has_clicks = any(name_match(name, "click") for name in cells.columns)
+    is_dated = any(name_match(name, "time") >= Match.PARTIAL or names_request(name) for name in cells.columns)
     if not ranks:
         return has_clicks and is_dated and not columns.candidates("score")
     if has_clicks or is_dated:
@@ -204,7 +205,9 @@ def _event_columns(columns: Columns) -> tuple[str, ...]:
         return ()
     table, times = columns.table, columns.chosen("time") or []
     dated = [
-        name for name in table.columns if name in times or (fit(name, "time") and are_times(table, name))
+        name
+        for name in table.columns
+        if name in times or (name_match(name, "time") and are_times(table, name))
     ]
     return (*dated, *filter(names_request, columns.free), *columns.candidates("weight"))
 
@@ -215,7 +218,7 @@ def split_by(columns: Columns, column: str) -> str:
     A time may be needed as the time, so an unused id that goes with it is offered in its place.
     """
     cells = columns.table.cells
-    for name in filter(ends_like_id, columns.free if fit(column, "time") else ()):
+    for name in filter(ends_like_id, columns.free if name_match(column, "time") else ()):
         if cells.n_unique([name, column]) == cells[name].n_unique() < len(cells):
             column = name
             break
@@ -228,7 +231,7 @@ def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) 
     table = columns.table
     doubts: dict[Role, tuple[str | None, Callable[[str], object], str]] = {
         "weight": (weight, may_count_impressions, "how often"),
-        "rank": (rank, lambda name: fit(name, "rank"), "at which position"),
+        "rank": (rank, lambda name: name_match(name, "rank"), "at which position"),
     }
     for role, (found, may_be, what) in doubts.items():
         for name in filter(may_be, () if found or columns.chosen(role) is not None else columns.free):
@@ -301,7 +304,9 @@ class ExtraColumns:
         click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
         extras = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock, lacking)
         for name in extras.sliced:
-            fits = names_user(name) or any(fit(name, role) > 2 for role in ("item", "rank", "weight"))
+            fits = names_user(name) or any(
+                name_match(name, role) >= Match.EXACT for role in ("item", "rank", "weight")
+            )
             if name in columns.free and not (fits or names_request(name) or name in columns.reserved):
                 columns.assign(name, "slice")
         for names in slices:
@@ -386,7 +391,7 @@ def _slice_columns(columns: Columns, text: str, where_present: bool) -> tuple[st
 
 def time_columns(columns: Columns, where_present: bool) -> tuple[str | None, str | None]:
     table = columns.table
-    named = [name for name in columns.free if fit(name, "time")]
+    named = [name for name in columns.free if name_match(name, "time")]
     unfit = {name for name in named if not are_times(table, name)}
     columns.ruled_out |= unfit
     partitions = (name for name in columns.free if name.lower() in ("dt", "ds") and are_times(table, name))

@@ -15,12 +15,13 @@ from provfair.io.tables.categories import is_property
 from provfair.io.tables.cells import are_fractions, are_numbers, are_times, loose_numbers
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import (
+    Match,
     Role,
     could_order,
-    fit,
     has_role,
     is_final_score,
     may_number_slots,
+    name_match,
     words_of,
 )
 from provfair.io.tables.table import Table
@@ -89,13 +90,21 @@ def order_columns(
     columns.refuse_left_over([*columns.roles, *(numeric[:2] if is_open else ())], "user, item, rank, score")
     if lists is not None:
         _refuse_other_order(columns, lists, named)
-    is_plain = not distance and fit(score or "score", "score") == 3 and set(numeric).isdisjoint(columns.free)
+    is_plain = (
+        not distance
+        and name_match(score or "score", "score") is Match.EXACT
+        and set(numeric).isdisjoint(columns.free)
+    )
     return named, new_sample([*numeric, *named.values()]) if is_unclear or not (rank or is_plain) else None
 
 
 def rank_column(columns: Columns) -> str | None:
     # A `bestseller_rank` or a `prob_pos` only ends like a rank. `_refuse_other_order` judges its content.
-    columns.ruled_out |= {name for name in columns.free if fit(name, "rank") < 3 and not fit(name, "score")}
+    columns.ruled_out |= {
+        name
+        for name in columns.free
+        if name_match(name, "rank") < Match.EXACT and not name_match(name, "score")
+    }
     rank = columns.optional("rank")
     columns.ruled_out.clear()
     return rank
@@ -110,7 +119,7 @@ def _refuse_other_order(columns: Columns, lists: pl.DataFrame, named: Mapping[Ro
         if could_order(name) and name in lists.columns and not are_times(table, name)
         if any(map(has_role, words_of(name))) or not is_property(lists, name, _ITEM)
     ]
-    is_plain = scores is None or ("score" in named and fit(scores, "score") == 3)
+    is_plain = scores is None or ("score" in named and name_match(scores, "score") is Match.EXACT)
     if not named.keys() & {"rank", "score", "distance"} and columns.chosen("rank") is None:
         alternatives += [name for name in columns.free if _numbers_shuffled_slots(lists, name)]
     if "rank" in named or (is_plain and not alternatives):
@@ -142,12 +151,12 @@ def _numbers_shuffled_slots(lists: pl.DataFrame, name: str) -> bool:
 def _refuse_reversed(columns: Columns, lists: pl.DataFrame, role: Role, name: str) -> None:
     """Lists are saved best first. When every one runs from worst to best, the direction is in doubt."""
     steps = _steps(_values(lists, name)) * (1 if role == "score" else -1)
-    is_chosen = columns.chosen(role) is not None and not (role == "score" and fit(name, "distance"))
+    is_chosen = columns.chosen(role) is not None and not (role == "score" and name_match(name, "distance"))
     if is_chosen or (steps < 0).any() or (steps > 0).sum() < _STEPS_FOR_A_TREND:
         return
     table, direction = columns.table, "rises" if role == "score" else "falls"
     higher = f"give {option('column', quoted('score=' + name))}"
-    if role == "score" and fit(name, "distance"):
+    if role == "score" and name_match(name, "distance"):
         higher = "rename the column"
     raise InputError(
         f"{table.name}: {table.called(name)} {direction} along every list, so as a {role} it would reverse "
@@ -163,16 +172,16 @@ def _refuse_alternative(columns: Columns, lists: pl.DataFrame, name: str, named:
     scores = named.get(role)
     is_chosen = columns.chosen(role) is not None
     remedy = f"{option('column')} " + quoted(f"{role}={scores or 'none'}")
-    if not (fit(name, "rating") or fit(name, "score")) and _look_like_ranks(lists):
+    if not (name_match(name, "rating") or name_match(name, "score")) and _look_like_ranks(lists):
         in_order = (steps == 1).all() and (_start_at_top(lists) or lists["value"].is_unique().all())
-        if in_order or columns.chosen("rank") is not None or (is_chosen and not fit(name, "rank")):
+        if in_order or columns.chosen("rank") is not None or (is_chosen and not name_match(name, "rank")):
             return
         remedy = f"{option('column', 'rank=none')}"
     else:
-        is_score = scores is not None and (role == "distance" or fit(scores, "score") > 1)
-        could_replace = not is_score or is_final_score(name) or fit(name, "distance")
+        is_score = scores is not None and (role == "distance" or name_match(scores, "score") >= Match.PARTIAL)
+        could_replace = not is_score or is_final_score(name) or name_match(name, "distance")
         is_flag = lists["value"].is_in([0.0, 1.0]).all()
-        against = steps < 0 if fit(name, "distance") else steps > 0
+        against = steps < 0 if name_match(name, "distance") else steps > 0
         if is_chosen or is_flag or not could_replace or not against.any():
             return
     raise InputError(

@@ -26,7 +26,7 @@ from provfair.io.pairs import PairSchema, constant_ids, required_ids, reshaped_c
 from provfair.io.tables import where
 from provfair.io.tables.cells import NO_VALUE, read_numbers
 from provfair.io.tables.columns import TableReport, by_position
-from provfair.io.tables.names import Role, fit, is_position, words_of
+from provfair.io.tables.names import Role, is_position, name_match, words_of
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Evidence, Table
 
@@ -90,7 +90,7 @@ class ListSchema(PairSchema):
         compare = purpose.compare and columns.assign(columns.named_by("compare", purpose.compare), "compare")
         usual = by_position(table, "user", *([None] if is_trec else []), "item")
         if clicks:
-            columns.ruled_out |= {name for name in columns.free if fit(name, "click")}
+            columns.ruled_out |= {name for name in columns.free if name_match(name, "click")}
         extras = ExtraColumns.of(columns, log, None if clicks else layout.clicked)
         rule_out_false_ids(columns, *usual.values())
         keys = ListKeys.of(columns, usual.get("user"), log is not None, purpose.clashed)

@@ -18,7 +18,7 @@ from provfair.io.tables.categories import is_property
 from provfair.io.tables.cells import are_numbers
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.header import is_total
-from provfair.io.tables.names import Role, find_column, fit, is_identifier, name_key, words_of
+from provfair.io.tables.names import Match, Role, find_column, is_identifier, name_key, name_match, words_of
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import RECIPES, Table
 
@@ -57,7 +57,7 @@ def only_group_column(columns: Columns) -> str | None:
     possible = [
         name
         for name in columns.free
-        if not (is_identifier(name) or fit(name, "provider") or is_popularity(name))
+        if not (is_identifier(name) or name_match(name, "provider") or is_popularity(name))
         and table.cells[name].null_count() < len(table)
     ]
     if not table.headed and len(table.columns) == 3 and columns.kind == "providers":
@@ -94,7 +94,7 @@ def provider_columns(columns: Columns, has_groups: bool) -> list[str]:
     # `director_name` is the same provider as `director_id`, but `studio` is another candidate.
     role_words = set(map(role_word, best))
     return best + [
-        name for name in columns.free if fit(name, "provider") and role_word(name) not in role_words
+        name for name in columns.free if name_match(name, "provider") and role_word(name) not in role_words
     ]
 
 
@@ -104,9 +104,9 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
         return _only_provider(items), _only_provider(attributes)
     keys = {name_key(name): name for name in attributes.free}
     shared = [name for name in items.free if name_key(name) in keys]
-    own = items.candidates("provider", shared or items.free)
-    own = [name for name in own if name in shared] or own
-    column = items.assign(own[0], "provider") if len(own) == 1 else items.required("provider")
+    candidates = items.candidates("provider", shared or items.free)
+    candidates = [name for name in candidates if name in shared] or candidates
+    column = items.assign(candidates[0], "provider") if len(candidates) == 1 else items.required("provider")
 
     others = attributes.candidates("provider")
     same = keys.get(name_key(column))
@@ -125,7 +125,7 @@ def joining_columns(items: Columns, attributes: Columns) -> tuple[str, str]:
 
 def role_word(name: str) -> str:
     """The word that makes a column a provider's, as `director` in `directorName`."""
-    word = next((word for word in reversed(words_of(name)) if fit(word, "provider")), name)
+    word = next((word for word in reversed(words_of(name)) if name_match(word, "provider")), name)
     return word.removesuffix("id").removesuffix("name").removesuffix("s")
 
 
@@ -143,48 +143,52 @@ def _labels_outnumber(table: Table, options: TableOptions) -> bool:
 
 @dataclass(eq=False)
 class Wanted:
-    """A table, and the attributes to take from it. It `guesses` its own when `--by` is left out."""
+    """A table, and the attributes to take from it. It `guesses` the attribute when `--by` is left out."""
 
     columns: Columns
     attributes: list[GroupColumns] = field(default_factory=list)
     guesses: bool = False
 
     @property
+    def table(self) -> Table:
+        return self.columns.table
+
+    @property
     def labels(self) -> list[str]:
         """Its columns of labels."""
-        return [own.by for own in self.attributes if not own.are_numbers]
+        return [attribute.by for attribute in self.attributes if not attribute.are_numbers]
 
 
 def assign_attributes(
     by: str | Sequence[str] | None, tables: Sequence[Wanted], joined: Wanted | None, known: Collection[str]
 ) -> list[tuple[str, ...]]:
-    """The parts of each attribute, as their tables spell them. Those `known` to the run need no table.
+    """Find each attribute's columns, and return their names. Attributes `known` to the run need no table.
 
     A table of attributes comes last, and its column overrules one of the same name in the `joined` table.
     """
     of_run = {label_key(name): name for name in known}
 
     def is_known(name: str) -> bool:
-        return label_key(name) in of_run or any(_columns_named(own.columns.table, name) for own in tables)
+        return label_key(name) in of_run or any(_columns_named(wanted.table, name) for wanted in tables)
 
     def assigned(name: str) -> str:
         if is_popularity(name):
-            for own in tables:
-                refuse_popularity_column(own.columns)
+            for wanted in tables:
+                refuse_popularity_column(wanted.columns)
             return POPULARITY
-        homes = {own: found for own in tables if (found := _columns_named(own.columns.table, name))}
+        homes = {wanted: found for wanted in tables if (found := _columns_named(wanted.table, name))}
         if joined and tables[-1] in homes:
             homes.pop(joined, None)
         if len(homes) > 1:
             raise in_several_tables(name, list(homes))
-        for own, found in homes.items():
-            if found not in own.attributes:
-                own.attributes.append(found)
+        for wanted, found in homes.items():
+            if found not in wanted.attributes:
+                wanted.attributes.append(found)
             for column in found.names:
-                own.columns.assign(column, GROUPS)
+                wanted.columns.assign(column, GROUPS)
             return found.by
         if label_key(name) not in of_run:
-            raise _no_column(name, [own.columns for own in tables], known)
+            raise _no_column(name, [wanted.columns for wanted in tables], known)
         return of_run[label_key(name)]
 
     asked = (tuple(dict.fromkeys(map(assigned, parts_of(name, is_known)))) for name in names_in(by))
@@ -194,13 +198,13 @@ def assign_attributes(
 def in_several_tables(name: str, tables: Sequence[Wanted]) -> OptionError:
     return OptionError(
         f"The groups by {quoted(name)} could be those of "
-        f"{' or of '.join(own.columns.table.name for own in tables)}. Give each table's column a name of its "
+        f"{' or of '.join(wanted.table.name for wanted in tables)}. Give each table's column a name of its "
         "own, or leave out one of the tables."
     )
 
 
 def _columns_named(table: Table, name: str) -> GroupColumns | None:
-    """A column whose own name has a comma comes before columns of numbers."""
+    """`a,b` means the column of that name if there is one, and else the numeric columns `a` and `b`."""
     is_one = label_key(name) in map(label_key, table.columns)
     found = []
     for piece in [name] if is_one else name.split(","):
@@ -214,32 +218,44 @@ def _columns_named(table: Table, name: str) -> GroupColumns | None:
 
 def _no_column(name: str, tables: Sequence[Columns], known: Collection[str]) -> OptionError:
     pieces = name.split(",")
-    lacking = [piece for piece in pieces if not any(_columns_named(own.table, piece) for own in tables)]
+    lacking = [
+        piece for piece in pieces if not any(_columns_named(columns.table, piece) for columns in tables)
+    ]
     if not lacking:
         return OptionError(
             f"{option('by', 'A,B')} takes one column of numbers for each group, all from one table, and "
             f"{sample(pieces)} are in different ones. For several attributes, repeat {option('by')}."
         )
-    columns = [column for own in tables for column in own.table.columns]
-    listings = [f"{own.table.name}: " * (len(tables) > 1) + own.listing() for own in tables]
+    names = [column for columns in tables for column in columns.table.columns]
+    listings = [
+        f"{columns.table.name}: {columns.listing()}" if len(tables) > 1 else columns.listing()
+        for columns in tables
+    ]
     of_run = [f"The run has groups by {sample(known, 12)}."] if known else []
     return OptionError(
         f"{option('by')} names {quoted(lacking[0])}, which is no column of "
-        f"{' or '.join(own.table.name for own in tables)}.{suggestion(lacking[0], [*columns, *known])} "
+        f"{' or '.join(columns.table.name for columns in tables)}.{suggestion(lacking[0], [*names, *known])} "
         + " ".join([*listings, *of_run])
     )
 
 
 def provider_names(columns: Columns, key: str, providers: pl.Series) -> pl.DataFrame | None:
-    """`provider` and `name`. `providers` are each row's list of them, from the column `key`."""
+    """A frame of `provider` and `name`. `providers` has each row's list of providers, from the column
+    `key`."""
     table = columns.table
     # `author` names an `author_id`, but is only another spelling of a `correct_author`.
-    fits = (2, 3) if fit(key, "provider") == 4 else (2,)
+    levels = (Match.PARTIAL, Match.EXACT) if name_match(key, "provider") is Match.ID else (Match.PARTIAL,)
     possible = [
-        name for name in columns.free if fit(name, "provider") in fits and role_word(name) == role_word(key)
+        name
+        for name in columns.free
+        if name_match(name, "provider") in levels and role_word(name) == role_word(key)
     ]
     if columns.kind == "attributes":  # Among items, a bare `name` is the item's.
-        possible += [name for name in columns.free if name_key(name) in _NAMES or fit(name, "provider") == 2]
+        possible += [
+            name
+            for name in columns.free
+            if name_key(name) in _NAMES or name_match(name, "provider") is Match.PARTIAL
+        ]
     if not possible or table.cells[possible[0]].dtype.base_type() not in (pl.String, pl.Categorical, pl.List):
         return None
     column = columns.assign(possible[0], "name")
@@ -257,10 +273,10 @@ def provider_names(columns: Columns, key: str, providers: pl.Series) -> pl.DataF
 
 
 def item_titles(columns: Columns, items: pl.Series) -> pl.DataFrame | None:
-    """`item` and `title`. `items` has each row's id."""
+    """A frame of `item` and `title`. `items` has each row's item id."""
     table = columns.table
     for name in columns.free:
-        is_title = name_key(name) == "title" or fit(name, "item") == 2
+        is_title = name_key(name) == "title" or name_match(name, "item") is Match.PARTIAL
         if is_title and table.cells[name].dtype.base_type() in (pl.String, pl.Categorical):
             rows = pl.DataFrame({"item": items, "title": table.texts(name)})
             return rows.drop_nulls().group_by("item").agg(pl.min("title"))
@@ -326,7 +342,9 @@ def refuse_blended_labels(columns: Columns, key: str, by: str) -> None:
     has_provider = owner == "item" and "provider" in columns.roles.values()
     labels = pl.DataFrame({"id": table.texts(key), "label": table.texts(by)})
     n_labels, n_values = (pl.col(name).n_unique().over("id") for name in ("label", "value"))
-    for name in (name for name in columns.free if not (fit(name, "provider") or name in columns.reserved)):
+    for name in (
+        name for name in columns.free if not (name_match(name, "provider") or name in columns.reserved)
+    ):
         rows = labels.with_columns(value=table.texts(name)).filter(
             ~is_no_label(pl.col("label").fill_null(""))
         )

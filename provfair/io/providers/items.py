@@ -13,7 +13,7 @@ from provfair.core.limits import MAX_GROUPS
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
 from provfair.io.ids import Ids, union
-from provfair.io.match import Match
+from provfair.io.match import IdMatch
 from provfair.io.providers.columns import (
     GroupColumns,
     Wanted,
@@ -39,13 +39,13 @@ from provfair.io.providers.labels import (
 from provfair.io.providers.table import Attribute, ItemTable
 from provfair.io.tables.cells import read_numbers
 from provfair.io.tables.columns import Columns, by_position
-from provfair.io.tables.names import Role, fit
+from provfair.io.tables.names import Role, name_match
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
 _ITEM_LABELS = f"If the labels belong to the items, give {option('column', 'provider=none')}."
 _ROWS_TRIED_FIRST = 1_000
-# Missing labels that a provider's other rows would fill get only a note if they are rarer than this.
+# If a provider's other rows would fill missing labels, that is an error above 1 item in 100, else a note.
 _ITEMS_PER_OPEN_GAP = 100
 
 
@@ -64,7 +64,7 @@ class Join:
     providers: pl.Series
     known: pl.Series
     links: pl.DataFrame
-    match: Match
+    match: IdMatch
 
     @classmethod
     def of(cls, columns: Columns, attributes: Columns) -> "Join":
@@ -74,27 +74,29 @@ class Join:
         named = union(known.filter(known != ""))
         providers = _providers(columns, provider, named)
         links = links_of(items, providers)
-        match = Match("provider", columns.table.name, Ids.of(links["provider"]), attributes.table.name, named)
+        match = IdMatch(
+            "provider", columns.table.name, Ids.of(links["provider"]), attributes.table.name, named
+        )
         if match.misses_most_of_both:
             raise match.refusal()
         return cls(items, provider, key, providers, known, links, match)
 
 
 def read_items(
-    own: Wanted, attributes: Wanted | None, crosses: Sequence[Sequence[str]], is_secondary: bool
+    wanted: Wanted, attributes: Wanted | None, crosses: Sequence[Sequence[str]], is_secondary: bool
 ) -> ItemTable:
     """`crosses` are the parts of each intersection. A table `is_secondary` if another gives the providers."""
-    return _with_attributes(own, attributes) if attributes else _alone(own, crosses, is_secondary)
+    return _with_attributes(wanted, attributes) if attributes else _alone(wanted, crosses, is_secondary)
 
 
-def _alone(own: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool) -> ItemTable:
-    columns, table = own.columns, own.columns.table
+def _alone(wanted: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool) -> ItemTable:
+    columns, table = wanted.columns, wanted.table
     item, items = _items(columns)
-    possible = provider_columns(columns, has_groups=own.guesses or bool(own.attributes))
+    possible = provider_columns(columns, has_groups=wanted.guesses or bool(wanted.attributes))
     if len(table.numbered) == 3:  # Column 2 is the provider, unless it names features.
-        _settle_columns(own, item)
+        _settle_columns(wanted, item)
     provider = columns.assign(possible[0], "provider") if len(possible) == 1 else None
-    _settle_columns(own, item)
+    _settle_columns(wanted, item)
     notes = []
     if len(possible) > 1 and not is_secondary:
         notes.append(
@@ -103,7 +105,7 @@ def _alone(own: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool) ->
         )
     providers = _providers(columns, provider) if provider else None
     links = None if providers is None else links_of(items, providers)
-    labels, label_notes = read_labels(table, own.labels, columns.options, provider)
+    labels, label_notes = read_labels(table, wanted.labels, columns.options, provider)
     rows = LabelledItems(table, items, labels)
     names = titles = None
     if provider and providers is not None:
@@ -113,13 +115,13 @@ def _alone(own: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool) ->
     else:
         found = rows.without_providers()
         notes += [*label_notes, *rows.check_unused_columns(columns, found, crosses)]
-    found += _numbers(own, items)
+    found += _numbers(wanted, items)
     reports = (columns.report(notes=notes),)
     return ItemTable(table.name, union(items), tuple(found), links, names, reports, titles)
 
 
-def _with_attributes(own: Wanted, attributes: Wanted) -> ItemTable:
-    columns, table = own.columns, attributes.columns.table
+def _with_attributes(wanted: Wanted, attributes: Wanted) -> ItemTable:
+    columns, table = wanted.columns, attributes.table
     join = Join.of(columns, attributes.columns)
     _settle_columns(attributes, join.key)
     labels, notes = read_labels(table, attributes.labels, columns.options)
@@ -137,34 +139,34 @@ def _with_attributes(own: Wanted, attributes: Wanted) -> ItemTable:
             )
         )
 
-    _settle_columns(own, _column_of(columns, "item"))
-    labels, own_notes = read_labels(columns.table, own.labels, columns.options, join.provider)
+    _settle_columns(wanted, _column_of(columns, "item"))
+    labels, item_notes = read_labels(columns.table, wanted.labels, columns.options, join.provider)
     rows = LabelledItems(columns.table, join.items, labels)
     of_items = rows.with_providers(join.provider, join.providers, is_secondary=True)
-    found += [*of_items, *_numbers(own, join.items)]
+    found += [*of_items, *_numbers(wanted, join.items)]
     names = provider_names(attributes.columns, join.key, one_each)
     names = provider_names(columns, join.provider, join.providers) if names is None else names
     reports = (
-        columns.report(notes=[*own_notes, *rows.notes_on(of_items)]),
+        columns.report(notes=[*item_notes, *rows.notes_on(of_items)]),
         attributes.columns.report(join.match.summary(), notes=[*join.match.notes(), *notes]),
     )
     titles = item_titles(columns, join.items)
     return ItemTable(columns.table.name, union(join.items), tuple(found), join.links, names, reports, titles)
 
 
-def _settle_columns(own: Wanted, key: str) -> None:
+def _settle_columns(wanted: Wanted, key: str) -> None:
     """Guess the column of groups if need be, and check those of labels."""
-    if own.guesses and not own.attributes and (only := only_group_column(own.columns)):
-        own.attributes.append(GroupColumns((only,)))
-    for name in own.labels:
-        refuse_blended_labels(own.columns, key, name)
+    if wanted.guesses and not wanted.attributes and (only := only_group_column(wanted.columns)):
+        wanted.attributes.append(GroupColumns((only,)))
+    for name in wanted.labels:
+        refuse_blended_labels(wanted.columns, key, name)
 
 
-def _numbers(own: Wanted, ids: pl.Series) -> list[Attribute]:
+def _numbers(wanted: Wanted, ids: pl.Series) -> list[Attribute]:
     """The attributes that have a column of numbers for each group."""
     found = []
-    for by in (by for by in own.attributes if by.are_numbers):
-        counts = numeric_counts(own.columns.table, ids, list(by.names), own.columns.options.decimal)
+    for by in (by for by in wanted.attributes if by.are_numbers):
+        counts = numeric_counts(wanted.table, ids, list(by.names), wanted.columns.options.decimal)
         if (n_groups := counts["group"].n_unique()) > MAX_GROUPS:
             raise InputError(
                 f"{option('by', quoted(by.by))} gives {n_groups:,} groups, and the limit is {MAX_GROUPS}. "
@@ -175,7 +177,7 @@ def _numbers(own: Wanted, ids: pl.Series) -> list[Attribute]:
 
 
 def _column_of(columns: Columns, role: Role) -> str:
-    return next(name for name, own in columns.roles.items() if own == role)
+    return next(name for name, assigned in columns.roles.items() if assigned == role)
 
 
 def _items(columns: Columns) -> tuple[str, pl.Series]:
@@ -219,10 +221,11 @@ class LabelledItems:
     def with_providers(
         self, column: str, providers: pl.Series, is_secondary: bool = False
     ) -> list[Attribute]:
-        """Labels that vary within a provider describe the items, if other labels show who the providers are.
+        """The attributes when `column` holds the providers, who should have one label each.
 
-        Those of another table do so when this one `is_secondary`. Labels also go to the items if a
-        provider has the same several in every row, such as two citizenships.
+        Labels that vary within a provider are an error, except in three cases where they describe the items:
+        another label column fits the providers, the table `is_secondary`, or a provider has the same set of
+        labels in every row, such as two citizenships.
         """
         groups, problems = {}, {}
         for name, labels in self.labels.items():
@@ -245,12 +248,12 @@ class LabelledItems:
         return [attribute(name, labels) for name, labels in self.labels.items()]
 
     def notes_on(self, attributes: Sequence[Attribute]) -> list[str]:
-        """What to say of the result of `with_providers`."""
+        """A note for each attribute that `with_providers` gave to the items instead of the providers."""
         return [
-            f"{self.table.called(own.by)} in {self.table.name} varies within a provider, so it labels "
+            f"{self.table.called(attribute.by)} in {self.table.name} varies within a provider, so it labels "
             "the items."
-            for own in attributes
-            if own.of_providers is None
+            for attribute in attributes
+            if attribute.of_providers is None
         ]
 
     def check_unused_columns(
@@ -258,13 +261,15 @@ class LabelledItems:
     ) -> Iterator[str]:
         """Stop if a column that was not taken for the provider could be it, and would give other counts."""
         table, options = self.table, columns.options
-        crossed = [own for parts in crosses if len(own := [p for p in parts if p in self.labels]) > 1]
+        crossed = [
+            labelled for parts in crosses if len(labelled := [p for p in parts if p in self.labels]) > 1
+        ]
         has_gaps = any(labels.explode().has_nulls() for labels in self.labels.values())
         counts_matter = options.credit == "provider" or bool(crossed) or self.items.is_duplicated().any()
         if not found or columns.chosen("provider") is not None or not (has_gaps or counts_matter):
             return
         for column in columns.free:
-            if fit(column, "item") or not (counts_matter or _may_repeat(table, column, options)):
+            if name_match(column, "item") or not (counts_matter or _may_repeat(table, column, options)):
                 continue
             try:
                 # Most columns fail at once, with one value beside two labels.
@@ -277,7 +282,9 @@ class LabelledItems:
                 continue
             links = links_of(self.items, providers)
             pairs = [_crossed_both_ways(parts, found, others, links) for parts in crossed]
-            pairs += [(own.counts, other.counts) for own, other in zip(found, others, strict=True)]
+            pairs += [
+                (attribute.counts, other.counts) for attribute, other in zip(found, others, strict=True)
+            ]
             for counts, other in pairs:
                 if not len(changed := _changed_items(counts, other, options.credit == "provider")):
                     continue
@@ -307,7 +314,7 @@ class LabelledItems:
         return not rows.filter(pl.col("labels") != "").unique()["item"].is_duplicated().any()
 
     def _head(self, rows: int) -> "LabelledItems":
-        labels = {name: each.head(rows) for name, each in self.labels.items()}
+        labels = {name: cells.head(rows) for name, cells in self.labels.items()}
         return LabelledItems(self.table.head(rows), self.items.head(rows), labels)
 
 
@@ -361,9 +368,14 @@ def _crossed_both_ways(
             key, pl.concat_str("group", "group_right", separator="+"), *counts
         )
 
-    product = reduce(both, (own.counts for own in alone if own.by in parts))
+    product = reduce(both, (attribute.counts for attribute in alone if attribute.by in parts))
     groups = reduce(
-        both, (own.of_providers for own in linked if own.by in parts and own.of_providers is not None)
+        both,
+        (
+            attribute.of_providers
+            for attribute in linked
+            if attribute.by in parts and attribute.of_providers is not None
+        ),
     )
     return product.join(links, on="item", how="semi"), provider_counts(links, groups)
 
@@ -373,7 +385,7 @@ def _changed_items(one: pl.DataFrame, other: pl.DataFrame, whole_counts: bool) -
     number = pl.col("count")
     part = number if whole_counts else number / number.sum().over("item")
     one, other = (
-        each.group_by("item", "group").agg(number.sum()).with_columns(part) for each in (one, other)
+        counts.group_by("item", "group").agg(number.sum()).with_columns(part) for counts in (one, other)
     )
     both = one.join(other, on=["item", "group"], how="full", coalesce=True)
     return both.filter(number.ne_missing(pl.col("count_right")))["item"].unique().sort()

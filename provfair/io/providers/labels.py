@@ -122,8 +122,10 @@ def joined_values(cells: pl.Series, known: pl.Series, are_labels: bool) -> dict[
     """
     # A table that has lists already would have used them for `Simon & Garfunkel`.
     has_lists = (cells.list.len() > 1).any()
-    marks = _PUNCTUATION if has_lists else (*_PUNCTUATION, *_CONJUNCTIONS, *[" "] * are_labels)
-    left = known.filter(known.str.contains_any(list(marks)))
+    marks = [*_PUNCTUATION] if has_lists else [*_PUNCTUATION, *_CONJUNCTIONS]
+    if are_labels and not has_lists:
+        marks.append(" ")
+    left = known.filter(known.str.contains_any(marks))
     if left.is_empty():
         return {}
     left = left.filter(left.is_in(cells.explode().implode()))
@@ -187,8 +189,10 @@ def _joined_by(mark: str, values: pl.Series, known: pl.Series, are_labels: bool)
 
 def _splits(table: Table, other: str, column: str, mark: str) -> bool:
     """Whether the separator would split another column too, and not into matching pairs."""
-    own, theirs = (table.texts(name).str.count_matches(mark, literal=True) for name in (column, other))
-    return ((theirs > 0) & theirs.ne_missing(own)).any()
+    in_column, in_other = (
+        table.texts(name).str.count_matches(mark, literal=True) for name in (column, other)
+    )
+    return ((in_other > 0) & in_other.ne_missing(in_column)).any()
 
 
 def read_labels(
@@ -276,7 +280,7 @@ def _spelling_rank(name: str) -> tuple[bool, int, str]:
 
 
 def _scope(text: str, options: TableOptions) -> tuple[str | None, str]:
-    """Among several attributes, `gender:0` is the label 0 of one: its key, or None for all, and the rest."""
+    """Split `gender:0` into the attribute's key and the label. The key is None if it applies to all."""
     names = {name_key(part) for by in each(options.by) for part in by.split(INTERSECTION)}
     name, colon, rest = text.partition(":")
     return (name_key(name), rest) if colon and len(names) > 1 and name_key(name) in names else (None, text)

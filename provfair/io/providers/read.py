@@ -17,7 +17,7 @@ from provfair.io.providers.items import Join, read_items
 from provfair.io.providers.labels import refuse_unmatched_options
 from provfair.io.providers.table import ItemTable, ProviderTable
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import fit, name_key
+from provfair.io.tables.names import name_key, name_match
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 
@@ -39,23 +39,23 @@ def read_providers(options: TableOptions, known: Collection[str] = ()) -> Provid
         every.append(Wanted(attributes))
         joined = _joined_table(of_items, attributes)
     asked = assign_attributes(options.by, every, joined, known)
-    for own in every:
-        own.guesses = not asked and own is not joined
+    for wanted in every:
+        wanted.guesses = not asked and wanted is not joined
 
     tables, has_providers = [], joined is not None
-    for own in of_items:
+    for wanted in of_items:
         crosses = [parts for parts in asked if len(parts) > 1]
-        tables.append(read_items(own, every[-1] if own is joined else None, crosses, has_providers))
+        tables.append(read_items(wanted, every[-1] if wanted is joined else None, crosses, has_providers))
         has_providers = has_providers or tables[-1].links is not None
     asked = asked or _guessed(every)
     if not asked:
         if joined or not has_providers or options.given("unknown", "merge", "credit"):
             raise no_group_column(every[-1].columns)
         tables = [
-            _noted(own, f"No column of {own.name} looks like groups, so it gives only the providers.")
-            if own.links is not None
-            else own
-            for own in tables
+            _noted(table, f"No column of {table.name} looks like groups, so it gives only the providers.")
+            if table.links is not None
+            else table
+            for table in tables
         ]
     _refuse_idle_options(options, every)
     main = (
@@ -78,38 +78,45 @@ def _joined_table(tables: Sequence[Wanted], attributes: Columns) -> Wanted:
         return tables[0]
     keys = set(map(name_key, attributes.free))
 
-    def likeness(own: Wanted) -> tuple[bool, bool]:
-        possible = own.columns.chosen("provider") or [
-            name for name in own.columns.free if fit(name, "provider")
+    def likeness(wanted: Wanted) -> tuple[bool, bool]:
+        possible = wanted.columns.chosen("provider") or [
+            name for name in wanted.columns.free if name_match(name, "provider")
         ]
         return not keys.isdisjoint(map(name_key, possible)), bool(possible)
 
     def joining(ranked: Sequence[Wanted]) -> Iterator[Wanted]:
-        for own in ranked:
+        for wanted in ranked:
             with suppress(InputError, OptionError):
-                Join.of(*(replace(c, roles={}, applied=set()) for c in (own.columns, attributes)))
-                yield own
+                Join.of(*(replace(c, roles={}, applied=set()) for c in (wanted.columns, attributes)))
+                yield wanted
 
     ranked = sorted(tables, key=likeness, reverse=True)
-    best = [own for own in ranked if likeness(own) == likeness(ranked[0])]
-    # If none joins, reading the likeliest says why.
+    best = [wanted for wanted in ranked if likeness(wanted) == likeness(ranked[0])]
+    # If no table joins, return the likeliest one, so that reading it raises the reason.
     return best[0] if len(best) == 1 and any(likeness(best[0])) else next(joining(best), best[0])
 
 
 def _guessed(tables: Sequence[Wanted]) -> list[tuple[str, ...]]:
     """Each table's only possible attribute."""
-    having = [own for own in tables if own.attributes]
-    names = [own.attributes[0].by for own in having]
+    having = [wanted for wanted in tables if wanted.attributes]
+    names = [wanted.attributes[0].by for wanted in having]
     for name in names:
-        if len(alike := [own for own in having if label_key(own.attributes[0].by) == label_key(name)]) > 1:
+        if (
+            len(
+                alike := [
+                    wanted for wanted in having if label_key(wanted.attributes[0].by) == label_key(name)
+                ]
+            )
+            > 1
+        ):
             raise in_several_tables(name, alike)
     return [(name,) for name in names]
 
 
 def _refuse_idle_options(options: TableOptions, tables: Sequence[Wanted]) -> None:
-    if labels := [(own.columns.table, name) for own in tables for name in own.labels]:
+    if labels := [(wanted.table, name) for wanted in tables for name in wanted.labels]:
         refuse_unmatched_options(labels, options)
-    elif (numbers := [a.by for own in tables for a in own.attributes]) and (
+    elif (numbers := [a.by for wanted in tables for a in wanted.attributes]) and (
         unused := options.given("unknown", "merge")
     ):
         raise OptionError(
@@ -129,7 +136,7 @@ def _beside(table: ItemTable, main: ItemTable | None, has_others: bool) -> ItemT
         and table.links is not None
         and not _link_alike(table.links, main.links)
     ):
-        attributes = tuple(replace(own, of_providers=None) for own in attributes)
+        attributes = tuple(replace(attribute, of_providers=None) for attribute in attributes)
         notes.append(f"{table.name} has other providers than {main.name}. Only those of {main.name} count.")
     if not attributes:
         notes.append(f"No attribute is taken from {table.name}, so it only adds its items to the catalog.")
@@ -144,7 +151,7 @@ def _noted(table: ItemTable, *notes: str) -> ItemTable:
 def _link_alike(one: pl.DataFrame, other: pl.DataFrame) -> bool:
     """Whether the items that both have are linked to the same providers."""
     one, other = (
-        own.join(theirs, on="item", how="semi").sort("item", "provider")
-        for own, theirs in ((one, other), (other, one))
+        links.join(other_links, on="item", how="semi").sort("item", "provider")
+        for links, other_links in ((one, other), (other, one))
     )
     return one.equals(other) and not one.is_empty()

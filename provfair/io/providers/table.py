@@ -19,7 +19,7 @@ from provfair.io.tables.columns import TableReport
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """The same facts, whichever of the four ways gave them.
+    """The groups of one attribute, in the same form for every layout of the provider tables.
 
     Attributes:
         counts: `item`, `group` and `count`, the number of the item's providers in the group.
@@ -74,7 +74,9 @@ class ProviderTable:
     def _stored(self) -> list[tuple[str, ...]]:
         """Popularity follows from the training split, so it is crossed with the others only when used."""
         stored: list[tuple[str, ...]] = []
-        labelled = {own.by for table in self.tables for own in table.attributes}  # as a policy's head is
+        labelled = {
+            attribute.by for table in self.tables for attribute in table.attributes
+        }  # as a policy's head is
         for parts in self.asked:
             others = tuple(part for part in parts if part in labelled or not is_popularity(part))
             stored += [parts] if others == parts else [(part,) for part in others]
@@ -82,16 +84,18 @@ class ProviderTable:
 
     def attributes_from(self, table: ItemTable) -> set[str]:
         """The catalog's attributes that this table has a part in."""
-        own = {attribute.by for attribute in table.attributes}
-        return {INTERSECTION.join(parts) for parts in self._stored if own.intersection(parts)}
+        names = {attribute.by for attribute in table.attributes}
+        return {INTERSECTION.join(parts) for parts in self._stored if names.intersection(parts)}
 
     def added_to(self, catalog: Catalog, items: pl.Series, credit: Credit | None) -> Catalog:
         """The catalog of these `items` with the tables' attributes first. It keeps its others by name."""
         catalog = self._with_providers(catalog, items)
         parts = {label_key(groups.by): groups for groups in catalog.attributes}
         for table in self.tables:
-            for own in table.attributes:
-                parts[label_key(own.by)] = _groups(own, table.name, catalog, items, (own.by,) in self._stored)
+            for attribute in table.attributes:
+                parts[label_key(attribute.by)] = _groups(
+                    attribute, table.name, catalog, items, (attribute.by,) in self._stored
+                )
         new = [crossed([parts[label_key(name)] for name in names], catalog) for names in self._stored]
         replaced = {label_key(groups.by) for groups in new}
         kept = [parts[key] for groups in catalog.attributes if (key := label_key(groups.by)) not in replaced]

@@ -14,10 +14,10 @@ from provfair.data.groups import POPULARITY, Credit, Groups
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.io.ids import Ids, Pairs, id_series, positions, union, without
-from provfair.io.match import Match, ReadReport
+from provfair.io.match import IdMatch, ReadReport
 from provfair.io.providers.table import ItemTable, ProviderTable
 from provfair.io.tables.columns import refuse_unused_choices
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import Match, name_match
 from provfair.io.tables.options import TableOptions, recorded
 
 EMPTY_RUN = Run([], Catalog([], 0))
@@ -79,7 +79,7 @@ def with_items(
             for name in ("candidates", "lists", "train", "validation", "test", "added")
         }
         run = replace(
-            run, **{name: replace(own, items=moved[own.items]) for name, own in parts.items() if own}
+            run, **{name: replace(part, items=moved[part.items]) for name, part in parts.items() if part}
         )
     return replace(run, catalog=catalog, boosts=None)
 
@@ -92,7 +92,9 @@ def _moved_catalog(old: Catalog, items: Sequence[str], size: int, moved: Ints) -
     def rows_moved(matrix: Csr) -> Csr:
         return Csr.of(moved[cell_rows(matrix)], matrix.indices, (len(items), matrix.shape[1]), matrix.data)
 
-    attributes = [replace(own, members=rows_moved(own.members), catalog_size=size) for own in old.attributes]
+    attributes = [
+        replace(groups, members=rows_moved(groups.members), catalog_size=size) for groups in old.attributes
+    ]
     providers = old.providers and replace(old.providers, links=rows_moved(old.providers.links))
     excluded = None if old.excluded is None else np.isin(np.arange(len(items)), moved[old.excluded])
     return (
@@ -120,8 +122,11 @@ def _is_partial(table: ItemTable, listed: pl.Series, trained: pl.Series, catalog
         return False
     report = table.reports[0]
     unused = [name for name in report.columns if name not in report.roles]
-    has_users = any(fit(name, "user") for name in unused)
-    is_lists = has_users and any(fit(name, "rank") == 3 or fit(name, "score") > 1 for name in unused)
+    has_users = any(name_match(name, "user") for name in unused)
+    is_lists = has_users and any(
+        name_match(name, "rank") is Match.EXACT or name_match(name, "score") >= Match.PARTIAL
+        for name in unused
+    )
     if not is_lists and len(without(table.items, listed)):
         return False
     if not len(trained):
@@ -140,7 +145,7 @@ def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_ta
     used = run.train.items if run.candidates is None or len(run.train) else run.candidates.items
     items = Ids(id_series(run.catalog.items), used).take(slice(None))
     for table in providers.tables:
-        match = Match("item", "the run", items, table.name, table.items)
+        match = IdMatch("item", "the run", items, table.name, table.items)
         report.check(match, match.misses_most_rows)
 
     run = with_items(run, providers, options.credit, interacted_only=run.settings.interacted_only)

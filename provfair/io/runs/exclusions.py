@@ -16,16 +16,16 @@ from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Source, name_of
 from provfair.io.ids import Ids, id_series, positions, union
-from provfair.io.match import Match, ReadReport
+from provfair.io.match import IdMatch, ReadReport
 from provfair.io.tables.columns import Columns, refuse_unused_choices
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import Match, name_match
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 from provfair.io.tables.table import NoRowsError, as_text
 
 NO_EXCLUSIONS = "none"
 _MOST_TITLES = 10
-_OWN_LIST = "the excluded items"
+_GIVEN_IDS = "the excluded items"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Excl
         and not hasattr(type(source), "columns")
     ):
         ids = as_text(pl.Series("id", list(source), strict=False))
-        return Exclusions(lambda _: union(ids.drop_nulls()), _OWN_LIST, report)
+        return Exclusions(lambda _: union(ids.drop_nulls()), _GIVEN_IDS, report)
     try:
         table = read_table(cast(Source, source), options, "exclude")
     except NoRowsError:  # Nothing is sold out today.
@@ -60,7 +60,7 @@ def exclusions_of(source: Source | Iterable[Any], options: TableOptions) -> Excl
     columns = Columns(table, "exclude", options)
     # Without a header, several cells in a row may be several items.
     item = columns.required("item", columns.free[0] if len(columns.free) == 1 else None)
-    if users := [name for name in columns.free if fit(name, "user") >= 3]:
+    if users := [name for name in columns.free if name_match(name, "user") >= Match.EXACT]:
         raise InputError(
             f"{table.name} has the column {sample(users, 1)}, and {option('exclude')} holds for every user. "
             f"Keep only the items, or give each user's own with {option('train')}."
@@ -77,7 +77,11 @@ def _single_column(ids: pl.Series, header: str | None, run: Run) -> pl.Series:
     """Only the catalog can tell an id from a header or a title, or from an id with a comment after it."""
     items = id_series(run.catalog.items)
     is_known = pl.Series(positions(ids, items) >= 0)
-    headers = [place + 1 for place, own in enumerate(ids.head(_MOST_TITLES)) if fit(own, "item") >= 3]
+    headers = [
+        place + 1
+        for place, text in enumerate(ids.head(_MOST_TITLES))
+        if name_match(text, "item") >= Match.EXACT
+    ]
     start = max((place for place in headers if not is_known.head(place).any()), default=0)
     ids = ids.zip_with(is_known, ids.str.replace(r"\s+#\s.*", "")).slice(start)
     return union(id_series([header] if header and header in items else []), ids)
@@ -99,7 +103,7 @@ def _flags_of(run: Run) -> Bools:
 def _without(ids: pl.Series, name: str, read: ReadReport, run: Run) -> Run:
     items = id_series(run.catalog.items)
     places = positions(ids, items)
-    match = Match("item", name, Ids.of(ids), "the catalog", items)
+    match = IdMatch("item", name, Ids.of(ids), "the catalog", items)
     # A list of sold-out items may well name many that this catalog never had.
     if len(ids) and ((places < 0).all() or match.is_misspelled):
         raise match.refusal()

@@ -15,7 +15,7 @@ from provfair.io.ids import id_series
 from provfair.io.interactions import UPSAMPLED
 from provfair.io.providers.labels import TOKEN_SEQ, list_separator
 from provfair.io.runs.catalog import catalog_ids
-from provfair.io.tables.names import fit
+from provfair.io.tables.names import Match, name_match
 
 _NUMBER = "\0number"  # No attribute has this name.
 
@@ -79,16 +79,16 @@ def providers_table(run: Run) -> pl.DataFrame:
     items = catalog_ids(run).to_frame("item").with_columns(pl.int_range(pl.len()).alias(_NUMBER))
     linked = unlinked = pl.DataFrame(schema={_NUMBER: pl.Int64})
     if providers:
-        own = providers.links.indices
+        link_providers = providers.links.indices
         linked = pl.DataFrame(
             {
                 _NUMBER: cell_rows(providers.links).astype(np.int64),
-                "provider": id_series(providers.ids).gather(own),
+                "provider": id_series(providers.ids).gather(link_providers),
             }
         )
         if providers.names:
             linked = linked.with_columns(
-                provider_name=id_series(providers.names).replace("", None).gather(own)
+                provider_name=id_series(providers.names).replace("", None).gather(link_providers)
             )
     separator = list_separator(run.settings.list_separator)
     for groups in catalog.attributes:
@@ -111,9 +111,15 @@ def providers_table(run: Run) -> pl.DataFrame:
 
 
 def _label_column(groups: Groups, taken: Collection[str]) -> str:
-    is_misleading = groups.by.isdigit() or groups.by == "provider" or fit(groups.by, "item") > 1
+    is_misleading = (
+        groups.by.isdigit() or groups.by == "provider" or name_match(groups.by, "item") >= Match.PARTIAL
+    )
     name = "group" if is_misleading else groups.by.replace(TOKEN_SEQ, "")
-    return next(own for own in (name, *(f"{name}_{n + 2}" for n in range(len(taken)))) if own not in taken)
+    return next(
+        candidate
+        for candidate in (name, *(f"{name}_{n + 2}" for n in range(len(taken))))
+        if candidate not in taken
+    )
 
 
 def _label_cells(counts: Csr, groups: Groups, separator: str, column: str) -> pl.DataFrame:

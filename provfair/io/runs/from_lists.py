@@ -29,7 +29,7 @@ from provfair.io.lists.columns import SLICE, RowsClashError, refuse_many_slices
 from provfair.io.lists.events import ClickSchema, ClickTable
 from provfair.io.lists.ordering import OrderedLists, read_ordered_lists
 from provfair.io.lists.schema import KEY, PERSON, REQUEST, ListSchema, Purpose
-from provfair.io.match import Match, ReadReport, Sizes
+from provfair.io.match import IdMatch, ReadReport, Sizes
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog import EMPTY_RUN, catalog_ids, describe_catalog, marked_if_partial, with_items
 from provfair.io.tables.cells import check_timezone
@@ -77,7 +77,7 @@ class ListReader:
         """For each source and its column to compare, one run or one for each value of that column.
 
         The lists become the runs' `candidates`, whole: nothing is cut at k, and seen items stay. All runs
-        share their users, catalog and splits, which extend those of `like`. That of a log has a row for
+        share their users, catalog and splits, which extend those of `like`. The run of a log has a row for
         each list.
         """
         if self.log and self.log.timezone is not None:
@@ -135,7 +135,7 @@ class ListReader:
                 runs.append(dict(self._runs(run, table, compare, report)))
             except RowsClashError:
                 return replace(self, clashed=self.clashed | {place}).read(sources, like)
-            if test and any(each.test.holders is not None for each in runs[-1].values()):
+            if test and any(read.test.holders is not None for read in runs[-1].values()):
                 refuse_test_by_request(table, test)
         return runs
 
@@ -251,9 +251,9 @@ def with_log(
             people = Labels(users, owners)
     elif keys.unit == "request" and not (keys.request or extras.log):
         requests = Labels(users, np.arange(len(users), dtype=np.int32))
-    sliced = {name: own for name in extras.sliced if (own := labels(SLICE + name))}
-    for name, own in sliced.items():
-        refuse_many_slices(len(own.values), name)
+    sliced = {name: slices for name in extras.sliced if (slices := labels(SLICE + name))}
+    for name, slices in sliced.items():
+        refuse_many_slices(len(slices.values), name)
     days, hashes = facts.get("day"), facts.get(KEY)
     return replace(
         run,
@@ -272,7 +272,7 @@ def with_log(
 
 
 def in_order(run: Run, order: Ints, storage: Storage) -> Run:
-    """The users and requests alone of the lists with these numbers, and the catalog."""
+    """A run with only the catalog, and the users and requests of the lists in `order`."""
     (users := IdSequenceBuilder(storage)).extend(id_series(run.users).gather(order))
     requests = run.log and run.log.requests
     log = Log(requests=Labels(requests.values, requests.codes[order])) if requests else None
@@ -280,7 +280,7 @@ def in_order(run: Run, order: Ints, storage: Storage) -> Run:
 
 
 def by_user(run: Run) -> Run:
-    """The run's users, catalog and splits alone, with each user once."""
+    """A run with only the users, catalog and splits, in which each user appears once."""
     splits = {name: getattr(run, name) for name in _SPLITS}
     if run.log and (people := run.log.people):
         splits = {name: pairs.by_user(people.codes) for name, pairs in splits.items()}
@@ -308,7 +308,7 @@ def check_list_ids(
         )
 
     def check_items(other_name: str, other: pl.Series) -> None:
-        match = Match("item", lists.name, listed, other_name, other)
+        match = IdMatch("item", lists.name, listed, other_name, other)
         report.check(match, match.misses_most_rows)
         known.append(other)
 
@@ -332,10 +332,10 @@ def check_list_ids(
             report.check(match, match.misses_most_of_both)
             _refuse_users_as_requests(users, lists, split)
         items = split.stored.ids("item")
-        match = Match("item", lists.name, listed, split.name, items.distinct)
+        match = IdMatch("item", lists.name, listed, split.name, items.distinct)
         if len(known) > 1:
-            # Lists may be of new items, so it takes a split that is strange to the other tables too.
-            failed = Match("item", split.name, items, "", union(*known)).misses_most_rows
+            # Lists may hold only new items, so a split fails only if it matches no other table either.
+            failed = IdMatch("item", split.name, items, "", union(*known)).misses_most_rows
         else:
             failed = split is train or match.misses_most_of_both
         failed = failed and match.misses_most_rows
@@ -367,7 +367,7 @@ def users_as_requests(lists: _Table, split: _Table) -> bool:
 
 
 def with_numbers_apart(entries: IdSequenceBuilder, users: range) -> IdSequenceBuilder:
-    """The entries, with those numbers among `users` marked so that no request has them."""
+    """Prefix the numeric ids in the range `users`, so that they cannot collide with request ids."""
     apart = IdSequenceBuilder(entries.storage)
     for ids in entries.ids().in_batches():
         apart.extend(ids.str.replace(_NUMBER, "user:${0}") if apart.size in users else ids)
@@ -375,16 +375,16 @@ def with_numbers_apart(entries: IdSequenceBuilder, users: range) -> IdSequenceBu
 
 
 def _refuse_users_as_requests(users: IdSequence, lists: _Table, split: _Table) -> None:
-    """Only numbers match by chance."""
+    """Stop if request ids match user ids and are numeric, since numbers can match by chance."""
     if not users_as_requests(lists, split):
         return
     shared, keys = np.flatnonzero(lists.stored.has_user & split.stored.has_user), lists.schema.keys
     if users.take(shared[:_USERS_SAMPLED]).str.contains(_NUMBER).any():
-        own = f"request={keys.user}" if keys.person else "user=NAME"
+        choice = f"request={keys.user}" if keys.person else "user=NAME"
         raise InputError(
             f"The lists of {lists.name} are by {quoted(keys.user)} and {split.name} is by "
             f"{quoted(_user_column(split))}, and some ids match. Say whose each list is with "
-            f"{option('column', quoted(own))}. {_if_same_ids(split)}"
+            f"{option('column', quoted(choice))}. {_if_same_ids(split)}"
         )
 
 
@@ -401,15 +401,15 @@ def _chose_user(table: _Table) -> bool:
     return table.schema.columns.chosen("user") is not None
 
 
-def _match_users(users: IdSequence, lists: _Table, other_name: str, other: Bools) -> Match:
-    """The sizes are exact, and the ids are a sample in which each stands for as many as it has to."""
-    own = lists.stored.has_user
-    flags = own & other, own & ~other, other & ~own
-    shared, only_own, only_other = (users.take(np.flatnonzero(each)[:_USERS_SAMPLED]) for each in flags)
-    found, missing, extra = (int(np.count_nonzero(each)) for each in flags)
+def _match_users(users: IdSequence, lists: _Table, other_name: str, other: Bools) -> IdMatch:
+    """Compare two sets of users. The sizes are exact, and the ids are a sample weighted up to those sizes."""
+    listed = lists.stored.has_user
+    masks = listed & other, listed & ~other, other & ~listed
+    shared, only_listed, only_other = (users.take(np.flatnonzero(mask)[:_USERS_SAMPLED]) for mask in masks)
+    found, missing, extra = (int(np.count_nonzero(mask)) for mask in masks)
     weights = np.repeat(
-        [found // max(len(shared), 1), missing // max(len(only_own), 1)], [len(shared), len(only_own)]
+        [found // max(len(shared), 1), missing // max(len(only_listed), 1)], [len(shared), len(only_listed)]
     )
-    sample = IdCounts(pl.concat([shared, only_own]), weights)
+    sample = IdCounts(pl.concat([shared, only_listed]), weights)
     sizes = Sizes(found, found + missing, found + extra)
-    return Match("user", lists.name, sample, other_name, pl.concat([shared, only_other]), sizes)
+    return IdMatch("user", lists.name, sample, other_name, pl.concat([shared, only_other]), sizes)

@@ -14,7 +14,7 @@ from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Source
 from provfair.io.ids import Ids, first_rows, id_series, positions
-from provfair.io.match import Match, ReadReport
+from provfair.io.match import IdMatch, ReadReport
 from provfair.io.tables.cells import read_numbers
 from provfair.io.tables.columns import Columns, TableReport, by_position, refuse_unused_choices
 from provfair.io.tables.names import has_role, is_identifier, names_user, words_of
@@ -26,7 +26,7 @@ _COUNTS = {"requests", "impressions", "traffic", "visits", "sessions", "views", 
 
 
 def traffic_of(source: Source, options: TableOptions) -> Callable[[Run], Run]:
-    """What gives a run this traffic. A table is read once, for all runs."""
+    """A function that gives a run this traffic. A table is read once, for all runs."""
     if isinstance(source, str) and source in (ACTIVITY, NO_TRAFFIC):
         return _with_activity if source == ACTIVITY else _without_traffic
     table = read_table(source, options, "traffic")
@@ -61,7 +61,7 @@ def traffic_of(source: Source, options: TableOptions) -> Callable[[Run], Run]:
 
 
 def with_traffic_of(like: Run, run: Run) -> Run:
-    """A table's lists under the traffic of the run beside them, unless they say how often each was shown."""
+    """Give `run` the traffic of `like`, unless its lists already say how often each was shown."""
     if like.traffic is None or run.counts_requests or _is_by_request(run):
         return run
     return _with_requests(id_series(like.users), like.traffic, "the run's traffic", [], run)
@@ -127,8 +127,8 @@ def _with_requests(
     _refuse_counted(run)
     users, served, report = id_series(run.users), _served(run), ReadReport()
     report.add(*read)
-    own = users.filter(served)
-    match = Match("user", "the lists", Ids(own, np.arange(len(own), dtype=np.int32)), name, named)
+    listed = users.filter(served)
+    match = IdMatch("user", "the lists", Ids(listed, np.arange(len(listed), dtype=np.int32)), name, named)
     report.check(match, match.misses_most_of_both)
     rows = positions(users, named)
     if len(missing := users.filter(served & (rows < 0))):
@@ -145,15 +145,15 @@ def _served(run: Run) -> Bools:
 
 
 def _weighted(run: Run, traffic: Floats, name: str, report: ReadReport) -> Run:
-    own = traffic[_served(run)]
-    if not own.any():
+    requests = traffic[_served(run)]
+    if not requests.any():
         raise InputError(
             f"By {option('traffic', quoted(name))} no user with a list made a request, so there is no "
             "exposure to share out."
         )
-    total = float(own.sum())
-    users = count(int(np.count_nonzero(own)), "user")
-    line = f"Traffic: {total:,.10g} requests from {users}, at most {own.max():,.10g} from one."
+    total = float(requests.sum())
+    users = count(int(np.count_nonzero(requests)), "user")
+    line = f"Traffic: {total:,.10g} requests from {users}, at most {requests.max():,.10g} from one."
     stage = Stage(
         "traffic", {"traffic": name}, {"requests": total}, [*report.summary, line], report.notes, [line]
     )

@@ -1,6 +1,6 @@
-"""An unused column with a few values may say which rows count, so it stops the command until it is explained.
+"""Finds unused columns with few values, such as an event type, which may mean that only some rows count.
 
-The data explain it if it has one value for each user, or for each item. An option explains it by naming it.
+Such a column stops the command, unless it has one value for each user or item, or an option names it.
 """
 
 import re
@@ -14,7 +14,7 @@ from provfair.core.text import count, first_few, quoted
 from provfair.io.tables import where
 from provfair.io.tables.cells import are_times
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import describes_owner, is_feedback_flag, names_events
+from provfair.io.tables.names import Match, describes_owner, is_feedback_flag, names_events
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Evidence, Table
 
@@ -38,7 +38,7 @@ class Unexplained:
         return next(iter(self.values))
 
     def described(self, table: Table) -> str:
-        """All the columns, since the option that passes over one passes over the others too."""
+        """Lists every column, because the option that ignores one of them ignores them all."""
         sentences = []
         for name, counts in self.values.items():
             rows = sorted(counts.items(), key=lambda row: (-row[1], str(row[0])))
@@ -84,11 +84,13 @@ class Categories:
             is_plain = not (name in head.tested or cells.dtype.is_nested() or are_times(head, name))
             return is_plain and cells.head(_ROWS_TRIED_FIRST).n_unique() <= _most_values(name)
 
-        # Once the kind of event has been chosen, only a name as sure as that one's casts doubt on the rest.
-        is_chosen = 2 in map(names_events, head.tested)
-        suspects = [name for name in unused if has_few(name) and (not is_chosen or _sureness(name) == 2)]
+        # Once `--where` has chosen an event type, only other columns that surely hold events are suspects.
+        is_chosen = Match.EXACT in map(names_events, head.tested)
+        suspects = [
+            name for name in unused if has_few(name) and (not is_chosen or _event_match(name) is Match.EXACT)
+        ]
         watched = [name for name in watched if name not in suspects and has_few(name)]
-        return cls(sorted(suspects, key=_sureness, reverse=True), columns.owners, watched)
+        return cls(sorted(suspects, key=_event_match, reverse=True), columns.owners, watched)
 
     def gather(self, table: Table, evidence: Evidence) -> None:
         ids = {owner: table.texts(owner).hash() for owner in self.owners} if self.suspects else {}
@@ -115,7 +117,7 @@ class Categories:
             }
             counts = list(values.values())
             # A few rows that all differ have ids or measurements.
-            is_category = len(values) == 2 or sum(counts) > len(values) or _sureness(name)
+            is_category = len(values) == 2 or sum(counts) > len(values) or _event_match(name)
             if name in self.watched:
                 is_doubtful = 0 < sum(counts) < total.sums["rows"]
             elif is_doubtful := bool(is_category) and 2 <= len(values) <= _most_values(name):
@@ -141,7 +143,7 @@ def is_property(rows: pl.DataFrame, name: str, *owners: str) -> bool:
 
 
 def _belongs(name: str, owner: str, counts: Sequence[int], total: Evidence) -> bool:
-    """Where each user has one row, any column has one value for each, and only its name can tell."""
+    """Whether a column is a property of the `owner`. With one row for each id, only its name can tell."""
     if total.sums["varies", name, owner] or _varies(pairs := total.rows(("pairs", name, owner))):
         return False
     return describes_owner(name) or _is_no_accident(counts, len(pairs))
@@ -157,9 +159,9 @@ def _is_no_accident(counts: Sequence[int], n_ids: int) -> bool:
     return bool((sum(n * n for n in counts) / n_rows**2) ** (n_rows - n_ids) < _BY_CHANCE)
 
 
-def _sureness(name: str) -> int:
-    return 2 if is_feedback_flag(name) else names_events(name)
+def _event_match(name: str) -> Match:
+    return Match.EXACT if is_feedback_flag(name) else names_events(name)
 
 
 def _most_values(name: str) -> int:
-    return _MOST_EVENTS if names_events(name) == 2 else MOST_VALUES
+    return _MOST_EVENTS if names_events(name) is Match.EXACT else MOST_VALUES

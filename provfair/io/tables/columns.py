@@ -11,13 +11,14 @@ from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few, quoted, sample, suggestion
 from provfair.io.tables.names import (
+    Match,
     Role,
-    best_fits,
+    best_matches,
     find_column,
-    fit,
     has_role,
     is_row_numbers,
     name_key,
+    name_match,
     without_ids,
 )
 from provfair.io.tables.options import TABLE_NAMES, Kind, TableOptions
@@ -139,7 +140,7 @@ class Columns:
             return chosen
         taken = self.reserved | self.ruled_out
         free = [name for name in self.free if name not in taken]
-        return best_fits(free, role) or [name for name in usual if name in free]
+        return best_matches(free, role) or [name for name in usual if name in free]
 
     def named_by(self, option_name: str, name: str) -> str:
         """The column that an option names."""
@@ -165,7 +166,7 @@ class Columns:
             return column
         # A number may be meant for another table, which has no header. So it never overrules a clear name.
         column = {str(place + 1): name for place, name in enumerate(self.table.columns)}.get(choice.name)
-        if column and not fit(column, choice.role) and has_role(column):
+        if column and not name_match(column, choice.role) and has_role(column):
             return None
         return column
 
@@ -288,7 +289,9 @@ class Columns:
 def by_position(table: Table, *roles: Role | None) -> Mapping[Role | None, str]:
     """These roles for the columns of a table without a header, in order. A partition may have one of them."""
     named = [name for name in table.columns if name not in table.numbered]
-    unnamed = (role for role in roles if not (role and any(fit(name, role) >= 3 for name in named)))
+    unnamed = (
+        role for role in roles if not (role and any(name_match(name, role) >= Match.EXACT for name in named))
+    )
     return dict(zip(unnamed, table.numbered, strict=False))
 
 

@@ -19,7 +19,7 @@ from provfair.core.text import count, quoted
 from provfair.io.tables.columns import names_asked_for
 from provfair.io.tables.content import TextBlock
 from provfair.io.tables.header import Head, is_total, used_width
-from provfair.io.tables.names import fit, is_plain_name
+from provfair.io.tables.names import Match, is_plain_name, name_match
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import NoRowsError, Table
 
@@ -267,7 +267,9 @@ class TextFormat:
         if not head:
             raise NoRowsError(f"{name} is empty.")
         may_be_ragged = of_pairs and options.layout == "wide" and not lines.quoted
-        names_user = options.header == "yes" or (options.header == "auto" and fit(head[0][1][0], "user"))
+        names_user = options.header == "yes" or (
+            options.header == "auto" and name_match(head[0][1][0], "user")
+        )
         if may_be_ragged and len({len(row) for _, row in head}) > 1 and not names_user:
             return replace(form, ragged=True)
         hint = _WIDE_HINT if of_pairs and options.layout is None else ""
@@ -371,7 +373,9 @@ def _as_plain_trec(content: bytes) -> bytes:
 
 def _number_types(columns: tuple[str, ...]) -> tuple[tuple[str, type[pl.DataType]], ...]:
     """Only a column that is sure to have its role, since the text of any other may be needed as it is."""
-    ranks, scores = ([name for name in columns if fit(name, role) == 3] for role in ("rank", "score"))
+    ranks, scores = (
+        [name for name in columns if name_match(name, role) is Match.EXACT] for role in ("rank", "score")
+    )
     types = (ranks, pl.UInt32), (scores, pl.Float64)
     return tuple((names[0], dtype) for names, dtype in types if len(names) == 1)
 

@@ -13,7 +13,7 @@ import polars as pl
 from provfair.core.errors import InputError
 from provfair.core.options import each
 from provfair.core.text import quoted
-from provfair.io.tables.names import ID_ROLES, Role, fit, is_position, names_request, names_user
+from provfair.io.tables.names import ID_ROLES, Match, Role, is_position, name_match, names_request, names_user
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
 from provfair.io.tables.table import RECIPES, Table
 
@@ -70,7 +70,9 @@ def unnested(frame: pl.DataFrame) -> pl.DataFrame:
 
     def name_of(path: tuple[str, ...]) -> str:
         name, longer = path[-1], ".".join(path[-2:])
-        says_more = any(fit(name, role) < 2 <= fit(longer, role) for role in ID_ROLES)
+        says_more = any(
+            name_match(name, role) < Match.PARTIAL <= name_match(longer, role) for role in ID_ROLES
+        )
         return ".".join(path) if uses[name] > 1 else longer if says_more else name
 
     is_flat = all(len(path) == 1 for path, _ in leaves)
@@ -257,7 +259,7 @@ def _from_mapping(entries: _Record, options: TableOptions, kind: Kind) -> pl.Dat
     owner: Role = (
         "provider" if kind == "attributes" else "item" if kind in ("providers", "exclude") else "user"
     )
-    is_named = any(fit(column, owner) >= 3 for column in frame.columns)
+    is_named = any(name_match(column, owner) >= Match.EXACT for column in frame.columns)
     return pl.DataFrame([pl.Series(_KEY if is_named else owner, keys), *frame])
 
 
@@ -274,11 +276,16 @@ def _members(value: Any) -> list[Any]:
 def _names_columns(entries: _Record, kind: Kind) -> bool:
     """Whether the keys are the names of columns, and not ids or the parts of a wrapper."""
     names = [key for key in entries if not _has_digit(key)]
-    has_key = any(fit(name, "item") or fit(name, "provider") or fit(name, "user") for name in names)
+    has_key = any(
+        name_match(name, "item") or name_match(name, "provider") or name_match(name, "user") for name in names
+    )
     is_plural = not any(isinstance(value, str | int) or _are_records(value) for value in entries.values())
-    has_pair = sum(fit(name, "user") > 0 or fit(name, "item") > 0 for name in names) > 1
+    has_pair = (
+        sum(name_match(name, "user") > Match.NONE or name_match(name, "item") > Match.NONE for name in names)
+        > 1
+    )
     if kind in PAIR_KINDS:
-        return has_pair and (is_plural or any(fit(name, "user") for name in names))
+        return has_pair and (is_plural or any(name_match(name, "user") for name in names))
     return has_key and len(entries) > 1 and not any(map(_are_records, entries.values()))
 
 
@@ -303,7 +310,7 @@ def _are_records(value: Any) -> bool:
 def _are_ids(entries: _Record, tables: list[tuple[str, list[_Record]]], kind: Kind) -> bool:
     """Whether the keys of these lists are ids. A lone one is not if its records name a user or a request."""
     record = tables[0][1][0]
-    is_table = any(fit(key, "user") or names_request(key) or is_position(key) for key in record)
+    is_table = any(name_match(key, "user") or names_request(key) or is_position(key) for key in record)
     is_list = kind in PAIR_KINDS and not (is_table or any(map(_are_records, record.values())))
     return len(tables) > 1 or is_list or (_has_digit(entries) and not any(map(names_user, record)))
 

@@ -9,7 +9,7 @@ from statistics import mode
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import sample
-from provfair.io.tables.names import fit, is_familiar, is_plain_name, name_key
+from provfair.io.tables.names import Match, is_familiar, is_plain_name, name_key, name_match
 
 Row = Sequence[str]
 
@@ -59,7 +59,7 @@ class Head:
             titles = self.rows[:below]
             if (
                 titles
-                and fit(self.rows[below][0], "item") >= 3
+                and name_match(self.rows[below][0], "item") >= Match.EXACT
                 and not any(map(self._begins_as_data, titles))
             ):
                 return below, True
@@ -117,7 +117,7 @@ class Head:
             cell in named and cell not in own for cell, own in self._columns_below(place)
         )
         # One familiar word beside a number is a film called "Time", unless it heads ids, as in `item,1,2`.
-        heads_ids = max(fit(row[0], "item"), fit(row[0], "user")) >= 3
+        heads_ids = max(name_match(row[0], "item"), name_match(row[0], "user")) >= Match.EXACT
         is_doubtful = names == 1 and any(map(_NUMBER.fullmatch, row)) and not heads_ids
         return 0 if is_doubtful else names
 
@@ -126,7 +126,10 @@ class Head:
         row, columns = self.rows[place], self._columns_below(place)
         # A label may be its column's name too, as `local` is, but no id is called `item` or `movie_id`.
         for cell, below in columns:
-            is_sure = name_key(cell) in ("item", "user") or max(fit(cell, "item"), fit(cell, "user")) == 4
+            is_sure = (
+                name_key(cell) in ("item", "user")
+                or max(name_match(cell, "item"), name_match(cell, "user")) is Match.ID
+            )
             if is_sure and cell not in below:
                 return True
         if self._begins_as_data(row) or any(c in own and not _NUMBER.fullmatch(c) for c, own in columns):

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from enum import IntEnum
 from functools import lru_cache
 from typing import Literal
 
@@ -20,6 +21,21 @@ Role = Literal[
     "click",
     "pinned",
 ]
+
+
+class Match(IntEnum):
+    """How strongly a column's name suggests a role. Levels are ordered, and only `NONE` is false."""
+
+    NONE = 0
+    WEAK = 1
+    """A generic word that counts only if nothing matches better, such as `id` for the item."""
+    PARTIAL = 2
+    """The role's noun with other words, such as `movie_title` or `als_score`."""
+    EXACT = 3
+    """The role's noun, such as `movie` or `rank`."""
+    ID = 4
+    """The role's noun marked as an id, such as `movie_id`. Only `ID_ROLES` reach this level."""
+
 
 _NOUNS: dict[Role, str] = {
     "user": "user uid usr customer client member visitor reader listener viewer reviewer buyer shopper "
@@ -122,55 +138,57 @@ def find_column(columns: Sequence[str], name: str) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def fit(name: str, role: Role) -> int:
-    """How surely a column of this name has this role: 0 for not at all, and higher for surer.
+def name_match(name: str, role: Role) -> Match:
+    """How strongly a column's name suggests this role.
 
-    >>> [fit(name, "item") for name in ("movie_id", "movie", "movie_title", "id", "movie_year")]
-    [4, 3, 2, 1, 0]
+    >>> [name_match(name, "item").name for name in ("movie_id", "movie", "movie_title", "id", "movie_year")]
+    ['ID', 'EXACT', 'PARTIAL', 'WEAK', 'NONE']
     """
     words = words_of(name)
     if not words:
-        return 0
+        return Match.NONE
     if role in _WHOLE_NAMES:
-        return 3 * bool(_WHOLE_NAMES[role].fullmatch("".join(words)))
+        return Match.EXACT if _WHOLE_NAMES[role].fullmatch("".join(words)) else Match.NONE
     is_weight = len(words) == 1 and words[0] in _NOUNS["weight"].split()
     if role == "weight" or is_weight:
-        return 3 * (role == "weight" and is_weight)
+        return Match.EXACT if role == "weight" and is_weight else Match.NONE
     if role not in ID_ROLES:
-        return 0 if _DESCRIBES_ITEM.intersection(words[:-1]) else _value_fit(words, role)
+        return Match.NONE if _DESCRIBES_ITEM.intersection(words[:-1]) else _value_match(words, role)
     if len(words) == 1 and (glued := re.fullmatch(r"(.{3,})(id|name)", words[0])):
         words = list(glued.groups())
     stem, ending = words[:-1], words[-1]
     if ending in _ID_ENDINGS and _ends_in(stem, _NOUNS[role]):
-        return 4
+        return Match.ID
     if role == "item" and words[1:2] == ["ids"] and _ends_in(words[:1], _NOUNS[role]):
-        return 2  # as `article_ids_inview`
+        return Match.PARTIAL  # as `article_ids_inview`
     if _ends_in(words, _NOUNS[role]) or (stem == ["isbn"] and ending.isdigit() and role == "item"):
-        return 3
+        return Match.EXACT
     if ending in _NAME_ENDINGS and _ends_in(stem, _NOUNS[role]):
-        return 2
+        return Match.PARTIAL
     bare = stem if stem and ending in _ID_ENDINGS else words
-    return int(len(bare) == 1 and _ends_in(bare, _SECOND_CHOICES[role]))
+    return Match.WEAK if len(bare) == 1 and _ends_in(bare, _SECOND_CHOICES[role]) else Match.NONE
 
 
-def _value_fit(words: list[str], role: Role) -> int:
+def _value_match(words: list[str], role: Role) -> Match:
     if role == "time":
         words = [word for word in words if word not in _TIME_UNITS] or words
         if words == ["time", "stamp"] or words[0] == "date":
-            return 3 if words == ["time", "stamp"] else 2
+            return Match.EXACT if words == ["time", "stamp"] else Match.PARTIAL
     elif role == "rank":
         words = [word for word in words if word not in _OF_THE_LIST | _PREDICTED] or words
     elif role == "rating" and _is_feedback(words):
-        return 1
+        return Match.WEAK
     elif role in ("score", "distance") and any(_ends_in([word], _NOUNS["distance"]) for word in words):
         is_score = not {"neg", "negative", "inv", "inverse"}.isdisjoint(words)
         ends_so = _is_variant(words, "distance") or _is_variant(words, "score")
-        return 2 * (ends_so and is_score == (role == "score"))
+        return Match.PARTIAL if ends_so and is_score == (role == "score") else Match.NONE
     if _ends_in(words, _NOUNS[role]):
-        return 3 if len(words) == 1 else 2
+        return Match.EXACT if len(words) == 1 else Match.PARTIAL
     if role in ("score", "rank") and _is_variant(words, role):
-        return 2
-    return int(_ends_in(words, _SECOND_CHOICES[role]) and (len(words) == 1 or role == "time"))
+        return Match.PARTIAL
+    if _ends_in(words, _SECOND_CHOICES[role]) and (len(words) == 1 or role == "time"):
+        return Match.WEAK
+    return Match.NONE
 
 
 def _is_feedback(words: list[str]) -> bool:
@@ -183,19 +201,20 @@ def is_feedback_flag(name: str) -> bool:
     return _is_feedback(words_of(name))
 
 
-def names_events(name: str) -> int:
-    """How surely a column says what kind of event each row is: 0 for not at all, and 2 for surely.
+def names_events(name: str) -> Match:
+    """How strongly a column's name suggests that it holds each row's event type.
 
-    >>> [names_events(name) for name in ("actionType", "type", "event_source", "n_events", "event_id")]
-    [2, 2, 1, 0, 0]
+    >>> [names_events(name).name for name in ("actionType", "type", "event_source", "n_events", "event_id")]
+    ['EXACT', 'EXACT', 'WEAK', 'NONE', 'NONE']
     """
     words = words_of(name)
     is_measure = words[:1] in (["n"], ["num"]) or _ends_in(words, f"count value {_NEVER_ORDERS}")
     if is_measure or is_stamp(name):
-        return 0
+        return Match.NONE
     stem = [word for word in words if word not in ("name", "type", "kind", "code", "id", "category")]
-    is_sure = _ends_in(stem, _EVENTS) or _KIND_OF_ROW.fullmatch(name_key(name))
-    return 2 if is_sure else int(any(_ends_in([word], _EVENTS) for word in words))
+    if _ends_in(stem, _EVENTS) or _KIND_OF_ROW.fullmatch(name_key(name)):
+        return Match.EXACT
+    return Match.WEAK if any(_ends_in([word], _EVENTS) for word in words) else Match.NONE
 
 
 def names_page(name: str) -> bool:
@@ -206,24 +225,28 @@ def names_page(name: str) -> bool:
 def describes_owner(name: str) -> bool:
     """As `user_segment`, `genre` and `price`, which sound like properties of a user or an item."""
     words = words_of(name)
-    names_owner = any(fit(word, role) >= 3 for word in words for role in ("user", "item", "provider"))
+    names_owner = any(
+        name_match(word, role) >= Match.EXACT for word in words for role in ("user", "item", "provider")
+    )
     return not names_events(name) and (names_owner or _ends_in(words, _ATTRIBUTES) or not could_time(name))
 
 
 def is_position(name: str) -> bool:
     """Whether a rank of this name says where an item was shown, gaps included."""
-    return fit(name, "rank") == 3 and not {"position", "slot"}.isdisjoint(words_of(name))
+    return name_match(name, "rank") is Match.EXACT and not {"position", "slot"}.isdisjoint(words_of(name))
 
 
 def names_user(name: str) -> bool:
     """Whether a column surely holds users, unlike `client` and `is_member`."""
-    return fit(name, "user") == 4 or name_key(name) == "user"
+    return name_match(name, "user") is Match.ID or name_key(name) == "user"
 
 
 def names_request(name: str) -> bool:
     """Whether a column surely holds requests, unlike `is_impression` and `slate_index`."""
     key = name_key(name)
-    return key in ("request", "req", "slate") or (fit(name, "request") == 4 and key.endswith(("id", "key")))
+    return key in ("request", "req", "slate") or (
+        name_match(name, "request") is Match.ID and key.endswith(("id", "key"))
+    )
 
 
 def ends_like_id(name: str) -> bool:
@@ -233,7 +256,7 @@ def ends_like_id(name: str) -> bool:
 def is_stamp(name: str) -> bool:
     """As `logged_at` and `event_id`, which differ each time that something is logged."""
     is_id = re.fullmatch(r"(event|impression|message|log|row)(id|uuid|key)|uuid|offset", name_key(name))
-    return bool(fit(name, "time") or is_id)
+    return bool(name_match(name, "time") or is_id)
 
 
 def may_count_impressions(name: str) -> bool:
@@ -244,29 +267,33 @@ def may_count_impressions(name: str) -> bool:
 
 def is_final_score(name: str) -> bool:
     """As `final_score`, which may have taken the place of the `score` beside it."""
-    return fit(name, "score") > 1 and not _REPLACES.isdisjoint(words_of(name))
+    return name_match(name, "score") >= Match.PARTIAL and not _REPLACES.isdisjoint(words_of(name))
 
 
 def has_role(name: str) -> bool:
-    return any(fit(name, role) for role in _NOUNS)
+    return any(name_match(name, role) for role in _NOUNS)
 
 
-def best_fits(names: Iterable[str], role: Role) -> list[str]:
+def best_matches(names: Iterable[str], role: Role) -> list[str]:
     """The columns that could have a role. If there are several, the user has to choose."""
-    fits = {name: fit(name, role) for name in names}
-    best = max(fits.values(), default=0)
-    if role in ID_ROLES and best == 4:
-        # `movie_id` outranks `movie` beside it, but not `isbn`.
-        stems = {name_key(name).removesuffix(words_of(name)[-1]) for name in fits if fits[name] == 4}
-        stems |= {name_key(name).removesuffix("id") for name in fits if fits[name] == 4}
-        return [name for name in fits if fits[name] == 4 or (fits[name] == 3 and name_key(name) not in stems)]
-    return [name for name in fits if fits[name] == best > 0]
+    matches = {name: name_match(name, role) for name in names}
+    strongest = max(matches.values(), default=Match.NONE)
+    best = [name for name, match in matches.items() if match and match is strongest]
+    if strongest is not Match.ID:
+        return best
+    # `movie_id` outranks `movie` beside it, but not `isbn`.
+    stems = {name_key(name).removesuffix(ending) for name in best for ending in (words_of(name)[-1], "id")}
+    return [
+        name
+        for name, match in matches.items()
+        if match is Match.ID or (match is Match.EXACT and name_key(name) not in stems)
+    ]
 
 
 def is_familiar(name: str) -> bool:
     """Whether a cell reads like the name of a column."""
     words = words_of(name)
-    return 0 < len(words) <= 3 and (has_role(name) or _ends_in(words, _ATTRIBUTES))
+    return Match.NONE < len(words) <= 3 and (has_role(name) or _ends_in(words, _ATTRIBUTES))
 
 
 def is_plain_name(name: str) -> bool:
@@ -285,13 +312,15 @@ def is_plain_name(name: str) -> bool:
 def could_order(name: str) -> bool:
     """Whether a column of numbers could be a score or a rank, for all that its name says."""
     return could_time(name) and not (
-        fit(name, "time") == 3 or may_be_duration(name) or is_feedback_flag(name)
+        name_match(name, "time") is Match.EXACT or may_be_duration(name) or is_feedback_flag(name)
     )
 
 
 def may_number_slots(name: str) -> bool:
     """As `tile_index` and `card_no`, which only their content tells from ids."""
-    is_known = is_row_numbers(name) or any(fit(name, role) > 1 for role in ("user", "provider", "request"))
+    is_known = is_row_numbers(name) or any(
+        name_match(name, role) >= Match.PARTIAL for role in ("user", "provider", "request")
+    )
     return not is_known and _ends_in(words_of(name), "index idx no nr number")
 
 
@@ -300,7 +329,7 @@ def could_time(name: str) -> bool:
     words = words_of(name)
     describes = _DESCRIBES_ITEM.intersection(words) or _ends_in(words, _NEVER_ORDERS)
     is_id = _ends_in(words, " ".join([_NEVER_GROUPS, *_ID_ENDINGS])) or is_row_numbers(name)
-    return not (describes or is_id or (len(words) == 1 and any(fit(name, role) for role in ID_ROLES)))
+    return not (describes or is_id or (len(words) == 1 and any(name_match(name, role) for role in ID_ROLES)))
 
 
 def may_be_duration(name: str) -> bool:
@@ -316,7 +345,7 @@ def is_row_numbers(name: str) -> bool:
 def is_identifier(name: str) -> bool:
     """Whether a column names or describes single things, so that nobody would mean it as the groups."""
     words = words_of(name)
-    return is_row_numbers(name) or _ends_in(words, _NEVER_GROUPS) or fit(name, "item") > 1
+    return is_row_numbers(name) or _ends_in(words, _NEVER_GROUPS) or name_match(name, "item") >= Match.PARTIAL
 
 
 def _is_variant(words: list[str], role: Role) -> bool:

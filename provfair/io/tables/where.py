@@ -17,7 +17,7 @@ from provfair.core.errors import OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample, suggestion
 from provfair.io.tables.cells import NO_VALUE, are_times, read_numbers, read_times
-from provfair.io.tables.names import find_column, fit
+from provfair.io.tables.names import Match, find_column, name_match
 from provfair.io.tables.options import TABLE_NAMES, TableOptions
 from provfair.io.tables.table import Evidence, Table
 
@@ -84,7 +84,7 @@ def filtered(table: Table, options: TableOptions, evidence: Evidence, is_final: 
 def _count_top_ranks(table: Table, left_out: pl.Series, options: TableOptions, evidence: Evidence) -> None:
     """The rows that are left out may be the only ones to show that ranks count from 0."""
     for cells in table.cells:
-        is_rank = fit(cells.name, "rank") == 3 or any(
+        is_rank = name_match(cells.name, "rank") is Match.EXACT or any(
             c.endswith(f"rank={cells.name}") for c in options.column
         )
         if is_rank and (cells.dtype == pl.String or cells.dtype.is_numeric()):

@@ -22,7 +22,7 @@ from provfair.io.lists.schema import KEY, ListSchema, Purpose
 from provfair.io.providers.columns import GROUPS
 from provfair.io.providers.read import read_providers
 from provfair.io.tables.columns import ROLES, Columns, by_position
-from provfair.io.tables.names import fit, is_position
+from provfair.io.tables.names import is_position, name_match
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
 from provfair.io.tables.read import HEAD_ROWS, SchemaType, read_head, read_table
 from provfair.io.tables.table import Evidence, Table
@@ -227,6 +227,6 @@ def _are_scores(schema: ListSchema, scores: Floats | None) -> bool:
     if scores is None:
         return False
     name, is_headed = schema.numbers["score"], schema.source.headed
-    if is_headed and fit(name, "rating") > fit(name, "score"):
+    if is_headed and name_match(name, "rating") > name_match(name, "score"):
         return False
     return bool((scores * 2 % 1 != 0).any()) or (is_headed and len(set(scores)) > _MAX_RATINGS)
