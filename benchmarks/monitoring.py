@@ -34,13 +34,15 @@ def outcomes(traffic: Traffic, drop: float, seed: int) -> dict[str, float]:
     since = int(np.random.default_rng([seed, 1]).integers(3, traffic.days - 3))
     unfair = replace(traffic, drop=drop, since=since)
     monitor = partial(provfair.evaluate, providers=PROVIDERS, slice="market", over="day")
-    fair, bad = (monitor(own.log(PROVIDERS, seed), max_delta_e=ALLOWED_GAP) for own in (traffic, unfair))
+    fair, bad = (
+        monitor(simulation.log(PROVIDERS, seed), max_delta_e=ALLOWED_GAP) for simulation in (traffic, unfair)
+    )
     (result,), market = fair.results, {"market": traffic.markets[0]}
     named = [change for change in bad.results[0].changes if change.slice]
     late = (date.fromisoformat(named[0].since) - unfair.first_bad_day).days if named else 0
     return {
         "covered": result.intervals["delta_e"][0] == 0,
-        "slices covered": np.mean([own.intervals["delta_e"][0] == 0 for own in result.slices]),
+        "slices covered": np.mean([period.intervals["delta_e"][0] == 0 for period in result.slices]),
         "fails": not fair.passed,
         "a slice fails at 0": any(
             check.interval and check.interval[0] > 0 for check in fair.gate.slice_checks
@@ -83,7 +85,7 @@ def wrong_market(seed: int) -> dict[str, float]:
         is_missed = monitor(log.filter(~is_wrong), baseline=SMALL.log(PROVIDERS, seed)).passed
     except InputError:
         is_missed = False
-    return {"wrong": any(monitor(own).passed for own in logs), "missing": is_missed}
+    return {"wrong": any(monitor(log).passed for log in logs), "missing": is_missed}
 
 
 def rates(traffic: Traffic, drop: float, seeds: Iterable[int]) -> dict[str, float]:

@@ -38,10 +38,10 @@ def write_tables(folder: Path, n_lists: int, length: int) -> None:
             f"scores/b-{first:012}": slice(length // 2, length),
             f"test/{first:012}": slice(-TEST_ITEMS, None),
         }
-        for name, own in files.items():
-            rows = {"user": np.repeat(users, items[:, own].shape[1]), "item": items[:, own].ravel()}
+        for name, file in files.items():
+            rows = {"user": np.repeat(users, items[:, file].shape[1]), "item": items[:, file].ravel()}
             if name.startswith("scores"):
-                rows["score"] = scores[:, own].ravel()
+                rows["score"] = scores[:, file].ravel()
             pl.DataFrame(rows).write_parquet(folder / f"{name}.parquet")
 
 

@@ -47,19 +47,20 @@ def reranked(stream: Stream, growth: np.ndarray, **options: object) -> np.ndarra
 
 
 def microseconds(stream: Stream, policies: list[Policy]) -> list[float]:
-    """The CPU time of a plain top 10, and of each policy, on the same Python lists. They take turns."""
+    """The CPU time of sorting out the top 10, and of each policy, on the same Python lists. They take
+    turns."""
 
     def plain(items: list[str], scores: list[float]) -> list[str]:
         return [items[place] for place in np.argsort(-np.array(scores))[:K].tolist()]
 
-    items, scores = (own[:TIMED_REQUESTS] for own in stream.candidates)
+    items, scores = (array[:TIMED_REQUESTS] for array in stream.candidates)
     requests = list(zip(stream.ids[items].tolist(), scores.tolist(), strict=True))
     times = np.empty((TIMINGS, 1 + len(policies)))
     for row in times:
         for column, serve in enumerate([plain, *(policy.rerank for policy in policies)]):
             start = time.process_time()
-            for ids, own in requests:
-                serve(ids, own)
+            for ids, request_scores in requests:
+                serve(ids, request_scores)
             row[column] = time.process_time() - start
     return (1e6 * times.min(axis=0) / len(requests)).tolist()
 
@@ -72,8 +73,8 @@ def table_seconds(stream: Stream, policy: Policy) -> list[float]:
         items, scores = table["item"].to_numpy(object), table["score"].to_numpy()
         requests = table.groupby("request").indices
         for request in table.groupby("request")["time"].min().sort_values().index:
-            own = requests[request]
-            rows.append(own[policy.choose(items[own], scores[own])])
+            candidates = requests[request]
+            rows.append(candidates[policy.choose(items[candidates], scores[candidates])])
         served = table.iloc[np.concatenate(rows)]
         served.assign(rank=served.groupby("request").cumcount() + 1).to_csv(output, index=False)
 
@@ -89,8 +90,8 @@ def table_seconds(stream: Stream, policy: Policy) -> list[float]:
             {**columns, "item": stream.ids[items.ravel()].tolist(), "score": scores.ravel()}
         ).write_csv(source)
         for serve in (script, apply):
-            own, start = copy.deepcopy(policy), time.process_time()
-            serve(own, source, Path(folder, "served.csv"))
+            fresh, start = copy.deepcopy(policy), time.process_time()
+            serve(fresh, source, Path(folder, "served.csv"))
             times.append(time.process_time() - start)
     return times
 
@@ -129,7 +130,7 @@ def main() -> None:
         return [copy.deepcopy(policy) for _ in range(n)]
 
     methods = {
-        "plain top 10": lambda _: stream.candidates[0][:, :K],
+        "no re-ranking": lambda _: stream.candidates[0][:, :K],
         "frozen boosts": lambda jump: with_frozen_boosts(stream, run, stream.growth(jump)),
         "p-mmf": lambda jump: reranked(stream, stream.growth(jump), method="p-mmf", best_effort=True),
         "policy": lambda jump: stream.served(copies(1), jump),
@@ -137,7 +138,7 @@ def main() -> None:
     }
     hindsight = hindsight_of(stream)
     busiest = np.sort(np.bincount(stream.users))[::-1][: len(stream.run.users) // 100].sum() / REQUESTS
-    first, *_, last = stream.gaps(methods["plain top 10"](False), WINDOW)
+    first, *_, last = stream.gaps(methods["no re-ranking"](False), WINDOW)
     print(
         f"The busiest 1% of users make {busiest:.0%} of requests. "
         f"Plain ΔE drifts from {first:.4f} to {last:.4f}."

@@ -24,8 +24,8 @@ class Stream:
 
     @classmethod
     def of(cls, run: provfair.Run, n_requests: int, seed: int) -> "Stream":
-        """A user's traffic is their activity times a Pareto draw. It drifts towards the users whose plain
-        lists give the minority least. New items arrive evenly, until the last window."""
+        """A user's traffic is their activity times a Pareto draw. It drifts towards the users whose lists
+        before re-ranking give the minority least. New items arrive evenly, until the last window."""
         random, size = np.random.default_rng(seed), run.catalog.size
         groups, top = run.groups(), run.candidates.top(K)
         n_users = len(run.factors.users)
@@ -101,13 +101,13 @@ class Stream:
     def targets(self) -> np.ndarray:
         """The minority's share of the catalog at each request."""
         minority, labelled = (
-            np.bincount(self.arrivals, own, len(self.users)).cumsum() for own in self._parts
+            np.bincount(self.arrivals, part, len(self.users)).cumsum() for part in self._parts
         )
         return minority / labelled
 
     def gaps(self, lists: np.ndarray, window: int | None = None) -> np.ndarray:
         """ΔE in each window, or over the whole stream."""
-        minority, labelled = (own[lists] @ ATTENTION for own in self._parts)
+        minority, labelled = (part[lists] @ ATTENTION for part in self._parts)
         excess, shape = minority - self.targets * labelled, (-1, window or len(lists))
         return np.abs(excess.reshape(shape).sum(axis=1) / labelled.reshape(shape).sum(axis=1))
 
@@ -115,7 +115,7 @@ class Stream:
         """The position-weighted score given up for each request, over its lead under the `relative` cost."""
         factors, scores = self.run.factors, self.candidates[1][:, :K]
         served = np.stack(
-            [(factors.users[self.users] * factors.items[own]).sum(axis=1) for own in lists.T], 1
+            [(factors.users[self.users] * factors.items[items]).sum(axis=1) for items in lists.T], 1
         )
         leads = scores.mean(axis=1) - self.candidates[1][:, -1] if cost == "relative" else 1
         return float(((scores - served) @ ATTENTION / leads).mean())

@@ -21,7 +21,9 @@ def pinned(requirement: str) -> str:
 def main() -> None:
     project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())["project"]
     extras = [
-        each for name, each in project["optional-dependencies"].items() if name not in _DEVELOPMENT_EXTRAS
+        requirements
+        for name, requirements in project["optional-dependencies"].items()
+        if name not in _DEVELOPMENT_EXTRAS
     ]
     for requirements in (project["dependencies"], *extras):
         print(*map(pinned, requirements), sep="\n")

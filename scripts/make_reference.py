@@ -63,7 +63,10 @@ def _manual_page(commands: Sequence[DeclaredCommand]) -> Iterator[str]:
             if section.rows and owner != command.name:
                 yield from ("", f"**{section.title}**: as for [`{owner}`](#{owner}).")
                 continue
-            yield from ("", f"**{section.title}**{': ' * bool(section.about)}{section.about}")
+            yield from (
+                "",
+                f"**{section.title}**: {section.about}" if section.about else f"**{section.title}**",
+            )
             if section.rows:
                 yield from ("", "| option | meaning |", "| --- | --- |")
             for spelling, text in section.rows:

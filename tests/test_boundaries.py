@@ -56,9 +56,9 @@ def test_imports_between_packages_run_one_way():
     for path in (path for top in ("provfair", "provfair_cli") for path in (ROOT / top).rglob("*.py")):
         # A package's __init__ may import its own subpackages, as a registry does.
         is_init = path.name == "__init__.py" and package_of(path) != "provfair"
-        own = package_of(path)
-        others = {name for name in packages_used_by(path) if not (is_init and name.startswith(own))}
-        used.setdefault(own, set()).update(others - {own})
+        package = package_of(path)
+        others = {name for name in packages_used_by(path) if not (is_init and name.startswith(package))}
+        used.setdefault(package, set()).update(others - {package})
     assert {"provfair.core", "provfair.io.tables", "provfair_cli.tui"} <= used.keys()
     assert "provfair_cli.commands" in used["provfair_cli"]
     graphlib.TopologicalSorter(used).prepare()  # raises on a cycle, and names it

@@ -13,7 +13,7 @@ def test_plans_that_start_alike_share_their_cached_stages():
     cache = StageCache(data).advanced(plan).advanced(plan)
     other = Plan.of({**plan.options, "rerank": {"tolerance": 0.01}})
 
-    assert [cache.due(each) for each in (plan, other)] == [[], ["rerank"]]
+    assert [cache.due(asked) for asked in (plan, other)] == [[], ["rerank"]]
     assert cache.due(plan.switched("upsample", on=True)) == ["upsample", "train", "rerank"]
     expected = provfair.rerank(provfair.train(data, backbone="popular"), tolerance=0.01)
     assert np.array_equal(cache.run(other).lists.items, expected.lists.items)

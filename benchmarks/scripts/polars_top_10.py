@@ -1,4 +1,4 @@
-"""The script that `rerank` replaces: each user's plain top 10 from a table of scores, with no checks."""
+"""The script that `rerank` replaces: each user's top 10 from a table of scores, with no checks."""
 
 import sys
 

@@ -44,7 +44,7 @@ def rerank_files(scale: float) -> Iterator[Row]:
             after = json.loads(measure(_script("polars_exposure", fair), folder).output)
             _assert_same(after, {"female": 0.25, "male": 0.75}, tolerance=1e-3)
             work = f"`rerank`, {users:,} users × 50 from {name}"
-            yield _row(work, ours, "Polars writing the plain top 10", theirs)
+            yield _row(work, ours, "Polars writing each user's top 10", theirs)
 
 
 def evaluate_frames(scale: float) -> Iterator[Row]:
@@ -95,9 +95,9 @@ def input_shapes(scale: float) -> Iterator[Row]:
 
         def against_tidy(work: str, command: Command, rows: int) -> tuple[Row, Usage]:
             ours, tidy = side_by_side(command, _evaluate("lists.csv"), cwd=folder)
-            each, tidy_each = 1e9 * ours.seconds / rows, 1e9 * tidy.seconds / len(lists)
-            against = f"tidy lists {tidy_each:.0f} ns a row ({tidy})"
-            return Row(work, f"{each:.0f} ns a row ({ours})", against, each / tidy_each), ours
+            per_row, tidy_per_row = 1e9 * ours.seconds / rows, 1e9 * tidy.seconds / len(lists)
+            against = f"tidy lists {tidy_per_row:.0f} ns a row ({tidy})"
+            return Row(work, f"{per_row:.0f} ns a row ({ours})", against, per_row / tidy_per_row), ours
 
         (other := folder / "other").mkdir()
         for name, (frame, with_ids) in shapes.items():

@@ -66,8 +66,13 @@ def balance() -> Iterator[Row]:
 
     work = "`balance`, a million users × 50"
     yield Row(work, f"{ours:.2f} s", f"one argsort of the rows {argsort:.2f} s", ours / argsort)
-    each, their_each = 1e6 * ours / MILLION, 1e6 / theirs
-    yield Row(work, f"{each:.2f} µs a user", f"FairRankTune {their_each:.0f} µs a user", each / their_each)
+    per_user, their_per_user = 1e6 * ours / MILLION, 1e6 / theirs
+    yield Row(
+        work,
+        f"{per_user:.2f} µs a user",
+        f"FairRankTune {their_per_user:.0f} µs a user",
+        per_user / their_per_user,
+    )
 
 
 def evaluate() -> Iterator[Row]:

@@ -29,8 +29,10 @@ def sliced_log(scale: float) -> Iterator[Row]:
             getattr(log, f"write_{ending}")(folder / f"log.{ending}")
             command = PROVFAIR, "evaluate", f"log.{ending}", *GROUPS, "--format", "json"
             ours, plain = side_by_side((*command, *SLICES), command, cwd=folder)
-            (sliced,), (whole,) = (json.loads(own.output)["results"] for own in (ours, plain))
+            (sliced,), (whole,) = (json.loads(timing.output)["results"] for timing in (ours, plain))
             assert math.isclose(sliced["metrics"]["delta_e"], whole["metrics"]["delta_e"])
-            assert sum(own["lists"] for own in sliced["slices"] if not own["slice"]) == whole["lists"]
+            assert (
+                sum(period["lists"] for period in sliced["slices"] if not period["slice"]) == whole["lists"]
+            )
             work = f"`evaluate` by market, surface and day, {len(log):,} rows from {form}"
             yield Row(work, str(ours), f"without slices {plain}", ours.seconds / plain.seconds)

@@ -70,10 +70,10 @@ def scorable_items(run: Run) -> Bools:
 
 def groupings_of(run: Run) -> list[Groups]:
     """The run's attributes, and the groups by popularity unless the catalog is too small for a short head."""
-    own = [*run.catalog.attributes, *(run.attributes() if run.catalog.chosen else ())]
+    attributes = [*run.catalog.attributes, *(run.attributes() if run.catalog.chosen else ())]
     with suppress(InputError):
-        own.append(run.groups(POPULARITY))
-    return _distinct(own)
+        attributes.append(run.groups(POPULARITY))
+    return _distinct(attributes)
 
 
 def candidates_for(run: Run, k: int, attributes: Groups | Sequence[Groups]) -> Ranked:

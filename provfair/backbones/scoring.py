@@ -104,7 +104,7 @@ class Selector:
         return [slice(start, start + size) for start in range(0, len(self._users), size)]
 
     def _select(self, rows: slice, tiles: Iterable[Floats]) -> Selection:
-        train, validation = (each.block(rows.start, rows.stop) for each in (self._train, self._validation))
+        train, validation = (split.block(rows.start, rows.stop) for split in (self._train, self._validation))
         return select(tiles, self._layout, train, validation)
 
 

@@ -42,7 +42,10 @@ class ValidationMetrics:
         exposure = [shares for shares in found if shares is not None]
         if not exposure or len(exposure) < len(task.goals):
             return cls()
-        gaps = (abs(own - target.shares).max() for own, (_, target) in zip(exposure, task.goals, strict=True))
+        gaps = (
+            abs(shares - target.shares).max()
+            for shares, (_, target) in zip(exposure, task.goals, strict=True)
+        )
         return cls(None, exposure, float(max(gaps)))
 
 

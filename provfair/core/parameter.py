@@ -76,7 +76,7 @@ class Parameter:
             return self._converted(value)
         values = each(value)
         if self.takes_shares:
-            values = tuple(member for own in values for member in _flattened(own))
+            values = tuple(member for value in values for member in _flattened(value))
         values = tuple(map(self._converted, values))
         return values if len(values) > 1 else next(iter(values), self.default)
 

@@ -29,7 +29,9 @@ class Registry(dict[str, type[Method]]):
         rest, chosen = dict(options), option(self.option, name)
         method = take(self[name], rest)
         for extra in rest:
-            owners = {own: p.name for own in self for p in parameters(self[own]) if p.key == key_of(extra)}
+            owners = {
+                method: p.name for method in self for p in parameters(self[method]) if p.key == key_of(extra)
+            }
             if owners:
                 marked = option(next(iter(owners.values())))
                 raise OptionError(f"{chosen} cannot honour {marked}; it is an option of {', '.join(owners)}.")

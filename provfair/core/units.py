@@ -59,7 +59,9 @@ class Unit:
         """
         if ends is None:
             return ""
-        below, above = (self.figure(float(own), extra=extra) for own in (value - ends[0], ends[1] - value))
+        below, above = (
+            self.figure(float(margin), extra=extra) for margin in (value - ends[0], ends[1] - value)
+        )
         if below == above:
             return f"±{above}"
         return f"[{', '.join(self.figure(float(end), extra=extra) for end in ends)}]"

@@ -55,8 +55,12 @@ def crossed(parts: Sequence[Groups], catalog: Catalog) -> Groups:
         raise _too_many(by, f"up to {np.prod(shape, dtype=np.float64):,.0f}")
     # An intersection's code has one digit for each attribute, so the codes of its parts add up to it.
     steps = np.cumprod([1, *shape[:0:-1]], dtype=np.int64)[::-1]
-    factors = [_cells(p.members, s) for p, s, own in zip(parts, steps, labels, strict=True) if own is None]
-    of_providers = [(p, s, own) for p, s, own in zip(parts, steps, labels, strict=True) if own is not None]
+    factors, of_providers = [], []
+    for part, step, provider_labels in zip(parts, steps, labels, strict=True):
+        if provider_labels is None:
+            factors.append(_cells(part.members, step))
+        else:
+            of_providers.append((part, step, provider_labels))
     provider_codes = None
     if of_providers:
         provider_codes, cells = _over_providers(of_providers, catalog)
@@ -67,9 +71,9 @@ def crossed(parts: Sequence[Groups], catalog: Catalog) -> Groups:
     found = np.unique(codes[items < catalog.size])
     if len(found) > MAX_GROUPS:
         raise _too_many(by, f"{len(found):,}")
-    digits = zip(parts, np.unravel_index(found, shape), strict=True)
     spelled = [
-        INTERSECTION.join(own) for own in zip(*([p.names[g] for g in gs] for p, gs in digits), strict=True)
+        INTERSECTION.join(part.names[digit] for part, digit in zip(parts, digits, strict=True))
+        for digits in np.transpose(np.unravel_index(found, shape))
     ]
     names = sorted(set(spelled), key=lambda name: (label_key(name), name))
     if len(names) < 2:
@@ -98,15 +102,20 @@ def crossed(parts: Sequence[Groups], catalog: Catalog) -> Groups:
 
 def labelled_by_providers(links: Csr, labels: Ints, n_groups: int) -> Csr:
     """Items × groups: how many of each item's providers have each label."""
-    own = labels[links.indices]
-    return Csr.of(cell_rows(links)[own >= 0], own[own >= 0], (links.shape[0], n_groups))
+    link_labels = labels[links.indices]
+    return Csr.of(
+        cell_rows(links)[link_labels >= 0], link_labels[link_labels >= 0], (links.shape[0], n_groups)
+    )
 
 
 def without_provider(groups: Groups, links: Csr, labels: Ints) -> Csr:
     """The counts of `groups` that no provider's own label explains."""
-    own, every = labelled_by_providers(links, labels, len(groups)), groups.members
-    rows, columns = np.concatenate([cell_rows(every), cell_rows(own)]), np.r_[every.indices, own.indices]
-    left = Csr.of(rows, columns, every.shape, np.r_[every.data, -own.data])
+    linked, every = labelled_by_providers(links, labels, len(groups)), groups.members
+    rows, columns = (
+        np.concatenate([cell_rows(every), cell_rows(linked)]),
+        np.r_[every.indices, linked.indices],
+    )
+    left = Csr.of(rows, columns, every.shape, np.r_[every.data, -linked.data])
     kept = left.data > 0
     return Csr.of(cell_rows(left)[kept], left.indices[kept], left.shape, left.data[kept])
 
@@ -119,12 +128,12 @@ def _over_providers(parts: Sequence[tuple[Groups, int, Ints]], catalog: Catalog)
     codes = np.where(
         has_all, np.sum([labels.astype(np.int64) * step for _, step, labels in parts], axis=0), -1
     )
-    items, own = cell_rows(links), codes[links.indices]
-    kept = (own >= 0) & np.all([groups.labelled for groups, _, _ in parts], axis=0)[items]
+    items, cell_codes = cell_rows(links), codes[links.indices]
+    kept = (cell_codes >= 0) & np.all([groups.labelled for groups, _, _ in parts], axis=0)[items]
     alone = reduce(_product, (_cells(without_provider(g, links, labels), step) for g, step, labels in parts))
-    items, own = np.r_[items[kept], alone[0]], np.r_[own[kept], alone[1]]
+    items, cell_codes = np.r_[items[kept], alone[0]], np.r_[cell_codes[kept], alone[1]]
     order = np.argsort(items, kind="stable")
-    return codes, (items[order], own[order], np.r_[np.ones(kept.sum()), alone[2]][order])
+    return codes, (items[order], cell_codes[order], np.r_[np.ones(kept.sum()), alone[2]][order])
 
 
 def _cells(members: Csr, step: int) -> _Cells:

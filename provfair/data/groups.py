@@ -97,8 +97,8 @@ class Groups:
 
     def part(self, group: int) -> Floats:
         """One group's part of every item."""
-        own = self.cell_parts * (self.members.indices == group)
-        return np.bincount(self._cell_items, own, self.members.shape[0]).astype(np.float64)
+        group_parts = self.cell_parts * (self.members.indices == group)
+        return np.bincount(self._cell_items, group_parts, self.members.shape[0]).astype(np.float64)
 
     def totals(self, item_weights: Floats | Ints | Bools) -> Floats:
         """Each group's part of some weight on items."""

@@ -66,12 +66,12 @@ class Interactions:
         """The pairs of users `start` up to `stop`, who are numbered from 0 in the result."""
         if self.holders is None or not len(holders := self.holders[start:stop]):
             return self._held(start, stop)
-        own, holders = self._held(int(holders[0]), int(holders[-1]) + 1), holders - holders[0]
-        counts = np.bincount(own.users, minlength=holders[-1] + 1)
+        held, holders = self._held(int(holders[0]), int(holders[-1]) + 1), holders - holders[0]
+        counts = np.bincount(held.users, minlength=holders[-1] + 1)
         starts, counts = offsets_of(counts)[holders], counts[holders]
         pairs = np.arange(counts.sum()) + np.repeat(starts - offsets_of(counts)[:-1], counts)
         rows = np.arange(len(holders), dtype=np.int32)
-        return Interactions(np.repeat(rows, counts), own.items[pairs], rows[np.isin(holders, own.judged)])
+        return Interactions(np.repeat(rows, counts), held.items[pairs], rows[np.isin(holders, held.judged)])
 
     def _held(self, start: int, stop: int) -> "Interactions":
         users, items = self._by_user

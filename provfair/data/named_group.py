@@ -20,7 +20,7 @@ def named_group(
     """
     if group is None:
         return {}
-    pairs = [(by, label) for by, own in labels.items() for label in own]
+    pairs = [(by, label) for by, names in labels.items() for label in names]
     if not pairs:
         raise OptionError(f"{option(source)} needs groups. {NO_GROUPS}")
     found = [(by, label) for by, label in pairs if label_key(label) == label_key(group)]
@@ -34,6 +34,6 @@ def named_group(
         raise OptionError(
             f"{option(source)} names {quoted(group)}, which is not a group of "
             f"{' or '.join(map(quoted, labels))}. "
-            f"The groups are {'; '.join(sample(list(own), most=12) for own in labels.values())}."
+            f"The groups are {'; '.join(sample(list(names), most=12) for names in labels.values())}."
         )
     return dict(found)

@@ -56,6 +56,6 @@ def is_placeholder(text: str, pattern: str) -> bool:
     if len(lower := text.strip().lower()) > _LONGEST:
         return False
     spaced = "".join(
-        " " if own in _SIGNS or unicodedata.category(own) in _CATEGORIES else own for own in lower
+        " " if char in _SIGNS or unicodedata.category(char) in _CATEGORIES else char for char in lower
     )
     return bool(re.match(pattern, " ".join(spaced.split())) or re.match(SPREADSHEET_ERROR, lower))

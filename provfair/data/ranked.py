@@ -136,12 +136,14 @@ class Ranked:
 
     def take(self, offsets: Ints, slots: Ints | Bools | slice) -> "Ranked":
         """New lists made of these slots."""
-        return replace(self, offsets=offsets, **{name: own[slots] for name, own in self.columns().items()})
+        return replace(
+            self, offsets=offsets, **{name: column[slots] for name, column in self.columns().items()}
+        )
 
     def columns(self) -> dict[str, Any]:
         """The arrays that have a value for each slot, by name."""
         names = ("items", "scores", "positions", "weights", "pins", "clicks")
-        return {name: own for name in names if (own := getattr(self, name)) is not None}
+        return {name: column for name in names if (column := getattr(self, name)) is not None}
 
     def keep(self, wanted: Bools) -> "Ranked":
         return self.take(offsets_of(wanted.view(np.int8))[self.offsets], wanted)

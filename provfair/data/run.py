@@ -165,15 +165,18 @@ class Run:
         return self.attributes(names or self.catalog.default_names[:1], credit)[0]
 
     def _stored(self, name: str) -> Groups | None:
-        return next((own for own in self.catalog.attributes if label_key(own.by) == label_key(name)), None)
+        return next(
+            (groups for groups in self.catalog.attributes if label_key(groups.by) == label_key(name)), None
+        )
 
     def _attribute(self, name: str) -> Groups:
         if groups := self._stored(name):
             return groups
         if not is_popularity(name):
-            own = f"by {sample((g.by for g in self.catalog.attributes), 12)} and " * bool(self.catalog.groups)
+            names = [groups.by for groups in self.catalog.attributes]
+            stored = f"by {sample(names, 12)} and " if names else ""
             raise OptionError(
-                f"The run has groups {own}by popularity, not by {quoted(name)}. Give the table that holds "
+                f"The run has groups {stored}by popularity, not by {quoted(name)}. Give the table that holds "
                 f"that attribute with {option('providers')}."
             )
         if not self.train:

@@ -79,9 +79,11 @@ class Stage:
     @property
     def aims(self) -> list[Aim]:
         several = self.facts.get("attributes") or {}
-        each: list[Mapping[str, Any]] = [{"by": by, **own} for by, own in several.items()] or [self.facts]
+        per_attribute: list[Mapping[str, Any]] = [
+            {"by": by, **attribute} for by, attribute in several.items()
+        ] or [self.facts]
         keys = ("credit", "target", "target_shares")
-        return [Aim(facts["by"], *map(facts.get, keys)) for facts in each if "by" in facts]
+        return [Aim(facts["by"], *map(facts.get, keys)) for facts in per_attribute if "by" in facts]
 
     @property
     def history(self) -> Sequence[Mapping[str, float | None]]:
@@ -144,23 +146,27 @@ class Settings:
     @classmethod
     def of(cls, stages: Sequence[Stage]) -> "Settings":
         options = [stage.options for stage in reversed(stages)]
-        of_providers = next((own for own in options if own.get("providers")), {})
+        of_providers = next((given for given in options if given.get("providers")), {})
         scoring = None
         for place, stage in enumerate(stages):
             if stage.name == "train":
                 regrouped = any(later.name == "regroup" for later in stages[place:])
-                own = stage.options
-                sampling = {name: own[name] for name in ("negatives", "hardest_of", "seed") if name in own}
-                scoring = Scoring(own["backbone"], own["candidates"], own["k"], regrouped, **sampling)
+                trained = stage.options
+                sampling = {
+                    name: trained[name] for name in ("negatives", "hardest_of", "seed") if name in trained
+                }
+                scoring = Scoring(
+                    trained["backbone"], trained["candidates"], trained["k"], regrouped, **sampling
+                )
         return cls(
-            k=next((own["k"] for own in options if own.get("k")), None),
-            attention=next((own["attention"] for own in options if own.get("attention")), None),
+            k=next((given["k"] for given in options if given.get("k")), None),
+            attention=next((given["attention"] for given in options if given.get("attention")), None),
             scoring=scoring,
-            chose_groups=any(own.get("by") for own in options),
-            interacted_only=any(own.get("catalog") == "interacted" for own in options),
+            chose_groups=any(given.get("by") for given in options),
+            interacted_only=any(given.get("catalog") == "interacted" for given in options),
             list_separator=of_providers.get("list_separator"),
             unknown=of_providers.get("unknown") or (),
             merge=of_providers.get("merge") or (),
-            columns=frozenset(text for own in options for text in own.get("column") or ()),
+            columns=frozenset(text for given in options for text in given.get("column") or ()),
             empty_lists=sum(stage.facts.get("users_with_only_padding", 0) for stage in stages),
         )

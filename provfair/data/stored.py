@@ -22,7 +22,7 @@ def json_bytes(value: object) -> Ints:
 def ids_as_json(ids: Sequence[str]) -> Ints:
     """An array of strings would pad every id to the longest. Slices bound the strings in memory."""
     slices = (list(ids[start : start + _IDS_AT_ONCE]) for start in range(0, len(ids), _IDS_AT_ONCE))
-    return np.frombuffer(b"[%b]" % b",".join(json_bytes(each)[1:-1].data for each in slices), np.uint8)
+    return np.frombuffer(b"[%b]" % b",".join(json_bytes(piece)[1:-1].data for piece in slices), np.uint8)
 
 
 def require(condition: object, name: str) -> None:

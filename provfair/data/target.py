@@ -95,9 +95,9 @@ def _file(member: str | Mapping[str, Any], requests: Sequence[_Request]) -> None
         )
     latest = None
     for label, share in _NAMED_SHARE.findall(member) if isinstance(member, str) else member.items():
-        request, own = _owner(str(label), requests, latest)
-        latest = request if own != str(label) else latest
-        request.shares.append((own, str(share)))
+        request, group = _owner(str(label), requests, latest)
+        latest = request if group != str(label) else latest
+        request.shares.append((group, str(share)))
 
 
 def _named(name: str, requests: Sequence[_Request]) -> _Request:

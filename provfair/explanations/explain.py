@@ -48,7 +48,7 @@ def explain(
     ] = None,
     baseline: Annotated[
         Run | Source | None,
-        Option("Earlier lists, or one value of --compare. By default a re-ranked run's plain lists."),
+        Option("Earlier lists, or one value of --compare. By default a run's lists before re-ranking."),
     ] = None,
     compare: Annotated[
         str | None,
@@ -134,11 +134,11 @@ def explain(
     model = Attention.of(run.settings.attention if attention is None else attention)
 
     def steps_of(name: str, run: Run) -> Steps:
-        own = reader.attributes_of(run, required=run.catalog.providers is None)
+        attributes = reader.attributes_of(run, required=run.catalog.providers is None)
         context = EvaluationContext(
             run,
-            own,
-            run.targets(own, target or aimed_target([inputs[0][1]], own)),
+            attributes,
+            run.targets(attributes, target or aimed_target([inputs[0][1]], attributes)),
             length,
             group,
             rank_gaps,
@@ -151,15 +151,16 @@ def explain(
         return steps
 
     progress(Update("Measuring", 0))
-    is_own_baseline = reference is None and run.lists is not None
-    steps = steps_of(AFTER if is_own_baseline else name, run)
-    earlier = steps.before_reranking(BEFORE) if is_own_baseline else reference and steps_of(*reference)
+    is_before_and_after = reference is None and run.lists is not None
+    steps = steps_of(AFTER if is_before_and_after else name, run)
+    earlier = steps.before_reranking(BEFORE) if is_before_and_after else reference and steps_of(*reference)
 
     is_run = isinstance(given, Run) or given.is_run
     is_file = not isinstance(given, Run) and isinstance(given.content, Path) and compare is None
     asked = {"target": target, "group": group}
     origin = Origin.of(name if is_file else None, is_run, reader, asked, command_suffix)
-    stored = len(run.stages) - sum(own is not None for own in (providers, traffic, exclude)) if is_run else 0
+    n_tables = sum(table is not None for table in (providers, traffic, exclude))
+    stored = len(run.stages) - n_tables if is_run else 0
     summary = [line for stage in run.stages[stored:] for line in stage.summary]
     brief = [line for stage in run.stages[stored:] for line in stage.brief]
     noted = [line for stage in run.stages[stored:] for line in stage.notes]

@@ -65,7 +65,7 @@ class Funnel:
 
     @property
     def gap_at_equal_popularity(self) -> float | None:
-        """What is left of the gap between equally popular items."""
+        """The part of the gap that popularity does not explain."""
         return None if self.expected is None else self.exposure - self.expected
 
     @property
@@ -106,7 +106,9 @@ class Funnel:
 def funnels_of(steps: Steps, baseline: Steps | None) -> list[Funnel]:
     """Every group of every attribute, in order."""
     pairs = enumerate(steps.system.context.pairs)
-    return [own for place, pair in pairs if pair[0] for own in _of_attribute(steps, baseline, place, *pair)]
+    return [
+        funnel for place, pair in pairs if pair[0] for funnel in _of_attribute(steps, baseline, place, *pair)
+    ]
 
 
 def all_survivors(steps: Steps) -> Survivors:
@@ -122,10 +124,10 @@ def _of_attribute(
 ) -> list[Funnel]:
     catalog = steps.run.catalog
     # Excluded items leave every step before the lists, as they leave the targets.
-    earlier_steps = {step: own for step, own in steps.weights.items() if step not in steps.totals}
-    found = {step: groups.shares(own * catalog.listable) for step, own in earlier_steps.items()}
+    earlier_steps = {step: weights for step, weights in steps.weights.items() if step not in steps.totals}
+    found = {step: groups.shares(weights * catalog.listable) for step, weights in earlier_steps.items()}
     found |= {step: _exposure_shares(steps, step, place) for step in steps.totals}
-    shares = {step: own for step, own in found.items() if own is not None}
+    shares = {step: step_shares for step, step_shares in found.items() if step_shares is not None}
     items = {step: groups.count_items(_alive(steps, step)) for step in steps.weights}
     expected, members = _expected_shares(steps, groups), catalog.providers and GroupProviders(catalog, groups)
     estimates = steps.totals["exposure"][place].shares.get("exposure")
@@ -135,8 +137,8 @@ def _of_attribute(
     funnels = []
     for group, name in enumerate(groups.names):
         survivors = Survivors(
-            {step: int(own[group]) for step, own in items.items()},
-            {step: int(np.count_nonzero(own[group])) for step, own in providers.items()},
+            {step: int(counts[group]) for step, counts in items.items()},
+            {step: int(np.count_nonzero(amounts[group])) for step, amounts in providers.items()},
         )
         interval = estimates[group].interval() if estimates else None
         funnels.append(
@@ -144,7 +146,7 @@ def _of_attribute(
                 groups.by,
                 name,
                 float(target.shares[group]),
-                {step: float(own[group]) for step, own in shares.items()},
+                {step: float(step_shares[group]) for step, step_shares in shares.items()},
                 survivors,
                 interval and (max(interval[0], 0), min(interval[1], 1)),
                 None if expected is None else float(expected[group]),
@@ -157,7 +159,7 @@ def _of_attribute(
 
 def _exposure_shares(steps: Steps, step: Step, place: int) -> Floats | None:
     estimates = steps.totals[step][place].shares.get("exposure")
-    return np.array([own.value for own in estimates]) if estimates else None
+    return np.array([estimate.value for estimate in estimates]) if estimates else None
 
 
 def _by_label(steps: Steps, by: str) -> dict[str, float]:

@@ -50,7 +50,7 @@ class Holdings:
         self.places = {
             steps.run.catalog.items[item]: place for place, item in enumerate(self._items.tolist())
         }
-        self._sums = {step: float(own.sum()) for step, own in steps.weights.items()}
+        self._sums = {step: float(step_weights.sum()) for step, step_weights in steps.weights.items()}
         listable = steps.run.catalog.listable[self._items]
         self.offered = {item for item, place in self.places.items() if listable[place]}
         self._listable = listable
@@ -60,8 +60,8 @@ class Holdings:
         places, weights, slots = self._places_of(ids), self.steps.weights, self.steps.slots[step]
         items = self._items[places]
         interactions, candidates = (
-            plain_number(float(weights[own][items].sum())) if own in weights else None
-            for own in ("interactions", "candidates")
+            plain_number(float(weights[step][items].sum())) if step in weights else None
+            for step in ("interactions", "candidates")
         )
         shown = float(slots.counts[items].sum())
         return Listing(
@@ -110,7 +110,7 @@ class ProviderExplanation:
 
     @classmethod
     def of(cls, asked: str, steps: Steps, baseline: Steps | None) -> "ProviderExplanation":
-        tables = [providers_of(own) for own in (steps, baseline) if own]
+        tables = [providers_of(side) for side in (steps, baseline) if side]
         provider, name = _find(asked, tables)
         now, before = Holdings(steps, provider), Holdings(baseline, provider) if baseline else None
         ids = list(dict.fromkeys([*now.places, *(before.places if before else ())]))
@@ -122,7 +122,7 @@ class ProviderExplanation:
             among = catalog.listable | (exposure > 0)
             expected = now.share(ids, expected_by_popularity(exposure, steps.weights["interactions"], among))
         totals, number = providers_of(steps).totals(exposure), now.number
-        labels = {} if number is None else {by: own[number] for by, own in group_labels(steps).items()}
+        labels = {} if number is None else {by: labels[number] for by, labels in group_labels(steps).items()}
         return cls(
             id=provider,
             name=name,
@@ -133,7 +133,9 @@ class ProviderExplanation:
             now=now.listing(ids),
             baseline=before.listing(ids) if before else None,
             items={item: items[item] for item in ids},
-            titles={item: own.titles[item] for own in tables[::-1] for item in ids if item in own.titles},
+            titles={
+                item: table.titles[item] for table in tables[::-1] for item in ids if item in table.titles
+            },
             reasons=_reasons(now, before) if before else {},
         )
 
@@ -174,11 +176,11 @@ def _prominence(now: Listing, before: Listing | None) -> tuple[float, float, flo
 
 
 def _reasons(now: Holdings, before: Holdings) -> dict[Reason, float]:
-    """Split the change in exposure.
+    """Split the change in a provider's exposure into its causes.
 
-    Items that came or went count whole. For the others, re-ranking is what each set of lists gained over its
-    plain lists, and between the plain lists exposure = slots × attention per slot. The change in slots is put
-    down to candidates as far as the candidates changed in the same way.
+    An item that was added or removed counts in full. For the other items, re-ranking explains the change in
+    what it added to their exposure. Before re-ranking, exposure is slots × attention per slot. A change in
+    slots is attributed to the candidates, as far as the number of candidates changed in the same direction.
     """
     kept, sides = now.offered & before.offered, (before, now)
     whole = [side.listing(side.places).exposure for side in sides]
@@ -212,14 +214,18 @@ def _find(asked: str, tables: Sequence[Providers]) -> tuple[str, str | None]:
     if asked.strip() in names:
         return asked.strip(), names[asked.strip()] or None
     key = label_key(asked)
-    found = [own for own, name in names.items() if key in (label_key(own), label_key(name or own))]
+    found = [
+        provider_id
+        for provider_id, name in names.items()
+        if key in (label_key(provider_id), label_key(name or provider_id))
+    ]
     if len(found) == 1:
         return found[0], names[found[0]] or None
     if found:
         raise OptionError(
             f"Several providers are called {quoted(asked)}. Give {option('provider')} an id: {sample(found)}."
         )
-    labels = [name or own for own, name in names.items()]
+    labels = [name or provider_id for provider_id, name in names.items()]
     words = key.replace(",", " ").split()
     alike = [label for label in labels if words and all(word in label.casefold() for word in words)]
     hint = f" Did you mean {first_few(map(quoted, alike), 5)}?" if alike else ""

@@ -24,6 +24,6 @@ def expected_by_popularity(exposure: Floats, counts: Floats | Ints, among: Bools
         if held >= wanted and left >= wanted:
             stratum, held = stratum + 1, 0
         strata[place], held, left = stratum, held + size, left - size
-    own, expected = strata[level], np.zeros(len(exposure))
-    expected[among] = (np.bincount(own, exposure[among]) / np.bincount(own))[own]
+    item_strata, expected = strata[level], np.zeros(len(exposure))
+    expected[among] = (np.bincount(item_strata, exposure[among]) / np.bincount(item_strata))[item_strata]
     return expected

@@ -27,8 +27,8 @@ def providers_of(steps: Steps) -> Providers:
 
 def label_of(providers: Providers, number: int) -> str:
     """A provider's name, or else their id. An id of several words is a name."""
-    own, name = providers.ids[number], providers.names[number] if providers.names is not None else ""
-    return name or (own if " " in own else f"provider {own}")
+    provider_id, name = providers.ids[number], providers.names[number] if providers.names is not None else ""
+    return name or (provider_id if " " in provider_id else f"provider {provider_id}")
 
 
 def group_labels(steps: Steps) -> dict[str, list[str]]:
@@ -36,10 +36,10 @@ def group_labels(steps: Steps) -> dict[str, list[str]]:
     catalog, labels = steps.run.catalog, {}
     for groups in steps.system.context.attributes:
         if groups and groups.by != POPULARITY:
-            labels[groups.by] = own = [""] * len(providers_of(steps).ids)
+            labels[groups.by] = group_names = [""] * len(providers_of(steps).ids)
             for name, members in zip(groups.names, GroupProviders(catalog, groups).numbers, strict=True):
                 for provider in members.tolist():
-                    own[provider] += f"|{name}" if own[provider] else name
+                    group_names[provider] += f"|{name}" if group_names[provider] else name
     return labels
 
 
@@ -93,8 +93,8 @@ def most_exposed(steps: Steps, funnel: Funnel | None, most: int) -> list[tuple[s
         if funnel is not None and groups.by == funnel.by:
             members, group = GroupProviders(steps.run.catalog, groups), groups.names.index(funnel.group)
             numbers, totals = members.numbers[group], members.totals(exposure)[group]
-    top = [own for own in np.argsort(-totals, kind="stable")[:most].tolist() if totals[own]]
-    return [(label_of(providers, int(numbers[own])), float(totals[own] / totals.sum())) for own in top]
+    top = [place for place in np.argsort(-totals, kind="stable")[:most].tolist() if totals[place]]
+    return [(label_of(providers, int(numbers[place])), float(totals[place] / totals.sum())) for place in top]
 
 
 def mean_position(position_sum: float, slots: float) -> float | None:

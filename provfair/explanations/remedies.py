@@ -114,17 +114,18 @@ class Advisor:
             yield self._remedy("Re-rank to the target, at the least loss of score:", [self._rerank()])
 
     def for_providers(self, funnel: Funnel | None, overall: Survivors) -> Iterator[Remedy]:
-        """A floor if most providers get no exposure: for the group alone, if its own fare clearly worse."""
+        """A floor if most providers get no exposure: for the group alone, if its providers fare clearly
+        worse."""
         of_all = overall.providers_shown
-        own = funnel.survivors.providers_shown if funnel else of_all
-        if own is not None and of_all is not None and own < _FEW_SHOWN:
-            for_all = [] if own < _CLEARLY_FEWER * of_all else list(self._floor(None))
+        shown = funnel.survivors.providers_shown if funnel else of_all
+        if shown is not None and of_all is not None and shown < _FEW_SHOWN:
+            for_all = [] if shown < _CLEARLY_FEWER * of_all else list(self._floor(None))
             yield from for_all or self._floor(funnel)
 
     def for_provider(self, provider: ProviderExplanation) -> Iterator[Remedy]:
         """A floor that would lift them: for their group if it is a small one, and else for all."""
-        theirs = [own for own in self.funnels if own.group == provider.groups.get(own.by)]
-        smallest = min(theirs, key=lambda own: own.target, default=None)
+        theirs = [funnel for funnel in self.funnels if funnel.group == provider.groups.get(funnel.by)]
+        smallest = min(theirs, key=lambda funnel: funnel.target, default=None)
         if provider.now.items:
             is_small = smallest is not None and smallest.target <= _SMALL_GROUP
             yield from self._floor(smallest if is_small else None, above=provider.now.exposure)
@@ -139,7 +140,7 @@ class Advisor:
             groups = self._groups_of(funnel)
             members = members & catalog.providers_in(groups, groups.names.index(funnel.group))
             multiple = _FLOOR_OF_SMALL_GROUP if members.sum() <= _SMALL_GROUP * among else _FLOOR
-            is_unique = sum(label_key(own.group) == label_key(funnel.group) for own in self.funnels) == 1
+            is_unique = sum(label_key(other.group) == label_key(funnel.group) for other in self.funnels) == 1
             prefix = f"{funnel.group}=" if is_unique else f"{funnel.by}:{funnel.group}="
             room, whom = room * funnel.target, f"every provider in {quoted(funnel.group)}"
         earlier = self._earlier_rules.get("provider_floor", ())
@@ -151,8 +152,10 @@ class Advisor:
             and text not in earlier
         ):
             stage = self._rerank(self._is_out_of_reach(members), provider_floor=[*earlier, text])
-            is_aimed = any(groups and not own.is_free for groups, own in self.steps.system.context.pairs)
-            also = ", and each group its target" * is_aimed
+            is_aimed = any(
+                groups and not target.is_free for groups, target in self.steps.system.context.pairs
+            )
+            also = ", and each group its target" if is_aimed else ""
             purpose = f"Give {whom} at least {multiple:.0%} of an even share{also}:"
             yield self._remedy(purpose, [stage], "floors")
 
@@ -165,7 +168,7 @@ class Advisor:
         stage = self.steps.run.stage("rerank")
         if stage is None or stage.options.get("method") != "balance":
             return {}
-        return {name: own for name in (*_RULES, "cost") if (own := stage.options.get(name))}
+        return {name: value for name in (*_RULES, "cost") if (value := stage.options.get(name))}
 
     def _groups_of(self, funnel: Funnel) -> Groups:
         return next(groups for groups in self.steps.system.context.attributes if groups.by == funnel.by)
@@ -227,7 +230,9 @@ class Advisor:
             options["k"] = context.k
         if not self._has_candidates:  # the scores will not have the columns of a log
             roles = ("item", "provider")
-            options["column"] = [own for own in options["column"] if own.split("=")[0].endswith(roles)]
+            options["column"] = [
+                choice for choice in options["column"] if choice.split("=")[0].endswith(roles)
+            ]
             options["layout"] = None
         return Stage("rerank", options)
 

@@ -99,11 +99,11 @@ class Explanation:
         if self.overall.providers:
             return self.providers()
         return [
-            {"by": own.by, "group": own.group, "target": own.target}
-            | {step: own.shares.get(step) for step in STEPS}
-            | {f"{step}_items": own.survivors.items.get(step) for step in STEPS}
-            | {"baseline": own.baseline, "gap_at_equal_popularity": own.gap_at_equal_popularity}
-            for own in self.funnels
+            {"by": funnel.by, "group": funnel.group, "target": funnel.target}
+            | {step: funnel.shares.get(step) for step in STEPS}
+            | {f"{step}_items": funnel.survivors.items.get(step) for step in STEPS}
+            | {"baseline": funnel.baseline, "gap_at_equal_popularity": funnel.gap_at_equal_popularity}
+            for funnel in self.funnels
         ]
 
     def to_dict(self) -> dict[str, Any]:
@@ -123,20 +123,22 @@ class Explanation:
             "top_providers": [{"provider": name, "share": share} for name, share in self.top_providers],
             "provider": self.provider and self.provider.to_dict(),
             "command": self.command,
-            "remedies": [{"purpose": own.purpose, "command": own.command} for own in self.remedies],
+            "remedies": [{"purpose": remedy.purpose, "command": remedy.command} for remedy in self.remedies],
             "notes": list(self.notes),
         }
 
 
 def _focus(funnels: Sequence[Funnel], context: EvaluationContext) -> Funnel | None:
     """The named group, or else the most harmed, a minority, or the one with fewest providers shown."""
-    by_label = {(own.by, own.group): own for own in funnels}
+    by_label = {(funnel.by, funnel.group): funnel for funnel in funnels}
     for groups in context.attributes:
         if label := context.group_of(groups):
             return by_label[groups.by, label]
-    if short := [own for own in funnels if own.is_short]:
-        return max(short, key=lambda own: own.harm)
+    if short := [funnel for funnel in funnels if funnel.is_short]:
+        return max(short, key=lambda funnel: funnel.harm)
     for groups in filter(None, context.attributes):
         if (minority := groups.minority()) is not None:
             return by_label[groups.by, groups.names[minority]]
-    return min(funnels, key=lambda own: (own.survivors.providers_shown or 0, -own.target), default=None)
+    return min(
+        funnels, key=lambda funnel: (funnel.survivors.providers_shown or 0, -funnel.target), default=None
+    )

@@ -31,9 +31,9 @@ class Slots:
 
         def of_block(first: int, block: Ranked) -> Floats:
             traffic = None if run.traffic is None else run.traffic[first : first + block.n_users]
-            own = with_traffic(cut(block), traffic)
-            items, weights = own.items.astype(np.intp), visibility_units(own)
-            parts = weights, weights * (own.slot_positions() + 1)
+            weighted = with_traffic(cut(block), traffic)
+            items, weights = weighted.items.astype(np.intp), visibility_units(weighted)
+            parts = weights, weights * (weighted.slot_positions() + 1)
             return np.array([np.bincount(items, part, run.shape[1]) for part in parts], np.float64)
 
         return cls(*sum(lists.map_blocks(of_block), np.zeros((2, run.shape[1]))))
@@ -69,11 +69,11 @@ class Steps:
         systems: dict[Step, System] = {"exposure": system}
         if run.lists is not None:
             systems = {"plain": replace(system, plain=True), **systems}
-        totals = {step: own.totals() for step, own in systems.items()}
-        weights |= {step: own[0].items["exposure"] for step, own in totals.items()}
+        totals = {step: system.totals() for step, system in systems.items()}
+        weights |= {step: step_totals[0].items["exposure"] for step, step_totals in totals.items()}
         slots = {
-            step: Slots.of(run, own.lists, lambda block: block.shown(context.k, context.rank_gaps))
-            for step, own in systems.items()
+            step: Slots.of(run, system.lists, lambda block: block.shown(context.k, context.rank_gaps))
+            for step, system in systems.items()
         }
         return cls(system, weights, totals, slots)
 
@@ -87,7 +87,7 @@ class Steps:
         return "plain" if "plain" in self.weights else "exposure"
 
     def before_reranking(self, name: str) -> "Steps":
-        """The steps up to the plain lists of a re-ranked run, as if those were final."""
+        """The steps of a re-ranked run, as if its lists before re-ranking were final."""
         weights = dict(self.weights)
         weights["exposure"] = weights.pop("plain")
         return Steps(

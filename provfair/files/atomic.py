@@ -22,7 +22,9 @@ def check_output(path: str | os.PathLike[str], inputs: Iterable[object] = ()) ->
     output = Path(path)
     if output.is_dir():
         raise OptionError(f"Cannot write {output}: it is a folder. Name a file.")
-    sources = [Path(each) for each in inputs if isinstance(each, str | os.PathLike) and Path(each).exists()]
+    sources = [
+        Path(source) for source in inputs if isinstance(source, str | os.PathLike) and Path(source).exists()
+    ]
     if output.is_file() and any(map(output.samefile, sources)):
         raise OptionError(f"{output} is also an input, and would be lost. Write to another file.")
     if (descriptor := own_descriptor(output)) is not None:

@@ -42,7 +42,9 @@ class Digests:
             self._opened.setdefault(content, (name, content, _state_of(content)))
 
     def __iter__(self) -> Iterator[Digest]:
-        return (own if isinstance(own, Digest) else _digest(*own) for own in self._opened.values())
+        return (
+            opened if isinstance(opened, Digest) else _digest(*opened) for opened in self._opened.values()
+        )
 
 
 def _digest(name: str, path: Path, state: _State | None) -> Digest:

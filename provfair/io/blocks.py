@@ -126,11 +126,13 @@ class Block:
 
     def place(self, *rows: int) -> str:
         """Where these rows stand in their files."""
-        own = self.take(np.array(rows))
-        assert not isinstance(own.rows, slice)
+        named_rows = self.take(np.array(rows))
+        assert not isinstance(named_rows.rows, slice)
         ends = np.cumsum([part.stop - part.start for _, part in self.slices])
-        chunks = (self.slices[number][0] for number in np.searchsorted(ends, own.rows, side="right"))
-        places = [chunk.source.locate(line) for chunk, line in zip(chunks, own[_LINE].tolist(), strict=True)]
+        chunks = (self.slices[number][0] for number in np.searchsorted(ends, named_rows.rows, side="right"))
+        places = [
+            chunk.source.locate(line) for chunk, line in zip(chunks, named_rows[_LINE].tolist(), strict=True)
+        ]
         return described_places(places, self.slices[0][0].source.unit)
 
 
@@ -196,8 +198,8 @@ class StoredTable:
         inner = (np.searchsorted(totals, np.arange(size, totals[-1], size)) + 1) * _USERS_PER_STEP
         bounds = np.unique(np.minimum([0, *inner, len(self.has_user)], len(self.has_user))).astype(np.int32)
         cuts = np.zeros((len(self._chunks), len(bounds)), np.int32)
-        for own, chunk in zip(cuts, self._chunks, strict=True):
-            own[:] = np.searchsorted(chunk.users(self._numbers), bounds)
+        for chunk_cuts, chunk in zip(cuts, self._chunks, strict=True):
+            chunk_cuts[:] = np.searchsorted(chunk.users(self._numbers), bounds)
             self._release()
 
         def on_block(number: int) -> Result:
@@ -241,18 +243,18 @@ def number_users(entries: IdSequence, storage: Storage) -> tuple[Ints, IdSequenc
     spool, index = Spool(storage), np.min_scalar_type(len(entries))
     partitions, n_users = [], 0
     for places, ids in _partitions(entries, storage):
-        own = Ids.of(ids)
-        partitions.append((spool.add(places.astype(index)), spool.add(own.codes + np.int32(n_users))))
-        n_users += len(own.distinct)
+        partition = Ids.of(ids)
+        partitions.append((spool.add(places.astype(index)), spool.add(partition.codes + np.int32(n_users))))
+        n_users += len(partition.distinct)
 
     # The partitions' codes tell the users apart, but are not in order of appearance.
     numbers, users = ArrayBuilder(np.int32, storage), IdSequenceBuilder(storage)
     number_of, start = np.full(n_users, -1, np.int32), 0
     for ids in entries.in_batches():
         codes = np.empty(len(ids), np.int32)
-        for places, own_codes in ((places.array(), own.array()) for places, own in partitions):
+        for places, partition_codes in ((places.array(), numbers.array()) for places, numbers in partitions):
             within = slice(*np.searchsorted(places, np.array([start, start + len(ids)], index)))
-            codes[places[within] - start] = own_codes[within]
+            codes[places[within] - start] = partition_codes[within]
         spool.release()
         is_new = number_of[codes] < 0
         added = users.extend(ids.filter(is_new))

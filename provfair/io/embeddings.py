@@ -158,8 +158,8 @@ def _side(
 ) -> tuple[Floats, Ints]:
     """The vectors of the first ids, which have these training `counts`, and the places of those with none."""
     name = rows.keys.name
-    own = _distinct_rows(rows, kind)
-    theirs, every = rows.keys.cells["id"].gather(own), id_series(ids[:])
+    side_rows = _distinct_rows(rows, kind)
+    theirs, every = rows.keys.cells["id"].gather(side_rows), id_series(ids[:])
     ours = every.head(len(counts))
     places = positions(ours, theirs)
     unknown = theirs.filter(positions(theirs, every) < 0)
@@ -171,7 +171,7 @@ def _side(
     match = _IdMatch(kind, "the run", IdCounts(ours, counts), name, theirs)
     report.check(match, match.misses_most_of_both or (kind == "item" and match.misses_most_rows))
 
-    vectors = rows.vectors[own[places]]
+    vectors = rows.vectors[side_rows[places]]
     # Libraries give zeros to ids that they never trained on. Such a user's list would be arbitrary.
     is_zero = ~vectors.any(axis=1) & (places >= 0) & (kind == "user")
     missing = np.flatnonzero((places < 0) | is_zero).astype(np.int32)
@@ -188,18 +188,20 @@ def _side(
 
 def _distinct_rows(rows: _Rows, kind: str) -> Ints:
     """The first row of each id of this kind. An id may stand again only with the same vector."""
-    own = np.flatnonzero((rows.keys.cells["kind"] == kind).to_numpy())
-    if not len(own):
+    of_kind = np.flatnonzero((rows.keys.cells["kind"] == kind).to_numpy())
+    if not len(of_kind):
         raise InputError(f"{rows.keys.name} has no vector for any {kind}. {_LAYOUT}")
-    first = own[first_rows(rows.keys.cells["id"].gather(own))]
-    again: Bools = first != own
-    differing = (rows.vectors[own[again]] != rows.vectors[first[again]]).any(axis=1)
-    for row, earlier in zip(own[again][differing].tolist(), first[again][differing].tolist(), strict=True):
+    first = of_kind[first_rows(rows.keys.cells["id"].gather(of_kind))]
+    again: Bools = first != of_kind
+    differing = (rows.vectors[of_kind[again]] != rows.vectors[first[again]]).any(axis=1)
+    for row, earlier in zip(
+        of_kind[again][differing].tolist(), first[again][differing].tolist(), strict=True
+    ):
         raise InputError(
             f"{rows.keys.place(earlier, row)}: {kind} {quoted(rows.keys.cells['id'][row])} has two different "
             "vectors. Keep one."
         )
-    return own[~again]
+    return of_kind[~again]
 
 
 def _are_row_numbers(distinct: pl.Series) -> bool:

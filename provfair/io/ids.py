@@ -345,7 +345,7 @@ class Pairs:
     def take(self, rows: Ints | Bools) -> "Pairs":
         return Pairs(self.name, self.users.take(rows), self.items.take(rows), self.judged)
 
-    def own_numbers(self) -> Interactions:
+    def codes(self) -> Interactions:
         return Interactions(self.users.codes, self.items.codes)
 
     def numbered(self, users: pl.Series, items: pl.Series) -> Interactions:
@@ -353,7 +353,7 @@ class Pairs:
         return Interactions(self.users.numbered(users), self.items.numbered(items), judged[judged >= 0])
 
     def found_in(self, other: "Pairs") -> Bools:
-        return are_among(self.numbered(other.users.distinct, other.items.distinct), other.own_numbers())
+        return are_among(self.numbered(other.users.distinct, other.items.distinct), other.codes())
 
 
 NO_PAIRS = Pairs("", Ids.of(id_series()), Ids.of(id_series()))

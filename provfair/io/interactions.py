@@ -279,7 +279,7 @@ def read_interactions(
     )
     times = np.concatenate([chunk.values["time"] for chunk in table.stored]) if table.schema.time else None
     pairs = Pairs(table.name, users, items, users.distinct if table.schema.are_qrels else id_series())
-    rows = earliest_rows(pair_keys(pairs.own_numbers()), np.flatnonzero(items.codes >= 0), times)
+    rows = earliest_rows(pair_keys(pairs.codes()), np.flatnonzero(items.codes >= 0), times)
     return InteractionTable(
         pairs if len(rows) == len(pairs) else pairs.take(rows),
         None if times is None else times[rows],
@@ -325,9 +325,11 @@ def distinct_pairs(table: StoredTable, run: Run, storage: Storage) -> tuple[Inte
         rows = earliest_rows(pair_keys(Interactions(users, items)), np.flatnonzero(items >= 0))
         pairs = Interactions(users[rows], numbers[items[rows]])
         bounds = np.array([block.first_user, block.first_user + block.n_users], np.int32)
-        own = slice(*np.searchsorted(train.users, bounds))
+        trained_rows = slice(*np.searchsorted(train.users, bounds))
         is_new = (
-            ~are_among(pairs, Interactions(train.users[own], train.items[own])) if len(train) else slice(None)
+            ~are_among(pairs, Interactions(train.users[trained_rows], train.items[trained_rows]))
+            if len(train)
+            else slice(None)
         )
         release(train.users, train.items)
         return Interactions(pairs.users[is_new], pairs.items[is_new], np.unique(users[items < 0])), len(pairs)
@@ -364,8 +366,8 @@ def ready_splits(
 ) -> Splits:
     """Only training rows count towards `least`, so that the held-out files decide nothing."""
     for pairs in filter(len, (validation, test)):
-        for noun, own, known in (("user", pairs.users, train.users), ("item", pairs.items, train.items)):
-            match = IdMatch(noun, pairs.name, own, train.name, known.distinct)
+        for noun, ids, known in (("user", pairs.users, train.users), ("item", pairs.items, train.items)):
+            match = IdMatch(noun, pairs.name, ids, train.name, known.distinct)
             report.check(match, match.misses_most_of_both and match.misses_most_rows)
     validation, leaks = held_out(validation, train)
     test, more_leaks = held_out(test, train, validation)
@@ -393,7 +395,7 @@ def held_out(pairs: Pairs, *earlier: Pairs) -> tuple[Pairs, list[str]]:
 
 
 def _core(pairs: Pairs, least: tuple[int, int], report: ReadReport) -> Bools:
-    kept = dense_core(pairs.own_numbers(), *least)
+    kept = dense_core(pairs.codes(), *least)
     options = f"{option('min_user', least[0])} and {option('min_item', least[1])}"
     if not kept.any():
         raise InputError(f"No interaction of {pairs.name} is left after {options}. Lower them.")

@@ -71,8 +71,8 @@ class Overlap(NamedTuple):
         for start, stop in pairwise(edges.tolist()):
             keys = np.concatenate(
                 [
-                    own[lists.offsets[start] : lists.offsets[stop]]
-                    for own, lists in zip(sides, (ours, theirs), strict=True)
+                    side[lists.offsets[start] : lists.offsets[stop]]
+                    for side, lists in zip(sides, (ours, theirs), strict=True)
                 ]
             )
             keys.sort()

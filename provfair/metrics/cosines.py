@@ -39,12 +39,12 @@ class ItemCosines:
         """For each list, the sum of cosines over its ordered pairs, and between it and its user's history."""
         n_items, histories = len(self._inverse_norms), self.histories
         slot_offsets, slot_users = _users_by_item(lists, n_items)
-        own_histories = self.history_spans(first_user, first_user + lists.n_users)
+        spans = self.history_spans(first_user, first_user + lists.n_users)
         arrays = (
             *(slot_offsets, slot_users, *self._item_users, histories.offsets, histories.items),
-            *(lists.offsets, np.ascontiguousarray(lists.items), own_histories, self._inverse_norms),
+            *(lists.offsets, np.ascontiguousarray(lists.items), spans, self._inverse_norms),
         )
-        lengths, sizes = lists.lengths, np.diff(own_histories)[:, 0]
+        lengths, sizes = lists.lengths, np.diff(spans)[:, 0]
         # Counting co-occurrences takes the square of each history. This block's are scaled up to all users.
         steps = int(lengths @ (lengths + sizes) + sizes @ sizes * (histories.n_users / lists.n_users))
 

@@ -144,8 +144,8 @@ class Share(Estimate):
         return cls.of(Estimate(part, _NO_INFLUENCE, _NO_BUCKET, variance, degrees), n)
 
     def affine(self, scale: float, shift: float = 0) -> "Share":
-        own = scale * self.value + shift, _NO_INFLUENCE, _NO_BUCKET, scale**2 * self.variance, self.degrees
-        return Share(*own, self.part, self.size, scale * self.scale, scale * self.shift + shift, self.step)
+        parts = scale * self.value + shift, _NO_INFLUENCE, _NO_BUCKET, scale**2 * self.variance, self.degrees
+        return Share(*parts, self.part, self.size, scale * self.scale, scale * self.shift + shift, self.step)
 
     def interval(self, level: float = LEVEL) -> Interval | None:
         if not self.degrees:
@@ -181,8 +181,8 @@ class Extreme:
     @classmethod
     def among(cls, extremes: Sequence["Extreme"], sign: int) -> "Extreme":
         """The highest of several extremes of that kind or single means, or with `sign` −1 the lowest."""
-        estimates = [estimate.affine(own.sign) for own in extremes for estimate in own.estimates]
-        most = sign * max(sign * own.most for own in extremes)
+        estimates = [estimate.affine(extreme.sign) for extreme in extremes for estimate in extreme.estimates]
+        most = sign * max(sign * extreme.most for extreme in extremes)
         return replace(cls.of(estimates, sign), most=most)
 
     @property

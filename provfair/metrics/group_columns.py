@@ -12,14 +12,16 @@ GroupColumns = dict[str, Sequence[float | None] | Floats | None]
 def received_columns(totals: Totals) -> GroupColumns:
     """`clicks` is a share of all the labelled clicks, and `ctr` is clicks for each impression."""
     target, received = totals.inputs.target, totals.received
-    shares = {kind: [share.value for share in own] for kind, own in totals.shares.items()}
+    shares = {kind: [share.value for share in group_shares] for kind, group_shares in totals.shares.items()}
     columns: GroupColumns = {"target": target.shares if target else None}
     columns |= {kind: shares.get(kind) for kind in ("relevance", "visibility", "exposure")}
     if "clicks" in received:
         clicks = received["clicks"][:-1].sum(axis=1)
         shown = received.get("impressions", received["visibility"])[:-1].sum(axis=1)
         columns["clicks"] = clicks / clicks.sum() if clicks.any() else None
-        columns["ctr"] = [own / times if times else None for own, times in zip(clicks, shown, strict=True)]
+        columns["ctr"] = [
+            clicked / times if times else None for clicked, times in zip(clicks, shown, strict=True)
+        ]
     return columns
 
 

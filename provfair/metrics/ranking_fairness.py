@@ -34,8 +34,8 @@ def _terms_by_group(block: UserBlock, target: Floats) -> tuple[Floats, Floats]:
     received = cells.sums(cells.of(block.slot_users, n_lists), block.exposure, n_lists)[:-1]
     totals, terms = received.sum(axis=0), np.zeros(n_lists)
     divisors = np.where(totals > 0, totals, 1)
-    for own, share, of_share in zip(received, target, _x_log_x(target), strict=True):
-        terms += _terms(own / divisors, share, of_share)
+    for amounts, share, of_share in zip(received, target, _x_log_x(target), strict=True):
+        terms += _terms(amounts / divisors, share, of_share)
     return terms, totals
 
 
@@ -46,10 +46,10 @@ def _terms_by_slot(block: UserBlock, target: Floats) -> tuple[Floats, Floats]:
     bits, of_target = len(target).bit_length(), _x_log_x(target)
     for start in range(0, block.n_users, step):
         stop = min(start + step, block.n_users)
-        own = slice(*block.lists.offsets[[start, stop]])
-        slots, groups, parts = GroupCells(block.inputs.groups, block.items[own]).labelled()
-        users = block.slot_users[own][slots] - np.intp(start)
-        keys, received = _sums_by_key(users << bits | groups, block.exposure[own][slots] * parts)
+        span = slice(*block.lists.offsets[[start, stop]])
+        slots, groups, parts = GroupCells(block.inputs.groups, block.items[span]).labelled()
+        users = block.slot_users[span][slots] - np.intp(start)
+        keys, received = _sums_by_key(users << bits | groups, block.exposure[span][slots] * parts)
         users, groups = keys >> bits, keys & (2**bits - 1)
         totals[start:stop] = sums = np.bincount(users, received, stop - start)
         received /= np.where(sums > 0, sums, 1)[users]

@@ -25,19 +25,19 @@ class SliceSums:
     @classmethod
     def of(cls, block: UserBlock, units: Mapping[str, Floats], means: Mapping[str, Floats]) -> "SliceSums":
         """`units` have a value for each slot. `means` have a value and a weight for each list."""
-        slicing, own = block.inputs.slicing, cls()
+        slicing, sums = block.inputs.slicing, cls()
         if slicing is None:
-            return own
+            return sums
         n_rows = len(block.inputs.groups) + 2
         by_list = {name: rows * (block.lengths > 0) for name, rows in means.items()}  # no list, no slice
         for places in slicing.places(block.start, block.buckets):
             cells = block.group_cells.of(np.repeat(places, block.lengths), slicing.size)
             for name, values in units.items():
-                own.additions.append((name, n_rows, cells[0], values))
-                own.additions.append((name, n_rows, cells[1], block.group_cells.shared(values)))
+                sums.additions.append((name, n_rows, cells[0], values))
+                sums.additions.append((name, n_rows, cells[1], block.group_cells.shared(values)))
             for name, rows in by_list.items():
-                own.additions.append((name, 2, np.append(places, places + slicing.size), rows.ravel()))
-        return own
+                sums.additions.append((name, 2, np.append(places, places + slicing.size), rows.ravel()))
+        return sums
 
     def add(self, other: "SliceSums", size: int) -> None:
         for name, n_rows, places, amounts in other.additions:

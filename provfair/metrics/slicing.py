@@ -52,10 +52,10 @@ class Slicing:
         slices: list[Slice] = []
         cuts, n_first = [], 0
         for names in log.slices or [()]:
-            own, codes = _crossed({name: log.labels[name] for name in names}, wanted)
-            _refuse_too_many(len(slices) + len(own), len(starts), n_groups)
+            crossed, codes = _crossed({name: log.labels[name] for name in names}, wanted)
+            _refuse_too_many(len(slices) + len(crossed), len(starts), n_groups)
             cuts.append((codes + np.int32(len(slices))) * np.int32(max(len(starts), 1)) + in_period)
-            slices += own
+            slices += crossed
             n_first = n_first or len(slices)
         periods = np.datetime_as_string(starts.astype("datetime64[D]")).tolist()
         return cls(slices, periods, cuts, n_first, 1 if log.unit == "impression" else SLICE_BUCKETS)
@@ -75,8 +75,8 @@ class Slicing:
 
     def places(self, start: int, buckets: Ints) -> Iterator[Ints]:
         """For each cut, the places in the grid of the lists from `start` on, given their buckets."""
-        own = buckets % self.n_buckets
-        return (cells[start : start + len(own)] * np.intp(self.n_buckets) + own for cells in self.cuts)
+        folded = buckets % self.n_buckets
+        return (cells[start : start + len(folded)] * np.intp(self.n_buckets) + folded for cells in self.cuts)
 
     def series(self, sums: Floats) -> Iterator[tuple[Slice, Floats]]:
         """All the lists and then each slice, with its part of the sums as rows × periods × buckets."""
@@ -135,7 +135,7 @@ def _crossed(columns: Mapping[str, Labels], wanted: Bools) -> tuple[list[Slice],
         keys, codes = _numbered(codes * len(values) + numbers[labels.codes], wanted)
         _refuse_too_many(len(keys), 0, 0)
         pairs = (divmod(key, len(values)) for key in keys.tolist())
-        slices = [{**slices[earlier], name: values[own]} for earlier, own in pairs]
+        slices = [{**slices[earlier], name: values[code]} for earlier, code in pairs]
     return slices, codes
 
 
@@ -151,7 +151,9 @@ def _merged(labels: Labels) -> tuple[list[str | None], Ints]:
 
 
 def _refuse_too_many(n_slices: int, n_periods: int, n_groups: int) -> None:
-    factors = [count(n_slices, "slice"), *[count(n_periods, "period")] * bool(n_periods)]
+    factors = [count(n_slices, "slice")]
+    if n_periods:
+        factors.append(count(n_periods, "period"))
     n_cells, limit = n_slices * max(n_periods, 1), MAX_SLICES
     if n_cells <= limit:
         n_cells, limit = n_cells * n_groups, MAX_SLICE_SHARES

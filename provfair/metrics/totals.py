@@ -70,7 +70,7 @@ class Totals:
         The inputs differ only in their attribute, and each gets its own totals.
         """
         inputs, empty = attributes[0], attributes[0].empty_lists
-        totals = [cls(own) for own in attributes]
+        totals = [cls(inputs) for inputs in attributes]
         first, n_users = totals[0], inputs.lists.n_users
         first.counts.update(short_lists=empty, empty_lists=empty)
         widest = max((block.lengths.max() for _, block in inputs.lists.blocks(2**18)), default=0)
@@ -80,12 +80,12 @@ class Totals:
             return _sum_block(UserBlock(inputs, start, start + size), attributes, wanted)
 
         # A block's sums have a number for each item, and for each bucket and group. It should be as large.
-        n_groups = sum(len(own.groups) for own in attributes)
+        n_groups = sum(len(inputs.groups) for inputs in attributes)
         slots = max(_SLOTS_PER_BLOCK * (1 + n_groups // 16), inputs.n_items)
         size = slots // (slots_per_user + len(inputs.train) // max(n_users, 1)) + 1
         for parts in in_threads(of_block, range(0, max(n_users, 1), size)):
-            for own, part in zip(totals, parts, strict=True):
-                own._add(part)
+            for total, part in zip(totals, parts, strict=True):
+                total._add(part)
             inputs.release()
 
         # Each block counts its items' co-occurrences anew, so it should be as large as the training split.
@@ -95,7 +95,7 @@ class Totals:
             block = UserBlock(unscored, start, start + size)
             first._add(cls(inputs, user_sums=_user_sums(block, _values(block, wanted.with_similarity))))
             inputs.release()
-        return [replace(own, counts=first.counts, items=first.items, sums=first.sums) for own in totals]
+        return [replace(total, counts=first.counts, items=first.items, sums=first.sums) for total in totals]
 
     @cached_property
     def negative_scores(self) -> float:
@@ -139,7 +139,10 @@ class Totals:
         whole, all_squares = sum(amounts[among]), sum(squares[among])
         n = round(float(self.received["visibility"][among].sum()))
         pairs = zip(amounts[rows], squares[rows], strict=True)
-        return [Share.of_impressions(amount, whole, own, all_squares, n) for amount, own in pairs]
+        return [
+            Share.of_impressions(amount, whole, group_squares, all_squares, n)
+            for amount, group_squares in pairs
+        ]
 
     @cached_property
     def provider_exposure(self) -> Floats | None:
@@ -165,12 +168,18 @@ def _sum_block(block: UserBlock, attributes: Sequence[MetricInputs], wanted: Wan
     totals: list[Totals] = []
     values = _values(block, wanted.per_user)
     for inputs in attributes:
-        own = block.by_attribute(inputs)
-        user_sums = _user_sums(own, _values(own, wanted.per_user_and_attribute))
-        kinds = _kinds(own, units)
-        cells = own.group_cells.of(np.repeat(own.buckets, own.lengths), BUCKETS)
-        received = {name: own.group_cells.sums(cells, amounts, BUCKETS) for name, amounts in kinds.items()}
-        sliced = SliceSums.of(own, kinds, {} if totals else {name: values[name] for name in wanted.sliced})
+        attribute_block = block.by_attribute(inputs)
+        user_sums = _user_sums(attribute_block, _values(attribute_block, wanted.per_user_and_attribute))
+        kinds = _kinds(attribute_block, units)
+        cells = attribute_block.group_cells.of(
+            np.repeat(attribute_block.buckets, attribute_block.lengths), BUCKETS
+        )
+        received = {
+            name: attribute_block.group_cells.sums(cells, amounts, BUCKETS) for name, amounts in kinds.items()
+        }
+        sliced = SliceSums.of(
+            attribute_block, kinds, {} if totals else {name: values[name] for name in wanted.sliced}
+        )
         totals.append(Totals(inputs, received=received, user_sums=user_sums, sliced=sliced))
 
     first = totals[0]

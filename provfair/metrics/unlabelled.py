@@ -32,7 +32,7 @@ def if_labelled(totals: Totals) -> dict[str, list[float]]:
         "shortfall_e": (targets - exposure).max(axis=1, initial=0),
         "exposure_ratio": ratios.min(axis=1),
     }
-    return {name: own.tolist() for name, own in values.items() if np.isfinite(own).all()}
+    return {name: cases.tolist() for name, cases in values.items() if np.isfinite(cases).all()}
 
 
 def _gaps(totals: Totals) -> list[float]:

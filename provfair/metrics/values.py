@@ -34,31 +34,33 @@ class MetricValues:
 
     @classmethod
     def of_totals(cls, attributes: Sequence[Totals], metrics: Mapping[str, Metric]) -> list["MetricValues"]:
-        each = [cls(totals) for totals in attributes]
+        measured = [cls(totals) for totals in attributes]
         for name, metric in metrics.items():
-            for own in each:
-                if own is each[0] or metric.per_attribute:
-                    own._measure(name, metric)
+            for attribute in measured:
+                if attribute is measured[0] or metric.per_attribute:
+                    attribute._measure(name, metric)
                 else:
-                    own._copy(name, each[0])
-        return each
+                    attribute._copy(name, measured[0])
+        return measured
 
     @classmethod
-    def worst_of(cls, each: Sequence["MetricValues"], metrics: Mapping[str, Metric]) -> "MetricValues":
+    def worst_of(cls, measured: Sequence["MetricValues"], metrics: Mapping[str, Metric]) -> "MetricValues":
         """Each metric's worst value over the attributes. The minority's coverage is the first attribute's."""
-        worst = cls(each[0].totals)
+        worst = cls(measured[0].totals)
         for name, metric in metrics.items():
-            lacking = [own for own in each if name in own.null_reasons]
+            lacking = [attribute for attribute in measured if name in attribute.null_reasons]
             sign = -1 if metric.better == "higher" else 1
-            if not metric.per_attribute or MINORITY in metric.needs or len(lacking) == len(each):
-                worst._copy(name, each[0])
+            if not metric.per_attribute or MINORITY in metric.needs or len(lacking) == len(measured):
+                worst._copy(name, measured[0])
             elif lacking:
                 by = lacking[0].totals.inputs.groups.by
                 worst.null_reasons[name] = f"by {by}, {lacking[0].null_reasons[name]}"
-            elif name in each[0].estimates:
-                worst._add(name, metric, Extreme.among([own.estimates[name] for own in each], sign))
+            elif name in measured[0].estimates:
+                worst._add(
+                    name, metric, Extreme.among([attribute.estimates[name] for attribute in measured], sign)
+                )
             else:
-                worst._add(name, metric, sign * max(sign * own.values[name] for own in each))
+                worst._add(name, metric, sign * max(sign * attribute.values[name] for attribute in measured))
         return worst
 
     def _measure(self, name: str, metric: Metric) -> None:

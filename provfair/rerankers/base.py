@@ -71,8 +71,10 @@ class Problem:
         """Each user's number of training interactions."""
         lengths = np.zeros(self.candidates.n_users, np.int32)
         for start in range(0, len(lengths) if self.run.train else 0, _USERS_AT_ONCE):
-            own = lengths[start : start + _USERS_AT_ONCE]
-            own[:] = np.bincount(self.run.train.block(start, start + len(own)).users, minlength=len(own))
+            block_lengths = lengths[start : start + _USERS_AT_ONCE]
+            block_lengths[:] = np.bincount(
+                self.run.train.block(start, start + len(block_lengths)).users, minlength=len(block_lengths)
+            )
         return lengths
 
     @cached_property

@@ -32,7 +32,8 @@ class DetConstSort(TargetedReranker):
         lists = choose_lists(problem, "Sorting", _sort, problem.scores, groups, deadlines)
 
         met, meeting = (
-            _meets_floors(each.offsets, group_of[each.items], deadlines) for each in (problem.plain, lists)
+            _meets_floors(ranked.offsets, group_of[ranked.items], deadlines)
+            for ranked in (problem.plain, lists)
         )
         before, after = share_of_lists(lists, met), share_of_lists(lists, meeting)
         reason = "each already meets every floor that its user's candidates allow."
@@ -103,12 +104,12 @@ def _sort(
 ) -> None:
     for user in users:
         first, length = offsets[user], list_offsets[user + 1] - list_offsets[user]
-        own = groups[first : offsets[user + 1]]
+        user_groups = groups[first : offsets[user + 1]]
         # Each candidate's deadline. Unlabelled ones in the top k stay where they are.
-        due = np.full(len(own), _NEVER)
+        due = np.full(len(user_groups), _NEVER)
         queued = np.zeros(len(deadlines), np.int64)
         wanted = length
-        for candidate, group in enumerate(own):
+        for candidate, group in enumerate(user_groups):
             if group < 0 and candidate < length:
                 due[candidate] = _NEVER + 1
                 wanted -= 1
@@ -135,7 +136,7 @@ def _sort(
 
         used = 0
         for position in range(length):
-            if own[position] < 0:
+            if user_groups[position] < 0:
                 slots[list_offsets[user] + position] = first + position
             else:
                 slots[list_offsets[user] + position] = first + ranking[used]

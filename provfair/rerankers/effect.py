@@ -46,7 +46,10 @@ class ListTotals:
         by_provider = [
             credited(lists, units, groups) for groups, _ in problem.aims if groups.credit == "provider"
         ]
-        sums = np.array([np.bincount(lists.items, own, n_items) for own in (units, *by_provider)], np.float64)
+        sums = np.array(
+            [np.bincount(lists.items, slot_weights, n_items) for slot_weights in (units, *by_provider)],
+            np.float64,
+        )
         return cls(
             int(np.count_nonzero(lists.lengths)), float((units * lists.scores).sum()), sums[0], sums[1:]
         )
@@ -74,7 +77,7 @@ class ListTotals:
         totals = [
             g.totals(next(by_provider) if g.credit == "provider" else self.items) for g, _ in problem.aims
         ]
-        return [own / float(own.sum() or 1) for own in totals]
+        return [amounts / float(amounts.sum() or 1) for amounts in totals]
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,15 +105,15 @@ class Effect:
         return cls(problem, *reduce(lambda ours, theirs: tuple(map(operator.add, ours, theirs)), blocks))
 
     def facts(self) -> list[dict[str, Any]]:
-        """Those of each attribute. The first also has those of the lists as a whole."""
+        """The facts of each attribute. The first entry also has the facts of the lists as a whole."""
         attributes = [groups for groups, _ in self.problem.aims] or [self.problem.groups]
         facts: list[dict[str, Any]] = [{} for _ in attributes]
         facts[0] |= self.payers.facts()
         for moment, totals in (("before", self.before), ("after", self.after)):
             all_shares = totals.shares(self.problem) or [np.empty(0)]
-            for own, groups, shares in zip(facts, attributes, all_shares, strict=True):
-                own[f"exposure_{moment}"] = dict(zip(groups.names, shares.tolist(), strict=True))
-                own[f"unlabelled_{moment}"] = totals.unlabelled(groups)
+            for attribute_facts, groups, shares in zip(facts, attributes, all_shares, strict=True):
+                attribute_facts[f"exposure_{moment}"] = dict(zip(groups.names, shares.tolist(), strict=True))
+                attribute_facts[f"unlabelled_{moment}"] = totals.unlabelled(groups)
             facts[0][f"score_{moment}"] = totals.score / totals.whole
         return facts
 
@@ -139,7 +142,7 @@ class Effect:
         return lines
 
     def brief(self) -> Iterator[str]:
-        """For each attribute, the group that was furthest short of its target, and how near all now are."""
+        """For each attribute, the group that was furthest below its target, and the widest gap."""
         aims = self.problem.aims
         for (groups, target), before, after in zip(aims, *self._shares(), strict=True):
             g = int(harm_of(before, target.shares).argmax())
@@ -149,19 +152,24 @@ class Effect:
             prefix = f"{groups.by}: " if len(aims) > 1 else ""
             yield f"{prefix}{groups.names[g]}: exposure {share(before[g])} → {share(after[g])}, {asked}"
             if len(groups) > 2 and not target.is_free:
-                was, now = (POINTS.text(float(np.abs(own - target.shares).max())) for own in (before, after))
+                was, now = (
+                    POINTS.text(float(np.abs(shares - target.shares).max())) for shares in (before, after)
+                )
                 yield f"{prefix}widest gap of {len(groups):,} groups: {was} → {now}"
 
     def cost(self, least: float | None) -> str:
-        """`least` is the bound on the score that is given up for a unit of exposure, if there is one."""
-        changed = f"Changed {self.payers.lists_changed:,} of {count(self.after.users, 'list')}"
+        """How many lists changed and how far the score fell. `least` is a lower bound on that fall."""
+        changed = f"Changed {self.payers.lists_changed:,} of {count(self.after.users, 'list')}."
         if not self.payers.lists_changed:
-            return f"{changed}."
+            return changed
         given_up, mean = (self.before.score - self.after.score) / self.after.whole, self.mean_score
-        if given_up < 0:  # where attention rises along the list, a better order gains score
-            return f"{changed}, and the score rose by {score_text(-given_up, mean)}."
-        bound = "" if least is None or least < 0 else f" (at best {score_text(min(least, given_up), mean)})"
-        return f"{changed}, for {score_text(given_up, mean)} of the score{bound}."
+        score = "Total score" if mean > 0 else "Mean score"
+        if given_up < 0:  # If attention rises along the list, a better order gains score.
+            return f"{changed} {score} rose {score_text(-given_up, mean)}."
+        cost = f"{changed} {score} fell {score_text(given_up, mean)}."
+        if least is None or least < 0:
+            return cost
+        return f"{cost} The least possible is {score_text(min(least, given_up), mean)}."
 
     @property
     def mean_score(self) -> float:
@@ -175,8 +183,10 @@ class Effect:
         """
         changes = []
         for (groups, target), before, after in zip(self.problem.aims, *self._shares(), strict=True):
+            if target.is_free:
+                continue
             slots = self.problem.k * self.before.users * (1 - self.before.unlabelled(groups))
-            due = slots * np.minimum(before, target.shares) * (not target.is_free)
+            due = slots * np.minimum(before, target.shares)
             harmed = due - slots * after > np.maximum(_CLEAR_LOSS * due, np.sqrt(due))
             # The largest group is exempt while it is above its target: every method takes exposure from it.
             harmed &= (before < before.max(initial=0)) | (before <= target.shares)
@@ -193,7 +203,7 @@ class Effect:
 
 
 def score_kept(reranked: Stage | None) -> float:
-    """The position-weighted score as a fraction of the plain lists'. A loss lowers it for either sign."""
+    """The position-weighted score after re-ranking ÷ before. A loss lowers it even if scores are negative."""
     if reranked is None or reranked.scores is None:
         return 1.0
     before, after = reranked.scores

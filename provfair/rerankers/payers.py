@@ -1,4 +1,4 @@
-"""Who pays for a re-ranking: whose lists changed most, and what light and heavy users gave up."""
+"""The cost of a re-ranking to users: how many lists changed, and what light and heavy users lost."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -39,7 +39,9 @@ class Payers:
         n = before.n_users
         is_heavy = np.zeros(n) if self.activity is None else self.activity[first : first + n] > self.median
         weights, sums = problem.attention.weights(problem.k), np.zeros(10)
-        lists = [own for each in (before, after) for own in (each.offsets, each.items, each.scores)]
+        lists = [
+            array for ranked in (before, after) for array in (ranked.offsets, ranked.items, ranked.scores)
+        ]
         marks = np.full(problem.run.shape[1], -1, np.int32)
         arrays = *lists, weights / weights.sum(), is_heavy.astype(np.int8), marks, sums
         call_kernel(_compare, *arrays, steps=8 * len(before.items))
@@ -72,14 +74,14 @@ class Payers:
             return []
         facts, mostly = self.facts(), int(self.sums[:, _MOSTLY_CHANGED].sum())
         lines = [
-            f"Who pays: {count(mostly, 'list')} ({share(facts['lists_mostly_changed'])}) lost most of "
-            f"{'its' if mostly == 1 else 'their'} items."
+            f"{count(mostly, 'list')} ({share(facts['lists_mostly_changed'])}) had most of "
+            f"{'its' if mostly == 1 else 'their'} items replaced."
         ]
         for name, bound in (("light", "up to"), ("heavy", "over")):
-            if own := facts.get(f"{name}_users"):
+            if band := facts.get(f"{name}_users"):
                 lines.append(
-                    f"  {name} users ({bound} {self.median:,g} {self.unit}) lost {own['items_lost']:.2f} "
-                    f"items and {own['score_given_up']:.3g} of score, on average."
+                    f"  {name} users ({bound} {self.median:,g} {self.unit}) lost {band['items_lost']:.2f} "
+                    f"items and {band['score_given_up']:.3g} of score, on average."
                 )
         return lines
 
@@ -87,14 +89,15 @@ class Payers:
         lines, facts = self.summary()[:1], self.facts()
         if lines and "light_users" in facts:
             light, heavy = (
-                score_text(facts[f"{own}_users"]["score_given_up"], mean_score) for own in ("light", "heavy")
+                score_text(facts[f"{activity}_users"]["score_given_up"], mean_score)
+                for activity in ("light", "heavy")
             )
             lines.append(f"Light users gave up {light} of the score, and heavy users {heavy}.")
         return lines
 
 
 def score_text(amount: float, mean: float) -> str:
-    """As a share of the mean score, which has a meaning only if that is positive."""
+    """An amount of score: as a share of the mean score if that is positive, and else as a number."""
     return share(amount / mean) if mean > 0 else f"{amount:.3g}"
 
 

@@ -67,8 +67,8 @@ def run_method(method: str, reranker: Reranker, problem: Problem, needs_boosts: 
         groups.by: (
             Aim.of(groups, target) if reranker.aims_at_target and not target.is_free else Aim(groups.by)
         ).facts()
-        | own
-        for (groups, target), own in zip(aims, effect.facts(), strict=True)
+        | attribute_facts
+        for (groups, target), attribute_facts in zip(aims, effect.facts(), strict=True)
     }
     facts = by_attribute[problem.groups.by] | dict(outcome.facts)
     if len(aims) > 1:

@@ -76,10 +76,10 @@ def map_unseen_scores(
     n_items = len(factors.items)
     barred = np.flatnonzero(~scorable_items(problem.run)[:n_items])
 
-    def of_block(own: Ints) -> Result:
-        scores, (rows, items) = factors.users[own] @ factors.items.T, seen[own].nonzero()
+    def of_block(block_users: Ints) -> Result:
+        scores, (rows, items) = factors.users[block_users] @ factors.items.T, seen[block_users].nonzero()
         scores[rows[items < n_items], items[items < n_items]] = scores[:, barred] = -np.inf
-        return work(own, scores)
+        return work(block_users, scores)
 
     with one_blas_thread():
         yield from in_threads(of_block, _user_blocks(users, n_items))

@@ -67,9 +67,9 @@ def evaluate(
         evaluation = provfair.evaluate(*sources, progress=progress, **options)
     read = [stage for stages in evaluation.stages.values() for stage in _just_read(stages)]
     messages.tell(
-        (line for own in read for line in own.brief), (line for own in read for line in own.summary)
+        (line for stage in read for line in stage.brief), (line for stage in read for line in stage.summary)
     )
-    messages.note_examples(note for own in read for note in own.notes)
+    messages.note_examples(note for stage in read for note in stage.notes)
 
     save_report(evaluation)
     if is_brief(format, output, all):

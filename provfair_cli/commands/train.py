@@ -5,7 +5,7 @@ from provfair_cli.common.stage_command import stage_command
 train = stage_command(
     provfair.train,
     help="Fit a model to a RUN's training interactions, and score each user's candidates. Until the run is "
-    "re-ranked, its lists are the model's plain top k.",
+    "re-ranked, its lists are the model's top k.",
     argument="[RUN]",
     methods=BACKBONES,
     has_lists=True,

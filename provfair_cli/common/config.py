@@ -12,7 +12,7 @@ from provfair.core.options import Parameter
 from provfair.core.spelling import key_of
 from provfair.core.text import quoted, suggestion
 
-_OWN_FILE = "provfair.toml"
+_PROVFAIR_FILE = "provfair.toml"
 _SHARED_FILE = "pyproject.toml"
 
 
@@ -31,7 +31,7 @@ def load(chosen: str | None) -> tuple[str | None, dict[str, dict[str, Any]]]:
 def _files_upward() -> Iterator[Path]:
     """The configuration files from the working folder up to the root of its repository."""
     for folder in (Path.cwd(), *Path.cwd().parents):
-        for name in (_OWN_FILE, _SHARED_FILE):
+        for name in (_PROVFAIR_FILE, _SHARED_FILE):
             if (folder / name).is_file():
                 yield Path(os.path.relpath(folder / name))
         if (folder / ".git").exists():

@@ -68,9 +68,9 @@ class DeclaredCommand(click.Command):
         super().__init__(**settings)
         self.examples, self.methods, self.common = examples, methods, common
         sources = (*declarations, settings["callback"], _GeneralOptions)
-        self.own = {p.name: p for source in sources for p in parameters(source)}
+        self.command_options = {p.name: p for source in sources for p in parameters(source)}
         of_methods = {p.name: p for method in (methods or {}).values() for p in parameters(method)}
-        self.declared = of_methods | self.own
+        self.declared = of_methods | self.command_options
         if argument:
             nargs = -1 if argument.endswith("...") else 1
             self.params.append(click.Argument(["paths"], False, type=_PATH, nargs=nargs, metavar=argument))
@@ -113,21 +113,29 @@ class DeclaredCommand(click.Command):
 
     def _is_for_other_method(self, name: str, given: dict[str, Any]) -> bool:
         """Whether an option belongs only to methods other than the one that the command line chose."""
-        if self.methods is None or self.methods.option not in given or name in self.own:
+        if self.methods is None or self.methods.option not in given or name in self.command_options:
             return False
         return all(p.name != name for p in parameters(self.methods[given[self.methods.option]]))
 
     def _check(self, options: dict[str, Any]) -> None:
         """A mistake should show at once, not after the earlier stages of a pipe have run."""
-        options |= {name: self.own[name].convert(options[name]) for name in options if name in self.own}
+        options |= {
+            name: self.command_options[name].convert(options[name])
+            for name in options
+            if name in self.command_options
+        }
         if self.methods is not None:
-            method = options.get(self.methods.option, self.own[self.methods.option].default)
-            self.methods.build(method, {name: options[name] for name in options if name not in self.own})
+            method = options.get(self.methods.option, self.command_options[self.methods.option].default)
+            self.methods.build(
+                method, {name: options[name] for name in options if name not in self.command_options}
+            )
 
     def _choices(self, parameter: Parameter) -> Sequence[str]:
         if self.methods is not None and parameter.name == self.methods.option:
             return list(self.methods)
-        return parameter.choices if parameter.kind == "choice" and parameter.name in self.own else ()
+        return (
+            parameter.choices if parameter.kind == "choice" and parameter.name in self.command_options else ()
+        )
 
     def _click_option(self, parameter: Parameter) -> click.Option:
         flags = [*_short_flag(parameter), parameter.flag, parameter.name]
@@ -145,7 +153,9 @@ class DeclaredCommand(click.Command):
                 _COMMON_SECTION, "", [self._row(self._of_default_method(n)) for n in self.common]
             )
         sections: dict[str, list[tuple[str, str]]] = {_MAIN_SECTION: []}
-        for parameter in (own for own in self.own.values() if own.name not in self.common):
+        for parameter in (
+            parameter for parameter in self.command_options.values() if parameter.name not in self.common
+        ):
             sections.setdefault(parameter.option.section or _MAIN_SECTION, []).append(self._row(parameter))
         for title, rows in sections.items():
             if rows:
@@ -159,10 +169,10 @@ class DeclaredCommand(click.Command):
 
     def _of_default_method(self, name: str) -> Parameter:
         """Methods may each declare an option of one name, with their own help."""
-        if name in self.own or self.methods is None:
-            return self.own[name]
-        default = self.methods[self.own[self.methods.option].default]
-        return next(own for own in parameters(default) if own.name == name)
+        if name in self.command_options or self.methods is None:
+            return self.command_options[name]
+        default = self.methods[self.command_options[self.methods.option].default]
+        return next(parameter for parameter in parameters(default) if parameter.name == name)
 
     def _row(self, parameter: Parameter) -> tuple[str, str]:
         spelling, text = ", ".join([*_short_flag(parameter), parameter.flag]), parameter.option.help

@@ -50,5 +50,5 @@ def _command_line(names: Sequence[str], options: Mapping[str, Any]) -> str:
     command = click.get_current_context().command
     assert isinstance(command, DeclaredCommand)
     given = as_json({name: value for name, value in options.items() if name not in _WHERE_IT_RAN})
-    words = [*map(path_word, names), *option_words(command.own.values(), given, {})]
+    words = [*map(path_word, names), *option_words(command.command_options.values(), given, {})]
     return shlex.join(["provfair", str(command.name), *words]) + config_suffix()

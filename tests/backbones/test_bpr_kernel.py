@@ -25,15 +25,15 @@ def loss_in_numpy(users, items, triplets, weight_decay, lambda_, aim):
     margin = score - (p * q_j).sum(axis=1)
     accuracy = np.mean(np.logaddexp(0, -margin) + weight_decay / 2 * (p**2 + q_i**2 + q_j**2).sum(axis=1))
     penalty = 0
-    for groups, own in zip(*aimed(aim), strict=True):
+    for groups, shares in zip(*aimed(aim), strict=True):
         relevance = np.logaddexp(0, score) @ groups.parts.toarray()[observed]
-        penalty += (np.minimum(relevance / relevance.sum() - own, 0) ** 2).sum()
+        penalty += (np.minimum(relevance / relevance.sum() - shares, 0) ** 2).sum()
     return (1 - lambda_) * accuracy + lambda_ * penalty
 
 
 def aimed(aim):
     """The attributes and their aims. Shares after the first three are those of a second attribute."""
-    aims = [own for own in np.split(np.array(aim, float, ndmin=1), [3]) if len(own)]
+    aims = [shares for shares in np.split(np.array(aim, float, ndmin=1), [3]) if len(shares)]
     return [GROUPS, OTHER_GROUPS][: len(aims)], aims
 
 

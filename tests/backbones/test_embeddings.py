@@ -142,5 +142,8 @@ def test_the_manuals_lines_for_implicit_give_implicits_own_lists(examples, cli, 
     ours, seen = export(run), pl.concat([export(run, table=name) for name in ("train", "validation")])
     for number, user in enumerate(names["users"][:20]):
         ranking = names["items"][names["model"].recommend(number, None, 150, False)[0]]
-        own = set(seen.filter(user=user)["item"])
-        assert ours.filter(user=user)["item"].to_list() == [item for item in ranking if item not in own][:10]
+        seen_items = set(seen.filter(user=user)["item"])
+        assert (
+            ours.filter(user=user)["item"].to_list()
+            == [item for item in ranking if item not in seen_items][:10]
+        )

@@ -50,7 +50,7 @@ def test_auto_steers_every_attribute_under_the_attention_and_traffic_that_were_g
 def test_an_attribute_with_no_target_is_not_aimed_at():
     run, first = run_with_regions(), run_with_regions().catalog.groups.by
     alone, beside = (
-        train(run, lambda_=0.5, epochs=2, **own) for own in ({"by": first}, {"target": "region:none"})
+        train(run, lambda_=0.5, epochs=2, **options) for options in ({"by": first}, {"target": "region:none"})
     )
     assert np.array_equal(alone.factors.items, beside.factors.items)
     with pytest.raises(OptionError, match="nothing to aim at"):
@@ -66,7 +66,7 @@ def test_candidates_hold_the_best_of_every_group_and_are_scored_again_for_a_cros
     def holds_the_best(candidates, attributes, allowed=True):
         masks = [(g.part(group) > 0) & allowed for g in attributes for group in range(len(g))]
         best = np.hstack([np.argsort(-np.where(mask, scores, -np.inf))[:, :3] for mask in masks])
-        return all(set(wanted) <= set(own) for wanted, own in zip(best, rows_of(candidates), strict=True))
+        return all(set(wanted) <= set(row) for wanted, row in zip(best, rows_of(candidates), strict=True))
 
     assert candidates_for(run, 3, run.attributes()) is run.candidates
     assert holds_the_best(run.candidates, run.attributes())

@@ -66,7 +66,7 @@ def test_on_movielens_it_is_accurate_and_upsampling_lifts_women_directors(data):
     tables = {"providers": files / "movie_directors.csv", "attributes": files / "directors.csv"}
     run = provfair.prepare(files / "ratings.dat", **tables, by="gender", min_rating=3)
     plain, treated = (
-        evaluate(train(each, backbone="svd"), similarity=False).metrics for each in (run, upsample(run))
+        evaluate(train(source, backbone="svd"), similarity=False).metrics for source in (run, upsample(run))
     )
     assert plain["ndcg"] >= 0.115
     assert treated["exposure_ratio"] > plain["exposure_ratio"] + 0.2

@@ -113,7 +113,7 @@ def test_one_compared_value_can_be_the_baseline_of_the_others(examples, cli):
     (examples / "all.csv").write_text("model,user,item\nnew,u1,i075\nold,u1,i098\nold,u2,i098\n")
     command = "evaluate all.csv --providers providers.csv --compare model --require 'users>=baseline'"
     result = cli(f"{command} --baseline old --format json")
-    assert [each["name"] for each in json.loads(result.stdout)["results"]] == ["old", "new"]
+    assert [system["name"] for system in json.loads(result.stdout)["results"]] == ["old", "new"]
     assert result.returncode == 1
     assert "'new', 'old'" in cli(f"{command} --baseline older").stderr
 

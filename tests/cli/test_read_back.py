@@ -16,7 +16,7 @@ def quiet_success(examples, cli):
         assert result.returncode == 0, result.stderr
         assert "Note" not in result.stderr
         if is_measured:  # the JSON's notes also say which metrics lack an input
-            notes = [note for own in json.loads(result.stdout)["results"] for note in own["notes"]]
+            notes = [note for system in json.loads(result.stdout)["results"] for note in system["notes"]]
             assert [note for note in notes if not note.startswith("No ")] == []
 
     return run

@@ -101,14 +101,14 @@ def test_verbose_and_quiet_change_only_standard_error(screen):
     command = f"evaluate fair.csv --baseline lists.csv {TWO} {GATE}"
     plain, verbose, quiet = (screen(f"{command} {flag}") for flag in ("", "--verbose", "--quiet"))
     assert plain.stdout == verbose.stdout == quiet.stdout
-    assert ["Items in both" in own.stderr for own in (plain, verbose)] == [False, True]
+    assert ["Items in both" in result.stderr for result in (plain, verbose)] == [False, True]
     assert "contradict" in screen(f"{command} -v -q").stderr
 
 
 def test_epochs_are_logged_only_when_asked_for(cli):
     cli("synth --users 100 --items 150 -o data.npz")
     plain, verbose = (cli(f"train data.npz --epochs 2 -o trained.npz {flag}").stderr for flag in ("", "-v"))
-    assert ["train: epoch 2" in own for own in (plain, verbose)] == [False, True]
+    assert ["train: epoch 2" in output for output in (plain, verbose)] == [False, True]
 
 
 def test_notes_and_rows_left_out_stay_visible(screen, examples):
@@ -123,9 +123,9 @@ def test_rerank_says_what_was_achieved_at_what_cost_and_who_pays(screen):
     said = screen(f"rerank scores.csv {TABLES} --provider-cap 9% -o out.csv").stderr
     assert "female: exposure 10.14% → 30.00%, target 30.00%" in said.replace("29.99%", "30.00%")
     assert "--provider-cap 9%: met by 40 of 40 providers" in said
-    cost, bound = re.search(r"for ([\d.]+)% of the score \(at best ([\d.]+)%\)", said).groups()
+    cost, bound = re.search(r"score fell ([\d.]+)%\. The least possible is ([\d.]+)%", said).groups()
     assert 0 < float(bound) <= float(cost)
-    assert "Who pays" in said
+    assert "items replaced" in said
     assert "heavy users" in said
 
 

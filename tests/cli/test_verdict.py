@@ -10,12 +10,17 @@ CATALOG = {"Africa": 2, "America": 700, "Asia": 100, "Europe": 198}
 
 
 def verdict_sentences(evaluation):
-    return [*gate_outcome(evaluation), *(sentence for own in paragraphs(evaluation) for sentence in own)]
+    return [
+        *gate_outcome(evaluation),
+        *(sentence for paragraph in paragraphs(evaluation) for sentence in paragraph),
+    ]
 
 
 def lists(counts, spread=1000):
     """So many lists show each group, over its first `spread` items."""
-    items = [f"{name}{n % min(spread, CATALOG[name])}" for name, own in counts.items() for n in range(own)]
+    items = [
+        f"{name}{n % min(spread, CATALOG[name])}" for name, slots in counts.items() for n in range(slots)
+    ]
     return pl.DataFrame({"user": range(len(items)), "item": items, "rank": 1})
 
 

@@ -87,12 +87,12 @@ def test_the_figures_are_those_of_evaluate_for_every_attribute_and_before_rerank
     before, after = provfair.evaluate(run, similarity=False, **options).results
     funnels = explain(run, **options).funnels
     assert len(funnels) == 4
-    for own in funnels:
-        plain, final = (result.attributes[own.by].groups[own.group] for result in (before, after))
-        assert (own.shares["plain"], own.baseline) == (plain["exposure"],) * 2
+    for funnel in funnels:
+        plain, final = (result.attributes[funnel.by].groups[funnel.group] for result in (before, after))
+        assert (funnel.shares["plain"], funnel.baseline) == (plain["exposure"],) * 2
         for step in "catalog", "interactions", "exposure":
-            assert own.shares[step] == pytest.approx(final[step])
-        providers = own.survivors.providers
+            assert funnel.shares[step] == pytest.approx(final[step])
+        providers = funnel.survivors.providers
         assert providers["exposure"] / providers["catalog"] == pytest.approx(final["providers_shown"])
 
 

@@ -21,8 +21,11 @@ def test_a_log_has_no_candidates_even_past_k(log):
     female, shown = found.funnels[0], FEWER.filter(pl.col("position") <= 5)
     assert female.shares == pytest.approx({"catalog": 0.3, "exposure": share(shown)})
     assert female.baseline == pytest.approx(share(LOG.filter(pl.col("position") <= 5)))
-    own, now = shown.filter(pl.col("item") < 5), found.provider.now
-    assert (now.slots, now.mean_position) == (len(own), pytest.approx(own["position"].mean()))
+    providers_rows, now = shown.filter(pl.col("item") < 5), found.provider.now
+    assert (now.slots, now.mean_position) == (
+        len(providers_rows),
+        pytest.approx(providers_rows["position"].mean()),
+    )
     assert any("past position 5" in note for note in found.notes)
 
 

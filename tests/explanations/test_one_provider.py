@@ -96,7 +96,7 @@ def test_an_author_sees_their_titles_and_why_nothing_is_shown(cli, tmp_path):
 
     cli("rerank scores.csv --providers p.csv -k 1 -o fair.npz")
     items = explain(tmp_path / "fair.npz", provider="1").to_dict()["provider"]["items"]
-    assert {own["item"]: own["title"] for own in items} == {"a": "Apples", "b": None}
+    assert {item["item"]: item["title"] for item in items} == {"a": "Apples", "b": None}
     out = cli("explain fair.npz --provider 1").stdout
     assert "Apples" in out
     assert "Their items are shown 1 time, against 0 before." in out

@@ -31,7 +31,7 @@ def follow(cli):
             assert done.returncode == 0, done.stderr
             results.append(explained(f"{shlex.quote(shlex.split(last)[-1])} {options}"))
         focus = result["focus"]
-        return commands, [own["attributes"][focus["by"]]["groups"][focus["group"]] for own in results]
+        return commands, [result["attributes"][focus["by"]]["groups"][focus["group"]] for result in results]
 
     return run
 

@@ -14,7 +14,7 @@ RATINGS = "user,item\nu1,a\nu1,b\nu2,c\nu2,d\n"
 def file(content, name="table.csv"):
     """Text or bytes as a named pipe would give them. Anything else is a source already."""
     if isinstance(content, list):
-        return [file(each, f"{place + 1}-{name}") for place, each in enumerate(content)]
+        return [file(part, f"{place + 1}-{name}") for place, part in enumerate(content)]
     if not isinstance(content, str | bytes):
         return content
     stream = io.BytesIO(content.encode() if isinstance(content, str) else content)

@@ -107,8 +107,9 @@ def test_an_intersection_equals_brute_force(seed):
     run = prepare(
         RATINGS,
         providers=[
-            "item,provider\n" + "".join(f"{item},{'|'.join(own)}\n" for item, own in credits.items()),
-            "item,place\n" + "".join(f"{item},{'|'.join(own)}\n" for item, own in places.items()),
+            "item,provider\n"
+            + "".join(f"{item},{'|'.join(providers)}\n" for item, providers in credits.items()),
+            "item,place\n" + "".join(f"{item},{'|'.join(labels)}\n" for item, labels in places.items()),
         ],
         attributes="provider,sex,tier\n" + "".join(f"{p},{s},{t}\n" for p, (s, t) in people.items()),
         by="sex+place+tier",
@@ -118,8 +119,8 @@ def test_an_intersection_equals_brute_force(seed):
     for item in credits:
         for (sex, tier), place in itertools.product(map(people.get, credits[item]), places[item]):
             if sex:
-                own, name = expected.setdefault(item, {}), f"{sex}+{place}+{tier}"
-                own[name] = own.get(name, 0) + 1
+                counts, name = expected.setdefault(item, {}), f"{sex}+{place}+{tier}"
+                counts[name] = counts.get(name, 0) + 1
     assert counts_of(run) == expected
 
 

@@ -43,7 +43,7 @@ ITEMS = [f"i{number}" for number in range(14)]
 
 def pairs(most):
     rows = st.lists(st.tuples(st.sampled_from("uvw"), st.sampled_from(ITEMS)), min_size=4, max_size=most)
-    return rows.map(lambda own: pl.DataFrame(sorted(set(own)), ["user", "item"], orient="row"))
+    return rows.map(lambda pairs: pl.DataFrame(sorted(set(pairs)), ["user", "item"], orient="row"))
 
 
 def labelled(items):

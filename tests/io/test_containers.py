@@ -179,7 +179,9 @@ def test_a_delta_table_names_its_extra(tmp_path, monkeypatch):
 
 def test_uuids_and_decimals_are_text():
     ids = [uuid.UUID(int=n * 2**100 + 7) for n in (1, 2)]
-    table = pl.DataFrame({"user": [own.bytes for own in ids], "item": [Decimal("10.00"), Decimal("2.50")]})
+    table = pl.DataFrame(
+        {"user": [identifier.bytes for identifier in ids], "item": [Decimal("10.00"), Decimal("2.50")]}
+    )
     assert lists_of(read(written(table.write_parquet))) == {str(ids[0]): ["10"], str(ids[1]): ["2.5"]}
 
 

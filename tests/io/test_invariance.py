@@ -66,7 +66,7 @@ def table_for(task, seed, twist, is_shuffled):
         table = table.with_columns(pl.col("date").str.to_date("%d/%m/%Y").cast(pl.String))
     table = table.with_columns(TWISTS[twist]).sample(fraction=1, shuffle=is_shuffled, seed=seed)
     if task in ("test", "prepare"):
-        return table.select("user", "item", "date", "event", *["rating"] * (seed % 3 > 0))
+        return table.select("user", "item", "date", "event", *(["rating"] if seed % 3 else []))
     return table.drop("rating")
 
 

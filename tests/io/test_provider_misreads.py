@@ -304,7 +304,9 @@ def test_renamed_reordered_or_added_columns_change_nothing_silently(data):
         gaps = [False] * 2 + cells([False, False, True], len(people) - 2)
         tables["providers"]["sex"] = [None if gap else sex[p] for p, gap in zip(people, gaps, strict=True)]
     try:
-        expected = outcome(by="sex", **{kind: pl.DataFrame(own).write_csv() for kind, own in tables.items()})
+        expected = outcome(
+            by="sex", **{kind: pl.DataFrame(table).write_csv() for kind, table in tables.items()}
+        )
     except InputError:  # The gaps have left one group.
         return
 
@@ -314,11 +316,11 @@ def test_renamed_reordered_or_added_columns_change_nothing_silently(data):
         old: data.draw(st.sampled_from(new)) if change == "rename" else old for old, new in names.items()
     }
     changed = {}
-    for kind, own in tables.items():
-        columns = {names[name]: values for name, values in own.items()}
+    for kind, original in tables.items():
+        columns = {names[name]: values for name, values in original.items()}
         if change == "add":
             values = data.draw(st.sampled_from(["k", "01", "12345", "abcd", "fm", ["0.5", "1.25"]]))
-            columns[data.draw(st.sampled_from(UNUSED_NAMES))] = cells(values, len(own["provider"]))
+            columns[data.draw(st.sampled_from(UNUSED_NAMES))] = cells(values, len(original["provider"]))
         changed[kind] = pl.DataFrame(columns).select(data.draw(st.permutations(list(columns)))).write_csv()
     try:
         parts, providers = outcome(by=data.draw(st.sampled_from([None, names["sex"]])), **changed)

@@ -16,7 +16,8 @@ LISTS = "user,item,score\nu1,a,2\nu1,b,1\nu2,c,2\nu2,d,1\nu3,a,1\n"
 
 def opened(run=None, traffic=None, exclude=None, **options):
     traffic, exclude = (
-        file(own) if isinstance(own, str) and "\n" in own else own for own in (traffic, exclude)
+        file(source) if isinstance(source, str) and "\n" in source else source
+        for source in (traffic, exclude)
     )
     reader = InputReader(options_of(**options), traffic=traffic, exclude=exclude)
     return reader.open([run or read(LISTS, providers=PROVIDERS)], [None])[0]["run"]

@@ -23,11 +23,11 @@ def providers():
     return pl.DataFrame({"item": [f"i{i}" for i in items], "provider": who, "region": labels[who]})
 
 
-def pairs(n_users, each, seed, first_user=0):
-    """Shuffled rows, up to `each` for a user, with scores that favour the first items."""
+def pairs(n_users, per_user, seed, first_user=0):
+    """Shuffled rows, up to `per_user` for a user, with scores that favour the first items."""
     random = np.random.default_rng(seed)
-    items = random.random((n_users, N_ITEMS)).argsort()[:, :each].ravel()
-    users = np.repeat(np.arange(n_users), each) + first_user
+    items = random.random((n_users, N_ITEMS)).argsort()[:, :per_user].ravel()
+    users = np.repeat(np.arange(n_users), per_user) + first_user
     rows = pl.DataFrame({"user": users, "item": items, "score": random.random(len(items)) - items / 300})
     rows = rows.with_columns(user=pl.format("a-rather-long-id-{}", "user"), item=pl.format("i{}", "item"))
     return rows.sample(fraction=0.9, shuffle=True, seed=seed)

@@ -117,4 +117,4 @@ def test_every_constraint_gives_the_lists_in_memory(tmp_path, fair):
     )
     limits = {"provider_floor": "0.7x", "max_gini": 0.1, "max_per_provider": 2, "keep_top": 1, "cost": "ndcg"}
     run = assert_reranked_alike(scores, fair, k=4, **GROUPS | {"providers": owned} | limits)
-    assert all(own["met"] for own in run.stages[-1].facts["constraints"][1:])
+    assert all(constraint["met"] for constraint in run.stages[-1].facts["constraints"][1:])

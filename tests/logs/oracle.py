@@ -34,10 +34,10 @@ def margin(log, unit):
         log.with_row_index("row")
         .join(PROVIDERS, on="item")
         .group_by(unit)
-        .agg(own=_EXPOSURE.filter(pl.col("gender") == "female").sum(), total=_EXPOSURE.sum())
+        .agg(female=_EXPOSURE.filter(pl.col("gender") == "female").sum(), total=_EXPOSURE.sum())
     )
-    own, total, n = sums["own"].to_numpy(), sums["total"].to_numpy(), len(sums)
-    others = [np.delete(own, unit).sum() / np.delete(total, unit).sum() for unit in range(n)]
+    of_group, total, n = sums["female"].to_numpy(), sums["total"].to_numpy(), len(sums)
+    others = [np.delete(of_group, unit).sum() / np.delete(total, unit).sum() for unit in range(n)]
     return stats.t.ppf(0.975, n - 1) * np.sqrt((n - 1) * np.var(others))
 
 

@@ -59,10 +59,10 @@ def parts(item, by, credit="item"):
 
 
 def received(request, by, credit):
-    own = Counter()
+    amounts = Counter()
     for item, place in shown(request):
-        own.update({label: part * 0.7 ** (place - 1) for label, part in parts(item, by, credit).items()})
-    return own
+        amounts.update({label: part * 0.7 ** (place - 1) for label, part in parts(item, by, credit).items()})
+    return amounts
 
 
 def normalized(amounts):
@@ -72,9 +72,9 @@ def normalized(amounts):
 def exposure(log, by, credit):
     sums = Counter()
     for request in log:
-        own = received(request, by, credit)
-        own = normalized(own) if credit == "provider" else own
-        sums.update({label: amount * request["impressions"] for label, amount in own.items()})
+        amounts = received(request, by, credit)
+        amounts = normalized(amounts) if credit == "provider" else amounts
+        sums.update({label: amount * request["impressions"] for label, amount in amounts.items()})
     return normalized(sums)
 
 
@@ -92,8 +92,10 @@ def test_everything_at_once(credit, out_of_core, monkeypatch, tmp_path):
         monkeypatch.setattr(blocks, "BLOCK_ROWS", 100)
         monkeypatch.setattr(totals, "_SLOTS_PER_BLOCK", 200)
     log, earlier = requests(1), requests(2)
-    for name, own in (("log", log), ("earlier", earlier)):
-        rows = pl.DataFrame(own).explode("item", "position").sample(fraction=1, shuffle=True, seed=len(name))
+    for name, served in (("log", log), ("earlier", earlier)):
+        rows = (
+            pl.DataFrame(served).explode("item", "position").sample(fraction=1, shuffle=True, seed=len(name))
+        )
         rows.write_parquet(tmp_path / f"{name}.parquet")
     result = provfair.evaluate(
         tmp_path / "log.parquet",
@@ -113,9 +115,9 @@ def test_everything_at_once(credit, out_of_core, monkeypatch, tmp_path):
         targets = Counter()
         for item in set(SELLERS) - set(EXCLUDED):
             targets.update(parts(item, by))
-        targets, own = normalized(targets), result.attributes[by]
-        assert {label: group["target"] for label, group in own.groups.items()} == pytest.approx(targets)
-        cells = [(own, log)] + [
+        targets, attribute = normalized(targets), result.attributes[by]
+        assert {label: group["target"] for label, group in attribute.groups.items()} == pytest.approx(targets)
+        cells = [(attribute, log)] + [
             (
                 cell.attributes[by],
                 [r for r in log if cell.slice.items() <= r.items() and cell.period in (None, str(r["date"]))],
@@ -126,8 +128,10 @@ def test_everything_at_once(credit, out_of_core, monkeypatch, tmp_path):
             shares = exposure(rows, by, credit)
             gap = max(abs(shares[label] - target) for label, target in targets.items())
             assert (measured.lists, measured.metrics["delta_e"]) == (len(rows), pytest.approx(gap))
-        lists = [(own, r["impressions"]) for r in log if (own := received(r, by, "item"))]
-        awrf = [1 - jensenshannon([own[g] for g in targets], [*targets.values()]) ** 2 for own, _ in lists]
+        lists = [(amounts, r["impressions"]) for r in log if (amounts := received(r, by, "item"))]
+        awrf = [
+            1 - jensenshannon([shares[g] for g in targets], [*targets.values()]) ** 2 for shares, _ in lists
+        ]
         assert result.attributes[by].metrics["awrf"] == pytest.approx(
             np.average(awrf, weights=[weight for _, weight in lists])
         )

@@ -17,8 +17,8 @@ MONITOR = "evaluate log.csv --providers providers.csv --slice market"
 
 
 def with_ids(log, ids, where=IS_DE):
-    own = pl.col("user_id").cast(pl.String)
-    return log.with_columns(user_id=pl.when(where).then(ids.cast(pl.String)).otherwise(own))
+    user_id = pl.col("user_id").cast(pl.String)
+    return log.with_columns(user_id=pl.when(where).then(ids.cast(pl.String)).otherwise(user_id))
 
 
 def failed(log, **options):
@@ -33,15 +33,15 @@ def test_a_market_without_women_fails_whatever_its_user_ids(ids):
 
 @pytest.mark.parametrize("word", ["null", "(not set)", "undefined", r"\N", "guest", "-1"])
 def test_a_placeholder_gives_the_figures_of_an_empty_user(word):
-    empty, named = (measure(with_ids(FAIR, pl.lit(own)), slice="market") for own in (None, word))
+    empty, named = (measure(with_ids(FAIR, pl.lit(user_id)), slice="market") for user_id in (None, word))
     assert named.users == empty.users
     assert named.intervals["delta_e"] == pytest.approx(empty.intervals["delta_e"])
-    assert [own.users for own in named.slices] == [own.users for own in empty.slices]
+    assert [market.users for market in named.slices] == [market.users for market in empty.slices]
     assert any("stand for many people" in note for note in named.notes)
 
 
 def test_a_word_for_none_is_no_user_in_a_log_that_is_not_cut():
-    empty, named = (measure(with_ids(FAIR, pl.lit(own), REQUEST < 10)) for own in (None, "NULL"))
+    empty, named = (measure(with_ids(FAIR, pl.lit(user_id), REQUEST < 10)) for user_id in (None, "NULL"))
     assert named.users == empty.users
 
 
@@ -69,7 +69,7 @@ def diluted():
 
 def test_a_check_that_a_heavy_account_leaves_undecided_is_repeated_without_it(diluted):
     gate = evaluate(diluted, slice="market", max_delta_e=0.05).to_dict()["gate"]
-    (check,) = (own for own in gate["checks"] if own["slice"] and not own["passed"])
+    (check,) = (check for check in gate["checks"] if check["slice"] and not check["passed"])
     market = diluted.filter(IS_DE)
     assert check["value"] == pytest.approx(0.3 - share(market))
     assert check["heavy"] == pytest.approx((market["user_id"] == -1).mean(), abs=0.03)
@@ -85,7 +85,7 @@ def test_the_other_users_do_not_fail_a_slice_whose_own_value_passes(diluted):
 def test_a_slice_or_day_past_k_stays_in_the_result_and_stops_the_gate(where, name, dropped):
     log = FAIR.with_columns(pl.col("position") + 10 * where).drop(dropped)
     result = measure(log, slice="market", over="day")
-    assert name in [own.name for own in result.slices if not own.lists]
+    assert name in [piece.name for piece in result.slices if not piece.lists]
     with pytest.raises(InputError, match=f"mostly empty in {name}"):
         evaluate(log, slice="market", over="day", max_delta_e=0.05)
 
@@ -129,7 +129,9 @@ def test_a_shift_that_the_baseline_shares_is_compared_over_the_same_days():
     gate = evaluate(log, baseline=log, slice="market", over="day", require="delta_e<=baseline+0.01").gate
     stretches = [check for check in gate.slice_checks if check.part.since]
     assert stretches
-    assert [own.threshold for own in stretches] == pytest.approx([own.value + 0.01 for own in stretches])
+    assert [check.threshold for check in stretches] == pytest.approx(
+        [check.value + 0.01 for check in stretches]
+    )
 
 
 @pytest.mark.parametrize("dropped", [[], ["request_id", "user_id"]], ids=["lists", "impressions"])

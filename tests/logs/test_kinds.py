@@ -151,12 +151,15 @@ def test_rerank_makes_a_list_for_each_request_and_writes_its_id_back(tmp_path):
     seen = LOG.group_by("user_id").agg(pl.col("item").first())
     run = provfair.rerank(scores, providers=PROVIDERS, by="gender", k=3, train=seen, target="female=0.4")
     run.save(tmp_path / "run.npz")
-    for own in (run, provfair.load(tmp_path / "run.npz")):
-        lists = provfair.export(own).cast({"user": int, "request": int, "item": int})
+    for source in (run, provfair.load(tmp_path / "run.npz")):
+        lists = provfair.export(source).cast({"user": int, "request": int, "item": int})
         keys = {"left_on": ["user", "request", "item"], "right_on": ["user_id", "request_id", "item"]}
         assert len(lists) == len(lists.join(scores, **keys)) == 3 * REQUESTS
         assert lists.join(seen, left_on=["user", "item"], right_on=["user_id", "item"]).is_empty()
-        for result in (provfair.evaluate(own).results[-1], measure(lists, k=3, baseline=own, train=None)):
+        for result in (
+            provfair.evaluate(source).results[-1],
+            measure(lists, k=3, baseline=source, train=None),
+        ):
             assert (result.lists, result.users) == (REQUESTS, PEOPLE)
             assert result.groups["female"]["exposure"] == pytest.approx(0.4, abs=0.002)
 
@@ -168,7 +171,7 @@ def test_open_bandit(data):
         *logs, providers=folder / "items.csv", by="item_feature_3", over="day"
     ).results
     assert [round(result.metrics["delta_e"], 4) for result in results] == [0.1827, 0.0072]
-    assert [own.period for own in results[0].slices] == [f"2019-11-{day}" for day in range(24, 31)]
+    assert [day.period for day in results[0].slices] == [f"2019-11-{day}" for day in range(24, 31)]
 
 
 @pytest.mark.parametrize(("log", "column"), [(LOG.drop("user_id"), ()), (LOG, "user=request_id")])
@@ -206,7 +209,7 @@ def test_requests_do_not_take_the_traffic_of_the_users_with_their_numbers():
 def test_an_impression_that_was_logged_twice_counts_once(options):
     later = LOG.gather_every(7).with_columns(pl.col("timestamp").dt.offset_by("2s"))
     twice = pl.concat([LOG.with_columns(pl.col("click") * (pl.int_range(pl.len()) % 7 > 0)), later])
-    ours, clean = (measure(own, **options) for own in (twice.with_row_index("event_id"), LOG))
+    ours, clean = (measure(log, **options) for log in (twice.with_row_index("event_id"), LOG))
     assert_alike(ours.to_dict(), clean.to_dict())
     with pytest.raises(InputError, match="the same item twice"):
         measure(pl.concat([LOG, later.with_columns(pl.col("position") + 1)]), **options)
@@ -222,7 +225,7 @@ def test_rows_of_clicks_are_not_taken_for_impressions():
 
 def test_each_frame_is_its_own_kind_of_log():
     results = evaluate(LOG.drop("request_id"), baseline=LOG).results
-    assert [own.lists for own in results] == [REQUESTS, len(LOG)]
+    assert [result.lists for result in results] == [REQUESTS, len(LOG)]
 
 
 def test_a_note_counts_what_was_shown_past_k():

@@ -54,12 +54,12 @@ def test_a_share_of_equal_impressions_has_wilsons_interval(hits):
 
 def test_a_dip_that_ended_has_both_its_dates(fair):
     log = men_only(fair, (pl.col("market") == "fr") & DAY.is_between(4, 8))
-    changes = [own for own in measure(log, slice="market", over="day").changes if own.slice]
-    assert sorted((own.slice["market"], own.since) for own in changes) == [
+    changes = [change for change in measure(log, slice="market", over="day").changes if change.slice]
+    assert sorted((change.slice["market"], change.since) for change in changes) == [
         ("fr", "2026-03-04"),
         ("fr", "2026-03-09"),
     ]
-    fall = min(changes, key=lambda own: own.since)
+    fall = min(changes, key=lambda change: change.since)
     assert (fall.group, fall.exposure_after, fall.after) == ("female", 0, pytest.approx(0.3))
 
 
@@ -73,8 +73,8 @@ def test_one_bad_day_fails_the_gate_that_the_total_passes(fair):
     gate = evaluate(log, slice="market", over="day", max_delta_e=0.2).to_dict()["gate"]
     assert not gate["passed"]
     failed = [check for check in gate["checks"] if not check["passed"]]
-    assert [own["slice"] for own in failed] == [{"market": "fr"}] * 2
-    assert [(own["period"], own["since"], own["until"]) for own in failed] == [
+    assert [check["slice"] for check in failed] == [{"market": "fr"}] * 2
+    assert [(check["period"], check["since"], check["until"]) for check in failed] == [
         ("2026-03-05", None, None),
         (None, "2026-03-05", "2026-03-06"),
     ]
@@ -151,8 +151,10 @@ def test_a_market_whose_lists_were_empty_cannot_pass(fair):
 def test_a_baseline_without_the_columns_stands_for_every_slice_with_its_total(fair):
     bad, plain = men_only(fair, pl.col("market") == "de"), fair.drop("market", "timestamp")
     found = evaluate(bad, baseline=plain, slice="market", over="week", require="delta_e<=baseline+0.05")
-    assert {own.threshold for own in found.gate.slice_checks} == {found.baseline.metrics["delta_e"] + 0.05}
-    assert not any(own.passed for own in found.gate.slice_checks if own.slice == {"market": "de"})
+    assert {check.threshold for check in found.gate.slice_checks} == {
+        found.baseline.metrics["delta_e"] + 0.05
+    }
+    assert not any(check.passed for check in found.gate.slice_checks if check.slice == {"market": "de"})
     assert "has no 'market', 'time'" in found.baseline.notes[0]
     with pytest.raises(OptionError, match="no column"):
         evaluate(plain, baseline=bad, slice="market")
@@ -161,14 +163,16 @@ def test_a_baseline_without_the_columns_stands_for_every_slice_with_its_total(fa
 def test_a_rare_group_in_small_slices_seldom_fails_by_chance():
     random, level, users, samples = np.random.default_rng(0), 0.99, 40, 6_000
     shares = random.binomial(10, random.beta(0.15, 2.85, (samples, users))) / 10  # 5% on average
-    ends = np.array([Share.of(Estimate.ratio(own, np.ones(users)), users).interval(level) for own in shares])
+    ends = np.array(
+        [Share.of(Estimate.ratio(amounts, np.ones(users)), users).interval(level) for amounts in shares]
+    )
     assert np.mean((ends[:, 0] > 0.05) | (ends[:, 1] < 0.05)) < 1 - level
 
 
 def test_a_slice_without_a_value_is_counted_as_too_small(fair):
     test = fair.filter(market="fr").select("user_id", "item").head(2_000)
     gate = evaluate(fair.filter(DAY < 3), test=test, slice="market", require="ndcg>=0.01").gate
-    checks = {own["slice"]["market"]: own for own in gate.to_dict()["checks"] if own["slice"]}
+    checks = {check["slice"]["market"]: check for check in gate.to_dict()["checks"] if check["slice"]}
     assert (checks["de"]["value"], checks["de"]["too_small"]) == (None, True)
     assert not checks["fr"]["too_small"]
 

@@ -16,30 +16,32 @@ from tests.logs.oracle import LOG, margin, measure, share
 DAY = pl.col("timestamp").dt.date()
 
 
-def rows_of(own, log=LOG):
-    log = log.filter(**own.slice) if own.slice else log
-    return log.filter(date.fromisoformat(own.period) == DAY) if own.period else log
+def rows_of(sliced, log=LOG):
+    log = log.filter(**sliced.slice) if sliced.slice else log
+    return log.filter(date.fromisoformat(sliced.period) == DAY) if sliced.period else log
 
 
 def test_every_slice_and_day_has_the_figures_of_its_own_rows():
     result = measure(LOG, by=["gender", "size"], slice=["market", "market+surface"], over="day")
     assert len(result.slices) > (3 + 6) * 9
-    for own in result.slices:
-        rows = rows_of(own)
-        assert (own.lists, own.users) == (rows["request_id"].n_unique(), rows["user_id"].n_unique())
-        assert own.groups["female"]["exposure"] == pytest.approx(share(rows))
-        small = own.attributes["size"].groups["small"]["exposure"]
+    for sliced in result.slices:
+        rows = rows_of(sliced)
+        assert (sliced.lists, sliced.users) == (rows["request_id"].n_unique(), rows["user_id"].n_unique())
+        assert sliced.groups["female"]["exposure"] == pytest.approx(share(rows))
+        small = sliced.attributes["size"].groups["small"]["exposure"]
         assert small == pytest.approx(share(rows, "size", "small"))
-        assert own.metrics["delta_e"] == max(part.metrics["delta_e"] for part in own.attributes.values())
+        assert sliced.metrics["delta_e"] == max(
+            part.metrics["delta_e"] for part in sliced.attributes.values()
+        )
     assert_alike(
         result.to_dict() | {"slices": [], "changes": []}, measure(LOG, by=["gender", "size"]).to_dict()
     )
 
 
 def test_a_slices_interval_is_over_its_users():
-    for own in measure(LOG, slice="surface", target="female=0").slices:
-        low, high = own.intervals["delta_e"]
-        assert (high - low) / 2 == pytest.approx(margin(rows_of(own), "user_id"), rel=0.03)
+    for sliced in measure(LOG, slice="surface", target="female=0").slices:
+        low, high = sliced.intervals["delta_e"]
+        assert (high - low) / 2 == pytest.approx(margin(rows_of(sliced), "user_id"), rel=0.03)
 
 
 def test_the_worst_slice_comes_first_and_time_is_in_order():
@@ -48,7 +50,7 @@ def test_the_worst_slice_comes_first_and_time_is_in_order():
     ).reverse()
     slices = measure(log, slice="market", over="day").slices
     days = [f"2026-03-0{day}" for day in range(1, 10)]
-    assert [(own.slice, own.period) for own in slices[:19]] == [
+    assert [(sliced.slice, sliced.period) for sliced in slices[:19]] == [
         *(({}, day) for day in days),
         *(({"market": "uk"}, day) for day in [None, *days]),
     ]
@@ -67,13 +69,16 @@ def test_slices_of_impressions_are_the_same_when_added_up():
 def test_accuracy_by_segment():
     lists = "user,segment,item\nu,new,a\nv,old,a\nw,old,b\n"
     result = measure_text(lists, k=1, slice="segment", test="user,item\nu,a\nv,b\nw,b\n")
-    assert {own.slice["segment"]: own.metrics["ndcg"] for own in result.slices} == {"new": 1, "old": 0.5}
+    assert {sliced.slice["segment"]: sliced.metrics["ndcg"] for sliced in result.slices} == {
+        "new": 1,
+        "old": 0.5,
+    }
 
 
 def test_an_empty_cell_is_a_slice_unless_its_list_has_a_value():
     log = "request_id,market,item\n1,de,a\n1,,b\n2,,a\n2,,b\n3,DE,a\n4,de,a\n"
     slices = measure_text(log, slice="market").slices
-    assert {own.slice["market"]: own.lists for own in slices} == {"de": 3, None: 1}
+    assert {sliced.slice["market"]: sliced.lists for sliced in slices} == {"de": 3, None: 1}
 
 
 def test_a_list_in_two_slices_is_refused_until_it_is_split():
@@ -86,7 +91,7 @@ def test_a_list_in_two_slices_is_refused_until_it_is_split():
 def periods(*times, **options):
     rows = "".join(f"{request},{time},a\n" for request, time in enumerate(times))
     slices = measure_text(f"request_id,timestamp,item\n{rows}", **{"over": "day", **options}).slices
-    return [own.period for own in slices]
+    return [sliced.period for sliced in slices]
 
 
 @pytest.mark.parametrize(
@@ -112,13 +117,13 @@ def test_a_chunk_of_midnights_is_in_the_zone_too(monkeypatch):
     monkeypatch.setattr(containers, "CHUNK_ROWS", 2)
     hours = pl.DataFrame({"time": [datetime(2026, 3, 2, hour) for hour in (0, 0, 1, 1)], "item": [1, 20] * 2})
     result = measure(hours.with_columns(impressions=5), over="day", timezone="America/New_York", dates="utc")
-    assert [(own.period, own.lists) for own in result.slices] == [("2026-03-01", 20)]
+    assert [(sliced.period, sliced.lists) for sliced in result.slices] == [("2026-03-01", 20)]
 
 
 @pytest.mark.parametrize("dtype", [pl.Date, pl.Datetime("ns"), pl.Datetime("ms", "Asia/Tokyo")])
 def test_typed_times(dtype):
     log = LOG.with_columns(pl.col("timestamp").cast(dtype))
-    assert [own.lists for own in measure(log, over="day").slices] == [60] * 9
+    assert [day.lists for day in measure(log, over="day").slices] == [60] * 9
 
 
 def test_weeks_start_on_monday():
@@ -129,7 +134,7 @@ def test_weeks_start_on_monday():
 
 def test_a_request_has_the_day_of_its_earliest_row():
     log = "request_id,time,item\n1,2026-03-02 00:01,a\n1,2026-03-01 23:59,b\n"
-    assert [own.period for own in measure_text(log, over="day").slices] == ["2026-03-01"]
+    assert [day.period for day in measure_text(log, over="day").slices] == ["2026-03-01"]
     with pytest.raises(InputError, match="differ in 'time'"):
         measure_text(log.replace("03-02", "03-09"), over="day")
 

@@ -38,12 +38,14 @@ def test_every_metric_is_what_evaluate_gives():
     )
     counts, owners, scores = random.poisson(0.7, (30, 3)), np.arange(30) % 7, random.random((80, 5))
     providers = Providers(list("pqrstuv"), scipy.sparse.csr_array(np.eye(7)[owners]))
-    ranked = ranked_from(lists, [own[: len(row)] for own, row in zip(scores, lists, strict=True)])
+    ranked = ranked_from(
+        lists, [row_scores[: len(row)] for row_scores, row in zip(scores, lists, strict=True)]
+    )
     run = run_of(counts, ranked, train, test, providers)
     before = run_of(counts, ranked_from(test), train, test, providers)
     options = {"k": 4, "attention": "geometric:0.7"}
     traffic = random.integers(5, size=80)
-    before, run = (replace(own, traffic=traffic.astype(float)) for own in (before, run))
+    before, run = (replace(source, traffic=traffic.astype(float)) for source in (before, run))
     expected = provfair.evaluate(run, baseline=before, target={"b": 0.2}, group="b", **options).metrics
 
     arguments = {"test": test, "train": train, "groups": counts, "scores": scores, "providers": owners}

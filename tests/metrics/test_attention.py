@@ -42,7 +42,7 @@ def test_attention_that_makes_no_sense_is_refused(text):
 
 def test_a_reranked_run_is_measured_with_its_own_attention():
     run = RUN.after(Stage("rerank", {"k": 3, "attention": "uniform"}), lists=RUN.candidates)
-    inherited, other = (provfair.evaluate(run, attention=own).results[1] for own in (None, "log"))
+    inherited, other = (provfair.evaluate(run, attention=attention).results[1] for attention in (None, "log"))
     assert inherited.groups["a"]["exposure"] == pytest.approx(2 / 5)
     assert "aimed" not in str(inherited.notes)
     assert "rerank aimed at --attention uniform; these metrics are for --attention log." in other.notes

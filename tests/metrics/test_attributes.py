@@ -24,9 +24,9 @@ def run(seed=0, regions=REGIONS, names=("east", "north", "south")):
     random, weights = np.random.default_rng(seed), 1.0 + (np.arange(N_ITEMS) >= 12)
     lists = [random.choice(N_ITEMS, 3, False, weights / weights.sum()).tolist() for _ in range(300)]
     test = [[user % N_ITEMS, user * 7 % N_ITEMS] for user in range(300)]
-    own = run_of(regions, ranked_from(lists), test=test)
+    by_region = run_of(regions, ranked_from(lists), test=test)
     attributes = [GENDER, replace(groups_of(regions, names), by="World Region")]
-    return replace(own, catalog=own.catalog.with_attributes(attributes))
+    return replace(by_region, catalog=by_region.catalog.with_attributes(attributes))
 
 
 def checks(*rules, source=None, **options):
@@ -41,17 +41,19 @@ def test_each_attribute_is_measured_as_it_is_alone_and_the_worst_counts():
     both, alone = results(), {by: results(by=by) for by in ("gender", "World Region")}
 
     assert list(both["attributes"]) == list(alone)
-    for by, own in both["attributes"].items():
-        assert own["groups"] == alone[by]["groups"]
-        assert list(own["metrics"]) == attribute_metrics()
+    for by, attribute in both["attributes"].items():
+        assert attribute["groups"] == alone[by]["groups"]
+        assert list(attribute["metrics"]) == attribute_metrics()
         for kind in ("metrics", "intervals", "differences"):
-            assert own[kind] == {name: v for name, v in alone[by][kind].items() if name in own["metrics"]}
+            assert attribute[kind] == {
+                name: v for name, v in alone[by][kind].items() if name in attribute["metrics"]
+            }
     assert both["groups"] == alone["gender"]["groups"]
     assert both["metrics"]["ndcg"] == alone["gender"]["metrics"]["ndcg"]
     for name, worst in (("delta_e", max), ("exposure_ratio", min), ("awrf", min), ("reo", max)):
-        assert both["metrics"][name] == worst(own["metrics"][name] for own in alone.values())
+        assert both["metrics"][name] == worst(result["metrics"][name] for result in alone.values())
     for name, worst in (("delta_e", np.max), ("exposure_ratio", np.min), ("awrf", np.min)):
-        ends = worst([own["intervals"][name] for own in alone.values()], axis=0)
+        ends = worst([result["intervals"][name] for result in alone.values()], axis=0)
         assert both["intervals"][name] == pytest.approx(ends)
     paired = alone["World Region"]["differences"]["delta_e"]["interval"]
     assert both["differences"]["delta_e"]["interval"] == pytest.approx(paired)
@@ -67,7 +69,7 @@ def test_a_rule_holds_for_each_attribute_unless_it_names_one():
 
 def test_each_attribute_is_compared_with_its_own_baseline():
     evaluation = provfair.evaluate(run(1), baseline=run(0), k=3, require=["delta_e<=baseline"])
-    expected = [own.metrics["delta_e"] for own in evaluation.baseline.attributes.values()]
+    expected = [attribute.metrics["delta_e"] for attribute in evaluation.baseline.attributes.values()]
     assert [check.threshold for check in evaluation.gate.checks] == expected
 
 
@@ -113,7 +115,7 @@ def test_a_label_that_two_attributes_have_needs_its_attribute():
     source = run(names=("east", "male", "south"))
     with pytest.raises(OptionError, match="as in 'gender:male'"):
         provfair.evaluate(source, group="male")
-    assert [own.group for own in provfair.evaluate(source, group="world region:MALE").scopes] == [
+    assert [scope.group for scope in provfair.evaluate(source, group="world region:MALE").scopes] == [
         None,
         "male",
     ]

@@ -42,7 +42,7 @@ def test_users_and_items_are_matched_by_id(monkeypatch, shuffled, n_before):
         for n_users, n_items in ((55, 9), (n_before, 12))
     )
     after, before = (
-        run_of(np.eye(2)[np.arange(n) % 2], ranked_from(own)) for n, own in ((9, new), (12, old))
+        run_of(np.eye(2)[np.arange(n) % 2], ranked_from(lists)) for n, lists in ((9, new), (12, old))
     )
     if shuffled:
         users, items = (random.permutation(ids).tolist() for ids in (before.users, before.catalog.items))
@@ -50,7 +50,7 @@ def test_users_and_items_are_matched_by_id(monkeypatch, shuffled, n_before):
 
     def by_id(run, lists):
         rows = zip(run.users, lists, strict=True)
-        return {user: [run.catalog.items[item] for item in own[:4]] for user, own in rows if own}
+        return {user: [run.catalog.items[item] for item in row[:4]] for user, row in rows if row}
 
     ours, theirs = by_id(after, new), by_id(before, old)
     pairs = [(ours[user], theirs[user]) for user in ours if user in theirs]
@@ -78,7 +78,7 @@ def test_the_overlap_is_the_same_whatever_the_width_of_its_keys(n_items):
     choices = np.linspace(0, n_items - 1, 30).astype(np.int32)
     ours, theirs = ([random.permutation(choices)[: random.integers(11)] for _ in range(2_500)] for _ in "ab")
     found = Overlap.of(
-        *(Ranked(offsets_of(np.array([*map(len, own)])), np.concatenate(own)) for own in (ours, theirs))
+        *(Ranked(offsets_of(np.array([*map(len, rows)])), np.concatenate(rows)) for rows in (ours, theirs))
     )
     expected = [
         (user, max(a.tolist().index(item), b.tolist().index(item)) + 1)

@@ -45,17 +45,17 @@ def test_a_provider_with_only_excluded_items_does_not_count():
     assert {name: measured[name] for name in expected} == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("own_labels", [False, True])
-def test_all_groups_at_once_have_the_providers_of_each(own_labels):
+@pytest.mark.parametrize("has_provider_labels", [False, True])
+def test_all_groups_at_once_have_the_providers_of_each(has_provider_labels):
     random = np.random.default_rng(0)
-    labels = random.integers(-1, 4, 25) if own_labels else [-1] * 25
+    labels = random.integers(-1, 4, 25) if has_provider_labels else [-1] * 25
     providers = providers_of((random.random((40, 25)) < 0.06).astype(float))
     catalog = run_of(
         random.poisson(0.3, (40, 4)), ranked_from([[0]]), providers=providers, labels=labels
     ).catalog
     catalog = replace(catalog, size=35).excluding(random.random(40) < 0.2)
     expected = [np.flatnonzero(catalog.providers_in(catalog.groups, group)).tolist() for group in range(4)]
-    assert [own.tolist() for own in GroupProviders(catalog, catalog.groups).numbers] == expected
+    assert [numbers.tolist() for numbers in GroupProviders(catalog, catalog.groups).numbers] == expected
 
 
 def test_where_labels_are_on_items_a_provider_counts_in_a_group_with_those_items_alone():

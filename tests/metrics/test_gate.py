@@ -50,7 +50,7 @@ def test_a_reranked_run_brings_its_own_baseline_and_its_target():
     run = provfair.rerank(
         run_of(COUNTS[:2], ranked_of([[2 + user, 1] for user in range(10)])), k=1, target="b=0.2"
     )
-    assert [own.metrics["delta_e"] for own in provfair.evaluate(run).results] == pytest.approx([0.2, 0])
+    assert [result.metrics["delta_e"] for result in provfair.evaluate(run).results] == pytest.approx([0.2, 0])
     assert provfair.explain(run).to_dict() == provfair.explain(run, target="b=0.2").to_dict()
     evaluation = provfair.evaluate(run, max_delta_e=0.01, target="catalog")
     assert [result.metrics["delta_e"] for result in evaluation.results] == pytest.approx([0.5, 0.3])

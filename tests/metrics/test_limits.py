@@ -40,7 +40,7 @@ def test_a_limit_is_checked_on_its_worst_member(options, value, threshold, membe
 def test_the_limits_on_gini_and_on_each_list():
     differences = 2 + 3.5 + 4.5 + 1.5 + 2.5 + 1
     checks = gate(max_gini=0.5, max_per_provider=1).checks
-    assert [(own.value, own.passed) for own in checks] == [
+    assert [(check.value, check.passed) for check in checks] == [
         (pytest.approx(differences / 32), True),
         (2, False),
     ]
@@ -96,8 +96,8 @@ def test_a_policy_gives_the_figures_of_its_options_and_its_hash(examples, cli):
     asked = "--target female=0.4 --attention geometric:0.8 -k 5 --credit provider"
     cli(f"{FIT} {asked}")
     by_policy, by_options = (
-        json.loads(cli(f"evaluate lists.csv {own} --format json").stdout)
-        for own in ("--policy policy.json --report report.html", f"--providers providers.csv {asked}")
+        json.loads(cli(f"evaluate lists.csv {options} --format json").stdout)
+        for options in ("--policy policy.json --report report.html", f"--providers providers.csv {asked}")
     )
     for name in ("delta_e", "provider_gini", "coverage"):
         assert by_policy["results"][0]["metrics"][name] == pytest.approx(

@@ -24,12 +24,12 @@ def test_the_bounds_are_what_labelling_them_gives(credit, target, group):
     result = measured(counts)
     labelled = [measured(counts + np.outer(~counts.any(axis=1), row)).metrics for row in np.eye(3)]
 
-    gaps = [own["delta_e"] for own in labelled]
+    gaps = [metrics["delta_e"] for metrics in labelled]
     assert (result.metrics["delta_e_best"], result.metrics["delta_e_worst"]) == pytest.approx(
         (min(gaps), max(gaps))
     )
     for name in ("shortfall_e", "exposure_ratio"):
-        assert result.if_labelled[name] == pytest.approx([own[name] for own in labelled])
+        assert result.if_labelled[name] == pytest.approx([metrics[name] for metrics in labelled])
 
 
 def run_with(a, b, unlabelled):
@@ -39,7 +39,9 @@ def run_with(a, b, unlabelled):
 
 def reversals(run, *rules, **options):
     gate = provfair.evaluate(run, k=1, require=rules, **options).to_dict()["gate"]
-    return gate["passed"], [(own["group"], round(own["value"], 4)) for own in gate["reversals"]]
+    return gate["passed"], [
+        (reversal["group"], round(reversal["value"], 4)) for reversal in gate["reversals"]
+    ]
 
 
 def test_the_verdict_says_when_labels_could_reverse_it():

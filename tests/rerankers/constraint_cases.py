@@ -100,7 +100,7 @@ class Case:
         item, position = self.pins.get(user, (None, None))
         fixed = {} if item is None else {position: item}
         if self.options.get("keep_top") and position != 0:
-            fixed[0] = next(own for own in self.order[user] if own != item)
+            fixed[0] = next(other for other in self.order[user] if other != item)
         return fixed
 
     def share_miss(self, run):

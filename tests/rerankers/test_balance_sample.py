@@ -18,7 +18,9 @@ def scored_run(n_groups, decimals):
     items = (random.integers(ITEMS, size=(USERS, 1)) + 7 * np.arange(CANDIDATES)) % ITEMS
     scores = (random.random(items.shape) - 0.3 * group[items] / n_groups).round(decimals)
     order = np.argsort(-scores, kind="stable")
-    items, scores = (np.take_along_axis(each, order, 1).ravel() for each in (items.astype(np.int32), scores))
+    items, scores = (
+        np.take_along_axis(matrix, order, 1).ravel() for matrix in (items.astype(np.int32), scores)
+    )
     return run_of(np.eye(n_groups)[group], Ranked(np.arange(USERS + 1) * CANDIDATES, items, scores))
 
 
@@ -32,7 +34,7 @@ def test_a_sample_costs_no_score_and_saves_passes_on_ties(monkeypatch, n_groups,
     # Untied scores take only a few passes anyway, and a sample this small is too coarse to save any.
     assert decimals > 1 or 2 * len(guided_passes) < len(plain_passes)
     assert provfair.evaluate(guided).metrics["delta_e"] <= 1e-4
-    ours, theirs = (each.stages[-1].facts["score_after"] for each in (guided, plain))
+    ours, theirs = (result.stages[-1].facts["score_after"] for result in (guided, plain))
     assert ours == pytest.approx(theirs, abs=1e-4)
 
 

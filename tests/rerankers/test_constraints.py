@@ -137,7 +137,7 @@ def test_floors_reach_past_the_stored_candidates_as_if_all_were_there():
         provfair.rerank(source, provider_floor="0.6x", target="none", **tables)
         for source, tables in ((run, {}), (everything, {"providers": providers}))
     )
-    ours, theirs = (each.stages[-1].facts for each in (wide, whole))
+    ours, theirs = (result.stages[-1].facts for result in (wide, whole))
     assert ours["constraints"][0]["met"]
     assert ours["given_up"] == pytest.approx(theirs["given_up"], rel=0.02)
     seen = pl.concat(provfair.export(run, table=split) for split in ("train", "validation"))

@@ -25,7 +25,9 @@ def mean_score(scores, **options):
 @pytest.mark.parametrize("mask", [-1e9, -3.4e38])
 def test_a_huge_negative_score_is_as_good_as_leaving_the_item_out(mask, options):
     is_masked = np.random.default_rng(1).random(SCORES.shape) < 0.1
-    masked, dropped = (mean_score(np.where(is_masked, own, SCORES), **options) for own in (mask, -np.inf))
+    masked, dropped = (
+        mean_score(np.where(is_masked, masked_score, SCORES), **options) for masked_score in (mask, -np.inf)
+    )
     assert masked == pytest.approx(dropped, abs=0.003)
 
 

@@ -58,7 +58,7 @@ def drawn(scores="ordinary", n_groups=2, ragged=False):
         [item for item in np.argsort(-row, kind="stable").tolist() if item not in seen[:5]][:length]
         for row, seen, length in zip(matrix, history, lengths, strict=True)
     ]
-    candidates = ranked_from(items, [row[own].tolist() for row, own in zip(matrix, items, strict=True)])
+    candidates = ranked_from(items, [row[listed].tolist() for row, listed in zip(matrix, items, strict=True)])
     train, test = [seen[:5] for seen in history], [seen[5:] for seen in history]
     return run_of(counts, candidates, train, test, providers_of(owners))
 

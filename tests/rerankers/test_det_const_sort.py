@@ -47,11 +47,13 @@ def test_every_prefix_meets_its_floors_and_groups_keep_their_order(shares):
         )
 
     outcome = DetConstSort().rerank(problem)
-    for row, own in zip(rows_of(outcome.lists), scores, strict=True):
+    for row, user_scores in zip(rows_of(outcome.lists), scores, strict=True):
         assert meets(row)
         for group in range(len(shares)):
             listed = [item for item in row if labels[item] == group]
-            assert listed == [item for item in np.argsort(-own) if labels[item] == group][: len(listed)]
+            assert (
+                listed == [item for item in np.argsort(-user_scores) if labels[item] == group][: len(listed)]
+            )
     assert outcome.facts["criterion"]["before"] == np.mean([meets(row) for row in rows_of(problem.plain)])
 
 

@@ -75,10 +75,10 @@ def test_every_prefix_meets_the_table_and_each_queue_keeps_its_order():
     labels = np.arange(40) % 3 == 0
     scores = random.normal(size=(60, 40)) - labels
     outcome = FaIr(0.6).rerank(problem_of(scores, one_hot(labels.astype(int)), 12))
-    for row, own in zip(rows_of(outcome.lists), scores, strict=True):
+    for row, user_scores in zip(rows_of(outcome.lists), scores, strict=True):
         assert (np.cumsum(labels[row]) >= outcome.facts["table"]).all()
         for side in (True, False):
-            queue = [item for item in np.argsort(-own) if labels[item] == side]
+            queue = [item for item in np.argsort(-user_scores) if labels[item] == side]
             listed = [item for item in row if labels[item] == side]
             assert listed == queue[: len(listed)]
     assert outcome.facts["criterion"]["before"] < outcome.facts["criterion"]["after"] == 1

@@ -50,10 +50,10 @@ def test_matches_the_formula_with_shared_and_unlabelled_items(method):
     scores, counts = random.normal(size=(40, 25)) * 300, random.binomial(2, 0.15, (25, 4))
     train = [random.choice(25, random.integers(6), replace=False) for _ in scores]
     lists = method(0.8).rerank(problem_of(scores, counts, 6, train=train)).lists
-    for row, own, history in zip(rows_of(lists), scores, train, strict=True):
+    for row, user_scores, history in zip(rows_of(lists), scores, train, strict=True):
         seen = (counts[history] > 0).sum(axis=0)
         entropy = -sum(n / seen.sum() * math.log(n / seen.sum()) for n in seen if n)
-        assert row == greedy(own, counts, 6, 0.8, entropy if method is Pfar else 1)
+        assert row == greedy(user_scores, counts, 6, 0.8, entropy if method is Pfar else 1)
 
 
 def test_a_large_bonus_puts_every_group_first_and_the_rest_in_score_order():

@@ -23,8 +23,8 @@ def test_outside_vectors(vectors, how):
     for case in cases:
         scores, head = np.array(case["input"]["scores"]), np.ravel(case["input"]["short_head"])
         n_users, width = scores.shape
-        own_items = np.argsort(-scores, axis=1) + width * np.arange(n_users)[:, None]
-        candidates = ranked_from(own_items.tolist(), scores.ravel()[own_items].tolist())
+        user_items = np.argsort(-scores, axis=1) + width * np.arange(n_users)[:, None]
+        candidates = ranked_from(user_items.tolist(), scores.ravel()[user_items].tolist())
         method = Ilp(n_users * case["params"]["lambda_item"], solver=how)
         lists = method.rerank(head_and_tail(candidates, 1 - head, case["params"]["k"])).lists
         assert [sorted(item % width for item in row) for row in rows_of(lists)] == case["expected"][

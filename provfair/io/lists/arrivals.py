@@ -51,7 +51,7 @@ class Arrivals:
 def apart_from_time(options: TableOptions) -> TableOptions:
     """The options for the reader, which has no use for a time in lists that are to be re-ranked."""
     pairs = zip(options.column, choices_of(options), strict=True)
-    kept = (text for text, own in pairs if not (own.role == "time" and own.kind in ("", "lists")))
+    kept = (text for text, choice in pairs if not (choice.role == "time" and choice.kind in ("", "lists")))
     return replace(options, column=tuple(kept))
 
 

@@ -67,10 +67,10 @@ def list_facts(block: Block, schema: ListSchema) -> dict[str, NDArray[Any]]:
     for name, column in shared.items():
         facts[name] = np.full(block.n_users, -1, np.int64 if name == KEY else np.int32)
         values = block[name]
-        own = values[starts]
+        per_list = values[starts]
         if name not in (KEY, REQUEST) and (_changes(values) & ~is_start).any():
-            own = _agreed(block, values, starts, name, column, schema)
-        facts[name][block.users[starts]] = own
+            per_list = _agreed(block, values, starts, name, column, schema)
+        facts[name][block.users[starts]] = per_list
     return facts
 
 
@@ -100,8 +100,8 @@ def _agreed(block: Block, values: Ints, starts: Ints, name: str, column: str, sc
     keys, table, row = schema.keys, schema.source, int(wrong.argmax())
     if keys.events:
         raise RowsClashError(table.name)
-    own = np.flatnonzero(block.users == block.users[row])
-    other = own[values[own] == agreed[np.searchsorted(starts, own[0])]][0]
+    user_rows = np.flatnonzero(block.users == block.users[row])
+    other = user_rows[values[user_rows] == agreed[np.searchsorted(starts, user_rows[0])]][0]
     if name == PERSON:
         remedy = f"Give {option('column', quoted(f'request={keys.user}'))} in place of naming it as the user"
     else:

@@ -327,11 +327,13 @@ def refuse_unused_choices(options: TableOptions, reports: Sequence[TableReport])
             raise condition.unmatched("no table has all of its columns", columns)
     for choice in choices_of(options):
         meant = [report for report in reports if choice.kind in report.scopes]
-        with_role = [each for each in meant if any(own.role == choice.role for own in each.applied)]
+        with_role = [
+            report for report in meant if any(applied.role == choice.role for applied in report.applied)
+        ]
         if choice.name.lower() == _NO_COLUMN or any(
-            choice in each.applied
-            or name_key(choice.name) in map(name_key, each.columns)  # A later choice has overruled it.
-            for each in with_role
+            choice in report.applied
+            or name_key(choice.name) in map(name_key, report.columns)  # A later choice has overruled it.
+            for report in with_role
         ):
             continue
         columns = list(dict.fromkeys(column for report in meant for column in report.columns))

@@ -68,7 +68,9 @@ def file_slices(source: Input, options: TableOptions, kind: Kind, typed: bool) -
     for mark, what in _NOT_TABLES.items():
         if start.startswith(mark):
             raise InputError(f"{source.name} is {what}, where a table is needed. Give it as CSV or Parquet.")
-    form, scan = next((own for mark, own in _BINARY.items() if start.startswith(mark)), (None, None))
+    form, scan = next(
+        (format_name for mark, format_name in _BINARY.items() if start.startswith(mark)), (None, None)
+    )
     if is_packed or scan is None:
         content.check_unpacked_size(source)
     if form is None or scan is None:

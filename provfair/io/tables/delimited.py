@@ -294,8 +294,10 @@ class TextFormat:
                 f"{option('header', 'no')}."
             )
         first_line, usual = numbers[start + headed], mode(map(len, body))
-        remarks = ("no header",) * (not headed) + (f"from line {numbers[start]}",) * bool(start)
-        form = replace(self, first_line=first_line, remarks=remarks)
+        remarks = [] if headed else ["no header"]
+        if start:
+            remarks.append(f"from line {numbers[start]}")
+        form = replace(self, first_line=first_line, remarks=tuple(remarks))
         if not headed:
             width = max(used_width(row) for row in body if len(row) == usual)
             return replace(form, columns=tuple(str(place + 1) for place in range(width)), most_cells=usual)
@@ -310,7 +312,9 @@ class TextFormat:
     def parse(self, block: TextBlock) -> Table:
         lines = self._lines(block).starting_at(self.first_line)
         form = [SEPARATOR_NAMES.get(self.separator, f"separated by {quoted(self.separator)}")]
-        form += [block.encoding] * (block.encoding not in ("utf-8", "ascii")) + list(self.remarks)
+        if block.encoding not in ("utf-8", "ascii"):
+            form.append(block.encoding)
+        form += self.remarks
         rows = self._rows(lines)
         if block.is_last and not self.ragged and len(rows) and rows[-1, LINE] > self.first_line:
             *last, number = rows.row(-1)
@@ -358,9 +362,9 @@ class TextFormat:
 def _ends_in_labels(rows: pl.DataFrame) -> bool:
     """Whether the last row's numbers all stand above it too, and are not the sums, as for a film `Total`."""
     numbers = rows.select(pl.all().cast(pl.Float64, strict=False))
-    own = [column for column in numbers if column[-1] is not None]
-    are_known = bool(own) and all((column.head(-1) == column[-1]).any() for column in own)
-    return are_known and any(column.head(-1).sum() != column[-1] for column in own)
+    filled = [column for column in numbers if column[-1] is not None]
+    are_known = bool(filled) and all((column.head(-1) == column[-1]).any() for column in filled)
+    return are_known and any(column.head(-1).sum() != column[-1] for column in filled)
 
 
 def _as_plain_trec(content: bytes) -> bytes:

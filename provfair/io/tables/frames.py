@@ -252,7 +252,8 @@ def _from_mapping(entries: _Record, options: TableOptions, kind: Kind) -> pl.Dat
             rows = [{"item": item, "score": score} for item, score in value.items()]
         else:
             rows = list(map(_as_record, _members(value)))
-        rows = rows or [{}] * (kind == "lists")  # In lists, a user with nothing keeps one row.
+        if not rows and kind == "lists":  # A user with an empty list keeps one row.
+            rows = [{}]
         keys += [key] * len(rows)
         records += rows
     frame = _from_records(records)

@@ -114,7 +114,7 @@ class Head:
         words = (cell for cell in row if cell and not _NUMBER.fullmatch(cell))
         named = {cell for cell in words if name_key(cell) in self.asked_for or is_plain_name(cell)}
         names = len(named) and sum(
-            cell in named and cell not in own for cell, own in self._columns_below(place)
+            cell in named and cell not in cells_below for cell, cells_below in self._columns_below(place)
         )
         # One familiar word beside a number is a film called "Time", unless it heads ids, as in `item,1,2`.
         heads_ids = max(name_match(row[0], "item"), name_match(row[0], "user")) >= Match.EXACT
@@ -132,18 +132,18 @@ class Head:
             )
             if is_sure and cell not in below:
                 return True
-        if self._begins_as_data(row) or any(c in own and not _NUMBER.fullmatch(c) for c, own in columns):
+        if self._begins_as_data(row) or any(c in below and not _NUMBER.fullmatch(c) for c, below in columns):
             return False
         if self._count_names(place):
             return True
         if any(map(_NUMBER.fullmatch, row)):
             return False
-        if any(own and not _has_digit(cell) and all(map(_has_digit, own)) for cell, own in columns):
+        if any(below and not _has_digit(cell) and all(map(_has_digit, below)) for cell, below in columns):
             return True
-        if any(_are_alike(cell, other) for cell, own in columns for other in own):
+        if any(_are_alike(cell, other) for cell, below in columns for other in below):
             return False
         # A word that stands once, above values that repeat, may be their name or a rare one of them.
-        if any(is_familiar(cell) or len(set(own)) < len(own) for cell, own in columns):
+        if any(is_familiar(cell) or len(set(below)) < len(below) for cell, below in columns):
             return None
         return False
 

@@ -132,7 +132,7 @@ class TableOptions:
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "TableOptions":
         """From the arguments of a function that declares them."""
-        return cls(**{each.name: arguments[each.name] for each in fields(cls) if each.name in arguments})
+        return cls(**{field.name: arguments[field.name] for field in fields(cls) if field.name in arguments})
 
     def named(self, *scope: str) -> "TableOptions":
         return replace(self, scope=scope)

@@ -169,7 +169,7 @@ def described_places(places: Iterable[tuple[str, int]], unit: str) -> str:
     for name, number in sorted(set(places)):
         numbers.setdefault(name, []).append(str(number))
     return " and ".join(
-        f"{name}, {unit}{'s' * (len(own) > 1)} {' and '.join(own)}" for name, own in numbers.items()
+        f"{name}, {unit}{'s' if len(rows) > 1 else ''} {' and '.join(rows)}" for name, rows in numbers.items()
     )
 
 

@@ -89,7 +89,7 @@ def _complete_cells(source: Input, sheet: str, rows: _Rows) -> None:
         )
         entry = next(entry for entry in book.iterfind(".//{*}sheet") if entry.get("name") == sheet)
         link = next(value for key, value in entry.items() if key.endswith("}id"))
-        target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+        target = next(element.attrib["Target"] for element in links if element.get("Id") == link)
         content = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
         styles = ElementTree.XML(archive.read("xl/styles.xml") if "xl/styles.xml" in names else "<none/>")
     codes = {entry.get("numFmtId"): entry.get("formatCode", "") for entry in styles.iterfind(".//{*}numFmt")}
