@@ -19,7 +19,7 @@ from provfair.files.source import Source, as_input
 from provfair.io.blocks import Block, EncodedRows, StoredTable
 from provfair.io.ids import Ids, Pairs, are_among, id_series, positions
 from provfair.io.layout import Layout, are_qrels
-from provfair.io.match import Match, ReadReport
+from provfair.io.match import IdMatch, ReadReport
 from provfair.io.pairs import (
     PairSchema,
     constant_ids,
@@ -33,13 +33,14 @@ from provfair.io.tables.categories import Categories, Unexplained, is_property
 from provfair.io.tables.cells import are_numbers, are_times, read_numbers, read_times, with_clock
 from provfair.io.tables.columns import Columns, TableReport, by_position
 from provfair.io.tables.names import (
+    Match,
     Role,
     could_time,
     find_column,
-    fit,
     is_feedback_flag,
     may_be_duration,
     name_key,
+    name_match,
     names_events,
     names_request,
 )
@@ -209,7 +210,7 @@ def _may_select(columns: Columns, rating: str | None) -> list[str]:
     if columns.chosen("rating") is not None:
         return []
     is_plain = rating and columns.table.headed and name_key(rating).removesuffix("s") not in _UNSURE_RATINGS
-    unused = [name for name in columns.free if not names_request(name) and not fit(name, "time")]
+    unused = [name for name in columns.free if not names_request(name) and not name_match(name, "time")]
     return [name for name in unused if not is_plain or is_feedback_flag(name) or names_events(name)]
 
 
@@ -230,7 +231,11 @@ def _time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str 
     """The column of times, and that of the time of day if the first has only dates."""
     table = columns.table
     # A `signup_date` has one value for each user, and an `added_date` one for each item.
-    unsure = [name for name in columns.free if fit(name, "time") < 3 and name != usual and could_time(name)]
+    unsure = [
+        name
+        for name in columns.free
+        if name_match(name, "time") < Match.EXACT and name != usual and could_time(name)
+    ]
     dated = [name for name in unsure if are_times(table, name)]
     columns.ruled_out |= {name for name in dated if is_property(table.cells, name, *columns.owners)}
     columns.ruled_out |= {name for name in unsure if may_be_duration(name) and name not in dated}
@@ -240,7 +245,9 @@ def _time_columns(columns: Columns, usual: str | None) -> tuple[str | None, str 
     elif time == usual:  # It may as well be a label.
         doubtful = [time] if table.texts(time).is_in(["0", "1"]).all() else []
     else:
-        is_sure = fit(time, "time") == 3 or are_times(table, time) or not table.cells[time].count()
+        is_sure = (
+            name_match(time, "time") is Match.EXACT or are_times(table, time) or not table.cells[time].count()
+        )
         doubtful = [] if is_sure else [time]
     for name in doubtful if columns.chosen("time") is None else ():
         raise InputError(
@@ -272,7 +279,7 @@ def read_interactions(
     )
     times = np.concatenate([chunk.values["time"] for chunk in table.stored]) if table.schema.time else None
     pairs = Pairs(table.name, users, items, users.distinct if table.schema.are_qrels else id_series())
-    rows = earliest_rows(pair_keys(pairs.own_numbers()), np.flatnonzero(items.codes >= 0), times)
+    rows = earliest_rows(pair_keys(pairs.codes()), np.flatnonzero(items.codes >= 0), times)
     return InteractionTable(
         pairs if len(rows) == len(pairs) else pairs.take(rows),
         None if times is None else times[rows],
@@ -318,9 +325,11 @@ def distinct_pairs(table: StoredTable, run: Run, storage: Storage) -> tuple[Inte
         rows = earliest_rows(pair_keys(Interactions(users, items)), np.flatnonzero(items >= 0))
         pairs = Interactions(users[rows], numbers[items[rows]])
         bounds = np.array([block.first_user, block.first_user + block.n_users], np.int32)
-        own = slice(*np.searchsorted(train.users, bounds))
+        trained_rows = slice(*np.searchsorted(train.users, bounds))
         is_new = (
-            ~are_among(pairs, Interactions(train.users[own], train.items[own])) if len(train) else slice(None)
+            ~are_among(pairs, Interactions(train.users[trained_rows], train.items[trained_rows]))
+            if len(train)
+            else slice(None)
         )
         release(train.users, train.items)
         return Interactions(pairs.users[is_new], pairs.items[is_new], np.unique(users[items < 0])), len(pairs)
@@ -357,8 +366,8 @@ def ready_splits(
 ) -> Splits:
     """Only training rows count towards `least`, so that the held-out files decide nothing."""
     for pairs in filter(len, (validation, test)):
-        for noun, own, known in (("user", pairs.users, train.users), ("item", pairs.items, train.items)):
-            match = Match(noun, pairs.name, own, train.name, known.distinct)
+        for noun, ids, known in (("user", pairs.users, train.users), ("item", pairs.items, train.items)):
+            match = IdMatch(noun, pairs.name, ids, train.name, known.distinct)
             report.check(match, match.misses_most_of_both and match.misses_most_rows)
     validation, leaks = held_out(validation, train)
     test, more_leaks = held_out(test, train, validation)
@@ -386,7 +395,7 @@ def held_out(pairs: Pairs, *earlier: Pairs) -> tuple[Pairs, list[str]]:
 
 
 def _core(pairs: Pairs, least: tuple[int, int], report: ReadReport) -> Bools:
-    kept = dense_core(pairs.own_numbers(), *least)
+    kept = dense_core(pairs.codes(), *least)
     options = f"{option('min_user', least[0])} and {option('min_item', least[1])}"
     if not kept.any():
         raise InputError(f"No interaction of {pairs.name} is left after {options}. Lower them.")

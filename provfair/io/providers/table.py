@@ -1,7 +1,7 @@
 """What the provider tables say, and the catalog that follows from them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
@@ -11,7 +11,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Csr
 from provfair.data.attributes import crossed
-from provfair.data.catalog import Catalog, Providers
+from provfair.data.catalog import Catalog, Classes, Providers
 from provfair.data.groups import INTERSECTION, Credit, Groups, is_popularity, label_key
 from provfair.io.ids import id_series, positions, union
 from provfair.io.tables.columns import TableReport
@@ -19,7 +19,7 @@ from provfair.io.tables.columns import TableReport
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """The same facts, whichever of the four ways gave them.
+    """The groups of one attribute, in the same form for every layout of the provider tables.
 
     Attributes:
         counts: `item`, `group` and `count`, the number of the item's providers in the group.
@@ -56,11 +56,12 @@ class ProviderTable:
     """All tables of items. At most one of them has `links`.
 
     `asked` has the parts of each attribute to use: several for an intersection. A part is an attribute of a
-    table, one that the run already has, or popularity.
+    table, one that the run already has, or popularity. `classes` has `item` and `value` for the column of each quota.
     """
 
     tables: tuple[ItemTable, ...]
     asked: tuple[tuple[str, ...], ...]
+    classes: Mapping[str, pl.DataFrame] = field(default_factory=dict)
 
     @cached_property
     def items(self) -> pl.Series:
@@ -74,7 +75,9 @@ class ProviderTable:
     def _stored(self) -> list[tuple[str, ...]]:
         """Popularity follows from the training split, so it is crossed with the others only when used."""
         stored: list[tuple[str, ...]] = []
-        labelled = {own.by for table in self.tables for own in table.attributes}  # as a policy's head is
+        labelled = {
+            attribute.by for table in self.tables for attribute in table.attributes
+        }  # as a policy's head is
         for parts in self.asked:
             others = tuple(part for part in parts if part in labelled or not is_popularity(part))
             stored += [parts] if others == parts else [(part,) for part in others]
@@ -82,16 +85,19 @@ class ProviderTable:
 
     def attributes_from(self, table: ItemTable) -> set[str]:
         """The catalog's attributes that this table has a part in."""
-        own = {attribute.by for attribute in table.attributes}
-        return {INTERSECTION.join(parts) for parts in self._stored if own.intersection(parts)}
+        names = {attribute.by for attribute in table.attributes}
+        return {INTERSECTION.join(parts) for parts in self._stored if names.intersection(parts)}
 
     def added_to(self, catalog: Catalog, items: pl.Series, credit: Credit | None) -> Catalog:
         """The catalog of these `items` with the tables' attributes first. It keeps its others by name."""
-        catalog = self._with_providers(catalog, items)
+        classes = {name: _classes(links, "value", items) for name, links in self.classes.items()}
+        catalog = replace(self._with_providers(catalog, items), classes={**catalog.classes, **classes})
         parts = {label_key(groups.by): groups for groups in catalog.attributes}
         for table in self.tables:
-            for own in table.attributes:
-                parts[label_key(own.by)] = _groups(own, table.name, catalog, items, (own.by,) in self._stored)
+            for attribute in table.attributes:
+                parts[label_key(attribute.by)] = _groups(
+                    attribute, table.name, catalog, items, (attribute.by,) in self._stored
+                )
         new = [crossed([parts[label_key(name)] for name in names], catalog) for names in self._stored]
         replaced = {label_key(groups.by) for groups in new}
         kept = [parts[key] for groups in catalog.attributes if (key := label_key(groups.by)) not in replaced]
@@ -135,14 +141,17 @@ def _groups(attribute: Attribute, table: str, catalog: Catalog, items: pl.Series
 
 
 def _providers(table: ItemTable, items: pl.Series) -> Providers | None:
-    if table.links is None or (links := _numbered(table.links, items)).is_empty():
+    if table.links is None or not (classes := _classes(table.links, "provider", items)).ids:
         return None
-    ids = links["provider"].unique().sort()
-    cells = links["item"].to_numpy(), positions(links["provider"], ids)
-    names = None if table.names is None else _of_each(ids, table.names)["name"].fill_null("").to_list()
-    matrix = Csr.of(*cells, (len(items), len(ids)))
+    names = None if table.names is None else _of_each(classes.ids, table.names)["name"].fill_null("").to_list()
     titles = {} if table.titles is None else dict(table.titles.iter_rows())
-    return Providers(ids.to_list(), matrix, names=names if any(names or ()) else None, titles=titles)
+    return Providers(classes.ids, classes.links, names=names if any(names or ()) else None, titles=titles)
+
+
+def _classes(links: pl.DataFrame, column: str, items: pl.Series) -> Classes:
+    links = _numbered(links, items)
+    ids = links[column].unique().sort()
+    return Classes(ids.to_list(), Csr.of(links["item"].to_numpy(), positions(links[column], ids), (len(items), len(ids))))
 
 
 def _of_each(providers: Iterable[str], rows: pl.DataFrame) -> pl.DataFrame:

@@ -19,7 +19,7 @@ from provfair.core.text import count, quoted
 from provfair.io.tables.columns import names_asked_for
 from provfair.io.tables.content import TextBlock
 from provfair.io.tables.header import Head, is_total, used_width
-from provfair.io.tables.names import fit, is_plain_name
+from provfair.io.tables.names import Match, is_plain_name, name_match
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import NoRowsError, Table
 
@@ -267,7 +267,9 @@ class TextFormat:
         if not head:
             raise NoRowsError(f"{name} is empty.")
         may_be_ragged = of_pairs and options.layout == "wide" and not lines.quoted
-        names_user = options.header == "yes" or (options.header == "auto" and fit(head[0][1][0], "user"))
+        names_user = options.header == "yes" or (
+            options.header == "auto" and name_match(head[0][1][0], "user")
+        )
         if may_be_ragged and len({len(row) for _, row in head}) > 1 and not names_user:
             return replace(form, ragged=True)
         hint = _WIDE_HINT if of_pairs and options.layout is None else ""
@@ -292,8 +294,10 @@ class TextFormat:
                 f"{option('header', 'no')}."
             )
         first_line, usual = numbers[start + headed], mode(map(len, body))
-        remarks = ("no header",) * (not headed) + (f"from line {numbers[start]}",) * bool(start)
-        form = replace(self, first_line=first_line, remarks=remarks)
+        remarks = [] if headed else ["no header"]
+        if start:
+            remarks.append(f"from line {numbers[start]}")
+        form = replace(self, first_line=first_line, remarks=tuple(remarks))
         if not headed:
             width = max(used_width(row) for row in body if len(row) == usual)
             return replace(form, columns=tuple(str(place + 1) for place in range(width)), most_cells=usual)
@@ -308,7 +312,9 @@ class TextFormat:
     def parse(self, block: TextBlock) -> Table:
         lines = self._lines(block).starting_at(self.first_line)
         form = [SEPARATOR_NAMES.get(self.separator, f"separated by {quoted(self.separator)}")]
-        form += [block.encoding] * (block.encoding not in ("utf-8", "ascii")) + list(self.remarks)
+        if block.encoding not in ("utf-8", "ascii"):
+            form.append(block.encoding)
+        form += self.remarks
         rows = self._rows(lines)
         if block.is_last and not self.ragged and len(rows) and rows[-1, LINE] > self.first_line:
             *last, number = rows.row(-1)
@@ -356,9 +362,9 @@ class TextFormat:
 def _ends_in_labels(rows: pl.DataFrame) -> bool:
     """Whether the last row's numbers all stand above it too, and are not the sums, as for a film `Total`."""
     numbers = rows.select(pl.all().cast(pl.Float64, strict=False))
-    own = [column for column in numbers if column[-1] is not None]
-    are_known = bool(own) and all((column.head(-1) == column[-1]).any() for column in own)
-    return are_known and any(column.head(-1).sum() != column[-1] for column in own)
+    filled = [column for column in numbers if column[-1] is not None]
+    are_known = bool(filled) and all((column.head(-1) == column[-1]).any() for column in filled)
+    return are_known and any(column.head(-1).sum() != column[-1] for column in filled)
 
 
 def _as_plain_trec(content: bytes) -> bytes:
@@ -371,7 +377,9 @@ def _as_plain_trec(content: bytes) -> bytes:
 
 def _number_types(columns: tuple[str, ...]) -> tuple[tuple[str, type[pl.DataType]], ...]:
     """Only a column that is sure to have its role, since the text of any other may be needed as it is."""
-    ranks, scores = ([name for name in columns if fit(name, role) == 3] for role in ("rank", "score"))
+    ranks, scores = (
+        [name for name in columns if name_match(name, role) is Match.EXACT] for role in ("rank", "score")
+    )
     types = (ranks, pl.UInt32), (scores, pl.Float64)
     return tuple((names[0], dtype) for names, dtype in types if len(names) == 1)
 
