@@ -16,8 +16,7 @@ from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.files.source import Input, Source, as_input
-from provfair.io.tables.options import ScoreArguments, takes_tables
-from provfair.io.tables.options import TableOptions
+from provfair.io.tables.options import ScoreArguments, TableOptions, takes_tables
 from provfair.io.tables.write import check_table_path, save_table
 from provfair.runtime.storage import Storage
 from provfair.serving import Policy

@@ -36,8 +36,7 @@ from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
 from provfair.evaluation.systems import EvaluationContext, System
 from provfair.files.source import Source
-from provfair.io.tables.options import TableArguments, takes_tables
-from provfair.io.tables.options import TableOptions
+from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
 from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
 
@@ -152,7 +151,8 @@ def evaluate(
     max_per: Annotated[
         Sequence[str],
         Option(
-            "Fail when a list has more items with one value of a column of the provider table, as in genre=2.",
+            "Fail when a list has more items with one value of a column of the provider table, as in "
+            "genre=2.",
             metavar="COLUMN=N",
             section=_GATE,
         ),
@@ -190,7 +190,8 @@ def evaluate(
         clicks: a table of clicks to join to the log.
         max_delta_e: the gate's limit on the gap between a group's exposure and its target.
         require: further rules for the gate, such as "ndcg>=0.98*baseline".
-        provider_floor, provider_cap, item_cap, max_gini, max_per_provider, max_per: rules, written as for `rerank`.
+        provider_floor, provider_cap, item_cap, max_gini, max_per_provider, max_per: rules, written as for
+            `rerank`.
         policy: a policy file to check the lists against. Any option that is given comes before its own.
         train, test: the interactions behind a table of lists, for novelty, diversity and accuracy.
         providers, by: the tables that give each item's groups, and the columns that hold them.
@@ -245,7 +246,8 @@ def evaluate(
         if terms and not target:
             targets = list(map(terms.target, measured, targets))
         return System(
-            name, EvaluationContext(run, measured, targets, length, group, rank_gaps, model, storage, gate.quotas)
+            name,
+            EvaluationContext(run, measured, targets, length, group, rank_gaps, model, storage, gate.quotas),
         )
 
     systems = [system(name, run) for name, run in inputs]

@@ -95,7 +95,11 @@ class InputReader:
         self, sources: Sequence[Run | Source], compare: Sequence[str | None], reference: int
     ) -> list[dict[str, Run]]:
         inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
-        tables = {place: given for place, given in enumerate(inputs) if isinstance(given, Input) and not given.is_run}
+        tables = {
+            place: given
+            for place, given in enumerate(inputs)
+            if isinstance(given, Input) and not given.is_run
+        }
         runs = {place: load(given) for place, given in enumerate(inputs) if place not in tables}
         if runs:
             self._refuse_table_options(compare, has_table=bool(tables))

@@ -87,16 +87,22 @@ def _catalog(constraints: Constraints, settings: Settings | None) -> CatalogReco
     states = np.where(catalog.listable, LISTED, OUTSIDE)
     if catalog.excluded is not None:
         states[catalog.excluded] = EXCLUDED
-    links = _rows(catalog.providers) if catalog.providers else [()] * len(states)
+    links: list[tuple[int, ...]] = _rows(catalog.providers) if catalog.providers else [()] * len(states)
     named = [limit.group[0] for limit in constraints.limits if limit.group]
     used = {groups.by: groups for groups in (*named, *(bounds.groups for bounds in constraints.shares))}
     attributes = [_attribute(groups, catalog) for groups in used.values()]
     providers = list(catalog.providers.ids) if catalog.providers else []
     aliases = _aliases(list(used), settings) if settings else []
     columns = {quota.by: quota.classes(catalog) for quota in constraints.rules.quotas}
-    classes = [ClassesRecord(name, list(column.ids), _rows(column)) for name, column in columns.items() if column is not catalog.providers]
+    classes = [
+        ClassesRecord(name, list(column.ids), _rows(column))
+        for name, column in columns.items()
+        if column is not catalog.providers
+    ]
     separator = list_separator(settings.list_separator if settings else None)
-    return CatalogRecord(list(catalog.items), states, providers, links, attributes, aliases, classes, separator)
+    return CatalogRecord(
+        list(catalog.items), states, providers, links, attributes, aliases, classes, separator
+    )
 
 
 def _rows(classes: Classes) -> list[tuple[int, ...]]:

@@ -12,8 +12,7 @@ from provfair.data.run import Run
 from provfair.data.split import parse_ratios
 from provfair.data.stages import Stage
 from provfair.files.source import Source
-from provfair.io.tables.options import GroupArguments, takes_tables
-from provfair.io.tables.options import TableOptions, recorded
+from provfair.io.tables.options import GroupArguments, TableOptions, recorded, takes_tables
 
 _SPLITTING = "Splitting"
 _RATIOS = "70,10,20"
@@ -107,9 +106,9 @@ def prepare(
     report = ReadReport()
     report.add(*(table.report for table in given), *(provider_table.reports if provider_table else ()))
     refuse_unused_choices(options, report.reports)
-    refuse_idle_min_rating(min_rating, [each.report for each in given])
-    for own in provider_table.tables if provider_table else ():
-        match = IdMatch("item", table.pairs.name, table.pairs.items, own.name, own.items)
+    refuse_idle_min_rating(min_rating, [split.report for split in given])
+    for item_table in provider_table.tables if provider_table else ():
+        match = IdMatch("item", table.pairs.name, table.pairs.items, item_table.name, item_table.items)
         report.check(match, match.misses_most_rows)
 
     progress(Update("Reading", 2, 3))

@@ -31,8 +31,8 @@ def for_policy(policy: Policy, options: TableOptions) -> TableOptions:
         names += (
             [part for part in parts if not is_popularity(part)] if any(map(is_popularity, parts)) else [by]
         )
-    by, columns = tuple(dict.fromkeys(names)) or None, tuple(policy.quota_columns)
-    return replace(options.apart_from("exclude"), by=by, class_columns=columns)
+    attributes, columns = tuple(dict.fromkeys(names)) or None, tuple(policy.quota_columns)
+    return replace(options.apart_from("exclude"), by=attributes, class_columns=columns)
 
 
 def updated(policy: Policy, reader: InputReader, catalog: Catalog) -> list[Stage]:

@@ -38,8 +38,7 @@ from provfair.data.run import Run
 from provfair.data.stages import Stage
 from provfair.data.target import FREE, AskedTarget, Target
 from provfair.files.source import Source
-from provfair.io.tables.options import TableArguments, takes_tables
-from provfair.io.tables.options import TableOptions
+from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
 from provfair.io.tables.write import check_table_path, save_table
 from provfair.rerankers import RERANKERS
 from provfair.rerankers.base import Problem, Reranker

@@ -23,7 +23,10 @@ class Classes:
 
     @classmethod
     def of_groups(cls, groups: Groups) -> "Classes":
-        return cls([label_key(name) for name in groups.names], groups.members._replace(data=np.ones(len(groups.members.data))))
+        return cls(
+            [label_key(name) for name in groups.names],
+            groups.members._replace(data=np.ones(len(groups.members.data))),
+        )
 
     @cached_property
     def items(self) -> Sparse:

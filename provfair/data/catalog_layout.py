@@ -32,7 +32,11 @@ def catalog_arrays(catalog: Catalog) -> dict[str, Any]:
         arrays[_numbered("provider_groups", place)] = catalog.provider_labels(groups)
     for place, classes in enumerate(catalog.classes.values()):
         name, links = _numbered("item_classes", place), classes.links
-        arrays |= {_numbered("class_ids", place): ids_as_json(classes.ids), f"{name}_offsets": links.indptr, name: links.indices}
+        arrays |= {
+            _numbered("class_ids", place): ids_as_json(classes.ids),
+            f"{name}_offsets": links.indptr,
+            name: links.indices,
+        }
     if providers := catalog.providers:
         if arrays.get("provider_groups") is None:
             arrays["provider_groups"] = np.full(len(providers.ids), -1, np.int32)
@@ -64,11 +68,17 @@ def stored_catalog(stored: Stored, header: Mapping[str, Any]) -> Catalog:
     classes = {}
     for place, column in enumerate(texts(header.get("classes", []))):
         values = stored.ids(_numbered("class_ids", place))
-        classes[column] = Classes(values, stored.sparse(_numbered("item_classes", place), (len(items), len(values))))
-    catalog = Catalog(items, size, None, providers, chosen=tuple(texts(header.get("chosen", []))), classes=classes)
+        classes[column] = Classes(
+            values, stored.sparse(_numbered("item_classes", place), (len(items), len(values)))
+        )
+    catalog = Catalog(
+        items, size, None, providers, chosen=tuple(texts(header.get("chosen", []))), classes=classes
+    )
     first = [header["groups"] | {"partial": header.get("partial_catalog")}] if header["groups"] else []
     described = [*first, *header.get("further_groups", ())]
-    catalog = catalog.with_attributes([_groups(stored, entry, n, catalog) for n, entry in enumerate(described)])
+    catalog = catalog.with_attributes(
+        [_groups(stored, entry, n, catalog) for n, entry in enumerate(described)]
+    )
     if "excluded" not in stored:
         return catalog
     return catalog.excluding(np.isin(np.arange(len(items)), stored.rows("excluded", len(items))))

@@ -9,15 +9,15 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from provfair.core.errors import InputError, OptionError
+from provfair.core.limits import MAX_K
 from provfair.core.options import parse_number
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few, quoted, suggestion
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, identity, side_by_side
 from provfair.data.catalog import Catalog, Classes, Providers
 from provfair.data.fields import Stored
-from provfair.data.groups import Groups, label_key
 from provfair.data.gini import gini_index
-from provfair.core.limits import MAX_K
+from provfair.data.groups import Groups, label_key
 from provfair.data.named_group import named_group
 from provfair.data.target import Target
 
@@ -128,20 +128,33 @@ class Limit:
         return catalog.items if self.on_items or catalog.providers is None else catalog.providers.ids
 
     def rows(self, catalog: Catalog) -> tuple[Sparse, Floats, Floats]:
-        """Items × members: each member's part of each item. Then the least and the most that each may have."""
-        parts = identity(len(catalog.items)) if self.on_items or not catalog.providers else catalog.providers.parts
+        """Items × members: each member's part of each item. Then the least and the most that each may
+        have."""
+        parts = (
+            identity(len(catalog.items))
+            if self.on_items or not catalog.providers
+            else catalog.providers.parts
+        )
         low = np.where(self.members & self.is_floor, self.share, 0)
         return parts, low, np.where(self.members & (not self.is_floor), self.share, 1)
 
     def check(self, catalog: Catalog, item_shares: Floats) -> Status:
-        exposure = item_shares if self.on_items or not catalog.providers else catalog.providers.totals(item_shares)
+        exposure = (
+            item_shares if self.on_items or not catalog.providers else catalog.providers.totals(item_shares)
+        )
         sign = -1 if self.is_floor else 1
         outside = self.members & (sign * (exposure - self.share) > ROUNDING * self.share)
-        return Status(not outside.any(), sign * float((sign * exposure[self.members]).max()), exposure, outside)
+        return Status(
+            not outside.any(), sign * float((sign * exposure[self.members]).max()), exposure, outside
+        )
 
     def facts(self, status: Status) -> dict[str, Any]:
         asked = {"constraint": self.kind, "text": self.text, "asked": self.share, "achieved": status.achieved}
-        return asked | {"members": int(self.members.sum()), "outside": int(status.outside.sum()), "met": status.is_met}
+        return asked | {
+            "members": int(self.members.sum()),
+            "outside": int(status.outside.sum()),
+            "met": status.is_met,
+        }
 
     def outcome(self, before: Status, after: Status, brief: bool) -> str:
         n_members = int(self.members.sum())
@@ -154,7 +167,8 @@ class Limit:
     def miss(self, catalog: Catalog, status: Status) -> str:
         return (
             f"{self.option} is missed for {count(int(status.outside.sum()), self.noun)}: "
-            f"{self.named(catalog, status.outside, status.exposure)}. The nearest found is {self._nearest(status)}."
+            f"{self.named(catalog, status.outside, status.exposure)}. The nearest found is "
+            f"{self._nearest(status)}."
         )
 
     def named(self, catalog: Catalog, outside: Bools, exposure: Floats) -> str:
@@ -162,7 +176,13 @@ class Limit:
         names = None if self.on_items or not catalog.providers else catalog.providers.names
         numbers, ids = np.flatnonzero(outside), self.ids(catalog)
         worst = numbers[np.argsort(exposure[numbers] * (1 if self.is_floor else -1), kind="stable")]
-        return first_few((f"{quoted(names[n])} ({quoted(ids[n])})" if names and names[n] else quoted(ids[n]) for n in worst), NAMED)
+        return first_few(
+            (
+                f"{quoted(names[n])} ({quoted(ids[n])})" if names and names[n] else quoted(ids[n])
+                for n in worst
+            ),
+            NAMED,
+        )
 
     def _nearest(self, status: Status) -> str:
         """What was achieved, in the limit's unit and to three digits, rounded so that it would hold."""
@@ -236,7 +256,9 @@ class ShareBounds:
 
     def check(self, shares: Floats) -> Status:
         misses = np.abs(self.misses(shares))
-        return Status(bool(misses.max() <= self.allowed_miss), float(misses.max()), shares, misses > self.allowed_miss)
+        return Status(
+            bool(misses.max() <= self.allowed_miss), float(misses.max()), shares, misses > self.allowed_miss
+        )
 
     def facts(self, status: Status) -> dict[str, Any]:
         asked = {"constraint": "target", "by": self.groups.by, "asked": self.target.name}
@@ -261,7 +283,12 @@ class GiniBound:
         return Status(index <= self.high + ROUNDING, index, exposure, np.zeros(len(exposure), np.bool_))
 
     def facts(self, status: Status) -> dict[str, Any]:
-        return {"constraint": "max_gini", "asked": self.high, "achieved": status.achieved, "met": status.is_met}
+        return {
+            "constraint": "max_gini",
+            "asked": self.high,
+            "achieved": status.achieved,
+            "met": status.is_met,
+        }
 
     def outcome(self, before: Status, after: Status, brief: bool) -> str:
         return f"{self.option}: provider Gini {before.achieved:.4f} → {after.achieved:.4f}."
@@ -286,8 +313,8 @@ class Quota:
         by, _, most = (part.strip() for part in text.rpartition("="))
         if not (by and most.isdecimal() and len(most) < 10 and 1 <= int(most) <= MAX_K):
             raise OptionError(
-                f"{option('max_per')} takes a column and a whole number from 1 to {MAX_K:,}, as in genre=2. It "
-                f"cannot read {quoted(text)}."
+                f"{option('max_per')} takes a column and a whole number from 1 to {MAX_K:,}, as in genre=2. "
+                f"It cannot read {quoted(text)}."
             )
         return cls(label_key(by), int(most))
 
@@ -301,19 +328,28 @@ class Quota:
         """An attribute's groups serve as classes too."""
         if self.by == PROVIDER and self.by not in catalog.classes:
             return require_providers(catalog, "max_per_provider")
-        found = {label_key(groups.by): Classes.of_groups(groups) for groups in catalog.attributes} | dict(catalog.classes)
+        found = {label_key(groups.by): Classes.of_groups(groups) for groups in catalog.attributes} | dict(
+            catalog.classes
+        )
         if self.by not in found:
             raise OptionError(
-                f"{self.option} needs each item's {quoted(self.by)}. Give {option('providers', 'FILE')} a table "
-                f"that has that column.{suggestion(self.by, found)}"
+                f"{self.option} needs each item's {quoted(self.by)}. Give {option('providers', 'FILE')} a "
+                f"table that has that column.{suggestion(self.by, found)}"
             )
         return found[self.by]
 
 
 def quotas_of(max_per: Sequence[str], max_per_provider: int | None = None) -> tuple[Quota, ...]:
     """From the two options. The strictest quota on a column counts."""
-    quotas = [*([] if max_per_provider is None else [Quota(PROVIDER, max_per_provider)]), *map(Quota.parse, max_per)]
-    return tuple(dict.fromkeys(Quota(quota.by, min(other.most for other in quotas if other.by == quota.by)) for quota in quotas))
+    quotas = [
+        *([] if max_per_provider is None else [Quota(PROVIDER, max_per_provider)]),
+        *map(Quota.parse, max_per),
+    ]
+    return tuple(
+        dict.fromkeys(
+            Quota(quota.by, min(other.most for other in quotas if other.by == quota.by)) for quota in quotas
+        )
+    )
 
 
 @dataclass(frozen=True)
@@ -381,7 +417,9 @@ class Constraints:
     def quota_classes(self) -> tuple[Sparse, Ints]:
         """Items × the classes of all quotas, and the most items of each class that a list may have."""
         tables = [(quota.classes(self.catalog).items, quota.most) for quota in self.rules.quotas]
-        most = np.repeat([most for _, most in tables], [table.shape[1] for table, _ in tables]).astype(np.int32)
+        most = np.repeat([most for _, most in tables], [table.shape[1] for table, _ in tables]).astype(
+            np.int32
+        )
         return side_by_side([table for table, _ in tables], len(self.catalog.items)), most
 
 

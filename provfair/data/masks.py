@@ -14,6 +14,9 @@ LOWEST_FLOAT32 = -3.4e38
 HIGHEST_MASK = -99
 # How far a mask lies below the other scores, in multiples of their range.
 _FAR, _FAR_IF_ROUND = 1_000, 10
+_LOWEST_INT16 = -(2**15)
+_ONE_MASK = 0.002
+"""Scores that differ by less than this part of their size are one mask, perhaps with a real score added."""
 _HIGHEST_MASK_OF_ANY_RANGE = -999
 """Where the other scores are not negative, a round score up to this is a mask however wide their range is."""
 
@@ -64,9 +67,11 @@ def _are_all_masks(low: Floats) -> bool:
     """With no ordinary score to compare with, the best must be a typical mask and have the next ones
     close."""
     best = low.item(-1)
-    is_typical = _is_power(best - 1, 10, 0) or _is_power(best, 10, 0.002) or _is_power(best, 2, 0.0005)
-    neighbours = low[low > best * _FAR_IF_ROUND / 2]
-    return is_typical and best - neighbours.item(0) <= -best / _FAR_IF_ROUND**2
+    spread = best - low[low > best * _FAR_IF_ROUND / 2].item(0)
+    if best > _HIGHEST_MASK_OF_ANY_RANGE:  # Log-likelihoods lie there too.
+        return best in (HIGHEST_MASK, HIGHEST_MASK - 1) and not spread
+    is_round = _is_power(best, 10, _ONE_MASK) or (best <= _LOWEST_INT16 and _is_power(best, 2, _ONE_MASK))
+    return is_round and spread <= -best * _ONE_MASK
 
 
 def _is_power(score: float, base: int, tolerance: float) -> bool:

@@ -55,7 +55,9 @@ class EvaluationContext:
 
     def group_of(self, groups: Groups) -> str | None:
         """The label of `group`, if it belongs to this attribute."""
-        return named_group(self.group, {attribute.by: attribute.names for attribute in self.attributes}).get(groups.by)
+        return named_group(self.group, {attribute.by: attribute.names for attribute in self.attributes}).get(
+            groups.by
+        )
 
 
 def aimed_target(runs: Iterable[Run], attributes: Sequence[Groups]) -> AskedTarget:

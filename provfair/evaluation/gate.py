@@ -95,7 +95,9 @@ class Gate:
                 irreversible |= reversal is None and not all(check.passed for check in on_part)
         # One failure reverses a pass, but a failed gate passes only if every failure goes.
         passed = all(check.passed for check in checks)
-        reversals = [reversal for reversal in reversals if reversal.check.passed != passed and not irreversible]
+        reversals = [
+            reversal for reversal in reversals if reversal.check.passed != passed and not irreversible
+        ]
         return Verdict(checks, list(dict.fromkeys(unprotected)), reversals)
 
     def require_rules_can_fail(self, targets: TargetShares) -> None:
@@ -145,7 +147,9 @@ class Gate:
             raise InputError(f"{cannot}: that takes whole lists.")
         has_class = np.diff(quota.classes(result.catalog).links.indptr) > 0
         covered = float(exposure[has_class].sum() / exposure.sum())
-        self._require_share(cannot, covered, f"exposure goes to items with a {quota.by}", "Fill in more of that column")
+        self._require_share(
+            cannot, covered, f"exposure goes to items with a {quota.by}", "Fill in more of that column"
+        )
         return result.most_per[quota.by]
 
     def _value(self, rule: Rule, result: Measurement, attribute: str | None) -> float:
@@ -198,7 +202,9 @@ class Gate:
         unprotected = unprotected_groups([(r, t) for by, r, t in limits if by is None], {}, None, None)
         for by, shares in targets.items():
             on_attribute = [(rule, threshold) for name, rule, threshold in limits if name == by]
-            unprotected += unprotected_groups(on_attribute, shares, named.get(by), by if len(targets) > 1 else None)
+            unprotected += unprotected_groups(
+                on_attribute, shares, named.get(by), by if len(targets) > 1 else None
+            )
         return unprotected
 
 

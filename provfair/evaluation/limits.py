@@ -1,6 +1,5 @@
 """Checking floors and caps, and the room for sampling noise that a policy's rules have."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from math import pi, sqrt
 from statistics import NormalDist
@@ -9,7 +8,6 @@ from typing import cast
 import numpy as np
 
 from provfair.core.errors import InputError
-from provfair.data.catalog import Catalog
 from provfair.data.constraints import Limit, LimitKind, limit_of
 from provfair.evaluation.result import Result
 from provfair.evaluation.rules import DIGITS, Rule

@@ -55,7 +55,13 @@ class Rule:
         """
         group, _, amount = text.rpartition("=")
         name, comparison = f"{kind}[{group}]" if group else kind, ">=" if kind == "provider_floor" else "<="
-        return cls(f"{name}{comparison}{amount.strip()}", kind, comparison, Amount.parse(amount, option(kind)).value, limit=text)
+        return cls(
+            f"{name}{comparison}{amount.strip()}",
+            kind,
+            comparison,
+            Amount.parse(amount, option(kind)).value,
+            limit=text,
+        )
 
     @classmethod
     def of_quota(cls, quota: Quota) -> "Rule":

@@ -33,8 +33,7 @@ from provfair.explanations.remedies import Origin
 from provfair.explanations.result import Explanation
 from provfair.explanations.steps import Steps
 from provfair.files.source import Source, as_input
-from provfair.io.tables.options import TableArguments, takes_tables
-from provfair.io.tables.options import TableOptions
+from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
 from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
 
@@ -144,7 +143,7 @@ def explain(
     is_file = not isinstance(given, Run) and isinstance(given.content, Path) and compare is None
     asked = {"target": target, "group": group}
     origin = Origin.of(name if is_file else None, is_run, reader, asked, command_suffix)
-    n_tables = sum(table is not None for table in (providers, traffic, exclude))
+    n_tables = sum(table is not None for table in (options.providers, traffic, exclude))
     stored = len(run.stages) - n_tables if is_run else 0
     summary = [line for stage in run.stages[stored:] for line in stage.summary]
     brief = [line for stage in run.stages[stored:] for line in stage.brief]

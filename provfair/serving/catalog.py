@@ -75,7 +75,8 @@ class ClassesRecord:
 
 @dataclass
 class CatalogRecord:
-    """A catalog as its file has it. `links` has each item's providers, and `separator` divides the values in a cell."""
+    """A catalog as its file has it. `links` has each item's providers, and `separator` divides the values in
+    a cell."""
 
     items: list[str]
     states: Annotated[Ints, Stored(high=GONE)]
@@ -239,7 +240,11 @@ class LiveCatalog:
         _check_catalog(record)
         self.items, self.states = Registry[str](record.items), with_spare(states.astype(np.int8), OUTSIDE)
         self._providers = Classes(ClassesRecord(PROVIDER, record.providers, links), len(states))
-        self.providers, self.links, self.providers_of = self._providers.values, self._providers.links, self._providers.of
+        self.providers, self.links, self.providers_of = (
+            self._providers.values,
+            self._providers.links,
+            self._providers.of,
+        )
         self.classes = {column.name: Classes(column, len(states)) for column in record.classes}
         self.columns, self.separator = {PROVIDER: self._providers, **self.classes}, record.separator
         self.attributes = {
@@ -261,7 +266,9 @@ class LiveCatalog:
 
     def _is_unknown(self, item: int) -> bool:
         is_labelled = any(attribute.of_items[item] != UNLABELLED for attribute in self.attributes.values())
-        return self.states[item] == OUTSIDE and not (is_labelled or any(column.links.of(item) for column in self.columns.values()))
+        return self.states[item] == OUTSIDE and not (
+            is_labelled or any(column.links.of(item) for column in self.columns.values())
+        )
 
     def ids(self, *states: int) -> list[str]:
         """The items that are in one of these states."""
@@ -304,7 +311,13 @@ class LiveCatalog:
 
     def forget(self, name: str) -> int:
         """Free an item's number, and those of any signatures that only it had."""
-        item = self.put(name, EXCLUDED, (), {attribute: {} for attribute in self.attributes}, dict.fromkeys(self.classes, ()))
+        item = self.put(
+            name,
+            EXCLUDED,
+            (),
+            {attribute: {} for attribute in self.attributes},
+            dict.fromkeys(self.classes, ()),
+        )
         for attribute in self.attributes.values():
             attribute.signatures.release(UNLABELLED)
         self.items.release(item)

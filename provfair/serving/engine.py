@@ -86,21 +86,8 @@ class Engine:
 
     def terms(self) -> list[object]:
         """What replicas have in common."""
-        targets = [
-            {
-                label: share
-                for label, share in zip(prices.labels.groups, prices.target.fixed, strict=True)
-                if share >= 0
-            }
-            for prices in self.shares
-        ]
-        return [
-            self.k,
-            self.attention,
-            self.rules,
-            *targets,
-            *(constraint.title for constraint in self.constraints),
-        ]
+        titles = [constraint.title for constraint in self.constraints]
+        return [self.k, self.attention, self.rules, *titles, *(prices.terms() for prices in self.shares)]
 
     def aim(self) -> None:
         """Targets and limits follow the catalog once after any number of changes to it."""

@@ -1,6 +1,7 @@
 """Work out the changes that `add_item` and `sync` ask for, before anything is changed."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from provfair.core.errors import InputError
 from provfair.core.limits import MAX_GROUPS
 from provfair.core.text import quoted, sample, suggestion
+from provfair.data.constraints import PROVIDER
 from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, label_key
 from provfair.data.placeholders import NO_LABEL, NO_PROVIDER, is_placeholder
 from provfair.serving.catalog import COUNT_RANGE, Attribute, LiveCatalog
@@ -22,6 +24,7 @@ Labels = str | int | Sequence[str | int | None] | Mapping[str, float] | None
 Counts = dict[str, float]
 _Read = list[str | None] | Counts
 
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")
 _SAME_PART = 1e-6
 """Parts of an item that are this close are the same, since a table's may have been rounded."""
 
@@ -75,7 +78,9 @@ class Update:
         missing = [name for name in needed if not self._is_covered(name, given)]
         for name in (name for name in groups or () if label_key(str(name)) not in self._parts):
             change = self._change(key_of(item))
-            is_bare = any(change.labels.get(other) == {} or other in self._catalog.classes for other in missing)
+            is_bare = any(
+                change.labels.get(other) == {} or other in self._catalog.classes for other in missing
+            )
             if (hint := suggestion(str(name), missing)) or is_bare:
                 known = sample(sorted(self._parts.values()), 12)
                 raise InputError(f"The policy has no attribute {quoted(name)}. It has {known}.{hint}")
@@ -94,25 +99,32 @@ class Update:
                     raise InputError(f"It must be a mapping with an `item`, not {quoted(row)}.")
                 if (columns := layouts.get(names := tuple(row))) is None:
                     columns = layouts[names] = self._columns(names, needed)
-                given = {name: row[column] for name, column in columns.items()}
-                item, providers = given.pop("item"), given.pop("provider", None)
-                providers = self._split(providers) if isinstance(providers, str) else providers
-                if item == "":
-                    raise InputError("It has no item.")
-                self._add(
-                    key_of(item), () if _is_blank(providers) and "provider" in columns else providers, given
-                )
+                self._add_row({name: _cell(row, column) for name, column in columns.items()})
             except InputError as error:
                 raise InputError(f"Row {number:,} of the catalog is wrong. {error.message}") from None
 
+    def _add_row(self, cells: dict[str, Any]) -> None:
+        if (item := cells.pop("item")) == "":
+            raise InputError("It has no item.")
+        providers = cells.pop(PROVIDER) if PROVIDER in cells else None
+        self._add(key_of(item), self._split(providers) if isinstance(providers, str) else providers, cells)
+
     def _columns(self, names: Sequence[object], needed: Collection[str]) -> dict[str, Any]:
-        columns = {label_key(str(name).lstrip("\ufeff")): name for name in names}
+        """Each role's column. An attribute such as `a,b` has a column of numbers for each group."""
+        columns: dict[str, Any] = {label_key(str(name).lstrip("\ufeff")): name for name in names}
+        for name, attribute in self._catalog.attributes.items():
+            if (
+                "," in name
+                and label_key(name) not in columns
+                and all(label_key(group) in columns for group in attribute.groups)
+            ):
+                columns[label_key(name)] = {group: columns[label_key(group)] for group in attribute.groups}
         for name in (name for name in needed if not self._is_covered(name, columns)):
             raise InputError(f"It needs {quoted(name)}, and has only {sample(names, 12)}.")
         return {
             name: column
             for name, column in columns.items()
-            if name in ("item", "provider") or name in self._parts
+            if name in ("item", PROVIDER) or name in self._parts
         }
 
     @staticmethod
@@ -128,7 +140,9 @@ class Update:
             entry.providers = (entry.providers or {}) | dict.fromkeys(names)
         given = {name: self._read(labels, self._parts[name]) for name, labels in groups.items()}
         for name in given.keys() & self._catalog.classes.keys():
-            entry.classes[name] = entry.classes.get(name, {}) | dict.fromkeys(map(label_key, _counts(given[name])))
+            entry.classes[name] = entry.classes.get(name, {}) | dict.fromkeys(
+                map(label_key, _counts(given[name]))
+            )
         for name, attribute in self._catalog.attributes.items():
             if (labels := given.get(label_key(name))) is None and (
                 labels := _crossed(attribute, given, self._popularity(item, attribute))
@@ -141,9 +155,7 @@ class Update:
                 cells |= {(names, label): count for label, count in _counts(labels).items()}
 
     def _providers(self, given: object) -> tuple[str, ...]:
-        names = keys_of(
-            as_list([given] if isinstance(given, str) or hasattr(given, "is_integer") else given, "providers")
-        )
+        names = keys_of(as_list([given] if isinstance(given, str | Real) else given, "providers"))
         for name in names:
             if name not in self._is_provider:
                 self._is_provider[name] = name in self._catalog.providers.numbers or not is_placeholder(
@@ -185,7 +197,8 @@ class Update:
                 f"A label of {quoted(attribute)} must be text or an integer, not {quoted(label)}."
             )
         if (key := (attribute, str(label))) not in self._meanings:
-            names, parts = attribute.split(INTERSECTION), str(label).split(INTERSECTION)
+            names = attribute.split(INTERSECTION)
+            parts = [_WHOLE.sub(r"\1", part) for part in str(label).split(INTERSECTION)]
             pairs = zip(names, parts, strict=True) if len(names) == len(parts) else [key]
             groups = [
                 self._catalog.aliases.get((label_key(name), label_key(part)), part.strip())
@@ -270,7 +283,11 @@ class Update:
                 continue
             labels[name] = counts
         # A quota on an attribute follows its labels, which may be the providers'.
-        followed = {label_key(name): counts for name, counts in labels.items() if label_key(name) in self._catalog.classes}
+        followed = {
+            label_key(name): counts
+            for name, counts in labels.items()
+            if label_key(name) in self._catalog.classes
+        }
         classes = {name: list(map(label_key, values)) for name, values in (entry.classes | followed).items()}
         return Change(item, None if entry.providers is None else list(entry.providers), labels, classes)
 
@@ -329,6 +346,21 @@ def _counts(labels: _Read) -> Counts:
     if len(labels) == 1 and isinstance(labels, list):  # as most items have, and quicker
         return {labels[0]: 1.0} if labels[0] else {}
     return {label: float(count) for label, count in Counter(labels).items() if label}
+
+
+def _cell(row: Mapping[Any, Any], column: Any) -> Any:
+    """A row's value as the reader of tables has it: trimmed, with no ".0" on a whole number, and "" if
+    blank."""
+    if isinstance(column, dict):
+        try:
+            return {group: float(_cell(row, name) or 0) for group, name in column.items()}
+        except (TypeError, ValueError):
+            raise InputError(f"{sample(column.values())} must be numbers.") from None
+    if isinstance(value := row[column], str):
+        return value.strip()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return "" if _is_blank(value) else value
 
 
 def _is_blank(value: object) -> bool:

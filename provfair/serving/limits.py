@@ -223,6 +223,10 @@ class LimitPrices:
         shortfall = self.cumulative_shortfall[members] + self._sign * due
         past = within(shortfall - self._sign * due / 2 + self._reserve, 0, self._most_past)
         prices = within(self.asinh_prices[members] + waited * rate * (self._sign + past), 0, ceiling)
+        if not self._is_floor and 0 < len(members) == len(offered) and (lowest := prices.min()) > 0:
+            # With every candidate over its cap, as in an outage of the others, a common rise changes no list.
+            prices = np.arcsinh(np.sinh(prices) - np.sinh(lowest))
+            shortfall -= max(float(shortfall.mean()) + self._reserve, 0)
         # What is missed at the highest price that can help is not repaid.
         most = np.where(prices > ceiling - NEAR_CEILING, 0, ceiling)
         self.asinh_prices[members], self.cumulative_shortfall[members] = (
@@ -230,9 +234,10 @@ class LimitPrices:
             within(shortfall, -2 * self._reserve, most),
         )
         self.updated[members], self.stakes_updated[members] = self.clock, self.stakes
-        # A cap's price drifts until it is 0. More drift would cancel the member's next listings in advance.
-        until_zero = prices / max(rate * (1 - _MOST_WITHHELD), 1e-30) + _BATCH
-        self.patience[members] = next_patience(patience, gaps) if self._is_floor else until_zero
+        patience = next_patience(patience, gaps)
+        if not self._is_floor:  # Drift past a price of 0 would cancel the member's next listings in advance.
+            patience = np.minimum(patience, prices / max(rate * (1 - _MOST_WITHHELD), 1e-30) + _BATCH)
+        self.patience[members] = patience
 
     def is_idle(self, items: Ints) -> Bools:
         """Whether each item has no price, and is within the cap."""

@@ -153,7 +153,8 @@ class Policy:
 
         Args:
             providers: the ids of its providers, known or new.
-            groups: its label or labels by attribute or by column of `max_per`, known or new. Known providers bring their own.
+            groups: its label or labels by attribute or by column of `max_per`, known or new. Known providers
+                bring their own.
 
         Raises:
             InputError: for an attribute that the policy lacks, or a label that it cannot take.

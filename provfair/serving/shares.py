@@ -42,7 +42,8 @@ _BIAS_MEMORY, _PRIOR_REQUESTS = 0.2, 100
 RECENT_REQUESTS = 2_000
 _QUEUED_CANDIDATES = 5_000
 """A larger request is counted at once, which bounds the memory of the queue."""
-_ROUNDING = 1e-6
+_DIGITS = 6
+_ROUNDING = 10.0**-_DIGITS
 
 _AsinhPrices = Annotated[Floats, Stored(-MAX_ASINH_PRICE, MAX_ASINH_PRICE, GROUP)]
 _Sums = Annotated[Floats, Stored(-LARGEST, LARGEST, GROUP)]
@@ -138,6 +139,15 @@ class SharePrices:
     @property
     def title(self) -> tuple[str, str]:
         return "shares", self.attribute
+
+    def terms(self) -> list[object]:
+        """What replicas have in common, even if one has more groups by now."""
+        target = self.target
+        fixed = {
+            label: share for label, share in zip(self.labels.groups, target.fixed, strict=True) if share >= 0
+        }
+        upper_bounds = set(target.above.round(_DIGITS).tolist())
+        return [self.credit, target.equal, fixed, upper_bounds, round(float(target.below.max()), _DIGITS)]
 
     def attach(self, setting: Setting) -> None:
         if self.attribute not in setting.catalog.attributes:
@@ -282,6 +292,8 @@ class SharePrices:
             if self._has_extremes:  # Nothing else would bring such a price down, once it has done its work.
                 is_met = (self._variance == 0) & (self.paced == self.paced.sum() * self._nearest)
                 prices = within(prices, is_met - ceiling, ceiling - is_met)
+            if not self._is_exact and (prices.min() > 0 or prices.max() < 0):  # A part common to all is idle.
+                prices = np.arcsinh(np.sinh(prices) - np.sinh(prices[np.abs(prices).argmin()]))
             self.asinh_prices = prices
         self.guard.step(ceiling)
         self._price()

@@ -188,8 +188,11 @@ def step_for(share: Floats, slot: float, size: float) -> Floats:
 
 
 def next_patience(patience: Floats, gaps: Floats) -> Floats:
-    """How long providers that were just candidates, after these gaps, may be away before they are absent."""
-    return np.asarray(np.maximum(patience * _PATIENCE_KEPT, gaps * _GAPS_WAITED))
+    """How long providers that were just candidates, after these gaps, may be away before they are absent.
+
+    An absence counts only as far as the patience went, so that one outage does not excuse the next.
+    """
+    return np.asarray(np.maximum(patience * _PATIENCE_KEPT, np.minimum(gaps, patience) * _GAPS_WAITED))
 
 
 def within(values: Floats, low: Floats | float, high: Floats | float) -> Floats:

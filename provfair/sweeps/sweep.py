@@ -28,8 +28,7 @@ from provfair.data.stages import Stage
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED
 from provfair.evaluation.notes import without_examples
 from provfair.files.source import Source, as_input
-from provfair.io.tables.options import TableArguments, takes_tables
-from provfair.io.tables.options import TableOptions
+from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
 from provfair.pipeline.cache import StageCache
 from provfair.pipeline.frontier import NDCG, SCORE_KEPT, context_for
 from provfair.runtime.executors import Cluster, Jobs, executor_for
@@ -120,9 +119,7 @@ def sweep(
         >>> [point.settings for point in result.points]
         [{'rerank.tolerance': 0.0}, {'rerank.tolerance': 0.02}]
     """
-    reader = InputReader(
-        TableOptions(**tables), train, test, min_rating, traffic=traffic, exclude=exclude
-    )
+    reader = InputReader(TableOptions(**tables), train, test, min_rating, traffic=traffic, exclude=exclude)
     assert not isinstance(vary, Mapping)  # `checked` has converted a mapping to STAGE.OPTION=VALUE texts
     axes, rules = parse_vary(vary), SweepRules.of(locals(), seeds)
     gate = rules.of_evaluate
@@ -133,7 +130,9 @@ def sweep(
     all_seeds = range(seed, seed + seeds)
     grid = Grid.of(run, axes or default_axes(1, []), shared, all_seeds)
     grid.check_stages(context)
-    if providers is not None and any(setting.plans[0].before("rerank").active for setting in grid.settings):
+    if reader.options.providers is not None and any(
+        setting.plans[0].before("rerank").active for setting in grid.settings
+    ):
         raise OptionError(
             f"{option('providers')} gives a run other groups for re-ranking only, and this sweep "
             "trains. Give it to `provfair prepare`."

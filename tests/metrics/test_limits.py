@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair.core.errors import InputError, OptionError
+from provfair.core.errors import OptionError
 
 # Of eight equal slots, ann has 4½, bo 2½, cy 1 and di none. Item a has 3.
 PROVIDERS = pl.DataFrame(
@@ -50,7 +50,7 @@ def test_a_limit_that_cannot_be_measured_or_could_never_fail_is_an_error():
     labels = PROVIDERS.select("item", "gender").unique("item")
     with pytest.raises(OptionError, match="needs to know each item's providers"):
         provfair.evaluate(LISTS, providers=labels, provider_cap="1%")
-    with pytest.raises(InputError, match="takes whole lists, and their providers"):
+    with pytest.raises(OptionError, match="needs to know each item's providers"):
         provfair.evaluate(LISTS, providers=labels, max_per_provider=1)
     for options in ({"provider_floor": "0"}, {"provider_cap": "4x"}, {"max_per_provider": 2}):
         with pytest.raises(OptionError, match="could never fail"):

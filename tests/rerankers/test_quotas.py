@@ -12,17 +12,40 @@ from provfair.serving import Policy
 
 N_USERS, N_ITEMS, K = 40, 12, 4
 ITEMS = [f"i{item}" for item in range(N_ITEMS)]
-GENRES = ["Drama", "drama", "DRAMA", "Drama|Comedy", "Comedy", "Comedy", "Comedy", "Noir", "Noir", "", "N/A", "Western"]
+GENRES = [
+    "Drama",
+    "drama",
+    "DRAMA",
+    "Drama|Comedy",
+    "Comedy",
+    "Comedy",
+    "Comedy",
+    "Noir",
+    "Noir",
+    "",
+    "N/A",
+    "Western",
+]
 TABLE = pl.DataFrame(
-    {"item": ITEMS, "seller": [f"s{item % 6}" for item in range(N_ITEMS)], "gender": ["female", "male"] * 6, "genre": GENRES}
+    {
+        "item": ITEMS,
+        "seller": [f"s{item % 6}" for item in range(N_ITEMS)],
+        "gender": ["female", "male"] * 6,
+        "genre": GENRES,
+    }
 ).with_columns(shelf=pl.int_range(N_ITEMS) // 4)
 SCORES = np.random.default_rng(0).random((N_USERS, N_ITEMS)) - np.arange(N_ITEMS) / 10
-LONG = pl.DataFrame({"user": np.arange(N_USERS).repeat(N_ITEMS), "item": ITEMS * N_USERS, "score": SCORES.ravel()})
+LONG = pl.DataFrame(
+    {"user": np.arange(N_USERS).repeat(N_ITEMS), "item": ITEMS * N_USERS, "score": SCORES.ravel()}
+)
 
 
 def most_alike(items, column="genre"):
     cells = (str(TABLE[column][ITEMS.index(item)]).lower() for item in items)
-    return max(Counter(value for cell in cells for value in cell.split("|") if value not in ("", "n/a")).values(), default=0)
+    return max(
+        Counter(value for cell in cells for value in cell.split("|") if value not in ("", "n/a")).values(),
+        default=0,
+    )
 
 
 def lists_of(run):
@@ -36,31 +59,57 @@ def reranked(table=TABLE, **options):
 def test_one_quota_gives_each_user_the_best_list_that_brute_force_finds():
     for row, items in zip(SCORES, lists_of(reranked(max_per="shelf=2", target="none")), strict=True):
         allowed = (chosen for chosen in combinations(ITEMS, K) if most_alike(chosen, "shelf") <= 2)
-        assert set(items) == set(max(allowed, key=lambda chosen: sum(row[ITEMS.index(item)] for item in chosen)))
+        assert set(items) == set(
+            max(allowed, key=lambda chosen: sum(row[ITEMS.index(item)] for item in chosen))
+        )
 
 
 def test_several_quotas_hold_together_with_a_target():
-    run = reranked(max_per=["Genre=1", "shelf=2", "genre=3"], max_per_provider=1, target="female=0.6", tolerance=0.02)
+    run = reranked(
+        max_per=["Genre=1", "shelf=2", "genre=3"], max_per_provider=1, target="female=0.6", tolerance=0.02
+    )
     lists = lists_of(run)
     assert {len(items) for items in lists} == {K}
-    assert [max(most_alike(items, column) for items in lists) for column in ("genre", "shelf", "seller")] == [1, 2, 1]
+    assert [max(most_alike(items, column) for items in lists) for column in ("genre", "shelf", "seller")] == [
+        1,
+        2,
+        1,
+    ]
     assert provfair.evaluate(run).metrics["delta_e"] <= 0.02 + 1e-9
-    assert any({"i9", "i10"} <= set(items) for items in lists_of(reranked(max_per=["genre=1"], target="none", exclude=["i7", "i8", "i11"])))
+    assert any(
+        {"i9", "i10"} <= set(items)
+        for items in lists_of(reranked(max_per=["genre=1"], target="none", exclude=["i7", "i8", "i11"]))
+    )
 
 
 def test_max_per_provider_is_the_same_rule():
-    assert lists_of(reranked(max_per_provider=1)) == lists_of(reranked(max_per="provider=1")) == lists_of(reranked(max_per="seller=1"))
+    assert (
+        lists_of(reranked(max_per_provider=1))
+        == lists_of(reranked(max_per="provider=1"))
+        == lists_of(reranked(max_per="seller=1"))
+    )
 
 
-@pytest.mark.parametrize(("columns", "quota", "by"), [(["gender", "genre"], "genre=2", "gender"), (["gender"], "gender=3", "gender"), (["shelf"], "shelf=2", None)])
+@pytest.mark.parametrize(
+    ("columns", "quota", "by"),
+    [
+        (["gender", "genre"], "genre=2", "gender"),
+        (["gender"], "gender=3", "gender"),
+        (["shelf"], "shelf=2", None),
+    ],
+)
 def test_the_groups_are_guessed_as_if_there_were_no_quota_or_else_without_its_column(columns, quota, by):
     run = reranked(TABLE.select("item", "seller", *columns), by=None, max_per=quota)
     assert (run.catalog.groups and run.catalog.groups.by) == by
 
 
 def test_a_column_may_be_the_providers_and_have_more_values_than_groups_may():
-    items = pl.DataFrame({"item": [f"i{item}" for item in range(1_200)], "seller": [f"s{item}" for item in range(1_200)]})
-    sellers = pl.DataFrame({"seller": items["seller"], "gender": ["f", "m"] * 600, "owner": np.arange(1_200) // 2})
+    items = pl.DataFrame(
+        {"item": [f"i{item}" for item in range(1_200)], "seller": [f"s{item}" for item in range(1_200)]}
+    )
+    sellers = pl.DataFrame(
+        {"seller": items["seller"], "gender": ["f", "m"] * 600, "owner": np.arange(1_200) // 2}
+    )
     lists = lists_of(reranked(items, attributes=sellers, max_per="owner=1", target="none"))
     assert all(len({int(item[1:]) // 2 for item in items}) == K for items in lists)
 
@@ -72,7 +121,10 @@ def test_a_models_other_items_fill_the_lists_and_its_run_keeps_the_column(tmp_pa
         brand=pl.when(pl.col("item").is_in(popular)).then(pl.lit("big")).otherwise(pl.col("item"))
     )
     provfair.rerank(trained, providers=table, by="group", max_per="brand=2").save(tmp_path / "run.npz")
-    assert {(len(items), len(popular.intersection(items)) <= 2) for items in lists_of(provfair.load(tmp_path / "run.npz"))} == {(10, True)}
+    assert {
+        (len(items), len(popular.intersection(items)) <= 2)
+        for items in lists_of(provfair.load(tmp_path / "run.npz"))
+    } == {(10, True)}
     assert provfair.evaluate(tmp_path / "run.npz", max_per="brand=2").passed
     assert not provfair.evaluate(tmp_path / "run.npz", max_per="brand=1").passed
 
@@ -81,7 +133,11 @@ def test_a_policy_holds_the_quota_as_the_catalog_changes_and_the_gate_checks_it(
     reranked(max_per="genre=1", save_policy=tmp_path / "policy.json")
     policy = Policy.load(tmp_path / "policy.json")
     assert max(most_alike(policy.rerank(ITEMS, row)) for row in SCORES) == 1
-    assert policy.sync(TABLE.rename({"seller": "provider"}).iter_rows(named=True)) == {"added": 0, "relabelled": 0, "removed": 0}
+    assert policy.sync(TABLE.rename({"seller": "provider"}).iter_rows(named=True)) == {
+        "added": 0,
+        "relabelled": 0,
+        "removed": 0,
+    }
 
     policy.add_item("new", ["s0"], {"genre": "NOIR|Musical"})
     assert policy.rerank(["new", "i7", "i11"], [300, 200, 100]) == ["new", "i11"]
@@ -90,7 +146,7 @@ def test_a_policy_holds_the_quota_as_the_catalog_changes_and_the_gate_checks_it(
     assert policy.rerank(["i7", "i11"], [2, 1], weight=0) in (["i7"], ["i11"])
 
     def quota_passes(lists):
-        checks = provfair.evaluate(lists, policy=tmp_path / "next.json", min_labelled=0.5).verdict.checks
+        checks = provfair.evaluate(lists, policy=tmp_path / "next.json", min_labelled=0.5).gate.checks
         return next(check.passed for check in checks if check.rule.text == "max_per[genre]<=1")
 
     assert quota_passes(served)
@@ -119,7 +175,9 @@ def test_mistakes_are_named(command, message, cli, tmp_path):
 def test_the_gate_reports_the_most_items_with_one_value(cli, tmp_path):
     LONG.write_csv(tmp_path / "scores.csv")
     TABLE.write_csv(tmp_path / "items.csv")
-    result = cli("evaluate scores.csv --providers items.csv --by gender -k 6 --max-per genre=2 --report report.html")
+    result = cli(
+        "evaluate scores.csv --providers items.csv --by gender -k 6 --max-per genre=2 --report report.html"
+    )
     assert result.returncode == 1
-    assert "max_per[genre]<=2" in result.stderr
+    assert "max_per[genre]<=2" in result.stdout
     assert "genre" in (tmp_path / "report.html").read_text()

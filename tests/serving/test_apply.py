@@ -196,6 +196,8 @@ def test_inspect_combines_replicas(cli, tmp_path):
     assert len(cli("inspect a.json --format csv").stdout.splitlines()) == 1 + 2 + 3 + 4
 
     policy_of(shares()).save(tmp_path / "other.json")
+    with pytest.raises(provfair.InputError, match="not replicas"):
+        policy_of(shares()).status(policy_of(shares(below=0.02, above=0.02)))
     for files, message in (
         ("a.json a.json", "count twice"),
         ("a.json other.json", "not replicas"),

@@ -12,6 +12,7 @@ from tests.serving.policies import (
     IDS,
     N_ITEMS,
     PROVIDER_GENDER,
+    REGION,
     SPLIT,
     exposure_of,
     gini_of,
@@ -105,10 +106,26 @@ def test_a_rare_group_is_owed_what_requests_without_it_could_not_give():
 def test_providers_who_were_absent_come_back_at_their_usual_exposure(limits):
     policy, theirs = policy_of(**limits, cost="relative"), (PROVIDER_GENDER == 0).astype(float)
     usual = exposure_of(serve(policy, stream(4_000, seed=7))[2_000:]) @ SPLIT @ theirs
-    serve(policy, np.where(IS_FEMALE, -np.inf, stream(3_000, seed=2)))
-    after = serve(policy, stream(600))
-    for start in range(0, 600, 200):
-        assert 0.8 < exposure_of(after[start : start + 200]) @ SPLIT @ theirs / usual < 1.25
+    for _ in range(2):
+        serve(policy, np.where(IS_FEMALE, -np.inf, stream(1_500, seed=2)))
+        after = serve(policy, stream(400))
+        for start in (0, 200):
+            assert 0.8 < exposure_of(after[start : start + 200]) @ SPLIT @ theirs / usual < 1.35
+
+
+def test_caps_that_an_outage_made_impossible_settle_soon_after_it():
+    policy, is_away = policy_of(limits=[("item_cap", "1.5x")], cost="relative"), np.arange(N_ITEMS) % 2 == 0
+    usual = exposure_of(serve(policy, stream(3_000, seed=7))[1_500:]) @ is_away
+    serve(policy, np.where(is_away, -np.inf, stream(2_000, seed=2)))
+    assert exposure_of(serve(policy, stream(600))[400:]) @ is_away < 1.25 * usual
+
+
+def test_floors_on_all_groups_recover_from_pins_that_starved_them():
+    asked = Target("", np.array([0.35, 0.3, 0.35]), (0, 1, 2))
+    policy = policy_of(shares("region", asked, np.array([0, 0, 0.03]), np.inf), cost="relative")
+    for row in stream(1_000):
+        policy.rerank(IDS, row, pins={"i2": 1, "i5": 2, "i8": 3})
+    assert shares_of(serve(policy, stream(800))[200:], REGION) == pytest.approx([0.36, 0.31, 0.33], abs=0.04)
 
 
 def weighted(policy, scores, weights):

@@ -41,7 +41,9 @@ def test_a_list_obeys_the_rules_and_under_one_limit_is_the_best_of_all(seed):
     owners = [tuple(set(random.integers(0, 6, 1 if is_matroid else 2).tolist())) for _ in range(n)]
     pins = {int(random.integers(k)): int(random.integers(n))} if seed % 2 else {}
     keep = int(seed % 5 == 0 and 0 not in pins)
-    chooser = Chooser(ListRules(quotas_of((), most), changes, keep), attention, n, pins, lambda _, place: owners[place])
+    chooser = Chooser(
+        ListRules(quotas_of((), most), changes, keep), attention, n, pins, lambda _, place: owners[place]
+    )
     plain, chosen = chooser.plain().tolist(), chooser.boosted(values).tolist()
 
     def is_allowed(places):

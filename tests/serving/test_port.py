@@ -28,7 +28,12 @@ def share_boost(shares, item):
 
     def parts(item):
         signature = attribute["signatures"][attribute["of_items"][item]]
-        return Counter({g: n / sum(signature["counts"]) for g, n in zip(signature["groups"], signature["counts"], strict=True)})
+        return Counter(
+            {
+                g: n / sum(signature["counts"])
+                for g, n in zip(signature["groups"], signature["counts"], strict=True)
+            }
+        )
 
     sizes, boost = sum(map(parts, LISTED), Counter()), sinh(shares["guard"]["asinh_price"])
     for group, level in enumerate(shares["asinh_prices"]):

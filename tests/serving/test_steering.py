@@ -123,7 +123,9 @@ def test_the_gini_index_ends_just_under_its_bound():
 def test_no_share_is_won_by_listing_unlabelled_items():
     scores, asked = stream(3_000) - 2 * IS_FEMALE, Target("", np.array([0.5, 0.5]), (0,))
     lists = serve(policy_of(shares("gender", asked)), scores)[1_500:]
-    before, after = (exposure_of(served)[~IS_LABELLED].sum() for served in (plain_lists(scores[1_500:]), lists))
+    before, after = (
+        exposure_of(served)[~IS_LABELLED].sum() for served in (plain_lists(scores[1_500:]), lists)
+    )
     assert after < before + 0.01
     assert shares_of(lists)[0] > 0.49
 
@@ -245,7 +247,10 @@ def test_a_target_of_zero_that_is_met_is_not_out_of_reach():
 
 def test_a_member_is_not_judged_before_its_limit_is_worth_a_slot():
     policy = policy_of(limits=[("provider_floor", "0.1x"), ("item_cap", "5%")])
-    assert [(limit["met"], limit["too_early"]) for limit in policy.status()["constraints"]] == [(0, 20), (0, 60)]
+    assert [(limit["met"], limit["too_early"]) for limit in policy.status()["constraints"]] == [
+        (0, 20),
+        (0, 60),
+    ]
     serve(policy, stream(300))
     policy.add_item("new", ["newcomer"])
     policy.rerank(["new"], [1])

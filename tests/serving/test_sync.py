@@ -1,8 +1,10 @@
 """`sync` makes the catalog equal to a table, and a catalog that keeps changing does not grow."""
 
+import csv
 import pickle
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -119,7 +121,7 @@ def test_a_known_item_keeps_its_popularity(tmp_path):
         ([*ROWS, "i1"], "Row 70 .* must be a mapping"),
         ([{"item": "a", "provider": "p1", "sex": "male", "region": "east"}], "needs 'gender'"),
         ([{"item": "a", "gender": "male", "region": "east"}], "needs 'provider'"),
-        ([*ROWS, ROWS[0] | {"item": None}], "text or an integer"),
+        ([*ROWS, ROWS[0] | {"item": 1.5}], "text or an integer"),
         ([*ROWS, ROWS[0] | {"item": ""}], "no item"),
         ([*ROWS, ROWS[0] | {"gender": "male"}], "'p0' is 'female', not 'male'"),
         ([ROWS[0] | {"item": number, "region": number} for number in range(600)], "limit of 500"),
@@ -174,3 +176,26 @@ def test_daily_syncs_keep_a_bounded_number_of_removed_ids():
     for day in range(5):
         policy.sync({"item": f"{day}-{number}", "region": "east"} for number in range(500))
     assert {item[0] for item in policy.items(removed=True)} == {"2", "3"}
+
+
+@pytest.mark.parametrize("by", ["tier", "region", "a,b"])
+def test_the_fits_own_table_changes_nothing_however_it_is_read(by, tmp_path):
+    rows = [
+        "item, provider, tier, region, a, b",
+        "1 , 7 ,1.0,east|west,1,0",
+        "2,8,2.0,east,0.5,0.5",
+        "3,,,,,",
+        "4,9,2.0,west,0,1",
+    ]
+    (path := tmp_path / "items.csv").write_text("\n".join(rows))
+    scores = pl.DataFrame({"user": "u", "item": [1, 2, 3, 4], "score": [1, 2, 3, 4]})
+    options = {
+        "by": by,
+        "k": 2,
+        "best_effort": True,
+        "max_per_provider": 1,
+        "save_policy": tmp_path / "policy.json",
+    }
+    provfair.rerank(scores, providers=path, **options)
+    policy = Policy.load(tmp_path / "policy.json")
+    assert policy.sync(csv.DictReader(rows)) == policy.sync(pd.read_csv(path).to_dict("records")) == NOTHING

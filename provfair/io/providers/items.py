@@ -33,12 +33,12 @@ from provfair.io.providers.columns import (
 from provfair.io.providers.labels import (
     is_no_label,
     joined_values,
-    split_cells,
     list_separator,
     provider_cells,
     provider_id,
     read_labels,
     refuse_joined,
+    split_cells,
 )
 from provfair.io.providers.table import Attribute, ItemTable
 from provfair.io.tables.cells import read_numbers
@@ -159,18 +159,27 @@ def _with_attributes(wanted: Wanted, attributes: Wanted) -> ItemTable:
 
 
 def read_classes(columns: Columns, column: str, links: pl.DataFrame | None) -> pl.DataFrame:
-    """A row of `item` and `value` for each value in a column. In a table of attributes, `links` lead to the items."""
+    """A row of `item` and `value` for each value in a column. In a table of attributes, `links` lead to the
+    items."""
     table, options = columns.table, columns.options
     cells = split_cells(table, column, options)
     if options.list_separator is None:
-        refuse_joined(table, column, cells, joined_values(cells, union(cells.explode()), are_labels=False), "value")
+        refuse_joined(
+            table, column, cells, joined_values(cells, union(cells.explode()), are_labels=False), "value"
+        )
     role: Role = "item" if columns.kind == "providers" else "provider"
     rows = pl.DataFrame({role: table.texts(_column_of(columns, role)), "value": cells}).explode("value")
     if role == "provider" and links is not None:
         rows = links.join(rows.with_columns(provider=provider_id(pl.col("provider"))), on="provider")
     values = rows["value"].unique().to_frame().filter(~is_no_label(pl.col("value")))["value"]
     keys = [label_key(unicodedata.normalize("NFC", value)) for value in values]
-    return rows.select("item", pl.col("value").replace_strict(values, keys, default=None, return_dtype=pl.String)).drop_nulls().unique()
+    return (
+        rows.select(
+            "item", pl.col("value").replace_strict(values, keys, default=None, return_dtype=pl.String)
+        )
+        .drop_nulls()
+        .unique()
+    )
 
 
 def _settle_columns(wanted: Wanted, key: str) -> None:

@@ -12,14 +12,13 @@ from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.constraints import PROVIDER
-from provfair.io.tables.names import find_column
 from provfair.data.groups import is_popularity, label_key
 from provfair.io.providers.columns import Wanted, assign_attributes, in_several_tables, no_group_column
 from provfair.io.providers.items import Join, read_classes, read_items
 from provfair.io.providers.labels import refuse_unmatched_options
 from provfair.io.providers.table import ItemTable, ProviderTable
 from provfair.io.tables.columns import Columns
-from provfair.io.tables.names import name_key, name_match
+from provfair.io.tables.names import find_column, name_key, name_match
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
 
@@ -41,9 +40,12 @@ def read_providers(options: TableOptions, known: Collection[str] = ()) -> Provid
     if options.attributes is not None:
         tables.append(Columns(read_table(options.attributes, options, "attributes"), "attributes", options))
     if options.class_columns:
-        # A quota takes no role from its column, unless the tables make sense only once that column is set aside.
+        # A quota takes no role from its column, unless the tables make sense only once that column is set
+        # aside.
         with suppress(InputError, OptionError):
-            return _interpreted([Columns(table.table, table.kind, options) for table in tables], options, known)
+            return _interpreted(
+                [Columns(table.table, table.kind, options) for table in tables], options, known
+            )
         for columns, column in _class_columns(tables, options).values():
             columns.assign(column, CLASSES)
     return _interpreted(tables, options, known)
@@ -82,7 +84,9 @@ def _interpreted(given: Sequence[Columns], options: TableOptions, known: Collect
         name: read_classes(columns, column, main.links if main else None)
         for name, (columns, column) in _class_columns(given, options).items()
     }
-    return ProviderTable(tuple(_beside(table, main, len(tables) > 1) for table in tables), tuple(asked), classes)
+    return ProviderTable(
+        tuple(_beside(table, main, len(tables) > 1) for table in tables), tuple(asked), classes
+    )
 
 
 def _class_columns(tables: Sequence[Columns], options: TableOptions) -> dict[str, tuple[Columns, str]]:
@@ -92,7 +96,10 @@ def _class_columns(tables: Sequence[Columns], options: TableOptions) -> dict[str
         homes = [(table, column) for table in tables if (column := find_column(table.table.columns, name))]
         of_items = [table.table.name for table, _ in homes if table.kind == "providers"]
         if len(of_items) > 1:
-            raise OptionError(f"{option('max_per')} names {quoted(name)}, which is a column of {' and of '.join(of_items)}. Rename one.")
+            raise OptionError(
+                f"{option('max_per')} names {quoted(name)}, which is a column of "
+                f"{' and of '.join(of_items)}. Rename one."
+            )
         if homes:
             found[name] = homes[0]
     return found

@@ -56,7 +56,8 @@ class ProviderTable:
     """All tables of items. At most one of them has `links`.
 
     `asked` has the parts of each attribute to use: several for an intersection. A part is an attribute of a
-    table, one that the run already has, or popularity. `classes` has `item` and `value` for the column of each quota.
+    table, one that the run already has, or popularity. `classes` has `item` and `value` for the column of
+    each quota.
     """
 
     tables: tuple[ItemTable, ...]
@@ -143,7 +144,9 @@ def _groups(attribute: Attribute, table: str, catalog: Catalog, items: pl.Series
 def _providers(table: ItemTable, items: pl.Series) -> Providers | None:
     if table.links is None or not (classes := _classes(table.links, "provider", items)).ids:
         return None
-    names = None if table.names is None else _of_each(classes.ids, table.names)["name"].fill_null("").to_list()
+    names = (
+        None if table.names is None else _of_each(classes.ids, table.names)["name"].fill_null("").to_list()
+    )
     titles = {} if table.titles is None else dict(table.titles.iter_rows())
     return Providers(classes.ids, classes.links, names=names if any(names or ()) else None, titles=titles)
 
@@ -151,7 +154,9 @@ def _providers(table: ItemTable, items: pl.Series) -> Providers | None:
 def _classes(links: pl.DataFrame, column: str, items: pl.Series) -> Classes:
     links = _numbered(links, items)
     ids = links[column].unique().sort()
-    return Classes(ids.to_list(), Csr.of(links["item"].to_numpy(), positions(links[column], ids), (len(items), len(ids))))
+    return Classes(
+        ids.to_list(), Csr.of(links["item"].to_numpy(), positions(links[column], ids), (len(items), len(ids)))
+    )
 
 
 def _of_each(providers: Iterable[str], rows: pl.DataFrame) -> pl.DataFrame:

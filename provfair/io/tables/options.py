@@ -109,8 +109,8 @@ Dates = Annotated[
 class TableOptions:
     """Where the groups come from, and how to read a file that is ambiguous.
 
-    The last two fields are no options. `scope` has the names of the table that is being read, such as `test`, and
-    `class_columns` are the columns of the provider tables that quotas are on.
+    The last two fields are no options. `scope` has the names of the table that is being read, such as `test`,
+    and `class_columns` are the columns of the provider tables that quotas are on.
     """
 
     providers: Providers = None
@@ -194,14 +194,16 @@ class TableArguments(GroupArguments, ScoreArguments, total=False):
 def takes_tables(function: Function) -> Function:
     """Spell out the table options in the signature of a function that takes them as `**tables`.
 
-    So `help()`, the command line and the TUI see each one with its default. A function that takes other options
-    there too annotates them as `Annotated[Any, TableArguments]`.
+    So `help()`, the command line and the TUI see each one with its default. A function that takes other
+    options there too annotates them as `Annotated[Any, TableArguments]`.
     """
     signature = inspect.signature(function)
     *named, rest = signature.parameters.values()
     is_open, names = get_origin(rest.annotation) is Annotated, get_args(rest.annotation)[-1].__optional_keys__
     declared = [
-        inspect.Parameter(field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type)
+        inspect.Parameter(
+            field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=field.type
+        )
         for field in fields(TableOptions)
         if field.name in names
     ]

@@ -6,11 +6,10 @@ import numpy as np
 
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.constraints import Constraints
+from provfair.data.constraints import ROUNDING, Constraints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.refusal import EXEMPT_PROVIDERS
-from provfair.data.constraints import ROUNDING
 from provfair.rerankers.base import Problem
 from provfair.rerankers.floors import most_appearances
 from provfair.rerankers.unseen import why_few_candidates

@@ -10,12 +10,12 @@ from itertools import count
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.constraints import MAX_MISS
 from provfair.rerankers.balance import price_state as at
 from provfair.rerankers.balance.exchange import Scratch, revisit
 from provfair.rerankers.balance.gini import GiniPrices
 from provfair.rerankers.balance.price_state import PriceState
 from provfair.rerankers.balance.ranker import Ranker
-from provfair.data.constraints import MAX_MISS
 from provfair.rerankers.balance.rows import ConstraintMatrix
 
 ACCURACY = 0.003
@@ -24,7 +24,10 @@ ACCURACY = 0.003
 _MAX_PRICE = 1e3  # times the widest range of a user's utilities: far past where a price can change a list
 _PRIORITY_OVER_SHARES = 30  # floors and caps hold even where shares can only come near
 _SATURATION = 1.2  # times a floor: room for whole slots, but not for a heavy user to overshoot
-_HUGE_SHARE, _HUGE_WEIGHT = 0.01, 10  # of all exposure, and times the median user's: one move reorders providers
+_HUGE_SHARE, _HUGE_WEIGHT = (
+    0.01,
+    10,
+)  # of all exposure, and times the median user's: one move reorders providers
 _PASSES_OF_HUGE_USERS = 8  # after so many passes, huge users move only at each power of two
 _LEAST_LOSS = 1e-4  # times the scale: under ties nothing is given up, so the accuracy needs a floor
 _SKIPPED_GAIN = 0.3  # of the slack at which skipped exchanges would lose all that is negligible
@@ -33,16 +36,24 @@ _SKIPPED_GAIN = 0.3  # of the slack at which skipped exchanges would lose all th
 _LEAST_PATIENCE, _PROGRESS = 10, 0.9  # a gap that falls by less than a tenth in so many passes has stalled
 _WIDE_GAP = 100  # times the negligible: whole slots cannot explain such a gap
 _SPEED_UP, _SLOW_DOWN = 1.6, 0.6  # their product is under 1, so that a step that keeps flipping shrinks
-_SLOW_MISS, _LARGE_MISS = 0.6, 2  # in slots: less than the first is rounding, and the second is worth a long step
+_SLOW_MISS, _LARGE_MISS = (
+    0.6,
+    2,
+)  # in slots: less than the first is rounding, and the second is worth a long step
 _MOST_GAIN = 0.3  # so that one slot moves a price by less than a third of itself
 _LEAST_GAIN, _LEAST_LEVEL = 0.05, 0.1  # so that a price that has calmed down can still move
 
 # Enforcing the ranges.
-_MAX_ENFORCING_PASSES, _IDLE_PASSES = 200, 2  # penalties reach their limit long before; idle passes change little
+_MAX_ENFORCING_PASSES, _IDLE_PASSES = (
+    200,
+    2,
+)  # penalties reach their limit long before; idle passes change little
 _FIRST_PENALTY = 0.02  # times the row's price: a low one finds the cheapest users first
 _LEAST_PENALTY_UNIT = 0.01  # times the scale, for a row that has no price
 _PENALTY_GROWTH, _PASSES_PER_FASTER_GROWTH = 2, 4  # doubling at first, and quicker for a row that resists
-_FIXED_PENALTY = 0.2  # in slots: without it, a tiny miss would take a penalty so high that it breaks other rows
+_FIXED_PENALTY = (
+    0.2  # in slots: without it, a tiny miss would take a penalty so high that it breaks other rows
+)
 _PART_OF_MISS, _PART_OF_SLACK = 0.6, 0.8  # aim well inside what is allowed, since the bases move too
 _TRIMMING_PASSES = 2  # a further pass finds next to nothing
 _MAX_BYTES_REMEMBERED = 2**24  # only few users make the Gini jump, so larger lists need no copy
@@ -55,7 +66,12 @@ class Descent:
     """
 
     def __init__(
-        self, ranker: Ranker, rows: ConstraintMatrix, prices: Floats, best_utility: float, tick: Callable[[], None]
+        self,
+        ranker: Ranker,
+        rows: ConstraintMatrix,
+        prices: Floats,
+        best_utility: float,
+        tick: Callable[[], None],
     ) -> None:
         self.ranker, measured = ranker.ranked_by(rows.of_item, rows.boosts(prices))
         self.rows, self.utility, self.whole = rows, measured.utility, float(measured.exposure.sum())
@@ -133,7 +149,10 @@ class Descent:
         The prices of floors and caps stay as they are: a floor that a last slot overshoots is still binding.
         """
         rows, state, idle = self.rows, self._state, 0
-        penalties, units = state[:, at.VIOLATION_PENALTY], np.maximum(np.abs(self.prices), _LEAST_PENALTY_UNIT * self._scale)
+        penalties, units = (
+            state[:, at.VIOLATION_PENALTY],
+            np.maximum(np.abs(self.prices), _LEAST_PENALTY_UNIT * self._scale),
+        )
         is_exact = rows.is_share & (rows.room <= 0)
         state[:, at.FIXED_PENALTY] = _FIXED_PENALTY * self._slot
         for number in range(_MAX_ENFORCING_PASSES):
@@ -155,7 +174,11 @@ class Descent:
             # Low penalties find the cheapest users. Where little is missing, higher ones save passes.
             affordable = self.negligible / max(float((outside + self._slot * rising) @ units), 1e-300)
             least = units * np.clip(affordable / 2, _FIRST_PENALTY, 1)
-            raised = np.where(rising, np.minimum(penalties * (_PENALTY_GROWTH + number / _PASSES_PER_FASTER_GROWTH), limits), penalties)
+            raised = np.where(
+                rising,
+                np.minimum(penalties * (_PENALTY_GROWTH + number / _PASSES_PER_FASTER_GROWTH), limits),
+                penalties,
+            )
             penalties[:] = np.maximum(raised, np.minimum(least, limits) * (rising | (number == 0)))
             self._pass(rows.is_share | rows.guards)
         self._recall()
@@ -201,7 +224,9 @@ class Descent:
         state[:, at.OFFSET] = rows.base_prices(state[:, at.MULTIPLIER])[0]
         if self._gini:
             gini_state = state[rows.gini.rows]
-            gini_state[:, at.MULTIPLIER], gini_state[:, at.PENALTY] = self._gini.update(gini_state[:, at.TOTAL])
+            gini_state[:, at.MULTIPLIER], gini_state[:, at.PENALTY] = self._gini.update(
+                gini_state[:, at.TOTAL]
+            )
             gini_state[:, at.LOW] = gini_state[:, at.HIGH] = gini_state[:, at.TOTAL]
         regret = self._revisit()
         self._move_prices(sizes, movable)
@@ -224,7 +249,12 @@ class Descent:
 
     def _heaviest_to_move(self, number: int) -> float:
         """A huge user reorders the providers with each move, so under a Gini they move ever less often."""
-        if self._gini is None or self.ranker.traffic is None or number < _PASSES_OF_HUGE_USERS or number.bit_count() == 1:
+        if (
+            self._gini is None
+            or self.ranker.traffic is None
+            or number < _PASSES_OF_HUGE_USERS
+            or number.bit_count() == 1
+        ):
             return np.inf
         return max(_HUGE_SHARE * self.whole / float(self.ranker.rules.attention.sum()), _HUGE_WEIGHT)
 
@@ -242,7 +272,9 @@ class Descent:
         # A share's range moves with its base, so with long steps it can swing ever wider around it.
         is_growing = self.rows.is_share & (np.abs(residuals) > np.abs(self._residuals))
         is_large = (np.abs(residuals) > _LARGE_MISS * self._slot) & ~is_growing
-        factors = np.where(is_slow, _SPEED_UP, np.where((residuals * self._residuals == 0) | is_large, 1, _SLOW_DOWN))
+        factors = np.where(
+            is_slow, _SPEED_UP, np.where((residuals * self._residuals == 0) | is_large, 1, _SLOW_DOWN)
+        )
         # A penalty that one slot makes as large as the price itself would block exchanges between users.
         level = np.minimum(np.abs(moved), self._largest) / self._scale
         most = _MOST_GAIN * np.maximum(level, 1) * np.maximum(sizes / self._slot, 1)

@@ -28,5 +28,7 @@ def dual_value(
 
 def proves_infeasible(descent: Descent) -> bool:
     """Whether far higher prices take the dual below the utility of any lists."""
-    value = dual_value(descent.ranker, descent.rows, descent.whole, _PROVING_FACTOR * descent.prices_with_penalties)
+    value = dual_value(
+        descent.ranker, descent.rows, descent.whole, _PROVING_FACTOR * descent.prices_with_penalties
+    )
     return value < -PROOF_MARGIN * descent.ranker.extent.widest * descent.whole

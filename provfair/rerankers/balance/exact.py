@@ -90,7 +90,9 @@ class ExactProgram:
             yield sums_by(self._users[new], new), 0, rules.max_changes
         if len(rules.most):
             links = np.ones(len(rules.classes)), rules.classes, rules.class_offsets
-            members, classes = scipy.sparse.csr_array(links)[self._ranker.candidates.items[self._slots]].nonzero()
+            members, classes = scipy.sparse.csr_array(links)[
+                self._ranker.candidates.items[self._slots]
+            ].nonzero()
             pairs = self._users[members] * len(rules.most) + classes
             yield sums_by(pairs, members), 0, rules.most[np.unique(pairs) % len(rules.most)]
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints
-from provfair.rerankers.balance.price_state import PriceState, accept, refresh, reprice
 from provfair.rerankers.balance.one_list import Draft, Rules, Users, fits, improve, load, store
+from provfair.rerankers.balance.price_state import PriceState, accept, refresh, reprice
 from provfair.runtime.jit import lean_kernel
 
 _MAX_REPLACEMENTS_TRIED = 12  # for one list in one pass: the next pass tries the rest

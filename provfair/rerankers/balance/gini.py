@@ -60,7 +60,9 @@ class GiniPrices:
             self.strength = min(self.strength * (1 + attempt / _ATTEMPTS_TO_DOUBLE), self._largest)
             return self.strength < self._largest
         is_binding = self.strength > _WEAK * self._scale and attempt < _ATTEMPTS_TO_COME_NEAR
-        is_costly = -excess * self.strength * exposure.sum() > negligible * (1 + attempt / _ATTEMPTS_PER_TOLERANCE)
+        is_costly = -excess * self.strength * exposure.sum() > negligible * (
+            1 + attempt / _ATTEMPTS_PER_TOLERANCE
+        )
         return is_binding and bool(is_costly or -excess > BAND)
 
     def update(self, exposure: Floats) -> tuple[Floats, Floats]:

@@ -133,7 +133,10 @@ def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults, has_shar
     if faults.short:
         options = " and ".join(quota.option for quota in method.rules.quotas)
         others = "from other providers" if method.columns == (PROVIDER,) else "with other values"
-        notes.append(f"Under {options}, {count(faults.short, 'list')} ran out of candidates {others}, and came out shorter.")
+        notes.append(
+            f"Under {options}, {count(faults.short, 'list')} ran out of candidates {others}, and came out "
+            "shorter."
+        )
     return notes
 
 

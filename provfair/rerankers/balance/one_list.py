@@ -28,7 +28,8 @@ class Users(NamedTuple):
 
 
 class Rules(NamedTuple):
-    """`by_attention` has the positions, best first. `classes` are each item's, in CSR form, and a list may have the `most` items of each class. Without quotas, `most` is empty."""
+    """`by_attention` has the positions, best first. `classes` are each item's, in CSR form, and a list may
+    have the `most` items of each class. Without quotas, `most` is empty."""
 
     attention: Floats
     by_attention: Ints

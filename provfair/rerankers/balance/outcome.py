@@ -11,7 +11,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count, first_few
 from provfair.core.units import POINTS
 from provfair.data.arrays import Floats
-from provfair.data.constraints import NAMED, Constraints, Solution
+from provfair.data.constraints import MAX_MISS, NAMED, ROUNDING, Constraints, Solution
 from provfair.data.groups import Groups
 from provfair.rerankers.balance.counting import floors_without_room, impossible_floors
 from provfair.rerankers.balance.list_rules import rule_notes, rule_summary, with_other_classes
@@ -19,7 +19,6 @@ from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.refusal import refusal, remedies
 from provfair.rerankers.balance.report import Report
 from provfair.rerankers.balance.request import constraints_of
-from provfair.data.constraints import MAX_MISS, ROUNDING
 from provfair.rerankers.balance.solver import Solved, Solver
 from provfair.rerankers.balance.utility import Utility
 from provfair.rerankers.base import Outcome, Problem
@@ -121,7 +120,8 @@ def _work_alone(solved: Solved) -> bool:
     """Whether the boosts give the lists' shares in a live service, which cannot split ties."""
     rows = solved.rows
     alone, listed = (
-        np.concatenate(rows.shares_of(totals)) for totals in (rows.totals(solved.at_prices.exposure), solved.totals)
+        np.concatenate(rows.shares_of(totals))
+        for totals in (rows.totals(solved.at_prices.exposure), solved.totals)
     )
     return bool(np.abs(alone - listed).max() <= _MAX_MISS_OF_BOOSTS - MAX_MISS)
 

@@ -12,10 +12,24 @@ from provfair.data.arrays import Floats, Ints, Sparse
 from provfair.rerankers.balance.one_list import Draft, Rules, Users
 from provfair.runtime.jit import lean_kernel
 
-# The columns of `PriceState.state`. The price is OFFSET, plus MULTIPLIER + PENALTY × (bound − TOTAL) clipped to
-# the bound's sign, plus VIOLATION_PENALTY towards the range from LEAST to MOST while the total is outside it.
-# A provider is no longer boosted past FLOOR_SATURATION, so that a heavy user does not overshoot its floor.
-TOTAL, PRICE, MULTIPLIER, PENALTY, LOW, HIGH, OFFSET, VIOLATION_PENALTY, LEAST, MOST, FIXED_PENALTY, FLOOR_SATURATION = range(12)
+# The columns of `PriceState.state`. The price is OFFSET, plus MULTIPLIER + PENALTY × (bound − TOTAL) clipped
+# to the bound's sign, plus VIOLATION_PENALTY towards the range from LEAST to MOST while the total is outside
+# it. A provider is no longer boosted past FLOOR_SATURATION, so that a heavy user does not overshoot its
+# floor.
+(
+    TOTAL,
+    PRICE,
+    MULTIPLIER,
+    PENALTY,
+    LOW,
+    HIGH,
+    OFFSET,
+    VIOLATION_PENALTY,
+    LEAST,
+    MOST,
+    FIXED_PENALTY,
+    FLOOR_SATURATION,
+) = range(12)
 
 _ROUNDING = 1e-12
 
@@ -104,13 +118,18 @@ def accept(
 
     for row in pricing.touched[:n_touched]:
         change, total = changes[row], state[row, TOTAL]
-        begin, end = min(total, state[row, FLOOR_SATURATION]), min(total + change, state[row, FLOOR_SATURATION])
+        begin, end = (
+            min(total, state[row, FLOOR_SATURATION]),
+            min(total + change, state[row, FLOOR_SATURATION]),
+        )
         before, after = _pull(state, row, begin), _pull(state, row, end)
         # The area under the price, which is linear in the total wherever it is not 0.
         width = change if max(total, total + change) <= state[row, FLOOR_SATURATION] else end - begin
         width = width if before * after > 0 else (before - after) / state[row, PENALTY]
         step = width * (before + after) / 2 + change * state[row, OFFSET]
-        step += state[row, VIOLATION_PENALTY] * (_outside(state, row, total) - _outside(state, row, total + change))
+        step += state[row, VIOLATION_PENALTY] * (
+            _outside(state, row, total) - _outside(state, row, total + change)
+        )
         gain, size = gain + step, size + abs(step)
 
     is_better = gain > _ROUNDING * size

@@ -3,10 +3,10 @@
 import numpy as np
 
 from provfair.core.spelling import option
-from provfair.core.text import count, first_few, quoted
+from provfair.core.text import count, quoted
 from provfair.core.units import share
-from provfair.data.constraints import MAX_MISS, NAMED, ShareBounds, Status
 from provfair.data.arrays import Floats
+from provfair.data.constraints import MAX_MISS, NAMED, ShareBounds, Status
 from provfair.rerankers.balance.report import Report
 
 EXEMPT_PROVIDERS = f"Use {option('exclude')} to exempt providers whose items cannot be shown."
@@ -27,8 +27,14 @@ def refusal(report: Report, is_proved: bool) -> str:
         lines = ["The candidates cannot reach the target."]
     else:
         lines = ["The request cannot hold with these candidates."]
-    lines += [_nearest_shares(report, bounds, status.exposure) for bounds, status in _missed_shares(report).items()]
-    lines += [limit.miss(report.constraints.catalog, status) for limit, status in report.of_items.items() if not status.is_met]
+    lines += [
+        _nearest_shares(report, bounds, status.exposure) for bounds, status in _missed_shares(report).items()
+    ]
+    lines += [
+        limit.miss(report.constraints.catalog, status)
+        for limit, status in report.of_items.items()
+        if not status.is_met
+    ]
     if not report.solved.holds_guards:
         lines.append("The nearest lists move too much exposure to items without a label or a provider.")
     if len(conflicting := _conflicting(report)) > 1:
@@ -48,13 +54,12 @@ def remedies(report: Report) -> list[str]:
             )
     if missed := _missed_shares(report):
         gaps = [
-            np.abs(status.exposure - bounds.target.shares)[bounds.misses(status.exposure) != 0] for bounds, status in missed.items()
+            np.abs(status.exposure - bounds.target.shares)[bounds.misses(status.exposure) != 0]
+            for bounds, status in missed.items()
         ]
         tolerance = f"{np.ceil(np.concatenate(gaps).max() / MAX_MISS + 1) * MAX_MISS:g}"
         remedies.append(f"Ask for less with {option('target')} or {option('tolerance', tolerance)}.")
-    if any(
-        limit.is_floor and report.of_items[limit].achieved == 0 for limit in report.constraints.limits
-    ):
+    if any(limit.is_floor and report.of_items[limit].achieved == 0 for limit in report.constraints.limits):
         remedies.append(EXEMPT_PROVIDERS)
     return list(dict.fromkeys(remedies))
 

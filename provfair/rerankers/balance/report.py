@@ -25,11 +25,16 @@ class Report:
 
     @cached_property
     def of_shares(self) -> dict[ShareBounds, Status]:
-        return {bounds: bounds.check(shares) for bounds, shares in zip(self.constraints.shares, self.shares, strict=True)}
+        return {
+            bounds: bounds.check(shares)
+            for bounds, shares in zip(self.constraints.shares, self.shares, strict=True)
+        }
 
     @cached_property
     def of_items(self) -> dict[Limit | GiniBound, Status]:
-        return {limit: limit.check(self.constraints.catalog, self.items) for limit in self.constraints.on_items}
+        return {
+            limit: limit.check(self.constraints.catalog, self.items) for limit in self.constraints.on_items
+        }
 
     @property
     def unmet_shares(self) -> dict[ShareBounds, Status]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy
 
-from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, to_scipy
-from provfair.data.constraints import Constraints, Limit
+from provfair.data.arrays import Bools, Floats, Ints, Sparse
+from provfair.data.constraints import Constraints
 from provfair.rerankers.balance.rows import WHOLE, ConstraintMatrix, Span
 
 _NOTHING = np.empty(0, np.int64)
@@ -16,10 +16,13 @@ _NO_SPAN = Span(slice(0), _NOTHING)
 def rows_of(constraints: Constraints) -> ConstraintMatrix:
     catalog, builder = constraints.catalog, _Builder(len(constraints.catalog.items))
     shares = tuple(
-        builder.add(bounds.groups.parts, base=builder.guard(bounds.groups.labelled)) for bounds in constraints.shares
+        builder.add(bounds.groups.parts, base=builder.guard(bounds.groups.labelled))
+        for bounds in constraints.shares
     )
     providers, items = (
-        builder.add_limits([limit.rows(catalog) for limit in constraints.limits if limit.on_items == on_items])
+        builder.add_limits(
+            [limit.rows(catalog) for limit in constraints.limits if limit.on_items == on_items]
+        )
         for on_items in (False, True)
     )
     gini, provided = _NO_SPAN, WHOLE

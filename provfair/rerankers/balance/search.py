@@ -16,8 +16,8 @@ import numpy as np
 import scipy
 
 from provfair.data.arrays import Floats
-from provfair.rerankers.balance.ranker import Measured, Ranker
 from provfair.data.constraints import MAX_MISS
+from provfair.rerankers.balance.ranker import Measured, Ranker
 from provfair.rerankers.balance.rows import PROOF_MARGIN, ConstraintMatrix
 
 _PRECISION = 1e-5  # multiplied by the number of groups, since many cannot all land as near as two
@@ -28,7 +28,10 @@ _MAX_PRICE = 1e4  # times the widest range of a user's utilities: far past where
 _MAX_ROUNDS = 6  # each at least doubles the margin inside the ranges
 _MAX_SAMPLE_CORRECTIONS = 8  # a backstop, since they end as soon as one does not help
 _MAX_SAMPLING_ERROR = 1e-3  # a sample that cannot come this near has tied scores, and `descent` takes over
-_PASSES_WITHOUT_PROGRESS, _PROGRESS = 12, 0.8  # a residual that falls by less than a fifth in these has stalled
+_PASSES_WITHOUT_PROGRESS, _PROGRESS = (
+    12,
+    0.8,
+)  # a residual that falls by less than a fifth in these has stalled
 _PASSES_ON_FEW_USERS, _FEW_USERS = 100, 1000  # their dual is rough, and their passes are cheap
 _FIRST_STEP, _SMALLEST_GROUP = 0.4, 1e-4  # times the scale ÷ √share, which is about a typical price
 _DUAL_UNIT = 4  # times the scale: the dual's curvature is then about 1, as L-BFGS-B's first step assumes
@@ -58,7 +61,9 @@ class PriceSearch:
         is_infeasible: whether the dual has proved that no lists meet the ranges.
     """
 
-    def __init__(self, ranker: Ranker, rows: ConstraintMatrix, start: Measured, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, ranker: Ranker, rows: ConstraintMatrix, start: Measured, tick: Callable[[], None]
+    ) -> None:
         self._ranker, self._rows, self._tick = ranker, rows, tick
         self._whole = float(start.exposure.sum())
         self._start = self.best = self._point(np.zeros(len(rows)), np.zeros(len(start.exposure)), start)
@@ -85,7 +90,9 @@ class PriceSearch:
         for _ in range(_MAX_ROUNDS):
             goals = self._limits + self._signs * np.minimum(margin, room / 2)
             residual, point = self._minimize(goals, sample)
-            outside = np.abs(point.shares - np.clip(point.shares, rows.low, rows.high))[self._bound_rows][room > 0]
+            outside = np.abs(point.shares - np.clip(point.shares, rows.low, rows.high))[self._bound_rows][
+                room > 0
+            ]
             is_stalled = residual > MAX_MISS + self._ranker.step / self._whole * len(rows)
             if outside.max(initial=0) <= _ROUNDING or self.is_infeasible or is_stalled:
                 break
@@ -112,16 +119,27 @@ class PriceSearch:
         prices = np.bincount(self._bound_rows, signed, len(rows)).astype(np.float64)
         boosts = rows.matrix @ (prices + rows.on_bases(self._bound_rows, -signed * goals)[0])
         point = self._point(prices, boosts, self._ranker.measure(rows.of_item, boosts))
-        self.best = min(self.best, point, key=lambda tried: (round(tried.miss, _DIGITS), -tried.measured.utility))
+        self.best = min(
+            self.best, point, key=lambda tried: (round(tried.miss, _DIGITS), -tried.measured.utility)
+        )
         return point
 
     def _minimize(self, goals: Floats, sample: "PriceSearch | None" = None) -> tuple[float, Point]:
         """Returns the lowest violation of the optimality conditions that it reached, and the point there."""
-        rows, bound_rows, scale, extent = self._rows, self._bound_rows, self._ranker.scale, self._ranker.extent
+        rows, bound_rows, scale, extent = (
+            self._rows,
+            self._bound_rows,
+            self._ranker.scale,
+            self._ranker.extent,
+        )
         # A guard is met anywhere within its slack, which is wider than a share's precision.
-        strictness = np.where(rows.guards[bound_rows], self._precision / np.maximum(rows.slack[bound_rows], _ROUNDING), 1)
+        strictness = np.where(
+            rows.guards[bound_rows], self._precision / np.maximum(rows.slack[bound_rows], _ROUNDING), 1
+        )
         # A small group's exposure responds less to a boost, so its multiplier takes longer steps.
-        sizes = np.where(rows.guards[bound_rows], 1 - goals, np.maximum(goals, self._start.shares[bound_rows]))
+        sizes = np.where(
+            rows.guards[bound_rows], 1 - goals, np.maximum(goals, self._start.shares[bound_rows])
+        )
         steps = _FIRST_STEP * scale / np.sqrt(np.clip(sizes, _SMALLEST_GROUP, 1))
         patience = _PASSES_ON_FEW_USERS if extent.users < _FEW_USERS else _PASSES_WITHOUT_PROGRESS
         nearest = np.inf, self._multipliers, self._start
@@ -170,7 +188,13 @@ class PriceSearch:
                 jac=True,
                 method="L-BFGS-B",
                 bounds=scipy.optimize.Bounds(np.where(self._is_exact, -largest, 0), largest),
-                options={"maxcor": _HISTORY, "maxfun": _PASSES + _PASSES_PER_BOUND * len(goals), "maxls": _LINE_SEARCH_STEPS, "ftol": 0, "gtol": 0},
+                options={
+                    "maxcor": _HISTORY,
+                    "maxfun": _PASSES + _PASSES_PER_BOUND * len(goals),
+                    "maxls": _LINE_SEARCH_STEPS,
+                    "ftol": 0,
+                    "gtol": 0,
+                },
             )
         self._multipliers = nearest[1]
         return nearest[0], nearest[2]

@@ -14,7 +14,7 @@ from provfair.core.errors import OptionError
 from provfair.core.progress import Update
 from provfair.core.spelling import option
 from provfair.data.arrays import Floats
-from provfair.data.constraints import Constraints
+from provfair.data.constraints import MAX_MISS, ROUNDING, Constraints
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.descent import Descent
 from provfair.rerankers.balance.dual import dual_value, proves_infeasible
@@ -24,7 +24,6 @@ from provfair.rerankers.balance.one_list import NO_LIMIT, indices_of
 from provfair.rerankers.balance.ranges import anchored, for_credit, within_reach
 from provfair.rerankers.balance.ranker import Measured, Ranker
 from provfair.rerankers.balance.row_builder import rows_of
-from provfair.data.constraints import MAX_MISS, ROUNDING
 from provfair.rerankers.balance.rows import ConstraintMatrix
 from provfair.rerankers.balance.search import Point, PriceSearch
 from provfair.rerankers.balance.utility import Utility
@@ -189,7 +188,9 @@ class Solver:
             return solved.rows.shares_of(solved.totals)
         shares = ListTotals.over(solved.lists, self._problem).shares(self._problem)
         return [
-            by_group for by_group, (_, target) in zip(shares, self._problem.aims, strict=True) if not target.is_free
+            by_group
+            for by_group, (_, target) in zip(shares, self._problem.aims, strict=True)
+            if not target.is_free
         ]
 
     def _tick(self) -> None:
