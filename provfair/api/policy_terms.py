@@ -21,7 +21,7 @@ from provfair.files.source import Source, as_input
 from provfair.io.ids import id_series
 from provfair.io.providers.table import Attribute, ItemTable, ProviderTable
 from provfair.serving import file
-from provfair.serving.catalog import EXCLUDED, GONE, OUTSIDE, Classes
+from provfair.serving.catalog import EXCLUDED, GONE, OUTSIDE, LiveClasses
 from provfair.serving.catalog import Attribute as LiveAttribute
 from provfair.serving.engine import Engine
 from provfair.serving.limits import LimitPrices
@@ -75,7 +75,9 @@ class PolicyTerms:
         items, providers = id_series(catalog.items.keys), id_series(catalog.providers.keys)
         links = _links(catalog.columns[PROVIDER], items).rename({"value": "provider"})
         attributes = tuple(
-            _attribute(live, items, providers) for live in catalog.attributes.values() if _has_labels(live)
+            _table_attribute(live, items, providers)
+            for live in catalog.attributes.values()
+            if _has_labels(live)
         )
         known = items.filter(catalog.states[: len(items)] != OUTSIDE)
         table = ItemTable(self.record["name"], known, attributes, links, None, ())
@@ -155,7 +157,7 @@ class PolicyTerms:
         return replace(rule, members=frozenset(compress(limit.registry.keys, limit.applies)))
 
 
-def _links(classes: Classes, items: pl.Series) -> pl.DataFrame:
+def _links(classes: LiveClasses, items: pl.Series) -> pl.DataFrame:
     """A row of `item` and `value` for each of an item's classes."""
     links = pl.DataFrame({"item": items, "value": pl.Series(classes.links.rows, dtype=pl.List(pl.Int64))})
     links = links.filter(pl.col("value").list.len() > 0).explode("value")
@@ -176,7 +178,7 @@ def _has_labels(attribute: LiveAttribute) -> bool:
     return len({group for signature in attribute.signatures.keys for group, _ in signature}) > 1
 
 
-def _attribute(attribute: LiveAttribute, items: pl.Series, providers: pl.Series) -> Attribute:
+def _table_attribute(attribute: LiveAttribute, items: pl.Series, providers: pl.Series) -> Attribute:
     cells = [
         (number, attribute.groups[group], n)
         for number, signature in enumerate(attribute.signatures.keys)

@@ -88,7 +88,7 @@ class CatalogRecord:
     separator: str
 
 
-class Classes:
+class LiveClasses:
     """Each item's values in one column, such as its providers or its genres."""
 
     def __init__(self, record: ClassesRecord, n_items: int) -> None:
@@ -239,13 +239,13 @@ class LiveCatalog:
         states, links = record.states, record.links
         _check_catalog(record)
         self.items, self.states = Registry[str](record.items), with_spare(states.astype(np.int8), OUTSIDE)
-        self._providers = Classes(ClassesRecord(PROVIDER, record.providers, links), len(states))
+        self._providers = LiveClasses(ClassesRecord(PROVIDER, record.providers, links), len(states))
         self.providers, self.links, self.providers_of = (
             self._providers.values,
             self._providers.links,
             self._providers.of,
         )
-        self.classes = {column.name: Classes(column, len(states)) for column in record.classes}
+        self.classes = {column.name: LiveClasses(column, len(states)) for column in record.classes}
         self.columns, self.separator = {PROVIDER: self._providers, **self.classes}, record.separator
         self.attributes = {
             attribute.name: Attribute(attribute, states == LISTED, len(record.providers))

@@ -18,7 +18,7 @@ _STEP = 0.25  # towards the order of the exposures: a longer one makes providers
 _FIRST_STRENGTH = 4  # times the scale and the excess: a first guess, which the steps then correct
 _LARGEST_CHANGE = 0.7  # of log λ in one pass, so that λ at most doubles
 _SLOW_PROGRESS = 0.7  # an excess that keeps more than this of its size calls for longer steps
-_SPEED_UP, _SLOW_DOWN, _GAIN_RANGE = 1.25, 0.5, (0.05, 8)  # an overshoot undoes three increases
+_GINI_SPEED_UP, _GINI_SLOW_DOWN, _GAIN_RANGE = 1.25, 0.5, (0.05, 8)  # an overshoot undoes three increases
 _ATTEMPTS_TO_COME_NEAR = 50  # after these, any index under the bound will do
 _AIM_STEP, _LEAST_AIM_STEP = BAND / 20, 1e-5  # the aim sinks slowly, since each step down costs utility
 _ATTEMPTS_TO_DOUBLE, _ATTEMPTS_PER_TOLERANCE = 200, 5  # later attempts push harder, and accept more cost
@@ -71,7 +71,7 @@ class GiniPrices:
         if self.strength:
             # Exposure follows the prices with a lag, so steps that stay long would swing around the aim.
             is_slow = abs(excess) > _SLOW_PROGRESS * abs(self._excess)
-            factor = _SLOW_DOWN if excess * self._excess < 0 else _SPEED_UP if is_slow else 1
+            factor = _GINI_SLOW_DOWN if excess * self._excess < 0 else _GINI_SPEED_UP if is_slow else 1
             self._gain = float(np.clip(self._gain * factor, *_GAIN_RANGE))
             change = np.clip(self._gain * excess, -_LARGEST_CHANGE, _LARGEST_CHANGE)
             self.strength = min(self.strength * float(np.exp(change)), self._largest)
