@@ -77,3 +77,12 @@ def share(value: float | None) -> str:
     if value and 0 < value < 5e-7:
         return "<0.0001%"
     return PERCENT.text(value, extra=PERCENT.places_to_tell(value or 0, 0))
+
+
+def in_words(text: str) -> str:
+    """For a sentence.
+
+    >>> in_words(POINTS.text(0.01))
+    '1.00 percentage points'
+    """
+    return text.replace(POINTS.symbol, " percentage points")

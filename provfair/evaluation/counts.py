@@ -1,4 +1,4 @@
-"""How many lists, and how many people, a result stands on."""
+"""How many lists and how many people a result was measured on."""
 
 from typing import NamedTuple
 

@@ -14,7 +14,7 @@ from provfair.data.target import Target
 from provfair.evaluation.gate import Gate, Verdict
 from provfair.evaluation.result import Result
 from provfair.evaluation.slice_checks import slice_checks
-from provfair.evaluation.systems import AFTER, System, measure_all, own_baselines
+from provfair.evaluation.systems import AFTER, System, measure_all, plain_baselines
 
 SCHEMA = 1
 
@@ -107,7 +107,7 @@ class Evaluation:
         """The evaluation of each attribute alone. Each keeps the whole gate."""
         parts = [list(result.by_attribute().values()) for result in self.results]
         return [
-            replace(self, scopes=[scope], results=[own[place] for own in parts])
+            replace(self, scopes=[scope], results=[alone[place] for alone in parts])
             for place, scope in enumerate(self.scopes)
         ]
 
@@ -168,7 +168,7 @@ def _verdict(gate: Gate, results: Sequence[Result], baseline: Result | None) -> 
 
 
 def _default_baseline(inputs: Sequence[System], gate: Gate) -> System | None:
-    baselines = own_baselines(inputs)
+    baselines = plain_baselines(inputs)
     if len(baselines) > 1 and gate.baseline_rules:
         raise OptionError(
             f"The rule {gate.baseline_rules[0].text} needs one baseline, and the runs were re-ranked from "
@@ -185,14 +185,14 @@ def _require_comparable(first: System, systems: Sequence[System]) -> None:
         ]
 
     for other in systems:
-        unweighted = [own.run for own in (first, other) if own.run.traffic is None]
+        unweighted = [system.run for system in (first, other) if system.run.traffic is None]
         if len(unweighted) == 1 and not (unweighted[0].counts_requests or unweighted[0].log):
             raise InputError(
                 f"Only one of {first.name} and {other.name} is weighted by traffic, so they cannot be "
                 f"compared. Weight both alike with {option('traffic')}."
             )
         if described(other) != described(first):
-            ours, theirs = (", ".join(own.by for own in s.context.attributes) for s in (first, other))
+            ours, theirs = (", ".join(groups.by for groups in s.context.attributes) for s in (first, other))
             raise InputError(
                 f"{first.name} and {other.name} do not have the same groups and credit (they are by "
                 f"{quoted(ours)} and {quoted(theirs)}), so they cannot be compared. Give both the same with "

@@ -62,9 +62,9 @@ def _found(
 
     numbers = np.empty(len(ids), np.int32)
     for block in _blocks(len(ids)):
-        own = _hashes(ids[block]) + _salt(keys, block)
-        places = np.minimum(np.searchsorted(hashes, own), len(hashes) - 1)
-        numbers[block] = np.where(hashes[places] == own, order[places], -1)
+        wanted = _hashes(ids[block]) + _salt(keys, block)
+        places = np.minimum(np.searchsorted(hashes, wanted), len(hashes) - 1)
+        numbers[block] = np.where(hashes[places] == wanted, order[places], -1)
     return numbers
 
 

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
-import numpy as np
-
 from provfair.core.spelling import in_python, in_shell, spelled
 from provfair.data.arrays import Floats
 from provfair.data.catalog import Catalog
@@ -74,12 +72,12 @@ class Measurement:
     @classmethod
     def from_fields(cls, values: Mapping[str, Any]) -> Self:
         """The inverse of `dataclasses.asdict`."""
-        attributes = {by: cls(**own) for by, own in values["attributes"].items()}
+        attributes = {by: cls(**part) for by, part in values["attributes"].items()}
         return cls(**{**values, "attributes": attributes})
 
     def by_attribute(self) -> dict[str, Self]:
         """The measurement by each attribute alone, also if there is only one."""
-        return {by: replace(own, name=self.name) for by, own in self.attributes.items()} or {self.by: self}
+        return {by: replace(part, name=self.name) for by, part in self.attributes.items()} or {self.by: self}
 
     @property
     def missing(self) -> dict[str, str]:
@@ -123,9 +121,9 @@ class Result(Measurement):
 
     def measurement(self) -> Measurement:
         """The plain data alone, which is small enough to store or to send between processes."""
-        values = {own.name: getattr(self, own.name) for own in fields(Measurement)}
+        values = {declared.name: getattr(self, declared.name) for declared in fields(Measurement)}
         values["intervals"] = {name: list(ends) for name, ends in self.intervals.items()}
-        values["attributes"] = {by: own.measurement() for by, own in self.attributes.items()}
+        values["attributes"] = {by: part.measurement() for by, part in self.attributes.items()}
         return Measurement(**values)
 
     def beside(self, reference: "Result", same_test_split: bool = True) -> "Result":
@@ -143,8 +141,8 @@ class Result(Measurement):
             notes.append(f"The test split is not that of {reference.name}, so accuracy is not compared.")
         theirs = {label_key(by): other for by, other in reference.by_attribute().items()}
         attributes = {
-            by: own.beside(theirs[label_key(by)], same_test_split) if label_key(by) in theirs else own
-            for by, own in self.attributes.items()
+            by: part.beside(theirs[label_key(by)], same_test_split) if label_key(by) in theirs else part
+            for by, part in self.attributes.items()
         }
         return replace(
             self, differences=differences, attributes=attributes, notes=notes, same_test_split=same_test_split
@@ -165,8 +163,8 @@ class Result(Measurement):
             "test_users": self.test_users,
             "interval_unit": self.interval_unit,
             **self._figures(list(self.metrics)),
-            "attributes": {by: own._figures(attribute_metrics()) for by, own in self.attributes.items()},
-            "slices": [own.to_dict() for own in self.slices],
+            "attributes": {by: part._figures(attribute_metrics()) for by, part in self.attributes.items()},
+            "slices": [part.to_dict() for part in self.slices],
             "changes": [change.to_dict() for change in self.changes],
             "notes": [*self.notes, *self.reasons()],
         }
@@ -180,34 +178,3 @@ class Result(Measurement):
             },
             "groups": {name: dict(shares) for name, shares in self.groups.items()},
         }
-
-
-@dataclass(frozen=True)
-class ProviderChange:
-    """One provider's share of all exposure, before and after. `group` is their own label, if any."""
-
-    provider: str
-    group: str | None
-    before: float
-    after: float
-
-
-def provider_changes(before: Result, after: Result) -> list[ProviderChange]:
-    """Every provider of `after`, from the greatest gain to the greatest loss. Empty without providers."""
-    providers, new = after.catalog.providers, after.provider_exposure
-    old_providers, old_exposure = before.catalog.providers, before.provider_exposure
-    if providers is None or new is None or old_providers is None or old_exposure is None:
-        return []
-    earlier = dict(zip(old_providers.ids, old_exposure.tolist(), strict=True))
-    old = np.array([earlier.get(provider, 0.0) for provider in providers.ids])
-    groups = next((own for own in after.catalog.attributes if own.by == after.by), after.catalog.groups)
-    numbers = after.catalog.provider_labels(groups) if groups else None
-    labels = (
-        [None] * len(new)
-        if groups is None or numbers is None
-        else [*map(dict(enumerate(groups.names)).get, numbers.tolist())]
-    )
-    return [
-        ProviderChange(providers.ids[p], labels[p], float(old[p]), float(new[p]))
-        for p in np.argsort(old - new, kind="stable").tolist()
-    ]

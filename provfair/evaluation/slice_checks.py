@@ -83,7 +83,7 @@ def _check(
 
 
 def _repeated(check: SliceCheck, again: SliceCheck, heavy: float, starves: bool) -> SliceCheck:
-    """The check, given its outcome without the heavy accounts. If they starve a group, they are no noise."""
+    """The check, given its outcome without the heavy accounts. Accounts that starve a group still count."""
     if again.passed and starves and again.interval:
         low, high = (check.value + (1 - heavy) * (end - again.value) for end in again.interval)
         again = replace(check, interval=(low, high))
@@ -146,7 +146,7 @@ def _counterpart(
 
 def _part(measured: Measured, by: str | None) -> Measured:
     parts: Mapping[str, Any] = measured.attributes
-    return next((own for name, own in parts.items() if by and label_key(name) == label_key(by)), measured)
+    return next((part for name, part in parts.items() if by and label_key(name) == label_key(by)), measured)
 
 
 def _interval(measured: Result | SliceResult, metric: str, level: float) -> Interval | None:

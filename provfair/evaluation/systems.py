@@ -62,7 +62,9 @@ class System:
             candidates = candidates_for(replace(run, catalog=catalog), k, self.context.groups)
         if excluded is None:
             return candidates
-        blocks = candidates.map_blocks(lambda _, own: own.without_gaps().keep(~excluded[own.items]).top(k))
+        blocks = candidates.map_blocks(
+            lambda _, block: block.without_gaps().keep(~excluded[block.items]).top(k)
+        )
         return Ranked.concatenate(blocks, self.context.storage)
 
     def _left_out(self) -> Bools | None:
@@ -80,7 +82,7 @@ class System:
         log, context = self.run.log, self.context
         if not (log and (log.people or log.slices or log.over)):
             return None
-        blocks = self.lists.map_blocks(lambda _, own: own.has_shown(context.k, context.rank_gaps))
+        blocks = self.lists.map_blocks(lambda _, block: block.has_shown(context.k, context.rank_gaps))
         return np.concatenate(list(blocks))
 
     @cached_property
@@ -88,9 +90,9 @@ class System:
         """Whether each list of a log that is cut has an item in the top k, or else a slice or a day."""
         log = self.run.log or Log()
         assert self._shown is not None
-        facts = [*(own.codes for own in log.labels.values()), *([] if log.days is None else [log.days])]
+        facts = [*(column.codes for column in log.labels.values()), *([] if log.days is None else [log.days])]
         is_logged, unshown = self._shown.copy(), ~self._shown
-        has_facts = np.any([own[unshown] >= 0 for own in facts], axis=0)
+        has_facts = np.any([codes[unshown] >= 0 for codes in facts], axis=0)
         is_logged[unshown] = (self.lists.lengths[unshown] > 0) | has_facts
         return is_logged
 
@@ -111,7 +113,7 @@ class System:
     def totals(self) -> list[Totals]:
         """The sums that the metrics of exposure follow from, for each attribute."""
         inputs = self._inputs(False, None, user_buckets(self.run, self.run, None))
-        return [own.totals for own in MetricValues.of_each(inputs, {})]
+        return [measured.totals for measured in MetricValues.of_each(inputs, {})]
 
     def measure(
         self, similarity: bool = True, baseline: "System | None" = None, paired_with: Run | None = None
@@ -135,12 +137,12 @@ class System:
             raise InputError(
                 f"{self.name} has no lists to measure: nothing is shown in the top {self.context.k}."
             )
-        results = [self._result(own) for own in each]
+        results = [self._result(values) for values in each]
         result = results[0]
         if len(each) > 1:
             result = self._result(MetricValues.worst_of(each, METRICS), result)
-            result = replace(result, attributes={own.by: own for own in results})
-        return self._with_slices(result, [own.totals for own in each])
+            result = replace(result, attributes={part.by: part for part in results})
+        return self._with_slices(result, [values.totals for values in each])
 
     def _with_slices(self, result: Result, totals: Sequence[Totals]) -> Result:
         if self._slicing is None or self._shown is None:
@@ -240,7 +242,7 @@ def _require_whole_lists(name: str, log: Log, context: EvaluationContext) -> Non
         )
 
 
-def own_baselines(inputs: Sequence[System]) -> list[System]:
+def plain_baselines(inputs: Sequence[System]) -> list[System]:
     """The distinct sets of lists that the re-ranked inputs had before re-ranking."""
     found: list[System] = []
     for system in inputs:

@@ -37,8 +37,8 @@ class Check:
         return f"{self.attribute}.{self.rule.text}" if is_implied else self.rule.text
 
     def to_dict(self) -> dict[str, Any]:
-        own = {field.name: getattr(self, field.name) for field in fields(Check)}
-        return own | {"rule": self.rule.text, "passed": self.passed, "slice": {}, "period": None}
+        values = {field.name: getattr(self, field.name) for field in fields(Check)}
+        return values | {"rule": self.rule.text, "passed": self.passed, "slice": {}, "period": None}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,5 +132,7 @@ class Verdict:
             "checks": [check.to_dict() for check in self.every_check],
             "undecided": len(self.undecided),
             "unprotected": list(self.unprotected),
-            "reversals": [{"group": own.group, **own.check.to_dict()} for own in self.reversals],
+            "reversals": [
+                {"group": reversal.group, **reversal.check.to_dict()} for reversal in self.reversals
+            ],
         }

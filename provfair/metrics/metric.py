@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from provfair.core.units import PLAIN, Unit
 from provfair.data.arrays import Floats
 from provfair.metrics.block import UserBlock
 from provfair.metrics.inputs import GROUPS, LISTS, SIMILARITY, TEST, MetricInputs, Need
@@ -43,6 +44,9 @@ class Metric:
         reads_labels: whether it differs between attributes, though it does not need `GROUPS`.
         sliced: whether each slice of a log has it too. It then reads only `Totals.received` or is a mean,
             and its estimates are shares.
+        unit: how people read its values. Indices such as NDCG and Gini are plain numbers.
+        phrase: what it measures, for a reader who is not an engineer.
+        abbreviation: stands for the label where a column or an axis has little room.
     """
 
     function: Callable[[Any], Any]
@@ -55,10 +59,22 @@ class Metric:
     sums: BlockSums | None = None
     reads_labels: bool = False
     sliced: bool = False
+    unit: Unit = PLAIN
+    phrase: str = ""
+    abbreviation: str = ""
 
     @property
     def meaning(self) -> str:
         return (inspect.getdoc(self.function) or "").partition("\n")[0].removesuffix(".")
+
+    @property
+    def subject(self) -> str:
+        """The metric as the subject of a sentence. One without a phrase goes by its label and meaning."""
+        return self.phrase or f"the measure “{self.label}” ({self.meaning[:1].lower()}{self.meaning[1:]})"
+
+    @property
+    def short_label(self) -> str:
+        return self.abbreviation or self.label
 
     @property
     def needs_test(self) -> bool:

@@ -4,8 +4,10 @@ To add one, write its function and add a line here. `Metric` and `UserMetric` de
 """
 
 from collections import ChainMap
+from functools import partial
 from math import inf, log
 
+from provfair.core.units import PERCENT, POINTS
 from provfair.metrics import accuracy, change, concentration, disparity, unlabelled
 from provfair.metrics import beyond_accuracy as beyond
 from provfair.metrics import ranking_fairness as ranking
@@ -30,16 +32,56 @@ _HEAD = (TRAIN, CATALOG, HEAD)
 _PROVIDERS = (PROVIDERS, WHOLE_CATALOG)
 _NO_PAIR = "no user has a list in the baseline too"
 
+_gap = partial(Metric, family="disparity", needs=(GROUPS,), better="lower", unit=POINTS)
+_coverage_share = partial(Metric, family="coverage", unit=PERCENT)
+
 METRICS: dict[str, Metric] = {
-    "delta_e": Metric(disparity.delta_e, "ΔE exposure", "disparity", (GROUPS,), "lower", sliced=True),
-    "delta_v": Metric(disparity.delta_v, "ΔV visibility", "disparity", (GROUPS,), "lower", sliced=True),
-    "delta_r": Metric(disparity.delta_r, "ΔR relevance", "disparity", (GROUPS, SCORES), "lower", sliced=True),
-    "shortfall_e": Metric(disparity.shortfall, "Shortfall", "disparity", (GROUPS,), "lower", sliced=True),
-    "exposure_ratio": Metric(
-        disparity.exposure_ratio, "Exposure ratio", "disparity", (GROUPS,), high=inf, sliced=True
+    "delta_e": _gap(
+        disparity.delta_e,
+        "ΔE exposure",
+        sliced=True,
+        phrase="the widest gap between a group's share of exposure and its target",
+        abbreviation="ΔE",
     ),
-    "delta_e_best": Metric(unlabelled.delta_e_best, "ΔE at best", "disparity", (GROUPS,), "lower"),
-    "delta_e_worst": Metric(unlabelled.delta_e_worst, "ΔE at worst", "disparity", (GROUPS,), "lower"),
+    "delta_v": _gap(
+        disparity.delta_v,
+        "ΔV visibility",
+        sliced=True,
+        phrase="the widest gap between a group's share of the places in lists and its target",
+    ),
+    "delta_r": _gap(
+        disparity.delta_r,
+        "ΔR relevance",
+        sliced=True,
+        needs=(GROUPS, SCORES),
+        phrase="the widest gap between a group's share of the model's scores and its target",
+    ),
+    "shortfall_e": _gap(
+        disparity.shortfall,
+        "Shortfall",
+        sliced=True,
+        phrase="the most that a group's share of exposure falls short of its target",
+    ),
+    "exposure_ratio": Metric(
+        disparity.exposure_ratio,
+        "Exposure ratio",
+        "disparity",
+        (GROUPS,),
+        high=inf,
+        sliced=True,
+        unit=PERCENT,
+        phrase="the part of its target that the worst-off group receives",
+    ),
+    "delta_e_best": _gap(
+        unlabelled.delta_e_best,
+        "ΔE at best",
+        phrase="the widest gap from a target, with the most favorable group for unlabelled items,",
+    ),
+    "delta_e_worst": _gap(
+        unlabelled.delta_e_worst,
+        "ΔE at worst",
+        phrase="the widest gap from a target, with the least favorable group for unlabelled items,",
+    ),
     "awrf": UserMetric(
         ranking.awrf,
         "AWRF",
@@ -68,25 +110,82 @@ METRICS: dict[str, Metric] = {
         better=None,
         reads_labels=True,
         sliced=True,
+        unit=PERCENT,
+        phrase="the share of exposure that goes to items of no known group",
     ),
-    "short_lists": Metric(beyond.short_lists, "Short lists", "lists", better="lower", high=inf),
+    "short_lists": Metric(
+        beyond.short_lists,
+        "Short lists",
+        "lists",
+        better="lower",
+        high=inf,
+        phrase="the number of lists that are not full",
+    ),
     "rbo": UserMetric(change.rbo, "RBO", "change", (BASELINE,), None, if_nobody=_NO_PAIR),
     "lists_mostly_changed": UserMetric(
-        change.lists_mostly_changed, "Lists mostly changed", "change", (BASELINE,), None, if_nobody=_NO_PAIR
+        change.lists_mostly_changed,
+        "Lists mostly changed",
+        "change",
+        (BASELINE,),
+        None,
+        if_nobody=_NO_PAIR,
+        unit=PERCENT,
+        phrase="the share of lists in which most items changed",
     ),
-    "ndcg": UserMetric(accuracy.ndcg, "NDCG", "accuracy", (TEST,), sliced=True),
+    "ndcg": UserMetric(accuracy.ndcg, "NDCG", "accuracy", (TEST,), sliced=True, phrase="the accuracy score"),
     "precision": UserMetric(accuracy.precision, "Precision", "accuracy", (TEST,), sliced=True),
     "recall": UserMetric(accuracy.recall, "Recall", "accuracy", (TEST,), sliced=True),
     "map": UserMetric(accuracy.average_precision, "MAP", "accuracy", (TEST,), sliced=True),
     "mrr": UserMetric(accuracy.reciprocal_rank, "MRR", "accuracy", (TEST,), sliced=True),
-    "hit_rate": UserMetric(accuracy.hit_rate, "Hit rate", "accuracy", (TEST,), sliced=True),
-    "coverage": Metric(beyond.coverage, "Coverage", "coverage", (CATALOG, WHOLE_CATALOG)),
-    "coverage_minority": Metric(beyond.coverage_minority, "Minority coverage", "coverage", _MINORITY),
-    "coverage_majority": Metric(beyond.coverage_majority, "Majority coverage", "coverage", _MINORITY),
-    "provider_gini": Metric(concentration.provider_gini, "Provider Gini", "coverage", _PROVIDERS, "lower"),
-    "providers_shown": Metric(concentration.providers_shown, "Providers shown", "coverage", _PROVIDERS),
-    "top_provider_share": Metric(
-        concentration.top_provider_share, "Top 1% of providers", "coverage", _PROVIDERS, "lower"
+    "hit_rate": UserMetric(
+        accuracy.hit_rate,
+        "Hit rate",
+        "accuracy",
+        (TEST,),
+        sliced=True,
+        unit=PERCENT,
+        phrase="the share of users who are shown something that they went on to pick",
+    ),
+    "coverage": _coverage_share(
+        beyond.coverage,
+        "Coverage",
+        needs=(CATALOG, WHOLE_CATALOG),
+        phrase="the share of the catalog that is shown to anyone",
+    ),
+    "coverage_minority": _coverage_share(
+        beyond.coverage_minority,
+        "Minority coverage",
+        needs=_MINORITY,
+        phrase="the share of the minority group's items that is shown to anyone",
+        abbreviation="Min. cov.",
+    ),
+    "coverage_majority": _coverage_share(
+        beyond.coverage_majority,
+        "Majority coverage",
+        needs=_MINORITY,
+        phrase="the share of the other groups' items that is shown to anyone",
+    ),
+    "provider_gini": Metric(
+        concentration.provider_gini,
+        "Provider Gini",
+        "coverage",
+        _PROVIDERS,
+        "lower",
+        phrase="the inequality among providers, from 0 (none) to 1,",
+        abbreviation="Gini",
+    ),
+    "providers_shown": _coverage_share(
+        concentration.providers_shown,
+        "Providers shown",
+        needs=_PROVIDERS,
+        phrase="the share of providers who are shown to anyone",
+    ),
+    "top_provider_share": _coverage_share(
+        concentration.top_provider_share,
+        "Top 1% of providers",
+        needs=_PROVIDERS,
+        better="lower",
+        phrase="the share of exposure that goes to the top 1% of providers",
     ),
     "novelty": UserMetric(beyond.novelty, "Novelty", "beyond accuracy", (TRAIN,), high=inf),
     "diversity": UserMetric(
@@ -108,12 +207,36 @@ METRICS: dict[str, Metric] = {
 }
 
 _ONLY_IN_RULES = {
-    "users": Metric(lambda totals: totals.counts["users"], "Users", "lists", better=None, low=1, high=inf),
-    "provider_floor": Metric(min, "Least exposed provider", "coverage", _PROVIDERS),
-    "provider_cap": Metric(max, "Most exposed provider", "coverage", (PROVIDERS,), "lower"),
-    "item_cap": Metric(max, "Most exposed item", "coverage", (), "lower"),
+    "users": Metric(
+        lambda totals: totals.counts["users"],
+        "Users",
+        "lists",
+        better=None,
+        low=1,
+        high=inf,
+        phrase="the number of users",
+    ),
+    "provider_floor": _coverage_share(
+        min, "Least exposed provider", needs=_PROVIDERS, phrase="each provider's share of exposure"
+    ),
+    "provider_cap": _coverage_share(
+        max,
+        "Most exposed provider",
+        needs=(PROVIDERS,),
+        better="lower",
+        phrase="each provider's share of exposure",
+    ),
+    "item_cap": _coverage_share(
+        max, "Most exposed item", better="lower", phrase="each item's share of exposure"
+    ),
     "max_per_provider": Metric(
-        concentration.most_per_provider, "Most of one provider", "coverage", (PROVIDERS,), "lower", high=inf
+        concentration.most_per_provider,
+        "Most of one provider",
+        "coverage",
+        (PROVIDERS,),
+        "lower",
+        high=inf,
+        phrase="the number of items of one provider in a list",
     ),
 }
 RULED = ChainMap(METRICS, _ONLY_IN_RULES)

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 import provfair
 from provfair.core.options import Option, PathText
 from provfair.data.stages import Stage
+from provfair.evaluation.findings import Priority
+from provfair.evaluation.summary import summarize
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.process import GATE_FAILED
@@ -12,8 +14,7 @@ from provfair_cli.common.report_output import reporting
 from provfair_cli.common.result_output import AllOption, FormatOption, OutputOption, emit, format_of, is_brief
 from provfair_cli.common.streams import Paths, checked_sources, is_file
 from provfair_cli.render import verdict
-from provfair_cli.render.evaluation import evaluation_page, notes_of
-from provfair_cli.render.findings import paragraphs
+from provfair_cli.render.evaluation import evaluation_page
 from provfair_cli.render.records import evaluation_records
 
 COMMON = (
@@ -80,8 +81,9 @@ def evaluate(
     else:
         page = evaluation_page(evaluation, verdict_first=format == "markdown")
     emit(format, output, page, evaluation.to_dict(), evaluation_records(evaluation))
+    summary = summarize(evaluation)
     if format == "csv":
-        for note in notes_of(evaluation.results):
+        for note in summary.notes():
             messages.note(note)
     if evaluation.gate is None:
         return 0
@@ -89,12 +91,13 @@ def evaluate(
     if format != "table" or is_file(output):
         warnings = list(verdict.unprotected(evaluation))
         say = messages.say if evaluation.passed and not warnings else messages.say_always
-        say(verdict.headline(evaluation), "green" if evaluation.passed else "red")
-        for line in (*warnings, *verdict.reversals(evaluation), *verdict.slice_outcome(evaluation)):
+        say(verdict.headline(summary), "green" if evaluation.passed else "red")
+        for line in (*warnings, *verdict.reversals(summary), *verdict.slice_outcome(summary)):
             say(line, "yellow")
-        for line in verdict.failures(evaluation):
-            say(line, "red")
-        say(" ".join(next(paragraphs(evaluation))))
+        for check in verdict.shown_checks(summary):
+            if not check.passed:
+                say(verdict.failure(summary, check), "red")
+        say(summary.findings_of(Priority.EXPOSURE)[0].text)
     return 0 if evaluation.passed else GATE_FAILED
 
 

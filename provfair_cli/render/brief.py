@@ -4,24 +4,24 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from provfair.core.spelling import in_shell, spelled
+from provfair.core.text import count
 from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.findings import Priority
+from provfair.evaluation.summary import Summary, summarize
 from provfair.metrics.registry import METRICS
 from provfair_cli.render.evaluation import (
     MARK,
     interval_caveat,
-    metric_rows,
+    is_measured,
     metrics_table,
-    notes_of,
     title,
     value_cell,
 )
-from provfair_cli.render.groups import by_harm, exposures, key_groups_table
-from provfair_cli.render.names import short_names
+from provfair_cli.render.groups import key_groups_table, target_and_exposures
 from provfair_cli.render.outcome import brief_verdict_elements
 from provfair_cli.render.page import SCREEN_LINES, Cell, Element, Heading, Line, Page, PageTable
 from provfair_cli.render.slices import slice_elements
 from provfair_cli.render.terminal import fits_width, fitted
-from provfair_cli.render.units import share
 
 _KEY_METRICS = (
     "delta_e",
@@ -61,95 +61,92 @@ _LEVELS = (
 
 def brief_page(evaluation: Evaluation, room: int = SCREEN_LINES) -> Page:
     """As much as fits in `room` lines. Notes, caveats and the rules' metrics stay even if they do not."""
-    return fitted((list(_elements(evaluation, detail)) for detail in _LEVELS), room)
+    summary = summarize(evaluation)
+    return fitted((list(_elements(summary, detail)) for detail in _LEVELS), room)
 
 
-def key_metrics_table(evaluation: Evaluation, most: int = 6) -> PageTable:
+def key_metrics_table(summary: Summary, most: int = 6) -> PageTable:
     """`most` metrics, and any others that a rule names."""
-    return metrics_table(evaluation.results, _key_metrics(evaluation, most), _by_attribute(evaluation))
+    return metrics_table(summary, _key_metrics(summary, most), _by_attribute(summary))
 
 
-def _elements(evaluation: Evaluation, detail: _Detail) -> Iterator[Element]:
-    results = evaluation.results
-    yield Heading(title(evaluation))
+def _elements(summary: Summary, detail: _Detail) -> Iterator[Element]:
+    results = summary.evaluation.results
+    yield Heading(title(summary.evaluation))
     if len(results) > _MOST_COLUMNS:
-        yield _systems_table(evaluation, detail)
+        yield _systems_table(summary, detail)
     else:
-        yield from [key_groups_table(evaluation, detail.groups)] if evaluation.by else ()
-        yield key_metrics_table(evaluation, detail.metrics)
-    yield Line(_legend(evaluation), "faint")
+        if summary.attributes:
+            yield key_groups_table(summary, detail.groups)
+        yield key_metrics_table(summary, detail.metrics)
+    yield Line(_brief_legend(summary), "faint")
     if detail.asides and (reason := results[-1].null_reasons.get("ndcg")):
         yield Line(f"No accuracy: {spelled(reason, in_shell)}.", "faint")
-    yield from (Line(note, "warning") for note in notes_of(results, with_reasons=False))
-    yield from slice_elements(evaluation, detail.slices, detail.failures, only_worst=True)
+    yield from (Line(note, "warning") for note in summary.notes(with_reasons=False))
+    yield from slice_elements(summary, summary.worst_first[:1], detail.slices, detail.failures)
     yield Line("")
-    yield from brief_verdict_elements(evaluation, detail.failures, detail.asides)
+    last = Priority.ASIDE if detail.asides else Priority.EXPOSURE
+    yield from brief_verdict_elements(summary, detail.failures, last)
 
 
-def _ruled(evaluation: Evaluation) -> list[str]:
-    names = (check.rule.metric for check in (evaluation.gate.checks if evaluation.gate else ()))
-    return list(filter(METRICS.__contains__, names))
+def _ruled(summary: Summary) -> list[str]:
+    return [check.rule.metric for check in summary.checks if check.rule.metric in METRICS]
 
 
-def _by_attribute(evaluation: Evaluation) -> list[str]:
+def _by_attribute(summary: Summary) -> list[str]:
     """The metrics that get a row for each attribute. Of the others, the worst is shown."""
-    return ["delta_e", *_ruled(evaluation)]
+    return ["delta_e", *_ruled(summary)]
 
 
-def _key_metrics(evaluation: Evaluation, most: int) -> list[str]:
+def _key_metrics(summary: Summary, most: int) -> list[str]:
     """Those that matter most come first."""
-    results = evaluation.results
-    measured = [name for name in _KEY_METRICS if any(metric_rows(results, name))]
+    results = summary.evaluation.results
+    measured = [name for name in _KEY_METRICS if is_measured(name, results)]
     if all((result.metrics["unlabelled_exposure"] or 0) < _MUCH_UNLABELLED for result in results):
         measured = [name for name in measured if name != "unlabelled_exposure"]
-    return list(dict.fromkeys([*measured[:1], *_ruled(evaluation), *measured[:most]]))
+    return list(dict.fromkeys([*measured[:1], *_ruled(summary), *measured[:most]]))
 
 
-def _legend(evaluation: Evaluation) -> str:
-    results, last = evaluation.results, evaluation.results[-1]
+def _brief_legend(summary: Summary) -> str:
+    results = summary.evaluation.results
     if len(results) > 2:
-        return f"{MARK} differs significantly from {short_names(results)[results[0].name]}. --all shows more."
-    n_units = (last.interval_unit == "user" and last.users) or last.lists
-    intervals = f"95% intervals over {n_units:,} {last.interval_unit}{'s' * (n_units != 1)}"
+        return f"{MARK} differs significantly from {summary.names[results[0].name]}. --all shows more."
+    last = results[-1]
+    units = count((last.interval_unit == "user" and last.users) or last.lists, last.interval_unit)
     mark = f"; {MARK} is significant" if len(results) > 1 else ""
-    return f"{intervals}{interval_caveat(results)}{mark}. --all shows more."
+    return f"95% intervals over {units}{interval_caveat(results)}{mark}. --all shows more."
 
 
-def _systems_table(evaluation: Evaluation, detail: _Detail) -> PageTable:
+def _systems_table(summary: Summary, detail: _Detail) -> PageTable:
     """A row for each result, as they are too many for columns, with each attribute's most harmed group."""
-    results, names = evaluation.results, short_names(evaluation.results)
-    checks = evaluation.gate.every_check if evaluation.gate else []
-    failing = {check.result for check in checks if not check.passed}
-    marks = {check.result: "✗ " if check.result in failing else "✓ " for check in checks}
-    labels = [
-        Cell(
-            marks.get(own.name, "  " * bool(marks)) + names[own.name],
-            "bad" if own.name in failing else "plain",
-        )
-        for own in results
-    ]
-    columns = [("Lists", [Cell("  " * bool(marks) + "Target", "strong"), *labels])]
-    for own in evaluation.by_attribute() if evaluation.by else ():
-        group = by_harm(own)[0]
-        target = Cell(share(own.results[-1].groups[group]["target"]), "strong")
-        columns.append((group, [target, *exposures(own.results, group)]))
+    results, checked = summary.evaluation.results, {check.result for check in summary.checks}
+    indent = "  " if checked else ""
+
+    def label(name: str) -> Cell:
+        if name in summary.failing:
+            return Cell(f"✗ {summary.names[name]}", "bad")
+        return Cell(("✓ " if name in checked else indent) + summary.names[name])
+
+    # Each column has the target first, and then a cell for each result.
+    columns = [("Lists", [Cell(f"{indent}Target", "strong"), *map(label, summary.names)])]
+    columns += [(groups[0].name, target_and_exposures(groups[0])) for groups in summary.groups.values()]
 
     # The first result is the reference. If not all the others fit, those that do worst stay.
-    worst = sorted(
-        range(1, len(results)),
-        key=lambda n: (results[n].name not in failing, -(results[n].metrics["delta_e"] or 0)),
-    )
-    kept = [0, *sorted(worst[: detail.groups + detail.metrics])]
+    others = [result for result in summary.worst_first if result is not results[0]]
+    kept = [results[0], *others[: detail.groups + detail.metrics]]
+    places = [0] if summary.groups else []
+    places += [place for place, result in enumerate(results, 1) if result in kept]
 
     def table() -> PageTable:
-        places = [0] * bool(evaluation.by) + [place + 1 for place in kept]
         rows = [[cells[place] for _, cells in columns] for place in places]
         if rest := len(results) - len(kept):
             rows.append([Cell(f"({rest:,} more)", "faint"), *[Cell("")] * (len(columns) - 1)])
         return PageTable([heading for heading, _ in columns], rows)
 
-    for name in filter(METRICS.__contains__, _key_metrics(evaluation, detail.metrics)):
-        columns.append((METRICS[name].label, [Cell(""), *(value_cell(own, name, "mark") for own in results)]))
-        if name not in _by_attribute(evaluation) and not fits_width(table()):
+    for name in _key_metrics(summary, detail.metrics):
+        columns.append(
+            (METRICS[name].label, [Cell(""), *(value_cell(result, name, "mark") for result in results)])
+        )
+        if name not in _by_attribute(summary) and not fits_width(table()):
             columns.pop()
     return table()

@@ -6,13 +6,12 @@ from typing import Literal
 
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
+from provfair.evaluation.summary import Summary, summarize
 from provfair.metrics.registry import METRICS
 from provfair_cli.render.groups import groups_table
-from provfair_cli.render.names import short_names
 from provfair_cli.render.outcome import verdict_elements
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Tone, number
 from provfair_cli.render.slices import slice_elements
-from provfair_cli.render.units import unit_of
 from provfair_cli.render.verdict import scope
 
 MARK = "*"
@@ -28,17 +27,18 @@ _SHOWN_IF_ANY = {
 
 def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page:
     """The verdict goes where it is seen: last in a terminal, and first in a pull request."""
-    attributes = evaluation.by_attribute() if evaluation.by else []
-    groups = [groups_table(own.results, own.by if len(attributes) > 1 else "Group") for own in attributes]
-    body: list[Element] = [Heading(title(evaluation)), *groups, metrics_table(evaluation.results)]
-    legend = interval_legend(evaluation.results)
-    if len(evaluation.results) > 1:
-        legend += f" {MARK} marks a statistically significant difference from {evaluation.results[0].name}."
-    if len(evaluation.results) > 2:
-        body.append(_differences_table(evaluation.results))
-    body += [Line(legend, "faint"), *(Line(note, "faint") for note in notes_of(evaluation.results))]
-    body += slice_elements(evaluation)
-    verdict = list(verdict_elements(evaluation))
+    summary, results = summarize(evaluation), evaluation.results
+    attributes = summary.attributes
+    groups = [groups_table(summary, part, part.by if len(attributes) > 1 else "Group") for part in attributes]
+    body: list[Element] = [Heading(title(evaluation)), *groups, metrics_table(summary)]
+    legend = interval_legend(results)
+    if len(results) > 1:
+        legend += f" {MARK} marks a statistically significant difference from {results[0].name}."
+    if len(results) > 2:
+        body.append(_differences_table(results))
+    body += [Line(text, "faint") for text in (legend, *summary.notes())]
+    body += slice_elements(summary, evaluation.inputs)
+    verdict = list(verdict_elements(summary))
     return verdict + body if verdict_first else [*body, Line(""), *verdict]
 
 
@@ -57,19 +57,19 @@ def interval_caveat(results: Sequence[Result]) -> str:
 
 
 def metrics_table(
-    results: Sequence[Result], only: Collection[str] | None = None, by_attribute: Collection[str] = METRICS
+    summary: Summary, only: Collection[str] | None = None, by_attribute: Collection[str] = METRICS
 ) -> PageTable:
     """Every metric, or `only` some. Of one that is not `by_attribute`, the worst attribute's is shown.
 
     Values give up their intervals where they would not fit side by side.
     """
-    counts = [
-        (label, own)
-        for label, own in _counts(results)
-        if only is None or "users" in only or len(set(own)) > 1
+    results = summary.evaluation.results
+    rows = [
+        [Cell(label), *(Cell(number(size)) for size in sizes)]
+        for label, sizes in _counts(results)
+        if only is None or "users" in only or len(set(sizes)) > 1
     ]
-    rows = [[Cell(label), *(Cell(number(n)) for n in own)] for label, own in counts]
-    names = list(short_names(results).values()) if len(results) > 1 else ["Value"]
+    names = list(summary.names.values()) if len(results) > 1 else ["Value"]
     if len(results) == 2:
         names.append("Change")
         rows = [[*row, Cell("")] for row in rows]
@@ -78,28 +78,27 @@ def metrics_table(
     for _, family in groupby(shown, key=lambda name: METRICS[name].family):
         rows += [] if only else [[]]
         for name in family:
-            for label, own in metric_rows(results, name, name in by_attribute):
+            for label, parts in _metric_rows(summary, name, name in by_attribute):
                 row = [Cell(label, "strong" if name in _HEADLINE_METRICS else "plain")]
-                row += [value_cell(result, name, suffix) for result in own]
-                rows.append([*row, change(own[1], name)] if len(own) == 2 else row)
+                row += [value_cell(part, name, suffix) for part in parts]
+                rows.append([*row, change(parts[1], name)] if len(parts) == 2 else row)
     return PageTable(["Metric", *names], rows)
 
 
-def metric_rows(
-    results: Sequence[Result], name: str, by_attribute: bool = False
-) -> Iterator[tuple[str, Sequence[Result]]]:
-    """A label and the results for each of a metric's rows: one, or one for each attribute that has it."""
-    metric = METRICS[name]
-    has_several = metric.per_attribute and bool(results[-1].attributes)
-    columns = [own.by_attribute().values() if has_several and by_attribute else [own] for own in results]
-    for own in zip(*columns, strict=False):
-        if any(result.metrics[name] is not None for result in own):
-            which = own[-1].by if by_attribute else "worst"
-            yield f"{metric.label}, {which}" if has_several else metric.label, own
+def is_measured(name: str, results: Sequence[Result]) -> bool:
+    return any(result.metrics[name] is not None for result in results)
+
+
+def _metric_rows(summary: Summary, name: str, by_attribute: bool) -> list[tuple[str, Sequence[Result]]]:
+    """A label and the results for each of a metric's rows."""
+    metric, results = METRICS[name], summary.evaluation.results
+    if metric.per_attribute and len(summary.attributes) > 1 and not by_attribute:
+        return [(f"{metric.label}, worst", results)] if is_measured(name, results) else []
+    return [(f"{metric.label}, {by}" if by else metric.label, parts) for by, parts in summary.measured(name)]
 
 
 def value_cell(result: Result, name: str, suffix: _Suffix) -> Cell:
-    value, unit = result.metrics[name], unit_of(name)
+    value, unit = result.metrics[name], METRICS[name].unit
     if value is None or suffix == "none":
         return Cell(unit.text(value))
     if suffix == "interval":
@@ -110,31 +109,23 @@ def value_cell(result: Result, name: str, suffix: _Suffix) -> Cell:
 
 def change(result: Result, name: str) -> Cell:
     """A metric's difference from the reference, with its paired interval."""
-    difference, unit = result.differences.get(name), unit_of(name).of_change
+    difference, unit = result.differences.get(name), METRICS[name].unit.of_change
     if difference is None:
         return Cell(MISSING)
     value, ends = difference.value, difference.interval
     extra = unit.places_to_exclude_zero(value, ends) if ends and difference.significant else 0
-    suffix = unit.interval(value, ends, extra) + f" {MARK}" * difference.significant
+    suffix = unit.interval(value, ends, extra)
+    if difference.significant:
+        suffix += f" {MARK}"
     return Cell(unit.text(value, signed=True, extra=extra), _tone(result, name), suffix)
 
 
-def notes_of(results: Sequence[Result], with_reasons: bool = True) -> Iterator[str]:
-    """Each note once, with the names of the results that it is about unless it is about all."""
-    owners: dict[str, list[str]] = {}
-    for result, name in zip(results, short_names(results).values(), strict=True):
-        for note in (*result.notes, *(result.reasons() if with_reasons else ())):
-            owners.setdefault(note, []).append(name)
-    for note, names in owners.items():
-        yield note if len(names) == len(results) else f"{', '.join(names)}: {note}"
-
-
 def _counts(results: Sequence[Result]) -> Iterator[tuple[str, list[int | None]]]:
-    """Lists have a row of their own only where they are not users."""
+    """Lists get a row only where their number is not that of the users."""
     users = [result.users if result.interval_unit == "user" else None for result in results]
     for label, by_row in (("Lists", False), ("Impressions", True)):
         lists = [result.lists if result.by_row == by_row else None for result in results]
-        if any(own not in (None, n) for own, n in zip(lists, users, strict=True)):
+        if any(n_lists not in (None, n) for n_lists, n in zip(lists, users, strict=True)):
             yield label, lists
     if any(users):
         yield "Users", users
@@ -143,7 +134,7 @@ def _counts(results: Sequence[Result]) -> Iterator[tuple[str, list[int | None]]]
 def _says_something(name: str, results: Sequence[Result]) -> bool:
     if name in _SHOWN_IF_ANY and not any(result.metrics[_SHOWN_IF_ANY[name]] for result in results):
         return False
-    return any(metric_rows(results, name))
+    return is_measured(name, results)
 
 
 def _tone(result: Result, name: str) -> Tone:

@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from provfair.core.text import count
+from provfair.core.units import POINTS, in_words, share
+from provfair.evaluation.findings import Finding, Priority
 from provfair.explanations.funnel import Funnel, Survivors
 from provfair.explanations.result import Explanation
 from provfair.explanations.steps import Step
-from provfair_cli.render.explain_provider import points, provider_elements
+from provfair_cli.render.explain_provider import points, provider_elements, provider_finding
 from provfair_cli.render.page import (
     SCREEN_LINES,
     Cell,
@@ -16,10 +18,10 @@ from provfair_cli.render.page import (
     Line,
     Page,
     PageTable,
+    Tone,
     Verbatim,
     number,
 )
-from provfair_cli.render.units import POINTS, in_words, share
 
 _BRIEF_ROWS = range(15, 4, -1)
 _LARGE_PART = 0.05
@@ -52,12 +54,15 @@ def explanation_page(
 
 def _page(explanation: Explanation, verdict_first: bool, most_rows: int | None) -> Page:
     if explanation.provider is not None:
-        body, finding = provider_elements(explanation, explanation.provider, most_rows and most_rows - 3)
+        body = provider_elements(explanation, explanation.provider, most_rows and most_rows - 3)
     else:
-        body, finding = list(_funnel_elements(explanation, most_rows)), list(_finding(explanation))
+        body = list(_funnel_elements(explanation, most_rows))
+    finding = list(explanation_finding(explanation))
     notes = [Line(note, "faint") for note in explanation.notes]
     remedies = [
-        own for each in explanation.remedies for own in (Line(each.purpose, "strong"), Verbatim(each.command))
+        element
+        for each in explanation.remedies
+        for element in (Line(each.purpose, "strong"), Verbatim(each.command))
     ]
     return [*finding, *body, *notes, *remedies] if verdict_first else [*body, *notes, *finding, *remedies]
 
@@ -69,18 +74,22 @@ def _funnel_elements(explanation: Explanation, most_rows: int | None) -> Iterato
     yield Heading(f"From the catalog to the top {explanation.k}{scope}")
 
     shown, detailed = _fitting(explanation, most_rows) if most_rows else (funnels, funnels)
-    has_target = any(abs(own.target - own.shares.get("catalog", -1)) > 1e-9 for own in funnels)
+    has_target = any(abs(funnel.target - funnel.shares.get("catalog", -1)) > 1e-9 for funnel in funnels)
     has_baseline = explanation.baseline_steps is not None and not explanation.baseline_steps.system.plain
     has_baseline &= bool(funnels)
 
+    def columns(target: str, values: Sequence[str], baseline: str) -> list[str]:
+        texts = [target, *values] if has_target else list(values)
+        return [*texts, baseline] if has_baseline else texts
+
     def row(label: Cell, values: Sequence[str], target: str = "", baseline: str = "") -> list[Cell]:
-        texts = [*[target] * has_target, *values, *[baseline] * has_baseline]
-        return [label, *(Cell(text, "faint" if label.tone == "faint" else "plain") for text in texts)]
+        tone: Tone = "faint" if label.tone == "faint" else "plain"
+        return [label, *(Cell(text, tone) for text in columns(target, values, baseline))]
 
     def counts(survivors: Survivors, prefix: str) -> Iterator[list[Cell]]:
-        for noun, own in ("items", survivors.items), ("providers", survivors.providers):
-            if own:
-                yield row(Cell(f"{prefix}{noun}", "faint"), [number(own[step]) for step in steps])
+        for noun, left in ("items", survivors.items), ("providers", survivors.providers):
+            if left:
+                yield row(Cell(f"{prefix}{noun}", "faint"), [number(left[step]) for step in steps])
 
     names, rows = [funnel.group for funnel in funnels], []
     for funnel in shown:
@@ -90,14 +99,13 @@ def _funnel_elements(explanation: Explanation, most_rows: int | None) -> Iterato
         rows.append(row(label, shares, share(funnel.target), share(funnel.baseline)))
         rows += counts(funnel.survivors, "· ") if funnel in detailed else ()
     rows += counts(explanation.overall, "All ")
-    headings = [*["Target"] * has_target, *map(_HEADINGS.get, steps), *["Baseline"] * has_baseline]
-    yield PageTable(["Group", *map(str, headings)], rows)
+    yield PageTable(["Group", *columns("Target", [_HEADINGS[step] for step in steps], "Baseline")], rows)
 
     legend = "Counts are what is left at each step."
     if "plain" in steps:
         legend += " Plain is before re-ranking."
     if len(detailed) < len(funnels):
-        rest = f"{count(len(funnels) - len(shown), 'more group')} and " * (len(shown) < len(funnels))
+        rest = f"{count(len(funnels) - len(shown), 'more group')} and " if len(shown) < len(funnels) else ""
         legend += f" For {rest}every count, add --all."
     yield Line(legend, "faint")
     if not most_rows and any(funnel.expected is not None for funnel in funnels):
@@ -107,27 +115,36 @@ def _funnel_elements(explanation: Explanation, most_rows: int | None) -> Iterato
 def _fitting(explanation: Explanation, most_rows: int) -> tuple[list[Funnel], list[Funnel]]:
     """The groups that fit so many rows, in order, and those of them whose counts fit too."""
     funnels = explanation.funnels
-    worst = sorted(funnels, key=lambda own: (own is not explanation.focus, -abs(own.harm)))
+    worst = sorted(funnels, key=lambda funnel: (funnel is not explanation.focus, -abs(funnel.harm)))
     lines = 1 + bool(explanation.overall.providers)
     shown = worst[: most_rows - 2 * lines]
-    detailed = sorted(shown, key=lambda own: (own is not explanation.focus, -own.harm))
-    return [own for own in funnels if own in shown], detailed[: (most_rows - len(shown)) // lines - 1]
+    detailed = sorted(shown, key=lambda funnel: (funnel is not explanation.focus, -funnel.harm))
+    return [funnel for funnel in funnels if funnel in shown], detailed[
+        : (most_rows - len(shown)) // lines - 1
+    ]
 
 
 def _popularity_table(funnels: Sequence[Funnel]) -> PageTable:
     rows = [
-        [Cell(own.group), Cell(points(own.gap)), Cell(points(own.gap_at_equal_popularity))] for own in funnels
+        [Cell(funnel.group), Cell(points(funnel.gap)), Cell(points(funnel.gap_at_equal_popularity))]
+        for funnel in funnels
     ]
     return PageTable(["Group", "Gap", "Left at equal popularity"], rows)
 
 
-def _finding(explanation: Explanation) -> Iterator[Element]:
+def explanation_finding(explanation: Explanation, with_remedy: bool = True) -> Iterator[Heading | Line]:
+    """Who gets how much, and why. Only the remedy names an option."""
+    if explanation.provider is not None:
+        yield from provider_finding(explanation, explanation.provider)
+        return
     focus = explanation.focus
     if focus is not None:
         received = f"{focus.group} gets {share(focus.exposure)} of the exposure, against a target of"
         if focus.is_short:
             yield Heading(f"{received} {share(focus.target)}.", "bad")
-            yield Line(" ".join([_cause(focus), *_at_equal_popularity(focus)]))
+            cause = _cause(focus)
+            if text := (f"{cause.text} {cause.remedy}".strip() if with_remedy else cause.text):
+                yield Line(text)
         elif "exposure" in focus.shares:
             yield Heading("No group is clearly below its target.", "good")
             yield Line(f"{received} {share(focus.target)}.")
@@ -137,17 +154,17 @@ def _finding(explanation: Explanation) -> Iterator[Element]:
         yield Line(text) if focus else Heading(text)
 
 
-def _cause(funnel: Funnel) -> str:
+def _cause(funnel: Funnel) -> Finding:
     assert funnel.cause is not None
     shares = [funnel.target, *funnel.shares.values()]
     before, after = dict(zip(funnel.shares, pairwise(shares), strict=True))[funnel.cause]
-    fall = f"from {share(before)} to {share(after)}"
-    if funnel.cause == "exposure" and "plain" in funnel.shares:
-        return f"Most is lost in re-ranking, {fall}."
-    if "interactions" not in funnel.shares and funnel.cause != "catalog":
-        unknown = "To tell the data's part from the model's, add --train."
-        return f"{_CAUSES[funnel.cause]}, {fall}. {unknown}" if "candidates" in funnel.shares else unknown
-    return f"{_CAUSES[funnel.cause]}, {fall}."
+    by_reranking = funnel.cause == "exposure" and "plain" in funnel.shares
+    cause = "Most is lost in re-ranking" if by_reranking else _CAUSES[funnel.cause]
+    sentences = (f"{cause}, from {share(before)} to {share(after)}.", *_at_equal_popularity(funnel))
+    if by_reranking or "interactions" in funnel.shares or funnel.cause == "catalog":
+        return Finding(Priority.EXPOSURE, sentences)
+    remedy = "To tell the data's part from the model's, add --train."
+    return Finding(Priority.EXPOSURE, sentences if "candidates" in funnel.shares else (), remedy)
 
 
 def _at_equal_popularity(funnel: Funnel) -> Iterator[str]:
@@ -155,23 +172,23 @@ def _at_equal_popularity(funnel: Funnel) -> Iterator[str]:
         return
     gap = f"gap of {in_words(POINTS.text(-funnel.gap))}"
     if round(left, 4) >= 0:
-        yield f"None of the {gap} is left between equally popular items."
+        yield f"Popularity explains all of the {gap}."
     elif left <= funnel.gap:
-        yield f"All of the {gap} is left between equally popular items."
+        yield f"Popularity explains none of the {gap}."
     else:
-        yield f"Of the {gap}, {POINTS.figure(-left)} is left between equally popular items."
+        yield f"Popularity explains all but {POINTS.figure(-left)} points of the {gap}."
 
 
 def _providers_shown(explanation: Explanation) -> str:
     focus, of_all = explanation.focus, explanation.overall.providers_shown
-    own = focus.survivors if focus else explanation.overall
-    if own.providers_shown is None:
+    survivors = focus.survivors if focus else explanation.overall
+    if survivors.providers_shown is None:
         return ""
-    if focus and own.providers["catalog"] == 1 and explanation.top_providers:
+    if focus and survivors.providers["catalog"] == 1 and explanation.top_providers:
         return f"All of its exposure goes to {explanation.top_providers[0][0]}."
-    shown, known = own.providers["exposure"], count(own.providers["catalog"], "provider")
-    text = f"{shown:,} of {'its ' * bool(focus)}{known} {'gets' if shown == 1 else 'get'} any exposure"
-    text += f" ({own.providers_shown:.0%}{f', against {of_all:.0%} of all' if focus else ''})."
+    shown, known = survivors.providers["exposure"], count(survivors.providers["catalog"], "provider")
+    text = f"{shown:,} of {'its ' if focus else ''}{known} {'gets' if shown == 1 else 'get'} any exposure"
+    text += f" ({survivors.providers_shown:.0%}{f', against {of_all:.0%} of all' if focus else ''})."
     if top := [f"{name} ({part:.0%})" for name, part in explanation.top_providers if part >= _LARGE_PART]:
         text += f" The most goes to {' and '.join(top)}."
     return text

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 
 from provfair.core.text import count
+from provfair.core.units import POINTS, in_words, share
 from provfair.explanations.one_provider import Listing, ProviderExplanation, Reason
 from provfair.explanations.result import Explanation
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable
-from provfair_cli.render.units import POINTS, in_words, share
 
 _NOTICEABLE = 0.05
 _LONGEST_TITLE = 24  # in a terminal
@@ -28,16 +28,15 @@ def points(change: float | None) -> str:
 
 def provider_elements(
     explanation: Explanation, provider: ProviderExplanation, most_items: int | None
-) -> tuple[list[Element], list[Element]]:
-    """The tables, and the finding."""
+) -> list[Element]:
     is_named = provider.name and provider.name.casefold() != provider.id.casefold()
     title = f"{provider.name} ({provider.id})" if is_named else provider.id
     labels = "".join(f", {by} {label}" for by, label in provider.groups.items())
     body: list[Element] = [Heading(f"{title}{labels}, in the top {explanation.k}")]
-    body += [_totals_table(explanation, provider), _items_table(provider, most_items)]
+    body += [totals_table(explanation, provider), items_table(provider, most_items)]
     if most_items and (rest := len(provider.items) - most_items) > 0:
         body.append(Line(f"For {count(rest, 'more item')}, add --all.", "faint"))
-    return body, list(_finding(explanation, provider))
+    return body
 
 
 def _columns(listing: Listing) -> dict[str, str]:
@@ -58,10 +57,11 @@ def _times(value: float) -> str:
     return count(round(value), "time")
 
 
-def _totals_table(explanation: Explanation, provider: ProviderExplanation) -> PageTable:
-    sides = [own for own in (provider.baseline, provider.now) if own]
+def totals_table(explanation: Explanation, provider: ProviderExplanation) -> PageTable:
+    sides = [listing for listing in (provider.baseline, provider.now) if listing]
     columns = [
-        {"Items": f"{own.items:,}", "Items shown": f"{own.items_shown:,}"} | _columns(own) for own in sides
+        {"Items": f"{listing.items:,}", "Items shown": f"{listing.items_shown:,}"} | _columns(listing)
+        for listing in sides
     ]
     labels = {
         "Interactions": "Training interactions",
@@ -70,30 +70,30 @@ def _totals_table(explanation: Explanation, provider: ProviderExplanation) -> Pa
         "Position": "Mean position",
     }
     rows = [
-        [Cell(labels.get(key, key)), *(Cell(own[key] or MISSING) for own in columns)]
+        [Cell(labels.get(key, key)), *(Cell(column[key] or MISSING) for column in columns)]
         for key in columns[0]
-        if any(own[key] for own in columns)
+        if any(column[key] for column in columns)
     ]
     return PageTable(["", *filter(None, [explanation.baseline, explanation.name])], rows)
 
 
-def _items_table(provider: ProviderExplanation, most: int | None) -> PageTable:
+def items_table(provider: ProviderExplanation, most: int | None) -> PageTable:
     """With a baseline, each cell goes from its value there to the present one."""
     keys = [key for key, text in _columns(provider.now).items() if text]
     if provider.baseline is not None:
         keys = keys[-3:]
     rows = []
     for item, sides in islice(provider.items.items(), most):
-        columns = [_columns(own) for own in reversed(sides) if own]
+        columns = [_columns(listing) for listing in reversed(sides) if listing]
         title = provider.titles.get(item, "")
         if most and len(title) > _LONGEST_TITLE:
             title = title[: _LONGEST_TITLE - 1] + "…"
         name = (title if most else f"{title} ({item})") if title else item
-        rows.append([Cell(name), *(Cell(" → ".join(own[key] for own in columns)) for key in keys)])
+        rows.append([Cell(name), *(Cell(" → ".join(column[key] for column in columns)) for key in keys)])
     return PageTable(["Item", *keys], rows)
 
 
-def _finding(explanation: Explanation, provider: ProviderExplanation) -> Iterator[Element]:
+def provider_finding(explanation: Explanation, provider: ProviderExplanation) -> Iterator[Heading | Line]:
     now, before, name = provider.now, provider.baseline, provider.name or provider.id
     change = 0 if before is None else now.exposure - before.exposure
     if before is not None and abs(change) > 1e-12:
@@ -112,11 +112,11 @@ def _finding(explanation: Explanation, provider: ProviderExplanation) -> Iterato
 
 def _reasons(explanation: Explanation, provider: ProviderExplanation, change: float) -> Iterator[Line]:
     """The parts of the change, those that drove it first."""
-    is_own = explanation.baseline_steps is not None and explanation.baseline_steps.system.plain
-    for reason, part in sorted(provider.reasons.items(), key=lambda own: -own[1] / change):
+    is_reranking = explanation.baseline_steps is not None and explanation.baseline_steps.system.plain
+    for reason, part in sorted(provider.reasons.items(), key=lambda pair: -pair[1] / change):
         if abs(part) >= _NOTICEABLE * abs(change):
             text = _REASONS[reason][part > 0].format(k=explanation.k)
-            if is_own:
+            if is_reranking:
                 text = f"re-ranking moved their items {'up' if part > 0 else 'down, to make room for others'}"
             yield Line(f"{in_words(points(part))}: {text}.")
 

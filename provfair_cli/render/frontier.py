@@ -2,30 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 
+from provfair.core.units import PERCENT, Unit
 from provfair.metrics.registry import METRICS
 from provfair.pipeline.frontier import NDCG, SCORE_KEPT
 from provfair.sweeps.result import Point, Sweep, column_of
-from provfair_cli.render.units import PERCENT, Unit, unit_of
 
 FRONT, OTHER, CHOSEN = "●", "○", "◆"
 _LIMIT = "┊"
 _COLUMNS, PLOT_ROWS = 59, 13
 _LABEL_WIDTH = 5
-_LABELS = {name: metric.label for name, metric in METRICS.items()} | {
-    "delta_e": "ΔE",
-    "provider_gini": "Gini",
-    "coverage_minority": "Min. cov.",
-    SCORE_KEPT: "Score kept",
-}
 
 
 def metric_label(column: str) -> str:
     attribute, _, metric = column.rpartition(".")
-    return f"{_LABELS[metric]} {attribute}".strip()
+    return "Score kept" if metric == SCORE_KEPT else f"{METRICS[metric].short_label} {attribute}".strip()
 
 
 def column_unit(column: str) -> Unit:
-    return PERCENT if column == SCORE_KEPT else unit_of(column.rpartition(".")[2])
+    return PERCENT if column == SCORE_KEPT else METRICS[column.rpartition(".")[2]].unit
 
 
 def objective_label(sweep: Sweep) -> str:

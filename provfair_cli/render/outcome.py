@@ -1,66 +1,66 @@
 """The verdict as the part of a page that is read first or last."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from provfair.core.text import count
-from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.findings import Priority
+from provfair.evaluation.summary import Summary
 from provfair_cli.render import verdict
-from provfair_cli.render.findings import paragraphs
 from provfair_cli.render.page import Element, Heading, Line
 
 _GROUPS_NAMED = 3
 
 
-def verdict_elements(evaluation: Evaluation) -> Iterator[Element]:
-    """With a row for every check."""
+def verdict_elements(summary: Summary) -> Iterator[Element]:
+    """The verdict with a row for every check."""
+    evaluation = summary.evaluation
     if evaluation.gate:
-        yield _heading(evaluation, verdict.headline(evaluation))
-    warnings = (*verdict.unprotected(evaluation), *verdict.reversals(evaluation))
+        yield gate_heading(summary, verdict.headline(summary))
+    warnings = (*verdict.unprotected(evaluation), *verdict.reversals(summary))
     yield from (Line(text, "warning") for text in warnings)
-    yield from _findings(evaluation, with_accuracy=True)
+    yield from _finding_lines(summary, Priority.ASIDE)
     if evaluation.gate:
-        yield from map(Line, verdict.slice_outcome(evaluation))
+        yield from map(Line, verdict.slice_outcome(summary))
         if policy := evaluation.policy:
             yield Line(f"The policy is {policy['name']}, whose SHA-256 is {policy['sha256']}.", "faint")
-        yield verdict.checks_table(verdict.shown_checks(evaluation))
+        yield verdict.checks_table(verdict.shown_checks(summary))
 
 
-def brief_verdict_elements(
-    evaluation: Evaluation, most_failures: int, with_accuracy: bool
-) -> Iterator[Element]:
+def brief_verdict_elements(summary: Summary, most_failures: int, last: Priority) -> Iterator[Element]:
     """Each rule that failed is always given with a value, however few failures there is room for."""
-    if gate := evaluation.gate:
-        rules = ", ".join(dict.fromkeys(check.rule.text for check in gate.checks))
-        failed = [check for check in gate.checks if not check.passed] + verdict.failed_slices(evaluation)
+    if gate := summary.evaluation.gate:
+        failed = [*summary.failed_totals, *summary.failed_slices]
         firsts = list({check.text: check for check in reversed(failed)}.values())
         others = [check for check in failed[:most_failures] if check not in firsts]
         shown = [check for check in failed if check in firsts + others[: max(most_failures - len(firsts), 0)]]
-        among = f" of {n_checks:,}" if (n_checks := len(gate.every_check)) > 1 else ""
-        more = "; --all has more" if len(shown) < len(failed) else ""
-        outcome = (
-            f"{verdict.passed(evaluation)}: {rules}"
-            if gate.passed
-            else f"failed: {count(len(failed), 'check')}{among}{more}"
-        )
-        yield _heading(evaluation, f"Gate {outcome}.")
-        yield from (Line(verdict.failure(evaluation, check), "bad") for check in shown)
+        if failed:
+            among = f" of {n_checks:,}" if (n_checks := len(gate.every_check)) > 1 else ""
+            more = "; --all has more" if len(shown) < len(failed) else ""
+            yield gate_heading(summary, f"Gate failed: {count(len(failed), 'check')}{among}{more}.")
+        else:
+            rules = ", ".join(dict.fromkeys(check.rule.text for check in gate.checks))
+            yield gate_heading(summary, f"Gate {verdict.passed(summary)}: {rules}.")
+        yield from (Line(verdict.failure(summary, check), "bad") for check in shown)
         if noisy := [check for check in gate.checks if check.rule.with_noise and check.passed]:
             limits = (f"{check.rule.metric} {verdict.value_and_threshold(check)[1]}" for check in noisy)
             yield Line(
                 f"With room for noise, the thresholds are: {', '.join(dict.fromkeys(limits))}.", "faint"
             )
-        warnings = (*verdict.unprotected(evaluation, _GROUPS_NAMED), *verdict.reversals(evaluation)[:1])
+        warnings = (
+            *verdict.unprotected(summary.evaluation, _GROUPS_NAMED),
+            *islice(verdict.reversals(summary), 1),
+        )
         yield from (Line(text, "warning") for text in warnings)
-        yield from map(Line, verdict.slice_outcome(evaluation))
-    yield from _findings(evaluation, with_accuracy)
+        yield from map(Line, verdict.slice_outcome(summary))
+    yield from _finding_lines(summary, last)
 
 
-def _heading(evaluation: Evaluation, text: str) -> Heading:
-    return Heading(f"✓ {text}", "good") if evaluation.passed else Heading(f"✗ {text}", "bad")
+def gate_heading(summary: Summary, text: str) -> Heading:
+    return Heading(f"✗ {text}", "bad") if summary.failing else Heading(f"✓ {text}", "good")
 
 
-def _findings(evaluation: Evaluation, with_accuracy: bool) -> Iterator[Element]:
+def _finding_lines(summary: Summary, last: Priority) -> Iterator[Element]:
     """Without a gate, the first finding is the verdict."""
-
-    for place, sentences in enumerate(paragraphs(evaluation, with_accuracy)):
-        yield Line(" ".join(sentences), "plain" if place or evaluation.gate else "strong")
+    for place, finding in enumerate(summary.findings_of(Priority.EXPOSURE, last)):
+        yield Line(finding.text, "plain" if place or summary.evaluation.gate else "strong")

@@ -20,9 +20,9 @@ def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
             record["passed"] = all(checks) if checks else None
             record["unprotected"] = "|".join(evaluation.unprotected)
         records.append(record | _figures(result))
-        for own, columns in _slice_records(evaluation, result):
+        for part, columns in _slice_records(evaluation, result):
             records.append(
-                {"name": result.name, "users": own.users, **columns, **own.metrics, **_figures(own)}
+                {"name": result.name, "users": part.users, **columns, **part.metrics, **_figures(part)}
             )
     return records
 
@@ -30,8 +30,8 @@ def evaluation_records(evaluation: Evaluation) -> list[dict[str, Any]]:
 def _figures(result: Result | SliceResult) -> dict[str, float | None]:
     record = _details(result, list(result.metrics))
     names = [name for name in attribute_metrics() if name in result.metrics]
-    for by, own in result.attributes.items():
-        values = {name: own.metrics[name] for name in names} | _details(own, names)
+    for by, part in result.attributes.items():
+        values = {name: part.metrics[name] for name in names} | _details(part, names)
         record |= {f"{by}.{key}": value for key, value in values.items()}
     return record | {"lists": result.lists}
 
@@ -60,9 +60,11 @@ def _slice_records(evaluation: Evaluation, result: Result) -> Iterator[tuple[Sli
     outcomes: dict[tuple[Any, ...], dict[str, bool]] = {}
     for check in evaluation.gate.slice_checks if evaluation.gate else ():
         if check.result == result.name:
-            own = outcomes.setdefault(key(check.slice, check.period), {"passed": True, "too_small": False})
-            own["passed"] &= check.passed
-            own["too_small"] |= check.too_small
+            outcome = outcomes.setdefault(
+                key(check.slice, check.period), {"passed": True, "too_small": False}
+            )
+            outcome["passed"] &= check.passed
+            outcome["too_small"] |= check.too_small
     # Of two attributes that shift at once, the wider shift stays.
     changes = {
         key(change.slice, change.since): {"delta_e_before": change.before, "delta_e_after": change.after}

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from provfair.core.spelling import flag_of
+from provfair.core.units import PERCENT, share
 from provfair_cli.render.page import Cell, Element, Heading, Line, Page, PageTable, number
-from provfair_cli.render.units import PERCENT, share
 
 _COUNTS = {
     "users": "Users",

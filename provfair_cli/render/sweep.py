@@ -49,14 +49,18 @@ def _page(
     title = f"{metric_label(sweep.against)} and {objective_label(sweep)} in the top {sweep.k}, {scope(sweep)}"
     body: list[Element] = [Heading(title), points_table(sweep, most)]
     left_out = [count(rest, "more setting")] if (rest := len(sweep.points) - most) > 0 else []
-    if len(sweep.seeds) > 1:
-        body += [_deviations_table(sweep)] * with_deviations
-        left_out += ["the deviations"] * (not with_deviations)
+    if len(sweep.seeds) > 1 and with_deviations:
+        body.append(_deviations_table(sweep))
+    elif len(sweep.seeds) > 1:
+        left_out.append("the deviations")
     legend = _legend(sweep)
     if len(sweep.points) > 1 and sweep.front:
-        body += [Verbatim(frontier_text(sweep, plot_rows))] if plot_rows else []
-        left_out += ["the plot"] * (not plot_rows)
-    legend += f" For {' and '.join(left_out)}, add --all." * bool(left_out)
+        if plot_rows:
+            body.append(Verbatim(frontier_text(sweep, plot_rows)))
+        else:
+            left_out.append("the plot")
+    if left_out:
+        legend += f" For {' and '.join(left_out)}, add --all."
     body += [Line(text, "faint") for text in (legend, *notes_of(sweep))]
     verdict = [*_verdict(sweep), *(Line(note, "warning") for note in sweep.notes)]
     return verdict + body if verdict_first else body + verdict
@@ -65,13 +69,13 @@ def _page(
 def points_table(sweep: Sweep, most: int) -> PageTable:
     """If not all fit, the chosen setting stays, and then those on the front."""
     kept = sorted(
-        enumerate(sweep.points, 1), key=lambda own: (own[1] is not sweep.chosen, not own[1].on_front)
+        enumerate(sweep.points, 1), key=lambda pair: (pair[1] is not sweep.chosen, not pair[1].on_front)
     )
     varied, columns = _varied(sweep), _columns(sweep)
     options = [name.partition(".")[2] for name in varied]
     names = [option if options.count(option) == 1 else n for n, option in zip(varied, options, strict=True)]
     rows = []
-    for index, point in sorted(kept[:most], key=lambda own: own[0]):
+    for index, point in sorted(kept[:most], key=lambda pair: pair[0]):
         mark = "!" if point.failure else FRONT if point.on_front else OTHER
         row = [Cell(f"{mark} {index}", "strong" if point.on_front else "plain")]
         row += [Cell(value_text(point.settings.get(name, MISSING))) for name in varied]
@@ -137,7 +141,7 @@ def _columns(sweep: Sweep) -> Sequence[tuple[str, bool]]:
     first = each if sweep.against == "delta_e" else [sweep.against, "delta_e"]
     columns = [*((metric, False) for metric in (*first, sweep.objective)), *ruled]
     if is_several and sweep.against == "delta_e":  # each attribute's is shown, so the worst need not be
-        columns = [own for own in columns if own != ("delta_e", False)]
+        columns = [column for column in columns if column != ("delta_e", False)]
     on_test = [sweep.against, "ndcg"] if sweep.objective == NDCG else ["ndcg"]
     if not sweep.rules:
         on_test.append("coverage_minority")

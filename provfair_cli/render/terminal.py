@@ -71,7 +71,9 @@ def height(page: Page) -> int:
     n_lines = 0
     for is_spaced, element in _spaced(page):
         if isinstance(element, PageTable):
-            tables = (_table(element, own, SCREEN_COLUMNS) for own in _column_sets(element, SCREEN_COLUMNS))
+            tables = (
+                _table(element, columns, SCREEN_COLUMNS) for columns in _column_sets(element, SCREEN_COLUMNS)
+            )
             n_lines += sum(table.plain.count("\n") + 2 for table in tables) - 1
         elif isinstance(element, Verbatim):
             n_lines += sum(map(lines_taken, element.text.split("\n")))
@@ -134,13 +136,13 @@ def _table(table: PageTable, columns: Sequence[int], width: int) -> Text:
     """Text that is too long for its column goes on in the next line."""
     texts = [_column(table, column) for column in columns]
     most = _MAX_TEXT_WIDTH if columns[-1] >= table.labels else width
-    widths = [min(max(text.cell_len for text in own), most) for own in texts]
+    widths = [min(max(text.cell_len for text in cells), most) for cells in texts]
     while sum(widths) + _GAP * (len(widths) - 1) > width and max(widths[: table.labels], default=0) > _GAP:
         widths[widths.index(max(widths[: table.labels]))] -= 1
     lines = []
     for number, row in enumerate(zip(*texts, strict=True)):
         for parts in zip_longest(*map(_folded, row, widths), fillvalue=Text()):
-            padded = (part + " " * (own - part.cell_len) for part, own in zip(parts, widths, strict=True))
+            padded = (part + " " * (size - part.cell_len) for part, size in zip(parts, widths, strict=True))
             line = Text(" " * _GAP).join(padded)
             line.rstrip()
             line.stylize("" if number else "bold underline")

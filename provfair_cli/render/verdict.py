@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING
 
 from provfair.core.text import count, quoted
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.result import Result
-from provfair.evaluation.verdict import Check, Reversal, SliceCheck
-from provfair_cli.render.names import short_names
+from provfair.evaluation.findings import could_reverse, too_small_to_protect
+from provfair.evaluation.summary import Summary
+from provfair.evaluation.verdict import Check, SliceCheck
 from provfair_cli.render.page import Cell, PageTable
-from provfair_cli.render.units import unit_of
 
 if TYPE_CHECKING:
     from provfair.sweeps.result import Sweep
@@ -29,9 +28,9 @@ def scope(evaluation: "Evaluation | Sweep") -> str:
     if not evaluation.by:
         return "with no groups"
     by_terms: dict[str, list[str]] = {}
-    for own in evaluation.by_attribute():
-        group = "" if own.group is None else f", group {own.group} only"
-        by_terms.setdefault(f"{_TARGETS.get(own.target, own.target)}{group}", []).append(own.by)
+    for part in evaluation.by_attribute():
+        group = "" if part.group is None else f", group {part.group} only"
+        by_terms.setdefault(f"{_TARGETS.get(part.target, part.target)}{group}", []).append(part.by)
     parts = [f"by {' and '.join(names)}, against {terms}" for terms, names in by_terms.items()]
     settings = ["credit by provider"] if evaluation.credit == "provider" else []
     settings += [] if evaluation.attention == "log" else [f"attention {evaluation.attention}"]
@@ -43,54 +42,42 @@ def value_and_threshold(check: Check) -> tuple[str, str]:
     """The value and the threshold in the metric's unit, with enough digits to differ."""
     if isinstance(check.value, int):
         return f"{check.value:,}", f"{check.threshold:,.10g}"
-    unit, threshold = unit_of(check.rule.metric), float(check.threshold)
+    unit, threshold = check.rule.definition.unit, float(check.threshold)
     extra = unit.places_to_tell(check.value, threshold)
     return unit.text(check.value, extra=extra), unit.text(threshold, extra=extra)
 
 
-def headline(evaluation: Evaluation) -> str:
-    return f"Gate {passed(evaluation) if evaluation.passed else 'failed'}: {scope(evaluation)}."
+def headline(summary: Summary) -> str:
+    return f"Gate {'failed' if summary.failing else passed(summary)}: {scope(summary.evaluation)}."
 
 
-def passed(evaluation: Evaluation) -> str:
-    undecided = evaluation.gate.undecided if evaluation.gate else ()
-    return f"passed, with {count(len(undecided), 'check')} undecided" if undecided else "passed"
+def passed(summary: Summary) -> str:
+    return (
+        f"passed, with {count(len(summary.undecided), 'check')} undecided" if summary.undecided else "passed"
+    )
 
 
-def failed_slices(evaluation: Evaluation) -> list[SliceCheck]:
-    """The one that is most surely past its threshold first."""
-    failed = [
-        check for check in (evaluation.gate.slice_checks if evaluation.gate else ()) if not check.passed
-    ]
-    return sorted(failed, key=lambda own: -min(abs(end - own.threshold) for end in own.interval or ()))
+def shown_checks(summary: Summary) -> list[Check]:
+    return [*summary.checks, *summary.failed_slices[:_SLICES_NAMED]]
 
 
-def shown_checks(evaluation: Evaluation) -> list[Check]:
-    return [*(evaluation.gate.checks if evaluation.gate else ()), *failed_slices(evaluation)[:_SLICES_NAMED]]
-
-
-def slice_outcome(evaluation: Evaluation) -> Iterator[str]:
+def slice_outcome(summary: Summary) -> Iterator[str]:
     """How the checks on slices came out, and which rules they leave out."""
-    if evaluation.gate is None or not any(result.slices for result in evaluation.inputs):
-        return
-    checks, n_failed = evaluation.gate.slice_checks, len(failed_slices(evaluation))
-    if checks:
-        n_small = len(evaluation.gate.undecided)
+    if checks := summary.slice_checks:
+        n_failed, n_small = len(summary.failed_slices), len(summary.undecided)
         yield (
             f"Checks on slices and periods: {n_failed:,} failed, "
             f"{len(checks) - n_failed - n_small:,} passed, {n_small:,} too small to tell."
         )
-        yield from undecided(evaluation, lambda check: check.text)
-    if rules := dict.fromkeys(
-        own.rule.text for own in evaluation.gate.checks if not own.rule.definition.sliced
-    ):
+        yield from undecided(summary, lambda check: check.text)
+    if rules := dict.fromkeys(rule.text for rule in summary.total_only):
         yield f"Checked on the total only: {', '.join(rules)}."
 
 
-def undecided(evaluation: Evaluation, rule_name: Callable[[Check], str]) -> Iterator[str]:
+def undecided(summary: Summary, rule_name: Callable[[Check], str]) -> Iterator[str]:
     """For each rule, its undecided checks whose value is past the threshold, and what the data rule out."""
     by_rule: dict[str, list[SliceCheck]] = {}
-    for check in evaluation.gate.undecided if evaluation.gate else ():
+    for check in summary.undecided:
         by_rule.setdefault(rule_name(check), []).append(check)
     for name, checks in by_rule.items():
         suspects = [check for check in checks if check.is_suspect]
@@ -100,17 +87,18 @@ def undecided(evaluation: Evaluation, rule_name: Callable[[Check], str]) -> Iter
                 -abs(check.value - check.threshold) * check.part.lists**0.5,
             )
         )
-        named = [
-            f"{_subject(evaluation, check)} ({value_and_threshold(check)[0]}{_heavy(check)})"
-            for check in suspects[:_SLICES_NAMED]
-        ]
-        named += [f"and {len(suspects) - len(named):,} more"] * (len(suspects) > len(named))
+        named = []
+        for check in suspects[:_SLICES_NAMED]:
+            heavy = f", where heavy accounts have {check.heavy:.0%} of the exposure" if check.heavy else ""
+            named.append(f"{_subject(summary, check)} ({value_and_threshold(check)[0]}{heavy})")
+        if rest := len(suspects) - len(named):
+            named.append(f"and {rest:,} more")
         past = f"Past the threshold of {name}, but undecided: {'; '.join(named)}. " if named else ""
         yield past + _ruled_out(checks, "it" if named else name)
 
 
 def _ruled_out(checks: Sequence[SliceCheck], subject: str) -> str:
-    is_cap, unit = "<" in checks[0].rule.comparison, unit_of(checks[0].rule.metric)
+    is_cap, unit = "<" in checks[0].rule.comparison, checks[0].rule.definition.unit
     bounds = []
     for kind, in_period in (("a slice", False), ("one period", True)):
         ends = [end for check in checks if bool(check.period) == in_period for end in check.interval or ()]
@@ -122,25 +110,14 @@ def _ruled_out(checks: Sequence[SliceCheck], subject: str) -> str:
     return f"Where {subject} is undecided, the data rule out values {side} {' and '.join(bounds)}{rest}."
 
 
-def _heavy(check: Check) -> str:
-    heavy = check.heavy if isinstance(check, SliceCheck) else None
-    return f", where heavy accounts have {heavy:.0%} of the exposure" if heavy else ""
+def _subject(summary: Summary, check: Check) -> str:
+    name = summary.names[check.result]
+    if not isinstance(check, SliceCheck):
+        return name
+    return f"{check.part.name} in {name}" if len(summary.evaluation.inputs) > 1 else check.part.name
 
 
-def _subject(evaluation: Evaluation, check: Check) -> str:
-    name = short_names(evaluation.results)[check.result]
-    return (
-        check.part.name + f" in {name}" * (len(evaluation.inputs) > 1)
-        if isinstance(check, SliceCheck)
-        else name
-    )
-
-
-def failures(evaluation: Evaluation) -> list[str]:
-    return [failure(evaluation, check) for check in shown_checks(evaluation) if not check.passed]
-
-
-def failure(evaluation: Evaluation, check: Check) -> str:
+def failure(summary: Summary, check: Check) -> str:
     value, threshold = value_and_threshold(check)
     more = ""
     if check.member and check.members_past:
@@ -150,51 +127,23 @@ def failure(evaluation: Evaluation, check: Check) -> str:
         )
     elif isinstance(check, SliceCheck) and check.heavy:
         more = f" Heavy accounts have {check.heavy:.0%} of its exposure, and their taste does not explain it."
-    return f"{_subject(evaluation, check)} fails {check.text}: value {value}, threshold {threshold}.{more}"
-
-
-def too_small_to_protect(names: Sequence[str], most: int) -> str:
-    rest = f" and {count(len(names) - most, 'other group')}" if len(names) > most else ""
-    return f"Too small for this threshold to protect: {', '.join(names[:most])}{rest}."
+    return f"{_subject(summary, check)} fails {check.text}: value {value}, threshold {threshold}.{more}"
 
 
 def unprotected(outcome: "Evaluation | Sweep", most: int = _GROUPS_NAMED) -> Iterator[str]:
     if outcome.unprotected:
-        too_small = too_small_to_protect(outcome.unprotected, most)
-        yield f"{too_small} A rule such as 'exposure_ratio>=0.8' covers every group."
+        finding = too_small_to_protect(outcome.unprotected, most)
+        yield f"{finding.sentences[0]} {finding.remedy}"
 
 
-def could_reverse(reversal: Reversal) -> str:
-    return f"Unlabelled providers could reverse this verdict: if all their items were {reversal.group}"
-
-
-def reversals(evaluation: Evaluation) -> list[str]:
+def reversals(summary: Summary) -> Iterator[str]:
     """Where labels for the unlabelled items could give the opposite verdict."""
-
-    def described(reversal: Reversal) -> str:
+    evaluation = summary.evaluation
+    for reversal in evaluation.gate.reversals if evaluation.gate else ():
         check = reversal.check
-        where = f" in {short_names(evaluation.results)[check.result]}" if len(evaluation.inputs) > 1 else ""
+        where = f" in {summary.names[check.result]}" if len(evaluation.inputs) > 1 else ""
         outcome = f"{'pass' if check.passed else 'fail'}{where} with {value_and_threshold(check)[0]}"
-        return f"{could_reverse(reversal)}, {check.text} would {outcome}."
-
-    return list(map(described, evaluation.gate.reversals if evaluation.gate else ()))
-
-
-def worst_input(evaluation: Evaluation) -> Result:
-    """One that fails, if any does, and of those the one with the widest gap."""
-    checks = evaluation.gate.every_check if evaluation.gate else ()
-    failing = {check.result for check in checks if not check.passed}
-    return max(evaluation.inputs, key=lambda own: (own.name in failing, own.metrics["delta_e"] or 0))
-
-
-def failing_results(evaluation: Evaluation) -> list[Result]:
-    """Of one attribute's evaluation, the inputs that fail a rule on its disparity."""
-    failed = {
-        check.result
-        for check in (evaluation.gate.checks if evaluation.gate else ())
-        if not check.passed and check.rule.concerns_disparity and check.attribute in (None, evaluation.by)
-    }
-    return [result for result in evaluation.inputs if result.name in failed]
+        yield f"{could_reverse(reversal)}, {check.text} would {outcome}."
 
 
 def checks_table(checks: Sequence[Check]) -> PageTable:

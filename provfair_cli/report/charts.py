@@ -90,12 +90,12 @@ class LineChart:
     caption: str
 
     def line(self, curve: Curve) -> str:
-        return "".join(f"M{'L'.join(own)}" for own in self._stretches(curve))
+        return "".join(f"M{'L'.join(stretch)}" for stretch in self._stretches(curve))
 
     def dots(self, curve: Curve) -> str:
         """A point between two breaks would not be seen without one."""
-        stretches = (own for own in self._stretches(curve) if curve.dotted or len(own) == 1)
-        return "".join(f"M{point}h0" for own in stretches for point in own)
+        stretches = (stretch for stretch in self._stretches(curve) if curve.dotted or len(stretch) == 1)
+        return "".join(f"M{point}h0" for stretch in stretches for point in stretch)
 
     def _stretches(self, curve: Curve) -> list[list[str]]:
         return [

@@ -7,12 +7,11 @@ from provfair.core.text import count
 from provfair.data.attention import Attention
 from provfair.data.groups import NO_GROUPS
 from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.findings import Priority, headed
 from provfair.evaluation.result import Result
+from provfair.evaluation.summary import Summary, summarize
 from provfair.evaluation.systems import BEFORE
 from provfair.metrics.registry import METRICS
-from provfair_cli.render.evaluation import notes_of
-from provfair_cli.render.findings import gate_outcome, paragraphs
-from provfair_cli.render.names import short_names
 from provfair_cli.render.page import Line
 from provfair_cli.report.caveats import evaluation_caveats
 from provfair_cli.report.document import Block, Document, Entries, Entry, Section
@@ -29,23 +28,22 @@ from provfair_cli.report.words import full_names, labels_of, listed
 def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Document:
     if not evaluation.by and evaluation.results[-1].provider_exposure is None:
         raise OptionError(f"--report has no exposure to show. {NO_GROUPS}")
-    results = evaluation.results
-    given = short_names(results)
+    summary, results = summarize(evaluation), evaluation.results
     is_reranking = results[0].name == BEFORE and any(
         stage.scores for stage in evaluation.stages.get(BEFORE, ())
     )
-    names = labels_of(given, is_reranking)
+    names = labels_of(summary.names, is_reranking)
     attention = Attention.of(evaluation.attention)
     by = listed(scope.by for scope in evaluation.scopes)
     return Document(
         title=f"Exposure of providers{f' by {by}' if by else ''}",
-        facts=provenance.facts | _measured(evaluation, full_names(given, is_reranking)),
+        facts=provenance.facts | _measured(evaluation, full_names(summary.names, is_reranking)),
         outcome="measured" if evaluation.gate is None else "passed" if evaluation.passed else "failed",
-        verdict=_verdict(evaluation, names),
-        caveats=list(evaluation_caveats(evaluation)),
+        verdict=_verdict(summary, names),
+        caveats=list(evaluation_caveats(summary)),
         introduction=introduction(evaluation.k, {scope.by: scope.target for scope in evaluation.scopes}),
         sections=[
-            *_sections(evaluation, names),
+            *_sections(summary, names),
             Section(
                 "How this was measured", method_lines(attention, evaluation.credit, evaluation.has_traffic)
             ),
@@ -53,42 +51,45 @@ def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Docum
         ],
         appendix=[
             provenance.steps(evaluation.stages),
-            Section("Notes", [Line(note) for note in notes_of(results)]),
-            Section("Every metric", [*all_figures(evaluation, names), *_glossary(results[-1])]),
+            Section("Notes", [Line(note) for note in summary.notes()]),
+            Section("Every metric", [*all_figures(summary, names), *_glossary(results[-1])]),
         ],
     )
 
 
-def _verdict(evaluation: Evaluation, names: Mapping[str, str]) -> list[str]:
+def _verdict(summary: Summary, names: Mapping[str, str]) -> list[str]:
     """A headline of one sentence, and then paragraphs."""
-    (headline, *rest), *others = [*([own] for own in gate_outcome(evaluation)), *paragraphs(evaluation)]
-    findings = (" ".join(own) for own in (rest, *others) if own)
-    return [headline, *broken_rules(evaluation, names), *findings, *widest_shifts(evaluation)]
+    headline, *paragraphs = headed(summary.findings_of(Priority.GATE, Priority.ASIDE))
+    return [headline, *broken_rules(summary, names), *paragraphs, *widest_shifts(summary)]
 
 
-def _sections(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Section]:
-    results, attributes = evaluation.results, evaluation.by_attribute() if evaluation.by else []
-    yield Section("The rules", list(rule_blocks(evaluation, names)))
+def _sections(summary: Summary, names: Mapping[str, str]) -> Iterator[Section]:
+    evaluation, attributes = summary.evaluation, summary.attributes
+    yield Section("The rules", list(rule_blocks(summary, names)))
     for result in evaluation.inputs:
-        if result.slices:
-            has_slices = any(own.slice for own in result.slices)
-            title = "Where, and since when" if has_slices and evaluation.over else "Where"
-            title = title if has_slices else "Over time"
-            title += f", in “{names[result.name]}”" if len(results) > 1 else ""
-            yield Section(title, list(log_blocks(evaluation, result)))
-    for own in attributes:
-        yield Section(f"What each group received, by {own.by}", list(group_blocks(own, names)))
-    funnels = [block for own in attributes for block in funnel_blocks(own, names)]
+        if rows := summary.slices.get(result.name):
+            title = "Over time"
+            if any(row.slice for row in rows):
+                title = "Where, and since when" if evaluation.over else "Where"
+            title += f", in “{names[result.name]}”" if len(names) > 1 else ""
+            yield Section(title, list(log_blocks(summary, result)))
+    funnels: list[Block] = []
+    for attribute in attributes:
+        groups = summary.groups[attribute.by]
+        yield Section(
+            f"What each group received, by {attribute.by}", list(group_blocks(attribute, groups, names))
+        )
+        funnels += funnel_blocks(attribute, groups[0], names)
     yield Section("From the catalog to the recommendations", funnels)
     sides = [
-        ProviderShares(names[own.name], own.catalog, own.provider_exposure)
-        for own in results
-        if own.provider_exposure is not None
+        ProviderShares(names[result.name], result.catalog, result.provider_exposure)
+        for result in evaluation.results
+        if result.provider_exposure is not None
     ]
-    blocks = provider_blocks(sides, evaluation.has_baseline, [own.by for own in attributes])
+    blocks = provider_blocks(sides, evaluation.has_baseline, list(summary.groups))
     yield Section("How providers share exposure", list(blocks))
     title = "What changed, and what it cost" if evaluation.has_baseline else "Key figures"
-    yield Section(title, list(key_figures(evaluation, names)))
+    yield Section(title, list(key_figures(summary, names)))
 
 
 def _measured(evaluation: Evaluation, names: Sequence[str]) -> dict[str, str]:
@@ -104,5 +105,7 @@ def _measured(evaluation: Evaluation, names: Sequence[str]) -> dict[str, str]:
 
 
 def _glossary(result: Result) -> Iterator[Block]:
-    measured = {name: own for name, own in METRICS.items() if result.metrics[name] is not None}
-    yield Entries([Entry("", f"{own.label} ({name}): {own.meaning}.") for name, own in measured.items()])
+    measured = {name: metric for name, metric in METRICS.items() if result.metrics[name] is not None}
+    yield Entries(
+        [Entry("", f"{metric.label} ({name}): {metric.meaning}.") for name, metric in measured.items()]
+    )

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import takewhile
 
 from provfair.core.text import count
+from provfair.core.units import share
+from provfair.evaluation.summary import short_names
 from provfair.explanations.funnel import Funnel
 from provfair.explanations.one_provider import ProviderExplanation
 from provfair.explanations.result import Explanation
 from provfair.explanations.steps import Step, Steps
-from provfair_cli.render.explain import explanation_page
-from provfair_cli.render.names import short_names
-from provfair_cli.render.page import Cell, Heading, Line, PageTable, Verbatim, number
-from provfair_cli.render.units import share
+from provfair_cli.render.explain import explanation_finding
+from provfair_cli.render.explain_provider import items_table, totals_table
+from provfair_cli.render.page import Cell, Line, PageTable, Verbatim, number
 from provfair_cli.report.caveats import NOT_A_DEBT, NOT_A_JUDGEMENT, note_caveats, unlabelled_caveat
 from provfair_cli.report.charts import Bar, BarChart, BarGroup
 from provfair_cli.report.document import Block, Document, Section
@@ -20,7 +20,7 @@ from provfair_cli.report.groups import FUNNEL_STEPS, GROUPS_LISTED, funnel_chart
 from provfair_cli.report.method import introduction, method_lines
 from provfair_cli.report.provenance import Provenance
 from provfair_cli.report.providers import ProviderShares, provider_blocks
-from provfair_cli.report.words import full_names, labels_of, listed, untyped
+from provfair_cli.report.words import full_names, labels_of, listed
 
 _STEPS: Mapping[str, str] = FUNNEL_STEPS | {
     "candidates": "Shortlisted",
@@ -33,18 +33,14 @@ _FUNNELS_CHARTED, _ITEMS_LISTED = 3, 30
 
 def explanation_document(explanation: Explanation, provenance: Provenance) -> Document:
     context, provider = explanation.steps.system.context, explanation.provider
-    compared = [own for own in (explanation.baseline_steps, explanation.steps) if own]
-    given, is_reranking = short_names([own.system for own in compared]), compared[0].system.plain
+    compared = [steps for steps in (explanation.baseline_steps, explanation.steps) if steps]
+    given, is_reranking = short_names(steps.system.name for steps in compared), compared[0].system.plain
     names = labels_of(given, is_reranking)
     attributes = list(dict.fromkeys(funnel.by for funnel in explanation.funnels))
-    # The page starts with the finding, and its tables follow under the next heading.
-    first, *rest = explanation_page(replace(explanation, notes=(), remedies=()), verdict_first=True)
-    finding = [first, *takewhile(lambda element: isinstance(element, Line), rest)]
 
     if provider is not None:
         title = f"Exposure of {provider.name or provider.id}"
-        tables = [element for element in rest if isinstance(element, PageTable)]
-        sections = list(_provider_sections(provider, tables, list(names.values())))
+        sections = list(_provider_sections(explanation, provider, list(names.values())))
     else:
         title = f"Where exposure is lost{f', by {listed(attributes)}' if attributes else ''}"
         sections = list(_funnel_sections(explanation, attributes))
@@ -52,14 +48,15 @@ def explanation_document(explanation: Explanation, provenance: Provenance) -> Do
         sections.append(Section("How providers share exposure", list(blocks)))
     facts = dict(zip(("Measured", "Compared with"), full_names(given, is_reranking)[::-1], strict=False))
     method = method_lines(context.attention, explanation.credit, context.run.traffic is not None)
-    remedies = [own for each in explanation.remedies for own in (Line(each.purpose), Verbatim(each.command))]
-    stages = {own.system.name: own.run.stages for own in compared}
+    remedies = [
+        block for each in explanation.remedies for block in (Line(each.purpose), Verbatim(each.command))
+    ]
+    stages = {steps.system.name: steps.run.stages for steps in compared}
     return Document(
         title=title,
         facts=provenance.facts | facts,
         outcome="explained",
-        verdict=[text for own in finding if isinstance(own, Heading | Line) and (text := untyped(own.text))]
-        or [title],
+        verdict=[element.text for element in explanation_finding(explanation, with_remedy=False)] or [title],
         caveats=list(_caveats(explanation)),
         introduction=introduction(
             explanation.k, {} if provider else {groups.by: target.name for groups, target in context.pairs}
@@ -86,51 +83,53 @@ def _caveats(explanation: Explanation) -> Iterator[str]:
 
 
 def _sides(compared: Sequence[Steps], names: Mapping[str, str]) -> Iterator[ProviderShares]:
-    for own in compared:
-        if (providers := own.run.catalog.providers) is not None:
-            exposure = providers.totals(own.shares("exposure"))
-            yield ProviderShares(names[own.system.name], own.run.catalog, exposure)
+    for steps in compared:
+        if (providers := steps.run.catalog.providers) is not None:
+            exposure = providers.totals(steps.shares("exposure"))
+            yield ProviderShares(names[steps.system.name], steps.run.catalog, exposure)
 
 
 def _funnel_sections(explanation: Explanation, attributes: Sequence[str]) -> Iterator[Section]:
-    funnels = sorted(explanation.funnels, key=lambda own: (own is not explanation.focus, -own.harm))
+    funnels = sorted(explanation.funnels, key=lambda funnel: (funnel is not explanation.focus, -funnel.harm))
     steps = list(explanation.overall.items)
-    charted = [own for own in funnels if own is explanation.focus or own.is_short][:_FUNNELS_CHARTED]
-    blocks = [block for own in charted for block in _funnel_blocks(own, steps, own is funnels[0])]
+    charted = [funnel for funnel in funnels if funnel is explanation.focus or funnel.is_short][
+        :_FUNNELS_CHARTED
+    ]
+    blocks = [block for funnel in charted for block in _funnel_blocks(funnel, steps, funnel is funnels[0])]
     if blocks and "candidates" in steps:
         blocks.append(
             Line("An item is shortlisted when it is among those that a list is chosen from.", "faint")
         )
     yield Section("From the catalog to the recommendations", blocks)
     for by in attributes:
-        own = [funnel for funnel in funnels if funnel.by == by]
-        yield Section(f"Each group's share at each step, by {by}", list(_shares(own, steps)))
+        of_attribute = [funnel for funnel in funnels if funnel.by == by]
+        yield Section(f"Each group's share at each step, by {by}", list(_shares(of_attribute, steps)))
 
 
 def _funnel_blocks(funnel: Funnel, steps: Sequence[Step], is_first: bool) -> Iterator[Block]:
     bars = [
-        Bar(_STEPS[step], own, share(own), step != "exposure", funnel.target)
-        for step, own in funnel.shares.items()
+        Bar(_STEPS[step], part, share(part), step != "exposure", funnel.target)
+        for step, part in funnel.shares.items()
     ]
     name = f"{funnel.group} ({funnel.by})"
     yield funnel_chart(name, bars, is_first and "interactions" in steps)
     counts = {"Items": funnel.survivors.items, "Providers": funnel.survivors.providers}
-    counts = {noun: own for noun, own in counts.items() if own}
-    rows = [[Cell(_STEPS[step]), *(Cell(number(own[step])) for own in counts.values())] for step in steps]
+    counts = {noun: left for noun, left in counts.items() if left}
+    rows = [[Cell(_STEPS[step]), *(Cell(number(left[step])) for left in counts.values())] for step in steps]
     if is_first:
         yield PageTable([f"What is left of “{funnel.group}”", *counts], rows)
 
 
 def _shares(funnels: Sequence[Funnel], steps: Sequence[Step]) -> Iterator[Block]:
-    columns = {"Target": [own.target for own in funnels]}
-    columns |= {_STEPS[step]: [own.shares.get(step, 0) for own in funnels] for step in steps}
-    if "plain" not in steps and any(own.baseline is not None for own in funnels):
-        columns["Earlier exposure"] = [own.baseline or 0 for own in funnels]
-    if has_expected := all(own.expected is not None for own in funnels):
-        columns["By popularity"] = [own.expected or 0 for own in funnels]
+    columns = {"Target": [funnel.target for funnel in funnels]}
+    columns |= {_STEPS[step]: [funnel.shares.get(step, 0) for funnel in funnels] for step in steps}
+    if "plain" not in steps and any(funnel.baseline is not None for funnel in funnels):
+        columns["Earlier exposure"] = [funnel.baseline or 0 for funnel in funnels]
+    if has_expected := all(funnel.expected is not None for funnel in funnels):
+        columns["By popularity"] = [funnel.expected or 0 for funnel in funnels]
     rows = [
-        [Cell(own.group), *(Cell(share(column[place])) for column in columns.values())]
-        for place, own in enumerate(funnels[:GROUPS_LISTED])
+        [Cell(funnel.group), *(Cell(share(column[place])) for column in columns.values())]
+        for place, funnel in enumerate(funnels[:GROUPS_LISTED])
     ]
     yield PageTable(["Group", *columns], rows)
     if has_expected:
@@ -140,15 +139,15 @@ def _shares(funnels: Sequence[Funnel], steps: Sequence[Step]) -> Iterator[Block]
 
 
 def _provider_sections(
-    provider: ProviderExplanation, tables: Sequence[PageTable], names: Sequence[str]
+    explanation: Explanation, provider: ProviderExplanation, names: Sequence[str]
 ) -> Iterator[Section]:
-    totals, items = tables
+    totals, items = totals_table(explanation, provider), items_table(provider, None)
     shares = {f"In “{names[0]}”": provider.baseline.exposure} if provider.baseline else {}
     now = f"In “{names[-1]}”"
     shares[now] = provider.now.exposure
     shares |= {} if provider.expected is None else {"Equally popular items": provider.expected}
     shares["An even share"] = 1 / provider.among
-    bars = [Bar(label, own, share(own), label != now) for label, own in shares.items()]
+    bars = [Bar(label, part, share(part), label != now) for label, part in shares.items()]
     about = ", ".join(f"{by}: {label}" for by, label in provider.groups.items())
     caption = (
         f"An even share is what each of {count(provider.among, 'provider')} would get if all got the same."
@@ -156,7 +155,7 @@ def _provider_sections(
     chart = BarChart([BarGroup(provider.name or provider.id, about, bars)], "Share of exposure", caption)
     yield Section("What they received", [chart, replace(totals, headings=["", *names])])
 
-    shown = [any(own and own.slots for own in sides) for sides in provider.items.values()]
+    shown = [any(listing and listing.slots for listing in sides) for sides in provider.items.values()]
     rows = [row for row, is_shown in zip(items.rows, shown, strict=True) if is_shown] or list(items.rows)
     rows = rows[:_ITEMS_LISTED]
     headings = [_ITEM_HEADINGS.get(heading, heading) for heading in items.headings]

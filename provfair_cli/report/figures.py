@@ -1,14 +1,16 @@
 """The metrics as tables: the few that anyone can read, and all of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
+from provfair.core.units import POINTS, share
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
+from provfair.evaluation.summary import Summary
 from provfair.metrics.registry import METRICS
+from provfair_cli.render.evaluation import is_measured, value_cell
 from provfair_cli.render.page import Cell, Line, PageTable
-from provfair_cli.render.units import POINTS, share, unit_of
 from provfair_cli.report.document import Block
-from provfair_cli.report.words import phrase, sentence
+from provfair_cli.report.words import sentence
 
 _KEY_METRICS = (
     "delta_e",
@@ -22,18 +24,20 @@ _KEY_METRICS = (
 )
 
 
-def key_figures(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Block]:
-    results = evaluation.results
-    yield from (Line(_cost(evaluation, result, names)) for result in results[1:])
+def key_figures(summary: Summary, names: Mapping[str, str]) -> Iterator[Block]:
+    results = summary.evaluation.results
+    yield from (Line(_cost(summary.evaluation, result, names)) for result in results[1:])
     rows = []
     for name in _KEY_METRICS:
-        unit = unit_of(name)
-        for by, own in _measured(evaluation, name):
-            label = sentence(phrase(name)) + by + ", in percentage points" * (unit is POINTS)
-            texts = (unit.text(each.metrics[name]).removesuffix(POINTS.symbol) for each in own)
+        metric = METRICS[name]
+        for by, parts in summary.measured(name):
+            label = sentence(_by(metric.subject, by))
+            if metric.unit is POINTS:
+                label += ", in percentage points"
+            texts = (metric.unit.text(part.metrics[name]).removesuffix(POINTS.symbol) for part in parts)
             rows.append([Cell(label), *map(Cell, texts)])
     yield PageTable(["", *names.values()], rows)
-    if any(result.metrics["ndcg"] is not None for result in results):
+    if is_measured("ndcg", results):
         yield Line(
             "The accuracy score runs from 0 to 1. It is higher when the items that users went on to pick "
             "stand nearer the top of their lists.",
@@ -41,26 +45,18 @@ def key_figures(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Bl
         )
 
 
-def all_figures(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Block]:
-    def cell(result: Result, name: str) -> Cell:
-        value, unit = result.metrics[name], unit_of(name)
-        return Cell(unit.text(value), suffix=unit.interval(value or 0, result.intervals.get(name)))
-
+def all_figures(summary: Summary, names: Mapping[str, str]) -> Iterator[Block]:
     rows = [
-        [Cell(metric.label + by), *(cell(result, name) for result in own)]
+        [Cell(_by(metric.label, by)), *(value_cell(part, name, "interval") for part in parts)]
         for name, metric in METRICS.items()
-        for by, own in _measured(evaluation, name)
+        for by, parts in summary.measured(name)
     ]
     yield PageTable(["Metric", *names.values()], rows)
     yield Line("Beside a value is its 95% interval. pp means percentage points.", "faint")
 
 
-def _measured(evaluation: Evaluation, metric: str) -> Iterator[tuple[str, Sequence[Result]]]:
-    """The results that have a metric: once, or for each attribute with the words that name it."""
-    has_several = METRICS[metric].per_attribute and len(evaluation.scopes) > 1
-    for own in evaluation.by_attribute() if has_several else [evaluation]:
-        if any(result.metrics[metric] is not None for result in own.results):
-            yield f", by {own.by}" if has_several else "", own.results
+def _by(label: str, attribute: str | None) -> str:
+    return f"{label}, by {attribute}" if attribute else label
 
 
 def _cost(evaluation: Evaluation, result: Result, names: Mapping[str, str]) -> str:

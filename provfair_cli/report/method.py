@@ -28,12 +28,14 @@ def introduction(k: int, targets: Mapping[str, str]) -> str:
     )
     words = {by: _TARGETS.get(name, "a share that was set by hand") for by, name in targets.items() if by}
     if len(distinct := set(words.values())) <= 1:
-        return " ".join([text, *(f"Each group's target is {own}." for own in distinct)])
-    return f"{text} Each group's target is {', and '.join(f'{own} by {by}' for by, own in words.items())}."
+        return " ".join([text, *(f"Each group's target is {target}." for target in distinct)])
+    return (
+        f"{text} Each group's target is {', and '.join(f'{target} by {by}' for by, target in words.items())}."
+    )
 
 
 def method_lines(attention: Attention, credit: Credit, has_traffic: bool) -> list[Line]:
-    traffic = " Each user's list counts once for each of their requests." * has_traffic
+    traffic = " Each user's list counts once for each of their requests." if has_traffic else ""
     return [
         Line(f"{_attention(attention)} A short list hands out less than a full one.{traffic}"),
         Line(f"{_CREDIT[credit]} A gap is a share minus its target: 4% against 5% is 1 percentage point."),

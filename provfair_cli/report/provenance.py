@@ -82,8 +82,8 @@ class Provenance:
         }
 
     def inputs(self, stages: Mapping[str, Sequence[Stage]]) -> Section:
-        digests = sorted(self.digests, key=lambda own: [*self.roles, own.name].index(own.name))
-        when = " They were taken when this report was saved." * self.is_late
+        digests = sorted(self.digests, key=lambda digest: [*self.roles, digest.name].index(digest.name))
+        when = " They were taken when this report was saved." if self.is_late else ""
         text = f"Each file has its SHA-256 fingerprint, which changes if a single byte does.{when}"
         if not self.is_late and any(map(_stored_command, stages.values())):
             text += " A saved run holds the data that it was made from, and the appendix names those files."
@@ -102,7 +102,7 @@ class Provenance:
 
     def _commands(self, stages: Mapping[str, Sequence[Stage]]) -> Iterator[Block]:
         yield Verbatim(self.command)
-        made = {_stored_command(own): name for name, own in stages.items() if not self.is_late}
+        made = {_stored_command(history): name for name, history in stages.items() if not self.is_late}
         for command, name in made.items():
             if command:
                 yield Line(f"The run behind “{name}” records that it was made with:")
@@ -126,7 +126,9 @@ def _stored_command(stages: Sequence[Stage]) -> str:
 
 def _summaries(stages: Mapping[str, Sequence[Stage]]) -> Iterator[Block]:
     """Each line once, however many inputs share it."""
-    lines = dict.fromkeys(line.strip() for own in stages.values() for stage in own for line in stage.summary)
+    lines = dict.fromkeys(
+        line.strip() for history in stages.values() for stage in history for line in stage.summary
+    )
     if lines:
         yield Heading("What was read and done")
         yield Entries([Entry("", line) for line in lines])

@@ -7,12 +7,13 @@ from itertools import cycle
 import numpy as np
 
 from provfair.core.text import count
+from provfair.core.units import share
 from provfair.data.arrays import Floats, Ints
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups
+from provfair.evaluation.group_table import holders_of_half
 from provfair.evaluation.pairing import matched
 from provfair_cli.render.page import Cell, Heading, Line, PageTable
-from provfair_cli.render.units import share
 from provfair_cli.report.charts import Axis, Curve, LineChart, Point
 from provfair_cli.report.document import Block
 
@@ -64,19 +65,18 @@ def lorenz_points(ascending: Floats) -> list[Point]:
 
 
 def _concentration(side: ProviderShares, named: bool) -> str:
-    own = side.ascending
-    with_half = int(np.sum(own[::-1].cumsum() < own.sum() / 2 * (1 - 1e-12))) + 1
-    unshown = int(np.sum(own == 0))
-    rest = f"{unshown:,} ({share(unshown / len(own))}) get{'s' * (unshown == 1)} none"
+    exposure = side.ascending
+    with_half, unshown = holders_of_half(exposure), int(np.sum(exposure == 0))
+    rest = f"{unshown:,} ({share(unshown / len(exposure))}) {'gets' if unshown == 1 else 'get'} none"
     return (
         f"{f'In “{side.name}”, half' if named else 'Half'} of the providers' exposure goes to {with_half:,} "
-        f"of {count(len(own), 'provider')}, and {rest if unshown else 'all get some'}."
+        f"of {count(len(exposure), 'provider')}, and {rest if unshown else 'all get some'}."
     )
 
 
 def _lorenz_chart(sides: Sequence[ProviderShares], has_baseline: bool) -> LineChart:
     drawn = sides[: len(_SERIES)]
-    styles = ["muted"] * (has_baseline and len(sides) > 1) + list(_SERIES)
+    styles = ("muted", *_SERIES) if has_baseline and len(sides) > 1 else _SERIES
     curves = [
         Curve(side.name if len(sides) > 1 else "These lists", lorenz_points(side.ascending), style)
         for side, style in zip(drawn, cycle(styles))
@@ -100,25 +100,25 @@ def _changes(
 ) -> Iterator[Block]:
     """Gains are sought among the later providers and losses among the earlier, since some may have left."""
     found = False
-    for title, own, other in ("Who gains most", side, first), ("Who loses most", first, side):
-        theirs = _in_order_of(own, other)
-        excess = own.exposure - theirs
+    for title, ahead, other in ("Who gains most", side, first), ("Who loses most", first, side):
+        theirs = _in_order_of(ahead, other)
+        excess = ahead.exposure - theirs
         top = np.argsort(-excess, kind="stable")[:_NAMED]
         if len(top := top[excess[top] > 1e-12]):
-            before, after = (theirs, own.exposure) if own is side else (own.exposure, theirs)
+            before, after = (theirs, ahead.exposure) if ahead is side else (ahead.exposure, theirs)
             yield Heading(title + where)
-            yield _table(own, top, attributes, {first.name: before, side.name: after})
+            yield _table(ahead, top, attributes, {first.name: before, side.name: after})
             found = True
     if not found:
         yield Line(f"No provider's exposure changed{where}.")
 
 
-def _in_order_of(own: ProviderShares, other: ProviderShares) -> Floats:
-    """The other's exposure, for each of one's own providers."""
-    assert own.catalog.providers is not None
+def _in_order_of(side: ProviderShares, other: ProviderShares) -> Floats:
+    """The other's exposure, for each of this side's providers."""
+    assert side.catalog.providers is not None
     assert other.catalog.providers is not None
-    rows = matched(own.catalog.providers.ids, other.catalog.providers.ids)
-    rows = np.arange(len(own.exposure)) if rows is None else rows
+    rows = matched(side.catalog.providers.ids, other.catalog.providers.ids)
+    rows = np.arange(len(side.exposure)) if rows is None else rows
     return np.append(other.exposure, 0.0)[np.minimum(rows, len(other.exposure))]  # 0 for one that it lacks
 
 
@@ -126,13 +126,17 @@ def _table(
     side: ProviderShares, numbers: Ints, attributes: Sequence[str], columns: dict[str, Floats]
 ) -> PageTable:
     catalog = side.catalog
-    labels = {own.by: _labels(catalog, own, numbers) for own in catalog.attributes if own.by in attributes}
-    labels = {by: own for by, own in labels.items() if own}
+    labels = {
+        groups.by: _labels(catalog, groups, numbers)
+        for groups in catalog.attributes
+        if groups.by in attributes
+    }
+    labels = {by: names for by, names in labels.items() if names}
     rows = [
         [
             _name(catalog, number),
-            *(Cell(own[place]) for own in labels.values()),
-            *(Cell(share(float(own[number]))) for own in columns.values()),
+            *(Cell(names[place]) for names in labels.values()),
+            *(Cell(share(float(exposure[number]))) for exposure in columns.values()),
         ]
         for place, number in enumerate(numbers.tolist())
     ]
@@ -151,5 +155,9 @@ def _name(catalog: Catalog, number: int) -> Cell:
     """The id stays beside the name, since two providers may share one."""
     providers = catalog.providers
     assert providers is not None
-    own, name = providers.ids[number], providers.names[number] if providers.names is not None else ""
-    return Cell(name, suffix=f"id {own}") if name and name.casefold() != own.casefold() else Cell(name or own)
+    provider_id, name = providers.ids[number], providers.names[number] if providers.names is not None else ""
+    return (
+        Cell(name, suffix=f"id {provider_id}")
+        if name and name.casefold() != provider_id.casefold()
+        else Cell(name or provider_id)
+    )

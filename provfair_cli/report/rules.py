@@ -3,33 +3,35 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from provfair.core.text import count
+from provfair.core.units import in_words
 from provfair.data.constraints import Amount
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.rules import Rule
+from provfair.evaluation.summary import RuleRow, Summary
 from provfair.evaluation.verdict import Check, SliceCheck
 from provfair_cli.render.page import Cell, Line, PageTable
-from provfair_cli.render.units import in_words, unit_of
-from provfair_cli.render.verdict import failed_slices
 from provfair_cli.report.document import Block, Entries, Entry
-from provfair_cli.report.words import amount, phrase, sentence
+from provfair_cli.report.words import amount, sentence
 
 _COMPARISONS = {"<=": "at most", ">=": "at least", "<": "below", ">": "above"}
 _SLICES_NAMED, _RULES_IN_VERDICT = 8, 2
 
 
-def broken_rules(evaluation: Evaluation, names: Mapping[str, str]) -> list[str]:
-    """For the verdict, which would otherwise say only how many there are."""
-    broken = [entry.text for entry, _ in _entries(evaluation, names) if not entry.passed]
-    return [f"Not met: {text[0].lower()}{text[1:]}" for text in broken[:_RULES_IN_VERDICT]]
+def broken_rules(summary: Summary, names: Mapping[str, str]) -> list[str]:
+    """The first broken rules in words. Without them the verdict would say only how many there are."""
+    broken = [row for row in summary.rules if not row.passed]
+    return [f"Not met: {_rule_text(summary.evaluation, row, names)}" for row in broken[:_RULES_IN_VERDICT]]
 
 
-def rule_blocks(evaluation: Evaluation, names: Mapping[str, str]) -> Iterator[Block]:
-    for entry, slices in _entries(evaluation, names):
-        yield Entries([entry])
-        if slices:
-            yield _slices_table(slices, names if len(evaluation.inputs) > 1 else {})
-    if evaluation.gate and (checks := evaluation.gate.slice_checks):
-        n_failed, n_small = len(failed_slices(evaluation)), len(evaluation.gate.undecided)
+def rule_blocks(summary: Summary, names: Mapping[str, str]) -> Iterator[Block]:
+    evaluation = summary.evaluation
+    for row in summary.rules:
+        text = sentence(_rule_text(evaluation, row, names))
+        yield Entries([Entry(text, _rule_detail(row, names, bool(summary.slices)), row.passed)])
+        if row.failed_slices:
+            yield _slices_table(row.failed_slices, names if len(evaluation.inputs) > 1 else {})
+    if checks := summary.slice_checks:
+        n_failed, n_small = len(summary.failed_slices), len(summary.undecided)
         yield Line(
             f"Of {count(len(checks), 'check')} on parts of the log, {n_failed:,} failed, "
             f"{len(checks) - n_failed - n_small:,} passed, and {n_small:,} had too little data to tell. A "
@@ -46,60 +48,53 @@ def rule_in_words(rule: Rule, baseline: str) -> str:
     if rule.limit:
         group, _, number = rule.limit.rpartition("=")
         limit = f"{rule.constant:g} times an even share" if Amount.parse(number, "").is_multiple else limit
-        limit += f", in the group “{group}”" * bool(group)
-    limit += ", with room for chance" * rule.with_noise
+        if group:
+            limit += f", in the group “{group}”"
+    if rule.with_noise:
+        limit += ", with room for chance"
     if rule.factor is not None:
-        limit = f"{f'{100 * rule.factor:.10g}% of ' * (rule.factor != 1)}its value in “{baseline}”"
+        part = "" if rule.factor == 1 else f"{100 * rule.factor:.10g}% of "
+        limit = f"{part}its value in “{baseline}”"
         if rule.constant:
             shift = amount(rule.metric, abs(rule.constant), is_change=True)
             limit += f" {'plus' if rule.constant > 0 else 'minus'} {shift}"
-    return f"{phrase(rule.metric)} must be {_COMPARISONS[rule.comparison]} {limit}"
+    return f"{rule.definition.subject} must be {_COMPARISONS[rule.comparison]} {limit}"
 
 
-def _entries(evaluation: Evaluation, names: Mapping[str, str]) -> list[tuple[Entry, list[SliceCheck]]]:
-    """One for each rule and attribute, the broken ones first, each with the slices that break it."""
-    by_rule: dict[tuple[Rule, str | None], tuple[list[Check], list[SliceCheck]]] = {}
-    for check in evaluation.gate.checks if evaluation.gate else ():
-        by_rule.setdefault((check.rule, check.attribute), ([], []))[0].append(check)
-    for failed in failed_slices(evaluation):
-        by_rule[failed.rule, failed.attribute][1].append(failed)
-    entries = [(_entry(evaluation, *own, names), own[1]) for own in by_rule.values()]
-    return sorted(entries, key=lambda own: bool(own[0].passed))
+def _rule_text(evaluation: Evaluation, row: RuleRow, names: Mapping[str, str]) -> str:
+    group = next(scope.group for scope in evaluation.scopes if row.attribute in (None, scope.by))
+    where = [f"by {row.attribute}"] if row.attribute and len(evaluation.scopes) > 1 else []
+    if group and row.rule.definition.family == "disparity":
+        where.append(f"for “{group}” only")
+    return ", ".join([*where, rule_in_words(row.rule, names[evaluation.results[0].name])]) + "."
 
 
-def _entry(
-    evaluation: Evaluation, checks: Sequence[Check], slices: Sequence[SliceCheck], names: Mapping[str, str]
-) -> Entry:
-    rule, by = checks[0].rule, checks[0].attribute
-    text = rule_in_words(rule, names[evaluation.results[0].name])
-    group = next(own.group for own in evaluation.scopes if by in (None, own.by))
-    scope = [f"by {by}"] if by and len(evaluation.scopes) > 1 else []
-    scope += [f"for “{group}” only"] if group and rule.definition.family == "disparity" else []
+def _rule_detail(row: RuleRow, names: Mapping[str, str], is_sliced: bool) -> str:
     found = [
-        f"{_found(own)} in “{names[own.result]}” ({'met' if own.passed else 'not met'})" for own in checks
+        f"{_found(check)} in “{names[check.result]}” ({'met' if check.passed else 'not met'})"
+        for check in row.checks
     ]
-    whole = " over the whole log" * any(own.slices for own in evaluation.inputs)
-    detail = f"Measured{whole}: {'; '.join(found) if len(checks) > 1 else _found(checks[0])}."
-    if slices:
-        detail += f" The rule is broken in {count(len(slices), 'part')} of the log"
-        detail += f". The clearest {_SLICES_NAMED} are:" if len(slices) > _SLICES_NAMED else ":"
-    passed = not slices and all(check.passed for check in checks)
-    return Entry(f"{sentence(', '.join([*scope, text]))}.", detail, passed)
+    measured = "Measured over the whole log" if is_sliced else "Measured"
+    detail = f"{measured}: {'; '.join(found) if len(found) > 1 else _found(row.checks[0])}."
+    if n_failed := len(row.failed_slices):
+        detail += f" The rule is broken in {count(n_failed, 'part')} of the log"
+        detail += f". The clearest {_SLICES_NAMED} are:" if n_failed > _SLICES_NAMED else ":"
+    return detail
 
 
 def _slices_table(checks: Sequence[SliceCheck], names: Mapping[str, str]) -> PageTable:
     rows = []
-    for own in checks[:_SLICES_NAMED]:
-        where = (f"{names[own.result]}: " if names else "") + own.part.name
-        rows.append([Cell(where), Cell(_found(own))])
+    for check in checks[:_SLICES_NAMED]:
+        where = (f"{names[check.result]}: " if names else "") + check.part.name
+        rows.append([Cell(where), Cell(_found(check))])
     return PageTable(["Part", "Measured"], rows)
 
 
 def _found(check: Check) -> str:
     """With the digits that it takes to differ from the limit."""
-    unit = unit_of(check.rule.metric)
+    unit = check.rule.definition.unit
     extra = unit.places_to_tell(float(check.value), float(check.threshold))
-    value, limit = (in_words(unit.text(own, extra=extra)) for own in (check.value, check.threshold))
+    value, limit = (in_words(unit.text(figure, extra=extra)) for figure in (check.value, check.threshold))
     value += f" for “{check.member}”" if check.member else ""
     return (
         value

@@ -3,19 +3,21 @@
 import polars as pl
 
 import provfair
-from provfair_cli.render.findings import caveats, gate_outcome, paragraphs
+from provfair.evaluation.findings import Priority
+from provfair.evaluation.summary import summarize
 
 # Items of each group in the catalog, each with a provider of its own.
 CATALOG = {"Africa": 2, "America": 700, "Asia": 100, "Europe": 198}
 
 
 def verdict_sentences(evaluation):
-    return [*gate_outcome(evaluation), *(sentence for own in paragraphs(evaluation) for sentence in own)]
+    findings = summarize(evaluation).findings_of(Priority.GATE, Priority.ASIDE)
+    return [sentence for finding in findings for sentence in finding.sentences]
 
 
 def lists(counts, spread=1000):
     """So many lists show each group, over its first `spread` items."""
-    items = [f"{name}{n % min(spread, CATALOG[name])}" for name, own in counts.items() for n in range(own)]
+    items = [f"{name}{n % min(spread, CATALOG[name])}" for name, size in counts.items() for n in range(size)]
     return pl.DataFrame({"user": range(len(items)), "item": items, "rank": 1})
 
 
@@ -82,11 +84,12 @@ def test_a_slice_that_fails_alone_is_named_with_its_harmed_group(examples):
 
 
 def test_caveats_have_no_flag_or_metric_key():
-    (caveat,) = caveats(evaluated(lists(CATALOG), max_delta_e=0.01))
+    (caveat,) = summarize(evaluated(lists(CATALOG), max_delta_e=0.01)).findings_of(Priority.CAVEAT)
     assert (
-        caveat
+        caveat.text
         == "Too small for this threshold to protect: Africa. Such a group passes with no exposure at all."
     )
+    assert "exposure_ratio>=0.8" in caveat.remedy
 
 
 def test_a_large_group_that_is_short_by_chance_is_not_named():

@@ -13,8 +13,8 @@ from scipy import stats
 from benchmarks.monitoring import rates
 from benchmarks.simulated_log import Traffic
 from provfair import InputError, OptionError
+from provfair.evaluation.summary import summarize
 from provfair.metrics.estimate import Estimate, Share, t_quantile
-from provfair_cli.render.findings import paragraphs
 from tests.conftest import ROOT
 from tests.logs.oracle import PROVIDERS, evaluate, measure
 
@@ -176,7 +176,7 @@ def test_a_slice_without_a_value_is_counted_as_too_small(fair):
 @pytest.mark.parametrize(("last_day", "leads"), [(12, True), (8, False)])
 def test_a_lasting_shift_is_the_verdict(fair, last_day, leads):
     log = men_only(fair, (pl.col("market") == "de") & DAY.is_between(6, last_day))
-    (first, *_), *_ = paragraphs(evaluate(log, slice="market", over="day"))
+    first = summarize(evaluate(log, slice="market", over="day")).findings[0].sentences[0]
     assert first.startswith("In market=de") == leads
 
 

@@ -5,7 +5,7 @@ import pytest
 
 import provfair
 from provfair.data.catalog import Providers
-from provfair.evaluation.result import provider_changes
+from provfair.evaluation.summary import summarize
 from tests.builders import groups_of, ranked_from, run_of
 
 # Item 0 is a's, 1 is b's, 2 has one provider of a and two of b, and 3 is unlabelled.
@@ -112,9 +112,9 @@ def test_providers_split_their_items_exposure_evenly():
         for lists in ([[1], [1]], [[0], [2]])
     )
 
-    results = provfair.evaluate(before, after, k=1).results
+    evaluation = provfair.evaluate(before, after, k=1)
 
-    changes = [(c.provider, c.group, c.before, c.after) for c in provider_changes(*results)]
+    changes = [(row.id, row.group, row.before, row.after) for row in summarize(evaluation).providers]
     assert changes == [("p", "a", 0, 0.75), ("r", None, 0, 0), ("q", "b", 1, 0.25)]
     mean_difference = (0.5 + 0.75 + 0.25) * 2 / 9
-    assert results[1].metrics["provider_gini"] == pytest.approx(mean_difference / (2 / 3))
+    assert evaluation.metrics["provider_gini"] == pytest.approx(mean_difference / (2 / 3))

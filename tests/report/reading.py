@@ -27,7 +27,7 @@ class Node:
 
     @property
     def text(self):
-        return " ".join(" ".join(getattr(own, "text", own) for own in self.children).split())
+        return " ".join(" ".join(getattr(child, "text", child) for child in self.children).split())
 
     @property
     def lines(self):
@@ -65,7 +65,7 @@ class Report(HTMLParser):
         self._open[-1].children.append(text)
 
     def section(self, title):
-        (found,) = (own for own in self.main.all("section") if title in own.texts("h2")[0])
+        (found,) = (section for section in self.main.all("section") if title in section.texts("h2")[0])
         return found
 
 
@@ -75,7 +75,7 @@ def percent(text):
 
 def scale(axis):
     """From an offset to the percentage that the axis's labels give it. They must be even, and from zero."""
-    offsets, labels = zip(*((own.offset, percent(own.text)) for own in axis.all("tick")), strict=True)
+    offsets, labels = zip(*((tick.offset, percent(tick.text)) for tick in axis.all("tick")), strict=True)
     assert (offsets[0], labels[0], offsets[-1]) == (0, 0, 100)
     assert np.allclose(np.array(offsets) * labels[-1] / 100, labels, atol=labels[-1] / 1000)
     return lambda offset: offset * labels[-1] / 100
@@ -84,7 +84,7 @@ def scale(axis):
 def read_off(figure, kind):
     """Where each "bar" ends, or each "target" stands."""
     at = scale(figure.all("across")[0])
-    return [at(own.offset) for own in figure.all(kind)]
+    return [at(mark.offset) for mark in figure.all(kind)]
 
 
 def curves(figure):
@@ -92,7 +92,7 @@ def curves(figure):
     at = scale(figure.all("up")[0])
 
     def points(stretch):
-        return [(float(x), at(100 - float(y))) for x, y in (own.split() for own in stretch.split("L"))]
+        return [(float(x), at(100 - float(y))) for x, y in (point.split() for point in stretch.split("L"))]
 
-    paths = [own.attributes["d"].split("M")[1:] for own in reversed(figure.all("curve"))]
+    paths = [curve.attributes["d"].split("M")[1:] for curve in reversed(figure.all("curve"))]
     return {label: list(map(points, path)) for label, path in zip(figure.texts("li"), paths, strict=True)}

@@ -44,7 +44,9 @@ def test_an_axis_holds_its_largest_share_and_labels_its_ticks_exactly(largest):
     axis = Axis.of_shares("", [largest])
     assert 50 < axis.place(largest) <= 100
     assert 3 <= len(axis.ticks) <= 6
-    assert [percent(label) / 100 for _, label in axis.ticks] == pytest.approx([own for own, _ in axis.ticks])
+    assert [percent(label) / 100 for _, label in axis.ticks] == pytest.approx(
+        [offset for offset, _ in axis.ticks]
+    )
 
 
 def test_the_funnel_and_the_lorenz_curve_of_a_case_worked_by_hand(tmp_path, cli):
@@ -81,15 +83,15 @@ def test_a_few_points_of_the_lorenz_curve_enclose_the_gini_index():
 
 def test_the_trend_has_each_day_and_dates_the_shift(examples, cli):
     lines = (examples / "log.csv").read_text().splitlines(keepends=True)
-    (examples / "log.csv").write_text("".join(own for own in lines if not own.startswith("2026-03-04")))
+    (examples / "log.csv").write_text("".join(row for row in lines if not row.startswith("2026-03-04")))
     line = "evaluate log.csv --providers providers.csv --slice market --over day --max-delta-e 0.03"
     (result,) = json.loads(cli(f"{line} --report r.html --format json").stdout)["results"]
     report = Report(examples / "r.html")
 
     drawn = curves(report.section("since when").all("figure")[0])
 
-    days = [own for own in result["slices"] if own["slice"] == {"market": "de"} and own["period"]]
-    expected = [((int(own["period"][-2:]) - 1) / 13, own["groups"]["female"]["exposure"]) for own in days]
+    days = [part for part in result["slices"] if part["slice"] == {"market": "de"} and part["period"]]
+    expected = [((int(day["period"][-2:]) - 1) / 13, day["groups"]["female"]["exposure"]) for day in days]
     before_gap, after_gap = drawn["market=de"]
     assert len(before_gap) == 3
     assert np.allclose([*before_gap, *after_gap], 100 * np.array(expected), atol=0.01)

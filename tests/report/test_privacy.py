@@ -20,7 +20,7 @@ def marked(examples):
     log = pl.read_csv(examples / "log.csv").with_columns(
         user_id=pl.when(pl.col("market") != "de").then("user_id").otherwise(0)
     )
-    ids = (pl.concat_str(pl.lit(MARKER), own).alias(own) for own in ("user_id", "request_id"))
+    ids = (pl.concat_str(pl.lit(MARKER), column).alias(column) for column in ("user_id", "request_id"))
     log.with_columns(ids).write_csv(examples / "log.csv")
     return examples
 

@@ -15,7 +15,7 @@ needs_sha256sum = pytest.mark.skipif(not shutil.which("sha256sum"), reason="sha2
 
 
 def fingerprints(path):
-    return {own.lines[0]: own.texts("code") for own in Report(path).section("The files").all("li")}
+    return {entry.lines[0]: entry.texts("code") for entry in Report(path).section("The files").all("li")}
 
 
 def of_file(path):
@@ -29,7 +29,9 @@ def test_every_file_that_was_read_has_its_hash_also_from_a_pipe(examples, shell)
     )
     files = {"standard input": "lists.csv", "/dev/fd/7": "providers.csv"}
     files |= {name: name for name in ("scores.csv", "train.csv", "test.csv.gz")}
-    assert fingerprints(examples / "r.html") == {name: of_file(examples / own) for name, own in files.items()}
+    assert fingerprints(examples / "r.html") == {
+        name: of_file(examples / file) for name, file in files.items()
+    }
 
 
 @needs_sha256sum
@@ -51,7 +53,7 @@ def test_a_file_that_grew_while_it_was_read_has_no_hash(tmp_path):
     digests = Digests()
     digests.add(as_input(log))
     log.write_text("item\na\nb\n")
-    assert [own.sha256 for own in digests] == [None]
+    assert [digest.sha256 for digest in digests] == [None]
 
 
 def test_nothing_is_hashed_without_a_report(examples, cli, monkeypatch):

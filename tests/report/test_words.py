@@ -47,7 +47,7 @@ def test_the_main_text_has_no_flags_or_metric_keys(line, examples, cli):
     cli(f"{line} --report r.html")
     report = Report(examples / "r.html")
     assert TYPED.findall(report.main.text) == []
-    assert any(own.startswith(f"provfair {line.split()[0]} ") for own in report.appendix.texts("pre"))
+    assert any(command.startswith(f"provfair {line.split()[0]} ") for command in report.appendix.texts("pre"))
     if "--target" in line:  # the lists were re-ranked to another
         assert "technical note" in report.verdict.text
         assert "rerank aimed at --target catalog" in report.appendix.text

@@ -54,7 +54,9 @@ def find_changes(attributes: Sequence[Totals]) -> list[Change]:
     if slicing is None or len(slicing.periods) < 2:
         return []
     level = corrected_level(
-        len(slicing.all_slices) * (len(slicing.periods) - 1) * sum(own.inputs.n_gaps for own in attributes)
+        len(slicing.all_slices)
+        * (len(slicing.periods) - 1)
+        * sum(totals.inputs.n_gaps for totals in attributes)
     )
     changes = [
         change
@@ -84,9 +86,9 @@ class _Search:
             sums = np.add.reduceat(self._received[:, start:stop], [0, split - start], axis=1)
             shares = sums / sums.sum(axis=0)
             before, after = np.abs(shares[self._measured] - self._targets).max(axis=0).tolist()
-            own_before, own_after = shares[group].tolist()
+            share_before, share_after = shares[group].tolist()
             groups, target = self._inputs.groups, self._inputs.targets[group]
-            described = groups.by, groups.names[group], own_before, own_after, target
+            described = groups.by, groups.names[group], share_before, share_after, target
             yield Change(self._series.of, periods[split], before, after, *described)
 
     def _splits(self, start: int, stop: int, depth: int) -> Iterator[tuple[int, int]]:
@@ -124,7 +126,7 @@ class _Search:
             side[self._measured][:, splits] / size - self._targets
             for side, size in zip((before, after), sizes, strict=True)
         ]
-        is_worst = np.any([np.abs(own) >= np.abs(own).max(axis=0) - 1e-12 for own in gaps], axis=0)
+        is_worst = np.any([np.abs(gap) >= np.abs(gap).max(axis=0) - 1e-12 for gap in gaps], axis=0)
         shifts = (gaps[1] - gaps[0]) * np.sqrt(sizes[0] * sizes[1]) * is_worst
         split = int(np.abs(shifts).max(axis=0).argmax())
         # Two groups move alike. Name the one that is further below its target.
@@ -133,13 +135,15 @@ class _Search:
         return start + int(splits[split]) + 1, int(self._measured[group])
 
     def _is_significant(self, group: int, before: slice, after: slice) -> bool:
-        sides = [self._share(group, own) for own in (before, after)]
+        sides = [self._share(group, span) for span in (before, after)]
         if min(side.spread()[1] + 1 for side in sides) < MIN_UNITS:
             return False
         # A share that is low by chance has too low a variance. Each gets at least that of the pooled share.
         pooled = self._share(group, slice(before.start, after.stop)).value
         shift = sides[1] - sides[0]
-        for side in (own if isinstance(own, Share) else Share.of(own, own.spread()[1] + 1) for own in sides):
+        for side in (
+            side if isinstance(side, Share) else Share.of(side, side.spread()[1] + 1) for side in sides
+        ):
             missing = max(pooled * (1 - pooled) / side.size - side.variance, 0)
             shift = replace(shift, variance=shift.variance + missing)
         margin = self._margin(shift)
@@ -159,7 +163,7 @@ class _Search:
         weights = np.linalg.pinv(design * roots[:, None], 1e-9)[0] * roots
         days = np.flatnonzero(self._sizes).tolist()
         first, *others = (self._share(group, slice(day, day + 1)).affine(weights[day]) for day in days)
-        shift = reduce(sub, (own.affine(-1) for own in others), first)
+        shift = reduce(sub, (term.affine(-1) for term in others), first)
         return abs(shift.value) / self._margin(shift)
 
     def _margin(self, shift: Estimate) -> float:

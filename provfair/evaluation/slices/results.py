@@ -49,8 +49,10 @@ class SliceResult:
 
     @property
     def name(self) -> str:
-        when = self.since and f"since {self.since}" + f" and before {self.until}" * bool(self.until)
-        return f"all lists {when}" if when and not self.slice else slice_name(self.slice, when or self.period)
+        if not self.since:
+            return slice_name(self.slice, self.period)
+        when = f"since {self.since} and before {self.until}" if self.until else f"since {self.since}"
+        return slice_name(self.slice, when) if self.slice else f"all lists {when}"
 
     @property
     def units(self) -> int:
@@ -59,7 +61,7 @@ class SliceResult:
 
     def to_dict(self) -> dict[str, Any]:
         where = {"slice": dict(self.slice), "period": self.period, "lists": self.lists, "users": self.users}
-        parts = {by: own._values() for by, own in self.attributes.items()}
+        parts = {by: part._values() for by, part in self.attributes.items()}
         return where | self._values() | ({"attributes": parts} if parts else {})
 
     def _values(self) -> dict[str, Any]:
@@ -189,7 +191,7 @@ class History:
 
 
 def _badness(result: SliceResult) -> tuple[bool, float, float]:
-    """The gap that is sure comes before the gap that was seen, or the smallest slices would always lead."""
+    """Slices are ranked by the low end of the gap's interval, or the smallest would always come first."""
     return not result.lists, result.intervals.get("delta_e", (0, 0))[0], result.metrics.get("delta_e") or 0
 
 

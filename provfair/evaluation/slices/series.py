@@ -22,14 +22,14 @@ class Series:
         slicing, sums = whole.inputs.slicing, whole.sliced.sums
         assert slicing is not None
         for parts in zip(*map(slicing.series, sums.values()), strict=True):
-            yield cls(parts[0][0], whole, {name: own for name, (_, own) in zip(sums, parts, strict=True)})
+            yield cls(parts[0][0], whole, {name: array for name, (_, array) in zip(sums, parts, strict=True)})
 
     def without(self, buckets: Bools) -> "Series":
-        return replace(self, sums={name: own * ~buckets for name, own in self.sums.items()})
+        return replace(self, sums={name: array * ~buckets for name, array in self.sums.items()})
 
     def totals(self, periods: slice, size: tuple[int, int] | None = None) -> Totals:
         """They hold for the metrics that are `sliced`. `size` is as in `Totals`."""
-        sums = {name: own[:, periods].sum(axis=1) for name, own in self.sums.items()}
-        received = {name: own[:-1] for name, own in sums.items() if name in self.whole.received}
-        user_sums = {name: own for name, own in sums.items() if name not in received}
+        sums = {name: array[:, periods].sum(axis=1) for name, array in self.sums.items()}
+        received = {name: array[:-1] for name, array in sums.items() if name in self.whole.received}
+        user_sums = {name: array for name, array in sums.items() if name not in received}
         return replace(self.whole, received=received, user_sums=user_sums, size=size)

@@ -1,13 +1,13 @@
 """Each group's share of exposure as a bar, as in the report: one axis from zero, with each target marked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.text import Text
 
 from provfair.core.text import count
-from provfair.evaluation.evaluation import Evaluation
-from provfair_cli.render.standing import Standing, standings
-from provfair_cli.render.units import share
+from provfair.core.units import share
+from provfair.evaluation.group_table import Standing
+from provfair.evaluation.summary import GroupRow, summarize
 from provfair_cli.report.charts import Axis
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.view import View
@@ -24,47 +24,48 @@ class Bars(TextPanel):
     BORDER_TITLE = _TITLE
 
     def text(self, view: View, width: int) -> Text:
-        if view.outcome is None or not view.outcome.evaluation.by:
+        summary = summarize(view.outcome.evaluation) if view.outcome else None
+        if summary is None or not summary.groups:
             return Text()
-        attributes = view.outcome.evaluation.by_attribute()
-        most = max(_MAX_ROWS // len(attributes) // len(attributes[0].results), 2)
-        names = (name for own in attributes for name in (own.by, *own.results[0].groups))
+        most = max(_MAX_ROWS // len(summary.groups) // len(summary.names), 2)
+        names = [*summary.groups, *(group.name for groups in summary.groups.values() for group in groups)]
         name_width = min(max(plain(name).cell_len for name in names), _MAX_NAME_WIDTH)
-        rows = [row for own in attributes for row in _rows(own, view, most, name_width, width)]
+        rows = [
+            row for groups in summary.groups.values() for row in _rows(groups, view, most, name_width, width)
+        ]
         return lines(heading(_TITLE, width), *rows) if rows and self.has_class("when-small") else lines(*rows)
 
 
-def _rows(evaluation: Evaluation, view: View, most: int, name_width: int, width: int) -> Iterator[Text]:
+def _rows(groups: Sequence[GroupRow], view: View, most: int, name_width: int, width: int) -> Iterator[Text]:
     """Under a dial, the groups keep the order of the lists before, so that it never shuffles them."""
-    results = [{own.name: own for own in standings(result.groups)} for result in evaluation.results]
-    names = [
-        name
-        for name in results[0 if view.dial else -1]
-        if view.matches(name) and all(name in own for own in results)
+    n_results = len(groups[0].exposures)
+    found = [
+        group.standings for group in groups if view.matches(group.name) and len(group.standings) == n_results
     ]
-    if not names:
+    if not found:
         return
-    shown, is_pair = names[:most], len(results) > 1
-    axis = Axis.of_shares(
-        "", (max(own[name].exposure, own[name].target) for own in results for name in shown)
+    if view.dial:
+        found.sort(key=lambda sides: sides[0].rank)
+    shown, when_width = found[:most], _WHEN if n_results > 1 else 0
+    axis = Axis.of_shares("", (max(side.exposure, side.target) for sides in shown for side in sides))
+    length = max(width - name_width - when_width - 2 * _NUMBER - _RATIO - 3, 10)
+    titles = f"{'':{when_width}}{'Share':>{_NUMBER}}{'Target':>{_NUMBER}}{'Of it':>{_RATIO}}  "
+    yield Text.assemble(
+        fitted(groups[0].attribute, name_width, "dim"), (titles + _labels(axis, length), "dim")
     )
-    room = width - name_width - _WHEN * is_pair - 2 * _NUMBER - _RATIO - 2
-    length = max(room - 1, 10)
-    titles = f"{'':{_WHEN * is_pair}}{'Share':>{_NUMBER}}{'Target':>{_NUMBER}}{'Of it':>{_RATIO}}  "
-    yield Text.assemble(fitted(evaluation.by, name_width, "dim"), (titles + _labels(axis, length), "dim"))
-    for name in shown:
-        for place, result in enumerate(results):
-            own, is_last = result[name], place == len(results) - 1
-            is_short = is_last and own.is_harmed
+    for sides in shown:
+        for place, side in enumerate(sides):
+            is_last = place == n_results - 1
+            is_short = is_last and side.is_harmed
             yield Text.assemble(
-                fitted("" if place else name, name_width, "bold"),
-                (f" {'after' if is_last else 'before':{_WHEN - 1}}" * is_pair, "dim"),
-                (f"{share(own.exposure):>{_NUMBER}}", "bold" if is_last else "dim"),
-                (f"{'' if place else share(own.target):>{_NUMBER}}"),
-                (f"{_ratio(own):>{_RATIO}}  ", "red" if is_short else "" if is_last else "dim"),
-                _bar(own, axis.top, length, ACCENT if is_last else MUTED),
+                fitted("" if place else side.name, name_width, "bold"),
+                (f" {'after' if is_last else 'before':{_WHEN - 1}}" if when_width else "", "dim"),
+                (f"{share(side.exposure):>{_NUMBER}}", "bold" if is_last else "dim"),
+                (f"{'' if place else share(side.target):>{_NUMBER}}"),
+                (f"{_ratio(side):>{_RATIO}}  ", "red" if is_short else "" if is_last else "dim"),
+                _bar(side, axis.top, length, ACCENT if is_last else MUTED),
             )
-    if hidden := len(names) - len(shown):
+    if hidden := len(found) - len(shown):
         yield Text(f"and {count(hidden, 'group')} with less of a shortfall. / finds one.", "dim")
 
 
@@ -79,10 +80,10 @@ def _labels(axis: Axis, length: int) -> str:
     return text.ljust(length + 1 - len(last)) + last
 
 
-def _ratio(own: Standing) -> str:
-    return "" if not own.target else f"{own.ratio:.0%}" if own.ratio < 10 else f"{own.ratio:,.0f}×"
+def _ratio(group: Standing) -> str:
+    return "" if not group.target else f"{group.ratio:.0%}" if group.ratio < 10 else f"{group.ratio:,.0f}×"
 
 
-def _bar(own: Standing, top: float, length: int, style: str) -> Text:
-    cells, mark = bar(own.exposure / top, length).ljust(length), round(own.target / top * length)
+def _bar(group: Standing, top: float, length: int, style: str) -> Text:
+    cells, mark = bar(group.exposure / top, length).ljust(length), round(group.target / top * length)
     return Text.assemble((cells[:mark], style), ("┃", "bold"), (cells[mark + 1 :], style))

@@ -13,7 +13,6 @@ from provfair.metrics.registry import METRICS
 from provfair_cli.render.evaluation import MARK, change
 from provfair_cli.render.plain import printable
 from provfair_cli.render.terminal import STYLES
-from provfair_cli.render.units import unit_of
 from provfair_cli.render.verdict import scope
 from provfair_cli.tui.panels.base import Panel, nothing_yet
 from provfair_cli.tui.state.history import HistoryEntry, label
@@ -47,13 +46,13 @@ class Compare(Panel):
         if view.outcome is None:
             self.query_one(Static).update(nothing_yet(view))
             return
-        has_gate = view.outcome.evaluation.gate is not None
-        room = self.size.width - _GATE * has_gate - 3
+        gate_title, gate_width = ("  Gate", _GATE) if view.outcome.evaluation.gate else ("", 0)
+        room = self.size.width - gate_width - 3
         metrics = [name for name in _METRICS if view.outcome.evaluation.metrics[name] is not None]
         metrics = metrics[: max((room - _MIN_NAME_WIDTH) // _METRIC, 2)]
         name_width = max(room - _METRIC * len(metrics), 12)
         titles = "".join(f"  {METRICS[name].label}".ljust(_METRIC) for name in metrics)
-        self.query_one(Static).update(Text(f"  {'Lists':{name_width}}{titles}" + "  Gate" * has_gate, "bold"))
+        self.query_one(Static).update(Text(f"  {'Lists':{name_width}}{titles}{gate_title}", "bold"))
 
         rows: list[tuple[Option, EditablePlan | None]] = []
         for comparison in reversed(view.history.comparisons):
@@ -85,7 +84,7 @@ class Compare(Panel):
 def _metrics_text(entry: HistoryEntry, metrics: list[str]) -> Text:
     text = Text()
     for name in metrics:
-        cell = Text(f"  {unit_of(name).text(entry.result.metrics[name])} ")
+        cell = Text(f"  {METRICS[name].unit.text(entry.result.metrics[name])} ")
         if name in entry.result.differences:
             moved = change(entry.result, name)
             mark = MARK if entry.result.differences[name].significant else ""

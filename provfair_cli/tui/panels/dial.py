@@ -8,7 +8,6 @@ from provfair.metrics.registry import METRICS
 from provfair_cli.render.evaluation import change
 from provfair_cli.render.page import Cell, number
 from provfair_cli.render.terminal import styled
-from provfair_cli.render.units import unit_of
 from provfair_cli.tui.panels.base import TextPanel
 from provfair_cli.tui.state.dial import Dial
 from provfair_cli.tui.state.floor_dial import FloorDial
@@ -53,7 +52,7 @@ class DialPanel(TextPanel):
 def fairness_label(dial: Dial) -> str:
     if isinstance(dial, FloorDial) and not dial.for_all:
         return "Its providers shown"  # Results has the figure for all providers
-    return "ΔE" if dial.metric == "delta_e" else METRICS[dial.metric].label
+    return METRICS[dial.metric].short_label
 
 
 def _legend(dial: Dial) -> list[str]:
@@ -80,7 +79,9 @@ def _track(dial: Dial, setting: float, length: int) -> Text:
 
 def _metrics_text(dial: Dial, outcome: PlanOutcome) -> Text:
     result, point = outcome.result, dial.point_of(outcome)
-    metrics = Text.assemble(f"{fairness_label(dial)} ", (unit_of(dial.metric).text(point.fairness), "bold"))
+    metrics = Text.assemble(
+        f"{fairness_label(dial)} ", (METRICS[dial.metric].unit.text(point.fairness), "bold")
+    )
     metrics += Text.assemble(f"  {dial.objective_name} ", (number(point.objective), "bold"))
     if "ndcg" in result.differences:
         moved = change(result, "ndcg")

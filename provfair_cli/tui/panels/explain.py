@@ -54,7 +54,7 @@ class FixHint(TextPanel):
 
 
 def _hint(outcome: PlanOutcome, explained: Explained) -> str:
-    hints = ["Enter on a row of Providers explains one."] * bool(outcome.run.catalog.providers)
+    hints = ["Enter on a row of Providers explains one."] if outcome.run.catalog.providers else []
     if outcome.plan.is_audit:
         hints.insert(0, "f re-ranks a table of scores.")
     elif explained.fixes:

@@ -3,8 +3,8 @@
 from rich.text import Text
 from textual.app import ComposeResult
 
+from provfair.metrics.registry import METRICS
 from provfair_cli.render.page import Cell, Line, PageTable, number
-from provfair_cli.render.units import unit_of
 from provfair_cli.tui.panels.base import Panel, TextPanel, nothing_yet
 from provfair_cli.tui.panels.plots import Plot
 from provfair_cli.tui.state.share_dial import ShareDial
@@ -30,7 +30,7 @@ class FrontierPlot(Panel):
             return
         is_share = isinstance(dial, ShareDial)
         self.border_title = f"{dial.objective_name} by {dial.quantity.lower()}"
-        self.border_subtitle = f"● now  ○ before  {'┃ target  ' * is_share}⠤⠤ balance"
+        self.border_subtitle = f"● now  ○ before  {'┃ target  ' if is_share else ''}⠤⠤ balance"
         start, now = dial.start, dial.point_of(view.outcome)
         points = [start, now, *curve]
         positions = [dial.frontier_stops[0], dial.frontier_stops[-1], *(point.position for point in points)]
@@ -62,7 +62,7 @@ class FrontierTable(TextPanel):
         for mark, point in sorted(
             [("○", dial.start), ("●", now), *others], key=lambda pair: pair[1].position
         ):
-            figures = unit_of(dial.metric).text(point.fairness), number(point.objective)
+            figures = METRICS[dial.metric].unit.text(point.fairness), number(point.objective)
             texts = f"{mark:1} {dial.text(point.position):>6}", *figures
             rows.append([Cell(text, "strong" if mark == "●" else "plain") for text in texts])
         table = PageTable([dial.quantity, _HEADINGS[dial.metric], dial.objective_name], rows)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from rich.text import Text
 from textual import events
@@ -11,8 +11,8 @@ from textual.message import Message
 from textual.widgets import Static
 
 from provfair.core.text import count
-from provfair.evaluation.result import provider_changes
-from provfair_cli.render.units import PERCENT, POINTS
+from provfair.core.units import PERCENT, POINTS
+from provfair.evaluation.summary import ProviderRow, summarize
 from provfair_cli.tui.panels.base import Panel, nothing_yet
 from provfair_cli.tui.panels.rows import INDENT, Rows
 from provfair_cli.tui.state.outcome import PlanOutcome
@@ -23,21 +23,9 @@ _NAME, _GROUP, _NUMBER = 22, 12, 10
 _EXTRA_PLACES = 1  # most providers have a tiny share
 
 
-class _Row(NamedTuple):
-    id: str
-    name: str
-    group: str
-    before: float
-    after: float
-
-    @property
-    def change(self) -> float:
-        return self.after - self.before
-
-
-_KEYS: dict[str, Callable[[_Row], Any]] = {
+_KEYS: dict[str, Callable[[ProviderRow], Any]] = {
     "Provider": lambda row: row.name.casefold(),
-    "Group": lambda row: row.group,
+    "Group": lambda row: row.group or "",
     "Exposure": lambda row: row.after,
     "Before": lambda row: row.before,
     "After": lambda row: row.after,
@@ -57,9 +45,9 @@ class ProviderPanel(Panel):
 
     _columns: Sequence[str] = (*_WORDS, "Exposure")
     _column, _descending = "", True
-    _rows: Sequence[_Row] = ()
+    _rows: Sequence[ProviderRow] = ()
     _outcome: PlanOutcome | None = None
-    _every: Sequence[_Row] = ()
+    _every: Sequence[ProviderRow] = ()
 
     def compose(self) -> ComposeResult:
         yield Static()
@@ -74,7 +62,7 @@ class ProviderPanel(Panel):
         # The cursor stays on its provider while the dial turns, unless it was left at the top.
         followed = self._rows[table.cursor].id if table.cursor else None
         if outcome is not self._outcome:
-            self._outcome, self._every = outcome, _rows_of(outcome) if outcome else ()
+            self._outcome, self._every = outcome, summarize(outcome.evaluation).providers if outcome else ()
         self._columns = (
             *_WORDS,
             *(("Before", "After", "Change") if outcome and outcome.before else ("Exposure",)),
@@ -86,7 +74,7 @@ class ProviderPanel(Panel):
 
         self.query_one(Static).update(self._heading() if rows else _why_none(view, bool(self._every)))
         if self._every:
-            found = f"{len(rows):,} of " * bool(view.search)
+            found = f"{len(rows):,} of " if view.search else ""
             self.border_title = f"Shares of all exposure, for {found}{count(len(self._every), 'provider')}"
         value = _KEYS[self._columns[-1]]
         largest = max((abs(value(row)) for row in self._every), default=0) or 1
@@ -123,7 +111,7 @@ class ProviderPanel(Panel):
             heading += title.ljust(_width(name)) if name in _WORDS else title.rjust(_width(name))
         return heading
 
-    def _line(self, row: _Row, part: float) -> Text:
+    def _line(self, row: ProviderRow, part: float) -> Text:
         text = Text.assemble(fitted(row.name, _NAME - 1), " ", fitted(row.group or "–", _GROUP))
         style = ACCENT
         for name in self._columns[len(_WORDS) :]:
@@ -140,19 +128,11 @@ def _width(column: str) -> int:
     return _WIDTHS.get(column, _NUMBER)
 
 
-def _rows_of(outcome: PlanOutcome) -> list[_Row]:
-    results, providers = outcome.evaluation.results, outcome.run.catalog.providers
-    names = dict(zip(providers.ids, providers.names, strict=True)) if providers and providers.names else {}
-    return [
-        _Row(own.provider, names.get(own.provider) or own.provider, own.group or "", own.before, own.after)
-        for own in provider_changes(results[0], results[-1])
-    ]
-
-
 def _why_none(view: View, has_providers: bool) -> Text:
     if view.outcome is None:
         return nothing_yet(view)
     if has_providers:
         return Text("No provider's name, id or group holds that text.", "dim")
     has_form = any(field.name == "providers" for field in view.pipeline.plan.fields("data"))
-    return Text("No column names the providers." + " Press 1 to give a table that does." * has_form, "dim")
+    remedy = " Press 1 to give a table that does." if has_form else ""
+    return Text(f"No column names the providers.{remedy}", "dim")

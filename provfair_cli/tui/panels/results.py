@@ -1,20 +1,18 @@
 """The Results view: the verdict first, then the groups and the key metrics, and then everything else."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from rich.text import Text
 
-from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.findings import Priority, change_in_words, headed
 from provfair.evaluation.notes import stage_notes
-from provfair.evaluation.result import Result
+from provfair.evaluation.summary import Summary, summarize
 from provfair_cli.render import verdict
 from provfair_cli.render.brief import key_metrics_table
-from provfair_cli.render.evaluation import MARK, interval_legend, metrics_table, notes_of
-from provfair_cli.render.findings import caveats, gate_outcome, paragraphs
+from provfair_cli.render.evaluation import MARK, interval_legend, metrics_table
 from provfair_cli.render.groups import groups_table
-from provfair_cli.render.page import Element, Heading, Line, Page, PageTable
-from provfair_cli.render.slices import change_in_words, other_changes
+from provfair_cli.render.outcome import gate_heading
+from provfair_cli.render.page import Element, Line, Page, PageTable
 from provfair_cli.tui.panels.base import TextPanel, nothing_yet
 from provfair_cli.tui.state.history import lists_labels
 from provfair_cli.tui.state.outcome import PlanOutcome
@@ -42,18 +40,16 @@ class Metrics(TextPanel):
 
 
 def _verdict(outcome: PlanOutcome) -> Page:
-    evaluation = outcome.evaluation
-    changes = other_changes(evaluation, outcome.result, _CHANGES_SHOWN)
-    page: list[Element] = [
-        Heading(f"{'✓' if evaluation.passed else '✗'} {text}", "good" if evaluation.passed else "bad")
-        for text in gate_outcome(evaluation)
+    summary = summarize(outcome.evaluation)
+    page: list[Element] = [gate_heading(summary, gate.text) for gate in summary.findings_of(Priority.GATE)]
+    page += [
+        Line(verdict.failure(summary, check), "bad") for check in summary.failed_totals[:_FAILURES_SHOWN]
     ]
-    failed = [check for check in (evaluation.gate.checks if evaluation.gate else ()) if not check.passed]
-    page += [Line(verdict.failure(evaluation, check), "bad") for check in failed[:_FAILURES_SHOWN]]
-    (first, *more), *others = paragraphs(evaluation)
-    page += [Line(first, "strong"), *(Line(" ".join(own)) for own in (more, *others) if own)]
+    headline, *paragraphs = headed(summary.findings_of(Priority.EXPOSURE, Priority.ASIDE))
+    page += [Line(headline, "strong"), *map(Line, paragraphs)]
+    changes = summary.untold(outcome.result.changes[:_CHANGES_SHOWN])
     page += [Line(change_in_words(change), "warning") for change in changes]
-    page += [Line(text, "warning") for text in caveats(evaluation)]
+    page += [Line(caveat.text, "warning") for caveat in summary.findings_of(Priority.CAVEAT)]
     page += [Line(f"! {note}", "warning") for note in _warnings(outcome)[-_NOTES_SHOWN:]]
     if outcome.before and (outcome.other_model or outcome.plan.is_audit):
         before, after = lists_labels(outcome)
@@ -62,7 +58,7 @@ def _verdict(outcome: PlanOutcome) -> Page:
 
 
 def _warnings(outcome: PlanOutcome) -> list[str]:
-    """The latest come last. That a stage aimed at another target is what the dial is for, and no warning."""
+    """The latest come last. Notes that a stage aimed elsewhere are left out, since the dial causes them."""
     of_stages = set(stage_notes(outcome.after.context, plain=False))
     stages = [stage for stage in outcome.run.stages if stage.is_reading or stage.name == "rerank"]
     measured = (note for note in outcome.result.notes if note not in of_stages)
@@ -70,31 +66,23 @@ def _warnings(outcome: PlanOutcome) -> list[str]:
 
 
 def _pages(outcome: PlanOutcome) -> dict[str, Page]:
-    evaluation, results = outcome.evaluation, outcome.evaluation.results
-    notes = dict.fromkeys(
-        [*(note for stage in outcome.run.stages for note in stage.notes), *notes_of(results)]
-    )
-    legend = interval_legend(results) + f" {MARK} marks a statistically significant change." * (
-        len(results) > 1
-    )
+    summary, results = summarize(outcome.evaluation), outcome.evaluation.results
+    notes = dict.fromkeys([*(note for stage in outcome.run.stages for note in stage.notes), *summary.notes()])
+    legend = interval_legend(results)
+    if len(results) > 1:
+        legend += f" {MARK} marks a statistically significant change."
+    checks = [verdict.checks_table(verdict.shown_checks(summary))] if summary.checks else []
     return {
-        "Key metrics": [key_metrics_table(evaluation)],
-        "Checks": _checks(evaluation),
-        "Groups": [groups_table(own.results, own.by) for own in evaluation.by_attribute() if own.by],
-        "All metrics": [_all_metrics(results), Line(legend, "faint")],
+        "Key metrics": [key_metrics_table(summary)],
+        "Checks": [*checks, *(Line(text, "faint") for text in verdict.slice_outcome(summary))],
+        "Groups": [groups_table(summary, attribute, attribute.by) for attribute in summary.attributes],
+        "All metrics": [_all_metrics(summary), Line(legend, "faint")],
         "Notes": [Line(note, "faint") for note in notes],
     }
 
 
-def _all_metrics(results: Sequence[Result]) -> PageTable:
+def _all_metrics(summary: Summary) -> PageTable:
     """Beside a change there is room only for its own interval."""
-    table = metrics_table(results)
+    table = metrics_table(summary)
     rows = [[*(replace(cell, suffix="") for cell in row[:-1]), *row[-1:]] for row in table.rows]
     return replace(table, rows=rows)
-
-
-def _checks(evaluation: Evaluation) -> Page:
-    if evaluation.gate is None:
-        return []
-    table = verdict.checks_table(verdict.shown_checks(evaluation))
-    return [table, *(Line(text, "faint") for text in verdict.slice_outcome(evaluation))]

@@ -72,7 +72,7 @@ class Rows(ScrollView, can_focus=True):
         place, text = y + self.scroll_offset.y, Text()
         if place < self._length:
             is_current = place == self.cursor and self.has_focus
-            text = Text.assemble(("▸" * is_current).ljust(INDENT), self._line(place))
+            text = Text.assemble(("▸" if is_current else "").ljust(INDENT), self._line(place))
             text.stylize(f"bold {ACCENT}", 0, 1)
             text.stylize("bold underline" if is_current else "", INDENT)
         strip = Strip(text.render(self.app.console)).adjust_cell_length(self.size.width, self.rich_style)

@@ -1,9 +1,8 @@
 """The Slices view: a log's slices, worst first, and the trend of the one under the cursor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import NamedTuple
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -11,18 +10,16 @@ from textual.message import Message
 from textual.widgets import Static
 
 from provfair.core.text import count
-from provfair.evaluation.evaluation import Evaluation
+from provfair.evaluation.findings import change_in_words
 from provfair.evaluation.result import Result
-from provfair.evaluation.slices.changes import Change
-from provfair.evaluation.slices.results import SliceResult, slice_name
+from provfair.evaluation.summary import SliceRow, summarize
 from provfair_cli.render.page import Cell, Line, Page, PageTable
-from provfair_cli.render.slices import by_slice, change_in_words, slices_table
-from provfair_cli.render.standing import standings
-from provfair_cli.render.verdict import failed_slices
+from provfair_cli.render.slices import slices_table
 from provfair_cli.tui.panels.base import Panel, nothing_yet
 from provfair_cli.tui.panels.plots import Plot
 from provfair_cli.tui.panels.rows import INDENT, Rows
 from provfair_cli.tui.state.labels import in_form
+from provfair_cli.tui.state.outcome import PlanOutcome
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.pages import table_lines
 from provfair_cli.tui.styling.text import plain
@@ -32,20 +29,15 @@ _NO_SLICES = (
 )
 
 
-class _Series(NamedTuple):
-    """A row of the table, and the periods that its trend has."""
-
-    row: SliceResult
-    periods: Sequence[SliceResult]
-
-
 class SlicePanel(Panel):
     @dataclass
     class Chosen(Message):
         title: str
         page: Page
 
-    _series: Sequence[_Series] = ()
+    _outcome: PlanOutcome | None = None
+    _log: Sequence[SliceRow] = ()
+    _rows: Sequence[SliceRow] = ()
 
     def compose(self) -> ComposeResult:
         yield Static(id="slice-heading")
@@ -55,108 +47,81 @@ class SlicePanel(Panel):
 
     def draw(self, view: View) -> None:
         rows, heading = self.query_one(Rows), self.query_one("#slice-heading", Static)
-        current = _name(self._series[rows.cursor].row) if self._series else None
-        every = _series_of(view.outcome.result) if view.outcome else []
-        self._series = [own for own in every if view.matches(_name(own.row))]
-        if view.outcome and self._series:
-            evaluation = view.outcome.evaluation
-            noun = "slice" if every[0].row.period is None else str(evaluation.over)
-            table = _table(evaluation, [own.row for own in self._series], noun)
+        outcome, current = view.outcome, self._rows[rows.cursor].name if self._rows else None
+        if outcome is not self._outcome:
+            self._outcome = outcome
+            self._log = summarize(outcome.evaluation).slices.get(outcome.result.name, ()) if outcome else ()
+        self._rows = [row for row in _listed(self._log) if view.matches(row.name)]
+        if outcome and self._rows:
+            noun = str(outcome.evaluation.over) if self._rows[0].period else "slice"
+            table = _marked_table(outcome.result, self._rows, noun)
             titles, line = table_lines(table, self.size.width - INDENT - 1)
-            names = [_name(own.row) for own in self._series]
+            names = [row.name for row in self._rows]
             rows.fill(len(names), line, names.index(current) if current in names else 0)
             heading.update(Text(" " * INDENT) + titles)
-            self.border_title = count(len(names), noun) + ", worst first" * (noun == "slice")
+            self.border_title = count(len(names), noun) + (", worst first" if noun == "slice" else "")
         else:
             rows.fill(0, lambda place: Text())
-            missing = "No slice holds that text." if every else _NO_SLICES
-            heading.update(Text(missing, "dim") if view.outcome else nothing_yet(view))
+            missing = "No slice holds that text." if self._log else _NO_SLICES
+            heading.update(Text(missing, "dim") if outcome else nothing_yet(view))
             self.border_title = "Slices"
-        has_periods = any(own.periods for own in self._series)
+        has_periods = any(row.period or row.periods for row in self._rows)
         self.set_class(has_periods, "with-trend")
-        self.border_subtitle = ("↑↓ trend  Enter each period  " * has_periods + "/ find") * bool(
-            every and self.id
-        )
-        self.call_after_refresh(self.on_rows_moved)  # the plot has its size only then
+        keys = "↑↓ trend  Enter each period  / find" if has_periods else "/ find"
+        self.border_subtitle = keys if self._log and self.id else ""
+        self.call_after_refresh(self.on_rows_moved)  # The plot has its size only after a refresh.
 
     def on_rows_moved(self) -> None:
-        if not (self.view and self.view.outcome and self.has_class("with-trend")):
+        if not self.has_class("with-trend"):
             return
-        result, (row, periods) = self.view.outcome.result, self._series[self.query_one(Rows).cursor]
-        changes = sorted(_changes(result, row), key=lambda own: own.since != row.period)
-        by, group = (changes[0].attribute, changes[0].group) if changes else _most_harmed(result, row)
-        title = (
-            f"Exposure of {group} in {slice_name(row.slice) if row.slice else 'all lists'}, and its target"
-        )
-        said = (
-            plain(change_in_words(changes[0]), "yellow") if changes else Text("No shift stands out.", "dim")
-        )
+        row = self._rows[self.query_one(Rows).cursor]
+        series = self._over_time(row)
+        if change := min(row.changes, key=lambda change: change.since != row.period, default=None):
+            by, group = change.attribute, change.group
+            said = plain(change_in_words(change), "yellow")
+        else:
+            by = series.attribute
+            group = series.worst.name if series.worst else next(iter(series.groups[by]))
+            said = Text("No shift stands out.", "dim")
+        title = f"Exposure of {group} in {series.name if series.slice else 'all lists'}, and its target"
         self.query_one("#slice-change", Static).update(Text("\n").join([plain(title, "bold"), said]))
-        _draw_trend(
-            self.query_one(Plot), periods, by, group, row.period or (changes[0].since if changes else None)
-        )
+        marked = row.period or (change.since if change else None)
+        _draw_trend(self.query_one(Plot), series.periods, by, group, marked)
 
     def on_rows_chosen(self, event: Rows.Chosen) -> None:
-        row, periods = self._series[event.place]
-        if self.view and (outcome := self.view.outcome) and periods:
+        series = self._over_time(self._rows[event.place])
+        if self._outcome and series.periods:
             page: Page = [
-                *(Line(change_in_words(own), "warning") for own in _changes(outcome.result, row)),
-                _table(outcome.evaluation, periods, str(outcome.evaluation.over)),
+                *(Line(change_in_words(change), "warning") for change in series.changes),
+                _marked_table(self._outcome.result, series.periods, str(self._outcome.evaluation.over)),
             ]
-            self.post_message(self.Chosen(slice_name(row.slice), page))
+            self.post_message(self.Chosen(series.name, page))
+
+    def _over_time(self, row: SliceRow) -> SliceRow:
+        """A period's trend is that of the whole log, so that its group stays the same as the cursor moves."""
+        return self._log[-1] if row.period else row
 
 
-def _name(row: SliceResult) -> str:
-    return slice_name(row.slice, row.period)
+def _listed(log: Sequence[SliceRow]) -> Sequence[SliceRow]:
+    """The slices, with the whole log if it has a trend. A log that is only cut by time lists its periods."""
+    if not log:
+        return ()
+    *slices, whole = log
+    return log if slices and whole.periods else slices or whole.periods
 
 
-def _series_of(result: Result) -> list[_Series]:
-    """The slices or, in a log that is only cut by time, the periods."""
-    series = by_slice(result)
-    periods = next((own for whole, own in series if whole is None), [])
-    slices = [_Series(whole, own) for whole, own in series if whole]
-    if not (slices and periods):
-        return slices or [_Series(own, periods) for own in periods]
-    parts = {by: _as_slice(own) for by, own in result.attributes.items()}
-    return [*slices, _Series(replace(_as_slice(result), attributes=parts), periods)]
-
-
-def _as_slice(result: Result) -> SliceResult:
-    figures = result.metrics, result.intervals, result.groups, result.estimates
-    return SliceResult({}, None, result.lists, result.users, *figures)
-
-
-def _table(evaluation: Evaluation, rows: Sequence[SliceResult], noun: str) -> PageTable:
+def _marked_table(result: Result, rows: Sequence[SliceRow], noun: str) -> PageTable:
     """The command's table, with a mark on each row that fails the gate, or has a period that does."""
-    table = slices_table(evaluation, evaluation.results[-1], rows, noun.capitalize())
-    failed = {
-        slice_name(own.slice, period) for own in failed_slices(evaluation) for period in (own.period, None)
-    }
-    marked = []
-    for own, (first, *rest) in zip(rows, table.rows, strict=True):
-        name = own.period or first.text
-        marked.append([Cell(f"✗ {name}", "bad") if _name(own) in failed else Cell(name), *rest])
+    table, marked = slices_table(result, rows, noun.capitalize()), []
+    for row, (_, *rest) in zip(rows, table.rows, strict=True):
+        name = row.period or row.name
+        marked.append([Cell(f"✗ {name}", "bad") if row.failed else Cell(name), *rest])
     return replace(table, rows=marked)
 
 
-def _changes(result: Result, row: SliceResult) -> list[Change]:
-    return [change for change in result.changes if change.slice == row.slice]
-
-
-def _groups(row: SliceResult, by: str) -> Mapping[str, Mapping[str, float | None]]:
-    return row.attributes.get(by, row).groups
-
-
-def _most_harmed(result: Result, row: SliceResult) -> tuple[str, str]:
-    """In a slice, or over all time for a period: the trend must not change its group as the cursor moves."""
-    parts = {by: own.groups if row.period else _groups(row, by) for by, own in result.by_attribute().items()}
-    worst = [(own.harm, by, own.name) for by, groups in parts.items() for own in standings(groups)[:1]]
-    return max(worst, default=(0, result.by, next(iter(result.groups))))[1:]
-
-
-def _draw_trend(plot: Plot, periods: Sequence[SliceResult], by: str, group: str, marked: str | None) -> None:
-    figures = {date.fromisoformat(str(own.period)): _groups(own, by)[group] for own in periods}
-    shares = {day.toordinal(): own["exposure"] for day, own in figures.items() if own["exposure"] is not None}
+def _draw_trend(plot: Plot, periods: Sequence[SliceRow], by: str, group: str, marked: str | None) -> None:
+    figures = {date.fromisoformat(str(row.period)): row.groups[by][group] for row in periods}
+    shares = {day.toordinal(): row["exposure"] for day, row in figures.items() if row["exposure"] is not None}
     target = next(iter(figures.values()))["target"] or 0
     days = [day.toordinal() for day in figures]
     plot.frame(days, [target, *shares.values()], "date", "share")

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from rich.text import Text
 from textual.app import ComposeResult
 
-from provfair_cli.render.units import unit_of
+from provfair.core.units import PLAIN, Unit
+from provfair.metrics.registry import METRICS
 from provfair_cli.tui.panels.base import Panel, TextPanel
 from provfair_cli.tui.panels.plots import Plot
 from provfair_cli.tui.state.view import View
@@ -13,6 +14,10 @@ from provfair_cli.tui.styling.text import lines
 
 EPOCH_METRICS = {"loss": "Loss", "validation_ndcg": "Validation NDCG", "delta_e": "ΔE"}
 _COLUMN = 17
+
+
+def _epoch_unit(name: str) -> Unit:
+    return METRICS[name].unit if name in METRICS else PLAIN
 
 
 def _history(view: View) -> tuple[Sequence[Mapping[str, float | None]], int | None]:
@@ -26,7 +31,8 @@ def _history(view: View) -> tuple[Sequence[Mapping[str, float | None]], int | No
 class TrainingPlot(Panel):
     def __init__(self, metric: str) -> None:
         super().__init__()
-        self.metric, self.border_title = metric, EPOCH_METRICS[metric] + ", in points" * (metric == "delta_e")
+        self.metric, title = metric, EPOCH_METRICS[metric]
+        self.border_title = f"{title}, in points" if metric == "delta_e" else title
 
     def compose(self) -> ComposeResult:
         yield Plot()
@@ -60,8 +66,8 @@ class TrainingTable(TextPanel):
             return Text("No epochs to show: they appear here while a model such as bpr trains.", "dim")
         rows = [Text("Epoch" + "".join(name.rjust(_COLUMN) for name in EPOCH_METRICS.values()), "bold")]
         for epoch, row in reversed(list(enumerate(epochs, 1))):
-            values = "".join(unit_of(name).text(row.get(name)).rjust(_COLUMN) for name in EPOCH_METRICS)
-            line = f"{epoch:>5}{values}"
-            line += "  ● kept" * (epoch == kept)
-            rows += [Text(line, "bold" if epoch == kept else "")] * view.matches(line)
+            values = "".join(_epoch_unit(name).text(row.get(name)).rjust(_COLUMN) for name in EPOCH_METRICS)
+            line = f"{epoch:>5}{values}{'  ● kept' if epoch == kept else ''}"
+            if view.matches(line):
+                rows.append(Text(line, "bold" if epoch == kept else ""))
         return lines(*rows)

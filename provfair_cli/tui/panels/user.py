@@ -32,18 +32,18 @@ class UserLists(TextPanel):
             "Request" if run.log and run.log.unit == "request" else "A list of user" if run.log else "User"
         )
         self.border_title = plain(f"{whose} {run.users[user]}")
-        self.border_subtitle = f"n next{' changed' * is_pair}  p previous  / find"
+        self.border_subtitle = f"n next{' changed' if is_pair else ''}  p previous  / find"
         before, after = user_lists(view.outcome, user)
         if not (before or after):
             return Text("This user has no list.", "dim")
         slots = [*before, *after]
         ids, groups = (max(map(cell_len, names)) for names in zip(*map(_names, slots), strict=True))
-        room = max(width // (1 + is_pair) - _PLACE - _SCORE - _MOVE - 1, 8)
+        room = max(width // (2 if is_pair else 1) - _PLACE - _SCORE - _MOVE - 1, 8)
         ids = min(max(ids + 1, 5), max(room - groups, room // 2))
         groups = min(groups, room - ids)
         half = _PLACE + ids + 1 + groups + _SCORE + _MOVE
         gap = " " * min(max(width - 2 * half, 0), 4)
-        rows = [Text(f"{'':{_PLACE}}{'before':{half}}{gap}after", "bold")] * is_pair
+        rows = [Text(f"{'':{_PLACE}}{'before':{half}}{gap}after", "bold")] if is_pair else []
         for was, now in zip_longest(before, after if is_pair else ()):
             left = _slot(was, ids, groups, is_after=False) if was else Text(" " * half)
             rows.append(Text.assemble(left, gap, _slot(now, ids, groups, is_after=True) if now else ""))

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from provfair_cli.render.standing import standings
+from provfair.evaluation.group_table import standings
 from provfair_cli.tui.state.dial import Dial, Group
 from provfair_cli.tui.state.floor_dial import FloorDial
 from provfair_cli.tui.state.outcome import PlanOutcome

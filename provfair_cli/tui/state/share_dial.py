@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from provfair.core.units import share
 from provfair.data.target import FREE
 from provfair.evaluation.result import Result
 from provfair.rerankers import RERANKERS
-from provfair_cli.render.units import share
 from provfair_cli.tui.state.dial import Dial, Group, aimed_as_measured, with_plain_balance
 from provfair_cli.tui.state.outcome import PlanOutcome
 from provfair_cli.tui.state.plan import EditablePlan

@@ -69,10 +69,10 @@ def table_lines(table: PageTable, room: int) -> tuple[Text, Callable[[int], Text
     A number is never cut short: a table that is too wide loses its intervals, and then its last columns.
     """
     columns = [[row[column] for row in table.rows] for column in range(len(table.headings))]
-    suffixes = [max((len(cell.suffix) + 1 for cell in own if cell.suffix), default=0) for own in columns]
+    suffixes = [max((len(cell.suffix) + 1 for cell in cells if cell.suffix), default=0) for cells in columns]
     widths = [
-        max(plain(text).cell_len for text in (title, max((cell.text for cell in own), key=len, default="")))
-        for title, own in zip(table.headings, columns, strict=True)
+        max(plain(text).cell_len for text in (title, max((cell.text for cell in cells), key=len, default="")))
+        for title, cells in zip(table.headings, columns, strict=True)
     ]
 
     widths[: table.labels] = [min(width, _MAX_LABEL_WIDTH) for width in widths[: table.labels]]
