@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from provfair.evaluation.summary import Summary
 
 _GROUPS_NAMED = 5
-_NEARLY_ALL = 0.95  # of a target
+_NEARLY_ALL = 0.95  # A group with this part of its target is not named if chance explains its gap.
 _FEW = 0.1  # Exposure is concentrated if this part of a group's providers has half of it.
 
 

@@ -19,7 +19,7 @@ GroupShares = Mapping[str, Mapping[str, float | None]]
 
 FAR_BELOW = 0.8
 """The four-fifths rule: a group with less of its target than this is harmed, however small it is."""
-_ROUNDING = 0.001  # twice the tolerance of re-ranking
+_ROUNDING = 0.001  # A smaller gap counts as none. This is twice the tolerance of re-ranking.
 
 
 def group_table(totals: Totals, catalog: Catalog) -> dict[str, dict[str, float | None]]:

@@ -10,7 +10,7 @@ from provfair.data.stages import Aim, Settings, Stage
 from provfair.evaluation.context import EvaluationContext
 from provfair.metrics.totals import Totals
 
-_USUALLY_TESTED = 0.95  # any split leaves a few users with a short history and no test item
+_USUALLY_TESTED = 0.95  # Any split leaves a few users with a short history and no test item.
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _EXAMPLE_IDS = re.compile(
     rf"(\d (?:user|request)s?\b.*?), such as {_QUOTED}(?:, {_QUOTED})*(?:, …)?(?:,(?= would))?"
@@ -60,14 +60,14 @@ def _settings(stage: Stage, context: EvaluationContext) -> Iterator[tuple[str, s
 
 
 def _same_shares(ours: Mapping[str, float] | None, theirs: Mapping[str, float] | None) -> bool:
-    if ours is None or theirs is None:  # a stage without a target cannot have missed it
+    if ours is None or theirs is None:  # A stage without a target cannot have missed it.
         return True
     return ours.keys() == theirs.keys() and all(abs(ours[name] - theirs[name]) < 1e-9 for name in ours)
 
 
 def count_notes(totals: Totals, with_accuracy: bool = True) -> Iterator[str]:
     counts, k, log = totals.counts, totals.inputs.k, totals.inputs.log
-    if log.by_row:  # whose lists of one are neither short nor scored
+    if log.by_row:  # An impression is not a whole list, so it is neither short nor scored.
         counts = counts | dict.fromkeys(("short_lists", "users_without_baseline"), 0)
     if log.by_row or not with_accuracy:
         counts = counts | dict.fromkeys(("test_users", "test_users_without_list"), 0)

@@ -29,7 +29,7 @@ def matched_lists(ours: Run, theirs: Run) -> Ints | None:
         return matched(ours.users, theirs.users)
     if ours.log and (keys := _keys(ours.log)) is not None and (their_keys := _keys(log)) is not None:
         return _found(ours.users, theirs.users, keys, their_keys)
-    if not (log.by_row or log.people) and not (ours.log and ours.log.by_row):  # each user has one request
+    if not (log.by_row or log.people) and not (ours.log and ours.log.by_row):  # Each user has one request.
         return matched(ours.users, theirs.users)
     return np.full(len(ours.users), -1, np.int32)
 

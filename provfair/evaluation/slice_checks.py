@@ -16,8 +16,8 @@ from provfair.evaluation.verdict import SliceCheck
 from provfair.metrics.estimate import MIN_UNITS, Interval, corrected_level
 from provfair.metrics.slicing import Slice
 
-_STARVED = 0.1  # of a target
-_LISTS_TO_STARVE = 100  # in fewer, a mild taste and chance may give a group next to nothing
+_STARVED = 0.1  # A group is starved if it gets less than this part of its target.
+_LISTS_TO_STARVE = 100  # In fewer lists, a mild taste and chance may give a group next to nothing.
 
 Measured = TypeVar("Measured", bound=Result | SliceResult)
 

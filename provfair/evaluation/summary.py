@@ -292,11 +292,13 @@ def short_names(names: Iterable[str]) -> dict[str, str]:
 def _group_rows(evaluation: Evaluation) -> list[GroupRow]:
     """A group's worst result decides its place, so that a group which was helped stays in view."""
 
-    def order(row: GroupRow) -> tuple[bool, float, float, bool]:
+    def order(row: GroupRow) -> tuple[bool, float, float, bool, tuple[float, float]]:
         harm = max((standing.harm for standing in row.standings if standing.is_harmed), default=0)
         last = row.standing(-1)
         excess = last.gap if last and last.is_favoured else 0
-        return row.name != evaluation.group, -harm, excess, row.name != evaluation.minority
+        # Among groups that are on target but for rounding, the minority leads.
+        exact = min((standing.rank for standing in row.standings), default=(0, 0))
+        return row.name != evaluation.group, -harm, excess, row.name != evaluation.minority, exact
 
     # Groups are matched by place, since each input may spell their labels in another way.
     by_group = zip(*(result.groups.values() for result in evaluation.results), strict=True)

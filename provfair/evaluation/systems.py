@@ -56,7 +56,7 @@ class System:
             return run.lists
         candidates, excluded = run.candidates, self._left_out()
         if candidates is None or (scoring and (k > scoring.depth or excluded is not None)):
-            from provfair.backbones.candidates import candidates_for  # slow to import, and rarely needed
+            from provfair.backbones.candidates import candidates_for  # It is slow to import.
 
             catalog = run.catalog.excluding(excluded)
             candidates = candidates_for(replace(run, catalog=catalog), k, self.context.groups)
@@ -68,7 +68,7 @@ class System:
         return Ranked.concatenate(blocks, self.context.storage)
 
     def _left_out(self) -> Bools | None:
-        """The items that the plain lists skip. Lists that were made before an exclusion stay as they are."""
+        """The items that the lists before re-ranking skip. An exclusion does not change earlier lists."""
         names = [stage.name for stage in self.run.stages]
         if "rerank" in names:
             applies = "exclude" in names[: names.index("rerank")]
@@ -149,7 +149,7 @@ class System:
             return result
         history, unshown = History(totals, self._shown, self._logged), self._logged & ~self._shown
         slices, log = history.results(), totals[0].inputs.log
-        is_empty = unshown & (self.lists.lengths == 0) & (not log.by_row)  # an impression is no whole list
+        is_empty = unshown & (self.lists.lengths == 0) & (not log.by_row)  # An impression is not a list.
         out = outage(self._slicing, self._shown, unshown, is_empty)
         notes = [*result.notes, *(gap_notes(slices, log.over) if log.over else ())]
         notes += [f"The lists were mostly empty in {out}."] if out else []
@@ -162,7 +162,7 @@ class System:
     ) -> list[MetricInputs]:
         run, context, lists = self.run, self.context, self.lists
         empty_lists = run.settings.empty_lists
-        if run.settings.scoring:  # a model owes a list to every user that it was trained on
+        if run.settings.scoring:  # A model should give a list to every user that it was trained on.
             empty_lists = int(np.count_nonzero((lists.lengths == 0) & run.train.has_user(lists.n_users)))
         log = run.log or Log()
         _require_whole_lists(self.name, log, context)

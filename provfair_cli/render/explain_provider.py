@@ -10,7 +10,7 @@ from provfair.explanations.result import Explanation
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable
 
 _NOTICEABLE = 0.05
-_LONGEST_TITLE = 24  # in a terminal
+_LONGEST_TITLE = 24  # Only the brief page cuts titles.
 _REASONS: Mapping[Reason, tuple[str, str]] = {
     "items": ("fewer of their items are on offer", "more of their items are on offer"),
     "candidates": ("their items are candidates less often", "their items are candidates more often"),

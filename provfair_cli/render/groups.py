@@ -37,7 +37,8 @@ def key_groups_table(summary: Summary, most: int) -> PageTable:
             # The count of the rest takes a row. The last group stays, since it has what the others lack.
             first, last = cells[: max(n_rows - 2, 1)], cells[-1:] if n_rows > 2 else []
             more = Cell(f"({count(len(cells) - len(first) - len(last), 'other')})", "faint")
-            cells = [*first, [more, *[Cell("")] * (len(cells[0]) - 1)], *last] if len(cells) > 2 else first
+            blanks = [Cell("")] * (len(cells[0]) - 1)
+            cells = [*first, [more, *blanks], *last] if len(cells) > 2 else first
         for place, row in enumerate(cells):
             rows.append([Cell("" if place else attribute.by), *row] if is_several else row)
     labels = ["By", "Group"] if is_several else ["Group"]

@@ -9,10 +9,10 @@ import matplotlib
 from matplotlib.figure import Figure
 
 _STYLE: dict[Any, Any] = {
-    "text.parse_math": False,  # a label with dollar signs is not a formula
+    "text.parse_math": False,  # A label with dollar signs is not a formula.
     "text.usetex": False,
-    "svg.fonttype": "none",  # text stays text, which a browser draws in any script
-    "svg.hashsalt": "provfair",  # so that the same figure gives the same bytes
+    "svg.fonttype": "none",  # Text stays text, which a browser draws in any script.
+    "svg.hashsalt": "provfair",  # The same figure then gives the same bytes.
     "axes.formatter.useoffset": False,
     "font.size": 10,
 }

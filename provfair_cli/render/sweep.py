@@ -140,7 +140,7 @@ def _columns(sweep: Sweep) -> Sequence[tuple[str, bool]]:
     each = [column_of(by, "delta_e") for by in sweep.targets] if is_several else ["delta_e"]
     first = each if sweep.against == "delta_e" else [sweep.against, "delta_e"]
     columns = [*((metric, False) for metric in (*first, sweep.objective)), *ruled]
-    if is_several and sweep.against == "delta_e":  # each attribute's is shown, so the worst need not be
+    if is_several and sweep.against == "delta_e":  # Each attribute's ΔE is shown, so omit the worst.
         columns = [column for column in columns if column != ("delta_e", False)]
     on_test = [sweep.against, "ndcg"] if sweep.objective == NDCG else ["ndcg"]
     if not sweep.rules:

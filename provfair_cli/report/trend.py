@@ -100,7 +100,7 @@ def _time_axis(days: Sequence[date], over: str) -> Axis:
     """
     first, span = days[0], (days[-1] - days[0]).days
     is_long = over == "month" or span > _DAYS_WITHOUT_A_YEAR
-    if is_long:  # a label that names only a month must stand at its start
+    if is_long:  # A label that names only a month must stand at its start.
         starts = [n for n in range(span + 1) if (first + timedelta(n)).day == 1]
     else:
         starts = list(range(0, span + 1, _LONGEST_PERIOD[over]))

@@ -20,10 +20,10 @@ from provfair.metrics.estimate import MIN_UNITS, Estimate, Share, corrected_leve
 from provfair.metrics.slicing import Slice
 from provfair.metrics.totals import Totals
 
-_DEPTH = 2  # enough for a dip that ends, and at most three changes in a slice
+_DEPTH = 2  # Two levels of splits find a dip that ends, and at most three changes in a slice.
 _STEPS_FOR_A_SPREAD = 6
 _WEEK = 7
-_MEDIAN_OF_NORMAL = 0.6745  # the median of |z|
+_MEDIAN_OF_NORMAL = 0.6745  # This is the median of |z| for a standard normal z.
 
 
 @dataclass(frozen=True)

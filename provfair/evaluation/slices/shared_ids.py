@@ -63,8 +63,9 @@ class SharedIds:
         )
         return cls(
             lists,
-            f"{count(len(shared), 'user id')} seem{'s' * (len(shared) == 1)} to stand for many people. Each "
-            f"of the {np.count_nonzero(lists & shown):,} lists with such an id counts as a user{where}.",
+            f"{count(len(shared), 'user id')} {'seems' if len(shared) == 1 else 'seem'} to stand for many "
+            f"people. Each of the {np.count_nonzero(lists & shown):,} lists with such an id counts as a "
+            f"user{where}.",
         )
 
     def parted(self, people: Labels) -> Labels:

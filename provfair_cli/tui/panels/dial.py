@@ -16,7 +16,7 @@ from provfair_cli.tui.state.share_dial import ShareDial
 from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import ACCENT, lines, plain
 
-_END = 2  # an arrow and a space, at each end of the track
+_END = 2  # Each end of the track has an arrow and a space.
 
 
 class DialPanel(TextPanel):

@@ -83,7 +83,7 @@ class Plot(PlotWidget, can_focus=False):
         return self.size if self.size.width else self.query_ancestor(Widget).size
 
     def _color(self, name: str) -> str:
-        return self.app.theme_variables[name][:7]  # without any alpha, which Rich cannot parse
+        return self.app.theme_variables[name][:7]  # Rich cannot parse an alpha channel, so it is cut off.
 
 
 def _padded(values: Sequence[float], part: float, least: float | None = None) -> tuple[float, float]:

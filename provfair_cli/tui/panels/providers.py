@@ -20,7 +20,7 @@ from provfair_cli.tui.state.view import View
 from provfair_cli.tui.styling.text import ACCENT, bar, fitted
 
 _NAME, _GROUP, _NUMBER = 22, 12, 10
-_EXTRA_PLACES = 1  # most providers have a tiny share
+_EXTRA_PLACES = 1  # Most providers have a tiny share.
 
 
 _KEYS: dict[str, Callable[[ProviderRow], Any]] = {

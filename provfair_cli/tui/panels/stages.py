@@ -35,7 +35,7 @@ def _status_of(view: View, stage: str) -> str:
             return "failed"
         without_rerank = view.pipeline.plan.switched("rerank", on=False)
         if stage == "evaluate" and view.outcome and view.outcome.plan == without_rerank:
-            return "done"  # it measured the plain lists
+            return "done"  # It measured the lists before re-ranking.
     return view.pipeline.status(stage)
 
 

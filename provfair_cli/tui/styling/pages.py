@@ -59,7 +59,7 @@ def _rows_with(table: PageTable, holds: Callable[[str], bool]) -> Iterator[Seque
     is_kept = False
     for row in filter(None, table.rows):
         is_kept = any(holds(cell.text) for cell in row) or (is_kept and row[0].text.startswith("·"))
-        if is_kept:  # a row that starts with a dot belongs to the one above
+        if is_kept:  # A row that starts with a dot belongs to the one above.
             yield row
 
 
