@@ -29,7 +29,7 @@ def matched_lists(ours: Run, theirs: Run) -> Ints | None:
         return matched(ours.users, theirs.users)
     if ours.log and (keys := _keys(ours.log)) is not None and (their_keys := _keys(log)) is not None:
         return _found(ours.users, theirs.users, keys, their_keys)
-    if not (log.by_row or log.people) and not (ours.log and ours.log.by_row):  # each user has one request
+    if not (log.by_row or log.people) and not (ours.log and ours.log.by_row):  # Each user has one request.
         return matched(ours.users, theirs.users)
     return np.full(len(ours.users), -1, np.int32)
 
@@ -62,9 +62,9 @@ def _found(
 
     numbers = np.empty(len(ids), np.int32)
     for block in _blocks(len(ids)):
-        own = _hashes(ids[block]) + _salt(keys, block)
-        places = np.minimum(np.searchsorted(hashes, own), len(hashes) - 1)
-        numbers[block] = np.where(hashes[places] == own, order[places], -1)
+        wanted = _hashes(ids[block]) + _salt(keys, block)
+        places = np.minimum(np.searchsorted(hashes, wanted), len(hashes) - 1)
+        numbers[block] = np.where(hashes[places] == wanted, order[places], -1)
     return numbers
 
 

@@ -16,8 +16,8 @@ from provfair.evaluation.verdict import SliceCheck
 from provfair.metrics.estimate import MIN_UNITS, Interval, corrected_level
 from provfair.metrics.slicing import Slice
 
-_STARVED = 0.1  # of a target
-_LISTS_TO_STARVE = 100  # in fewer, a mild taste and chance may give a group next to nothing
+_STARVED = 0.1  # A group is starved if it gets less than this part of its target.
+_LISTS_TO_STARVE = 100  # In fewer lists, a mild taste and chance may give a group next to nothing.
 
 Measured = TypeVar("Measured", bound=Result | SliceResult)
 
@@ -83,7 +83,7 @@ def _check(
 
 
 def _repeated(check: SliceCheck, again: SliceCheck, heavy: float, starves: bool) -> SliceCheck:
-    """The check, given its outcome without the heavy accounts. If they starve a group, they are no noise."""
+    """The check, given its outcome without the heavy accounts. Accounts that starve a group still count."""
     if again.passed and starves and again.interval:
         low, high = (check.value + (1 - heavy) * (end - again.value) for end in again.interval)
         again = replace(check, interval=(low, high))
@@ -146,7 +146,7 @@ def _counterpart(
 
 def _part(measured: Measured, by: str | None) -> Measured:
     parts: Mapping[str, Any] = measured.attributes
-    return next((own for name, own in parts.items() if by and label_key(name) == label_key(by)), measured)
+    return next((part for name, part in parts.items() if by and label_key(name) == label_key(by)), measured)
 
 
 def _interval(measured: Result | SliceResult, metric: str, level: float) -> Interval | None:

@@ -56,17 +56,19 @@ class System:
             return run.lists
         candidates, excluded = run.candidates, self._left_out()
         if candidates is None or (scoring and (k > scoring.depth or excluded is not None)):
-            from provfair.backbones.candidates import candidates_for  # slow to import, and rarely needed
+            from provfair.backbones.candidates import candidates_for  # It is slow to import.
 
             catalog = run.catalog.excluding(excluded)
             candidates = candidates_for(replace(run, catalog=catalog), k, self.context.groups)
         if excluded is None:
             return candidates
-        blocks = candidates.map_blocks(lambda _, own: own.without_gaps().keep(~excluded[own.items]).top(k))
+        blocks = candidates.map_blocks(
+            lambda _, block: block.without_gaps().keep(~excluded[block.items]).top(k)
+        )
         return Ranked.concatenate(blocks, self.context.storage)
 
     def _left_out(self) -> Bools | None:
-        """The items that the plain lists skip. Lists that were made before an exclusion stay as they are."""
+        """The items that the lists before re-ranking skip. An exclusion does not change earlier lists."""
         names = [stage.name for stage in self.run.stages]
         if "rerank" in names:
             applies = "exclude" in names[: names.index("rerank")]
@@ -80,7 +82,7 @@ class System:
         log, context = self.run.log, self.context
         if not (log and (log.people or log.slices or log.over)):
             return None
-        blocks = self.lists.map_blocks(lambda _, own: own.has_shown(context.k, context.rank_gaps))
+        blocks = self.lists.map_blocks(lambda _, block: block.has_shown(context.k, context.rank_gaps))
         return np.concatenate(list(blocks))
 
     @cached_property
@@ -88,9 +90,9 @@ class System:
         """Whether each list of a log that is cut has an item in the top k, or else a slice or a day."""
         log = self.run.log or Log()
         assert self._shown is not None
-        facts = [*(own.codes for own in log.labels.values()), *([] if log.days is None else [log.days])]
+        facts = [*(column.codes for column in log.labels.values()), *([] if log.days is None else [log.days])]
         is_logged, unshown = self._shown.copy(), ~self._shown
-        has_facts = np.any([own[unshown] >= 0 for own in facts], axis=0)
+        has_facts = np.any([codes[unshown] >= 0 for codes in facts], axis=0)
         is_logged[unshown] = (self.lists.lengths[unshown] > 0) | has_facts
         return is_logged
 
@@ -111,7 +113,7 @@ class System:
     def totals(self) -> list[Totals]:
         """The sums that the metrics of exposure follow from, for each attribute."""
         inputs = self._inputs(False, None, user_buckets(self.run, self.run, None))
-        return [own.totals for own in MetricValues.of_each(inputs, {})]
+        return [measured.totals for measured in MetricValues.of_each(inputs, {})]
 
     def measure(
         self, similarity: bool = True, baseline: "System | None" = None, paired_with: Run | None = None
@@ -135,19 +137,19 @@ class System:
             raise InputError(
                 f"{self.name} has no lists to measure: nothing is shown in the top {self.context.k}."
             )
-        results = [self._result(own) for own in each]
+        results = [self._result(values) for values in each]
         result = results[0]
         if len(each) > 1:
             result = self._result(MetricValues.worst_of(each, METRICS), result)
-            result = replace(result, attributes={own.by: own for own in results})
-        return self._with_slices(result, [own.totals for own in each])
+            result = replace(result, attributes={part.by: part for part in results})
+        return self._with_slices(result, [values.totals for values in each])
 
     def _with_slices(self, result: Result, totals: Sequence[Totals]) -> Result:
         if self._slicing is None or self._shown is None:
             return result
         history, unshown = History(totals, self._shown, self._logged), self._logged & ~self._shown
         slices, log = history.results(), totals[0].inputs.log
-        is_empty = unshown & (self.lists.lengths == 0) & (not log.by_row)  # an impression is no whole list
+        is_empty = unshown & (self.lists.lengths == 0) & (not log.by_row)  # An impression is not a list.
         out = outage(self._slicing, self._shown, unshown, is_empty)
         notes = [*result.notes, *(gap_notes(slices, log.over) if log.over else ())]
         notes += [f"The lists were mostly empty in {out}."] if out else []
@@ -160,7 +162,7 @@ class System:
     ) -> list[MetricInputs]:
         run, context, lists = self.run, self.context, self.lists
         empty_lists = run.settings.empty_lists
-        if run.settings.scoring:  # a model owes a list to every user that it was trained on
+        if run.settings.scoring:  # A model should give a list to every user that it was trained on.
             empty_lists = int(np.count_nonzero((lists.lengths == 0) & run.train.has_user(lists.n_users)))
         log = run.log or Log()
         _require_whole_lists(self.name, log, context)
@@ -240,7 +242,7 @@ def _require_whole_lists(name: str, log: Log, context: EvaluationContext) -> Non
         )
 
 
-def own_baselines(inputs: Sequence[System]) -> list[System]:
+def plain_baselines(inputs: Sequence[System]) -> list[System]:
     """The distinct sets of lists that the re-ranked inputs had before re-ranking."""
     found: list[System] = []
     for system in inputs:

@@ -59,7 +59,7 @@ def _rows_with(table: PageTable, holds: Callable[[str], bool]) -> Iterator[Seque
     is_kept = False
     for row in filter(None, table.rows):
         is_kept = any(holds(cell.text) for cell in row) or (is_kept and row[0].text.startswith("·"))
-        if is_kept:  # a row that starts with a dot belongs to the one above
+        if is_kept:  # A row that starts with a dot belongs to the one above.
             yield row
 
 
@@ -69,10 +69,10 @@ def table_lines(table: PageTable, room: int) -> tuple[Text, Callable[[int], Text
     A number is never cut short: a table that is too wide loses its intervals, and then its last columns.
     """
     columns = [[row[column] for row in table.rows] for column in range(len(table.headings))]
-    suffixes = [max((len(cell.suffix) + 1 for cell in own if cell.suffix), default=0) for own in columns]
+    suffixes = [max((len(cell.suffix) + 1 for cell in cells if cell.suffix), default=0) for cells in columns]
     widths = [
-        max(plain(text).cell_len for text in (title, max((cell.text for cell in own), key=len, default="")))
-        for title, own in zip(table.headings, columns, strict=True)
+        max(plain(text).cell_len for text in (title, max((cell.text for cell in cells), key=len, default="")))
+        for title, cells in zip(table.headings, columns, strict=True)
     ]
 
     widths[: table.labels] = [min(width, _MAX_LABEL_WIDTH) for width in widths[: table.labels]]
