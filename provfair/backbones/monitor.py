@@ -99,7 +99,7 @@ class Monitor:
         nearest = min(range(len(self._metrics)), key=self._excess)
         reason = f"No epoch came within {self._tolerance:.2g} of the target."
         if not self._excess(nearest):
-            reason = "The epochs that were on target ranked far worse, so one that is near it was kept."
+            reason = "The epochs that were on target were far less accurate, so one near the target was kept."
         elif nearest >= self._epochs - self._patience:
             reason += f" More {option('epochs')} may reach it."
         return [f"{reason} `provfair rerank` can close the rest of the gap."]

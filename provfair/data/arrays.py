@@ -36,7 +36,7 @@ class Csr(NamedTuple):
 
 
 def stable_argsort(keys: Ints | Floats) -> Ints:
-    """Where a key and its row fit in one integer, sorting those is several times faster than an argsort."""
+    """A stable argsort. If a key and its row fit in one integer, sorting those is several times faster."""
     bits = len(keys).bit_length()
     if not bits or keys.dtype.kind != "i" or (int(keys.max()) - int(keys.min())) << bits >= 2**63:
         return np.argsort(keys, kind="stable")

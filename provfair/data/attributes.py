@@ -121,7 +121,7 @@ def without_provider(groups: Groups, links: Csr, labels: Ints) -> Csr:
 
 
 def _over_providers(parts: Sequence[tuple[Groups, int, Ints]], catalog: Catalog) -> tuple[Ints, _Cells]:
-    """Each provider's code or -1, and the items' cells."""
+    """Cross attributes provider by provider. Returns each provider's code (or -1) and the items' cells."""
     assert catalog.providers is not None
     links = catalog.providers.links
     has_all = np.all([labels >= 0 for _, _, labels in parts], axis=0)

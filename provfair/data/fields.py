@@ -66,7 +66,7 @@ def _declared(cls: Any) -> list[tuple[str, Any, Stored]]:
 
 
 def dump(value: Any, kept: Mapping[str, Ints] | None = None) -> Any:
-    """`kept` has the entries to write, in order, for the arrays that have one `per` that key."""
+    """A value as JSON. For an array declared `per` a key of `kept`, only those entries are written."""
     if isinstance(value, np.ndarray):
         return with_nulls(value) if value.dtype == np.float64 else value.astype(np.int64).tolist()
     if isinstance(value, list | tuple) and value and is_dataclass(value[0]):

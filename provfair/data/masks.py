@@ -38,7 +38,7 @@ def mask_limit(rising: Floats) -> float:
     >>> mask_limit(np.array([-1e9, -9999, 0.1, 0.9]))
     -4999.5
     """
-    if len(rising) and rising.item(-1) > -LOWEST_FLOAT32:  # Among such scores, that is an ordinary one.
+    if len(rising) and rising.item(-1) > -LOWEST_FLOAT32:  # On this scale, no finite score is a mask.
         return -sys.float_info.max
     scores = rising[rising.searchsorted(LOWEST_FLOAT32, "right") :]
     if not (n_low := int(scores.searchsorted(HIGHEST_MASK, "right"))):
@@ -61,8 +61,10 @@ def mask_limit(rising: Floats) -> float:
 
 
 def _are_all_masks(low: Floats) -> bool:
-    """With no ordinary score to compare with, the best must be a typical mask and have the next ones
-    close."""
+    """Whether scores that are all very low are all masks.
+
+    The highest must be a typical mask value, and the scores near it must be tightly clustered.
+    """
     best = low.item(-1)
     is_typical = _is_power(best - 1, 10, 0) or _is_power(best, 10, 0.002) or _is_power(best, 2, 0.0005)
     neighbours = low[low > best * _FAR_IF_ROUND / 2]
@@ -74,5 +76,5 @@ def _is_power(score: float, base: int, tolerance: float) -> bool:
 
 
 def _limit_above(mask: float) -> float:
-    """Well inside the gap, so that it mostly holds for the later chunks of a table too."""
+    """A limit well above this mask, so that it usually holds for a table's later chunks too."""
     return min(mask / 2, HIGHEST_MASK)

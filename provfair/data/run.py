@@ -121,7 +121,7 @@ class Run:
 
     @property
     def has_groups(self) -> bool:
-        """A table that came with no provider table and no training interactions has none."""
+        """Whether the run has groups, either from a provider table or by popularity."""
         return self.catalog.groups is not None or (bool(self.train) and not self.has_only_providers)
 
     @property

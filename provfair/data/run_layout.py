@@ -136,7 +136,7 @@ def _factors(stored: Stored, shape: tuple[int, int]) -> Factors | None:
 
 
 def _log(stored: Stored, described: Mapping[str, Any], n_lists: int) -> Log:
-    """Only `evaluate` reads a log's slices and times, and it writes no run."""
+    """A stored log. It has no slices or times: only `evaluate` reads those, and it writes no run."""
 
     def labels(name: str) -> Labels | None:
         values = stored.ids(f"log_{name}_ids") if f"log_{name}" in stored else []

@@ -20,7 +20,7 @@ def json_bytes(value: object) -> Ints:
 
 
 def ids_as_json(ids: Sequence[str]) -> Ints:
-    """An array of strings would pad every id to the longest. Slices bound the strings in memory."""
+    """The ids as JSON bytes, since an array of strings would pad every id to the longest."""
     slices = (list(ids[start : start + _IDS_AT_ONCE]) for start in range(0, len(ids), _IDS_AT_ONCE))
     return np.frombuffer(b"[%b]" % b",".join(json_bytes(piece)[1:-1].data for piece in slices), np.uint8)
 
@@ -59,7 +59,7 @@ class Stored:
         return numbers
 
     def rows(self, name: str, n_rows: int) -> Ints:
-        """Some of that many rows, or none if the array is absent."""
+        """An array of row numbers below `n_rows`. It is empty if the array is absent."""
         return self.numbers(name, n_rows) if name in self else np.empty(0, np.int32)
 
     def offsets(self, name: str, rows: int, cells: int) -> Ints:

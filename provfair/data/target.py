@@ -68,15 +68,15 @@ def resolve_targets(asked: AskedTarget, attributes: Sequence[Groups], train: Int
         if isinstance(member, str) and member in _WORDS:
             general.add(member)
         else:
-            _file(member, requests)
+            _add_value(member, requests)
     unspecified = [request for request in requests if not (request.words or request.shares)]
     for request in unspecified or requests:
         request.words |= general
     return [_resolved(request, train) for request in requests]
 
 
-def _file(member: str | Mapping[str, Any], requests: Sequence[_Request]) -> None:
-    """Add one text or mapping to the requests that it concerns."""
+def _add_value(member: str | Mapping[str, Any], requests: Sequence[_Request]) -> None:
+    """Parse one value of `--target`, and add it to the request of each attribute that it concerns."""
     if (
         isinstance(member, str)
         and (word := member.rpartition(":")[2].strip()) in _WORDS
@@ -111,7 +111,7 @@ def _named(name: str, requests: Sequence[_Request]) -> _Request:
 
 
 def _owner(label: str, requests: Sequence[_Request], latest: _Request | None) -> tuple[_Request, str]:
-    """The attribute of a label, and the label without its prefix. `latest` had the last prefix before it."""
+    """A label's attribute, and the label without its prefix. `latest` is the last attribute prefixed."""
     if latest and latest.groups.find(label) is not None:
         return latest, label
     having = [request for request in requests if request.groups.find(label) is not None]
@@ -134,7 +134,7 @@ def _owner(label: str, requests: Sequence[_Request], latest: _Request | None) ->
 
 
 def _prefixed(label: str, requests: Sequence[_Request]) -> Iterator[tuple[_Request, str]]:
-    """Names may hold colons too, so the longest that fits comes first."""
+    """The ways to split `attribute:label`, longest attribute first, since names may hold colons too."""
     for colon in reversed([place for place, letter in enumerate(label) if letter == ":"]):
         for request in requests:
             if label_key(request.groups.by) == label_key(label[:colon]):
@@ -198,7 +198,7 @@ def _from_shares(pairs: list[tuple[str, str]], groups: Groups) -> Target:
 
 
 def harm_of(shares: Floats, targets: Floats) -> Floats:
-    """Each group's shortfall times its part of the target, which decides the group that is named first.
+    """Each group's absolute shortfall × relative shortfall. The highest decides which group is named.
 
     The shortfall alone would always name a large group, and the ratio alone a group of one item.
     """

@@ -14,7 +14,8 @@ from provfair.evaluation.group_table import GroupProviders
 from provfair.explanations.popularity import expected_by_popularity
 from provfair.explanations.steps import STEPS, Step, Steps
 
-# `balance` meets a target to within the first. A group is short if it also misses by one of the others.
+# `balance` meets a target to within PRECISION. To be short, a group must miss by more than that, and also by
+# 0.5 points or by 5% of its target.
 PRECISION, _LARGE_SHORTFALL, _LARGE_PART = 0.0005, 0.005, 0.05
 
 
@@ -27,7 +28,7 @@ class Survivors:
 
     @property
     def providers_shown(self) -> float | None:
-        """The part of the providers that get any exposure."""
+        """The share of providers who get any exposure."""
         return self.providers["exposure"] / known if (known := self.providers.get("catalog")) else None
 
     def to_dict(self) -> dict[str, Any]:
@@ -70,19 +71,19 @@ class Funnel:
 
     @property
     def is_short(self) -> bool:
-        """Whether it is below its target by enough to matter, and by more than sampling error."""
+        """Whether the group is below its target by enough to matter, and by more than sampling error."""
         matters = -self.gap > max(PRECISION, min(_LARGE_SHORTFALL, _LARGE_PART * self.target))
         is_clear = self.interval is None or self.interval[1] < self.target
         return "exposure" in self.shares and matters and is_clear and not self.is_free
 
     @property
     def harm(self) -> float:
-        """The shortfall times its part of the target, so that neither huge groups nor tiny ones lead."""
+        """Absolute shortfall × relative shortfall, so that neither huge groups nor tiny ones rank first."""
         return -self.gap * abs(self.gap) / (self.target or PRECISION)
 
     @property
     def cause(self) -> Step | None:
-        """If it is short, the step at which its share falls most. The first falls from the target."""
+        """The step at which a short group's share falls most. The first step is compared with the target."""
         if not self.is_short:
             return None
         shares = [self.target, *self.shares.values()]
@@ -112,7 +113,7 @@ def funnels_of(steps: Steps, baseline: Steps | None) -> list[Funnel]:
 
 
 def all_survivors(steps: Steps) -> Survivors:
-    """Of the whole catalog, unlabelled items included."""
+    """The survivors of the whole catalog, unlabelled items included."""
     items = {step: int(np.count_nonzero(_alive(steps, step))) for step in steps.weights}
     if (providers := steps.run.catalog.providers) is None:
         return Survivors(items, {})
@@ -172,7 +173,10 @@ def _by_label(steps: Steps, by: str) -> dict[str, float]:
 
 
 def _expected_shares(steps: Steps, groups: Groups) -> Floats | None:
-    """With credit by provider, a slot's worth depends on its list, so items have no exposure to compare."""
+    """Each group's exposure as predicted by popularity, or None if that is undefined.
+
+    It is undefined with credit by provider, because a slot's worth then depends on the rest of its list.
+    """
     if "interactions" not in steps.weights or groups.by == POPULARITY or groups.credit != "item":
         return None
     exposure = steps.shares("exposure")

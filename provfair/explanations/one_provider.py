@@ -39,7 +39,7 @@ class Listing:
 
 
 class Holdings:
-    """One provider's items in one set of lists. They have none if its catalog does not name them."""
+    """One provider's items in one set of lists. It is empty if that catalog lacks the provider."""
 
     def __init__(self, steps: Steps, provider: str) -> None:
         providers, self.steps = providers_of(steps), steps
@@ -56,12 +56,12 @@ class Holdings:
         self._listable = listable
 
     def listing(self, ids: Iterable[str], step: Step = "exposure") -> Listing:
-        """Of those of these items that are the provider's, in the lists of this step."""
+        """Totals at this step for the given items. Items of other providers are ignored."""
         places, weights, slots = self._places_of(ids), self.steps.weights, self.steps.slots[step]
         items = self._items[places]
         interactions, candidates = (
-            plain_number(float(weights[step][items].sum())) if step in weights else None
-            for step in ("interactions", "candidates")
+            plain_number(float(weights[earlier][items].sum())) if earlier in weights else None
+            for earlier in ("interactions", "candidates")
         )
         shown = float(slots.counts[items].sum())
         return Listing(
@@ -75,7 +75,7 @@ class Holdings:
         )
 
     def share(self, ids: Iterable[str], of_all: Floats | Ints) -> float:
-        """The provider's part of these items' share of some weight on all items."""
+        """The provider's share of the weights `of_all`, counting only the given items."""
         places = self._places_of(ids)
         return float(of_all[self._items[places]] @ self._parts[places] / (of_all.sum() or 1))
 

@@ -48,7 +48,7 @@ def provider_records(steps: Steps, baseline: Steps | None) -> Iterator[dict[str,
     providers, slots = providers_of(steps), steps.slots["exposure"]
 
     def in_full(values: Floats) -> Floats:
-        """Counts are not split among an item's providers."""
+        """Sum by provider. A shared item counts in full for each of its providers."""
         links = providers.links
         return np.bincount(links.indices, values[cell_rows(links)], len(providers.ids)).astype(np.float64)
 

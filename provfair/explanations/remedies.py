@@ -26,7 +26,7 @@ from provfair.io.tables.options import as_json
 from provfair.pipeline.shell import pipeline_command
 from provfair.pipeline.stages import Options
 
-# An earlier re-ranking's rules stay. What let it stop short of the target, such as a tolerance, does not.
+# A remedy keeps an earlier re-ranking's rules, but drops options such as a tolerance that let it fall short.
 _RULES = (
     "provider_floor",
     "provider_cap",
@@ -95,7 +95,7 @@ class Advisor:
     origin: Origin
 
     def for_gap(self, funnel: Funnel) -> Iterator[Remedy]:
-        """What lifts a group to its target, if it is short."""
+        """The remedies that lift a short group to its target."""
         if not funnel.is_short:
             return
         if not self._has_candidates:
@@ -123,7 +123,7 @@ class Advisor:
             yield from for_all or self._floor(funnel)
 
     def for_provider(self, provider: ProviderExplanation) -> Iterator[Remedy]:
-        """A floor that would lift them: for their group if it is a small one, and else for all."""
+        """A floor that would lift this provider: for their group if it is small, and else for all."""
         theirs = [funnel for funnel in self.funnels if funnel.group == provider.groups.get(funnel.by)]
         smallest = min(theirs, key=lambda funnel: funnel.target, default=None)
         if provider.now.items:
@@ -185,7 +185,7 @@ class Advisor:
         return bool(funnel.shares.get("candidates", 0) * per_slot < _SPARE_CANDIDATES * funnel.target)
 
     def _is_out_of_reach(self, members: Bools) -> bool:
-        """Whether some of these providers may have too little to list. Only factors can score any item."""
+        """Whether a floor may be infeasible for some of these providers, for lack of scored items."""
         run = self.steps.run
         assert run.catalog.providers is not None
         has_item = run.catalog.providers.with_any(scorable_items(run))
@@ -219,7 +219,7 @@ class Advisor:
         return [Stage("upsample", aim), Stage("train", {**trained.options, "k": k})]
 
     def _rerank(self, is_doubtful: bool = False, **more: Any) -> Stage:
-        """The options of `explain`, so that the lists meet the target that they were measured against."""
+        """A `rerank` stage with the options of `explain`, so that it aims at the target that was measured."""
         context, plain = self.steps.system.context, self.steps.run.before("rerank")
         is_doubtful |= any(name in _RULES for name in self._earlier_rules)
         is_doubtful |= any(self._is_thin(funnel) for funnel in self.funnels if funnel.gap < -PRECISION)

@@ -88,5 +88,7 @@ def _of_folder(folder: Path, files: _State) -> str:
     listing = hashlib.sha256()
     for name in sorted(names):
         escaped = name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n").replace(b"\r", b"\\r")
-        listing.update(b"\\" * (escaped != name) + f"{_of_file(names[name])}  ".encode() + escaped + b"\n")
+        if escaped != name:
+            listing.update(b"\\")
+        listing.update(f"{_of_file(names[name])}  ".encode() + escaped + b"\n")
     return listing.hexdigest()

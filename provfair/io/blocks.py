@@ -71,7 +71,7 @@ class _Vocabulary:
 
 @dataclass(frozen=True, eq=False)
 class _StoredChunk:
-    """A chunk's e-th user has the rows from `starts[e]`. While rows are mixed, `codes` say whose each is."""
+    """A chunk whose e-th user has the rows from `starts[e]`. Until sorted, `codes` has each row's user."""
 
     source: Table
     first_line: int

@@ -77,7 +77,7 @@ def read_embeddings(source: Source, run: Run, shape: tuple[int, int], report: Re
 
 @dataclass(frozen=True, eq=False)
 class _VectorSchema(Schema):
-    """A table has a column for the kind of each vector, unless all are of one `kind`."""
+    """A table of vectors. `kind` is `user` or `item` if all are of one kind, and else a column says which."""
 
     kind: str | None
     names: tuple[str, str, list[str]]
@@ -156,7 +156,7 @@ def _vectors(table: Table, columns: Sequence[str], evidence: Evidence) -> Floats
 def _side(
     rows: _Rows, kind: str, ids: Sequence[str], counts: Ints, report: ReadReport
 ) -> tuple[Floats, Ints]:
-    """The vectors of the first ids, which have these training `counts`, and the places of those with none."""
+    """The user or item vectors for the ids that have training `counts`, and the indices that lack one."""
     name = rows.keys.name
     side_rows = _distinct_rows(rows, kind)
     theirs, every = rows.keys.cells["id"].gather(side_rows), id_series(ids[:])

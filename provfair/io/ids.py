@@ -66,7 +66,7 @@ class IdSequence(Sequence[str]):
             yield self._batch(number).slice(skipped, self.span.stop - int(self.starts[number]) - skipped)
 
     def take(self, places: Ints) -> pl.Series:
-        """The ids at some rising places."""
+        """The ids at these indices, which must be ascending."""
         places = places + self.span.start
         numbers = np.searchsorted(self.starts, places, side="right") - 1
         ids = (self._batch(n).gather(places[numbers == n] - self.starts[n]) for n in np.unique(numbers))
@@ -80,7 +80,7 @@ class IdSequence(Sequence[str]):
 
 @dataclass(frozen=True, eq=False)
 class RepeatedIds(Sequence[str]):
-    """The `ids` at some `places` that never fall: the user of each list of a log."""
+    """A view of `ids` at non-decreasing `places`, such as the user of each list of a log."""
 
     ids: IdSequence
     places: Ints
@@ -194,14 +194,14 @@ def _slots(hashes: NDArray[np.uint64], table: Ints) -> Ints:
 
 
 class KnownIds:
-    """A cache of ids that already have their numbers. Of two that share a slot, one is never found."""
+    """A hash table of ids that are already numbered. If two ids collide, one is always a cache miss."""
 
     def __init__(self, distinct: pl.Series) -> None:
         self.distinct = distinct.rechunk()
         self._by_type: dict[pl.DataType, tuple[pl.Series, Ints]] = {}
 
     def find(self, column: pl.Series) -> tuple[Ints, Ints]:
-        """For a column of text or integers, each row's number, and the rows for which that is wrong."""
+        """Look up a column of text or integers. Returns each row's number, and the rows that missed."""
         if column.dtype not in self._by_type:
             keys = self.distinct.cast(column.dtype, strict=False)
             keys = keys.set(keys.cast(pl.String).ne_missing(self.distinct), None)  # 007 is not the number 7

@@ -59,7 +59,7 @@ Splits = tuple[Pairs, Pairs, Pairs]
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class InteractionSchema(PairSchema):
-    """`clock` is a time of day. A table `has_ratings` unless its column of them is empty."""
+    """How to read interactions. `clock` is the column of the time of day, if `time` has only dates."""
 
     user: str
     rating: str | None
@@ -80,7 +80,7 @@ class InteractionSchema(PairSchema):
         timed: bool = False,
         trec_run: bool = False,
     ) -> Self:
-        """Times are looked for only if `timed`, so that a file is never refused for what is not needed."""
+        """Assign the roles. Times are read only if `timed`, so an unneeded column cannot cause an error."""
         is_trec = options.layout != "wide" and are_qrels(head, trec_run)
         layout = Layout("interactions") if is_trec else Layout.of(head, "interactions", options)
         table = (columns := reshaped_columns(head, layout, options)).table
@@ -112,7 +112,7 @@ class InteractionSchema(PairSchema):
         )
 
     def parse(self, chunk: Table, evidence: Evidence) -> EncodedRows | None:
-        """The rows that count. Those of TREC qrels that do not stay as well, without their item."""
+        """The rows that count. The other rows of TREC qrels are kept too, without their item."""
         if not len(table := self.rows_of(chunk, evidence)):
             return None
         counts = np.ones(len(table), np.bool_)
@@ -135,7 +135,7 @@ class InteractionSchema(PairSchema):
             items = items.only(counts)
         elif not counts.all():
             users, items = users.take(counts), items.take(counts)
-        # No fault shows later that would need a row's line.
+        # No later error points at a row, so the line numbers are dropped.
         source = replace(table, cells=pl.DataFrame(), lines=pl.int_range(len(users), eager=True))
         return EncodedRows(source, users, {"item": items}, values)
 
@@ -176,7 +176,10 @@ class InteractionSchema(PairSchema):
 
     @property
     def _counts_unrated(self) -> bool:
-        """No rating is implicit feedback. But no click is no click, and among grades no grade is no hit."""
+        """Whether a row with an empty rating counts as implicit feedback.
+
+        It does not with `--min-rating`, in a column of clicks, or in a test table that has other ratings.
+        """
         is_judged = self.has_ratings and "test" in self.options.scope
         return self.min_rating is None and not is_judged and not is_feedback_flag(self.rating or "")
 
@@ -206,7 +209,10 @@ class InteractionSchema(PairSchema):
 
 
 def _may_select(columns: Columns, rating: str | None) -> list[str]:
-    """The unused columns that could say which rows count. Beside a plain rating, their names must say so."""
+    """The unused columns that could say which rows count.
+
+    If the table has a clear rating column, only those named like an event or a feedback flag are suspects.
+    """
     if columns.chosen("rating") is not None:
         return []
     is_plain = rating and columns.table.headed and name_key(rating).removesuffix("s") not in _UNSURE_RATINGS
@@ -364,7 +370,7 @@ def split_table(
 def ready_splits(
     train: Pairs, validation: Pairs, test: Pairs, least: tuple[int, int], report: ReadReport
 ) -> Splits:
-    """Only training rows count towards `least`, so that the held-out files decide nothing."""
+    """Clean a split that came as separate files. Only training rows count towards the minimums in `least`."""
     for pairs in filter(len, (validation, test)):
         for noun, ids, known in (("user", pairs.users, train.users), ("item", pairs.items, train.items)):
             match = IdMatch(noun, pairs.name, ids, train.name, known.distinct)

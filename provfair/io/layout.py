@@ -130,7 +130,7 @@ class Layout:
         return None
 
     def reshaped(self, table: Table) -> Table:
-        """An empty list leaves one row without an item, except in a table of interactions."""
+        """A row for each user and item. In a table of lists, an empty list keeps one row without an item."""
         if table.is_adjacency and not self.wide:
             raise InputError(f"{table.name} starts with one item on each line, and later has whole lists.")
         for level in self.nested:
@@ -246,7 +246,7 @@ def _goes_with_items(name: str) -> bool:
 
 
 def _exploded(table: Table, lists: Sequence[str]) -> Table:
-    """A list of another length than the items' gives empty cells, unless it has a value that is needed."""
+    """A row for each item. A list of the wrong length gives nulls, or an error if its column has a role."""
     lengths = table.cells[lists[0]].list.len().fill_null(0)
     for name in lists[1:]:
         if (differs := (sizes := table.cells[name].list.len().fill_null(0)) != lengths).any():
@@ -367,7 +367,7 @@ def numbered_columns(names: Sequence[str]) -> dict[str, list[str]]:
 
 
 def is_trec_run(table: Table) -> bool:
-    """`query Q0 document rank score tag`, where the second column may hold any one value."""
+    """Whether the table is `query Q0 document rank score tag`. Any constant may stand in for `Q0`."""
     if len(table.numbered) < 6:
         return False
     second, has_numbers = table.texts("2"), are_numbers(table, "4") and are_numbers(table, "5")
@@ -377,7 +377,7 @@ def is_trec_run(table: Table) -> bool:
 
 
 def are_qrels(table: Table, beside_run: bool) -> bool:
-    """`query iteration document relevance`, which must not pass for `user item rating time`."""
+    """Whether the table is `query iteration document relevance`, rather than `user item rating time`."""
     if len(table.numbered) != 4 or not _are_grades(table, "4"):
         return False
     second = table.texts("2")

@@ -69,13 +69,13 @@ class IdMatch:
 
     @property
     def misses_most_of_both(self) -> bool:
-        """One file may well hold a sample of the other's ids, but then most of the smaller one is shared."""
+        """Whether under half of the smaller file's ids are shared. A sample of the other file passes."""
         found, first, other = self.sizes
         return 2 * found < min(first, other)
 
     @property
     def are_of_two_kinds(self) -> bool:
-        """Whether the ids themselves show a mismatch, where sharing few of them would be no surprise."""
+        """Whether the ids' form shows a mismatch. This is for files that may rightly share few ids."""
         found, first, other = self.sizes
         unlike = _are_whole(self.ids.distinct) != _are_whole(self.other)
         if not found and (unlike or min(first, other) >= _TOO_MANY_TO_MISS):
@@ -172,7 +172,7 @@ def _are_row_numbers(ids: pl.Series, rows: int) -> bool:
 
 @dataclass
 class ReadReport:
-    """`summary` tells everything. `brief` has a line for each file, and for what was left out."""
+    """A report on the tables that were read. `summary` has everything, and `brief` a line for each file."""
 
     summary: list[str] = field(default_factory=list)
     brief: list[str] = field(default_factory=list)
@@ -192,7 +192,7 @@ class ReadReport:
         self.brief.append(line)
 
     def check(self, match: IdMatch, failed: bool) -> None:
-        """Stop if two files' ids do not match, and else say how far they do."""
+        """Raise an error if two files' ids do not match, and else report how many they share."""
         if failed or match.is_misspelled:
             raise match.refusal()
         self.summary.append(match.summary())

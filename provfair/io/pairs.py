@@ -100,7 +100,7 @@ def time_and_clock(columns: Columns, usual: str | None) -> tuple[str | None, str
 
 
 def rule_out_false_ids(columns: Columns, *usual: str | None) -> None:
-    """A `prob_item` full of fractions is neither the user nor the item, and nor is the flag `is_sso_user`."""
+    """Rule out columns that are named like ids but are not, such as `prob_item` and `is_sso_user`."""
     table = columns.table
     named = [name for name in columns.free if name in usual or any(name_match(name, role) for role in _ROLES)]
     columns.ruled_out |= {
@@ -123,7 +123,7 @@ def required_ids(table: Table, column: str, role: str, known: KnownIds | None = 
 
 
 def constant_ids(columns: Columns, user: str, item: str) -> Iterator[tuple[str, str]]:
-    """One user or one item can be right, but not when an unused column is the likelier id."""
+    """Each constant id column, with its error message, if an unused column is more likely the id."""
     table = columns.table
     for role, name, partner in zip(_ROLES, (user, item), (item, user), strict=True):
         if not columns.free or columns.chosen(role) is not None or not _is_constant(table, name):
@@ -138,7 +138,10 @@ def constant_ids(columns: Columns, user: str, item: str) -> Iterator[tuple[str, 
 
 
 def refuse_shifted_columns(columns: Columns) -> None:
-    """Without a header, `like,31,531` would be the user `like` who gave the item 31 a rating of 531."""
+    """Stop if the first three columns do not look like a user, an item and a rating.
+
+    Without a header, `like,31,531` would be the user `like` who gave the item 31 a rating of 531.
+    """
     table = columns.table
     if len(table.numbered) < 3 or any(columns.chosen(role) is not None for role in _ROLES):
         return
@@ -167,7 +170,7 @@ def _is_constant(table: Table, name: str) -> bool:
 
 
 def _may_be_ids(table: Table, name: str, times: bool = False) -> bool:
-    """Not ratings or scores, and unless `times` allows them, not numbers as large as times."""
+    """Whether a column could hold ids, and not ratings or scores. `times` allows timestamp-sized ones."""
     if are_fractions(table, name) or (not times and are_times(table, name)):
         return False
     numbers = table.cells[name].head(_ROWS_SAMPLED)

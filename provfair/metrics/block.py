@@ -30,7 +30,7 @@ class UserBlock:
         self.start, self._stop = start, start + self.n_users
 
     def by_attribute(self, inputs: MetricInputs) -> "UserBlock":
-        """The same users and what is known of them so far, with inputs that have another attribute."""
+        """This block for another attribute, with the cached values that do not depend on the attribute."""
         if inputs is self.inputs:
             return self
         block = copy(self)

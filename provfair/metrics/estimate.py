@@ -71,8 +71,8 @@ class Estimate:
     def ratio(cls, amounts: Floats, totals: Floats) -> "Estimate":
         """Σ amounts ÷ Σ totals, from each bucket's sums.
 
-        A heavy user pulls the value towards their own. Their influence is therefore how far it moves without
-        them, which their distance from it would understate.
+        A bucket's influence is how far the value moves without it. Its distance from the value would
+        understate that, because a heavy user pulls the value towards their own.
         """
         whole, present = totals.sum(), totals > 0
         value, n = float(amounts.sum() / whole), np.count_nonzero(present)
@@ -122,9 +122,10 @@ class Share(Estimate):
 
     @classmethod
     def of(cls, estimate: Estimate, units: int, lists: int = 0) -> "Share":
-        """A share of 0 or 1 shows no spread, so nothing says how alike the `lists` of one of the `units` are.
+        """The share of an estimate over `units` independent units, which have `lists` lists in all.
 
-        Its size is then the geometric mean of the two numbers, and each gives all or nothing.
+        A share of exactly 0 or 1 has no variance to show how correlated a unit's lists are. Its sample size
+        is then taken as the geometric mean of `units` and `lists`.
         """
         part, (variance, degrees) = min(estimate.value, 1), estimate.spread()
         size = part * (1 - part) / variance if variance else inf

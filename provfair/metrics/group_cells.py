@@ -21,7 +21,7 @@ class GroupCells:
         self._shared_rows, self._shared_parts = groups.members.indices[members], groups.cell_parts[members]
 
     def of(self, columns: Ints, width: int) -> tuple[Ints, Ints]:
-        """The cells of a table of groups × `width`, given each slot's column. `sums` takes them."""
+        """Flat indices into a groups × `width` table, for `sums`: one for each slot and each shared part."""
         cells = np.multiply(self._rows, width, dtype=np.intp)
         cells += columns
         return cells, np.multiply(self._shared_rows, width, dtype=np.intp) + columns[self._shared_slots]
@@ -34,7 +34,7 @@ class GroupCells:
         return sums.reshape(n_rows, width)[:-1]
 
     def shared(self, values: Floats) -> Floats:
-        """The parts of the slots' values that go to the second of the cells."""
+        """The values of the slots whose items are in several groups, split into each group's part."""
         parts: Floats = values[self._shared_slots] * self._shared_parts
         return parts
 

@@ -66,7 +66,7 @@ class Slicing:
 
     @property
     def all_slices(self) -> Sequence[Slice]:
-        """Those of the `series`."""
+        """The slices in the order of `series`, starting with `{}` for all the lists."""
         return [{}, *self.slices] if self.slices[0] else self.slices
 
     @property
@@ -86,7 +86,7 @@ class Slicing:
         yield from zip(self.slices, grid.swapaxes(0, 1), strict=True)
 
     def counts(self, shown: Bools, people: Labels | None) -> Ints:
-        """For each of the `series`, its lists or its distinct people in each period, and last in all time."""
+        """Series × periods: the number of lists, or of distinct `people`. A last column covers all time."""
         n_slices, n_periods, _ = self.shape
         cuts = [cells[shown] for cells in self.cuts]
         if self.slices[0]:

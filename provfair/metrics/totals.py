@@ -119,12 +119,12 @@ class Totals:
         return self._shares(kind, slice(-1, None), slice(None))[0]
 
     def ratio(self, amounts: Floats, totals: Floats) -> Estimate:
-        """From each bucket's sums."""
+        """Estimate Σ amounts ÷ Σ totals from each bucket's sums."""
         estimate = Estimate.ratio(amounts, totals)
         if self.size is None:
             return estimate
         share = Share.of(estimate, *self.size)
-        # A spread that rests on a few heavy users is itself unsure. Kish's effective number of them says how.
+        # A variance from a few heavy users is unreliable, so Kish's effective size caps the degrees.
         degrees = max(round(effective_size(totals)) - 1, 1)
         return replace(share, degrees=min(share.degrees, degrees)) if share.variance > 1e-24 else share
 

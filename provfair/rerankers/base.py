@@ -141,7 +141,7 @@ class Reranker(ABC):
 
     @property
     def needs_groups(self) -> bool:
-        """If not, the method also works without groups, and aims at none that were not asked for."""
+        """Whether the method requires groups. If not, it aims only at groups that were asked for."""
         return True
 
     @property

@@ -93,7 +93,7 @@ def drop_excluded(candidates: Ranked, excluded: Bools | None, storage: Storage) 
 
 
 def by_attention(lists: Ranked, weights: Floats) -> Ranked:
-    """The lists with their first item in the position that gets most attention, and so on."""
+    """Reorder each list, so that better items get the positions with more attention."""
     if (np.diff(weights) <= 0).all():
         return lists
     order = np.lexsort((-weights[lists.slot_positions()], lists.slot_users()))

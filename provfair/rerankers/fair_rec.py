@@ -27,7 +27,7 @@ class FairRec(Reranker):
     """
 
     alpha: Annotated[
-        float, Option("Each provider's floor, as a fraction of an equal share of all slots.", low=0, high=1)
+        float, Option("Each provider's floor, as a fraction of the average provider's slots.", low=0, high=1)
     ] = 0.5
 
     @property

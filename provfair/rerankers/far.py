@@ -107,7 +107,7 @@ class Far(Reranker):
             return f"no user's history has two groups, so pfar gives no bonus. {use_far} ignores history."
         if covered:
             return "each already covers every group among its user's candidates."
-        return f"at {option('lambda_', f'{self.lambda_:g}')} the bonus makes up no gap in score. Raise it."
+        return f"at {option('lambda_', f'{self.lambda_:g}')} the bonus is too small to matter. Raise it."
 
 
 @dataclass(frozen=True)

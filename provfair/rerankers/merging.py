@@ -20,7 +20,7 @@ def joined(ranked: Ranked, more: Ranked, n_items: int) -> Ranked:
 
 
 def merged(ranked: Ranked, more: Ranked) -> tuple[Ranked, Ints]:
-    """The two rankings as one, and the slot of `ranked` before which each of `more` went."""
+    """Merge two rankings. Also returns, for each slot of `more`, its insertion point in `ranked`."""
     assert ranked.scores is not None
     assert more.scores is not None
     scores = more.scores.astype(ranked.scores.dtype)

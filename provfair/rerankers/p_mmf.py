@@ -72,7 +72,7 @@ class PMmf(TargetedReranker):
             still = np.count_nonzero(after == 0)
             summary.append(f"{noun.capitalize()}s in no list: {unlisted:,} before, {still:,} after.")
         reason = (
-            "no budget that ran out and no price moved another candidate into a list. Raise "
+            "neither the prices nor an exhausted budget moved another candidate into a list. Raise "
             f"{option('step')}."
         )
         if len(problem.plain.items) == len(problem.candidates.items):

@@ -13,7 +13,7 @@ from provfair_cli.render.explain import explanation_page
 COMMON = ("providers", "by", "train", "provider", "baseline", "report", "format", "all")
 EXAMPLES = {
     "Where does each group lose its share, and what would fix it?": "provfair explain trained.npz",
-    "Answer a provider who asks why their exposure fell": (
+    "Explain why one provider's exposure fell": (
         "provfair explain new.csv --baseline old.csv --providers providers.csv \\\n  --provider 'Jane Austen'"
     ),
     "Write a row for each provider": "provfair explain lists.csv --providers providers.csv -o exposure.csv",

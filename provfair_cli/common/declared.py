@@ -100,7 +100,7 @@ class DeclaredCommand(click.Command):
         return ctx.invoke(self.callback, messages, paths, **options)
 
     def _given(self, name: str, values: Any) -> Any:
-        """Keeping only the last of two values would leave a gate checking less than was asked."""
+        """The options that were given. Repeating a single-valued one is an error, or a rule could be lost."""
         parameter = self.declared[name]
         if parameter.kind == "flag" or parameter.repeats:
             return values
@@ -118,7 +118,7 @@ class DeclaredCommand(click.Command):
         return all(p.name != name for p in parameters(self.methods[given[self.methods.option]]))
 
     def _check(self, options: dict[str, Any]) -> None:
-        """A mistake should show at once, not after the earlier stages of a pipe have run."""
+        """Check the options now, so that a mistake shows before the earlier stages of a pipe have run."""
         options |= {
             name: self.command_options[name].convert(options[name])
             for name in options

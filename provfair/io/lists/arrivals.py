@@ -34,7 +34,7 @@ _WRITTEN = ("user", "item", "rank", "score", "impressions", "request")
 
 @dataclass(frozen=True, eq=False)
 class Arrivals:
-    """`order` has the numbers of a run's lists, and `columns` a row for each of those, or none at all."""
+    """A run's lists in `order` of arrival. `columns` has each list's extra columns, and may be empty."""
 
     order: Ints
     columns: pl.DataFrame = field(default_factory=pl.DataFrame)
@@ -49,14 +49,14 @@ class Arrivals:
 
 
 def apart_from_time(options: TableOptions) -> TableOptions:
-    """The options for the reader, which has no use for a time in lists that are to be re-ranked."""
+    """The options without `--column time=`, which the reader of lists to re-rank does not use."""
     pairs = zip(options.column, choices_of(options), strict=True)
     kept = (text for text, choice in pairs if not (choice.role == "time" and choice.kind in ("", "lists")))
     return replace(options, column=tuple(kept))
 
 
 def read_arrivals(source: Input, options: TableOptions, run: Run) -> Arrivals:
-    """By time, and then by first row. `run` was read from the same table."""
+    """Order the lists by time, and then by first row. `run` was read from the same table."""
     requests = run.log and run.log.requests
     detect = partial(_ArrivalSchema.detect, purpose=Purpose(clashed=bool(requests)))
     if not (

@@ -113,7 +113,7 @@ class ListKeys:
         return bool(self.request or self.person) or self.unit != "user" or self.by_row
 
     def refuse_slices(self, sliced: Sequence[str], cells: pl.DataFrame) -> None:
-        """Slices are named on pages for other people. A query, or a request's surface, is no secret."""
+        """Refuse to slice by user or request ids, which reports would expose. Queries and surfaces pass."""
         owner = self.person or (self.user if self.unit == "user" else None)
         keys = list(filter(None, (self.user, *self.request)))
         for name in sliced:
@@ -128,14 +128,14 @@ class ListKeys:
                 )
 
     def list_hashes(self, table: Table, compare: str | None) -> NDArray[np.uint64]:
-        """What tells the lists apart, in every chunk alike."""
+        """A hash of each row's list, which is the same in every chunk."""
         if self.by_row:
             return Ids.of(pl.select(_row_ids(table)).to_series()).hashes()
         names = filter(None, (self.user, *self.request, compare))
         return combined(*(Ids.read(table, name).hashes() for name in names))
 
     def requests(self, table: Table) -> Ids | None:
-        """An empty cell is one more value."""
+        """Each row's request id. An empty cell counts as an id like any other."""
         if len(self.request) > 1:
             parts = [table.texts(name).fill_null("") for name in self.request]
             return Ids.of(pl.select(pl.concat_str(parts, separator="+")).to_series())
@@ -169,7 +169,7 @@ def _request_columns(columns: Columns) -> list[str]:
 
 
 def _cut_lists(columns: Columns, user: str, requests: tuple[str, ...]) -> bool:
-    """Whether each user's ranks run on from one request to the next, as with pages or an id for each row."""
+    """Whether each user's ranks continue across requests, as with pages or a separate id for each row."""
     cells, ranks = columns.table.cells, columns.candidates("rank")
     if len(ranks) != 1 or cells[ranks[0]].dtype.is_nested() or ranks[0] == user:
         return False
@@ -200,7 +200,7 @@ def _holds_impressions(columns: Columns) -> bool:
 
 
 def _event_columns(columns: Columns) -> tuple[str, ...]:
-    """Only true positions let a row be measured without the rest of its list."""
+    """The columns that suggest separate impressions. There are none unless ranks are true positions."""
     if not any(map(is_position, columns.candidates("rank"))):
         return ()
     table, times = columns.table, columns.chosen("time") or []
@@ -213,9 +213,9 @@ def _event_columns(columns: Columns) -> tuple[str, ...]:
 
 
 def split_by(columns: Columns, column: str) -> str:
-    """The choice of column with which each value of this one has its own lists.
+    """The `request=…` choice that splits lists by this column, for an error message.
 
-    A time may be needed as the time, so an unused id that goes with it is offered in its place.
+    A time column may be needed for `--over`, so an unused id that determines it is suggested instead.
     """
     cells = columns.table.cells
     for name in filter(ends_like_id, columns.free if name_match(column, "time") else ()):
@@ -227,7 +227,7 @@ def split_by(columns: Columns, column: str) -> str:
 
 
 def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) -> None:
-    """In a log of impressions, an unused column of counts or positions would change every share."""
+    """Refuse a log of impressions with an unused column that may hold counts or positions."""
     table = columns.table
     doubts: dict[Role, tuple[str | None, Callable[[str], object], str]] = {
         "weight": (weight, may_count_impressions, "how often"),
@@ -245,7 +245,7 @@ def refuse_unclear_rows(columns: Columns, rank: str | None, weight: str | None) 
 
 
 def _named(users: Ids, stand_ins: Ids | pl.Expr) -> Ids:
-    """Rows that name no user, as those of visitors who are not logged in, get one for each request."""
+    """Give rows without a user, such as those of logged-out visitors, a stand-in user for each request."""
     if not users.distinct.has_nulls():
         return users
     other = stand_ins.distinct.gather(stand_ins.codes) if isinstance(stand_ins, Ids) else stand_ins
@@ -258,7 +258,7 @@ def _row_ids(table: Table) -> pl.Expr:
 
 
 def _batches(table: Table) -> Ids:
-    """Rows without users are stored in batches, so that no row needs an id."""
+    """Ids for batches of rows, under which a log without users is stored."""
     names = pl.select(_row_ids(replace(table, lines=table.lines.gather_every(_ROWS_PER_BATCH)))).to_series()
     batches = Ids.of(names)
     return Ids(batches.distinct, np.repeat(batches.codes, _ROWS_PER_BATCH)[: len(table)])
@@ -266,12 +266,13 @@ def _batches(table: Table) -> Ids:
 
 @dataclass(frozen=True)
 class ExtraColumns:
-    """Lists to measure have no pins, and lists to re-rank have nothing else. Time is read only for `over`.
+    """The optional columns: pins for lists to re-rank, and slices, clicks and times for lists to measure.
 
     Attributes:
         clock: the column of the time of day, where `time` has only dates.
         trusts_clicks: whether `click` was chosen. If not, a column that holds something else is passed over.
-        lacking: what a baseline should be cut by, and has no column for.
+        time: read only for `--over`.
+        lacking: the slices or periods that a baseline has no column for.
     """
 
     log: LogOptions | None
@@ -355,7 +356,7 @@ class ExtraColumns:
             check_zone(table, self.time, total)
 
     def has_clicks(self, total: Evidence) -> bool:
-        """More clicks than impressions are the items' past clicks, or the times of the clicks."""
+        """Whether the column holds clicks. If it sums to more than the impressions, it is something else."""
         sums = total.sums
         are_clicks = not sums["unread clicks"] and sums["clicks"] <= sums["impressions"]
         return self.click is not None and (self.trusts_clicks or are_clicks)
@@ -382,7 +383,7 @@ def refuse_many_slices(n_values: int, name: str) -> None:
 
 
 def _slice_columns(columns: Columns, text: str, where_present: bool) -> tuple[str, ...]:
-    """A column that is literally named `a+b` comes before crossing a and b."""
+    """The columns that a slice names. `a+b` crosses a and b, unless a column has exactly that name."""
     names = [text] if text in columns.table.columns else [name.strip() for name in text.split("+")]
     if where_present and not all(find_column(columns.table.columns, name) for name in names):
         return ()
@@ -418,7 +419,7 @@ def _pins(table: Table, column: str, options: TableOptions) -> NDArray[np.int16]
 def read_clicks(
     table: Table, column: str, options: TableOptions, evidence: Evidence | None
 ) -> NDArray[np.float32]:
-    """An empty cell is no click."""
+    """Each row's clicks. An empty cell counts as 0."""
     clicks = read_numbers(table, column, options.decimal, _CLICKS, evidence, counts=True).to_numpy()
     table.refuse((clicks < 0) | (clicks > 2**63), column, _CLICKS)
     return np.nan_to_num(clicks.astype(np.float32), copy=False)

@@ -42,7 +42,7 @@ class LogChecks:
         table, has_ranks = columns.table, "rank" in columns.roles.values()
         pages = [name for name in columns.free if has_ranks and names_page(name) and are_numbers(table, name)]
         events = _events(columns, by_values=by_row)
-        # The rows of other events often lack a position, and that must not be the fault that is named.
+        # Check for other events first. Their rows often lack a position, which would give the wrong error.
         events.gather(table, evidence := Evidence())
         evidence.sums["rows"] = len(table)
         cls(events).check(columns, evidence)
@@ -81,7 +81,7 @@ class LogChecks:
 
 
 def _events(columns: Columns, by_values: bool, flags: Sequence[str] = ()) -> Categories:
-    """Where no clash within a list would show other events, text is judged `by_values` too."""
+    """The columns that may hold event types, by their names or, with `by_values`, by their text."""
     if columns.chosen("click") is not None:
         return Categories()
     texts = [name for name in columns.free if by_values and not columns.table.cells[name].dtype.is_numeric()]
@@ -137,7 +137,7 @@ ClickTable = ReadTable[ClickSchema, list[pl.DataFrame]]
 
 @dataclass(frozen=True, eq=False)
 class ClickJoin:
-    """The clicks' distinct `keys` in order, with their `counts`. The log's `columns` make such a key."""
+    """The clicks' sorted distinct `keys`, with their `counts`. A key is a hash of the log's `columns`."""
 
     name: str
     columns: Sequence[str]
@@ -148,7 +148,7 @@ class ClickJoin:
 
     @classmethod
     def of(cls, clicks: ClickTable, log: Columns) -> Self:
-        """A column of the clicks goes with the log's of the same name, or else of the same role."""
+        """Match each key column of the clicks to the log's column of the same name, or else the same role."""
         schema, pairs = clicks.schema, {}
         for name in schema.keys:
             role = schema.columns.roles[name]
@@ -162,9 +162,8 @@ class ClickJoin:
                 "column. Both tables need the request, or the user."
             )
         every, empty = pl.concat(clicks.stored), pl.Series([None], dtype=pl.String).hash()[0]
-        rows = every.filter(
-            pl.any_horizontal(pl.col(list(pairs)) != empty)
-        )  # Others would match every stranger.
+        # A click with no id at all would match every anonymous impression.
+        rows = every.filter(pl.any_horizontal(pl.col(list(pairs)) != empty))
         pairs[schema.item] = next(column for column, role in log.roles.items() if role == "item")
         keys, places = np.unique(combined(*(rows[name].to_numpy() for name in pairs)), return_inverse=True)
         counts = np.bincount(places, rows[_COUNT].to_numpy(), len(keys)).astype(np.float64)
@@ -179,7 +178,7 @@ class ClickJoin:
         return np.where(is_clicked, places, -1)
 
     def shares(self, total: Evidence) -> NDArray[np.float32]:
-        """The clicks of an impression with each key. Several with one key share its clicks evenly."""
+        """The clicks per impression for each key. Impressions with the same key share its clicks evenly."""
         n_shown = np.bincount(total.rows("clicked")["place"].to_numpy(), minlength=len(self.keys))
         return np.append(self.counts / np.maximum(n_shown, 1), 0).astype(np.float32)
 

@@ -56,7 +56,7 @@ class OrderSample:
 def order_columns(
     columns: Columns, item: str, hashes: Callable[[], NDArray[np.uint64]], lists: pl.DataFrame | None
 ) -> tuple[dict[Role, str], OrderSample | None]:
-    """Those of the rank and the score or distance that the table has, and the sample that must confirm them.
+    """The table's rank and score or distance columns, and a sample of lists if one must confirm them.
 
     `hashes` gives each row's list. `lists` are that sample, once it has been collected.
     """
@@ -166,7 +166,7 @@ def _refuse_reversed(columns: Columns, lists: pl.DataFrame, role: Role, name: st
 
 
 def _refuse_alternative(columns: Columns, lists: pl.DataFrame, name: str, named: Mapping[Role, str]) -> None:
-    """`lists` have the column's values, in the order that would be used."""
+    """Stop if the unused column `name` could order the lists differently. `lists` has its values."""
     table, steps = columns.table, _steps(lists)
     role: Role = "distance" if "distance" in named else "score"
     scores = named.get(role)
@@ -193,7 +193,7 @@ def _refuse_alternative(columns: Columns, lists: pl.DataFrame, name: str, named:
 
 
 def _unnamed_numbers(columns: Columns, lists: pl.DataFrame, may_wait: bool) -> Mapping[Role, str]:
-    """The rank and the score of a table without a header. Unclear numbers `may_wait` for the whole lists."""
+    """Find the rank and the score without a header. With `may_wait`, unclear columns raise no error yet."""
     table = columns.table
     usual: dict[Role, str] = {}
     unclear = []
@@ -238,7 +238,7 @@ def _look_like_ranks(lists: pl.DataFrame) -> bool:
 
 
 def _role_of(rows: pl.DataFrame) -> Role | None:
-    """None for numbers that could be either."""
+    """Whether a column's values look like ranks or scores, or None if they could be either."""
     if not _are_whole(rows["value"]):
         return "score"
     steps = _steps(rows)

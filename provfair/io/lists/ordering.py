@@ -74,7 +74,7 @@ class OrderCounts:
         return " ".join(sentences)
 
     def remarks(self, schema: ListSchema) -> list[str]:
-        """What `described` says that a user would not expect."""
+        """Short remarks on the order of the lists, if it is not the one that a user would expect."""
         if self.disagreements:
             return ["in order of rank"]
         return ["in the file's order"] if schema.order == ["row"] and not schema.keys.by_row else []
@@ -150,7 +150,10 @@ class ListOrderer:
         )
 
     def refuse_mixed_starts(self, counts: OrderCounts, first_zero: str) -> None:
-        """Stop if more lists lack rank 0 than lost rows explain, since those would take rank 1 as often."""
+        """Stop if some lists count ranks from 0 and others from 1.
+
+        Lost rows would remove rank 1 as often as rank 0, so only an excess of lists without rank 0 counts.
+        """
         log, late, expected = self.schema.purpose.log, counts.from_one, counts.skipping
         if (
             log is None
@@ -242,7 +245,7 @@ def _order_within_lists(users: Ints, lengths: Ints, keys: Sequence[Floats]) -> I
 
 
 def with_positions(lists: Ranked, ranks: Floats, are_positions: bool) -> Ranked:
-    """The lists with the gaps that their slots' `ranks`, from 0, leave. Ties take successive positions."""
+    """Add positions to the lists if their 0-based `ranks` have gaps. Ties take successive positions."""
     places, users = lists.slot_positions(), lists.slot_users()
     skipped, (starts, sizes) = ranks - places, _ties(lists, ranks)
     # A tie may bear its mean or its last rank, as in 2, 2, 2, 4. That is no gap.

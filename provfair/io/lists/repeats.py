@@ -45,7 +45,7 @@ def split_into_lists(block: Block, schema: ListSchema) -> Block:
 
 
 def _numbered(block: Block, users: Ints, lengths: Ints) -> Block:
-    """`users` and `lengths` are those of each list."""
+    """Renumber a block by list, given each list's user and length."""
     n_lists = np.bincount(users, minlength=block.n_users)
     numbers = np.arange(len(users)) + np.cumsum(n_lists == 0)[users]
     owners = np.repeat(np.arange(block.n_users, dtype=np.int32), np.maximum(n_lists, 1))
@@ -75,7 +75,7 @@ def list_facts(block: Block, schema: ListSchema) -> dict[str, NDArray[Any]]:
 
 
 def _shared_columns(schema: ListSchema) -> Iterator[tuple[str, str]]:
-    """The stored name of each, with its name in the table."""
+    """The columns that have one value for each list, as pairs of stored name and column name."""
     keys, extras = schema.keys, schema.extras
     named: Mapping[str, str | None] = {
         KEY if extras.log else REQUEST: "+".join(keys.request),
@@ -87,7 +87,10 @@ def _shared_columns(schema: ListSchema) -> Iterator[tuple[str, str]]:
 
 
 def _agreed(block: Block, values: Ints, starts: Ints, name: str, column: str, schema: ListSchema) -> Ints:
-    """A request that runs past midnight has the day of its first row. An empty cell has its list's value."""
+    """Each list's value of a column on which its rows must agree.
+
+    Empty cells are ignored, and a request that runs past midnight has the day of its first row.
+    """
     lengths = np.diff(starts, append=len(values))
     if name == "day":
         agreed: Ints = np.minimum.reduceat(values, starts)

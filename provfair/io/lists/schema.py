@@ -83,7 +83,7 @@ class ListSchema(PairSchema):
     def detect(
         cls, head: Table, options: TableOptions, purpose: Purpose, lists: pl.DataFrame | None = None
     ) -> Self:
-        """`lists` are the `sample`, once a pass over the table has collected it."""
+        """Assign the roles. `lists` is the collected `sample`, if an earlier pass over the table made one."""
         is_trec, log, clicks = is_trec_run(head), purpose.log, purpose.clicks
         layout = Layout("lists") if is_trec else Layout.of(head, "lists", options)
         table = (columns := reshaped_columns(head, layout, options)).table
@@ -99,7 +99,7 @@ class ListSchema(PairSchema):
 
         found: dict[Role, str | None] = {"weight": weight}
         sample = None
-        if is_trec:  # whose column of ranks means nothing
+        if is_trec:  # TREC orders by score, and ignores the column of ranks.
             found |= {"rank": columns.optional("rank"), "score": columns.optional("score", "5")}
         elif keys.by_row:  # A score says nothing in a list of one.
             found["rank"] = rank_column(columns)
@@ -108,7 +108,7 @@ class ListSchema(PairSchema):
             order, sample = order_columns(columns, item, partial(keys.list_hashes, table, compare), lists)
             found |= order
         numbers = {role: name for role, name in found.items() if name}
-        # That is how `export` writes lists without scores.
+        # `export` writes lists without scores with an empty score column.
         is_unscored = {"rank", "score"} <= numbers.keys() and not table.cells[numbers["score"]].count()
         is_log = keys.has_requests or is_position(numbers.get("rank", "")) or not numbers
         is_by_user = not (is_trec or keys.by_row or keys.request)
@@ -217,7 +217,7 @@ class ListSchema(PairSchema):
         return self.columns.report(notes=notes, total=total)
 
     def first_rank(self, total: Evidence, value: str) -> int:
-        """That of a compared value. `--where` may have left out the top slots, or rows that had no slot."""
+        """Whether ranks start at 0 or 1 for a compared value, allowing for rows that `--where` removed."""
         name, log, sums = self.numbers.get("rank", ""), self.purpose.log, total.sums
         if ("from zero", value) in total.firsts:
             return 0
@@ -233,7 +233,7 @@ class ListSchema(PairSchema):
         return 0
 
     def _read(self, table: Table, evidence: Evidence) -> _Numbers:
-        """An empty cell is nan."""
+        """The numeric columns by role, with NaN for an empty cell."""
         numbers = {}
         for role, name in self.numbers.items():
             cells = table.cells[name]
@@ -262,7 +262,7 @@ class ListSchema(PairSchema):
         return padding
 
     def _checked(self, table: Table, role: Role, values: NDArray[Any], padding: Bools) -> NDArray[Any]:
-        """Ranks come back in the smallest type that holds them."""
+        """Refuse invalid values, and return the rest. Ranks get the smallest type that holds them."""
         column, values = self.numbers[role], np.where(padding, 1, values) if padding.any() else values
         if role != "rank":
             fits = np.isfinite(values) & (values >= 0) if role == "weight" else np.isfinite(values)

@@ -80,14 +80,13 @@ def read_numbers(
 ) -> pl.Series:
     """A column as float64, with null for an empty cell. `nan` and `inf` are for the caller to judge.
 
-    Without `evidence` to add to, these are all the rows of the table. `counts` are seldom fractions, so
-    between semicolons `1.250` is in doubt even where every cell has a point.
+    Without `evidence`, `table` is the whole table and not a chunk. `counts` are seldom fractions, so in a
+    semicolon-separated file `1.250` is ambiguous even if every cell has a point.
     """
     cells, found, question = table.cells[column], evidence or Evidence(), (column, "numbers")
     if cells.dtype.is_numeric() or cells.dtype == pl.Boolean:
-        found.sums["read as", question, _PLAIN] += bool(
-            table.separator
-        )  # The parser may have made the numbers.
+        if table.separator:  # The CSV parser converted this column, which counts as the plain reading.
+            found.sums["read as", question, _PLAIN] += 1
         return cells.cast(pl.Float64)
     texts = table.texts(column)
     plain = texts.cast(pl.Float64, strict=False)
@@ -106,7 +105,7 @@ def read_numbers(
     if decimal:
         table.refuse(marked[decimal].is_null() & texts.is_not_null(), column, problem)
         return marked[decimal]
-    if has_semicolons:  # A spreadsheet writes them where the comma is the decimal mark.
+    if has_semicolons:  # Spreadsheets separate with semicolons where the comma is the decimal mark.
         plain = plain.set((~has_point | counts).fill_null(False), None)
         marked["."] = marked["."].set(texts.str.contains(r"^[^.,]*,[^.,]*$").fill_null(False), None)
     attempts = {_PLAIN: plain, **marked}
@@ -133,13 +132,13 @@ def are_fractions(table: Table, column: str) -> bool:
 
 
 def loose_numbers(cells: pl.Series) -> pl.Series:
-    """Cells as float64, or null. It is for judging what a column holds, so nothing is refused."""
+    """Cells as float64, or null. This only probes what a column holds, so it never raises an error."""
     plain = cells.str.replace(",", ".", literal=True) if cells.dtype == pl.String else cells
     return plain.cast(pl.Float64, strict=False)
 
 
 def _with_mark(texts: pl.Series, mark: str) -> pl.Series:
-    """Null where a cell is no number with this decimal mark."""
+    """Parse numbers with this decimal mark. A cell that does not parse is null."""
     groups = f"[{_GROUP_MARKS[mark]}]"
     number = rf"^[-+]?(([1-9]\d{{0,2}}({groups}\d{{3}})+|\d*)([{mark}]\d*)?(e[-+]?\d+)? ?%?|inf(inity)?|nan)$"
     digits = texts.str.replace_all(f"{groups}|%", "").str.replace(",", ".", literal=True)
@@ -186,7 +185,7 @@ def read_days(
 
 
 def check_zone(table: Table, column: str, total: Evidence) -> None:
-    """One chunk cannot tell dates from times that are all at midnight, as an hourly log's may be."""
+    """Refuse `--timezone` for a column of dates. This needs all chunks, since one may be all midnight."""
     if not total.sums["times of day"]:
         raise OptionError(
             f"{table.name}: {table.called(column)} has only dates, which are the same in every zone. Leave "
@@ -277,7 +276,7 @@ def _from_epoch(numbers: pl.Series) -> pl.Series:
 
 
 def _from_digits(numbers: pl.Series) -> pl.Series | None:
-    """As 20241231, which may go on with the hour, minute, second and millisecond, and as 2412312359."""
+    """Times from dates written as digits: 20241231, with an optional time of day, or 2412312359."""
     whole = numbers.cast(pl.Int64, strict=False)
     if 2 * _with_century(whole.head(100)).str.contains(_CALENDAR_DIGITS).sum() <= len(whole.head(100)):
         return None
@@ -330,7 +329,7 @@ def _first(table: Table, column: str) -> str:
 
 
 def _parse(texts: pl.Series, order: str) -> pl.Series:
-    """Microseconds, one format at a time. What is null has a format that is unknown or does not fit it."""
+    """Parse times to microseconds, one format at a time. A cell that fits no known format is null."""
     times = pl.repeat(None, len(texts), dtype=pl.Int64, eager=True)
     tried: set[str | None] = {None}
     while times.has_nulls():

@@ -63,7 +63,7 @@ class FileLine:
         return replace(self, left_out=self.left_out + left_out, remarks=(*self.remarks, *remarks))
 
     def __str__(self) -> str:
-        """With as many of the columns as fit.
+        """The line, with as many column names as fit its width.
 
         >>> print(FileLine("data/ratings.csv", 1200, ["user", "movie"]).saying(3))
         ratings.csv: 1,200 rows (user, movie), 3 left out.
@@ -117,7 +117,7 @@ class Columns:
 
     @property
     def owners(self) -> list[str]:
-        """The columns of the user and of the item, to which another may belong."""
+        """The user and item columns, of which another column may be a property."""
         return [name for name, role in self.roles.items() if role in ("user", "item")]
 
     @property
@@ -125,7 +125,7 @@ class Columns:
         return {name for choice in choices_of(self.options) for name in self._columns_of(choice)}
 
     def chosen(self, role: Role) -> list[str] | None:
-        """What `--column` says of a role here: a column, or no column. None if it says nothing."""
+        """The columns that `--column` gives this role: empty for `none`, and None if it is not given."""
         for choice in reversed(choices_of(self.options)):
             if choice.role == role and choice.kind in self.scopes:
                 found = self._columns_of(choice)
@@ -152,7 +152,7 @@ class Columns:
         )
 
     def _columns_of(self, choice: Choice) -> list[str]:
-        """A request may be told by several columns together, as `request_id+surface`."""
+        """The columns that a choice names. A request may have several, as in `request_id+surface`."""
         is_joined = choice.role == "request" and choice.name not in self.table.columns
         names = choice.name.split("+") if is_joined else [choice.name]
         found = [column for name in names if (column := self._column_of(replace(choice, name=name)))]
@@ -215,7 +215,7 @@ class Columns:
         return column
 
     def without_rows(self) -> "Columns":
-        """What a schema keeps: the roles, and only as many rows as its messages need."""
+        """A copy for a schema to keep, with the roles and only the rows that error messages need."""
         return replace(self, table=self.table.head(_ROWS_KEPT))
 
     def hint(self, role: Role, name: str) -> str:
@@ -225,7 +225,7 @@ class Columns:
         return option("column", quoted(f"{prefix}{role}={name}", longest=None))
 
     def refuse_left_over(self, expected: Iterable[str], layout: str) -> None:
-        """Without a header, only a layout that accounts for every column shows which is which."""
+        """Refuse a table without a header that has more columns than the expected layout explains."""
         table, known = self.table, {*expected, *self.table.tested}
         left = [name for name in table.numbered if name not in known and table.cells[name].count()]
         if left and not self.reserved.intersection(table.numbered):
@@ -245,14 +245,14 @@ class Columns:
         )
 
     def report(self, *more: str, notes: Iterable[str] = (), total: Evidence | None = None) -> TableReport:
-        """`total` is the evidence of the whole table, where this is only its head."""
+        """Describe how the table was read. If this is only its head, `total` has the full counts."""
         table = self.table
         kept, left_out, n_lists = len(table), table.left_out, 0
         if total:
             kept, left_out, n_lists = (
                 total.sums[key] for key in ("rows", ("filtered", True), ("filtered", False))
             )
-        if not self.is_reshaped:  # Else a row that was left out before reshaping had a whole list.
+        if not self.is_reshaped:  # In a reshaped table, each row left out earlier was a whole list.
             left_out, n_lists = left_out + n_lists, 0
         used = [name for name in table.columns if name in self.roles]
         roles = ", ".join(f"{self.roles[name]} = {table.called(name)}" for name in used)
@@ -287,7 +287,7 @@ class Columns:
 
 
 def by_position(table: Table, *roles: Role | None) -> Mapping[Role | None, str]:
-    """These roles for the columns of a table without a header, in order. A partition may have one of them."""
+    """Give these roles, in order, to unnamed columns. A role that a partition column has is skipped."""
     named = [name for name in table.columns if name not in table.numbered]
     unnamed = (
         role for role in roles if not (role and any(name_match(name, role) >= Match.EXACT for name in named))

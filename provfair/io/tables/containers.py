@@ -40,7 +40,7 @@ _ROWS_SAMPLED = 1_000
 
 
 class Slice(NamedTuple):
-    """Some rows of a table, not yet parsed. `size` is 1 for as many as make a chunk."""
+    """Some rows of a table, not yet parsed. `size` is measured in chunks."""
 
     read: Callable[[], Table]
     size: float
@@ -129,7 +129,7 @@ def _text_slices(source: Input, options: TableOptions, kind: Kind, typed: bool) 
 
 
 def _require_one_whole_table(name: str, data: Path | bytes, start: bytes, form: str) -> None:
-    """Polars reads one of several tables that were joined end to end, and a stream up to where it was cut."""
+    """Refuse a truncated file or concatenated tables, of which Polars would silently read a part."""
     mark = next(mark for mark in _BINARY if start.startswith(mark))
     end = _END_OF_STREAM if _END_OF_STREAM.startswith(mark) else mark
     with ExitStack() as stack:
@@ -139,7 +139,10 @@ def _require_one_whole_table(name: str, data: Path | bytes, start: bytes, form: 
             whole = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         if whole[-len(end) :] != end:
             raise InputError(f"Cannot read {name} as {form}: it is cut off, or has bytes after its end.")
-        if re.search(re.escape(end + mark) + rb"..\0\0[\x04-\x20]\0\0\0" * (end != mark), whole, re.DOTALL):
+        seam = re.escape(end + mark)
+        if end != mark:  # A stream's mark is short, so also require the start of its first message.
+            seam += rb"..\0\0[\x04-\x20]\0\0\0"
+        if re.search(seam, whole, re.DOTALL):
             raise InputError(
                 f"{name} is several tables in {form}, joined end to end. Put the files in a folder, and name "
                 "it."
@@ -160,7 +163,7 @@ def _collect(name: str, rows: pl.LazyFrame, form: str, start: int, size: int) ->
 
 
 def _rows_per_chunk(table: Table) -> int:
-    """A row that holds a list counts once for each of its items."""
+    """How many rows make a chunk. A row that holds a list counts once for each of its items."""
     lists = (cells for cells in table.cells.head(_ROWS_SAMPLED) if cells.dtype == pl.List)
     longest = max((int(cells.list.len().sum()) for cells in lists), default=0)
     return max(CHUNK_ROWS // max(longest // max(min(len(table), _ROWS_SAMPLED), 1), 1), 1)

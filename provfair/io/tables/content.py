@@ -69,7 +69,7 @@ def unpacked(source: Input) -> Iterator[IO[bytes]]:
 
 
 def check_unpacked_size(source: Input) -> None:
-    """A pass of its own, so that a table past the limit is refused before any of it is parsed."""
+    """Refuse a table that unpacks to more than the limit, in a separate pass before any parsing."""
     with unpacked(source) as stream:
         size = stream.seek(0, io.SEEK_END) if isinstance(stream, io.BufferedReader | io.BytesIO) else 0
         while size <= limits.MAX_TABLE_BYTES and (block := stream.read(CHUNK_BYTES)):
@@ -130,7 +130,7 @@ def text_blocks(source: Input, encoding: str | None, limit_lines: bool) -> Itera
 
 
 def _read(stream: IO[bytes], size: int) -> bytes:
-    """A block that ends with a line, as most then do, need not be cut and joined again."""
+    """Read a block and try to finish its last line, which saves splitting and rejoining it later."""
     return stream.read(size) + stream.readline(size // 64)
 
 
@@ -173,7 +173,7 @@ def _encoding_of(raw: bytes, name: str, is_whole: bool) -> str:
 
     if not is_whole:  # The block may end inside a character.
         raw = raw[: len(raw) // 2 * 2] if b"\0" in raw else raw.rstrip(bytes(range(128, 256))) or raw
-    # Tables look messy to a detector of prose. Mess counts only against cp1252, which decodes almost all.
+    # The detector expects prose, so its mess score counts only against cp1252, which decodes anything.
     matches = charset_normalizer.from_bytes(
         raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=math.inf
     )

@@ -104,7 +104,7 @@ class Lines:
             line += self.content.count(b"\n", start, end)
 
     def tidy_rows(self, schema: Mapping[str, type[pl.DataType]]) -> pl.DataFrame | None:
-        """The rows, if Polars alone can tell that each is one line with every cell filled, as is usual."""
+        """The fast path: the rows if each is one line with every cell filled, and else None."""
         if self.quoted or not self.content:
             return None
         with suppress(pl.exceptions.PolarsError):
@@ -343,7 +343,7 @@ class TextFormat:
         return self._without_headers(rows)
 
     def _without_headers(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """Files joined end to end repeat their header."""
+        """Drop the repeated headers of files that were concatenated."""
         named = {name: cell for name, cell in zip(self.columns, self.header or (), strict=False) if cell}
         if not named or any(rows[name].dtype != pl.String for name in named):
             return rows
@@ -360,7 +360,7 @@ class TextFormat:
 
 
 def _ends_in_labels(rows: pl.DataFrame) -> bool:
-    """Whether the last row's numbers all stand above it too, and are not the sums, as for a film `Total`."""
+    """Whether a last row such as `Total` is data: its numbers occur above it, and are not the sums."""
     numbers = rows.select(pl.all().cast(pl.Float64, strict=False))
     filled = [column for column in numbers if column[-1] is not None]
     are_known = bool(filled) and all((column.head(-1) == column[-1]).any() for column in filled)
@@ -376,7 +376,7 @@ def _as_plain_trec(content: bytes) -> bytes:
 
 
 def _number_types(columns: tuple[str, ...]) -> tuple[tuple[str, type[pl.DataType]], ...]:
-    """Only a column that is sure to have its role, since the text of any other may be needed as it is."""
+    """The columns to parse directly as numbers. Only a certain rank or score can do without its text."""
     ranks, scores = (
         [name for name in columns if name_match(name, role) is Match.EXACT] for role in ("rank", "score")
     )
@@ -395,9 +395,9 @@ def _distinct(header: list[str]) -> tuple[str, ...]:
 
 
 def find_separator(text: bytes, asked: str | None) -> str:
-    """The one asked for, Excel's `sep=`, the only mark that splits the lines evenly, or CleverCSV's.
+    """Try the option, Excel's `sep=` line, the only mark that splits lines evenly, and then CleverCSV.
 
-    One that is asked for may be meant for another table, so it gives way where the text does not have it.
+    The option may be meant for another table, so it is skipped if this text lacks that separator.
     """
     if asked and (asked := SPELLED_OUT.get(asked, asked)).encode() in text:
         return asked

@@ -138,7 +138,7 @@ def _from_objects(name: str, cells: Any) -> pl.Series:
 
 
 def _as_list(cell: Any) -> list[Any] | None:
-    """A lone value among lists is a list of one."""
+    """A cell as a list. A single value becomes a list of one."""
     if cell is None:
         return None
     if isinstance(cell, set | frozenset):
@@ -309,7 +309,7 @@ def _are_records(value: Any) -> bool:
 
 
 def _are_ids(entries: _Record, tables: list[tuple[str, list[_Record]]], kind: Kind) -> bool:
-    """Whether the keys of these lists are ids. A lone one is not if its records name a user or a request."""
+    """Whether the keys of these lists are ids. A single key is not if its records name a user or request."""
     record = tables[0][1][0]
     is_table = any(name_match(key, "user") or names_request(key) or is_position(key) for key in record)
     is_list = kind in PAIR_KINDS and not (is_table or any(map(_are_records, record.values())))

@@ -90,7 +90,10 @@ class Head:
         return is_filled or self._begins_as_data(row)
 
     def _first_wide(self, filled: int) -> int:
-        """A short row that begins as the data does is no title: it stays, to be refused by its line."""
+        """The first row that is as wide as the table, or that begins like data.
+
+        A short row that begins like data is not a title. It is kept, so that the error can name its line.
+        """
         for place, row in enumerate(self.rows):
             is_wide = len(row) >= self._width and sum(map(bool, row)) >= min(filled, self._width)
             if is_wide or self._begins_as_data(row):
@@ -122,7 +125,7 @@ class Head:
         return 0 if is_doubtful else names
 
     def _is_header(self, place: int) -> bool | None:
-        """None where it cannot be told."""
+        """Whether this row is a header, or None if that is unclear."""
         row, columns = self.rows[place], self._columns_below(place)
         # A label may be its column's name too, as `local` is, but no id is called `item` or `movie_id`.
         for cell, below in columns:
@@ -161,7 +164,7 @@ def _has_digit(cell: str) -> bool:
 
 
 def _are_alike(cell: str, other: str) -> bool:
-    """Whether two cells are ids of one make, such as u1 and u27."""
+    """Whether two cells are ids of the same pattern, such as u1 and u27."""
     return _has_digit(cell) and _shape(cell) == _shape(other)
 
 

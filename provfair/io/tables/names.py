@@ -119,7 +119,7 @@ _LITERAL = re.compile(r"'(?:[^']|'')*'|\b\d[\d.]*")
 
 
 def name_key(name: str) -> str:
-    """Names are compared without regard to case, spaces and punctuation."""
+    """A name without case, spaces and punctuation, for comparing it with others."""
     return "".join(words_of(name)) or name
 
 
@@ -197,7 +197,7 @@ def _is_feedback(words: list[str]) -> bool:
 
 
 def is_feedback_flag(name: str) -> bool:
-    """As `is_click` or `purchased`, which say whether the user wanted the item."""
+    """Whether a name suggests a flag of positive feedback, such as `is_click` or `purchased`."""
     return _is_feedback(words_of(name))
 
 
@@ -218,12 +218,12 @@ def names_events(name: str) -> Match:
 
 
 def names_page(name: str) -> bool:
-    """As `page` and `results_page_no`."""
+    """Whether a name suggests a page number, such as `page` or `results_page_no`."""
     return bool(re.search(r"page(number|num|no|nr|index|idx)?$", name_key(name)))
 
 
 def describes_owner(name: str) -> bool:
-    """As `user_segment`, `genre` and `price`, which sound like properties of a user or an item."""
+    """Whether a name suggests a property of a user or an item, such as `user_segment` or `price`."""
     words = words_of(name)
     names_owner = any(
         name_match(word, role) >= Match.EXACT for word in words for role in ("user", "item", "provider")
@@ -254,19 +254,19 @@ def ends_like_id(name: str) -> bool:
 
 
 def is_stamp(name: str) -> bool:
-    """As `logged_at` and `event_id`, which differ each time that something is logged."""
+    """Whether a name suggests a value that differs in every log record, such as `logged_at` or `event_id`."""
     is_id = re.fullmatch(r"(event|impression|message|log|row)(id|uuid|key)|uuid|offset", name_key(name))
     return bool(name_match(name, "time") or is_id)
 
 
 def may_count_impressions(name: str) -> bool:
-    """As `n_impressions`, `impression_count` and `views`."""
+    """Whether a name suggests a count of impressions, such as `n_impressions` or `views`."""
     key = name_key(name)
     return bool(_COUNTS.fullmatch(key) or re.search(r"(impression|request|view)(s|count|cnt)$", key))
 
 
 def is_final_score(name: str) -> bool:
-    """As `final_score`, which may have taken the place of the `score` beside it."""
+    """Whether a name suggests a score that replaced the original one, such as `final_score`."""
     return name_match(name, "score") >= Match.PARTIAL and not _REPLACES.isdisjoint(words_of(name))
 
 
@@ -297,7 +297,7 @@ def is_familiar(name: str) -> bool:
 
 
 def is_plain_name(name: str) -> bool:
-    """Whether a cell is familiar, and no title that merely ends in such a word.
+    """Whether a cell is a familiar column name, rather than a title that ends in such a word.
 
     >>> [is_plain_name(name) for name in ("Movie Title", "als_score", "Scary Movie")]
     [True, True, False]
@@ -310,14 +310,14 @@ def is_plain_name(name: str) -> bool:
 
 
 def could_order(name: str) -> bool:
-    """Whether a column of numbers could be a score or a rank, for all that its name says."""
+    """Whether a numeric column's name allows it to be a score or a rank."""
     return could_time(name) and not (
         name_match(name, "time") is Match.EXACT or may_be_duration(name) or is_feedback_flag(name)
     )
 
 
 def may_number_slots(name: str) -> bool:
-    """As `tile_index` and `card_no`, which only their content tells from ids."""
+    """Whether a name could be a position as well as an id, such as `tile_index` or `card_no`."""
     is_known = is_row_numbers(name) or any(
         name_match(name, role) >= Match.PARTIAL for role in ("user", "provider", "request")
     )
@@ -333,7 +333,7 @@ def could_time(name: str) -> bool:
 
 
 def may_be_duration(name: str) -> bool:
-    """As `view_time`, which is when someone looked, or for how long."""
+    """Whether a name could be a duration as well as a timestamp, such as `view_time`."""
     words = words_of(name)
     return words[-1:] == ["time"] and _ends_in(words[:-1], _MAY_LAST)
 
@@ -349,7 +349,7 @@ def is_identifier(name: str) -> bool:
 
 
 def _is_variant(words: list[str], role: Role) -> bool:
-    """As `als_score_v2` and `predicted_rating` are of the score."""
+    """Whether a name is a variant of the role's, as `als_score_v2` and `predicted_rating` are of `score`."""
     stem = [word for word in words if word not in _QUALIFIERS and not word.isdigit()]
     is_predicted = role == "score" and not _PREDICTED.isdisjoint(stem)
     return _ends_in(stem, _NOUNS[role]) or (is_predicted and _ends_in(stem, _SECOND_CHOICES[role]))
@@ -360,7 +360,7 @@ def _ends_in(words: list[str], nouns: str) -> bool:
 
 
 def without_ids(condition: str, id_columns: Iterable[str] = ()) -> str:
-    """A condition of `--where` for other people: without its values, if it tests users or requests.
+    """A `--where` condition that is safe to share: its values are hidden if it tests users or requests.
 
     >>> without_ids("user_id <> 'ann@example.com'"), without_ids("market = 'de'")
     ('user_id <> …', "market = 'de'")

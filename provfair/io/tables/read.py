@@ -46,7 +46,7 @@ class Schema:
 
     @property
     def source(self) -> Table:
-        """The table's first rows, to name it and its columns with."""
+        """The table's first rows, which messages use to name the table and its columns."""
         return self.columns.table
 
     @property
@@ -58,11 +58,11 @@ class Schema:
         return chunk
 
     def knowing(self, first_rows: Any) -> Self:
-        """A schema that gives the same results, sooner for having seen the first chunk."""
+        """An equivalent schema that parses faster by caching what it saw in the first chunk."""
         return self
 
     def revised(self, head: Table, total: Evidence) -> Self:
-        """This schema if it fits the whole table, or else the one to read it again with. It may refuse it."""
+        """This schema if it fits the whole table, or else a new one to read it again with. It may raise."""
         return self
 
 
@@ -113,7 +113,7 @@ class _Reading:
         return cls(replace(options, providers=None, attributes=None, scope=options.scope or (kind,)), kind)
 
     def start(self, source: Input) -> tuple[Self, Table, Iterator[Chunk | _Filtered]]:
-        """The reading with its header, the table's head, and every chunk, the head's already read."""
+        """Read the head. Returns this reading with its header set, the head, and all the chunks."""
         reading, held, n_rows, n_bytes = self, deque[_Filtered](), 0, 0.0
         chunks = chunks_of(source, self.options, self.kind, typed=not self.readings)
         for table in filter(len, map(Chunk.read, chunks)):
@@ -170,7 +170,7 @@ def read_in_chunks(
     cluster: Executor | None = None,
     progress: Progress = silent,
 ) -> ReadTable[SchemaType, Store]:
-    """`store` takes the parsed chunks in order. It is called anew if the table is read again."""
+    """Parse a table chunk by chunk, in order, into `store`, which is called again on each re-read."""
 
     def parsed(reading: _Reading, schema: Schema, chunks: Iterator[Any], total: Evidence) -> Iterator[Any]:
         first = reading.parse(schema, next(chunks))
@@ -204,7 +204,7 @@ def read_in_chunks(
 
 
 def read_head(source: Source, options: TableOptions, kind: Kind) -> Table:
-    """What `detect` is given."""
+    """The table's first rows, as `detect` receives them."""
     return _Reading.of(options, kind).start(as_input(source))[1]
 
 
@@ -234,7 +234,7 @@ def chunks_of(source: Input, options: TableOptions, kind: Kind, typed: bool = Fa
 
 
 def joined(name: str, tables: list[Table]) -> Table:
-    """Slices of one table, end to end. It is described as the last is, which has seen the whole file."""
+    """Concatenate slices of one table. The result takes its description from the last slice."""
     tables = [table for table in tables if len(table)] or tables[-1:]
     if len(tables) == 1 and tables[0].name == name:
         return tables[0]
@@ -275,7 +275,7 @@ def _require_same_columns(table: Table, first: Table) -> None:
 
 
 def _kind_of(dtype: pl.DataType) -> Hashable:
-    """Types of one kind can be joined with no loss. A float could not hold every integer."""
+    """A key that is equal for types that concatenate without loss. Integers and floats differ."""
     return "integer" if dtype.is_integer() else "nested" if dtype.is_nested() else dtype
 
 
@@ -302,7 +302,7 @@ def _slices(source: Input, options: TableOptions, kind: Kind, typed: bool) -> It
 
 
 def _of_folder(rows: Slice, partitions: dict[str, str | None], n_skipped: int) -> Table:
-    """A file may have a column of a partition's name, with the same values or with others."""
+    """Read a part and add its partition columns, with a suffix if the file has such a column already."""
     table = rows.read()
     added = (
         pl.lit(text, pl.String).alias(f"{key}_partition" if key in table.columns else key)

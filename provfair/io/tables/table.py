@@ -24,12 +24,12 @@ _ROWS_PENDING = 10_000
 
 
 class NoRowsError(InputError):
-    """A file has no rows, which is no fault in one part of a folder."""
+    """A file has no rows. This is allowed for one part of a folder."""
 
 
 @dataclass(frozen=True)
 class Parts:
-    """The files that make one table, and how many rows stand before each, and in all."""
+    """The files that make one table. `starts` has the row offset of each file, and then the total."""
 
     names: tuple[str, ...]
     starts: tuple[int, ...]
@@ -143,7 +143,7 @@ class Table:
             self.refuse(self.texts(column) == UNSAVED_FORMULA, column, problem)
 
     def first_cell(self, among: pl.Series | Bools, column: str) -> str:
-        """Where it stands and what it holds, in words."""
+        """Describe the first flagged cell of a column: its location and its value."""
         row = pl.Series(among).arg_true()[0]
         value = self.cells[column].slice(row, 1).to_list()[0]
         return f"{self.place(row)}: {self.called(column)} is {'empty' if value is None else quoted(value)}"
@@ -272,9 +272,9 @@ class Evidence:
         return best
 
     def settled(self) -> dict[Question, str]:
-        """The reading that fits all of a column, for each column of which some chunk was read otherwise.
+        """The columns that must be read again, each with the reading that fits all of its cells.
 
-        If there is no such column, the table has been read rightly, unless another reading fits as well.
+        If there are none, the table was read correctly. A column that two readings fit is then an error.
         """
         changed, doubts = {}, []
         for question, names in self.readings.items():

@@ -35,7 +35,7 @@ _TIME_WORDS = {"date", "timestamp", "datetime"}
 
 @dataclass(frozen=True, eq=False)
 class Condition:
-    """In `test`, the columns are numbers: their places in `operands`, which say how to read each."""
+    """A parsed `--where`. `test` refers to columns by index in `operands`, which has names and types."""
 
     text: str
     table: str
@@ -64,7 +64,7 @@ def hint(options: TableOptions, column: str, test: str) -> str:
 
 
 def filtered(table: Table, options: TableOptions, evidence: Evidence, is_final: bool) -> Table:
-    """The rows that pass. Unless this `is_final`, a column may yet come out of the lists in its cells."""
+    """The rows that pass. Conditions on missing or nested columns wait for the call that `is_final`."""
     for condition in conditions_of(options):
         if condition.text in table.conditions or condition.table not in ("", *options.scope):
             continue
@@ -82,7 +82,7 @@ def filtered(table: Table, options: TableOptions, evidence: Evidence, is_final: 
 
 
 def _count_top_ranks(table: Table, left_out: pl.Series, options: TableOptions, evidence: Evidence) -> None:
-    """The rows that are left out may be the only ones to show that ranks count from 0."""
+    """Count the filtered rows at ranks 0 and 1. They may be the only sign that ranks start at 0."""
     for cells in table.cells:
         is_rank = name_match(cells.name, "rank") is Match.EXACT or any(
             c.endswith(f"rank={cells.name}") for c in options.column
@@ -165,7 +165,7 @@ def _parsed(text: str) -> Condition:
 
 
 def _spans_rows(word: str) -> bool:
-    """As OVER and an aggregate such as AVG do, whose values would depend on the chunk."""
+    """Whether a word is OVER or an aggregate such as AVG, whose value would depend on the chunk."""
     with suppress(pl.exceptions.PolarsError):
         return word.lower() == "over" or (word.isidentifier() and pl.sql_expr(f"{word}(x)").meta.is_scalar())
     return False

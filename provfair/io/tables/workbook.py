@@ -34,7 +34,7 @@ def is_workbook(source: Input) -> bool:
 
 
 def as_csv(source: Input, options: TableOptions, kind: str) -> tuple[bytes, str]:
-    """The text, whose lines are the sheet's rows, and the sheet in words."""
+    """The sheet as CSV, with a line for each row, and a description of the sheet."""
     import python_calamine as calamine
 
     try:
@@ -63,12 +63,12 @@ def as_csv(source: Input, options: TableOptions, kind: str) -> tuple[bytes, str]
 
 
 def _as_typed(cell: object) -> object:
-    """A spreadsheet holds the id 7 as 7.0, and shows zeros after the digits that it keeps of a long one."""
+    """Turn a whole float, such as the id 7.0, into the integer that the spreadsheet displays."""
     return int(Decimal(repr(cell))) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def _fill_merged(rows: _Rows, first: tuple[int, int], last: tuple[int, int]) -> None:
-    """Every cell of a range has its value. A title, which is alone in its row, stays one cell."""
+    """Copy a merged range's value to all of its cells, unless it is a title that is alone in its row."""
     (top, left), (bottom, right) = first, last
     for value in rows[top][left : left + 1] if top < len(rows) else ():
         if sum(cell != "" for cell in rows[top]) > 1 or left == right:
@@ -77,7 +77,7 @@ def _fill_merged(rows: _Rows, first: tuple[int, int], last: tuple[int, int]) -> 
 
 
 def _complete_cells(source: Input, sheet: str, rows: _Rows) -> None:
-    """The library gives no errors such as #REF!, no zeros of a format, and no sign of an unsaved formula."""
+    """Add what calamine omits: errors such as #REF!, zero padding, and formulas with no saved value."""
     with source.open() as file, zipfile.ZipFile(file) as archive:
         names = archive.namelist()
         if "content.xml" in names and re.search(rb'rows-spanned="(?!1")', archive.read("content.xml")):
@@ -140,7 +140,7 @@ def _chosen(sheets: Sequence[str], asked: Sequence[str], scopes: Sequence[str], 
 
 
 def _check_limits(source: Input) -> None:
-    """The library makes room for every cell up to the last, however empty the sheet is."""
+    """Refuse a sheet that is too large. calamine allocates every cell up to the last, even empty ones."""
     if not source.starts_with(ZIP_SIGNATURE):
         return
     with source.open() as file, zipfile.ZipFile(file) as archive:

@@ -143,7 +143,7 @@ class Ilp(TargetedReranker):
         if self.lambda_ != "auto":
             return (
                 f"{option('lambda_', format(self.lambda_, 'g'))} is divided by the number of users, and "
-                f"then makes up no gap in score. Raise it, or use {option('lambda_', 'auto')}."
+                f"is then too small to change any list. Raise it, or use {option('lambda_', 'auto')}."
             )
         if total_imbalance <= ROUNDING:
             return "the minority fills its share of the slots already, and ilp never demotes it."
