@@ -47,8 +47,7 @@ def reranked(stream: Stream, growth: np.ndarray, **options: object) -> np.ndarra
 
 
 def microseconds(stream: Stream, policies: list[Policy]) -> list[float]:
-    """The CPU time of sorting out the top 10, and of each policy, on the same Python lists. They take
-    turns."""
+    """The CPU time of a top 10 by score, and of each policy, on the same Python lists. They take turns."""
 
     def plain(items: list[str], scores: list[float]) -> list[str]:
         return [items[place] for place in np.argsort(-np.array(scores))[:K].tolist()]

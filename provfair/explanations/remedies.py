@@ -114,8 +114,7 @@ class Advisor:
             yield self._remedy("Re-rank to the target, at the least loss of score:", [self._rerank()])
 
     def for_providers(self, funnel: Funnel | None, overall: Survivors) -> Iterator[Remedy]:
-        """A floor if most providers get no exposure: for the group alone, if its providers fare clearly
-        worse."""
+        """A floor if most providers get no exposure. It is for one group if that fares clearly worse."""
         of_all = overall.providers_shown
         shown = funnel.survivors.providers_shown if funnel else of_all
         if shown is not None and of_all is not None and shown < _FEW_SHOWN:

@@ -240,8 +240,7 @@ def _no_column(name: str, tables: Sequence[Columns], known: Collection[str]) -> 
 
 
 def provider_names(columns: Columns, key: str, providers: pl.Series) -> pl.DataFrame | None:
-    """A frame of `provider` and `name`. `providers` has each row's list of providers, from the column
-    `key`."""
+    """A frame of `provider` and `name`. `providers` has each row's providers, from the column `key`."""
     table = columns.table
     # `author` names an `author_id`, but is only another spelling of a `correct_author`.
     levels = (Match.PARTIAL, Match.EXACT) if name_match(key, "provider") is Match.ID else (Match.PARTIAL,)
