@@ -157,19 +157,19 @@ class Effect:
                 )
                 yield f"{prefix}widest gap of {len(groups):,} groups: {was} → {now}"
 
-    def cost(self, least: float | None) -> str:
+    def cost(self, least: float | None) -> list[str]:
         """How many lists changed and how far the score fell. `least` is a lower bound on that fall."""
         changed = f"Changed {self.payers.lists_changed:,} of {count(self.after.users, 'list')}."
         if not self.payers.lists_changed:
-            return changed
+            return [changed]
         given_up, mean = (self.before.score - self.after.score) / self.after.whole, self.mean_score
         score = "Total score" if mean > 0 else "Mean score"
         if given_up < 0:  # If attention rises along the list, a better order gains score.
-            return f"{changed} {score} rose {score_text(-given_up, mean)}."
-        cost = f"{changed} {score} fell {score_text(given_up, mean)}."
+            return [f"{changed} {score} rose {score_text(-given_up, mean)}."]
+        fell = f"{score} fell {score_text(given_up, mean)}."
         if least is None or least < 0:
-            return cost
-        return f"{cost} The least possible is {score_text(min(least, given_up), mean)}."
+            return [f"{changed} {fell}"]
+        return [changed, f"{fell} The least possible is {score_text(min(least, given_up), mean)}."]
 
     @property
     def mean_score(self) -> float:

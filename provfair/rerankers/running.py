@@ -83,7 +83,7 @@ def run_method(method: str, reranker: Reranker, problem: Problem, needs_boosts: 
     brief = [
         *effect.brief(),
         *(outcome.summary if outcome.brief is None else outcome.brief),
-        effect.cost(outcome.least_score_given_up),
+        *effect.cost(outcome.least_score_given_up),
         *effect.payers.brief(effect.mean_score),
     ]
     if stats.by_rank:  # Boosts for scores that were made from ranks are of no use to a live service.
