@@ -87,7 +87,9 @@ def evaluate(
     exclude: Exclude = None,
     baseline: Annotated[
         Run | Source | None,
-        Option("Lists to compare with, or one value of --compare. By default a re-ranked run's plain lists."),
+        Option(
+            "Lists to compare with, or one value of --compare. By default a run's lists before re-ranking."
+        ),
     ] = None,
     compare: Annotated[
         str | None,

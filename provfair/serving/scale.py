@@ -24,7 +24,7 @@ _OUTLIER, _ALLOWANCE, _THRESHOLD = 3.5, 1, 8
 
 _LOWEST_CEILING, _RANGES_TO_CEILING = 20, 4
 """A price of a few times the range of the utilities has done all that a price can do."""
-_REQUESTS_PER_SAMPLE = 29
+_REQUESTS_PER_SAMPLE = 47
 """What cannot jump with the scale is only sampled. The number is prime, so that alternating traffic is all
 seen."""
 _SHARPNESS_BAND = 2
@@ -95,33 +95,35 @@ class Scale:
         self.ceiling = min(math.asinh(highest), MAX_ASINH_PRICE)
 
     def utilities(self, falling: Floats, turn: int | None) -> tuple[Floats, float]:
-        """A request's utilities, and the unit of prices among them. `turn` numbers the requests that
-        steer."""
-        # Under `relative`, stretching the prices ranks as shrinking the scores would, and is quicker.
-        values, stretch = falling, 1.0
+        """A request's utilities, and the unit of prices among them. `turn` counts steering requests."""
         if self.cost.name == "relative":
+            # Stretching the prices ranks as shrinking the scores would, and is quicker.
             stretch = self._lead(falling) or abs(falling.item(0)) or 1.0
-        elif self.cost.name == "ndcg":
+            if turn is not None and not turn % _REQUESTS_PER_SAMPLE:
+                self._observe(falling, stretch, turn)
+            return falling, stretch * self.spread.value
+        values = falling
+        if self.cost.name == "ndcg":
             if turn is not None and (lead := self._lead(falling)):
                 self.lead.observe(lead)
             values = self._expected_ndcg(falling)
-        is_sampled = turn is not None and turn % _REQUESTS_PER_SAMPLE == 0
-        may_jump = turn is not None and self.cost.name != "relative"
-        if (is_sampled or may_jump) and (spread := _spread(values)):
+        if turn is not None:
+            self._observe(values, 1.0, turn)
+        return values, self.spread.value
+
+    def _observe(self, values: Floats, stretch: float, turn: int) -> None:
+        if spread := _spread(values):
             self.spread.observe(spread / stretch)
-            if is_sampled:
+            if not turn % _REQUESTS_PER_SAMPLE:
                 self.reach.observe((values.item(0) - values.item(-1)) / spread)
                 self._set_ceiling()
-        return values, stretch * self.spread.value
 
     def _lead(self, falling: Floats) -> float:
         """How far the best k are ahead of the 100th or, if they tie with it, of the last."""
-        top, deepest = (
-            falling[: self._k].tolist(),
-            falling.item(self._depth - 1 if len(falling) > self._depth else -1),
-        )
+        top: list[float] = falling[: self._k].tolist()
+        deepest = falling.item(self._depth - 1 if len(falling) > self._depth else -1)
         lead = sum(top) / len(top) - deepest
-        return float(lead if top[0] > deepest and lead > 0 else top[0] - falling.item(-1))
+        return lead if top[0] > deepest and lead > 0 else top[0] - falling.item(-1)
 
     def _expected_ndcg(self, falling: Floats) -> Floats:
         """The sharpness was fitted to scores of one scale, so it follows a change in theirs."""

@@ -31,7 +31,9 @@ _MOST_REPAID = 0.12
 """To repay a shortfall, a small group gets at most this much more than its share."""
 _GRACE = 2.0
 """A group is absent once it has been due the exposure of this many lists without having a candidate."""
-_EARLY_STEP, _SURPRISE = 3, 3
+_REQUESTS_PER_LOOK = 3
+"""Whether to end a batch early is judged on a sample of its lists, since a look at each would be slow."""
+_EARLY_STEP, _SURPRISE = 2.5, 3
 """In standard deviations: the miss of a whole batch that ends one early, and a miss that is not by chance."""
 _ACCELERATION, _LONGEST_STREAK = 8.0, 2
 """Each further surprise in one direction counts this many times as much as the one before."""
@@ -107,7 +109,7 @@ class SharePrices:
         staked: those requests' labelled exposure, by their stakes.
         batch: the requests after which the next step is due.
         squared_paces: the sum of the squares of those requests' paced exposure.
-        excess: how far those requests were past the bounds, weighted by the prices.
+        excess: how far a sample of those requests was past the bounds, weighted by the prices.
         delivered, due, recent: each group's exposure, what its target entitled it to, and its exposure
             lately.
         unavailable: the exposure that was due to each group, and that the candidates could not supply.
@@ -184,7 +186,7 @@ class SharePrices:
         self._boosts = self._excesses + math.sinh(self.guard.asinh_price)
         self._excesses[UNLABELLED] = self._boosts[UNLABELLED] = 0
         variance = float(self._nearest.dot(prices * prices) - self._nearest.dot(prices) ** 2)
-        noise = math.sqrt(max(variance, 0) * BATCH * self._setting.slot)
+        noise = math.sqrt(max(variance, 0) * BATCH / _REQUESTS_PER_LOOK * self._setting.slot)
         self._most_excess = _EARLY_STEP * noise / (1 + float(np.abs(self.streaks).max())) or math.inf
 
     def _repayment(self) -> Floats:
@@ -201,10 +203,12 @@ class SharePrices:
     def record(self, listing: Listing) -> None:
         self._queue.append(listing)
         self.waiting += 1
-        self.excess += listing.weights.pace * float(
-            self._excesses[self.labels.of_items[listing.items]].dot(listing.attention)
-        )
-        if self.waiting >= self.batch or abs(self.excess) > self._most_excess:
+        is_due = self.waiting >= self.batch
+        if not self.waiting % _REQUESTS_PER_LOOK:
+            excess = float(self._excesses[self.labels.of_items[listing.items]].dot(listing.attention))
+            self.excess += excess * listing.weights.pace
+            is_due |= abs(self.excess) > self._most_excess
+        if is_due:
             self.count_queued()
             self.recent *= 1 - self.waiting / RECENT_REQUESTS
             self.batch = min(self.batch + _FIRST_BATCH, BATCH)

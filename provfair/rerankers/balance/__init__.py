@@ -67,7 +67,7 @@ class Balance(TargetedReranker):
     ] = ()
     max_changes: Annotated[
         int | None,
-        Option("The most items in a list that its plain top k lacked.", low=0, high=MAX_K, section=_LISTS),
+        Option("The most items in a list that its top k by score lacked.", low=0, high=MAX_K, section=_LISTS),
     ] = None
     keep_top: Annotated[
         int, Option("Leave this many top slots as they are.", low=0, high=MAX_K, section=_LISTS)
