@@ -23,10 +23,9 @@ class Classes:
 
     @classmethod
     def of_groups(cls, groups: Groups) -> "Classes":
-        return cls(
-            [label_key(name) for name in groups.names],
-            groups.members._replace(data=np.ones(len(groups.members.data))),
-        )
+        members = groups.members
+        links = Csr(np.ones(len(members.indices)), members.indices, members.indptr, members.shape)
+        return cls([label_key(name) for name in groups.names], links)
 
     @cached_property
     def items(self) -> Sparse:
@@ -36,8 +35,8 @@ class Classes:
     @cached_property
     def parts(self) -> Sparse:
         """Like `items`, with each item split evenly among its classes."""
-        per_item = np.diff(self.links.indptr)
-        return to_scipy(self.links._replace(data=1 / np.repeat(per_item, per_item)))
+        links, per_item = self.links, np.diff(self.links.indptr)
+        return to_scipy(Csr(1 / np.repeat(per_item, per_item), links.indices, links.indptr, links.shape))
 
 
 @dataclass(frozen=True, eq=False)

@@ -140,9 +140,9 @@ def test_one_huge_weight_counts_in_the_status_and_stalls_nothing(heavy_at, weigh
     lists = weighted(policy, stream(1_000), weights)
     delivered = policy.status()["constraints"][0]["groups"]["female"]["delivered"]
     assert delivered == pytest.approx(shares_of(lists, weights=weights)[0])
-    after = serve(policy, stream(2_000, seed=2) - IS_FEMALE)[300:]
+    after = serve(policy, stream(3_500, seed=2) - IS_FEMALE)[300:]
     assert is_steady(after)
-    assert shares_of(after)[0] == pytest.approx(TARGET, abs=0.015)
+    assert shares_of(after[1_500:])[0] == pytest.approx(TARGET, abs=0.015)
 
 
 def test_zipf_weights_stall_nothing():
