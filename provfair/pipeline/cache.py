@@ -46,7 +46,7 @@ class StageCache:
         return replace(self, results={**self.results, stage: CachedRun(plan, run)})
 
     def without(self, stage: str) -> "StageCache":
-        return replace(self, results={name: own for name, own in self.results.items() if name != stage})
+        return replace(self, results={name: result for name, result in self.results.items() if name != stage})
 
     def advanced(self, plan: Plan, progress: Progress = silent) -> "StageCache":
         """The cache after running the first stage that is due, which must be one that makes a run."""

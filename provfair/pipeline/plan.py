@@ -3,12 +3,16 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self, TypeVar
 
 from provfair.data.stages import STAGE_ORDER, Stage
+from provfair.data.target import DEFAULT
 from provfair.pipeline.stages import Options, method_of
 
 PIPELINE_ORDER = ("data", *STAGE_ORDER, "evaluate")
+EXPOSURE_OPTIONS = ("attention", "traffic", "exclude")
+
+PlanType = TypeVar("PlanType", bound="Plan")
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Plan:
         active: the stages that run, in the order of `PIPELINE_ORDER`.
         options: by stage. A stage that is switched off keeps its options.
         data_command: what the data stage runs: `synth`, `prepare` or `read`. None for a run that exists.
+        path: the file that the data stage reads, if there is one.
+        is_audit: whether that file holds lists that were shown, which are measured as they are.
 
     >>> plan = Plan.of({"train": {"epochs": 3}, "rerank": {}})
     >>> plan.key("train") == plan.switched("rerank", on=False).key()
@@ -28,6 +34,8 @@ class Plan:
     active: tuple[str, ...] = ()
     options: Mapping[str, Options] = field(default_factory=dict)
     data_command: str | None = None
+    path: str | None = None
+    is_audit: bool = False
 
     @staticmethod
     def of(options: Mapping[str, Options]) -> "Plan":
@@ -62,6 +70,41 @@ class Plan:
     def switched(self, stage: str, on: bool) -> Self:
         active = (name for name in PIPELINE_ORDER if (on if name == stage else name in self))
         return replace(self, active=tuple(active))
+
+    def with_options(self, stage: str, options: Options) -> Self:
+        """The plan with these as all of a stage's options. None means the default."""
+        chosen = {name: value for name, value in options.items() if value is not None}
+        by_stage = {**self.options, stage: chosen}
+        return replace(self, options={name: given for name, given in by_stage.items() if given})
+
+    def changed(self, stage: str, **options: Any) -> Self:
+        """The plan with some of a stage's options changed."""
+        return self.with_options(stage, {**self[stage], **options})
+
+    @property
+    def plain(self) -> Self:
+        """The plan that gives the model's lists before re-ranking."""
+        return self.with_options("rerank", {}).switched("rerank", on=False)
+
+    @property
+    def exposure_options(self) -> dict[str, Any]:
+        """The options that define exposure, as `evaluate` has them, or else `rerank`."""
+        given = {**(self["rerank"] if "rerank" in self.active else {}), **self["evaluate"]}
+        return {name: given.get(name) for name in EXPOSURE_OPTIONS}
+
+    def measuring_beside(self, other: "Plan | None") -> Options:
+        """The options of `evaluate`. Another model's lists must be told what these lists inherit.
+
+        When the target of `rerank` moves, the target that is measured against must stay where it is.
+        """
+        is_aimed = any("rerank" in plan and plan["rerank"].get("target") for plan in (self, other) if plan)
+        options = {**({"target": DEFAULT} if is_aimed else {}), **self["evaluate"]}
+        if other is None:
+            return options
+        options |= self.exposure_options
+        inherited = self["train"].get("traffic", "none" if "traffic" in other["train"] else None)
+        options["traffic"] = options["traffic"] or inherited
+        return {name: value for name, value in options.items() if value is not None}
 
     def stages(self) -> list[Stage]:
         """The active stages as records, which `pipeline_command` takes."""

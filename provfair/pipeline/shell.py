@@ -40,9 +40,9 @@ def stage_commands(stages: Sequence[Stage], source: str | None) -> list[str]:
         words = ["provfair", name]
         if index == 0 and source is not None and name != "synth":
             words.append(path_word(source))
-        own_k = options.get("k")
-        words += _option_words(name, options | {"k": None if own_k == k else own_k})
-        k = own_k or k
+        stage_k = options.get("k")
+        words += _option_words(name, options | {"k": None if stage_k == k else stage_k})
+        k = stage_k or k
         if index == 0 and first.name == "read" and len(merged) > 1:
             words += ["--format", "run"]  # given a table, the command would write only the lists
         commands.append(shlex.join(words))

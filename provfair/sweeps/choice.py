@@ -26,7 +26,8 @@ def fairness_axis(asked: str | None, context: EvaluationContext, limits_provider
     """The column that the frontier trades the objective against."""
     catalog, has_groups = context.run.catalog, bool(context.groups)
     has_providers = catalog.providers is not None and not context.groups.partial
-    known = [*_OF_GROUPS * has_groups, *_OF_PROVIDERS * has_providers]
+    disparities = _OF_GROUPS if has_groups else ()
+    known = [*disparities, *(_OF_PROVIDERS if has_providers else ())]
     if asked is None:
         return "provider_gini" if has_providers and (limits_providers or not has_groups) else "delta_e"
     # With one attribute, its columns have no prefix.
@@ -34,7 +35,7 @@ def fairness_axis(asked: str | None, context: EvaluationContext, limits_provider
     columns = {name: name for name in known} | {
         column_of(groups.by, name): column_of(None if is_alone else groups.by, name)
         for groups in context.attributes
-        for name in _OF_GROUPS * has_groups
+        for name in disparities
     }
     if (column := columns.get("".join(asked.lower().split()))) is None:
         raise OptionError(
@@ -48,15 +49,18 @@ def with_front(points: Sequence[Point], against: str, objective: str) -> list[Po
     """The points, with those on the Pareto front marked."""
     trade_offs = [TradeOff.of(point.metrics, against, objective) for point in points]
     front = pareto_front(trade_offs)
-    return [replace(point, on_front=own in front) for point, own in zip(points, trade_offs, strict=True)]
+    return [
+        replace(point, on_front=trade_off in front)
+        for point, trade_off in zip(points, trade_offs, strict=True)
+    ]
 
 
 def best_passing(points: Sequence[Point], against: str, objective: str) -> Point | None:
     """The passing point with the highest objective. A tie goes to the fairest, and then to the first."""
 
     def rank(point: Point) -> tuple[float, float]:
-        own = TradeOff.of(point.metrics, against, objective)
-        return (-own.objective, own.unfairness) if own else (math.inf, math.inf)
+        trade_off = TradeOff.of(point.metrics, against, objective)
+        return (-trade_off.objective, trade_off.unfairness) if trade_off else (math.inf, math.inf)
 
     return min((point for point in points if point.passed), key=rank, default=None)
 
@@ -128,7 +132,7 @@ class SettingChecker:
         return list(dict.fromkeys(f"fails {check.text} with {check.value:.6g}" for check in failed))
 
     def _in_columns(self, point: Point, on_test: bool) -> Iterator[str]:
-        """The baseline keeps all of its score, so it stands for 1."""
+        """The rules on columns that it fails. The baseline keeps all of its score, so it stands for 1."""
         seeds = [replace(point, trials=[trial]).columns for trial in point.trials]
         rules = [rule for rule in self.rules.columns if is_on_test_accuracy(rule) == on_test]
         for rule in rules if seeds else ():

@@ -24,7 +24,7 @@ class CommandWriter:
         stored: the stages in that file.
         shared: the stages that all settings start from, whether stored or from reading the input.
         evaluate: the options of the closing `evaluate`, but for `require`.
-        rules: those for `require`.
+        rules: the rules to give to `require`.
         baseline: the plan of the baseline's lists, if a rule needs them.
         suffix: added to every command.
     """
@@ -40,13 +40,15 @@ class CommandWriter:
     def command(self, plan: Plan) -> str:
         stages = plan.stages()
         # A re-ranked run carries its own plain lists, which `evaluate` takes as the baseline.
-        is_own = "rerank" in plan and (self.baseline is None or plan.key("train") == self.baseline.key())
+        carries_baseline = "rerank" in plan and (
+            self.baseline is None or plan.key("train") == self.baseline.key()
+        )
         # Metrics such as rbo were measured against those, and no other baseline can stand in for them.
-        rules = [rule for rule in self.rules if is_own or BASELINE not in rule.definition.needs]
+        rules = [rule for rule in self.rules if carries_baseline or BASELINE not in rule.definition.needs]
         evaluate = {**self.evaluate, "require": [rule.text.removeprefix(TEST) for rule in rules]}
-        if "rerank" in plan and plan["rerank"].get("target"):  # which the sweep did not measure against
+        if "rerank" in plan and plan["rerank"].get("target"):  # the sweep did not measure against this target
             evaluate["target"] = evaluate["target"] or DEFAULT
-        if self.baseline is None or is_own:
+        if self.baseline is None or carries_baseline:
             return self._pipeline([*stages, Stage("evaluate", evaluate)])
         # Any other baseline gets the traffic and the exclusions from `evaluate`.
         for stage in self.shared:

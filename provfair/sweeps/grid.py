@@ -48,8 +48,10 @@ class Grid:
         settings = []
         for chosen in _combinations(variants, len(seeds)):
             values = {name: value for shown, _ in chosen for name, value in shown.items()}
-            own = {s: options for s, (_, options) in zip(stages, chosen, strict=True) if options is not None}
-            plans = [Plan.of({s: _with_shared(s, own[s], shared, seed) for s in own}) for seed in seeds]
+            varied = {
+                s: options for s, (_, options) in zip(stages, chosen, strict=True) if options is not None
+            }
+            plans = [Plan.of({s: _with_shared(s, varied[s], shared, seed) for s in varied}) for seed in seeds]
             settings.append(Setting(values, plans))
         return cls(run.before(stages[0]), settings)
 
@@ -140,9 +142,8 @@ def _variants(stage: str, axes: Axes, recorded: Stage | None) -> Iterator[tuple[
         if method not in known:
             choices = ", ".join([SKIP, *known] if stage in SKIPPED_BY else known)
             raise OptionError(f"{_vary(stage, selector.key)} takes {choices}, not {quoted(method)}.")
-        accepted = _accepted_options(
-            stage, method
-        )  # a varied option applies only to the methods that have it
+        # A varied option applies only to the methods that have it.
+        accepted = _accepted_options(stage, method)
         applying = [accepted[key] for key in varied if key in accepted]
         unused = [key for key in unused if key not in accepted]
         for values in _combinations([_converted(stage, method, p, varied[p.key]) for p in applying]):
@@ -191,7 +192,7 @@ def _inherited(stage: str, earlier: Options, given: Options) -> dict[str, Any]:
     }
 
 
-def _with_shared(stage: str, own: Options, shared: SharedOptions, seed: int) -> Options:
+def _with_shared(stage: str, varied: Options, shared: SharedOptions, seed: int) -> Options:
     """A stage's options, with those of the sweep that it accepts and does not set itself."""
     options: dict[str, Any] = {"by": shared.by, "target": shared.target}
     if stage == "upsample":
@@ -199,7 +200,7 @@ def _with_shared(stage: str, own: Options, shared: SharedOptions, seed: int) -> 
     else:
         options |= {"k": shared.k, "attention": shared.attention}
     options |= {"credit": shared.credit, "group": shared.group} if stage == "rerank" else {"seed": seed}
-    options |= {name: value for name, value in own.items() if value is not None}
+    options |= {name: value for name, value in varied.items() if value is not None}
     if stage == "rerank":
-        return {name: value for name, value in options.items() if RERANKERS[own["method"]].takes(name)}
+        return {name: value for name, value in options.items() if RERANKERS[varied["method"]].takes(name)}
     return options

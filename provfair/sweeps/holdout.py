@@ -43,14 +43,14 @@ def validation_view(run: Run, spares_users: bool = False) -> Run:
 
 
 def _with_items(run: Run, held: Interactions, held_scores: Floats) -> Ranked:
-    own = run.candidates
-    assert own is not None
-    assert own.scores is not None
-    scored = (own.lengths > 0)[held.users] & scorable_items(run)[held.items]
-    users = np.append(own.slot_users(), held.users[scored])
-    items = np.append(own.items, held.items[scored])
-    scores = np.append(own.scores, held_scores[scored])
-    return Ranked.by_score(users, items, scores, own.n_users)
+    candidates = run.candidates
+    assert candidates is not None
+    assert candidates.scores is not None
+    scored = (candidates.lengths > 0)[held.users] & scorable_items(run)[held.items]
+    users = np.append(candidates.slot_users(), held.users[scored])
+    items = np.append(candidates.items, held.items[scored])
+    scores = np.append(candidates.scores, held_scores[scored])
+    return Ranked.by_score(users, items, scores, candidates.n_users)
 
 
 def _best_of_each_group(lists: Ranked, groups: Groups, k: int) -> Bools:

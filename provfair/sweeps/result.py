@@ -103,7 +103,7 @@ class Point:
 
 def _flat(measurement: Measurement) -> dict[str, Any]:
     parts, names = measurement.attributes.items(), attribute_metrics()
-    return {**measurement.metrics, **{column_of(by, n): own.metrics[n] for by, own in parts for n in names}}
+    return {**measurement.metrics, **{column_of(by, n): part.metrics[n] for by, part in parts for n in names}}
 
 
 def column_of(attribute: str | None, metric: str) -> str:

@@ -191,7 +191,7 @@ def sweep(
         notes += checker.notes_on_choice(chosen) if chosen else checker.notes_on_no_choice(points)
     if checkpoints.unwritable:
         notes.append("The cache folder cannot be written, so an interrupted sweep would start over.")
-    named = next((own for own in context.attributes if context.group_of(own)), None)
+    named = next((groups for groups in context.attributes if context.group_of(groups)), None)
     return Sweep(
         points,
         objective,
@@ -209,7 +209,7 @@ def sweep(
         notes=notes,
         unprotected=checker.verdict(rules.gate, chosen, "choice").unprotected if chosen else (),
         against=against,
-        targets={groups.by: own.name for groups, own in context.pairs if groups},
+        targets={groups.by: aim.name for groups, aim in context.pairs if groups},
         attention=context.attention.text,
         has_traffic=run.traffic is not None,
         test_failures=checker.test_failures(chosen) if chosen else (),
@@ -220,7 +220,7 @@ def _open(source: Run | Source, reader: InputReader) -> tuple[Run, str | None, S
     """The input as a run, its path if a command can read it again, and the stages that it came with."""
     given = source if isinstance(source, Run) else as_input(source)
     (run,) = reader.open([given], [None])[0].values()
-    added = sum(own is not None for own in (reader.options.providers, reader.traffic, reader.exclude))
+    added = sum(table is not None for table in (reader.options.providers, reader.traffic, reader.exclude))
     stored = run.stages[: len(run.stages) - added]
     if isinstance(given, Run):
         return run, None, stored

@@ -64,8 +64,8 @@ class SharedOptions:
             first = {"by": attributes[0].by, "target": target and run.targets(attributes, target)[0].name}
         has_model = run.candidates is None or run.stage("train") is not None
         return cls(
-            k=None if all(own in (None, DEFAULT_K) for own in (k, *earlier)) else k,
-            # Provider tables have made what `by` names in them the run's own.
+            k=None if all(length in (None, DEFAULT_K) for length in (k, *earlier)) else k,
+            # With provider tables, reading has already grouped the run by the columns that `by` names.
             by=reader.options.by if reader.options.providers is None else None,
             credit=reader.options.credit,
             target=target,
@@ -114,5 +114,5 @@ def _without_accuracy(test: Measurement) -> Measurement:
     hidden = {name: None for name, metric in METRICS.items() if metric.needs_test}
     intervals = {name: ends for name, ends in test.intervals.items() if name not in hidden}
     metrics = {name: hidden.get(name, value) for name, value in test.metrics.items()}
-    attributes = {by: _without_accuracy(own) for by, own in test.attributes.items()}
+    attributes = {by: _without_accuracy(part) for by, part in test.attributes.items()}
     return replace(test, metrics=metrics, intervals=intervals, attributes=attributes)

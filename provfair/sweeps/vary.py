@@ -66,17 +66,17 @@ def variable_options(stage: str, method: str | None = None) -> dict[str, Paramet
 
 def _parameter(text: str, stage: str, key: str) -> tuple[str, Parameter]:
     known = {
-        f"{name}.{own}": parameter
+        f"{name}.{option_key}": parameter
         for name in STAGE_ORDER
         for method in methods_of(name) or [None]
-        for own, parameter in variable_options(name, method).items()
+        for option_key, parameter in variable_options(name, method).items()
     }
-    owners = [own for own in STAGE_ORDER if stage in ("", own) and f"{own}.{key}" in known]
+    owners = [name for name in STAGE_ORDER if stage in ("", name) and f"{name}.{key}" in known]
     if len(owners) == 1:
         return owners[0], known[f"{owners[0]}.{key}"]
     name = f"{stage}.{key}" if stage else key
     if owners:
-        choices = " or ".join(f"{own}.{key}" for own in owners)
+        choices = " or ".join(f"{owner}.{key}" for owner in owners)
         raise OptionError(
             f"{option('vary')} names {name}, which several stages have. Write STAGE.OPTION=VALUES: {choices}."
         )

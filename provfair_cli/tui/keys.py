@@ -37,7 +37,7 @@ _DIAL = [
     Binding("d", "next_kind", tooltip="Switch the dial between a share and a provider floor"),
     Binding("g", "next_group", tooltip="Switch the dial to the next group"),
     Binding("k", "keep", tooltip="Keep the dial's setting as a row of Compare"),
-    Binding("B", "rebase", tooltip="Make this model's plain lists the ones called “before”"),
+    Binding("B", "rebase", tooltip="Use this model's lists before re-ranking as “before”"),
 ]
 _SHARED = {
     "Views": [

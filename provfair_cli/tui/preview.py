@@ -107,9 +107,8 @@ class PreviewScreen(Screen[Edit | None]):
         def take(edit: Edit | None) -> None:
             if edit:
                 self._options = edit.plan["data"]
-                if not self._previews[
-                    0
-                ].columns:  # the table was unreadable, so its kind is yet to be guessed
+                # If the table was unreadable, its kind has yet to be guessed.
+                if not self._previews[0].columns:
                     self._kind, self._first_options = None, dict.fromkeys(self._first_options, self._options)
                 self._read()
 
@@ -148,7 +147,8 @@ class PreviewScreen(Screen[Edit | None]):
         except AppError as error:
             self._kind = self._kind or "interactions"
             self._previews = [TablePreview(self._path, "interactions", problem=error)]
-        self.call_later(self._draw)  # in turn with the keys, so that none can close the screen halfway
+        # Drawing waits its turn among the keys, so that no key can close the screen halfway through.
+        self.call_later(self._draw)
 
     async def _draw(self) -> None:
         body = self.query_one(VerticalScroll)
@@ -161,7 +161,7 @@ class PreviewScreen(Screen[Edit | None]):
             choice.focus()
 
     def _sections(self) -> Iterator[Widget]:
-        kind = Dropdown({str(own): text for own, text in _KINDS.items()}, str(self._kind), "kind")
+        kind = Dropdown({str(kind): text for kind, text in _KINDS.items()}, str(self._kind), "kind")
         yield Horizontal(Static("It holds", classes="role"), kind, classes="roles")
         if cuts := list(self._cuts()):
             yield Horizontal(*cuts, classes="roles")
@@ -199,10 +199,8 @@ class PreviewScreen(Screen[Edit | None]):
         if is_ungrouped or (preview.problem and "attributes" in preview.problem.options):
             parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
         if preview.columns:
-            choices, step = (
-                list(self._choices(preview)),
-                2 * ((self.app.size.width - 4) // _CHOICE_WIDTH or 1),
-            )
+            choices = list(self._choices(preview))
+            step = 2 * ((self.app.size.width - 4) // _CHOICE_WIDTH or 1)
             rows = [Horizontal(*choices[n : n + step], classes="roles") for n in range(0, len(choices), step)]
             n_rows = max((self.app.size.height - 4) // len(self._previews) - 4 - len(rows), 2)
             parts += rows

@@ -42,8 +42,8 @@ class AppSettings:
         plan = pipeline.plan
         for stage in PIPELINE_ORDER[1:]:
             if stage in self.configured and plan.applies(stage) and stage not in plan.stored:
-                plan = plan.with_options(stage, self.configured[stage])
-        return pipeline.following(plan)
+                pipeline = pipeline.with_options(stage, self.configured[stage])
+        return pipeline
 
     def command(self, plan: EditablePlan, other_model: EditablePlan | None = None) -> Script:
         return Script.of(plan, other_model, ("--config", "none") if self.skips_config else ())

@@ -62,11 +62,11 @@ class TuningBench(Workbench):
     def action_keep(self) -> None:
         if outcome := self._outcome():
             self.runner.update(history=self.view.history.adding(outcome))
-            self.notify("Kept as a row of Compare.", timeout=2)
+            self.notify("This setting is now a row of Compare.", timeout=2)
 
     def action_rebase(self) -> None:
         if (outcome := self._outcome()) and not outcome.other_model:
-            self.notify("This model's plain lists are already the ones called “before”.")
+            self.notify("The lists called “before” already come from this model.")
         elif outcome:
             self.runner.update(pipeline=self.view.pipeline.rebased())
             self.runner.run()
@@ -81,20 +81,20 @@ class TuningBench(Workbench):
             self.notify(str(error), severity="error")
             return
         if not fixes:
-            self.notify("Explain finds nothing more to fix. The dial, and the form of rerank, go further.")
+            self.notify("Explain finds nothing more to fix. Use the dial or the rerank form to go further.")
         elif self.is_active:
             self.app.push_screen(FixDialog(fixes), self._apply)
 
     def on_compare_chosen(self, event: Compare.Chosen) -> None:
         plan = event.plan
         if "rerank" not in plan and "rerank" in plan.stored and plan.is_stored("train"):
-            self.notify("The run was saved re-ranked. Its plain lists are the column “before” in Results.")
+            self.notify("The run was saved re-ranked. Results shows the lists before re-ranking as “before”.")
         else:
             self._apply(Edit(plan, run_now=True))
 
     def _ready_dial(self) -> Dial | None:
         dial, view = self.view.dial, self.view
-        if dial and dial.fits(view.pipeline.plan) and "train" not in view.pipeline.due:
+        if dial and dial.outcome.fits(view.pipeline.plan) and "train" not in view.pipeline.due:
             return dial
         if view.running:
             self.notify(f"The dial is ready once {view.running} has finished.")

@@ -183,7 +183,8 @@ class Workbench(Screen[None]):
         for panel in self.query(Panel):
             panel.show(view)
         plan = view.pipeline.plan
-        source = plain("audit of " * plan.is_audit + shortened(plan.path or "demo data", 56))
+        name = shortened(plan.path or "demo data", 56)
+        source = plain(f"audit of {name}" if plan.is_audit else name)
         unsaved = "  • unsaved" if self.has_unsaved_work else ""
         heading = Text.assemble(("provfair", "bold"), "  ", source, (unsaved, "yellow"))
         if heading != (title := self.query_one("#title", Static)).content:
@@ -196,7 +197,7 @@ class Workbench(Screen[None]):
             self._keep_up()
 
     def _keep_up(self) -> None:
-        """With the progress, and with the work that the views on screen wait for."""
+        """Show the progress, and start the work that the views on screen wait for."""
         status, line = self.query_one("#status", Static), status_line(self.view, self.runner.monitor.latest)
         if line != status.content:
             status.update(line)

@@ -60,7 +60,7 @@ def test_the_tui_keeps_them_until_none(reranked, banned, tmp_path):
     reranked.save(tmp_path / "run.npz")
     opened = Pipeline.of_run(str(tmp_path / "run.npz"))
     kept, lifted = (
-        listed(opened.following(opened.plan.changed("rerank", **options)).completed().outcome.run)
+        listed(opened.following(opened.plan.changed("rerank", **options)).evaluate().outcome.run)
         for options in ({"tolerance": 0.01}, {"exclude": "none"})
     )
     assert not kept & banned

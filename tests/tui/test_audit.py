@@ -27,7 +27,7 @@ def _examples(folder):
 async def test_a_log_is_audited_by_slice_and_day(folder):
     expected = provfair.evaluate("log.csv", **PROVIDERS, slice="market", over="day")
     (result,) = expected.results
-    worst, *periods = (own for own in result.slices if own.slice == result.changes[0].slice)
+    worst, *periods = (row for row in result.slices if row.slice == result.changes[0].slice)
     async with started("log.csv", settings=AppSettings(tables=PROVIDERS)) as tui:
         await tui.sees("lists or a log, to audit")
         await tui.press("down", "right")
@@ -78,12 +78,12 @@ async def test_from_an_audit_to_one_providers_answer_and_to_the_fix(folder):
 def test_an_audit_against_earlier_lists_and_its_commands(folder, shell):
     provfair.rerank("scores.csv", **PROVIDERS, output="fair.csv")
     plan = EditablePlan.of_table("lists", "fair.csv", {**PROVIDERS, "baseline": "lists.csv"})
-    outcome = (
-        Pipeline.of(plan.changed("evaluate", require=["delta_e<=0.1*baseline"], k=8)).completed().outcome
-    )
+    outcome = Pipeline.of(plan.changed("evaluate", require=["delta_e<=0.1*baseline"], k=8)).evaluate().outcome
     command = Script.of(outcome.plan, outcome.other_model)
     explaining = command.explaining("p22").text()
     printed = shell(f"{command.text()} --format json > a.json; {explaining} --format json").stdout
     results = json.loads((folder / "a.json").read_text())["results"]
-    assert [own["metrics"] for own in results] == [own.metrics for own in outcome.evaluation.results]
+    assert [result["metrics"] for result in results] == [
+        result.metrics for result in outcome.evaluation.results
+    ]
     assert json.loads(printed)["provider"] == explain_provider(outcome, "p22").to_dict()["provider"]

@@ -40,13 +40,13 @@ async def test_several_attributes_traffic_exclusions_and_a_floor_from_the_forms(
 
     gaps = {
         (name, group): row["exposure"] - row["target"]
-        for name, own in expected.baseline.attributes.items()
-        for group, row in own.groups.items()
+        for name, result in expected.baseline.attributes.items()
+        for group, row in result.groups.items()
     }
     assert first_dial(pipeline.outcome).group == min(gaps, key=gaps.get) == ("popularity", "head")
     turned = ShareDial(pipeline.outcome, Group(by[0], "minority")).turned(pipeline, 0.25)
-    for outcome in turned.outcome, turned.completed().outcome:
-        groups = {name: own.groups for name, own in outcome.result.attributes.items()}
+    for outcome in turned.outcome, turned.evaluate().outcome:
+        groups = {name: result.groups for name, result in outcome.result.attributes.items()}
         assert groups[by[0]]["minority"]["exposure"] == pytest.approx(0.25, abs=0.005)
         assert groups["popularity"]["tail"]["exposure"] == pytest.approx(0.4, abs=0.005)
 
@@ -56,5 +56,5 @@ def test_a_preview_takes_several_provider_tables(trained):
     for name in "age", "size":
         pl.DataFrame({"item": trained.catalog.items, name: ["a", "b"] * 60}).write_csv(f"{name}.csv")
     options = {"providers": ("age.csv", "size.csv"), "by": ("age", "size")}
-    assert not any(own.problem for own in Previewer().previews("scores.csv", "scores", options))
+    assert not any(preview.problem for preview in Previewer().previews("scores.csv", "scores", options))
     assert Previewer().previews("scores.csv", "scores", options | {"by": ("age", "sise")})[-1].problem

@@ -36,7 +36,7 @@ class ErrorLine(Static):
 
 
 class Confirm(Dialog[bool]):
-    """Enter alone is the safe answer."""
+    """A question of yes or no. Enter alone gives the safe answer."""
 
     AUTO_FOCUS = "#no"
     BINDINGS: ClassVar = [

@@ -90,12 +90,10 @@ class Field(Vertical):
         }.get(parameter.kind, "← → change it, and Space lists the choices.")
         if parameter.option.repeats:
             more = f"Separate several with {_BETWEEN_VALUES} {more}".strip()
-        spelling = (
-            ""
-            if parameter is RUN_STAGE
-            else f" ({parameter.flag} {parameter.option.metavar or ''}".rstrip() + ")"
-        )
-        return Text.assemble(f"{without_flags(parameter.option.help)} ", (f"{more}{spelling}".strip(), "dim"))
+        if parameter is not RUN_STAGE:
+            spelling = f"{parameter.flag} {parameter.option.metavar or ''}".rstrip()
+            more = f"{more} ({spelling})".strip()
+        return Text.assemble(f"{without_flags(parameter.option.help)} ", (more, "dim"))
 
     def value(self) -> Any:
         """None when it is left to its default."""
@@ -107,7 +105,7 @@ class Field(Vertical):
         if kind != "texts":
             repeats = self.parameter.option.repeats
             values = [
-                own.strip() for own in (text.split(_BETWEEN_VALUES) if repeats else [text]) if own.strip()
+                part.strip() for part in (text.split(_BETWEEN_VALUES) if repeats else [text]) if part.strip()
             ]
             values = list(map(expanded, values)) if kind == "path" else values
             return self.parameter.convert(values if repeats else values[0])

@@ -23,7 +23,7 @@ class FixDialog(Dialog[Edit]):
     def compose(self) -> ComposeResult:
         choices = [lines(plain(fix.purpose, "bold"), plain(f"  {label(fix.plan)}")) for fix in self._fixes]
         with self.box("Fix", "↑↓ choose  Enter run  Esc close"):
-            yield OptionList(*[own for choice in choices for own in (choice, None)][:-1], compact=True)
+            yield OptionList(*[row for choice in choices for row in (choice, None)][:-1], compact=True)
 
     def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
         self.dismiss(Edit(self._fixes[event.option_index].plan, run_now=True))

@@ -57,7 +57,7 @@ class StageForm(Dialog[Edit]):
         faulty: str | None = None,
         action: str = "run",
     ) -> None:
-        """A form that opens at the `faulty` field of the last `error`. `action` says what Enter does."""
+        """The form opens at the `faulty` field of the last `error`. `action` says what Enter does."""
         super().__init__()
         self._defaults, self._faulty = defaults, faulty
         self._plan, self._stage, self._error, self._action = plan, stage, error, action
@@ -73,14 +73,14 @@ class StageForm(Dialog[Edit]):
                 if plan.is_optional(stage):
                     # Whoever opens a stage that is off wants to try it.
                     yield Field(RUN_STAGE, True)
-                yield from self._own_fields()
+                yield from self._stage_fields()
             yield Static(id="help")
 
     def on_mount(self) -> None:
         """An error is shown at its field, or else above all fields."""
         if self._error is None:
             return
-        if field := next((own for own in self.query(Field) if own.parameter.name == self._faulty), None):
+        if field := next((row for row in self.query(Field) if row.parameter.name == self._faulty), None):
             field.query_one(ErrorLine).say(str(self._error))
             self.call_after_refresh(field.control.focus)
         else:
@@ -134,7 +134,7 @@ class StageForm(Dialog[Edit]):
 
         self.app.push_screen(FilePicker(label_of(field.parameter.name), field.text or self._plan.path), fill)
 
-    def _own_fields(self) -> Iterator[Widget]:
+    def _stage_fields(self) -> Iterator[Widget]:
         declared = self._plan.fields(self._stage)
         if methods := self._methods:
             declared = [
@@ -163,4 +163,4 @@ def _in_sections(
         members = [parameter for parameter in declared if parameter.option.section == section]
         if section or members[0] is not declared[0]:
             yield Static(section or "Other", classes="section")
-        yield from (Field(own, given.get(own.name), defaults.get(own.name)) for own in members)
+        yield from (Field(member, given.get(member.name), defaults.get(member.name)) for member in members)

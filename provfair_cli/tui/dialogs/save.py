@@ -21,7 +21,7 @@ from provfair_cli.tui.styling.text import plain
 
 
 class SaveDialog(Dialog[Output]):
-    """Answers with what it saved."""
+    """It returns the output that it saved."""
 
     BINDINGS: ClassVar = [("up,shift+tab", "move(-1)"), ("down,tab", "move(1)")]
 
@@ -32,7 +32,7 @@ class SaveDialog(Dialog[Output]):
 
     def compose(self) -> ComposeResult:
         with self.box("Save", "↑↓ what  Type a name  Enter save  Esc close"):
-            kinds = OptionList(*(f"[b]{own.name:11}[/]{own.about}" for own in self._outputs), compact=True)
+            kinds = OptionList(*(f"[b]{kind.name:11}[/]{kind.about}" for kind in self._outputs), compact=True)
             kinds.can_focus = False
             yield kinds
             yield Static(id="caption")

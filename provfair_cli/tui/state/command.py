@@ -33,11 +33,12 @@ class Script:
             earlier = other_model.steps()[:-1]
             if not earlier and "rerank" in plan.stored:  # as a baseline, the file would give its final lists
                 earlier = [Stage("train", other_model["train"])]
-            pipelines += [earlier] if earlier else []
+            if earlier:
+                pipelines.append(earlier)
             options["baseline"] = _BEFORE if earlier else plan.path
         pipelines.append([*steps, replace(measure, options=options)])
         return cls(
-            [[[*shlex.split(own), *suffix] for own in stage_commands(p, plan.path)] for p in pipelines]
+            [[[*shlex.split(line), *suffix] for line in stage_commands(p, plan.path)] for p in pipelines]
         )
 
     def explaining(self, provider: str) -> "Script":
@@ -45,7 +46,9 @@ class Script:
         *pipelines, (*commands, last) = self.pipelines
         dropped = {p.flag for p in declared_options("evaluate")} - {p.flag for p in parameters(explain)}
         chunks = [
-            own for own in _chunks(last[2:]) if own[0].replace("--no-", "--").partition("=")[0] not in dropped
+            chunk
+            for chunk in _chunks(last[2:])
+            if chunk[0].replace("--no-", "--").partition("=")[0] not in dropped
         ]
         words = ["provfair", "explain", *chain(*chunks), f"--provider={provider}"]
         return Script([*pipelines, [*commands, words]])
@@ -54,7 +57,7 @@ class Script:
         """Lines break between options. Given a `width`, a word that is longer than a line is broken too."""
         pipelines = [
             f"{_CONTINUED}\n".join(
-                _command(words, _PIPE * bool(place), width) for place, words in enumerate(commands)
+                _command(words, _PIPE if place else "", width) for place, words in enumerate(commands)
             )
             for commands in self.pipelines
         ]

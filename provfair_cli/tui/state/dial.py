@@ -1,19 +1,15 @@
-"""A dial moves one option of `rerank`, and gives the lists and the metrics at each setting."""
+"""A dial moves one option of `rerank`. It gives the plan at each stop, and the workspace runs it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from provfair.core.progress import Progress, silent
 from provfair.data.run import Run
-from provfair.evaluation.context import EvaluationContext
-from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Result
-from provfair.evaluation.systems import AFTER, BEFORE, System
-from provfair.pipeline.frontier import NDCG, SCORE_KEPT, rerank_and_measure, with_score_kept
-from provfair_cli.tui.state.outcome import PlanOutcome, context_of
+from provfair.pipeline.frontier import NDCG, SCORE_KEPT, with_score_kept
+from provfair_cli.tui.state.outcome import PlanOutcome
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import EditablePlan
 
@@ -39,7 +35,7 @@ class Dial(ABC):
     """The options of `evaluate` do not move with a dial, so neither do the target and the gate."""
 
     metric: ClassVar[str]
-    """What the dial does for fairness."""
+    """The metric of fairness that the dial improves."""
     quantity: ClassVar[str]
 
     outcome: PlanOutcome
@@ -75,7 +71,8 @@ class Dial(ABC):
     def setting(self, outcome: PlanOutcome) -> float: ...
 
     @abstractmethod
-    def plan_at(self, plan: EditablePlan, setting: float) -> EditablePlan: ...
+    def plan_at(self, plan: EditablePlan, setting: float) -> EditablePlan:
+        """The plan at one stop. It must re-rank under the `exposure_options` that are measured."""
 
     @abstractmethod
     def _place(self, plan: EditablePlan, result: Result) -> tuple[float, float | None]:
@@ -99,35 +96,8 @@ class Dial(ABC):
         ahead = [stop for stop in self.stops if (stop - setting) * steps > 1e-7][:: 1 if steps > 0 else -1]
         return ahead[: abs(steps)][-1] if ahead else setting
 
-    def fits(self, plan: EditablePlan) -> bool:
-        """Whether a plan has the model and the `evaluate` options that the dial was made for."""
-        own = self.outcome.plan
-        is_same_model = plan.key("train") == own.key("train") and plan["evaluate"] == own["evaluate"]
-        return is_same_model and plan.exposure_options == own.exposure_options
-
     def turned(self, pipeline: Pipeline, setting: float, progress: Progress = silent) -> Pipeline:
-        """The pipeline re-ranked for this setting, and measured without diversity and serendipity.
-
-        Its `evaluate` stage is still due, and fills those in.
-        """
-        plan = self.plan_at(pipeline.plan, setting)
-        gate = Gate.of(plan["evaluate"])
-        run, after = rerank_and_measure(self._context, plan, gate.needs_similarity, progress, self._before)
-        before = replace(self.baseline, name=BEFORE)
-        lacking = {name: why for name, why in after.null_reasons.items() if name in before.null_reasons}
-        after = replace(after.beside(before), null_reasons=lacking)
-        evaluation = replace(
-            self.outcome.evaluation,
-            results=[before, after],
-            has_baseline=True,
-            gate=gate.check([after], before) if gate.rules else None,
-            stages={BEFORE: self._before.run.stages, AFTER: run.stages},
-        )
-        system = System(AFTER, replace(self._context, run=run))
-        earlier = self._before if self.outcome.other_model else replace(system, name=BEFORE, plain=True)
-        outcome = replace(self.outcome, plan=plan, evaluation=evaluation, after=system, before=earlier)
-        cache = pipeline.cache.without("evaluate").with_result(plan, "rerank", run)
-        return replace(pipeline, plan=plan, cache=cache, outcome=outcome.loaded())
+        return pipeline.following(self.plan_at(pipeline.plan, setting)).evaluate(progress, quick=True)
 
     def point(self, plan: EditablePlan, run: Run, result: Result) -> DialPoint:
         metrics, (position, fairness) = with_score_kept(result, run), self._place(plan, result)
@@ -138,20 +108,7 @@ class Dial(ABC):
 
     def frontier_point(self, setting: float, progress: Progress = silent) -> DialPoint:
         plan = self.plan_at(self.frontier_plan, setting)
-        return self.point(plan, *rerank_and_measure(self._context, plan, False, progress, self._before))
-
-    @cached_property
-    def _context(self) -> EvaluationContext:
-        plan = self.outcome.plan
-        # Ranks only order the candidates of a re-ranking, so gaps between them mean nothing.
-        options = {**plan["evaluate"], **plan.exposure_options, "rank_gaps": "close"}
-        return context_of(self.outcome.run.before("rerank"), options, self.outcome.evaluation)
-
-    @cached_property
-    def _before(self) -> System:
-        if self.outcome.other_model and self.outcome.before:
-            return self.outcome.before
-        return System(BEFORE, self._context, plain=True)
+        return self.point(plan, *self.outcome.trial(plan, progress))
 
 
 def with_plain_balance(plan: EditablePlan) -> EditablePlan:

@@ -15,20 +15,20 @@ def first_dial(outcome: PlanOutcome) -> Dial | None:
 
 
 def renewed(dial: Dial | None, outcome: PlanOutcome) -> Dial | None:
-    """The dial for new lists: this one, with its cached context, if the lists before are the same."""
+    """The dial for new lists: it stays the same one if the lists before are the same."""
     groups = _groups(outcome)
     if dial is None or (dial.group not in groups if dial.group else groups):
         return first_dial(outcome)
-    if dial.fits(outcome.plan) and outcome.evaluation.results[0].metrics == dial.baseline.metrics:
+    if dial.outcome.fits(outcome.plan) and outcome.evaluation.results[0].metrics == dial.baseline.metrics:
         return dial
-    alike = (own for own in _dials(outcome, dial.group) if own.subject == dial.subject)
+    alike = (other for other in _dials(outcome, dial.group) if other.subject == dial.subject)
     return next(alike, None) or first_dial(outcome)
 
 
 def next_kind(dial: Dial, outcome: PlanOutcome) -> Dial:
     """From the group's share to the floor of its providers, and then to the floor of all."""
     dials = _dials(outcome, dial.group)
-    return dials[([own.subject for own in dials].index(dial.subject) + 1) % len(dials)]
+    return dials[([other.subject for other in dials].index(dial.subject) + 1) % len(dials)]
 
 
 def next_group(dial: Dial, outcome: PlanOutcome) -> Dial:
@@ -36,15 +36,17 @@ def next_group(dial: Dial, outcome: PlanOutcome) -> Dial:
     if dial.group is None:
         return dial
     dials = _dials(outcome, groups[(groups.index(dial.group) + 1) % len(groups)])
-    return next(own for own in dials if type(own) is type(dial))
+    return next(other for other in dials if type(other) is type(dial))
 
 
 def _groups(outcome: PlanOutcome) -> list[Group]:
-    """Of every attribute, from the most harmed in the lists before. A group that was named is first."""
+    """The groups of every attribute: any that was named, and then the most harmed in the lists before."""
     ranked = []
-    for own in outcome.evaluation.by_attribute() if outcome.evaluation.by else ():
-        if len(groups := standings(own.results[0].groups)) > 1:
-            ranked += [((g.name != own.group, -g.harm, g.gap), Group(own.by, g.name)) for g in groups]
+    for attribute in outcome.evaluation.by_attribute() if outcome.evaluation.by else ():
+        if len(groups := standings(attribute.results[0].groups)) > 1:
+            ranked += [
+                ((g.name != attribute.group, -g.harm, g.gap), Group(attribute.by, g.name)) for g in groups
+            ]
     return [group for _, group in sorted(ranked)]
 
 

@@ -34,13 +34,13 @@ class AppError(Exception):
 
     def fields(self, plan: EditablePlan, failed: str) -> dict[str, str]:
         """The field to change in each form that has one. The stage that failed may not be among them."""
-        stages = [own for own in plan.shown_stages[: plan.number(failed)] if own in plan or own == failed]
+        stages = [name for name in plan.shown_stages[: plan.number(failed)] if name in plan or name == failed]
         forms = {stage: {p.name: p for p in plan.all_fields(stage)} for stage in reversed(stages)}
         named: dict[str, list[str]] = {}
         for name in self.options:
             if having := [stage for stage, fields in forms.items() if name in fields]:
                 # An option that the failed stage lacks came from the stage that was given it.
-                stage = next((own for own in having if own == failed or name in plan[own]), having[0])
+                stage = next((form for form in having if form == failed or name in plan[form]), having[0])
                 named.setdefault(stage, []).append(name)
         if quoting := [p.name for p in forms[failed].values() if self._quotes(p, plan[failed].get(p.name))]:
             named.setdefault(failed, quoting)
@@ -53,5 +53,5 @@ class AppError(Exception):
     def _quotes(self, field: Parameter, value: object) -> bool:
         """A message about a file or a rule names it, and not its option."""
         return field.kind in ("path", "texts") and any(
-            str(own).replace(" ", "") in str(self).replace(" ", "") for own in each(value)
+            str(member).replace(" ", "") in str(self).replace(" ", "") for member in each(value)
         )

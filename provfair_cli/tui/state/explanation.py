@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from provfair.api.inputs import InputReader
+from provfair.evaluation.systems import BEFORE
 from provfair.explanations.remedies import Origin
 from provfair.explanations.result import Explanation
+from provfair.explanations.steps import Steps
 from provfair.io.tables.options import TableOptions
 from provfair_cli.tui.state.outcome import PlanOutcome
 from provfair_cli.tui.state.plan import EditablePlan
@@ -27,7 +30,7 @@ class Explained:
 
     @classmethod
     def of(cls, outcome: PlanOutcome) -> "Explained":
-        (steps, earlier), plan, origin = outcome.steps, outcome.plan, _origin(outcome)
+        (steps, earlier), plan, origin = _steps(outcome), outcome.plan, _origin(outcome)
         after = Explanation.of(steps, earlier, None, origin)
         before = Explanation.of(earlier, None, None, origin) if earlier else None
         fixes = list(_fixes(after, plan, plan))
@@ -39,7 +42,16 @@ class Explained:
 
 
 def explain_provider(outcome: PlanOutcome, provider: str) -> Explanation:
-    return _bare(Explanation.of(*outcome.steps, provider, _origin(outcome)))
+    return _bare(Explanation.of(*_steps(outcome), provider, _origin(outcome)))
+
+
+@lru_cache(maxsize=1)
+def _steps(outcome: PlanOutcome) -> tuple[Steps, Steps | None]:
+    """What `explain` works from, for the lists on screen and for those before."""
+    steps = Steps.of(outcome.after)
+    if outcome.before is None:
+        return steps, None
+    return steps, steps.before_reranking(BEFORE) if outcome.before.plain else Steps.of(outcome.before)
 
 
 def _bare(explanation: Explanation) -> Explanation:
@@ -56,7 +68,7 @@ def _fixes(explanation: Explanation, model: EditablePlan, shown: EditablePlan) -
     """Each remedy as a change to the plan of the model that was explained, which has its own `train`."""
     for remedy in () if model.is_audit else explanation.remedies:
         plan = model
-        for stage in (own for own in remedy.stages if own.name != "train"):
+        for stage in (step for step in remedy.stages if step.name != "train"):
             given = {name: value for name, value in stage.options.items() if value is not None}
             kept = {name: value for name, value in shown.exposure_options.items() if value is not None}
             plan = plan.with_options(stage.name, given | kept).switched(stage.name, on=True)

@@ -56,10 +56,10 @@ class FloorDial(Dial):
             plan = with_plain_balance(plan)
         if "rerank" not in plan or plan["rerank"].get("by") != plan["evaluate"].get("by"):
             plan = aimed_as_measured(plan)
-        floors = [text for text in plan["rerank"].get("provider_floor", ()) if not self._is_own(text)]
+        floors = [text for text in plan["rerank"].get("provider_floor", ()) if not self._is_on_dial(text)]
         if setting or self.group is None:  # without groups, `balance` needs some constraint
             floors.append(f"{self._prefix}{self.text(setting)}")
-        return plan.changed("rerank", provider_floor=floors)
+        return plan.changed("rerank", provider_floor=floors, **plan.exposure_options)
 
     def _place(self, plan: EditablePlan, result: Result) -> tuple[float, float | None]:
         figures = self._members.figures_in(result) if self._members else result.metrics
@@ -76,12 +76,12 @@ class FloorDial(Dial):
         by, name = self._members
         return f"{name}=" if len(self.outcome.evaluation.scopes) == 1 else f"{by}:{name}="
 
-    def _is_own(self, text: str) -> bool:
+    def _is_on_dial(self, text: str) -> bool:
         named, members = text.rpartition("=")[0], self._members
         return label_key(named) in map(label_key, (members.name, ":".join(members)) if members else [""])
 
     def _floor_in(self, plan: EditablePlan) -> float:
-        texts = filter(self._is_own, plan["rerank"].get("provider_floor", ()) if "rerank" in plan else ())
+        texts = filter(self._is_on_dial, plan["rerank"].get("provider_floor", ()) if "rerank" in plan else ())
         amounts = [Amount.parse(text.rpartition("=")[2], option("provider_floor")) for text in texts]
         providers = int(self.outcome.run.catalog.active_providers.sum())
-        return max((own.value * (1 if own.is_multiple else providers) for own in amounts), default=0.0)
+        return max((floor.value * (1 if floor.is_multiple else providers) for floor in amounts), default=0.0)

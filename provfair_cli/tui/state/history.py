@@ -56,7 +56,7 @@ class History:
     comparisons: tuple[Comparison, ...] = ()
 
     def adding(self, outcome: PlanOutcome, kept: bool = True) -> "History":
-        """The history with these lists, and with the plain lists behind them."""
+        """The history with these lists, and with their model's lists before re-ranking."""
         plan, evaluation = outcome.plan, outcome.evaluation
         before = outcome.other_model or plan.plain
         comparisons = {_comparison_key(c.entries[0].plan, c.evaluation): c for c in self.comparisons}

@@ -60,9 +60,9 @@ def outputs_of(outcome: PlanOutcome, command: Script) -> list[Output]:
         ),
         Output("run", "everything so far, to open again or pipe on", "run.npz", (".npz",), of(_run)),
     ]
-    outputs = [] if outcome.plan.is_audit else [replace(own, keeps_work=True) for own in made]
+    outputs = [] if outcome.plan.is_audit else [replace(output, keeps_work=True) for output in made]
     report = partial(_report, outcome.evaluation, outcome.plan.files, command.text())
-    slices = " and each slice" * bool(outcome.result.slices)
+    slices = " and each slice" if outcome.result.slices else ""
     outputs += [
         Output("report", "one page for a reader who is not an engineer", "report.html", _HTML, report),
         Output("metrics", f"a row for each set of lists{slices}", "metrics.csv", _CSV, of(_metrics)),
@@ -70,21 +70,14 @@ def outputs_of(outcome: PlanOutcome, command: Script) -> list[Output]:
     if outcome.run.catalog.providers is not None:
         about = "a row for each provider, with their exposure"
         outputs.append(Output("providers", about, "exposure.csv", _CSV, of(_providers)))
-    script, about = (
-        partial(_text, f"{command.text()}\n", errors="surrogateescape"),
-        "makes these results again",
-    )
-    return [
-        *outputs,
-        Output("command", f"the shell pipeline that {about}", "pipeline.sh", (".sh", ".txt"), script),
-    ]
+    script = partial(_text, f"{command.text()}\n", errors="surrogateescape")
+    about = "the shell pipeline that makes these results again"
+    return [*outputs, Output("command", about, "pipeline.sh", (".sh", ".txt"), script)]
 
 
 def provider_outputs(explanation: Explanation, files: Sequence[str], command: Script) -> list[Output]:
-    page, items = (
-        partial(_report, explanation, files, command.text()),
-        partial(_records, explanation.records()),
-    )
+    page = partial(_report, explanation, files, command.text())
+    items = partial(_records, explanation.records())
     return [
         Output("page", "this answer, to send to the provider", "provider.html", _HTML, page),
         Output("items", "a row for each of their items", "provider.csv", _CSV, items),

@@ -1,14 +1,13 @@
 """The plan as the app edits it: where the data comes from, and which options each form shows."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal, Self
 
 from provfair.api.common import By
 from provfair.core.options import Option, Parameter, each, parameters
 from provfair.data.run import Run
 from provfair.data.stages import STAGE_ORDER, Stage
-from provfair.data.target import DEFAULT
-from provfair.pipeline.plan import PIPELINE_ORDER, Plan
+from provfair.pipeline.plan import EXPOSURE_OPTIONS, PIPELINE_ORDER, Plan
 from provfair.pipeline.stages import (
     Options,
     declared_options,
@@ -25,7 +24,6 @@ DEMO = {"users": 2_000, "items": 600, "catalog_share": 0.2, "interaction_share":
 _FROM_LISTS = ("data", "evaluate")
 _FROM_SCORES = ("data", "rerank", "evaluate")
 _FROM_INTERACTIONS = ("data", "train", "rerank", "evaluate")
-_OF_EXPOSURE = ("attention", "traffic", "exclude")
 _SIDE_TABLES = ("providers", "attributes", "interactions")
 _AUDIT_SECTIONS = ("Logs", "Groups", "Tables")
 
@@ -39,16 +37,12 @@ class EditablePlan(Plan):
     """A plan whose `options` hold only the values that differ from their defaults.
 
     Attributes:
-        path: the file that the data stage reads, or None for the demo data.
         stored: the stages that an opened run file already holds.
         scored: whether the candidates come from a table, so that there is nothing to train.
-        is_audit: whether the table holds lists that were shown, which are measured as they are.
     """
 
-    path: str | None = None
     stored: Plan = field(default_factory=Plan)
     scored: bool = False
-    is_audit: bool = False
 
     @classmethod
     def demo(cls) -> "EditablePlan":
@@ -93,7 +87,9 @@ class EditablePlan(Plan):
     def aimed_like(self, audit: "EditablePlan") -> "EditablePlan":
         """The plan that re-ranks for what an audit measured, under the same gate."""
         measured = audit["evaluate"]
-        aims = {name: measured[name] for name in ("k", "target", "group", *_OF_EXPOSURE) if name in measured}
+        aims = {
+            name: measured[name] for name in ("k", "target", "group", *EXPOSURE_OPTIONS) if name in measured
+        }
         return self.changed("rerank", **aims).with_options("evaluate", measured)
 
     @property
@@ -116,31 +112,6 @@ class EditablePlan(Plan):
         """The key that opens a stage's form."""
         return self.shown_stages.index(stage) + 1
 
-    @property
-    def plain(self) -> "EditablePlan":
-        """The plan that gives the model's own lists."""
-        return self.with_options("rerank", {}).switched("rerank", on=False)
-
-    @property
-    def exposure_options(self) -> dict[str, Any]:
-        """Those that say what exposure is: the ones of `evaluate`, or else of `rerank`."""
-        given = {**(self["rerank"] if "rerank" in self.active else {}), **self["evaluate"]}
-        return {name: given.get(name) for name in _OF_EXPOSURE}
-
-    def measuring_beside(self, other: "EditablePlan | None") -> Options:
-        """The options of `evaluate`. Another model's lists must be told what these lists inherit.
-
-        The dial moves the target of `rerank`, and the one that is measured against must stay where it is.
-        """
-        is_aimed = any("rerank" in own and own["rerank"].get("target") for own in (self, other) if own)
-        options = {**({"target": DEFAULT} if is_aimed else {}), **self["evaluate"]}
-        if other is None:
-            return options
-        options |= self.exposure_options
-        inherited = self["train"].get("traffic", "none" if "traffic" in other["train"] else None)
-        options["traffic"] = options["traffic"] or inherited
-        return {name: value for name, value in options.items() if value is not None}
-
     def applies(self, stage: str) -> bool:
         return stage in (_FROM_LISTS if self.is_audit else _FROM_SCORES if self.scored else PIPELINE_ORDER)
 
@@ -160,19 +131,23 @@ class EditablePlan(Plan):
             return _audit_fields()
         if stage == "data":
             return declared_options(self.data_command) if self.data_command else []
-        own = options_on_run(stage)
+        fields = options_on_run(stage)
         # One command reads a table of scores and re-ranks it, so there the data stage has the only `by`.
         if stage in ("upsample", "train") or self.data_command == "read":
-            return own
+            return fields
         credit = next(p for p in declared_options(stage) if p.name == "credit")
-        return [*own, *parameters(_regrouping), replace(credit, option=replace(credit.option, section=None))]
+        return [
+            *fields,
+            *parameters(_regrouping),
+            replace(credit, option=replace(credit.option, section=None)),
+        ]
 
     def all_fields(self, stage: str) -> list[Parameter]:
         """The options in a stage's form, with those of the method that it has now."""
         methods = methods_of(stage)
         return [*self.fields(stage), *(parameters(methods[self.method(stage)]) if methods else ())]
 
-    def with_options(self, stage: str, options: Options) -> "EditablePlan":
+    def with_options(self, stage: str, options: Options) -> Self:
         """The plan with these as all of a stage's options. Any that its form lacks are dropped."""
         options = {name: value for name, value in options.items() if value is not None}
         fields = self.fields(stage)
@@ -181,12 +156,7 @@ class EditablePlan(Plan):
         defaults = {p.name: p.default for p in fields} | dict(preset_of(stage, options))
         values = {p.name: p.convert(options[p.name]) for p in fields if p.name in options}
         chosen = {name: value for name, value in values.items() if value != defaults[name]}
-        by_stage = {**self.options, stage: chosen}
-        return replace(self, options={name: own for name, own in by_stage.items() if own})
-
-    def changed(self, stage: str, **options: Any) -> "EditablePlan":
-        """The plan with some of a stage's options changed. None means the default."""
-        return self.with_options(stage, {**self[stage], **options})
+        return super().with_options(stage, chosen)
 
     def steps(self) -> list[Stage]:
         """The stages that lead from `path` to the metrics, for `pipeline_command`."""

@@ -26,8 +26,8 @@ from provfair.io.tables.names import fit, is_position
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
 from provfair.io.tables.read import HEAD_ROWS, SchemaType, read_head, read_table
 from provfair.io.tables.table import Evidence, Table
+from provfair.pipeline.audit import log_of
 from provfair.pipeline.stages import Options
-from provfair_cli.tui.state.audit import log_of
 from provfair_cli.tui.state.errors import AppError
 from provfair_cli.tui.state.plan import TableContent
 
@@ -65,7 +65,7 @@ class TablePreview:
 
     def column_of(self, role: str) -> str:
         """Several columns of groups are joined by commas, as in `--by`."""
-        return ",".join(column for column, own in self.roles.items() if own == role)
+        return ",".join(column for column, found in self.roles.items() if found == role)
 
 
 class Previewer:
@@ -75,7 +75,7 @@ class Previewer:
         self._tables: dict[tuple[Any, ...], Table] = {}
 
     def kind_of(self, path: str, options: Options) -> TableContent:
-        """A guess. Lists to audit were shown, or have nothing to re-rank by or to choose from."""
+        """Guess what a table holds. Lists are audited if they were shown, or cannot be re-ranked."""
         settings = take(TableOptions, dict(options))
         try:
             table = self._table(path, settings)
@@ -143,12 +143,9 @@ class Previewer:
     def _table(self, path: str, settings: TableOptions, kind: Kind = "lists") -> Table:
         key = path, kind, _PARSING_OPTIONS(settings)
         if key not in self._tables:
-            is_whole = (
-                kind not in PAIR_KINDS
-            )  # The labels of all its rows decide how a provider table is read.
-            self._tables[key] = (
-                read_table(path, settings, kind) if is_whole else read_head(path, settings, kind)
-            )
+            # The labels of all its rows decide how a provider table is read, so it is read whole.
+            read = read_head if kind in PAIR_KINDS else read_table
+            self._tables[key] = read(path, settings, kind)
         return self._tables[key]
 
 

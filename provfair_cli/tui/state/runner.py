@@ -73,12 +73,14 @@ class StageRunner:
     def fill_in(self, frontier: bool, explanation: bool) -> None:
         """Start on what the screen shows and the stages do not make. It never competes with them."""
         view = self.view
+        if view.is_busy:
+            return
         jobs: dict[str, Job] = {}
         if frontier and view.frontier.waiting:
             jobs["frontier"] = self._trace_frontier
         if explanation and view.outcome and view.explanation is None:
             jobs["explanation"] = self._explain
-        for name in () if view.is_busy else jobs.keys() - self._extras:
+        for name in jobs.keys() - self._extras:
             self._extras.add(name)
             self._node.run_worker(jobs[name], group="extras")  # type: ignore[arg-type]
 
@@ -109,9 +111,9 @@ class StageRunner:
                 return
         outcome = self.view.outcome
         assert outcome is not None
-        history = (
-            self.view.history if outcome.plan.is_audit else self.view.history.adding(outcome, kept and is_new)
-        )
+        history = self.view.history
+        if not outcome.plan.is_audit:
+            history = history.adding(outcome, kept and is_new)
         self.update(running=None, history=history, frontier=self.view.frontier.for_dial(self.view.dial))
 
     def _take(self, pipeline: Pipeline, **changes: Any) -> None:
@@ -126,13 +128,13 @@ class StageRunner:
         self.view = replace(view, pipeline=pipeline, **changes)
 
     async def _measure_plain_lists(self) -> bool:
-        """When re-ranking fails on a new model, its own lists are still worth seeing."""
+        """When re-ranking fails on a new model, its lists before re-ranking are still worth seeing."""
         pipeline, dial = self.view.pipeline, self.view.dial
-        if dial and dial.fits(pipeline.plan):
+        if dial and dial.outcome.fits(pipeline.plan):
             return False
         without_rerank = pipeline.following(pipeline.plan.switched("rerank", on=False))
         try:
-            plain = await in_background(without_rerank.completed)
+            plain = await in_background(without_rerank.evaluate)
         except AppError:
             return False
         self._take(plain.following(pipeline.plan))
@@ -174,7 +176,7 @@ class StageRunner:
             moved.cancel()
 
     async def _trace_frontier(self) -> None:
-        """A point at a time, so that a turn of the dial interrupts it and loses none."""
+        """Add one point at a time, so that a turn of the dial can interrupt without losing any."""
         while (dial := self.view.dial) and (frontier := self.view.frontier).waiting:
             points = frontier.points
             with suppress(AppError):  # a setting that cannot be reached has no point

@@ -71,12 +71,10 @@ class ShareDial(Dial):
         """A method without a target is replaced by the default one."""
         if not RERANKERS[plan.method("rerank")].aims_at_target:
             plan = with_plain_balance(plan)
-        plan, is_free = aimed_as_measured(plan), self.group.by in self._free
-        return (
-            plan
-            if setting == self.home and not is_free
-            else plan.changed("rerank", target=self._targets(setting))
-        )
+        plan = aimed_as_measured(plan)
+        if setting == self.home and self.group.by not in self._free:
+            return plan
+        return plan.changed("rerank", target=self._targets(setting))
 
     def _place(self, plan: EditablePlan, result: Result) -> tuple[float, float | None]:
         return self._share_in(result), result.metrics[self.metric]
@@ -91,7 +89,8 @@ class ShareDial(Dial):
     def _targets(self, setting: float) -> list[str]:
         """The other attributes keep the targets that they are measured against."""
         targets = {
-            own.by: FREE if own.by in self._free else own.target for own in self.outcome.evaluation.scopes
+            scope.by: FREE if scope.by in self._free else scope.target
+            for scope in self.outcome.evaluation.scopes
         }
         targets[self.group.by] = self._target_text(setting)
         return [f"{by}:{text}" if len(targets) > 1 else text for by, text in targets.items()]
@@ -100,10 +99,12 @@ class ShareDial(Dial):
         """A `--target` in which the other groups share the rest as their own targets do."""
         by, name = self.group
         shares = {name: setting}
-        scope = next(own for own in self.outcome.evaluation.scopes if own.by == by)
+        scope = next(scope for scope in self.outcome.evaluation.scopes if scope.by == by)
         if scope.target != "catalog" and self.home < 1:
-            others = {own: row["target"] or 0 for own, row in self.baseline.by_attribute()[by].groups.items()}
+            others = {
+                label: row["target"] or 0 for label, row in self.baseline.by_attribute()[by].groups.items()
+            }
             del others[name]
             del others[max(others, key=others.__getitem__)]  # the largest absorbs rounding errors
-            shares |= {own: target * (1 - setting) / (1 - self.home) for own, target in others.items()}
-        return ",".join(f"{own}={value:g}" for own, value in shares.items())
+            shares |= {label: target * (1 - setting) / (1 - self.home) for label, target in others.items()}
+        return ",".join(f"{label}={value:g}" for label, value in shares.items())

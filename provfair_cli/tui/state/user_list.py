@@ -45,11 +45,12 @@ def comparable_before(outcome: PlanOutcome) -> System | None:
 def user_lists(outcome: PlanOutcome, user: int) -> tuple[list[Slot], list[Slot]]:
     """The user's list before, and after. With nothing to compare, the two are the same."""
     before, after = (
-        _top(own, user, user + 1) for own in (comparable_before(outcome) or outcome.after, outcome.after)
+        _top(system, user, user + 1)
+        for system in (comparable_before(outcome) or outcome.after, outcome.after)
     )
     was, now = (
-        dict(zip(own.items.tolist(), (own.slot_positions() + 1).tolist(), strict=True))
-        for own in (before, after)
+        dict(zip(ranked.items.tolist(), (ranked.slot_positions() + 1).tolist(), strict=True))
+        for ranked in (before, after)
     )
     attributes = [groups for groups in outcome.after.context.attributes if groups]
 
@@ -58,7 +59,11 @@ def user_lists(outcome: PlanOutcome, user: int) -> tuple[list[Slot], list[Slot]]
         return [
             Slot(
                 outcome.run.catalog.items[item],
-                tuple(own.names[group] for own in attributes for group in own.counts[[item]].nonzero()[1]),
+                tuple(
+                    groups.names[group]
+                    for groups in attributes
+                    for group in groups.counts[[item]].nonzero()[1]
+                ),
                 score,
                 was.get(item),
                 now.get(item),
@@ -98,6 +103,6 @@ def _top(system: System, start: int, stop: int) -> Ranked:
 
 def _differ(before: Ranked, after: Ranked) -> Bools:
     differ = before.lengths != after.lengths
-    old, new = (own.keep(~differ[own.slot_users()]) for own in (before, after))
+    old, new = (lists.keep(~differ[lists.slot_users()]) for lists in (before, after))
     differ[new.slot_users()[old.items != new.items]] = True
     return np.asarray(differ)

@@ -82,7 +82,7 @@ class View:
 
     @property
     def explanation(self) -> Explained | AppError | None:
-        """Of the lists on screen, once it is ready."""
+        """The explanation of the lists on screen, once it is ready."""
         return self.explained[1] if self.explained and self.explained[0] is self.outcome else None
 
     def matches(self, *texts: str | None) -> bool:

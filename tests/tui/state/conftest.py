@@ -8,4 +8,4 @@ from provfair_cli.tui.state.plan import EditablePlan
 def done():
     """A small pipeline that has run to its end."""
     plan = EditablePlan.demo().changed("data", users=200, items=120).changed("train", epochs=3, factors=8)
-    return Pipeline.of(plan).completed()
+    return Pipeline.of(plan).evaluate()

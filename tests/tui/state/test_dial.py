@@ -15,7 +15,7 @@ from provfair_cli.tui.state.user_list import next_user, user_lists, user_number
 def test_the_quick_path_gives_what_the_functions_give(done, rerank):
     plan = done.plan.changed("evaluate", max_delta_e=0.01, require=["ndcg>=0.01"])
     plan = plan.switched("rerank", on=False) if rerank is None else plan.with_options("rerank", rerank)
-    start = done.following(plan).completed()
+    start = done.following(plan).evaluate()
     turned = first_dial(start.outcome).turned(start, 0.17)
 
     run = provfair.rerank(done.cache.results["train"].run, target="minority=0.17")
@@ -26,11 +26,11 @@ def test_the_quick_path_gives_what_the_functions_give(done, rerank):
     assert quick.gate.to_dict() == expected.gate.to_dict()
     assert [check.passed for check in quick.gate.checks] == [False, True]
     assert turned.due == ["evaluate"]
-    assert turned.completed().outcome.evaluation.to_dict() == expected.to_dict()
+    assert turned.evaluate().outcome.evaluation.to_dict() == expected.to_dict()
 
 
 def test_a_gate_on_diversity_is_still_checked(done):
-    start = done.following(done.plan.changed("evaluate", require=["diversity>=0.999"])).completed()
+    start = done.following(done.plan.changed("evaluate", require=["diversity>=0.999"])).evaluate()
     assert not first_dial(start.outcome).turned(start, 0.17).outcome.evaluation.passed
 
 
@@ -41,7 +41,7 @@ def test_stops_run_from_the_start_past_the_target(done):
     assert dial.stepped(dial.stepped(dial.home, 1), -1) == dial.home
     assert dial.stepped(dial.home, 1000) == dial.stepped(dial.stops[-1], 1) == dial.stops[-1]
     assert dial.plan_at(dial.plan_at(done.plan, 0.1), dial.home) == done.plan
-    assert not dial.fits(done.plan.changed("train", seed=1))
+    assert not dial.outcome.fits(done.plan.changed("train", seed=1))
 
 
 def test_other_groups_keep_the_proportions_of_their_targets(tmp_path):
@@ -50,7 +50,7 @@ def test_other_groups_keep_the_proportions_of_their_targets(tmp_path):
     labels = [f'i{i},"{"a" if i < 5 else "b, c" if i < 12 else "d"}"' for i in range(30)]
     (tmp_path / "p.csv").write_text("\n".join(["item,group", *labels]))
     plan = EditablePlan.of_table("scores", str(tmp_path / "s.csv"), {"providers": str(tmp_path / "p.csv")})
-    start = Pipeline.of(plan.changed("evaluate", target="equal")).completed()
+    start = Pipeline.of(plan.changed("evaluate", target="equal")).evaluate()
     # Each has a third as its target, and the scores rise with the item's number.
     assert first_dial(start.outcome).group.name == "a"
     assert next_group(first_dial(start.outcome), start.outcome).group.name == "b, c"
@@ -100,7 +100,7 @@ def test_a_users_lists_are_the_exported_ones(done):
 def test_the_floor_moves_alone_and_keeps_the_target_and_other_floors(done):
     start = done.following(
         done.plan.changed("rerank", target="minority=0.25", provider_floor="0.1%")
-    ).completed()
+    ).evaluate()
     of_group = next_kind(first_dial(start.outcome), start.outcome)
     of_all = next_kind(of_group, start.outcome)
     providers = done.outcome.run.catalog.providers
@@ -124,13 +124,15 @@ def test_providers_without_groups_have_only_a_floor(done):
     provfair.export(done.outcome.run, table="providers").select("item", "provider").write_csv("links.csv")
     start = Pipeline.of(
         EditablePlan.of_table("scores", "scores.csv", {"providers": "links.csv"}).plain
-    ).completed()
+    ).evaluate()
     dial = first_dial(start.outcome)
     assert (
         next_kind(dial, start.outcome).subject
         == next_group(dial, start.outcome).subject
         == "floor for each provider"
     )
-    before, after = (own.provider_exposure for own in dial.turned(start, 0.5).outcome.evaluation.results)
+    before, after = (
+        result.provider_exposure for result in dial.turned(start, 0.5).outcome.evaluation.results
+    )
     assert before.min() < 0.5 / len(after) <= after.min() + 1e-9
     assert dial.frontier_point(0) == dial.start

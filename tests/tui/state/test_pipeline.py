@@ -39,7 +39,7 @@ def test_gives_what_the_functions_give(done):
 def test_a_change_runs_only_what_it_made_stale(done, stage, options, due):
     changed = done.following(done.plan.changed(stage, **options))
     assert changed.due == due
-    after = changed.completed()
+    after = changed.evaluate()
     assert [
         name for name in done.cache.results if after.cache.results[name] is not done.cache.results[name]
     ] == due
@@ -47,9 +47,9 @@ def test_a_change_runs_only_what_it_made_stale(done, stage, options, due):
 
 
 def test_a_stage_that_is_switched_off_again_leaves_no_trace(done):
-    upsampled = done.following(done.plan.switched("upsample", on=True)).completed()
+    upsampled = done.following(done.plan.switched("upsample", on=True)).evaluate()
     assert len(upsampled.outcome.run.added)
-    assert metrics(upsampled.following(done.plan).completed()) == metrics(done)
+    assert metrics(upsampled.following(done.plan).evaluate()) == metrics(done)
 
 
 def test_cancelling_keeps_earlier_results(done):
@@ -79,19 +79,21 @@ def test_an_opened_run_starts_where_it_stopped(done, tmp_path, shell):
     done.outcome.run.save(path)
     opened = Pipeline.of_run(path)
     assert opened.due == ["evaluate"]
-    assert metrics(opened.completed()) == metrics(done)
+    assert metrics(opened.evaluate()) == metrics(done)
     assert [stage.name for stage in opened.plan.steps()] == ["evaluate"]
 
-    changed = opened.completed().following(opened.plan.changed("train", seed=2)).completed()
+    changed = opened.evaluate().following(opened.plan.changed("train", seed=2)).evaluate()
     command = Script.of(changed.plan, changed.outcome.other_model).text(width=40)
     assert max(map(len, command.splitlines())) <= 40
     results = json.loads(shell(f"{command} --format json").stdout)["results"]
-    assert [own["metrics"] for own in results] == [own.metrics for own in changed.outcome.evaluation.results]
+    assert [result["metrics"] for result in results] == [
+        result.metrics for result in changed.outcome.evaluation.results
+    ]
 
 
 def test_history_compares_with_the_first_plain_lists_under_the_latest_gate(done):
     plan = done.plan.changed("train", seed=1).changed("evaluate", max_delta_e=0.01)
-    second = done.following(plan).completed()
+    second = done.following(plan).evaluate()
     (comparison,) = History().adding(done.outcome).adding(second.outcome).adding(second.outcome).comparisons
     model = "bpr epochs=3 factors=8"
     other = "bpr seed=1 epochs=3 factors=8"
@@ -103,7 +105,7 @@ def test_history_compares_with_the_first_plain_lists_under_the_latest_gate(done)
 
 
 def test_history_keeps_apart_what_was_measured_differently(done):
-    shorter = done.following(done.plan.changed("evaluate", k=5)).completed()
+    shorter = done.following(done.plan.changed("evaluate", k=5)).evaluate()
     history = History().adding(done.outcome).adding(shorter.outcome)
     assert [comparison.evaluation.k for comparison in history.comparisons] == [10, 5]
 
@@ -114,32 +116,32 @@ def test_before_stays_the_same_lists_until_it_is_moved(done):
         lists = [slot.item for slot in user_lists(outcome, 3)[0]]
         return outcome.evaluation.baseline.metrics, first_dial(outcome).start, lists
 
-    other = done.following(done.plan.changed("train", backbone="popular")).completed()
+    other = done.following(done.plan.changed("train", backbone="popular")).evaluate()
     turned = first_dial(other.outcome).turned(other, 0.15)
-    assert before(other) == before(turned) == before(turned.completed()) == before(done)
-    assert turned.outcome.result.metrics["rbo"] == turned.completed().outcome.result.metrics["rbo"]
+    assert before(other) == before(turned) == before(turned.evaluate()) == before(done)
+    assert turned.outcome.result.metrics["rbo"] == turned.evaluate().outcome.result.metrics["rbo"]
 
     popular = provfair.rerank(provfair.train(done.cache.results["data"].run, backbone="popular"))
-    assert before(other.rebased().completed())[0] == provfair.evaluate(popular).baseline.metrics
+    assert before(other.rebased().evaluate())[0] == provfair.evaluate(popular).baseline.metrics
 
 
 def test_both_models_are_measured_under_the_traffic_of_the_reranking(done):
     plan = done.plan.changed("train", backbone="popular").changed("rerank", traffic="activity")
     expected = provfair.evaluate(done.cache.results["train"].run, traffic="activity").metrics["delta_e"]
-    assert done.following(plan).completed().outcome.evaluation.baseline.metrics["delta_e"] == expected
+    assert done.following(plan).evaluate().outcome.evaluation.baseline.metrics["delta_e"] == expected
 
 
 def test_a_fix_does_what_its_command_does(done):
-    plain = done.following(done.plan.plain.changed("evaluate", target="equal")).completed()
+    plain = done.following(done.plan.plain.changed("evaluate", target="equal")).evaluate()
     fix, *_ = Explained.of(plain.outcome).fixes
     remedy, *_ = provfair.explain(plain.outcome.run, target="equal").remedies
     assert fix.purpose[:-1] == remedy.purpose[:-1]
     assert [stage.name for stage in remedy.stages] == list(fix.plan.active[-1 - len(remedy.stages) : -1])
-    assert metrics(plain)["delta_e"] > 0.2 > 0.002 > metrics(plain.following(fix.plan).completed())["delta_e"]
+    assert metrics(plain)["delta_e"] > 0.2 > 0.002 > metrics(plain.following(fix.plan).evaluate())["delta_e"]
 
 
 def test_an_empty_field_shows_what_it_stands_for(done):
-    shorter = done.following(done.plan.changed("rerank", k=4)).completed()
+    shorter = done.following(done.plan.changed("rerank", k=4)).evaluate()
     defaults = resolved_defaults(shorter, "evaluate")
     assert [defaults[name] for name in ("k", "target", "by")] == ["4", "catalog", done.outcome.evaluation.by]
     rate = done.outcome.run.stage("train").options["learning_rate"]

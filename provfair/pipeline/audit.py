@@ -1,4 +1,4 @@
-"""Reading a table of lists or a log as `evaluate` does, once, for every view of it."""
+"""Reading a table of lists or a log as `evaluate` does, so that it is read once and measured many times."""
 
 from provfair.api.evaluate import log_options, open_inputs
 from provfair.api.inputs import InputReader
@@ -10,15 +10,15 @@ from provfair.data.log import LogOptions
 from provfair.data.ranked import RankGaps
 from provfair.data.run import Run
 from provfair.io.tables.options import TableOptions
+from provfair.pipeline.plan import Plan
 from provfair.pipeline.stages import Options
-from provfair_cli.tui.state.plan import EditablePlan
 
 
 def log_of(options: Options, rank_gaps: RankGaps | None = None) -> LogOptions:
     return log_options(options.get("slice", ()), options.get("over"), options.get("timezone"), rank_gaps)
 
 
-def read_audit(plan: EditablePlan, progress: Progress) -> tuple[Run, Run | None]:
+def read_audit(plan: Plan, progress: Progress) -> tuple[Run, Run | None]:
     """The lists, and the baseline's if the plan names one."""
     given = plan["data"]
     splits = given.get("train"), given.get("test"), given.get("min_rating")
