@@ -5,6 +5,7 @@ from provfair.pipeline.cache import StageCache
 from provfair.pipeline.frontier import TradeOff, pareto_front
 from provfair.pipeline.plan import Plan
 from provfair.pipeline.stages import options_on_run
+from provfair.pipeline.workspace import Workspace
 
 
 def test_plans_that_start_alike_share_their_cached_stages():
@@ -17,6 +18,20 @@ def test_plans_that_start_alike_share_their_cached_stages():
     assert cache.due(plan.switched("upsample", on=True)) == ["upsample", "train", "rerank"]
     expected = provfair.rerank(provfair.train(data, backbone="popular"), tolerance=0.01)
     assert np.array_equal(cache.run(other).lists.items, expected.lists.items)
+
+
+def test_a_workspace_gives_what_the_functions_give_and_is_quick_only_for_the_same_model():
+    data = provfair.synth(users=60, items=40, interactions=600)
+    plan = Plan.of({"train": {"backbone": "popular"}, "rerank": {}, "evaluate": {}})
+    first = Workspace(plan, StageCache(data)).evaluate(quick=True)
+    assert first.due == []
+
+    quick = first.with_options("rerank", {"tolerance": 0.01}).evaluate(quick=True)
+    run = provfair.rerank(provfair.train(data, backbone="popular"), tolerance=0.01)
+    assert quick.due == ["evaluate"]
+    assert quick.outcome.result.metrics == provfair.evaluate(run, similarity=False).metrics
+    assert quick.evaluate().outcome.evaluation.to_dict() == provfair.evaluate(run).to_dict()
+    assert first.with_options("evaluate", {"k": 5}).evaluate(quick=True).outcome.evaluation.k == 5
 
 
 def test_a_run_in_memory_takes_no_options_about_files():

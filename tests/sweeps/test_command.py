@@ -62,7 +62,9 @@ def test_the_pipeline_for_a_table_with_awkward_names(sweep, shell, tmp_path, tra
     rows = [f"{item},{labels[place % 3]}" for place, item in enumerate(trained.catalog.items)]
     (tmp_path / "p.csv").write_text("\n".join(["item,$kind_$ <i>", *rows]))
     options = ["--providers", "p.csv", "--merge=-1=[red]x", "--group", labels[0], "--max-delta-e", "0.002"]
-    output = sweep(*options, "--format", "json", "--plot", "plot.svg", "--", "-it's.csv")
+    output = sweep(
+        *options, "--vary=tolerance=0,0.5", "--format", "json", "--plot", "plot.svg", "--", "-it's.csv"
+    )
     assert json.loads(output.out)["objective"] == "score_kept"
     assert_reproduced(shell, output)
     assert "by $kind_$ <i>" in "".join(ElementTree.parse("plot.svg").getroot().itertext())
@@ -110,6 +112,6 @@ def test_a_wrong_ending_is_refused_before_any_setting_is_tried(examples, cli, ca
 def test_lists_that_evaluate_would_not_judge_do_not_pass(examples, cli):
     rows = (examples / "scores.csv").read_text().splitlines()[:51]
     (examples / "thin.csv").write_text("\n".join([*rows, *(f"z{user},-1,0" for user in range(7))]))
-    result = cli("sweep thin.csv --providers providers.csv --max-delta-e 0.1")
+    result = cli("sweep thin.csv --providers providers.csv --max-delta-e 0.1 --vary tolerance=0.1,0.5")
     assert result.returncode == 2
     assert "7 of its 9 lists are empty" in result.stderr

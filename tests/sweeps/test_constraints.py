@@ -32,16 +32,7 @@ def test_floors_are_traded_against_the_providers_gini(trained):
 def test_the_pipeline_has_the_attributes_attention_traffic_and_exclusions(sweep, shell, trained):  # noqa: F811
     pl.DataFrame({"item": trained.catalog.items[:5]}).write_csv("sold out.csv")
     first = trained.groups().by
-    options = [
-        "--by",
-        first,
-        "--by",
-        "popularity",
-        "--target",
-        "popularity:tail=0.4",
-        "--attention",
-        "1,1,0.5",
-    ]
+    options = [f"--by={first}", "--by=popularity", "--target=popularity:tail=0.4", "--attention=1,1,0.5"]
     options += ["--traffic", "activity", "--exclude", "sold out.csv", "--vary=rerank.method=balance"]
     rules = ["--require=popularity.delta_e<=0.02", "--require=ndcg>=0.3*baseline", "--require=rbo>0.01"]
     output = sweep("trained.npz", *options, *rules, "--vary=train.backbone=popular,svd", "--format", "json")

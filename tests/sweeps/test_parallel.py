@@ -12,9 +12,9 @@ from provfair.runtime.executors import executor_for
 VARY = ["upsample.strategy=none,real", "train.epochs=2", "train.factors=8", "rerank.tolerance=0,0.01,0.02"]
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def local(prepared):
-    return json.loads(json.dumps(provfair.sweep(prepared, vary=VARY).to_dict()))
+    return json.loads(json.dumps(provfair.sweep(prepared, vary=VARY, resume=False).to_dict()))
 
 
 @pytest.mark.parametrize("where", ["jobs=2", "cluster='local'"])

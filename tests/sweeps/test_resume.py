@@ -8,7 +8,8 @@ import provfair
 from provfair import CancelledError
 from provfair.data.interactions import Interactions
 
-VARY = ["train.epochs=2", "train.factors=8", "train.lambda=0,0.3", "rerank.tolerance=0,0.01,0.02"]
+MODELS = ["train.epochs=2", "train.factors=8", "train.lambda=0,0.3"]
+VARY = [*MODELS, "rerank.method=far", "rerank.lambda=0.1,0.5,0.9"]  # far is much quicker than balance
 
 
 def interrupt(run, after, **options):

@@ -101,7 +101,7 @@ def test_the_test_split_never_changes_the_choice(prepared):
 
 
 def test_shared_stages_run_once(prepared, calls):
-    vary = [*QUICK, "upsample.strategy=none,real", "train.lambda=0,0.3", "rerank.tolerance=0,0.01,0.010"]
+    vary = [*QUICK, "upsample.strategy=none,real", "train.lambda=0,0.3", "rerank.tolerance=0.4,0.5,0.50"]
     assert len(provfair.sweep(prepared, vary=vary).points) == 8
     assert Counter(calls) == {"upsample": 1, "train": 4, "rerank": 2 * 8}
 
@@ -111,8 +111,8 @@ def test_which_stages_run(prepared, trained):
         return provfair.sweep(run, vary=vary, **options).points[0].stages
 
     assert [s.name for s in stages(prepared, "upsample.strategy=real", *QUICK)] == ["upsample", "train"]
-    assert [s.name for s in stages(trained, "rerank.tolerance=0")] == ["rerank"]
-    assert [s.name for s in stages(trained, "rerank.tolerance=0", seeds=2)] == ["train", "rerank"]
+    assert [s.name for s in stages(trained, "rerank.tolerance=0.5")] == ["rerank"]
+    assert [s.name for s in stages(trained, "rerank.tolerance=0.5", seeds=2)] == ["train", "rerank"]
     train, rerank = stages(provfair.rerank(trained, tolerance=0.02), "train.lambda=0.1")
     assert (train.options["factors"], train.options["lambda_"], rerank.options["tolerance"]) == (8, 0.1, 0.02)
     (train,) = stages(trained, "train.backbone=popular")

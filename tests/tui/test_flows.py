@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import provfair
+from provfair.serving import Policy
 from provfair_cli.tui.settings import AppSettings
 from provfair_cli.tui.state.plan import DEMO
 from tests.conftest import ROOT
@@ -24,6 +25,7 @@ def figures(evaluation, metric):
 @in_event_loop
 async def test_one_key_leads_to_a_before_and_after_table(monkeypatch):
     monkeypatch.setenv("NO_COLOR", "1")
+    monkeypatch.setitem(DEMO, "users", 400)
     model = provfair.train(provfair.synth(**DEMO))
     expected = provfair.evaluate(provfair.rerank(model))
     async with started() as tui:
@@ -72,9 +74,10 @@ async def test_from_tables_to_saved_lists(folder):
 
     data = provfair.prepare(ratings, providers="links.csv", attributes="people.csv")
     expected = provfair.export(
-        provfair.rerank(provfair.train(data, backbone="popular"), save_policy="own.json")
+        provfair.rerank(provfair.train(data, backbone="popular"), save_policy="expected.json")
     )
-    assert (folder / "policy.json").read_text() == (folder / "own.json").read_text()
+    assert (folder / "policy.json").read_text() == (folder / "expected.json").read_text()
+    assert Policy.load("policy.json").status()["cost"] == "relative"
     assert pl.read_csv(folder / "fair.csv").drop("score").rows() == expected.drop("score").rows()
 
 

@@ -119,6 +119,16 @@ def test_the_floor_moves_alone_and_keeps_the_target_and_other_floors(done):
     assert isinstance(next_kind(of_all, start.outcome), ShareDial)
 
 
+def test_a_floor_holds_under_the_exposure_that_is_measured(done):
+    start = done.with_options("evaluate", {"traffic": "activity"}).evaluate()
+    dial = next_kind(first_dial(start.outcome), start.outcome)
+    turned = dial.turned(start, 0.5)
+    run = provfair.rerank(done.cache.results["train"].run, provider_floor="minority=0.5x", traffic="activity")
+    assert turned.plan["rerank"] == {"provider_floor": ("minority=0.5x",), "traffic": "activity"}
+    assert turned.outcome.result.metrics == provfair.evaluate(run, similarity=False).metrics
+    assert dial.frontier_point(0.5) == dial.point_of(turned.outcome)
+
+
 def test_providers_without_groups_have_only_a_floor(done):
     provfair.export(done.outcome.run, table="candidates").write_csv("scores.csv")
     provfair.export(done.outcome.run, table="providers").select("item", "provider").write_csv("links.csv")

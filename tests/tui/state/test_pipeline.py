@@ -5,11 +5,13 @@ import pytest
 import provfair
 from provfair.core.errors import CancelledError, OptionError
 from provfair.pipeline.plan import PIPELINE_ORDER
+from provfair.serving import Policy
 from provfair_cli.tui.state.command import Script
 from provfair_cli.tui.state.defaults import resolved_defaults
 from provfair_cli.tui.state.dials import first_dial
 from provfair_cli.tui.state.explanation import Explained
 from provfair_cli.tui.state.history import History, label
+from provfair_cli.tui.state.outputs import outputs_of
 from provfair_cli.tui.state.pipeline import Pipeline
 from provfair_cli.tui.state.plan import EditablePlan
 from provfair_cli.tui.state.user_list import user_lists
@@ -138,6 +140,16 @@ def test_a_fix_does_what_its_command_does(done):
     assert fix.purpose[:-1] == remedy.purpose[:-1]
     assert [stage.name for stage in remedy.stages] == list(fix.plan.active[-1 - len(remedy.stages) : -1])
     assert metrics(plain)["delta_e"] > 0.2 > 0.002 > metrics(plain.following(fix.plan).evaluate())["delta_e"]
+
+
+@pytest.mark.parametrize(("chosen", "saved"), [(None, "relative"), ("score", "score")])
+def test_a_saved_policy_has_the_cost_relative_unless_one_was_chosen(done, chosen, saved):
+    done.with_options("rerank", {"cost": chosen}).evaluate().outcome.run.save("fair.npz")
+    opened = Pipeline.of_run("fair.npz").evaluate()
+    assert opened.plan["rerank"].get("cost") == chosen
+    outputs = {output.name: output for output in outputs_of(opened.outcome, Script.of(opened.plan, None))}
+    outputs["policy"].write("policy.json")
+    assert Policy.load("policy.json").status()["cost"] == saved
 
 
 def test_an_empty_field_shows_what_it_stands_for(done):
