@@ -3,14 +3,14 @@
 import asyncio
 import re
 from contextlib import asynccontextmanager
-from functools import wraps
+from functools import partial, wraps
 from unittest.mock import patch
 
 from provfair_cli.tui.app import ProvfairApp
 from provfair_cli.tui.state import background, runner
 
 SMALL, LARGE = (80, 24), (160, 50)
-_SECONDS_TO_HANG, _FRAMES_TO_DRAW = 180, 20
+_SECONDS_TO_HANG, _FRAMES_TO_DRAW, _SECONDS_PER_FRAME = 180, 20, 0.05
 
 
 def in_event_loop(test):
@@ -21,6 +21,17 @@ def in_event_loop(test):
     return run
 
 
+async def _until_idle(app, *_):
+    """Handle every waiting message and draw every waiting frame. Textual would sleep until they are done."""
+    ready = asyncio.get_running_loop()._ready
+    while True:
+        await asyncio.sleep(0)
+        if not ready and app.screen_stack:
+            app.screen._on_timer_update()
+        if not ready:
+            return
+
+
 @asynccontextmanager
 async def started(path=None, size=SMALL, settings=None):
     app, calls, submit = ProvfairApp(path, settings), [], background._THREADS.submit
@@ -29,7 +40,12 @@ async def started(path=None, size=SMALL, settings=None):
         calls.append(submit(*arguments))
         return calls[-1]
 
-    with patch.object(background._THREADS, "submit", noting), patch.object(runner, "_DEBOUNCE_SECONDS", 0):
+    with (
+        patch.object(background._THREADS, "submit", noting),
+        patch.object(runner, "_DEBOUNCE_SECONDS", 0),
+        patch("textual.app.wait_for_idle", partial(_until_idle, app)),
+        patch("textual.pilot.wait_for_idle", partial(_until_idle, app)),
+    ):
         async with app.run_test(size=size, notifications=True) as pilot:
             yield Driver(app, pilot, calls)
 
@@ -71,6 +87,8 @@ class Driver:
             if text in self.text:
                 return
             await self.settle()
+            if text not in self.text:
+                await asyncio.sleep(_SECONDS_PER_FRAME)  # it may be waiting for one of the app's timers
         raise AssertionError(f"{text!r} never appeared in\n{self.text}")
 
     async def type(self, text):
