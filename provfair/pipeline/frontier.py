@@ -59,7 +59,7 @@ def rerank_and_measure(
 ) -> tuple[Run, Result]:
     """Apply the plan's `rerank` stage, if it has one, to the context's run, and measure the lists.
 
-    They are compared with `baseline`, or else with the plain lists, which without that stage are the same.
+    They are compared with `baseline`, or else with the lists before re-ranking.
     """
     run = context.run
     if "rerank" in plan:

@@ -39,7 +39,7 @@ class CommandWriter:
 
     def command(self, plan: Plan) -> str:
         stages = plan.stages()
-        # A re-ranked run carries its own plain lists, which `evaluate` takes as the baseline.
+        # A re-ranked run carries its lists before re-ranking, which `evaluate` takes as the baseline.
         carries_baseline = "rerank" in plan and (
             self.baseline is None or plan.key("train") == self.baseline.key()
         )

@@ -117,7 +117,7 @@ def sweep(
     Args:
         source: a run, a run file, or a table of scored candidates.
         vary: the values to try, by STAGE.OPTION. By default, no re-ranking and then `balance` with ten
-            tolerances from the plain lists' ΔE down to 0.
+            tolerances, from the ΔE before re-ranking down to 0.
         max_delta_e: the largest ΔE that passes the gate.
         require: more rules for the gate, such as `"ndcg>=0.98*baseline"` or `"score_kept>=0.99"`.
         command_suffix: text to add to each command of the points' shell pipelines.
@@ -164,7 +164,7 @@ def sweep(
     baselines = grid.baselines if gate.baseline_rules else []
     with executor_for(cluster, jobs) as executor:
         runner = SweepRunner(StageCache(grid.start), shared, executor, checkpoints, progress)
-        if not axes:  # the default tolerances depend on the ΔE of the plain lists
+        if not axes:  # the default tolerances depend on the ΔE before re-ranking
             runner.run(grid.baselines, to_follow=DEFAULT_STEPS * seeds)
             gap = max(trial.test.metrics["delta_e"] or 0 for trial in runner.trials(grid.baselines))
             grid = Grid.of(run, default_axes(gap, gate.rules), shared, all_seeds)

@@ -1,1 +1,1 @@
-"""The terminal app, which runs the stages through `provfair.pipeline`."""
+"""The terminal app, which runs the stages in a `Workspace` of `provfair.pipeline`."""

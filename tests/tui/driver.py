@@ -43,6 +43,8 @@ async def started(path=None, size=SMALL, settings=None):
     with (
         patch.object(background._THREADS, "submit", noting),
         patch.object(runner, "_DEBOUNCE_SECONDS", 0),
+        # Only the frames that a test reads are painted, by `Driver.text`.
+        patch("textual._compositor.Compositor.render_update", lambda *_, **__: None),
         patch("textual.app.wait_for_idle", partial(_until_idle, app)),
         patch("textual.pilot.wait_for_idle", partial(_until_idle, app)),
     ):
@@ -118,3 +120,4 @@ class Driver:
         self.app.workbench.action_view(view)
         await self.pilot.pause()
         await self.settle()
+        assert self.text

@@ -11,9 +11,6 @@ from provfair_cli.tui.state.dial import Dial, Group, aimed_as_measured, with_pla
 from provfair_cli.tui.state.outcome import PlanOutcome
 from provfair_cli.tui.state.plan import EditablePlan
 
-_STOPS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-_FRONTIER_STOPS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5)
-
 
 @dataclass(frozen=True, eq=False)
 class FloorDial(Dial):
@@ -21,24 +18,15 @@ class FloorDial(Dial):
 
     metric = "providers_shown"
     quantity = "Floor"
+    home = 0.0
+    stops = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
+    frontier_stops = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5)
 
     for_all: bool = True
 
     @property
     def subject(self) -> str:
         return "floor for each provider" + (f" in {self._members.name}" if self._members else "")
-
-    @property
-    def home(self) -> float:
-        return 0.0
-
-    @property
-    def stops(self) -> tuple[float, ...]:
-        return _STOPS
-
-    @property
-    def frontier_stops(self) -> tuple[float, ...]:
-        return _FRONTIER_STOPS
 
     @property
     def frontier_plan(self) -> EditablePlan:

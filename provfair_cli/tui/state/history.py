@@ -20,7 +20,7 @@ class HistoryEntry:
 
     Attributes:
         plan: what makes these lists again.
-        result: with its differences from the baseline. The baseline's own are empty.
+        result: with its differences from the baseline. The baseline itself has none.
         before: what `baseline` means in a rule.
         kept: False for a setting of the dial, which the next one replaces.
         passed: the verdict of the latest gate, if there is one and it can be checked on these lists.
