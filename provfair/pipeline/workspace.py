@@ -74,16 +74,11 @@ class Workspace(Generic[PlanType]):
             quick: if only the re-ranking changed, measure only the new lists, without diversity and
                 serendipity. The stage `evaluate` then stays due, and fills those in when it runs.
         """
-        workspace, plan, outcome = self, self.plan, self.outcome
+        workspace, plan = self, self.plan
+        reusable = self.outcome if quick and "rerank" in plan else None
         while workspace.due:
-            if (
-                quick
-                and workspace.due == ["evaluate"]
-                and "rerank" in plan
-                and outcome
-                and outcome.fits(plan)
-            ):
-                outcome = outcome.with_reranking(plan, workspace.cache.results["rerank"].run)
+            if workspace.due == ["evaluate"] and reusable and reusable.fits(plan):
+                outcome = reusable.with_reranking(plan, workspace.cache.results["rerank"].run)
                 return replace(workspace, cache=workspace.cache.without("evaluate"), outcome=outcome)
             workspace = workspace.advanced(progress)
         return workspace
