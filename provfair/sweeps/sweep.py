@@ -101,7 +101,7 @@ def sweep(
     Args:
         source: a run, a run file, or a table of scored candidates.
         vary: the values to try, by STAGE.OPTION. By default, no re-ranking and then `balance` with ten
-            tolerances from the plain lists' ΔE down to 0.
+            tolerances, from the ΔE before re-ranking down to 0.
         max_delta_e: the largest ΔE that passes the gate.
         require: more rules for the gate, such as `"ndcg>=0.98*baseline"` or `"score_kept>=0.99"`.
         command_suffix: text to add to each command of the points' shell pipelines.
@@ -148,7 +148,7 @@ def sweep(
     baselines = grid.baselines if gate.baseline_rules else []
     with executor_for(cluster, jobs) as executor:
         runner = SweepRunner(StageCache(grid.start), shared, executor, checkpoints, progress)
-        if not axes:  # the default tolerances depend on the ΔE of the plain lists
+        if not axes:  # the default tolerances depend on the ΔE before re-ranking
             runner.run(grid.baselines, to_follow=DEFAULT_STEPS * seeds)
             gap = max(trial.test.metrics["delta_e"] or 0 for trial in runner.trials(grid.baselines))
             grid = Grid.of(run, default_axes(gap, gate.rules), shared, all_seeds)
@@ -175,7 +175,7 @@ def sweep(
         notes += checker.notes_on_choice(chosen) if chosen else checker.notes_on_no_choice(points)
     if checkpoints.unwritable:
         notes.append("The cache folder cannot be written, so an interrupted sweep would start over.")
-    named = next((own for own in context.attributes if context.group_of(own)), None)
+    named = next((groups for groups in context.attributes if context.group_of(groups)), None)
     return Sweep(
         points,
         objective,
@@ -193,7 +193,7 @@ def sweep(
         notes=notes,
         unprotected=checker.verdict(rules.gate, chosen, "choice").unprotected if chosen else (),
         against=against,
-        targets={groups.by: own.name for groups, own in context.pairs if groups},
+        targets={groups.by: aim.name for groups, aim in context.pairs if groups},
         attention=context.attention.text,
         has_traffic=run.traffic is not None,
         test_failures=checker.test_failures(chosen) if chosen else (),
@@ -204,7 +204,7 @@ def _open(source: Run | Source, reader: InputReader) -> tuple[Run, str | None, S
     """The input as a run, its path if a command can read it again, and the stages that it came with."""
     given = source if isinstance(source, Run) else as_input(source)
     (run,) = reader.open([given], [None])[0].values()
-    added = sum(own is not None for own in (reader.options.providers, reader.traffic, reader.exclude))
+    added = sum(table is not None for table in (reader.options.providers, reader.traffic, reader.exclude))
     stored = run.stages[: len(run.stages) - added]
     if isinstance(given, Run):
         return run, None, stored

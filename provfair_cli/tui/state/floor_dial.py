@@ -11,9 +11,6 @@ from provfair_cli.tui.state.dial import Dial, Group, aimed_as_measured, with_pla
 from provfair_cli.tui.state.outcome import PlanOutcome
 from provfair_cli.tui.state.plan import EditablePlan
 
-_STOPS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
-_FRONTIER_STOPS = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5)
-
 
 @dataclass(frozen=True, eq=False)
 class FloorDial(Dial):
@@ -21,24 +18,15 @@ class FloorDial(Dial):
 
     metric = "providers_shown"
     quantity = "Floor"
+    home = 0.0
+    stops = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8)
+    frontier_stops = (0.0, 0.05, 0.1, 0.2, 0.3, 0.5)
 
     for_all: bool = True
 
     @property
     def subject(self) -> str:
         return "floor for each provider" + (f" in {self._members.name}" if self._members else "")
-
-    @property
-    def home(self) -> float:
-        return 0.0
-
-    @property
-    def stops(self) -> tuple[float, ...]:
-        return _STOPS
-
-    @property
-    def frontier_stops(self) -> tuple[float, ...]:
-        return _FRONTIER_STOPS
 
     @property
     def frontier_plan(self) -> EditablePlan:
@@ -56,10 +44,10 @@ class FloorDial(Dial):
             plan = with_plain_balance(plan)
         if "rerank" not in plan or plan["rerank"].get("by") != plan["evaluate"].get("by"):
             plan = aimed_as_measured(plan)
-        floors = [text for text in plan["rerank"].get("provider_floor", ()) if not self._is_own(text)]
+        floors = [text for text in plan["rerank"].get("provider_floor", ()) if not self._is_on_dial(text)]
         if setting or self.group is None:  # without groups, `balance` needs some constraint
             floors.append(f"{self._prefix}{self.text(setting)}")
-        return plan.changed("rerank", provider_floor=floors)
+        return plan.changed("rerank", provider_floor=floors, **plan.exposure_options)
 
     def _place(self, plan: EditablePlan, result: Result) -> tuple[float, float | None]:
         figures = self._members.figures_in(result) if self._members else result.metrics
@@ -76,12 +64,12 @@ class FloorDial(Dial):
         by, name = self._members
         return f"{name}=" if len(self.outcome.evaluation.scopes) == 1 else f"{by}:{name}="
 
-    def _is_own(self, text: str) -> bool:
+    def _is_on_dial(self, text: str) -> bool:
         named, members = text.rpartition("=")[0], self._members
         return label_key(named) in map(label_key, (members.name, ":".join(members)) if members else [""])
 
     def _floor_in(self, plan: EditablePlan) -> float:
-        texts = filter(self._is_own, plan["rerank"].get("provider_floor", ()) if "rerank" in plan else ())
+        texts = filter(self._is_on_dial, plan["rerank"].get("provider_floor", ()) if "rerank" in plan else ())
         amounts = [Amount.parse(text.rpartition("=")[2], option("provider_floor")) for text in texts]
         providers = int(self.outcome.run.catalog.active_providers.sum())
-        return max((own.value * (1 if own.is_multiple else providers) for own in amounts), default=0.0)
+        return max((floor.value * (1 if floor.is_multiple else providers) for floor in amounts), default=0.0)

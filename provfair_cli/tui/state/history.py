@@ -20,7 +20,7 @@ class HistoryEntry:
 
     Attributes:
         plan: what makes these lists again.
-        result: with its differences from the baseline. The baseline's own are empty.
+        result: with its differences from the baseline. The baseline itself has none.
         before: what `baseline` means in a rule.
         kept: False for a setting of the dial, which the next one replaces.
         passed: the verdict of the latest gate, if there is one and it can be checked on these lists.
@@ -56,7 +56,7 @@ class History:
     comparisons: tuple[Comparison, ...] = ()
 
     def adding(self, outcome: PlanOutcome, kept: bool = True) -> "History":
-        """The history with these lists, and with the plain lists behind them."""
+        """The history with these lists, and with their model's lists before re-ranking."""
         plan, evaluation = outcome.plan, outcome.evaluation
         before = outcome.other_model or plan.plain
         comparisons = {_comparison_key(c.entries[0].plan, c.evaluation): c for c in self.comparisons}
