@@ -54,7 +54,9 @@ def slice_checks(
             if check.is_suspect and result.history and (found := result.history.without_heavy(sliced)):
                 rest, heavy = found
                 again = _check(result, rule, by, rest, reference, level)
-                check = _repeated(check, again, heavy, _starves(_part(sliced, by), _part(rest, by), heavy))
+                check = _repeated(
+                    check, again, heavy, _starves(_by_attribute(sliced, by), _by_attribute(rest, by), heavy)
+                )
             checks.append(check)
     return checks
 
@@ -67,12 +69,12 @@ def _check(
     reference: Result | SliceResult | None,
     level: float,
 ) -> SliceCheck:
-    part, threshold = _part(sliced, by), rule.constant
+    part, threshold = _by_attribute(sliced, by), rule.constant
     if (value := part.metrics[rule.metric]) is None:
         value = math.nan  # It has no interval either, and so is undecided.
     interval = _interval(part, rule.metric, level)
     if reference and rule.factor is not None:
-        before = _part(reference, by)
+        before = _by_attribute(reference, by)
         then, ends = before.metrics.get(rule.metric) or 0, _interval(before, rule.metric, level)
         threshold += rule.factor * then
         low, high = (rule.factor * (end - then) for end in ends or (then, then))
@@ -127,7 +129,7 @@ def _stretches(result: Result) -> Iterator[SliceResult]:
 
 def _n_gaps(result: Result, rule: Rule, by: str | None) -> int:
     """The worst of several groups is one more choice among many. Two groups have one gap between them."""
-    n_groups = len(_part(result, by).groups)
+    n_groups = len(_by_attribute(result, by).groups)
     return n_groups if rule.concerns_disparity and n_groups > 2 else 1
 
 
@@ -144,7 +146,7 @@ def _counterpart(
     return next((one for one in (same, earlier.get((key, None))) if one and one.units >= MIN_UNITS), baseline)
 
 
-def _part(measured: Measured, by: str | None) -> Measured:
+def _by_attribute(measured: Measured, by: str | None) -> Measured:
     parts: Mapping[str, Any] = measured.attributes
     return next((part for name, part in parts.items() if by and label_key(name) == label_key(by)), measured)
 
@@ -159,7 +161,7 @@ def _interval(measured: Result | SliceResult, metric: str, level: float) -> Inte
 def _require_labels(
     name: str, rule: Rule, sliced: SliceResult, by: str | None, level: float, min_labelled: float
 ) -> None:
-    part = _part(sliced, by)
+    part = _by_attribute(sliced, by)
     unlabelled = _interval(part, "unlabelled_exposure", level)
     if unlabelled and unlabelled[0] > 1 - min_labelled:
         raise InputError(

@@ -22,7 +22,7 @@ _MEANINGS = {
     "delta_e": ", the widest gap between exposure and target",
     "provider_gini": " index of the providers' exposure",
 }
-_STYLE = {"axes.spines.top": False, "axes.spines.right": False}
+_OPEN_AXES = {"axes.spines.top": False, "axes.spines.right": False}
 
 
 def frontier_image(sweep: Sweep, format: str) -> bytes:
@@ -33,7 +33,7 @@ def frontier_image(sweep: Sweep, format: str) -> bytes:
         _draw_labels(axes, sweep)
         return figure
 
-    return image_bytes(draw, _STYLE, format=format, dpi=160, bbox_inches="tight", metadata={"Date": None})
+    return image_bytes(draw, _OPEN_AXES, format=format, dpi=160, bbox_inches="tight", metadata={"Date": None})
 
 
 def _draw_points(axes: Axes, sweep: Sweep) -> None:

@@ -9,7 +9,7 @@ from provfair.evaluation.summary import Summary
 from provfair_cli.render import verdict
 from provfair_cli.render.page import Element, Heading, Line
 
-_GROUPS_NAMED = 3
+_GROUPS_IN_OUTCOME = 3
 
 
 def verdict_elements(summary: Summary) -> Iterator[Element]:
@@ -48,7 +48,7 @@ def brief_verdict_elements(summary: Summary, most_failures: int, last: Priority)
                 f"With room for noise, the thresholds are: {', '.join(dict.fromkeys(limits))}.", "faint"
             )
         warnings = (
-            *verdict.unprotected(summary.evaluation, _GROUPS_NAMED),
+            *verdict.unprotected(summary.evaluation, _GROUPS_IN_OUTCOME),
             *islice(verdict.reversals(summary), 1),
         )
         yield from (Line(text, "warning") for text in warnings)

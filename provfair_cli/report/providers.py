@@ -47,7 +47,9 @@ def provider_blocks(
     first, *others = sides
     top = np.argsort(-sides[-1].exposure, kind="stable")[:_NAMED]
     yield Heading(f"Who is shown most{f' in “{sides[-1].name}”' if others else ''}")
-    yield _table(sides[-1], top[sides[-1].exposure[top] > 0], attributes, {"Exposure": sides[-1].exposure})
+    yield _providers_table(
+        sides[-1], top[sides[-1].exposure[top] > 0], attributes, {"Exposure": sides[-1].exposure}
+    )
     for side in others[-_COMPARED:]:
         yield from _changes(first, side, attributes, f" in “{side.name}”" if len(others) > 1 else "")
 
@@ -107,7 +109,7 @@ def _changes(
         if len(top := top[excess[top] > 1e-12]):
             before, after = (theirs, ahead.exposure) if ahead is side else (ahead.exposure, theirs)
             yield Heading(title + where)
-            yield _table(ahead, top, attributes, {first.name: before, side.name: after})
+            yield _providers_table(ahead, top, attributes, {first.name: before, side.name: after})
             found = True
     if not found:
         yield Line(f"No provider's exposure changed{where}.")
@@ -122,7 +124,7 @@ def _in_order_of(side: ProviderShares, other: ProviderShares) -> Floats:
     return np.append(other.exposure, 0.0)[np.minimum(rows, len(other.exposure))]  # 0 for one that it lacks
 
 
-def _table(
+def _providers_table(
     side: ProviderShares, numbers: Ints, attributes: Sequence[str], columns: dict[str, Floats]
 ) -> PageTable:
     catalog = side.catalog

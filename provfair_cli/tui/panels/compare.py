@@ -69,7 +69,7 @@ class Compare(Panel):
                 style = "bold" if is_shown else ""
                 row = Text("● " if is_shown else "  ") + fitted(first, name_width, style)
                 rest = (plain(f"    {line}", style) for line in more)
-                rows.append((Option(lines(row + _metrics_text(entry, metrics), *rest)), entry.plan))
+                rows.append((Option(lines(row + _entry_text(entry, metrics), *rest)), entry.plan))
         options = self.query_one(OptionList)
         highlighted = options.highlighted
         self._plans = tuple(plan for _, plan in rows)
@@ -81,7 +81,7 @@ class Compare(Panel):
             self.post_message(self.Chosen(plan))
 
 
-def _metrics_text(entry: HistoryEntry, metrics: list[str]) -> Text:
+def _entry_text(entry: HistoryEntry, metrics: list[str]) -> Text:
     text = Text()
     for name in metrics:
         cell = Text(f"  {METRICS[name].unit.text(entry.result.metrics[name])} ")
