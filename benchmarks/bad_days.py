@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 import provfair
-from provfair.data.gini import gini_index
+from provfair.data.arrays import gini_index
 from provfair.serving import Policy
 
 N_ITEMS, N_PROVIDERS, DEPTH, K, WINDOW, SHARE = 1_000, 100, 100, 10, 200, 0.25

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import provfair
 from benchmarks import datasets
-from provfair_cli.tui.app import ProvfairApp
-from provfair_cli.tui.tuning import TuningBench
+from provfair_cli.tui.app import ProvfairApp, TuningBench
 
 SIZE, STEPS, DIALS = (160, 50), 7, 3
 

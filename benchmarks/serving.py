@@ -15,7 +15,7 @@ from benchmarks import bad_days, datasets
 from benchmarks.stream import DEPTH, WINDOW, K, Stream
 from benchmarks.studies.runs import trained
 from provfair.data.ranked import Ranked
-from provfair.data.stages import Stage
+from provfair.data.run import Stage
 from provfair.serving import Policy
 
 REQUESTS, REPLICAS, FLOOR = 40_000, 4, 0.1

@@ -15,43 +15,36 @@ from provfair.core.errors import (
 if TYPE_CHECKING:
     from provfair import metrics as metrics
     from provfair.api.apply import apply as apply
-    from provfair.api.balance import balance as balance
     from provfair.api.evaluate import evaluate as evaluate
     from provfair.api.export import export as export
-    from provfair.api.inspect import inspect as inspect
+    from provfair.api.export import inspect as inspect
     from provfair.api.prepare import prepare as prepare
+    from provfair.api.prepare import synth as synth
+    from provfair.api.prepare import upsample as upsample
+    from provfair.api.rerank import balance as balance
     from provfair.api.rerank import rerank as rerank
-    from provfair.api.synth import synth as synth
     from provfair.api.train import train as train
-    from provfair.api.upsample import upsample as upsample
     from provfair.data.run import Run as Run
     from provfair.data.run_file import load as load
     from provfair.evaluation.evaluation import Evaluation as Evaluation
+    from provfair.explanations.explain import Explanation as Explanation
     from provfair.explanations.explain import explain as explain
-    from provfair.explanations.result import Explanation as Explanation
     from provfair.sweeps.result import Sweep as Sweep
     from provfair.sweeps.sweep import sweep as sweep
 
 __version__ = "0.1.0"
 
-_IN_API = (
-    "prepare",
-    "synth",
-    "upsample",
-    "train",
-    "rerank",
-    "balance",
-    "apply",
-    "evaluate",
-    "inspect",
-    "export",
-)
-
 # Imported on first use, so that `provfair --help` does not wait for NumPy.
-_MODULE_OF = {name: f"provfair.api.{name}" for name in _IN_API} | {
+_MODULE_OF = {
+    **dict.fromkeys(("prepare", "synth", "upsample"), "provfair.api.prepare"),
+    "train": "provfair.api.train",
+    **dict.fromkeys(("rerank", "balance"), "provfair.api.rerank"),
+    "apply": "provfair.api.apply",
+    "evaluate": "provfair.api.evaluate",
+    **dict.fromkeys(("inspect", "export"), "provfair.api.export"),
     "sweep": "provfair.sweeps.sweep",
     "explain": "provfair.explanations.explain",
-    "Explanation": "provfair.explanations.result",
+    "Explanation": "provfair.explanations.explain",
     "Evaluation": "provfair.evaluation.evaluation",
     "Run": "provfair.data.run",
     "Sweep": "provfair.sweeps.result",

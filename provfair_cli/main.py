@@ -11,9 +11,13 @@ from typing import NoReturn
 import click
 
 from provfair import ProvfairError, __version__
-from provfair_cli.common.examples import write_examples
-from provfair_cli.common.process import COMMAND_FAILED, interrupt_on_stop_signals, open_standard_streams
-from provfair_cli.render.plain import printable
+from provfair_cli.common.process import (
+    COMMAND_FAILED,
+    interrupt_on_stop_signals,
+    open_standard_streams,
+    write_examples,
+)
+from provfair_cli.render.page import printable
 
 # Listed here, so that `provfair --help` imports none of them.
 COMMANDS = {

@@ -11,8 +11,7 @@ from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions
 from provfair.data.ranked import Ranked
-from provfair.data.run import Run
-from provfair.data.stages import Stage
+from provfair.data.run import Run, Stage
 
 
 def groups_of(counts, names="abcdefghijklmnopqrstuvwxyz"):

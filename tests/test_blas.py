@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy  # noqa: F401  (loads the BLAS)
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from provfair.runtime.blas import one_blas_thread
+from provfair.runtime.threads import one_blas_thread
 
 
 def blas_threads():

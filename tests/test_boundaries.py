@@ -118,11 +118,11 @@ def test_serving_works_with_numpy_as_the_only_package(tmp_path):
         (tmp_path / folder.name).symlink_to(folder)
     code = """if True:
         import importlib.util, sys
-        from provfair.serving import Policy, lines, summary
+        from provfair.serving import Policy, lines
         assert importlib.util.find_spec("polars") is None
         policy = Policy.load(sys.argv[1])
         policy.add_item("new", ["p0"])
-        print(*policy.rerank(["new"], [1.0]), len(list(summary.summary(policy.status()))) > 0)
+        print(*policy.rerank(["new"], [1.0]), len(list(lines.summary(policy.status()))) > 0)
         policy.save("saved.json")"""
     command = [sys.executable, "-S", "-E", "-c", code, ROOT / "tests" / "serving" / "format-1.json"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

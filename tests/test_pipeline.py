@@ -1,11 +1,8 @@
 import numpy as np
 
 import provfair
-from provfair.pipeline.cache import StageCache
-from provfair.pipeline.frontier import TradeOff, pareto_front
-from provfair.pipeline.plan import Plan
-from provfair.pipeline.stages import options_on_run
-from provfair.pipeline.workspace import Workspace
+from provfair.pipeline.plan import Plan, options_on_run
+from provfair.pipeline.workspace import StageCache, TradeOff, Workspace, pareto_front
 
 
 def test_plans_that_start_alike_share_their_cached_stages():

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import provfair
 from provfair import InputError, ProvfairError
 from provfair.data import run_file
-from provfair.data.run_layout import to_arrays
+from provfair.data.run_file import to_arrays
 from provfair.files.atomic import atomic_write
 
 

@@ -3,8 +3,8 @@ import shlex
 import numpy as np
 
 import provfair
-from provfair.data.stages import Stage
-from provfair.pipeline.shell import pipeline_command
+from provfair.data.run import Stage
+from provfair.pipeline.plan import pipeline_command
 
 
 def test_defaults_are_left_out_and_a_run_file_keeps_its_k():

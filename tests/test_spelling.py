@@ -16,7 +16,7 @@ from tests.conftest import ROOT
 MARKS = re.compile("[\ue000-\ue002]")
 FLAG = re.compile(r"(?<![\w-])--(?!help)[a-z]")
 # A whole shell command is spelled for the shell whoever reads it.
-WRITE_COMMANDS = ("provfair/core/spelling.py", "provfair/pipeline/shell.py", "provfair/sweeps/command.py")
+WRITE_COMMANDS = ("provfair/core/spelling.py", "provfair/pipeline/plan.py", "provfair/sweeps/sweep.py")
 SHELL_COMMAND = re.compile(r"`(provfair|pip) [^`]*`?")
 
 

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import provfair
 from benchmarks.speed.timing import PROVFAIR, THREADS, Row, seconds, side_by_side
-from provfair.backbones.candidates import groupings_of, score_candidates
+from provfair.backbones.base import groupings_of, score_candidates
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Ranked
 from provfair.data.run import Factors, Run

@@ -10,8 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.speed.timing import THREADS
 from provfair.backbones import BACKBONES
-from provfair.backbones.base import Task
-from provfair.backbones.candidates import score_candidates
+from provfair.backbones.base import Task, score_candidates
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.run import Factors, Run
 from provfair.metrics.accuracy import mean_ndcg

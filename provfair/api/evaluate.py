@@ -9,6 +9,7 @@ from provfair.api.common import (
     AttentionOption,
     Exclude,
     InMemory,
+    InputReader,
     K,
     MinRating,
     Scratch,
@@ -18,7 +19,6 @@ from provfair.api.common import (
     TrainTable,
     list_length,
 )
-from provfair.api.inputs import InputReader
 from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_K
 from provfair.core.options import Option, checked
@@ -26,15 +26,13 @@ from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.data.attention import Attention
-from provfair.data.attributes import names_in
+from provfair.data.catalog import names_in
 from provfair.data.constraints import quotas_of
-from provfair.data.log import LogOptions, Period
-from provfair.data.ranked import RankGaps
+from provfair.data.ranked import LogOptions, Period, RankGaps
 from provfair.data.run import Run
-from provfair.evaluation.context import aimed_target
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
-from provfair.evaluation.systems import EvaluationContext, System
+from provfair.evaluation.systems import EvaluationContext, System, aimed_target
 from provfair.files.source import Source
 from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
 from provfair.runtime.executors import Cluster
@@ -216,7 +214,7 @@ def evaluate(
     gate, log = Gate.of(locals()), log_options(slice, over, timezone, rank_gaps)
     terms = labels = None
     if policy is not None:
-        from provfair.api.policy_terms import PolicyTerms  # slow to import, and rarely needed
+        from provfair.api.policy import PolicyTerms  # slow to import, and rarely needed
 
         terms = PolicyTerms.read(policy)
         given = Gate.of({**locals(), "require": ()}).rules

@@ -1,35 +1,51 @@
-"""A serving policy, from the constraints and prices that `balance` solved."""
+"""From a solution of `balance` to a serving policy, and from a policy to the terms that `evaluate` checks."""
 
-from itertools import pairwise
+import hashlib
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, pairwise
 
 import numpy as np
+import polars as pl
 
-from provfair.data.arrays import Floats
+from provfair.core.errors import InputError
+from provfair.core.limits import MAX_K
+from provfair.core.text import quoted
+from provfair.data.arrays import Bools, Floats
 from provfair.data.attention import Attention
 from provfair.data.catalog import Catalog, Classes
-from provfair.data.constraints import Constraints, Limit, Prices, ShareBounds, Solution
+from provfair.data.constraints import PROVIDER, Constraints, Limit, Prices, ShareBounds, Solution
 from provfair.data.fields import blank
-from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, Groups, label_key
-from provfair.data.stages import Settings
+from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, Credit, Groups, label_key
+from provfair.data.run import Run, Settings
+from provfair.data.target import Target
+from provfair.evaluation.rules import Rule, compact
+from provfair.files.source import Source, as_input
+from provfair.io.ids import id_series
 from provfair.io.providers.labels import list_separator
-from provfair.serving import Policy
+from provfair.io.providers.table import Attribute, ItemTable, ProviderTable
+from provfair.serving import Policy, file
 from provfair.serving.catalog import (
     EXCLUDED,
+    GONE,
     LISTED,
     OUTSIDE,
     Alias,
     AttributeRecord,
     CatalogRecord,
     ClassesRecord,
+    LiveClasses,
     Signature,
     SignatureRecord,
 )
+from provfair.serving.catalog import Attribute as LiveAttribute
 from provfair.serving.engine import Engine, PolicyRecord
-from provfair.serving.gini import GiniPrice
-from provfair.serving.limits import MEMBER, GroupOfLimit, LimitPrices
-from provfair.serving.scale import LARGEST, MAX_ASINH_PRICE, SMALLEST, Scale
+from provfair.serving.limits import MEMBER, GiniPrice, GroupOfLimit, LimitPrices
 from provfair.serving.shares import GROUP, LiveTarget, SharePrices
-from provfair.serving.steering import Guard
+from provfair.serving.steering import LARGEST, MAX_ASINH_PRICE, SMALLEST, Guard, Scale
+
+_STEERING = 0.001
+"""A policy corrects a gap after it has opened, so however long its log is, a share may be this far off."""
 
 
 def policy_from(solution: Solution, attention: Attention, settings: Settings | None = None) -> Policy:
@@ -170,3 +186,169 @@ def _prices_of(limit: Limit, constraints: Constraints, prices: Prices) -> Floats
     for other in rivals[: rivals.index(limit)]:
         sizes = sizes * ~other.members
     return np.asarray(sizes)
+
+
+@dataclass(frozen=True, eq=False)
+class PolicyTerms:
+    """`record` has the file's `name` and `sha256`."""
+
+    engine: Engine
+    record: Mapping[str, str]
+
+    @classmethod
+    def read(cls, source: Source) -> "PolicyTerms":
+        given = as_input(source)
+        content = file.content_of(given)  # once, so that the hash is of the bytes that were used
+        record = {"name": given.name, "sha256": hashlib.sha256(content).hexdigest()}
+        return cls(file.loads(content, given.name), record)
+
+    @property
+    def by(self) -> list[str]:
+        """The attributes that it has targets for."""
+        return [prices.attribute for prices in self.engine.shares]
+
+    @property
+    def credit(self) -> Credit | None:
+        return "provider" if any(prices.credit == "provider" for prices in self.engine.shares) else None
+
+    def length(self, runs: Iterable[Run]) -> int:
+        """Requests may ask for longer lists and further pages, so every position in a table counts.
+
+        Lists that all have one length, which the policy has never served, are an export to be cut at its k.
+        """
+        length = self.engine.k
+        for run in runs:
+            if (lists := run.candidates) and not (run.lists or run.settings.scoring):
+                ends = lists.lengths[lists.lengths > 0]
+                if lists.positions is not None:
+                    ends = lists.positions[lists.offsets[1:][lists.lengths > 0] - 1] + 1
+                if len(ends) and (ends.min() < ends.max() or ends.max() <= self.engine.traffic.longest):
+                    length = max(length, int(ends.max()))
+        return min(length, MAX_K)
+
+    def labels(self) -> ProviderTable:
+        """Its catalog, as a provider table would have given it."""
+        catalog = self.engine.catalog
+        items, providers = id_series(catalog.items.keys), id_series(catalog.providers.keys)
+        links = _links(catalog.columns[PROVIDER], items).rename({"value": "provider"})
+        attributes = tuple(
+            _table_attribute(live, items, providers)
+            for live in catalog.attributes.values()
+            if _has_labels(live)
+        )
+        known = items.filter(catalog.states[: len(items)] != OUTSIDE)
+        table = ItemTable(self.record["name"], known, attributes, links, None, ())
+        classes = {name: _links(column, items) for name, column in catalog.classes.items()}
+        return ProviderTable((table,), tuple((attribute.by,) for attribute in attributes), classes)
+
+    def without_removed(self, run: Run) -> Run:
+        """The items that it never lists count towards no even share."""
+        if not (removed := self.engine.catalog.ids(EXCLUDED, GONE)):
+            return run
+        excluded = id_series(run.catalog.items).is_in(removed).to_numpy()
+        earlier = False if run.catalog.excluded is None else run.catalog.excluded
+        return replace(run, catalog=run.catalog.excluding(excluded | earlier))
+
+    def target(self, groups: Groups, default: Target) -> Target:
+        """As of when the file was saved. A group that it does not know has no share."""
+        by_attribute = {label_key(prices.attribute): prices for prices in self.engine.shares}
+        if (prices := by_attribute.get(label_key(groups.by))) is None:
+            return default
+        shares, bound = np.zeros(len(groups)), []
+        for label, share, is_bound in zip(
+            prices.labels.groups, self._aims(prices), _is_bound(prices), strict=True
+        ):
+            if (group := groups.find(label)) is not None:
+                shares[group] = share
+                if is_bound:
+                    bound.append(group)
+            elif share:
+                raise InputError(
+                    f"{self.record['name']} has a target for {quoted(label)}, and no item has that label of "
+                    f"{quoted(groups.by)}. Measure with the labels that the policy was fitted on."
+                )
+        return Target(
+            "policy", shares, tuple(range(len(groups))), bound=() if _is_bound(prices).all() else tuple(bound)
+        )
+
+    def rules(self, given: Sequence[Rule], by: Sequence[str]) -> list[Rule]:
+        """Those on the attributes `by`, and on what the `given` rules leave open.
+
+        Only the quotas on each list are exact. The policy meets the others in the long run.
+        """
+        engine, ruled = self.engine, {rule.metric for rule in given}
+        rules = [] if "delta_e" in ruled else [*self._target_rules({label_key(name) for name in by})]
+        rules += map(self._limit_rule, engine.limits)
+        rules += [Rule.at_most("provider_gini", engine.gini.high)] if engine.gini else []
+        rules = [replace(rule, with_noise=True) for rule in rules]
+        columns = {rule.quota.by for rule in given if rule.quota}
+        quotas = [Rule.of_quota(quota) for quota in engine.rules.quotas if quota.by not in columns]
+        return [rule for rule in rules if rule.metric not in ruled] + quotas
+
+    def _aims(self, prices: SharePrices) -> Floats:
+        """Floors alone are the aims themselves. A target that was out of reach has moved into its range."""
+        target = prices.target
+        moves = np.clip(0, target.below, target.above) if _has_ranges(prices) else target.below
+        return np.maximum(prices.shares + np.where(np.isfinite(moves), moves, 0), 0)
+
+    def _target_rules(self, by: Collection[str]) -> Iterator[Rule]:
+        for prices in self.engine.shares:
+            name, below, above = prices.attribute, prices.target.below, prices.target.above
+            rule = Rule.at_most("shortfall_e", _STEERING)
+            if _has_ranges(prices):
+                tolerance = np.abs([below, above] - np.clip(0, below, above))[:, _is_bound(prices)].max()
+                rule = Rule.at_most("delta_e", round(float(tolerance) + _STEERING, 6))
+            if label_key(name) in by:
+                yield replace(rule, attribute=compact(name), text=f"{name}.{rule.text}")
+
+    def _limit_rule(self, limit: LimitPrices) -> Rule:
+        rule = Rule.of_limit(limit.kind, limit.text)
+        if limit.group is None:
+            return rule
+        attribute = self.engine.catalog.attributes[limit.group.attribute]
+        if _has_labels(attribute):
+            return replace(
+                rule,
+                limit=f"{attribute.name}:{attribute.groups[limit.group.number]}={limit.text.rpartition('=')[2]}",
+            )
+        return replace(rule, members=frozenset(compress(limit.registry.keys, limit.applies)))
+
+
+def _links(classes: LiveClasses, items: pl.Series) -> pl.DataFrame:
+    """A row of `item` and `value` for each of an item's classes."""
+    links = pl.DataFrame({"item": items, "value": pl.Series(classes.links.rows, dtype=pl.List(pl.Int64))})
+    links = links.filter(pl.col("value").list.len() > 0).explode("value")
+    return links.with_columns(value=id_series(classes.values.keys).gather(links["value"]))
+
+
+def _has_ranges(prices: SharePrices) -> bool:
+    return bool(np.isfinite(prices.target.above).any())
+
+
+def _is_bound(prices: SharePrices) -> Bools:
+    """Beside a group with a range, the others have only the floors that spare them."""
+    return np.asarray(np.isfinite(prices.target.above if _has_ranges(prices) else prices.target.below))
+
+
+def _has_labels(attribute: LiveAttribute) -> bool:
+    """In format 1, an attribute that only limits name may have none but those of the items added since."""
+    return len({group for signature in attribute.signatures.keys for group, _ in signature}) > 1
+
+
+def _table_attribute(attribute: LiveAttribute, items: pl.Series, providers: pl.Series) -> Attribute:
+    cells = [
+        (number, attribute.groups[group], n)
+        for number, signature in enumerate(attribute.signatures.keys)
+        for group, n in signature
+    ]
+    signatures = pl.DataFrame(cells, ["signature", "group", "count"], orient="row")
+    counts = pl.DataFrame({"item": items, "signature": attribute.of_items[: len(items)]}).join(
+        signatures, "signature"
+    )
+    labels = None
+    if attribute.of_providers is not None:
+        names = [attribute.groups[group] if group >= 0 else None for group in attribute.of_providers[:-1]]
+        labels = pl.DataFrame(
+            {"provider": providers, "group": pl.Series(names, dtype=pl.String)}
+        ).drop_nulls()
+    return Attribute(attribute.name, counts.drop("signature"), labels)

@@ -8,6 +8,7 @@ import numpy as np
 from provfair.api.common import (
     AttentionOption,
     By,
+    InputReader,
     K,
     Seed,
     TargetOption,
@@ -16,11 +17,9 @@ from provfair.api.common import (
     require_training,
     stage,
 )
-from provfair.api.inputs import InputReader
 from provfair.backbones import BACKBONES
-from provfair.backbones.base import Backbone, Fit, Task
-from provfair.backbones.candidates import groupings_of, score_candidates
-from provfair.backbones.validation import ValidationMetrics
+from provfair.backbones.base import Backbone, Fit, Task, groupings_of, score_candidates
+from provfair.backbones.monitor import ValidationMetrics
 from provfair.core.limits import MAX_K, MAX_THREADS
 from provfair.core.options import Option, values_of
 from provfair.core.progress import Progress, Update, silent
@@ -30,12 +29,11 @@ from provfair.core.units import POINTS
 from provfair.data.attention import Attention
 from provfair.data.interactions import NO_INTERACTIONS
 from provfair.data.ranked import Ranked
-from provfair.data.run import Factors, Run
+from provfair.data.run import Aim, Factors, Run, Stage
 from provfair.data.run_file import load
-from provfair.data.stages import Aim, Stage
 from provfair.files.source import Source
 from provfair.io.tables.options import TableOptions
-from provfair.runtime.cancellation import run_cancellable
+from provfair.runtime.threads import run_cancellable
 
 
 @stage

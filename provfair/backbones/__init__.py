@@ -2,15 +2,10 @@
 
 from provfair.backbones.base import Backbone
 from provfair.backbones.bpr import BPR
-from provfair.backbones.embeddings import Embeddings
-from provfair.backbones.lightfm import LightFM
-from provfair.backbones.neumf import NeuMF
-from provfair.backbones.pf import PF
-from provfair.backbones.popular import Popular
-from provfair.backbones.svd import SVD
-from provfair.backbones.vaecf import VAECF
-from provfair.backbones.wmf import WMF
-from provfair.core.registry import Registry
+from provfair.backbones.factorization import PF, SVD, WMF, Embeddings, LightFM
+from provfair.backbones.monitor import Popular
+from provfair.backbones.neural import VAECF, NeuMF
+from provfair.core.options import Registry
 
 BACKBONES: Registry[Backbone] = Registry(
     "backbone",

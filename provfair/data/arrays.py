@@ -1,4 +1,4 @@
-"""Array types and sparse matrices. SciPy is imported on first use, because it is slow to load."""
+"""Array types, sparse matrices and the Gini index. SciPy is imported on first use, as it is slow to load."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -80,3 +80,19 @@ def side_by_side(matrices: Sequence[Sparse], n_rows: int) -> Sparse:
     from scipy.sparse import csr_array, hstack
 
     return hstack([csr_array((n_rows, 0)), *matrices], "csr")
+
+
+def gini_weights(n: int) -> Floats:
+    """The index is the mean of these, weighted by the amounts in rising order."""
+    return (2 * np.arange(1, n + 1) - n - 1) / n
+
+
+def gini_index(amounts: Floats) -> float:
+    """0 when all are equal, and (n−1)/n when one of n has everything. 1 when there is nothing to share.
+
+    >>> gini_index(np.array([0, 3, 0, 0]))
+    0.75
+    """
+    return (
+        float((gini_weights(len(amounts)) * np.sort(amounts)).sum() / amounts.sum()) if amounts.any() else 1.0
+    )

@@ -13,12 +13,10 @@ from provfair.core.limits import MAX_K
 from provfair.core.options import parse_number
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few, quoted, suggestion
-from provfair.data.arrays import Bools, Floats, Ints, Sparse, identity, side_by_side
+from provfair.data.arrays import Bools, Floats, Ints, Sparse, gini_index, identity, side_by_side
 from provfair.data.catalog import Catalog, Classes, Providers
 from provfair.data.fields import Stored
-from provfair.data.gini import gini_index
-from provfair.data.groups import Groups, label_key
-from provfair.data.named_group import named_group
+from provfair.data.groups import Groups, label_key, named_group
 from provfair.data.target import Target
 
 LimitKind = Literal["provider_floor", "provider_cap", "item_cap"]

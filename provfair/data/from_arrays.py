@@ -12,7 +12,7 @@ from provfair.core.limits import MAX_GROUPS
 from provfair.data.arrays import Csr, Ints, offsets_of
 from provfair.data.groups import Groups, label_key
 from provfair.data.interactions import NO_INTERACTIONS, Interactions, pair_keys
-from provfair.data.masks import extremes, mask_limit
+from provfair.data.placeholders import extremes, mask_limit
 from provfair.data.ranked import Ranked
 
 _UNLABELLED = {"None", "-1", "nan", "<NA>"}

@@ -1,6 +1,6 @@
 """The groups that each item's providers belong to."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -179,3 +179,34 @@ def popularity_groups(training_counts: Ints, catalog_size: int) -> Groups:
     if not head.any():
         raise InputError(f"A catalog of {catalog_size} items has no short head: it takes at least 5.")
     return Groups(POPULARITY, (HEAD, TAIL), Csr.one_hot(np.where(head, 0, 1), 2), catalog_size)
+
+
+def named_group(
+    group: str | None, labels: Mapping[str, Collection[str]], source: str = "group"
+) -> dict[str, str]:
+    """The group's label by its attribute, given each attribute's labels. Empty if no group is named.
+
+    `source` is the option that names it.
+
+    >>> named_group("Region:other", {"gender": ["female", "other"], "region": ["north", "other"]})
+    {'region': 'other'}
+    """
+    if group is None:
+        return {}
+    pairs = [(by, label) for by, names in labels.items() for label in names]
+    if not pairs:
+        raise OptionError(f"{option(source)} needs groups. {NO_GROUPS}")
+    found = [(by, label) for by, label in pairs if label_key(label) == label_key(group)]
+    found = found or [(by, label) for by, label in pairs if label_key(f"{by}:{label}") == label_key(group)]
+    if len(found) > 1:
+        raise OptionError(
+            f"{option(source)} names {quoted(group)}, which is a group of both {quoted(found[0][0])} and "
+            f"{quoted(found[1][0])}. Say which, as in {quoted(':'.join(found[0]))}."
+        )
+    if not found:
+        raise OptionError(
+            f"{option(source)} names {quoted(group)}, which is not a group of "
+            f"{' or '.join(map(quoted, labels))}. "
+            f"The groups are {'; '.join(sample(list(names), most=12) for names in labels.values())}."
+        )
+    return dict(found)

@@ -1,26 +1,341 @@
-"""The run file: one NPZ archive that opens with plain `numpy.load` and holds no pickle."""
+"""The run file: one NPZ archive that opens with plain `numpy.load`. docs/run-format.md has its layout.
+
+A reader raises `ValueError`, `TypeError` or `KeyError` when an array does not fit.
+"""
 
 import json
 import math
 import os
 import zipfile
 import zlib
+from collections.abc import Mapping, Sequence
 from contextlib import closing
-from typing import BinaryIO, cast
+from dataclasses import dataclass, replace
+from typing import Any, BinaryIO, cast, get_args
 
 import numpy as np
 
+from provfair import __version__
 from provfair.core.errors import InputError
-from provfair.data.run import Run
-from provfair.data.run_layout import FORMAT_VERSION, from_arrays, to_arrays
+from provfair.data.arrays import Csr, Floats, Ints
+from provfair.data.catalog import Catalog, Classes, Providers
+from provfair.data.groups import Groups
+from provfair.data.interactions import Interactions
+from provfair.data.ranked import Labels, Log, Ranked, Unit
+from provfair.data.run import Factors, Run, Stage
 from provfair.files.atomic import atomic_write
 from provfair.files.source import Input, Source, as_input
 from provfair.runtime.storage import release
+
+_IDS_AT_ONCE = 2**16
+
+FORMAT_VERSION = 2
+"""The newest format that can be read. A run that uses none of its additions is written as format 1."""
+
+_SPLITS = ("train", "validation", "test", "added")
+_RANKINGS = ("candidates", "lists")
+_LOG_IDS = ("people", "requests")
+_NEW_IN_FORMAT_2 = (
+    "_positions",
+    "_weights",
+    "_pins",
+    "_clicks",
+    "_judged",
+    "_missing",
+    "traffic",
+    "excluded",
+)
 
 # Runs are written uncompressed. Compressing one afterwards gains far less than this.
 _MAX_COMPRESSION_RATIO = 200
 _ARCHIVE_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
 _CONTENT_ERRORS = LookupError, SyntaxError, TypeError, ValueError
+
+
+# The arrays of a run file. Kernels index without bounds checks, so everything that is read is checked.
+def json_bytes(value: object) -> Ints:
+    return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
+
+
+def ids_as_json(ids: Sequence[str]) -> Ints:
+    """The ids as JSON bytes, since an array of strings would pad every id to the longest."""
+    slices = (list(ids[start : start + _IDS_AT_ONCE]) for start in range(0, len(ids), _IDS_AT_ONCE))
+    return np.frombuffer(b"[%b]" % b",".join(json_bytes(piece)[1:-1].data for piece in slices), np.uint8)
+
+
+def require(condition: object, name: str) -> None:
+    if not condition:
+        raise ValueError(f"{name} does not fit the rest")
+
+
+def texts(values: Any) -> list[str]:
+    require(isinstance(values, list) and set(map(type, values)) <= {str}, "a list of texts")
+    return list(values)
+
+
+@dataclass(frozen=True)
+class Stored:
+    arrays: Mapping[str, Any]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.arrays
+
+    def ids(self, name: str) -> list[str]:
+        return texts(json.loads(self.arrays[name].tobytes()))
+
+    def numbers(self, name: str, stop: int, start: int = 0, dtype: type = np.int32) -> Ints:
+        numbers = self.arrays[name]
+        require(numbers.ndim == 1 and numbers.dtype.kind in "iu", name)
+        require(not len(numbers) or start <= int(numbers.min()) <= int(numbers.max()) < stop, name)
+        return np.asarray(numbers, dtype)
+
+    def optional_numbers(self, name: str, length: int, stop: int = 2**31 - 1, start: int = 0) -> Ints | None:
+        if name not in self:
+            return None
+        numbers = self.numbers(name, stop, start)
+        require(len(numbers) == length, name)
+        return numbers
+
+    def rows(self, name: str, n_rows: int) -> Ints:
+        """An array of row numbers below `n_rows`. It is empty if the array is absent."""
+        return self.numbers(name, n_rows) if name in self else np.empty(0, np.int32)
+
+    def offsets(self, name: str, rows: int, cells: int) -> Ints:
+        offsets = self.numbers(name, cells + 1, dtype=np.int64)
+        require(len(offsets) == rows + 1 and offsets[0] == 0 and offsets[-1] == cells, name)
+        require((np.diff(offsets) >= 0).all(), name)
+        return offsets
+
+    def floats(self, name: str, dimensions: int = 1) -> Floats:
+        floats = self.arrays[name]
+        require(floats.ndim == dimensions and floats.dtype in (np.float32, np.float64), name)
+        require(np.isfinite(floats).all(), name)
+        return np.ascontiguousarray(floats)
+
+    def optional_floats(self, name: str, length: int, low: float | None = None) -> Floats | None:
+        if name not in self:
+            return None
+        floats = self.floats(name)
+        require(len(floats) == length and (low is None or (floats >= low).all()), name)
+        return floats
+
+    def sparse(self, name: str, shape: tuple[int, int]) -> Csr:
+        columns = self.numbers(name, shape[1])
+        offsets = self.offsets(f"{name}_offsets", shape[0], len(columns))
+        counts = self.optional_floats(f"{name}_counts", len(columns))
+        cells = np.ones(len(columns)) if counts is None else counts
+        require((cells > 0).all(), name)
+        return Csr(cells, columns, offsets.astype(np.int32), shape)
+
+
+def catalog_header(catalog: Catalog) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The entries of format 1, and those that format 2 adds."""
+    first = catalog.groups
+    return {"catalog_size": catalog.size, "groups": first and _described(first)}, {
+        "partial_catalog": first is not None and first.partial,
+        "further_groups": [_described(groups) | {"partial": groups.partial} for groups in catalog.further],
+        "chosen": catalog.chosen,
+        **({"classes": list(catalog.classes)} if catalog.classes else {}),
+    }
+
+
+def catalog_arrays(catalog: Catalog) -> dict[str, Any]:
+    arrays: dict[str, Any] = {
+        "item_ids": ids_as_json(catalog.items),
+        "excluded": None if catalog.excluded is None else np.flatnonzero(catalog.excluded),
+    }
+    for place, groups in enumerate(catalog.attributes):
+        name, members = _numbered("item_groups", place), groups.members
+        arrays |= {f"{name}_offsets": members.indptr, name: members.indices, f"{name}_counts": members.data}
+        arrays[_numbered("provider_groups", place)] = catalog.provider_labels(groups)
+    for place, classes in enumerate(catalog.classes.values()):
+        name, links = _numbered("item_classes", place), classes.links
+        arrays |= {
+            _numbered("class_ids", place): ids_as_json(classes.ids),
+            f"{name}_offsets": links.indptr,
+            name: links.indices,
+        }
+    if providers := catalog.providers:
+        if arrays.get("provider_groups") is None:
+            arrays["provider_groups"] = np.full(len(providers.ids), -1, np.int32)
+        arrays |= {
+            "provider_ids": ids_as_json(providers.ids),
+            "provider_names": ids_as_json(providers.names) if providers.names else None,
+            "item_titles": ids_as_json([providers.titles.get(item, "") for item in catalog.items])
+            if providers.titles
+            else None,
+            "item_providers_offsets": providers.links.indptr,
+            "item_providers": providers.links.indices,
+        }
+    return arrays
+
+
+def stored_catalog(stored: Stored, header: Mapping[str, Any]) -> Catalog:
+    items, size = stored.ids("item_ids"), header["catalog_size"]
+    require(isinstance(size, int) and 0 <= size <= len(items), "catalog_size")
+    providers = None
+    if "provider_ids" in stored:
+        ids = stored.ids("provider_ids")
+        names = stored.ids("provider_names") if "provider_names" in stored else None
+        require(names is None or len(names) == len(ids), "provider_names")
+        links = stored.sparse("item_providers", (len(items), len(ids)))
+        titles = stored.ids("item_titles") if "item_titles" in stored else []
+        require(len(titles) in (0, len(items)), "item_titles")
+        by_item = {item: title for item, title in zip(items, titles, strict=False) if title}
+        providers = Providers(ids, links, names=names, titles=by_item)
+    classes = {}
+    for place, column in enumerate(texts(header.get("classes", []))):
+        values = stored.ids(_numbered("class_ids", place))
+        classes[column] = Classes(
+            values, stored.sparse(_numbered("item_classes", place), (len(items), len(values)))
+        )
+    catalog = Catalog(
+        items, size, None, providers, chosen=tuple(texts(header.get("chosen", []))), classes=classes
+    )
+    first = [header["groups"] | {"partial": header.get("partial_catalog")}] if header["groups"] else []
+    described = [*first, *header.get("further_groups", ())]
+    catalog = catalog.with_attributes(
+        [_groups(stored, entry, n, catalog) for n, entry in enumerate(described)]
+    )
+    if "excluded" not in stored:
+        return catalog
+    return catalog.excluding(np.isin(np.arange(len(items)), stored.rows("excluded", len(items))))
+
+
+def _described(groups: Groups) -> dict[str, Any]:
+    return {"by": groups.by, "names": groups.names, "credit": groups.credit}
+
+
+def _numbered(name: str, place: int) -> str:
+    """The name of an array of the attribute or the column at this place."""
+    return f"{name}_{place + 1}" if place else name
+
+
+def _groups(stored: Stored, described: Mapping[str, Any], place: int, catalog: Catalog) -> Groups:
+    names, size = tuple(texts(described["names"])), catalog.size
+    counts = stored.sparse(_numbered("item_groups", place), (len(catalog.items), len(names)))
+    require(described["credit"] in ("item", "provider") and counts.indptr[size], "groups")
+    n_providers = len(catalog.providers.ids) if catalog.providers else 0
+    labels = stored.optional_numbers(_numbered("provider_groups", place), n_providers, len(names), start=-1)
+    return Groups(
+        str(described["by"]), names, counts, size, described["credit"], bool(described["partial"]), labels
+    )
+
+
+def to_arrays(run: Run) -> dict[str, Any]:
+    of_catalog, additions = catalog_header(run.catalog)
+    header = {"provfair_version": __version__, **of_catalog, "stages": list(map(Stage.to_dict, run.stages))}
+    additions["gaps_unclear"] = run.candidates is not None and run.candidates.gaps_unclear
+    arrays: dict[str, Any] = {
+        "test_judged": run.test.judged if len(run.test.judged) else None,
+        "user_ids": ids_as_json(run.users),
+        "validation_scores": run.validation_scores,
+        "boosts": run.boosts,
+        "traffic": run.traffic,
+        **catalog_arrays(run.catalog),
+    }
+    if run.factors:
+        arrays |= {"user_factors": run.factors.users, "item_factors": run.factors.items}
+        for name, rows in ("user", run.factors.missing_users), ("item", run.factors.missing_items):
+            arrays[f"{name}_factors_missing"] = rows if len(rows) else None
+    for name in _SPLITS:
+        pairs: Interactions = getattr(run, name)
+        arrays |= {
+            f"{name}_users": pairs.users,
+            f"{name}_items": pairs.items,
+            f"{name}_holders": pairs.holders,
+        }
+    for name in _RANKINGS:
+        if ranked := getattr(run, name):
+            arrays |= {f"{name}_{part}": array for part, array in ranked.columns().items()}
+            arrays[f"{name}_offsets"] = ranked.offsets
+    if run.log:
+        additions["log"] = {"unit": run.log.unit}
+        for name in _LOG_IDS:
+            if labels := getattr(run.log, name):
+                arrays |= {f"log_{name}_ids": ids_as_json(labels.values), f"log_{name}": labels.codes}
+    arrays = {name: array for name, array in arrays.items() if array is not None}
+    if any(additions.values()) or any(name.endswith(_NEW_IN_FORMAT_2) for name in arrays):
+        return {"header": json_bytes({"format_version": 2, **header, **additions}), **arrays}
+    return {"header": json_bytes({"format_version": 1, **header}), **arrays}
+
+
+def from_arrays(arrays: Mapping[str, Any], header: Mapping[str, Any]) -> Run:
+    """Raises `ValueError`, `TypeError` or `KeyError` when the arrays do not make a run."""
+    stored = Stored(arrays)
+    users, catalog = stored.ids("user_ids"), stored_catalog(stored, header)
+    shape = len(users), len(catalog.items)
+    splits: dict[str, Any] = {name: _interactions(stored, name, shape) for name in _SPLITS}
+    candidates, lists = (_ranked(stored, name, shape) for name in _RANKINGS)
+    require(candidates is not None or lists is None, "candidates")
+    if candidates is not None and header.get("gaps_unclear"):
+        candidates = replace(candidates, gaps_unclear=True)
+    return Run(
+        users,
+        catalog,
+        **splits,
+        factors=_factors(stored, shape),
+        candidates=candidates,
+        validation_scores=stored.optional_floats("validation_scores", len(splits["validation"])),
+        lists=lists,
+        boosts=stored.optional_floats("boosts", shape[1]),
+        stages=tuple(_stage(**stage) for stage in header["stages"]),
+        traffic=stored.optional_floats("traffic", shape[0], low=0),
+        log=_log(stored, header["log"], shape[0]) if "log" in header else None,
+    )
+
+
+def _stage(name: str, options: Any, facts: Any, summary: Any, notes: Any) -> Stage:
+    return Stage(str(name), dict(options), dict(facts), texts(summary), texts(notes))
+
+
+def _interactions(stored: Stored, name: str, shape: tuple[int, int]) -> Interactions:
+    users, items = stored.numbers(f"{name}_users", shape[0]), stored.numbers(f"{name}_items", shape[1])
+    require(len(users) == len(items), name)
+    holders = stored.optional_numbers(f"{name}_holders", shape[0], shape[0])
+    require(holders is None or (holders[:-1] <= holders[1:]).all(), name)
+    return Interactions(users, items, stored.rows(f"{name}_judged", shape[0]), holders)
+
+
+def _ranked(stored: Stored, name: str, shape: tuple[int, int]) -> Ranked | None:
+    if f"{name}_items" not in stored:
+        return None
+    items = stored.numbers(f"{name}_items", shape[1])
+    return Ranked(
+        stored.offsets(f"{name}_offsets", shape[0], len(items)),
+        items,
+        stored.optional_floats(f"{name}_scores", len(items)),
+        stored.optional_numbers(f"{name}_positions", len(items)),
+        stored.optional_floats(f"{name}_weights", len(items), low=0),
+        pins=stored.optional_numbers(f"{name}_pins", len(items), start=-1),
+        clicks=stored.optional_floats(f"{name}_clicks", len(items), low=0),
+    )
+
+
+def _factors(stored: Stored, shape: tuple[int, int]) -> Factors | None:
+    if "user_factors" not in stored:
+        return None
+    users, items = (stored.floats(name, dimensions=2) for name in ("user_factors", "item_factors"))
+    require(len(users) <= shape[0] and len(items) <= shape[1], "factors")
+    require(users.shape[1] == items.shape[1], "factors")
+    return Factors(
+        users,
+        items,
+        missing_users=stored.rows("user_factors_missing", len(users)),
+        missing_items=stored.rows("item_factors_missing", len(items)),
+    )
+
+
+def _log(stored: Stored, described: Mapping[str, Any], n_lists: int) -> Log:
+    """A stored log. It has no slices or times: only `evaluate` reads those, and it writes no run."""
+
+    def labels(name: str) -> Labels | None:
+        values = stored.ids(f"log_{name}_ids") if f"log_{name}" in stored else []
+        codes = stored.optional_numbers(f"log_{name}", n_lists, len(values), start=-1)
+        return None if codes is None else Labels(values, codes)
+
+    require(described["unit"] in get_args(Unit), "log")
+    return Log(described["unit"], people=labels("people"), requests=labels("requests"))
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:

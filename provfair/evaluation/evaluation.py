@@ -8,12 +8,11 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.groups import Credit, Groups, label_key
-from provfair.data.log import Period
-from provfair.data.stages import Stage
+from provfair.data.ranked import Period
+from provfair.data.run import Stage
 from provfair.data.target import Target
-from provfair.evaluation.gate import Gate, Verdict
+from provfair.evaluation.gate import Gate, Verdict, slice_checks
 from provfair.evaluation.result import Result
-from provfair.evaluation.slice_checks import slice_checks
 from provfair.evaluation.systems import AFTER, System, measure_all, plain_baselines
 
 SCHEMA = 1

@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING
 from provfair.core.text import count
 from provfair.core.units import POINTS, in_words, share
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.group_table import FAR_BELOW, Standing, holders_of_half, standings
-from provfair.evaluation.result import Result
-from provfair.evaluation.slices.changes import Change
-from provfair.evaluation.slices.results import slice_name
-from provfair.evaluation.verdict import Reversal
+from provfair.evaluation.result import FAR_BELOW, Result, Standing, holders_of_half, standings
+from provfair.evaluation.rules import Reversal
+from provfair.evaluation.shifts import Change
+from provfair.evaluation.slices import slice_name
 
 if TYPE_CHECKING:
     from provfair.evaluation.summary import Summary

@@ -1,18 +1,35 @@
-"""The metrics of one set of lists, and how they differ from another's."""
+"""The metrics and the table of groups of one set of lists, and how they differ from another's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from provfair.core.spelling import in_python, in_shell, spelled
-from provfair.data.arrays import Floats
+from provfair.core.units import share
+from provfair.data.arrays import Bools, Floats, Ints, cell_rows
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups, label_key
-from provfair.data.log import Unit
-from provfair.evaluation.slices.changes import Change
-from provfair.evaluation.slices.results import History, SliceResult
-from provfair.metrics.estimate import Extreme, Interval
+from provfair.data.ranked import Log, Unit
+from provfair.data.run import Run
+from provfair.data.target import harm_of
+from provfair.evaluation.shifts import Change
+from provfair.evaluation.slices import History, SliceResult
+from provfair.metrics.accuracy import share_shown, top_share
+from provfair.metrics.block import GroupCells
+from provfair.metrics.estimate import BUCKETS, Extreme, Interval
 from provfair.metrics.registry import METRICS, attribute_metrics
+from provfair.metrics.totals import GroupColumns, Totals, by_group, received_columns
+
+GroupShares = Mapping[str, Mapping[str, float | None]]
+
+FAR_BELOW = 0.8
+"""The four-fifths rule: a group with less of its target than this is harmed, however small it is."""
+_ROUNDING = 0.001  # A smaller gap counts as none. This is twice the tolerance of re-ranking.
+
+_IDS_PER_BLOCK = 2**18
 
 
 @dataclass(frozen=True)
@@ -178,3 +195,245 @@ class Result(Measurement):
             },
             "groups": {name: dict(shares) for name, shares in self.groups.items()},
         }
+
+
+class Counts(NamedTuple):
+    """Where no users are named, each request counts as one, and a log of impressions has none."""
+
+    lists: int
+    users: int | None
+    test_users: int
+
+    @classmethod
+    def of(cls, totals: Totals, shown: Bools | None) -> "Counts":
+        """`shown` says which lists have an item in the top k, where a log names their users."""
+        log, test, rows = totals.inputs.log, totals.inputs.test, totals.counts["users"]
+        lists = round(float(totals.received["visibility"].sum())) if log.by_row else rows
+        users = None if log.unit == "impression" else rows
+        if log.people and shown is not None:
+            users = int(np.count_nonzero(np.bincount(log.people.codes[shown])))
+        if test.holders is None:
+            return cls(lists, users, totals.counts["test_users"])
+        is_tested = test.has_user(len(test.holders))
+        is_tested[test.judged] = True
+        return cls(lists, users, int(np.count_nonzero(is_tested)))
+
+
+def group_table(totals: Totals, catalog: Catalog) -> dict[str, dict[str, float | None]]:
+    """A row for each group of the totals' attribute. What cannot be measured is None."""
+    groups = totals.inputs.groups
+    coverage = groups.count_items(totals.items["slots"] > 0) / np.maximum(groups.count_items(), 1)
+    providers = _provider_exposure(totals, catalog)
+    columns: GroupColumns = {
+        "catalog": None if groups.partial else groups.catalog_shares,
+        "interactions": groups.shares(totals.inputs.training_counts),
+        **received_columns(totals),
+        "coverage": None if groups.partial else coverage,
+        "providers_shown": [share_shown(exposure) for exposure in providers] or None,
+        "top_provider_share": [top_share(exposure) for exposure in providers] or None,
+    }
+    return by_group(columns, groups)
+
+
+def _provider_exposure(totals: Totals, catalog: Catalog) -> list[Floats]:
+    """For each group, the exposure of each of its providers. Empty if they are not all known."""
+    groups = totals.inputs.groups
+    if catalog.providers is None or groups.partial or not groups:
+        return []
+    members = GroupProviders(catalog, groups)
+    each = zip(members.numbers, members.totals(totals.items["exposure"]), strict=True)
+    return [amounts[catalog.active_providers[numbers]] for numbers, amounts in each]
+
+
+class GroupProviders:
+    """For every group, the `numbers` of the providers that `Catalog.providers_in` gives."""
+
+    def __init__(self, catalog: Catalog, groups: Groups) -> None:
+        assert catalog.providers is not None
+        links, n_providers = catalog.providers.links, len(catalog.providers.ids)
+        items = cell_rows(links)
+        cells: Ints
+        parts: Floats
+        if (provider_labels := catalog.provider_labels(groups)) is not None:
+            of_each = provider_labels.astype(np.int64) * n_providers + np.arange(n_providers)
+            cells = np.flatnonzero(provider_labels[links.indices] >= 0)
+            of_cells, keys, parts = (
+                of_each[links.indices[cells]],
+                of_each[provider_labels >= 0],
+                np.ones(len(cells)),
+            )
+        else:
+            listable = np.flatnonzero(catalog.listable[items])
+            cells, labels, parts = GroupCells(groups, items[listable]).labelled()
+            cells = listable[cells]
+            of_cells = keys = labels.astype(np.int64) * n_providers + links.indices[cells]
+        keys = np.sort(keys)
+        keys = keys[np.diff(keys, prepend=-1) > 0]
+        self._places, self._size = np.searchsorted(keys, of_cells), len(keys)
+        self._items = items[cells]
+        self._parts = parts / np.diff(links.indptr)[self._items]
+        self._bounds = np.searchsorted(keys, np.arange(1, len(groups)) * n_providers)
+        self.numbers: list[Ints] = np.split(keys % n_providers, self._bounds)
+
+    def totals(self, item_weights: Floats | Ints | Bools) -> list[Floats]:
+        """Their parts of some weight on items. Where labels are on items, only the group's own count."""
+        sums = np.bincount(self._places, item_weights[self._items] * self._parts, self._size).astype(
+            np.float64
+        )
+        return np.split(sums, self._bounds)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A group's share of the exposure, beside its target."""
+
+    name: str
+    exposure: float
+    target: float
+
+    @property
+    def gap(self) -> float:
+        return self.exposure - self.target
+
+    @property
+    def ratio(self) -> float:
+        return self.exposure / self.target if self.target else float("inf")
+
+    @property
+    def part_of_target(self) -> str:
+        """The ratio in percent. It has decimals where 0% or 100% would mislead."""
+        text = f"{self.ratio:,.0%}"
+        misleads = (text == "0%" and self.exposure) or (text == "100%" and self.is_harmed)
+        return share(self.ratio) if misleads else text
+
+    @property
+    def harm(self) -> float:
+        return float(harm_of(np.array(self.exposure), np.array(self.target)))
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """A sort key that puts the most harmed group first, and the most favoured last."""
+        return -self.harm, self.gap
+
+    @property
+    def is_harmed(self) -> bool:
+        return self.gap < -_ROUNDING or self.ratio < FAR_BELOW
+
+    @property
+    def is_favoured(self) -> bool:
+        return self.gap > _ROUNDING
+
+
+def standings(groups: GroupShares, only: str | None = None) -> list[Standing]:
+    """From the most harmed to the most favoured. `only` is the one group that is measured, if any."""
+    measured = [
+        Standing(name, exposure, target)
+        for name, row in groups.items()
+        if only == name or only not in groups
+        if (exposure := row["exposure"]) is not None and (target := row["target"]) is not None
+    ]
+    return sorted(measured, key=lambda group: group.rank)
+
+
+def holders_of_half(exposure: Floats) -> int:
+    """The fewest providers who have half of this exposure together."""
+    running = np.sort(exposure)[::-1].cumsum()
+    return int(np.sum(running < running[-1] / 2 * (1 - 1e-12))) + 1
+
+
+# Matching two runs by their ids, since they may number the same users and items differently.
+def matched(ids: Sequence[str], reference: Sequence[str]) -> Ints | None:
+    """Each id's number in the reference, or -1. None if the two number alike all the ids that both have."""
+    shared = min(len(ids), len(reference))
+    if ids is reference or all(ids[block] == reference[block] for block in _blocks(shared)):
+        return None
+    return _found(ids, reference)
+
+
+def matched_lists(ours: Run, theirs: Run) -> Ints | None:
+    """Each list's number in the other run, as in `matched`. Where a user has several, the request decides."""
+    log = theirs.log
+    if ours.log is log or not (log and log.repeats_users):
+        return matched(ours.users, theirs.users)
+    if ours.log and (keys := _keys(ours.log)) is not None and (their_keys := _keys(log)) is not None:
+        return _found(ours.users, theirs.users, keys, their_keys)
+    if not (log.by_row or log.people) and not (ours.log and ours.log.by_row):  # Each user has one request.
+        return matched(ours.users, theirs.users)
+    return np.full(len(ours.users), -1, np.int32)
+
+
+def user_buckets(ours: Run, theirs: Run, rows: Ints | None) -> Ints | None:
+    """Each list's bucket for the intervals, which is its user's. `rows` are the `matched_lists`."""
+    if not (ours.log or theirs.log):
+        return paired_buckets(rows, len(theirs.users))
+    if ours.log and ours.log.unit == "impression":
+        return None
+    people, their_people = (run.log and run.log.people for run in (ours, theirs))
+    users, reference = (
+        people.values if people else ours.users,
+        their_people.values if their_people else theirs.users,
+    )
+    buckets = paired_buckets(matched(users, reference), len(reference))
+    if not people:
+        return buckets
+    return (people.codes % BUCKETS).astype(np.int16) if buckets is None else buckets[people.codes]
+
+
+def _found(
+    ids: Sequence[str], reference: Sequence[str], keys: Ints | None = None, their_keys: Ints | None = None
+) -> Ints:
+    hashes = np.empty(len(reference), np.uint64)
+    for block in _blocks(len(reference)):
+        hashes[block] = _hashes(reference[block]) + _salt(their_keys, block)
+    order = np.argsort(hashes).astype(np.int32)
+    hashes.sort()
+
+    numbers = np.empty(len(ids), np.int32)
+    for block in _blocks(len(ids)):
+        wanted = _hashes(ids[block]) + _salt(keys, block)
+        places = np.minimum(np.searchsorted(hashes, wanted), len(hashes) - 1)
+        numbers[block] = np.where(hashes[places] == wanted, order[places], -1)
+    return numbers
+
+
+def _keys(log: Log) -> Ints | None:
+    return _hashes(log.requests.values)[log.requests.codes] if log.requests else log.keys
+
+
+def _salt(keys: Ints | None, block: slice) -> NDArray[np.uint64]:
+    """Tripled, so that user 1's request 2 is not user 2's request 1."""
+    return np.zeros(1, np.uint64) if keys is None else keys[block].view(np.uint64) * np.uint64(3)
+
+
+def paired_buckets(rows: Ints | None, n_in_reference: int) -> Ints | None:
+    """Each user's bucket for the intervals, which is the reference's for a user who is `matched` there."""
+    if rows is None:
+        return None
+    buckets, new = (rows % BUCKETS).astype(np.int16), rows < 0
+    buckets[new] = (n_in_reference + np.arange(np.count_nonzero(new))) % BUCKETS
+    return buckets
+
+
+def same_test_split(ours: Run, theirs: Run) -> bool:
+    """Whether the runs have the same test pairs. A run without any conflicts with none."""
+    if ours.test is theirs.test or not (ours.test and theirs.test):
+        return True
+    return len(ours.test) == len(theirs.test) and _test_checksum(ours) == _test_checksum(theirs)
+
+
+def _test_checksum(run: Run) -> int:
+    items, checksum, test = _hashes(run.catalog.items), 0, replace(run.test, holders=None)
+    for block in _blocks(len(run.users)):
+        pairs = test.block(block.start, block.stop)
+        checksum += int(_hashes(run.users[block])[pairs.users] @ items[pairs.items])
+    return checksum % 2**64
+
+
+def _blocks(n_ids: int) -> list[slice]:
+    return [slice(start, min(start + _IDS_PER_BLOCK, n_ids)) for start in range(0, n_ids, _IDS_PER_BLOCK)]
+
+
+def _hashes(ids: Sequence[str]) -> NDArray[np.uint64]:
+    from provfair.io.ids import id_series
+
+    return id_series(ids).hash().to_numpy()

@@ -8,15 +8,13 @@ from pathlib import PurePath
 
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.findings import Finding, Priority, find_all
-from provfair.evaluation.group_table import GroupShares, Standing, standings
-from provfair.evaluation.result import Result
-from provfair.evaluation.rules import Rule
-from provfair.evaluation.slices.changes import Change
-from provfair.evaluation.slices.results import SliceResult, slice_name
-from provfair.evaluation.verdict import Check, SliceCheck
+from provfair.evaluation.result import GroupShares, Result, Standing, standings
+from provfair.evaluation.rules import Check, Rule, SliceCheck
+from provfair.evaluation.shifts import Change
+from provfair.evaluation.slices import SliceResult, slice_name
 from provfair.metrics.estimate import Interval
+from provfair.metrics.inputs import Slice
 from provfair.metrics.registry import METRICS
-from provfair.metrics.slicing import Slice
 
 _LONGEST_WHOLE_NAME = 16
 

@@ -1,39 +1,193 @@
-"""The sets of lists that one evaluation compares, and their results."""
+"""The sets of lists that one evaluation compares: what each is measured against, its result and its notes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from provfair.core.errors import InputError, OptionError
-from provfair.core.spelling import option
+from provfair.core.spelling import flag_of, option
+from provfair.core.text import count
 from provfair.data.arrays import Bools, Ints
-from provfair.data.log import Log
-from provfair.data.ranked import Ranked
-from provfair.data.run import Run
-from provfair.evaluation.context import EvaluationContext as EvaluationContext
-from provfair.evaluation.counts import Counts
-from provfair.evaluation.group_table import group_table
-from provfair.evaluation.notes import count_notes, stage_notes
-from provfair.evaluation.pairing import matched, matched_lists, same_test_split, user_buckets
-from provfair.evaluation.result import Result
-from provfair.evaluation.slices.changes import find_changes
-from provfair.evaluation.slices.missing import gap_notes, outage, vanished
-from provfair.evaluation.slices.results import History
-from provfair.evaluation.slices.shared_ids import SharedIds
-from provfair.metrics.baseline import Baseline
-from provfair.metrics.concentration import most_of_one_class
+from provfair.data.attention import LOG, Attention
+from provfair.data.constraints import Quota
+from provfair.data.groups import Groups, named_group
+from provfair.data.ranked import Log, Ranked, RankGaps
+from provfair.data.run import Aim, Run, Settings, Stage
+from provfair.data.target import AskedTarget, Target
+from provfair.evaluation.result import (
+    Counts,
+    Result,
+    group_table,
+    matched,
+    matched_lists,
+    same_test_split,
+    user_buckets,
+)
+from provfair.evaluation.shifts import find_changes
+from provfair.evaluation.slices import History, SharedIds, gap_notes, outage, vanished
+from provfair.metrics.accuracy import most_of_one_class
+from provfair.metrics.disparity import if_labelled
 from provfair.metrics.estimate import BUCKETS, effective_size
-from provfair.metrics.inputs import MetricInputs
+from provfair.metrics.inputs import Baseline, MetricInputs, Slicing
+from provfair.metrics.metric import MetricValues
 from provfair.metrics.registry import METRICS
-from provfair.metrics.slicing import Slicing
 from provfair.metrics.totals import Totals
-from provfair.metrics.unlabelled import if_labelled
-from provfair.metrics.values import MetricValues
+from provfair.runtime.storage import Storage
+
+_USUALLY_TESTED = 0.95  # Any split leaves a few users with a short history and no test item.
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_EXAMPLE_IDS = re.compile(
+    rf"(\d (?:user|request)s?\b.*?), such as {_QUOTED}(?:, {_QUOTED})*(?:, …)?(?:,(?= would))?"
+)
 
 BEFORE, AFTER = "before", "after"
 _USERS_PER_BLOCK = 2**14
+
+
+@dataclass(frozen=True, eq=False)
+class EvaluationContext:
+    """A run with its attributes, a target for each, and k.
+
+    `group` narrows the disparity of its attribute to that group, as the minority. For each of the `quotas`,
+    the most items of one class in a list are counted.
+    """
+
+    run: Run
+    attributes: Sequence[Groups]
+    targets: Sequence[Target]
+    k: int
+    group: str | None = None
+    rank_gaps: RankGaps | None = None
+    attention: Attention = LOG
+    storage: Storage = field(default_factory=Storage)
+    quotas: Sequence[Quota] = ()
+
+    @property
+    def groups(self) -> Groups:
+        """The first attribute."""
+        return self.attributes[0]
+
+    @property
+    def target(self) -> Target:
+        return self.targets[0]
+
+    @property
+    def pairs(self) -> list[tuple[Groups, Target]]:
+        """Each attribute with its target."""
+        return list(zip(self.attributes, self.targets, strict=True))
+
+    @property
+    def target_shares(self) -> dict[str, dict[str, float]]:
+        """Each attribute's targets by group."""
+        return {
+            groups.by: dict(zip(groups.names, target.shares.tolist(), strict=True))
+            for groups, target in self.pairs
+        }
+
+    def group_of(self, groups: Groups) -> str | None:
+        """The label of `group`, if it belongs to this attribute."""
+        return named_group(self.group, {attribute.by: attribute.names for attribute in self.attributes}).get(
+            groups.by
+        )
+
+
+def aimed_target(runs: Iterable[Run], attributes: Sequence[Groups]) -> AskedTarget:
+    """The targets that the re-ranked runs were made for, as the option gives them, where they all agree."""
+    aims = [aim for run in runs if (stage := run.stage("rerank")) for aim in stage.aims]
+    asked = []
+    for groups in attributes:
+        made_for = {
+            aim.target
+            for aim in aims
+            if aim.by == groups.by and tuple(aim.target_shares or ()) == groups.names
+        }
+        asked += [f"{groups.by}:{made_for.pop()}"] if len(made_for) == 1 else []
+    return asked or None
+
+
+def without_examples(note: str) -> str:
+    """Results are handed to other people, so they quote no user or request. A stored run's notes may.
+
+    >>> without_examples("There is no count for 3 users, such as 'ann', 'bo', …, so they count for nothing.")
+    'There is no count for 3 users, so they count for nothing.'
+    """
+    return _EXAMPLE_IDS.sub(r"\1", note)
+
+
+def stage_notes(context: EvaluationContext, plain: bool) -> Iterator[str]:
+    """`plain` lists are those from before re-ranking."""
+    for stage in context.run.stages:
+        if stage.is_reading:
+            yield from map(without_examples, stage.notes)
+        elif stage.name in ("upsample", "train") or (stage.name == "rerank" and not plain):
+            for name, earlier, now in dict.fromkeys(_settings(stage, context)):
+                if earlier != now:
+                    flag = flag_of(name)
+                    yield f"{stage.name} aimed at {flag} {earlier}; these metrics are for {flag} {now}."
+
+
+def _settings(stage: Stage, context: EvaluationContext) -> Iterator[tuple[str, str, str]]:
+    """Each option's name, with the value that the stage aimed at and the one that is measured."""
+    ours = {groups.by: Aim.of(groups, target) for groups, target in context.pairs}
+    theirs = {aim.by: aim for aim in stage.aims}
+    # Only re-ranking can aim at several attributes, so one of them is enough for the other stages.
+    covered = [by in theirs for by in ours]
+    if theirs and not (all(covered) if stage.name == "rerank" else any(covered)):
+        yield "by", " and ".join(theirs), " and ".join(ours)
+    for by, aim in theirs.items():
+        if by in ours and not _same_shares(aim.target_shares, ours[by].target_shares):
+            prefix = f"{by}:" if len(ours) > 1 else ""
+            other_data = " of other data" if aim.target == ours[by].target else ""
+            yield "target", f"{prefix}{aim.target}{other_data}", f"{prefix}{ours[by].target}"
+        yield "credit", aim.credit or context.groups.credit, context.groups.credit
+    if stage.name == "rerank":
+        yield "k", str(stage.k), str(context.k)
+    aimed_at = Settings.of([stage]).attention
+    if stage.name == "rerank" or aimed_at:
+        yield "attention", Attention.of(aimed_at).text, context.attention.text
+
+
+def _same_shares(ours: Mapping[str, float] | None, theirs: Mapping[str, float] | None) -> bool:
+    if ours is None or theirs is None:  # A stage without a target cannot have missed it.
+        return True
+    return ours.keys() == theirs.keys() and all(abs(ours[name] - theirs[name]) < 1e-9 for name in ours)
+
+
+def count_notes(totals: Totals, with_accuracy: bool = True) -> Iterator[str]:
+    counts, k, log = totals.counts, totals.inputs.k, totals.inputs.log
+    if log.by_row:  # An impression is not a whole list, so it is neither short nor scored.
+        counts = counts | dict.fromkeys(("short_lists", "users_without_baseline"), 0)
+    if log.by_row or not with_accuracy:
+        counts = counts | dict.fromkeys(("test_users", "test_users_without_list"), 0)
+    user = "list" if log.people else "user"
+    if counts["short_lists"]:
+        empty = f", {counts['empty_lists']:,} of them none at all" if counts["empty_lists"] else ""
+        yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items{empty}."
+    if counts["cut_slots"] and (log.repeats_users or log.people or log.unit != "user"):
+        yield f"{count(counts['cut_slots'], 'row')} stood past position {k}, and got no exposure."
+    if counts["seen_slots"]:
+        yield f"{count(counts['seen_slots'], 'slot')} held an item from the user's training interactions."
+    tested = counts["test_users"] - counts["test_users_without_list"]
+    if counts["test_users"] and tested < _USUALLY_TESTED * counts["users"]:
+        yield (
+            f"Exposure is over {count(counts['users'], 'list')}, "
+            f"and accuracy over {count(counts['test_users'], user)} with test items."
+        )
+    if counts["test_users_without_list"]:
+        yield (
+            f"{counts['test_users_without_list']:,} of {count(counts['test_users'], user)} with test items "
+            f"{'were missing or empty' if log.people else 'had no list'}, and scored 0."
+        )
+    if counts["excluded_slots"]:
+        yield f"{count(counts['excluded_slots'], 'slot')} held an excluded item. Its exposure still counts."
+    if 0 < counts["users_without_baseline"] < counts["users"]:
+        yield (
+            f"{counts['users_without_baseline']:,} of {count(counts['users'], user)} had no list in the "
+            "baseline, so rbo and lists_mostly_changed leave them out."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +210,7 @@ class System:
             return run.lists
         candidates, excluded = run.candidates, self._left_out()
         if candidates is None or (scoring and (k > scoring.depth or excluded is not None)):
-            from provfair.backbones.candidates import candidates_for  # It is slow to import.
+            from provfair.backbones.base import candidates_for  # It is slow to import.
 
             catalog = run.catalog.excluding(excluded)
             candidates = candidates_for(replace(run, catalog=catalog), k, self.context.groups)

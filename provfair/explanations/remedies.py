@@ -9,22 +9,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from provfair.api.common import list_length
-from provfair.api.inputs import InputReader
+from provfair.api.common import InputReader, list_length
 from provfair.backbones import BACKBONES
-from provfair.backbones.candidates import scorable_items
+from provfair.backbones.base import scorable_items
 from provfair.core.options import each, values_of
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools
 from provfair.data.attention import Attention
 from provfair.data.groups import Groups, label_key
-from provfair.data.stages import Stage
-from provfair.explanations.funnel import PRECISION, Funnel, Survivors
-from provfair.explanations.one_provider import ProviderExplanation
-from provfair.explanations.steps import Steps
+from provfair.data.run import Stage
+from provfair.explanations.funnel import PRECISION, Funnel, Steps, Survivors
+from provfair.explanations.providers import ProviderExplanation
 from provfair.io.tables.options import as_json
-from provfair.pipeline.shell import pipeline_command
-from provfair.pipeline.stages import Options
+from provfair.pipeline.plan import Options, pipeline_command
 
 # A remedy keeps an earlier re-ranking's rules, but drops options such as a tolerance that let it fall short.
 _RULES = (

@@ -17,8 +17,7 @@ from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.run import Factors, Run
 from provfair.files.source import Input, Source, as_input
-from provfair.io.ids import IdCounts, first_rows, id_series, positions
-from provfair.io.match import IdMatch, ReadReport
+from provfair.io.ids import IdCounts, IdMatch, ReadReport, first_rows, id_series, positions
 from provfair.io.tables.cells import are_numbers, read_numbers
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.names import find_column, is_row_numbers

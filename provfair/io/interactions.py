@@ -12,16 +12,23 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
 from provfair.data.arrays import Bools, Floats, Ints
-from provfair.data.interactions import Interactions, pair_keys
+from provfair.data.interactions import (
+    TEST,
+    TRAIN,
+    VALIDATION,
+    Interactions,
+    Ratios,
+    dense_core,
+    pair_keys,
+    split_of_rows,
+)
 from provfair.data.run import Run
-from provfair.data.split import TEST, TRAIN, VALIDATION, Ratios, dense_core, split_of_rows
 from provfair.files.source import Source, as_input
-from provfair.io.blocks import Block, EncodedRows, StoredTable
-from provfair.io.ids import Ids, Pairs, are_among, id_series, positions
-from provfair.io.layout import Layout, are_qrels
-from provfair.io.match import IdMatch, ReadReport
-from provfair.io.pairs import (
+from provfair.io.blocks import (
+    Block,
+    EncodedRows,
     PairSchema,
+    StoredTable,
     constant_ids,
     refuse_shifted_columns,
     required_ids,
@@ -29,9 +36,10 @@ from provfair.io.pairs import (
     rule_out_false_ids,
     time_and_clock,
 )
-from provfair.io.tables.categories import Categories, Unexplained, is_property
+from provfair.io.ids import IdMatch, Ids, Pairs, ReadReport, are_among, id_series, positions
+from provfair.io.layout import Layout, are_qrels
 from provfair.io.tables.cells import are_numbers, are_times, read_numbers, read_times, with_clock
-from provfair.io.tables.columns import Columns, TableReport, by_position
+from provfair.io.tables.columns import Categories, Columns, TableReport, Unexplained, by_position, is_property
 from provfair.io.tables.names import (
     Match,
     Role,

@@ -1,24 +1,375 @@
-"""What metrics are computed from, and the parts of it that a metric can declare as needs."""
+"""What metrics are computed from: the lists, their slices and baseline, and the cosines between items."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from provfair.core.errors import OptionError
+from provfair.core.limits import MAX_SLICE_SHARES, MAX_SLICES
 from provfair.core.spelling import option
-from provfair.data.arrays import Bools, Floats, Ints
+from provfair.core.text import count
+from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.attention import LOG, Attention
 from provfair.data.catalog import Providers
-from provfair.data.groups import Groups, short_head
-from provfair.data.interactions import NO_INTERACTIONS, Interactions
-from provfair.data.log import Log
-from provfair.data.ranked import Ranked, RankGaps
+from provfair.data.groups import Groups, label_key, short_head
+from provfair.data.interactions import NO_INTERACTIONS, Interactions, PairSet, count_items
+from provfair.data.ranked import Labels, Log, Period, Ranked, RankGaps
 from provfair.data.target import Target
-from provfair.metrics.baseline import Baseline
-from provfair.metrics.cosines import ItemCosines
-from provfair.metrics.slicing import Slicing
+from provfair.runtime.jit import call_kernel, kernel
+from provfair.runtime.threads import in_threads
+
+SLICE_BUCKETS = 127
+"""The buckets of a cell's users. So few widen a 95% interval by 1%, and a prime fits no pattern of rows."""
+
+Slice = Mapping[str, str | None]
+"""A value, or None for an empty cell, in each of some columns. With no columns it is all the lists."""
+
+_THURSDAY = 3  # 1970-01-01, as days after a Monday
+_LARGEST_LOOKUP = 2**22
+
+_FEWEST_SORTED = 2**12
+
+_USERS_PER_BLOCK = 2**13
+_BANDS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Slicing:
+    """Each *cut* divides all the lists among some of the `slices`.
+
+    Attributes:
+        periods: the first day of each that has a list, in order. Empty if the log is not cut by time.
+        cuts: for each cut, each list's cell, counted along the periods of one slice after another.
+        n_first: the number of slices in the first cut.
+        n_buckets: impressions of nobody in particular are independent, and need only one.
+    """
+
+    slices: Sequence[Slice]
+    periods: Sequence[str]
+    cuts: Sequence[Ints]
+    n_first: int
+    n_buckets: int
+
+    @classmethod
+    def of(cls, log: Log, wanted: Bools, n_groups: int) -> "Slicing":
+        """Only the lists that are `wanted` have a slice and a period."""
+        starts: Ints = np.empty(0, np.int64)
+        in_period: Ints = np.zeros(len(wanted), np.int32)
+        if log.days is not None and log.over:
+            days, in_period = _numbered(log.days, wanted)
+            starts, of_day = np.unique(_period_starts(days, log.over), return_inverse=True)
+            in_period = of_day.astype(np.int32)[in_period]
+        slices: list[Slice] = []
+        cuts, n_first = [], 0
+        for names in log.slices or [()]:
+            crossed, codes = _crossed({name: log.labels[name] for name in names}, wanted)
+            _refuse_too_many(len(slices) + len(crossed), len(starts), n_groups)
+            cuts.append((codes + np.int32(len(slices))) * np.int32(max(len(starts), 1)) + in_period)
+            slices += crossed
+            n_first = n_first or len(slices)
+        periods = np.datetime_as_string(starts.astype("datetime64[D]")).tolist()
+        return cls(slices, periods, cuts, n_first, 1 if log.unit == "impression" else SLICE_BUCKETS)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.slices), max(len(self.periods), 1), self.n_buckets
+
+    @property
+    def all_slices(self) -> Sequence[Slice]:
+        """The slices in the order of `series`, starting with `{}` for all the lists."""
+        return [{}, *self.slices] if self.slices[0] else self.slices
+
+    @property
+    def size(self) -> int:
+        return int(np.prod(self.shape))
+
+    def places(self, start: int, buckets: Ints) -> Iterator[Ints]:
+        """For each cut, the places in the grid of the lists from `start` on, given their buckets."""
+        folded = buckets % self.n_buckets
+        return (cells[start : start + len(folded)] * np.intp(self.n_buckets) + folded for cells in self.cuts)
+
+    def series(self, sums: Floats) -> Iterator[tuple[Slice, Floats]]:
+        """All the lists and then each slice, with its part of the sums as rows × periods × buckets."""
+        grid = sums.reshape(len(sums), *self.shape)
+        if self.slices[0]:
+            yield {}, grid[:, : self.n_first].sum(axis=1)
+        yield from zip(self.slices, grid.swapaxes(0, 1), strict=True)
+
+    def counts(self, shown: Bools, people: Labels | None) -> Ints:
+        """Series × periods: the number of lists, or of distinct `people`. A last column covers all time."""
+        n_slices, n_periods, _ = self.shape
+        cuts = [cells[shown] for cells in self.cuts]
+        if self.slices[0]:
+            cuts = [cuts[0] % n_periods, *(cells + n_periods for cells in cuts)]
+            n_slices += 1
+        counts = np.zeros((n_slices, n_periods + 1), np.int64)
+        owners = None if people is None else people.codes[shown].astype(np.int64) * (n_slices * n_periods)
+        for cells in cuts:
+            if owners is not None:
+                keys = _distinct(np.sort(owners + cells))
+                cells, slices = keys % (n_slices * n_periods), _distinct(keys // n_periods) % n_slices
+            else:
+                slices = cells // n_periods
+            counts[:, :-1] += np.bincount(cells, minlength=n_slices * n_periods).reshape(n_slices, -1)
+            counts[:, -1] += np.bincount(slices, minlength=n_slices)
+        return counts
+
+
+def _distinct(ordered: Ints) -> Ints:
+    return ordered.compress(np.append(True, ordered[1:] != ordered[:-1]))
+
+
+def _period_starts(days: Ints, over: Period) -> Ints:
+    """Weeks start on Monday."""
+    if over == "month":
+        return days.astype("datetime64[D]").astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
+    return days - (days + _THURSDAY) % 7 if over == "week" else days
+
+
+def _numbered(keys: Ints, wanted: Bools) -> tuple[Ints, Ints]:
+    """The distinct keys of the wanted lists in order, and each list's number among them. Others get any."""
+    if keys.max() > _LARGEST_LOOKUP:
+        distinct = np.unique(keys[wanted])
+        return distinct, np.minimum(np.searchsorted(distinct, keys), len(distinct) - 1).astype(np.int32)
+    is_used = np.zeros(int(keys.max()) + 1, np.bool_)
+    is_used[keys[wanted]] = True
+    return np.flatnonzero(is_used), np.maximum(np.cumsum(is_used, dtype=np.int32) - 1, 0)[keys]
+
+
+def _crossed(columns: Mapping[str, Labels], wanted: Bools) -> tuple[list[Slice], Ints]:
+    """The combinations of values that occur, sorted, and each list's number among them."""
+    slices: list[Slice] = [{}]
+    codes: Ints = np.zeros(len(wanted), np.int32)
+    for name, labels in columns.items():
+        values, numbers = _merged(labels)
+        keys, codes = _numbered(codes * len(values) + numbers[labels.codes], wanted)
+        _refuse_too_many(len(keys), 0, 0)
+        pairs = (divmod(key, len(values)) for key in keys.tolist())
+        slices = [{**slices[earlier], name: values[code]} for earlier, code in pairs]
+    return slices, codes
+
+
+def _merged(labels: Labels) -> tuple[list[str | None], Ints]:
+    """The sorted values, and each code's number among them. As with groups, `de` and `DE` are one."""
+    texts, counts = list(labels.values), np.bincount(labels.codes + 1, minlength=len(labels.values) + 1)[1:]
+    keys = list(map(label_key, texts))
+    # The usual spelling comes last, and so it stays.
+    spellings = {key: text for _, text, key in sorted(zip(counts.tolist(), texts, keys, strict=True))}
+    numbers = {key: number for number, key in enumerate(sorted(spellings))}
+    codes = np.array([*map(numbers.__getitem__, keys), len(numbers)], np.int32)
+    return [*map(spellings.__getitem__, numbers), None], codes
+
+
+def _refuse_too_many(n_slices: int, n_periods: int, n_groups: int) -> None:
+    factors = [count(n_slices, "slice")]
+    if n_periods:
+        factors.append(count(n_periods, "period"))
+    n_cells, limit = n_slices * max(n_periods, 1), MAX_SLICES
+    if n_cells <= limit:
+        n_cells, limit = n_cells * n_groups, MAX_SLICE_SHARES
+        factors.append(count(n_groups, "group"))
+    if n_cells > limit:
+        longer = f", or a longer period with {option('over')}" if n_periods > 1 else ""
+        raise OptionError(
+            f"{' × '.join(factors)} are past the limit of {limit:,}. Give {option('slice')} columns with "
+            f"fewer values{longer}."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """Lists that are not yet cut at k.
+
+    Attributes:
+        rows: each of our users' number in `lists`, or -1. None if the two number their users alike.
+        items: our number for each of its items, or -1. None if the two number their items alike.
+    """
+
+    lists: Ranked
+    rows: Ints | None = None
+    items: Ints | None = None
+
+    def block(self, start: int, stop: int, k: int, rank_gaps: RankGaps | None) -> Ranked:
+        """The top k of our users `start` up to `stop`, with our numbers for the items."""
+        lists = Ranked(
+            self.lists.offsets, self.lists.items, None, self.lists.positions, None, self.lists.gaps_unclear
+        )
+        if self.rows is None and stop <= lists.n_users:
+            block = lists.block(start, stop)
+        else:
+            rows = np.arange(start, stop) if self.rows is None else self.rows[start:stop]
+            found = (rows >= 0) & (rows < lists.n_users)
+            first = lists.offsets[rows * found]
+            lengths = lists.offsets[(rows + 1) * found] - first
+            if lists.positions is None:
+                lengths = np.minimum(lengths, k)
+            offsets = offsets_of(lengths)
+            block = lists.take(offsets, np.arange(offsets[-1]) + np.repeat(first - offsets[:-1], lengths))
+        block = block.shown(k, rank_gaps)
+        return Ranked(block.offsets, block.items if self.items is None else self.items[block.items])
+
+
+class Overlap(NamedTuple):
+    """For each item that a user has in both lists: the user, and the depth from 1 at which both have it."""
+
+    users: Ints
+    depths: Ints
+
+    @classmethod
+    def of(cls, ours: Ranked, theirs: Ranked) -> "Overlap":
+        """One sort of keys that hold a slot's user, item, side and place brings the pairs together."""
+        bits = int(max(ours.lengths.max(initial=1), theirs.lengths.max(initial=1))).bit_length()
+        # An item that only they know is -1, or has a number past ours.
+        item_bits = (int(max(ours.items.max(initial=0), theirs.items.max(initial=0))) + 1).bit_length()
+        user_bit = item_bits + 1 + bits
+        # Short keys sort several times faster. They have room for only a `step` of users at a time.
+        kind: Any = np.uint32
+        step = 2**32 >> user_bit
+        if step * (len(ours.items) + len(theirs.items)) < _FEWEST_SORTED * ours.n_users or not step:
+            kind, step = np.uint64, ours.n_users + 1
+        sides = [
+            _keys(lists, side << bits, bits + 1, user_bit, kind) for side, lists in enumerate((ours, theirs))
+        ]
+        edges = np.append(np.arange(0, ours.n_users, step), ours.n_users)
+        users, depths = [np.empty(0, np.intp)], [np.empty(0, np.intp)]
+        for start, stop in pairwise(edges.tolist()):
+            keys = np.concatenate(
+                [
+                    side[lists.offsets[start] : lists.offsets[stop]]
+                    for side, lists in zip(sides, (ours, theirs), strict=True)
+                ]
+            )
+            keys.sort()
+            pairs = keys >> bits
+            if (repeats := pairs[1:] == pairs[:-1]).any():  # an item counts where its list first shows it
+                keys, pairs = (values[np.append(True, ~repeats)] for values in (keys, pairs))
+            both, places = np.flatnonzero(pairs[1:] ^ pairs[:-1] == 1), (1 << bits) - 1
+            first, second = keys[both], keys[1:][both]
+            users.append((first >> user_bit).astype(np.intp) + start)
+            depths.append(np.maximum(first & places, second & places).astype(np.intp) + 1)
+        return cls(np.concatenate(users), np.concatenate(depths))
+
+
+def _keys(lists: Ranked, side: int, item_bit: int, user_bit: int, kind: Any) -> Ints:
+    firsts = (np.arange(lists.n_users) << user_bit | side | 1 << item_bit) - lists.offsets[:-1]
+    keys: Ints = np.repeat(firsts.astype(kind), lists.lengths)
+    keys += np.arange(len(keys), dtype=kind)
+    keys += lists.items.astype(kind) << item_bit
+    return keys
+
+
+class ItemCosines:
+    """The training pairs by user and by item, in 8 bytes a pair. No items × items matrix is ever built."""
+
+    def __init__(self, train: Interactions, n_users: int, n_items: int) -> None:
+        self._holders, train = train.holders, replace(train, holders=None)  # each user counts once
+        offsets, items = np.zeros(n_users + 1, np.int64), np.empty(len(train), np.int32)
+        for start in range(0, n_users, _USERS_PER_BLOCK):
+            stop = min(start + _USERS_PER_BLOCK, n_users)
+            pairs = PairSet(train.block(start, stop), stop - start, n_items)
+            offsets[start + 1 : stop + 1] = offsets[start] + np.cumsum(pairs.counts)
+            items[offsets[start] : offsets[stop]] = pairs.items
+        self.histories = Ranked(offsets, items[: offsets[-1]])
+        self._item_users = _users_by_item(self.histories, n_items)
+        counts = np.diff(self._item_users[0])
+        self._inverse_norms = np.divide(1, np.sqrt(counts), out=np.zeros(n_items), where=counts > 0)
+
+    def history_spans(self, start: int, stop: int) -> Ints:
+        """For each of these lists, where its user's items start and end in `histories`."""
+        rows = np.arange(start, stop) if self._holders is None else self._holders[start:stop]
+        return self.histories.offsets.take(np.add.outer(rows, [0, 1]))
+
+    def sums(self, lists: Ranked, first_user: int) -> tuple[Floats, Floats]:
+        """For each list, the sum of cosines over its ordered pairs, and between it and its user's history."""
+        n_items, histories = len(self._inverse_norms), self.histories
+        slot_offsets, slot_users = _users_by_item(lists, n_items)
+        spans = self.history_spans(first_user, first_user + lists.n_users)
+        arrays = (
+            *(slot_offsets, slot_users, *self._item_users, histories.offsets, histories.items),
+            *(lists.offsets, np.ascontiguousarray(lists.items), spans, self._inverse_norms),
+        )
+        lengths, sizes = lists.lengths, np.diff(spans)[:, 0]
+        # Counting co-occurrences takes the square of each history. This block's are scaled up to all users.
+        steps = int(lengths @ (lengths + sizes) + sizes @ sizes * (histories.n_users / lists.n_users))
+
+        def in_band(items: Ints) -> tuple[Ints, Floats, Floats]:
+            users = slot_users[slot_offsets[items[0]] : slot_offsets[items[-1] + 1]]
+            within, with_history = np.zeros((2, len(users)))
+            scratch = np.zeros(n_items, np.int32)
+            call_kernel(_sum_cosines, items, *arrays, scratch, within, with_history, steps=steps)
+            return users, within, with_history
+
+        listed = np.flatnonzero(np.diff(slot_offsets))
+        # Popular items come first and cost the most, so bands are of equal slots and not of equal items.
+        cuts = np.searchsorted(slot_offsets[listed], np.linspace(0, len(slot_users), _BANDS, endpoint=False))
+        sums = np.zeros(lists.n_users), np.zeros(lists.n_users)
+        for users, *by_slot in in_threads(in_band, filter(len, np.split(listed, cuts))):
+            for total, values in zip(sums, by_slot, strict=True):
+                np.add.at(total, users, values)
+        return sums
+
+
+def _users_by_item(rows: Ranked, n_items: int) -> tuple[Ints, Ints]:
+    """The transpose of users' lists: each item's offset, and its users."""
+    offsets, users = offsets_of(count_items(rows.items, n_items)), np.empty(len(rows.items), np.int32)
+    items = np.ascontiguousarray(rows.items)
+    call_kernel(_transpose, rows.offsets, items, offsets.copy(), users, steps=len(users) + rows.n_users)
+    return offsets, users
+
+
+@kernel
+def _transpose(offsets: Ints, items: Ints, next_free: Ints, users: Ints) -> None:
+    for user in range(len(offsets) - 1):
+        for item in items[offsets[user] : offsets[user + 1]]:
+            users[next_free[item]] = user
+            next_free[item] += 1
+
+
+@kernel
+def _sum_cosines(
+    band: Ints,
+    slot_offsets: Ints,
+    slot_users: Ints,
+    item_offsets: Ints,
+    item_users: Ints,
+    train_offsets: Ints,
+    train_items: Ints,
+    list_offsets: Ints,
+    list_items: Ints,
+    history_spans: Ints,
+    inverse_norms: Floats,
+    together: Ints,
+    within: Floats,
+    with_history: Floats,
+) -> None:
+    """For each item of the band, count its co-occurrences, then sum them for each slot that holds it."""
+    slot = 0
+    for item in band:
+        trained_by, visited = item_users[item_offsets[item] : item_offsets[item + 1]], 0
+        for user in trained_by:
+            visited += train_offsets[user + 1] - train_offsets[user]
+            for other in train_items[train_offsets[user] : train_offsets[user + 1]]:
+                together[other] += 1
+        for user in slot_users[slot_offsets[item] : slot_offsets[item + 1]]:
+            in_list = in_history = 0.0
+            for other in list_items[list_offsets[user] : list_offsets[user + 1]]:
+                if other != item:
+                    in_list += together[other] * inverse_norms[other]
+            for other in train_items[history_spans[user, 0] : history_spans[user, 1]]:
+                in_history += together[other] * inverse_norms[other]
+            within[slot], with_history[slot] = in_list * inverse_norms[item], in_history * inverse_norms[item]
+            slot += 1
+        if visited > len(together):
+            for other in range(len(together)):
+                together[other] = 0
+        else:  # in a large catalog, clearing every count would cost more than the work
+            for user in trained_by:
+                for other in train_items[train_offsets[user] : train_offsets[user + 1]]:
+                    together[other] = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,7 @@ from functools import partial
 from math import inf, log
 
 from provfair.core.units import PERCENT, POINTS
-from provfair.metrics import accuracy, change, concentration, disparity, unlabelled
-from provfair.metrics import beyond_accuracy as beyond
-from provfair.metrics import ranking_fairness as ranking
+from provfair.metrics import accuracy, disparity
 from provfair.metrics.inputs import (
     BASELINE,
     CATALOG,
@@ -73,17 +71,17 @@ METRICS: dict[str, Metric] = {
         phrase="the part of its target that the worst-off group receives",
     ),
     "delta_e_best": _gap(
-        unlabelled.delta_e_best,
+        disparity.delta_e_best,
         "ΔE at best",
         phrase="the widest gap from a target, with the most favorable group for unlabelled items,",
     ),
     "delta_e_worst": _gap(
-        unlabelled.delta_e_worst,
+        disparity.delta_e_worst,
         "ΔE at worst",
         phrase="the widest gap from a target, with the least favorable group for unlabelled items,",
     ),
     "awrf": UserMetric(
-        ranking.awrf,
+        disparity.awrf,
         "AWRF",
         "ranking fairness",
         (GROUPS,),
@@ -92,16 +90,16 @@ METRICS: dict[str, Metric] = {
         weighted=True,
     ),
     "reo": Metric(
-        ranking.reo, "REO", "ranking fairness", (TEST, GROUPS), "lower", high=inf, sums=ranking.reo_sums
+        disparity.reo, "REO", "ranking fairness", (TEST, GROUPS), "lower", high=inf, sums=disparity.reo_sums
     ),
     "eel": Metric(
-        ranking.eel,
+        disparity.eel,
         "EEL",
         "ranking fairness",
         (TEST, GROUPS, WHOLE_CATALOG),
         "lower",
         high=inf,
-        sums=ranking.eel_sums,
+        sums=disparity.eel_sums,
     ),
     "unlabelled_exposure": Metric(
         disparity.unlabelled_exposure,
@@ -114,16 +112,16 @@ METRICS: dict[str, Metric] = {
         phrase="the share of exposure that goes to items of no known group",
     ),
     "short_lists": Metric(
-        beyond.short_lists,
+        accuracy.short_lists,
         "Short lists",
         "lists",
         better="lower",
         high=inf,
         phrase="the number of lists that are not full",
     ),
-    "rbo": UserMetric(change.rbo, "RBO", "change", (BASELINE,), None, if_nobody=_NO_PAIR),
+    "rbo": UserMetric(accuracy.rbo, "RBO", "change", (BASELINE,), None, if_nobody=_NO_PAIR),
     "lists_mostly_changed": UserMetric(
-        change.lists_mostly_changed,
+        accuracy.lists_mostly_changed,
         "Lists mostly changed",
         "change",
         (BASELINE,),
@@ -147,26 +145,26 @@ METRICS: dict[str, Metric] = {
         phrase="the share of users who are shown something that they went on to pick",
     ),
     "coverage": _coverage_share(
-        beyond.coverage,
+        accuracy.coverage,
         "Coverage",
         needs=(CATALOG, WHOLE_CATALOG),
         phrase="the share of the catalog that is shown to anyone",
     ),
     "coverage_minority": _coverage_share(
-        beyond.coverage_minority,
+        accuracy.coverage_minority,
         "Minority coverage",
         needs=_MINORITY,
         phrase="the share of the minority group's items that is shown to anyone",
         abbreviation="Min. cov.",
     ),
     "coverage_majority": _coverage_share(
-        beyond.coverage_majority,
+        accuracy.coverage_majority,
         "Majority coverage",
         needs=_MINORITY,
         phrase="the share of the other groups' items that is shown to anyone",
     ),
     "provider_gini": Metric(
-        concentration.provider_gini,
+        accuracy.provider_gini,
         "Provider Gini",
         "coverage",
         _PROVIDERS,
@@ -175,35 +173,35 @@ METRICS: dict[str, Metric] = {
         abbreviation="Gini",
     ),
     "providers_shown": _coverage_share(
-        concentration.providers_shown,
+        accuracy.providers_shown,
         "Providers shown",
         needs=_PROVIDERS,
         phrase="the share of providers who are shown to anyone",
     ),
     "top_provider_share": _coverage_share(
-        concentration.top_provider_share,
+        accuracy.top_provider_share,
         "Top 1% of providers",
         needs=_PROVIDERS,
         better="lower",
         phrase="the share of exposure that goes to the top 1% of providers",
     ),
-    "novelty": UserMetric(beyond.novelty, "Novelty", "beyond accuracy", (TRAIN,), high=inf),
+    "novelty": UserMetric(accuracy.novelty, "Novelty", "beyond accuracy", (TRAIN,), high=inf),
     "diversity": UserMetric(
-        beyond.diversity, "Diversity", "beyond accuracy", _COSINES, if_nobody="no list has two items"
+        accuracy.diversity, "Diversity", "beyond accuracy", _COSINES, if_nobody="no list has two items"
     ),
-    "personalization": Metric(beyond.personalization, "Personalization", "beyond accuracy"),
+    "personalization": Metric(accuracy.personalization, "Personalization", "beyond accuracy"),
     "serendipity": UserMetric(
-        beyond.serendipity,
+        accuracy.serendipity,
         "Serendipity",
         "beyond accuracy",
         _COSINES,
         if_nobody="no user with a list has training interactions",
     ),
-    "head_tail_gap": Metric(beyond.head_tail_gap, "Head − tail", "head and tail", _HEAD, None, -inf, inf),
-    "head_slots": Metric(beyond.head_slots, "Head slots", "head and tail", _HEAD, None, high=inf),
-    "tail_slots": Metric(beyond.tail_slots, "Tail slots", "head and tail", _HEAD, None, high=inf),
-    "head_hits": Metric(beyond.head_hits, "Head hits", "head and tail", (*_HEAD, TEST), high=inf),
-    "tail_hits": Metric(beyond.tail_hits, "Tail hits", "head and tail", (*_HEAD, TEST), high=inf),
+    "head_tail_gap": Metric(accuracy.head_tail_gap, "Head − tail", "head and tail", _HEAD, None, -inf, inf),
+    "head_slots": Metric(accuracy.head_slots, "Head slots", "head and tail", _HEAD, None, high=inf),
+    "tail_slots": Metric(accuracy.tail_slots, "Tail slots", "head and tail", _HEAD, None, high=inf),
+    "head_hits": Metric(accuracy.head_hits, "Head hits", "head and tail", (*_HEAD, TEST), high=inf),
+    "tail_hits": Metric(accuracy.tail_hits, "Tail hits", "head and tail", (*_HEAD, TEST), high=inf),
 }
 
 _most_in_a_list = partial(Metric, max, family="coverage", better="lower", high=inf)

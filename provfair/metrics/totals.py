@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from provfair.data.arrays import Floats
-from provfair.metrics.block import UserBlock
+from provfair.data.arrays import Floats, Ints
+from provfair.data.groups import Groups
+from provfair.metrics.block import UserBlock, credited, relevance_units, visibility_units
 from provfair.metrics.estimate import BUCKETS, Estimate, Share, effective_size
-from provfair.metrics.exposure import credited, relevance_units, visibility_units
 from provfair.metrics.inputs import TEST, MetricInputs
-from provfair.metrics.slice_sums import SliceSums
 from provfair.runtime.threads import in_threads
+
+Addition = tuple[str, int, Ints, Floats]
+"""The name of some sums and their number of rows, with places in them and the amounts to add there."""
 
 _SLOTS_PER_BLOCK = 2**17
 _SLOTS_PER_SIMILARITY_BLOCK = 2**23
@@ -24,6 +26,42 @@ PerUser = Mapping[str, Callable[[UserBlock], Floats]]
 """Functions, by name, that give a block's 2 × users of weighted values and of weights."""
 BlockSums = Callable[[UserBlock], Mapping[str, Any]]
 """A function that gives numbers or arrays by name, to be added up over the blocks."""
+
+GroupColumns = dict[str, Sequence[float | None] | Floats | None]
+
+
+@dataclass(frozen=True, eq=False)
+class SliceSums:
+    """`Totals.received` and `Totals.user_sums` by name, with a grid's places in place of the buckets.
+
+    A grid may be far larger than a block, so a block hands over its additions rather than sums of its own.
+    """
+
+    sums: dict[str, Floats] = field(default_factory=dict)
+    additions: list[Addition] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, block: UserBlock, units: Mapping[str, Floats], means: Mapping[str, Floats]) -> "SliceSums":
+        """`units` have a value for each slot. `means` have a value and a weight for each list."""
+        slicing, sums = block.inputs.slicing, cls()
+        if slicing is None:
+            return sums
+        n_rows = len(block.inputs.groups) + 2
+        by_list = {name: rows * (block.lengths > 0) for name, rows in means.items()}  # no list, no slice
+        for places in slicing.places(block.start, block.buckets):
+            cells = block.group_cells.of(np.repeat(places, block.lengths), slicing.size)
+            for name, values in units.items():
+                sums.additions.append((name, n_rows, cells[0], values))
+                sums.additions.append((name, n_rows, cells[1], block.group_cells.shared(values)))
+            for name, rows in by_list.items():
+                sums.additions.append((name, 2, np.append(places, places + slicing.size), rows.ravel()))
+        return sums
+
+    def add(self, other: "SliceSums", size: int) -> None:
+        for name, n_rows, places, amounts in other.additions:
+            if name not in self.sums:
+                self.sums[name] = np.zeros((n_rows, size))
+            np.add.at(self.sums[name].reshape(-1), places, amounts)
 
 
 @dataclass(frozen=True)
@@ -247,3 +285,30 @@ def _user_sums(block: UserBlock, values: Mapping[str, Floats]) -> dict[str, Floa
         name: np.array([np.bincount(block.buckets, row, BUCKETS) for row in rows])
         for name, rows in values.items()
     }
+
+
+def received_columns(totals: Totals) -> GroupColumns:
+    """`clicks` is a share of all the labelled clicks, and `ctr` is clicks for each impression."""
+    target, received = totals.inputs.target, totals.received
+    shares = {kind: [share.value for share in group_shares] for kind, group_shares in totals.shares.items()}
+    columns: GroupColumns = {"target": target.shares if target else None}
+    columns |= {kind: shares.get(kind) for kind in ("relevance", "visibility", "exposure")}
+    if "clicks" in received:
+        clicks = received["clicks"][:-1].sum(axis=1)
+        shown = received.get("impressions", received["visibility"])[:-1].sum(axis=1)
+        columns["clicks"] = clicks / clicks.sum() if clicks.any() else None
+        columns["ctr"] = [
+            clicked / times if times else None for clicked, times in zip(clicks, shown, strict=True)
+        ]
+    return columns
+
+
+def by_group(columns: GroupColumns, groups: Groups) -> dict[str, dict[str, float | None]]:
+    return {
+        name: {key: None if column is None else _plain(column[group]) for key, column in columns.items()}
+        for group, name in enumerate(groups.names)
+    }
+
+
+def _plain(value: float | None) -> float | None:
+    return None if value is None else float(value)

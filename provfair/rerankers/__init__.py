@@ -1,6 +1,6 @@
 """The re-rankers: one file and one line here for each."""
 
-from provfair.core.registry import Registry
+from provfair.core.options import Registry
 from provfair.rerankers.balance import Balance
 from provfair.rerankers.base import Reranker
 from provfair.rerankers.det_const_sort import DetConstSort

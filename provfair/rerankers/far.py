@@ -15,11 +15,11 @@ from provfair.data.groups import Groups
 from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.rerankers.base import Outcome, Problem, Reranker
-from provfair.rerankers.merging import listed_pairs
 from provfair.rerankers.shared import (
     Scaling,
     SparseRows,
     choose_lists,
+    listed_pairs,
     row,
     scaled_scores,
     share_of_lists,

@@ -18,8 +18,7 @@ from provfair.data.ranked import Ranked
 from provfair.data.run import Run
 from provfair.data.target import Target
 from provfair.rerankers.base import Outcome, Problem, TargetedReranker
-from provfair.rerankers.floors import Owners
-from provfair.rerankers.shared import USERS_PER_BLOCK, Scaling, scaled_scores, unchanged_note
+from provfair.rerankers.shared import USERS_PER_BLOCK, Owners, Scaling, scaled_scores, unchanged_note
 from provfair.runtime.jit import kernel
 
 _PRICE_UPDATES_AT_ONCE = 2**24

@@ -1,4 +1,4 @@
-"""Where parallel work runs: in this process, in others on this machine, or on a Dask cluster."""
+"""Where parallel work runs: in this process, in others or on a cluster. Also the optional libraries."""
 
 import logging
 import pkgutil
@@ -7,8 +7,10 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from importlib import import_module
 from tempfile import TemporaryDirectory
-from typing import Annotated, Any, TypeVar
+from types import ModuleType
+from typing import Annotated, Any, Literal, TypeVar
 
 from provfair import __version__
 from provfair.core.errors import OptionError, ProvfairError
@@ -16,7 +18,13 @@ from provfair.core.limits import MAX_THREADS
 from provfair.core.options import Option
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.runtime.extras import require
+
+_PACKAGES_OF = {
+    "lightfm": "lightfm-next",
+    "backbones": "cornac implicit torch",
+    "delta": "deltalake",
+    "cluster": "cryptography distributed",
+}
 
 Result = TypeVar("Result")
 
@@ -36,6 +44,19 @@ Cluster = Annotated[
         for_tables=True,
     ),
 ]
+
+
+def require(
+    module: str, needed_by: str, extra: Literal["lightfm", "backbones", "cluster", "delta"]
+) -> ModuleType:
+    """Import a module of an optional library, or say that this option needs it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise OptionError(
+            f"{needed_by} needs the {extra} extra ({error}). Install it with "
+            f'`pip install ".[{extra}]"` in a checkout of provfair, or `pip install {_PACKAGES_OF[extra]}`.'
+        ) from error
 
 
 class InlineExecutor(Executor):

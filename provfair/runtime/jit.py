@@ -12,6 +12,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Plain Python takes about as long for this many steps as Numba takes to load.
 _MAX_PYTHON_STEPS = 2_000_000
 
+COMPILING: list[object] = []
+"""The kernels that are being compiled now, because the cache did not have them."""
+
 
 def jit(function: Function, **flags: Any) -> Function:
     """`numba.njit` without the GIL, cached on disk wherever a cache can be written."""

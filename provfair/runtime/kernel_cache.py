@@ -15,7 +15,7 @@ from typing import Any
 from numba.core import event
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
-from provfair.runtime.compiling import COMPILING
+from provfair.runtime.jit import COMPILING
 
 
 class _Compilations(event.Listener):  # type: ignore[misc]

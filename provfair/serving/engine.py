@@ -12,15 +12,11 @@ from provfair.data.arrays import Floats, Ints
 from provfair.data.attention import Attention
 from provfair.data.constraints import PROVIDER, ListRules
 from provfair.data.fields import DamagedError, Document, Stored, dump, refuse
-from provfair.serving.catalog import LISTED, OUTSIDE, CatalogRecord, LiveCatalog, is_barred
-from provfair.serving.gini import GiniPrice
-from provfair.serving.growing import NOBODY
-from provfair.serving.limits import MEMBER, LimitPrices
-from provfair.serving.lists import Chooser, best
-from provfair.serving.request import Numbering, Request, usable_order
-from provfair.serving.scale import Scale
+from provfair.serving.catalog import LISTED, NOBODY, OUTSIDE, CatalogRecord, LiveCatalog, is_barred
+from provfair.serving.limits import MEMBER, GiniPrice, LimitPrices
+from provfair.serving.request import Chooser, Numbering, Request, best, usable_order
 from provfair.serving.shares import SharePrices
-from provfair.serving.steering import Constraint, Listing, Setting, Traffic, Weights
+from provfair.serving.steering import Constraint, Listing, Scale, Setting, Traffic, Weights
 
 _REQUESTS_PER_SWEEP = 64
 """How often unknown items that are within their cap are forgotten."""

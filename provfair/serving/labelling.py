@@ -15,8 +15,7 @@ from provfair.core.text import quoted, sample, suggestion
 from provfair.data.constraints import PROVIDER
 from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, label_key
 from provfair.data.placeholders import NO_LABEL, NO_PROVIDER, is_placeholder
-from provfair.serving.catalog import COUNT_RANGE, Attribute, LiveCatalog
-from provfair.serving.growing import NOBODY
+from provfair.serving.catalog import COUNT_RANGE, NOBODY, Attribute, LiveCatalog
 from provfair.serving.request import as_list, key_of, keys_of
 
 Labels = str | int | Sequence[str | int | None] | Mapping[str, float] | None

@@ -16,9 +16,8 @@ from provfair.data.fields import Document
 from provfair.data.groups import label_key
 from provfair.files.source import Input
 from provfair.serving import file
-from provfair.serving.catalog import EXCLUDED, GONE, LISTED, is_barred
+from provfair.serving.catalog import EXCLUDED, GONE, LISTED, NOBODY, is_barred
 from provfair.serving.engine import Engine
-from provfair.serving.growing import NOBODY
 from provfair.serving.labelling import Change, Labels, Update
 from provfair.serving.request import Request, key_of
 from provfair.serving.steering import Tally

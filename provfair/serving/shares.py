@@ -12,10 +12,17 @@ import numpy as np
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.fields import LARGEST, Document, Stored, check_size, extend, refuse, with_nulls
 from provfair.data.groups import Credit
-from provfair.serving.catalog import UNLABELLED
-from provfair.serving.growing import Cells
-from provfair.serving.scale import MAX_ASINH_PRICE
-from provfair.serving.steering import NEAR_CEILING, Guard, Listing, Setting, Tally, step_for, within
+from provfair.serving.catalog import UNLABELLED, Cells
+from provfair.serving.steering import (
+    MAX_ASINH_PRICE,
+    NEAR_CEILING,
+    Guard,
+    Listing,
+    Setting,
+    Tally,
+    step_for,
+    within,
+)
 
 BATCH = 96
 """The most requests between steps. A price takes hundreds to settle, so the delay costs nothing."""

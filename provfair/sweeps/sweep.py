@@ -1,13 +1,16 @@
-"""Try many settings, and find what each step towards the target costs."""
+"""Try many settings, find what each step towards the target costs, and choose the best that passes."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Annotated, Any, Literal, Unpack
 
 from provfair.api.common import (
     AttentionOption,
     Exclude,
+    InputReader,
     K,
     MinRating,
     TargetOption,
@@ -16,36 +19,226 @@ from provfair.api.common import (
     TrainTable,
 )
 from provfair.api.evaluate import Group, MaxDeltaE, MinLabelled, Require
-from provfair.api.inputs import InputReader
-from provfair.core.errors import OptionError, ProvfairError
+from provfair.core.errors import InputError, OptionError, ProvfairError
 from provfair.core.limits import MAX_TRIALS
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
-from provfair.core.text import count
-from provfair.data.run import Run
-from provfair.data.stages import Stage
-from provfair.evaluation.gate import DEFAULT_MIN_LABELLED
-from provfair.evaluation.notes import without_examples
+from provfair.core.text import count, quoted
+from provfair.data.run import STAGE_ORDER, Run, Stage
+from provfair.data.target import DEFAULT
+from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate, Verdict
+from provfair.evaluation.rules import Rule
+from provfair.evaluation.systems import EvaluationContext, without_examples
 from provfair.files.source import Source, as_input
 from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
-from provfair.pipeline.cache import StageCache
-from provfair.pipeline.frontier import NDCG, SCORE_KEPT, context_for
+from provfair.metrics.inputs import BASELINE
+from provfair.pipeline.plan import Options, Plan, pipeline_command
+from provfair.pipeline.workspace import NDCG, SCORE_KEPT, StageCache, TradeOff, context_for, pareto_front
 from provfair.runtime.executors import Cluster, Jobs, executor_for
-from provfair.sweeps.checkpoints import Checkpoints
-from provfair.sweeps.choice import SettingChecker, best_passing, fairness_axis, with_front
-from provfair.sweeps.command import CommandWriter
-from provfair.sweeps.grid import Grid
-from provfair.sweeps.result import Point, Sweep
-from provfair.sweeps.rules import SweepRules
-from provfair.sweeps.runner import SweepRunner
-from provfair.sweeps.trial import SharedOptions
-from provfair.sweeps.vary import DEFAULT_STEPS, default_axes, parse_vary
+from provfair.sweeps.grid import DEFAULT_STEPS, Grid, default_axes, parse_vary
+from provfair.sweeps.result import TEST, Point, Sweep, SweepRules, column_of, is_on_test_accuracy
+from provfair.sweeps.trial import Checkpoints, SharedOptions, SweepRunner, Trial
+
+Lists = Literal["choice", "test"]
+
+_OF_GROUPS = ("delta_e", "delta_v", "shortfall_e")
+_OF_PROVIDERS = ("provider_gini", "top_provider_share")
+
+_BESIDE_LISTS = ("traffic", "exclude")
 
 _SPARED_USERS = (
     "The cost ndcg is fitted on validation items, so a fifth of the users are kept for that, and validation "
     "accuracy is measured on the others."
 )
+
+
+def fairness_axis(asked: str | None, context: EvaluationContext, limits_providers: bool) -> str:
+    """The column that the frontier trades the objective against."""
+    catalog, has_groups = context.run.catalog, bool(context.groups)
+    has_providers = catalog.providers is not None and not context.groups.partial
+    disparities = _OF_GROUPS if has_groups else ()
+    known = [*disparities, *(_OF_PROVIDERS if has_providers else ())]
+    if asked is None:
+        return "provider_gini" if has_providers and (limits_providers or not has_groups) else "delta_e"
+    # With one attribute, its columns have no prefix.
+    is_alone = len(context.attributes) == 1
+    columns = {name: name for name in known} | {
+        column_of(groups.by, name): column_of(None if is_alone else groups.by, name)
+        for groups in context.attributes
+        for name in disparities
+    }
+    if (column := columns.get("".join(asked.lower().split()))) is None:
+        raise OptionError(
+            f"{option('against')} takes one of {', '.join(known)} for this input, not {quoted(asked)}. A "
+            "disparity may start with an attribute, as in gender.delta_e."
+        )
+    return column
+
+
+def with_front(points: Sequence[Point], against: str, objective: str) -> list[Point]:
+    """The points, with those on the Pareto front marked."""
+    trade_offs = [TradeOff.of(point.metrics, against, objective) for point in points]
+    front = pareto_front(trade_offs)
+    return [
+        replace(point, on_front=trade_off in front)
+        for point, trade_off in zip(points, trade_offs, strict=True)
+    ]
+
+
+def best_passing(points: Sequence[Point], against: str, objective: str) -> Point | None:
+    """The passing point with the highest objective. A tie goes to the fairest, and then to the first."""
+
+    def rank(point: Point) -> tuple[float, float]:
+        trade_off = TradeOff.of(point.metrics, against, objective)
+        return (-trade_off.objective, trade_off.unfairness) if trade_off else (math.inf, math.inf)
+
+    return min((point for point in points if point.passed), key=rank, default=None)
+
+
+@dataclass(frozen=True, eq=False)
+class SettingChecker:
+    """Applies the rules to each seed of a setting. `baselines` has a trial per seed, if a rule needs them."""
+
+    rules: SweepRules
+    baselines: Sequence[Trial]
+
+    def checked(self, points: Sequence[Point]) -> list[Point]:
+        """A setting that cannot be checked does not pass. When none can be checked, that is an error."""
+        checked, errors = [], []
+        # The final lists are what ships, so they too must meet the rules that need no held-out items.
+        final_gate = _only(self.rules.of_evaluate, needs_test=False)
+        for point in points:
+            try:
+                failures = [
+                    *self._failures(self.rules.gate, point, "choice"),
+                    *self._in_columns(point, on_test=False),
+                ]
+                final = [] if failures else self._failures(final_gate, point, "test")
+                notes = [f"In its final lists it {failure}." for failure in final]
+            except InputError as error:
+                errors.append(error)
+                failures, notes = [], [error.shell_message]
+            objections = [*(f"It {failure}." for failure in failures), *notes]
+            passed = bool(point.trials) and not objections
+            checked.append(replace(point, passed=passed, objections=objections, notes=[*notes, *point.notes]))
+        if len(errors) == sum(bool(point.trials) for point in points):
+            raise errors[0]
+        return checked
+
+    def test_failures(self, chosen: Point) -> list[str]:
+        """How it fails the rules that name test accuracy. They must not choose, so only it is checked."""
+        failures = self._failures(_only(self.rules.final, needs_test=True), chosen, "test")
+        return [*failures, *self._in_columns(chosen, on_test=True)]
+
+    def notes_on_no_choice(self, points: Sequence[Point]) -> Iterator[str]:
+        """Explain why nothing was chosen, when the final lists' metrics seem to pass."""
+        gate = self.rules.of_evaluate
+        if self.rules.columns or any(rule.needs_test for rule in gate.rules):
+            return
+        with suppress(InputError):
+            if passing := sum(not self._failures(gate, p, "test") for p in points if p.trials):
+                yield (
+                    f"The final lists of {count(passing, 'setting')} meet the rules, but the lists that "
+                    "they are chosen on, which may hold validation items, do not."
+                )
+
+    def notes_on_choice(self, chosen: Point) -> Iterator[str]:
+        """Warn if `evaluate` will reject the chosen setting. The test split no longer affects the choice."""
+        try:
+            for failure in self._failures(self.rules.gate, replace(chosen, trials=chosen.trials[:1]), "test"):
+                yield f"On the test split the chosen setting {failure}, so the pipeline's own gate fails."
+        except InputError as error:
+            yield f"The pipeline's own gate will not run. {error.shell_message}"
+
+    def verdict(self, gate: Gate, point: Point, lists: Lists, seed_index: int = 0) -> Verdict:
+        baseline = None
+        if self.baselines:
+            baseline = replace(getattr(self.baselines[seed_index], lists), name="the baseline")
+        return gate.check([getattr(point.trials[seed_index], lists)], baseline)
+
+    def _failures(self, gate: Gate, point: Point, lists: Lists) -> list[str]:
+        verdicts = (self.verdict(gate, point, lists, index) for index in range(len(point.trials)))
+        failed = (check for verdict in verdicts for check in verdict.checks if not check.passed)
+        return list(dict.fromkeys(f"fails {check.text} with {check.value:.6g}" for check in failed))
+
+    def _in_columns(self, point: Point, on_test: bool) -> Iterator[str]:
+        """The rules on columns that it fails. The baseline keeps all of its score, so it stands for 1."""
+        seeds = [replace(point, trials=[trial]).columns for trial in point.trials]
+        rules = [rule for rule in self.rules.columns if is_on_test_accuracy(rule) == on_test]
+        for rule in rules if seeds else ():
+            for columns in seeds if rule.metric in seeds[0] else [point.columns]:
+                if (value := columns.get(rule.metric)) is None:
+                    raise InputError(
+                        f"Cannot check {rule.text}: {rule.metric} is not measured in this sweep."
+                    )
+                if not rule.holds(value, rule.constant + (rule.factor or 0)):
+                    yield f"fails {rule.text} with {value:.6g}"
+                    break
+
+
+def _only(gate: Gate, needs_test: bool) -> Gate:
+    return replace(gate, rules=[rule for rule in gate.rules if rule.needs_test == needs_test])
+
+
+@dataclass(frozen=True)
+class CommandWriter:
+    """Writes a setting as a shell pipeline.
+
+    Attributes:
+        path: the input, if it is a file.
+        stored: the stages in that file.
+        shared: the stages that all settings start from, whether stored or from reading the input.
+        evaluate: the options of the closing `evaluate`, but for `require`.
+        rules: the rules to give to `require`.
+        baseline: the plan of the baseline's lists, if a rule needs them.
+        suffix: added to every command.
+    """
+
+    path: str | None
+    stored: Sequence[Stage]
+    shared: Sequence[Stage]
+    evaluate: Options
+    rules: Sequence[Rule]
+    baseline: Plan | None
+    suffix: str
+
+    def command(self, plan: Plan) -> str:
+        stages = plan.stages()
+        # A re-ranked run carries its lists before re-ranking, which `evaluate` takes as the baseline.
+        carries_baseline = "rerank" in plan and (
+            self.baseline is None or plan.key("train") == self.baseline.key()
+        )
+        # Metrics such as rbo were measured against those, and no other baseline can stand in for them.
+        rules = [rule for rule in self.rules if carries_baseline or BASELINE not in rule.definition.needs]
+        evaluate = {**self.evaluate, "require": [rule.text.removeprefix(TEST) for rule in rules]}
+        if "rerank" in plan and plan["rerank"].get("target"):  # the sweep did not measure against this target
+            evaluate["target"] = evaluate["target"] or DEFAULT
+        if self.baseline is None or carries_baseline:
+            return self._pipeline([*stages, Stage("evaluate", evaluate)])
+        # Any other baseline gets the traffic and the exclusions from `evaluate`.
+        for stage in self.shared:
+            if stage.name in _BESIDE_LISTS and stage not in self.stored:
+                evaluate |= stage.options
+        if not self.baseline.active and self._starts_from_file([]):
+            return self._pipeline([*stages, Stage("evaluate", {**evaluate, "baseline": self.path})])
+        plain = replace(self, shared=[stage for stage in self.shared if stage.name != "exclude"])
+        baseline = plain._pipeline(self.baseline.stages())
+        return f"{self._pipeline([*stages, Stage('evaluate', evaluate)])} --baseline <({baseline})"
+
+    def _pipeline(self, stages: Sequence[Stage]) -> str:
+        if self._starts_from_file(stages):
+            read_stages = [stage for stage in self.shared if stage not in self.stored]
+            return pipeline_command([*read_stages, *stages], self.path, self.suffix)
+        return pipeline_command([*self.shared, *stages], None, self.suffix)
+
+    def _starts_from_file(self, stages: Sequence[Stage]) -> bool:
+        """No command removes a stage from a run, so a setting that skips a stored one starts from scratch."""
+        skipped = (stage for stage in self.stored if stage not in self.shared and not stage.is_reading)
+        dropped = [STAGE_ORDER.index(stage.name) for stage in skipped]
+        redone = [STAGE_ORDER.index(stage.name) for stage in stages if stage.name in STAGE_ORDER]
+        end = len(STAGE_ORDER)
+        return self.path is not None and min(redone, default=end) <= min(dropped, default=end)
 
 
 @checked

@@ -17,11 +17,11 @@ from provfair.core.spelling import option
 from provfair.core.text import count
 from provfair.files.atomic import check_output
 from provfair.files.source import Input, Source, as_input, name_of
-from provfair.io.tables.write import TABLE_ENDINGS, write_table
-from provfair.serving import Policy, lines, summary
+from provfair.io.tables.options import TABLE_ENDINGS, write_table
+from provfair.serving import Policy, lines
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
-from provfair_cli.common.held_signals import HeldSignals
+from provfair_cli.common.process import HeldSignals
 from provfair_cli.common.streams import (
     Paths,
     binary_output,
@@ -191,8 +191,8 @@ def _finish(policy: Policy, saved: str | None, messages: Messages) -> None:
         policy.save(saved)
     status = policy.status()
     messages.say(f"The policy has now served {count(status['requests'], 'request')}.")
-    messages.tell(summary.summary(status, most_groups=1), summary.summary(status))
-    for line in summary.notes(status):
+    messages.tell(lines.summary(status, most_groups=1), lines.summary(status))
+    for line in lines.notes(status):
         messages.note(line)
     if saved is not None:
         messages.say(f"Saved the policy as {saved}.")

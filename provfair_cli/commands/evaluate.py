@@ -4,18 +4,24 @@ from typing import Annotated, Any
 
 import provfair
 from provfair.core.options import Option, PathText
-from provfair.data.stages import Stage
+from provfair.data.run import Stage
 from provfair.evaluation.findings import Priority
 from provfair.evaluation.summary import summarize
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
+from provfair_cli.common.output import (
+    AllOption,
+    FormatOption,
+    OutputOption,
+    emit,
+    format_of,
+    is_brief,
+    reporting,
+)
 from provfair_cli.common.process import GATE_FAILED
-from provfair_cli.common.report_output import reporting
-from provfair_cli.common.result_output import AllOption, FormatOption, OutputOption, emit, format_of, is_brief
 from provfair_cli.common.streams import Paths, checked_sources, is_file
 from provfair_cli.render import verdict
-from provfair_cli.render.evaluation import evaluation_page
-from provfair_cli.render.records import evaluation_records
+from provfair_cli.render.evaluation import evaluation_page, evaluation_records
 
 COMMON = (
     "providers",
@@ -74,7 +80,7 @@ def evaluate(
 
     save_report(evaluation)
     if is_brief(format, output, all):
-        from provfair_cli.render.brief import brief_page
+        from provfair_cli.render.terminal import brief_page
 
         messages.follow(paths, (stage for stages in evaluation.stages.values() for stage in stages))
         page = brief_page(evaluation, messages.room)

@@ -4,9 +4,16 @@ import provfair
 from provfair.core.options import Option, PathText
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
-from provfair_cli.common.printed_commands import config_suffix
-from provfair_cli.common.report_output import reporting
-from provfair_cli.common.result_output import AllOption, FormatOption, OutputOption, emit, format_of, is_brief
+from provfair_cli.common.output import (
+    AllOption,
+    FormatOption,
+    OutputOption,
+    config_suffix,
+    emit,
+    format_of,
+    is_brief,
+    reporting,
+)
 from provfair_cli.common.streams import Paths, checked_sources
 from provfair_cli.render.explain import explanation_page
 

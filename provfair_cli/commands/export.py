@@ -5,10 +5,10 @@ import provfair
 from provfair.api.export import export_blocks
 from provfair.core.options import Option, PathText
 from provfair.core.text import count
-from provfair.io.tables.write import TABLE_ENDINGS, write_table
+from provfair.io.tables.options import TABLE_ENDINGS, write_table
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
-from provfair_cli.common.result_output import show
+from provfair_cli.common.output import show
 from provfair_cli.common.streams import (
     DOCUMENT_ENDINGS,
     Paths,

@@ -3,7 +3,7 @@ from typing import Any
 import provfair
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
-from provfair_cli.common.result_output import FormatOption, OutputOption, emit, format_of
+from provfair_cli.common.output import FormatOption, OutputOption, emit, format_of
 from provfair_cli.common.streams import Paths, checked_sources
 from provfair_cli.render.run import run_page, status_page, status_records
 

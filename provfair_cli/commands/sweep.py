@@ -5,9 +5,16 @@ from provfair.core.errors import OptionError
 from provfair.core.options import Option, PathText
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
-from provfair_cli.common.printed_commands import config_suffix
+from provfair_cli.common.output import (
+    AllOption,
+    FormatOption,
+    OutputOption,
+    config_suffix,
+    emit,
+    format_of,
+    is_brief,
+)
 from provfair_cli.common.process import GATE_FAILED
-from provfair_cli.common.result_output import AllOption, FormatOption, OutputOption, emit, format_of, is_brief
 from provfair_cli.common.streams import Paths, binary_output, checked_sources, ending_of, is_file
 from provfair_cli.render.sweep import brief_sweep_page, headline, notes_of, sweep_page, sweep_records
 from provfair_cli.render.verdict import unprotected
@@ -61,7 +68,7 @@ def sweep(
         page = sweep_page(result, verdict_first=format == "markdown")
     emit(format, output, page, result.to_dict(), sweep_records(result))
     if plot is not None:
-        from provfair_cli.render.frontier_image import frontier_image
+        from provfair_cli.render.images import frontier_image
 
         with binary_output(plot) as file:
             file.write(frontier_image(result, ending_of(plot)[1:]))

@@ -7,7 +7,7 @@ import click
 from provfair.core.errors import OptionError
 from provfair.core.options import Option
 from provfair.core.spelling import flag_of
-from provfair.data.stages import STAGE_ORDER
+from provfair.data.run import STAGE_ORDER
 from provfair.files.source import as_input
 from provfair.io.tables.options import TableOptions
 from provfair_cli.common.console import Messages
@@ -50,9 +50,8 @@ def tui(
             raise OptionError(f"{flag_of(name)} applies to tables, and {source} is a run. Leave it out.")
 
     from provfair_cli.tui.app import ProvfairApp
-    from provfair_cli.tui.settings import AppSettings
-    from provfair_cli.tui.state.pipeline import Pipeline
-    from provfair_cli.tui.state.plan import EditablePlan
+    from provfair_cli.tui.plan import EditablePlan, Pipeline
+    from provfair_cli.tui.workbench import AppSettings
 
     configured = {name: ctx.obj[name] for name in _CONFIGURED if ctx.obj.get(name)}
     settings = AppSettings(theme == "light", options, configured, bool(configured or ctx.params["config"]))

@@ -9,9 +9,8 @@ import click
 
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.units import PLAIN, POINTS
-from provfair.data.stages import Stage
-from provfair_cli.render.page import SCREEN_LINES
-from provfair_cli.render.plain import lines_taken, printable
+from provfair.data.run import Stage
+from provfair_cli.render.page import SCREEN_LINES, lines_taken, printable
 
 _NAME_WIDTH, _GAP = 8, 2
 _LINES_OF_A_PIPE = 12  # from prepare to rerank
@@ -62,7 +61,7 @@ class Messages:
 
     def note_examples(self, notes: Iterable[str]) -> None:
         """The notes that quote users' ids, which results leave out."""
-        from provfair.evaluation.notes import without_examples
+        from provfair.evaluation.systems import without_examples
 
         for line in dict.fromkeys(notes):
             if without_examples(line) != line:

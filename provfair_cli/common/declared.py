@@ -1,25 +1,101 @@
-"""Click commands whose options come from the library's declarations."""
+"""Click commands whose options come from the library's declarations, and from provfair.toml."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import click
 
 from provfair.core.errors import OptionError
-from provfair.core.options import Option, Parameter, parameters
-from provfair.core.registry import Registry
+from provfair.core.options import Option, Parameter, Registry, parameters
 from provfair.core.spelling import key_of, option
-from provfair.core.text import sample
-from provfair_cli.common import config
+from provfair.core.text import quoted, sample, suggestion
 from provfair_cli.common.console import Messages
-from provfair_cli.common.examples import Examples, write_examples
+from provfair_cli.common.process import Examples, write_examples
+
+_PROVFAIR_FILE = "provfair.toml"
+_SHARED_FILE = "pyproject.toml"
 
 _COMMON_SECTION, _MAIN_SECTION = "Common options", "Options"
 _LAST_SECTIONS = ("Large data", "Output", "General")
 _SHORT_FLAGS = {"output": "-o", "quiet": "-q", "verbose": "-v"}
 _PATH = click.Path(readable=False)
 _METAVARS = {"integer": "N", "number": "NUMBER", "path": "FILE"}
+
+
+def load_config(chosen: str | None) -> tuple[str | None, dict[str, dict[str, Any]]]:
+    """The file in use, and its options by command. A mistake anywhere in it is an error."""
+    if chosen == "none":
+        return None, {}
+    for path in [Path(chosen)] if chosen else _files_upward():
+        if (tables := _tables_in(path)) is not None:
+            return str(path), {name: _options(path, name, table) for name, table in tables.items()}
+    if chosen:
+        raise OptionError(f"{chosen} has no [tool.provfair] table.")
+    return None, {}
+
+
+def _files_upward() -> Iterator[Path]:
+    """The configuration files from the working folder up to the root of its repository."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        for name in (_PROVFAIR_FILE, _SHARED_FILE):
+            if (folder / name).is_file():
+                yield Path(os.path.relpath(folder / name))
+        if (folder / ".git").exists():
+            return
+
+
+def _tables_in(path: Path) -> dict[str, Any] | None:
+    import tomllib  # only once there is a file, to keep start-up short
+
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise OptionError(f"Cannot read {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise OptionError(f"{path} is not TOML in UTF-8: {error}. Fix it, or pass --config none.") from error
+    if path.name != _SHARED_FILE:
+        return document
+    tool = document.get("tool")
+    tables = tool.get("provfair") if isinstance(tool, dict) else None
+    if tables is None or isinstance(tables, dict):
+        return tables
+    raise OptionError(f"{path}: tool.provfair must hold tables, as in [tool.provfair.evaluate].")
+
+
+def _options(path: Path, name: str, table: object) -> dict[str, Any]:
+    ctx = click.get_current_context()
+    commands = ctx.find_root().command
+    assert isinstance(commands, click.Group)
+    command = commands.get_command(ctx, name)
+    if command is None or not isinstance(table, dict):
+        prefix = "tool.provfair." if path.name == _SHARED_FILE else ""
+        hint = suggestion(name, commands.list_commands(ctx))
+        raise OptionError(
+            f"{path}: {quoted(name)} is not a command's table.{hint} "
+            f"Options go under their command, as in [{prefix}evaluate]."
+        )
+    declared = {p.key: p for p in getattr(command, "declared", {}).values() if p.key != "config"}
+    options = {}
+    for key, value in table.items():
+        parameter = declared.get(key_of(key))
+        if parameter is None:
+            raise OptionError(f"{path}: {name} has no option {quoted(key)}.{suggestion(key, declared)}")
+        if parameter.kind == "path":
+            is_list = parameter.repeats and isinstance(value, list)
+            paths = [_beside(path, parameter, member) for member in (value if is_list else [value])]
+            value = paths if is_list else paths[0]
+        options[parameter.name] = value
+    return options
+
+
+def _beside(path: Path, parameter: Parameter, value: object) -> str:
+    """A path in the file is relative to the file."""
+    if not isinstance(value, str):
+        raise OptionError(f"{path}: {parameter.key} takes a path in quotes, not {quoted(value)}.")
+    return value if value in ("-", *parameter.option.words) else str(path.parent / value)
 
 
 @dataclass(frozen=True)
@@ -81,7 +157,7 @@ class DeclaredCommand(click.Command):
         paths = ctx.params.pop("paths", ())
         paths = paths if isinstance(paths, tuple) else (paths,)
         given = {name: self._given(name, v) for name, v in ctx.params.items() if v not in (None, ())}
-        file, ctx.obj = config.load(given.pop("config", None))  # `tui` reads the other commands' tables
+        file, ctx.obj = load_config(given.pop("config", None))  # `tui` reads the other commands' tables
         configured = ctx.obj.get(self.name, {})
         replaced = [name for name in configured if name in given or self._is_for_other_method(name, given)]
         used = {name: value for name, value in configured.items() if name not in replaced}

@@ -11,7 +11,7 @@ from provfair.core.options import Option, PathText
 from provfair.data import run_file
 from provfair.data.run import Run
 from provfair.files.source import as_input
-from provfair.io.tables.write import TABLE_ENDINGS, write_table
+from provfair.io.tables.options import TABLE_ENDINGS, write_table
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import DeclaredCommand, command
 from provfair_cli.common.streams import (
@@ -112,9 +112,9 @@ def _write(run: Run, format: str, output: str | None, messages: Messages) -> Non
 
 def _show(run: Run, options: Mapping[str, Any], room: int) -> None:
     """The lists' metrics for the target in `options` or, without lists, what the run holds."""
-    from provfair_cli.common.result_output import show
-    from provfair_cli.render.brief import brief_page
+    from provfair_cli.common.output import show
     from provfair_cli.render.run import run_page
+    from provfair_cli.render.terminal import brief_page
 
     by = None if "providers" in options else options.get("by")  # Tables have made it the run's own.
     if run.candidates is None or not run.has_groups:

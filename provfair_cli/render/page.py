@@ -1,8 +1,10 @@
-"""A page of headings, lines and tables. The terminal, Markdown, the report and the TUI each draw it."""
+"""A page of headings, lines and tables, as safe plain text and as Markdown. The terminal and the TUI draw it
+too."""
 
 import re
 import shlex
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -16,6 +18,12 @@ Tone = Literal["plain", "strong", "faint", "good", "bad", "warning"]
 MISSING = units.MISSING
 SCREEN_LINES, SCREEN_COLUMNS = 35, 80
 """What a command prints by default fits in this, standard error included."""
+
+# Control characters, line separators, and the marks that reverse the direction of what follows.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+# An underscore inside a word does nothing. A colon or www. could start an automatic link.
+_SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]")
 
 
 @dataclass(frozen=True)
@@ -81,3 +89,53 @@ def number(value: float | None, signed: bool = False) -> str:
     ('12,345', '0.0555', '0.0000', '–')
     """
     return units.PLAIN.text(value, signed)
+
+
+def printable(text: str) -> str:
+    r"""The text with its control characters escaped, so that a terminal does not act on them.
+
+    >>> print(printable("a\x1b[31m\n"))
+    a\x1b[31m\n
+    """
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def lines_taken(text: str, indent: int = 0) -> int:
+    """On a standard screen, wrapped at words."""
+    return len(textwrap.wrap(printable(text), SCREEN_COLUMNS - indent, break_on_hyphens=False)) or 1
+
+
+def escaped(text: str) -> str:
+    r"""Text that Markdown shows literally, with no @-mention.
+
+    >>> print(escaped("<b>_a_ | delta_e"))
+    \<b\>\_a\_ \| delta_e
+    """
+    return _SPECIAL.sub(r"\\\g<0>", printable(text)).replace("@", "@&#8288;")
+
+
+def markdown(page: Page) -> str:
+    return "\n\n".join(filter(None, map(_element, page))) + "\n"
+
+
+def _element(element: Element) -> str:
+    match element:
+        case Heading(text):
+            return f"### {escaped(text)}"
+        case Line(text):
+            return escaped(text)
+        case Verbatim(for_others=text):
+            return "\n".join(f"    {printable(line)}" for line in text.split("\n"))
+        case PageTable(headings, rows, labels):
+            alignment = ["---"] * labels + ["---:"] * (len(headings) - labels)
+            lines = [map(escaped, headings), alignment, *(map(_cell, row) for row in rows if row)]
+            return "\n".join(map(_row, lines))
+
+
+def _row(cells: Iterable[str]) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def _cell(cell: Cell) -> str:
+    text = escaped(str(cell)).removeprefix("\\") if cell.text[:1] in ("-", "+") else escaped(str(cell))
+    return f"**{text}**" if cell.tone == "strong" and text else text

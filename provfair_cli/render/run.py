@@ -47,7 +47,7 @@ def run_page(description: Mapping[str, Any], with_stages: bool = True) -> Page:
 
 def status_page(status: Mapping[str, Any]) -> Page:
     """What a policy, or its replicas together, have delivered."""
-    from provfair.serving import summary
+    from provfair.serving import lines
 
     counts = {
         key.capitalize(): status[key] for key in ("replicas", "requests", "items", "removed", "providers")
@@ -64,8 +64,8 @@ def status_page(status: Mapping[str, Any]) -> Page:
             for name, group in constraint["groups"].items()
         ]
         page.append(PageTable([f"By {constraint['name']}", *map(str.capitalize, _STATUS_SHARES)], rows))
-    page += map(Line, summary.summary(dict(status), most_groups=0))
-    return [*page, *(Line(f"Note: {note}", "warning") for note in summary.notes(dict(status)))]
+    page += map(Line, lines.summary(dict(status), most_groups=0))
+    return [*page, *(Line(f"Note: {note}", "warning") for note in lines.notes(dict(status)))]
 
 
 def status_records(status: Mapping[str, Any]) -> list[dict[str, Any]]:

@@ -1,10 +1,10 @@
 """One self-contained HTML page about a result, for a reader who is not an engineer."""
 
 from provfair.evaluation.evaluation import Evaluation
-from provfair.explanations.result import Explanation
+from provfair.explanations.explain import Explanation
 from provfair_cli.report.evaluation import evaluation_document
 from provfair_cli.report.explanation import explanation_document
-from provfair_cli.report.provenance import Provenance
+from provfair_cli.report.method import Provenance
 
 
 def report_html(result: Evaluation | Explanation, provenance: Provenance) -> str:

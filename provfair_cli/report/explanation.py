@@ -6,21 +6,38 @@ from dataclasses import replace
 from provfair.core.text import count
 from provfair.core.units import share
 from provfair.evaluation.summary import short_names
-from provfair.explanations.funnel import Funnel
-from provfair.explanations.one_provider import ProviderExplanation
-from provfair.explanations.result import Explanation
-from provfair.explanations.steps import Step, Steps
-from provfair_cli.render.explain import explanation_finding
-from provfair_cli.render.explain_provider import items_table, totals_table
+from provfair.explanations.explain import Explanation
+from provfair.explanations.funnel import Funnel, Step, Steps
+from provfair.explanations.providers import ProviderExplanation
+from provfair_cli.render.explain import explanation_finding, items_table, totals_table
 from provfair_cli.render.page import Cell, Line, PageTable, Verbatim, number
-from provfair_cli.report.caveats import NOT_A_DEBT, NOT_A_JUDGEMENT, note_caveats, unlabelled_caveat
-from provfair_cli.report.charts import Bar, BarChart, BarGroup
-from provfair_cli.report.document import Block, Document, Section
-from provfair_cli.report.groups import FUNNEL_STEPS, GROUPS_LISTED, funnel_chart
-from provfair_cli.report.method import introduction, method_lines
-from provfair_cli.report.provenance import Provenance
-from provfair_cli.report.providers import ProviderShares, provider_blocks
-from provfair_cli.report.words import full_names, labels_of, listed
+from provfair_cli.report.document import (
+    Bar,
+    BarChart,
+    BarGroup,
+    Block,
+    Document,
+    Section,
+    full_names,
+    labels_of,
+    listed,
+)
+from provfair_cli.report.groups import (
+    FUNNEL_STEPS,
+    GROUPS_LISTED,
+    ProviderShares,
+    funnel_chart,
+    provider_blocks,
+)
+from provfair_cli.report.method import (
+    NOT_A_DEBT,
+    NOT_A_JUDGEMENT,
+    Provenance,
+    introduction,
+    method_lines,
+    note_caveats,
+    unlabelled_caveat,
+)
 
 _STEPS: Mapping[str, str] = FUNNEL_STEPS | {
     "candidates": "Shortlisted",

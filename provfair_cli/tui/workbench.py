@@ -1,36 +1,231 @@
-"""The main screen: the stages above, the views in the middle, and the status below."""
+"""The main screen: the stages above, the tabs of panels in the middle, and the keys that work them."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container, Horizontal, Vertical, VerticalScroll
+from textual.message import Message
 from textual.screen import Screen
-from textual.widgets import Footer, Static
+from textual.widget import Widget
+from textual.widgets import ContentSwitcher, Footer, Static, Tab, Tabs
 
 from provfair.core.errors import InputError
-from provfair_cli.tui.dialogs.base import Ask, SearchBar
-from provfair_cli.tui.dialogs.command import CommandDialog
-from provfair_cli.tui.dialogs.form import Edit, StageForm
-from provfair_cli.tui.dialogs.page import PageDialog, ProviderDialog
-from provfair_cli.tui.dialogs.save import SaveDialog
-from provfair_cli.tui.keys import Keys
-from provfair_cli.tui.panels.base import Panel, nothing_yet
-from provfair_cli.tui.panels.providers import ProviderPanel
-from provfair_cli.tui.panels.slices import SlicePanel
-from provfair_cli.tui.panels.stages import StageStrip
-from provfair_cli.tui.panels.status import status_line
-from provfair_cli.tui.settings import AppSettings
-from provfair_cli.tui.state.defaults import resolved_defaults
-from provfair_cli.tui.state.outcome import PlanOutcome
-from provfair_cli.tui.state.outputs import Output, outputs_of
-from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.runner import StageRunner
-from provfair_cli.tui.state.user_list import next_user, user_number
-from provfair_cli.tui.state.view import View
-from provfair_cli.tui.styling.text import plain, shortened
-from provfair_cli.tui.tabs import Views
+from provfair.metrics.registry import METRICS
+from provfair.pipeline.plan import PIPELINE_ORDER, Options
+from provfair_cli.tui.detail_panels import ExplainPanel, FixHint, ProviderPanel, SlicePanel, UserLists
+from provfair_cli.tui.dialogs import CommandDialog, PageDialog, ProviderDialog, SaveDialog
+from provfair_cli.tui.forms import Ask, Dialog, Edit, SearchBar, StageForm
+from provfair_cli.tui.outputs import Output, Script, outputs_of
+from provfair_cli.tui.plan import EditablePlan, Pipeline, PlanOutcome, TableContent, resolved_defaults
+from provfair_cli.tui.progress_panels import (
+    EPOCH_METRICS,
+    Notes,
+    StageStrip,
+    TrainingPlot,
+    TrainingTable,
+    status_line,
+)
+from provfair_cli.tui.result_panels import Bars, Compare, FrontierPlot, FrontierTable, Metrics, VerdictPanel
+from provfair_cli.tui.runner import StageRunner
+from provfair_cli.tui.styling import plain, shortened
+from provfair_cli.tui.view import View, next_user, user_number
+from provfair_cli.tui.widgets import Panel, nothing_yet
+
+VIEWS = ("results", "explain", "trade-off", "compare", "user", "providers", "training", "notes")
+AUDIT_VIEWS = ("results", "explain", "slices", "providers", "user", "notes")
+
+Keys = Mapping[str, Sequence[Binding]]
 
 _SECONDS_PER_FRAME = 0.15
+
+
+class _Tabs(Tabs, can_focus=False):
+    """The arrow keys belong to the dial."""
+
+
+class Views(Vertical):
+    class Switched(Message):
+        """Another view is on screen."""
+
+    def __init__(self, plan: EditablePlan) -> None:
+        super().__init__()
+        self._is_audit = plan.is_audit
+        names = AUDIT_VIEWS if plan.is_audit else VIEWS
+        self.names = [name for name in names if name != "training" or plan.applies("train")]
+
+    def compose(self) -> ComposeResult:
+        yield _Tabs(*(Tab(name.capitalize(), id=f"tab-{name}") for name in self.names))
+        yield ContentSwitcher(*map(self._view, self.names), initial="results")
+
+    def _view(self, name: str) -> Widget:
+        match name:
+            case "results":
+                main = VerticalScroll(VerdictPanel(), Bars(classes="when-small"), Metrics(), id="metrics")
+                more: list[Widget] = (
+                    [ProviderPanel(), SlicePanel()] if self._is_audit else [FrontierPlot(), UserLists()]
+                )
+                return Horizontal(main, Vertical(Bars(), *more, id="beside"), id=name)
+            case "explain":
+                pair = Container(ExplainPanel(first=True), ExplainPanel(first=False))
+                return Vertical(VerticalScroll(pair), FixHint(), id=name)
+            case "trade-off":
+                return Horizontal(FrontierPlot(), VerticalScroll(FrontierTable()), id=name)
+            case "training":
+                plots = Horizontal(*map(TrainingPlot, EPOCH_METRICS))
+                return Vertical(plots, VerticalScroll(TrainingTable()), id=name)
+            case "user" | "notes":
+                return VerticalScroll(UserLists() if name == "user" else Notes(), id=name)
+        return {"compare": Compare, "providers": ProviderPanel, "slices": SlicePanel}[name](id=name)
+
+    @property
+    def current(self) -> str:
+        return self.query_one(Tabs).active.removeprefix("tab-") or self.names[0]
+
+    def shows(self, name: str) -> bool:
+        """Whether a view is on screen: by itself or, on a large screen, beside the results."""
+        is_beside = name in ("trade-off", "user") and not self._is_audit and self.query_one("#beside").display
+        return self.current == name or (self.current == "results" and is_beside)
+
+    def open(self, name: str) -> None:
+        self.query_one(Tabs).active = f"tab-{name}"
+
+    def step(self, steps: int) -> None:
+        self.open(self.names[(self.names.index(self.current) + steps) % len(self.names)])
+
+    def on_tabs_tab_activated(self) -> None:
+        self.query_one(ContentSwitcher).current = self.current
+        parts = self.query_one(f"#{self.current}").walk_children(Widget, with_self=True)
+        self.screen.set_focus(next((part for part in parts if part.can_focus), None))
+        self.post_message(self.Switched())
+
+
+def _stage_keys(stages: Sequence[str], fix: str) -> list[Binding]:
+    numbers = f"1-{len(stages)}"
+    return [
+        Binding("r", "run", "Run", tooltip="Run every stage that is waiting or stale"),
+        Binding("1", "edit('data')", "Options", key_display=numbers, tooltip="Open a stage's options"),
+        *(Binding(str(n), f"edit('{stage}')") for n, stage in enumerate(stages[1:], 2)),
+        Binding("f", "fix", "Fix", tooltip=fix),
+        Binding("escape", "cancel", tooltip="End a search, or cancel the work and keep earlier results"),
+    ]
+
+
+# A description puts a key in the footer, and a tooltip puts it in the help and the palette.
+# A key with `key_display` stands for several, so the palette leaves it out.
+_DIAL = [
+    Binding("left", "turn(-1)", key_display="←→", priority=True, tooltip="Move the dial"),
+    Binding("right", "turn(1)", priority=True),
+    Binding("shift+left", "turn(-5)", key_display="Shift ←→", priority=True, tooltip="Five steps"),
+    Binding("shift+right", "turn(5)", priority=True),
+    Binding("equals_sign", "turn_to", tooltip="Return the dial to the target, or to no floor"),
+    Binding("d", "next_kind", tooltip="Switch the dial between a share and a provider floor"),
+    Binding("g", "next_group", tooltip="Switch the dial to the next group"),
+    Binding("k", "keep", tooltip="Keep the dial's setting as a row of Compare"),
+    Binding("B", "rebase", tooltip="Use this model's lists before re-ranking as “before”"),
+]
+_SHARED = {
+    "Views": [
+        Binding("tab", "step_view(1)", "View", priority=True, tooltip="Next view (with Shift, previous)"),
+        Binding("shift+tab", "step_view(-1)", priority=True),
+        Binding("slash", "search", tooltip="Search the table in view, or find a user by id"),
+        Binding("n", "step_user(1)", tooltip="Next user whose list changed"),
+        Binding("p", "step_user(-1)", tooltip="Previous user whose list changed"),
+    ],
+    "General": [
+        Binding("s", "save", "Save", tooltip="Save the lists, a policy, the report and more"),
+        Binding("c", "command", "Command", tooltip="Show as command"),
+        Binding("o", "app.open", "Open", tooltip="Open a file: a run or a table"),
+        Binding("t", "app.toggle_dark", tooltip="Light or dark theme"),
+        Binding("question_mark", "app.help", "Help", tooltip="Help on the keys and the metrics"),
+        Binding("q", "app.quit", "Quit", tooltip="Quit"),
+    ],
+}
+KEYS: Keys = {
+    "Stages": _stage_keys(PIPELINE_ORDER, "Apply a fix that fits the cause of the gap"),
+    "The dial": _DIAL,
+    **_SHARED,
+}
+AUDIT_KEYS: Keys = {
+    "Stages": _stage_keys(("data", "evaluate"), "Fix the gap: re-rank a table of scores for these groups"),
+    **_SHARED,
+}
+_MORE_HELP = {
+    "Other keys": {
+        "Ctrl+P": "The command palette",
+        "↑ ↓": "Scroll; also Page Up, Page Down, Home and End",
+        "b v": "In Providers: sort by the next column, or reverse",
+        "Enter": "Explain a provider, list a slice's periods, or go back to a row of Compare",
+    },
+    "A stage's status": {
+        "✓ ▶ ○ ✗": "Done, running, waiting, failed",
+        "↻": "Stale: its options, or an earlier stage's, have changed",
+        "!": "It left a note, in the Notes view",
+    },
+    "Metrics": {metric.label: metric.meaning for metric in METRICS.values()},
+}
+
+
+class Help(Dialog[None]):
+    BINDINGS: ClassVar = [("question_mark,q,f1", "dismiss")]
+
+    def __init__(self, keys: Keys) -> None:
+        super().__init__()
+        self._keys = keys
+
+    def compose(self) -> ComposeResult:
+        keys = {
+            section: {self.app.get_key_display(key): key.tooltip for key in bindings if key.tooltip}
+            for section, bindings in self._keys.items()
+        }
+        with self.box("Help", "↑↓ scroll  Esc close"), VerticalScroll():
+            for section, rows in (keys | _MORE_HELP).items():
+                yield Static(section, classes="section")
+                for key, meaning in rows.items():
+                    name = Static(key, classes="metric" if section == "Metrics" else "key", markup=False)
+                    yield Horizontal(name, Static(meaning, classes="meaning", markup=False))
+
+
+@dataclass(frozen=True)
+class AppSettings:
+    """The app's starting options.
+
+    Attributes:
+        tables: the options on the command line, which say how to read a table.
+        configured: the configuration file's options, by command.
+        skips_config: whether shown commands must ignore that file, since they already list every option.
+    """
+
+    light: bool = False
+    tables: Options = field(default_factory=dict)
+    configured: Mapping[str, Options] = field(default_factory=dict)
+    skips_config: bool = False
+
+    def table_options(self) -> dict[TableContent, Options]:
+        """The data stage's first options, for each kind of table."""
+        commands: dict[TableContent, str] = {
+            "interactions": "prepare",
+            "scores": "rerank",
+            "lists": "evaluate",
+        }
+        return {
+            kind: EditablePlan.of_table(kind, "", {**self.configured.get(command, {}), **self.tables})["data"]
+            for kind, command in commands.items()
+        }
+
+    def applied(self, pipeline: Pipeline) -> Pipeline:
+        """The pipeline with the configured options in every later stage that has yet to run."""
+        plan = pipeline.plan
+        for stage in PIPELINE_ORDER[1:]:
+            if stage in self.configured and plan.applies(stage) and stage not in plan.stored:
+                pipeline = pipeline.with_options(stage, self.configured[stage])
+        return pipeline
+
+    def command(self, plan: EditablePlan, other_model: EditablePlan | None = None) -> Script:
+        return Script.of(plan, other_model, ("--config", "none") if self.skips_config else ())
 
 
 class Workbench(Screen[None]):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from provfair.backbones.bpr.kernel import Hyperparameters, PairBlock, Weights, draw, train_pairs
-from provfair.backbones.bpr.shards import Shards
-from provfair.backbones.bpr.trainer import aligned_zeros, empty_batch, regularizer_of
+from provfair.backbones.bpr.trainer import Shards, aligned_zeros, empty_batch, regularizer_of
 from provfair.data.arrays import sparse
 from tests.builders import groups_of
 

@@ -9,13 +9,11 @@ from hypothesis import strategies as st
 
 from provfair import InputError, OptionError, synth, train
 from provfair.backbones import scoring
-from provfair.backbones.base import Task
-from provfair.backbones.candidates import candidates_for, groupings_of, score_candidates
-from provfair.backbones.validation import Validation
+from provfair.backbones.base import Task, candidates_for, groupings_of, score_candidates
+from provfair.backbones.monitor import Validation
 from provfair.core.errors import DivergedError
 from provfair.data.catalog import Catalog
-from provfair.data.run import Factors, Run
-from provfair.data.stages import Stage
+from provfair.data.run import Factors, Run, Stage
 from tests.builders import groups_of, interactions_of, ranked_of, rows_of, run_of
 
 
@@ -144,7 +142,7 @@ def test_without_factors_or_candidates_the_error_names_the_remedy(trained):
 def test_candidates_that_serve_need_no_numba(trained, tmp_path):
     trained.save(tmp_path / "run.npz")
     script = (
-        "import sys, provfair; from provfair.backbones.candidates import candidates_for;"
+        "import sys, provfair; from provfair.backbones.base import candidates_for;"
         "run = provfair.load('run.npz'); candidates_for(run, 3, run.groups());"
         "sys.exit('numba' in sys.modules)"
     )

@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 
 from provfair import synth, train, upsample
-from provfair.backbones.bpr.diagnostics import diagnose
+from provfair.backbones.bpr.trainer import diagnose
 from provfair.data.catalog import Providers
 from provfair.data.run import Factors
 from tests.builders import interactions_of, ranked_from, run_of

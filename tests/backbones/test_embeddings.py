@@ -9,10 +9,10 @@ import pytest
 
 import provfair
 from provfair import InputError, OptionError, export, synth, train
-from provfair.backbones.candidates import candidates_for
+from provfair.backbones.base import candidates_for
 from provfair.data.catalog import Catalog
 from provfair.data.run import Run
-from provfair.sweeps.holdout import validation_view
+from provfair.sweeps.trial import validation_view
 from tests.builders import groups_of, interactions_of, rows_of
 from tests.conftest import ROOT
 from tests.test_docs import blocks

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 from provfair import OptionError, synth, train
-from provfair.backbones.candidates import candidates_for
+from provfair.backbones.base import candidates_for
 from provfair.data.run import Factors
 from tests.builders import groups_of, rows_of
 

@@ -5,10 +5,9 @@ import pytest
 
 from provfair import CancelledError, synth
 from provfair.backbones.base import Task
-from provfair.backbones.monitor import Monitor
-from provfair.backbones.validation import Validation, ValidationMetrics
+from provfair.backbones.monitor import Monitor, Validation, ValidationMetrics
 from provfair.core.progress import Update
-from provfair.runtime.cancellation import run_cancellable
+from provfair.runtime.threads import run_cancellable
 
 
 @pytest.fixture

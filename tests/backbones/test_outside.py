@@ -9,7 +9,7 @@ import scipy.sparse
 
 from provfair import OptionError, evaluate, synth, train, upsample
 from provfair.backbones.base import Task
-from provfair.backbones.neumf import scorer_of
+from provfair.backbones.neural import scorer_of
 from provfair.core.errors import DivergedError
 from provfair.data.interactions import NO_INTERACTIONS
 
@@ -65,7 +65,7 @@ def test_pf_epoch_by_epoch_is_the_librarys_single_fit(run):
 def test_neumfs_scorer_is_the_networks_forward_pass(monkeypatch):
     torch = pytest.importorskip("torch")
     library = pytest.importorskip("cornac.models.ncf.backend_pt")
-    monkeypatch.setattr("provfair.backbones.neumf._ITEMS_AT_ONCE", 4)
+    monkeypatch.setattr("provfair.backbones.neural._ITEMS_AT_ONCE", 4)
     torch.manual_seed(0)
     network = library.NeuMF(5, 9, 4, (16, 8, 4))
     for weights in network.parameters():

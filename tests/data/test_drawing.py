@@ -4,7 +4,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
-from provfair.data.drawing import OWN_TASTE_PROBABILITY, ItemSampler, allocate, random_mask
+from provfair.data.synthesis import OWN_TASTE_PROBABILITY, ItemSampler, allocate, random_mask
 
 USERS = 40_000
 

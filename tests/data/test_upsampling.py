@@ -6,8 +6,7 @@ import pytest
 from provfair import CancelledError, InputError, UnreachableError, synth, upsample
 from provfair.data.catalog import Catalog
 from provfair.data.interactions import NO_INTERACTIONS
-from provfair.data.run import Run
-from provfair.data.stages import Stage
+from provfair.data.run import Run, Stage
 from tests.builders import groups_of, interactions_of
 
 FAKES = ["fake", "fake-by-pop"]

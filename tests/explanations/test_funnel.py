@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 import provfair
 from provfair import explain
-from provfair.explanations.popularity import expected_by_popularity
+from provfair.explanations.funnel import expected_by_popularity
 
 # Item e is shared, and f has no label.
 PROVIDERS = pl.DataFrame(

@@ -7,7 +7,7 @@ import pytest
 
 import provfair
 from provfair import InputError
-from provfair.data.masks import extremes, mask_limit
+from provfair.data.placeholders import extremes, mask_limit
 from tests.io.files import PROVIDERS, file, lists_of, measure, prepare, read, rows
 
 AT_2 = 1 / log2(3)

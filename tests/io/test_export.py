@@ -8,9 +8,8 @@ from provfair import export
 from provfair.api.export import export_blocks
 from provfair.core.errors import InputError, OptionError
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
-from provfair.data.run import Factors
-from provfair.data.stages import Stage
-from provfair.io.tables.write import write_table
+from provfair.data.run import Factors, Stage
+from provfair.io.tables.options import write_table
 from tests.builders import ranked_from
 from tests.io.files import PROVIDERS, counts_of, lists_of, prepare, read, rows
 from tests.io.test_providers import WAYS

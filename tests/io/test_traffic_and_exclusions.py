@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair.api.inputs import InputReader
+from provfair.api.common import InputReader
 from provfair.core.errors import InputError
-from provfair.data.stages import Stage
+from provfair.data.run import Stage
 from tests.io.files import PROVIDERS, file, options_of, read, told
 
 LISTS = "user,item,score\nu1,a,2\nu1,b,1\nu2,c,2\nu2,d,1\nu3,a,1\n"

@@ -9,7 +9,7 @@ import pytest
 import provfair
 from provfair import InputError, OptionError, metrics
 from provfair.data.attention import Attention
-from provfair.data.stages import Stage
+from provfair.data.run import Stage
 from provfair.metrics import totals
 from tests.builders import ranked_from, rows_of, run_of
 

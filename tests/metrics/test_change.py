@@ -10,7 +10,7 @@ from provfair import InputError, metrics
 from provfair.data.arrays import offsets_of
 from provfair.data.ranked import Ranked
 from provfair.metrics import totals
-from provfair.metrics.baseline import Overlap
+from provfair.metrics.inputs import Overlap
 from tests.builders import ranked_from, run_of
 
 

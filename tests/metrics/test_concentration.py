@@ -10,7 +10,7 @@ import scipy.sparse
 import provfair
 from provfair import metrics
 from provfair.data.catalog import Providers
-from provfair.evaluation.group_table import GroupProviders
+from provfair.evaluation.result import GroupProviders
 from tests.builders import ranked_from, run_of
 
 

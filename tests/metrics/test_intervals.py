@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 import provfair
-from provfair.evaluation import pairing
+from provfair.evaluation import result as pairing
 from provfair.metrics import totals
 from provfair.metrics.estimate import t_quantile
 from tests.builders import interactions_of, ranked_from, run_of

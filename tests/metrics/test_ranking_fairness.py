@@ -5,7 +5,7 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 
 from provfair import InputError, metrics
-from provfair.metrics import ranking_fairness
+from provfair.metrics import disparity
 
 
 def test_awrf_matches_the_trec_track(vectors):
@@ -19,7 +19,7 @@ def test_awrf_matches_the_trec_track(vectors):
 
 @pytest.mark.parametrize("n_groups", [3, 40])
 def test_awrf_with_few_or_many_groups_matches_scipy(monkeypatch, n_groups):
-    monkeypatch.setattr(ranking_fairness, "_SLOTS_IN_CACHE", 20)
+    monkeypatch.setattr(disparity, "_SLOTS_IN_CACHE", 20)
     random = np.random.default_rng(n_groups)
     counts = random.poisson(1.2 / n_groups, (200, n_groups))
     lists = np.array([random.choice(200, 3, False) for _ in range(100)])

@@ -8,8 +8,7 @@ import scipy.sparse
 from provfair.core.spelling import in_shell, spelled
 from provfair.data.catalog import Providers
 from provfair.data.ranked import Ranked
-from provfair.data.run import Factors
-from provfair.data.stages import Stage
+from provfair.data.run import Factors, Stage
 from provfair.rerankers.base import Problem
 from tests.builders import ranked_from, ranked_of, run_of
 

@@ -8,7 +8,7 @@ import pytest
 
 import provfair
 from provfair import InputError, OptionError, UnreachableError
-from provfair.rerankers.balance.utility import Utility
+from provfair.rerankers.balance.widening import Utility
 from tests.builders import interactions_of
 from tests.rerankers.problems import one_hot, with_factors
 

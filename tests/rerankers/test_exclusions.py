@@ -3,9 +3,9 @@
 import pytest
 
 import provfair
-from provfair.pipeline.shell import pipeline_command
+from provfair.pipeline.plan import pipeline_command
 from provfair.serving import Policy
-from provfair_cli.tui.state.pipeline import Pipeline
+from provfair_cli.tui.plan import Pipeline
 
 
 @pytest.fixture(scope="module")

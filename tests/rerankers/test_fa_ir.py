@@ -7,8 +7,7 @@ import pytest
 
 import provfair
 from provfair.core.errors import OptionError
-from provfair.rerankers.fa_ir import FaIr
-from provfair.rerankers.fa_ir_table import failure_probability, minimum_table
+from provfair.rerankers.fa_ir import FaIr, failure_probability, minimum_table
 from tests.builders import rows_of
 from tests.rerankers.problems import notes_of, one_hot, problem_of
 

@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from provfair.rerankers.fair_rec import FairRec
-from provfair.rerankers.floors import Owners
-from provfair.rerankers.round_robin import round_robin
+from provfair.rerankers.fair_rec import FairRec, round_robin
+from provfair.rerankers.shared import Owners
 from tests.builders import ranked_from, rows_of
 from tests.rerankers.problems import notes_of, one_hot, problem_of, unseen, with_factors, without_factors
 

@@ -7,7 +7,8 @@ from scipy.optimize import milp
 
 import provfair
 from provfair.core.errors import CancelledError, InputError, OptionError, UnreachableError
-from provfair.rerankers.ilp import Ilp, program, solver
+from provfair.rerankers import ilp
+from provfair.rerankers.ilp import Ilp
 from tests.builders import ranked_from, rows_of
 from tests.rerankers.problems import notes_of, one_hot, problem_of, unseen, with_factors, without_factors
 
@@ -199,7 +200,7 @@ def test_infeasibility_that_only_the_solver_finds():
 
 
 def test_a_program_past_the_limit_is_refused_before_it_is_built(crowd, monkeypatch):
-    monkeypatch.setattr(program, "MAX_PROGRAM_VARIABLES", 100)
+    monkeypatch.setattr(ilp, "MAX_PROGRAM_VARIABLES", 100)
     monkeypatch.delattr(solver, "_model")
     with pytest.raises(InputError, match="past the solver's limit of 100"):
         Ilp(solver="pulp").rerank(crowd)

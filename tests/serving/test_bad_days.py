@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from provfair.data.target import Target
-from provfair.serving import summary
+from provfair.serving import lines
 from tests.serving.policies import (
     APPEAL,
     ATTENTION,
@@ -78,7 +78,7 @@ def test_an_absent_group_is_reported_and_not_repaid(kind):
     status = policy.status()
     assert status["constraints"][0]["out_of_reach"] == ["female"]
     assert status["constraints"][0]["groups"]["female"]["unavailable"] == pytest.approx(TARGET / 2, abs=0.015)
-    assert any("is not repaid" in note for note in summary.notes(status))
+    assert any("is not repaid" in note for note in lines.notes(status))
 
     after = serve(policy, scores)
     assert is_steady(after)

@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair.data.stages import Stage
+from provfair.data.run import Stage
 from provfair.serving import Policy
 from tests.builders import ranked_of
 from tests.serving.policies import CATALOG, K, exposure_of, plain_lists, serve, stream

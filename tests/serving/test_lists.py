@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from provfair.data.constraints import ListRules, quotas_of
-from provfair.serving.lists import Chooser, best, falling_order
+from provfair.serving.request import Chooser, best, falling_order
 from tests.serving.policies import policy_of
 
 ITEMS, SCORES = ["i1", "i41", "i2", "i3", "i4", "i5", "i6"], [7, 6, 5, 4, 3, 2, 1]  # the first two share p1

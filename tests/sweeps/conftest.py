@@ -3,8 +3,8 @@ from functools import wraps
 import pytest
 
 import provfair
-from provfair.data.stages import STAGE_ORDER
-from provfair.pipeline.stages import STAGES
+from provfair.data.run import STAGE_ORDER
+from provfair.pipeline.plan import STAGES
 
 
 @pytest.fixture(autouse=True)

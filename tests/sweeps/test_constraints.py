@@ -9,7 +9,7 @@ import pytest
 
 import provfair
 from provfair import OptionError
-from provfair.sweeps.holdout import validation_view
+from provfair.sweeps.trial import validation_view
 from tests.sweeps.test_command import assert_reproduced, sweep  # noqa: F401
 
 

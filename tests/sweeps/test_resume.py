@@ -39,7 +39,7 @@ def test_stale_results_are_not_used(prepared, calls, cached_files, monkeypatch, 
     if change == "content":
         prepared = replace(prepared, test=Interactions(prepared.test.users, prepared.test.items[::-1].copy()))
     elif change == "version":
-        monkeypatch.setattr("provfair.sweeps.checkpoints.__version__", "99")
+        monkeypatch.setattr("provfair.sweeps.trial.__version__", "99")
     elif change == "damage":
         for path in filter(lambda path: path.is_file(), cached_files()):
             path.write_bytes(path.read_bytes()[:100])

@@ -7,7 +7,7 @@ import pytest
 import provfair
 from provfair import InputError, OptionError, UnreachableError
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
-from provfair.sweeps.holdout import validation_view
+from provfair.sweeps.trial import validation_view
 from tests.builders import ranked_from, ranked_of, rows_of, run_of
 
 QUICK = ["train.epochs=2", "train.factors=8"]

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 from functools import partial, wraps
 from unittest.mock import patch
 
+from provfair_cli.tui import runner
 from provfair_cli.tui.app import ProvfairApp
-from provfair_cli.tui.state import background, runner
 
 SMALL, LARGE = (80, 24), (160, 50)
 _SECONDS_TO_HANG, _FRAMES_TO_DRAW, _SECONDS_PER_FRAME = 180, 20, 0.05
@@ -34,14 +34,14 @@ async def _until_idle(app, *_):
 
 @asynccontextmanager
 async def started(path=None, size=SMALL, settings=None):
-    app, calls, submit = ProvfairApp(path, settings), [], background._THREADS.submit
+    app, calls, submit = ProvfairApp(path, settings), [], runner._THREADS.submit
 
     def noting(*arguments):
         calls.append(submit(*arguments))
         return calls[-1]
 
     with (
-        patch.object(background._THREADS, "submit", noting),
+        patch.object(runner._THREADS, "submit", noting),
         patch.object(runner, "_DEBOUNCE_SECONDS", 0),
         # Only the frames that a test reads are painted, by `Driver.text`.
         patch("textual._compositor.Compositor.render_update", lambda *_, **__: None),

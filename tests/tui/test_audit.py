@@ -7,11 +7,10 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair_cli.tui.settings import AppSettings
-from provfair_cli.tui.state.command import Script
-from provfair_cli.tui.state.explanation import explain_provider
-from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import EditablePlan
+from provfair_cli.tui.outputs import Script
+from provfair_cli.tui.plan import EditablePlan, Pipeline
+from provfair_cli.tui.view import explain_provider
+from provfair_cli.tui.workbench import AppSettings
 from tests.conftest import ROOT
 from tests.tui.driver import in_event_loop, started
 

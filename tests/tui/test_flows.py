@@ -7,8 +7,8 @@ import pytest
 
 import provfair
 from provfair.serving import Policy
-from provfair_cli.tui.settings import AppSettings
-from provfair_cli.tui.state.plan import DEMO
+from provfair_cli.tui.plan import DEMO
+from provfair_cli.tui.workbench import AppSettings
 from tests.conftest import ROOT
 from tests.tui.driver import LARGE, SMALL, in_event_loop, started
 

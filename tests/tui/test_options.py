@@ -4,11 +4,9 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair_cli.tui.state.dial import Group
-from provfair_cli.tui.state.dials import first_dial
-from provfair_cli.tui.state.preview import Previewer
-from provfair_cli.tui.state.share_dial import ShareDial
-from provfair_cli.tui.tabs import VIEWS
+from provfair_cli.tui.dials import Group, ShareDial, first_dial
+from provfair_cli.tui.preview import Previewer
+from provfair_cli.tui.workbench import VIEWS
 from tests.tui.driver import in_event_loop, started
 
 

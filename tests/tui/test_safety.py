@@ -10,15 +10,14 @@ import pytest
 import provfair
 from provfair.backbones import BACKBONES
 from provfair.core.options import parameters
-from provfair.pipeline.stages import STAGES
+from provfair.pipeline.plan import STAGES
 from provfair_cli.main import run
-from provfair_cli.tui.app import ProvfairApp
-from provfair_cli.tui.dialogs.fields import Field
-from provfair_cli.tui.settings import AppSettings
-from provfair_cli.tui.start import StartScreen
-from provfair_cli.tui.state import runner
-from provfair_cli.tui.state.dial import Dial
-from provfair_cli.tui.state.pipeline import Pipeline
+from provfair_cli.tui import runner
+from provfair_cli.tui.app import ProvfairApp, StartScreen
+from provfair_cli.tui.dials import Dial
+from provfair_cli.tui.forms import Field
+from provfair_cli.tui.plan import Pipeline
+from provfair_cli.tui.workbench import AppSettings
 from tests.tui.driver import LARGE, in_event_loop, started
 
 

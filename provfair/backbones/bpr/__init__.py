@@ -8,7 +8,6 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 
 from provfair.backbones.base import Backbone, Fit, Task
-from provfair.backbones.bpr import steering
 from provfair.backbones.monitor import Monitor
 from provfair.core.errors import DivergedError, InputError, OptionError
 from provfair.core.limits import MAX_BATCH_SIZE, MAX_DRAWS, MAX_FACTORS
@@ -18,12 +17,59 @@ from provfair.core.text import quoted
 from provfair.data.arrays import Floats
 from provfair.data.groups import Groups
 
+LAMBDA = 0.5
+TOLERANCE = 0.002
+"""The ΔE up to which an epoch counts as on target."""
+
+_INTEGRAL_GAIN, _PROPORTIONAL_GAIN = 0.02, 0.06
+_STALLED, _FASTER, _SLOWER = 0.85, 1.4, 0.5
+_MIN_MULTIPLIER, _MAX_MULTIPLIER = 0.5, 16.0
+_MAX_LIFT = 2.0
+_SMOOTHING = 0.002
+
 _MAX_EPOCHS, _EPOCHS_WITHOUT_VALIDATION = 100, 25
 _FACTORS, _FACTORS_FOR_MANY_ROWS, _MANY_ROWS = 96, 64, 500_000
 _MIN_GAIN = 0.01
 _RATE_FOR_ONE_INTERACTION, _MAX_RATE = 0.002, 0.025
 # A model that scores every item alike has a loss of log 2. A uniform start adds up to √factors.
 _DIVERGED_LOSS = 3 * math.log(2)
+
+
+class Steering:
+    """A proportional-integral controller with one *lift* per group: how far its aim is above its share.
+
+    A shift in scores multiplies exposure, so the error is the log of target over exposure, which
+    gives small groups and large ones the same gain. The proportional part makes up for the averaged model's
+    lag. Eq. 10 only ever lifts, so a group with too much exposure is lowered by lifting all the others.
+
+    The response differs tenfold between data sets, so each group's gains have a multiplier that rises
+    while its error stalls, and falls when it overshoots.
+    """
+
+    def __init__(self, target: Floats, interaction_shares: Floats) -> None:
+        self._target = target
+        self._interaction_shares = interaction_shares
+        self._lifts: Floats = np.zeros(len(target))
+        self._error: Floats = np.zeros(len(target))
+        self._multiplier: Floats = np.ones(len(target))
+
+    def aim(self, exposure: Floats | None) -> Floats:
+        """The shares to aim at in the next epoch, given the exposure after the last."""
+        if exposure is None:
+            return self._interaction_shares + self._lifts
+        error = np.clip(np.log((self._target + _SMOOTHING) / (exposure + _SMOOTHING)), -1, 1)
+        overshot, stalled = error * self._error <= 0, np.abs(error) > _STALLED * np.abs(self._error)
+        if self._error.any():
+            change = np.select([overshot, stalled], [_SLOWER, _FASTER], 1.0)
+            self._multiplier = np.clip(self._multiplier * change, _MIN_MULTIPLIER, _MAX_MULTIPLIER)
+        self._error = error
+        push = self._multiplier * error
+        self._lifts = _from_zero(self._lifts + _INTEGRAL_GAIN * push)
+        return self._interaction_shares + _from_zero(self._lifts + _PROPORTIONAL_GAIN * push)
+
+
+def _from_zero(lifts: Floats) -> Floats:
+    return np.asarray(np.minimum(lifts - lifts.min(), _MAX_LIFT))
 
 
 @dataclass(frozen=True)
@@ -119,11 +165,11 @@ class BPR(Backbone):
         rate = _RATE_FOR_ONE_INTERACTION * math.sqrt(len(task.run.train) / task.shape[0])
         learning_rate = self.learning_rate or round(min(rate, _MAX_RATE), 4)
         factors = self.factors or (_FACTORS_FOR_MANY_ROWS if sum(task.shape) > _MANY_ROWS else _FACTORS)
-        lambda_ = steering.LAMBDA if self.lambda_ == "auto" else self.lambda_
+        lambda_ = LAMBDA if self.lambda_ == "auto" else self.lambda_
         attributes, aims, controllers = self._regularized(task)
         trainer = Trainer(task, self, factors=factors, learning_rate=learning_rate, lambda_=lambda_)
         # With steering only epochs on target count, so even a slight gain must reset the patience.
-        min_gain, tolerance = (0.0, steering.TOLERANCE) if controllers else (_MIN_GAIN, None)
+        min_gain, tolerance = (0.0, TOLERANCE) if controllers else (_MIN_GAIN, None)
         monitor = Monitor(task, epochs, self.patience, min_gain=min_gain, tolerance=tolerance)
         for epoch in monitor:
             for place, controller in enumerate(controllers):
@@ -141,7 +187,7 @@ class BPR(Backbone):
             return
         for (groups, target), shares in zip(task.goals, exposure, strict=True):
             group = int(np.argmax(target.shares - shares))
-            if target.shares[group] - shares[group] > steering.TOLERANCE:
+            if target.shares[group] - shares[group] > TOLERANCE:
                 worse = f" After upsampling, it can do worse than {option('lambda_', 0)}."
                 yield (
                     f"{option('lambda_', format(self.lambda_, 'g'))} leaves {quoted(groups.names[group])} "
@@ -149,7 +195,7 @@ class BPR(Backbone):
                     f"{worse if len(task.run.added) else ''} {option('lambda_', 'auto')} steers by exposure."
                 )
 
-    def _regularized(self, task: Task) -> tuple[list[Groups], list[Floats], list[steering.Steering]]:
+    def _regularized(self, task: Task) -> tuple[list[Groups], list[Floats], list[Steering]]:
         """The attributes in Eq. 10, their target shares, and with auto the controllers that adjust those."""
         attributes, aims, controllers = [], [], []
         for groups, target in task.goals if self.aims_at_target else ():
@@ -166,7 +212,7 @@ class BPR(Backbone):
             attributes.append(groups)
             aims.append(target.shares)
             if self.lambda_ == "auto":
-                controllers.append(steering.Steering(target.shares, shares))
+                controllers.append(Steering(target.shares, shares))
         return attributes, aims, controllers
 
     def _refuse_divergence(self, loss: float, epoch: int, factors: int, learning_rate: float) -> None:

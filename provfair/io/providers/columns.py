@@ -10,15 +10,22 @@ import polars as pl
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample, suggestion
-from provfair.data.attributes import names_in, parts_of
+from provfair.data.catalog import names_in, parts_of
 from provfair.data.groups import INTERSECTION, POPULARITY, is_popularity, label_key
 from provfair.io.providers.labels import is_no_label, split_cells
 from provfair.io.tables import where
-from provfair.io.tables.categories import is_property
 from provfair.io.tables.cells import are_numbers
-from provfair.io.tables.columns import Columns
-from provfair.io.tables.header import is_total
-from provfair.io.tables.names import Match, Role, find_column, is_identifier, name_key, name_match, words_of
+from provfair.io.tables.columns import Columns, is_property
+from provfair.io.tables.names import (
+    Match,
+    Role,
+    find_column,
+    is_identifier,
+    is_total,
+    name_key,
+    name_match,
+    words_of,
+)
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import RECIPES, Table
 

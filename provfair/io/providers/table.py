@@ -10,8 +10,7 @@ from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Csr
-from provfair.data.attributes import crossed
-from provfair.data.catalog import Catalog, Classes, Providers
+from provfair.data.catalog import Catalog, Classes, Providers, crossed
 from provfair.data.groups import INTERSECTION, Credit, Groups, is_popularity, label_key
 from provfair.io.ids import id_series, positions, union
 from provfair.io.tables.columns import TableReport

@@ -18,18 +18,25 @@ from provfair.core.progress import Progress
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Ints
-from provfair.data.log import Labels, Log, LogOptions
-from provfair.data.run import Run
-from provfair.data.stages import Stage
+from provfair.data.ranked import Labels, Log, LogOptions
+from provfair.data.run import Run, Stage
 from provfair.files.source import Input
 from provfair.io.blocks import StoredTable, number_users
-from provfair.io.ids import IdCounts, IdSequence, IdSequenceBuilder, RepeatedIds, id_series, union
+from provfair.io.ids import (
+    IdCounts,
+    IdMatch,
+    IdSequence,
+    IdSequenceBuilder,
+    ReadReport,
+    RepeatedIds,
+    Sizes,
+    id_series,
+    union,
+)
 from provfair.io.interactions import InteractionSchema, distinct_pairs, leak_notes, refuse_idle_min_rating
-from provfair.io.lists.columns import SLICE, RowsClashError, refuse_many_slices
-from provfair.io.lists.events import ClickSchema, ClickTable
+from provfair.io.lists.columns import SLICE, ClickSchema, ClickTable, RowsClashError, refuse_many_slices
 from provfair.io.lists.ordering import OrderedLists, read_ordered_lists
 from provfair.io.lists.schema import KEY, PERSON, REQUEST, ListSchema, Purpose
-from provfair.io.match import IdMatch, ReadReport, Sizes
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog import EMPTY_RUN, catalog_ids, describe_catalog, marked_if_partial, with_items
 from provfair.io.tables.cells import check_timezone

@@ -18,8 +18,7 @@ from provfair.core.spelling import option
 from provfair.core.text import count, quoted
 from provfair.io.tables.columns import names_asked_for
 from provfair.io.tables.content import TextBlock
-from provfair.io.tables.header import Head, is_total, used_width
-from provfair.io.tables.names import Match, is_plain_name, name_match
+from provfair.io.tables.names import Head, Match, is_plain_name, is_total, name_match, used_width
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import NoRowsError, Table
 

@@ -21,7 +21,7 @@ from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
 from provfair.files.source import Input, Source, as_input
-from provfair.io.tables import folder, frames
+from provfair.io.tables import frames
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.containers import Slice, delta_slices, file_slices, table_slices
 from provfair.io.tables.names import has_role
@@ -289,13 +289,13 @@ def _slices(source: Input, options: TableOptions, kind: Kind, typed: bool) -> It
         yield from table_slices(frames.read_frame(source.name, content))
     elif isinstance(content, bytes) or not content.is_dir():
         yield from file_slices(source, options, kind, typed)
-    elif folder.is_delta_table(content):
+    elif content.is_delta_table(content):
         yield from delta_slices(source)
     else:
-        parts, n_skipped = folder.parts_in(content)
+        parts, n_skipped = content.parts_in(content)
         for part in parts:
             file = Input(str(Path(source.name) / part), content / part)
-            partitions = folder.partition_values(part)
+            partitions = content.partition_values(part)
             with suppress(NoRowsError):  # Spark writes a part for an empty partition too.
                 for rows in file_slices(file, options, kind, typed):
                     yield Slice(partial(_of_folder, rows, partitions, n_skipped), rows.size)

@@ -1,32 +1,48 @@
 """`balance` from end to end: options become constraints, and the solver's lists an outcome or an error."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from provfair.core.errors import UnreachableError
 from provfair.core.spelling import option
-from provfair.core.text import count, first_few
-from provfair.core.units import POINTS
+from provfair.core.text import count, first_few, quoted
+from provfair.core.units import POINTS, share
 from provfair.data.arrays import Floats
-from provfair.data.constraints import MAX_MISS, NAMED, ROUNDING, Constraints, Solution
+from provfair.data.constraints import (
+    MAX_MISS,
+    NAMED,
+    ROUNDING,
+    Constraints,
+    GiniBound,
+    Limit,
+    ShareBounds,
+    Solution,
+    Status,
+)
 from provfair.data.groups import Groups
-from provfair.rerankers.balance.counting import floors_without_room, impossible_floors
-from provfair.rerankers.balance.list_rules import rule_notes, rule_summary, with_other_classes
+from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.ranker import Ranker
-from provfair.rerankers.balance.refusal import refusal, remedies
-from provfair.rerankers.balance.report import Report
-from provfair.rerankers.balance.request import constraints_of
+from provfair.rerankers.balance.request import constraints_of, rule_notes, rule_summary, with_other_classes
 from provfair.rerankers.balance.solver import Solved, Solver
-from provfair.rerankers.balance.utility import Utility
+from provfair.rerankers.balance.widening import Utility
 from provfair.rerankers.base import Outcome, Problem
-from provfair.rerankers.effect import ListTotals
-from provfair.rerankers.unseen import why_few_candidates
+from provfair.rerankers.running import ListTotals
+from provfair.rerankers.shared import most_appearances, why_few_candidates
 
 if TYPE_CHECKING:
     from provfair.rerankers.balance import Balance
+
+EXEMPT_PROVIDERS = f"Use {option('exclude')} to exempt providers whose items cannot be shown."
+
+_IN_CONFLICT = 0.01  # the pressure of a row whose price is ten times the range of any user's scores
+_TINY_GROUP = 0.005  # of the catalog: so few items can seldom fill a share
+_NEAR_LIMIT = 0.5  # a member within half of its limit may be held there by it
+
+_MOST_MATCHED = 10_000  # providers: with fewer, a search is quick enough to try
 
 _MAX_MISS_OF_BOOSTS = 0.001  # as the manual promises for saved boosts
 _HUGE_LIST = 0.05  # of all exposure: such a list is worth naming as a cause
@@ -34,6 +50,231 @@ _LEAST_LABELLED = 0.1  # so that few labels cannot excuse any miss
 _STEPS_TO_EXACT_TARGET = 4  # each is a program of its own, and the later ones seldom have a solution
 _BEST_EFFORT = f"{option('best_effort', True)} returns the nearest lists."
 _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDCG"}
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """`items` and `items_before` are each item's share of all exposure, and `shares` each attribute's.
+
+    `one_list` is about how far one list can move a share.
+    """
+
+    constraints: Constraints
+    solved: Solved
+    shares: list[Floats]
+    items: Floats
+    items_before: Floats
+    one_list: float
+
+    @cached_property
+    def of_shares(self) -> dict[ShareBounds, Status]:
+        return {
+            bounds: bounds.check(shares)
+            for bounds, shares in zip(self.constraints.shares, self.shares, strict=True)
+        }
+
+    @cached_property
+    def of_items(self) -> dict[Limit | GiniBound, Status]:
+        return {
+            limit: limit.check(self.constraints.catalog, self.items) for limit in self.constraints.on_items
+        }
+
+    @property
+    def unmet_shares(self) -> dict[ShareBounds, Status]:
+        return {bounds: status for bounds, status in self.of_shares.items() if not status.is_met}
+
+    @property
+    def share_miss(self) -> float:
+        return max((status.achieved for status in self.of_shares.values()), default=0)
+
+    @property
+    def holds_limits(self) -> bool:
+        """Whether the floors, the caps, the bound on the Gini and the guards all hold."""
+        return self.solved.holds_guards and all(status.is_met for status in self.of_items.values())
+
+    @property
+    def status(self) -> Literal["met", "closest", "unreachable"]:
+        """`closest` means that an exact target is missed by about what one list moves a share."""
+        if not self.holds_limits or any(bounds.allowed_miss < MAX_MISS for bounds in self.unmet_shares):
+            return "unreachable"
+        if not self.unmet_shares:
+            return "met"
+        lists_off = 1 if self.solved.pressure.any() else len(self.solved.rows)  # boosts alone are coarser
+        is_near = self.share_miss <= lists_off * self.one_list and not self.solved.is_infeasible
+        return "closest" if is_near else "unreachable"
+
+    def facts(self) -> list[dict[str, Any]]:
+        """A record for each constraint. A floor achieves its members' least share, and a cap their most."""
+        of_shares = [bounds.facts(status) for bounds, status in self.of_shares.items()]
+        return of_shares + [limit.facts(status) for limit, status in self.of_items.items()]
+
+    def summary(self, brief: bool = False) -> list[str]:
+        return [
+            limit.outcome(limit.check(self.constraints.catalog, self.items_before), status, brief)
+            for limit, status in self.of_items.items()
+        ]
+
+
+def refusal(report: Report, is_proved: bool) -> str:
+    """Whether the request is impossible, what the nearest lists miss, and which constraints conflict.
+
+    A proof is about all the constraints together, so none of them is said to be impossible by itself.
+    """
+    if not is_proved:
+        lines = ["No solution was found, although one may exist."]
+    elif report.solved.rows.has_only_shares:
+        lines = ["The candidates cannot reach the target."]
+    else:
+        lines = ["The request cannot hold with these candidates."]
+    lines += [
+        _nearest_shares(report, bounds, status.exposure) for bounds, status in _missed_shares(report).items()
+    ]
+    lines += [
+        limit.miss(report.constraints.catalog, status)
+        for limit, status in report.of_items.items()
+        if not status.is_met
+    ]
+    if not report.solved.holds_guards:
+        lines.append("The nearest lists move too much exposure to items without a label or a provider.")
+    if len(conflicting := _conflicting(report)) > 1:
+        lines.append(f"{'In conflict' if is_proved else 'These may conflict'}: {', '.join(conflicting)}.")
+    return " ".join(lines)
+
+
+def remedies(report: Report) -> list[str]:
+    """The options that would help, for the constraints that are not met."""
+    remedies = []
+    for bounds, status in report.unmet_shares.items():
+        short = bounds.misses(status.exposure) < -bounds.allowed_miss
+        if short.any() and (bounds.groups.catalog_shares[short] < _TINY_GROUP).all():
+            remedies.append(
+                f"Join tiny groups to others with {option('merge', 'OLD=NEW')}, or set them aside with "
+                f"{option('unknown', 'LABEL')}."
+            )
+    if missed := _missed_shares(report):
+        gaps = [
+            np.abs(status.exposure - bounds.target.shares)[bounds.misses(status.exposure) != 0]
+            for bounds, status in missed.items()
+        ]
+        tolerance = f"{np.ceil(np.concatenate(gaps).max() / MAX_MISS + 1) * MAX_MISS:g}"
+        remedies.append(f"Ask for less with {option('target')} or {option('tolerance', tolerance)}.")
+    if any(limit.is_floor and report.of_items[limit].achieved == 0 for limit in report.constraints.limits):
+        remedies.append(EXEMPT_PROVIDERS)
+    return list(dict.fromkeys(remedies))
+
+
+def _missed_shares(report: Report) -> dict[ShareBounds, Status]:
+    """Where a limit fails, a share that is off by less than a list is not the cause."""
+    excused = 0 if report.holds_limits else report.one_list
+    return {bounds: status for bounds, status in report.unmet_shares.items() if status.achieved > excused}
+
+
+def _nearest_shares(report: Report, bounds: ShareBounds, shares: Floats) -> str:
+    misses, groups = bounds.misses(shares), bounds.groups
+    short = [group for group in np.argsort(misses).tolist() if misses[group] < -bounds.allowed_miss]
+    sizes = groups.count_items()
+    nearest = "; ".join(
+        f"{quoted(groups.names[group])} {share(shares[group])} against "
+        f"{share(bounds.target.shares[group])}"
+        + (f" ({count(int(sizes[group]), 'item')})" if groups.catalog_shares[group] < _TINY_GROUP else "")
+        for group in short[:NAMED] or [int(np.abs(misses).argmax())]
+    )
+    more = f"; and {len(short) - NAMED} more" if len(short) > NAMED else ""
+    of = f" by {groups.by}" if len(report.shares) > 1 else ""
+    return f"The nearest lists found miss the target{of}: {nearest}{more}."
+
+
+def _conflicting(report: Report) -> list[str]:
+    """The constraints whose prices ran away, and the list rules, which have no prices to tell by."""
+    rows, pressed, constraints = (
+        report.solved.rows,
+        report.solved.pressure >= _IN_CONFLICT,
+        report.constraints,
+    )
+    names = [
+        f"the target by {bounds.groups.by}"
+        for bounds, at in zip(constraints.shares, rows.shares, strict=True)
+        if pressed[at].any()
+    ]
+    for limit in constraints.limits:
+        span, status = rows.items if limit.on_items else rows.providers, report.of_items[limit]
+        is_tightest = (rows.low if limit.is_floor else rows.high)[span.rows] == limit.share
+        is_binding = pressed[span.rows] & limit.members[span.owners]
+        is_near = (np.abs(status.exposure / (limit.share or 1) - 1) < _NEAR_LIMIT) | status.outside
+        if (is_binding & is_tightest).any() and (is_binding & is_near[span.owners]).any():
+            names.append(limit.option)
+    if constraints.gini and pressed[rows.gini.rows].any():
+        names.append(constraints.gini.option)
+    return names + constraints.rules.options
+
+
+# Floors that counting slots shows to be impossible, or to leave no slot free. This needs no solving.
+def impossible_floors(problem: Problem, constraints: Constraints, ranker: Ranker) -> Iterator[str]:
+    """Why each such floor cannot hold."""
+    catalog, floors = constraints.catalog, [limit for limit in constraints.limits if limit.is_floor]
+    if not floors:
+        return
+    whole = float(ranker.measure(np.zeros(len(catalog.items), np.uint32), np.zeros(1)).exposure.sum())
+    providers = catalog.providers
+    assert providers is not None
+    within_reach = providers.totals(most_appearances(problem) * ranker.largest_slot)
+    # A slot serves all of its item's providers, so each of them uses up only a part of it.
+    n_sharing = np.diff(providers.links.indptr)
+    most_sharing = np.ones(len(providers.ids), n_sharing.dtype)
+    np.maximum.at(most_sharing, providers.links.indices, np.repeat(n_sharing, n_sharing))
+    for floor in floors:
+        if not (needed := floor.share * whole * (1 - ROUNDING)):
+            continue
+        members = np.any([other.members for other in floors if other.share >= floor.share], axis=0)
+        n_slots, most_served = _capacity(ranker, needed)
+        if (1 / most_sharing[members]).sum() > most_served * (1 + ROUNDING):
+            yield (
+                f"{floor.option} cannot hold: the lists have {count(n_slots, 'slot')}, too "
+                f"few to give that much to {count(int(members.sum()), 'provider')}. Ask for less or for "
+                f"fewer providers, or add slots with more users or a higher {option('k')}."
+            )
+        elif (is_short := floor.members & (within_reach < needed)).any():
+            yield (
+                f"{floor.option} cannot hold for {count(int(is_short.sum()), 'provider')}, "
+                "whose items are candidates in too few lists: "
+                f"{floor.named(catalog, is_short, within_reach)}. {why_few_candidates(problem)} "
+                f"{EXEMPT_PROVIDERS}"
+            )
+
+
+def floors_without_room(constraints: Constraints, ranker: Ranker) -> Iterator[str]:
+    """Floors that might just hold, with one slot for each provider and none to spare.
+
+    That is a perfect matching, which prices do not find among many providers however long they are searched.
+    """
+    for floor in (limit for limit in constraints.limits if limit.is_floor and limit.share):
+        providers, n_members = constraints.catalog.providers, int(floor.members.sum())
+        if providers and n_members > _MOST_MATCHED and np.diff(providers.links.indptr).max() == 1:
+            n_slots, _ = _capacity(ranker, 1)
+            if n_members == n_slots:
+                yield (
+                    f"{floor.option} would take every one of the {n_slots:,} slots, one "
+                    f"for each provider. No solution is sought for that with more than {_MOST_MATCHED:,} "
+                    f"providers. Ask it for fewer, or add slots with more users or a higher {option('k')}."
+                )
+
+
+def _capacity(ranker: Ranker, floor: float) -> tuple[int, float]:
+    """The number of slots that give exposure, and the most providers that they could bring to this floor.
+
+    A provider needs a whole number of slots, and what a slot gives beyond the floor serves nobody else.
+    """
+    attention = ranker.rules.attention
+
+    def of_block(first: int, block: Ranked) -> tuple[int, float]:
+        lists = block.top(len(attention))
+        units = attention[lists.slot_positions()]
+        if ranker.traffic is not None:
+            units = units * ranker.traffic[first + lists.slot_users()]
+        return int(np.count_nonzero(units)), float(np.minimum(units / floor, 1).sum())
+
+    n_slots, floors_filled = map(sum, zip(*ranker.candidates.map_blocks(of_block), strict=True))
+    return n_slots, min(n_slots / np.ceil(floor / ranker.largest_slot), floors_filled)
 
 
 def balanced(method: "Balance", problem: Problem) -> Outcome:

@@ -4,14 +4,16 @@ A row's total is Σ coefficient × exposure over the items. Items with the same 
 a *signature*, and so a boost.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy
 
-from provfair.data.arrays import Bools, Floats, Ints, Sparse
-from provfair.data.constraints import ROUNDING, Constraints, Prices
-from provfair.data.gini import gini_index
+from provfair.data.arrays import Bools, Floats, Ints, Sparse, gini_index
+from provfair.data.constraints import ROUNDING, Constraints, Prices, ShareBounds
+from provfair.rerankers.balance.ranker import Measured
 
 PROOF_MARGIN = 1.001
 """A dual value proves infeasibility only this far below the least utility, which rounding cannot explain."""
@@ -21,6 +23,11 @@ WHOLE = -1
 
 _GUARD_SLACK = 5e-4  # the exposure that guarded items may lose, or one list's if that is more
 _NEGLIGIBLE = ROUNDING / 10  # so that what the solver accepts is within rounding in any other sum
+
+_NOTHING = np.empty(0, np.int64)
+
+_MIN_KEPT = 0.95  # of its share, for a group that has no exact target
+_SMOOTHING = 1e-5  # keeps the ratio of two tiny shares near 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,3 +199,116 @@ class ConstraintMatrix:
             provided=float(guards[self.provided]),
             scale=scale,
         )
+
+
+_NO_SPAN = Span(slice(0), _NOTHING)
+
+
+def rows_of(constraints: Constraints) -> ConstraintMatrix:
+    catalog, builder = constraints.catalog, _Builder(len(constraints.catalog.items))
+    shares = tuple(
+        builder.add(bounds.groups.parts, base=builder.guard(bounds.groups.labelled))
+        for bounds in constraints.shares
+    )
+    providers, items = (
+        builder.add_limits(
+            [limit.rows(catalog) for limit in constraints.limits if limit.on_items == on_items]
+        )
+        for on_items in (False, True)
+    )
+    gini, provided = _NO_SPAN, WHOLE
+    if constraints.gini and catalog.providers:
+        owners, parts = np.flatnonzero(catalog.active_providers), catalog.providers.parts
+        provided = builder.guard(np.diff(parts.indptr) > 0)
+        gini = Span(builder.add(parts[:, owners]), owners)
+
+    matrix = scipy.sparse.hstack(builder.columns, "csr")
+    hashes = matrix @ np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
+    _, examples, of_item = np.unique(hashes, return_index=True, return_inverse=True)
+    signatures = of_item.astype(np.uint32), matrix[examples]
+    low, high, base = map(np.concatenate, zip(*builder.ranges, strict=True))
+    guards = np.isin(np.arange(len(low)), builder.guards)
+    rows = ConstraintMatrix(*signatures, low, high, base, shares, guards, providers, items, gini, provided)
+    return rows.with_ranges(constraints)
+
+
+class _Builder:
+    def __init__(self, n_items: int) -> None:
+        self.columns: list[Sparse] = [scipy.sparse.csr_array((n_items, 0))]
+        self.ranges: list[tuple[Floats, Floats, Ints]] = [(np.empty(0), np.empty(0), _NOTHING)]
+        self.guards: list[int] = []
+
+    def add(
+        self, parts: Sparse, low: Floats | float = -np.inf, high: Floats | float = np.inf, base: int = WHOLE
+    ) -> slice:
+        start, n = sum(block.shape[1] for block in self.columns), parts.shape[1]
+        self.columns.append(parts)
+        self.ranges.append((np.full(n, low, np.float64), np.full(n, high, np.float64), np.full(n, base)))
+        return slice(start, start + n)
+
+    def add_limits(self, limits: Sequence[tuple[Sparse, Floats, Floats]]) -> Span:
+        """A row for each provider or item that has a floor or a cap. The strictest of each counts."""
+        if not limits:
+            return _NO_SPAN
+        (parts, *_), lows, highs = zip(*limits, strict=True)
+        low, high = np.max(lows, axis=0), np.min(highs, axis=0)
+        owners = np.flatnonzero((low > 0) | (high < 1))
+        low, high = np.where(low > 0, low, -np.inf), np.where(high < 1, high, np.inf)
+        return Span(self.add(parts[:, owners], low[owners], high[owners]), owners)
+
+    def guard(self, members: Bools) -> int:
+        """A row for these items' exposure. If they are all items, that is `WHOLE`, and needs none."""
+        if members.all():
+            return WHOLE
+        column = scipy.sparse.csr_array(members[:, None].astype(np.float64))
+        self.guards.append(self.add(column).start)
+        return self.guards[-1]
+
+
+def anchored(constraints: Constraints, rows: ConstraintMatrix, start: Measured, slot: float) -> Constraints:
+    """The constraints with their guards, and with floors under the groups that have no exact target."""
+    totals, whole = rows.totals(start.exposure), float(start.exposure.sum())
+
+    def least(guard: int) -> float:
+        """The plain lists' share, less what floors and caps may force out of it."""
+        return (
+            0.0
+            if guard == WHOLE
+            else max(totals[guard] - rows.forced_out(guard, totals, whole, slot), 0) / whole
+        )
+
+    shares = tuple(
+        replace(_sparing_others(bounds, now), min_labelled=least(int(rows.base[span.start])))
+        for bounds, span, now in zip(constraints.shares, rows.shares, rows.shares_of(totals), strict=True)
+    )
+    gini = constraints.gini and replace(constraints.gini, min_provided=least(rows.provided))
+    return replace(constraints, shares=shares, gini=gini)
+
+
+def _sparing_others(bounds: ShareBounds, shares: Floats) -> ShareBounds:
+    """Let no group fall far below its present share, or its target if lower, to pay for another."""
+    return replace(bounds, low=np.maximum(bounds.low, _MIN_KEPT * np.minimum(shares, bounds.target.shares)))
+
+
+def within_reach(bounds: ShareBounds, shares: Floats) -> ShareBounds:
+    """The nearest ranges for groups that could get no more than these `shares`.
+
+    What a group cannot take goes to the others, in proportion.
+    """
+    moves = np.minimum(shares - bounds.low, 0)
+    weights = np.where(moves == 0, np.clip(bounds.low, ROUNDING, 1), 0)
+    if weights.any() and np.isfinite(bounds.high).all():
+        moves = moves - moves.sum() * weights / weights.sum()
+    low, high = bounds.low + moves, bounds.high + moves
+    return replace(bounds, low=low, high=high if bounds.is_exact else np.maximum(high, shares))
+
+
+def for_credit(bounds: ShareBounds, by_item: Floats, credited: Floats, margins: Floats) -> ShareBounds:
+    """The ranges by item that would put the credited shares this far inside theirs."""
+    ratios = (by_item + _SMOOTHING) / (credited + _SMOOTHING)
+    low, high = (bounds.low + margins) * ratios, (bounds.high - margins) * ratios
+    return (
+        replace(bounds, low=low / low.sum(), high=low / low.sum())
+        if bounds.is_exact
+        else replace(bounds, low=low, high=high)
+    )

@@ -1,7 +1,6 @@
 import pytest
 
-from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import EditablePlan
+from provfair_cli.tui.plan import EditablePlan, Pipeline
 
 
 @pytest.fixture(scope="session")

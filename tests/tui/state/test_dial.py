@@ -2,13 +2,9 @@ import pytest
 
 import provfair
 from provfair.core.errors import InputError
-from provfair_cli.tui.state.dial import Group
-from provfair_cli.tui.state.dials import first_dial, next_group, next_kind
-from provfair_cli.tui.state.history import History
-from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import EditablePlan
-from provfair_cli.tui.state.share_dial import ShareDial
-from provfair_cli.tui.state.user_list import next_user, user_lists, user_number
+from provfair_cli.tui.dials import Group, ShareDial, first_dial, next_group, next_kind
+from provfair_cli.tui.plan import EditablePlan, Pipeline
+from provfair_cli.tui.view import History, next_user, user_lists, user_number
 
 
 @pytest.mark.parametrize("rerank", [{}, {"method": "far"}, None])

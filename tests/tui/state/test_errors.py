@@ -2,8 +2,8 @@ import pytest
 
 import provfair
 from provfair.core.spelling import option
-from provfair_cli.tui.state.errors import AppError
-from provfair_cli.tui.state.plan import EditablePlan
+from provfair_cli.tui.plan import EditablePlan
+from provfair_cli.tui.view import AppError
 
 
 def test_one_message_names_an_option_as_each_interface_does(cli):

@@ -6,15 +6,10 @@ import provfair
 from provfair.core.errors import CancelledError, OptionError
 from provfair.pipeline.plan import PIPELINE_ORDER
 from provfair.serving import Policy
-from provfair_cli.tui.state.command import Script
-from provfair_cli.tui.state.defaults import resolved_defaults
-from provfair_cli.tui.state.dials import first_dial
-from provfair_cli.tui.state.explanation import Explained
-from provfair_cli.tui.state.history import History, label
-from provfair_cli.tui.state.outputs import outputs_of
-from provfair_cli.tui.state.pipeline import Pipeline
-from provfair_cli.tui.state.plan import EditablePlan
-from provfair_cli.tui.state.user_list import user_lists
+from provfair_cli.tui.dials import first_dial
+from provfair_cli.tui.outputs import Script, outputs_of
+from provfair_cli.tui.plan import EditablePlan, Pipeline, resolved_defaults
+from provfair_cli.tui.view import Explained, History, label, user_lists
 
 
 def metrics(pipeline):

@@ -1,6 +1,6 @@
 import pytest
 
-from provfair_cli.tui.state.preview import Previewer, corrected
+from provfair_cli.tui.preview import Previewer, corrected
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def test_kind_and_roles(saved, text, kind, roles):
 
 
 def test_scores_are_reranked_if_some_user_has_more_than_a_list_of_them(saved, monkeypatch):
-    monkeypatch.setattr("provfair_cli.tui.state.preview._ROWS_CHECKED", 6)
+    monkeypatch.setattr("provfair_cli.tui.preview._ROWS_CHECKED", 6)
     rows = [f"u{user},i{item},{1 / (item + user + 2)}" for item in range(11) for user in range(3)]
     assert Previewer().kind_of(saved("all", "\n".join(["user,item,score", *rows])), {}) == "scores"
     assert Previewer().kind_of(saved("ten", "\n".join(["user,item,score", *rows[:30]])), {}) == "lists"

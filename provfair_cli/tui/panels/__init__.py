@@ -1,1 +1,0 @@
-"""The regions of the workbench. Each draws the same `View`."""

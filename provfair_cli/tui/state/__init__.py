@@ -1,1 +1,0 @@
-"""What the TUI keeps track of, apart from its screens."""

@@ -1,1 +1,0 @@
-"""Themes and styled text, for every screen, dialog and panel."""
