@@ -1,6 +1,6 @@
 """The PyTorch backbones, NeuMF (He et al. 2017) and VAECF (Liang et al. 2018), with Cornac's networks.
 
-Their networks are Cornac's. Cornac's own loops cannot be watched or cancelled, and drop repeated pairs.
+They have their own training loop, since Cornac's cannot be watched or cancelled, and drop repeated pairs.
 """
 
 import math

@@ -1,6 +1,6 @@
 """Values that stand for nothing: words such as "N/A" for a label, and masks such as −1e9 for a score.
 
-Tables, arrays and live requests all use this one definition.
+Tables, arrays and live requests all use these definitions.
 """
 
 import math

@@ -1,6 +1,6 @@
 """The run file: one NPZ archive that opens with plain `numpy.load`. docs/run-format.md has its layout.
 
-A reader raises `ValueError`, `TypeError` or `KeyError` when an array does not fit.
+Within this module, reading raises `ValueError`, `TypeError` or `KeyError` when an array does not fit.
 """
 
 import json

@@ -1,7 +1,8 @@
 """FA*IR (Zehlike et al. 2017): enough protected items in every prefix of every list.
 
-M_a(t) is the smallest x with F(x; t, p) ≥ a, where F is the binomial distribution function. Testing every
-prefix at level α rejects far more than α of fair rankings, so the level is lowered (Zehlike et al. 2020).
+The fewest that a prefix of t items may hold, M_a(t), is the smallest x with F(x; t, p) ≥ a, where F is the
+binomial distribution function. Testing every prefix at level α rejects far more than α of fair rankings, so
+the level is lowered (Zehlike et al. 2020).
 """
 
 from bisect import bisect_right

@@ -1,5 +1,8 @@
 """Karimi et al.'s Algorithm 1 (2023): the lists that maximize Σ score − λ·F.
 
+Without floors or caps, each user takes their best k after a shift of the scores. With them, the program is
+solved over all unseen items by column generation.
+
 The solver sees only a pool of (user, item) pairs. The dual values of the linear relaxation put a price on
 each item, and pairs that would enter a user's list at those prices join the pool. When there are none, the
 relaxation is optimal over all pairs. Every constraint has a slack variable with a high cost, so the program

@@ -27,8 +27,8 @@ from provfair.core.spelling import option
 from provfair.core.text import count, quoted
 from provfair.data.run import STAGE_ORDER, Run, Stage
 from provfair.data.target import DEFAULT
-from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate, Verdict
-from provfair.evaluation.rules import Rule
+from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
+from provfair.evaluation.rules import Rule, Verdict
 from provfair.evaluation.systems import EvaluationContext, without_examples
 from provfair.files.source import Source, as_input
 from provfair.io.tables.options import TableArguments, TableOptions, takes_tables

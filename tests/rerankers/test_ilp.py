@@ -201,7 +201,7 @@ def test_infeasibility_that_only_the_solver_finds():
 
 def test_a_program_past_the_limit_is_refused_before_it_is_built(crowd, monkeypatch):
     monkeypatch.setattr(ilp, "MAX_PROGRAM_VARIABLES", 100)
-    monkeypatch.delattr(solver, "_model")
+    monkeypatch.delattr(linear_programs, "_model")
     with pytest.raises(InputError, match="past the solver's limit of 100"):
         Ilp(solver="pulp").rerank(crowd)
 

@@ -1,6 +1,7 @@
 """Which column has which role, and whether an unused one may say which rows count.
 
-Such a column stops the command, unless it has one value for each user or item, or an option names it.
+An unused column with a few values stops the command, unless it has one value for each user or item, or an
+option names it.
 """
 
 import re

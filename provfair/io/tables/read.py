@@ -289,13 +289,13 @@ def _slices(source: Input, options: TableOptions, kind: Kind, typed: bool) -> It
         yield from table_slices(frames.read_frame(source.name, content))
     elif isinstance(content, bytes) or not content.is_dir():
         yield from file_slices(source, options, kind, typed)
-    elif content.is_delta_table(content):
+    elif is_delta_table(content):
         yield from delta_slices(source)
     else:
-        parts, n_skipped = content.parts_in(content)
+        parts, n_skipped = parts_in(content)
         for part in parts:
             file = Input(str(Path(source.name) / part), content / part)
-            partitions = content.partition_values(part)
+            partitions = partition_values(part)
             with suppress(NoRowsError):  # Spark writes a part for an empty partition too.
                 for rows in file_slices(file, options, kind, typed):
                     yield Slice(partial(_of_folder, rows, partitions, n_skipped), rows.size)
