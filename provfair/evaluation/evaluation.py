@@ -11,8 +11,9 @@ from provfair.data.groups import Credit, Groups, label_key
 from provfair.data.ranked import Period
 from provfair.data.run import Stage
 from provfair.data.target import Target
-from provfair.evaluation.gate import Gate, Verdict, slice_checks
+from provfair.evaluation.gate import Gate, slice_checks
 from provfair.evaluation.result import Result
+from provfair.evaluation.rules import Verdict
 from provfair.evaluation.systems import AFTER, System, measure_all, plain_baselines
 
 SCHEMA = 1

@@ -7,7 +7,7 @@ from scipy.optimize import milp
 
 import provfair
 from provfair.core.errors import CancelledError, InputError, OptionError, UnreachableError
-from provfair.rerankers import ilp
+from provfair.rerankers import ilp, linear_programs
 from provfair.rerankers.ilp import Ilp
 from tests.builders import ranked_from, rows_of
 from tests.rerankers.problems import notes_of, one_hot, problem_of, unseen, with_factors, without_factors

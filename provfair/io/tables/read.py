@@ -24,6 +24,7 @@ from provfair.files.source import Input, Source, as_input
 from provfair.io.tables import frames
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.containers import Slice, delta_slices, file_slices, table_slices
+from provfair.io.tables.content import is_delta_table, partition_values, parts_in
 from provfair.io.tables.names import has_role
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
 from provfair.io.tables.table import Evidence, NoRowsError, Parts, Question, Table
