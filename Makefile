@@ -7,7 +7,7 @@ LOWEST_TESTS ?= tests/io/test_containers.py tests/test_docs.py tests/test_exampl
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
-.PHONY: demo test test-lowest lint reference bench backbones
+.PHONY: demo test test-slow test-lowest lint reference bench backbones
 
 # The README's five steps, on a copy of the example data.
 demo: export PATH := $(abspath $(BIN)):$(PATH)
@@ -17,7 +17,11 @@ demo: $(VENV)/.core
 	@printf '\nThe files are in demo/: open demo/report.html. For the provfair command, run: . %s/activate\n' '$(BIN)'
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m 'not slow'
+
+# Long simulations, property tests, and tests that start processes or drive the TUI.
+test-slow: $(VENV)/.test
+	$(BIN)/pytest -q -n auto -m slow
 
 # The README's commands and a use of each dependency, on the lowest versions that pyproject.toml allows.
 test-lowest:
@@ -40,7 +44,7 @@ bench:
 	.venv-bench/bin/python -m pip install -q --no-deps rectools
 	.venv-bench/bin/python -m benchmarks.peers $(ROWS)
 
-# With these installed, `make test` covers wmf, pf, neumf and vaecf too.
+# With these installed, the tests cover wmf, pf, neumf and vaecf too.
 backbones: $(VENV)/.backbones
 
 $(BIN)/python:

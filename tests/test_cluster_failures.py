@@ -13,6 +13,8 @@ import provfair
 from provfair import ProvfairError
 from provfair.runtime.executors import executor_for
 
+pytestmark = pytest.mark.slow
+
 distributed = pytest.importorskip("distributed")
 
 WITHOUT_PROVFAIR = "import sys; sys.modules['provfair'] = None"

@@ -5,6 +5,8 @@ import pytest
 
 from tests.conftest import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path, shell):
     """Files stand where the cache folders would go, which stops even the superuser."""

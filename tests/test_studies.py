@@ -20,6 +20,8 @@ from benchmarks.studies.runs import metrics_of, trained
 from benchmarks.studies.tables import markdown, means
 from provfair.rerankers import RERANKERS
 
+pytestmark = pytest.mark.slow
+
 SIZE = {"users": 300, "items": 100, "interactions": 4500}
 
 

@@ -10,6 +10,8 @@ from benchmarks.simulated_log import Traffic
 from provfair.core.errors import InputError
 from tests.logs.oracle import PROVIDERS, evaluate, measure, share
 
+pytestmark = pytest.mark.slow
+
 TRAFFIC = Traffic(days=14, requests_a_day=120, users=900, markets=("de", "fr", "uk"))
 FAIR, WRONG = (replace(TRAFFIC, drop=drop).log(PROVIDERS, 0) for drop in (0, 0.3))
 IS_DE, DAY, REQUEST = pl.col("market") == "de", pl.col("timestamp").dt.day(), pl.col("request_id")

@@ -8,6 +8,8 @@ from provfair.data import ranked
 from tests.builders import rows_of
 from tests.rerankers.constraint_cases import Case
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("seed", range(1000, 1060))
 def test_no_constraint_is_broken_and_no_feasible_request_refused(seed):

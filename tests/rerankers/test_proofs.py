@@ -9,6 +9,8 @@ from benchmarks.feasibility import compared
 from provfair import UnreachableError
 from provfair.rerankers.balance import solver
 
+pytestmark = pytest.mark.slow
+
 EVEN = {"target": "none", "attention": "uniform"}
 
 

@@ -24,6 +24,8 @@ from tests.serving.policies import (
     stream,
 )
 
+pytestmark = pytest.mark.slow
+
 TARGET, IS_FEMALE = shares().target.shares[0], GENDER[:, 0] > 0
 POLICIES = {
     "exact": lambda cost: policy_of(shares(), cost=cost),

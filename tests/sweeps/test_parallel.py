@@ -9,6 +9,8 @@ import provfair
 from provfair import OptionError, ProvfairError
 from provfair.runtime.executors import executor_for
 
+pytestmark = pytest.mark.slow
+
 VARY = ["upsample.strategy=none,real", "train.epochs=2", "train.factors=8", "rerank.tolerance=0,0.01,0.02"]
 
 

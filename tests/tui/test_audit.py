@@ -14,6 +14,8 @@ from provfair_cli.tui.workbench import AppSettings
 from tests.conftest import ROOT
 from tests.tui.driver import in_event_loop, started
 
+pytestmark = pytest.mark.slow
+
 PROVIDERS = {"providers": "providers.csv"}
 
 

@@ -12,6 +12,8 @@ from provfair_cli.tui.workbench import AppSettings
 from tests.conftest import ROOT
 from tests.tui.driver import LARGE, SMALL, in_event_loop, started
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples" / "data"
 
 

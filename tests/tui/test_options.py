@@ -9,6 +9,8 @@ from provfair_cli.tui.preview import Previewer
 from provfair_cli.tui.workbench import VIEWS
 from tests.tui.driver import in_event_loop, started
 
+pytestmark = pytest.mark.slow
+
 
 @in_event_loop
 async def test_several_attributes_traffic_exclusions_and_a_floor_from_the_forms(trained):

@@ -20,6 +20,8 @@ from provfair_cli.tui.plan import Pipeline
 from provfair_cli.tui.workbench import AppSettings
 from tests.tui.driver import LARGE, in_event_loop, started
 
+pytestmark = pytest.mark.slow
+
 
 @in_event_loop
 async def test_forms_show_mistakes_at_the_field_and_changes_run_only_what_is_stale():
