@@ -79,10 +79,8 @@ class Market:
         stock: np.ndarray | int = N_ITEMS,
         weights: np.ndarray | None = None,
     ) -> Served:
-        served, attention = (
-            Served(np.zeros(n), np.zeros(n), np.zeros(N_PROVIDERS)),
-            ATTENTION[:K] / ATTENTION[:K].sum(),
-        )
+        served = Served(np.zeros(n), np.zeros(n), np.zeros(N_PROVIDERS))
+        attention = ATTENTION[:K] / ATTENTION[:K].sum()
         for turn in range(n):
             items, scores = self.request(stock)
             weight = 1 if weights is None else float(weights[turn])

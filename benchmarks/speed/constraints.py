@@ -19,10 +19,8 @@ def many_constraints() -> Iterator[Row]:
     plain = million_users(50)[0]
     run, options = with_floors_to_meet(plain), {"provider_floor": "0.5x"}
     assert provfair.rerank(run, **options).stages[-1].facts["status"] == "met"
-    ours, theirs = (
-        seconds(lambda: provfair.rerank(run, **options), 2),
-        seconds(lambda: provfair.rerank(plain)),
-    )
+    ours = seconds(lambda: provfair.rerank(run, **options), 2)
+    theirs = seconds(lambda: provfair.rerank(plain))
     work = "`balance`, a million users × 50, three attributes and 10,000 floors"
     yield Row(work, f"{ours:.1f} s", f"one attribute {theirs:.2f} s", ours / theirs)
 

@@ -38,10 +38,8 @@ def candidates() -> Iterator[Row]:
         lambda: score_candidates(run, model, run.shape, best=100, k=K, groupings=groupings, threads=THREADS)
     )
     with threadpool_limits(THREADS):
-        recommend, bare = (
-            seconds(lambda: theirs.recommend(np.arange(len(users)), seen, N=100), 2),
-            seconds(product),
-        )
+        recommend = seconds(lambda: theirs.recommend(np.arange(len(users)), seen, N=100), 2)
+        bare = seconds(product)
     work = "Top 100 of 70,000 × 10,000 × 100"
     yield Row(work, f"{ours:.2f} s", f"implicit's `recommend` {recommend:.2f} s", ours / recommend)
     yield Row(work, f"{ours:.2f} s", f"the bare product {bare:.2f} s", ours / bare)
@@ -93,10 +91,8 @@ def evaluate() -> Iterator[Row]:
 
     expected, measured = calc_metrics(metrics, listed, truth), provfair.evaluate(run).metrics
     assert all(abs(measured[name] - value) < 1e-9 for name, value in expected.items())
-    theirs, ours = (
-        seconds(lambda: calc_metrics(metrics, listed, truth), 2),
-        seconds(lambda: provfair.evaluate(run)),
-    )
+    theirs = seconds(lambda: calc_metrics(metrics, listed, truth), 2)
+    ours = seconds(lambda: provfair.evaluate(run))
     against = f"RecTools' three metrics {theirs:.2f} s"
     yield Row("`evaluate`, a run of a million lists", f"{ours:.2f} s", against, ours / theirs)
 

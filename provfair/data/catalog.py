@@ -235,10 +235,8 @@ def labelled_by_providers(links: Csr, labels: Ints, n_groups: int) -> Csr:
 def without_provider(groups: Groups, links: Csr, labels: Ints) -> Csr:
     """The counts of `groups` that no provider's own label explains."""
     linked, every = labelled_by_providers(links, labels, len(groups)), groups.members
-    rows, columns = (
-        np.concatenate([cell_rows(every), cell_rows(linked)]),
-        np.r_[every.indices, linked.indices],
-    )
+    rows = np.concatenate([cell_rows(every), cell_rows(linked)])
+    columns = np.r_[every.indices, linked.indices]
     left = Csr.of(rows, columns, every.shape, np.r_[every.data, -linked.data])
     kept = left.data > 0
     return Csr.of(cell_rows(left)[kept], left.indices[kept], left.shape, left.data[kept])

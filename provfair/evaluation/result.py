@@ -257,11 +257,9 @@ class GroupProviders:
         if (provider_labels := catalog.provider_labels(groups)) is not None:
             of_each = provider_labels.astype(np.int64) * n_providers + np.arange(n_providers)
             cells = np.flatnonzero(provider_labels[links.indices] >= 0)
-            of_cells, keys, parts = (
-                of_each[links.indices[cells]],
-                of_each[provider_labels >= 0],
-                np.ones(len(cells)),
-            )
+            of_cells = of_each[links.indices[cells]]
+            keys = of_each[provider_labels >= 0]
+            parts = np.ones(len(cells))
         else:
             listable = np.flatnonzero(catalog.listable[items])
             cells, labels, parts = GroupCells(groups, items[listable]).labelled()
@@ -369,10 +367,8 @@ def user_buckets(ours: Run, theirs: Run, rows: Ints | None) -> Ints | None:
     if ours.log and ours.log.unit == "impression":
         return None
     people, their_people = (run.log and run.log.people for run in (ours, theirs))
-    users, reference = (
-        people.values if people else ours.users,
-        their_people.values if their_people else theirs.users,
-    )
+    users = people.values if people else ours.users
+    reference = their_people.values if their_people else theirs.users
     buckets = paired_buckets(matched(users, reference), len(reference))
     if not people:
         return buckets

@@ -167,10 +167,8 @@ class History:
         """The result without its heavy accounts, and their part of its exposure. None if it has none."""
         if not (self._log.people and result.users):
             return None
-        number, span = (
-            self._numbers[_as_written(result.slice)],
-            self._span(result.period, result.since, result.until),
-        )
+        number = self._numbers[_as_written(result.slice)]
+        span = self._span(result.period, result.since, result.until)
         exposure = self._by_bucket(number, span)
         is_heavy = exposure > _HEAVY * exposure.sum()
         if not is_heavy.any() or not exposure[~is_heavy].any():

@@ -287,10 +287,8 @@ def read_interactions(
     """The whole table, in memory. Times are read only if `timed`."""
     detect = partial(InteractionSchema.detect, min_rating=min_rating, timed=timed)
     table = read_in_chunks(as_input(source), options, "interactions", detect, list[EncodedRows])
-    users, items = (
-        Ids.joined([c.users for c in table.stored]),
-        Ids.joined([c.labels["item"] for c in table.stored]),
-    )
+    users = Ids.joined([c.users for c in table.stored])
+    items = Ids.joined([c.labels["item"] for c in table.stored])
     times = np.concatenate([chunk.values["time"] for chunk in table.stored]) if table.schema.time else None
     pairs = Pairs(table.name, users, items, users.distinct if table.schema.are_qrels else id_series())
     rows = earliest_rows(pair_keys(pairs.codes()), np.flatnonzero(items.codes >= 0), times)

@@ -130,10 +130,8 @@ def context_for(run: Run, options: Options, needs_groups: bool = True) -> Evalua
     targets = run.targets(attributes, options.get("target"))
     k, attention = options.get("k") or DEFAULT_K, Attention.of(options.get("attention"))
     # Ranks only order the candidates of a re-ranking, so gaps between them mean nothing.
-    group, quotas = (
-        options.get("group"),
-        quotas_of(options.get("max_per", ()), options.get("max_per_provider")),
-    )
+    group = options.get("group")
+    quotas = quotas_of(options.get("max_per", ()), options.get("max_per_provider"))
     return EvaluationContext(run, attributes, targets, k, group, "close", attention, quotas=quotas)
 
 

@@ -152,11 +152,9 @@ class Links:
                 grown(self._parts, self._used, 1),
             )
         cells = slice(self._starts[row], self._starts[row] + size)
-        self._members[cells], self._parts[cells], self._lengths[row] = (
-            members or NOBODY,
-            parts or 1 / size,
-            size,
-        )
+        self._members[cells] = members or NOBODY
+        self._parts[cells] = parts or 1 / size
+        self._lengths[row] = size
         self._has_several |= size > 1
         if self._used > self._repack_at:
             _, places = self._places(np.arange(len(self.rows)))
@@ -388,11 +386,9 @@ class LiveCatalog:
         _check_catalog(record)
         self.items, self.states = Registry[str](record.items), with_spare(states.astype(np.int8), OUTSIDE)
         self._providers = LiveClasses(ClassesRecord(PROVIDER, record.providers, links), len(states))
-        self.providers, self.links, self.providers_of = (
-            self._providers.values,
-            self._providers.links,
-            self._providers.of,
-        )
+        self.providers = self._providers.values
+        self.links = self._providers.links
+        self.providers_of = self._providers.of
         self.classes = {column.name: LiveClasses(column, len(states)) for column in record.classes}
         self.columns, self.separator = {PROVIDER: self._providers, **self.classes}, record.separator
         self.attributes = {

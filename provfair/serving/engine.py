@@ -125,11 +125,9 @@ class Engine:
 
         earlier = _NO_PAGES
         if start:
-            earlier, chosen, plain = (
-                (items[chosen[:start]], self._weights[:start]),
-                chosen[start:],
-                plain[start:],
-            )
+            earlier = (items[chosen[:start]], self._weights[:start])
+            chosen = chosen[start:]
+            plain = plain[start:]
         self.traffic.requests += 1
         if has_unlisted:
             self._count_unknown(keys, states, order, items, chosen)

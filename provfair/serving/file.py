@@ -74,10 +74,8 @@ def upgraded(old: Document) -> Engine:
         if len(by_signature) != len(prices.labels.links.rows):
             refuse("pending", "a list with a number for each signature")
         exposure = prices.labels.by_group(by_signature)
-        prices.delivered, prices.recent = (
-            prices.delivered + exposure,
-            prices.recent * (1 - n_waiting / RECENT_REQUESTS) + exposure,
-        )
+        prices.delivered = prices.delivered + exposure
+        prices.recent = prices.recent * (1 - n_waiting / RECENT_REQUESTS) + exposure
         prices.due = prices.due + prices.shares * exposure.sum()
     # It added all of a member's drift whenever the member was a candidate.
     for limit in engine.limits:

@@ -169,16 +169,12 @@ class LimitPrices:
                 self.set_applies(provider, False)
 
     def aim(self) -> None:
-        among, slot = (
-            max(self._catalog.n_listed if self._on_items else self._catalog.n_active, 1),
-            self._setting.slot,
-        )
+        among = max(self._catalog.n_listed if self._on_items else self._catalog.n_active, 1)
+        slot = self._setting.slot
         self._share = share = min(self.amount.share(among), 1.0)
         self._step = float(step_for(np.array(share), slot, _STEP))
-        self._sign, self._reserve = (
-            1 if self._is_floor else -1,
-            _RESERVE_PRICE + _RESERVE_SLOTS * self._step * slot,
-        )
+        self._sign = 1 if self._is_floor else -1
+        self._reserve = _RESERVE_PRICE + _RESERVE_SLOTS * self._step * slot
         # The members cannot all aim further past the limit than there is exposure to go round.
         if self._is_floor:
             most, room = _MOST_EXTRA, 1 / max(share * self._n_members, 1e-9) - 1
@@ -213,10 +209,8 @@ class LimitPrices:
         np.add.at(
             self.cumulative_shortfall, members, exposure * (-self._sign * self._step * listing.weights.stake)
         )
-        self.clock, self.stakes = (
-            self.clock + handed_out * listing.weights.pace,
-            self.stakes + handed_out * listing.weights.stake,
-        )
+        self.clock = self.clock + handed_out * listing.weights.pace
+        self.stakes = self.stakes + handed_out * listing.weights.stake
         self.offered[
             listing.candidates if self._on_items or not listing.providers else listing.providers.members
         ] = True
@@ -228,11 +222,9 @@ class LimitPrices:
         """Add the drift of these providers or items to their prices and shortfalls."""
         self.offered[offered] = False
         members, ceiling = offered[self._members[offered]], self._setting.scale.ceiling
-        gaps, patience, rate = (
-            self.clock - self.updated[members],
-            self.patience[members],
-            self._step * self._share,
-        )
+        gaps = self.clock - self.updated[members]
+        patience = self.patience[members]
+        rate = self._step * self._share
         waited, due = np.minimum(gaps, patience), (self.stakes - self.stakes_updated[members]) * rate
         if self._is_floor:
             self.unavailable += self._share * float((gaps - waited).sum())

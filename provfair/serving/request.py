@@ -88,10 +88,8 @@ class Chooser:
         """This is optimal for a matroid: `max_changes` alone, or one quota with one class for each item."""
         fixed = set(self._fixed.values())
         quotas = [(number, quota.most, Counter[int]()) for number, quota in enumerate(self._rules.quotas)]
-        changes, most_changes = (
-            sum(place >= self._top for place in fixed) - self._n_unranked,
-            self._rules.max_changes,
-        )
+        changes = sum(place >= self._top for place in fixed) - self._n_unranked
+        most_changes = self._rules.max_changes
 
         def count(place: int) -> None:
             for number, _, counts in quotas:

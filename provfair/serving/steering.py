@@ -75,10 +75,8 @@ class Typical:
     fall: Annotated[float, Stored(high=_THRESHOLD)] = 0.0
 
     def observe(self, sample: float) -> None:
-        sample, deviation = (
-            min(max(sample, SMALLEST), LARGEST),
-            max(math.sqrt(self.variance), _LEAST_DEVIATION),
-        )
+        sample = min(max(sample, SMALLEST), LARGEST)
+        deviation = max(math.sqrt(self.variance), _LEAST_DEVIATION)
         surprise = min(max(math.log(sample / self.value) / deviation, -_OUTLIER), _OUTLIER)
         self.rise = max(self.rise + surprise - _ALLOWANCE, 0.0)
         self.fall = max(self.fall - surprise - _ALLOWANCE, 0.0)

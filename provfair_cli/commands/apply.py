@@ -163,10 +163,8 @@ def _answer(
                         file.flush()
                         signals.release()
                         if "error" in reply:
-                            n_errors, first_error = (
-                                n_errors + 1,
-                                first_error or f"line {n_lines}: {reply['error']}",
-                            )
+                            n_errors = n_errors + 1
+                            first_error = first_error or f"line {n_lines}: {reply['error']}"
                 except KeyboardInterrupt as interrupt:
                     if is_pipe:
                         raise

@@ -37,6 +37,7 @@ def plain():
 
 
 @pytest.mark.parametrize("lambda_", [0, "auto"])
+@pytest.mark.slow
 def test_threads_change_nothing_even_among_several_fits_at_once(lambda_):
     with ThreadPoolExecutor(3) as pool:
         runs = list(pool.map(lambda n: train(unfair_run(), epochs=3, threads=n, lambda_=lambda_), [1, 2, 5]))

@@ -99,6 +99,7 @@ def test_it_learns_tastes(backbone):
 
 @every_learner
 @pytest.mark.parametrize("strategy", ["real", "fake", "fake-by-pop"])
+@pytest.mark.slow
 def test_upsampled_pairs_raise_minority_exposure(backbone, strategy):
     treated = fit(backbone, upsample(small_run(), strategy=strategy, target="minority=0.5"))
     assert minority_exposure(treated) > minority_exposure(trained(backbone)) + 0.05

@@ -48,6 +48,7 @@ def height(result):
         f"rerank scores.csv {TWO} --tolerance 0.01 --provider-cap 9% --max-per-provider 3 -o out.csv",
     ],
 )
+@pytest.mark.slow
 def test_it_fits_35_lines_with_one_for_each_file(screen, command):
     result = screen(command)
     assert result.returncode in (0, 1), result.stderr

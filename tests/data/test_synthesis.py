@@ -114,11 +114,9 @@ def test_interactions_follow_users_and_are_recorded():
 
 def test_a_seed_gives_one_run_and_it_survives_a_round_trip(tmp_path):
     synth(users=50, seed=3).save(tmp_path / "run.npz")
-    saved, again, other = (
-        provfair.load(tmp_path / "run.npz"),
-        synth(users=50, seed=3),
-        synth(users=50, seed=4),
-    )
+    saved = provfair.load(tmp_path / "run.npz")
+    again = synth(users=50, seed=3)
+    other = synth(users=50, seed=4)
     assert saved.catalog.items == again.catalog.items != other.catalog.items
     assert np.array_equal(everything(saved).items, everything(again).items)
 

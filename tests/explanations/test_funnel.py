@@ -80,10 +80,8 @@ def test_popularity_explains_a_gap_only_as_far_as_equally_popular_items_do_equal
 
 def test_the_figures_are_those_of_evaluate_for_every_attribute_and_before_reranking():
     trained = provfair.train(provfair.synth(users=150, items=100), backbone="svd", factors=8)
-    run, options = (
-        provfair.rerank(trained),
-        {"by": [trained.groups().by, "popularity"], "traffic": "activity"},
-    )
+    run = provfair.rerank(trained)
+    options = {"by": [trained.groups().by, "popularity"], "traffic": "activity"}
     before, after = provfair.evaluate(run, similarity=False, **options).results
     funnels = explain(run, **options).funnels
     assert len(funnels) == 4

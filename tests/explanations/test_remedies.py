@@ -42,6 +42,7 @@ def trained():
     return provfair.train(data, backbone="svd", factors=3, candidates=30)
 
 
+@pytest.mark.slow
 def test_a_gap_from_the_data_is_retrained_and_a_floor_reaches_every_provider(follow, trained):
     trained.save("it's mine.npz")
     commands, (before, retrained, floored) = follow("it's mine.npz", "--attention geometric:0.8")

@@ -26,6 +26,7 @@ def hints(attempt, value=None):
 @pytest.mark.parametrize("name", ["event_name", "eventName", "action_name", "y_true", "t", "status"])
 @pytest.mark.parametrize(("no", "yes"), KINDS)
 @pytest.mark.parametrize("beside", [{}, {"score": 0.9}])
+@pytest.mark.slow
 def test_a_kind_of_row_in_the_test_table(name, no, yes, beside):
     test = PAIRS.with_columns(pl.Series(name, [no, yes] * 2), **beside)
     *selecting, ignoring = hints(lambda: measure(LISTS, test=test), yes)
@@ -79,6 +80,7 @@ def test_unrated_rows_and_grades():
 @pytest.mark.parametrize(("shown", "clicked"), [("view_item_list", "select_item"), ("I", "C"), (1, 2)])
 @pytest.mark.parametrize("keys", [["request_id", "user_id"], ["request_id"], ["user_id"], []])
 @pytest.mark.parametrize("position", [1, None])
+@pytest.mark.slow
 def test_a_kind_of_row_in_a_log(name, shown, clicked, keys, position):
     log = pl.DataFrame(
         {

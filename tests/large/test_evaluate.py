@@ -58,10 +58,8 @@ def test_items_outside_the_catalog_are_hits_in_every_table(tmp_path):
     def lists(*items):
         return pl.DataFrame({"user": "u", "item": items})
 
-    new, old = (
-        as_parts(lists("x", "a", "b"), tmp_path / "new"),
-        as_parts(lists("y", "z", "a"), tmp_path / "old"),
-    )
+    new = as_parts(lists("x", "a", "b"), tmp_path / "new")
+    old = as_parts(lists("y", "z", "a"), tmp_path / "old")
     train = pl.DataFrame({"user": list("uvvvvv"), "item": list("cabyde")})
     assert_evaluated_alike(new, old, train=train, test=lists("z", "w", "x"), by="popularity")
 

@@ -32,6 +32,7 @@ def men_only(log, where):
     return log.with_columns(item=pl.when(where).then(pl.col("position") + 20).otherwise("item"))
 
 
+@pytest.mark.slow
 def test_simulated_weeks():
     """With the rates that theory gives, each bound is missed by about one set of seeds in a hundred."""
     found = rates(Traffic(days=8, requests_a_day=300, users=800, markets=("de", "fr")), 0.15, range(15))

@@ -243,10 +243,8 @@ def test_a_small_pool_grows_to_the_optimum_of_the_whole_program(seed):
     providers = (random.random((n_items, n_providers)) < 0.12) * 1.0
     providers[random.integers(n_items, size=n_providers), np.arange(n_providers)] = 1
     train, tail = random.integers(n_items, size=(n_users, 2)), np.arange(n_items) > 3
-    floor, cap = (
-        int(random.integers(1, max(2, n_users * k * 2 // n_providers))),
-        int(random.integers(1, n_users)),
-    )
+    floor = int(random.integers(1, max(2, n_users * k * 2 // n_providers)))
+    cap = int(random.integers(1, n_users))
 
     unseen_pairs = (np.arange(n_items) != train[..., None]).all(axis=1)
     of_user, of_item = np.repeat(np.eye(n_users), n_items, axis=1), np.tile(np.eye(n_items), n_users)

@@ -70,10 +70,8 @@ def test_list_rules(seed, tmp_path):
         "attention": random.choice(["log", "0.3,1,0.8,0.5"]).item(),
         **rules,
     }
-    scores, owners = (
-        random.random((n_users, n_items)),
-        np.append([0, 1], random.integers(5, size=n_items - 2)),
-    )
+    scores = random.random((n_users, n_items))
+    owners = np.append([0, 1], random.integers(5, size=n_items - 2))
     groups = ["ab"[owner % 2] for owner in owners]
     pins = {IDS[random.integers(n_items)]: 1} if seed % 2 else {}
 

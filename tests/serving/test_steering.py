@@ -75,10 +75,8 @@ def test_a_range_moves_a_group_only_to_its_nearer_end(target, below, above, expe
 
 
 def test_bounds_that_already_hold_change_nothing():
-    policy, scores = (
-        policy_of(shares(below=0.25, above=0.5), limits=[("item_cap", "50%")], gini=0.9),
-        stream(500),
-    )
+    policy = policy_of(shares(below=0.25, above=0.5), limits=[("item_cap", "50%")], gini=0.9)
+    scores = stream(500)
     assert (serve(policy, scores) == plain_lists(scores)).all(axis=1).mean() > 0.97
 
 

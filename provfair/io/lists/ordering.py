@@ -374,10 +374,8 @@ class ListOrderer:
         elif ranks is not None and not _are_consecutive(ranks, first_rank, lists, same_user):
             self.repeats.refuse_restarts(block, order, same_user & (ranks[1:] == ranks[:-1]))
             ranks, are_positions = ranks.astype(np.float64) - first_rank, self.schema.ranks_are_positions
-            odd, lists = (
-                count_odd_lists(lists, ranks, are_positions),
-                with_positions(lists, ranks, are_positions),
-            )
+            odd = count_odd_lists(lists, ranks, are_positions)
+            lists = with_positions(lists, ranks, are_positions)
 
         with_rows = int(np.count_nonzero(lengths if block is given else _lengths(given)))
         empty = with_rows - int(np.count_nonzero(lengths))
@@ -421,10 +419,8 @@ class ListOrderer:
     def refuse_if_not_ranks(self, counts: OrderCounts) -> None:
         """Stop if the ranks do not count up within most lists of the whole table."""
         if counts.disagreements:
-            odd, problem = (
-                counts.uneven,
-                "does not count up within the lists, and it disagrees with the scores",
-            )
+            odd = counts.uneven
+            problem = "does not count up within the lists, and it disagrees with the scores"
         else:
             odd, problem = counts.doubled, "has every rank more than once in a list, as if lists were mixed"
         if 2 * odd > counts.longer and self.schema.columns.chosen("rank") is None:
@@ -555,10 +551,8 @@ def read_ordered_lists(
         positions(items, id_series(run.catalog.items)),
         items.rank(descending=True).to_numpy() if schema.is_trec else None,
     )
-    has_clicks, shares = (
-        schema.extras.has_clicks(total),
-        schema.clicks.shares(total) if schema.clicks else None,
-    )
+    has_clicks = schema.extras.has_clicks(total)
+    shares = schema.clicks.shares(total) if schema.clicks else None
 
     def of_value(block: Block, value: str) -> OrderedLists:
         facts = list_facts(block := split_into_lists(block, schema), schema)

@@ -44,10 +44,8 @@ def run_of_splits(
         held_out=union(*held_out),
         interacted_only=interacted_only,
     )
-    users, items = (
-        union(*(pairs.users.distinct for pairs in splits), splits[-1].judged),
-        id_series(run.catalog.items),
-    )
+    users = union(*(pairs.users.distinct for pairs in splits), splits[-1].judged)
+    items = id_series(run.catalog.items)
     train, validation, test = (pairs.numbered(users, items) for pairs in splits)
     return Run(users.to_list(), run.catalog, train, validation, test)
 

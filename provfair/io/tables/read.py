@@ -192,10 +192,8 @@ def read_in_chunks(
         schema = schema or detect(head, reading.options)
         stored = store(parsed(started, schema, chunks, total := Evidence()))
         if total.late_columns:
-            reading, schema = (
-                replace(reading, late_columns=(*reading.late_columns, *total.late_columns)),
-                None,
-            )
+            reading = replace(reading, late_columns=(*reading.late_columns, *total.late_columns))
+            schema = None
         elif changed := total.settled():
             reading, schema = replace(reading, readings={**reading.readings, **changed}), None
         elif (revised := schema.revised(head, total)) is not schema:

@@ -234,10 +234,8 @@ class Descent:
         The prices of floors and caps stay as they are: a floor that a last slot overshoots is still binding.
         """
         rows, state, idle = self.rows, self._state, 0
-        penalties, units = (
-            state[:, at.VIOLATION_PENALTY],
-            np.maximum(np.abs(self.prices), _LEAST_PENALTY_UNIT * self._scale),
-        )
+        penalties = state[:, at.VIOLATION_PENALTY]
+        units = np.maximum(np.abs(self.prices), _LEAST_PENALTY_UNIT * self._scale)
         is_exact = rows.is_share & (rows.room <= 0)
         state[:, at.FIXED_PENALTY] = _FIXED_PENALTY * self._slot
         for number in range(_MAX_ENFORCING_PASSES):

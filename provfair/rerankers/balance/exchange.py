@@ -124,10 +124,8 @@ def accept(
 
     for row in pricing.touched[:n_touched]:
         change, total = changes[row], state[row, TOTAL]
-        begin, end = (
-            min(total, state[row, FLOOR_SATURATION]),
-            min(total + change, state[row, FLOOR_SATURATION]),
-        )
+        begin = min(total, state[row, FLOOR_SATURATION])
+        end = min(total + change, state[row, FLOOR_SATURATION])
         before, after = _pull(state, row, begin), _pull(state, row, end)
         # The area under the price, which is linear in the total wherever it is not 0.
         width = change if max(total, total + change) <= state[row, FLOOR_SATURATION] else end - begin
@@ -186,13 +184,11 @@ def revisit(
     Returns the pass's utility gained so far, and its regret: what lists lacked at the prices that they met.
     """
     current, best, carried = space.current, space.best, space.carried
-    gained, regret, visits, is_stale, max_boost = (
-        carried[0],
-        carried[1],
-        carried[2],
-        carried[3] > 0,
-        carried[4],
-    )
+    gained = carried[0]
+    regret = carried[1]
+    visits = carried[2]
+    is_stale = carried[3] > 0
+    max_boost = carried[4]
     for row in range(len(pricing.state) if visits == np.inf else 0):
         reprice(pricing.state, row)
     for slot in range(len(space.marks)):

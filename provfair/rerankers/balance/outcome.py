@@ -186,11 +186,9 @@ def _nearest_shares(report: Report, bounds: ShareBounds, shares: Floats) -> str:
 
 def _conflicting(report: Report) -> list[str]:
     """The constraints whose prices ran away, and the list rules, which have no prices to tell by."""
-    rows, pressed, constraints = (
-        report.solved.rows,
-        report.solved.pressure >= _IN_CONFLICT,
-        report.constraints,
-    )
+    rows = report.solved.rows
+    pressed = report.solved.pressure >= _IN_CONFLICT
+    constraints = report.constraints
     names = [
         f"the target by {bounds.groups.by}"
         for bounds, at in zip(constraints.shares, rows.shares, strict=True)

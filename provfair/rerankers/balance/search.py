@@ -126,12 +126,10 @@ class PriceSearch:
 
     def _minimize(self, goals: Floats, sample: "PriceSearch | None" = None) -> tuple[float, Point]:
         """Returns the lowest violation of the optimality conditions that it reached, and the point there."""
-        rows, bound_rows, scale, extent = (
-            self._rows,
-            self._bound_rows,
-            self._ranker.scale,
-            self._ranker.extent,
-        )
+        rows = self._rows
+        bound_rows = self._bound_rows
+        scale = self._ranker.scale
+        extent = self._ranker.extent
         # A guard is met anywhere within its slack, which is wider than a share's precision.
         strictness = np.where(
             rows.guards[bound_rows], self._precision / np.maximum(rows.slack[bound_rows], _ROUNDING), 1

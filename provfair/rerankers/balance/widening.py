@@ -157,10 +157,8 @@ def widened(problem: Problem, utility: Utility, descent: Descent) -> tuple[Ranke
     scored, ranker, rows = problem.candidates, descent.ranker, descent.rows
     assert ranker.lists is not None
     assert ranker.candidates.scores is not None
-    boosts, needed = (
-        rows.boosts(descent.prices)[rows.of_item],
-        rows.exposure_needed(descent.whole) / ranker.step,
-    )
+    boosts = rows.boosts(descent.prices)[rows.of_item]
+    needed = rows.exposure_needed(descent.whole) / ranker.step
     list_users = np.repeat(np.arange(scored.n_users), np.diff(ranker.list_offsets))
     slots = scored.offsets[list_users] + np.maximum(indices_of(ranker.lists), 0)
     thresholds = np.full(scored.n_users, np.inf)
