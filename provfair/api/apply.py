@@ -62,8 +62,7 @@ def for_policy(policy: Policy, options: TableOptions) -> TableOptions:
 
 
 def updated(policy: Policy, reader: InputReader, catalog: Catalog) -> list[Stage]:
-    """Add and relabel the items of the provider tables, which made `catalog`, and remove the excluded
-    ones."""
+    """Add and relabel the items of the provider tables, which made `catalog`, and remove excluded ones."""
     has_table = reader.options.providers is not None
     stages = [_synced(policy, catalog)] if has_table else []
     if reader.exclude is not None:

@@ -1,5 +1,4 @@
-"""Backbones that give a vector to each user and item: a truncated SVD, other libraries' models, and your
-own."""
+"""Backbones that give a vector to each user and item: an SVD, other libraries' models, and yours."""
 
 import io
 import math

@@ -1,5 +1,4 @@
-"""Early stopping and progress, by a model's accuracy on the validation split and against a popularity
-baseline."""
+"""Early stopping and progress, by a model's accuracy on the validation split against popularity's."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy

@@ -126,8 +126,7 @@ class Limit:
         return catalog.items if self.on_items or catalog.providers is None else catalog.providers.ids
 
     def rows(self, catalog: Catalog) -> tuple[Sparse, Floats, Floats]:
-        """Items × members: each member's part of each item. Then the least and the most that each may
-        have."""
+        """Items × members: each one's part of each item. Then each member's floor and cap."""
         parts = (
             identity(len(catalog.items))
             if self.on_items or not catalog.providers
@@ -331,8 +330,8 @@ class Quota:
         )
         if self.by not in found:
             raise OptionError(
-                f"{self.option} needs each item's {quoted(self.by)}. Give {option('providers', 'FILE')} a "
-                f"table that has that column.{suggestion(self.by, found)}"
+                f"{option('max_per')} needs each item's {quoted(self.by)}. Give "
+                f"{option('providers', 'FILE')} a table that has that column.{suggestion(self.by, found)}"
             )
         return found[self.by]
 

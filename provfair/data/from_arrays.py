@@ -44,8 +44,7 @@ def lists_from(lists: ArrayLike, scores: ArrayLike | None = None, name: str = "l
 
 
 def candidates_from(scores: ArrayLike, items: ArrayLike | None, n_items: int) -> Ranked:
-    """Each user's candidates, best first, without those whose score is a mask. Ties go to the earlier
-    column."""
+    """Each user's candidates, best first, without the masked ones. Ties go to the earlier column."""
     scores = _array(scores, "scores", -np.inf)
     if scores.ndim != 2 or scores.dtype.kind not in "iuf":
         raise InputError(

@@ -53,6 +53,8 @@ _CONTENT_ERRORS = LookupError, SyntaxError, TypeError, ValueError
 
 
 # The arrays of a run file. Kernels index without bounds checks, so everything that is read is checked.
+
+
 def json_bytes(value: object) -> Ints:
     return np.frombuffer(json.dumps(value, separators=(",", ":")).encode(), np.uint8)
 

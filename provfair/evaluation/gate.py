@@ -321,6 +321,8 @@ def _reversals(
 
 
 # The gate on slices. Some are past any threshold by chance, so each is judged by its interval.
+
+
 def slice_checks(
     rules: Sequence[Rule], results: Sequence[Result], baseline: Result | None, min_labelled: float
 ) -> list[SliceCheck]:

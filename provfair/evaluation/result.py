@@ -340,6 +340,8 @@ def holders_of_half(exposure: Floats) -> int:
 
 
 # Matching two runs by their ids, since they may number the same users and items differently.
+
+
 def matched(ids: Sequence[str], reference: Sequence[str]) -> Ints | None:
     """Each id's number in the reference, or -1. None if the two number alike all the ids that both have."""
     shared = min(len(ids), len(reference))

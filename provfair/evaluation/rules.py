@@ -1,5 +1,4 @@
-"""The rules of a gate, such as `ndcg>=0.98*baseline`, those that are refused as toothless, and the
-verdict."""
+"""The rules of a gate, such as `ndcg>=0.98*baseline`, the refusal of useless ones, and the verdict."""
 
 import math
 import operator

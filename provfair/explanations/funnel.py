@@ -29,6 +29,8 @@ PRECISION, _LARGE_SHORTFALL, _LARGE_PART = 0.0005, 0.005, 0.05
 
 
 # What each item has at every step from the catalog to the lists. Groups and providers are sums of these.
+
+
 @dataclass(frozen=True, eq=False)
 class Slots:
     """Each item's number of slots and the sum of their positions, from 1. A slot counts as often as shown."""

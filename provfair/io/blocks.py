@@ -1,5 +1,4 @@
-"""A table's pairs of a user and an item as numbers: stored chunk by chunk, and read back a block of users at
-a time."""
+"""A table's users and items as numbers: stored chunk by chunk, and read back in blocks of users."""
 
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

@@ -1,5 +1,4 @@
-"""The metrics that need no groups: accuracy, coverage and novelty, change, and concentration among
-providers."""
+"""The metrics that need no groups: accuracy, coverage, novelty, change and providers' concentration."""
 
 import numpy as np
 
@@ -20,6 +19,8 @@ _LISTS_PER_BLOCK = 2**14
 
 
 # Each user's accuracy at k, with binary relevance, as trec_eval defines it.
+
+
 def discounts(k: int) -> Floats:
     """NDCG's weights for the positions p from 1 to k: 1/log₂(p+1), whatever attention exposure assumes."""
     return 1 / np.log2(np.arange(2, k + 2))

@@ -1,5 +1,4 @@
-"""The stages in order, a plan of which to run with which options, and the shell pipeline that does the
-same."""
+"""The stages in order, a plan of their options, and the shell pipeline that does the same."""
 
 import json
 import shlex

@@ -88,6 +88,8 @@ class StageCache:
 
 
 # Reading a table of lists or a log as `evaluate` does, so that it is read once and measured many times.
+
+
 def log_of(options: Options, rank_gaps: RankGaps | None = None) -> LogOptions:
     return log_options(options.get("slice", ()), options.get("over"), options.get("timezone"), rank_gaps)
 

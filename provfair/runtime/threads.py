@@ -63,6 +63,8 @@ def in_threads(
 
 
 # One BLAS thread, since how a matrix product is split among threads changes its rounding.
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """The limit is the whole process's, so it lasts until the last thread that needs it has left."""

@@ -24,8 +24,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 NOBODY = -1
 _ABANDONED_CELLS = 100
-"""So many cells may always be abandoned before they are packed, so that a tiny table is not packed each
-time."""
+"""The cells that may always be abandoned, so that a tiny table is not packed at each change."""
 
 LISTED, EXCLUDED, OUTSIDE, GONE = range(4)
 """An item is in the catalog, is banned, may be listed but counts towards no target, or left in a `sync`."""
@@ -190,8 +189,7 @@ class SignatureRecord:
 
 @dataclass
 class AttributeRecord:
-    """`default` is the label of a new item that is given none. Without `of_providers`, only items have
-    labels."""
+    """`default` labels a new item that is given no label. Without `of_providers`, only items have any."""
 
     name: str
     groups: list[str]
@@ -221,8 +219,7 @@ class ClassesRecord:
 
 @dataclass
 class CatalogRecord:
-    """A catalog as its file has it. `links` has each item's providers, and `separator` divides the values in
-    a cell."""
+    """A catalog as its file has it. `links` has each item's providers. `separator` divides a cell."""
 
     items: list[str]
     states: Annotated[Ints, Stored(high=GONE)]

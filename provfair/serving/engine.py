@@ -159,8 +159,7 @@ class Engine:
     def _count_unknown(
         self, keys: Sequence[str], states: Ints, order: Ints, items: Ints, chosen: Ints
     ) -> None:
-        """A cap on all items has to tell unknown items apart, so those that are shown get numbers in
-        `items`."""
+        """A cap on all items must tell unknown items apart, so the shown ones get numbers in `items`."""
         self.traffic.unknown_candidates += int(np.count_nonzero(states == OUTSIDE))
         for place in chosen[states[order[chosen]] == OUTSIDE].tolist():
             self.traffic.unknown_shown += 1
@@ -185,8 +184,7 @@ class Engine:
         classes: Mapping[str, Sequence[str]] | None = None,
         provider_labels: Mapping[str, Mapping[str, str | None]] | None = None,
     ) -> int:
-        """Add or change an item, as `LiveCatalog.put` does. `provider_labels` are by attribute and
-        provider."""
+        """As `LiveCatalog.put`. `provider_labels` are by attribute and then by provider."""
         former = self._before_change(name)
         item = self.catalog.put(name, state, providers, labels, classes)
         for attribute_name, by_provider in (provider_labels or {}).items():

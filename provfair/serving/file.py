@@ -59,6 +59,8 @@ _CHECKED = re.compile(rb'\{"kind":"%b","format":\d+,"crc32":(\d{1,20}),' % KIND.
 
 
 # Bring a policy of format 1 up to date. It keeps its cost, its prices and all that it has counted.
+
+
 def upgraded(old: Document) -> Engine:
     try:
         engine = Engine(load(PolicyRecord, _rewritten(old)))

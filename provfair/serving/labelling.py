@@ -1,9 +1,11 @@
 """Work out the changes that `add_item` and `sync` ask for, before anything is changed."""
 
+import ast
 import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from numbers import Real
@@ -23,6 +25,7 @@ Labels = str | int | Sequence[str | int | None] | Mapping[str, float] | None
 Counts = dict[str, float]
 _Read = list[str | None] | Counts
 
+_NOT_LETTERS = re.compile(r"[\W_]")
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
 _SAME_PART = 1e-6
 """Parts of an item that are this close are the same, since a table's may have been rounded."""
@@ -39,8 +42,7 @@ class Change(NamedTuple):
 
 @dataclass(slots=True)
 class _Entry:
-    """What was given for an item. Its labels are kept apart by provider, so that each provider counts
-    once."""
+    """What was given for an item. Its labels are kept by provider, so that each counts once."""
 
     providers: dict[str, None] | None = None
     labels: dict[str, dict[tuple[tuple[str, ...], str], float]] = field(default_factory=dict)
@@ -68,8 +70,7 @@ class Update:
         self._is_provider: dict[str, bool] = {}
 
     def add_item(self, item: object, providers: object, groups: object, needed: Collection[str]) -> None:
-        """An attribute that the policy lacks is passed over, unless it may be meant for one that is
-        `needed`."""
+        """An attribute that the policy lacks is ignored, unless it may be meant for a `needed` one."""
         if not isinstance(groups, Mapping | None):
             raise InputError("`groups` must map attributes to labels, as in {'gender': 'female'}.")
         given = {label_key(str(name)): labels for name, labels in (groups or {}).items()}
@@ -111,6 +112,12 @@ class Update:
     def _columns(self, names: Sequence[object], needed: Collection[str]) -> dict[str, Any]:
         """Each role's column. An attribute such as `a,b` has a column of numbers for each group."""
         columns: dict[str, Any] = {label_key(str(name).lstrip("\ufeff")): name for name in names}
+        by_letters = {_NOT_LETTERS.sub("", key): name for key, name in columns.items()}
+        columns |= {
+            key: by_letters[letters]
+            for key in self._parts.keys() - columns.keys()
+            if (letters := _NOT_LETTERS.sub("", key)) in by_letters and INTERSECTION not in key
+        }
         for name, attribute in self._catalog.attributes.items():
             if (
                 "," in name
@@ -164,6 +171,9 @@ class Update:
 
     def _split(self, cell: str) -> list[str]:
         """As a cell of the table that the policy was fitted on."""
+        if cell.startswith(("['", '["', "[]")):  # a list as Python or JSON prints it
+            with suppress(ValueError, SyntaxError):
+                return [str(value) for value in ast.literal_eval(cell) if value is not None] or [""]
         separator = self._catalog.separator
         if separator not in cell or is_placeholder(cell, NO_LABEL):
             return [cell]
@@ -191,10 +201,8 @@ class Update:
         """The group that a label stands for, as it would in the table that the policy was fitted on."""
         if _is_blank(label):
             return None
-        if not (isinstance(label, str) or hasattr(label, "__index__")):
-            raise InputError(
-                f"A label of {quoted(attribute)} must be text or an integer, not {quoted(label)}."
-            )
+        if not isinstance(label, str | Real):
+            raise InputError(f"A label of {quoted(attribute)} must be text or a number, not {quoted(label)}.")
         if (key := (attribute, str(label))) not in self._meanings:
             names = attribute.split(INTERSECTION)
             parts = [_WHOLE.sub(r"\1", part) for part in str(label).split(INTERSECTION)]
@@ -348,8 +356,7 @@ def _counts(labels: _Read) -> Counts:
 
 
 def _cell(row: Mapping[Any, Any], column: Any) -> Any:
-    """A row's value as the reader of tables has it: trimmed, with no ".0" on a whole number, and "" if
-    blank."""
+    """A row's value as the reader of tables has it: trimmed, whole if it can be, and empty if blank."""
     if isinstance(column, dict):
         try:
             return {group: float(_cell(row, name) or 0) for group, name in column.items()}

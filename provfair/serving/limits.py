@@ -1,5 +1,4 @@
-"""Prices that hold each provider or item at a floor or under a cap, and the providers' Gini index under a
-bound."""
+"""Prices for the floors and caps of providers and items, and for a bound on the providers' Gini index."""
 
 import math
 from collections.abc import Sequence
@@ -51,8 +50,7 @@ _SHORTEST_BATCH, _PROVIDERS_PER_REQUEST = 16, 50
 _PRIOR_SLOTS = 2
 """The ranks count as much as the fitted prices once each provider could have had this many slots."""
 _MEMORY_SLOTS, _SHORTEST_MEMORY = 10, 600
-"""Exposure is forgotten over ten slots for each provider. A longer memory lets one day make up for
-another."""
+"""Exposure fades over ten slots for each provider. A longer memory lets one day make up for another."""
 
 
 @dataclass(frozen=True)

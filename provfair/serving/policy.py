@@ -134,8 +134,7 @@ class Policy:
         pins: Mapping[Id, int] | None = None,
         weight: float = 1,
     ) -> list[int]:
-        """Like `rerank`, but returns indices into `items`. Any shown or pinned items that it lacks follow
-        them."""
+        """Like `rerank`, but returns indices into `items`. Shown or pinned items that it lacks come last."""
         request = Request.of(items, scores, self._engine.k if k is None else k, shown, exclude, pins, weight)
         with self._lock:
             return self._engine.serve(request, self.adapt)

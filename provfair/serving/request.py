@@ -28,6 +28,8 @@ _WEIGHT_RANGE = 1e-30, 1e30
 
 
 # Choose one list under the list rules. Candidates are known by their places in falling order of score.
+
+
 def falling_order(values: Floats) -> Ints:
     """Ties keep their order. For many values the unstable sort is far quicker, and right unless some tie."""
     negated = -values
@@ -73,6 +75,18 @@ class Chooser:
         free = [position for position in range(min(rules.keep_top, self._k)) if position not in pins]
         self._fixed |= zip(free, self._plain, strict=False)
         del self._plain[: len(free)]
+        if len(self._fixed) + len(self._plain) < self._top:
+            self._lengthen()
+
+    def _lengthen(self) -> None:
+        """Items in many classes use up the quotas, so a short list is tried again with those going last."""
+        quotas, places = range(len(self._rules.quotas)), range(self._n_scored)
+        widths = [sum(len(self._classes_of(quota, place)) for quota in quotas) for place in places]
+        for widest in range(max((widths[place] for place in self._plain), default=0) - 1, 0, -1):
+            trial = self._greedy(sorted(places, key=lambda place: widths[place] > widest))
+            self._plain = max(self._plain, sorted(trial), key=len)
+            if len(self._fixed) + len(trial) == self._k:
+                return
 
     def plain(self) -> Ints:
         """The best list by score that the rules allow."""

@@ -265,8 +265,7 @@ class SharePrices:
         return sums.reshape(n_lists, width)[:, 1:].astype(np.float64)
 
     def _absent(self, queue: Sequence[Listing], exposure: Floats) -> Bools:
-        """Lists × groups: whether the group had by then gone so long without a candidate that it is not
-        owed."""
+        """Lists × groups: whether the group had gone too long without a candidate to be owed any more."""
         due = np.multiply.outer(np.abs(exposure.sum(axis=1)).cumsum(), self._nearest)
 
         def since(is_offered: Bools) -> Floats:
@@ -325,8 +324,7 @@ class SharePrices:
         return np.asarray(np.abs(self.asinh_prices) > self._setting.scale.ceiling - NEAR_CEILING)
 
     def _accelerated(self, prices: Floats, change: Floats, labelled: float) -> Floats:
-        """A price that is far off, as after a shortage, leaps when its misses keep being too large for
-        chance."""
+        """A price that is far off, as after a shortage, leaps while its misses are too large for chance."""
         setting = self._setting
         noise = _SURPRISE * np.sqrt(self._variance * (self.squared_paces * setting.slot)) + setting.top_slot
         signs = np.sign(change)
@@ -372,8 +370,7 @@ class SharePrices:
 
 
 def _end_to_end(lists: Iterable[tuple[Ints, Floats]]) -> tuple[Ints, Ints, Floats]:
-    """For each slot of these items and their attention: the number of its list, its item and its
-    attention."""
+    """From lists of items with their attention: each slot's list, item and attention."""
     items, attention = zip(*lists, strict=True)
     return (
         np.arange(len(items)).repeat(list(map(len, items))),

@@ -32,8 +32,7 @@ _OUTLIER, _ALLOWANCE, _THRESHOLD = 3.5, 1, 8
 _LOWEST_CEILING, _RANGES_TO_CEILING = 20, 4
 """A price of a few times the range of the utilities has done all that a price can do."""
 _REQUESTS_PER_SAMPLE = 47
-"""What cannot jump with the scale is only sampled. The number is prime, so that alternating traffic is all
-seen."""
+"""What cannot jump with the scale is only sampled. A prime number sees every kind of traffic."""
 _SHARPNESS_BAND = 2
 """The fitted sharpness of the `ndcg` cost holds until scores are this many times as wide, or as narrow."""
 

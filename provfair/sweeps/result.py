@@ -27,6 +27,8 @@ SCHEMA = 1
 
 
 # A sweep's rules. They may name what a gate does, and also the columns that only a sweep has.
+
+
 @dataclass(frozen=True)
 class SweepRules:
     """The rules, sorted by how they are checked.

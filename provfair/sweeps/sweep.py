@@ -21,10 +21,11 @@ from provfair.api.common import (
 from provfair.api.evaluate import Group, MaxDeltaE, MinLabelled, Require
 from provfair.core.errors import InputError, OptionError, ProvfairError
 from provfair.core.limits import MAX_TRIALS
-from provfair.core.options import Option, checked
+from provfair.core.options import Option, checked, each
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
+from provfair.data.constraints import quotas_of
 from provfair.data.run import STAGE_ORDER, Run, Stage
 from provfair.data.target import DEFAULT
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
@@ -312,9 +313,11 @@ def sweep(
         >>> [point.settings for point in result.points]
         [{'rerank.tolerance': 0.0}, {'rerank.tolerance': 0.02}]
     """
-    reader = InputReader(TableOptions(**tables), train, test, min_rating, traffic=traffic, exclude=exclude)
     assert not isinstance(vary, Mapping)  # `checked` has converted a mapping to STAGE.OPTION=VALUE texts
     axes, rules = parse_vary(vary), SweepRules.of(locals(), seeds)
+    quotas = quotas_of([text for value in axes.get(("rerank", "max_per"), ()) for text in each(value)])
+    options = TableOptions(**tables, class_columns=tuple(quota.by for quota in quotas))
+    reader = InputReader(options, train, test, min_rating, traffic=traffic, exclude=exclude)
     gate = rules.of_evaluate
     run, path, stored = _open(source, reader)
     gate.require_chosen_groups(run, reader.options.by)

@@ -1,5 +1,4 @@
-"""Running settings with seeds: one trial, the stages that trials share, and the checkpoints to resume
-from."""
+"""Running settings with seeds: one trial, the stages that trials share, and their checkpoints."""
 
 import hashlib
 import json

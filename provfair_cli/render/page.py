@@ -1,5 +1,4 @@
-"""A page of headings, lines and tables, as safe plain text and as Markdown. The terminal and the TUI draw it
-too."""
+"""A page of headings, lines and tables, which every front end can draw, as plain text and as Markdown."""
 
 import re
 import shlex

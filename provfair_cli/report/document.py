@@ -20,6 +20,8 @@ Point = tuple[float, float]
 
 
 # Where the parts of a chart go, in percent of its plot, so that one drawing fits any page.
+
+
 @dataclass(frozen=True)
 class Axis:
     """A linear axis from zero to `top`, with a label at each of its ticks."""

@@ -1,5 +1,4 @@
-"""What a reader must know before relying on a report: its caveats, how it measured, and what it was made
-from."""
+"""What a reader must know before relying on a report: its caveats, its method and its inputs."""
 
 import os
 import re

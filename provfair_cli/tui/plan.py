@@ -1,5 +1,4 @@
-"""The plan as the app edits it, with what the forms call its options and what their empty fields stand
-for."""
+"""The plan as the app edits it, what the forms call its options, and what empty fields stand for."""
 
 import re
 from dataclasses import dataclass, field, replace

@@ -17,7 +17,7 @@ from provfair_cli.render.page import Cell, Element, Heading, Line, Page, PageTab
 from provfair_cli.render.terminal import draw, styled
 from provfair_cli.tui.plan import without_flags
 
-# Pages are drawn in a terminal's named colours, which `themes.palette` maps to the theme's.
+# Pages are drawn in a terminal's named colours, which `palette` maps to the theme's.
 ACCENT, MUTED = "blue", "bright_black"
 
 _GAP, _MAX_LABEL_WIDTH = 2, 30

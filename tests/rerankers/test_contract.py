@@ -255,12 +255,9 @@ def test_an_option_is_honoured_or_refused_before_the_input_is_read(
     method, option, value, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    takers = {
-        "target": ["balance", "ilp", "fa-ir", "det-const-sort", "p-mmf"],
-        "group": ["balance", "ilp", "fa-ir"],
-        "save_boosts": ["balance"],
-    }
-    if method in takers[option]:
+    assert RERANKERS["balance"].takes(option)
+    assert not RERANKERS["far"].takes(option)
+    if RERANKERS[method].takes(option):
         assert_sound(provfair.rerank(crowded(), method=method, k=K, **{option: value}))
     else:
         with pytest.raises(provfair.OptionError, match=f"takes no --{option.replace('_', '-')}.*balance"):

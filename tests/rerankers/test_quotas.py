@@ -120,12 +120,13 @@ def test_a_models_other_items_fill_the_lists_and_its_run_keeps_the_column(tmp_pa
     table = pl.DataFrame({"item": trained.catalog.items}).with_columns(
         brand=pl.when(pl.col("item").is_in(popular)).then(pl.lit("big")).otherwise(pl.col("item"))
     )
-    provfair.rerank(trained, providers=table, by="group", max_per="brand=2").save(tmp_path / "run.npz")
+    provfair.rerank(trained, providers=table, max_per="brand=2").save(tmp_path / "run.npz")
     assert {
         (len(items), len(popular.intersection(items)) <= 2)
         for items in lists_of(provfair.load(tmp_path / "run.npz"))
     } == {(10, True)}
     assert provfair.evaluate(tmp_path / "run.npz", max_per="brand=2").passed
+    assert provfair.load(tmp_path / "run.npz").groups().by == "group"
     assert not provfair.evaluate(tmp_path / "run.npz", max_per="brand=1").passed
 
 
@@ -158,7 +159,7 @@ def test_a_policy_holds_the_quota_as_the_catalog_changes_and_the_gate_checks_it(
     [
         ("rerank scores.csv --max-per genre", "as in genre=2"),
         ("rerank scores.csv --max-per genre=0", "from 1 to"),
-        ("rerank scores.csv --max-per genr=2", "needs each item's 'genr'"),
+        ("rerank scores.csv --max-per genr=2", "Did you mean 'genre'"),
         ("rerank scores.csv --max-per tags=2", "--list-separator ','"),
         ("evaluate scores.csv -k 2 --max-per genre=2", "could never fail"),
         ("evaluate scores.csv --max-per rare=1", "goes to items with a rare"),
@@ -181,3 +182,27 @@ def test_the_gate_reports_the_most_items_with_one_value(cli, tmp_path):
     assert result.returncode == 1
     assert "max_per[genre]<=2" in result.stdout
     assert "genre" in (tmp_path / "report.html").read_text()
+
+
+def test_an_item_in_two_classes_gives_way_to_two_that_fill_the_list(tmp_path):
+    table = pl.DataFrame(
+        {"item": list("abc"), "Main Genre": ["['X', 'Y']", "['X']", "['Y']"], "gender": list("fmm")}
+    )
+    scores = pl.DataFrame({"user": "u", "item": list("abc"), "score": [4, 3, 2]})
+    options = {
+        "by": "gender",
+        "k": 2,
+        "target": "none",
+        "max_per": "main_genre=1",
+        "save_policy": tmp_path / "policy.json",
+    }
+    assert lists_of(provfair.rerank(scores, providers=table, **options)) == [["b", "c"]]
+    policy = Policy.load(tmp_path / "policy.json")
+    assert policy.sync(table.iter_rows(named=True))["relabelled"] == 0
+    assert policy.rerank(list("abc"), [4, 3, 2]) == ["b", "c"]
+
+
+def test_a_sweep_reads_the_column():
+    vary = {"rerank.max_per": ["genre=1", "genre=3"]}
+    strict, loose = provfair.sweep(LONG, providers=TABLE, by="gender", k=K, vary=vary, resume=False).points
+    assert strict.metrics["score_kept"] < loose.metrics["score_kept"]

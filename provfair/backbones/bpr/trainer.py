@@ -213,6 +213,8 @@ def aligned_zeros(rows: int, columns: int) -> Floats:
 
 
 # Statistics by group, from training triplets to exposure (Boratto et al. 2021, section 5.2.3).
+
+
 def diagnose(run: Run, groups: Groups, k: int) -> dict[str, Any]:
     """Each group's statistics as plain JSON. Where the run lacks an input, it is null with a note.
 

@@ -85,6 +85,8 @@ _RULES: dict[Role, str] = {
 
 
 # Which columns order a table of lists. A wrong guess would reverse every list, so names are not enough.
+
+
 @dataclass(frozen=True, eq=False)
 class OrderSample:
     """Where names cannot tell what orders the lists, the first lists are collected from the whole table.

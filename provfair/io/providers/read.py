@@ -1,5 +1,4 @@
-"""The tables in `--providers` and `--attributes`: each way to give items their groups, and all tables
-together."""
+"""The tables in `--providers` and `--attributes`: one table of items, and then all of them together."""
 
 import shlex
 import unicodedata
@@ -131,6 +130,7 @@ def _alone(wanted: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool)
         found = rows.without_providers()
         notes += [*label_notes, *rows.check_unused_columns(columns, found, crosses)]
     found += _numbers(wanted, items)
+    _mark_class_columns(columns)
     reports = (columns.report(notes=notes),)
     return ItemTable(table.name, union(items), tuple(found), links, names, reports, titles)
 
@@ -161,6 +161,7 @@ def _with_attributes(wanted: Wanted, attributes: Wanted) -> ItemTable:
     found += [*of_items, *_numbers(wanted, join.items)]
     names = provider_names(attributes.columns, join.key, one_each)
     names = provider_names(columns, join.provider, join.providers) if names is None else names
+    _mark_class_columns(columns, attributes.columns)
     reports = (
         columns.report(notes=[*item_notes, *rows.notes_on(of_items)]),
         attributes.columns.report(join.match.summary(), notes=[*join.match.notes(), *notes]),
@@ -170,8 +171,7 @@ def _with_attributes(wanted: Wanted, attributes: Wanted) -> ItemTable:
 
 
 def read_classes(columns: Columns, column: str, links: pl.DataFrame | None) -> pl.DataFrame:
-    """A row of `item` and `value` for each value in a column. In a table of attributes, `links` lead to the
-    items."""
+    """A row of `item` and `value` for each value in a column. `links` lead from providers to items."""
     table, options = columns.table, columns.options
     cells = split_cells(table, column, options)
     if options.list_separator is None:
@@ -510,14 +510,14 @@ def read_providers(options: TableOptions, known: Collection[str] = ()) -> Provid
     if options.attributes is not None:
         tables.append(Columns(read_table(options.attributes, options, "attributes"), "attributes", options))
     if options.class_columns:
-        # A quota takes no role from its column, unless the tables make sense only once that column is set
-        # aside.
-        with suppress(InputError, OptionError):
-            return _interpreted(
-                [Columns(table.table, table.kind, options) for table in tables], options, known
-            )
-        for columns, column in _class_columns(tables, options).values():
-            columns.assign(column, CLASSES)
+        # A quota does not change the groups: they are the run's, or else those that the tables give without
+        # it.
+        if not known:
+            with suppress(InputError, OptionError):
+                return _interpreted(
+                    [Columns(table.table, table.kind, options) for table in tables], options, known
+                )
+        _mark_class_columns(*tables)
     return _interpreted(tables, options, known)
 
 
@@ -550,6 +550,8 @@ def _interpreted(given: Sequence[Columns], options: TableOptions, known: Collect
     main = (
         tables[of_items.index(joined)] if joined else next((t for t in tables if t.links is not None), None)
     )
+    for name in () if known else set(options.class_columns) - {PROVIDER, *_class_columns(given, options)}:
+        given[0].named_by("max_per", name)
     classes = {
         name: read_classes(columns, column, main.links if main else None)
         for name, (columns, column) in _class_columns(given, options).items()
@@ -557,6 +559,13 @@ def _interpreted(given: Sequence[Columns], options: TableOptions, known: Collect
     return ProviderTable(
         tuple(_beside(table, main, len(tables) > 1) for table in tables), tuple(asked), classes
     )
+
+
+def _mark_class_columns(*tables: Columns) -> None:
+    for columns in tables:
+        for name in set(columns.options.class_columns) - {PROVIDER}:
+            if column := find_column(columns.free, name):
+                columns.assign(column, CLASSES)
 
 
 def _class_columns(tables: Sequence[Columns], options: TableOptions) -> dict[str, tuple[Columns, str]]:

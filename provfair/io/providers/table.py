@@ -102,7 +102,7 @@ class ProviderTable:
         replaced = {label_key(groups.by) for groups in new}
         kept = [parts[key] for groups in catalog.attributes if (key := label_key(groups.by)) not in replaced]
         attributes = [replace(groups, credit=credit or "item") for groups in (*new, *kept)]
-        chosen = tuple(map(INTERSECTION.join, self.asked))
+        chosen = tuple(map(INTERSECTION.join, self.asked)) or catalog.chosen
         is_default = chosen == tuple(groups.by for groups in attributes) or not attributes
         return replace(catalog, chosen=() if is_default else chosen).with_attributes(attributes)
 

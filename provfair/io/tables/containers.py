@@ -54,6 +54,8 @@ _ROWS_SAMPLED = 1_000
 
 
 # A sheet of an Excel or OpenDocument workbook, as the CSV that a spreadsheet would save.
+
+
 def is_workbook(source: Input) -> bool:
     if source.starts_with(ZIP_SIGNATURE):
         with suppress(zipfile.BadZipFile), source.open() as file, zipfile.ZipFile(file) as archive:

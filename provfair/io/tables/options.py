@@ -252,6 +252,8 @@ def as_json(value: Any) -> Any:
 
 
 # Write a table that comes in blocks of rows. Ids are written exactly as they were read.
+
+
 def check_table_path(path: str | os.PathLike[str], inputs: Iterable[object] = ()) -> TableKind:
     """Refuse a bad path before the work starts. Returns the format that its ending names."""
     if os.fspath(path) == "-":

@@ -261,22 +261,24 @@ class RuleFaults(NamedTuple):
 def first_lists(users: Users, rules: Rules, draft: Draft, marks: Ints, faults: Ints) -> None:
     """Fill `users.lists`, which are `EMPTY`, and add to the fields of `RuleFaults` in `faults`."""
     for user in range(len(users.offsets) - 1):
-        start, stop, first = users.offsets[user], users.offsets[user + 1], users.list_offsets[user]
+        start, first = users.offsets[user], users.list_offsets[user]
         room = users.list_offsets[user + 1] - first
         n_pinned, last_pin, is_broken = _pin(users, user, rules, draft, marks)
         for rank in range(n_pinned):
             is_broken |= not fits(users, user, rules, draft.members, rank, -1, draft.members[rank])
 
-        n, is_blocked = n_pinned, False
-        for slot in range(start, stop):
-            if n == room:
-                break
-            if marks[slot - start] != user:
-                if fits(users, user, rules, draft.members, n, -1, slot):
-                    draft.members[n] = slot
-                    n += 1
-                else:
-                    is_blocked |= fits_quotas(users.items, rules, draft.members, n, -1, slot)
+        n, is_blocked = _fill(users, user, rules, draft, marks, (n_pinned, room), NO_LIMIT)
+        # Items in many classes use up the quotas, so a short list is tried again with those going last.
+        longest, best_widest, widest = n, NO_LIMIT, 0
+        for rank in range(n_pinned, n if n < room else 0):
+            widest = max(widest, _n_classes(rules, users.items[draft.members[rank]]))
+        while n < room and widest > 1:
+            widest -= 1
+            n, is_blocked = _fill(users, user, rules, draft, marks, (n_pinned, room), widest)
+            if n > longest:
+                longest, best_widest = n, widest
+            if n < room and widest == 1:
+                n, is_blocked = _fill(users, user, rules, draft, marks, (n_pinned, room), best_widest)
         rank = n_pinned
         for position in rules.by_attention:
             if rank < n and position < n and users.lists[first + position] == EMPTY:
@@ -285,6 +287,33 @@ def first_lists(users: Users, rules: Rules, draft: Draft, marks: Ints, faults: I
         faults[0] += n < room and not is_blocked
         faults[1] += is_broken or (n < room and is_blocked)
         faults[2] += last_pin >= n
+
+
+@lean_kernel
+def _n_classes(rules: Rules, item: int) -> int:
+    return int(rules.class_offsets[item + 1] - rules.class_offsets[item])
+
+
+@lean_kernel
+def _fill(
+    users: Users, user: int, rules: Rules, draft: Draft, marks: Ints, size: tuple[int, int], widest: int
+) -> tuple[int, bool]:
+    """Add the best candidates that fit, first those in at most `widest` classes.
+
+    Returns the list's length, and whether `max_changes` kept a candidate out.
+    """
+    (n, room), start, is_blocked = size, users.offsets[user], False
+    for takes_wide in (False, True):
+        for slot in range(start, users.offsets[user + 1]):
+            if n == room:
+                break
+            if marks[slot - start] != user and (_n_classes(rules, users.items[slot]) > widest) == takes_wide:
+                if fits(users, user, rules, draft.members, n, -1, slot):
+                    draft.members[n] = slot
+                    n += 1
+                else:
+                    is_blocked |= fits_quotas(users.items, rules, draft.members, n, -1, slot)
+    return n, is_blocked
 
 
 @lean_kernel

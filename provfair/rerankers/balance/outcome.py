@@ -207,6 +207,8 @@ def _conflicting(report: Report) -> list[str]:
 
 
 # Floors that counting slots shows to be impossible, or to leave no slot free. This needs no solving.
+
+
 def impossible_floors(problem: Problem, constraints: Constraints, ranker: Ranker) -> Iterator[str]:
     """Why each such floor cannot hold."""
     catalog, floors = constraints.catalog, [limit for limit in constraints.limits if limit.is_floor]
@@ -304,7 +306,7 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
             f"With {count(solver.ranker.extent.users, 'user')}, exposure moves in large steps, and the exact "
             f"target was missed. These are the closest lists found, {POINTS.text(report.share_miss)} off."
         )
-    elif not solved.prices.any() and solved.utility == solver.plain_utility:
+    elif not (solved.prices.any() or faults.short) and solved.utility == solver.plain_utility:
         notes.append("Exposure was already where it was asked to be, so nothing changed.")
     notes += _option_notes(method, constraints, utility)
 
@@ -401,10 +403,10 @@ def _cost(solver: Solver, solved: Solved, is_relaxed: bool) -> tuple[dict[str, A
     facts = {"given_up": given_up, "least_given_up": least}
     if is_relaxed or not given_up:
         return facts, []
-    bound = f"No lists from these candidates meet the constraints for less than {least:.3g}"
-    return facts, [
-        f"{bound}." if name == "score" else f"In {_UTILITIES[name]}, gave up {given_up:.3g}. {bound}."
-    ]
+    sentences = [] if name == "score" else [f"In {_UTILITIES[name]}, gave up {given_up:.3g}."]
+    if least > ROUNDING * given_up:  # The bound leaves out quotas that overlap, and may then say nothing.
+        sentences.append(f"No lists from these candidates meet the constraints for less than {least:.3g}.")
+    return facts, [" ".join(sentences)] if sentences else []
 
 
 def _group_boosts(groups: Groups, boosts: Floats) -> dict[str, float | None]:

@@ -226,10 +226,8 @@ def rule_notes(method: "Balance", problem: Problem, faults: RuleFaults, has_shar
     if faults.short:
         options = " and ".join(quota.option for quota in method.rules.quotas)
         others = "from other providers" if method.columns == (PROVIDER,) else "with other values"
-        notes.append(
-            f"Under {options}, {count(faults.short, 'list')} ran out of candidates {others}, and came out "
-            "shorter."
-        )
+        cause = "found no candidates that fit" if has_shared_items else f"ran out of candidates {others}"
+        notes.append(f"Under {options}, {count(faults.short, 'list')} {cause}, and came out shorter.")
     return notes
 
 

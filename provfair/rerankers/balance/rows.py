@@ -48,7 +48,7 @@ class Span:
 class ConstraintMatrix:
     """Row r asks that its total, as a share of the total of row `base[r]`, be from `low[r]` to `high[r]`.
 
-    The Gini index is not linear, so its rows have no range of their own: see `gini.GiniPrices`.
+    The Gini index is not linear, so its rows have no range of their own: see `descent.GiniPrices`.
 
     Attributes:
         of_item: each item's signature.
