@@ -315,7 +315,7 @@ def sweep(
     """
     assert not isinstance(vary, Mapping)  # `checked` has converted a mapping to STAGE.OPTION=VALUE texts
     axes, rules = parse_vary(vary), SweepRules.of(locals(), seeds)
-    quotas = quotas_of([text for value in axes.get(("rerank", "max_per"), ()) for text in each(value)])
+    quotas = quotas_of([text for value in axes.get(("rerank", "max-per"), ()) for text in each(value)])
     options = TableOptions(**tables, class_columns=tuple(quota.by for quota in quotas))
     reader = InputReader(options, train, test, min_rating, traffic=traffic, exclude=exclude)
     gate = rules.of_evaluate
