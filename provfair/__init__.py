@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from provfair.api.export import export as export
     from provfair.api.export import inspect as inspect
     from provfair.api.prepare import prepare as prepare
-    from provfair.api.prepare import synth as synth
-    from provfair.api.prepare import upsample as upsample
     from provfair.api.rerank import balance as balance
     from provfair.api.rerank import rerank as rerank
+    from provfair.api.synth import synth as synth
     from provfair.api.train import train as train
+    from provfair.api.upsample import upsample as upsample
     from provfair.data.run import Run as Run
     from provfair.data.run_file import load as load
     from provfair.evaluation.evaluation import Evaluation as Evaluation
@@ -36,11 +36,11 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that `provfair --help` does not wait for NumPy.
 _MODULE_OF = {
-    **dict.fromkeys(("prepare", "synth", "upsample"), "provfair.api.prepare"),
-    "train": "provfair.api.train",
+    **{
+        name: f"provfair.api.{name}"
+        for name in ("prepare", "synth", "upsample", "train", "apply", "evaluate")
+    },
     **dict.fromkeys(("rerank", "balance"), "provfair.api.rerank"),
-    "apply": "provfair.api.apply",
-    "evaluate": "provfair.api.evaluate",
     **dict.fromkeys(("inspect", "export"), "provfair.api.export"),
     "sweep": "provfair.sweeps.sweep",
     "explain": "provfair.explanations.explain",

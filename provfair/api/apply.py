@@ -7,15 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 import numpy as np
 
-from provfair.api.common import (
-    Exclude,
-    InMemory,
-    InputReader,
-    Scratch,
-    SortableScores,
-    TrainTable,
-    check_policy_path,
-)
+from provfair.api.common import Exclude, InMemory, Scratch, SortableScores, TrainTable, check_policy_path
+from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent

@@ -1,34 +1,23 @@
-"""What the public functions share: their options, the record of a stage, and the reading of their inputs."""
+"""Options that several commands share, and the decorator that records a stage's options in its run."""
 
 import inspect
 import os
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from functools import partial, wraps
+from dataclasses import replace
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, ParamSpec
+from typing import Annotated, ParamSpec
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_K
-from provfair.core.options import Option, checked, each, parameters
-from provfair.core.progress import Progress, silent
+from provfair.core.options import Option, checked, parameters
 from provfair.core.spelling import option
 from provfair.data.attention import Attention
-from provfair.data.groups import Groups, no_groups
-from provfair.data.ranked import LogOptions
 from provfair.data.run import Run
-from provfair.data.run_file import load
 from provfair.data.target import AskedTarget
 from provfair.files.atomic import check_output
-from provfair.files.source import STANDARD_INPUT, Input, Source, as_input
+from provfair.files.source import Source
 from provfair.io.tables.options import TABLE_ENDINGS, TableOptions, as_json
-from provfair.runtime.executors import executor_for
-from provfair.runtime.storage import Storage
-from provfair.runtime.threads import table_threads
-
-if TYPE_CHECKING:
-    from provfair.io.providers.table import ProviderTable
 
 Arguments = ParamSpec("Arguments")
 
@@ -109,8 +98,6 @@ Scratch = Annotated[
     Option("The folder for the temporary files of large tables.", metavar="FOLDER", section="Large data"),
 ]
 
-_RUN_NAME = "run"
-
 
 def list_length(k: int | None, run: Run, attention: str | Sequence[float] | None = None) -> int:
     """The `k` that was asked for, or else the number of `attention` weights, or else the run's."""
@@ -148,154 +135,3 @@ def stage(function: Callable[Arguments, Run]) -> Callable[Arguments, Run]:
         return replace(run, stages=(*earlier, replace(added, options=recorded)))
 
     return call
-
-
-@dataclass(frozen=True)
-class InputReader:
-    """Opens a function's inputs. The options say how to read tables, and which tables go with the lists.
-
-    `labels` stand in for provider tables.
-    """
-
-    options: TableOptions
-    train: Source | None = None
-    test: Source | None = None
-    min_rating: float | None = None
-    storage: Storage = field(default_factory=Storage)
-    cluster: str | None = None
-    progress: Progress = silent
-    traffic: Traffic = None
-    exclude: Exclude = None
-    log: LogOptions | None = None
-    clicks: Source | None = None
-    labels: "ProviderTable | None" = None
-
-    @property
-    def sources(self) -> list[object]:
-        """The tables beside the inputs, which no output may overwrite."""
-        options = self.options
-        return [
-            self.train,
-            self.test,
-            *each(options.providers),
-            options.attributes,
-            self.traffic,
-            self.exclude,
-            self.clicks,
-        ]
-
-    def attributes_of(self, run: Run, required: bool = True) -> list[Groups]:
-        """The attributes that `by` asks for, or else the run's own."""
-        if not (required or run.has_groups or self.options.by):
-            return [replace(no_groups(len(run.catalog.items)), excluded=run.catalog.excluded)]
-        # Provider tables have made what `by` names in them the run's own.
-        return run.attributes(
-            self.options.by if self.options.providers is None else None, self.options.credit
-        )
-
-    def open(
-        self, sources: Sequence[Run | Source], compare: Sequence[str | None], reference: int = 0
-    ) -> list[dict[str, Run]]:
-        """Each source's runs by name: one, or one for each value of its `compare` column.
-
-        Tables that stand beside a run take its splits, its traffic and, without a provider table, its
-        groups. The users are numbered as in the source at the place `reference`, which the others are
-        compared with.
-        """
-        from_lists = replace(self, options=self.options.apart_from("traffic", "exclude"))
-        opened = from_lists._open(sources, compare, reference)
-        if self.traffic is not None:
-            from provfair.io.runs.side_tables import traffic_of
-
-            opened = _changed(opened, traffic_of(self.traffic, self.options))
-        if self.exclude is not None:
-            from provfair.io.runs.side_tables import exclusions_of
-
-            opened = _changed(opened, exclusions_of(self.exclude, self.options))
-        return opened
-
-    def _open(
-        self, sources: Sequence[Run | Source], compare: Sequence[str | None], reference: int
-    ) -> list[dict[str, Run]]:
-        inputs = [source if isinstance(source, Run) else as_input(source) for source in sources]
-        tables = {
-            place: given
-            for place, given in enumerate(inputs)
-            if isinstance(given, Input) and not given.is_run
-        }
-        runs = {place: load(given) for place, given in enumerate(inputs) if place not in tables}
-        if runs:
-            self._refuse_table_options(compare, has_table=bool(tables))
-        opened = {}
-        if tables or self.labels or self.options.providers is not None:
-            opened = self._read_tables(tables, compare, reference, runs)
-        opened |= {place: {_name(inputs[place]): run} for place, run in runs.items()}
-        return [opened[place] for place in range(len(inputs))]
-
-    def _read_tables(
-        self, tables: dict[int, Input], compare: Sequence[str | None], reference: int, runs: dict[int, Run]
-    ) -> dict[int, dict[str, Run]]:
-        """The tables' runs by place. With a provider table, `runs` are given its groups."""
-        from provfair.io.providers.read import read_providers, refuse_by_without_table
-        from provfair.io.runs.catalog import regroup
-        from provfair.io.runs.from_lists import ListReader
-        from provfair.io.runs.side_tables import with_traffic_of
-
-        if not (runs or self.labels):
-            refuse_by_without_table(self.options)
-        stored = [[groups.by for groups in run.catalog.attributes] for run in runs.values()]
-        known = [name for name in next(iter(stored), ()) if all(name in names for names in stored)]
-        if providers := self.labels or read_providers(self.options, known):
-            runs |= {
-                place: regroup(run, self.options, providers, bool(tables)) for place, run in runs.items()
-            }
-        if not tables:
-            return {}
-        beside = self.train, self.test, self.clicks
-        train, test, clicks = (None if source is None else as_input(source) for source in beside)
-        places = sorted(tables, key=lambda place: place != reference)
-        with executor_for(self.cluster, table_threads()) if self.cluster else nullcontext() as cluster:
-            reader = ListReader(
-                self.options,
-                providers,
-                train,
-                test,
-                self.min_rating,
-                self.storage,
-                cluster,
-                self.progress,
-                self.log,
-                has_baseline=0 < reference == places[0],
-                clicks=clicks,
-            )
-            like = next(iter(runs.values()), None)
-            read = reader.read([(tables[place], compare[place]) for place in places], like)
-        if like and self.traffic is None:
-            read = _changed(read, partial(with_traffic_of, like))
-        return dict(zip(places, read, strict=True))
-
-    def _refuse_table_options(self, compare: Sequence[str | None], has_table: bool) -> None:
-        """An option that would change a table's numbers must not be ignored on a run."""
-        unused = {"train": self.train, "test": self.test, "min_rating": self.min_rating}
-        given = [name for name, value in unused.items() if value is not None]
-        if any(compare) and not has_table:
-            given.append("compare")
-        if self.clicks is not None and not has_table:
-            given.append("clicks")
-        if not has_table and self.options.providers is None:
-            given += self.options.given("where")
-        if self.options.providers is None:
-            given += self.options.given("attributes", "unknown", "merge")
-        if given:
-            raise OptionError(
-                f"{option(given[0])} applies to tables, and a run holds its own splits and groups. "
-                "Leave it out, or give it to `provfair prepare`."
-            )
-
-
-def _changed(opened: list[dict[str, Run]], change: Callable[[Run], Run]) -> list[dict[str, Run]]:
-    return [{name: change(run) for name, run in runs.items()} for runs in opened]
-
-
-def _name(source: Run | Input) -> str:
-    return _RUN_NAME if isinstance(source, Run) or source.name == STANDARD_INPUT else source.name

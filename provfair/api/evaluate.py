@@ -9,7 +9,6 @@ from provfair.api.common import (
     AttentionOption,
     Exclude,
     InMemory,
-    InputReader,
     K,
     MinRating,
     Scratch,
@@ -19,6 +18,7 @@ from provfair.api.common import (
     TrainTable,
     list_length,
 )
+from provfair.api.inputs import InputReader
 from provfair.core.errors import OptionError
 from provfair.core.limits import MAX_K
 from provfair.core.options import Option, checked

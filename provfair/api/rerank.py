@@ -13,7 +13,6 @@ from provfair.api.common import (
     AttentionOption,
     Exclude,
     InMemory,
-    InputReader,
     K,
     MinRating,
     Scratch,
@@ -27,6 +26,7 @@ from provfair.api.common import (
     stage,
 )
 from provfair.api.export import export_blocks
+from provfair.api.inputs import InputReader
 from provfair.backbones.base import candidates_for
 from provfair.core.errors import InputError, OptionError
 from provfair.core.options import Option, checked, each, take, values_of

@@ -8,7 +8,6 @@ import numpy as np
 from provfair.api.common import (
     AttentionOption,
     By,
-    InputReader,
     K,
     Seed,
     TargetOption,
@@ -17,6 +16,7 @@ from provfair.api.common import (
     require_training,
     stage,
 )
+from provfair.api.inputs import InputReader
 from provfair.backbones import BACKBONES
 from provfair.backbones.base import Backbone, Fit, Task, groupings_of, score_candidates
 from provfair.backbones.monitor import ValidationMetrics

@@ -11,8 +11,9 @@ from provfair.core.text import count
 from provfair.data.arrays import Bools, Csr, Floats, Ints, offsets_of
 from provfair.data.catalog import Catalog, Providers
 from provfair.data.groups import Groups
-from provfair.data.interactions import TEST, TRAIN, VALIDATION, Interactions, parse_ratios, split_of_rows
+from provfair.data.interactions import Interactions
 from provfair.data.run import Run
+from provfair.data.split import TEST, TRAIN, VALIDATION, parse_ratios, split_of_rows
 from provfair.runtime.jit import kernel
 
 OWN_TASTE_PROBABILITY = 0.75

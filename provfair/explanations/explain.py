@@ -9,7 +9,6 @@ from provfair.api.common import (
     AttentionOption,
     Exclude,
     InMemory,
-    InputReader,
     K,
     MinRating,
     Scratch,
@@ -19,6 +18,7 @@ from provfair.api.common import (
     list_length,
 )
 from provfair.api.evaluate import RankGapsOption, open_inputs
+from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError, OptionError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent

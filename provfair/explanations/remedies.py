@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from provfair.api.common import InputReader, list_length
+from provfair.api.common import list_length
+from provfair.api.inputs import InputReader
 from provfair.backbones import BACKBONES
 from provfair.backbones.base import scorable_items
 from provfair.core.options import each, values_of

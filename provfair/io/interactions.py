@@ -12,17 +12,9 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
 from provfair.data.arrays import Bools, Floats, Ints
-from provfair.data.interactions import (
-    TEST,
-    TRAIN,
-    VALIDATION,
-    Interactions,
-    Ratios,
-    dense_core,
-    pair_keys,
-    split_of_rows,
-)
+from provfair.data.interactions import Interactions, pair_keys
 from provfair.data.run import Run
+from provfair.data.split import TEST, TRAIN, VALIDATION, Ratios, dense_core, split_of_rows
 from provfair.files.source import Source, as_input
 from provfair.io.blocks import (
     Block,

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self, TypeVar
 
-from provfair.api.common import DEFAULT_K, InputReader, MinRating, TestTable, TrainTable
+from provfair.api.common import DEFAULT_K, MinRating, TestTable, TrainTable
 from provfair.api.evaluate import evaluate
-from provfair.api.prepare import prepare, synth, upsample
+from provfair.api.inputs import InputReader
+from provfair.api.prepare import prepare
 from provfair.api.rerank import rerank
+from provfair.api.synth import synth
 from provfair.api.train import train
+from provfair.api.upsample import upsample
 from provfair.backbones import BACKBONES
 from provfair.core.options import Parameter, Registry, each, parameters, take
 from provfair.core.progress import Progress

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, NamedTuple, Self
 
-from provfair.api.common import DEFAULT_K, InputReader
+from provfair.api.common import DEFAULT_K
 from provfair.api.evaluate import log_options, open_inputs
+from provfair.api.inputs import InputReader
 from provfair.core.errors import OptionError
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option

@@ -10,7 +10,6 @@ from typing import Annotated, Any, Literal, Unpack
 from provfair.api.common import (
     AttentionOption,
     Exclude,
-    InputReader,
     K,
     MinRating,
     TargetOption,
@@ -19,6 +18,7 @@ from provfair.api.common import (
     TrainTable,
 )
 from provfair.api.evaluate import Group, MaxDeltaE, MinLabelled, Require
+from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError, OptionError, ProvfairError
 from provfair.core.limits import MAX_TRIALS
 from provfair.core.options import Option, checked, each

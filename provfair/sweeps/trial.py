@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from provfair import __version__
-from provfair.api.common import DEFAULT_K, InputReader, list_length
+from provfair.api.common import DEFAULT_K, list_length
+from provfair.api.inputs import InputReader
 from provfair.backbones.base import groupings_of, scorable_items
 from provfair.core.errors import CancelledError, ProvfairError
 from provfair.core.progress import Progress, Update, silent

@@ -21,7 +21,8 @@ from provfair.data.run import Stage
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.findings import Priority
 from provfair.evaluation.summary import Summary
-from provfair.files.source import FOLDER_COMMAND, Digest, Digests, Input, name_of
+from provfair.files.digests import FOLDER_COMMAND, Digest, Digests
+from provfair.files.source import Input, name_of
 from provfair.metrics.registry import METRICS
 from provfair.pipeline.plan import pipeline_command
 from provfair_cli.render.page import Heading, Line, Verbatim

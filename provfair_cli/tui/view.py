@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from provfair.api.common import InputReader
+from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError, ProvfairError
 from provfair.core.options import Parameter, each
 from provfair.core.spelling import key_of, spelled

@@ -3,7 +3,7 @@
 import io
 
 import provfair
-from provfair.api.common import InputReader
+from provfair.api.inputs import InputReader
 from provfair.core.options import take
 from provfair.io.tables.options import TableOptions
 

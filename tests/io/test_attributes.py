@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair.api.common import InputReader
+from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError, OptionError
 from provfair.core.options import parameters
 from tests.io.files import counts_of, file, options_of, prepare, told

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair.api.common import InputReader
+from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_GROUPS
 from tests.io.files import PROVIDERS, RATINGS, counts_of, lists_of, measure, options_of, prepare, read, rows

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import provfair
-from provfair.api.common import InputReader
+from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError
 from provfair.data.run import Stage
 from tests.io.files import PROVIDERS, file, options_of, read, told

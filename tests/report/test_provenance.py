@@ -4,7 +4,8 @@ from hashlib import sha256
 import pytest
 
 import provfair
-from provfair.files.source import FOLDER_COMMAND, Digests, as_input
+from provfair.files.digests import FOLDER_COMMAND, Digests
+from provfair.files.source import as_input
 from provfair_cli.report import report_html
 from provfair_cli.report.method import Provenance
 from tests.report.reading import Report

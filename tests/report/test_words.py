@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from provfair.api.common import InputReader
+from provfair.api.inputs import InputReader
 from provfair.evaluation.rules import Rule
 from provfair.io.tables.options import TableOptions
 from provfair.metrics.registry import METRICS
