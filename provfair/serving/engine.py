@@ -103,10 +103,8 @@ class Engine:
         if not self._is_aimed:
             self.aim()
         if (length := start + request.k) > len(self._weights):
-            self._weights, self.traffic.longest = (
-                self._weights_up_to(length),
-                max(length, self.traffic.longest),
-            )
+            self._weights = self._weights_up_to(length)
+            self.traffic.longest = max(length, self.traffic.longest)
 
         steers, items, values = adapt and request.weight > 0, numbers[order], falling
         providers = self.catalog.links.cells(items) if self._prices_providers else None
@@ -125,9 +123,8 @@ class Engine:
 
         earlier = _NO_PAGES
         if start:
-            earlier = (items[chosen[:start]], self._weights[:start])
-            chosen = chosen[start:]
-            plain = plain[start:]
+            earlier = items[chosen[:start]], self._weights[:start]
+            chosen, plain = chosen[start:], plain[start:]
         self.traffic.requests += 1
         if has_unlisted:
             self._count_unknown(keys, states, order, items, chosen)
