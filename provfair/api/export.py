@@ -139,7 +139,7 @@ def inspect(
         30
     """
     source = run if isinstance(run, Run) else as_input(run)
-    if not isinstance(source, Run) and (replicas or source.is_policy):
+    if not isinstance(source, Run) and (replicas or source.starts_with(b"{") or source.is_policy):
         for name, value in ("by", by), ("diagnostics", diagnostics):
             if value:
                 raise OptionError(f"{option(name)} applies to a run, and not to a policy.")

@@ -333,6 +333,10 @@ class Quota:
                 f"{option('max_per')} needs each item's {quoted(self.by)}. Give "
                 f"{option('providers', 'FILE')} a table that has that column.{suggestion(self.by, found)}"
             )
+        if not len(found[self.by].ids):
+            raise InputError(
+                f"{option('max_per')} would change nothing, since no item has a {quoted(self.by)}."
+            )
         return found[self.by]
 
 

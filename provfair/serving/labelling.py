@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -104,6 +105,8 @@ class Update:
                 raise InputError(f"Row {number:,} of the catalog is wrong. {error.message}") from None
 
     def _add_row(self, cells: dict[str, Any]) -> None:
+        if all(cell == "" for cell in cells.values()):
+            return
         if (item := cells.pop("item")) == "":
             raise InputError("It has no item.")
         providers = cells.pop(PROVIDER) if PROVIDER in cells else None
@@ -171,6 +174,7 @@ class Update:
 
     def _split(self, cell: str) -> list[str]:
         """As a cell of the table that the policy was fitted on."""
+        cell = unicodedata.normalize("NFC", cell)
         if cell.startswith(("['", '["', "[]")):  # a list as Python or JSON prints it
             with suppress(ValueError, SyntaxError):
                 return [str(value) for value in ast.literal_eval(cell) if value is not None] or [""]

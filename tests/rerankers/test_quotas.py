@@ -161,6 +161,7 @@ def test_a_policy_holds_the_quota_as_the_catalog_changes_and_the_gate_checks_it(
         ("rerank scores.csv --max-per genre=0", "from 1 to"),
         ("rerank scores.csv --max-per genr=2", "Did you mean 'genre'"),
         ("rerank scores.csv --max-per tags=2", "--list-separator ','"),
+        ("rerank scores.csv --max-per blank=2", "no item has a 'blank'"),
         ("evaluate scores.csv -k 2 --max-per genre=2", "could never fail"),
         ("evaluate scores.csv --max-per rare=1", "goes to items with a rare"),
     ],
@@ -168,7 +169,7 @@ def test_a_policy_holds_the_quota_as_the_catalog_changes_and_the_gate_checks_it(
 def test_mistakes_are_named(command, message, cli, tmp_path):
     LONG.write_csv(tmp_path / "scores.csv")
     more = {"tags": pl.Series(["a", "b", "a,b"] * 4), "rare": pl.Series(["x", *[None] * 11])}
-    TABLE.with_columns(**more).write_csv(tmp_path / "items.csv")
+    TABLE.with_columns(**more, blank=pl.lit("")).write_csv(tmp_path / "items.csv")
     result = cli(f"{command} --providers items.csv --by gender")
     assert (result.returncode, message in result.stderr) == (2, True), result.stderr
 

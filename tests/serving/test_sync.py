@@ -199,3 +199,14 @@ def test_the_fits_own_table_changes_nothing_however_it_is_read(by, tmp_path):
     provfair.rerank(scores, providers=path, **options)
     policy = Policy.load(tmp_path / "policy.json")
     assert policy.sync(csv.DictReader(rows)) == policy.sync(pd.read_csv(path).to_dict("records")) == NOTHING
+
+
+def test_blank_rows_and_another_form_of_an_accent_change_nothing():
+    policy = policy_of(shares("region"))
+    with pytest.warns(UserWarning, match="new group"):
+        policy.sync([{"item": "a", "provider": "Zo\u00eb", "region": "\u00celes"}])
+    rows = [
+        {"item": "a", "provider": "Zoe\u0308", "region": "I\u0302les"},
+        {"item": " ", "provider": "", "region": None},
+    ]
+    assert policy.sync(rows) == NOTHING
