@@ -33,18 +33,22 @@ _RENAMED = {
     "ladder_total": "sorted_total",
 }
 _NEW = {
-    *(
-        "weight_bias",
-        "streaks",
-        "unsupplied",
-        "paced",
-        "trimmed_off",
-        "staked",
-        "unavailable",
-        "squared_paces",
-        "excess",
-    ),
-    *("waiting", "batch", "offered", "patience", "away", "stakes", "stakes_updated"),
+    "weight_bias",
+    "streaks",
+    "unsupplied",
+    "paced",
+    "trimmed_off",
+    "staked",
+    "unavailable",
+    "squared_paces",
+    "excess",
+    "waiting",
+    "batch",
+    "offered",
+    "patience",
+    "away",
+    "stakes",
+    "stakes_updated",
 }
 _TRAFFIC = ("requests", "unknown_candidates", "unknown_shown", "steered", "weight", "squared_weight")
 _SAMPLES_PER_BLOCK = 20

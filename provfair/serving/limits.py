@@ -34,6 +34,8 @@ _RESERVE_SLOTS, _RESERVE_PRICE = 1.5, 0.3
 """A member's reserve covers the next slot or two, and the usual swing of its price."""
 _MOST_EXTRA, _MOST_WITHHELD = 2.0, 0.5
 """To repay a shortfall, a member aims at most at three times its floor, or at half of its cap."""
+_TINY, _LEAST_SHARE = 1e-30, 1e-9
+"""These stand in for a divisor of 0."""
 _NAMED = 20
 
 _Sums = Annotated[Floats, Stored(per=MEMBER)]
@@ -175,9 +177,12 @@ class LimitPrices:
         self._reserve = _RESERVE_PRICE + _RESERVE_SLOTS * self._step * slot
         # The members cannot all aim further past the limit than there is exposure to go round.
         if self._is_floor:
-            most, room = _MOST_EXTRA, 1 / max(share * self._n_members, 1e-9) - 1
+            most, room = _MOST_EXTRA, 1 / max(share * self._n_members, _LEAST_SHARE) - 1
         else:
-            most, room = _MOST_WITHHELD, 1 - 1 / max(share * among, 1e-9) if self._n_members >= among else 1
+            most, room = (
+                _MOST_WITHHELD,
+                1 - 1 / max(share * among, _LEAST_SHARE) if self._n_members >= among else 1,
+            )
         self._most_past = min(max(room / 2, 0.0), most)
 
     def _now(self, members: Ints) -> Floats:
@@ -226,7 +231,7 @@ class LimitPrices:
         waited, due = np.minimum(gaps, patience), (self.stakes - self.stakes_updated[members]) * rate
         if self._is_floor:
             self.unavailable += self._share * float((gaps - waited).sum())
-            due *= waited / np.maximum(gaps, 1e-30)
+            due *= waited / np.maximum(gaps, _TINY)
         shortfall = self.cumulative_shortfall[members] + self._sign * due
         past = within(shortfall - self._sign * due / 2 + self._reserve, 0, self._most_past)
         prices = within(self.asinh_prices[members] + waited * rate * (self._sign + past), 0, ceiling)
@@ -243,7 +248,7 @@ class LimitPrices:
         self.updated[members], self.stakes_updated[members] = self.clock, self.stakes
         patience = next_patience(patience, gaps)
         if not self._is_floor:  # Drift past a price of 0 would cancel the member's next listings in advance.
-            patience = np.minimum(patience, prices / max(rate * (1 - _MOST_WITHHELD), 1e-30) + _BATCH)
+            patience = np.minimum(patience, prices / max(rate * (1 - _MOST_WITHHELD), _TINY) + _BATCH)
         self.patience[members] = patience
 
     def is_idle(self, items: Ints) -> Bools:

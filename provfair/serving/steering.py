@@ -23,6 +23,8 @@ MAX_ASINH_PRICE = 30.0
 
 _MEMORY = 1_000
 """The samples that a typical size averages. Noise in the unit is noise in every price, so they are many."""
+_FITTED_SAMPLES = 200
+"""The fitted spread counts as this many samples, so that live requests soon outweigh it."""
 _VARIANCE_MEMORY = 100
 _LEAST_DEVIATION = 0.25
 """Sizes within about a quarter of each other count as alike, however steady they have been."""
@@ -105,8 +107,8 @@ class Scale:
     @classmethod
     def fitted(cls, cost: Cost, spread: float, highest_price: float) -> "Scale":
         """Until requests show the range, the ceiling leaves room for the fitted prices."""
-        reach, samples = Typical(min(max(highest_price, 1.0), LARGEST), _VARIANCE_MEMORY), _MEMORY // 5
-        return cls(cost, Typical(spread, samples), reach, Typical(cost.fitted_spread))
+        reach = Typical(min(max(highest_price, 1.0), LARGEST), _VARIANCE_MEMORY)
+        return cls(cost, Typical(spread, _FITTED_SAMPLES), reach, Typical(cost.fitted_spread))
 
     def attach(self, k: int) -> None:
         self._k, self._depth = k, max(SPREAD_DEPTH, 2 * k)

@@ -3,12 +3,20 @@ import gc
 import pytest
 
 import provfair
+from provfair_cli.tui.plan import EditablePlan, Pipeline
 
 
 @pytest.fixture(scope="session")
 def trained():
     data = provfair.synth(users=200, items=120, catalog_share=0.2, interaction_share=0.13, tastes=4)
     return provfair.train(data, epochs=3, factors=8)
+
+
+@pytest.fixture(scope="session")
+def done():
+    """A small pipeline that has run to its end."""
+    plan = EditablePlan.demo().changed("data", users=200, items=120).changed("train", epochs=3, factors=8)
+    return Pipeline.of(plan).evaluate()
 
 
 @pytest.fixture(autouse=True)

@@ -39,6 +39,7 @@ _Sums = tuple[Ints, int]
 _SAMPLE_USERS = 2**15  # enough to find prices that one or two passes over all users can correct
 _MIN_SAMPLING_STRIDE = 4  # a larger part of the users would save too little time
 _LARGEST_STEP = 1e6  # times the scale: beside a larger one, sums lose the differences that matter
+_DEVIATIONS_IN_RANGE = 4  # the usual estimate, for when most users' best utilities tie
 _NO_INDICES: Ints = np.empty(0, np.int32)
 _NO_WEIGHTS: Floats = np.empty(0)
 
@@ -145,7 +146,7 @@ class Ranker:
             traffic = np.where(candidates.lengths > 0, traffic, 0.0)
             traffic /= np.median(traffic[traffic > 0])
         extent = Extent.of(candidates)
-        scale = scale_of(candidates) or extent.widest / 4
+        scale = scale_of(candidates) or extent.widest / _DEVIATIONS_IN_RANGE
         if extent.widest > _LARGEST_STEP * scale:
             candidates = without_cliffs(candidates, _LARGEST_STEP * scale, storage)
             extent = Extent.of(candidates)

@@ -31,6 +31,8 @@ from provfair.rerankers.running import ListTotals
 MAX_VARIABLES = 5000
 """Up to this size HiGHS mostly answers within a second, and a hard program takes some tens of seconds."""
 
+_NEAR_ENOUGH = 0.5  # of one user's exposure: a smaller miss is not worth a descent
+
 # The search is limited by its nodes. Under a limit on time, the lists would depend on the machine.
 _WORK_TO_DECIDE = 1_000_000  # nodes × variables, to find any lists or to prove that there are none
 _NODES_TO_IMPROVE = 30  # the best lists come early, and the rest of a search only confirms them
@@ -369,7 +371,9 @@ class Solver:
         """Whether the lists of these boosts need no descent. Tied users may jump past a bound together."""
         users = self.ranker.extent.users
         # With few users, the lists of exact boosts are better than others that come a little nearer.
-        enough = len(rows) / users if self._problem.prefers_boosts else min(0.5 / users, 1 / self.whole)
+        enough = (
+            len(rows) / users if self._problem.prefers_boosts else min(_NEAR_ENOUGH / users, 1 / self.whole)
+        )
         misses = np.abs(rows.misses(rows.totals(point.measured.exposure), self.whole))
         if point.miss > max(MAX_MISS, enough) or (misses[~rows.is_approximate] > ROUNDING / 2).any():
             return False
