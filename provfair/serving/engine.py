@@ -1,7 +1,7 @@
 """A policy's state, and the steps of one request. `Policy` adds the checks on its input, and the lock."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated
 
 import numpy as np
@@ -217,9 +217,9 @@ class Engine:
             prices.count_queued()
         catalog = self.catalog.record(self.attributes)
         record = PolicyRecord(
-            self.k, self.attention.text, self.rules, self.scale, self.shares, [], None, catalog
+            self.k, self.attention.text, self.rules, self.scale, self.shares, [], None, catalog, self.traffic
         )
-        return dump(replace(record, traffic=self.traffic)) | {  # type: ignore[no-any-return]
+        return dump(record) | {  # type: ignore[no-any-return]
             "limits": [dump(limit, {MEMBER: limit.registry.in_order()}) for limit in self.limits],
             "gini": self.gini and dump(self.gini, {MEMBER: self.gini.registry.in_order()}),
         }

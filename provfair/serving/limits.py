@@ -14,7 +14,6 @@ from provfair.serving.catalog import Cells, is_barred
 from provfair.serving.steering import (
     FIRST_PATIENCE,
     MAX_ASINH_PRICE,
-    NEAR_CEILING,
     Guard,
     Listing,
     Setting,
@@ -40,19 +39,6 @@ _NAMED = 20
 
 _Sums = Annotated[Floats, Stored(per=MEMBER)]
 _BatchSums = Annotated[Floats, Stored(-1e30, 1e30, MEMBER)]
-
-_MARGIN = 0.002
-"""The index is steered this far under the bound, which is about its noise."""
-_LARGEST_STEP, _STEP_PER_SLOT = 0.02, 2
-"""The index moves once most providers have had a slot, so more providers need a smaller step."""
-_REPAYMENT, _MOST_REPAID = 0.1, 0.05
-"""The gain and the limit of the integral term, which removes a lasting excess."""
-_SHORTEST_BATCH, _PROVIDERS_PER_REQUEST = 16, 50
-"""Sorting once in so many requests costs each about as much as its own candidates."""
-_PRIOR_SLOTS = 2
-"""The ranks count as much as the fitted prices once each provider could have had this many slots."""
-_MEMORY_SLOTS, _SHORTEST_MEMORY = 10, 600
-"""Exposure fades over ten slots for each provider. A longer memory lets one day make up for another."""
 
 
 @dataclass(frozen=True)
@@ -179,10 +165,8 @@ class LimitPrices:
         if self._is_floor:
             most, room = _MOST_EXTRA, 1 / max(share * self._n_members, _LEAST_SHARE) - 1
         else:
-            most, room = (
-                _MOST_WITHHELD,
-                1 - 1 / max(share * among, _LEAST_SHARE) if self._n_members >= among else 1,
-            )
+            most = _MOST_WITHHELD
+            room = 1 - 1 / max(share * among, _LEAST_SHARE) if self._n_members >= among else 1
         self._most_past = min(max(room / 2, 0.0), most)
 
     def _now(self, members: Ints) -> Floats:
@@ -240,11 +224,9 @@ class LimitPrices:
             prices = np.arcsinh(np.sinh(prices) - np.sinh(lowest))
             shortfall -= max(float(shortfall.mean()) + self._reserve, 0)
         # What is missed at the highest price that can help is not repaid.
-        most = np.where(prices > ceiling - NEAR_CEILING, 0, ceiling)
-        self.asinh_prices[members], self.cumulative_shortfall[members] = (
-            prices,
-            within(shortfall, -2 * self._reserve, most),
-        )
+        most = np.where(self._setting.scale.is_near_ceiling(prices), 0, ceiling)
+        self.asinh_prices[members] = prices
+        self.cumulative_shortfall[members] = within(shortfall, -2 * self._reserve, most)
         self.updated[members], self.stakes_updated[members] = self.clock, self.stakes
         patience = next_patience(patience, gaps)
         if not self._is_floor:  # Drift past a price of 0 would cancel the member's next listings in advance.
@@ -260,7 +242,7 @@ class LimitPrices:
         members = self.registry.in_order()
         members, top_slot = members[self._members[members]], self._setting.top_slot
         spans = self.total - self.joined[members]
-        is_stuck = (self._now(members) > self._setting.scale.ceiling - NEAR_CEILING) & (self._share > 0)
+        is_stuck = self._setting.scale.is_near_ceiling(self._now(members)) & (self._share > 0)
         absence = np.maximum(self.clock - self.updated[members] - self.patience[members], 0)
         unavailable = absence * (self._share if self._is_floor else 0) * ~self.offered[members]
         unit = self.total / self.stakes if self.stakes else 1
@@ -291,6 +273,20 @@ class LimitPrices:
             "n_out_of_reach": len(stuck),
             "out_of_reach": [names[member] for member in stuck[:_NAMED]],
         }
+
+
+_MARGIN = 0.002
+"""The index is steered this far under the bound, which is about its noise."""
+_LARGEST_STEP, _STEP_PER_SLOT = 0.02, 2
+"""The index moves once most providers have had a slot, so more providers need a smaller step."""
+_REPAYMENT, _MOST_REPAID = 0.1, 0.05
+"""The gain and the limit of the integral term, which removes a lasting excess."""
+_SHORTEST_BATCH, _PROVIDERS_PER_REQUEST = 16, 50
+"""Sorting once in so many requests costs each about as much as its own candidates."""
+_PRIOR_SLOTS = 2
+"""The ranks count as much as the fitted prices once each provider could have had this many slots."""
+_MEMORY_SLOTS, _SHORTEST_MEMORY = 10, 600
+"""Exposure fades over ten slots for each provider. A longer memory lets one day make up for another."""
 
 
 @dataclass(eq=False)
@@ -415,7 +411,5 @@ class GiniPrice:
             "limit": self.high,
             **{key: gini_index(sums[key]) if sums[key].any() else None for key in ("delivered", "recent")},
             "price": math.sinh(asinh_price),
-            "out_of_reach": ["provider_gini"]
-            if asinh_price > self._setting.scale.ceiling - NEAR_CEILING
-            else [],
+            "out_of_reach": ["provider_gini"] if self._setting.scale.is_near_ceiling(asinh_price) else [],
         }

@@ -15,7 +15,6 @@ from provfair.data.groups import Credit
 from provfair.serving.catalog import UNLABELLED, Cells
 from provfair.serving.steering import (
     MAX_ASINH_PRICE,
-    NEAR_CEILING,
     Guard,
     Listing,
     Setting,
@@ -290,7 +289,7 @@ class SharePrices:
         exposure = self.paced
         if (labelled := float(exposure.sum())) > _ROUNDING:
             self._learn_weight_bias(exposure / labelled)
-            if np.abs(prices).max() > ceiling - NEAR_CEILING:
+            if self._is_near_ceiling().any():
                 exposure = self._within_reach(exposure, labelled)
                 labelled = float(exposure.sum())
             moved = prices + steps * (self._offsets * labelled - exposure)
@@ -321,7 +320,7 @@ class SharePrices:
         return self._excused(exposure, is_stuck)
 
     def _is_near_ceiling(self) -> Bools:
-        return np.asarray(np.abs(self.asinh_prices) > self._setting.scale.ceiling - NEAR_CEILING)
+        return self._setting.scale.is_near_ceiling(np.abs(self.asinh_prices))
 
     def _accelerated(self, prices: Floats, change: Floats, labelled: float) -> Floats:
         """A price that is far off, as after a shortage, leaps while its misses are too large for chance."""

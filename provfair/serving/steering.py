@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 
-from provfair.data.arrays import Floats, Ints
+from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.attention import LOG
 from provfair.data.constraints import SCALE_RANGE, SPREAD_DEPTH, Cost
 from provfair.data.fields import Document, Stored
@@ -38,7 +38,7 @@ _REQUESTS_PER_SAMPLE = 47
 _SHARPNESS_BAND = 2
 """The fitted sharpness of the `ndcg` cost holds until scores are this many times as wide, or as narrow."""
 
-NEAR_CEILING = math.log(2)
+_NEAR_CEILING = math.log(2)
 """A price this near the ceiling is half of it, which already outweighs any difference in score."""
 FIRST_PATIENCE = 200.0
 """The lists that a new provider may go without being a candidate before it counts as absent."""
@@ -119,6 +119,10 @@ class Scale:
         """No price passes sinh(`ceiling`) spreads."""
         highest = max(_RANGES_TO_CEILING * self.reach.value, _LOWEST_CEILING)
         self.ceiling = min(math.asinh(highest), MAX_ASINH_PRICE)
+
+    def is_near_ceiling(self, asinh_prices: Floats | float) -> Bools:
+        """Whether each price has done all that it can."""
+        return np.asarray(asinh_prices > self.ceiling - _NEAR_CEILING)
 
     def utilities(self, falling: Floats, turn: int | None) -> tuple[Floats, float]:
         """A request's utilities, and the unit of prices among them. `turn` counts steering requests."""
