@@ -9,7 +9,7 @@ import numpy as np
 
 from provfair.api.common import Exclude, InMemory, Scratch, SortableScores, TrainTable, check_policy_path
 from provfair.api.inputs import InputReader
-from provfair.core.errors import InputError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
@@ -20,6 +20,7 @@ from provfair.data.constraints import Quota
 from provfair.data.groups import INTERSECTION, Groups, is_popularity
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run, Stage
+from provfair.data.slices import column_key
 from provfair.files.source import Input, Source, as_input
 from provfair.io.tables.options import (
     ScoreArguments,
@@ -51,15 +52,62 @@ def for_policy(policy: Policy, options: TableOptions) -> TableOptions:
             [part for part in parts if not is_popularity(part)] if any(map(is_popularity, parts)) else [by]
         )
     attributes, columns = tuple(dict.fromkeys(names)) or None, tuple(policy.quota_columns)
-    return replace(options.apart_from("exclude"), by=attributes, class_columns=columns)
+    options = options.apart_from("exclude", "targets", "eligible")
+    return replace(
+        options,
+        by=attributes,
+        class_columns=columns,
+        slice=_slices(policy, options.slice),
+        targets=None,
+        eligible=None,
+    )
 
 
-def updated(policy: Policy, reader: InputReader, catalog: Catalog) -> list[Stage]:
-    """Add and relabel the items of the provider tables, which made `catalog`, and remove excluded ones."""
-    has_table = reader.options.providers is not None
+def _slices(policy: Policy, asked: Sequence[str]) -> list[str]:
+    """The policy's slices. One that has none takes those that are asked for, and each starts as new."""
+    if not (asked or policy.slices):
+        return []
+    from provfair.api.policy import PolicyTerms  # slow to import
+
+    terms = PolicyTerms.of(policy)
+    cuts = [[name.strip() for name in text.split(INTERSECTION)] for text in asked]
+    if cuts and not terms.by:
+        raise OptionError(f"{option('slice')} is for the groups' targets, and the policy has none.")
+    if cuts and not terms.slices:
+        terms.engine.slice_by(cuts)
+    elif cuts and list(map(column_key, asked)) != list(map(column_key, terms.slices)):
+        raise OptionError(
+            f"The policy is sliced by {sample(terms.slices)}, and not by {sample(asked)}. Leave out "
+            f"{option('slice')}, or fit the policy again."
+        )
+    return terms.slices
+
+
+def _retargeted(policy: Policy, options: TableOptions, requests: Run) -> Stage:
+    """Replace the policy's table of targets, or of eligible items. They hold for its own catalog."""
+    from provfair.api.policy import PolicyTerms
+    from provfair.io.runs.catalog import with_items
+    from provfair.io.runs.slice_tables import SliceTables
+
+    terms, tables = PolicyTerms.of(policy), SliceTables.read(options, policy.slices)
+    run = replace(requests, catalog=Catalog(requests.catalog.items, 0))
+    run = terms.without_removed(with_items(run, terms.labels(), None, interacted_only=False))
+    terms.retarget(run := tables.added_to(run, run.attributes(terms.by)), options)
+    stage = run.stages[-1]
+    # A market may well have no request yet.
+    unknown = tables.targets.unknown_slices([run]) if tables.targets and run.candidates else None
+    return replace(stage, notes=[*stage.notes, unknown]) if unknown else stage
+
+
+def updated(policy: Policy, reader: InputReader, run: Run) -> list[Stage]:
+    """Add and relabel the items of the provider tables, which made the run's catalog, and apply the other
+    tables."""
+    has_table, catalog = reader.options.providers is not None, run.catalog
     stages = [_synced(policy, catalog)] if has_table else []
     if reader.exclude is not None:
         stages.append(_remove_items(policy, reader, catalog.items))
+    if reader.options.given("targets", "eligible"):
+        stages.append(_retargeted(policy, reader.options, run))
     if has_table and (gone := len(set(policy.items()) - set(catalog.items[: catalog.size]))):
         note = (
             f"The provider table lacks {count(gone, 'item')} that the policy still counts towards its "
@@ -82,6 +130,7 @@ def _rows(policy: Policy, catalog: Catalog) -> Iterator[dict[str, object]]:
         (groups, catalog.provider_labels(groups)) for groups in catalog.attributes if groups.by in wanted
     ]
     columns = {name: Quota(name, 1).classes(catalog) for name in policy.quota_columns}
+    slices = {groups: list(map(dict, groups.slice_labels.index.slices)) for groups, _ in attributes}
     for number, item in enumerate(catalog.items[: catalog.size]):
         row: dict[str, object] = {"item": item}
         providers = []
@@ -90,7 +139,14 @@ def _rows(policy: Policy, catalog: Catalog) -> Iterator[dict[str, object]]:
             row["provider"] = [catalog.providers.ids[provider] for provider in providers]
         for name, classes in columns.items():
             row[name] = [classes.ids[value] for value in classes.links.indices[_row(classes.links, number)]]
-        yield row | {groups.by: _labels(groups, labels, number, providers) for groups, labels in attributes}
+        general = {groups.by: _labels(groups, labels, number, providers) for groups, labels in attributes}
+        row |= {name: None for groups, _ in attributes for name in groups.slice_labels.index.columns}
+        yield row | general
+        for groups, _ in attributes:
+            for values, signature in zip(
+                slices[groups], groups.slice_labels.of_items[:, number].tolist(), strict=False
+            ):
+                yield row | general | values | {groups.by: _counts(groups.signatures, signature)}
 
 
 def _row(matrix: Csr, row: int) -> slice:
@@ -100,6 +156,10 @@ def _row(matrix: Csr, row: int) -> slice:
 def _labels(groups: Groups, of_providers: Ints | None, item: int, providers: list[int]) -> Labels:
     if of_providers is not None and providers:
         return [groups.names[group] if group >= 0 else None for group in of_providers[providers]]
+    return _counts(groups.signatures, groups.slice_labels.of_items[-1, item])
+
+
+def _counts(groups: Groups, item: int) -> Labels:
     members, row = groups.members, _row(groups.members, item)
     return {groups.names[g]: float(n) for g, n in zip(members.indices[row], members.data[row], strict=True)}
 
@@ -140,17 +200,24 @@ def replay(policy: Policy, run: Run, scored: Ranked, order: Ints, reader: InputR
     assert run.candidates is not None
     ids, offsets = np.array(list(run.catalog.items), object), np.asarray(scored.offsets)
     items, scores = np.asarray(scored.items), np.asarray(scored.scores)
+    labels = run.log.labels if run.log and policy.slices else {}
+    columns = {name: (list(column.values), np.asarray(column.codes)) for name, column in labels.items()}
     for done in range(0, len(order), _LISTS_PER_UPDATE):
         reader.progress(Update("Serving requests", done, len(order)))
         turns, places, lengths = order[done : done + _LISTS_PER_UPDATE], list[int](), []
-        for start, stop in zip(offsets[turns].tolist(), offsets[turns + 1].tolist(), strict=True):
+        slices = (
+            {name: values[codes[turn]] for name, (values, codes) in columns.items()} or None for turn in turns
+        )
+        for start, stop, values in zip(
+            offsets[turns].tolist(), offsets[turns + 1].tolist(), slices, strict=True
+        ):
             keys, pins, chosen = ids[items[start:stop]].tolist(), None, []
             if scored.pins is not None:
                 positions = zip(keys, scored.pins[start:stop].tolist(), strict=True)
                 pins = {key: position + 1 for key, position in positions if position >= 0} or None
             if keys:
                 weight = 1 if scored.weights is None else float(scored.weights[start:stop].mean())
-                chosen = policy.choose(keys, scores[start:stop], pins=pins, weight=weight)
+                chosen = policy.choose(keys, scores[start:stop], pins=pins, weight=weight, slice=values)
             places += chosen
             lengths.append(len(chosen))
         slots = offsets[turns].repeat(lengths) + np.array(places, np.intp)
@@ -189,6 +256,8 @@ def apply(
         exclude: items to remove from the policy's catalog first.
         providers: today's whole provider table. Its new items are added first, and its labels replace the
             policy's.
+        slice: by default the policy's. A policy without slices takes these from now on.
+        targets, eligible: tables that replace the policy's.
         train: interactions whose items must not be recommended to the same user again.
         output: a .csv, .tsv or .parquet file to write the lists to.
         progress: called during long work. It can raise `CancelledError` to stop it.
@@ -251,12 +320,13 @@ class Served:
 def serve(policy: Policy, requests: Run | Source, reader: InputReader, sortable_scores: bool) -> Served:
     """The stages of its run say what was read and done."""
     from provfair.io.runs.from_lists import in_order
-    from provfair.rerankers.running import CandidateStats, drop_seen, score_by_rank
+    from provfair.rerankers.running import CandidateStats, drop_seen, require_slices, score_by_rank
 
     run, arrivals = _read(policy, requests, reader)
     assert run.candidates is not None
+    require_slices(run)
     stages = [] if run.settings.scoring else [stage for stage in run.stages if stage.is_reading]
-    stages += updated(policy, reader, run.catalog)
+    stages += updated(policy, reader, run)
     check_ids(policy, run)
 
     candidates = run.candidates.without_gaps()
@@ -292,15 +362,15 @@ def _read(policy: Policy, requests: Run | Source, reader: InputReader) -> tuple[
 
 def update_catalog(policy: Policy, reader: InputReader) -> list[Stage]:
     """Add and remove items as `serve` does, for requests that come one at a time."""
-    options = reader.options
-    if options.providers is None and reader.exclude is None:
+    options, of_tables = reader.options, for_policy(policy, reader.options)
+    if not options.given("providers", "targets", "eligible") and reader.exclude is None:
         return []
     from provfair.io.providers.read import read_providers
     from provfair.io.runs.catalog import EMPTY_RUN, with_items
     from provfair.io.tables.columns import refuse_unused_choices
 
     run = EMPTY_RUN
-    if table := read_providers(of_tables := for_policy(policy, options)):
+    if table := read_providers(of_tables):
         refuse_unused_choices(of_tables, table.reports)
         run = with_items(run, table, None, interacted_only=False)
-    return updated(policy, reader, run.catalog)
+    return updated(policy, reader, run)

@@ -99,15 +99,6 @@ def evaluate(
     similarity: Annotated[
         bool, Option("Measure diversity and serendipity, which take longer than all the rest.")
     ] = True,
-    slice: Annotated[
-        Sequence[str],
-        Option(
-            "Also measure each value of this column, or each pair of values of a+b.",
-            metavar="COLUMN",
-            section=_LOGS,
-            for_tables=True,
-        ),
-    ] = (),
     over: Annotated[
         Period | None,
         Option("Also measure each period, and date any shift.", section=_LOGS, for_tables=True),
@@ -186,6 +177,7 @@ def evaluate(
         traffic: a table of each user's number of requests, or "activity".
         baseline: the lists that the others are compared with.
         slice, over: columns of a log to measure each value of, and "day", "week" or "month".
+        targets, eligible: tables of each slice's own targets, and of the items that it can show.
         where: SQL conditions that rows must meet, such as "lists: event = 'impression'".
         clicks: a table of clicks to join to the log.
         max_delta_e: the gate's limit on the gap between a group's exposure and its target.
@@ -211,7 +203,7 @@ def evaluate(
         (0.25, False)
     """
     options, storage = TableOptions(**tables), Storage(scratch, in_memory)
-    gate, log = Gate.of(locals()), log_options(slice, over, timezone, rank_gaps)
+    gate, log = Gate.of(locals()), log_options(over, timezone, rank_gaps)
     terms = labels = None
     if policy is not None:
         from provfair.api.policy import PolicyTerms  # slow to import, and rarely needed
@@ -220,6 +212,9 @@ def evaluate(
         given = Gate.of({**locals(), "require": ()}).rules
         gate = replace(gate, rules=[*terms.rules(given, names_in(options.by) or terms.by), *gate.rules])
         options = replace(options, by=options.by or terms.by or None, credit=options.credit or terms.credit)
+        options = replace(
+            options, slice=[*options.slice, *(cut for cut in terms.slices if cut not in options.slice)]
+        )
         attention = attention or terms.engine.attention.text
         labels = None if options.providers is not None else terms.labels()
     options = replace(options, class_columns=tuple(quota.by for quota in gate.quotas))
@@ -228,11 +223,10 @@ def evaluate(
     )
     Attention.of(attention)  # a mistake in it should not wait for a large table
     inputs, reference = open_inputs(sources, baseline, compare, reader)
-    for name, run in inputs if log.cuts else ():
-        if not (run.log and (run.log.slices or run.log.over)):
+    for name, run in inputs if over else ():
+        if not (run.log and run.log.over):
             raise OptionError(
-                f"{option('slice' if slice else 'over')} applies to tables, and {name} is a run. "
-                "Give the table of lists itself."
+                f"{option('over')} applies to tables, and {name} is a run. Give the table of lists itself."
             )
     first = inputs[0][1]
     length = terms.length(run for _, run in inputs) if terms and not k else list_length(k, first, attention)
@@ -241,10 +235,10 @@ def evaluate(
     def system(name: str, run: Run) -> System:
         run = terms.without_removed(run) if terms else run
         has_more = test is not None or run.test or run.catalog.providers or terms or item_cap
-        measured = reader.attributes_of(run, required=log.cuts or not has_more)
+        measured = reader.attributes_of(run, required=bool(over or options.slice) or not has_more)
         targets = run.targets(measured, target or aimed_target((other for _, other in inputs), measured))
         if terms and not target:
-            targets = list(map(terms.target, measured, targets))
+            targets = [terms.target(run, *pair) for pair in zip(measured, targets, strict=True)]
         return System(
             name,
             EvaluationContext(run, measured, targets, length, group, rank_gaps, model, storage, gate.quotas),
@@ -263,12 +257,10 @@ def evaluate(
     )
 
 
-def log_options(
-    slices: Sequence[str], over: Period | None, timezone: str | None, rank_gaps: RankGaps | None
-) -> LogOptions:
+def log_options(over: Period | None, timezone: str | None, rank_gaps: RankGaps | None) -> LogOptions:
     if timezone is not None and not over:
         raise OptionError(f"{option('timezone')} has an effect only with {option('over')}.")
-    return LogOptions(slices, over, timezone, rank_gaps)
+    return LogOptions(over, timezone, rank_gaps)
 
 
 def open_inputs(

@@ -7,14 +7,16 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from provfair.api.common import Exclude, Traffic
-from provfair.core.errors import OptionError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.options import each
 from provfair.core.progress import Progress, silent
 from provfair.core.spelling import option
+from provfair.core.text import sample
 from provfair.data.groups import Groups, no_groups
-from provfair.data.ranked import LogOptions
-from provfair.data.run import Run
+from provfair.data.ranked import Log, LogOptions
+from provfair.data.run import Run, Stage
 from provfair.data.run_file import load
+from provfair.data.slices import columns_of
 from provfair.files.source import STANDARD_INPUT, Input, Source, as_input
 from provfair.io.tables.options import TableOptions
 from provfair.runtime.executors import executor_for
@@ -59,7 +61,16 @@ class InputReader:
             self.traffic,
             self.exclude,
             self.clicks,
+            options.targets,
+            options.eligible,
         ]
+
+    @property
+    def n_stages(self) -> int:
+        """How many stages reading adds to a run that it is given."""
+        options = self.options
+        added = options.given("providers"), options.slice, options.given("targets", "eligible")
+        return sum(map(bool, added)) + sum(table is not None for table in (self.traffic, self.exclude))
 
     def attributes_of(self, run: Run, required: bool = True) -> list[Groups]:
         """The attributes that `by` asks for, or else the run's own."""
@@ -79,7 +90,9 @@ class InputReader:
         groups. The users are numbered as in the source at the place `reference`, which the others are
         compared with.
         """
-        from_lists = replace(self, options=self.options.apart_from("traffic", "exclude"))
+        from_lists = replace(
+            self, options=self.options.apart_from("traffic", "exclude", "targets", "eligible")
+        )
         opened = from_lists._open(sources, compare, reference)
         if self.traffic is not None:
             from provfair.io.runs.side_tables import traffic_of
@@ -89,6 +102,18 @@ class InputReader:
             from provfair.io.runs.side_tables import exclusions_of
 
             opened = _changed(opened, exclusions_of(self.exclude, self.options))
+        return self._with_slice_tables(opened) if self.options.given("targets", "eligible") else opened
+
+    def _with_slice_tables(self, opened: list[dict[str, Run]]) -> list[dict[str, Run]]:
+        from provfair.io.runs.slice_tables import SliceTables
+
+        runs = [run for runs in opened for run in runs.values()]
+        tables = SliceTables.read(self.options, columns_of(names for run in runs for names in run.slices))
+        opened = _changed(opened, lambda run: tables.added_to(run, self.attributes_of(run)))
+        if unknown := tables.targets and tables.targets.unknown_slices(
+            [run for runs in opened for run in runs.values()]
+        ):
+            raise InputError(unknown)
         return opened
 
     def _open(
@@ -103,9 +128,17 @@ class InputReader:
         runs = {place: load(given) for place, given in enumerate(inputs) if place not in tables}
         if runs:
             self._refuse_table_options(compare, has_table=bool(tables))
-        opened = {}
+        opened, reader = {}, self
+        if self.options.slice:
+            # A baseline may lack the columns, whether it is a table or a run.
+            runs = {
+                place: _sliced(run, _name(inputs[place]), self.options.slice, 0 < reference == place)
+                for place, run in runs.items()
+            }
+        elif cuts := next((run.slices for run in runs.values() if run.slices), None):
+            reader = replace(self, options=replace(self.options, slice=list(map("+".join, cuts))))
         if tables or self.labels or self.options.providers is not None:
-            opened = self._read_tables(tables, compare, reference, runs)
+            opened = reader._read_tables(tables, compare, reference, runs)
         opened |= {place: {_name(inputs[place]): run} for place, run in runs.items()}
         return [opened[place] for place in range(len(inputs))]
 
@@ -168,6 +201,24 @@ class InputReader:
                 f"{option(given[0])} applies to tables, and a run holds its own splits and groups. "
                 "Leave it out, or give it to `provfair prepare`."
             )
+
+
+def _sliced(run: Run, name: str, cuts: Sequence[str], may_lack: bool) -> Run:
+    """A run that is sliced in these ways. It has only the columns that it was made with."""
+    log = run.log or Log()
+    slices = [
+        [log.column(part) or "" for part in ([text] if log.column(text) else text.split("+"))]
+        for text in cuts
+    ]
+    if all(map(all, slices)):
+        return run.after(Stage("slices", {"slice": list(cuts)}), log=replace(log, slices=slices))
+    if may_lack:
+        return run
+    kept = f"only {sample(log.labels)}" if log.labels else "no such columns"
+    raise OptionError(
+        f"{option('slice')} names {sample(cuts)}, and {name} is a run, which has {kept}. Give the table of "
+        "lists itself."
+    )
 
 
 def _changed(opened: list[dict[str, Run]], change: Callable[[Run], Run]) -> list[dict[str, Run]]:

@@ -4,26 +4,31 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from provfair.core.errors import InputError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_K
+from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Floats
 from provfair.data.attention import Attention
 from provfair.data.catalog import Catalog, Classes
-from provfair.data.constraints import PROVIDER, Constraints, Limit, Prices, ShareBounds, Solution
+from provfair.data.constraints import PROVIDER, Constraints, Limit, Prices, ShareBounds, Slack, Solution
 from provfair.data.fields import blank
 from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, Credit, Groups, label_key
 from provfair.data.run import Run, Settings
-from provfair.data.target import Target
+from provfair.data.slice_targets import slice_targets
+from provfair.data.slices import NO_SLICES, SliceRows, as_keys
+from provfair.data.target import SliceTargets, Target
 from provfair.evaluation.rules import Rule, compact
 from provfair.files.source import Source, as_input
 from provfair.io.ids import id_series
 from provfair.io.providers.labels import list_separator
 from provfair.io.providers.table import Attribute, ItemTable, ProviderTable
+from provfair.io.tables.options import TableOptions
 from provfair.serving import Policy, file
 from provfair.serving.catalog import (
     EXCLUDED,
@@ -42,13 +47,19 @@ from provfair.serving.catalog import Attribute as LiveAttribute
 from provfair.serving.engine import Engine, PolicyRecord
 from provfair.serving.limits import MEMBER, GiniPrice, GroupOfLimit, LimitPrices
 from provfair.serving.shares import GROUP, LiveTarget, SharePrices
+from provfair.serving.slices import SlicesRecord
 from provfair.serving.steering import LARGEST, MAX_ASINH_PRICE, SMALLEST, Guard, Scale
 
 _STEERING = 0.001
 """A policy corrects a gap after it has opened, so however long its log is, a share may be this far off."""
 
 
-def policy_from(solution: Solution, attention: Attention, settings: Settings | None = None) -> Policy:
+def policy_from(
+    solution: Solution,
+    attention: Attention,
+    settings: Settings | None = None,
+    slices: Sequence[Sequence[str]] = (),
+) -> Policy:
     """A policy that starts at the solution's prices, with nothing served yet."""
     constraints, prices = solution.constraints, solution.prices
     spread = min(max(prices.scale, SMALLEST), LARGEST) if prices.scale > 0 else 1.0
@@ -59,19 +70,10 @@ def policy_from(solution: Solution, attention: Attention, settings: Settings | N
     def guard(price: float) -> Guard:
         return Guard(max(float(asinh(price)), 0.0))
 
-    shares = [
-        blank(
-            SharePrices,
-            GROUP,
-            len(bounds.groups),
-            attribute=bounds.groups.by,
-            credit=bounds.groups.credit,
-            target=_target(bounds),
-            asinh_prices=asinh(by_group),
-            guard=guard(labelled),
-        )
-        for bounds, by_group, labelled in zip(constraints.shares, prices.groups, prices.labelled, strict=True)
-    ]
+    by_attribute: dict[Groups, list[_Fitted]] = {}
+    for bounds, by_group, labelled in zip(constraints.shares, prices.groups, prices.labelled, strict=True):
+        by_attribute.setdefault(bounds.groups, []).append(_Fitted(bounds, asinh(by_group), guard(labelled)))
+    shares = [_share_prices(fitted, constraints.slack, len(slices)) for fitted in by_attribute.values()]
     limits = [_limit(limit, asinh(_prices_of(limit, constraints, prices))) for limit in constraints.limits]
     gini = None
     if constraints.gini:
@@ -93,8 +95,42 @@ def policy_from(solution: Solution, attention: Attention, settings: Settings | N
         constraints.cost, spread, max(float(np.abs(part).max(initial=0)) for part in fitted) / spread
     )
     k, catalog = len(constraints.attention), _catalog(constraints, settings)
-    return Policy(
-        Engine(PolicyRecord(k, attention.text, constraints.rules, scale, shares, limits, gini, catalog))
+    engine = Engine(PolicyRecord(k, attention.text, constraints.rules, scale, shares, limits, gini, catalog))
+    engine.slice_by(slices if shares else ())
+    for live, pools in zip(shares, by_attribute.values(), strict=True):
+        for bounds, asinh_prices, of_labelled in pools:
+            if bounds.pool and bounds.pool.slice:
+                name = engine.slicer.name_of(bounds.pool.slice)
+                live.by_slice.start_at(name, asinh_prices, of_labelled.asinh_price, bounds.target.shares)
+    return Policy(engine)
+
+
+class _Fitted(NamedTuple):
+    bounds: ShareBounds
+    asinh_prices: Floats
+    guard: Guard
+
+
+def _share_prices(fitted: Sequence[_Fitted], slack: Slack, n_cuts: int) -> SharePrices:
+    """With slices, all traffic starts at a typical slice's prices, for those that are new."""
+    bounds, asinh_prices, guard = fitted[0]
+    groups, target = bounds.groups, bounds.target
+    tables = target.by_list.tables if target.by_list else SliceTargets(np.array(target.named, np.intp))
+    if bounds.pool:
+        bounds = slack.of_all_lists(
+            groups, replace(target, shares=target.by_list.default) if target.by_list else target
+        )
+        asinh_prices, guard = np.median([part.asinh_prices for part in fitted], axis=0) * n_cuts, Guard()
+    return blank(
+        SharePrices,
+        GROUP,
+        len(groups),
+        attribute=groups.by,
+        credit=groups.credit,
+        target=_target(bounds),
+        asinh_prices=asinh_prices.clip(-MAX_ASINH_PRICE, MAX_ASINH_PRICE),
+        guard=guard,
+        slices=SlicesRecord(tables, slack, target.only),
     )
 
 
@@ -143,15 +179,16 @@ def _aliases(attributes: list[str], settings: Settings) -> list[Alias]:
 
 
 def _attribute(groups: Groups, catalog: Catalog) -> AttributeRecord:
-    cells = list(
-        zip(groups.members.indices.tolist(), groups.members.data.astype(float).tolist(), strict=True)
-    )
+    members = groups.by_slice.signatures if groups.by_slice else groups.members
+    cells = list(zip(members.indices.tolist(), members.data.astype(float).tolist(), strict=True))
     numbers: dict[Signature, int] = {(): 0}
-    rows = (tuple(cells[start:stop]) for start, stop in pairwise(groups.members.indptr.tolist()))
+    rows = (tuple(cells[start:stop]) for start, stop in pairwise(members.indptr.tolist()))
     of_items = np.fromiter((numbers.setdefault(row, len(numbers)) for row in rows), np.intp)
+    index = groups.by_slice.index if groups.by_slice else NO_SLICES
+    of_items = of_items[groups.by_slice.of_items.ravel()] if groups.by_slice else of_items
     signatures, default = list(map(SignatureRecord.of, numbers)), TAIL if groups.by == POPULARITY else None
     return AttributeRecord(
-        groups.by, list(groups.names), default, signatures, of_items, catalog.provider_labels(groups)
+        groups.by, list(groups.names), default, signatures, of_items, catalog.provider_labels(groups), index
     )
 
 
@@ -196,6 +233,10 @@ class PolicyTerms:
     record: Mapping[str, str]
 
     @classmethod
+    def of(cls, policy: Policy) -> "PolicyTerms":
+        return cls(policy._engine, {"name": "the policy"})
+
+    @classmethod
     def read(cls, source: Source) -> "PolicyTerms":
         given = as_input(source)
         content = file.content_of(given)  # once, so that the hash is of the bytes that were used
@@ -206,6 +247,11 @@ class PolicyTerms:
     def by(self) -> list[str]:
         """The attributes that it has targets for."""
         return [prices.attribute for prices in self.engine.shares]
+
+    @property
+    def slices(self) -> list[str]:
+        """As the option gives them."""
+        return list(map(INTERSECTION.join, self.engine.slicer.cuts))
 
     @property
     def credit(self) -> Credit | None:
@@ -249,7 +295,7 @@ class PolicyTerms:
         earlier = False if run.catalog.excluded is None else run.catalog.excluded
         return replace(run, catalog=run.catalog.excluding(excluded | earlier))
 
-    def target(self, groups: Groups, default: Target) -> Target:
+    def target(self, run: Run, groups: Groups, default: Target) -> Target:
         """As of when the file was saved. A group that it does not know has no share."""
         by_attribute = {label_key(prices.attribute): prices for prices in self.engine.shares}
         if (prices := by_attribute.get(label_key(groups.by))) is None:
@@ -267,9 +313,45 @@ class PolicyTerms:
                     f"{self.record['name']} has a target for {quoted(label)}, and no item has that label of "
                     f"{quoted(groups.by)}. Measure with the labels that the policy was fitted on."
                 )
-        return Target(
-            "policy", shares, tuple(range(len(groups))), bound=() if _is_bound(prices).all() else tuple(bound)
+        target = Target("policy", shares, tuple(range(len(groups))))
+        if not self.slices:
+            return target if _is_bound(prices).all() else replace(target, bound=tuple(bound))
+        live, tables = (
+            prices.by_slice,
+            _reordered(prices.by_slice.targets, prices.labels.groups, groups.names),
         )
+        if given := default.by_list and default.by_list.tables:
+            tables = replace(
+                tables,
+                ranges=given.ranges or tables.ranges,
+                sizes=given.sizes if run.catalog.eligible else tables.sizes,
+            )
+        target = run.for_each_list(target, groups, tables)
+        assert target.by_list is not None
+        only = None if live.only is None else groups.find(prices.labels.groups[live.only])
+        low, high = (ends.clip(0, 1) for ends in live.slack.bounds(target.by_list.rows, only))
+        return replace(
+            target, by_list=replace(target.by_list, rows=target.by_list.rows._replace(low=low, high=high))
+        )
+
+    def retarget(self, run: Run, options: TableOptions) -> None:
+        """Give the policy the tables of targets and of eligible items that the run's catalog has."""
+        for prices in self.engine.shares:
+            prices.count_queued()
+            (groups,), tables = run.attributes(prices.attribute), prices.by_slice.targets
+            named = _reordered(tables, prices.labels.groups, groups.names).named.tolist()
+            if options.eligible is not None and not (len(named) or np.isnan(prices.target.fixed).any()):
+                raise OptionError(
+                    "A target by interactions needs them, so fit the policy again to change "
+                    f"{option('eligible')}."
+                )
+            default = Target(
+                "equal" if prices.target.equal else "catalog", groups.catalog_shares, tuple(named)
+            )
+            new = slice_targets(default, groups, run.catalog, run.train) or SliceTargets(np.empty(0, np.intp))
+            new = _reordered(new, groups.names, prices.labels.groups)
+            tables.ranges = tables.ranges if options.targets is None else new.ranges
+            tables.sizes = tables.sizes if options.eligible is None else new.sizes
 
     def rules(self, given: Sequence[Rule], by: Sequence[str]) -> list[Rule]:
         """Those on the attributes `by`, and on what the `given` rules leave open.
@@ -295,7 +377,9 @@ class PolicyTerms:
         for prices in self.engine.shares:
             name, below, above = prices.attribute, prices.target.below, prices.target.above
             rule = Rule.at_most("shortfall_e", _STEERING)
-            if _has_ranges(prices):
+            if self.slices:  # Each list's own bounds are its target.
+                rule = Rule.at_most("delta_e", _STEERING)
+            elif _has_ranges(prices):
                 tolerance = np.abs([below, above] - np.clip(0, below, above))[:, _is_bound(prices)].max()
                 rule = Rule.at_most("delta_e", round(float(tolerance) + _STEERING, 6))
             if label_key(name) in by:
@@ -321,6 +405,24 @@ def _links(classes: LiveClasses, items: pl.Series) -> pl.DataFrame:
     return links.with_columns(value=id_series(classes.values.keys).gather(links["value"]))
 
 
+def _reordered(tables: SliceTargets, labels: Sequence[str], wanted: Sequence[str]) -> SliceTargets:
+    """The tables for the `wanted` groups in place of these. A policy has its groups in order of arrival."""
+    numbers = {label_key(label): number for number, label in enumerate(labels)}
+    columns = np.array([numbers.get(label_key(label), len(labels)) for label in wanted])
+
+    def reordered(table: SliceRows | None, per_group: int) -> SliceRows | None:
+        if table is None:
+            return None
+        values = table.of(as_keys(table.index.slices), per_group * (len(labels) + 1))
+        return SliceRows(table.index, values.reshape(len(values), -1, per_group)[:, columns].ravel())
+
+    return SliceTargets(
+        np.flatnonzero(np.isin(columns, tables.named)),
+        reordered(tables.sizes, 1),
+        reordered(tables.ranges, 2),
+    )
+
+
 def _has_ranges(prices: SharePrices) -> bool:
     return bool(np.isfinite(prices.target.above).any())
 
@@ -342,13 +444,15 @@ def _table_attribute(attribute: LiveAttribute, items: pl.Series, providers: pl.S
         for group, n in signature
     ]
     signatures = pl.DataFrame(cells, ["signature", "group", "count"], orient="row")
-    counts = pl.DataFrame({"item": items, "signature": attribute.of_items[: len(items)]}).join(
-        signatures, "signature"
-    )
+    rows, numbers = np.nonzero(table := attribute.by_slice[:, : len(items)])
+    counts = pl.DataFrame({"item": items.gather(numbers), "slice": rows, "signature": table[rows, numbers]})
+    counts = counts.join(signatures, "signature")
     labels = None
     if attribute.of_providers is not None:
         names = [attribute.groups[group] if group >= 0 else None for group in attribute.of_providers[:-1]]
         labels = pl.DataFrame(
             {"provider": providers, "group": pl.Series(names, dtype=pl.String)}
         ).drop_nulls()
-    return Attribute(attribute.name, counts.drop("signature"), labels)
+    return Attribute(
+        attribute.name, counts.drop("signature"), labels, attribute.index if attribute.index.keys else None
+    )

@@ -107,6 +107,8 @@ def rerank(
         target: each group's share of exposure: `catalog`, `equal`, `interactions`, or shares by label.
         providers: the table that says which providers and groups stand behind each item.
         by: the column of that table that holds the groups, or `popularity`.
+        slice: columns of the table, within each value of which the targets hold.
+        targets, eligible: tables of each slice's own targets, and of the items that it can show.
         train: interactions whose items must not be recommended to the same user again.
         save_policy: a .json file for a policy, which `provfair.serving.Policy.load` opens.
         output: a .csv, .tsv or .parquet file to write the lists to.
@@ -175,7 +177,7 @@ def rerank(
         from provfair.api.policy import policy_from
 
         assert outcome.solution is not None
-        policy_from(outcome.solution, model, run.settings).save(save_policy)
+        policy_from(outcome.solution, model, run.settings, run.slices).save(save_policy)
     if save_boosts is not None:
         save_table(export_blocks(run, table="boosts"), save_boosts)
     if output is not None:

@@ -11,6 +11,14 @@ MAX_SLICES = 10_000
 """Slices × periods in one set of lists."""
 MAX_SLICE_SHARES = 100_000
 """Slices × periods × groups."""
+MAX_RERANKED_SLICES = 1_000_000
+"""The slices of one table that is re-ranked or served. At most `MAX_SLICES` of them may be common ones."""
+MAX_SLICE_CELLS = 20_000_000
+"""Slices × groups, slices × distinct sets of labels, and slices × items whose labels depend on the slice."""
+MAX_LIVE_SLICES = 50_000
+"""A policy keeps prices for this many slices, and forgets the least recently used."""
+MAX_LIVE_SLICE_SHARES = 200_000
+"""The same limit on slices × groups."""
 MAX_TRIALS = 5_000
 """A sweep's settings × seeds."""
 MAX_COLUMNS = 2_000

@@ -96,3 +96,17 @@ def gini_index(amounts: Floats) -> float:
     return (
         float((gini_weights(len(amounts)) * np.sort(amounts)).sum() / amounts.sum()) if amounts.any() else 1.0
     )
+
+
+def distinct_rows(matrix: Csr) -> tuple[Ints, Ints]:
+    """One example of each distinct row, and each row's number among them. An empty row comes first."""
+    salts = np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
+    hashes = np.bincount(cell_rows(matrix), matrix.data * salts[matrix.indices], matrix.shape[0])
+    return np.unique(hashes, return_index=True, return_inverse=True)[1:]
+
+
+def take_rows(matrix: Csr, rows: Ints) -> Csr:
+    lengths = np.diff(matrix.indptr)[rows]
+    offsets = offsets_of(lengths)
+    cells = np.arange(offsets[-1]) + np.repeat(matrix.indptr[rows] - offsets[:-1], lengths)
+    return Csr(matrix.data[cells], matrix.indices[cells], offsets, (len(rows), matrix.shape[1]))

@@ -11,8 +11,9 @@ from provfair.core.limits import MAX_ATTRIBUTES, MAX_GROUPS
 from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import quoted
-from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, cell_rows, offsets_of, to_scipy
-from provfair.data.groups import INTERSECTION, Groups, label_key
+from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, cell_rows, offsets_of, take_rows, to_scipy
+from provfair.data.groups import INTERSECTION, Groups, SliceLabels, label_key
+from provfair.data.slices import SliceIndex, SliceRows, combinations
 
 _Cells = tuple[Ints, Ints, Floats]
 """Items in rising order, a group for each, and a count."""
@@ -71,6 +72,24 @@ class Providers(Classes):
 
 
 @dataclass(frozen=True, eq=False)
+class Eligible:
+    """The items that each slice can show. `links` are slices × items."""
+
+    index: SliceIndex
+    links: Csr
+
+
+@dataclass(eq=False)
+class AskedShares:
+    """What a table of targets says of one attribute. `ranges` have a min and a max for each of the
+    `groups`."""
+
+    by: str
+    groups: list[str]
+    ranges: SliceRows
+
+
+@dataclass(frozen=True, eq=False)
 class Catalog:
     """Items, numbered so that neither the provider table's order nor the test split moves a result.
 
@@ -86,6 +105,7 @@ class Catalog:
             popularity, which is never stored.
         excluded: the items that must not be listed. Set it with `excluding`.
         classes: the columns that were read for `max_per`, by their `label_key`.
+        eligible, targets: the tables that give slices their own targets.
     """
 
     items: Sequence[str]
@@ -96,6 +116,8 @@ class Catalog:
     chosen: tuple[str, ...] = ()
     excluded: Bools | None = None
     classes: Mapping[str, Classes] = field(default_factory=dict)
+    eligible: Eligible | None = None
+    targets: tuple[AskedShares, ...] = ()
 
     @property
     def attributes(self) -> tuple[Groups, ...]:
@@ -212,16 +234,41 @@ def crossed(parts: Sequence[Groups], catalog: Catalog) -> Groups:
         places = np.searchsorted(found, codes).clip(max=len(found) - 1)
         return np.where(found[places] == codes, numbers[places], -1).astype(np.int32)
 
-    groups = numbered(codes)
-    kept = groups >= 0
+    def members(rows: Ints, codes: Ints, counts: Floats, n_rows: int) -> Csr:
+        kept = (groups := numbered(codes)) >= 0
+        return Csr.of(rows[kept], groups[kept], (n_rows, len(names)), counts[kept])
+
+    by_slice = None
+    if any(part.by_slice for part in parts):
+        index, rows, cells = _in_each_slice(by, parts, steps)
+        by_slice = SliceLabels.of(index, rows, members(*cells, int(rows.max()) + 1))
     return replace(
         parts[0],
         by=by,
         names=tuple(names),
-        members=Csr.of(items[kept], groups[kept], (len(catalog.items), len(names)), counts[kept]),
+        members=members(items, codes, counts, len(catalog.items)),
+        by_slice=by_slice,
         partial=any(part.partial for part in parts),
         of_providers=None if provider_codes is None else numbered(provider_codes),
     )
+
+
+def _in_each_slice(by: str, parts: Sequence[Groups], steps: Ints) -> tuple[SliceIndex, Ints, _Cells]:
+    """Cross the parts' signatures. Returns the slices, slices × items of their combinations, and those
+    cells."""
+    index, *others = (part.by_slice.index for part in parts if part.by_slice)
+    if any(other.keys != index.keys for other in others):
+        raise InputError(
+            f"{option('by', quoted(by))} crosses labels that depend on different slices. Put them in one "
+            "table."
+        )
+    tables = np.broadcast_arrays(*(part.slice_labels.of_items for part in parts))
+    found, rows = combinations([table.ravel() for table in tables], np.ones(tables[0].size, np.bool_))
+    factors = (
+        _cells(take_rows(part.slice_labels.signatures, numbers), step)
+        for part, numbers, step in zip(parts, found.T, steps, strict=True)
+    )
+    return index, rows.reshape(tables[0].shape), reduce(_product, factors)
 
 
 def labelled_by_providers(links: Csr, labels: Ints, n_groups: int) -> Csr:

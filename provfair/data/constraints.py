@@ -17,7 +17,8 @@ from provfair.data.arrays import Bools, Floats, Ints, Sparse, gini_index, identi
 from provfair.data.catalog import Catalog, Classes, Providers
 from provfair.data.fields import Stored
 from provfair.data.groups import Groups, label_key, named_group
-from provfair.data.target import Target
+from provfair.data.slices import Pool
+from provfair.data.target import Shares, Target
 
 LimitKind = Literal["provider_floor", "provider_cap", "item_cap"]
 LIMIT_KINDS: tuple[LimitKind, ...] = ("provider_floor", "provider_cap", "item_cap")
@@ -34,6 +35,7 @@ SPREAD_DEPTH = 100
 """A user's spread is the mean of their k best scores minus the score at this rank, or their last."""
 SCALE_RANGE = 1e-150, 1e150
 """Within it, the product of two scales neither overflows nor vanishes."""
+_TYPICAL_LISTS, _SMALL_SHARE = 2, 5e-4  # the most that `one_list_of` gives
 
 
 @dataclass(frozen=True)
@@ -224,12 +226,50 @@ def limit_of(kind: LimitKind, text: str, catalog: Catalog, attributes: Sequence[
     return Limit(kind, text, amount, among, members, (groups, group))
 
 
+@dataclass(frozen=True)
+class Slack:
+    """The options that turn a target into bounds."""
+
+    tolerance: Annotated[float, Stored(high=1)] = 0
+    at_least: bool = False
+
+    def bounds(self, target: Shares, only: int | None) -> tuple[Floats, Floats]:
+        """Each row's lowest and highest shares. `only` is the one group that is held, if any."""
+        low, high = target.low - self.tolerance, target.high + self.tolerance
+        numbers = np.arange(low.shape[1])
+        # With two groups, either one's share determines the other's.
+        if only is not None and (self.at_least or len(numbers) > 2):
+            low, high = np.where(numbers == only, low, -np.inf), np.where(numbers == only, high, np.inf)
+        if self.at_least:
+            if only is None:
+                # A floor under the groups that share the rest would be a cap on the named ones.
+                low = np.where(target.named | ~target.named.any(axis=1, keepdims=True), low, -np.inf)
+            # Floors that add up to 1 are an exact target, and the search is faster when it knows that.
+            uncapped = np.where(low.sum(axis=1, keepdims=True) > 1 - ROUNDING, low, np.inf)
+            high = np.where((target.low < target.high).any(axis=1, keepdims=True), high, uncapped)
+        return low, high
+
+    def of_all_lists(self, groups: Groups, target: Target) -> "ShareBounds":
+        low, high = self.bounds(target.as_row, target.only)
+        return ShareBounds(groups, target, low[0], high[0])
+
+
+def one_list_of(heaviest: float, n_lists: float) -> float:
+    """A list's share of some exposure. A few huge users excuse no miss where the others are many."""
+    return float(min(heaviest, max(_TYPICAL_LISTS / n_lists, _SMALL_SHARE)))
+
+
 @dataclass(frozen=True, eq=False)
 class ShareBounds:
     """Each group's share of the labelled exposure is from `low` to `high`. An infinite end does not bind.
 
     Labelled items keep the share `min_labelled` of all exposure, so that no group's share is won by listing
     unlabelled items.
+
+    Attributes:
+        pool: the slices that it is for, or None for all the lists.
+        size: the pool's part of all the traffic. `one_list` is a list's part of the pool's.
+        precision: how far an exact target may be missed. In a small pool, that is its smallest slot.
     """
 
     groups: Groups
@@ -237,6 +277,10 @@ class ShareBounds:
     low: Floats
     high: Floats
     min_labelled: float = 0
+    pool: Pool | None = None
+    size: float = 1
+    one_list: float = 0
+    precision: float = MAX_MISS
 
     @property
     def is_exact(self) -> bool:
@@ -249,7 +293,7 @@ class ShareBounds:
     @property
     def allowed_miss(self) -> float:
         """Only an exact target may be missed by more than rounding."""
-        return MAX_MISS if (self.low == self.high).any() else ROUNDING
+        return self.precision if (self.low == self.high).any() else ROUNDING
 
     def check(self, shares: Floats) -> Status:
         misses = np.abs(self.misses(shares))
@@ -258,7 +302,8 @@ class ShareBounds:
         )
 
     def facts(self, status: Status) -> dict[str, Any]:
-        asked = {"constraint": "target", "by": self.groups.by, "asked": self.target.name}
+        asked: dict[str, Any] = {"constraint": "target", "by": self.groups.by, "asked": self.target.title}
+        asked |= {"slice": dict(self.pool.slice), "rare": self.pool.rare} if self.pool else {}
         return asked | {"miss": status.achieved, "met": status.is_met}
 
 
@@ -408,6 +453,7 @@ class Constraints:
     gini: GiniBound | None = None
     rules: ListRules = ListRules()
     cost: Cost = Cost()
+    slack: Slack = Slack()
 
     @property
     def on_items(self) -> list[Limit | GiniBound]:

@@ -10,7 +10,18 @@ import numpy as np
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.data.arrays import Bools, Csr, Floats, Ints, Sparse, cell_rows, to_scipy
+from provfair.data.arrays import (
+    Bools,
+    Csr,
+    Floats,
+    Ints,
+    Sparse,
+    cell_rows,
+    distinct_rows,
+    take_rows,
+    to_scipy,
+)
+from provfair.data.slices import NO_SLICES, SliceIndex
 
 Credit = Literal["item", "provider"]
 
@@ -35,6 +46,32 @@ def is_popularity(by: str | Sequence[str] | None) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
+class SliceLabels:
+    """Each item's labels in each slice. Items with the same labels share a *signature*.
+
+    Attributes:
+        of_items: slices × items, the number of each one's signature. A last row holds for any other slice.
+        signatures: signatures × groups, like `Groups.members`. The first is that of unlabelled items.
+    """
+
+    index: SliceIndex
+    of_items: Ints
+    signatures: Csr
+
+    @classmethod
+    def of(cls, index: SliceIndex, rows: Ints, members: Csr) -> "SliceLabels":
+        """From slices × items of row numbers into `members`, where -1 is for no label."""
+        padded = Csr(
+            members.data,
+            members.indices,
+            np.append(members.indptr, members.indptr[-1]),
+            (members.shape[0] + 1, members.shape[1]),
+        )
+        examples, numbers = distinct_rows(padded)
+        return cls(index, numbers.astype(np.int32)[rows], take_rows(padded, examples))
+
+
+@dataclass(frozen=True, eq=False)
 class Groups:
     """The groups of one attribute, sorted by `label_key`.
 
@@ -45,6 +82,7 @@ class Groups:
         partial: whether the provider table held only the listed items, so that neither of those is known.
         of_providers: each provider's own group or -1, if the labels are the providers'.
         excluded: the items that count towards no catalog share.
+        by_slice: the labels, if they depend on the slice. `members` then has those of all slices together.
     """
 
     by: str
@@ -55,9 +93,23 @@ class Groups:
     partial: bool = False
     of_providers: Ints | None = None
     excluded: Bools | None = None
+    by_slice: SliceLabels | None = None
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def slice_labels(self) -> SliceLabels:
+        """`by_slice`, also for labels that are the same in every slice."""
+        return self.by_slice or SliceLabels.of(
+            NO_SLICES, np.arange(self.members.shape[0])[None], self.members
+        )
+
+    @cached_property
+    def signatures(self) -> "Groups":
+        """The attribute over a catalog with one item for each signature of `slice_labels`."""
+        members = self.slice_labels.signatures
+        return Groups(self.by, self.names, members, members.shape[0], self.credit)
 
     @cached_property
     def counts(self) -> Sparse:

@@ -9,6 +9,7 @@ import numpy as np
 from provfair.core.errors import InputError
 from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, offsets_of
+from provfair.data.slices import Labels, Slice, column_key, slices_of
 from provfair.runtime.storage import ArrayBuilder, Storage, release
 from provfair.runtime.threads import in_threads
 
@@ -227,29 +228,15 @@ class LogOptions:
     """How to read tables whose lists are to be measured, not re-ranked.
 
     Attributes:
-        slices: columns to cut the lists by, each alone. `a+b` crosses two.
         timezone: where a day starts at midnight. None is UTC.
         where_present: whether a table may lack the columns to cut it by, as a baseline may.
         rank_gaps: what the user has said of lists whose ranks do not start at the top.
     """
 
-    slices: Sequence[str] = ()
     over: Period | None = None
     timezone: str | None = None
     rank_gaps: str | None = None
     where_present: bool = False
-
-    @property
-    def cuts(self) -> bool:
-        return bool(self.slices or self.over)
-
-
-@dataclass(frozen=True, eq=False)
-class Labels:
-    """A column's distinct `values`, and each list's number among them, or -1 for an empty cell."""
-
-    values: Sequence[str]
-    codes: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -281,3 +268,11 @@ class Log:
     def repeats_users(self) -> bool:
         """Whether an id of `Run.users` may not be enough to find a list."""
         return self.by_row or self.keys is not None or self.requests is not None
+
+    def column(self, name: str) -> str | None:
+        """Its own spelling of a column that the lists are sliced by."""
+        return next((column for column in self.labels if column_key(column) == column_key(name)), None)
+
+    def sliced_by(self, columns: Sequence[str], wanted: Bools) -> tuple[list[Slice], Ints]:
+        """The slices that the wanted lists are in, and each list's number among them."""
+        return slices_of({name: self.labels[name] for name in columns}, wanted)

@@ -27,7 +27,8 @@ from provfair.data.groups import (
 )
 from provfair.data.interactions import NO_INTERACTIONS, Interactions
 from provfair.data.ranked import Log, Ranked
-from provfair.data.target import AskedTarget, Target, resolve_targets
+from provfair.data.slice_targets import for_each_list, slice_targets
+from provfair.data.target import AskedTarget, SliceTargets, Target, resolve_targets
 
 STAGE_ORDER = ("upsample", "train", "rerank")
 """The stages that follow a run's data. Running one drops its own earlier result and all later ones."""
@@ -63,7 +64,7 @@ class Stage:
     """How one stage ran.
 
     Attributes:
-        name: the command or function, or `read`, `regroup`, `traffic` or `exclude` for tables
+        name: the command or function, or `read`, `regroup`, `traffic`, `exclude` or `slices` for tables
             that another one was given.
         options: those that it ran with.
         facts: its results, for programs.
@@ -90,7 +91,7 @@ class Stage:
 
     @property
     def is_reading(self) -> bool:
-        return self.name in ("read", "regroup", "traffic", "exclude")
+        return self.name in ("read", "regroup", "traffic", "exclude", "slices")
 
     @property
     def k(self) -> int | None:
@@ -349,10 +350,15 @@ class Run:
 
     def targets(self, attributes: Sequence[Groups], asked: AskedTarget = None) -> list[Target]:
         """A target for each attribute, as the `target` option asks."""
-        targets = resolve_targets(asked, attributes, self.train)
-        for groups, target in zip(attributes, targets, strict=True):
-            is_by_catalog = target.name == "catalog" or 0 < len(target.named) < len(groups) - 1
-            if groups.partial and (is_by_catalog or target.name == "interactions"):
+        targets = []
+        for groups, target in zip(attributes, resolve_targets(asked, attributes, self.train), strict=True):
+            target = self.for_each_list(
+                target, groups, slice_targets(target, groups, self.catalog, self.train)
+            )
+            n_named = (target.by_list.rows if target.by_list else target.as_row).named.sum(axis=1)
+            follows_items = (n_named < len(groups) - 1) & ((n_named > 0) | (target.name != "equal"))
+            targets.append(target)
+            if groups.partial and follows_items.any():
                 raise InputError(
                     "The provider table seems to hold only the items that were recommended, so a target "
                     f"taken from it would follow the lists themselves. Give {option('providers')} the whole "
@@ -360,6 +366,17 @@ class Run:
                     f"{quoted(groups.names[0] + '=0.3')}."
                 )
         return targets
+
+    def for_each_list(self, target: Target, groups: Groups, tables: SliceTargets | None) -> Target:
+        """The target with that of each list, if there are `tables` that give slices their own."""
+        if tables is None or self.candidates is None:
+            return target
+        return for_each_list(target, groups, tables, self.log, self.candidates.lengths > 0)
+
+    @property
+    def slices(self) -> Sequence[Sequence[str]]:
+        """The columns of each way in which the lists are sliced."""
+        return self.log.slices if self.log else ()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the run file, atomically."""

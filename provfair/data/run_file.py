@@ -17,20 +17,22 @@ import numpy as np
 
 from provfair import __version__
 from provfair.core.errors import InputError
+from provfair.data import fields
 from provfair.data.arrays import Csr, Floats, Ints
-from provfair.data.catalog import Catalog, Classes, Providers
-from provfair.data.groups import Groups
+from provfair.data.catalog import AskedShares, Catalog, Classes, Eligible, Providers
+from provfair.data.groups import Groups, SliceLabels
 from provfair.data.interactions import Interactions
-from provfair.data.ranked import Labels, Log, Ranked, Unit
+from provfair.data.ranked import Log, Ranked, Unit
 from provfair.data.run import Factors, Run, Stage
+from provfair.data.slices import Labels, SliceIndex, columns_of
 from provfair.files.atomic import atomic_write
 from provfair.files.source import Input, Source, as_input
 from provfair.runtime.storage import release
 
 _IDS_AT_ONCE = 2**16
 
-FORMAT_VERSION = 2
-"""The newest format that can be read. A run that uses none of its additions is written as format 1."""
+FORMAT_VERSION = 3
+"""The newest format that can be read. A run is written in the oldest format that has all that it uses."""
 
 _SPLITS = ("train", "validation", "test", "added")
 _RANKINGS = ("candidates", "lists")
@@ -49,7 +51,7 @@ _NEW_IN_FORMAT_2 = (
 # Runs are written uncompressed. Compressing one afterwards gains far less than this.
 _MAX_COMPRESSION_RATIO = 200
 _ARCHIVE_ERRORS = zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError
-_CONTENT_ERRORS = LookupError, SyntaxError, TypeError, ValueError
+_CONTENT_ERRORS = LookupError, SyntaxError, TypeError, ValueError, fields.DamagedError
 
 
 # The arrays of a run file. Kernels index without bounds checks, so everything that is read is checked.
@@ -121,6 +123,11 @@ class Stored:
         require(len(floats) == length and (low is None or (floats >= low).all()), name)
         return floats
 
+    def labels(self, name: str, n_lists: int) -> Labels | None:
+        values = self.ids(f"{name}_ids") if name in self else []
+        codes = self.optional_numbers(name, n_lists, len(values), start=-1)
+        return None if codes is None else Labels(values, codes)
+
     def sparse(self, name: str, shape: tuple[int, int]) -> Csr:
         columns = self.numbers(name, shape[1])
         offsets = self.offsets(f"{name}_offsets", shape[0], len(columns))
@@ -141,22 +148,39 @@ def catalog_header(catalog: Catalog) -> tuple[dict[str, Any], dict[str, Any]]:
     }
 
 
+def _slices_header(run: Run) -> dict[str, Any]:
+    """The entries that format 3 adds."""
+    catalog = run.catalog
+    return {
+        "slices": run.slices,
+        "slice_columns": list(run.log.labels) if run.log else [],
+        "eligible": catalog.eligible and fields.dump(catalog.eligible.index),
+        "targets": fields.dump(catalog.targets),
+        "slice_labels": {g.by: fields.dump(g.by_slice.index) for g in catalog.attributes if g.by_slice},
+    }
+
+
+def _sparse_arrays(name: str, matrix: Csr, with_counts: bool = False) -> dict[str, Any]:
+    counts = matrix.data if with_counts else None
+    return {f"{name}_offsets": matrix.indptr, name: matrix.indices, f"{name}_counts": counts}
+
+
 def catalog_arrays(catalog: Catalog) -> dict[str, Any]:
     arrays: dict[str, Any] = {
         "item_ids": ids_as_json(catalog.items),
         "excluded": None if catalog.excluded is None else np.flatnonzero(catalog.excluded),
     }
     for place, groups in enumerate(catalog.attributes):
-        name, members = _numbered("item_groups", place), groups.members
-        arrays |= {f"{name}_offsets": members.indptr, name: members.indices, f"{name}_counts": members.data}
+        arrays |= _sparse_arrays(_numbered("item_groups", place), groups.members, with_counts=True)
         arrays[_numbered("provider_groups", place)] = catalog.provider_labels(groups)
+        if labels := groups.by_slice:
+            arrays |= _sparse_arrays(_numbered("signatures", place), labels.signatures, with_counts=True)
+            arrays[_numbered("item_signatures", place)] = labels.of_items.ravel()
+    if catalog.eligible:
+        arrays |= _sparse_arrays("eligible", catalog.eligible.links)
     for place, classes in enumerate(catalog.classes.values()):
-        name, links = _numbered("item_classes", place), classes.links
-        arrays |= {
-            _numbered("class_ids", place): ids_as_json(classes.ids),
-            f"{name}_offsets": links.indptr,
-            name: links.indices,
-        }
+        arrays[_numbered("class_ids", place)] = ids_as_json(classes.ids)
+        arrays |= _sparse_arrays(_numbered("item_classes", place), classes.links)
     if providers := catalog.providers:
         if arrays.get("provider_groups") is None:
             arrays["provider_groups"] = np.full(len(providers.ids), -1, np.int32)
@@ -166,8 +190,7 @@ def catalog_arrays(catalog: Catalog) -> dict[str, Any]:
             "item_titles": ids_as_json([providers.titles.get(item, "") for item in catalog.items])
             if providers.titles
             else None,
-            "item_providers_offsets": providers.links.indptr,
-            "item_providers": providers.links.indices,
+            **_sparse_arrays("item_providers", providers.links),
         }
     return arrays
 
@@ -191,13 +214,22 @@ def stored_catalog(stored: Stored, header: Mapping[str, Any]) -> Catalog:
         classes[column] = Classes(
             values, stored.sparse(_numbered("item_classes", place), (len(items), len(values)))
         )
-    catalog = Catalog(
-        items, size, None, providers, chosen=tuple(texts(header.get("chosen", []))), classes=classes
-    )
+    eligible = None
+    if header.get("eligible"):
+        index = fields.load(SliceIndex, header["eligible"], "eligible")
+        eligible = Eligible(index, stored.sparse("eligible", (len(index.keys), len(items))))
+    targets = fields.load(tuple[AskedShares, ...], header.get("targets", []), "targets")
+    for asked in targets:
+        require(len(asked.ranges.values) == 2 * len(asked.groups) * len(asked.ranges.index.keys), "targets")
+    chosen = tuple(texts(header.get("chosen", [])))
+    catalog = Catalog(items, size, None, providers, (), chosen, None, classes, eligible, targets)
     first = [header["groups"] | {"partial": header.get("partial_catalog")}] if header["groups"] else []
     described = [*first, *header.get("further_groups", ())]
     catalog = catalog.with_attributes(
-        [_groups(stored, entry, n, catalog) for n, entry in enumerate(described)]
+        [
+            _groups(stored, entry, n, catalog, dict(header.get("slice_labels", {})))
+            for n, entry in enumerate(described)
+        ]
     )
     if "excluded" not in stored:
         return catalog
@@ -213,14 +245,22 @@ def _numbered(name: str, place: int) -> str:
     return f"{name}_{place + 1}" if place else name
 
 
-def _groups(stored: Stored, described: Mapping[str, Any], place: int, catalog: Catalog) -> Groups:
+def _groups(
+    stored: Stored, described: Mapping[str, Any], place: int, catalog: Catalog, indexes: Mapping[str, Any]
+) -> Groups:
     names, size = tuple(texts(described["names"])), catalog.size
     counts = stored.sparse(_numbered("item_groups", place), (len(catalog.items), len(names)))
     require(described["credit"] in ("item", "provider") and counts.indptr[size], "groups")
     n_providers = len(catalog.providers.ids) if catalog.providers else 0
     labels = stored.optional_numbers(_numbered("provider_groups", place), n_providers, len(names), start=-1)
+    by, by_slice = str(described["by"]), None
+    if by in indexes:
+        index, name = fields.load(SliceIndex, indexes[by], "slice_labels"), _numbered("signatures", place)
+        signatures = stored.sparse(name, (len(stored.arrays[f"{name}_offsets"]) - 1, len(names)))
+        of_items = stored.numbers(_numbered("item_signatures", place), signatures.shape[0])
+        by_slice = SliceLabels(index, of_items.reshape(len(index.keys) + 1, len(catalog.items)), signatures)
     return Groups(
-        str(described["by"]), names, counts, size, described["credit"], bool(described["partial"]), labels
+        by, names, counts, size, described["credit"], bool(described["partial"]), labels, None, by_slice
     )
 
 
@@ -253,10 +293,14 @@ def to_arrays(run: Run) -> dict[str, Any]:
             arrays[f"{name}_offsets"] = ranked.offsets
     if run.log:
         additions["log"] = {"unit": run.log.unit}
-        for name in _LOG_IDS:
-            if labels := getattr(run.log, name):
+        columns = {name: getattr(run.log, name) for name in _LOG_IDS}
+        columns |= {_numbered("slice", n): run.log.labels[name] for n, name in enumerate(run.log.labels)}
+        for name, labels in columns.items():
+            if labels:
                 arrays |= {f"log_{name}_ids": ids_as_json(labels.values), f"log_{name}": labels.codes}
     arrays = {name: array for name, array in arrays.items() if array is not None}
+    if any((sliced := _slices_header(run)).values()):
+        return {"header": json_bytes({"format_version": 3, **header, **additions, **sliced}), **arrays}
     if any(additions.values()) or any(name.endswith(_NEW_IN_FORMAT_2) for name in arrays):
         return {"header": json_bytes({"format_version": 2, **header, **additions}), **arrays}
     return {"header": json_bytes({"format_version": 1, **header}), **arrays}
@@ -283,7 +327,7 @@ def from_arrays(arrays: Mapping[str, Any], header: Mapping[str, Any]) -> Run:
         boosts=stored.optional_floats("boosts", shape[1]),
         stages=tuple(_stage(**stage) for stage in header["stages"]),
         traffic=stored.optional_floats("traffic", shape[0], low=0),
-        log=_log(stored, header["log"], shape[0]) if "log" in header else None,
+        log=_log(stored, header, shape[0]) if "log" in header else None,
     )
 
 
@@ -328,16 +372,16 @@ def _factors(stored: Stored, shape: tuple[int, int]) -> Factors | None:
     )
 
 
-def _log(stored: Stored, described: Mapping[str, Any], n_lists: int) -> Log:
-    """A stored log. It has no slices or times: only `evaluate` reads those, and it writes no run."""
-
-    def labels(name: str) -> Labels | None:
-        values = stored.ids(f"log_{name}_ids") if f"log_{name}" in stored else []
-        codes = stored.optional_numbers(f"log_{name}", n_lists, len(values), start=-1)
-        return None if codes is None else Labels(values, codes)
-
-    require(described["unit"] in get_args(Unit), "log")
-    return Log(described["unit"], people=labels("people"), requests=labels("requests"))
+def _log(stored: Stored, header: Mapping[str, Any], n_lists: int) -> Log:
+    """A stored log. It has no times: only `evaluate` reads those, and it writes no run."""
+    require((unit := header["log"]["unit"]) in get_args(Unit), "log")
+    people, requests = (stored.labels(f"log_{name}", n_lists) for name in _LOG_IDS)
+    slices, labels = list(map(texts, header.get("slices", ()))), {}
+    for place, name in enumerate(texts(header.get("slice_columns", []))):
+        require(column := stored.labels(_numbered("log_slice", place), n_lists), "slices")
+        labels[name] = cast(Labels, column)
+    require(all(slices) and set(columns_of(slices)) <= labels.keys(), "slices")
+    return Log(unit, people=people, requests=requests, labels=labels, slices=slices)
 
 
 def save(run: Run, path: str | os.PathLike[str]) -> None:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,20 +11,122 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.options import each, parse_share
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.data.arrays import Floats
+from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.groups import NO_GROUPS, POPULARITY, Groups, label_key
 from provfair.data.interactions import Interactions
+from provfair.data.ranked import Ranked
+from provfair.data.slices import Slice, SliceRows
 
 AskedTarget: TypeAlias = (
     str | Mapping[str, float] | Mapping[str, Any] | Sequence[str | Mapping[str, Any]] | None
 )
 """The `target` option: texts or mappings, for all attributes or for those that they name."""
 
-FREE, DEFAULT = "none", "default"
+FREE, DEFAULT, BY_SLICE = "none", "default", "slices"
+FAR_BELOW = 0.8
+"""The four-fifths rule: a group with less of its target than this is harmed, however small it is."""
 _WORDS = ("catalog", "equal", "interactions", FREE, DEFAULT)
 # A label may hold commas, as in "Korea, South=0.1,Japan=0.2".
 _NAMED_SHARE = re.compile(r"(.+?)=([^,=]+)(?:,|$)")
 _ROUNDING = 1e-6
+_DIGITS = 12
+_TINY = 1e-15  # a weight that takes the rest only where no other group can
+
+
+class Shares(NamedTuple):
+    """Targets as rows × groups. Each of the `shares` is on target anywhere from `low` to `high`.
+
+    `named` says which were given as a number or a range.
+    """
+
+    shares: Floats
+    low: Floats
+    high: Floats
+    named: Bools
+
+    @classmethod
+    def of(cls, weights: Floats, low: Floats, high: Floats) -> "Shares":
+        """Groups without a number, which have NaN, share the rest by their `weights`.
+
+        >>> target = Shares.of(np.array([[1.0, 3, 6]]), np.array([[0.4, np.nan, np.nan]]), np.ones((1, 3)))
+        >>> target.shares.round(2).tolist(), target.high.round(2).tolist()
+        ([[0.4, 0.2, 0.4]], [[1.0, 0.6, 0.6]])
+        """
+        named = ~np.isnan(low)
+        has_range = (low < high).any(axis=1, keepdims=True)
+        low, high = np.where(named, low, 0), np.where(named, high, 1)
+        shares = _shared_out(
+            weights / np.maximum(weights.sum(axis=1, keepdims=True), _TINY) + _TINY, low, high
+        )
+        if not has_range.any():
+            return cls(shares, shares, shares, named)
+        # What the others must or may have bounds a group too.
+        least = np.maximum(low, 1 + high - high.sum(axis=1, keepdims=True)).round(_DIGITS)
+        most = np.minimum(high, 1 + low - low.sum(axis=1, keepdims=True)).round(_DIGITS)
+        return cls(shares, np.where(has_range, least, shares), np.where(has_range, most, shares), named)
+
+    @property
+    def has_ranges(self) -> bool:
+        return self.low is not self.high
+
+
+def _shared_out(weights: Floats, low: Floats, high: Floats) -> Floats:
+    """Shares in proportion to the weights, as far as the bounds allow (Bitran and Hax 1981)."""
+    shares, is_free = low, low < high
+    while True:
+        rest, free = 1 - (shares * ~is_free).sum(axis=1, keepdims=True), weights * is_free
+        trial = np.where(is_free, free * (rest / np.maximum(free.sum(axis=1, keepdims=True), _TINY)), shares)
+        shares = np.minimum(np.maximum(trial, low), high)
+        if not (moves := shares - trial).any():
+            return shares.round(_DIGITS)
+        is_free = is_free & ~((moves != 0) & (moves * moves.sum(axis=1, keepdims=True) >= 0))
+
+
+@dataclass(eq=False)
+class SliceTargets:
+    """What gives each slice its own target, for one attribute.
+
+    Attributes:
+        named: the groups that keep their share of the default target in a slice that has no `ranges`.
+        sizes: for each group, its weight among the items that the slice can show.
+        ranges: for each group, its min and its max.
+    """
+
+    named: Ints
+    sizes: SliceRows | None = None
+    ranges: SliceRows | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for table in (self.sizes, self.ranges) if table for name in table.index.columns]
+
+    def terms(self, keyed: Sequence[Slice], default: Floats) -> tuple[Floats, Floats, Floats]:
+        """The arguments of `Shares.of` for these slices."""
+        weights, low = np.tile(default, (len(keyed), 1)), np.full((len(keyed), len(default)), np.nan)
+        low[:, self.named] = default[self.named]
+        high = low.copy()
+        if self.sizes:
+            sizes = np.nan_to_num(self.sizes.of(keyed, len(default)))
+            weights = np.where(sizes.any(axis=1, keepdims=True), sizes, weights)
+        if self.ranges:
+            ranges = self.ranges.of(keyed, 2 * len(default))
+            has_row = ~np.isnan(ranges).all(axis=1)
+            low[has_row], high[has_row] = ranges[has_row, ::2], ranges[has_row, 1::2]
+        return weights, low, high
+
+
+@dataclass(frozen=True, eq=False)
+class ListTargets:
+    """Each list's target: its row `of_list` among the `rows`, which the `tables` and the `default` give.
+
+    `label_rows` has the row of `SliceLabels.of_items` that goes with each.
+    """
+
+    tables: SliceTargets
+    default: Floats
+    of_list: Ints
+    rows: Shares
+    label_rows: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +135,8 @@ class Target:
 
     `only` is the one group that has to meet its share, if the `group` option names one. A target that
     `is_free` is measured against, but not aimed at. `bound` are the groups whose disparity is measured, if a
-    policy holds only some to their shares.
+    policy holds only some to their shares. Where each list has its own, `by_list` gives them, and
+    `shares` are their mean.
     """
 
     name: str
@@ -42,6 +145,32 @@ class Target:
     only: int | None = None
     is_free: bool = False
     bound: tuple[int, ...] = ()
+    by_list: ListTargets | None = None
+
+    @property
+    def title(self) -> str:
+        """What results call it."""
+        return BY_SLICE if self.by_list else self.name
+
+    @property
+    def as_row(self) -> Shares:
+        shares = self.shares[None]
+        return Shares(shares, shares, shares, np.isin(np.arange(len(self.shares)), self.named)[None])
+
+    def signatures_in(self, groups: Groups, first: int, lists: Ranked) -> Ints:
+        """Each slot's signature, in a block of lists whose first has this number."""
+        of_items = groups.slice_labels.of_items
+        if groups.by_slice is None or self.by_list is None:
+            return np.asarray(of_items[-1].take(lists.items))
+        rows = self.by_list.label_rows[self.by_list.of_list[first : first + lists.n_users]]
+        return of_items[np.repeat(rows, lists.lengths), lists.items]
+
+    def labelled(self, groups: Groups, first: int, lists: Ranked) -> tuple[Groups, Ranked]:
+        """The attribute and a block of lists. Where labels depend on the slice, signatures stand for
+        items."""
+        if groups.by_slice is None:
+            return groups, lists
+        return groups.signatures, replace(lists, items=self.signatures_in(groups, first, lists))
 
 
 @dataclass

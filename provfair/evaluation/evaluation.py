@@ -30,7 +30,7 @@ class Scope(NamedTuple):
     @classmethod
     def of(cls, groups: Groups, target: Target, group: str | None) -> "Scope":
         number = groups.minority(group)
-        return cls(groups.by, target.name, group, None if number is None else groups.names[number])
+        return cls(groups.by, target.title, group, None if number is None else groups.names[number])
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +79,7 @@ class Evaluation:
             credit=context.groups.credit,
             results=[replace(result, history=None) for result in results],
             has_baseline=baseline is not None,
-            gate=_verdict(gate, results[-len(inputs) :], results[0] if baseline else None),
+            gate=verdict_of(gate, results[-len(inputs) :], results[0] if baseline else None),
             stages={result.name: system.run.stages for result, system in zip(results, systems, strict=True)},
             attention=context.attention.text,
             has_traffic=context.run.traffic is not None,
@@ -157,7 +157,7 @@ class Evaluation:
         }
 
 
-def _verdict(gate: Gate, results: Sequence[Result], baseline: Result | None) -> Verdict | None:
+def verdict_of(gate: Gate, results: Sequence[Result], baseline: Result | None) -> Verdict | None:
     if not gate.rules:
         return None
     verdict = gate.check(results, baseline)

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from provfair.core.text import count
 from provfair.core.units import POINTS, in_words, share
+from provfair.data.slices import slice_name
+from provfair.data.target import FAR_BELOW
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.result import FAR_BELOW, Result, Standing, holders_of_half, standings
+from provfair.evaluation.result import Result, Standing, holders_of_half, standings
 from provfair.evaluation.rules import Reversal
 from provfair.evaluation.shifts import Change
-from provfair.evaluation.slices import slice_name
 
 if TYPE_CHECKING:
     from provfair.evaluation.summary import Summary
@@ -48,6 +49,8 @@ def find_all(summary: "Summary") -> Iterator[Finding]:
     if evaluation.gate:
         yield Finding(Priority.GATE, (_gate_outcome(summary),))
     yield from (Finding(Priority.EXPOSURE, tuple(sentences)) for sentences in _exposure_paragraphs(summary))
+    if sentences := tuple(_slices_on_target(summary, summary.worst_first[0])):
+        yield Finding(Priority.EXPOSURE, sentences)
     if len(evaluation.inputs) == 1 and evaluation.baseline:
         for sentence in _accuracy_change(evaluation.baseline, evaluation.inputs[0]):
             yield Finding(Priority.ASIDE, (sentence,))
@@ -161,6 +164,26 @@ def _failed_slice(summary: "Summary", result: Result) -> str | None:
     by = check.attribute if check.attribute in summary.groups else summary.evaluation.by
     worst = summary.worst_groups(check.part).get(str(by))
     return f"In {check.part.name}, {_receives(worst, None)}" if worst else None
+
+
+def _slices_on_target(summary: "Summary", result: Result) -> Iterator[str]:
+    """How many slices are on target, and which is furthest from it."""
+    slices = [part for part in result.slices if part.slice and not part.period]
+    if not slices or not summary.evaluation.by:
+        return
+    off = [part for part in slices if not part.on_target]
+    before = summary.evaluation.baseline.slices if summary.evaluation.baseline else ()
+    verdicts = [bool(part.on_target) for part in before if part.slice and not part.period]
+    earlier = f" ({sum(verdicts):,} of {len(verdicts):,} before)" if verdicts else ""
+    n_on = len(slices) - len(off)
+    yield f"{n_on:,} of {count(len(slices), 'slice')} {'is' if n_on == 1 else 'are'} on target{earlier}."
+    # The slices are in order of their surest gap, and one that is off target comes before any that is not.
+    worst = (off or slices)[0]
+    if groups := summary.worst_groups(worst).values():
+        which, group = "worst" if off else "furthest from it", max(groups, key=lambda group: group.harm)
+        yield f"The {which} is {worst.name}, where {_receives(group, None)}"
+    else:
+        yield f"In {worst.name}, no listed item has a label."
 
 
 def _capitalized(sentence: str, result: Result) -> str:

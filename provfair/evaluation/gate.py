@@ -15,11 +15,12 @@ from provfair.core.spelling import option
 from provfair.data.constraints import LIMIT_KINDS, Limit, LimitKind, Quota, limit_of, quotas_of
 from provfair.data.groups import label_key, named_group
 from provfair.data.run import Run
+from provfair.data.slices import Slice, slice_key
 from provfair.evaluation.result import Measurement, Result
 from provfair.evaluation.rules import DIGITS, Check, Reversal, Rule, SliceCheck, Verdict, unprotected_groups
-from provfair.evaluation.slices import SliceResult, slice_key
+from provfair.evaluation.slices import SliceResult
 from provfair.metrics.estimate import LEVEL, MIN_UNITS, Interval, corrected_level
-from provfair.metrics.inputs import BASELINE, PROVIDERS, Slice
+from provfair.metrics.inputs import BASELINE, PROVIDERS
 
 DEFAULT_MIN_LABELLED = 0.8
 

@@ -14,7 +14,7 @@ from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups, label_key
 from provfair.data.ranked import Log, Unit
 from provfair.data.run import Run
-from provfair.data.target import harm_of
+from provfair.data.target import FAR_BELOW, harm_of
 from provfair.evaluation.shifts import Change
 from provfair.evaluation.slices import History, SliceResult
 from provfair.metrics.accuracy import share_shown, top_share
@@ -25,8 +25,6 @@ from provfair.metrics.totals import GroupColumns, Totals, by_group, received_col
 
 GroupShares = Mapping[str, Mapping[str, float | None]]
 
-FAR_BELOW = 0.8
-"""The four-fifths rule: a group with less of its target than this is harmed, however small it is."""
 _ROUNDING = 0.001  # A smaller gap counts as none. This is twice the tolerance of re-ranking.
 
 _IDS_PER_BLOCK = 2**18
@@ -67,6 +65,7 @@ class Measurement:
         with_provider: the share of exposure that goes to items that have a provider.
         with_baseline: the share of lists that have a counterpart in the baseline.
         most_per: for the column of each quota, the most items of one class in a list.
+        failed_slices: in a sweep, how each rule that fails in a slice does so, by its text.
         same_test_split: whether accuracy can be compared with the baseline's.
     """
 
@@ -84,6 +83,7 @@ class Measurement:
     with_provider: float = 1
     with_baseline: float = 1
     most_per: Mapping[str, int] = field(default_factory=dict)
+    failed_slices: Mapping[str, str] = field(default_factory=dict)
     same_test_split: bool = True
 
     @classmethod

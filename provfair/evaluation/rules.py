@@ -12,9 +12,9 @@ from provfair.core.options import parse_number
 from provfair.core.spelling import option
 from provfair.core.text import quoted, suggestion
 from provfair.data.constraints import PROVIDER, Amount, LimitKind, Quota
+from provfair.data.slices import Slice
 from provfair.evaluation.slices import SliceResult
 from provfair.metrics.estimate import Interval
-from provfair.metrics.inputs import Slice
 from provfair.metrics.metric import Metric
 from provfair.metrics.registry import METRICS, RULED
 

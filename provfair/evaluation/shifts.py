@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from provfair.data.arrays import Bools, Floats
+from provfair.data.slices import Slice
 from provfair.metrics.estimate import MIN_UNITS, Estimate, Share, corrected_level
-from provfair.metrics.inputs import Slice
-from provfair.metrics.totals import Totals
+from provfair.metrics.totals import LEAST, MOST, Totals, at_one_target
 
 _DEPTH = 2  # Two levels of splits find a dip that ends, and at most three changes in a slice.
 _STEPS_FOR_A_SPREAD = 6
@@ -43,6 +43,18 @@ class Series:
 
     def without(self, buckets: Bools) -> "Series":
         return replace(self, sums={name: array * ~buckets for name, array in self.sums.items()})
+
+    def __add__(self, other: "Series") -> "Series":
+        return replace(self, sums={name: array + other.sums[name] for name, array in self.sums.items()})
+
+    def with_one_target(self) -> "Series":
+        """As if every period had the same target, so that another mix of slices is no shift."""
+        if LEAST not in self.sums:
+            return self
+        exposure = self.sums["exposure"].copy()
+        exposure[:-2] = at_one_target(exposure[:-2], self.sums[LEAST])
+        sums = {name: array for name, array in self.sums.items() if name not in (LEAST, MOST)}
+        return replace(self, sums=sums | {"exposure": exposure})
 
     def totals(self, periods: slice, size: tuple[int, int] | None = None) -> Totals:
         """They hold for the metrics that are `sliced`. `size` is as in `Totals`."""
@@ -87,7 +99,7 @@ def find_changes(attributes: Sequence[Totals]) -> list[Change]:
     changes = [
         change
         for totals in attributes
-        for series in (Series.each(totals) if totals.inputs.targets else ())
+        for series in (Series.each(totals) if totals.inputs.groups else ())
         for change in _Search(series, slicing.periods, level).changes()
     ]
     return sorted(changes, key=lambda change: -abs(change.exposure_after - change.exposure_before))
@@ -95,10 +107,10 @@ def find_changes(attributes: Sequence[Totals]) -> list[Change]:
 
 class _Search:
     def __init__(self, series: Series, periods: Sequence[str], level: float) -> None:
-        self._series, self._level, self._inputs = series, level, series.whole.inputs
-        self._received = series.sums["exposure"][:-2].sum(axis=2)
+        self._series, self._level, self._inputs = series.with_one_target(), level, series.whole.inputs
+        self._received = self._series.sums["exposure"][:-2].sum(axis=2)
         self._measured = np.array(self._inputs.measured)
-        self._targets = np.array(list(self._inputs.targets.values()))[:, None]
+        self._low, self._high = (ends[:, None] for ends in series.totals(slice(None)).targets)
         self._periods, self._sizes = periods, self._received.sum(axis=0)
         days = np.array(periods, "datetime64[D]").astype(np.int64)
         has_weeks = self._inputs.log.over == "day" and np.count_nonzero(self._sizes) >= 2 * _WEEK
@@ -111,11 +123,18 @@ class _Search:
         for (split, group), start, stop in zip(splits.items(), bounds, bounds[2:], strict=False):
             sums = np.add.reduceat(self._received[:, start:stop], [0, split - start], axis=1)
             shares = sums / sums.sum(axis=0)
-            before, after = np.abs(shares[self._measured] - self._targets).max(axis=0).tolist()
+            before, after = np.abs(self._gaps(shares)).max(axis=0).tolist()
             share_before, share_after = shares[group].tolist()
-            groups, target = self._inputs.groups, self._inputs.targets[group]
+            groups, target = (
+                self._inputs.groups,
+                float(np.clip(share_after, self._low[group, 0], self._high[group, 0])),
+            )
             described = groups.by, groups.names[group], share_before, share_after, target
             yield Change(self._series.of, periods[split], before, after, *described)
+
+    def _gaps(self, shares: Floats) -> Floats:
+        """From groups × spans of shares, how far each measured group is above its target."""
+        return np.asarray((shares - np.clip(shares, self._low, self._high))[self._measured])
 
     def _splits(self, start: int, stop: int, depth: int) -> Iterator[tuple[int, int]]:
         """The first period after each shift, in order, with the group that moved."""
@@ -148,10 +167,7 @@ class _Search:
         if not len(splits):
             return None
         sizes = [side[:, splits].sum(axis=0) for side in (before, after)]
-        gaps = [
-            side[self._measured][:, splits] / size - self._targets
-            for side, size in zip((before, after), sizes, strict=True)
-        ]
+        gaps = [self._gaps(side[:, splits] / size) for side, size in zip((before, after), sizes, strict=True)]
         is_worst = np.any([np.abs(gap) >= np.abs(gap).max(axis=0) - 1e-12 for gap in gaps], axis=0)
         shifts = (gaps[1] - gaps[0]) * np.sqrt(sizes[0] * sizes[1]) * is_worst
         split = int(np.abs(shifts).max(axis=0).argmax())

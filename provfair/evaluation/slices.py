@@ -8,20 +8,23 @@ empty one, and each of its lists counts as a user.
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import groupby
 from math import comb
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from provfair.core.text import count, first_few
 from provfair.data.arrays import Bools, Floats, Ints
-from provfair.data.groups import label_key
 from provfair.data.placeholders import NO_LABEL, is_placeholder
-from provfair.data.ranked import Labels, Period
+from provfair.data.ranked import Period
+from provfair.data.slices import RARE_BELOW, Labels, Slice, pools_of, slice_key, slice_name
 from provfair.evaluation.shifts import Series
+from provfair.metrics.disparity import is_on_target
 from provfair.metrics.estimate import MIN_UNITS, Extreme, Interval
-from provfair.metrics.inputs import Slice, Slicing
+from provfair.metrics.inputs import Slicing
 from provfair.metrics.metric import Metric, MetricValues
 from provfair.metrics.registry import METRICS
 from provfair.metrics.totals import Totals, by_group, received_columns
@@ -52,6 +55,8 @@ class SliceResult:
         users: None where the log names none.
         metrics: those that have an interval and can be taken apart. With several attributes, the worst.
         attributes: with several, the result by each.
+        share_intervals: that of each group's share of the exposure.
+        on_target: whether each group is near its target, allowing for noise. None if that cannot be told.
         since, until: for the time from one shift up to the next, the periods that they are dated to.
     """
 
@@ -66,6 +71,8 @@ class SliceResult:
     attributes: Mapping[str, "SliceResult"] = field(default_factory=dict)
     since: str | None = None
     until: str | None = None
+    on_target: bool | None = None
+    share_intervals: Sequence[Interval | None] = field(default=(), repr=False)
 
     @property
     def name(self) -> str:
@@ -89,23 +96,11 @@ class SliceResult:
             "metrics": dict(self.metrics),
             "intervals": {name: list(interval) for name, interval in self.intervals.items()},
             "groups": {name: dict(shares) for name, shares in self.groups.items()},
+            "on_target": self.on_target,
         }
 
-
-def slice_name(values: Slice, period: str | None = None) -> str:
-    """
-    >>> slice_name({"market": "de", "surface": None}, "2026-03-01"), slice_name({})
-    ('market=de, surface=(empty), 2026-03-01', 'all')
-    """
-    parts = [f"{name}={'(empty)' if value is None else value}" for name, value in values.items()]
-    return ", ".join([*parts, period] if period else parts) or "all"
-
-
-def slice_key(values: Slice) -> tuple[tuple[str, str | None], ...]:
-    """The same for two logs that spell a slice differently. pandas writes 1 as 1.0 in a column with gaps."""
-    return tuple(
-        (label_key(name), value and label_key(value).removesuffix(".0")) for name, value in values.items()
-    )
+    def by_attribute(self, by: str) -> "SliceResult":
+        return self.attributes.get(by, self)
 
 
 def _as_written(values: Slice) -> tuple[tuple[str, str | None], ...]:
@@ -145,10 +140,29 @@ class History:
             ]
             for number, each in enumerate(self._series)
         ]
+        self._judge_rare({number: results for number, results in enumerate(by_slice) if number and results})
         by_slice[1:] = sorted(
             filter(None, by_slice[1:]), key=lambda results: _badness(results[0]), reverse=True
         )
         return [result for results in by_slice for result in results]
+
+    def _judge_rare(self, by_number: Mapping[int, list[SliceResult]]) -> None:
+        """Noise excuses nearly anything in a rare slice, so it is on target only if its whole pool is too."""
+        for _, cut in groupby(by_number, lambda number: list(by_number[number][0].slice)):
+            wholes = {number: by_number[number][0] for number in cut}
+            pools, of_slice = pools_of(
+                [r.slice for r in wholes.values()], np.array([r.lists for r in wholes.values()])
+            )
+            for place in (place for place, pool in enumerate(pools) if pool.rare):
+                members = np.array(list(wholes))[of_slice == place].tolist()
+                each = [
+                    reduce(add, series) for series in zip(*(self._series[n] for n in members), strict=True)
+                ]
+                lists = sum(wholes[number].lists for number in members)
+                users = min(sum(wholes[number].units for number in members), int(self._users[0, -1]))
+                pooled = self._measured(each, slice(None), None, lists, users)
+                for number in members:
+                    by_number[number][0] = _within(wholes[number], pooled)
 
     def stretch(self, values: Slice, since: str, until: str | None) -> SliceResult | None:
         """From the period `since` to the last one before `until`. None if the slice has no list there."""
@@ -205,7 +219,30 @@ class History:
         if len(each) == 1:
             return next(iter(results.values()))
         worst = _filled(empty, MetricValues.worst_of(measured, self._metrics), self._metrics)
-        return replace(worst, attributes=results)
+        verdicts = [result.on_target for result in results.values()]
+        return replace(
+            worst, attributes=results, on_target=False if False in verdicts else all(verdicts) or None
+        )
+
+
+def _within(result: SliceResult, pool: SliceResult) -> SliceResult:
+    attributes = {by: _within(part, pool.attributes[by]) for by, part in result.attributes.items()}
+    return replace(result, attributes=attributes, on_target=result.on_target is not False and pool.on_target)
+
+
+def slice_figures(results: Sequence[SliceResult], by: str) -> dict[str, float]:
+    """The metrics that follow from all the slices. Of several ways of slicing the lists, the worst counts."""
+    cuts: dict[tuple[str, ...], list[SliceResult]] = {}
+    for result in (result for result in results if result.slice and result.lists and not result.period):
+        cuts.setdefault(tuple(result.slice), []).append(result.by_attribute(by))
+    if not cuts:
+        return {}
+    shares = (sum(r.lists for r in cut if r.on_target) / sum(r.lists for r in cut) for cut in cuts.values())
+    gaps = [r.metrics["delta_e"] for cut in cuts.values() for r in cut if r.lists >= RARE_BELOW]
+    is_measured = gaps and None not in gaps
+    return {"slices_on_target": min(shares)} | (
+        {"slice_delta_e": max(gap or 0 for gap in gaps)} if is_measured else {}
+    )
 
 
 def _badness(result: SliceResult) -> tuple[bool, float, float]:
@@ -214,12 +251,16 @@ def _badness(result: SliceResult) -> tuple[bool, float, float]:
 
 
 def _filled(result: SliceResult, measured: MetricValues, metrics: Mapping[str, Metric]) -> SliceResult:
+    shares = measured.totals.shares.get("exposure", ())
+    intervals = [share.interval() for share in shares] or [None] * len(measured.totals.inputs.groups)
     return replace(
         result,
         metrics={name: measured.values.get(name) for name in metrics},
         intervals=measured.intervals,
         groups=by_group(received_columns(measured.totals), measured.totals.inputs.groups),
         estimates=measured.estimates,
+        on_target=is_on_target(measured.totals, intervals),
+        share_intervals=intervals,
     )
 
 

@@ -6,14 +6,15 @@ from functools import cached_property
 from itertools import groupby
 from pathlib import PurePath
 
+from provfair.data.slices import Slice, slice_name
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.findings import Finding, Priority, find_all
 from provfair.evaluation.result import GroupShares, Result, Standing, standings
 from provfair.evaluation.rules import Check, Rule, SliceCheck
 from provfair.evaluation.shifts import Change
-from provfair.evaluation.slices import SliceResult, slice_name
+from provfair.evaluation.slices import SliceResult
 from provfair.metrics.estimate import Interval
-from provfair.metrics.inputs import Slice
+from provfair.metrics.inputs import SLICES
 from provfair.metrics.registry import METRICS
 
 _LONGEST_WHOLE_NAME = 16
@@ -178,7 +179,11 @@ class Summary:
     @property
     def total_only(self) -> list[Rule]:
         """For a log with slices, the rules whose metric the slices do not have."""
-        rules = dict.fromkeys(check.rule for check in self.checks if not check.rule.definition.sliced)
+        rules = dict.fromkeys(
+            check.rule
+            for check in self.checks
+            if not check.rule.definition.sliced and SLICES not in check.rule.definition.needs
+        )
         return list(rules) if any(result.slices for result in self.evaluation.inputs) else []
 
     @cached_property

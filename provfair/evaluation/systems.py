@@ -27,12 +27,12 @@ from provfair.evaluation.result import (
     user_buckets,
 )
 from provfair.evaluation.shifts import find_changes
-from provfair.evaluation.slices import History, SharedIds, gap_notes, outage, vanished
+from provfair.evaluation.slices import History, SharedIds, gap_notes, outage, slice_figures, vanished
 from provfair.metrics.accuracy import most_of_one_class
 from provfair.metrics.disparity import if_labelled
 from provfair.metrics.estimate import BUCKETS, effective_size
 from provfair.metrics.inputs import Baseline, MetricInputs, Slicing
-from provfair.metrics.metric import MetricValues
+from provfair.metrics.metric import MetricValues, totals_for
 from provfair.metrics.registry import METRICS
 from provfair.metrics.totals import Totals
 from provfair.runtime.storage import Storage
@@ -266,8 +266,7 @@ class System:
 
     def totals(self) -> list[Totals]:
         """The sums that the metrics of exposure follow from, for each attribute."""
-        inputs = self._inputs(False, None, user_buckets(self.run, self.run, None))
-        return [measured.totals for measured in MetricValues.of_each(inputs, {})]
+        return totals_for(self._inputs(False, None, user_buckets(self.run, self.run, None)), {})
 
     def measure(
         self, similarity: bool = True, baseline: "System | None" = None, paired_with: Run | None = None
@@ -284,32 +283,40 @@ class System:
         if baseline:
             items = matched(other.catalog.items, self.run.catalog.items)
             theirs = Baseline(baseline.lists, rows, items)
-        each = MetricValues.of_each(
-            self._inputs(similarity, theirs, user_buckets(self.run, other, rows)), METRICS
-        )
-        if not each[0].totals.items["exposure"].any():
+        totals = totals_for(self._inputs(similarity, theirs, user_buckets(self.run, other, rows)), METRICS)
+        if not totals[0].items["exposure"].any():
             raise InputError(
                 f"{self.name} has no lists to measure: nothing is shown in the top {self.context.k}."
             )
+        history, slices = self.history(totals), []
+        if history:
+            slices = history.results()
+            totals = [
+                replace(part, of_slices=slice_figures(slices, part.inputs.groups.by)) for part in totals
+            ]
+        each = MetricValues.of_totals(totals, METRICS)
         results = [self._result(values) for values in each]
         result = results[0]
         if len(each) > 1:
             result = self._result(MetricValues.worst_of(each, METRICS), result)
             result = replace(result, attributes={part.by: part for part in results})
-        return self._with_slices(result, [values.totals for values in each])
+        return self._with_slices(replace(result, slices=slices, history=history), totals)
+
+    def history(self, totals: Sequence[Totals]) -> History | None:
+        """The sums by slice and period, if the lists have any."""
+        return (
+            History(totals, self._shown, self._logged) if self._slicing and self._shown is not None else None
+        )
 
     def _with_slices(self, result: Result, totals: Sequence[Totals]) -> Result:
         if self._slicing is None or self._shown is None:
             return result
-        history, unshown = History(totals, self._shown, self._logged), self._logged & ~self._shown
-        slices, log = history.results(), totals[0].inputs.log
+        unshown, log = self._logged & ~self._shown, totals[0].inputs.log
         is_empty = unshown & (self.lists.lengths == 0) & (not log.by_row)  # An impression is not a list.
         out = outage(self._slicing, self._shown, unshown, is_empty)
-        notes = [*result.notes, *(gap_notes(slices, log.over) if log.over else ())]
+        notes = [*result.notes, *(gap_notes(result.slices, log.over) if log.over else ())]
         notes += [f"The lists were mostly empty in {out}."] if out else []
-        return replace(
-            result, slices=slices, changes=find_changes(totals), outage=out, history=history, notes=notes
-        )
+        return replace(result, changes=find_changes(totals), outage=out, notes=notes)
 
     def _inputs(
         self, similarity: bool, baseline: Baseline | None, buckets: Ints | None

@@ -40,6 +40,7 @@ from provfair.evaluation.systems import (
 from provfair.explanations.funnel import STEPS, Funnel, Steps, Survivors, all_survivors, funnels_of
 from provfair.explanations.providers import ProviderExplanation, most_exposed, provider_records
 from provfair.explanations.remedies import Advisor, Origin, Remedy
+from provfair.explanations.slices import with_slices
 from provfair.files.source import Source, as_input
 from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
 from provfair.runtime.executors import Cluster
@@ -57,6 +58,7 @@ class Explanation:
     Attributes:
         funnels: every group of every attribute. `overall` has the whole catalog's items and providers.
         focus: the group that is most harmed or, if none is short, the minority.
+        slices: every group in each slice, the worst slice first. `slice_focus` is the first that is short.
         top_providers: those with most of that group's exposure, or of all, each with their part of it.
         provider: the one that was asked about.
         remedies: the commands that fit, the one for the gap first.
@@ -80,17 +82,21 @@ class Explanation:
     summary: Sequence[str] = ()
     brief: Sequence[str] = ()
     reading_notes: Sequence[str] = field(default=(), repr=False)
+    slices: Sequence[Funnel] = field(default=(), repr=False)
+    slice_focus: Funnel | None = None
 
     @classmethod
     def of(cls, steps: Steps, baseline: Steps | None, provider: str | None, origin: Origin) -> "Explanation":
         context = steps.system.context
-        funnels, overall = funnels_of(steps, baseline), all_survivors(steps)
-        focus, advisor = _focus(funnels, context), Advisor(steps, funnels, origin)
+        (funnels, slices), overall = with_slices(steps, funnels_of(steps, baseline)), all_survivors(steps)
+        in_slice = next((funnel for funnel in slices if funnel.is_short), None)
+        focus, advisor = _focus(funnels, context), Advisor(steps, funnels, origin, slices)
         one = None if provider is None else ProviderExplanation.of(provider, steps, baseline)
         if one is not None:
             remedies = list(advisor.for_provider(one))
         else:
-            remedies = list(advisor.for_gap(focus)) if focus else []
+            short = focus if focus and focus.is_short else in_slice
+            remedies = list(advisor.for_gap(short)) if short else []
             remedies += advisor.for_providers(focus, overall)
         return cls(
             name=steps.system.name,
@@ -108,6 +114,8 @@ class Explanation:
             ],
             steps=steps,
             baseline_steps=baseline,
+            slices=slices,
+            slice_focus=in_slice,
         )
 
     @property
@@ -150,6 +158,10 @@ class Explanation:
             "k": self.k,
             "credit": self.credit,
             "attributes": attributes,
+            "slices": [
+                {"slice": dict(funnel.slice), "by": funnel.by, "group": funnel.group, **funnel.to_dict()}
+                for funnel in self.slices
+            ],
             "overall": self.overall.to_dict(),
             "focus": self.focus and {"by": self.focus.by, "group": self.focus.group},
             "top_providers": [{"provider": name, "share": share} for name, share in self.top_providers],
@@ -281,8 +293,7 @@ def explain(
     is_file = not isinstance(given, Run) and isinstance(given.content, Path) and compare is None
     asked = {"target": target, "group": group}
     origin = Origin.of(name if is_file else None, is_run, reader, asked, command_suffix)
-    n_tables = sum(table is not None for table in (options.providers, traffic, exclude))
-    stored = len(run.stages) - n_tables if is_run else 0
+    stored = len(run.stages) - reader.n_stages if is_run else 0
     summary = [line for stage in run.stages[stored:] for line in stage.summary]
     brief = [line for stage in run.stages[stored:] for line in stage.brief]
     noted = [line for stage in run.stages[stored:] for line in stage.notes]

@@ -1,7 +1,7 @@
 """Each group's way from the catalog to the lists, and the step at which it loses most."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.groups import POPULARITY, Groups, label_key
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run
+from provfair.data.slices import Slice
 from provfair.data.target import Target
 from provfair.evaluation.result import GroupProviders
 from provfair.evaluation.systems import System
@@ -174,6 +175,7 @@ class Funnel:
         expected: its exposure if each of its items got what labelled items of that popularity get.
         baseline: its exposure in the baseline's lists.
         is_free: whether its attribute has the target `none`, so that it is never short.
+        slice: the slice that it is of, if not all the lists. It then has no `survivors`.
     """
 
     by: str
@@ -185,6 +187,7 @@ class Funnel:
     expected: float | None = None
     baseline: float | None = None
     is_free: bool = False
+    slice: Slice = field(default_factory=dict)
 
     @property
     def exposure(self) -> float:
@@ -276,7 +279,7 @@ def _of_attribute(
             Funnel(
                 groups.by,
                 name,
-                float(target.shares[group]),
+                float(steps.totals["exposure"][place].nearest_targets[group]),
                 {step: float(step_shares[group]) for step, step_shares in shares.items()},
                 survivors,
                 interval and (max(interval[0], 0), min(interval[1], 1)),

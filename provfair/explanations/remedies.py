@@ -72,7 +72,8 @@ class Origin:
         where = [text for text in reader.options.where if not re.match(r"(?i)\s*baseline\s*:", text)]
         options = values_of(reader.options) | {"min_rating": reader.min_rating, "where": where, **more}
         tables = {name: getattr(reader, name) for name in ("train", "traffic", "exclude")}
-        for name, table in {**tables, "attributes": reader.options.attributes}.items():
+        tables |= {name: getattr(reader.options, name) for name in ("attributes", "targets", "eligible")}
+        for name, table in tables.items():
             options[name] = None if table is None else _file_of(table, name)
         several = enumerate(each(reader.options.providers))
         options["providers"] = [
@@ -92,6 +93,7 @@ class Advisor:
     steps: Steps
     funnels: Sequence[Funnel]
     origin: Origin
+    slices: Sequence[Funnel] = ()
 
     def for_gap(self, funnel: Funnel) -> Iterator[Remedy]:
         """The remedies that lift a short group to its target."""
@@ -220,7 +222,9 @@ class Advisor:
         """A `rerank` stage with the options of `explain`, so that it aims at the target that was measured."""
         context, plain = self.steps.system.context, self.steps.run.before("rerank")
         is_doubtful |= any(name in _RULES for name in self._earlier_rules)
-        is_doubtful |= any(self._is_thin(funnel) for funnel in self.funnels if funnel.gap < -PRECISION)
+        is_doubtful |= any(
+            self._is_thin(funnel) for funnel in (*self.funnels, *self.slices) if funnel.gap < -PRECISION
+        )
         options = {**self.origin.options, **self._earlier_rules, **more, "best_effort": is_doubtful}
         if context.attention != Attention.of(plain.settings.attention):
             options["attention"] = context.attention.text

@@ -15,6 +15,7 @@ from provfair.data.attention import LOG, Attention
 from provfair.data.groups import Groups
 from provfair.data.interactions import PairSet
 from provfair.data.ranked import Ranked
+from provfair.data.target import Shares
 from provfair.metrics.estimate import BUCKETS
 from provfair.metrics.inputs import MetricInputs, Overlap
 
@@ -148,7 +149,8 @@ class UserBlock:
             return self
         block = copy(self)
         block.inputs = inputs
-        vars(block).pop("group_cells", None)
+        for name in ("labelled", "group_cells"):
+            vars(block).pop(name, None)
         return block
 
     @cached_property
@@ -182,8 +184,24 @@ class UserBlock:
         return np.ones(self.n_users) if weights is None else self.lists.user_means(weights)
 
     @cached_property
+    def labelled(self) -> tuple[Groups, Ranked]:
+        """The attribute and the lists, such that each slot's item has the labels of its slice."""
+        groups, target, lists = self.inputs.groups, self.inputs.target, replace(self.lists, items=self.items)
+        return target.labelled(groups, self.start, lists) if target else (groups, lists)
+
+    @cached_property
     def group_cells(self) -> GroupCells:
-        return GroupCells(self.inputs.groups, self.items)
+        groups, lists = self.labelled
+        return GroupCells(groups, lists.items)
+
+    @property
+    def targets(self) -> tuple[Shares, Ints]:
+        """The distinct targets, and each list's row among them."""
+        target = self.inputs.target
+        assert target is not None
+        if target.by_list is None:
+            return target.as_row, np.zeros(self.n_users, np.intp)
+        return target.by_list.rows, target.by_list.of_list[self.start : self._stop]
 
     @cached_property
     def baseline(self) -> Ranked:

@@ -1,13 +1,17 @@
 """The metrics of groups: their gaps from their targets, and the ranking literature's AWRF, REO and EEL."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints, stable_argsort
+from provfair.data.attention import LOG
+from provfair.data.slices import RARE_BELOW
+from provfair.data.target import FAR_BELOW
 from provfair.metrics.block import GroupCells, UserBlock
-from provfair.metrics.estimate import Estimate, Extreme
+from provfair.metrics.estimate import Estimate, Extreme, Interval
 from provfair.metrics.inputs import MetricInputs
 from provfair.metrics.metric import UndefinedError
 from provfair.metrics.totals import MAX_NEGATIVE_SCORES, Totals
@@ -15,6 +19,8 @@ from provfair.metrics.totals import MAX_NEGATIVE_SCORES, Totals
 # Up to this many cells for each slot, a table of lists × groups is faster than sorting the slots.
 _DENSE_CELLS_PER_SLOT = 3
 _SLOTS_IN_CACHE = 2**15
+_ROUNDING = 1e-9
+_LEAST_SHARE = 1e-7  # stands in for a target of 0, which would make one listed item infinitely far from it
 
 
 def delta_e(totals: Totals) -> Extreme:
@@ -38,17 +44,41 @@ def delta_r(totals: Totals) -> Extreme:
 
 def shortfall(totals: Totals) -> Extreme:
     """The widest exposure gap of a group below target."""
-    shortfalls = [share.affine(-1, target) for share, target in _shares_and_targets(totals, "exposure")]
+    shortfalls = [share.affine(-1, target) for share, target, _ in _shares_and_targets(totals, "exposure")]
     return Extreme.of([shortfalls[0].affine(0), *shortfalls])  # 0 when no group is below its target
 
 
 def exposure_ratio(totals: Totals) -> Extreme:
     """The lowest exposure ÷ target."""
-    ratios = [share.affine(1 / target) for share, target in _shares_and_targets(totals, "exposure") if target]
+    ratios = [share.affine(1 / low) for share, low, _ in _shares_and_targets(totals, "exposure") if low]
     if not ratios:
         raise UndefinedError("the group's target is 0")
     # With all the groups measured, one is at or below its target. A single group may be far above it.
-    return replace(Extreme.of(ratios, sign=-1), most=1 / sum(totals.inputs.targets.values()))
+    return replace(Extreme.of(ratios, sign=-1), most=1 / totals.targets[0][totals.inputs.measured].sum())
+
+
+def slices_on_target(totals: Totals) -> float:
+    """The share of lists whose slice gives each group 80–125% of its target, allowing for noise."""
+    return totals.of_slices["slices_on_target"]
+
+
+def slice_delta_e(totals: Totals) -> float:
+    """The widest ΔE in a slice that has 30 lists or more."""
+    if "slice_delta_e" not in totals.of_slices:
+        raise UndefinedError(f"no slice has {RARE_BELOW} lists, or one that has shows no labelled item")
+    return totals.of_slices["slice_delta_e"]
+
+
+def is_on_target(totals: Totals, intervals: Sequence[Interval | None]) -> bool | None:
+    """Whether each group's interval meets its range, or comes near its one share. None if one is missing."""
+    verdicts = []
+    for group in totals.inputs.measured:
+        if (interval := intervals[group]) is None:
+            return None
+        low, high = (ends.item(group) for ends in totals.targets)
+        low, high = (low * FAR_BELOW, high / FAR_BELOW) if low == high else (low, high)
+        verdicts.append(interval[0] <= high + _ROUNDING and interval[1] >= low - _ROUNDING)
+    return all(verdicts) if verdicts else None
 
 
 def unlabelled_exposure(totals: Totals) -> Extreme:
@@ -59,15 +89,19 @@ def unlabelled_exposure(totals: Totals) -> Extreme:
     return Extreme([totals.unlabelled_share(kind)])
 
 
-def _shares_and_targets(totals: Totals, kind: str) -> list[tuple[Estimate, float]]:
+def _shares_and_targets(totals: Totals, kind: str) -> list[tuple[Estimate, float, float]]:
+    """Each measured group's share, with the lowest and the highest that are on target."""
     if kind not in totals.shares:
         raise UndefinedError("no listed item is labelled")
-    return [(totals.shares[kind][group], target) for group, target in totals.inputs.targets.items()]
+    low, high = (ends.tolist() for ends in totals.targets)
+    return [(totals.shares[kind][group], low[group], high[group]) for group in totals.inputs.measured]
 
 
 def _widest_gap(totals: Totals, kind: str) -> Extreme:
-    pairs = _shares_and_targets(totals, kind)
-    return Extreme.of([share.affine(sign, -sign * target) for share, target in pairs for sign in (1, -1)])
+    measured = _shares_and_targets(totals, kind)
+    gaps = [gap for share, low, high in measured for gap in (share.affine(1, -high), share.affine(-1, low))]
+    # Within a range, both gaps are negative.
+    return Extreme.of([*gaps, gaps[0].affine(0)] if any(low < high for _, low, high in measured) else gaps)
 
 
 def delta_e_best(totals: Totals) -> float:
@@ -87,11 +121,11 @@ def if_labelled(totals: Totals) -> dict[str, list[float]]:
         return {}
     received = totals.received.get("all_credited", totals.received["exposure"]).sum(axis=1)
     exposure = (received[:-1] + received[-1] * np.eye(len(inputs.groups))) / received.sum()
-    exposure, targets = exposure[:, inputs.measured], _moved_targets(inputs)[:, inputs.measured]
-    ratios = np.divide(exposure, targets, out=np.full_like(exposure, np.inf), where=targets > 0)
+    exposure, low, high = (rows[:, inputs.measured] for rows in (exposure, *_moved_targets(totals)))
+    ratios = np.divide(exposure, low, out=np.full_like(exposure, np.inf), where=low > 0)
     values = {
-        "delta_e": np.abs(exposure - targets).max(axis=1),
-        "shortfall_e": (targets - exposure).max(axis=1, initial=0),
+        "delta_e": np.abs(exposure - np.clip(exposure, low, high)).max(axis=1),
+        "shortfall_e": (low - exposure).max(axis=1, initial=0),
         "exposure_ratio": ratios.min(axis=1),
     }
     return {name: cases.tolist() for name, cases in values.items() if np.isfinite(cases).all()}
@@ -103,19 +137,22 @@ def _gaps(totals: Totals) -> list[float]:
     return values["delta_e"]
 
 
-def _moved_targets(inputs: MetricInputs) -> Floats:
-    """Groups × groups: in each row, the targets if that row's group took the unlabelled items."""
-    groups, target = inputs.groups, inputs.target
+def _moved_targets(totals: Totals) -> tuple[Floats, Floats]:
+    """Groups × groups: in each row, the lowest and highest targets if that row's group took the unlabelled
+    items."""
+    inputs, groups, target = totals.inputs, totals.inputs.groups, totals.inputs.target
     assert target is not None
+    low, high = (np.tile(ends, (len(groups), 1)) for ends in totals.targets)
+    if target.by_list and target.by_list.tables.ranges:
+        return low, high
     weights = inputs.groups.listable * (inputs.training_counts if target.name == "interactions" else 1)
-    moved = groups.totals(weights) + weights[~groups.labelled].sum() * np.eye(len(groups))
+    sizes = low[0] * weights[groups.labelled].sum() if target.by_list else groups.totals(weights)
     follows = np.full(len(groups), target.name != "equal")
     follows[list(target.named)] = False
-    targets = np.tile(target.shares, (len(groups), 1))
-    moved = moved[:, follows]
+    moved = (sizes + weights[~groups.labelled].sum() * np.eye(len(groups)))[:, follows]
     sums = moved.sum(axis=1, keepdims=True)
-    targets[:, follows] = target.shares[follows].sum() * moved / np.where(sums > 0, sums, 1)
-    return targets
+    low[:, follows] = low[0, follows].sum() * moved / np.where(sums > 0, sums, 1)
+    return low, low
 
 
 def awrf(block: UserBlock) -> Floats:
@@ -123,46 +160,77 @@ def awrf(block: UserBlock) -> Floats:
 
     1 − the Jensen-Shannon divergence of its groups' shares from the target (TREC 2022 Fair Ranking).
     """
-    assert block.inputs.target is not None
-    target = block.inputs.target.shares
-    is_dense = block.n_users * len(target) <= _DENSE_CELLS_PER_SLOT * len(block.items)
-    terms, totals = _terms_by_group(block, target) if is_dense else _terms_by_slot(block, target)
+    targets, rows = block.targets
+    is_dense = block.n_users * targets.shares.shape[1] <= _DENSE_CELLS_PER_SLOT * len(block.items)
+    terms, totals = (_terms_by_group if is_dense else _terms_by_slot)(block, targets.shares, rows)
     return np.where(totals > 0, 1 - np.maximum(np.log(2) + terms / 2, 0), np.nan)
 
 
-def _terms_by_group(block: UserBlock, target: Floats) -> tuple[Floats, Floats]:
-    """Each list's sum of `_terms`, and its labelled exposure."""
+def _terms_by_group(block: UserBlock, targets: Floats, rows: Ints) -> tuple[Floats, Floats]:
+    """Each list's sum of `_terms`, and its labelled exposure. Its target is its row of `targets`."""
     cells, n_lists = block.group_cells, block.n_users
     received = cells.sums(cells.of(block.slot_users, n_lists), block.exposure, n_lists)[:-1]
     totals, terms = received.sum(axis=0), np.zeros(n_lists)
-    divisors = np.where(totals > 0, totals, 1)
-    for amounts, share, of_share in zip(received, target, _x_log_x(target), strict=True):
-        terms += _terms(amounts / divisors, share, of_share)
+    divisors, by_group = np.where(totals > 0, totals, 1), (targets if len(targets) == 1 else targets[rows]).T
+    for amounts, shares in zip(received, by_group, strict=True):
+        terms += _terms(amounts / divisors, shares)
     return terms, totals
 
 
-def _terms_by_slot(block: UserBlock, target: Floats) -> tuple[Floats, Floats]:
+def _terms_by_slot(block: UserBlock, targets: Floats, rows: Ints) -> tuple[Floats, Floats]:
     """The same, from only the groups that each list has."""
     terms, totals = np.empty((2, block.n_users))
     step = _SLOTS_IN_CACHE * block.n_users // max(len(block.items), 1) + 1
-    bits, of_target = len(target).bit_length(), _x_log_x(target)
+    bits, (attribute, lists) = targets.shape[1].bit_length(), block.labelled
     for start in range(0, block.n_users, step):
         stop = min(start + step, block.n_users)
-        span = slice(*block.lists.offsets[[start, stop]])
-        slots, groups, parts = GroupCells(block.inputs.groups, block.items[span]).labelled()
+        span = slice(*lists.offsets[[start, stop]])
+        slots, groups, parts = GroupCells(attribute, lists.items[span]).labelled()
         users = block.slot_users[span][slots] - np.intp(start)
         keys, received = _sums_by_key(users << bits | groups, block.exposure[span][slots] * parts)
         users, groups = keys >> bits, keys & (2**bits - 1)
         totals[start:stop] = sums = np.bincount(users, received, stop - start)
         received /= np.where(sums > 0, sums, 1)[users]
-        terms[start:stop] = np.bincount(users, _terms(received, target[groups], of_target[groups]), len(sums))
+        terms[start:stop] = np.bincount(
+            users, _terms(received, targets[rows[start + users], groups]), len(sums)
+        )
     return terms, totals
 
 
-def _terms(shares: Floats, targets: Floats, of_targets: Floats) -> Floats:
+def ndkl(block: UserBlock) -> Floats:
+    """How far the top of each list is from its target.
+
+    The KL divergence of the groups' shares in each top i, averaged with the weights 1/log₂(i + 1) (Geyik et
+    al. 2019). Unlabelled items are passed over.
+    """
+    (groups, lists), (targets, rows) = block.labelled, block.targets
+    lists = lists if (is_labelled := groups.labelled[lists.items]).all() else lists.keep(is_labelled)
+    lengths, members = lists.lengths, groups.members
+    # i × KL = Σ n·ln n − Σ n·ln target − i·ln i, where n is a group's count. A slot changes only its own n.
+    costs = -np.log(np.maximum(targets.shares, _LEAST_SHARE)).ravel()
+    counts, (sums, values) = np.zeros(len(lengths) * len(groups)), np.zeros((2, len(lengths)))
+    weights, users = LOG.weights(int(lengths.max(initial=1))), np.flatnonzero(lengths)
+    for depth, weight in enumerate(weights.tolist(), 1):
+        users = owners = users[lengths[users] >= depth]
+        items = lists.items[lists.offsets[users] + depth - 1]
+        cells, stops = members.indptr[items], members.indptr[items + 1]
+        while len(owners):  # once for each group that an item has
+            labels, parts = members.indices[cells], groups.cell_parts[cells]
+            before = counts[places := owners * len(groups) + labels]
+            counts[places] = after = before + parts
+            sums[owners] += (
+                _x_log_x(after) - _x_log_x(before) + parts * costs[rows[owners] * len(groups) + labels]
+            )
+            more = np.flatnonzero(cells + 1 < stops)
+            owners, cells, stops = owners[more], cells[more] + 1, stops[more]
+        values += (lengths >= depth) * (weight * (sums / depth - np.log(depth)))
+    return np.where(lengths > 0, np.maximum(values, 0) / np.cumsum(weights)[lengths - 1], np.nan)
+
+
+def _terms(shares: Floats, targets: Floats) -> Floats:
     """The divergence is ln 2 + half their sum. A group that a list lacks adds 0, so it can be left out."""
     terms = _x_log_x(shares)
-    terms += of_targets
+    terms += _x_log_x(targets)
     terms -= _x_log_x(shares + targets)
     return terms
 

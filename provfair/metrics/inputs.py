@@ -1,6 +1,6 @@
 """What metrics are computed from: the lists, their slices and baseline, and the cosines between items."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -15,9 +15,10 @@ from provfair.core.text import count
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.attention import LOG, Attention
 from provfair.data.catalog import Providers
-from provfair.data.groups import Groups, label_key, short_head
+from provfair.data.groups import Groups, short_head
 from provfair.data.interactions import NO_INTERACTIONS, Interactions, PairSet, count_items
-from provfair.data.ranked import Labels, Log, Period, Ranked, RankGaps
+from provfair.data.ranked import Log, Period, Ranked, RankGaps
+from provfair.data.slices import Labels, Slice, numbered
 from provfair.data.target import Target
 from provfair.runtime.jit import call_kernel, kernel
 from provfair.runtime.threads import in_threads
@@ -25,11 +26,7 @@ from provfair.runtime.threads import in_threads
 SLICE_BUCKETS = 127
 """The buckets of a cell's users. So few widen a 95% interval by 1%, and a prime fits no pattern of rows."""
 
-Slice = Mapping[str, str | None]
-"""A value, or None for an empty cell, in each of some columns. With no columns it is all the lists."""
-
 _THURSDAY = 3  # 1970-01-01, as days after a Monday
-_LARGEST_LOOKUP = 2**22
 
 _FEWEST_SORTED = 2**12
 
@@ -60,13 +57,13 @@ class Slicing:
         starts: Ints = np.empty(0, np.int64)
         in_period: Ints = np.zeros(len(wanted), np.int32)
         if log.days is not None and log.over:
-            days, in_period = _numbered(log.days, wanted)
+            days, in_period = numbered(log.days, wanted)
             starts, of_day = np.unique(_period_starts(days, log.over), return_inverse=True)
             in_period = of_day.astype(np.int32)[in_period]
         slices: list[Slice] = []
         cuts, n_first = [], 0
         for names in log.slices or [()]:
-            crossed, codes = _crossed({name: log.labels[name] for name in names}, wanted)
+            crossed, codes = log.sliced_by(names, wanted)
             _refuse_too_many(len(slices) + len(crossed), len(starts), n_groups)
             cuts.append((codes + np.int32(len(slices))) * np.int32(max(len(starts), 1)) + in_period)
             slices += crossed
@@ -128,40 +125,6 @@ def _period_starts(days: Ints, over: Period) -> Ints:
     if over == "month":
         return days.astype("datetime64[D]").astype("datetime64[M]").astype("datetime64[D]").astype(np.int64)
     return days - (days + _THURSDAY) % 7 if over == "week" else days
-
-
-def _numbered(keys: Ints, wanted: Bools) -> tuple[Ints, Ints]:
-    """The distinct keys of the wanted lists in order, and each list's number among them. Others get any."""
-    if keys.max() > _LARGEST_LOOKUP:
-        distinct = np.unique(keys[wanted])
-        return distinct, np.minimum(np.searchsorted(distinct, keys), len(distinct) - 1).astype(np.int32)
-    is_used = np.zeros(int(keys.max()) + 1, np.bool_)
-    is_used[keys[wanted]] = True
-    return np.flatnonzero(is_used), np.maximum(np.cumsum(is_used, dtype=np.int32) - 1, 0)[keys]
-
-
-def _crossed(columns: Mapping[str, Labels], wanted: Bools) -> tuple[list[Slice], Ints]:
-    """The combinations of values that occur, sorted, and each list's number among them."""
-    slices: list[Slice] = [{}]
-    codes: Ints = np.zeros(len(wanted), np.int32)
-    for name, labels in columns.items():
-        values, numbers = _merged(labels)
-        keys, codes = _numbered(codes * len(values) + numbers[labels.codes], wanted)
-        _refuse_too_many(len(keys), 0, 0)
-        pairs = (divmod(key, len(values)) for key in keys.tolist())
-        slices = [{**slices[earlier], name: values[code]} for earlier, code in pairs]
-    return slices, codes
-
-
-def _merged(labels: Labels) -> tuple[list[str | None], Ints]:
-    """The sorted values, and each code's number among them. As with groups, `de` and `DE` are one."""
-    texts, counts = list(labels.values), np.bincount(labels.codes + 1, minlength=len(labels.values) + 1)[1:]
-    keys = list(map(label_key, texts))
-    # The usual spelling comes last, and so it stays.
-    spellings = {key: text for _, text, key in sorted(zip(counts.tolist(), texts, keys, strict=True))}
-    numbers = {key: number for number, key in enumerate(sorted(spellings))}
-    codes = np.array([*map(numbers.__getitem__, keys), len(numbers)], np.int32)
-    return [*map(spellings.__getitem__, numbers), None], codes
 
 
 def _refuse_too_many(n_slices: int, n_periods: int, n_groups: int) -> None:
@@ -420,11 +383,6 @@ class MetricInputs:
         return self.groups.measured(self.group)
 
     @property
-    def targets(self) -> dict[int, float]:
-        """The target share of each of those groups."""
-        return {group: float(self.target.shares[group]) for group in self.measured} if self.target else {}
-
-    @property
     def n_gaps(self) -> int:
         """How many gaps could be the worst. Two groups have one between them."""
         return len(self.measured) if len(self.groups) > 2 else 1
@@ -486,4 +444,6 @@ PROVIDERS = Need(
 )
 CATALOG = Need(_NO_TABLE, lambda x: x.groups.catalog_size)
 WHOLE_CATALOG = Need("the provider table holds only the listed items", lambda x: not x.groups.partial)
+SLICES = Need(f"the lists have no slices ({option('slice')})", lambda x: x.slicing and x.log.slices)
+SAME_LABELS = Need("the labels depend on the slice", lambda x: not x.groups.by_slice)
 HEAD = Need("the catalog is too small for a head", lambda x: x.head.any())

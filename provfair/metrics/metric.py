@@ -137,14 +137,7 @@ class MetricValues:
 
     @classmethod
     def of(cls, inputs: MetricInputs, metrics: Mapping[str, Metric]) -> "MetricValues":
-        return cls.of_each([inputs], metrics)[0]
-
-    @classmethod
-    def of_each(
-        cls, attributes: Sequence[MetricInputs], metrics: Mapping[str, Metric]
-    ) -> list["MetricValues"]:
-        """Every metric for each of the inputs, which differ only in their attribute."""
-        return cls.of_totals(Totals.of(attributes, _wanted(attributes[0], metrics)), metrics)
+        return cls.of_totals(totals_for([inputs], metrics), metrics)[0]
 
     @classmethod
     def of_totals(cls, attributes: Sequence[Totals], metrics: Mapping[str, Metric]) -> list["MetricValues"]:
@@ -207,8 +200,9 @@ class MetricValues:
                 getattr(self, kind)[name] = getattr(other, kind)[name]
 
 
-def _wanted(inputs: MetricInputs, metrics: Mapping[str, Metric]) -> Wanted:
-    usable = {name: metric for name, metric in metrics.items() if not metric.unmet_need(inputs)}
+def totals_for(attributes: Sequence[MetricInputs], metrics: Mapping[str, Metric]) -> list[Totals]:
+    """The sums that these metrics need, for each of the inputs, which differ only in their attribute."""
+    usable = {name: metric for name, metric in metrics.items() if not all(map(metric.unmet_need, attributes))}
     means = {name: metric for name, metric in usable.items() if isinstance(metric, UserMetric)}
     with_similarity = {name: m.weighted_values for name, m in means.items() if m.needs_similarity}
     per_attribute = {name: m.weighted_values for name, m in means.items() if m.per_attribute}
@@ -216,4 +210,5 @@ def _wanted(inputs: MetricInputs, metrics: Mapping[str, Metric]) -> Wanted:
         name: m.weighted_values for name, m in means.items() if name not in with_similarity | per_attribute
     }
     sliced = [name for name in plain if metrics[name].sliced]
-    return Wanted(plain, per_attribute, with_similarity, sliced, [m.sums for m in usable.values() if m.sums])
+    sums = [m.sums for m in usable.values() if m.sums]
+    return Totals.of(attributes, Wanted(plain, per_attribute, with_similarity, sliced, sums))

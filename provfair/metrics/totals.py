@@ -21,6 +21,8 @@ _SLOTS_PER_BLOCK = 2**17
 _SLOTS_PER_SIMILARITY_BLOCK = 2**23
 # A negative score counts as 0. With many, relevance would describe only the few slots that are left.
 MAX_NEGATIVE_SCORES = 0.1
+LEAST, MOST = "least", "most"
+_DIGITS = 12
 
 PerUser = Mapping[str, Callable[[UserBlock], Floats]]
 """Functions, by name, that give a block's 2 × users of weighted values and of weights."""
@@ -42,7 +44,7 @@ class SliceSums:
 
     @classmethod
     def of(cls, block: UserBlock, units: Mapping[str, Floats], means: Mapping[str, Floats]) -> "SliceSums":
-        """`units` have a value for each slot. `means` have a value and a weight for each list."""
+        """`units` have a value for each slot. `means` have rows of values for each list."""
         slicing, sums = block.inputs.slicing, cls()
         if slicing is None:
             return sums
@@ -54,7 +56,8 @@ class SliceSums:
                 sums.additions.append((name, n_rows, cells[0], values))
                 sums.additions.append((name, n_rows, cells[1], block.group_cells.shared(values)))
             for name, rows in by_list.items():
-                sums.additions.append((name, 2, np.append(places, places + slicing.size), rows.ravel()))
+                row_places = np.add.outer(np.arange(len(rows)) * slicing.size, places)
+                sums.additions.append((name, len(rows), row_places.ravel(), rows.ravel()))
         return sums
 
     def add(self, other: "SliceSums", size: int) -> None:
@@ -86,10 +89,12 @@ class Totals:
             what unlabelled items receive. With credit by provider, `uncredited` is the exposure before it,
             and `all_credited` the exposure if each unlabelled item had one provider. There may also be
             `clicks` and `impressions`, and for independent impressions the `squared` exposure.
-        user_sums: for each per-user metric, each bucket's sum of values and of weights.
+        user_sums: for each per-user metric, each bucket's sum of values and of weights. Where each list has
+            its own target, `least` and `most` are groups × buckets of the exposure that is on target.
         sums: what the metrics' own `sums` returned.
         sliced: `received` and some `user_sums` for each slice and period.
         size: in the totals of one slice, its numbers of independent units and of lists.
+        of_slices: by name, the metrics that follow from the slices, once those have been measured.
     """
 
     inputs: MetricInputs
@@ -100,6 +105,7 @@ class Totals:
     sums: dict[str, Any] = field(default_factory=dict)
     sliced: SliceSums = field(default_factory=SliceSums)
     size: tuple[int, int] | None = None
+    of_slices: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, attributes: Sequence[MetricInputs], wanted: Wanted) -> list["Totals"]:
@@ -153,6 +159,25 @@ class Totals:
             if self.received[name][labelled].any()
         }
 
+    @cached_property
+    def targets(self) -> tuple[Floats, Floats]:
+        """Each group's lowest and highest share that is on target: the lists' own, weighted by labelled
+        exposure."""
+        assert self.inputs.target is not None
+        if LEAST not in self.user_sums or not (labelled := self.received["exposure"][:-1].sum()):
+            return self.inputs.target.shares, self.inputs.target.shares
+        least = self.user_sums[LEAST]
+        low, high = (
+            (sums.sum(axis=1) / labelled).round(_DIGITS) for sums in (least, self.user_sums.get(MOST, least))
+        )
+        return low, high
+
+    @property
+    def nearest_targets(self) -> Floats:
+        """Each group's target. Of a range, that is the share nearest to the group's exposure."""
+        exposure, (low, high) = self.received["exposure"][:-1].sum(axis=1), self.targets
+        return np.asarray(np.clip(exposure / (exposure.sum() or 1), low, high))
+
     def unlabelled_share(self, kind: str) -> Estimate:
         return self._shares(kind, slice(-1, None), slice(None))[0]
 
@@ -170,13 +195,16 @@ class Totals:
         received = self.received[kind]
         if self.inputs.log.unit != "impression":
             total = received[among].sum(axis=0)
-            return [self.ratio(amounts, total) for amounts in received[rows]]
+            amounts = received[rows]
+            if kind == "exposure" and rows == among and LEAST in self.user_sums:
+                amounts = at_one_target(amounts, self.user_sums[LEAST])
+            return [self.ratio(group_amounts, total) for group_amounts in amounts]
         # An impression's visibility is 1, so that is its own square.
         squared = self.received["squared" if kind == "exposure" else kind]
-        amounts, squares = received.sum(axis=1).tolist(), squared.sum(axis=1).tolist()
-        whole, all_squares = sum(amounts[among]), sum(squares[among])
+        sums, squares = received.sum(axis=1).tolist(), squared.sum(axis=1).tolist()
+        whole, all_squares = sum(sums[among]), sum(squares[among])
         n = round(float(self.received["visibility"][among].sum()))
-        pairs = zip(amounts[rows], squares[rows], strict=True)
+        pairs = zip(sums[rows], squares[rows], strict=True)
         return [
             Share.of_impressions(amount, whole, group_squares, all_squares, n)
             for amount, group_squares in pairs
@@ -198,6 +226,17 @@ class Totals:
             self.sliced.add(other.sliced, self.inputs.slicing.size)
 
 
+def at_one_target(exposure: Floats, due: Floats) -> Floats:
+    """Each group's exposure, in rows, as if all its columns had the mean target. The total stays.
+
+    So users or days whose slices have other targets do not pass for noise, or for a shift.
+    """
+    labelled = exposure.sum(axis=0)
+    mean = due.reshape(len(due), -1).sum(axis=1) / (labelled.sum() or 1)
+    moves = np.multiply.outer(mean, labelled) - due
+    return np.asarray(exposure + moves * (np.abs(moves) > 10.0**-_DIGITS * labelled))
+
+
 def _sum_block(block: UserBlock, attributes: Sequence[MetricInputs], wanted: Wanted) -> list[Totals]:
     """The block's totals for each attribute. The first also has all that the attributes share."""
     units = {"exposure": block.exposure, "visibility": visibility_units(block.lists)}
@@ -207,8 +246,9 @@ def _sum_block(block: UserBlock, attributes: Sequence[MetricInputs], wanted: Wan
     values = _values(block, wanted.per_user)
     for inputs in attributes:
         attribute_block = block.by_attribute(inputs)
-        user_sums = _user_sums(attribute_block, _values(attribute_block, wanted.per_user_and_attribute))
         kinds = _kinds(attribute_block, units)
+        due = _due(attribute_block, kinds["exposure"])
+        user_sums = _user_sums(attribute_block, _values(attribute_block, wanted.per_user_and_attribute) | due)
         cells = attribute_block.group_cells.of(
             np.repeat(attribute_block.buckets, attribute_block.lengths), BUCKETS
         )
@@ -216,7 +256,7 @@ def _sum_block(block: UserBlock, attributes: Sequence[MetricInputs], wanted: Wan
             name: attribute_block.group_cells.sums(cells, amounts, BUCKETS) for name, amounts in kinds.items()
         }
         sliced = SliceSums.of(
-            attribute_block, kinds, {} if totals else {name: values[name] for name in wanted.sliced}
+            attribute_block, kinds, due if totals else due | {name: values[name] for name in wanted.sliced}
         )
         totals.append(Totals(inputs, received=received, user_sums=user_sums, sliced=sliced))
 
@@ -229,9 +269,19 @@ def _sum_block(block: UserBlock, attributes: Sequence[MetricInputs], wanted: Wan
     return totals
 
 
+def _due(block: UserBlock, exposure: Floats) -> dict[str, Floats]:
+    """Groups × lists of the exposure that is on target, where each list has its own."""
+    if not (block.inputs.target and block.inputs.target.by_list):
+        return {}
+    (groups, lists), (targets, rows) = block.labelled, block.targets
+    labelled = lists.user_sums(exposure * groups.labelled[lists.items])
+    ends = {LEAST: targets.low, MOST: targets.high} if targets.has_ranges else {LEAST: targets.low}
+    return {name: shares[rows].T * labelled for name, shares in ends.items()}
+
+
 def _kinds(block: UserBlock, units: dict[str, Floats]) -> dict[str, Floats]:
     """Each slot's amount of every kind in `Totals.received`."""
-    groups, lists, impressions = block.inputs.groups, block.lists, units["visibility"]
+    (groups, lists), impressions = block.labelled, units["visibility"]
     more: dict[str, Floats] = {}
     if lists.clicks is not None:  # NumPy adds far more slowly where the types differ
         more["clicks"] = lists.clicks.astype(np.float64)
@@ -291,7 +341,9 @@ def received_columns(totals: Totals) -> GroupColumns:
     """`clicks` is a share of all the labelled clicks, and `ctr` is clicks for each impression."""
     target, received = totals.inputs.target, totals.received
     shares = {kind: [share.value for share in group_shares] for kind, group_shares in totals.shares.items()}
-    columns: GroupColumns = {"target": target.shares if target else None}
+    columns: GroupColumns = {"target": totals.nearest_targets if target else None}
+    if MOST in totals.user_sums:
+        columns["min"], columns["max"] = totals.targets
     columns |= {kind: shares.get(kind) for kind in ("relevance", "visibility", "exposure")}
     if "clicks" in received:
         clicks = received["clicks"][:-1].sum(axis=1)

@@ -25,7 +25,7 @@ from provfair.rerankers import RERANKERS
 
 Options = Mapping[str, Any]
 
-_INPUT_SECTIONS = ("Tables", "Groups", "Large data")
+_INPUT_SECTIONS = ("Tables", "Groups", "Slices", "Large data")
 _READ_FILES = ("traffic", "exclude", "embeddings")
 
 PIPELINE_ORDER = ("data", *STAGE_ORDER, "evaluate")

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Generic, NamedTuple, Self
 
+import numpy as np
+
 from provfair.api.common import DEFAULT_K
 from provfair.api.evaluate import log_options, open_inputs
 from provfair.api.inputs import InputReader
@@ -17,7 +19,8 @@ from provfair.data.attention import Attention
 from provfair.data.constraints import quotas_of
 from provfair.data.ranked import LogOptions, RankGaps
 from provfair.data.run import Run, Stage
-from provfair.evaluation.evaluation import Evaluation
+from provfair.data.slices import RARE_BELOW
+from provfair.evaluation.evaluation import Evaluation, verdict_of
 from provfair.evaluation.gate import Gate
 from provfair.evaluation.result import Measurement, Result
 from provfair.evaluation.systems import AFTER, BEFORE, EvaluationContext, System
@@ -92,7 +95,7 @@ class StageCache:
 
 
 def log_of(options: Options, rank_gaps: RankGaps | None = None) -> LogOptions:
-    return log_options(options.get("slice", ()), options.get("over"), options.get("timezone"), rank_gaps)
+    return log_options(options.get("over"), options.get("timezone"), rank_gaps)
 
 
 def read_audit(plan: Plan, progress: Progress) -> tuple[Run, Run | None]:
@@ -122,6 +125,15 @@ class TradeOff(NamedTuple):
     def of(cls, metrics: Mapping[str, float | None], against: str, objective: str) -> "TradeOff | None":
         gap, value = metrics.get(against), metrics.get(objective)
         return None if gap is None or value is None else cls(round(gap, _DIGITS), round(value, _DIGITS))
+
+
+def gap_of(run: Run) -> str:
+    """The metric that re-ranking closes. The overall gap hides those of slices, unless all are rare."""
+    if run.log is None or run.candidates is None:
+        return "delta_e"
+    is_shown = run.candidates.lengths > 0
+    sizes = (np.bincount(run.log.sliced_by(columns, is_shown)[1][is_shown]).max() for columns in run.slices)
+    return "slice_delta_e" if max(sizes, default=0) >= RARE_BELOW else "delta_e"
 
 
 def context_for(run: Run, options: Options, needs_groups: bool = True) -> EvaluationContext:
@@ -252,7 +264,7 @@ class Outcome(Generic[PlanType]):
             self.evaluation,
             results=[before, after],
             has_baseline=True,
-            gate=gate.check([after], before) if gate.rules else None,
+            gate=verdict_of(gate, [after], before),
             stages={BEFORE: baseline.run.stages, AFTER: run.stages},
         )
         return replace(self, plan=plan, evaluation=evaluation, after=system, before=baseline)

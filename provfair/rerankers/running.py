@@ -17,8 +17,8 @@ from provfair.data.attention import LOG
 from provfair.data.groups import Groups
 from provfair.data.interactions import Interactions, PairSet
 from provfair.data.ranked import Ranked
-from provfair.data.run import Aim, Stage
-from provfair.data.target import harm_of
+from provfair.data.run import Aim, Run, Stage
+from provfair.data.target import Target, harm_of
 from provfair.metrics.accuracy import discounts
 from provfair.metrics.block import credited, exposure_units, with_traffic
 from provfair.rerankers.base import Outcome, Problem, Reranker, TargetedReranker
@@ -91,6 +91,18 @@ def check_candidates(candidates: Ranked, stats: CandidateStats, attributes: Sequ
         if not any(groups.labelled[block.items].any() for _, block in candidates.blocks()):
             raise InputError(
                 f"No candidate has a label for {groups.by}, so there is no exposure to share out."
+            )
+
+
+def require_slices(run: Run) -> None:
+    """Refuse lists that do not say which slice they are in, since their target would be a guess."""
+    assert run.candidates is not None
+    for name, labels in run.log.labels.items() if run.log else ():
+        if len(lacking := np.flatnonzero((labels.codes < 0) & (run.candidates.lengths > 0))):
+            raise InputError(
+                f"{quoted(name)} is empty in {count(len(lacking), 'list')}, such as that of "
+                f"{quoted(run.users[int(lacking[0])])}. Every request needs its slice: fill it in, with a "
+                f"value such as 'other' if need be, or leave those rows out with {option('where')}."
             )
 
 
@@ -282,13 +294,14 @@ def _compare(
 class ListTotals:
     """Sums over lists: their number, their position-weighted score, and each item's exposure.
 
-    `credited` has a row of the items' credited exposure for each attribute that credits by provider.
+    `groups` has a column for each group of every attribute. Its rows are the group's exposure, the least and
+    the most that are on target, and its attribute's unlabelled exposure.
     """
 
     users: int
     score: float
     items: Floats
-    credited: Floats
+    groups: Floats
 
     @classmethod
     def of(cls, first: int, lists: Ranked, problem: Problem) -> "ListTotals":
@@ -297,15 +310,27 @@ class ListTotals:
         lists = with_traffic(lists, None if traffic is None else traffic[first : first + lists.n_users])
         units = exposure_units(lists, problem.attention)
         assert lists.scores is not None
-        by_provider = [
-            credited(lists, units, groups) for groups, _ in problem.aims if groups.credit == "provider"
-        ]
-        sums = np.array(
-            [np.bincount(lists.items, slot_weights, n_items) for slot_weights in (units, *by_provider)],
-            np.float64,
-        )
+        items, columns = np.bincount(lists.items, units, n_items).astype(np.float64), [np.empty((4, 0))]
+        for attribute, target in problem.aims:
+            groups, labelled = target.labelled(attribute, first, lists)
+            shown = items if labelled is lists else np.bincount(labelled.items, units, len(groups.labelled))
+            amounts = credited(labelled, units, groups)
+            received = groups.totals(
+                shown if amounts is units else np.bincount(labelled.items, amounts, len(shown))
+            )
+            due = [target.shares * received.sum()] * 2
+            if by_list := target.by_list:
+                rows = by_list.of_list[first : first + lists.n_users]
+                by_row = np.bincount(
+                    rows, lists.user_sums(amounts * groups.labelled[labelled.items]), len(by_list.rows.low)
+                )
+                due = [by_row @ by_list.rows.low, by_row @ by_list.rows.high]
+            columns.append(np.array([received, *due, np.full(len(groups), shown[~groups.labelled].sum())]))
         return cls(
-            int(np.count_nonzero(lists.lengths)), float((units * lists.scores).sum()), sums[0], sums[1:]
+            int(np.count_nonzero(lists.lengths)),
+            float((units * lists.scores).sum()),
+            items,
+            np.hstack(columns),
         )
 
     @classmethod
@@ -322,16 +347,30 @@ class ListTotals:
     def whole(self) -> float:
         return float(self.items.sum())
 
-    def unlabelled(self, groups: Groups) -> float:
-        return float(self.items[~groups.labelled].sum()) / self.whole
+    def _by_attribute(self, problem: Problem) -> list[Floats]:
+        return np.hsplit(self.groups, np.cumsum([len(groups) for groups, _ in problem.aims], dtype=np.intp))[
+            :-1
+        ]
+
+    def unlabelled(self, problem: Problem, groups: Groups) -> float:
+        pairs = zip(problem.aims, self._by_attribute(problem), strict=True)
+        return next((float(sums[-1, 0]) / self.whole for (other, _), sums in pairs if other is groups), 1.0)
 
     def shares(self, problem: Problem) -> list[Floats]:
         """Each attribute's shares of the exposure."""
-        by_provider = iter(self.credited)
-        totals = [
-            g.totals(next(by_provider) if g.credit == "provider" else self.items) for g, _ in problem.aims
+        return [sums[0] / float(sums[0].sum() or 1) for sums in self._by_attribute(problem)]
+
+    def aims(self, problem: Problem) -> list[tuple[Groups, Target]]:
+        """Each attribute with the mean of these lists' targets. Of a range, that is the nearest share."""
+        return [
+            (
+                groups,
+                replace(target, shares=np.clip(*sums[:3]) / sums[0].sum())
+                if target.by_list and sums[0].any()
+                else target,
+            )
+            for (groups, target), sums in zip(problem.aims, self._by_attribute(problem), strict=True)
         ]
-        return [amounts / float(amounts.sum() or 1) for amounts in totals]
 
 
 @dataclass(frozen=True, eq=False)
@@ -367,12 +406,12 @@ class Effect:
             all_shares = totals.shares(self.problem) or [np.empty(0)]
             for attribute_facts, groups, shares in zip(facts, attributes, all_shares, strict=True):
                 attribute_facts[f"exposure_{moment}"] = dict(zip(groups.names, shares.tolist(), strict=True))
-                attribute_facts[f"unlabelled_{moment}"] = totals.unlabelled(groups)
+                attribute_facts[f"unlabelled_{moment}"] = totals.unlabelled(self.problem, groups)
             facts[0][f"score_{moment}"] = totals.score / totals.whole
         return facts
 
     def summary(self) -> list[str]:
-        lines, aims = [], self.problem.aims
+        lines, aims = [], self.after.aims(self.problem)
         for (groups, target), before, after in zip(aims, *self._shares(), strict=True):
             prefix = f"{groups.by}: " if len(aims) > 1 else ""
             furthest = np.argsort(-np.abs(before - target.shares).round(12), kind="stable")[:_GROUPS_SHOWN]
@@ -384,7 +423,10 @@ class Effect:
                 lines.append(
                     f"… and {count(len(groups) - _GROUPS_SHOWN, 'group')} that started nearer the target."
                 )
-            was, now = self.before.unlabelled(groups), self.after.unlabelled(groups)
+            was, now = (
+                self.before.unlabelled(self.problem, groups),
+                self.after.unlabelled(self.problem, groups),
+            )
             if was or now:
                 lines.append(f"{prefix}unlabelled: exposure {share(was)} → {share(now)}")
         given_up = self.before.score - self.after.score
@@ -397,7 +439,7 @@ class Effect:
 
     def brief(self) -> Iterator[str]:
         """For each attribute, the group that was furthest below its target, and the widest gap."""
-        aims = self.problem.aims
+        aims = self.after.aims(self.problem)
         for (groups, target), before, after in zip(aims, *self._shares(), strict=True):
             g = int(harm_of(before, target.shares).argmax())
             if len(groups) == 2 and target.shares[g] > 0.5:  # the two mirror each other: name the smaller
@@ -436,10 +478,12 @@ class Effect:
         √n of its n slots if that is more, since a few slots come and go by chance.
         """
         changes = []
-        for (groups, target), before, after in zip(self.problem.aims, *self._shares(), strict=True):
+        for (groups, target), before, after in zip(
+            self.after.aims(self.problem), *self._shares(), strict=True
+        ):
             if target.is_free:
                 continue
-            slots = self.problem.k * self.before.users * (1 - self.before.unlabelled(groups))
+            slots = self.problem.k * self.before.users * (1 - self.before.unlabelled(self.problem, groups))
             due = slots * np.minimum(before, target.shares)
             harmed = due - slots * after > np.maximum(_CLEAR_LOSS * due, np.sqrt(due))
             # The largest group is exempt while it is above its target: every method takes exposure from it.
@@ -554,6 +598,18 @@ def _check(
             f"{option('method', method)} cannot keep pinned items in place. Use "
             f"{option('method', 'balance')}, or give {option('column', 'pinned=none')}."
         )
+    if problem.run.slices:
+        require_slices(problem.run)
+        if needs_boosts or not reranker.is_general:
+            what, remedy = (
+                (option("save_boosts"), option("save_policy"))
+                if needs_boosts
+                else (option("method", method), option("method", "balance"))
+            )
+            raise OptionError(
+                f"{what} cannot hold a target within each slice. Use {remedy}, or leave out "
+                f"{option('slice')}."
+            )
     if needs_boosts and reranker.needs_only_boosts and all(target.is_free for _, target in problem.aims):
         raise OptionError(f"{option('save_boosts')} needs a target, since without one every boost is 0.")
     if needs_boosts and stats.by_rank:

@@ -18,6 +18,7 @@ from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.constraints import PROVIDER
 from provfair.data.fields import Stored, refuse
 from provfair.data.groups import INTERSECTION, label_key
+from provfair.data.slices import SliceIndex
 
 Array = TypeVar("Array", bound=NDArray[Any])
 Key = TypeVar("Key", bound=Hashable)
@@ -35,6 +36,8 @@ COUNT_RANGE = 1e-30, 1e30
 
 Signature = tuple[tuple[int, float], ...]
 """An item's groups, each with its number of the item's providers."""
+InSlices = Mapping[str, Mapping[str, Mapping[str, float]]]
+"""By attribute and then by a slice's key, an item's count of each label."""
 
 
 def with_spare(values: Array, fill: float = 0) -> Array:
@@ -189,7 +192,11 @@ class SignatureRecord:
 
 @dataclass
 class AttributeRecord:
-    """`default` labels a new item that is given no label. Without `of_providers`, only items have any."""
+    """`default` labels a new item that is given no label. Without `of_providers`, only items have any.
+
+    Where labels depend on the slice, `of_items` has every item for each slice of the `index`, and then for
+    any other.
+    """
 
     name: str
     groups: list[str]
@@ -197,6 +204,7 @@ class AttributeRecord:
     signatures: list[SignatureRecord]
     of_items: Ints
     of_providers: Annotated[Ints | None, Stored(NOBODY)]
+    index: SliceIndex
 
 
 @dataclass
@@ -263,24 +271,46 @@ class LiveClasses:
 
 
 class Attribute:
-    """Items with the same labels share a *signature*, so prices are worked out once for all of them."""
+    """Items with the same labels share a *signature*, so prices are worked out once for all of them.
+
+    `by_slice` has each item's in each slice of the `index`. Its last row, `of_items`, is for all other
+    slices.
+    """
 
     def __init__(self, record: AttributeRecord, is_listed: Bools, n_providers: int) -> None:
         _check_attribute(record, len(is_listed), n_providers)
         self.name, self.groups, self.default = record.name, list(record.groups), record.default
         self.of_providers = None if record.of_providers is None else with_spare(record.of_providers, NOBODY)
-        self.of_items = with_spare(record.of_items.astype(np.intp), UNLABELLED)
+        self.index, table = (
+            record.index,
+            record.of_items.astype(np.intp).reshape(len(record.index.keys) + 1, -1),
+        )
+        self._hold(np.pad(table, ((0, 0), (0, 1))))
         self._group_numbers = {label_key(label): group for group, label in enumerate(self.groups)}
         rows = [
             tuple(zip(row.groups.tolist(), row.counts.tolist(), strict=True)) for row in record.signatures
         ]
         if len(set(rows)) < len(rows):
             refuse(f"the signatures of {self.name}", "free of repeats")
-        self.signatures = Registry[Signature](rows, self.of_items)  # the spare entry keeps UNLABELLED in use
+        self.signatures = Registry[Signature](
+            rows, np.append(table, UNLABELLED)
+        )  # so that UNLABELLED stays in use
         parts = [part for row in rows for part in _parts(row)]
         self.links = Links([tuple(group for group, _ in row) for row in rows], parts)
         self.n_providers = with_spare(np.array([sum(count for _, count in row) for row in rows], np.float64))
-        self._n_listed = np.bincount(record.of_items[is_listed], minlength=len(rows) + 1)
+        self._n_listed = np.bincount(table[:, is_listed].ravel(), minlength=len(rows) + 1)
+
+    def _hold(self, by_slice: Ints) -> None:
+        self.by_slice, self.of_items = by_slice, by_slice[-1]
+
+    def add_slices(self, keys: Iterable[str], in_use: Ints, is_listed: Bools) -> None:
+        """A new slice starts with the labels that hold for any other. `in_use` are the items' numbers."""
+        for key in (key for key in keys if self.index.row_of(key) < 0):
+            self.index = SliceIndex(self.index.columns, [*self.index.keys, key])
+            self._hold(np.vstack([self.by_slice, self.of_items]))
+            for signature in self.of_items[in_use].tolist():
+                self.signatures.uses[signature] += 1
+            np.add.at(self._n_listed, self.of_items[in_use[is_listed]], 1)
 
     def cells(self) -> Cells:
         """The groups of every signature."""
@@ -298,11 +328,12 @@ class Attribute:
     def find(self, label: str) -> int | None:
         return self._group_numbers.get(label_key(label))
 
-    def signature_of(self, item: int) -> Signature:
-        return self.signatures.keys[self.of_items.item(item)]
+    def signature_of(self, item: int, row: int = -1) -> Signature:
+        return self.signatures.keys[self.by_slice.item(row, item)]
 
     def has(self, item: int, group: int) -> bool:
-        return group in self.links.of(self.of_items.item(item))
+        """In any slice."""
+        return any(group in self.links.of(signature) for signature in self.by_slice[:, item].tolist())
 
     def number_of(self, label: str) -> int:
         """A group's number. A new label becomes a group."""
@@ -311,7 +342,7 @@ class Attribute:
             self.groups.append(label.strip())
         return group
 
-    def label(self, item: int, counts: Mapping[str, float], is_new: bool = False) -> None:
+    def label(self, item: int, counts: Mapping[str, float], row: int, is_new: bool = False) -> None:
         by_group: dict[int, float] = {}
         for label, count in counts.items():
             group = self.number_of(label)
@@ -325,19 +356,23 @@ class Attribute:
                 grown(self._n_listed, number + 1),
             )
             self.n_providers[number] = sum(count for _, count in signature)
-        self.of_items = grown(self.of_items, item + 1)
+        if item + 1 >= len(self.of_items):
+            self._hold(np.pad(self.by_slice, ((0, 0), (0, item + 2))))
         if not is_new:
-            self.signatures.release(self.of_items.item(item))
-        self.of_items[item] = number
+            self.signatures.release(self.by_slice.item(row, item))
+        self.by_slice[row, item] = number
 
     def count(self, item: int, change: int) -> None:
-        self._n_listed[self.of_items[item]] += change
+        for signature in self.by_slice[:, item].tolist():
+            self._n_listed[signature] += change
 
     def record(self, items: Ints, providers: Ints) -> AttributeRecord:
         signatures = list(map(SignatureRecord.of, self.signatures.numbers))
-        of_items = self.signatures.places()[self.of_items[items]]
+        of_items = self.signatures.places()[self.by_slice[:, items].ravel()]
         of_providers = None if self.of_providers is None else self.of_providers[providers]
-        return AttributeRecord(self.name, list(self.groups), self.default, signatures, of_items, of_providers)
+        return AttributeRecord(
+            self.name, list(self.groups), self.default, signatures, of_items, of_providers, self.index
+        )
 
 
 def _parts(signature: Signature) -> list[float]:
@@ -353,7 +388,7 @@ def _check_attribute(record: AttributeRecord, n_items: int, n_providers: int) ->
         refuse(f"the signatures of {name}", "an empty one, followed by others that are not")
     for row in rows:
         _check_numbers(f"the groups in a signature of {name}", row.groups, len(row.counts), n_groups)
-    _check_numbers(f"of_items of {name}", record.of_items, n_items, len(rows))
+    _check_numbers(f"of_items of {name}", record.of_items, n_items * (len(record.index.keys) + 1), len(rows))
     if record.of_providers is not None:
         _check_numbers(f"of_providers of {name}", record.of_providers, n_providers, n_groups)
     if record.default not in (None, *record.groups):
@@ -406,7 +441,7 @@ class LiveCatalog:
         self.unknown_items = set(filter(self._is_unknown, np.flatnonzero(states == OUTSIDE).tolist()))
 
     def _is_unknown(self, item: int) -> bool:
-        is_labelled = any(attribute.of_items[item] != UNLABELLED for attribute in self.attributes.values())
+        is_labelled = any(attribute.by_slice[:, item].any() for attribute in self.attributes.values())
         return self.states[item] == OUTSIDE and not (
             is_labelled or any(column.links.of(item) for column in self.columns.values())
         )
@@ -425,8 +460,16 @@ class LiveCatalog:
         providers: Sequence[str] | None = None,
         labels: Mapping[str, Mapping[str, float]] | None = None,
         classes: Mapping[str, Sequence[str]] | None = None,
+        in_slices: InSlices | None = None,
     ) -> int:
-        """Add or change an item, and return its number. What is not given stays as it is."""
+        """Add or change an item, and return its number. What is not given stays as it is.
+
+        `labels` hold in every slice, except where `in_slices` has others.
+        """
+        for attribute_name, by_key in (in_slices or {}).items():
+            attribute = self.attributes[attribute_name]
+            if any(attribute.index.row_of(key) < 0 for key in by_key):
+                attribute.add_slices(by_key, in_use := self.items.in_order(), self.states[in_use] == LISTED)
         is_new = name not in self.items.numbers
         item = self.items.acquire(name) if is_new else self.items.numbers[name]
         self.states, self.provided = grown(self.states, item + 1, OUTSIDE), grown(self.provided, item + 1)
@@ -444,7 +487,10 @@ class LiveCatalog:
                     column.values.drop(unused)
         for attribute in self.attributes.values():
             if (counts := (labels or {}).get(attribute.name)) is not None or is_new:
-                attribute.label(item, counts or {}, is_new)
+                for row in range(len(attribute.by_slice)):
+                    attribute.label(item, counts or {}, row, is_new)
+            for key, counts in (in_slices or {}).get(attribute.name, {}).items():
+                attribute.label(item, counts, attribute.index.row_of(key))
         self.states[item], self.provided[item] = state, bool(self.links.of(item))
         self._count(item, 1)
         (self.unknown_items.add if self._is_unknown(item) else self.unknown_items.discard)(item)
@@ -460,7 +506,7 @@ class LiveCatalog:
             dict.fromkeys(self.classes, ()),
         )
         for attribute in self.attributes.values():
-            attribute.signatures.release(UNLABELLED)
+            attribute.signatures.uses[UNLABELLED] -= len(attribute.by_slice)
         self.items.release(item)
         return item
 

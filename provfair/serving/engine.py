@@ -12,10 +12,11 @@ from provfair.data.arrays import Floats, Ints
 from provfair.data.attention import Attention
 from provfair.data.constraints import PROVIDER, ListRules
 from provfair.data.fields import DamagedError, Document, Stored, dump, refuse
-from provfair.serving.catalog import LISTED, NOBODY, OUTSIDE, CatalogRecord, LiveCatalog, is_barred
+from provfair.serving.catalog import LISTED, NOBODY, OUTSIDE, CatalogRecord, InSlices, LiveCatalog, is_barred
 from provfair.serving.limits import MEMBER, GiniPrice, LimitPrices
 from provfair.serving.request import Chooser, Numbering, Request, best, usable_order
 from provfair.serving.shares import SharePrices
+from provfair.serving.slices import Slicer
 from provfair.serving.steering import Constraint, Listing, Scale, Setting, Traffic, Weights
 
 _REQUESTS_PER_SWEEP = 64
@@ -25,7 +26,7 @@ _NO_PAGES: tuple[Ints, Floats] = np.empty(0, np.intp), np.empty(0)
 
 @dataclass(eq=False)
 class PolicyRecord:
-    """A policy as its file has it. `attention` is the option's text."""
+    """A policy as its file has it. `attention` is the option's text, and `slices` are each cut's columns."""
 
     k: Annotated[int, Stored(1, MAX_K)]
     attention: str
@@ -36,6 +37,7 @@ class PolicyRecord:
     gini: GiniPrice | None
     catalog: CatalogRecord
     traffic: Traffic = field(default_factory=Traffic)
+    slices: list[list[str]] = field(default_factory=list)
 
 
 class Engine:
@@ -56,6 +58,7 @@ class Engine:
                 constraint.attach(setting)
             except DamagedError as error:
                 raise DamagedError(f"in {' '.join(constraint.title)}, {error}") from None
+        self.slice_by(record.slices)
         self._prices_providers = any(constraint.needs_providers for constraint in self.constraints)
         if any(quota.by not in self.catalog.columns for quota in self.rules.quotas):
             refuse("rules.quotas", "on the providers, or on the catalog's classes")
@@ -64,6 +67,9 @@ class Engine:
         self._caps_on_all = [limit for limit in self.limits if limit.kind == "item_cap" and not limit.group]
         self._is_aimed = False
         self.aim()
+
+    def slice_by(self, cuts: Sequence[Sequence[str]]) -> None:
+        self.slicer = Slicer(cuts, {prices.attribute: prices.labels for prices in self.shares})
 
     def _weights_up_to(self, length: int) -> Floats:
         return np.asarray(self.attention.weights(length) / self.attention.weights(self.k).sum())
@@ -78,12 +84,20 @@ class Engine:
     def columns(self) -> list[str]:
         """What a provider table must say of each item."""
         priced = [PROVIDER] if self._prices_providers else []
-        return ["item", *priced, *(quota.by for quota in self.rules.quotas), *self.attributes]
+        sliced = [name for labels in self.catalog.attributes.values() for name in labels.index.columns]
+        return ["item", *priced, *sliced, *(quota.by for quota in self.rules.quotas), *self.attributes]
 
     def terms(self) -> list[object]:
         """What replicas have in common."""
         titles = [constraint.title for constraint in self.constraints]
-        return [self.k, self.attention, self.rules, *titles, *(prices.terms() for prices in self.shares)]
+        return [
+            self.k,
+            self.attention,
+            self.rules,
+            self.slicer.cuts,
+            *titles,
+            *(prices.terms() for prices in self.shares),
+        ]
 
     def aim(self) -> None:
         """Targets and limits follow the catalog once after any number of changes to it."""
@@ -92,8 +106,10 @@ class Engine:
                 constraint.aim()
             self._is_aimed = True
 
-    def serve(self, request: Request, adapt: bool) -> list[int]:
+    def serve(self, request: Request, adapt: bool, slice: object = None, target: object = None) -> list[int]:
         """The places in the request's keys of the items to show."""
+        is_plain = slice is None and target is None and not self.slicer.cuts
+        terms = None if is_plain else self.slicer.terms(slice, target)
         keys, numbers = self._numbering.of(request.keys)
         order, falling = usable_order(request.scores, keys)
         states, pins, start = self.catalog.states[numbers], request.pins, request.n_shown
@@ -110,9 +126,9 @@ class Engine:
         providers = self.catalog.links.cells(items) if self._prices_providers else None
         if self.constraints and len(falling):
             utilities, unit = self.scale.utilities(falling, self.traffic.steered if steers else None)
-            values = self.constraints[0].boosts(items, providers)
+            values = self.constraints[0].boosts(items, providers, terms)
             for constraint in self.constraints[1:]:
-                values += constraint.boosts(items, providers)
+                values += constraint.boosts(items, providers, terms)
             values = values[: len(falling)] if pins else values
             values *= unit
             values += utilities
@@ -131,7 +147,7 @@ class Engine:
         if request.weight and (n_chosen := len(chosen)):
             weights = self.traffic.weigh(request.weight) if steers else Weights(request.weight)
             attention = self._weights[start : start + n_chosen]
-            listing = Listing(items, providers, items[chosen], plain, attention, earlier, weights)
+            listing = Listing(items, providers, items[chosen], plain, attention, earlier, weights, terms)
             for constraint in self.constraints:
                 constraint.record(listing)
         if self._caps_on_all and self.traffic.requests % _REQUESTS_PER_SWEEP == 0:
@@ -180,10 +196,11 @@ class Engine:
         labels: Mapping[str, Mapping[str, float]] | None = None,
         classes: Mapping[str, Sequence[str]] | None = None,
         provider_labels: Mapping[str, Mapping[str, str | None]] | None = None,
+        in_slices: InSlices | None = None,
     ) -> int:
         """As `LiveCatalog.put`. `provider_labels` are by attribute and then by provider."""
         former = self._before_change(name)
-        item = self.catalog.put(name, state, providers, labels, classes)
+        item = self.catalog.put(name, state, providers, labels, classes, in_slices)
         for attribute_name, by_provider in (provider_labels or {}).items():
             attribute = self.catalog.attributes[attribute_name]
             assert attribute.of_providers is not None
@@ -215,9 +232,19 @@ class Engine:
     def document(self) -> Document:
         for prices in self.shares:
             prices.count_queued()
+            prices.slices = prices.by_slice.record()
         catalog = self.catalog.record(self.attributes)
         record = PolicyRecord(
-            self.k, self.attention.text, self.rules, self.scale, self.shares, [], None, catalog, self.traffic
+            self.k,
+            self.attention.text,
+            self.rules,
+            self.scale,
+            self.shares,
+            [],
+            None,
+            catalog,
+            self.traffic,
+            self.slicer.cuts,
         )
         return dump(record) | {  # type: ignore[no-any-return]
             "limits": [dump(limit, {MEMBER: limit.registry.in_order()}) for limit in self.limits],

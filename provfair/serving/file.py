@@ -15,8 +15,9 @@ from provfair.core.limits import MAX_K, MAX_POLICY_BYTES
 from provfair.core.spelling import option
 from provfair.data.arrays import Floats
 from provfair.data.attention import Attention
-from provfair.data.constraints import PROVIDER
+from provfair.data.constraints import PROVIDER, Slack
 from provfair.data.fields import DamagedError, Document, Stored, blank, dump, load, refuse
+from provfair.data.slices import NO_SLICES
 from provfair.files.atomic import atomic_write
 from provfair.files.source import POLICY_KIND as KIND
 from provfair.files.source import Input
@@ -32,24 +33,36 @@ _RENAMED = {
     "ladder": "sorted_exposure",
     "ladder_total": "sorted_total",
 }
-_NEW = {
-    "weight_bias",
-    "streaks",
-    "unsupplied",
-    "paced",
-    "trimmed_off",
-    "staked",
-    "unavailable",
-    "squared_paces",
-    "excess",
-    "waiting",
-    "batch",
-    "offered",
-    "patience",
-    "away",
-    "stakes",
-    "stakes_updated",
+_KEPT = {
+    SharePrices: ("attribute", "credit", "target", "levels", "debts", "delivered", "due", "recent", "guard"),
+    LimitPrices: (
+        "kind",
+        "text",
+        "amount",
+        "group",
+        "applies",
+        "levels",
+        "debts",
+        "updated",
+        "delivered",
+        "joined",
+        "clock",
+        "total",
+    ),
+    GiniPrice: (
+        "high",
+        "level",
+        "excess",
+        "waiting",
+        "ladder",
+        "ladder_total",
+        "guard",
+        "prior",
+        "recent",
+        "delivered",
+    ),
 }
+"""The fields of format 1 that still mean the same."""
 _TRAFFIC = ("requests", "unknown_candidates", "unknown_shown", "steered", "weight", "squared_weight")
 _SAMPLES_PER_BLOCK = 20
 
@@ -83,6 +96,8 @@ def upgraded(old: Document) -> Engine:
         prices.delivered = prices.delivered + exposure
         prices.recent = prices.recent * (1 - n_waiting / RECENT_REQUESTS) + exposure
         prices.due = prices.due + prices.shares * exposure.sum()
+        above = prices.target.above[np.isfinite(prices.target.above)]
+        prices.by_slice.slack = Slack(min(float(above.max(initial=0)), 1), not len(above))
     # It added all of a member's drift whenever the member was a candidate.
     for limit in engine.limits:
         limit.patience[:] = limit.clock
@@ -95,20 +110,20 @@ def _rewritten(old: Document) -> Document:
     weights = load(Floats, old["attention"], "attention", Stored(high=1))
     if len(weights) > MAX_K or abs(weights.sum() - 1) > 1e-6:
         refuse("attention", f"at most {MAX_K:,} weights that add up to 1")
+    attributes = [attribute | {"index": dump(NO_SLICES)} for attribute in old["catalog"]["attributes"]]
     most = old["rules"]["max_per_provider"]
     sizes = {"spread": old["scale"]["spread"], "reach": old["scale"]["reach"], "lead": old["cost"]["spread"]}
     return old | {
         "k": len(weights),
         "attention": Attention.with_weights(weights).text,
         "rules": old["rules"] | {"quotas": [] if most is None else [{"by": PROVIDER, "most": most}]},
-        "catalog": old["catalog"] | {"classes": [], "separator": "|"},
+        "catalog": old["catalog"] | {"attributes": attributes, "classes": [], "separator": "|"},
         "scale": {"cost": old["cost"], **{name: _typical(size) for name, size in sizes.items()}},
         "traffic": dump(Traffic()) | {key: old["traffic"][key] for key in _TRAFFIC},
         "shares": [_filled(SharePrices, GROUP, prices, "levels") for prices in old["shares"]],
         "limits": list(map(_limit, old["limits"])),
-        "gini": old["gini"]
-        and _filled(GiniPrice, MEMBER, old["gini"], "prior")
-        | {key: old["gini"][key] for key in ("excess", "waiting")},
+        "gini": old["gini"] and _filled(GiniPrice, MEMBER, old["gini"], "prior"),
+        "slices": [],
     }
 
 
@@ -124,11 +139,10 @@ def _limit(old: Document) -> Document:
 
 def _filled(cls: Any, per: str, old: Document, sized_like: str) -> Document:
     """The old fields under their new names, and the new fields as they start."""
-    given = {_RENAMED.get(key, key): value for key, value in old.items()}
+    given = {_RENAMED.get(key, key): old[key] for key in _KEPT[cls]}
     if "guard" in given:
         given["guard"] = {_RENAMED.get(key, key): value for key, value in old["guard"].items()}
-    known = {key: given[key] for key in cls.__dataclass_fields__ if key not in _NEW}
-    return dump(blank(cls, per, len(old[sized_like]), **known))  # type: ignore[no-any-return]
+    return dump(blank(cls, per, len(old[sized_like]), **given))  # type: ignore[no-any-return]
 
 
 def dumps(document: Document) -> bytes:

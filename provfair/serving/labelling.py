@@ -18,13 +18,15 @@ from provfair.core.text import quoted, sample, suggestion
 from provfair.data.constraints import PROVIDER
 from provfair.data.groups import INTERSECTION, POPULARITY, TAIL, label_key
 from provfair.data.placeholders import NO_LABEL, NO_PROVIDER, is_placeholder
-from provfair.serving.catalog import COUNT_RANGE, NOBODY, Attribute, LiveCatalog
+from provfair.data.slices import BETWEEN_VALUES, column_key, value_key
+from provfair.serving.catalog import COUNT_RANGE, NOBODY, Attribute, LiveCatalog, Signature
 from provfair.serving.request import as_list, key_of, keys_of
 
 Labels = str | int | Sequence[str | int | None] | Mapping[str, float] | None
 """One label, several, or each with its weight."""
 Counts = dict[str, float]
 _Read = list[str | None] | Counts
+_Cells = dict[tuple[tuple[str, ...], str], float]
 
 _NOT_LETTERS = re.compile(r"[\W_]")
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
@@ -39,14 +41,19 @@ class Change(NamedTuple):
     providers: Sequence[str] | None
     labels: dict[str, Counts]
     classes: dict[str, list[str]]
+    in_slices: dict[str, dict[str, Counts]]
 
 
 @dataclass(slots=True)
 class _Entry:
-    """What was given for an item. Its labels are kept by provider, so that each counts once."""
+    """What was given for an item. Its labels are kept by provider, so that each counts once.
+
+    `in_slices` has those that were given for one slice, by its key.
+    """
 
     providers: dict[str, None] | None = None
-    labels: dict[str, dict[tuple[tuple[str, ...], str], float]] = field(default_factory=dict)
+    labels: dict[str, _Cells] = field(default_factory=dict)
+    in_slices: dict[str, dict[str, _Cells]] = field(default_factory=dict)
     classes: dict[str, dict[str, None]] = field(default_factory=dict)
 
 
@@ -67,15 +74,25 @@ class Update:
             label_key(part): part for name in catalog.attributes for part in (name, *name.split(INTERSECTION))
         }
         self._parts |= {name: self._parts.get(name, name) for name in catalog.classes}
+        self._slice_columns = [
+            name for labels in catalog.attributes.values() for name in labels.index.columns
+        ]
         self._meanings: dict[tuple[str, str], str | None] = {}
         self._is_provider: dict[str, bool] = {}
 
-    def add_item(self, item: object, providers: object, groups: object, needed: Collection[str]) -> None:
+    def add_item(
+        self, item: object, providers: object, groups: object, needed: Collection[str], slice: object = None
+    ) -> None:
         """An attribute that the policy lacks is ignored, unless it may be meant for a `needed` one."""
         if not isinstance(groups, Mapping | None):
             raise InputError("`groups` must map attributes to labels, as in {'gender': 'female'}.")
         given = {label_key(str(name)): labels for name, labels in (groups or {}).items()}
-        self._add(key_of(item), providers, {name: given[name] for name in given if name in self._parts})
+        self._add(
+            key_of(item),
+            providers,
+            {name: given[name] for name in given if name in self._parts},
+            self._slice(slice),
+        )
         missing = [name for name in needed if not self._is_covered(name, given)]
         for name in (name for name in groups or () if label_key(str(name)) not in self._parts):
             change = self._change(key_of(item))
@@ -85,6 +102,25 @@ class Update:
             if (hint := suggestion(str(name), missing)) or is_bare:
                 known = sample(sorted(self._parts.values()), 12)
                 raise InputError(f"The policy has no attribute {quoted(name)}. It has {known}.{hint}")
+
+    def _slice(self, given: object) -> dict[str, object]:
+        if given is None:
+            return {}
+        values = (
+            {column_key(str(name)): value for name, value in given.items()}
+            if isinstance(given, Mapping)
+            else {}
+        )
+        if not self._slice_columns or any(
+            values.get(column_key(name)) in (None, "") for name in self._slice_columns
+        ):
+            wanted = (
+                f"a value for {sample(self._slice_columns)}"
+                if self._slice_columns
+                else "labels that depend on it"
+            )
+            raise InputError(f"An item's `slice` needs {wanted}.")
+        return values
 
     def add_rows(self, rows: object, needed: Collection[str]) -> None:
         """Each row must say what the policy needs, since a misspelt column would else clear every label."""
@@ -110,7 +146,11 @@ class Update:
         if (item := cells.pop("item")) == "":
             raise InputError("It has no item.")
         providers = cells.pop(PROVIDER) if PROVIDER in cells else None
-        self._add(key_of(item), self._split(providers) if isinstance(providers, str) else providers, cells)
+        values = {column_key(name): cells.get(label_key(name)) for name in self._slice_columns}
+        groups = {name: cell for name, cell in cells.items() if name in self._parts}
+        self._add(
+            key_of(item), self._split(providers) if isinstance(providers, str) else providers, groups, values
+        )
 
     def _columns(self, names: Sequence[object], needed: Collection[str]) -> dict[str, Any]:
         """Each role's column. An attribute such as `a,b` has a column of numbers for each group."""
@@ -118,7 +158,7 @@ class Update:
         by_letters = {_NOT_LETTERS.sub("", key): name for key, name in columns.items()}
         columns |= {
             key: by_letters[letters]
-            for key in self._parts.keys() - columns.keys()
+            for key in {*self._parts, *map(label_key, self._slice_columns)} - columns.keys()
             if (letters := _NOT_LETTERS.sub("", key)) in by_letters and INTERSECTION not in key
         }
         for name, attribute in self._catalog.attributes.items():
@@ -133,7 +173,7 @@ class Update:
         return {
             name: column
             for name, column in columns.items()
-            if name in ("item", PROVIDER) or name in self._parts
+            if name in ("item", PROVIDER, *map(label_key, self._slice_columns)) or name in self._parts
         }
 
     @staticmethod
@@ -142,7 +182,9 @@ class Update:
         name = label_key(attribute)
         return name in given or all(part in given or part == POPULARITY for part in name.split(INTERSECTION))
 
-    def _add(self, item: str, providers: object, groups: Mapping[str, Any]) -> None:
+    def _add(
+        self, item: str, providers: object, groups: Mapping[str, Any], slice: Mapping[str, object]
+    ) -> None:
         entry, names = self.entries.setdefault(item, _Entry()), tuple[str, ...]()
         if providers is not None:
             names = self._providers(providers)
@@ -159,9 +201,23 @@ class Update:
                 continue
             if attribute.of_providers is not None and names and isinstance(labels, list):
                 self._label_providers(attribute, names, labels)
-            else:
-                cells = entry.labels.setdefault(name, {})
-                cells |= {(names, label): count for label, count in _counts(labels).items()}
+                continue
+            cells = {(names, label): count for label, count in _counts(labels).items()}
+            keys = self._slice_keys(attribute, slice)
+            if not keys or self.relabels:  # A table has all of an item's labels, in whichever slices.
+                entry.labels.setdefault(name, {}).update({} if keys else cells)
+            for key in keys if cells or not self.relabels else ():
+                entry.in_slices.setdefault(name, {}).setdefault(key, {}).update(cells)
+
+    def _slice_keys(self, attribute: Attribute, slice: Mapping[str, object]) -> list[str]:
+        """The slices that some labels are for. With none, they are for all."""
+        cells = [slice.get(key) for key in attribute.index.column_keys]
+        if not cells or any(cell in (None, "") for cell in cells):
+            return []
+        return [
+            BETWEEN_VALUES.join(map(value_key, values))
+            for values in product(*(self._split(str(cell)) for cell in cells))
+        ]
 
     def _providers(self, given: object) -> tuple[str, ...]:
         names = keys_of(as_list([given] if isinstance(given, str | Real) else given, "providers"))
@@ -281,8 +337,7 @@ class Update:
         for name, attribute in self._catalog.attributes.items():
             counts = Counts()
             if name in entry.labels:
-                for (_, label), count in entry.labels[name].items():
-                    counts[label] = counts.get(label, 0.0) + count
+                counts = _added(entry.labels[name])
             elif attribute.of_providers is not None and entry.providers is not None:
                 given = self.provider_labels.get(name, {})
                 counts = _counts(
@@ -300,7 +355,13 @@ class Update:
             if label_key(name) in self._catalog.classes
         }
         classes = {name: list(map(label_key, values)) for name, values in (entry.classes | followed).items()}
-        return Change(item, None if entry.providers is None else list(entry.providers), labels, classes)
+        in_slices = {
+            name: {key: _added(_beside(cells, entry.labels.get(name, {}))) for key, cells in by_key.items()}
+            for name, by_key in entry.in_slices.items()
+        }
+        return Change(
+            item, None if entry.providers is None else list(entry.providers), labels, classes, in_slices
+        )
 
     def is_new_to(self, change: Change) -> bool:
         """Whether a known item's providers or labels are not yet as this change has them."""
@@ -309,13 +370,37 @@ class Update:
             return True
         if any(set(values) != set(catalog.classes[name].of(item)) for name, values in change.classes.items()):
             return True
-        return not all(
-            _has_parts(catalog.attributes[name], item, counts) for name, counts in change.labels.items()
-        )
+        for name, attribute in catalog.attributes.items():
+            by_row = (
+                dict.fromkeys(range(len(attribute.by_slice)), change.labels[name])
+                if name in change.labels
+                else {}
+            )
+            by_row |= {
+                attribute.index.row_of(key): counts for key, counts in change.in_slices.get(name, {}).items()
+            }
+            if not all(
+                row >= 0 and _has_parts(attribute, attribute.signature_of(item, row), counts)
+                for row, counts in by_row.items()
+            ):
+                return True
+        return False
 
 
-def _has_parts(attribute: Attribute, item: int, counts: Counts) -> bool:
-    signature = attribute.signature_of(item)
+def _added(cells: _Cells) -> Counts:
+    counts = Counts()
+    for (_, label), count in cells.items():
+        counts[label] = counts.get(label, 0.0) + count
+    return counts
+
+
+def _beside(cells: _Cells, general: _Cells) -> _Cells:
+    """A slice's labels, with the general ones of the item's other providers."""
+    named = {providers for providers, _ in cells}
+    return cells | {cell: count for cell, count in general.items() if cell[0] not in named}
+
+
+def _has_parts(attribute: Attribute, signature: Signature, counts: Counts) -> bool:
     if len(signature) != len(counts):
         return False
     had, total = dict(signature), sum(counts.values())

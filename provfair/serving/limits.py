@@ -18,6 +18,7 @@ from provfair.serving.steering import (
     Listing,
     Setting,
     Tally,
+    Terms,
     next_patience,
     step_for,
     within,
@@ -179,7 +180,7 @@ class LimitPrices:
             self.asinh_prices[members] + waited * (self._sign * self._step * self._share), 0, highest
         )
 
-    def boosts(self, items: Ints, providers: Cells | None) -> Floats:
+    def boosts(self, items: Ints, providers: Cells | None, terms: Terms | None) -> Floats:
         cells = Cells(items) if self._on_items or providers is None else providers
         prices = cells.mean(np.sinh(self._now(cells.members)))
         return prices if self._is_floor else -prices
@@ -257,7 +258,7 @@ class LimitPrices:
         return Tally([self.registry.keys[member] for member in members.tolist()], sums)
 
     def status(self, tally: Tally) -> Document:
-        names, sums = tally
+        names, sums, _ = tally
         delivered, spans, stuck = sums["delivered"], sums["span"], np.flatnonzero(sums["stuck"])
         is_met = (delivered >= sums["due"] if self._is_floor else delivered <= sums["due"]) & (spans > 0)
         # While a limit is worth less than one slot, a member can be on the wrong side only by chance.
@@ -343,7 +344,7 @@ class GiniPrice:
     def aim(self) -> None:
         """The next step follows the catalog."""
 
-    def boosts(self, items: Ints, providers: Cells | None) -> Floats:
+    def boosts(self, items: Ints, providers: Cells | None, terms: Terms | None) -> Floats:
         assert providers is not None
         exposure, rising = self.recent[providers.members], self.sorted_exposure
         ranks = rising.searchsorted(exposure, "left") + rising.searchsorted(exposure, "right")

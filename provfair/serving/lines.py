@@ -11,13 +11,14 @@ from provfair.core.spelling import key_of
 from provfair.core.text import count, quoted, sample, suggestion
 from provfair.core.units import POINTS, share
 from provfair.data.fields import Document
+from provfair.data.slices import RARE_BELOW
 from provfair.serving.policy import Policy
 
 _ECHOED = ("id", "request", "user", "time")
 # Each kind of message, by the key that marks it, with its other keys.
 _KINDS = {
-    "items": ("scores", "k", "shown", "exclude", "pins", "weight"),
-    "add_item": ("providers", "groups"),
+    "items": ("scores", "k", "shown", "exclude", "pins", "weight", "slice", "target"),
+    "add_item": ("providers", "groups", "slice"),
     "remove_item": ("forget",),
     "sync": ("remove",),
     "status": (),
@@ -136,6 +137,12 @@ def _shares(constraint: Document, most_groups: int) -> Iterator[str]:
     )
     for label, group in groups[:most_groups]:
         yield f"{label}: exposure {share(group['delivered'])}, target {share(group['target'])}"
+    if (slices := constraint.get("slices")) and slices["common"]:
+        worst = slices["worst"][0]
+        yield (
+            f"{slices['on_target']:,} of {count(slices['common'], 'slice')} with {RARE_BELOW} requests or "
+            f"more on target; the worst is {worst['slice']}, {POINTS.text(worst['miss'])} off."
+        )
 
 
 def _part_of_target(group: Document) -> float:
@@ -147,6 +154,8 @@ def notes(status: Document) -> Iterator[str]:
         if constraint["out_of_reach"]:
             whom = "" if constraint["kind"] == "max_gini" else f" for {sample(constraint['out_of_reach'])}"
             yield f"{_title(constraint)} is out of reach{whom}. Give each request more candidates."
+        if names := constraint.get("slices", {}).get("out_of_reach"):
+            yield f"{_title(constraint)} is out of reach in {count(len(names), 'slice')}: {sample(names)}."
     for constraint in status["constraints"]:
         parts = {f" for {quoted(label)}": group for label, group in constraint.get("groups", {}).items()}
         for whom, part in (parts or {"": constraint}).items():

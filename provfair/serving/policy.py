@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from provfair.core.limits import MAX_GROUPS
 from provfair.core.text import count, quoted, sample, suggestion
 from provfair.data.fields import Document
 from provfair.data.groups import label_key
+from provfair.data.slices import columns_of
 from provfair.files.source import Input
 from provfair.serving import file
 from provfair.serving.catalog import EXCLUDED, GONE, LISTED, NOBODY, is_barred
@@ -83,6 +84,11 @@ class Policy:
         """The columns of `max_per`, which new items need values for."""
         return list(self._engine.catalog.classes)
 
+    @property
+    def slices(self) -> list[str]:
+        """The columns that its targets are held by, for which each request needs its values."""
+        return columns_of(self._engine.slicer.cuts)
+
     def items(self, removed: bool = False) -> list[str]:
         """The ids in its catalog or, with `removed`, those that it never lists."""
         with self._lock:
@@ -98,6 +104,8 @@ class Policy:
         exclude: Iterable[Id] | None = None,
         pins: Mapping[Id, int] | None = None,
         weight: float = 1,
+        slice: Mapping[str, str | int] | None = None,
+        target: Mapping[str, float] | Literal["candidates"] | None = None,
     ) -> list[Id]:
         """Serve one request: choose its list, count its exposure, and move the prices.
 
@@ -110,6 +118,8 @@ class Policy:
             exclude: items to leave out of this list.
             pins: items with the positions, from 1, that they must have. They need not be candidates.
             weight: how many requests this one stands for. With 0 it leaves no trace in the prices.
+            slice: its value in each of the policy's `slices`, as in {"market": "de"}.
+            target: its own shares by group, or "candidates" for the shares among its `items`.
 
         Returns:
             Up to k ids as they were given, in the order to show them.
@@ -119,7 +129,7 @@ class Policy:
         """
         request = Request.of(items, scores, self._engine.k if k is None else k, shown, exclude, pins, weight)
         with self._lock:
-            places = self._engine.serve(request, self.adapt)
+            places = self._engine.serve(request, self.adapt, slice, target)
         ids = request.ids
         return [ids[place] for place in places]
 
@@ -133,17 +143,20 @@ class Policy:
         exclude: Iterable[Id] | None = None,
         pins: Mapping[Id, int] | None = None,
         weight: float = 1,
+        slice: Mapping[str, str | int] | None = None,
+        target: Mapping[str, float] | Literal["candidates"] | None = None,
     ) -> list[int]:
         """Like `rerank`, but returns indices into `items`. Shown or pinned items that it lacks come last."""
         request = Request.of(items, scores, self._engine.k if k is None else k, shown, exclude, pins, weight)
         with self._lock:
-            return self._engine.serve(request, self.adapt)
+            return self._engine.serve(request, self.adapt, slice, target)
 
     def add_item(
         self,
         item: str | int,
         providers: Iterable[str | int] | None = None,
         groups: Mapping[str, Labels] | None = None,
+        slice: Mapping[str, str | int] | None = None,
     ) -> None:
         """Add an item to the catalog, change a known one, or bring back one that was removed.
 
@@ -153,13 +166,14 @@ class Policy:
             providers: the ids of its providers, known or new.
             groups: its label or labels by attribute or by column of `max_per`, known or new. Known providers
                 bring their own.
+            slice: where labels depend on the slice, the one that these are for. By default all.
 
         Raises:
             InputError: for an attribute that the policy lacks, or a label that it cannot take.
         """
         with self._changing:
             update = Update(self._engine.catalog, relabels=False)
-            update.add_item(item, providers, groups, [*self.attributes, *self.quota_columns])
+            update.add_item(item, providers, groups, [*self.attributes, *self.quota_columns], slice)
             self._apply(update, [key_of(item)])
 
     def sync(self, rows: Iterable[Mapping[str, Any]], *, remove: bool = True) -> dict[str, int]:
@@ -218,12 +232,12 @@ class Policy:
         ]
         self._check_new_labels(changes)
         former: list[int] = []
-        for item, item_providers, labels, classes in changes:
+        for item, item_providers, labels, classes, in_slices in changes:
             with self._lock:
                 number = catalog.items.numbers.get(item, NOBODY)
                 former += catalog.links.of(number)
                 state = LISTED if item in listing else catalog.states.item(number)
-                engine.put(item, state, item_providers, labels, classes, update.provider_labels)
+                engine.put(item, state, item_providers, labels, classes, update.provider_labels, in_slices)
         for limit in engine.limits if update.relabels and former else ():
             with self._lock:
                 limit.regroup(former)
@@ -232,7 +246,12 @@ class Policy:
     def _check_new_labels(self, changes: Sequence[Change]) -> None:
         engine, messages = self._engine, []
         for name, attribute in engine.catalog.attributes.items():
-            labels = dict.fromkeys(label for change in changes for label in change.labels.get(name, ()))
+            labels = dict.fromkeys(
+                label
+                for change in changes
+                for counts in (change.labels.get(name, {}), *change.in_slices.get(name, {}).values())
+                for label in counts
+            )
             if not (
                 new := list(
                     {label_key(label): label for label in labels if attribute.find(label) is None}.values()
@@ -316,7 +335,9 @@ class Policy:
             "removed": n_removed,
             "providers": engine.catalog.n_active,
             "scale": engine.scale.spread.value,
-            "out_of_reach": any(constraint["out_of_reach"] for constraint in constraints),
+            "out_of_reach": any(
+                part["out_of_reach"] or part.get("slices", {}).get("out_of_reach") for part in constraints
+            ),
             "constraints": constraints,
         }
 

@@ -1,8 +1,9 @@
 """Prices that hold one attribute's groups at their shares of exposure."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import Annotated
@@ -13,12 +14,15 @@ from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.fields import LARGEST, Document, Stored, check_size, extend, refuse, with_nulls
 from provfair.data.groups import Credit
 from provfair.serving.catalog import UNLABELLED, Cells
+from provfair.serving.slices import CANDIDATES, Counted, SlicePrices, SlicesRecord
 from provfair.serving.steering import (
+    GUARD_SLACK,
     MAX_ASINH_PRICE,
     Guard,
     Listing,
     Setting,
     Tally,
+    Terms,
     step_for,
     within,
 )
@@ -119,6 +123,9 @@ class SharePrices:
         delivered, due, recent: each group's exposure, what its target entitled it to, and its exposure
             lately.
         unavailable: the exposure that was due to each group, and that the candidates could not supply.
+        paced_below, paced_above, due_below, due_above: how far the requests' own targets have moved the
+            bounds, in exposure: in the `waiting` requests, and in all.
+        slices: the prices of each slice. Those here are for the requests that are in none, or in rare ones.
     """
 
     attribute: str
@@ -135,6 +142,11 @@ class SharePrices:
     due: _Sums
     recent: _Sums
     unavailable: _Sums
+    paced_below: _BatchSums
+    paced_above: _BatchSums
+    due_below: _Sums
+    due_above: _Sums
+    slices: SlicesRecord = field(default_factory=SlicesRecord)
     guard: Guard = field(default_factory=Guard)
     waiting: Annotated[int, Stored(high=BATCH - 1)] = 0
     batch: Annotated[int, Stored(1, BATCH)] = _FIRST_BATCH
@@ -164,11 +176,13 @@ class SharePrices:
         self._queue: list[Listing] = []
         check_size(self, GROUP, len(self.labels.groups))
         self.target.check(len(self.labels.groups))
+        self.by_slice = SlicePrices(self.slices, len(self.labels.groups), setting)
 
     def refresh(self, item: int, providers: Sequence[int]) -> None:
         if extra := len(self.labels.groups) - len(self.asinh_prices):
             extend(self, GROUP, extra)
             self.target.extend(extra)
+            self.by_slice.add_groups(extra)
 
     def aim(self) -> None:
         self.shares = self.target.shares(self.labels.sizes())
@@ -191,6 +205,7 @@ class SharePrices:
         self._excesses = cells.mean(prices[cells.members]) - prices.dot(bounds)
         self._boosts = self._excesses + math.sinh(self.guard.asinh_price)
         self._excesses[UNLABELLED] = self._boosts[UNLABELLED] = 0
+        self._by_group = np.append(prices + (math.sinh(self.guard.asinh_price) - prices.dot(bounds)), 0)
         variance = float(self._nearest.dot(prices * prices) - self._nearest.dot(prices) ** 2)
         noise = math.sqrt(max(variance, 0) * BATCH / _REQUESTS_PER_LOOK * self._setting.slot)
         self._most_excess = _EARLY_STEP * noise / (1 + float(np.abs(self.streaks).max())) or math.inf
@@ -203,14 +218,20 @@ class SharePrices:
             repaid -= variance * (repaid.sum() / (variance.sum() or 1))
         return np.asarray(repaid)
 
-    def boosts(self, items: Ints, providers: Cells | None) -> Floats:
-        return self._boosts[self.labels.of_items[items]]  # type: ignore[no-any-return]
+    def boosts(self, items: Ints, providers: Cells | None, terms: Terms | None) -> Floats:
+        if terms is None:
+            return self._boosts[self.labels.of_items[items]]  # type: ignore[no-any-return]
+        cells, labels = self._signatures, self.labels
+        of_items = labels.by_slice[labels.index.row(terms.keyed)] if labels.index.keys else labels.of_items
+        return cells.mean(self.by_slice.boosts_for(terms, self._by_group)[cells.members])[of_items[items]]
 
     def record(self, listing: Listing) -> None:
+        if self._queue and (listing.terms is None) != (self._queue[0].terms is None):
+            self.count_queued()
         self._queue.append(listing)
         self.waiting += 1
         is_due = self.waiting >= self.batch
-        if not self.waiting % _REQUESTS_PER_LOOK:
+        if not (listing.terms or self.waiting % _REQUESTS_PER_LOOK):
             excess = float(self._excesses[self.labels.of_items[listing.items]].dot(listing.attention))
             self.excess += excess * listing.weights.pace
             is_due |= abs(self.excess) > self._most_excess
@@ -221,49 +242,99 @@ class SharePrices:
             if listing.weights.pace:
                 self._step()
             self.paced[:] = self.trimmed_off[:] = self.staked = self.squared_paces = self.excess = 0.0
-            self.waiting = 0
-        elif len(listing.candidates) > _QUEUED_CANDIDATES:
+            self.paced_below[:] = self.paced_above[:] = self.waiting = 0
+        elif len(listing.candidates) > _QUEUED_CANDIDATES or (
+            listing.terms and self.by_slice.is_due(listing.terms)
+        ):
             self.count_queued()
 
     def count_queued(self) -> None:
         """Counting lists together is quicker. Call this before an item's labels or number change."""
         if not (queue := self._queue):
             return
-        self._queue, of_items = [], self.labels.of_items
+        self._queue, terms = [], [listing.terms for listing in queue if listing.terms]
         by_list = np.fromiter(chain.from_iterable(listing.weights for listing in queue), np.float64)
         weights, paces, stakes, trimmed_off = by_list.reshape(len(queue), -1).T
         lists, items, attention = _end_to_end(map(attrgetter("items", "attention"), queue))
-        plain, paced = np.concatenate([listing.plain for listing in queue]), attention * paces[lists]
-        gains = np.subtract(of_items[items] != UNLABELLED, of_items[plain] != UNLABELLED, dtype=np.float64)
-        self.guard.record(float(gains.dot(paced)), float(paced.sum()))
+        signatures = self._signatures_of(queue, lists, items)
+        plain = self._signatures_of(queue, lists, np.concatenate([listing.plain for listing in queue]))
+        gains = np.subtract(signatures != UNLABELLED, plain != UNLABELLED, dtype=np.float64)
 
-        exposure = self._by_list(len(queue), lists, items, attention)
+        exposure = self._by_list(len(queue), lists, signatures, attention)
         if self.credit == "provider":  # Each list counts once, however many pages it has.
-            earlier = self._by_list(len(queue), *_end_to_end(listing.earlier for listing in queue))
+            pages, items, of_pages = _end_to_end(listing.earlier for listing in queue)
+            earlier = self._by_list(len(queue), pages, self._signatures_of(queue, pages, items), of_pages)
             exposure = _as_shares(earlier + exposure) - _as_shares(earlier)
         delivered, labelled = weights.dot(exposure), exposure.sum(axis=1)
         self.delivered += delivered
         self.recent += delivered
         self.due += self.shares * delivered.sum()
-        if (is_absent := self._absent(queue, exposure)).any():
+        offered = partial(self._offered, queue)
+        if terms:
+            surplus = np.bincount(lists, (gains + GUARD_SLACK) * attention, len(queue)) * 1.0
+            parts, below, above = self._count_slices(terms, (weights, paces, exposure, surplus), offered)
+            paces, stakes, trimmed_off = paces * parts, stakes * parts, trimmed_off * parts
+        paced = attention * paces[lists]
+        self.guard.record(float(gains.dot(paced)), float(paced.sum()))
+        if (is_absent := self._absent(exposure, offered)).any():
             self.unavailable += (weights * labelled).dot(is_absent) * within(self._bounds, 0, 1)
             exposure = self._excused(exposure, is_absent)
+        if terms:
+            counted = paces * labelled * ~is_absent.any(axis=1)
+            self.paced_below += counted.dot(below)
+            self.paced_above += counted.dot(above)
         self.paced += paces.dot(exposure)
         self.trimmed_off += trimmed_off.dot(exposure)
         self.staked += float(stakes.dot(labelled))
         self.squared_paces += float((paces * paces).dot(np.abs(labelled)))
 
-    def _by_list(self, n_lists: int, lists: Ints, items: Ints, attention: Floats | None = None) -> Floats:
-        """Lists × groups: the exposure of the items or, without `attention`, their number."""
-        signatures, width = self.labels.of_items[items], len(self.shares) + 1
-        cells = self.labels.links.cells(signatures)
+    def _count_slices(
+        self,
+        terms: Sequence[Terms],
+        lists: tuple[Floats, Floats, Floats, Floats],
+        offered: Callable[[], Floats],
+    ) -> tuple[Floats, Floats, Floats]:
+        """Each list's part in the prices of all traffic, and how far its own bounds are from theirs."""
+        weights, _, exposure, _ = lists
+        asks_for_candidates = any(request.targets == CANDIDATES for request in terms)
+        shares, low, high = self.by_slice.bounds(
+            terms, self.attribute, self.shares, offered() if asks_for_candidates else None
+        )
+        counted = weights * exposure.sum(axis=1)
+        self.due += counted.dot(shares - self.shares)
+        self.due_below += counted.dot(low - shares - within(self.target.below, -2, 2))
+        self.due_above += counted.dot(high - shares - within(self.target.above, -2, 2))
+        is_offered = is_listed if (is_listed := exposure > 0).all() else offered() > 0
+        parts = self.by_slice.count(terms, Counted(*lists, is_offered, shares, low, high), self._by_group)
+        return parts, low - self._low, high - self._high
+
+    def _signatures_of(self, queue: Sequence[Listing], lists: Ints, items: Ints) -> Ints:
+        """Each item's, in the slice of its list."""
+        if not (index := self.labels.index).keys:
+            return self.labels.of_items[items]
+        rows = index.rows([listing.terms.keyed if listing.terms else {} for listing in queue])
+        return np.asarray(self.labels.by_slice[rows[lists], items])
+
+    def _by_list(
+        self, n_lists: int, lists: Ints, signatures: Ints, attention: Floats | None = None
+    ) -> Floats:
+        """Lists × groups: the exposure of some slots or, without `attention`, their parts."""
+        cells, width = self.labels.links.cells(signatures), len(self.shares) + 1
         if attention is not None and self.credit == "provider":
             attention = attention * self.labels.n_providers[signatures]
         places = cells.repeat(lists) * width + cells.members + 1
-        sums = np.bincount(places, None if attention is None else cells.split(attention), n_lists * width)
+        sums = np.bincount(
+            places, cells.parts if attention is None else cells.split(attention), n_lists * width
+        )
         return sums.reshape(n_lists, width)[:, 1:].astype(np.float64)
 
-    def _absent(self, queue: Sequence[Listing], exposure: Floats) -> Bools:
+    def _offered(self, queue: Sequence[Listing]) -> Floats:
+        """Lists × groups: each group's part of the candidates."""
+        candidates = [listing.candidates for listing in queue]
+        lists = np.arange(len(queue)).repeat(list(map(len, candidates)))
+        return self._by_list(len(queue), lists, self._signatures_of(queue, lists, np.concatenate(candidates)))
+
+    def _absent(self, exposure: Floats, offered: Callable[[], Floats]) -> Bools:
         """Lists × groups: whether the group had gone too long without a candidate to be owed any more."""
         due = np.multiply.outer(np.abs(exposure.sum(axis=1)).cumsum(), self._nearest)
 
@@ -272,9 +343,7 @@ class SharePrices:
 
         # What was listed was on offer, which mostly spares a look at all the candidates.
         if (unsupplied := since(exposure > 0)).max() > _GRACE:
-            candidates = [listing.candidates for listing in queue]
-            lists = np.arange(len(queue)).repeat(list(map(len, candidates)))
-            unsupplied = since(self._by_list(len(queue), lists, np.concatenate(candidates)) > 0)
+            unsupplied = since(offered() > 0)
         self.unsupplied = np.minimum(unsupplied[-1], 2 * _GRACE)
         return np.asarray(unsupplied > _GRACE)
 
@@ -294,6 +363,7 @@ class SharePrices:
                 labelled = float(exposure.sum())
             moved = prices + steps * (self._offsets * labelled - exposure)
             to_low, to_high = moved + steps * labelled * self._low, moved + steps * labelled * self._high
+            to_low, to_high = to_low + steps * self.paced_below, to_high + steps * self.paced_above
             change = np.maximum(to_low, np.minimum(to_high, 0)) - prices
             repaid = steps * labelled * (self._offsets - self.weight_bias)
             self.cumulative_shortfall = within(self.cumulative_shortfall + change - repaid, -ceiling, ceiling)
@@ -340,20 +410,30 @@ class SharePrices:
 
     def tally(self) -> Tally:
         self.count_queued()
-        sums = {name: getattr(self, name).copy() for name in ("delivered", "due", "recent", "unavailable")}
+        sums = {
+            name: getattr(self, name).copy()
+            for name in ("delivered", "due", "recent", "unavailable", "due_below", "due_above")
+        }
         sums |= {"target": self.shares, "below": self.target.below, "above": self.target.above}
         sums |= {"price": np.sinh(self.asinh_prices), "replicas": np.ones(len(self.shares))}
         sums["stuck"] = (self._is_near_ceiling() | (self.unsupplied > _GRACE)).astype(np.float64)
-        return Tally(list(self.labels.groups), sums)
+        return Tally(list(self.labels.groups), sums, self.by_slice.tally(self.labels.groups))
 
     def status(self, tally: Tally) -> Document:
-        groups, sums = tally
+        groups, sums, slices = tally
+        assert slices is not None
         target, below, above, price = (
             sums[key] / sums["replicas"] for key in ("target", "below", "above", "price")
         )
         with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
             delivered, due, recent = (sums[key] / sums[key].sum() for key in ("delivered", "due", "recent"))
             unavailable, gaps = sums["unavailable"] / sums["delivered"].sum(), delivered - due
+            if (is_sliced := self.by_slice.is_used) and (total := sums["delivered"].sum()):
+                target = due
+                below, above = (
+                    within(end, -2, 2) + sums[key] / total
+                    for end, key in ((below, "due_below"), (above, "due_above"))
+                )
             misses = gaps - np.clip(gaps, below, above)
         columns = {"target": target, "low": target + below, "high": target + above, "delivered": delivered}
         columns |= {"recent": recent, "unavailable": unavailable, "price": price}
@@ -365,6 +445,7 @@ class SharePrices:
                 label: dict(zip(columns, row, strict=True)) for label, row in zip(groups, rows, strict=True)
             },
             "out_of_reach": [groups[group] for group in np.flatnonzero(sums["stuck"]).tolist()],
+            **({"slices": self.by_slice.status(slices)} if is_sliced else {}),
         }
 
 

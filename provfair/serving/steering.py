@@ -16,6 +16,7 @@ from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.attention import LOG
 from provfair.data.constraints import SCALE_RANGE, SPREAD_DEPTH, Cost
 from provfair.data.fields import Document, Stored
+from provfair.data.slices import Slice
 from provfair.serving.catalog import Cells, LiveCatalog
 
 SMALLEST, LARGEST = SCALE_RANGE
@@ -43,7 +44,7 @@ _NEAR_CEILING = math.log(2)
 FIRST_PATIENCE = 200.0
 """The lists that a new provider may go without being a candidate before it counts as absent."""
 
-_HORIZON = 2_000
+HORIZON = 2_000
 """The requests within which a price should settle."""
 _WEIGHT_KEPT = 0.9998
 """Sums of weights fade over about 5,000 requests, so that one huge weight is forgotten in time."""
@@ -52,8 +53,8 @@ _MOST_PACE = 8
 _PACE_MEMORY = 200
 _MOST_STAKE = 2
 """A weight far above all before it counts as two of them, until more like it have come."""
-_GUARD_STEP = 0.05
-_GUARD_SLACK = 0.0005
+GUARD_STEP = 0.05
+GUARD_SLACK = 0.0005
 """The share of exposure that the covered items may lose, so that a guard with nothing to do falls to 0."""
 _GAPS_WAITED, _PATIENCE_KEPT = 3, 0.95
 """A provider is waited for three times as long as the longest of about its last 20 gaps."""
@@ -244,6 +245,20 @@ class Setting(NamedTuple):
     top_slot: float
 
 
+class Terms(NamedTuple):
+    """What a request says of its slice and its target.
+
+    Attributes:
+        keyed: its slice, as tables look it up.
+        chains: for each way of slicing, the name of its slice and then of each above it.
+        targets: by attribute, the shares that it gives some groups. Or else "candidates", or None.
+    """
+
+    keyed: Slice
+    chains: list[list[str]]
+    targets: dict[str, dict[int, float]] | str | None
+
+
 @dataclass(slots=True)
 class Listing:
     """One served list or page.
@@ -261,6 +276,7 @@ class Listing:
     attention: Floats
     earlier: tuple[Ints, Floats]
     weights: Weights
+    terms: Terms | None = None
 
 
 class Tally(NamedTuple):
@@ -268,6 +284,7 @@ class Tally(NamedTuple):
 
     names: Sequence[str]
     sums: dict[str, Floats]
+    slices: "Tally | None" = None
 
     @classmethod
     def combined(cls, tallies: Sequence["Tally"]) -> "Tally":
@@ -277,7 +294,9 @@ class Tally(NamedTuple):
         names = chain.from_iterable(tally.names for tally in tallies)
         places = np.array([numbers.setdefault(name, len(numbers)) for name in names], np.intp)
         columns = {key: np.concatenate([tally.sums[key] for tally in tallies]) for key in tallies[0].sums}
-        return cls(list(numbers), {key: np.bincount(places, column) * 1.0 for key, column in columns.items()})
+        slices = [tally.slices for tally in tallies if tally.slices]
+        sums = {key: np.bincount(places, column) * 1.0 for key, column in columns.items()}
+        return cls(list(numbers), sums, cls.combined(slices) if slices else None)
 
 
 class Constraint(Protocol):
@@ -299,7 +318,7 @@ class Constraint(Protocol):
     def aim(self) -> None:
         """Follow the changes to the catalog, before the next request."""
 
-    def boosts(self, items: Ints, providers: Cells | None) -> Floats:
+    def boosts(self, items: Ints, providers: Cells | None, terms: Terms | None) -> Floats:
         """What to add to each candidate's utility, in spreads. The caller may change the array."""
 
     def record(self, listing: Listing) -> None:
@@ -310,13 +329,13 @@ class Constraint(Protocol):
     def status(self, tally: Tally) -> Document: ...
 
 
-def step_for(share: Floats, slot: float, size: float) -> Floats:
+def step_for(share: Floats, slot: float, size: float, horizon: Floats | float = HORIZON) -> Floats:
     """How far an asinh price moves for each unit of exposure that is missing, for a bound at this share.
 
     The step of least regret falls with the root of the slots at stake over the horizon. A bound that gets
     only a few slots in that time takes larger steps, so that it still settles within the horizon.
     """
-    at_stake = np.maximum(share * (1 - share) * _HORIZON / slot, 1)
+    at_stake = np.maximum(share * (1 - share) * horizon / slot, 1)
     return np.asarray(np.maximum(size / np.sqrt(at_stake), 1 / at_stake) / slot)
 
 
@@ -345,9 +364,9 @@ class Guard:
     surplus: Annotated[float, Stored(-1e100, 1e100)] = 0.0
 
     def record(self, gained: float, handed_out: float) -> None:
-        self.surplus += gained + _GUARD_SLACK * handed_out
+        self.surplus += gained + GUARD_SLACK * handed_out
 
     def step(self, ceiling: float) -> None:
         # It has to outweigh the other prices, even at their ceiling.
-        moved = self.asinh_price - _GUARD_STEP * self.surplus
+        moved = self.asinh_price - GUARD_STEP * self.surplus
         self.asinh_price, self.surplus = min(max(moved, 0.0), ceiling + 1, MAX_ASINH_PRICE), 0.0

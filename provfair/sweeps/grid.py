@@ -63,7 +63,9 @@ def default_axes(gap: float, rules: Sequence[Rule]) -> Axes:
     """
     places = 2 - math.floor(math.log10(max(gap, 1e-4)))
     steps = {round(gap * step / DEFAULT_STEPS, places) for step in range(DEFAULT_STEPS)}
-    limits = (rule.constant for rule in rules if rule.metric == "delta_e" and rule.factor is None)
+    limits = (
+        rule.constant for rule in rules if rule.metric in ("delta_e", "slice_delta_e") and rule.factor is None
+    )
     steps |= {limit for limit in limits if 0 < limit < gap}
     tolerances = [str(step) for step in sorted(steps, reverse=True)]
     return {("rerank", "method"): [SKIP, "balance"], ("rerank", "tolerance"): tolerances}

@@ -35,7 +35,15 @@ from provfair.files.source import Source, as_input
 from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
 from provfair.metrics.inputs import BASELINE
 from provfair.pipeline.plan import Options, Plan, pipeline_command
-from provfair.pipeline.workspace import NDCG, SCORE_KEPT, StageCache, TradeOff, context_for, pareto_front
+from provfair.pipeline.workspace import (
+    NDCG,
+    SCORE_KEPT,
+    StageCache,
+    TradeOff,
+    context_for,
+    gap_of,
+    pareto_front,
+)
 from provfair.runtime.executors import Cluster, Jobs, executor_for
 from provfair.sweeps.grid import DEFAULT_STEPS, Grid, default_axes, parse_vary
 from provfair.sweeps.result import TEST, Point, Sweep, SweepRules, column_of, is_on_test_accuracy
@@ -58,10 +66,13 @@ def fairness_axis(asked: str | None, context: EvaluationContext, limits_provider
     """The column that the frontier trades the objective against."""
     catalog, has_groups = context.run.catalog, bool(context.groups)
     has_providers = catalog.providers is not None and not context.groups.partial
-    disparities = _OF_GROUPS if has_groups else ()
+    of_slices = ("slice_delta_e",) if context.run.slices else ()
+    disparities = (*of_slices, *_OF_GROUPS) if has_groups else ()
     known = [*disparities, *(_OF_PROVIDERS if has_providers else ())]
     if asked is None:
-        return "provider_gini" if has_providers and (limits_providers or not has_groups) else "delta_e"
+        return (
+            "provider_gini" if has_providers and (limits_providers or not has_groups) else gap_of(context.run)
+        )
     # With one attribute, its columns have no prefix.
     is_alone = len(context.attributes) == 1
     columns = {name: name for name in known} | {
@@ -161,7 +172,13 @@ class SettingChecker:
     def _failures(self, gate: Gate, point: Point, lists: Lists) -> list[str]:
         verdicts = (self.verdict(gate, point, lists, index) for index in range(len(point.trials)))
         failed = (check for verdict in verdicts for check in verdict.checks if not check.passed)
-        return list(dict.fromkeys(f"fails {check.text} with {check.value:.6g}" for check in failed))
+        failures = [f"fails {check.text} with {check.value:.6g}" for check in failed]
+        in_slices = (
+            getattr(trial, lists).failed_slices.get(rule.text)
+            for trial in point.trials
+            for rule in gate.rules
+        )
+        return list(dict.fromkeys(failures or filter(None, in_slices)))
 
     def _in_columns(self, point: Point, on_test: bool) -> Iterator[str]:
         """The rules on columns that it fails. The baseline keeps all of its score, so it stands for 1."""
@@ -266,8 +283,8 @@ def sweep(
     against: Annotated[
         str | None,
         Option(
-            "The metric that the frontier trades accuracy against. By default delta_e, or provider_gini "
-            "when a limit on providers or items varies.",
+            "The metric that the frontier trades accuracy against. By default delta_e, slice_delta_e with "
+            "slices, or provider_gini when a limit on providers or items varies.",
             metavar="METRIC",
         ),
     ] = None,
@@ -337,7 +354,11 @@ def sweep(
         grid.check_without_validation(rules.gate)
     gate.require_rules_can_fail(context.target_shares)
     against = fairness_axis(against, context, grid.limits_providers)
-    shared = replace(shared, spares_users=shared.on_validation and grid.fits_on_validation)
+    shared = replace(
+        shared,
+        spares_users=shared.on_validation and grid.fits_on_validation,
+        gate=gate if run.slices else Gate(),
+    )
 
     resume &= not grid.reads_embeddings  # the file may have changed since the checkpoints were made
     checkpoints = Checkpoints.for_sweep(run, (axes, shared, all_seeds)) if resume else Checkpoints(None)
@@ -346,7 +367,7 @@ def sweep(
         runner = SweepRunner(StageCache(grid.start), shared, executor, checkpoints, progress)
         if not axes:  # the default tolerances depend on the ΔE before re-ranking
             runner.run(grid.baselines, to_follow=DEFAULT_STEPS * seeds)
-            gap = max(trial.test.metrics["delta_e"] or 0 for trial in runner.trials(grid.baselines))
+            gap = max(trial.test.metrics[gap_of(run)] or 0 for trial in runner.trials(grid.baselines))
             grid = Grid.of(run, default_axes(gap, gate.rules), shared, all_seeds)
         runner.run([*baselines, *(plan for setting in grid.settings for plan in setting.plans)])
     checkpoints.discard()
@@ -378,7 +399,7 @@ def sweep(
         k=context.k,
         by=context.groups.by,
         credit=context.groups.credit,
-        target=context.target.name,
+        target=context.target.title,
         group=context.group_of(named) if named else None,
         group_by=named.by if named else None,
         seeds=all_seeds,
@@ -389,7 +410,7 @@ def sweep(
         notes=notes,
         unprotected=checker.verdict(rules.gate, chosen, "choice").unprotected if chosen else (),
         against=against,
-        targets={groups.by: aim.name for groups, aim in context.pairs if groups},
+        targets={groups.by: aim.title for groups, aim in context.pairs if groups},
         attention=context.attention.text,
         has_traffic=run.traffic is not None,
         test_failures=checker.test_failures(chosen) if chosen else (),
@@ -400,8 +421,7 @@ def _open(source: Run | Source, reader: InputReader) -> tuple[Run, str | None, S
     """The input as a run, its path if a command can read it again, and the stages that it came with."""
     given = source if isinstance(source, Run) else as_input(source)
     (run,) = reader.open([given], [None])[0].values()
-    added = sum(table is not None for table in (reader.options.providers, reader.traffic, reader.exclude))
-    stored = run.stages[: len(run.stages) - added]
+    stored = run.stages[: len(run.stages) - reader.n_stages]
     if isinstance(given, Run):
         return run, None, stored
     return run, given.name if isinstance(given.content, Path) else None, stored if given.is_run else ()

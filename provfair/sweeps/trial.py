@@ -29,8 +29,9 @@ from provfair.data.ranked import Ranked
 from provfair.data.run import STAGE_ORDER, Run
 from provfair.data.run_file import load, to_arrays
 from provfair.data.target import AskedTarget
-from provfair.evaluation.result import Measurement
-from provfair.evaluation.systems import EvaluationContext
+from provfair.evaluation.gate import Gate, slice_checks
+from provfair.evaluation.result import Measurement, Result
+from provfair.evaluation.systems import BEFORE, EvaluationContext, System
 from provfair.files.atomic import atomic_write
 from provfair.metrics.registry import METRICS
 from provfair.pipeline.plan import Plan
@@ -103,6 +104,7 @@ class SharedOptions:
         first_attribute: with several attributes, the `by` and `target` of a stage that works on one.
         on_validation: whether settings are chosen by validation NDCG, rather than by score kept.
         spares_users: whether some users' validation items are kept for re-ranking to learn from.
+        gate: the rules to check on each slice, since a trial does not keep its slices.
     """
 
     k: int | None
@@ -115,6 +117,7 @@ class SharedOptions:
     similarity: bool
     on_validation: bool
     spares_users: bool = False
+    gate: Gate = field(default_factory=Gate)
 
     @classmethod
     def of(
@@ -172,15 +175,30 @@ class ScoredRun:
         view = validation_view(run, shared.spares_users) if shared.on_validation else None
         return cls(context_for(run, vars(shared)), context_for(view, vars(shared)) if view else None)
 
-    def trial(self, plan: Plan, similarity: bool, progress: Progress) -> Trial:
+    def trial(self, plan: Plan, shared: SharedOptions, progress: Progress) -> Trial:
         def measure(context: EvaluationContext) -> tuple[Measurement, list[str]]:
-            run, result = rerank_and_measure(context, plan, similarity, progress)
+            run, result = rerank_and_measure(context, plan, shared.similarity, progress)
             notes = [note for stage in run.stages if stage.name in STAGE_ORDER for note in stage.notes]
-            metrics = with_score_kept(result, run)
-            return replace(result.measurement(), name="a setting", metrics=metrics), notes
+            metrics, failed = with_score_kept(result, run), _failed_slices(shared.gate, result, context)
+            return replace(
+                result.measurement(), name="a setting", metrics=metrics, failed_slices=failed
+            ), notes
 
         test, notes = measure(self.test)
         return Trial(measure(self.validation)[0] if self.validation else _without_accuracy(test), test, notes)
+
+
+def _failed_slices(gate: Gate, result: Result, context: EvaluationContext) -> dict[str, str]:
+    """Only a table has slices, so the baseline is its lists before re-ranking."""
+    if not (result.slices and gate.rules):
+        return {}
+    baseline = System(BEFORE, context, plain=True).measure(False) if gate.baseline_rules else None
+    checks = slice_checks(gate.rules, [replace(result, name="a setting")], baseline, gate.min_labelled)
+    return {
+        check.rule.text: f"fails {check.text} in {check.part.name} with {check.value:.6g}"
+        for check in reversed(checks)
+        if not check.passed
+    }
 
 
 def _without_accuracy(test: Measurement) -> Measurement:
@@ -369,7 +387,7 @@ class SweepRunner:
                 self.checkpoints.drop_model(model_key)
 
         for plan in reversed(plans):
-            work = partial(model.trial, plan, self.shared.similarity)
+            work = partial(model.trial, plan, self.shared)
             self._ready.append(_Step(work, [plan], partial(record, plan.key())))
 
 

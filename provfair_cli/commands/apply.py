@@ -143,8 +143,10 @@ def _answer(
     messages: Messages,
 ) -> None:
     refuse_endings(output, (".npz", ".html", ".md"), "End it in .jsonl.")
-    reads_tables = "providers" in options or "exclude" in options
-    for name in (name for name in options if name in _ONLY_FOR_TABLES or not reads_tables):
+    reads_tables = not options.keys().isdisjoint(("providers", "exclude", "targets", "eligible"))
+    for name in (
+        name for name in options if name in _ONLY_FOR_TABLES or not (reads_tables or name == "slice")
+    ):
         raise OptionError(f"{option(name)} applies to a table of requests, and these are JSON lines.")
     messages.summarize(library.update_catalog(policy, library.reader_for(options, silent)))
     n_lines, n_errors, first_error, stop = 0, 0, "", None

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Literal
 
+from provfair.data.slices import slice_name
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Result
-from provfair.evaluation.slices import SliceResult, slice_name
+from provfair.evaluation.slices import SliceResult
 from provfair.evaluation.summary import Summary, summarize
 from provfair.metrics.registry import METRICS, attribute_metrics
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Tone, number

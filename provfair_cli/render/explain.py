@@ -1,10 +1,11 @@
 """An explanation as a page: each group's funnel and the cause of its gap, or one provider's exposure."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, pairwise
+from itertools import groupby, islice, pairwise
 
 from provfair.core.text import count
 from provfair.core.units import POINTS, in_words, share
+from provfair.data.slices import slice_name
 from provfair.evaluation.findings import Finding, Priority
 from provfair.explanations.explain import Explanation
 from provfair.explanations.funnel import Funnel, Step, Survivors
@@ -243,6 +244,41 @@ def _funnel_elements(explanation: Explanation, most_rows: int | None) -> Iterato
     yield Line(legend, "faint")
     if not most_rows and any(funnel.expected is not None for funnel in funnels):
         yield _popularity_table(funnels)
+    if explanation.slices:
+        yield from slice_elements(explanation, _HEADINGS, most_rows // 3 if most_rows else None)
+
+
+def slice_elements(
+    explanation: Explanation, headings: Mapping[Step, str], most: int | None
+) -> Iterator[Element]:
+    """A row for each slice, with its group that is worst off or, if none is short, the one in focus."""
+
+    def urgency(funnel: Funnel) -> tuple[float, bool]:
+        focus = explanation.focus
+        return funnel.harm * funnel.is_short, focus is not None and (funnel.by, funnel.group) == (
+            focus.by,
+            focus.group,
+        )
+
+    steps = list(explanation.overall.items)
+    worst = [
+        max(funnels, key=urgency) for _, funnels in groupby(explanation.slices, lambda funnel: funnel.slice)
+    ]
+    rows = [
+        [
+            Cell(slice_name(funnel.slice)),
+            Cell(funnel.group),
+            Cell(share(funnel.target)),
+            *(
+                Cell(share(funnel.shares.get(step)), "bad" if step == funnel.cause else "plain")
+                for step in steps
+            ),
+        ]
+        for funnel in worst[:most]
+    ]
+    yield PageTable(["Slice", "Group", "Target", *(headings[step] for step in steps)], rows, labels=2)
+    if len(rows) < len(worst):
+        yield Line(f"The worst {len(rows):,} of {len(worst):,} slices.", "faint")
 
 
 def _fitting(explanation: Explanation, most_rows: int) -> tuple[list[Funnel], list[Funnel]]:
@@ -279,10 +315,24 @@ def explanation_finding(explanation: Explanation, with_remedy: bool = True) -> I
             if text := (f"{cause.text} {cause.remedy}".strip() if with_remedy else cause.text):
                 yield Line(text)
         elif "exposure" in focus.shares:
-            yield Heading("No group is clearly below its target.", "good")
+            is_hidden = explanation.slice_focus is not None
+            yield Heading(
+                f"No group is clearly below its target{' overall' if is_hidden else ''}.",
+                "warning" if is_hidden else "good",
+            )
             yield Line(f"{received} {share(focus.target)}.")
         else:
             yield Heading("No listed item has a label, so exposure could not be measured.", "warning")
+    if worst := explanation.slice_focus:
+        n_short, n_all = (
+            len({slice_name(f.slice) for f in explanation.slices if f.is_short or with_all})
+            for with_all in (False, True)
+        )
+        yield Line(
+            f"A group is short in {n_short:,} of {count(n_all, 'slice')}. In {slice_name(worst.slice)}, "
+            f"{worst.group} "
+            f"gets {share(worst.exposure)}, against {share(worst.target)}. {_cause(worst).text}".strip()
+        )
     if text := _providers_shown(explanation):
         yield Line(text) if focus else Heading(text)
 

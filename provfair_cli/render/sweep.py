@@ -57,7 +57,7 @@ def frontier_text(sweep: Sweep, n_rows: int = PLOT_ROWS) -> str:
     points, limit = plotted(sweep), limit_of(sweep)
     gaps = [gap for _, _, gap, _ in points]
     # A disparity can reach 0. Concentration cannot, so its axis spans only the points.
-    least = min(gaps) if METRICS[sweep.against.rpartition(".")[2]].family != "disparity" else 0
+    least = min(gaps) if not METRICS[sweep.against.rpartition(".")[2]].concerns_groups else 0
     span = (max(gaps) - least) or 1
     objectives = [objective for *_, objective in points]
     low, high = min(objectives), max(objectives)

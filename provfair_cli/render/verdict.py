@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from provfair.core.text import count, quoted
 from provfair.core.units import POINTS, share
+from provfair.data.target import FAR_BELOW
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.findings import Priority, change_in_words, could_reverse, too_small_to_protect
-from provfair.evaluation.result import FAR_BELOW, Result, Standing
+from provfair.evaluation.result import Result, Standing
 from provfair.evaluation.rules import Check, SliceCheck
 from provfair.evaluation.slices import calendar
 from provfair.evaluation.summary import GroupRow, SliceRow, Summary
@@ -23,6 +24,7 @@ _TARGETS = {
     "equal": "equal shares",
     "interactions": "shares of interactions",
     "policy": "the policy's targets",
+    "slices": "each slice's own target",
 }
 _GROUPS_NAMED = 30
 _SLICES_NAMED = 3

@@ -42,6 +42,7 @@ from provfair_cli.report.method import Provenance, evaluation_caveats, introduct
 _KEY_METRICS = (
     "delta_e",
     "exposure_ratio",
+    "slices_on_target",
     "providers_shown",
     "top_provider_share",
     "coverage",

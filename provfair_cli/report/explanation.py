@@ -9,7 +9,8 @@ from provfair.evaluation.summary import short_names
 from provfair.explanations.explain import Explanation
 from provfair.explanations.funnel import Funnel, Step, Steps
 from provfair.explanations.providers import ProviderExplanation
-from provfair_cli.render.explain import explanation_finding, items_table, totals_table
+from provfair.metrics.disparity import unlabelled_exposure
+from provfair_cli.render.explain import explanation_finding, items_table, slice_elements, totals_table
 from provfair_cli.render.page import Cell, Line, PageTable, Verbatim, number
 from provfair_cli.report.document import (
     Bar,
@@ -76,7 +77,7 @@ def explanation_document(explanation: Explanation, provenance: Provenance) -> Do
         verdict=[element.text for element in explanation_finding(explanation, with_remedy=False)] or [title],
         caveats=list(_caveats(explanation)),
         introduction=introduction(
-            explanation.k, {} if provider else {groups.by: target.name for groups, target in context.pairs}
+            explanation.k, {} if provider else {groups.by: target.title for groups, target in context.pairs}
         ),
         sections=[*sections, Section("How this was measured", method), provenance.inputs(stages)],
         appendix=[
@@ -90,9 +91,9 @@ def explanation_document(explanation: Explanation, provenance: Provenance) -> Do
 def _caveats(explanation: Explanation) -> Iterator[str]:
     steps = explanation.steps
     if explanation.provider is None:
-        for groups in filter(None, steps.system.context.attributes):
-            if part := float(steps.shares("exposure")[~groups.labelled].sum()):
-                yield unlabelled_caveat(groups.by, part)
+        for totals in steps.totals["exposure"]:
+            if totals.inputs.groups and (part := unlabelled_exposure(totals).value):
+                yield unlabelled_caveat(totals.inputs.groups.by, part)
     if "interactions" not in steps.weights:
         yield "No past interactions were given, so the data's part cannot be told from the recommender's."
     yield from note_caveats(explanation.notes)
@@ -121,6 +122,11 @@ def _funnel_sections(explanation: Explanation, attributes: Sequence[str]) -> Ite
     for by in attributes:
         of_attribute = [funnel for funnel in funnels if funnel.by == by]
         yield Section(f"Each group's share at each step, by {by}", list(_shares(of_attribute, steps)))
+    if explanation.slices:
+        headings = {step: _STEPS[step] for step in steps}
+        yield Section(
+            "Each slice's shares at each step", list(slice_elements(explanation, headings, GROUPS_LISTED))
+        )
 
 
 def _funnel_blocks(funnel: Funnel, steps: Sequence[Step], is_first: bool) -> Iterator[Block]:

@@ -31,6 +31,7 @@ from provfair_cli.report.document import Block, Entries, Entry, Section, day_in_
 
 _TARGETS = {
     "policy": "the share that the policy aims at",
+    "slices": "set for each slice, such as a market, and the overall one is their mean",
     "catalog": "its share of the catalog",
     "equal": "an equal share",
     "interactions": "its share of past interactions",
@@ -52,6 +53,8 @@ _ROLES = {
     "policy": "the policy that sets the targets and limits",
     "traffic": "each user's traffic",
     "exclude": "excluded items",
+    "targets": "each slice's targets",
+    "eligible": "the items that each slice can show",
 }
 _FIRST_STAGES = ("prepare", "synth", "read")
 

@@ -35,7 +35,7 @@ _FROM_LISTS = ("data", "evaluate")
 _FROM_SCORES = ("data", "rerank", "evaluate")
 _FROM_INTERACTIONS = ("data", "train", "rerank", "evaluate")
 _SIDE_TABLES = ("providers", "attributes", "interactions")
-_AUDIT_SECTIONS = ("Logs", "Groups", "Tables")
+_AUDIT_SECTIONS = ("Slices", "Logs", "Groups", "Tables")
 
 Status = Literal["done", "stale", "waiting", "off", "not needed"]
 
@@ -54,6 +54,8 @@ _LABELS = {
     "merge": "Merge labels",
     "column": "Column roles",
     "slice": "Slice by",
+    "targets": "Targets by slice",
+    "eligible": "Eligible items",
     "over": "Period",
     "timezone": "Time zone",
     "baseline": "Baseline lists",
@@ -146,7 +148,7 @@ class EditablePlan(Plan):
     def grouping(self) -> Options:
         """The options of the data stage that would hold for another table of the same items."""
         given = self["data"]
-        names = [p.name for p in self.fields("data") if p.option.section == "Groups"]
+        names = [p.name for p in self.fields("data") if p.option.section in ("Groups", "Slices")]
         columns = [
             text
             for text in given.get("column", ())

@@ -82,7 +82,9 @@ def read_arrivals(source: Input, options: TableOptions, run: Run) -> Arrivals:
             f"The lists do not keep {sample(dropped)} of {source.name}, which can differ within one. If each "
             f"value is a request of its own, give {option('column', 'request=NAME')}."
         )
-    kept = lists.select(name for name in schema.kept if name not in (*_WRITTEN, *dropped))
+    kept = lists.select(
+        name for name in schema.kept if name not in (*_WRITTEN, *dropped, *schema.lists.extras.sliced)
+    )
     return Arrivals(lists[_LIST].to_numpy().astype(np.intp), kept, time, notes)
 
 

@@ -9,11 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from provfair.core.errors import InputError, OptionError
-from provfair.core.limits import MAX_K, MAX_SLICES
+from provfair.core.limits import MAX_K, MAX_RERANKED_SLICES, MAX_SLICES
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
 from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.ranked import LogOptions, Unit
+from provfair.data.slices import columns_of
 from provfair.io.blocks import PairSchema, required_ids, reshaped_columns, rule_out_false_ids, time_and_clock
 from provfair.io.ids import Ids, combined
 from provfair.io.layout import Layout
@@ -281,7 +282,7 @@ def _batches(table: Table) -> Ids:
 
 @dataclass(frozen=True)
 class ExtraColumns:
-    """The optional columns: pins for lists to re-rank, and slices, clicks and times for lists to measure.
+    """The optional columns: slices, pins for lists to re-rank, and clicks and times for lists to measure.
 
     Attributes:
         clock: the column of the time of day, where `time` has only dates.
@@ -305,20 +306,24 @@ class ExtraColumns:
 
         `clicked` is the column that the layout has made the clicks.
         """
-        if log is None:
-            return cls(log, pinned=columns.optional("pinned"))
-        time, clock = time_columns(columns, log.where_present) if log.over else (None, None)
-        if not log.over and columns.chosen("time"):
-            columns.optional("time")
-        found = {text: _slice_columns(columns, text, log.where_present) for text in log.slices}
+        found = {
+            text: _slice_columns(columns, text, bool(log and log.where_present))
+            for text in columns.options.slice
+        }
         slices = tuple(dict.fromkeys(filter(None, found.values())))
-        lacking = [text for text, names in found.items() if not names]
-        if log.over and not time:
-            lacking.append("time")
-        log = log if time else replace(log, over=None)
-        clicks = [clicked] if clicked and columns.chosen("click") is None else columns.candidates("click")
-        click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
-        extras = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock, lacking)
+        if log is None:
+            extras = cls(log, slices, columns.optional("pinned"))
+        else:
+            time, clock = time_columns(columns, log.where_present) if log.over else (None, None)
+            if not log.over and columns.chosen("time"):
+                columns.optional("time")
+            lacking = [text for text, names in found.items() if not names]
+            if log.over and not time:
+                lacking.append("time")
+            log = log if time else replace(log, over=None)
+            clicks = [clicked] if clicked and columns.chosen("click") is None else columns.candidates("click")
+            click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
+            extras = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock, lacking)
         for name in extras.sliced:
             fits = names_user(name) or any(
                 name_match(name, role) >= Match.EXACT for role in ("item", "rank", "weight")
@@ -326,17 +331,24 @@ class ExtraColumns:
             if name in columns.free and not (fits or names_request(name) or name in columns.reserved):
                 columns.assign(name, "slice")
         for names in slices:
-            refuse_many_slices(columns.table.cells.n_unique(list(names)), "+".join(names))
+            extras.refuse_many_slices(columns.table.cells.n_unique(list(names)), "+".join(names))
         return extras
 
     @property
     def sliced(self) -> list[str]:
-        return list(dict.fromkeys(name for names in self.slices for name in names))
+        return columns_of(self.slices)
+
+    def refuse_many_slices(self, n_values: int, name: str) -> None:
+        if n_values > (limit := MAX_SLICES if self.log else MAX_RERANKED_SLICES):
+            raise OptionError(
+                f"{option('slice')} names {quoted(name)}, which has more than {limit:,} values, the limit. "
+                f"Slice by a column with fewer. For time, give {option('over', 'day')}."
+            )
 
     def labels(self, table: Table) -> Iterator[tuple[str, Ids]]:
         for name in self.sliced:
             ids = Ids.read(table, name)
-            refuse_many_slices(len(ids.distinct), name)
+            self.refuse_many_slices(len(ids.distinct), name)
             yield SLICE + name, ids.without_null()
 
     def values(
@@ -387,14 +399,6 @@ class ExtraColumns:
                 f"{table.name}: {table.called(self.pinned)} holds positions, so its "
                 f"{count(sums['pins'], 'row')} with a 1 will come first in their lists."
             )
-
-
-def refuse_many_slices(n_values: int, name: str) -> None:
-    if n_values > MAX_SLICES:
-        raise OptionError(
-            f"{option('slice')} names {quoted(name)}, which has more than {MAX_SLICES:,} values, the limit. "
-            f"Slice by a column with fewer. For time, give {option('over', 'day')}."
-        )
 
 
 def _slice_columns(columns: Columns, text: str, where_present: bool) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted, sample, suggestion
 from provfair.data.catalog import names_in, parts_of
 from provfair.data.groups import INTERSECTION, POPULARITY, is_popularity, label_key
-from provfair.io.providers.labels import is_no_label, split_cells
+from provfair.io.providers.labels import SlicedRows, is_no_label, read_labels, slice_columns, split_cells
 from provfair.io.tables import where
 from provfair.io.tables.cells import are_numbers
 from provfair.io.tables.columns import Columns, is_property
@@ -69,6 +69,8 @@ def only_group_column(columns: Columns) -> str | None:
     ]
     if not table.headed and len(table.columns) == 3 and columns.kind == "providers":
         possible = possible[-1:]
+    sliced = slice_columns(table, columns.options.slice)
+    possible = [name for name in possible if name not in sliced] or possible
     if len(possible) == 1:
         return columns.assign(possible[0], GROUPS)
     if possible:
@@ -150,11 +152,15 @@ def _labels_outnumber(table: Table, options: TableOptions) -> bool:
 
 @dataclass(eq=False)
 class Wanted:
-    """A table, and the attributes to take from it. It `guesses` the attribute when `--by` is left out."""
+    """A table, and the attributes to take from it. It `guesses` the attribute when `--by` is left out.
+
+    `by_slice` has the columns of labels that depend on the slice, each with the slices of the rows.
+    """
 
     columns: Columns
     attributes: list[GroupColumns] = field(default_factory=list)
     guesses: bool = False
+    by_slice: dict[str, SlicedRows] = field(default_factory=dict)
 
     @property
     def table(self) -> Table:
@@ -164,6 +170,14 @@ class Wanted:
     def labels(self) -> list[str]:
         """Its columns of labels."""
         return [attribute.by for attribute in self.attributes if not attribute.are_numbers]
+
+    def read_labels(
+        self, provider: str | None = None
+    ) -> tuple[dict[str, pl.Series], dict[str, pl.Series], list[str]]:
+        """As `read_labels`: those that hold everywhere, those that depend on the slice, and notes."""
+        labels, notes = read_labels(self.table, self.labels, self.columns.options, provider)
+        by_slice = {name: labels.pop(name) for name in self.by_slice}
+        return labels, by_slice, notes
 
 
 def assign_attributes(
@@ -340,13 +354,46 @@ def refuse_popularity_column(columns: Columns) -> None:
         )
 
 
+def slices_of_labels(columns: Columns, key: str, by: str) -> SlicedRows | None:
+    """The slices of the rows, if an id's labels differ by columns that the lists are sliced by."""
+    table, roles = columns.table, columns.roles
+    names = [
+        name for name in slice_columns(table, columns.options.slice) if roles.get(name, "slice") == "slice"
+    ]
+    if not names:
+        return None
+    sliced = SlicedRows.of(table, names, columns.options)
+    owners = {role: table.texts(name) for name, role in roles.items() if role == "provider"}
+    rows = pl.DataFrame({"id": table.texts(key), "label": table.texts(by).str.to_lowercase(), **owners})[
+        sliced.rows
+    ]
+    rows = (
+        rows.with_columns(value=sliced.numbers).filter(~is_no_label(pl.col("label").fill_null(""))).unique()
+    )
+
+    def differ(owner: str) -> bool:
+        sets = rows.group_by(owner, "value").agg(pl.col("label").unique().sort())
+        return bool(sets.n_unique([owner, "label"]) > sets[owner].n_unique())
+
+    # A director's own country is no market, even if the lists are sliced by their users' country.
+    is_of_providers = bool(owners) and rows.n_unique(["provider", "value"]) == rows["provider"].n_unique()
+    if not (owners and differ("provider")) and (
+        not differ("id") or _is_detail(rows, names[0], is_of_providers)
+    ):
+        return None
+    for name in names:
+        columns.assign(name, "slice")
+    return sliced
+
+
 def refuse_blended_labels(columns: Columns, key: str, by: str) -> None:
     """Stop if an unused column, such as a market, a feature or a weight, tells an id's labels apart."""
     table, owner = columns.table, columns.roles[key]
     if not table.cells[key].is_duplicated().any():
         return
     has_provider = owner == "item" and "provider" in columns.roles.values()
-    labels = pl.DataFrame({"id": table.texts(key), "label": table.texts(by)})
+    sliced = [table.texts(name).fill_null("") for name, role in columns.roles.items() if role == "slice"]
+    labels = pl.select(id=pl.concat_str(table.texts(key), *sliced, separator=" in "), label=table.texts(by))
     n_labels, n_values = (pl.col(name).n_unique().over("id") for name in ("label", "value"))
     for name in (
         name for name in columns.free if not (name_match(name, "provider") or name in columns.reserved)
@@ -363,10 +410,11 @@ def refuse_blended_labels(columns: Columns, key: str, by: str) -> None:
             raise InputError(
                 f"{table.name}: the {owner} {quoted(first['id'][0])} has the labels "
                 f"{sample(first['label'], 3)} where {table.called(name)} is {sample(first['value'], 3)}, and "
-                f"they would all count alike. If they depend on it, measure one value at a time, with {one}. "
-                f"If it is the provider, give {option('column', 'provider=' + shlex.quote(name))}. If it "
-                f"holds features or weights, pivot the table to one row for each {owner}. If the labels all "
-                f"hold at once, give {every}. {RECIPES}"
+                f"they would all count alike. If they depend on it, give {option('slice', quoted(name))}, or "
+                f"measure one value at a time with {one}. If it is the provider, give "
+                f"{option('column', 'provider=' + shlex.quote(name))}. If it holds features or weights, "
+                f"pivot the table to one row for each {owner}. If the labels all hold at once, give {every}. "
+                f"{RECIPES}"
             )
 
 

@@ -5,7 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError, OptionError
@@ -13,10 +15,13 @@ from provfair.core.limits import MAX_GROUPS
 from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample, suggestion
+from provfair.data.arrays import Ints
 from provfair.data.groups import INTERSECTION, label_key
 from provfair.data.placeholders import MARKS, NO_LABEL, NO_PROVIDER, SPREADSHEET_ERROR
+from provfair.data.slices import BETWEEN_VALUES, SliceIndex
+from provfair.io.ids import positions
 from provfair.io.tables.delimited import SPELLED_OUT
-from provfair.io.tables.names import name_key
+from provfair.io.tables.names import find_column, name_key
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.table import Table
 
@@ -58,6 +63,43 @@ def split_cells(table: Table, column: str, options: TableOptions) -> pl.Series:
             pl.when(is_no_label(whole)).then(pl.concat_list(whole)).otherwise(values)
         ).to_series()
     return values.list.eval(pl.element().str.strip_chars())
+
+
+def slice_columns(table: Table, cuts: Sequence[str]) -> list[str]:
+    """Those of a table's columns that the values of `--slice` name."""
+    names = [name for text in cuts for name in ([text] if text in table.columns else text.split("+"))]
+    return list(dict.fromkeys(filter(None, (find_column(table.columns, name.strip()) for name in names))))
+
+
+@dataclass(frozen=True, eq=False)
+class SlicedRows:
+    """Pairs of a table's `rows` and the `numbers` of their slices in the `index`. -1 is for an empty cell."""
+
+    index: SliceIndex
+    rows: Ints
+    numbers: Ints
+
+    @classmethod
+    def of(cls, table: Table, columns: Sequence[str], options: TableOptions | None = None) -> "SlicedRows":
+        """With `options`, a cell may hold several values."""
+        cells = pl.DataFrame({"row": np.arange(len(table))})
+        for place, name in enumerate(columns):
+            values = (split_cells(table, name, options) if options else table.texts(name)).gather(
+                cells["row"]
+            )
+            cells = cells.with_columns(values.alias(str(place)))
+            cells = cells.explode(str(place)) if options else cells
+        keys = cells.select(
+            pl.concat_str(pl.exclude("row").replace("", None), separator=BETWEEN_VALUES)
+        ).to_series()
+        written = keys.drop_nulls().unique(maintain_order=True)
+        # Several spellings of one slice all find the same row.
+        spellings = SliceIndex(list(columns), written.to_list())
+        kept, numbers = np.unique(
+            np.fromiter(map(spellings.row_of, spellings.keys), np.intp), return_inverse=True
+        )
+        index = SliceIndex(list(columns), written.gather(kept).to_list())
+        return cls(index, cells["row"].to_numpy(), np.append(numbers, -1)[positions(keys, written)])
 
 
 def provider_cells(table: Table, column: str, options: TableOptions) -> pl.Series:

@@ -34,6 +34,7 @@ from provfair.io.providers.columns import (
     refuse_blended_labels,
     refuse_coded_attributes,
     refuse_totals,
+    slices_of_labels,
 )
 from provfair.io.providers.labels import (
     is_no_label,
@@ -41,7 +42,6 @@ from provfair.io.providers.labels import (
     list_separator,
     provider_cells,
     provider_id,
-    read_labels,
     refuse_joined,
     refuse_unmatched_options,
     split_cells,
@@ -119,7 +119,7 @@ def _alone(wanted: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool)
         )
     providers = _providers(columns, provider) if provider else None
     links = None if providers is None else links_of(items, providers)
-    labels, label_notes = read_labels(table, wanted.labels, columns.options, provider)
+    labels, by_slice, label_notes = wanted.read_labels(provider)
     rows = LabelledItems(table, items, labels)
     names = titles = None
     if provider and providers is not None:
@@ -129,7 +129,7 @@ def _alone(wanted: Wanted, crosses: Sequence[Sequence[str]], is_secondary: bool)
     else:
         found = rows.without_providers()
         notes += [*label_notes, *rows.check_unused_columns(columns, found, crosses)]
-    found += _numbers(wanted, items)
+    found += [*_numbers(wanted, items), *_in_slices(wanted, by_slice, _owners(items, providers))]
     _mark_class_columns(columns)
     reports = (columns.report(notes=notes),)
     return ItemTable(table.name, union(items), tuple(found), links, names, reports, titles)
@@ -139,7 +139,7 @@ def _with_attributes(wanted: Wanted, attributes: Wanted) -> ItemTable:
     columns, table = wanted.columns, attributes.table
     join = Join.of(columns, attributes.columns)
     _settle_columns(attributes, join.key)
-    labels, notes = read_labels(table, attributes.labels, columns.options)
+    labels, by_slice, notes = attributes.read_labels()
     remedy = f"Keep one, or if they mean the same, join them with {option('merge', 'OLD=NEW')}."
     one_each = join.known.reshape((-1, 1)).arr.to_list()
     found = []
@@ -148,17 +148,19 @@ def _with_attributes(wanted: Wanted, attributes: Wanted) -> ItemTable:
         found.append(Attribute(name, provider_counts(join.links, groups), groups))
     for shares in _numbers(attributes, join.known):
         # Sorted, because the order in which floats are added shows in their last digits.
-        found.append(
-            Attribute(
-                shares.by, join.links.join(shares.counts, on="provider").sort("item", "provider", "group")
-            )
-        )
+        counts = join.links.join(shares.counts, on="provider").sort("item", "provider", "group")
+        found.append(Attribute(shares.by, counts))
+    found += _in_slices(attributes, by_slice, join.known.to_frame(), join.links)
 
     _settle_columns(wanted, _column_of(columns, "item"))
-    labels, item_notes = read_labels(columns.table, wanted.labels, columns.options, join.provider)
+    labels, by_slice, item_notes = wanted.read_labels(join.provider)
     rows = LabelledItems(columns.table, join.items, labels)
     of_items = rows.with_providers(join.provider, join.providers, is_secondary=True)
-    found += [*of_items, *_numbers(wanted, join.items)]
+    found += [
+        *of_items,
+        *_numbers(wanted, join.items),
+        *_in_slices(wanted, by_slice, _owners(join.items, join.providers)),
+    ]
     names = provider_names(attributes.columns, join.key, one_each)
     names = provider_names(columns, join.provider, join.providers) if names is None else names
     _mark_class_columns(columns, attributes.columns)
@@ -198,7 +200,40 @@ def _settle_columns(wanted: Wanted, key: str) -> None:
     if wanted.guesses and not wanted.attributes and (only := only_group_column(wanted.columns)):
         wanted.attributes.append(GroupColumns((only,)))
     for name in wanted.labels:
+        if sliced := slices_of_labels(wanted.columns, key, name):
+            wanted.by_slice[name] = sliced
         refuse_blended_labels(wanted.columns, key, name)
+
+
+def _owners(items: pl.Series, providers: pl.Series | None) -> pl.DataFrame:
+    return items.to_frame().with_columns(
+        provider=pl.lit("" if providers is None else providers.list.join("|"))
+    )
+
+
+def _in_slices(
+    wanted: Wanted, labels: Mapping[str, pl.Series], owners: pl.DataFrame, links: pl.DataFrame | None = None
+) -> Iterator[Attribute]:
+    """The attributes that depend on the slice. `owners` have each row's provider and, without `links`, its
+    item.
+
+    A row without a slice holds in every slice for which its item and provider have no row.
+    """
+    keys = ["item", "provider", "slice"]
+    for name, cells in labels.items():
+        sliced = wanted.by_slice[name]
+        table = owners.with_columns(group=cells.list.drop_nulls())[sliced.rows].with_columns(
+            slice=sliced.numbers
+        )
+        table = (table if links is None else links.join(table, on="provider")).filter(
+            pl.col("group").list.len() > 0
+        )
+        general, named = table.filter(pl.col("slice") < 0).drop("slice"), table.filter(pl.col("slice") >= 0)
+        spread = general.join(named.select("item", "slice").unique(), on="item").join(
+            named, on=keys, how="anti"
+        )
+        table = pl.concat([table, spread], how="diagonal").unique().explode("group")
+        yield Attribute(name, table.group_by("item", "slice", "group").len("count"), index=sliced.index)
 
 
 def _numbers(wanted: Wanted, ids: pl.Series) -> list[Attribute]:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from provfair.core.errors import InputError
@@ -11,7 +12,9 @@ from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Csr
 from provfair.data.catalog import Catalog, Classes, Providers, crossed
-from provfair.data.groups import INTERSECTION, Credit, Groups, is_popularity, label_key
+from provfair.data.groups import INTERSECTION, Credit, Groups, SliceLabels, is_popularity, label_key
+from provfair.data.slice_targets import refuse_too_many_cells
+from provfair.data.slices import SliceIndex
 from provfair.io.ids import id_series, positions, union
 from provfair.io.tables.columns import TableReport
 
@@ -23,11 +26,13 @@ class Attribute:
     Attributes:
         counts: `item`, `group` and `count`, the number of the item's providers in the group.
         of_providers: `provider` and `group`, if the labels are the providers' own.
+        index: the slices, if the labels depend on them. `counts` then has the number of each row's `slice`.
     """
 
     by: str
     counts: pl.DataFrame
     of_providers: pl.DataFrame | None = None
+    index: SliceIndex | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +136,27 @@ def _groups(attribute: Attribute, table: str, catalog: Catalog, items: pl.Series
         )
     counts = counts.filter(pl.col("group").is_in(names))
     cells = counts["item"].to_numpy(), positions(counts["group"], id_series(names))
-    matrix = Csr.of(*cells, (len(items), len(names)), counts["count"].cast(pl.Float64).to_numpy())
-    labels = None
+    amounts = counts["count"].cast(pl.Float64).to_numpy()
+    matrix, labels, by_slice = Csr.of(*cells, (len(items), len(names)), amounts), None, None
+    if index := attribute.index:
+        refuse_too_many_cells(len(index.keys), len(items), "items")
+        rows = np.full((len(index.keys) + 1, len(items)), -1, np.int32)
+        pairs, numbers = np.unique(
+            counts["slice"].to_numpy() % len(rows) * len(items) + cells[0], return_inverse=True
+        )
+        rows.flat[pairs] = np.arange(len(pairs))
+        members = Csr.of(numbers, cells[1], (len(pairs), len(names)), amounts)
+        by_slice = SliceLabels.of(index, np.where(rows < 0, rows[-1], rows), members)
     if catalog.providers and attribute.of_providers is not None:
         labels = positions(_of_each(catalog.providers.ids, attribute.of_providers)["group"], id_series(names))
     return Groups(
-        attribute.by, tuple(names), matrix, catalog.size, of_providers=labels, excluded=catalog.excluded
+        attribute.by,
+        tuple(names),
+        matrix,
+        catalog.size,
+        of_providers=labels,
+        excluded=catalog.excluded,
+        by_slice=by_slice,
     )
 
 

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from provfair.core.text import count, quoted
+from provfair.core.errors import InputError
+from provfair.core.text import count, quoted, sample
 from provfair.core.units import share
 from provfair.data.arrays import Csr, Floats, Ints, cell_rows
 from provfair.data.catalog import Catalog, without_provider
@@ -94,15 +95,32 @@ def _moved_catalog(old: Catalog, items: Sequence[str], size: int, moved: Ints) -
     def rows_moved(matrix: Csr) -> Csr:
         return Csr.of(moved[cell_rows(matrix)], matrix.indices, (len(items), matrix.shape[1]), matrix.data)
 
-    attributes = [
-        replace(groups, members=rows_moved(groups.members), catalog_size=size) for groups in old.attributes
-    ]
+    def labels_moved(groups: Groups) -> Groups:
+        if labels := groups.by_slice:
+            of_items = np.zeros((len(labels.of_items), len(items)), np.int32)
+            of_items[:, moved] = labels.of_items
+            labels = replace(labels, of_items=of_items)
+        return replace(groups, members=rows_moved(groups.members), catalog_size=size, by_slice=labels)
+
+    if eligible := old.eligible:
+        links = Csr.of(
+            cell_rows(eligible.links), moved[eligible.links.indices], (eligible.links.shape[0], len(items))
+        )
+        eligible = replace(eligible, links=links)
     providers = old.providers and replace(old.providers, links=rows_moved(old.providers.links))
     classes = {name: replace(column, links=rows_moved(column.links)) for name, column in old.classes.items()}
     excluded = None if old.excluded is None else np.isin(np.arange(len(items)), moved[old.excluded])
     return (
-        Catalog(items, size, None, providers, chosen=old.chosen, classes=classes)
-        .with_attributes(attributes)
+        replace(
+            old,
+            items=items,
+            size=size,
+            providers=providers,
+            excluded=None,
+            classes=classes,
+            eligible=eligible,
+        )
+        .with_attributes(list(map(labels_moved, old.attributes)))
         .excluding(excluded)
     )
 
@@ -160,7 +178,13 @@ def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_ta
         run = replace(run, catalog=marked_if_partial(run.catalog, providers, listed, trained))
     summary = [*report.summary, *describe_catalog(run, options.by)]
     return run.after(
-        Stage("regroup", recorded(options), summary=summary, notes=report.notes, brief=report.brief)
+        Stage(
+            "regroup",
+            recorded(replace(options, slice=(), targets=None, eligible=None)),
+            summary=summary,
+            notes=report.notes,
+            brief=report.brief,
+        )
     )
 
 
@@ -238,8 +262,9 @@ def train_table(run: Run) -> pl.DataFrame:
 
 
 def lists_blocks(run: Run, lists: Ranked, k: int | None = None) -> Iterator[pl.DataFrame]:
-    """`user,item,rank,score` for the top k of each list, one block of users at a time."""
-    items = id_series(run.catalog.items)
+    """`user,item,rank,score` and any slices for the top k of each list, one block of users at a time."""
+    items, labels = id_series(run.catalog.items), run.log.labels if run.log else {}
+    slices = {name: id_series(column.values).extend_constant(None, 1) for name, column in labels.items()}
     for first, whole in lists.blocks():
         block = whole.top(k) if k else whole
         columns = {
@@ -254,6 +279,10 @@ def lists_blocks(run: Run, lists: Ranked, k: int | None = None) -> Iterator[pl.D
             codes = requests.codes[first : first + block.n_users][block.slot_users()]
             low, high = (int(codes.min()), int(codes.max()) + 1) if len(codes) else (0, 0)
             columns["request"] = id_series(requests.values[low:high]).gather(codes - low)
+        for name, values in slices.items():
+            columns.setdefault(
+                name, values.gather(labels[name].codes[first + block.slot_users()] % len(values))
+            )
         # The shortest text of a float64 reads back as the very same number.
         yield pl.DataFrame(columns).cast({"score": pl.Float64})
 
@@ -297,6 +326,11 @@ def providers_table(run: Run) -> pl.DataFrame:
             )
     separator = list_separator(run.settings.list_separator)
     for groups in catalog.attributes:
+        if groups.by_slice:
+            raise InputError(
+                f"The labels by {quoted(groups.by)} depend on {sample(groups.by_slice.index.columns)}, so "
+                "they do not fit one row for each item. Use the table that the run was made from."
+            )
         taken = [*items.columns, *linked.columns, *unlinked.columns]
         # An intersection with shares has fractions, which no list of labels can hold.
         if set(groups.by.split(",")) == set(groups.names) or (groups.members.data % 1).any():

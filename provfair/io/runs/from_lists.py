@@ -18,8 +18,9 @@ from provfair.core.progress import Progress
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Ints
-from provfair.data.ranked import Labels, Log, LogOptions
+from provfair.data.ranked import Log, LogOptions
 from provfair.data.run import Run, Stage
+from provfair.data.slices import Labels
 from provfair.files.source import Input
 from provfair.io.blocks import StoredTable, number_users
 from provfair.io.ids import (
@@ -34,7 +35,7 @@ from provfair.io.ids import (
     union,
 )
 from provfair.io.interactions import InteractionSchema, distinct_pairs, leak_notes, refuse_idle_min_rating
-from provfair.io.lists.columns import SLICE, ClickSchema, ClickTable, RowsClashError, refuse_many_slices
+from provfair.io.lists.columns import SLICE, ClickSchema, ClickTable, RowsClashError
 from provfair.io.lists.ordering import OrderedLists, read_ordered_lists
 from provfair.io.lists.schema import KEY, PERSON, REQUEST, ListSchema, Purpose
 from provfair.io.providers.table import ProviderTable
@@ -208,7 +209,7 @@ class ListReader:
         self, run: Run, table: _Lists, compare: str | None, report: ReadReport
     ) -> Iterator[tuple[str, Run]]:
         options = recorded(
-            self.options,
+            replace(self.options, targets=None, eligible=None),
             lists=table.name,
             train=self.train,
             test=self.test,
@@ -260,7 +261,7 @@ def with_log(
         requests = Labels(users, np.arange(len(users), dtype=np.int32))
     sliced = {name: slices for name in extras.sliced if (slices := labels(SLICE + name))}
     for name, slices in sliced.items():
-        refuse_many_slices(len(slices.values), name)
+        extras.refuse_many_slices(len(slices.values), name)
     days, hashes = facts.get("day"), facts.get(KEY)
     return replace(
         run,
@@ -279,11 +280,12 @@ def with_log(
 
 
 def in_order(run: Run, order: Ints, storage: Storage) -> Run:
-    """A run with only the catalog, and the users and requests of the lists in `order`."""
+    """A run with only the catalog, and the users, requests and slices of the lists in `order`."""
     (users := IdSequenceBuilder(storage)).extend(id_series(run.users).gather(order))
-    requests = run.log and run.log.requests
-    log = Log(requests=Labels(requests.values, requests.codes[order])) if requests else None
-    return Run(users.ids(), run.catalog, log=log)
+    log = run.log or Log()
+    requests = log.requests and Labels(log.requests.values, log.requests.codes[order])
+    labels = {name: Labels(column.values, column.codes[order]) for name, column in log.labels.items()}
+    return Run(users.ids(), run.catalog, log=Log(requests=requests, labels=labels))
 
 
 def by_user(run: Run) -> Run:

@@ -44,6 +44,8 @@ ROLES: Mapping[Kind, tuple[Role, ...]] = {
     "traffic": ("user", "weight"),
     "exclude": ("item",),
     "clicks": ("user", "item", "request", "click"),
+    "targets": (),
+    "eligible": ("item",),
 }
 _NO_COLUMN = "none"
 _COLUMNS_SHOWN = 12
@@ -330,7 +332,9 @@ def choices_of(options: TableOptions) -> list[Choice]:
 
 
 def names_asked_for(options: TableOptions) -> set[str]:
-    names = [choice.name for choice in choices_of(options)] + re.split("[,+]", ",".join(each(options.by)))
+    names = [choice.name for choice in choices_of(options)] + re.split(
+        "[,+]", ",".join([*each(options.by), *options.slice])
+    )
     return {name_key(name) for name in names if name.lower() not in ("", _NO_COLUMN)}
 
 

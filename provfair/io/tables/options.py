@@ -30,13 +30,16 @@ if TYPE_CHECKING:
     import polars as pl
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Kind = Literal["interactions", "lists", "providers", "attributes", "traffic", "exclude", "clicks"]
+Kind = Literal[
+    "interactions", "lists", "providers", "attributes", "traffic", "exclude", "clicks", "targets", "eligible"
+]
 PAIR_KINDS = ("interactions", "lists", "clicks")
 TABLE_NAMES = (*get_args(Kind), "baseline", "train", "validation", "test")
 """What an option may call a table, to hold for that one alone."""
 
 _GROUPS = "Groups"
 _TABLES = "Tables"
+SLICES = "Slices"
 
 Providers = Annotated[
     Source | Sequence[Source] | None,
@@ -68,6 +71,33 @@ CreditOption = Annotated[
     Option(
         "Split each slot among its item's providers (item, the default), or count every provider once.",
         section=_GROUPS,
+    ),
+]
+SliceOption = Annotated[
+    Sequence[str],
+    Option(
+        "Measure, or hold to the targets, each value of this column of the lists, or each pair of values of "
+        "a+b. By default as in the run or the policy.",
+        metavar="COLUMN",
+        section=SLICES,
+    ),
+]
+Targets = Annotated[
+    Source | None,
+    Option(
+        "A table of each slice's targets: its columns, group, and share or else min and max.",
+        metavar="FILE|none",
+        words=("none",),
+        section=SLICES,
+    ),
+]
+EligibleOption = Annotated[
+    Source | None,
+    Option(
+        "A table of the items that each slice can show. Its catalog or equal shares are taken over those.",
+        metavar="FILE|none",
+        words=("none",),
+        section=SLICES,
     ),
 ]
 Column = Annotated[
@@ -145,6 +175,9 @@ class TableOptions:
     merge: Merge = ()
     list_separator: ListSeparator = None
     credit: CreditOption = None
+    slice: SliceOption = ()
+    targets: Targets = None
+    eligible: EligibleOption = None
     column: Column = ()
     where: Where = ()
     layout: Layout = None
@@ -167,11 +200,12 @@ class TableOptions:
         return replace(self, scope=scope)
 
     def apart_from(self, *kinds: str) -> "TableOptions":
-        """Without the choices of column for these kinds of table."""
-        prefixes = tuple(f"{kind}." for kind in kinds)
-        return replace(
-            self, column=tuple(c for c in self.column if not c.strip().lower().startswith(prefixes))
-        )
+        """Without the choices of column, and the conditions, for these kinds of table."""
+
+        def others(texts: Sequence[str], mark: str) -> tuple[str, ...]:
+            return tuple(text for text in texts if text.partition(mark)[0].strip().lower() not in kinds)
+
+        return replace(self, column=others(self.column, "."), where=others(self.where, ":"))
 
     def only_for(self, kind: str) -> "TableOptions":
         """With only the choices of column that name this kind of table, and no conditions."""
@@ -210,6 +244,9 @@ class GroupArguments(CatalogArguments, total=False):
 
 class ScoreArguments(CatalogArguments, total=False):
     missing_scores: MissingScores
+    slice: SliceOption
+    targets: Targets
+    eligible: EligibleOption
 
 
 class TableArguments(GroupArguments, ScoreArguments, total=False):

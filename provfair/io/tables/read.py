@@ -111,7 +111,17 @@ class _Reading:
     @classmethod
     def of(cls, options: TableOptions, kind: Kind) -> Self:
         """The other tables are left out of the options, which travel to a cluster with every chunk."""
-        return cls(replace(options, providers=None, attributes=None, scope=options.scope or (kind,)), kind)
+        return cls(
+            replace(
+                options,
+                providers=None,
+                attributes=None,
+                targets=None,
+                eligible=None,
+                scope=options.scope or (kind,),
+            ),
+            kind,
+        )
 
     def start(self, source: Input) -> tuple[Self, Table, Iterator[Chunk | _Filtered]]:
         """Read the head. Returns this reading with its header set, the head, and all the chunks."""

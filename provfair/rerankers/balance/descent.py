@@ -12,7 +12,6 @@ import numpy as np
 import scipy
 
 from provfair.data.arrays import Bools, Floats, Ints, gini_index, gini_weights
-from provfair.data.constraints import MAX_MISS
 from provfair.rerankers.balance import exchange as at
 from provfair.rerankers.balance.exchange import PriceState, Scratch, revisit
 from provfair.rerankers.balance.one_list import NO_LIMIT
@@ -159,7 +158,7 @@ class Descent:
         tick: Callable[[], None],
     ) -> None:
         self.ranker, measured = ranker.ranked_by(rows.of_item, rows.boosts(prices))
-        self.rows, self.utility, self.whole = rows, measured.utility, float(measured.exposure.sum())
+        self.rows, self.utility, self.whole = rows, measured.utility, measured.whole
         self._best_utility, self._tick, self._passes = best_utility, tick, count()
         self._scale, self._slot = ranker.scale, ranker.step
         self._share_limit = _MAX_PRICE * ranker.extent.widest
@@ -240,7 +239,7 @@ class Descent:
         state[:, at.FIXED_PENALTY] = _FIXED_PENALTY * self._slot
         for number in range(_MAX_ENFORCING_PASSES):
             low, high, bases = self._ranges()
-            allowed = np.where(is_exact, _PART_OF_MISS * MAX_MISS, _PART_OF_SLACK * rows.slack) * bases
+            allowed = np.where(is_exact, _PART_OF_MISS * rows.precision, _PART_OF_SLACK * rows.slack) * bases
             state[:, at.LEAST], state[:, at.MOST] = low - allowed, high + allowed
             outside = np.maximum(state[:, at.LEAST] - self.totals, self.totals - state[:, at.MOST]).clip(0)
             # A share that is off by less than a slot is not worth a high price.
@@ -374,14 +373,17 @@ def dual_value(
     if len(rules.most) and (rules.has_shared_items or rules.max_changes != NO_LIMIT):
         ranker, at_prices = replace(ranker, rules=rules._replace(most=rules.most[:0])), None
     boosts = rows.boosts(prices)
-    exposure, utility = at_prices or ranker.measure(rows.of_item, boosts)
+    exposure, utility, _ = at_prices or ranker.measure(rows.of_item, boosts)
     on_whole = rows.base_prices(prices)[1] + np.abs(prices) @ (rows.slack * rows.guards)
     return float(utility + boosts @ exposure + on_whole * whole)
 
 
 def proves_infeasible(descent: Descent) -> bool:
     """Whether far higher prices take the dual below the utility of any lists."""
-    value = dual_value(
-        descent.ranker, descent.rows, descent.whole, _PROVING_FACTOR * descent.prices_with_penalties
+    ranker, prices = descent.ranker, _PROVING_FACTOR * descent.prices_with_penalties
+    # The prices of slices that can be met would only hide one that cannot.
+    return any(
+        dual_value(ranker, descent.rows, descent.whole, prices * rows)
+        < -PROOF_MARGIN * ranker.extent.widest * descent.whole
+        for rows in (True, descent.pressure >= 1)
     )
-    return value < -PROOF_MARGIN * descent.ranker.extent.widest * descent.whole

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from provfair.data.arrays import Floats, Ints, Sparse
-from provfair.rerankers.balance.one_list import Draft, Rules, Users, fits, improve, load, store
+from provfair.rerankers.balance.one_list import Draft, Rules, Users, boost_at, fits, improve, load, store
 from provfair.runtime.jit import lean_kernel
 
 # The columns of `PriceState.state`. The price is OFFSET, plus MULTIPLIER + PENALTY × (bound − TOTAL) clipped
@@ -102,6 +102,14 @@ def refresh(pricing: PriceState, signature: int) -> float:
 
 
 @lean_kernel
+def _refresh_at(users: Users, pricing: PriceState, slot: int) -> float:
+    boost = refresh(pricing, pricing.signature_of[users.items[slot]])
+    for layer in range(users.layers.shape[1]):
+        boost += refresh(pricing, users.layers[slot, layer])
+    return boost
+
+
+@lean_kernel
 def accept(
     users: Users,
     rules: Rules,
@@ -119,8 +127,8 @@ def accept(
             units = weight * rules.attention[draft.positions[rank]]
             step = units * (np.float64(users.utilities[new]) - users.utilities[old])
             gain, size = gain + step, size + abs(step)
-            n_touched = _note_change(pricing, pricing.signature_of[users.items[old]], -units, n_touched)
-            n_touched = _note_change(pricing, pricing.signature_of[users.items[new]], units, n_touched)
+            n_touched = _note_change(users, pricing, old, -units, n_touched)
+            n_touched = _note_change(users, pricing, new, units, n_touched)
 
     for row in pricing.touched[:n_touched]:
         change, total = changes[row], state[row, TOTAL]
@@ -148,13 +156,15 @@ def accept(
 
 
 @lean_kernel
-def _note_change(pricing: PriceState, signature: int, units: float, n_touched: int) -> int:
-    for cell in range(pricing.offsets[signature], pricing.offsets[signature + 1]):
-        row = pricing.rows[cell]
-        if np.isnan(pricing.changes[row]):
-            pricing.changes[row], pricing.touched[n_touched] = 0, row
-            n_touched += 1
-        pricing.changes[row] += units * pricing.coefficients[cell]
+def _note_change(users: Users, pricing: PriceState, slot: int, units: float, n_touched: int) -> int:
+    for layer in range(-1, users.layers.shape[1]):
+        signature = pricing.signature_of[users.items[slot]] if layer < 0 else users.layers[slot, layer]
+        for cell in range(pricing.offsets[signature], pricing.offsets[signature + 1]):
+            row = pricing.rows[cell]
+            if np.isnan(pricing.changes[row]):
+                pricing.changes[row], pricing.touched[n_touched] = 0, row
+                n_touched += 1
+            pricing.changes[row] += units * pricing.coefficients[cell]
     return n_touched
 
 
@@ -204,6 +214,7 @@ def revisit(
             visits, is_stale, max_boost = 0.0, False, -np.inf
             for signature in range(len(pricing.boosts)):
                 max_boost = max(max_boost, refresh(pricing, signature))
+            max_boost += users.layers.shape[1] * max(max_boost, 0.0)
         visits += users.offsets[user + 1] - users.offsets[user]
         if _is_settled(users, user, pricing, current, n_free, max_boost, slack):
             continue
@@ -248,7 +259,7 @@ def _is_settled(
     best = np.float64(users.utilities[start])
     for rank in range(n_free):
         slot = draft.members[rank]
-        value = users.utilities[slot] - best + pricing.boosts[pricing.signature_of[users.items[slot]]]
+        value = users.utilities[slot] - best + boost_at(users, pricing.signature_of, pricing.boosts, slot)
         if value > lowest + slack:
             return False
         draft.values[rank], lowest = value, min(lowest, value)
@@ -259,7 +270,7 @@ def _is_settled(
         utility = users.utilities[slot] - best
         if utility + max_boost <= threshold:
             break
-        above += utility + pricing.boosts[pricing.signature_of[users.items[slot]]] > threshold
+        above += utility + boost_at(users, pricing.signature_of, pricing.boosts, slot) > threshold
     return above <= 0
 
 
@@ -270,13 +281,15 @@ def _refresh_near(users: Users, user: int, pricing: PriceState, draft: Draft, n_
     best = np.float64(users.utilities[start])
     for rank in range(n_free):
         slot = draft.members[rank]
-        boost = refresh(pricing, pricing.signature_of[users.items[slot]])
+        boost = _refresh_at(users, pricing, slot)
         draft.values[rank] = users.utilities[slot] - best + boost
         lowest, highest = min(lowest, draft.values[rank]), max(highest, boost)
     for slot in range(start, users.offsets[user + 1]):
-        signature = pricing.signature_of[users.items[slot]]
-        if users.utilities[slot] - best + pricing.boosts[signature] > lowest:
-            highest = max(highest, refresh(pricing, signature))
+        if (
+            users.utilities[slot] - best + boost_at(users, pricing.signature_of, pricing.boosts, slot)
+            > lowest
+        ):
+            highest = max(highest, _refresh_at(users, pricing, slot))
     return highest
 
 

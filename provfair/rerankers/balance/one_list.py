@@ -16,7 +16,10 @@ NO_LIMIT = 2**31 - 1
 
 
 class Users(NamedTuple):
-    """A block of users. `weights` and `pins` may be empty, and so is `lists` for each user's top k."""
+    """A block of users. `weights` and `pins` may be empty, and so is `lists` for each user's top k.
+
+    `layers` are slots × layers of further signatures. It has no columns unless the lists are sliced.
+    """
 
     offsets: Ints
     items: Ints
@@ -25,6 +28,7 @@ class Users(NamedTuple):
     pins: Ints
     list_offsets: Ints
     lists: Ints
+    layers: Ints
 
 
 class Rules(NamedTuple):
@@ -161,6 +165,14 @@ def _worst_replaceable(
 
 
 @lean_kernel
+def boost_at(users: Users, signature_of: Ints, boosts: Floats, slot: int) -> float:
+    boost = boosts[signature_of[users.items[slot]]]
+    for layer in range(users.layers.shape[1]):
+        boost += boosts[users.layers[slot, layer]]
+    return float(boost)
+
+
+@lean_kernel
 def insert(draft: Draft, leaving: int, slot: int, value: float) -> None:
     """Replace the member at `leaving` with a better one, and keep the members sorted by value."""
     rank = leaving
@@ -187,13 +199,13 @@ def improve(
     `max_changes` alone, or quotas that put each item in at most one class.
     """
     (signature_of, boost_of, max_boost), (n_free, n) = boosts, size
-    start, items, utilities = users.offsets[user], users.items, users.utilities
+    start, utilities = users.offsets[user], users.utilities
     best, last = np.float64(utilities[start]), n_free - 1
     for rank in range(n):
         slot = draft.members[rank]
         marks[slot - start] = mark
         if rank < n_free:
-            insert(draft, rank, slot, utilities[slot] - best + boost_of[signature_of[items[slot]]])
+            insert(draft, rank, slot, utilities[slot] - best + boost_at(users, signature_of, boost_of, slot))
     if not n_free:
         return
 
@@ -203,7 +215,7 @@ def improve(
         utility = utilities[slot] - best
         if utility + max_boost <= threshold:  # utilities only fall from here
             break
-        value = utility + boost_of[signature_of[items[slot]]]
+        value = utility + boost_at(users, signature_of, boost_of, slot)
         if value > threshold and marks[slot - start] != mark:
             leaving = _worst_replaceable(users, user, rules, draft, size, slot) if has_rules else last
             if leaving >= 0 and draft.values[leaving] < value:
@@ -237,6 +249,8 @@ def best_lists(
         for rank in range(n):
             slot, units = draft.members[rank], weight * rules.attention[draft.positions[rank]]
             exposure[signature_of[users.items[slot]]] += int(units * scales[0])
+            for layer in range(users.layers.shape[1]):
+                exposure[users.layers[slot, layer]] += int(units * scales[0])
             utility += units * (users.utilities[slot] - best)
         total += int(utility * scales[1])
         if len(lists):

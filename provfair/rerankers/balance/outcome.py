@@ -25,6 +25,8 @@ from provfair.data.constraints import (
 )
 from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
+from provfair.data.slices import RARE_BELOW
+from provfair.rerankers.balance.layers import layers_of
 from provfair.rerankers.balance.ranker import Ranker
 from provfair.rerankers.balance.request import constraints_of, rule_notes, rule_summary, with_other_classes
 from provfair.rerankers.balance.solver import Solved, Solver
@@ -48,6 +50,7 @@ _MAX_MISS_OF_BOOSTS = 0.001  # as the manual promises for saved boosts
 _HUGE_LIST = 0.05  # of all exposure: such a list is worth naming as a cause
 _LEAST_LABELLED = 0.1  # so that few labels cannot excuse any miss
 _STEPS_TO_EXACT_TARGET = 4  # each is a program of its own, and the later ones seldom have a solution
+_SLICES_TOLD = 3
 _BEST_EFFORT = f"{option('best_effort', True)} returns the nearest lists."
 _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDCG"}
 
@@ -56,7 +59,7 @@ _UTILITIES = {"relative": "score over each user's spread", "ndcg": "expected NDC
 class Report:
     """`items` and `items_before` are each item's share of all exposure, and `shares` each attribute's.
 
-    `one_list` is about how far one list can move a share.
+    `one_list` has, for each of the `shares`, about how far one list can move it.
     """
 
     constraints: Constraints
@@ -64,7 +67,8 @@ class Report:
     shares: list[Floats]
     items: Floats
     items_before: Floats
-    one_list: float
+    one_list: dict[ShareBounds, float]
+    shares_before: list[Floats]
 
     @cached_property
     def of_shares(self) -> dict[ShareBounds, Status]:
@@ -79,7 +83,7 @@ class Report:
             limit: limit.check(self.constraints.catalog, self.items) for limit in self.constraints.on_items
         }
 
-    @property
+    @cached_property
     def unmet_shares(self) -> dict[ShareBounds, Status]:
         return {bounds: status for bounds, status in self.of_shares.items() if not status.is_met}
 
@@ -95,13 +99,21 @@ class Report:
     @property
     def status(self) -> Literal["met", "closest", "unreachable"]:
         """`closest` means that an exact target is missed by about what one list moves a share."""
-        if not self.holds_limits or any(bounds.allowed_miss < MAX_MISS for bounds in self.unmet_shares):
+        if not self.holds_limits or not all(map(self.is_near, self.unmet_shares)):
             return "unreachable"
         if not self.unmet_shares:
             return "met"
+        return "unreachable" if self.solved.is_infeasible and not self.are_only_rare_unmet else "closest"
+
+    def is_near(self, bounds: ShareBounds) -> bool:
+        """Whether whole slots explain a miss. They excuse none of a range, except among the rare slices."""
         lists_off = 1 if self.solved.pressure.any() else len(self.solved.rows)  # boosts alone are coarser
-        is_near = self.share_miss <= lists_off * self.one_list and not self.solved.is_infeasible
-        return "closest" if is_near else "unreachable"
+        may_miss = bounds.allowed_miss >= MAX_MISS or bool(bounds.pool and bounds.pool.rare)
+        return may_miss and self.of_shares[bounds].achieved <= lists_off * self.one_list[bounds]
+
+    @property
+    def are_only_rare_unmet(self) -> bool:
+        return all(bounds.pool and bounds.pool.rare for bounds in self.unmet_shares)
 
     def facts(self) -> list[dict[str, Any]]:
         """A record for each constraint. A floor achieves its members' least share, and a cap their most."""
@@ -110,9 +122,28 @@ class Report:
 
     def summary(self, brief: bool = False) -> list[str]:
         return [
-            limit.outcome(limit.check(self.constraints.catalog, self.items_before), status, brief)
-            for limit, status in self.of_items.items()
+            *self._slices(),
+            *(
+                limit.outcome(limit.check(self.constraints.catalog, self.items_before), status, brief)
+                for limit, status in self.of_items.items()
+            ),
         ]
+
+    def _slices(self) -> Iterator[str]:
+        pools = {bounds.pool.name: bounds.pool.rare for bounds in self.of_shares if bounds.pool}
+        if not pools:
+            return
+        off = {bounds.pool.name for bounds in self.unmet_shares if bounds.pool and not self.is_near(bounds)}
+        before = max(
+            b.check(shares).achieved for b, shares in zip(self.of_shares, self.shares_before, strict=True)
+        )
+        common = [name for name, is_rare in pools.items() if not is_rare]
+        gap = f"widest gap in one: {POINTS.text(before)} → {POINTS.text(self.share_miss)}"
+        if common:
+            yield f"{len(set(common) - off):,} of {count(len(common), 'slice')} on target; {gap}"
+        if len(common) < len(pools):
+            outcome = "on target" if off.issubset(common) else "off target"
+            yield f"The slices with under {RARE_BELOW} lists are held together, and are {outcome} as a whole."
 
 
 def refusal(report: Report, is_proved: bool) -> str:
@@ -126,9 +157,11 @@ def refusal(report: Report, is_proved: bool) -> str:
         lines = ["The candidates cannot reach the target."]
     else:
         lines = ["The request cannot hold with these candidates."]
-    lines += [
-        _nearest_shares(report, bounds, status.exposure) for bounds, status in _missed_shares(report).items()
-    ]
+    missed = _missed_shares(report)
+    told = [bounds for place, bounds in enumerate(missed) if place < _SLICES_TOLD or not bounds.pool]
+    lines += [_nearest_shares(report, bounds, missed[bounds].exposure) for bounds in told]
+    if others := dict.fromkeys(bounds.pool.name for bounds in list(missed)[_SLICES_TOLD:] if bounds.pool):
+        lines.append(f"They miss it in {len(others):,} more: {first_few(others, NAMED)}.")
     lines += [
         limit.miss(report.constraints.catalog, status)
         for limit, status in report.of_items.items()
@@ -164,9 +197,10 @@ def remedies(report: Report) -> list[str]:
 
 
 def _missed_shares(report: Report) -> dict[ShareBounds, Status]:
-    """Where a limit fails, a share that is off by less than a list is not the cause."""
-    excused = 0 if report.holds_limits else report.one_list
-    return {bounds: status for bounds, status in report.unmet_shares.items() if status.achieved > excused}
+    """The worst slice comes first. Where something else fails, a share that is off by a list is no cause."""
+    unmet = sorted(report.unmet_shares.items(), key=lambda pair: -pair[1].achieved if pair[0].pool else 0)
+    far = {bounds: status for bounds, status in unmet if status.achieved > report.one_list[bounds]}
+    return far if not report.holds_limits or any(bounds.pool for bounds in far) else dict(unmet)
 
 
 def _nearest_shares(report: Report, bounds: ShareBounds, shares: Floats) -> str:
@@ -180,7 +214,8 @@ def _nearest_shares(report: Report, bounds: ShareBounds, shares: Floats) -> str:
         for group in short[:NAMED] or [int(np.abs(misses).argmax())]
     )
     more = f"; and {len(short) - NAMED} more" if len(short) > NAMED else ""
-    of = f" by {groups.by}" if len(report.shares) > 1 else ""
+    of = f" by {groups.by}" if any(other.groups is not groups for other in report.of_shares) else ""
+    of += f" in {bounds.pool.name}" if bounds.pool else ""
     return f"The nearest lists found miss the target{of}: {nearest}{more}."
 
 
@@ -189,11 +224,8 @@ def _conflicting(report: Report) -> list[str]:
     rows = report.solved.rows
     pressed = report.solved.pressure >= _IN_CONFLICT
     constraints = report.constraints
-    names = [
-        f"the target by {bounds.groups.by}"
-        for bounds, at in zip(constraints.shares, rows.shares, strict=True)
-        if pressed[at].any()
-    ]
+    pairs = zip(constraints.shares, rows.shares, strict=True)
+    names = list({f"the target by {bounds.groups.by}": None for bounds, at in pairs if pressed[at].any()})
     for limit in constraints.limits:
         span, status = rows.items if limit.on_items else rows.providers, report.of_items[limit]
         is_tightest = (rows.low if limit.is_floor else rows.high)[span.rows] == limit.share
@@ -278,7 +310,8 @@ def _capacity(ranker: Ranker, floor: float) -> tuple[int, float]:
 
 
 def balanced(method: "Balance", problem: Problem) -> Outcome:
-    constraints = constraints_of(method, problem)
+    layers = layers_of(problem)
+    constraints = constraints_of(method, problem, layers)
     utility = Utility.of(method.cost or "score", problem)
     problem = with_other_classes(problem, constraints)
     candidates = utility.applied(problem.candidates, problem.storage)
@@ -288,7 +321,9 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     counted = next(impossible_floors(problem, constraints, ranker), None)
     if not method.best_effort and (reason := counted or next(floors_without_room(constraints, ranker), None)):
         raise UnreachableError(f"{reason} {_BEST_EFFORT}")
-    solver = Solver(problem, replace(constraints, cost=utility.cost), utility, plain, (ranker, faults))
+    solver = Solver(
+        problem, replace(constraints, cost=utility.cost), utility, plain, (ranker, faults), layers
+    )
     report = _report(problem, solver, solver.solve())
     if not counted:
         report = _improved(problem, solver, report)
@@ -301,7 +336,7 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
         notes.append(missed)
         constraints, solved = solver.nearest(solved)
         report = _report(problem, solver, solved)
-    elif status == "closest":
+    elif status == "closest" and not layers:
         notes.append(
             f"With {count(solver.ranker.extent.users, 'user')}, exposure moves in large steps, and the exact "
             f"target was missed. These are the closest lists found, {POINTS.text(report.share_miss)} off."
@@ -316,7 +351,7 @@ def balanced(method: "Balance", problem: Problem) -> Outcome:
     brief = [*report.summary(brief=True), *rule_summary(method, problem), *(cost if least is None else ())]
     facts |= {"status": status, "constraints": report.facts()}
     summary, boosts = [*report.summary(), *rule_summary(method, problem), *cost], None
-    if method.needs_only_boosts and problem.candidates.pins is None and constraints.shares:
+    if method.needs_only_boosts and problem.candidates.pins is None and constraints.shares and not layers:
         by_item = solved.boosts[solved.rows.of_item]
         boosts = by_item if _work_alone(solved) else None
         if len(constraints.shares) == 1:
@@ -339,7 +374,8 @@ def _improved(problem: Problem, solver: Solver, report: Report) -> Report:
         return report
     # An exact target is approached in steps, from the widest miss that `closest` allows.
     n_steps = _STEPS_TO_EXACT_TARGET if solved.rows.is_approximate.any() else 1
-    for step, leeway in enumerate(np.geomspace(max(report.one_list, MAX_MISS), MAX_MISS, n_steps)):
+    widest = max([MAX_MISS, *(one_list * bounds.size for bounds, one_list in report.one_list.items())])
+    for step, leeway in enumerate(np.geomspace(widest, MAX_MISS, n_steps)):
         exact = solver.exactly(solved, leeway - ROUNDING, must_decide=True)
         if exact is None or (step and exact.is_infeasible):
             break
@@ -388,9 +424,13 @@ def _report(problem: Problem, solver: Solver, solved: Solved) -> Report:
     if constraints.on_items:
         totals = (ListTotals.over(lists, problem) for lists in (solved.lists, problem.candidates))
         after, before = (sums.items / sums.whole for sums in totals)
-    labelled = min((solved.totals[rows].sum() / solver.whole for rows in solved.rows.shares), default=1)
-    one_list = solver.one_list / max(labelled, _LEAST_LABELLED)
-    return Report(constraints, solved, solver.shares(solved), after, before, one_list)
+    one_list = {
+        bounds: (bounds.one_list or solver.one_list)
+        / max(solved.totals[rows].sum() / solver.whole / bounds.size, _LEAST_LABELLED)
+        for bounds, rows in zip(constraints.shares, solved.rows.shares, strict=True)
+    }
+    shares_before = solved.rows.shares_of(solved.rows.totals(solver.start.exposure))
+    return Report(constraints, solved, solver.shares(solved), after, before, one_list, shares_before)
 
 
 def _cost(solver: Solver, solved: Solved, is_relaxed: bool) -> tuple[dict[str, Any], list[str]]:

@@ -6,7 +6,7 @@ ranking that dwarfs all the others, and says nothing about their size.
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import NamedTuple, TypeVar
 
@@ -112,6 +112,12 @@ class Measured(NamedTuple):
 
     exposure: Floats
     utility: float
+    n_layers: int = 0
+
+    @property
+    def whole(self) -> float:
+        """All the exposure. Each layer has it once more."""
+        return float(self.exposure.sum()) / (1 + self.n_layers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +129,7 @@ class Ranker:
         scale: the standard deviation of a typical user's best utilities.
         traffic: each user's weight, with a median of 1, or None.
         lists: the lists to start from, as `one_list` stores them, or None for each user's top k.
+        layers: the candidates' further signatures, as in `Users`.
     """
 
     candidates: Ranked
@@ -132,6 +139,7 @@ class Ranker:
     traffic: Floats | None
     storage: Storage
     lists: Ints | None = None
+    layers: Ints = field(default_factory=lambda: np.empty((0, 0), np.uint32))
 
     @classmethod
     def of(
@@ -192,9 +200,11 @@ class Ranker:
         items = block.items.astype(np.int32, copy=False).view(np.uint32)
         weights = _NO_WEIGHTS if self.traffic is None else self.traffic[first:stop]
         pins = _NO_INDICES if block.pins is None else block.pins.astype(np.int32, copy=False)
-        return Users(block.offsets, items, block.scores, weights, pins, offsets, lists)
+        layers = self.layers[self.candidates.offsets[first] :]
+        return Users(block.offsets, items, block.scores, weights, pins, offsets, lists, layers)
 
     def release(self) -> None:
+        release(self.layers)
         if self.lists is not None:
             release(self.lists, self.list_offsets)
 
@@ -242,7 +252,7 @@ class Ranker:
     def sample(self) -> "Ranker | None":
         """A ranker for a sample of the users, or None if there are too few for sampling to save time."""
         stride = self.extent.users // _SAMPLE_USERS
-        if stride < _MIN_SAMPLING_STRIDE:
+        if stride < _MIN_SAMPLING_STRIDE or self.layers.size:  # each slice needs all of its own users
             return None
 
         mean = 1 if self.traffic is None else self.traffic.sum() / self.extent.users
@@ -280,11 +290,12 @@ class Ranker:
 
     def _best(self, users: Users, signatures: Ints, boosts: Floats, lists: Ints = _NO_INDICES) -> _Sums:
         exposure = np.zeros(len(boosts), np.int64)
-        priced = signatures, boosts, float(boosts.max())
+        highest = float(boosts.max())
+        priced = signatures, boosts, highest + self.layers.shape[1] * max(highest, 0)
         return exposure, best_lists(users, self.rules, priced, self._scales, *self.scratch(), exposure, lists)
 
     def _measured(self, exposure: Ints, utility: int) -> Measured:
-        return Measured(exposure / self._scales[0], utility / self._scales[1])
+        return Measured(exposure / self._scales[0], utility / self._scales[1], self.layers.shape[1])
 
     def _map(self, work: Callable[[Users], Result]) -> Iterator[Result]:
         def of_block(first: int, block: Ranked) -> Result:

@@ -11,7 +11,7 @@ import scipy
 from provfair.core.errors import InputError, OptionError, UnreachableError
 from provfair.core.spelling import option
 from provfair.core.text import count
-from provfair.data.arrays import Floats, Ints, Sparse, cell_rows, offsets_of
+from provfair.data.arrays import Floats, Ints, Sparse, cell_rows, distinct_rows, offsets_of
 from provfair.data.catalog import Catalog
 from provfair.data.constraints import (
     LIMIT_KINDS,
@@ -20,13 +20,12 @@ from provfair.data.constraints import (
     Constraints,
     GiniBound,
     Limit,
-    ShareBounds,
+    Slack,
     limit_of,
     require_providers,
 )
-from provfair.data.groups import Groups
 from provfair.data.ranked import Ranked
-from provfair.data.target import Target
+from provfair.rerankers.balance.layers import Layer
 from provfair.rerankers.balance.one_list import RuleFaults
 from provfair.rerankers.base import Problem
 from provfair.rerankers.shared import joined, listed_pairs, map_unseen_scores, seen_pairs
@@ -39,7 +38,7 @@ _BEST_PER_SLOT, _BEST_OF_GROUP_PER_SLOT = 4, 2  # spare ones, for items that are
 _SPARE = 3  # times k: with fewer usable candidates, a user has little choice
 
 
-def constraints_of(method: "Balance", problem: Problem) -> Constraints:
+def constraints_of(method: "Balance", problem: Problem, layers: Sequence[Layer]) -> Constraints:
     catalog, aims = problem.run.catalog, [(g, target) for g, target in problem.aims if not target.is_free]
     if method.max_gini is not None:
         require_providers(catalog, "max_gini")
@@ -65,29 +64,17 @@ def constraints_of(method: "Balance", problem: Problem) -> Constraints:
     _refuse_contradictions(limits, method.best_effort)
     if not method.best_effort:
         _refuse_low_caps(limits, catalog)
+    slack, attention = Slack(method.tolerance, method.at_least), problem.attention.weights(problem.k)
+    shares = [bounds for layer in layers for bounds in layer.bounds(slack, attention)]
     return Constraints(
         catalog,
-        problem.attention.weights(problem.k),
-        tuple(_share_bounds(groups, target, method.tolerance, method.at_least) for groups, target in aims),
+        attention,
+        tuple(shares or (slack.of_all_lists(groups, target) for groups, target in aims)),
         limits,
         None if method.max_gini is None else GiniBound(method.max_gini),
         method.rules,
+        slack=slack,
     )
-
-
-def _share_bounds(groups: Groups, target: Target, tolerance: float, at_least: bool) -> ShareBounds:
-    low, high = target.shares - tolerance, target.shares + tolerance
-    numbers = np.arange(len(low))
-    # With two groups, either one's share determines the other's.
-    if target.only is not None and (at_least or len(numbers) > 2):
-        low, high = np.where(numbers == target.only, [low, high], [[-np.inf], [np.inf]])
-    if at_least:
-        if target.named and target.only is None:
-            # A floor under the groups that share the rest would be a cap on the named ones.
-            low = np.where(np.isin(numbers, target.named), low, -np.inf)
-        # Floors that add up to 1 are an exact target, and the search is faster when it knows that.
-        high = low if low.sum() > 1 - ROUNDING else np.full_like(high, np.inf)
-    return ShareBounds(groups, target, low, high)
 
 
 def _refuse_contradictions(limits: Sequence[Limit], best_effort: bool) -> None:
@@ -130,10 +117,8 @@ def with_other_classes(problem: Problem, constraints: Constraints) -> Problem:
     n_items = len(factors.items)
     parts = [bounds.groups.parts[:n_items] for bounds in constraints.shares]
     # Items compete only with those that have the same classes and groups.
-    kinds = scipy.sparse.hstack([classes[:n_items], *parts], "csr")
-    hashes = kinds @ np.random.default_rng(0).uniform(1, 2, kinds.shape[1])
-    _, kind_of, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
-    by_kind = offsets_of(sizes), np.argsort(kind_of, kind="stable")
+    _, kind_of = distinct_rows(scipy.sparse.hstack([classes[:n_items], *parts], "csr"))
+    by_kind = offsets_of(np.bincount(kind_of)), np.argsort(kind_of, kind="stable")
     allowed_of_item = np.full(classes.shape[0], problem.k)
     np.minimum.at(allowed_of_item, cell_rows(classes), most[classes.indices])
     limits = allowed_of_item[by_kind[1][by_kind[0][:-1]]]

@@ -6,13 +6,15 @@ a *signature*, and so a boost.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import scipy
 
-from provfair.data.arrays import Bools, Floats, Ints, Sparse, gini_index
-from provfair.data.constraints import ROUNDING, Constraints, Prices, ShareBounds
+from provfair.data.arrays import Bools, Floats, Ints, Sparse, distinct_rows, gini_index
+from provfair.data.constraints import MAX_MISS, ROUNDING, Constraints, Prices, ShareBounds
+from provfair.data.groups import Groups
+from provfair.rerankers.balance.layers import Layer
 from provfair.rerankers.balance.ranker import Measured
 
 PROOF_MARGIN = 1.001
@@ -56,6 +58,8 @@ class ConstraintMatrix:
         shares: the rows of each attribute's groups.
         guards: the rows that keep exposure on labelled items, and on items that have a provider.
         provided: the latter guard.
+        sizes: the part of the traffic that each row is over. `one_list` is a list's part of that.
+        precision: how far each exact share may be missed.
     """
 
     of_item: Ints
@@ -70,16 +74,29 @@ class ConstraintMatrix:
     gini: Span
     provided: int = WHOLE
     max_gini: float | None = None
-    guard_slack: float = _GUARD_SLACK
+    sizes: Floats | float = 1
+    one_list: Floats | float = 0
+    precision: Floats | float = MAX_MISS
 
     def with_ranges(self, constraints: Constraints, one_list: float = 0) -> "ConstraintMatrix":
         """With these constraints' shares, guards and Gini bound. `one_list` is a list's share of exposure."""
         low, high = np.append(self.low, 0), self.high.copy()  # the last takes what is meant for `WHOLE`
+        of_pools = np.tile([1, 0, MAX_MISS], (len(low), 1))
         for rows, bounds in zip(self.shares, constraints.shares, strict=True):
-            low[rows], high[rows], low[self.base[rows.start]] = bounds.low, bounds.high, bounds.min_labelled
+            guard = self.base[rows.start]
+            low[rows], high[rows], low[guard] = bounds.low, bounds.high, bounds.min_labelled
+            of_pools[rows] = of_pools[guard] = bounds.size, bounds.one_list, bounds.precision
+        sizes, of_one_list, precision = of_pools[:-1].T
         low[self.provided] = constraints.gini.min_provided if constraints.gini else 0
-        max_gini, slack = constraints.gini.high if constraints.gini else None, max(self.guard_slack, one_list)
-        return replace(self, low=low[:-1], high=high, max_gini=max_gini, guard_slack=slack)
+        return replace(
+            self,
+            low=low[:-1],
+            high=high,
+            max_gini=constraints.gini.high if constraints.gini else None,
+            sizes=sizes,
+            one_list=np.maximum(np.maximum(self.one_list, of_one_list), one_list),
+            precision=precision,
+        )
 
     def __len__(self) -> int:
         return len(self.low)
@@ -107,7 +124,8 @@ class ConstraintMatrix:
     def slack(self) -> Floats:
         """How far outside its range each row may end, beyond the `MAX_MISS` of a share."""
         rounding = _NEGLIGIBLE * np.where(self.low > 0, self.low, self.high.clip(max=1))
-        return np.where(self.guards, np.clip(self.low / 2, _NEGLIGIBLE, self.guard_slack), rounding)
+        most = self.sizes * np.maximum(self.one_list, _GUARD_SLACK)
+        return np.where(self.guards, np.clip(self.low / 2, _NEGLIGIBLE, most), rounding)
 
     @cached_property
     def room(self) -> Floats:
@@ -159,9 +177,9 @@ class ConstraintMatrix:
             needs[self.gini.rows] = (1 - self.max_gini) * whole / len(self.gini.owners)
         return np.asarray((self.matrix > 0) @ (needs / n_items))[self.of_item]
 
-    def forced_out(self, guard: int, totals: Floats, whole: float, slot: float) -> float:
-        """The most exposure that floors and caps could have to move from a guard's items to the others."""
-        others = self.matrix[np.flatnonzero(self.matrix[:, [guard]].toarray() == 0)].tocoo()
+    def forced_out(self, guarded: Bools, totals: Floats, whole: float, slot: float) -> float:
+        """The most exposure that floors and caps could have to move from the guarded items to the others."""
+        others = self.matrix[np.unique(self.of_item[~guarded])].tocoo()
         smallest_part = np.full(len(self), np.inf)
         np.minimum.at(smallest_part, others.col, others.data)
         shortfalls = self.shortfalls(totals, whole)
@@ -204,9 +222,9 @@ class ConstraintMatrix:
 _NO_SPAN = Span(slice(0), _NOTHING)
 
 
-def rows_of(constraints: Constraints) -> ConstraintMatrix:
+def rows_of(constraints: Constraints, layers: Sequence[Layer] = ()) -> ConstraintMatrix:
     catalog, builder = constraints.catalog, _Builder(len(constraints.catalog.items))
-    shares = tuple(
+    shares = tuple(rows for layer in layers for rows in builder.add_layer(layer)) or tuple(
         builder.add(bounds.groups.parts, base=builder.guard(bounds.groups.labelled))
         for bounds in constraints.shares
     )
@@ -223,9 +241,13 @@ def rows_of(constraints: Constraints) -> ConstraintMatrix:
         gini = Span(builder.add(parts[:, owners]), owners)
 
     matrix = scipy.sparse.hstack(builder.columns, "csr")
-    hashes = matrix @ np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
-    _, examples, of_item = np.unique(hashes, return_index=True, return_inverse=True)
-    signatures = of_item.astype(np.uint32), matrix[examples]
+    examples, of_item = distinct_rows(matrix)
+    matrix = matrix[examples]
+    if layers:
+        of_layers = scipy.sparse.block_diag([layer.matrix for layer in layers], "csr")
+        of_layers.resize(of_layers.shape[0], matrix.shape[1])
+        matrix = scipy.sparse.csr_array(scipy.sparse.vstack([matrix, of_layers], "csr"))
+    signatures = of_item.astype(np.uint32), matrix
     low, high, base = map(np.concatenate, zip(*builder.ranges, strict=True))
     guards = np.isin(np.arange(len(low)), builder.guards)
     rows = ConstraintMatrix(*signatures, low, high, base, shares, guards, providers, items, gini, provided)
@@ -239,12 +261,25 @@ class _Builder:
         self.guards: list[int] = []
 
     def add(
-        self, parts: Sparse, low: Floats | float = -np.inf, high: Floats | float = np.inf, base: int = WHOLE
+        self,
+        parts: Sparse,
+        low: Floats | float = -np.inf,
+        high: Floats | float = np.inf,
+        base: Ints | int = WHOLE,
     ) -> slice:
         start, n = sum(block.shape[1] for block in self.columns), parts.shape[1]
         self.columns.append(parts)
         self.ranges.append((np.full(n, low, np.float64), np.full(n, high, np.float64), np.full(n, base)))
         return slice(start, start + n)
+
+    def add_layer(self, layer: Layer) -> list[slice]:
+        """Rows that no item has a part in. Returns those of each pool's groups."""
+        start, width = sum(block.shape[1] for block in self.columns), len(layer.groups) + 1
+        guards = start + width * np.arange(len(layer.pools))
+        bases = np.where(np.arange(width) > 0, guards[:, None], WHOLE).ravel()
+        self.add(scipy.sparse.csr_array((self.columns[0].shape[0], len(bases))), base=bases)
+        self.guards += guards.tolist()
+        return [slice(guard + 1, guard + width) for guard in guards.tolist()]
 
     def add_limits(self, limits: Sequence[tuple[Sparse, Floats, Floats]]) -> Span:
         """A row for each provider or item that has a floor or a cap. The strictest of each counts."""
@@ -267,21 +302,29 @@ class _Builder:
 
 def anchored(constraints: Constraints, rows: ConstraintMatrix, start: Measured, slot: float) -> Constraints:
     """The constraints with their guards, and with floors under the groups that have no exact target."""
-    totals, whole = rows.totals(start.exposure), float(start.exposure.sum())
+    totals, whole, providers = rows.totals(start.exposure), start.whole, constraints.catalog.providers
 
-    def least(guard: int) -> float:
-        """The plain lists' share, less what floors and caps may force out of it."""
-        return (
-            0.0
-            if guard == WHOLE
-            else max(totals[guard] - rows.forced_out(guard, totals, whole, slot), 0) / whole
+    @cache
+    def forced_out(groups: Groups) -> float:
+        labels = groups.by_slice
+        return rows.forced_out(
+            labels.of_items[:-1].min(axis=0) > 0 if labels else groups.labelled, totals, whole, slot
         )
 
+    def least(guard: int, forced: float) -> float:
+        """The plain lists' share, less what floors and caps may force out of it."""
+        return 0.0 if guard == WHOLE else max(totals[guard] - forced, 0) / whole
+
     shares = tuple(
-        replace(_sparing_others(bounds, now), min_labelled=least(int(rows.base[span.start])))
+        replace(
+            _sparing_others(bounds, now),
+            min_labelled=least(int(rows.base[span.start]), forced_out(bounds.groups)),
+        )
         for bounds, span, now in zip(constraints.shares, rows.shares, rows.shares_of(totals), strict=True)
     )
-    gini = constraints.gini and replace(constraints.gini, min_provided=least(rows.provided))
+    if (gini := constraints.gini) and providers:
+        forced = rows.forced_out(np.diff(providers.links.indptr) > 0, totals, whole, slot)
+        gini = replace(gini, min_provided=least(rows.provided, forced))
     return replace(constraints, shares=shares, gini=gini)
 
 

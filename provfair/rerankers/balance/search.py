@@ -65,7 +65,7 @@ class PriceSearch:
         self, ranker: Ranker, rows: ConstraintMatrix, start: Measured, tick: Callable[[], None]
     ) -> None:
         self._ranker, self._rows, self._tick = ranker, rows, tick
-        self._whole = float(start.exposure.sum())
+        self._whole = start.whole
         self._start = self.best = self._point(np.zeros(len(rows)), np.zeros(len(start.exposure)), start)
         self.is_infeasible = False
         self._precision = min(_PRECISION * int(rows.is_share.sum()), _COARSEST_PRECISION)

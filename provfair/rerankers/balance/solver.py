@@ -1,10 +1,10 @@
 """The one solver: it prices the constraints, and gives each user the best list by utility plus boost.
 
-`search` is quick where only groups' shares are constrained and few scores tie. `descent` does all the rest.
-Where that falls short on a small problem, `ExactProgram` solves the same rows as an integer program.
+`search` is quick where only the overall shares are constrained and few scores tie. `descent` does all the
+rest. Where that falls short on a small problem, `ExactProgram` solves the same rows as an integer program.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count
@@ -17,9 +17,10 @@ from provfair.core.errors import OptionError
 from provfair.core.progress import Update
 from provfair.core.spelling import option
 from provfair.data.arrays import Bools, Floats, Ints, Sparse, sparse
-from provfair.data.constraints import MAX_MISS, ROUNDING, Constraints
+from provfair.data.constraints import MAX_MISS, ROUNDING, Constraints, one_list_of
 from provfair.data.ranked import Ranked
 from provfair.rerankers.balance.descent import ACCURACY, Descent, dual_value, proves_infeasible
+from provfair.rerankers.balance.layers import Layer, slot_signatures
 from provfair.rerankers.balance.one_list import EMPTY, NO_LIMIT, RuleFaults, indices_of
 from provfair.rerankers.balance.ranker import Measured, Ranker
 from provfair.rerankers.balance.rows import ConstraintMatrix, anchored, for_credit, rows_of, within_reach
@@ -48,7 +49,6 @@ _MAX_GAP_OF_BOOSTS = 0.03  # of the utility given up: a descent would not gain e
 _GAP_WORTH_TRIMMING = 3  # times the negligible, since trimming takes further passes
 _WIDE_GAP = 0.1  # of the utility given up: whole slots, and not the prices, then decide the cost
 _VARIABLES_FOR_A_GAP = 500  # lists that meet the request are worth only a short search for cheaper ones
-_TYPICAL_LISTS, _SMALL_SHARE = 2, 5e-4  # the most that `one_list` counts for
 
 
 def n_variables(ranker: Ranker, rows: ConstraintMatrix) -> int:
@@ -81,14 +81,21 @@ class ExactProgram:
             self._units = self._units * ranker.traffic[self._users]
         utilities = candidates.scores.astype(np.float64)
         self._gains = self._units * (utilities[self._slots] - utilities[self._slots - self._indices])
-        self._signatures = rows.of_item[candidates.items[self._slots]]
+        signatures = rows.of_item[candidates.items[self._slots]][:, None]
+        if ranker.layers.size:
+            signatures = np.hstack([signatures, ranker.layers[self._slots]])
+        variables, n_each = np.arange(len(signatures)), signatures.shape[1]
+        shape = len(variables), rows.matrix.shape[0]
+        self._exposure = sparse(
+            variables.repeat(n_each), signatures.ravel(), shape, self._units.repeat(n_each)
+        )
 
     def solve(self, leeway: float, must_decide: bool) -> tuple[tuple[Ranker, Measured] | None, bool]:
         """The ranker that holds the best lists found, with their sums, and whether none can exist.
 
         An exact target may be missed by `leeway`. Unless it `must_decide`, the search is short.
         """
-        totals = (scipy.sparse.diags_array(self._units) @ self._rows.matrix[self._signatures]).T.tocsr()
+        totals = (self._exposure @ self._rows.matrix).T.tocsr()
         blocks = [*self._list_rules(), *self._ranges(totals, leeway), *self._gini(totals)]
         scale = self._ranker.scale
         chosen, is_infeasible = _minimize(
@@ -99,8 +106,7 @@ class ExactProgram:
         assert self._ranker.lists is not None
         lists = self._ranker.lists.copy()
         lists[self._places] = self._indices[chosen]
-        exposure = np.bincount(self._signatures, self._units * chosen, len(self._start.exposure))
-        measured = Measured(exposure.astype(np.float64), float(self._gains @ chosen))
+        measured = self._start._replace(exposure=chosen @ self._exposure, utility=float(self._gains @ chosen))
         return (replace(self._ranker, lists=lists), measured), False
 
     def _list_rules(self) -> Iterator[_Block]:
@@ -125,8 +131,8 @@ class ExactProgram:
 
     def _ranges(self, totals: Sparse, leeway: float) -> Iterator[_Block]:
         """Each bound as total − bound × base, where the base is another row's total or a constant."""
-        rows, whole = self._rows, float(self._start.exposure.sum())
-        slack = rows.slack * rows.guards + leeway * rows.is_approximate
+        rows, whole = self._rows, self._start.whole
+        slack = rows.slack * rows.guards + leeway / rows.sizes * rows.is_approximate
         bases = scipy.sparse.vstack([totals, scipy.sparse.csr_array((1, totals.shape[1]))], "csr")[rows.base]
         for sign, bounds in ((1, rows.low - slack), (-1, rows.high + slack)):
             bound = np.flatnonzero(np.isfinite(bounds))
@@ -216,8 +222,7 @@ class Solved:
 
     @property
     def holds_guards(self) -> bool:
-        whole = float(self.at_prices.exposure.sum())
-        return not self.rows.misses(self.totals, whole)[self.rows.guards].any()
+        return not self.rows.misses(self.totals, self.at_prices.whole)[self.rows.guards].any()
 
 
 class Solver:
@@ -233,12 +238,17 @@ class Solver:
         utility: Utility,
         plain: Ranker,
         under_rules: tuple[Ranker, RuleFaults],
+        layers: Sequence[Layer],
     ) -> None:
         self._problem, self._utility, self._passes = problem, utility, count(1)
         self._plain, (self.ranker, self.faults) = plain, under_rules
-        rows = rows_of(constraints)
+        rows, self._layers = rows_of(constraints, layers), layers
+        if layers:
+            signatures = slot_signatures(layers, int(rows.of_item.max()) + 1, plain.candidates, problem)
+            is_plain, self.ranker = self.ranker is plain, replace(self.ranker, layers=signatures)
+            self._plain = self.ranker if is_plain else plain
         self.start = self.ranker.measure(rows.of_item, np.zeros(rows.matrix.shape[0]))
-        self.whole = float(self.start.exposure.sum())
+        self.whole = self.start.whole
         if not self.whole:
             raise OptionError(f"{option('attention')} gives nothing to any position that the lists have.")
         self.constraints = anchored(constraints, rows, self.start, self.ranker.step)
@@ -246,9 +256,7 @@ class Solver:
 
     @property
     def one_list(self) -> float:
-        """A list's share of the exposure. A few huge users excuse no miss where the others are many."""
-        typical = 1 / self.ranker.n_shown
-        return min(self.ranker.heaviest_list / self.whole, max(_TYPICAL_LISTS * typical, _SMALL_SHARE))
+        return one_list_of(self.ranker.heaviest_list / self.whole, self.ranker.n_shown)
 
     @cached_property
     def plain_utility(self) -> float:
@@ -293,7 +301,7 @@ class Solver:
         found, is_infeasible = ExactProgram(self.ranker, solved.rows).solve(leeway, must_decide)
         if found is None:
             return replace(solved, is_infeasible=True) if is_infeasible else None
-        ranker, (exposure, utility) = found
+        ranker, (exposure, utility, _) = found
         lists, totals = ranker.final_lists(self._problem.candidates), solved.rows.totals(exposure)
         return replace(solved, lists=lists, totals=totals, utility=utility, is_infeasible=False)
 
@@ -329,13 +337,17 @@ class Solver:
         low, high = np.minimum(rows.low, shares), np.maximum(rows.high, shares)
         rows = replace(rows, low=np.where(is_limit, low, rows.low), high=np.where(is_limit, high, rows.high))
         again = self._solve(rows)
-        allowed = MAX_MISS + self.one_list
-        return constraints, again if rows.largest_miss(again.totals, self.whole) <= allowed else failed
+        is_near = np.abs(rows.misses(again.totals, self.whole)) <= (MAX_MISS + rows.one_list) * ~rows.guards
+        return constraints, again if is_near.all() else failed
 
     def shares(self, solved: Solved) -> list[Floats]:
         """Each constrained attribute's shares of the exposure, with its own credit."""
         if self._credits_by_item:
             return solved.rows.shares_of(solved.totals)
+        if self._layers:
+            return [
+                row for layer in self._layers for row in layer.credited_shares(solved.lists, self._problem)
+            ]
         shares = ListTotals.over(solved.lists, self._problem).shares(self._problem)
         return [
             by_group
@@ -353,7 +365,7 @@ class Solver:
             is_met &= rows.gini_of(rows.totals(self.start.exposure)) <= rows.max_gini
         if is_met:
             return self._by_boosts(rows, prices, rows.boosts(prices))
-        if not rows.has_only_shares:
+        if self._layers or not rows.has_only_shares:
             return self._by_descent(rows, prices)
 
         search = PriceSearch(self.ranker, rows, self.start, self._tick).run()
