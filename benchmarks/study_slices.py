@@ -15,7 +15,7 @@ from benchmarks import datasets
 from benchmarks.studies.runs import SEEDS, trained
 from provfair.serving import Policy
 
-K, CANDIDATES, FEWEST_FILMS = 10, 100, 50
+K, CANDIDATES = 10, 100
 N_QUERIES, ZIPF_REQUESTS, FILMS_PER_QUERY, COMMON = 8_500, 150_000, 300, 30
 
 _UNITS = 1 / (pl.col("rank") + 1).log(2)
@@ -106,7 +106,7 @@ def by_genre(world: World) -> tuple[pl.DataFrame, pl.DataFrame, pl.DataFrame]:
         .explode("query")
         .join(world.films.with_row_index("column"), on="item")
     )
-    eligible = eligible.filter(pl.len().over("query") >= FEWEST_FILMS, pl.sum("female").over("query") > 0)
+    eligible = eligible.filter(pl.sum("female").over("query") > 0)  # no woman directed a Western
     test = world.test.join(eligible.select("item", "query"), on="item")
     asking = test.join(world.users.to_frame("user").with_row_index("row"), on="user").unique(["row", "query"])
     tables, first = [], 0
@@ -207,8 +207,9 @@ def genre_rows(world: World) -> Iterator[dict[str, Any]]:
     rows = [plain, row("each genre, offline", reranked(scores, slice="query", eligible=eligible))]
     least = facts[-1]["least_given_up"]
     # The policy is fitted on one request in twenty, and so has most of its prices still to learn.
-    policy = fitted(world, requests.filter(pl.col("request") % 20 == 0), eligible=eligible)
-    rows.append(row("each genre, live", served(policy, requests)))
+    for name, cost in ("each genre, live", None), ("each genre, live, --cost score", "score"):
+        policy = fitted(world, requests.filter(pl.col("request") % 20 == 0), eligible=eligible, cost=cost)
+        rows.append(row(name, served(policy, requests)))
     rows.append(row("one global target", reranked(scores)))
     targets = world.ratios(scores.with_columns(rank=1), eligible)
     each = [

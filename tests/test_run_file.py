@@ -94,7 +94,7 @@ def test_a_foreign_archive_is_refused():
 
 
 def test_a_newer_format_is_refused(run):
-    header = np.frombuffer(b'{"format_version": 3}', np.uint8)
+    header = np.frombuffer(b'{"format_version": 4}', np.uint8)
     with pytest.raises(InputError, match="Upgrade provfair"):
         provfair.load(archive(**to_arrays(run) | {"header": header}))
 

@@ -81,10 +81,26 @@ def share(value: float | None) -> str:
     return PERCENT.text(value, extra=PERCENT.places_to_tell(value or 0, 0))
 
 
+def share_range(low: float, high: float) -> str:
+    """
+    >>> share_range(0.3, 1), share_range(0, 0.3), share_range(0.1, 0.3), share_range(0.3, 0.3)
+    ('≥ 30.00%', '≤ 30.00%', '10.00–30.00%', '30.00%')
+    """
+    if share(low) == share(high):
+        return share(low)
+    return (
+        f"≥ {share(low)}"
+        if high >= 1
+        else f"≤ {share(high)}"
+        if low <= 0
+        else f"{share(low)[:-1]}–{share(high)}"
+    )
+
+
 def in_words(text: str) -> str:
     """For a sentence.
 
     >>> in_words(POINTS.text(0.01))
     '1.00 percentage points'
     """
-    return text.replace(POINTS.symbol, " percentage points")
+    return text.replace(POINTS.symbol, " percentage points").replace("≥", "at least").replace("≤", "at most")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _GROUPS_NAMED = 5
 _NEARLY_ALL = 0.95  # A group with this part of its target is not named if chance explains its gap.
+_NO_GAP = 0.001
 _FEW = 0.1  # Exposure is concentrated if this part of a group's providers has half of it.
 
 
@@ -179,6 +180,8 @@ def _slices_on_target(summary: "Summary", result: Result) -> Iterator[str]:
     yield f"{n_on:,} of {count(len(slices), 'slice')} {'is' if n_on == 1 else 'are'} on target{earlier}."
     # The slices are in order of their surest gap, and one that is off target comes before any that is not.
     worst = (off or slices)[0]
+    if not off and (worst.metrics["delta_e"] or 0) < _NO_GAP:
+        return
     if groups := summary.worst_groups(worst).values():
         which, group = "worst" if off else "furthest from it", max(groups, key=lambda group: group.harm)
         yield f"The {which} is {worst.name}, where {_receives(group, None)}"
@@ -225,7 +228,8 @@ def _attribute_findings(evaluation: Evaluation, result: Result) -> Iterator[str]
     # A gap that fails a check must be named, even if it is an excess.
     top = now[-1]
     if failed and len(now) > 2 and top.gap > max(-group.gap for group in now) + 1e-9:
-        yield f"{top.name} is furthest over its target: {share(top.exposure)} against {share(top.target)}."
+        target = in_words(top.target_text)
+        yield f"{top.name} is furthest over its target: {share(top.exposure)} against {target}."
 
 
 def _may_be_chance(result: Result) -> bool:
@@ -237,7 +241,7 @@ def _may_be_chance(result: Result) -> bool:
 def _receives(group: Standing, before: Standing | None) -> str:
     is_far = group.exposure and group.ratio < FAR_BELOW
     target = f"only {group.part_of_target} of its target" if is_far else "against a target"
-    target += f" of {share(group.target)}"
+    target += f" of {in_words(group.target_text)}"
     if before is None or share(before.exposure) == share(group.exposure):
         amount = share(group.exposure) if group.exposure else "none"
         return f"{group.name} {'still ' if before else ''}receives {amount} of the exposure, {target}."

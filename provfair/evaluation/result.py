@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from provfair.core.spelling import in_python, in_shell, spelled
-from provfair.core.units import share
+from provfair.core.units import share, share_range
 from provfair.data.arrays import Bools, Floats, Ints, cell_rows
 from provfair.data.catalog import Catalog
 from provfair.data.groups import Groups, label_key
@@ -283,11 +283,23 @@ class GroupProviders:
 
 @dataclass(frozen=True)
 class Standing:
-    """A group's share of the exposure, beside its target."""
+    """A group's share of the exposure, beside its target. Of a range of `bounds`, that is the nearest
+    share."""
 
     name: str
     exposure: float
     target: float
+    bounds: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, name: str, figures: Mapping[str, float | None]) -> "Standing | None":
+        exposure, target, low, high = map(figures.get, ("exposure", "target", "min", "max"))
+        bounds = None if low is None or high is None else (low, high)
+        return None if exposure is None or target is None else cls(name, exposure, target, bounds)
+
+    @property
+    def target_text(self) -> str:
+        return share_range(*self.bounds) if self.bounds else share(self.target)
 
     @property
     def gap(self) -> float:
@@ -324,13 +336,8 @@ class Standing:
 
 def standings(groups: GroupShares, only: str | None = None) -> list[Standing]:
     """From the most harmed to the most favoured. `only` is the one group that is measured, if any."""
-    measured = [
-        Standing(name, exposure, target)
-        for name, row in groups.items()
-        if only == name or only not in groups
-        if (exposure := row["exposure"]) is not None and (target := row["target"]) is not None
-    ]
-    return sorted(measured, key=lambda group: group.rank)
+    measured = (Standing.of(name, row) for name, row in groups.items() if only == name or only not in groups)
+    return sorted(filter(None, measured), key=lambda group: group.rank)
 
 
 def holders_of_half(exposure: Floats) -> int:

@@ -30,11 +30,11 @@ class GroupRow:
     interactions: float | None
     exposures: tuple[float | None, ...]
     targets: tuple[float | None, ...]
+    figures: tuple[Mapping[str, float | None], ...] = field(repr=False)
 
     def standing(self, place: int) -> Standing | None:
         """Where the group stands in the result at this place."""
-        exposure, target = self.exposures[place], self.targets[place]
-        return None if exposure is None or target is None else Standing(self.name, exposure, target)
+        return Standing.of(self.name, self.figures[place])
 
     @property
     def standings(self) -> list[Standing]:
@@ -310,7 +310,13 @@ def _group_rows(evaluation: Evaluation) -> list[GroupRow]:
         exposures, targets = (tuple(figures[key] for figures in shares) for key in ("exposure", "target"))
         rows.append(
             GroupRow(
-                evaluation.by, name, shares[-1]["catalog"], shares[-1]["interactions"], exposures, targets
+                evaluation.by,
+                name,
+                shares[-1]["catalog"],
+                shares[-1]["interactions"],
+                exposures,
+                targets,
+                shares,
             )
         )
     return sorted(rows, key=order)

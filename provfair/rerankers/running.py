@@ -11,7 +11,7 @@ import numpy as np
 from provfair.core.errors import InputError, OptionError, UnreachableError
 from provfair.core.spelling import option
 from provfair.core.text import count, first_few, quoted
-from provfair.core.units import POINTS, share
+from provfair.core.units import POINTS, share, share_range
 from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.attention import LOG
 from provfair.data.groups import Groups
@@ -360,16 +360,28 @@ class ListTotals:
         """Each attribute's shares of the exposure."""
         return [sums[0] / float(sums[0].sum() or 1) for sums in self._by_attribute(problem)]
 
+    def _targets(self, problem: Problem) -> Iterator[tuple[Groups, Target, Floats]]:
+        """Each attribute and its target, with the mean over these lists of the lowest and the highest
+        shares."""
+        for (groups, target), sums in zip(problem.aims, self._by_attribute(problem), strict=True):
+            is_mean = target.by_list and sums[0].any()
+            yield (
+                groups,
+                target,
+                (sums[1:3] / sums[0].sum()).round(12) if is_mean else np.array([target.shares] * 2),
+            )
+
+    def asked(self, problem: Problem) -> Iterator[list[str]]:
+        """For each attribute, its groups' targets in words."""
+        for _, target, bounds in self._targets(problem):
+            yield ["no target" if target.is_free else f"target {share_range(*ends)}" for ends in bounds.T]
+
     def aims(self, problem: Problem) -> list[tuple[Groups, Target]]:
         """Each attribute with the mean of these lists' targets. Of a range, that is the nearest share."""
+        pairs = zip(self._targets(problem), self.shares(problem), strict=True)
         return [
-            (
-                groups,
-                replace(target, shares=np.clip(*sums[:3]) / sums[0].sum())
-                if target.by_list and sums[0].any()
-                else target,
-            )
-            for (groups, target), sums in zip(problem.aims, self._by_attribute(problem), strict=True)
+            (groups, replace(target, shares=np.clip(shares, *bounds)))
+            for (groups, target, bounds), shares in pairs
         ]
 
 
@@ -412,13 +424,14 @@ class Effect:
 
     def summary(self) -> list[str]:
         lines, aims = [], self.after.aims(self.problem)
-        for (groups, target), before, after in zip(aims, *self._shares(), strict=True):
+        for (groups, target), before, after, asked in zip(
+            aims, *self._shares(), self.after.asked(self.problem), strict=True
+        ):
             prefix = f"{groups.by}: " if len(aims) > 1 else ""
             furthest = np.argsort(-np.abs(before - target.shares).round(12), kind="stable")[:_GROUPS_SHOWN]
             for g in sorted(furthest.tolist()):
-                asked = "no target" if target.is_free else f"target {share(target.shares[g])}"
                 moved = f"{share(before[g])} → {share(after[g])}"
-                lines.append(f"{prefix}{groups.names[g]}: exposure {moved}, {asked}")
+                lines.append(f"{prefix}{groups.names[g]}: exposure {moved}, {asked[g]}")
             if len(groups) > _GROUPS_SHOWN:
                 lines.append(
                     f"… and {count(len(groups) - _GROUPS_SHOWN, 'group')} that started nearer the target."
@@ -440,13 +453,14 @@ class Effect:
     def brief(self) -> Iterator[str]:
         """For each attribute, the group that was furthest below its target, and the widest gap."""
         aims = self.after.aims(self.problem)
-        for (groups, target), before, after in zip(aims, *self._shares(), strict=True):
+        for (groups, target), before, after, asked in zip(
+            aims, *self._shares(), self.after.asked(self.problem), strict=True
+        ):
             g = int(harm_of(before, target.shares).argmax())
             if len(groups) == 2 and target.shares[g] > 0.5:  # the two mirror each other: name the smaller
                 g = 1 - g
-            asked = "no target" if target.is_free else f"target {share(target.shares[g])}"
             prefix = f"{groups.by}: " if len(aims) > 1 else ""
-            yield f"{prefix}{groups.names[g]}: exposure {share(before[g])} → {share(after[g])}, {asked}"
+            yield f"{prefix}{groups.names[g]}: exposure {share(before[g])} → {share(after[g])}, {asked[g]}"
             if len(groups) > 2 and not target.is_free:
                 was, now = (
                     POINTS.text(float(np.abs(shares - target.shares).max())) for shares in (before, after)

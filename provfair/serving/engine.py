@@ -132,6 +132,9 @@ class Engine:
             values = values[: len(falling)] if pins else values
             values *= unit
             values += utilities
+        elif terms:  # Pinned items alone still count in their slice.
+            for prices in self.shares:
+                prices.boosts(items, providers, terms)
         if self._is_simple and not pins:
             chosen, plain = best(values, length), items[:length]
         else:

@@ -9,7 +9,7 @@ from provfair.core.errors import InputError
 from provfair.core.limits import MAX_LINE_BYTES
 from provfair.core.spelling import key_of
 from provfair.core.text import count, quoted, sample, suggestion
-from provfair.core.units import POINTS, share
+from provfair.core.units import POINTS, share, share_range
 from provfair.data.fields import Document
 from provfair.data.slices import RARE_BELOW
 from provfair.serving.policy import Policy
@@ -136,7 +136,8 @@ def _shares(constraint: Document, most_groups: int) -> Iterator[str]:
         key=lambda pair: pair[1]["target"] if len(constraint["groups"]) == 2 else _part_of_target(pair[1])
     )
     for label, group in groups[:most_groups]:
-        yield f"{label}: exposure {share(group['delivered'])}, target {share(group['target'])}"
+        bounds = (group["low"], group["high"]) if "slices" in constraint else (group["target"],) * 2
+        yield f"{label}: exposure {share(group['delivered'])}, target {share_range(*bounds)}"
     if (slices := constraint.get("slices")) and slices["common"]:
         worst = slices["worst"][0]
         yield (

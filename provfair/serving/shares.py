@@ -14,7 +14,7 @@ from provfair.data.arrays import Bools, Floats, Ints
 from provfair.data.fields import LARGEST, Document, Stored, check_size, extend, refuse, with_nulls
 from provfair.data.groups import Credit
 from provfair.serving.catalog import UNLABELLED, Cells
-from provfair.serving.slices import CANDIDATES, Counted, SlicePrices, SlicesRecord
+from provfair.serving.slices import Counted, SlicePrices, SlicesRecord
 from provfair.serving.steering import (
     GUARD_SLACK,
     MAX_ASINH_PRICE,
@@ -31,6 +31,8 @@ BATCH = 96
 """The most requests between steps. A price takes hundreds to settle, so the delay costs nothing."""
 GROUP = "group"
 
+_SLICED_BATCH = 256
+"""Slices take longer to count, and end a batch early when one of them needs it."""
 _FIRST_BATCH = 12
 """The first batches are short, since the live traffic may be far from that of the fit."""
 _STEP = 0.08
@@ -148,8 +150,8 @@ class SharePrices:
     due_above: _Sums
     slices: SlicesRecord = field(default_factory=SlicesRecord)
     guard: Guard = field(default_factory=Guard)
-    waiting: Annotated[int, Stored(high=BATCH - 1)] = 0
-    batch: Annotated[int, Stored(1, BATCH)] = _FIRST_BATCH
+    waiting: Annotated[int, Stored(high=_SLICED_BATCH - 1)] = 0
+    batch: Annotated[int, Stored(1, _SLICED_BATCH)] = _FIRST_BATCH
     staked: Annotated[float, Stored(-1e30, 1e30)] = 0.0
     squared_paces: float = 0.0
     excess: Annotated[float, Stored(-LARGEST)] = 0.0
@@ -223,14 +225,18 @@ class SharePrices:
             return self._boosts[self.labels.of_items[items]]  # type: ignore[no-any-return]
         cells, labels = self._signatures, self.labels
         of_items = labels.by_slice[labels.index.row(terms.keyed)] if labels.index.keys else labels.of_items
-        return cells.mean(self.by_slice.boosts_for(terms, self._by_group)[cells.members])[of_items[items]]
+        by_signature = cells.mean(self.by_slice.enter(terms.chains, self._by_group).take(cells.members))
+        return by_signature.take(of_items.take(items))  # type: ignore[no-any-return]
 
     def record(self, listing: Listing) -> None:
         if self._queue and (listing.terms is None) != (self._queue[0].terms is None):
             self.count_queued()
         self._queue.append(listing)
         self.waiting += 1
-        is_due = self.waiting >= self.batch
+        is_due, is_slice_due = (
+            self.waiting >= self.batch,
+            listing.terms and self.by_slice.queue(listing.weights.pace > 0),
+        )
         if not (listing.terms or self.waiting % _REQUESTS_PER_LOOK):
             excess = float(self._excesses[self.labels.of_items[listing.items]].dot(listing.attention))
             self.excess += excess * listing.weights.pace
@@ -238,14 +244,12 @@ class SharePrices:
         if is_due:
             self.count_queued()
             self.recent *= 1 - self.waiting / RECENT_REQUESTS
-            self.batch = min(self.batch + _FIRST_BATCH, BATCH)
+            self.batch = min(self.batch + _FIRST_BATCH, _SLICED_BATCH if listing.terms else BATCH)
             if listing.weights.pace:
                 self._step()
             self.paced[:] = self.trimmed_off[:] = self.staked = self.squared_paces = self.excess = 0.0
             self.paced_below[:] = self.paced_above[:] = self.waiting = 0
-        elif len(listing.candidates) > _QUEUED_CANDIDATES or (
-            listing.terms and self.by_slice.is_due(listing.terms)
-        ):
+        elif is_slice_due or len(listing.candidates) > _QUEUED_CANDIDATES:
             self.count_queued()
 
     def count_queued(self) -> None:
@@ -296,22 +300,19 @@ class SharePrices:
     ) -> tuple[Floats, Floats, Floats]:
         """Each list's part in the prices of all traffic, and how far its own bounds are from theirs."""
         weights, _, exposure, _ = lists
-        asks_for_candidates = any(request.targets == CANDIDATES for request in terms)
-        shares, low, high = self.by_slice.bounds(
-            terms, self.attribute, self.shares, offered() if asks_for_candidates else None
-        )
+        bounds = self.by_slice.bounds(terms, self.attribute, self.shares, offered)
+        shares, low, high = (np.broadcast_to(rows, exposure.shape) for rows in bounds)
         counted = weights * exposure.sum(axis=1)
         self.due += counted.dot(shares - self.shares)
         self.due_below += counted.dot(low - shares - within(self.target.below, -2, 2))
         self.due_above += counted.dot(high - shares - within(self.target.above, -2, 2))
-        is_offered = is_listed if (is_listed := exposure > 0).all() else offered() > 0
-        parts = self.by_slice.count(terms, Counted(*lists, is_offered, shares, low, high), self._by_group)
+        parts = self.by_slice.count(terms, Counted(*lists, offered, shares, low, high), self._by_group)
         return parts, low - self._low, high - self._high
 
     def _signatures_of(self, queue: Sequence[Listing], lists: Ints, items: Ints) -> Ints:
         """Each item's, in the slice of its list."""
         if not (index := self.labels.index).keys:
-            return self.labels.of_items[items]
+            return np.asarray(self.labels.of_items[items])
         rows = index.rows([listing.terms.keyed if listing.terms else {} for listing in queue])
         return np.asarray(self.labels.by_slice[rows[lists], items])
 
@@ -436,6 +437,7 @@ class SharePrices:
                 )
             misses = gaps - np.clip(gaps, below, above)
         columns = {"target": target, "low": target + below, "high": target + above, "delivered": delivered}
+        columns |= {end: within(columns[end], 0, 1) for end in ("low", "high") if is_sliced}
         columns |= {"recent": recent, "unavailable": unavailable, "price": price}
         rows = zip(*map(with_nulls, columns.values()), strict=True)
         return {

@@ -8,7 +8,7 @@ from what is known, and one that cannot reach its target does not move the other
 import hashlib
 import math
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from numbers import Real
@@ -20,11 +20,11 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_LIVE_SLICE_SHARES, MAX_LIVE_SLICES
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.arrays import Bools, Floats
 from provfair.data.constraints import Slack
 from provfair.data.fields import LARGEST, Document, Stored, refuse
 from provfair.data.groups import named_group
-from provfair.data.slices import RARE_BELOW, Slice, column_key, slice_key, value_key
+from provfair.data.slices import RARE_BELOW, Slice, column_key, columns_of, value_key
 from provfair.data.target import FAR_BELOW, Shares, SliceTargets
 from provfair.serving.catalog import Attribute
 from provfair.serving.request import key_of
@@ -49,19 +49,22 @@ _SLICES_NAMED = 8
 
 _STEP, _PRIOR_REQUESTS = 0.08, 4
 """The step is that of all traffic, with the slice's own requests as its horizon."""
-_RESPONSE = 1.0
+_RESPONSE = 2.0
 """About how far a share moves with its price, in its variance. No step goes past Newton's for that."""
-_URGENCY, _REPAYMENT = 1.0, 1.0
-"""A shortfall raises the price by this many steps at once, and is repaid this often within the horizon."""
+_URGENCY = 0.5
+"""A shortfall is repaid within the horizon, and raises the price by this many steps at once."""
 _MOST_OWED = 0.12
 """A slice is owed at most this part of what it is due within its horizon, and one slot."""
 _SURPRISE, _RESTART = 4, 0.25
 """A miss of so many standard deviations cuts the horizon to this part, so that a price follows a jump."""
 _GRACE = 0.5
 """A group is owed at most the exposure of so many lists while it has no candidate."""
-_PART_WAITING = 0.25
-"""A slice's lists are counted early if they are this part of its horizon."""
+_PART_WAITING, _FEWEST_WAITING = 0.25, 3
+"""A slice's lists are counted before their batch ends if they are this part of its horizon, and so many."""
 _FITTED_REQUESTS = 200
+"""The horizon of a fitted price, which is short enough for live traffic to correct it soon."""
+_FEWEST_KEPT = 1_000
+"""A slice whose lists are still to be counted must not be the least recently used."""
 
 
 class Slicer:
@@ -69,55 +72,38 @@ class Slicer:
 
     def __init__(self, cuts: Sequence[Sequence[str]], attributes: Mapping[str, Attribute]) -> None:
         self.cuts, self._attributes = [list(columns) for columns in cuts], attributes
-        self._keys = {name: column_key(name) for columns in cuts for name in columns}
-        self._cuts = [[(f"{name}=", self._keys[name]) for name in columns] for columns in cuts]
+        self._names = columns_of(cuts)
+        self._cuts = [[(name, column_key(name)) for name in columns] for columns in cuts]
 
     def terms(self, values: Any, target: Any) -> Terms:
         """A policy without slices holds each distinct target as if it were one."""
-        keyed, targets = self.keyed(values), None if target is None else self._targets(target)
-        return Terms(keyed, self.chains(keyed) or [[f"target={targets}"[: 4 * _LONGEST_VALUE]]], targets)
-
-    def keyed(self, values: Any) -> Slice:
-        if not self._keys:
-            if values is None:
-                return {}
-            raise InputError(
-                f"The policy has no slices. Fit it with {option('slice')}, or leave out `slice`."
-            )
-        try:
-            keyed = {key: value_key(values[name]) for name, key in self._keys.items()}
-        except (LookupError, TypeError, AttributeError):
-            given = (
-                {column_key(str(name)): value for name, value in values.items()}
-                if isinstance(values, Mapping)
-                else {}
-            )
-            keyed = {key: value_key(_text(given.get(key))) for key in self._keys.values()}
-        if not all(keyed.values()):
-            example = dict.fromkeys(self._keys, "…")
-            raise InputError(
-                f"The policy holds its targets by {sample(self._keys)}, so a request needs its `slice`, as "
-                f"in {example}."
-            )
-        return keyed
-
-    def chains(self, keyed: Slice) -> list[list[str]]:
-        """For each cut, the names of the slice and of those above it, as far as it has their columns."""
-        chains = []
+        targets = None if target is None else self._targets(target)
+        if not self._names:
+            if values is not None:
+                raise InputError(
+                    f"The policy has no slices. Fit it with {option('slice')}, or leave out `slice`."
+                )
+            return Terms({}, [[f"target={_shortened(str(targets))}"]], targets)
+        keyed, chains = {}, []
         for columns in self._cuts:
-            chain, name = list[str](), ""
-            for prefix, key in columns:
-                if value := keyed.get(key):
-                    name += prefix + (value if len(value) <= _LONGEST_VALUE else _shortened(value))
-                    chain.insert(0, name)
-                    name += _BETWEEN
+            chain = list[str]()
+            for name, key in columns:
+                value = values.get(name) if type(values) is dict else None
+                keyed[key] = text = value_key(value if type(value) is str else _text(values, name, key))
+                if not text:
+                    raise InputError(
+                        f"The policy holds its targets by {sample(self._names)}, so a request needs its "
+                        f"`slice`, as in {dict.fromkeys(self._names, '…')}."
+                    )
+                part = f"{name}={text if len(text) <= _LONGEST_VALUE else _shortened(text)}"
+                chain = [f"{chain[0]}{_BETWEEN}{part}", *chain] if chain else [part]
             chains.append(chain)
-        return chains
+        return Terms(keyed, chains, targets)
 
     @staticmethod
     def name_of(values: Slice) -> str:
         """A slice's name in a chain."""
-        return Slicer([list(values)], {}).chains(dict(slice_key(values)))[0][0]
+        return Slicer([list(values)], {}).terms(values, None).chains[0][0]
 
     def _targets(self, target: Any) -> Literal["candidates"] | dict[str, dict[int, float]]:
         if isinstance(target, str) and target == CANDIDATES:
@@ -159,15 +145,26 @@ class Slicer:
         return name, self._attributes[name].groups.index(label)
 
 
-def _text(value: object) -> str:
+def _text(values: object, column: str, key: str) -> str:
+    """A request's value for a column, however that is spelled. It is empty if there is none."""
+    given = values if isinstance(values, dict | Mapping) else {}
+    value = (
+        given[column]
+        if column in given
+        else next((given[name] for name in given if column_key(str(name)) == key), None)
+    )
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
+    if type(value) is int and value.bit_length() < 64:
+        return str(value)
     if not isinstance(value, str | Real):
         raise InputError(f"A value in `slice` must be text or a number, not {quoted(value)}.")
     return str(value) if isinstance(value, bool | float) else key_of(value)
 
 
 def _shortened(value: str) -> str:
+    if len(value) <= _LONGEST_VALUE:
+        return value
     digest = hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()
     return f"{value[: _LONGEST_VALUE - 17]}…{digest[:16]}"
 
@@ -177,14 +174,15 @@ class Counted(NamedTuple):
 
     Attributes:
         gains: the exposure that labelled items have, beyond what they had without prices.
-        offered: whether the group had a candidate.
+        offered: gives each group's part of the candidates.
+        shares, low, high: the target and its bounds.
     """
 
     weights: Floats
     paces: Floats
     exposure: Floats
     gains: Floats
-    offered: Bools
+    offered: Callable[[], Floats]
     shares: Floats
     low: Floats
     high: Floats
@@ -194,7 +192,7 @@ _Prices = Annotated[Floats, Stored(-MAX_ASINH_PRICE, MAX_ASINH_PRICE)]
 _Sums = Annotated[Floats, Stored(-LARGEST)]
 _PER_GROUP = ("asinh_prices", "shortfall", "unsupplied", "aims", "delivered", "least", "most")
 _NONE = partial(np.empty, 0)
-_PER_SLICE = ("guard", "horizon", "steered", "requests")
+_PER_SLICE = ("guard", "horizon", "steered")
 
 
 @dataclass(eq=False)
@@ -230,9 +228,9 @@ class SlicesRecord:
 
 
 class SlicePrices:
-    """The state of a `SlicesRecord`, as arrays with a row for each slice.
+    """The state of a `SlicesRecord`, in one table with a row for each slice.
 
-    `boosts` has each slice's boost of each group, and a last column of 0 for unlabelled items.
+    Its `boosts` are each group's, and then a 0 for unlabelled items.
     """
 
     def __init__(self, record: SlicesRecord, n_groups: int, setting: Setting) -> None:
@@ -247,223 +245,226 @@ class SlicePrices:
             refuse("slices.names", f"at most {MAX_LIVE_SLICES:,} distinct texts")
         if max(record.only or 0, record.targets.named.max(initial=0)) >= n_groups:
             refuse("slices.only and slices.targets.named", "numbers of groups")
-        self._state: dict[str, Floats] = {}
-        for name in (*_PER_GROUP, *_PER_SLICE):
-            values, width = getattr(record, name), n_groups if name in _PER_GROUP else 1
-            if len(values) != n * width:
-                refuse(f"slices.{name}", f"a list of {n * width} numbers")
-            self._state[name] = values.reshape(n, width)
-        self.boosts: Floats = np.zeros((n, n_groups + 1))
-        self._waiting: dict[str, float] = {}
-        self._price(np.arange(n))
+        self._allocate(n, n_groups, {})
+        for name in (*_PER_SLICE, *_PER_GROUP, "requests"):
+            if len(values := getattr(record, name)) != self._state[name].size:
+                refuse(f"slices.{name}", f"a list of {self._state[name].size} numbers")
+            self._state[name][:] = values.reshape(self._state[name].shape)
+        self._price(self._state)
+        self._entered, self._part = list[int](), 0.0
+        self._waiting: dict[int, int] = {}
+        self._queue: list[tuple[list[int], float]] = []
+
+    def _allocate(self, n_rows: int, n_groups: int, earlier: Mapping[str, Floats]) -> None:
+        widths = {
+            **dict.fromkeys(_PER_SLICE, 1),
+            "boosts": n_groups + 1,
+            **dict.fromkeys(_PER_GROUP, n_groups),
+            "requests": 1,
+        }
+        ends = np.cumsum(list(widths.values())).tolist()
+        self._columns = {name: slice(end - widths[name], end) for name, end in zip(widths, ends, strict=True)}
+        self._table = np.zeros((n_rows, ends[-1]))
+        self._state = self._named(self._table)
+        self._boosts, self._steered = self._state["boosts"], self._state["steered"]
+        self._n_groups, self.limit = (
+            n_groups,
+            min(MAX_LIVE_SLICES, max(MAX_LIVE_SLICE_SHARES // n_groups, _FEWEST_KEPT)),
+        )
+        for name, values in earlier.items():
+            self._state[name][: len(values), : values.shape[1]] = values
+
+    def _named(self, table: Floats) -> dict[str, Floats]:
+        return {name: table[:, columns] for name, columns in self._columns.items()}
 
     def record(self) -> SlicesRecord:
-        rows = np.fromiter(self._rows.values(), np.intp, len(self._rows))
-        arrays = {name: values[rows].ravel() for name, values in self._state.items()}
+        state = self._named(self._table[list(self._rows.values())])
+        arrays = {name: state[name].ravel() for name in (*_PER_SLICE, *_PER_GROUP, "requests")}
         return SlicesRecord(self.targets, self.slack, self.only, list(self._rows), **arrays)
 
     @property
     def is_used(self) -> bool:
         return bool(self._rows)
 
-    @property
-    def limit(self) -> int:
-        return min(MAX_LIVE_SLICES, max(MAX_LIVE_SLICE_SHARES // (self.boosts.shape[1] - 1), 1_000))
-
     def add_groups(self, extra: int) -> None:
-        self._state |= {name: np.pad(self._state[name], ((0, 0), (0, extra))) for name in _PER_GROUP}
-        self.boosts = np.pad(self.boosts, ((0, 0), (0, extra)))
+        self._allocate(len(self._table), self._n_groups + extra, self._state)
 
     def start_at(self, name: str, asinh_prices: Floats, guard: float, aims: Floats) -> None:
         """Give a slice the prices that it was fitted with."""
-        row = self._row_for(name)
-        fitted: dict[str, Floats | float] = {"asinh_prices": asinh_prices, "guard": guard, "aims": aims}
-        for key, values in (fitted | {"horizon": _FITTED_REQUESTS, "steered": RARE_BELOW}).items():
-            self._state[key][row] = values
-        self._price(np.array([row]))
+        row = self._rows[name] if name in self._rows else self._add(name)
+        state = self._named(self._table[row : row + 1])
+        state["asinh_prices"][:], state["guard"][:], state["aims"][:] = asinh_prices, guard, aims
+        state["horizon"][:], state["steered"][:] = _FITTED_REQUESTS, RARE_BELOW
+        self._price(state)
 
-    def boosts_for(self, terms: Terms, of_all_traffic: Floats) -> Floats:
-        """Each group's boost in a request's slice."""
-        total, steered = None, self._state["steered"]
-        for chain in terms.chains:
+    def enter(self, chains: Sequence[Sequence[str]], of_all_traffic: Floats) -> Floats:
+        """Each group's boost for a request. Its slices are now the most recently used."""
+        rows, n_from_all, total = [], 0, None
+        for chain in chains:
             for name in chain:
-                if (row := self._rows.get(name)) is not None:
-                    total = self.boosts[row] if total is None else total + self.boosts[row]
-                    if steered.item(row) >= RARE_BELOW:
-                        break
+                if (row := self._rows.get(name)) is None:
+                    rows.append(self._add(name))
+                    continue
+                self._rows.move_to_end(name)
+                rows.append(row)
+                total = self._boosts[row] if total is None else total + self._boosts[row]
+                if self._steered.item(row) >= RARE_BELOW:
+                    break
             else:
-                part = of_all_traffic if len(terms.chains) == 1 else of_all_traffic / len(terms.chains)
-                total = part if total is None else total + part
+                n_from_all += 1
+        self._entered, self._part = rows, n_from_all / len(chains)
+        if self._part:
+            above = of_all_traffic if self._part == 1 else of_all_traffic * self._part
+            total = above if total is None else total + above
         return total  # type: ignore[return-value]
 
-    def is_due(self, terms: Terms) -> bool:
-        """Whether, with this request, too many of a slice's are waiting to move its price."""
-        is_due = False
-        for chain in terms.chains:
-            if (room := self._waiting.get(name := chain[0])) is None:
-                row = self._rows.get(name)
-                room = 2 if row is None else max(self._state["horizon"].item(row) * _PART_WAITING, 2)
-            self._waiting[name] = room - 1
-            is_due |= room <= 1
-        return is_due
+    def _add(self, name: str) -> int:
+        """A new slice may take the row of the least recently used."""
+        if (row := len(self._rows)) >= self.limit:
+            _, row = self._rows.popitem(last=False)
+            self._table[row] = 0
+        elif row == len(self._table):
+            self._allocate(min(2 * row + 1, self.limit), self._n_groups, self._state)
+        self._rows[name] = row
+        return row
+
+    def queue(self, steers: bool) -> bool:
+        """Note the list of the request that entered last. Returns whether it is time to count them."""
+        self._queue.append((self._entered, self._part))
+        is_due, waiting = False, self._waiting
+        for row in self._entered:
+            waiting[row] = n = waiting.get(row, 0) + 1
+            if n >= _FEWEST_WAITING and n >= self._state["horizon"].item(row) * _PART_WAITING:
+                is_due = steers
+        return is_due or 2 * len(waiting) > self.limit
 
     def bounds(
-        self, terms: Sequence[Terms], attribute: str, default: Floats, offered: Floats | None
+        self, terms: Sequence[Terms], attribute: str, default: Floats, offered: Callable[[], Floats]
     ) -> tuple[Floats, Floats, Floats]:
-        """Each list's target, and its lowest and highest shares. `offered` are its groups' candidates."""
-        weights, low, high = self.targets.terms([request.keyed for request in terms], default)
-        for place, request in enumerate(terms):
-            if request.targets == CANDIDATES:
-                assert offered is not None
-                weights[place], low[place], high[place] = offered[place], np.nan, np.nan
-            elif isinstance(request.targets, dict) and (shares := request.targets.get(attribute)):
+        """Each list's target, and its lowest and highest shares. `offered` gives its groups' candidates."""
+        asking = [(place, request.targets) for place, request in enumerate(terms) if request.targets]
+        are_alike = not (asking or self.targets.columns)
+        weights, low, high = self.targets.terms(
+            [{}] if are_alike else [request.keyed for request in terms], default
+        )
+        if places := [place for place, targets in asking if targets == CANDIDATES]:
+            weights[places], low[places], high[places] = offered()[places], np.nan, np.nan
+        for place, targets in asking:
+            if isinstance(targets, dict) and (shares := targets.get(attribute)):
                 low[place] = high[place] = [shares.get(group, np.nan) for group in range(len(default))]
         target = Shares.of(weights, low, high)
         low, high = self.slack.bounds(target, self.only)
         return target.shares, within(low, -1, 2), within(high, -1, 2)
 
     def count(self, terms: Sequence[Terms], lists: Counted, of_all_traffic: Floats) -> Floats:
-        """Add the lists to their slices, and move those prices. Returns each list's part in all traffic's."""
-        parts, pairs, names = [0.0] * len(terms), [], {}
-        for place, request in enumerate(terms):
-            for chain in request.chains:
-                for level, name in enumerate(chain):
-                    pairs.append((place, row := self._row_for(name)))
-                    names[row] = chain[level + 1 :], len(request.chains)
-                    if self._state["steered"].item(row) >= RARE_BELOW:
-                        break
-                else:
-                    parts[place] += 1 / len(request.chains)
-        self._waiting.clear()
-        places, of_pairs = np.array(pairs).T
-        rows, numbers = np.unique(of_pairs, return_inverse=True)
-        by_row = np.zeros((len(rows), len(terms)))
-        by_row[numbers, places] = 1
+        """Add the queued lists to their slices, and move those prices. Returns each one's part in all
+        traffic."""
+        (entered, parts), rows = zip(*self._queue, strict=True), list(self._waiting)
+        self._queue, self._waiting = [], {}
+        numbers = dict(zip(rows, range(len(rows)), strict=True))
+        places = np.arange(len(terms)).repeat(list(map(len, entered)))
+        owners = np.array([numbers[row] for of_list in entered for row in of_list])
 
-        state, labelled = self._state, lists.exposure.sum(axis=1, keepdims=True)
-        amounts = np.stack(
-            [lists.exposure, lists.low * labelled, lists.high * labelled, lists.shares * labelled]
+        def summed(*columns: Floats | Bools) -> Floats:
+            """From columns with a row for each list, those with a row for each slice."""
+            values = np.column_stack(columns).take(places, axis=0)
+            cells = np.add.outer(owners * values.shape[1], np.arange(values.shape[1]))
+            return np.bincount(cells.ravel(), values.ravel()).reshape(len(rows), -1)  # type: ignore[return-value]
+
+        state, labelled = self._named(table := self._table[rows]), lists.exposure.sum(axis=1, keepdims=True)
+        amounts, paces = np.hstack([lists.exposure, lists.low * labelled, lists.high * labelled]), lists.paces
+        # These columns stand side by side in the table.
+        table[:, self._columns["delivered"].start :] += summed(
+            amounts * lists.weights[:, None], np.ones(len(paces))
         )
-        for name, sums in zip(
-            ("delivered", "least", "most"), (by_row * lists.weights) @ amounts[:3], strict=True
-        ):
-            state[name][rows] += sums
-        state["requests"][rows] += by_row.sum(axis=1, keepdims=True)
-        if lists.paces.any():
-            was_rare, paced = state["steered"][rows, 0] < RARE_BELOW, by_row * lists.paces
-            state["steered"][rows] += by_row @ (lists.paces[:, None] > 0)
-            self._step(rows, paced @ amounts, paced, lists)
-            for row in rows[was_rare & (state["steered"][rows, 0] >= RARE_BELOW)].tolist():
-                above, n_chains = names[row]
-                self._take_over(row, self.boosts_for(Terms({}, [above], None), of_all_traffic / n_chains))
+        was_rare = state["steered"] < RARE_BELOW
+        if paces.any():
+            paced = np.hstack([amounts, lists.shares * labelled]) * paces[:, None]
+            sums = summed(paced, paces > 0, paces, paces * paces, paces * lists.gains)
+            self._step(state, sums, lambda: summed(lists.offered()))
+        self._table[rows] = table
+        for number in np.flatnonzero(was_rare & (state["steered"] >= RARE_BELOW)).tolist():
+            self._take_over(rows[number], terms[places[owners == number][0]].chains, of_all_traffic)
         return np.array(parts)
 
-    def _row_for(self, name: str) -> int:
-        """A slice's row, which is now the most recently used. A new slice may take the least recently
-        used."""
-        if (row := self._rows.get(name)) is not None:
-            self._rows.move_to_end(name)
-            return row
-        if (row := len(self._rows)) >= self.limit:
-            _, row = self._rows.popitem(last=False)
-            for values in (self.boosts, *self._state.values()):
-                values[row] = 0
-        elif row == len(self.boosts):
-            more = (0, min(row + 1, self.limit - row)), (0, 0)
-            self.boosts, self._state = (
-                np.pad(self.boosts, more),
-                {key: np.pad(values, more) for key, values in self._state.items()},
-            )
-        self._rows[name] = row
-        return row
-
-    def _step(self, rows: Ints, sums: Floats, paced: Floats, lists: Counted) -> None:
-        """`sums` are slices × groups of the exposure, its bounds and its target. `paced` are slices ×
-        lists."""
-        state, slot, ceiling = self._state, self._setting.slot, self._setting.scale.ceiling
-        exposure, low, high, due = sums
+    def _step(self, state: Mapping[str, Floats], sums: Floats, offered: Callable[[], Floats]) -> None:
+        """`sums` has a row for each slice, as `count` lays it out."""
+        slot, ceiling, horizon = self._setting.slot, self._setting.scale.ceiling, state["horizon"]
+        exposure, low, high, due = sums[:, :-4].reshape(len(sums), 4, -1).swapaxes(0, 1)
+        n_lists, paces, squared_paces, gains = sums[:, -4:].T[..., None]
+        state["steered"][:] += n_lists
         labelled = np.maximum(exposure.sum(axis=1, keepdims=True), _ROUNDING)
-        aims = state["aims"][rows] = np.where(
-            labelled > _ROUNDING, within(due / labelled, 0, 1), state["aims"][rows]
-        )
-        exposure = self._excused(rows, exposure, low, (paced @ lists.offered) > 0, labelled)
+        aims = state["aims"][:] = np.where(labelled > _ROUNDING, within(due / labelled, 0, 1), state["aims"])
 
-        variance, missed = aims * (1 - aims), within(exposure, low, high) - exposure
-        noise = (
-            _SURPRISE * np.sqrt(variance * slot * (paced * paced).sum(axis=1, keepdims=True))
-            + self._setting.top_slot
-        )
-        horizon = state["horizon"][rows]
+        # What was listed was on offer, which mostly spares a look at all the candidates.
+        unsupplied = (state["unsupplied"] + np.maximum(low, 0)) * (exposure <= 0)
+        if unsupplied.max() > _GRACE:
+            unsupplied *= offered() <= 0
+            excused = np.maximum(unsupplied - _GRACE, 0)
+            exposure = excused + exposure * (1 - excused.sum(axis=1, keepdims=True) / labelled)
+        state["unsupplied"][:] = np.minimum(unsupplied, _GRACE)
+
+        variance, missed = aims * (1 - aims), np.abs(within(exposure, low, high) - exposure)
+        noise = _SURPRISE * np.sqrt(variance * slot * squared_paces) + self._setting.top_slot
         shortened = np.minimum(horizon, np.maximum(horizon * _RESTART, RARE_BELOW))
-        horizon = np.where(
-            (np.abs(missed) > noise).any(axis=1, keepdims=True),
-            shortened,
-            horizon + paced.sum(axis=1, keepdims=True),
-        )
-        horizon = state["horizon"][rows] = np.minimum(horizon, HORIZON)
+        longer = np.minimum(horizon + paces, HORIZON)
+        horizon[:] = np.where((missed > noise).any(axis=1, keepdims=True), shortened, longer)
 
         steps = step_for(aims, slot, _STEP, horizon + _PRIOR_REQUESTS)
-        steps = steps / (1 + steps * labelled * variance * _RESPONSE)
-        prices, shortfall = state["asinh_prices"][rows], state["shortfall"][rows]
-        repaid = shortfall * (_REPAYMENT * labelled / (horizon + _PRIOR_REQUESTS))
+        steps /= 1 + steps * labelled * variance * _RESPONSE
+        prices, shortfall = state["asinh_prices"], state["shortfall"]
+        repaid = shortfall * (labelled / (horizon + _PRIOR_REQUESTS))
         moved = prices + steps * (repaid - exposure)
         moved = np.maximum(moved + steps * low, np.minimum(moved + steps * high, 0))
         most_owed = _MOST_OWED * horizon * variance + slot
-        shortfall = within(shortfall + (moved - prices) / steps - repaid, -most_owed, most_owed)
-        state["shortfall"][rows] = shortfall * (moved != 0)  # Within its range, a group is owed nothing.
-        state["asinh_prices"][rows] = within(moved, -ceiling, ceiling)
-        guard = state["guard"][rows] - GUARD_STEP * (paced @ lists.gains[:, None])
-        state["guard"][rows] = within(guard, 0, min(ceiling + 1, MAX_ASINH_PRICE))
-        self._price(rows)
+        # Within its range, a group is owed nothing.
+        shortfall[:] = within(shortfall + (moved - prices) / steps - repaid, -most_owed, most_owed) * (
+            moved != 0
+        )
+        prices[:] = within(moved, -ceiling, ceiling)
+        guard = state["guard"] - GUARD_STEP * gains
+        state["guard"][:] = within(guard, 0, min(ceiling + 1, MAX_ASINH_PRICE))
+        self._price(state)
 
-    def _excused(
-        self, rows: Ints, exposure: Floats, low: Floats, is_offered: Bools, labelled: Floats
-    ) -> Floats:
-        """The exposure as if each group had got what it was due after it had gone too long without a
-        candidate."""
-        if is_offered.all():
-            self._state["unsupplied"][rows] = 0
-            return exposure
-        unsupplied = (self._state["unsupplied"][rows] + np.maximum(low, 0)) * ~is_offered
-        self._state["unsupplied"][rows] = np.minimum(unsupplied, _GRACE)
-        excused = np.maximum(unsupplied - _GRACE, 0)
-        return np.asarray(excused + exposure * (1 - excused.sum(axis=1, keepdims=True) / labelled))
-
-    def _price(self, rows: Ints) -> None:
-        state, ceiling = self._state, self._setting.scale.ceiling
-        aims = state["aims"][rows]
-        steps = step_for(aims, self._setting.slot, _STEP, state["horizon"][rows] + _PRIOR_REQUESTS)
+    def _price(self, state: Mapping[str, Floats]) -> None:
+        aims, ceiling = state["aims"], self._setting.scale.ceiling
+        steps = step_for(aims, self._setting.slot, _STEP, state["horizon"] + _PRIOR_REQUESTS)
         prices = np.sinh(
-            within(
-                state["asinh_prices"][rows] + _URGENCY * steps * state["shortfall"][rows], -ceiling, ceiling
-            )
+            within(state["asinh_prices"] + _URGENCY * steps * state["shortfall"], -ceiling, ceiling)
         )
-        self.boosts[rows, :-1] = prices + (
-            np.sinh(state["guard"][rows]) - (prices * aims).sum(axis=1, keepdims=True)
+        state["boosts"][:, :-1] = prices + (
+            np.sinh(state["guard"]) - (prices * aims).sum(axis=1, keepdims=True)
         )
 
-    def _take_over(self, row: int, above: Floats) -> None:
+    def _take_over(self, row: int, chains: Sequence[list[str]], of_all_traffic: Floats) -> None:
         """A slice that is no longer rare adds the boosts that it had from above to its own prices."""
-        prices, largest = self._state["asinh_prices"], self._state["aims"][row].argmax()
-        prices[row] = within(
-            np.arcsinh(np.sinh(prices[row]) + above[:-1] - above[largest]), -MAX_ASINH_PRICE, MAX_ASINH_PRICE
+        higher = next(
+            chain[level + 1 :]
+            for chain in chains
+            for level, name in enumerate(chain)
+            if self._rows.get(name) == row
         )
-        self._price(np.array([row]))
+        above, state = (
+            self.enter([higher], of_all_traffic / len(chains)),
+            self._named(self._table[row : row + 1]),
+        )
+        prices = np.sinh(state["asinh_prices"]) + above[:-1] - above[state["aims"].argmax()]
+        state["asinh_prices"][:] = within(np.arcsinh(prices), -MAX_ASINH_PRICE, MAX_ASINH_PRICE)
+        self._price(state)
 
     def tally(self, groups: Sequence[str]) -> Tally:
         """An entry for each group of each slice that is not rare."""
-        state = self._state
-        common = {name: row for name, row in self._rows.items() if state["requests"].item(row) >= RARE_BELOW}
-        rows = np.fromiter(common.values(), np.intp, len(common))
-        sums = {name: state[name][rows] for name in ("delivered", "least", "most")}
-        sums["requests"] = state["requests"][rows].repeat(len(groups), axis=1)
-        is_stuck = self._setting.scale.is_near_ceiling(state["asinh_prices"][rows]) | (
-            state["unsupplied"][rows] >= _GRACE
+        common = {
+            name: row for name, row in self._rows.items() if self._state["requests"].item(row) >= RARE_BELOW
+        }
+        state = self._named(self._table[list(common.values())])
+        sums = {name: state[name] for name in ("delivered", "least", "most")}
+        sums["requests"] = state["requests"].repeat(len(groups), axis=1)
+        sums["stuck"] = 1.0 * (
+            self._setting.scale.is_near_ceiling(state["asinh_prices"]) | (state["unsupplied"] >= _GRACE)
         )
         names = [f"{name}{_BETWEEN}{label}" for name in common for label in groups]
-        return Tally(
-            names, {key: values.ravel() * 1.0 for key, values in (sums | {"stuck": is_stuck}).items()}
-        )
+        return Tally(names, {key: values.ravel() for key, values in sums.items()})
 
     def status(self, tally: Tally) -> Document:
         """Of the slices that are not rare: how many are on target, the worst, and those that are out of

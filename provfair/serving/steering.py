@@ -245,7 +245,8 @@ class Setting(NamedTuple):
     top_slot: float
 
 
-class Terms(NamedTuple):
+@dataclass(slots=True)
+class Terms:
     """What a request says of its slice and its target.
 
     Attributes:

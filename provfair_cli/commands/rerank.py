@@ -10,7 +10,17 @@ rerank = stage_command(
     methods=RERANKERS,
     has_lists=True,
     takes_scores=True,
-    common=("providers", "by", "target", "k", "provider_floor", "max_per_provider", "save_policy", "output"),
+    common=(
+        "providers",
+        "by",
+        "target",
+        "k",
+        "slice",
+        "provider_floor",
+        "max_per_provider",
+        "save_policy",
+        "output",
+    ),
     examples={
         "Give each gender its catalog share, from any recommender's scores": (
             "provfair rerank scores.csv --providers providers.csv --by gender -o fair.csv"

@@ -76,6 +76,9 @@ def stage_command(
             source = as_input(sources[0])
             sources, format = [source], format or ("run" if source.is_run else "csv")
             new_stages += not source.is_run or "providers" in options  # reading tables is a stage too
+            new_stages += (source.is_run and "slice" in options) + (
+                "targets" in options or "eligible" in options
+            )
         with messages.progress() as progress:
             run = stage(*sources, progress=progress, **options)
         messages.summarize(run.stages[-new_stages:])

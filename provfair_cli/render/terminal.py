@@ -56,6 +56,7 @@ _MAX_TEXT_WIDTH = 32
 
 _KEY_METRICS = (
     "delta_e",
+    "slices_on_target",
     "ndcg",
     "exposure_ratio",
     "unlabelled_exposure",

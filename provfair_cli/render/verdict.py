@@ -269,7 +269,8 @@ def key_groups_table(summary: Summary, most: int) -> PageTable:
 
 
 def target_and_exposures(group: GroupRow) -> list[Cell]:
-    return [Cell(share(group.targets[-1]), "strong"), *(Cell(share(part)) for part in group.exposures)]
+    target = now.target_text if (now := group.standing(-1)) else share(group.targets[-1])
+    return [Cell(target, "strong"), *(Cell(share(part)) for part in group.exposures)]
 
 
 def _shared_out(most: int, sizes: Sequence[int]) -> list[int]:
@@ -358,7 +359,7 @@ def _worst_off(group: Standing | None) -> Cell:
     if group is None:
         return Cell(MISSING)
     name = group.name if len(group.name) <= _LONGEST_NAME else group.name[: _LONGEST_NAME - 1] + "…"
-    return Cell(f"{name} {share(group.exposure)} ({share(group.target)})")
+    return Cell(f"{name} {share(group.exposure)} ({group.target_text})")
 
 
 def _trend(periods: Sequence[SliceRow], days: Sequence[str | None], step: int) -> list[float | None]:

@@ -301,7 +301,7 @@ def _parts_table(result: Result, rows: Sequence[SliceRow], noun: str) -> Iterato
     for row in rows[:_ROWS_SHOWN]:
         worst = Cell(MISSING)
         if group := row.worst:
-            worst = Cell(group.name, suffix=f"{share(group.exposure)}, target {share(group.target)}")
+            worst = Cell(group.name, suffix=f"{share(group.exposure)}, target {group.target_text}")
         gap = MISSING if row.delta_e is None else POINTS.figure(row.delta_e)
         likely = " to ".join(POINTS.figure(float(end)) for end in row.interval) if row.interval else MISSING
         cells.append([Cell(row.name), worst, Cell(gap), Cell(likely), Cell(number(row.lists))])

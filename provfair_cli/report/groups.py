@@ -49,11 +49,11 @@ def group_blocks(
             )
             for label, standing, result in zip(labels, row, results, strict=True)
         ]
-        charted.append(BarGroup(row[-1].name, f"target {share(row[-1].target)}", bars))
+        charted.append(BarGroup(row[-1].name, f"target {row[-1].target_text}", bars))
     caption = "The upright mark is the group's target. A bar that stops short of it got less than its target."
     if len(rows) > len(charted):
         caption += f" These are the {len(charted)} worst off of {len(rows):,} groups."
-    if any(share(standing.target) != share(row[-1].target) for row in rows for standing in row):
+    if any(standing.target_text != row[-1].target_text for row in rows for standing in row):
         caption += f" The sets of lists have different targets, and the figures give those of “{labels[-1]}”."
     yield BarChart(charted, "Share of exposure", caption)
 
@@ -102,7 +102,7 @@ def _table(rows: Sequence[Sequence[Standing]], labels: Sequence[str]) -> PageTab
     has_gap, cells = len(labels) <= 2, []
     for row in rows:
         now = row[-1]
-        cells.append([Cell(now.name), Cell(share(now.target)), *(Cell(share(side.exposure)) for side in row)])
+        cells.append([Cell(now.name), Cell(now.target_text), *(Cell(share(side.exposure)) for side in row)])
         if has_gap:
             cells[-1] += [
                 Cell(POINTS.figure(now.gap, signed=True).replace("-", "−")),

@@ -53,7 +53,7 @@ _WIDTHS = {"Provider": _NAME, "Group": _GROUP, "Change": _NUMBER + 1}
 _WORDS = ("Provider", "Group")
 
 _NO_SLICES = (
-    f"Press 1, and name a column such as a market in {in_form('slice')}, or choose a {in_form('over')}."
+    f"Press 1, and name a column such as a market in {in_form('slice')}, or a log's {in_form('over')}."
 )
 
 _PLACE, _SCORE, _MOVE = 4, 8, 7

@@ -17,7 +17,7 @@ from provfair.data.groups import label_key
 from provfair.data.run import Run
 from provfair.data.target import FREE
 from provfair.evaluation.result import Result, standings
-from provfair.pipeline.workspace import NDCG, SCORE_KEPT, with_score_kept
+from provfair.pipeline.workspace import NDCG, SCORE_KEPT, gap_of, with_score_kept
 from provfair.rerankers import RERANKERS
 from provfair_cli.tui.plan import EditablePlan, Pipeline, PlanOutcome
 
@@ -232,6 +232,45 @@ class ShareDial(Dial):
 
 
 @dataclass(frozen=True, eq=False)
+class GapDial(Dial):
+    """For slices that have their own targets. A setting is how much of the widest gap `rerank` closes."""
+
+    metric = "slices_on_target"
+    quantity = "Gap closed"
+    subject = "gap closed in each slice"
+    home = 1.0
+    stops = tuple(step / _STEPS_TO_TARGET for step in range(_STEPS_TO_TARGET + 1))
+    frontier_stops = stops[::2]
+
+    @property
+    def frontier_plan(self) -> EditablePlan:
+        return self.plan_at(with_plain_balance(self.outcome.plan), self.home)
+
+    def text(self, setting: float) -> str:
+        return f"{setting:.0%}"
+
+    def setting(self, outcome: PlanOutcome) -> float:
+        return self._closed_by(outcome.plan)
+
+    def plan_at(self, plan: EditablePlan, setting: float) -> EditablePlan:
+        return aimed_as_measured(plan).changed("rerank", tolerance=round(self._gap * (1 - setting), 6))
+
+    def _place(self, plan: EditablePlan, result: Result) -> tuple[float, float | None]:
+        return self._closed_by(plan), result.metrics[self.metric]
+
+    def _closed_by(self, plan: EditablePlan) -> float:
+        return (
+            round(max(1 - float(plan["rerank"].get("tolerance", 0)) / self._gap, 0), 3)
+            if "rerank" in plan
+            else 0.0
+        )
+
+    @cached_property
+    def _gap(self) -> float:
+        return min(max(self.baseline.metrics[gap_of(self.outcome.run)] or 0, 0.001), 0.999)
+
+
+@dataclass(frozen=True, eq=False)
 class FloorDial(Dial):
     """A setting is a multiple of an even share, for the group's providers or, `for_all`, for everyone."""
 
@@ -338,7 +377,10 @@ def _groups(outcome: PlanOutcome) -> list[Group]:
 def _dials(outcome: PlanOutcome, group: Group | None) -> list[Dial]:
     if outcome.plan.is_audit:
         return []
-    dials: list[Dial] = [ShareDial(outcome, group)] if group else []
+    dials: list[Dial] = []
+    if group:
+        has_own_targets = any(target.by_list for target in outcome.after.context.targets)
+        dials.append(GapDial(outcome, group) if has_own_targets else ShareDial(outcome, group))
     if outcome.run.catalog.providers is not None:
         floor = FloorDial(outcome, group)
         has_members = group and group.figures_in(floor.baseline)["providers_shown"] is not None

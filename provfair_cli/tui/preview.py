@@ -403,14 +403,15 @@ class PreviewScreen(Screen[Edit | None]):
             yield Static(f"{hint} {_WITHOUT_PROVIDERS[str(self._kind)]}", classes="hint")
 
     def _cuts(self) -> Iterator[Widget]:
-        """How to cut a log. Several columns to slice by are one choice, with a line for each."""
-        if self._kind != "lists" or not (preview := self._previews[0]).columns:
+        """How to cut the lists. Several columns to slice by are one choice, with a line for each."""
+        if self._kind == "interactions" or not (preview := self._previews[0]).columns:
             return
         columns = [name for name in preview.sliceable if preview.roles.get(name, "slice") == "slice"]
         slices = ["", *columns, "\n".join(columns), self._cut("slice")]
         periods = (
             ["", *get_args(Period)]
-            if self._cut("over") or any(name_match(name, "time") for name in preview.columns)
+            if self._kind == "lists"
+            and (self._cut("over") or any(name_match(name, "time") for name in preview.columns))
             else [""]
         )
         for name, label, values in ("slice", "Slice by", slices), ("over", "Period", periods):

@@ -51,7 +51,7 @@ _TITLE = "Share of exposure, with each target ┃"
 
 _END = 2  # Each end of the track has an arrow and a space.
 
-_HEADINGS = {"delta_e": "ΔE", "providers_shown": "Shown"}
+_HEADINGS = {"delta_e": "ΔE", "providers_shown": "Shown", "slices_on_target": "On target"}
 
 # As many as fit, from the left.
 _METRICS = ("delta_e", "ndcg", "providers_shown", "provider_gini", "coverage", "recall")
@@ -232,7 +232,7 @@ def fairness_label(dial: Dial) -> str:
 def _legend(dial: Dial) -> list[str]:
     if isinstance(dial, ShareDial):
         return [f"  ┃ target {dial.text(dial.home)}", f"  ○ before {dial.text(dial.start.position)}"]
-    return [" of an even share"]
+    return [" of an even share"] if isinstance(dial, FloorDial) else []
 
 
 def _place(dial: Dial, setting: float, length: int) -> int:
@@ -284,7 +284,9 @@ class FrontierPlot(Panel):
         points = [start, now, *curve]
         positions = [dial.frontier_stops[0], dial.frontier_stops[-1], *(point.position for point in points)]
         plot.frame(
-            positions, [point.objective for point in points], x_unit="share" if is_share else "multiple"
+            positions,
+            [point.objective for point in points],
+            x_unit="multiple" if isinstance(dial, FloorDial) else "share",
         )
         if is_share:
             plot.rule(dial.home)

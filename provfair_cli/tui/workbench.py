@@ -55,7 +55,7 @@ class Views(Vertical):
         super().__init__()
         self._is_audit = plan.is_audit
         names = AUDIT_VIEWS if plan.is_audit else VIEWS
-        self.names = [name for name in names if name != "training" or plan.applies("train")]
+        self.names = [name if name != "training" or plan.applies("train") else "slices" for name in names]
 
     def compose(self) -> ComposeResult:
         yield _Tabs(*(Tab(name.capitalize(), id=f"tab-{name}") for name in self.names))

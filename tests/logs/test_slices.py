@@ -33,9 +33,11 @@ def test_every_slice_and_day_has_the_figures_of_its_own_rows():
         assert sliced.metrics["delta_e"] == max(
             part.metrics["delta_e"] for part in sliced.attributes.values()
         )
-    assert_alike(
-        result.to_dict() | {"slices": [], "changes": []}, measure(LOG, by=["gender", "size"]).to_dict()
-    )
+    sliced, whole = (part.to_dict() for part in (result, measure(LOG, by=["gender", "size"])))
+    for document in (sliced, whole):
+        for figures in (document, *document["attributes"].values()):
+            figures["metrics"] |= {"slices_on_target": None, "slice_delta_e": None}
+    assert_alike(*(document | {"slices": [], "changes": [], "notes": []} for document in (sliced, whole)))
 
 
 def test_a_slices_interval_is_over_its_users():

@@ -12,6 +12,7 @@ import numpy as np
 import scipy
 
 from provfair.data.arrays import Bools, Floats, Ints, gini_index, gini_weights
+from provfair.data.constraints import MAX_MISS
 from provfair.rerankers.balance import exchange as at
 from provfair.rerankers.balance.exchange import PriceState, Scratch, revisit
 from provfair.rerankers.balance.one_list import NO_LIMIT
@@ -215,9 +216,11 @@ class Descent:
         """Go on until the estimated duality gap is negligible or stops falling, or for this many passes."""
         everywhere, gaps = np.ones(len(self.rows), np.bool_), []
         patience = max(passes // 3, _LEAST_PATIENCE)
+        # Whole slots leave each of many slices a little off, whatever its price.
+        rounding = (self.rows.precision - MAX_MISS) * self.rows.sizes * self.whole
         for _ in range(passes):
             gap = self._pass(everywhere)
-            misses = np.abs(self._residuals)
+            misses = np.maximum(np.abs(self._residuals) - rounding, 0)
             gap += float(misses @ np.maximum(np.abs(self.prices), misses * self._state[:, at.PENALTY]))
             if self._gini:
                 gap += self._gini.gap(self.totals[self.rows.gini.rows])

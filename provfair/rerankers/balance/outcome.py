@@ -140,7 +140,8 @@ class Report:
         common = [name for name, is_rare in pools.items() if not is_rare]
         gap = f"widest gap in one: {POINTS.text(before)} → {POINTS.text(self.share_miss)}"
         if common:
-            yield f"{len(set(common) - off):,} of {count(len(common), 'slice')} on target; {gap}"
+            slices = count(len(common), "slice" if len(common) == len(pools) else "common slice")
+            yield f"{len(set(common) - off):,} of {slices} on target; {gap}"
         if len(common) < len(pools):
             outcome = "on target" if off.issubset(common) else "off target"
             yield f"The slices with under {RARE_BELOW} lists are held together, and are {outcome} as a whole."
