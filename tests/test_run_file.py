@@ -139,3 +139,16 @@ def test_a_file_of_format_1_opens_whole():
     exposure = provfair.evaluate(run).results[-1].groups["minority"]["exposure"]
     assert exposure == pytest.approx(run.stage("rerank").facts["exposure_after"]["minority"])
     assert provfair.rerank(run, k=5).lists.lengths.tolist() == [5] * 24
+
+
+def test_a_file_of_format_2_opens_whole():
+    """Commit 36104d1 wrote it, and gave these figures. Never make the file again."""
+    run = provfair.load(Path(__file__).parent / "run_files" / "format-2.npz")
+
+    result = provfair.evaluate(run).to_dict()["results"][-1]
+    assert (result["lists"], result["users"]) == (40, 8)
+    assert result["attributes"]["gender"]["groups"]["female"]["exposure"] == pytest.approx(0.36381206)
+    assert result["attributes"]["region"]["groups"]["Asia"]["exposure"] == pytest.approx(0.36388737)
+    for lists in map(provfair.export, (run, provfair.rerank(run, k=4))):
+        assert lists.select("user", "item", "rank", "request").row(0) == ("u0", "i2", 1, "r0")  # a pin
+        assert "i11" not in lists["item"]  # an exclusion

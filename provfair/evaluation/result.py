@@ -298,6 +298,11 @@ class Standing:
         return None if exposure is None or target is None else cls(name, exposure, target, bounds)
 
     @property
+    def mark(self) -> float:
+        """Where a chart marks the target: at the lower end of a range, or at the upper if that is 0."""
+        return self.bounds[0] or self.bounds[1] if self.bounds else self.target
+
+    @property
     def target_text(self) -> str:
         return share_range(*self.bounds) if self.bounds else share(self.target)
 

@@ -45,7 +45,7 @@ def group_blocks(
                 standing.exposure,
                 share(standing.exposure),
                 result is evaluation.baseline,
-                standing.target,
+                standing.mark,
             )
             for label, standing, result in zip(labels, row, results, strict=True)
         ]

@@ -54,7 +54,7 @@ _END = 2  # Each end of the track has an arrow and a space.
 _HEADINGS = {"delta_e": "ΔE", "providers_shown": "Shown", "slices_on_target": "On target"}
 
 # As many as fit, from the left.
-_METRICS = ("delta_e", "ndcg", "providers_shown", "provider_gini", "coverage", "recall")
+_METRICS = ("delta_e", "ndcg", "slices_on_target", "providers_shown", "provider_gini", "coverage", "recall")
 _METRIC, _GATE, _MIN_NAME_WIDTH = 21, 8, 40
 
 
@@ -151,9 +151,10 @@ def _rows(groups: Sequence[GroupRow], view: View, most: int, name_width: int, wi
     if view.dial:
         found.sort(key=lambda sides: sides[0].rank)
     shown, when_width = found[:most], _WHEN if n_results > 1 else 0
-    axis = Axis.of_shares("", (max(side.exposure, side.target) for sides in shown for side in sides))
-    length = max(width - name_width - when_width - 2 * _NUMBER - _RATIO - 3, 10)
-    titles = f"{'':{when_width}}{'Share':>{_NUMBER}}{'Target':>{_NUMBER}}{'Of it':>{_RATIO}}  "
+    axis = Axis.of_shares("", (max(side.exposure, side.mark) for sides in shown for side in sides))
+    target_width = max(_NUMBER, *(len(sides[0].target_text) + 1 for sides in shown))
+    length = max(width - name_width - when_width - _NUMBER - target_width - _RATIO - 3, 10)
+    titles = f"{'':{when_width}}{'Share':>{_NUMBER}}{'Target':>{target_width}}{'Of it':>{_RATIO}}  "
     yield Text.assemble(
         fitted(groups[0].attribute, name_width, "dim"), (titles + _labels(axis, length), "dim")
     )
@@ -165,7 +166,7 @@ def _rows(groups: Sequence[GroupRow], view: View, most: int, name_width: int, wi
                 fitted("" if place else side.name, name_width, "bold"),
                 (f" {'after' if is_last else 'before':{_WHEN - 1}}" if when_width else "", "dim"),
                 (f"{share(side.exposure):>{_NUMBER}}", "bold" if is_last else "dim"),
-                (f"{'' if place else share(side.target):>{_NUMBER}}"),
+                (f"{'' if place else side.target_text:>{target_width}}"),
                 (f"{_ratio(side):>{_RATIO}}  ", "red" if is_short else "" if is_last else "dim"),
                 _bar(side, axis.top, length, ACCENT if is_last else MUTED),
             )
@@ -189,7 +190,7 @@ def _ratio(group: Standing) -> str:
 
 
 def _bar(group: Standing, top: float, length: int, style: str) -> Text:
-    cells, mark = bar(group.exposure / top, length).ljust(length), round(group.target / top * length)
+    cells, mark = bar(group.exposure / top, length).ljust(length), round(group.mark / top * length)
     return Text.assemble((cells[:mark], style), ("┃", "bold"), (cells[mark + 1 :], style))
 
 

@@ -92,7 +92,7 @@ def test_a_file_that_an_editor_saved_again_opens(encoding, tmp_path):
         (lambda text: text.replace('"high":0.3', '"high":0.8'), "has changed since it was saved"),
         (lambda text: text.replace('"i1"', '"i0"'), "catalog.items must be free of repeats"),
         (lambda text: text.replace('"streaks"', '"streak"'), r"shares\[0\].streaks is missing"),
-        (lambda _: FORMAT_1.read_text().replace('"debts"', '"debt"'), "shortfall is missing"),
+        (lambda _: FORMAT_1.read_text().replace('"debts"', '"debt"'), "debts is missing"),
         (lambda text: text.replace('"joined":[', '"joined":[0,'), "joined must be a list of 2\\d numbers"),
     ],
 )

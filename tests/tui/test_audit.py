@@ -88,3 +88,17 @@ def test_an_audit_against_earlier_lists_and_its_commands(folder, shell):
         result.metrics for result in outcome.evaluation.results
     ]
     assert json.loads(printed)["provider"] == explain_provider(outcome, "p22").to_dict()["provider"]
+
+
+@in_event_loop
+async def test_each_market_is_held_to_its_own_range_and_the_dial_opens_it():
+    tables = {"attributes": "origins.csv", "by": ["origin"], "targets": "market_targets.csv"}
+    settings = AppSettings(tables=PROVIDERS | tables | {"slice": ["market"]})
+    async with started("market_scores.csv", settings=settings) as tui:
+        await tui.press("r")
+        await tui.sees("3 of 3 slices are on target (1 of 3 before)")
+        await tui.sees("≥ 28.10%")
+        await tui.press(*["left"] * 6)
+        await tui.sees("2 of 3 slices are on target")
+        # Britain started 5.47 points short, and the dial closes 40% of that.
+        assert tui.view.outcome.result.metrics["slice_delta_e"] == pytest.approx(0.6 * 0.0547, abs=0.001)
