@@ -31,6 +31,7 @@ from provfair.io.tables.options import (
 )
 from provfair.runtime.storage import Storage
 from provfair.serving import Policy
+from provfair.serving.engine import CONTROL
 from provfair.serving.labelling import Labels
 
 _LISTS_PER_UPDATE = 2_000
@@ -196,32 +197,46 @@ def check_ids(policy: Policy, run: Run) -> None:
 
 def replay(policy: Policy, run: Run, scored: Ranked, order: Ints, reader: InputReader) -> Iterator[Ranked]:
     """Serve the lists of `scored` in this order. The results are slots of the run's own candidates."""
+    from provfair.io.ids import id_series
+
     assert scored.scores is not None
     assert run.candidates is not None
     ids, offsets = np.array(list(run.catalog.items), object), np.asarray(scored.offsets)
     items, scores = np.asarray(scored.items), np.asarray(scored.scores)
     labels = run.log.labels if run.log and policy.slices else {}
     columns = {name: (list(column.values), np.asarray(column.codes)) for name, column in labels.items()}
+    users = id_series(run.users) if policy.holdout else None
     for done in range(0, len(order), _LISTS_PER_UPDATE):
         reader.progress(Update("Serving requests", done, len(order)))
         turns, places, lengths = order[done : done + _LISTS_PER_UPDATE], list[int](), []
         slices = (
             {name: values[codes[turn]] for name, (values, codes) in columns.items()} or None for turn in turns
         )
-        for start, stop, values in zip(
-            offsets[turns].tolist(), offsets[turns + 1].tolist(), slices, strict=True
+        owners, changed = (
+            [None] * len(turns) if users is None else users.gather(turns).to_list(),
+            list[bool](),
+        )
+        for start, stop, values, user in zip(
+            offsets[turns].tolist(), offsets[turns + 1].tolist(), slices, owners, strict=True
         ):
             keys, pins, chosen = ids[items[start:stop]].tolist(), None, []
             if scored.pins is not None:
                 positions = zip(keys, scored.pins[start:stop].tolist(), strict=True)
                 pins = {key: position + 1 for key, position in positions if position >= 0} or None
-            if keys:
-                weight = 1 if scored.weights is None else float(scored.weights[start:stop].mean())
+            weight = float(scored.weights[start:stop].mean()) if keys and scored.weights is not None else 1
+            if keys and user is not None:
+                served = policy.serve(
+                    keys, scores[start:stop], user=user, pins=pins, weight=weight, slice=values
+                )
+                chosen = list(map(keys.index, served.items))
+                changed += served.changed
+            elif keys:
                 chosen = policy.choose(keys, scores[start:stop], pins=pins, weight=weight, slice=values)
             places += chosen
             lengths.append(len(chosen))
         slots = offsets[turns].repeat(lengths) + np.array(places, np.intp)
-        yield replace(run.candidates.take(offsets_of(np.array(lengths)), slots), pins=None)
+        marks = None if users is None else np.array(changed, np.float32)
+        yield replace(run.candidates.take(offsets_of(np.array(lengths)), slots), pins=None, changed=marks)
         scored.release()
         run.candidates.release()
 
@@ -233,6 +248,16 @@ def apply(
     requests: Run | Source,
     *,
     frozen: Annotated[bool, Option("Hold the prices where they are.")] = False,
+    holdout: Annotated[
+        float | None,
+        Option(
+            "Give this share of users, such as 10%, the original ranking, and add the columns arm and "
+            "changed.",
+            above=0,
+            below=1,
+            metavar="SHARE",
+        ),
+    ] = None,
     save_policy: Annotated[
         str | os.PathLike[str] | None,
         Option("Save the policy's new state. It may replace the file that it came from."),
@@ -252,6 +277,7 @@ def apply(
         policy: a policy, whose state moves on, or its file.
         requests: a table with a user or a request, an item and a score on each row, or a trained run.
         frozen: hold the prices.
+        holdout: the share of users in an experiment's control arm. By default the policy's.
         save_policy: where to save the policy afterwards.
         exclude: items to remove from the policy's catalog first.
         providers: today's whole provider table. Its new items are added first, and its labels replace the
@@ -264,7 +290,8 @@ def apply(
 
     Returns:
         A Polars frame with the columns `user`, `item`, `rank` and `score`, in the order served. Any
-        `request` follows, and the other columns that have one value for each list, such as its time.
+        `request` follows, and the other columns that have one value for each list, such as its time. With a
+        holdout, `arm` and `changed` come last.
     """
     import polars as pl
 
@@ -276,11 +303,12 @@ def apply(
     if save_policy is not None:
         check_policy_path(save_policy, inputs)
     policy = policy if isinstance(policy, Policy) else Policy.load(policy)
-    adapts, policy.adapt = policy.adapt, policy.adapt and not frozen
+    before = policy.adapt, policy.holdout
+    policy.adapt, policy.holdout = policy.adapt and not frozen, holdout or policy.holdout
     try:
         served = serve(policy, requests, reader, sortable_scores)
     finally:
-        policy.adapt = adapts
+        policy.adapt, policy.holdout = before
     lists = pl.concat(served.blocks())
     if output is not None:
         save_table([lists], output)
@@ -314,17 +342,25 @@ class Served:
         lists = self.run.lists
         assert lists is not None
         for (first, block), rows in zip(lists.blocks(), lists_blocks(self.run, lists), strict=True):
-            yield rows.hstack(self.columns[first + block.slot_users()]) if self.columns.width else rows
+            rows = rows.hstack(self.columns[first + block.slot_users()]) if self.columns.width else rows
+            yield rows if block.changed is None else rows.with_columns(changed=block.changed > 0)
 
 
 def serve(policy: Policy, requests: Run | Source, reader: InputReader, sortable_scores: bool) -> Served:
     """The stages of its run say what was read and done."""
+    import polars as pl
+
+    from provfair.io.ids import id_series
     from provfair.io.runs.from_lists import in_order
     from provfair.rerankers.running import CandidateStats, drop_seen, require_slices, score_by_rank
 
     run, arrivals = _read(policy, requests, reader)
     assert run.candidates is not None
     require_slices(run)
+    for name in {"arm", "changed"} & {*arrivals.columns.columns, *policy.slices} if policy.holdout else ():
+        raise InputError(
+            f"{option('holdout')} writes the column {quoted(name)}, which the requests have. Rename it."
+        )
     stages = [] if run.settings.scoring else [stage for stage in run.stages if stage.is_reading]
     stages += updated(policy, reader, run)
     check_ids(policy, run)
@@ -342,9 +378,16 @@ def serve(policy: Policy, requests: Run | Source, reader: InputReader, sortable_
     summary = [f"Served {count(int((lists.lengths > 0).sum()), 'list')} of up to {policy.k}{order}."]
     if arrivals.columns.width:
         summary.append(f"Copied {sample(arrivals.columns.columns, 24)} from each request to its list.")
+    columns = arrivals.columns
+    if policy.holdout:
+        arms = list(map(policy.arm_of, id_series(run.users).gather(arrivals.order)))
+        columns = pl.DataFrame([*columns, pl.Series("arm", arms, pl.String)])
+        summary.append(
+            f"{count(arms.count(CONTROL), 'list')} went to the control arm, in the original ranking."
+        )
     stages.append(Stage("apply", {}, {}, summary, [*stats.notes(), *arrivals.notes]))
     run = in_order(run, arrivals.order, reader.storage)
-    return Served(replace(run, lists=lists, stages=tuple(stages)), arrivals.columns)
+    return Served(replace(run, lists=lists, stages=tuple(stages)), columns)
 
 
 def _read(policy: Policy, requests: Run | Source, reader: InputReader) -> tuple[Run, "Arrivals"]:

@@ -19,7 +19,7 @@ from provfair.api.common import (
     list_length,
 )
 from provfair.api.inputs import InputReader
-from provfair.core.errors import OptionError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_K
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent
@@ -121,6 +121,17 @@ def evaluate(
             for_tables=True,
         ),
     ] = None,
+    holdout: Annotated[
+        float | None,
+        Option(
+            "The share of users that an experiment planned for its baseline, such as 10%. A split that "
+            "misses it is an error.",
+            above=0,
+            below=1,
+            metavar="SHARE",
+            section=_LOGS,
+        ),
+    ] = None,
     max_delta_e: MaxDeltaE = None,
     require: Require = (),
     provider_floor: Annotated[
@@ -180,6 +191,7 @@ def evaluate(
         targets, eligible: tables of each slice's own targets, and of the items that it can show.
         where: SQL conditions that rows must meet, such as "lists: event = 'impression'".
         clicks: a table of clicks to join to the log.
+        compare, holdout: for an experiment, its column of arms and the planned share of the `baseline` arm.
         max_delta_e: the gate's limit on the gap between a group's exposure and its target.
         require: further rules for the gate, such as "ndcg>=0.98*baseline".
         provider_floor, provider_cap, item_cap, max_gini, max_per_provider, max_per: rules, written as for
@@ -205,6 +217,11 @@ def evaluate(
     options, storage = TableOptions(**tables), Storage(scratch, in_memory)
     gate, log = Gate.of(locals()), log_options(over, timezone, rank_gaps)
     terms = labels = None
+    if holdout and baseline is None:
+        raise OptionError(
+            f"{option('holdout')} is the share of an experiment's baseline. Name it, as with "
+            f"{option('compare', 'arm')} and {option('baseline', 'control')}."
+        )
     if policy is not None:
         from provfair.api.policy import PolicyTerms  # slow to import, and rarely needed
 
@@ -251,10 +268,24 @@ def evaluate(
             raise OptionError(f"{quota.option} could never fail on lists of {length}.")
     for measured in systems:
         gate.require_chosen_groups(measured.run, options.by)
+    if holdout and given_baseline:
+        _require_named_users([given_baseline, *systems])
     progress(Update("Measuring", 0))
-    return replace(
-        Evaluation.of(systems, given_baseline, gate, similarity), policy=terms.record if terms else None
-    )
+    evaluation = Evaluation.of(systems, given_baseline, gate, similarity, holdout)
+    return replace(evaluation, policy=terms.record if terms else None)
+
+
+def _require_named_users(arms: Sequence[System]) -> None:
+    """Each request without a user counts as one, which would make an arm of them seem large and precise."""
+    from provfair.io.ids import id_series
+    from provfair.io.lists.columns import ANONYMOUS
+
+    for arm in arms:
+        ids, has_list = arm.users()
+        if id_series(ids).filter(has_list).str.starts_with(ANONYMOUS).all():
+            raise InputError(
+                f"The arm {quoted(arm.name)} has no users: its rows name none. Log the user in every arm."
+            )
 
 
 def log_options(over: Period | None, timezone: str | None, rank_gaps: RankGaps | None) -> LogOptions:
@@ -284,10 +315,15 @@ def open_inputs(
     if not is_compared_value:
         return inputs, opened[-1].popitem() if extra else None
     names = [name for name, _ in inputs]
-    if baseline not in names or len(names) == 1:
+    if baseline not in names:
         raise OptionError(
-            f"{option('baseline')} names {quoted(str(baseline))}, which is no file, nor one of several "
-            f"compared values: {sample(names, most=12)}."
+            f"{option('baseline')} names {quoted(str(baseline))}, which is no file, and no user has it as "
+            f"{quoted(compare)}. The compared values are {sample(names, most=12)}."
+        )
+    if len(names) == 1:
+        raise OptionError(
+            f"Every row has {quoted(str(baseline))} as its {quoted(compare)}, so the other arm has no users "
+            f"to compare with {option('baseline')}."
         )
     chosen = inputs.pop(names.index(str(baseline)))
     return inputs, chosen

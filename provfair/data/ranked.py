@@ -37,7 +37,9 @@ class Ranked:
         weights: how often each slot was shown. None when each was shown once.
         gaps_unclear: whether the gaps in `positions` may only be rows that were filtered out.
         pins: the position, from 0, at which each slot's item must be listed, or -1. None when none is pinned.
-        clicks: how often each slot was clicked. None when the table does not say.
+        clicks, revenue: how often each slot was clicked, and what it earned. None when the table does not
+            say.
+        changed: in a log of an experiment, 1 where the two arms' rankings differ, and else 0.
     """
 
     offsets: Ints
@@ -48,6 +50,8 @@ class Ranked:
     gaps_unclear: bool = False
     pins: Ints | None = None
     clicks: Floats | None = None
+    revenue: Floats | None = None
+    changed: Floats | None = None
 
     @classmethod
     def by_score(cls, users: Ints, items: Ints, scores: Floats, n_users: int) -> "Ranked":
@@ -146,7 +150,7 @@ class Ranked:
 
     def columns(self) -> dict[str, Any]:
         """The arrays that have a value for each slot, by name."""
-        names = ("items", "scores", "positions", "weights", "pins", "clicks")
+        names = ("items", "scores", "positions", "weights", "pins", "clicks", "revenue", "changed")
         return {name: column for name in names if (column := getattr(self, name)) is not None}
 
     def keep(self, wanted: Bools) -> "Ranked":

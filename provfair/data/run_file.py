@@ -47,6 +47,7 @@ _NEW_IN_FORMAT_2 = (
     "traffic",
     "excluded",
 )
+_NEW_IN_FORMAT_3 = ("_revenue", "_changed")
 
 # Runs are written uncompressed. Compressing one afterwards gains far less than this.
 _MAX_COMPRESSION_RATIO = 200
@@ -299,7 +300,9 @@ def to_arrays(run: Run) -> dict[str, Any]:
             if labels:
                 arrays |= {f"log_{name}_ids": ids_as_json(labels.values), f"log_{name}": labels.codes}
     arrays = {name: array for name, array in arrays.items() if array is not None}
-    if any((sliced := _slices_header(run)).values()):
+    if any((sliced := _slices_header(run)).values()) or any(
+        name.endswith(_NEW_IN_FORMAT_3) for name in arrays
+    ):
         return {"header": json_bytes({"format_version": 3, **header, **additions, **sliced}), **arrays}
     if any(additions.values()) or any(name.endswith(_NEW_IN_FORMAT_2) for name in arrays):
         return {"header": json_bytes({"format_version": 2, **header, **additions}), **arrays}
@@ -355,6 +358,8 @@ def _ranked(stored: Stored, name: str, shape: tuple[int, int]) -> Ranked | None:
         stored.optional_floats(f"{name}_weights", len(items), low=0),
         pins=stored.optional_numbers(f"{name}_pins", len(items), start=-1),
         clicks=stored.optional_floats(f"{name}_clicks", len(items), low=0),
+        revenue=stored.optional_floats(f"{name}_revenue", len(items), low=0),
+        changed=stored.optional_floats(f"{name}_changed", len(items), low=0),
     )
 
 

@@ -6,15 +6,16 @@ from typing import Any, NamedTuple
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
-from provfair.core.text import quoted
+from provfair.core.text import count, quoted
 from provfair.data.groups import Credit, Groups, label_key
 from provfair.data.ranked import Period
 from provfair.data.run import Stage
 from provfair.data.target import Target
+from provfair.evaluation.experiment import Experiment
 from provfair.evaluation.gate import Gate, slice_checks
 from provfair.evaluation.result import Result
 from provfair.evaluation.rules import Verdict
-from provfair.evaluation.systems import AFTER, System, measure_all, plain_baselines
+from provfair.evaluation.systems import AFTER, System, measure_all, plain_baselines, users_in_both
 
 SCHEMA = 1
 
@@ -45,6 +46,7 @@ class Evaluation:
         results: the baseline first, if there is one, then each input in order.
         gate: None without rules.
         policy: the `name` and `sha256` of the policy file that the lists were measured against.
+        experiment: how the users were split, if the results are the arms of one.
         stages: how each result's lists were made and read, by its name.
     """
 
@@ -59,10 +61,16 @@ class Evaluation:
     has_traffic: bool = False
     over: Period | None = None
     policy: Mapping[str, str] | None = None
+    experiment: Experiment | None = None
 
     @classmethod
     def of(
-        cls, inputs: Sequence[System], baseline: System | None, gate: Gate, similarity: bool
+        cls,
+        inputs: Sequence[System],
+        baseline: System | None,
+        gate: Gate,
+        similarity: bool,
+        holdout: float | None = None,
     ) -> "Evaluation":
         """Measure and check the inputs. By default the baseline is their lists before re-ranking."""
         if baseline is None:
@@ -72,7 +80,15 @@ class Evaluation:
         systems = [baseline, *inputs] if baseline else inputs
         _require_comparable(inputs[0], systems)
         results = measure_all(systems, similarity, baseline is not None)
-        context = inputs[0].context
+        context, experiment = inputs[0].context, None
+        if baseline and (holdout or _are_compared(systems)):
+            experiment = Experiment.of(results, users_in_both(baseline, inputs), holdout)
+        if experiment and experiment.in_both:
+            shared = count(experiment.in_both, experiment.unit)
+            note = (
+                f"{shared} had lists in {results[0].name} and in another arm, which dilutes the difference."
+            )
+            results = [replace(result, notes=[*result.notes, note]) for result in results]
         return cls(
             k=context.k,
             scopes=[Scope.of(groups, target, context.group_of(groups)) for groups, target in context.pairs],
@@ -84,6 +100,7 @@ class Evaluation:
             attention=context.attention.text,
             has_traffic=context.run.traffic is not None,
             over=context.run.log.over if context.run.log else None,
+            experiment=experiment,
         )
 
     @property
@@ -152,6 +169,7 @@ class Evaluation:
             "over": self.over,
             "policy": self.policy and dict(self.policy),
             "baseline": self.baseline and self.baseline.name,
+            "experiment": self.experiment and self.experiment.to_dict(),
             "results": [result.to_dict() for result in self.results],
             "gate": self.gate and self.gate.to_dict(),
         }
@@ -165,6 +183,12 @@ def verdict_of(gate: Gate, results: Sequence[Result], baseline: Result | None) -
     # Other labels are tried on the totals only, so they cannot be said to reverse a slice's failure.
     reversals = verdict.reversals if all(check.passed for check in checks) else ()
     return replace(verdict, slice_checks=checks, reversals=reversals)
+
+
+def _are_compared(systems: Sequence[System]) -> bool:
+    """Whether all are values of one column, as arms are. Two files may as well be two weeks."""
+    stages = (system.run.stage("read") for system in systems)
+    return all(stage and stage.options.get("compare") for stage in stages)
 
 
 def _default_baseline(inputs: Sequence[System], gate: Gate) -> System | None:

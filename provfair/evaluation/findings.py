@@ -10,9 +10,12 @@ from provfair.core.units import POINTS, in_words, share
 from provfair.data.slices import slice_name
 from provfair.data.target import FAR_BELOW
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.result import Result, Standing, holders_of_half, standings
+from provfair.evaluation.experiment import change_text
+from provfair.evaluation.result import Difference, Result, Standing, holders_of_half, standings
 from provfair.evaluation.rules import Reversal
 from provfair.evaluation.shifts import Change
+from provfair.metrics.estimate import Interval
+from provfair.metrics.registry import OUTCOMES
 
 if TYPE_CHECKING:
     from provfair.evaluation.summary import Summary
@@ -50,6 +53,7 @@ def find_all(summary: "Summary") -> Iterator[Finding]:
     if evaluation.gate:
         yield Finding(Priority.GATE, (_gate_outcome(summary),))
     yield from (Finding(Priority.EXPOSURE, tuple(sentences)) for sentences in _exposure_paragraphs(summary))
+    yield from costs(summary)
     if sentences := tuple(_slices_on_target(summary, summary.worst_first[0])):
         yield Finding(Priority.EXPOSURE, sentences)
     if len(evaluation.inputs) == 1 and evaluation.baseline:
@@ -61,6 +65,40 @@ def find_all(summary: "Summary") -> Iterator[Finding]:
         lists = reversal.check.result if len(evaluation.inputs) > 1 else "the lists"
         outcome = "pass" if reversal.check.passed else "fail"
         yield Finding(Priority.CAVEAT, (f"{could_reverse(reversal)}, {lists} would {outcome}.",))
+
+
+def costs(summary: "Summary") -> Iterator[Finding]:
+    """What each input did to clicks and revenue, and whether an experiment's split was sound."""
+    evaluation, experiment = summary.evaluation, summary.evaluation.experiment
+    for result in summary.worst_first if evaluation.baseline else ():
+        for name, metric in OUTCOMES.items():
+            if difference := result.differences.get(name):
+                names = summary.names[result.name], summary.names[evaluation.results[0].name]
+                sentences = _cost(*names, metric.column, difference, is_causal=experiment is not None)
+                yield Finding(Priority.EXPOSURE, tuple(sentences))
+    if experiment and experiment.holdout:
+        planned = f"against the planned {experiment.holdout * 100:g}%"
+        yield Finding(Priority.EXPOSURE, (f"The split is sound: {experiment.described()}, {planned}.",))
+    elif experiment and any(evaluation.metrics[name] is not None for name in OUTCOMES):
+        unchecked = f"The split was not checked: {experiment.described()}, and no planned share was given."
+        yield Finding(Priority.EXPOSURE, (unchecked,))
+
+
+def _cost(name: str, baseline: str, noun: str, difference: Difference, is_causal: bool) -> Iterator[str]:
+    """Only an experiment shows a cause. Its finding is a bound, since a loss is never shown to be 0."""
+    change, changed = change_text(difference), difference.changed_slots
+    if not (is_causal and difference.relative and difference.relative.interval):
+        few = ", with too little data to bound it" if is_causal else ""
+        yield f"Against {baseline}, the change in {noun} per list in {name} is {change}{few}."
+        return
+    yield f"{name} {_bound(difference.relative.interval)} of {noun}: the change is {change}."
+    if changed and changed.relative and changed.relative.interval:
+        yield f"Going by the changed slots alone, it {_bound(changed.relative.interval)}: {change_text(changed)}."
+
+
+def _bound(interval: Interval) -> str:
+    low = interval[0]
+    return f"gains at least {share(low)}" if low > 0 else f"costs at most {share(min(abs(low), 1))}"
 
 
 def headed(findings: Sequence[Finding]) -> list[str]:

@@ -16,6 +16,7 @@ from provfair.data.constraints import LIMIT_KINDS, Limit, LimitKind, Quota, limi
 from provfair.data.groups import label_key, named_group
 from provfair.data.run import Run
 from provfair.data.slices import Slice, slice_key
+from provfair.evaluation.experiment import decided_value
 from provfair.evaluation.result import Measurement, Result
 from provfair.evaluation.rules import DIGITS, Check, Reversal, Rule, SliceCheck, Verdict, unprotected_groups
 from provfair.evaluation.slices import SliceResult
@@ -220,6 +221,8 @@ class Gate:
                 f"Make both from one prepared run, or export their lists and give both one {option('test')}."
             )
         before = self._value(rule, _part(baseline, by), attribute)
+        if rule.compares_outcomes and isinstance(result, Result) and isinstance(baseline, Result):
+            value = decided_value(rule, result, baseline)
         return Check(result.name, rule, value, rule.constant + rule.factor * before, attribute)
 
     def _most_of_one_class(self, rule: Rule, quota: Quota, result: Result) -> int:
@@ -335,7 +338,7 @@ def slice_checks(
         (result, rule, by)
         for result in results
         for rule in rules
-        if result.slices and rule.definition.sliced
+        if result.slices and rule.is_sliced
         for by in rule.attributes_among(result.by_attribute()) or [None]
     ]
     level = corrected_level(

@@ -19,7 +19,7 @@ from provfair.evaluation.shifts import Change
 from provfair.evaluation.slices import History, SliceResult
 from provfair.metrics.accuracy import share_shown, top_share
 from provfair.metrics.block import GroupCells
-from provfair.metrics.estimate import BUCKETS, Extreme, Interval
+from provfair.metrics.estimate import BUCKETS, Estimate, Extreme, Interval
 from provfair.metrics.registry import METRICS, attribute_metrics
 from provfair.metrics.totals import GroupColumns, Totals, by_group, received_columns
 
@@ -32,10 +32,17 @@ _IDS_PER_BLOCK = 2**18
 
 @dataclass(frozen=True)
 class Difference:
-    """A metric minus its value in the reference lists, with a paired 95% interval where there is one."""
+    """A metric minus its value in the reference lists, with a paired 95% interval where there is one.
+
+    Attributes:
+        relative: for clicks and revenue, the same as a part of the reference's value.
+        changed_slots: for those too, the estimate from the slots in which two arms differ.
+    """
 
     value: float
     interval: Interval | None = None
+    relative: "Difference | None" = None
+    changed_slots: "Difference | None" = None
 
     @property
     def significant(self) -> bool:
@@ -44,7 +51,9 @@ class Difference:
 
     def to_dict(self) -> dict[str, Any]:
         interval = self.interval and list(self.interval)
-        return {"value": self.value, "interval": interval, "significant": self.significant}
+        parts = {"relative": self.relative, "changed_slots": self.changed_slots}
+        figures = {"value": self.value, "interval": interval, "significant": self.significant}
+        return figures | {name: part.to_dict() for name, part in parts.items() if part}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -110,6 +119,7 @@ class Result(Measurement):
         test_users: how many users accuracy is averaged over.
         effective_lists, effective_slots: how many of equal weight would measure a share as precisely.
         differences: from the baseline or, when there is none, from the first input.
+        on_changed: the parts of clicks and revenue that are in changed slots, where a log marks those.
         interval_unit: what the intervals treat as independent.
         slices, changes: a log's results by slice and period, and the shifts in them.
         outage: a slice or period whose lists were mostly empty, in words.
@@ -128,6 +138,7 @@ class Result(Measurement):
     item_exposure: Floats = field(repr=False)
     provider_exposure: Floats | None = field(repr=False)
     differences: Mapping[str, Difference] = field(default_factory=dict)
+    on_changed: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
     interval_unit: Unit = "user"
     by_row: bool = False
     slices: Sequence[SliceResult] = field(default=(), repr=False)

@@ -4,7 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from provfair.core.errors import OptionError
@@ -40,6 +40,7 @@ class Rule:
         limit: for a floor or a cap, its `[GROUP=]AMOUNT`. The catalog turns that into a threshold.
         members: the ids of that group's providers or items, where no attribute has its label.
         with_noise: whether the threshold leaves room for sampling noise, as a policy's does.
+        on_changed_slots: whether clicks or revenue are compared on the slots in which two arms differ.
     """
 
     text: str
@@ -52,6 +53,7 @@ class Rule:
     members: frozenset[str] | None = field(default=None, repr=False)
     with_noise: bool = False
     quota: Quota | None = None
+    on_changed_slots: bool = False
 
     @classmethod
     def of_limit(cls, kind: LimitKind, text: str) -> "Rule":
@@ -104,6 +106,8 @@ class Rule:
         if not math.isfinite(constant + (factor or 0)):
             raise OptionError(f"The number in the rule {quoted(text)} is too large.")
         rule = cls(written, match["metric"], match["comparison"], constant, factor, match["attribute"])
+        if rule.attribute == "changed_slots" and rule.compares_outcomes:
+            return replace(rule, attribute=None, on_changed_slots=True)
         if rule.attribute and not rule.definition.per_attribute:
             raise OptionError(
                 f"The rule {written} names an attribute, but {rule.metric} is the same for all of them. "
@@ -130,6 +134,16 @@ class Rule:
     @property
     def concerns_disparity(self) -> bool:
         return self.definition.family in ("disparity", "ranking fairness")
+
+    @property
+    def compares_outcomes(self) -> bool:
+        """Clicks and revenue are so noisy that only their interval can decide such a rule."""
+        return self.definition.family == "outcomes" and self.factor is not None
+
+    @property
+    def is_sliced(self) -> bool:
+        """Whether it is checked on each slice too."""
+        return self.definition.sliced and not self.on_changed_slots
 
     @property
     def needs_test(self) -> bool:

@@ -182,7 +182,7 @@ class Summary:
         rules = dict.fromkeys(
             check.rule
             for check in self.checks
-            if not check.rule.definition.sliced and SLICES not in check.rule.definition.needs
+            if not check.rule.is_sliced and SLICES not in check.rule.definition.needs
         )
         return list(rules) if any(result.slices for result in self.evaluation.inputs) else []
 

@@ -17,6 +17,7 @@ from provfair.data.groups import Groups, named_group
 from provfair.data.ranked import Log, Ranked, RankGaps
 from provfair.data.run import Aim, Run, Settings, Stage
 from provfair.data.target import AskedTarget, Target
+from provfair.evaluation.experiment import with_costs
 from provfair.evaluation.result import (
     Counts,
     Result,
@@ -33,7 +34,7 @@ from provfair.metrics.disparity import if_labelled
 from provfair.metrics.estimate import BUCKETS, effective_size
 from provfair.metrics.inputs import Baseline, MetricInputs, Slicing
 from provfair.metrics.metric import MetricValues, totals_for
-from provfair.metrics.registry import METRICS
+from provfair.metrics.registry import METRICS, OUTCOMES
 from provfair.metrics.totals import Totals
 from provfair.runtime.storage import Storage
 
@@ -167,7 +168,8 @@ def count_notes(totals: Totals, with_accuracy: bool = True) -> Iterator[str]:
         empty = f", {counts['empty_lists']:,} of them none at all" if counts["empty_lists"] else ""
         yield f"{count(counts['short_lists'], 'list')} had fewer than {k} items{empty}."
     if counts["cut_slots"] and (log.repeats_users or log.people or log.unit != "user"):
-        yield f"{count(counts['cut_slots'], 'row')} stood past position {k}, and got no exposure."
+        unclicked = "" if totals.inputs.lists.clicks is None else " Their clicks do not count."
+        yield f"{count(counts['cut_slots'], 'row')} stood past position {k}, and got no exposure.{unclicked}"
     if counts["seen_slots"]:
         yield f"{count(counts['seen_slots'], 'slot')} held an item from the user's training interactions."
     tested = counts["test_users"] - counts["test_users_without_list"]
@@ -263,6 +265,13 @@ class System:
         return (
             SharedIds.of(people, self._shown, self._slicing) if people and self._shown is not None else None
         )
+
+    def users(self) -> tuple[Sequence[str], Bools]:
+        """The ids of users, or of requests where none are named, and whether each has a list."""
+        people, has_list = self.run.log and self.run.log.people, self.lists.lengths > 0
+        if not people:
+            return self.run.users, has_list
+        return people.values, np.bincount(people.codes[has_list], minlength=len(people.values)) > 0
 
     def totals(self) -> list[Totals]:
         """The sums that the metrics of exposure follow from, for each attribute."""
@@ -387,6 +396,12 @@ class System:
                 *([self._shared_ids.note] if self._shared_ids else []),
             ],
             estimates=measured.estimates,
+            on_changed={
+                key: estimate
+                for name, metric in OUTCOMES.items()
+                if name in totals.user_sums
+                for key, estimate in metric.on_changed_slots(totals, name).items()
+            },
             catalog=catalog,
             attribute=totals.inputs.groups,
             item_exposure=totals.items["exposure"],
@@ -401,6 +416,19 @@ def _require_whole_lists(name: str, log: Log, context: EvaluationContext) -> Non
             f"{option(*setting)} needs whole lists, and {name} has an impression on each row. Leave it "
             f"out, or name the column that tells the lists apart with {option('column', 'request=NAME')}."
         )
+
+
+def users_in_both(baseline: System, others: Sequence[System]) -> int:
+    """How many of the baseline's users have a list in one of the others too."""
+    if baseline.run.log and baseline.run.log.unit == "impression":
+        return 0
+    their_ids, in_baseline = baseline.users()
+    in_others = np.zeros(len(in_baseline), np.bool_)
+    for ids, has_list in map(System.users, others):
+        rows = matched(ids, their_ids)
+        numbers = np.flatnonzero(has_list) if rows is None else rows[has_list]
+        in_others[numbers[(numbers >= 0) & (numbers < len(in_others))]] = True
+    return int(np.count_nonzero(in_baseline & in_others))
 
 
 def plain_baselines(inputs: Sequence[System]) -> list[System]:
@@ -441,7 +469,7 @@ def measure_all(systems: Sequence[System], similarity: bool, has_baseline: bool)
                 vanished=gone,
                 notes=[*result.notes, f"There are no rows for {gone}, which the baseline has."],
             )
-        results.append(
-            result.beside(results[0], same_test_split(system.run, first.run)) if results else result
-        )
+        if results:
+            result = with_costs(result.beside(results[0], same_test_split(system.run, first.run)), results[0])
+        results.append(result)
     return results

@@ -139,7 +139,8 @@ class UserBlock:
         self.inputs, self.k = inputs, inputs.k
         self.uncut = inputs.lists.block(start, stop)
         traffic = None if inputs.traffic is None else inputs.traffic[start:stop]
-        self.lists = with_traffic(self.uncut.shown(inputs.k, inputs.rank_gaps), traffic)
+        self._shown = self.uncut.shown(inputs.k, inputs.rank_gaps)
+        self.lists = with_traffic(self._shown, traffic)
         self.lengths, self.n_users = self.lists.lengths, self.lists.n_users
         self.start, self._stop = start, start + self.n_users
 
@@ -182,6 +183,12 @@ class UserBlock:
         """How often each list was shown."""
         weights = self.lists.weights
         return np.ones(self.n_users) if weights is None else self.lists.user_means(weights)
+
+    @cached_property
+    def times_shown(self) -> Floats | float:
+        """How often the log says that each slot was shown. A slot that never was has no clicks to divide."""
+        weights = self._shown.weights
+        return 1.0 if weights is None else np.where(weights > 0, weights, np.inf)
 
     @cached_property
     def labelled(self) -> tuple[Groups, Ranked]:

@@ -159,6 +159,24 @@ class Share(Estimate):
 
 
 @dataclass(frozen=True, eq=False)
+class Rate(Estimate):
+    """A slice's mean of rare amounts, such as sales. As with a `Share`, one that is low by chance has a low
+    variance, so its interval is the score interval of a Poisson count. `step` is what one typical amount
+    would add to a mean of 0."""
+
+    step: float = 0
+
+    def interval(self, level: float = LEVEL) -> Interval | None:
+        variance, degrees = self.spread()
+        if not degrees:
+            return None
+        critical, step = t_quantile(degrees, level), variance / self.value if self.value else self.step
+        shift = critical**2 * step / 2
+        margin = sqrt(critical**2 * variance + shift**2)
+        return self.value + shift - margin, self.value + shift + margin
+
+
+@dataclass(frozen=True, eq=False)
 class Extreme:
     """The highest of some estimates, or with `sign` −1 the lowest: the worst group's value, or a single mean.
 

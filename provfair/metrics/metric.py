@@ -10,7 +10,7 @@ import numpy as np
 from provfair.core.units import PLAIN, Unit
 from provfair.data.arrays import Floats
 from provfair.metrics.block import UserBlock
-from provfair.metrics.estimate import Extreme, Interval
+from provfair.metrics.estimate import Estimate, Extreme, Interval
 from provfair.metrics.inputs import GROUPS, LISTS, MINORITY, SIMILARITY, TEST, MetricInputs, Need
 from provfair.metrics.totals import BlockSums, Totals, Wanted
 
@@ -19,6 +19,7 @@ Family = Literal[
     "ranking fairness",
     "lists",
     "change",
+    "outcomes",
     "accuracy",
     "coverage",
     "beyond accuracy",
@@ -44,7 +45,7 @@ class Metric:
         sums: takes a `UserBlock`, and returns by name what to add to `Totals.sums` for this metric.
         reads_labels: whether it differs between attributes, though it does not need `GROUPS`.
         sliced: whether each slice of a log has it too. It then reads only `Totals.received` or is a mean,
-            and its estimates are shares.
+            and its estimates are shares or rates.
         unit: how people read its values. Indices such as NDCG and Gini are plain numbers.
         phrase: what it measures, for a reader who is not an engineer.
         abbreviation: stands for the label where a column or an axis has little room.
@@ -94,8 +95,11 @@ class Metric:
         """Whether each attribute has its own value."""
         return self.concerns_groups or self.reads_labels
 
+    def block_sums(self, block: UserBlock) -> Mapping[str, Any]:
+        return self.sums(block) if self.sums else {}
+
     def unmet_need(self, inputs: MetricInputs) -> Need | None:
-        is_of_impressions = self.family in ("disparity", "coverage") or self.reads_labels
+        is_of_impressions = self.family in ("disparity", "coverage", "outcomes") or self.reads_labels
         needs = self.needs if is_of_impressions else (LISTS, *self.needs)
         return next((need for need in needs if not need.is_met(inputs)), None)
 
@@ -123,6 +127,10 @@ class UserMetric(Metric):
         counted = ~np.isnan(values)
         weights = counted * block.list_weights if self.weighted else counted
         return np.array([np.where(counted, values, 0) * weights, weights])
+
+    def estimate(self, totals: Totals, sums: Floats, weights: Floats) -> Estimate:
+        """From each bucket's sum of `weighted_values`."""
+        return totals.ratio(sums, weights)
 
 
 @dataclass(eq=False)
@@ -178,7 +186,7 @@ class MetricValues:
                 sums, weights = self.totals.user_sums[name]
                 if not weights.any():
                     raise UndefinedError(metric.if_nobody)
-                self._add(name, metric, Extreme([self.totals.ratio(sums, weights)]))
+                self._add(name, metric, Extreme([metric.estimate(self.totals, sums, weights)]))
             else:
                 self._add(name, metric, metric.function(self.totals))
         except UndefinedError as reason:
@@ -210,5 +218,5 @@ def totals_for(attributes: Sequence[MetricInputs], metrics: Mapping[str, Metric]
         name: m.weighted_values for name, m in means.items() if name not in with_similarity | per_attribute
     }
     sliced = [name for name in plain if metrics[name].sliced]
-    sums = [m.sums for m in usable.values() if m.sums]
+    sums = [m.block_sums for m in usable.values()]
     return Totals.of(attributes, Wanted(plain, per_attribute, with_similarity, sliced, sums))

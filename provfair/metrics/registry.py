@@ -8,7 +8,7 @@ from functools import partial
 from math import inf, log
 
 from provfair.core.units import PERCENT, POINTS
-from provfair.metrics import accuracy, disparity
+from provfair.metrics import accuracy, disparity, outcomes
 from provfair.metrics.inputs import (
     BASELINE,
     CATALOG,
@@ -34,6 +34,7 @@ _NO_PAIR = "no user has a list in the baseline too"
 
 _gap = partial(Metric, family="disparity", needs=(GROUPS,), better="lower", unit=POINTS)
 _coverage_share = partial(Metric, family="coverage", unit=PERCENT)
+_outcome = partial(outcomes.Outcome, family="outcomes", high=inf, sliced=True, weighted=True)
 
 METRICS: dict[str, Metric] = {
     "delta_e": _gap(
@@ -168,6 +169,20 @@ METRICS: dict[str, Metric] = {
         unit=PERCENT,
         phrase="the share of lists in which most items changed",
     ),
+    "clicks_per_list": _outcome(
+        outcomes.clicks_per_list,
+        "Clicks per list",
+        needs=(outcomes.CLICKS,),
+        column="clicks",
+        phrase="the number of clicks per list",
+    ),
+    "revenue_per_list": _outcome(
+        outcomes.revenue_per_list,
+        "Revenue per list",
+        needs=(outcomes.REVENUE,),
+        column="revenue",
+        phrase="the revenue per list",
+    ),
     "ndcg": UserMetric(accuracy.ndcg, "NDCG", "accuracy", (TEST,), sliced=True, phrase="the accuracy score"),
     "precision": UserMetric(accuracy.precision, "Precision", "accuracy", (TEST,), sliced=True),
     "recall": UserMetric(accuracy.recall, "Recall", "accuracy", (TEST,), sliced=True),
@@ -241,6 +256,7 @@ METRICS: dict[str, Metric] = {
     "head_hits": Metric(accuracy.head_hits, "Head hits", "head and tail", (*_HEAD, TEST), high=inf),
     "tail_hits": Metric(accuracy.tail_hits, "Tail hits", "head and tail", (*_HEAD, TEST), high=inf),
 }
+OUTCOMES = {name: metric for name, metric in METRICS.items() if isinstance(metric, outcomes.Outcome)}
 
 _most_in_a_list = partial(Metric, max, family="coverage", better="lower", high=inf)
 _ONLY_IN_RULES = {

@@ -338,7 +338,10 @@ def _user_sums(block: UserBlock, values: Mapping[str, Floats]) -> dict[str, Floa
 
 
 def received_columns(totals: Totals) -> GroupColumns:
-    """`clicks` is a share of all the labelled clicks, and `ctr` is clicks for each impression."""
+    """`clicks` is a share of all the labelled clicks, and `ctr` is clicks for each impression.
+
+    That depends on a group's positions, which `clicks_per_attention` allows for.
+    """
     target, received = totals.inputs.target, totals.received
     shares = {kind: [share.value for share in group_shares] for kind, group_shares in totals.shares.items()}
     columns: GroupColumns = {"target": totals.nearest_targets if target else None}
@@ -349,9 +352,9 @@ def received_columns(totals: Totals) -> GroupColumns:
         clicks = received["clicks"][:-1].sum(axis=1)
         shown = received.get("impressions", received["visibility"])[:-1].sum(axis=1)
         columns["clicks"] = clicks / clicks.sum() if clicks.any() else None
-        columns["ctr"] = [
-            clicked / times if times else None for clicked, times in zip(clicks, shown, strict=True)
-        ]
+        attention = received.get("uncredited", received["exposure"])[:-1].sum(axis=1)
+        for name, bases in (("ctr", shown), ("clicks_per_attention", attention)):
+            columns[name] = [n / base if base else None for n, base in zip(clicks, bases, strict=True)]
     return columns
 
 

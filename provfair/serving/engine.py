@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, Final, Literal
 
 import numpy as np
 
@@ -18,6 +18,10 @@ from provfair.serving.request import Chooser, Numbering, Request, best, usable_o
 from provfair.serving.shares import SharePrices
 from provfair.serving.slices import Slicer
 from provfair.serving.steering import Constraint, Listing, Scale, Setting, Traffic, Weights
+
+Arm = Literal["control", "fair"]
+CONTROL: Final = "control"
+FAIR: Final = "fair"
 
 _REQUESTS_PER_SWEEP = 64
 """How often unknown items that are within their cap are forgotten."""
@@ -106,8 +110,13 @@ class Engine:
                 constraint.aim()
             self._is_aimed = True
 
-    def serve(self, request: Request, adapt: bool, slice: object = None, target: object = None) -> list[int]:
-        """The places in the request's keys of the items to show."""
+    def serve(
+        self, request: Request, adapt: bool, slice: object, target: object, arm: Arm | None = None
+    ) -> tuple[list[int], list[int]]:
+        """The places in the request's keys of the items to show and, for an `arm`, of the original ranking.
+
+        A request of the control arm leaves no trace.
+        """
         is_plain = slice is None and target is None and not self.slicer.cuts
         terms = None if is_plain else self.slicer.terms(slice, target)
         keys, numbers = self._numbering.of(request.keys)
@@ -122,7 +131,7 @@ class Engine:
             self._weights = self._weights_up_to(length)
             self.traffic.longest = max(length, self.traffic.longest)
 
-        steers, items, values = adapt and request.weight > 0, numbers[order], falling
+        steers, items, values = adapt and request.weight > 0 and arm != CONTROL, numbers[order], falling
         providers = self.catalog.links.cells(items) if self._prices_providers else None
         if self.constraints and len(falling):
             utilities, unit = self.scale.utilities(falling, self.traffic.steered if steers else None)
@@ -140,6 +149,9 @@ class Engine:
         else:
             chosen, plain = self._under_rules(items, values, pins, start, length)
 
+        original = order[self._original(len(values), pins, start, length)][start:].tolist() if arm else []
+        if arm == CONTROL:
+            return order[chosen[start:]].tolist(), original
         earlier = _NO_PAGES
         if start:
             earlier = items[chosen[:start]], self._weights[:start]
@@ -155,7 +167,13 @@ class Engine:
                 constraint.record(listing)
         if self._caps_on_all and self.traffic.requests % _REQUESTS_PER_SWEEP == 0:
             self._forget_idle_unknown_items()
-        return order[chosen].tolist()  # type: ignore[no-any-return]
+        return order[chosen].tolist(), original
+
+    def _original(self, n_scored: int, pins: Mapping[int, int], n_shown: int, length: int) -> Ints | slice:
+        """The list by score alone, around the pins and the earlier pages."""
+        if not pins:
+            return slice(length)
+        return Chooser(ListRules(), np.ones(length), n_scored, pins, lambda *_: (), n_shown).plain()
 
     def _under_rules(
         self, items: Ints, values: Floats, pins: Mapping[int, int], n_shown: int, length: int

@@ -96,6 +96,9 @@ def _result(policy: Policy, message: dict[str, Any]) -> Document:
         case "items":
             if "scores" not in options:
                 raise InputError(f"A request needs `scores` beside its `items`, as in {_EXAMPLE}.")
+            if policy.holdout:
+                served = policy.serve(message["items"], user=message.get("user"), **options)
+                return {"items": served.items, "arm": served.arm, "changed": served.changed}
             return {"items": policy.rerank(message["items"], **options)}
         case "add_item":
             policy.add_item(message[kind], **options)

@@ -4,12 +4,15 @@ import os
 import threading
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import blake2b
+from operator import ne
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from provfair.core.errors import InputError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_GROUPS
 from provfair.core.text import count, quoted, sample, suggestion
 from provfair.data.fields import Document
@@ -18,7 +21,7 @@ from provfair.data.slices import columns_of
 from provfair.files.source import Input
 from provfair.serving import file
 from provfair.serving.catalog import EXCLUDED, GONE, LISTED, NOBODY, is_barred
-from provfair.serving.engine import Engine
+from provfair.serving.engine import CONTROL, FAIR, Arm, Engine
 from provfair.serving.labelling import Change, Labels, Update
 from provfair.serving.request import Request, key_of
 from provfair.serving.steering import Tally
@@ -30,6 +33,15 @@ _FEWEST_GONE_KEPT = 1_000
 _TRAFFIC = ("requests", "unknown_candidates", "unknown_shown")
 
 
+@dataclass(slots=True)
+class Served(Generic[Id]):
+    """A list's `items`, its user's `arm`, and for each slot whether the other arm's ranking differs there."""
+
+    items: list[Id]
+    arm: Arm
+    changed: list[bool]
+
+
 class Policy:
     """Constraints on exposure, with prices that keep steering towards them. Threads may share one.
 
@@ -37,21 +49,27 @@ class Policy:
 
     Attributes:
         adapt: whether requests move the prices. Exposure is counted either way.
+        holdout: the share of users whom `serve` gives the original ranking, as an experiment's control.
     """
 
-    def __init__(self, engine: Engine, adapt: bool = True) -> None:
-        self._engine, self.adapt = engine, adapt
+    def __init__(self, engine: Engine, adapt: bool = True, holdout: float = 0) -> None:
+        if isinstance(holdout, bool) or not (isinstance(holdout, int | float) and 0 <= holdout < 1):
+            raise OptionError(
+                f"`holdout` must be a share from 0 up to 1, such as 0.1, not {quoted(holdout)}."
+            )
+        self._engine, self.adapt, self.holdout = engine, adapt, holdout
         # Saving and changing the catalog take turns under the second lock, and stop requests only briefly.
         self._lock, self._changing = threading.Lock(), threading.Lock()
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str], adapt: bool = True) -> "Policy":
+    def load(cls, path: str | os.PathLike[str], adapt: bool = True, holdout: float = 0) -> "Policy":
         """Open a policy file, and continue where it was saved.
 
         Raises:
             InputError: if the file is damaged, too large, or of a newer format.
         """
-        return cls(file.loads(file.content_of(Input(os.fspath(path), Path(path))), os.fspath(path)), adapt)
+        name = os.fspath(path)
+        return cls(file.loads(file.content_of(Input(name, Path(path))), name), adapt, holdout)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state, atomically. Requests wait only while it is copied."""
@@ -63,7 +81,7 @@ class Policy:
             return self._engine.document()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (file.dumps(self._document()), self.adapt)
+        return _restored, (file.dumps(self._document()), self.adapt, self.holdout)
 
     def __repr__(self) -> str:
         engine = self._engine
@@ -129,7 +147,7 @@ class Policy:
         """
         request = Request.of(items, scores, self._engine.k if k is None else k, shown, exclude, pins, weight)
         with self._lock:
-            places = self._engine.serve(request, self.adapt, slice, target)
+            places, _ = self._engine.serve(request, self.adapt, slice, target)
         ids = request.ids
         return [ids[place] for place in places]
 
@@ -149,7 +167,49 @@ class Policy:
         """Like `rerank`, but returns indices into `items`. Shown or pinned items that it lacks come last."""
         request = Request.of(items, scores, self._engine.k if k is None else k, shown, exclude, pins, weight)
         with self._lock:
-            return self._engine.serve(request, self.adapt, slice, target)
+            return self._engine.serve(request, self.adapt, slice, target)[0]
+
+    def serve(
+        self,
+        items: Iterable[Id],
+        scores: Iterable[float],
+        *,
+        user: str | int | None = None,
+        k: int | None = None,
+        shown: Iterable[Id] | None = None,
+        exclude: Iterable[Id] | None = None,
+        pins: Mapping[Id, int] | None = None,
+        weight: float = 1,
+        slice: Mapping[str, str | int] | None = None,
+        target: Mapping[str, float] | Literal["candidates"] | None = None,
+    ) -> Served[Id]:
+        """Like `rerank`, but as an experiment: a `user` in the `holdout` gets the original ranking.
+
+        That has the same exclusions and pins, and steers and counts nothing. Log the result's `arm` and
+        `changed` with each impression.
+        """
+        request = Request.of(items, scores, self._engine.k if k is None else k, shown, exclude, pins, weight)
+        arm = self.arm_of(user)
+        with self._lock:
+            places, other = self._engine.serve(request, self.adapt, slice, target, arm)
+        if arm == CONTROL:
+            places, other = other, places
+        ids, changed = request.ids, list(map(ne, places, other))
+        changed += [True] * (len(places) - len(other))
+        return Served([ids[place] for place in places], arm, changed)
+
+    def arm_of(self, user: object) -> Arm:
+        """A user's arm, which is the same in every process. A larger holdout keeps those of a smaller one."""
+        if not self.holdout:
+            return FAIR
+        if user is None or not (key := key_of(user)):
+            raise InputError(
+                "With a holdout, a request needs its `user`. For a visitor, give the session's id."
+            )
+        digest = blake2b(
+            key.encode(errors="surrogatepass"), digest_size=8, person=b"provfair holdout"
+        ).digest()
+        return CONTROL if int.from_bytes(digest) < self.holdout * 2**64 else FAIR
 
     def add_item(
         self,
@@ -348,5 +408,5 @@ class Policy:
             return counts, [constraint.tally() for constraint in self._engine.constraints]
 
 
-def _restored(content: bytes, adapt: bool) -> Policy:
-    return Policy(file.loads(content, "The pickled policy"), adapt)
+def _restored(content: bytes, adapt: bool, holdout: float) -> Policy:
+    return Policy(file.loads(content, "The pickled policy"), adapt, holdout)

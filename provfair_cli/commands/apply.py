@@ -46,7 +46,7 @@ _ONLY_FOR_TABLES = ("train", "sortable_scores", "layout", "missing_scores", "dat
     library.apply,
     argument="POLICY [REQUESTS]...",
     examples=EXAMPLES,
-    common=("output", "save_policy", "frozen", "json_lines"),
+    common=("output", "save_policy", "frozen", "holdout", "json_lines"),
 )
 def apply(
     messages: Messages,
@@ -73,7 +73,7 @@ def apply(
     (source,) = checked_sources(paths[1:] or [None], options, output, saved)
     if is_file(output):
         check_output(output, [policy_path])
-    policy = Policy.load(policy_path, adapt=not options.pop("frozen", False))
+    policy = Policy.load(policy_path, not options.pop("frozen", False), options.pop("holdout", 0))
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="default"))
         warnings.showwarning = lambda message, *_, **__: messages.say_always(f"Warning: {message}", "yellow")

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import provfair
 from provfair.core.options import Option, PathText
 from provfair.data.run import Stage
-from provfair.evaluation.findings import Priority
+from provfair.evaluation.findings import Priority, costs
 from provfair.evaluation.summary import summarize
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
@@ -103,7 +103,8 @@ def evaluate(
         for check in verdict.shown_checks(summary):
             if not check.passed:
                 say(verdict.failure(summary, check), "red")
-        say(summary.findings_of(Priority.EXPOSURE)[0].text)
+        for finding in (summary.findings_of(Priority.EXPOSURE)[0], *costs(summary)):
+            say(finding.text)
     return 0 if evaluation.passed else GATE_FAILED
 
 

@@ -6,16 +6,23 @@ from typing import Any, Literal
 
 from provfair.data.slices import slice_name
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.result import Result
+from provfair.evaluation.result import Difference, Result
 from provfair.evaluation.slices import SliceResult
 from provfair.evaluation.summary import Summary, summarize
 from provfair.metrics.registry import METRICS, attribute_metrics
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Tone, number
-from provfair_cli.render.verdict import groups_table, scope, slice_elements, verdict_elements
+from provfair_cli.render.verdict import (
+    SLICES_SHOWN,
+    groups_table,
+    outcome_tables,
+    scope,
+    slice_elements,
+    verdict_elements,
+)
 
 MARK = "*"
 _Suffix = Literal["interval", "mark", "none"]
-_HEADLINE_METRICS = ("delta_e", "ndcg")
+_HEADLINE_METRICS = ("delta_e", "clicks_per_list", "revenue_per_list", "ndcg")
 # These say nothing new unless the other metric is above 0.
 _SHOWN_IF_ANY = {
     "short_lists": "short_lists",
@@ -37,6 +44,7 @@ def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page
         body.append(_differences_table(results))
     body += [Line(text, "faint") for text in (legend, *summary.notes())]
     body += slice_elements(summary, evaluation.inputs)
+    body += outcome_tables(summary, SLICES_SHOWN)
     verdict = list(verdict_elements(summary))
     return verdict + body if verdict_first else [*body, Line(""), *verdict]
 
@@ -184,11 +192,21 @@ def _details(result: Result | SliceResult, names: Sequence[str]) -> dict[str, fl
     differences = result.differences if isinstance(result, Result) else {}
     for name in names:
         if (difference := differences.get(name)) and difference.interval:
-            record[f"{name}_change"] = difference.value
-            record[f"{name}_change_low"], record[f"{name}_change_high"] = difference.interval
+            record |= _change_columns(f"{name}_change", difference)
     for group, values in result.groups.items():
         record |= {f"{key}:{group}": value for key, value in values.items()}
     return record
+
+
+def _change_columns(prefix: str, difference: Difference | None) -> dict[str, float]:
+    if not (difference and difference.interval):
+        return {}
+    low, high = difference.interval
+    return {
+        **{prefix: difference.value, f"{prefix}_low": low, f"{prefix}_high": high},
+        **_change_columns(f"{prefix}_relative", difference.relative),
+        **_change_columns(f"{prefix}_changed_slots", difference.changed_slots),
+    }
 
 
 def _slice_records(evaluation: Evaluation, result: Result) -> Iterator[tuple[SliceResult, dict[str, Any]]]:

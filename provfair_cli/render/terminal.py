@@ -56,6 +56,8 @@ _MAX_TEXT_WIDTH = 32
 
 _KEY_METRICS = (
     "delta_e",
+    "clicks_per_list",
+    "revenue_per_list",
     "slices_on_target",
     "ndcg",
     "exposure_ratio",

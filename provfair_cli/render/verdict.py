@@ -6,14 +6,16 @@ from math import ceil
 from typing import TYPE_CHECKING
 
 from provfair.core.text import count, quoted
-from provfair.core.units import POINTS, share
+from provfair.core.units import PLAIN, POINTS, share
+from provfair.data.slices import slice_key
 from provfair.data.target import FAR_BELOW
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.findings import Priority, change_in_words, could_reverse, too_small_to_protect
 from provfair.evaluation.result import Result, Standing
 from provfair.evaluation.rules import Check, SliceCheck
-from provfair.evaluation.slices import calendar
+from provfair.evaluation.slices import SliceResult, calendar
 from provfair.evaluation.summary import GroupRow, SliceRow, Summary
+from provfair.metrics.registry import OUTCOMES
 from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable, number
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ _SLICES_NAMED = 3
 
 _GROUPS_IN_OUTCOME = 3
 
-_CLICKS = {"clicks": "Clicks", "ctr": "CTR"}
+_CLICKS = {"clicks": "Clicks", "ctr": "CTR", "clicks_per_attention": "Per attention"}
 
 SLICES_SHOWN = 6
 _MORE_PERIODS = 4  # A table of periods needs no legend, so it has room for this many more rows.
@@ -316,6 +318,31 @@ def slice_elements(
                 yield Line(change_in_words(change), "warning")
             if (rest := len(result.changes) - most_changes) > 0:
                 yield Line(f"JSON and CSV have {count(rest, 'smaller change')}.", "faint")
+
+
+def outcome_tables(summary: Summary, most: int) -> Iterator[PageTable]:
+    """For clicks and for revenue, each result's value in the `most` slices with the most lists."""
+    results = summary.evaluation.results
+    by_slice = [
+        {slice_key(part.slice): part for part in result.slices if part.slice and not part.period}
+        for result in results
+    ]
+    largest = sorted(by_slice[-1], key=lambda key: -by_slice[-1][key].lists)[:most]
+    for name, metric in OUTCOMES.items():
+        if largest and results[-1].metrics[name] is not None:
+            rows = [
+                [Cell(by_slice[-1][key].name), *(_outcome_cell(parts.get(key), name) for parts in by_slice)]
+                for key in largest
+            ]
+            yield PageTable(
+                [metric.label, *(summary.names.values() if len(results) > 1 else ["Value"])], rows
+            )
+
+
+def _outcome_cell(part: SliceResult | None, name: str) -> Cell:
+    if part is None or (value := part.metrics.get(name)) is None:
+        return Cell(MISSING)
+    return Cell(PLAIN.text(value), suffix=PLAIN.interval(value, part.intervals.get(name)))
 
 
 def slices_table(result: Result, rows: Sequence[SliceRow], heading: str) -> PageTable:

@@ -2,24 +2,26 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
+from itertools import product
 from math import ceil
 
 from provfair.core.errors import OptionError
 from provfair.core.text import count
-from provfair.core.units import POINTS, in_words, share
+from provfair.core.units import PERCENT, POINTS, in_words, share
 from provfair.data.attention import Attention
 from provfair.data.constraints import Amount
 from provfair.data.groups import NO_GROUPS
 from provfair.evaluation.evaluation import Evaluation
-from provfair.evaluation.findings import Priority, change_in_words, headed
+from provfair.evaluation.findings import Priority, change_in_words, costs, headed
 from provfair.evaluation.result import Result
 from provfair.evaluation.rules import Check, Rule, SliceCheck
 from provfair.evaluation.shifts import Change
 from provfair.evaluation.summary import RuleRow, SliceRow, Summary, summarize
 from provfair.evaluation.systems import BEFORE
-from provfair.metrics.registry import METRICS
+from provfair.metrics.registry import METRICS, OUTCOMES
 from provfair_cli.render.evaluation import is_measured, value_cell
 from provfair_cli.render.page import MISSING, Cell, Heading, Line, PageTable, number
+from provfair_cli.render.verdict import outcome_tables
 from provfair_cli.report.document import (
     Axis,
     Block,
@@ -42,6 +44,8 @@ from provfair_cli.report.method import Provenance, evaluation_caveats, introduct
 _KEY_METRICS = (
     "delta_e",
     "exposure_ratio",
+    "clicks_per_list",
+    "revenue_per_list",
     "slices_on_target",
     "providers_shown",
     "top_provider_share",
@@ -62,7 +66,10 @@ _LONGEST_PERIOD = {"day": 1, "week": 7, "month": 31}
 
 def key_figures(summary: Summary, names: Mapping[str, str]) -> Iterator[Block]:
     results = summary.evaluation.results
-    yield from (Line(_cost(summary.evaluation, result, names)) for result in results[1:])
+    for result in results[1:]:
+        if "ndcg" in result.differences or OUTCOMES.keys().isdisjoint(result.differences):
+            yield Line(_cost(summary.evaluation, result, names))
+    yield from _outcome_blocks(summary, names)
     rows = []
     for name in _KEY_METRICS:
         metric = METRICS[name]
@@ -73,12 +80,41 @@ def key_figures(summary: Summary, names: Mapping[str, str]) -> Iterator[Block]:
             texts = (metric.unit.text(part.metrics[name]).removesuffix(POINTS.symbol) for part in parts)
             rows.append([Cell(label), *map(Cell, texts)])
     yield PageTable(["", *names.values()], rows)
+    yield from outcome_tables(summary, _ROWS_SHOWN)
     if is_measured("ndcg", results):
         yield Line(
             "The accuracy score runs from 0 to 1. It is higher when the items that users went on to pick "
             "stand nearer the top of their lists.",
             "faint",
         )
+
+
+def _outcome_blocks(summary: Summary, names: Mapping[str, str]) -> Iterator[Block]:
+    """The changes in clicks and revenue, as parts of the first result's."""
+    first, *others = summary.evaluation.results
+    rows, has_changed = [], False
+    for result, (name, metric) in product(others, OUTCOMES.items()):
+        whole = result.differences.get(name)
+        for where, difference in (("all slots", whole), ("changed slots", whole and whole.changed_slots)):
+            if difference and (relative := difference.relative):
+                arm = f", in “{names[result.name]}”" if len(others) > 1 else ""
+                value, *ends = (
+                    PERCENT.text(x, signed=True) for x in (relative.value, *(relative.interval or ()))
+                )
+                label = f"{metric.label}, from {where}{arm}"
+                rows.append([Cell(label), Cell(value), Cell(" to ".join(ends) or MISSING)])
+                has_changed |= difference is not whole
+    if not rows:
+        return
+    yield from (Line(finding.text) for finding in costs(summary))
+    yield PageTable([f"Against “{names[first.name]}”", "Change", "Likely range"], rows)
+    legend = "The true change lies in the likely range with 95% confidence."
+    if has_changed:
+        legend += (
+            " Changed slots are those in which the two rankings differ. They give a narrower range, but miss "
+            "any effect on the other slots, such as a click that moves there."
+        )
+    yield Line(legend, "faint")
 
 
 def all_figures(summary: Summary, names: Mapping[str, str]) -> Iterator[Block]:
@@ -162,6 +198,8 @@ def rule_in_words(rule: Rule, baseline: str) -> str:
         if rule.constant:
             shift = amount(rule.metric, abs(rule.constant), is_change=True)
             limit += f" {'plus' if rule.constant > 0 else 'minus'} {shift}"
+    if rule.on_changed_slots:
+        limit += ", going by the changed slots"
     return f"{rule.definition.subject} must be {_COMPARISONS[rule.comparison]} {limit}"
 
 
@@ -353,6 +391,10 @@ def _verdict(summary: Summary, names: Mapping[str, str]) -> list[str]:
 def _sections(summary: Summary, names: Mapping[str, str]) -> Iterator[Section]:
     evaluation, attributes = summary.evaluation, summary.attributes
     yield Section("The rules", list(rule_blocks(summary, names)))
+    title = "What changed, and what it cost" if evaluation.has_baseline else "Key figures"
+    cost = Section(title, list(key_figures(summary, names)))
+    if evaluation.experiment:  # The cost is what it was run for.
+        yield cost
     for result in evaluation.inputs:
         if rows := summary.slices.get(result.name):
             title = "Over time"
@@ -375,8 +417,8 @@ def _sections(summary: Summary, names: Mapping[str, str]) -> Iterator[Section]:
     ]
     blocks = provider_blocks(sides, evaluation.has_baseline, list(summary.groups))
     yield Section("How providers share exposure", list(blocks))
-    title = "What changed, and what it cost" if evaluation.has_baseline else "Key figures"
-    yield Section(title, list(key_figures(summary, names)))
+    if not evaluation.experiment:
+        yield cost
 
 
 def _measured(evaluation: Evaluation, names: Sequence[str]) -> dict[str, str]:

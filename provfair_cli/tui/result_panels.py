@@ -54,7 +54,16 @@ _END = 2  # Each end of the track has an arrow and a space.
 _HEADINGS = {"delta_e": "ΔE", "providers_shown": "Shown", "slices_on_target": "On target"}
 
 # As many as fit, from the left.
-_METRICS = ("delta_e", "ndcg", "slices_on_target", "providers_shown", "provider_gini", "coverage", "recall")
+_METRICS = (
+    "delta_e",
+    "clicks_per_list",
+    "ndcg",
+    "slices_on_target",
+    "providers_shown",
+    "provider_gini",
+    "coverage",
+    "recall",
+)
 _METRIC, _GATE, _MIN_NAME_WIDTH = 21, 8, 40
 
 
@@ -112,6 +121,7 @@ def _pages(outcome: PlanOutcome) -> dict[str, Page]:
         "Key metrics": [key_metrics_table(summary)],
         "Checks": [*checks, *(Line(text, "faint") for text in verdict.slice_outcome(summary))],
         "Groups": [groups_table(summary, attribute, attribute.by) for attribute in summary.attributes],
+        "Clicks and revenue by slice": list(verdict.outcome_tables(summary, _MAX_ROWS)),
         "All metrics": [_all_metrics(summary), Line(legend, "faint")],
         "Notes": [Line(note, "faint") for note in notes],
     }

@@ -12,12 +12,11 @@ from provfair.core.errors import InputError, OptionError
 from provfair.core.limits import MAX_K, MAX_RERANKED_SLICES, MAX_SLICES
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted, sample
-from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.arrays import Bools
 from provfair.data.ranked import LogOptions, Unit
 from provfair.data.slices import columns_of
-from provfair.io.blocks import PairSchema, required_ids, reshaped_columns, rule_out_false_ids, time_and_clock
+from provfair.io.blocks import required_ids, time_and_clock
 from provfair.io.ids import Ids, combined
-from provfair.io.layout import Layout
 from provfair.io.tables import where
 from provfair.io.tables.cells import (
     are_numbers,
@@ -28,7 +27,7 @@ from provfair.io.tables.cells import (
     read_numbers,
     with_clock,
 )
-from provfair.io.tables.columns import Categories, Columns, by_position, is_property
+from provfair.io.tables.columns import Categories, Columns, is_property
 from provfair.io.tables.names import (
     Match,
     Role,
@@ -44,7 +43,6 @@ from provfair.io.tables.names import (
     words_of,
 )
 from provfair.io.tables.options import TableOptions
-from provfair.io.tables.read import ReadTable
 from provfair.io.tables.table import RECIPES, Evidence, Table
 
 ANONYMOUS = "anonymous:"
@@ -61,10 +59,6 @@ _PINS = (
     f"of true and false, write the position in place of true. To ignore it, give "
     f"{option('column', 'pinned=none')}."
 )
-_CLICKS = f"Clicks are a count, or true and false. To ignore them, give {option('column', 'click=none')}."
-
-_FLAGS = ["0", "1", "true", "false", "True", "False"]
-_COUNT = "\0clicks"
 
 
 class RowsClashError(InputError):
@@ -282,11 +276,10 @@ def _batches(table: Table) -> Ids:
 
 @dataclass(frozen=True)
 class ExtraColumns:
-    """The optional columns: slices, pins for lists to re-rank, and clicks and times for lists to measure.
+    """The optional columns: slices, pins for lists to re-rank, and times for lists to measure.
 
     Attributes:
         clock: the column of the time of day, where `time` has only dates.
-        trusts_clicks: whether `click` was chosen. If not, a column that holds something else is passed over.
         time: read only for `--over`.
         lacking: the slices or periods that a baseline has no column for.
     """
@@ -294,18 +287,13 @@ class ExtraColumns:
     log: LogOptions | None
     slices: Sequence[Sequence[str]] = ()
     pinned: str | None = None
-    click: str | None = None
-    trusts_clicks: bool = False
     time: str | None = None
     clock: str | None = None
     lacking: Sequence[str] = ()
 
     @classmethod
-    def of(cls, columns: Columns, log: LogOptions | None, clicked: str | None) -> "ExtraColumns":
-        """Call this first, so that a `client` that is sliced by is not taken for the user.
-
-        `clicked` is the column that the layout has made the clicks.
-        """
+    def of(cls, columns: Columns, log: LogOptions | None) -> "ExtraColumns":
+        """Call this first, so that a `client` that is sliced by is not taken for the user."""
         found = {
             text: _slice_columns(columns, text, bool(log and log.where_present))
             for text in columns.options.slice
@@ -321,9 +309,7 @@ class ExtraColumns:
             if log.over and not time:
                 lacking.append("time")
             log = log if time else replace(log, over=None)
-            clicks = [clicked] if clicked and columns.chosen("click") is None else columns.candidates("click")
-            click = columns.assign(clicks[0], "click") if len(clicks) == 1 else None
-            extras = cls(log, slices, None, click, bool(columns.chosen("click")), time, clock, lacking)
+            extras = cls(log, slices, None, time, clock, lacking)
         for name in extras.sliced:
             fits = names_user(name) or any(
                 name_match(name, role) >= Match.EXACT for role in ("item", "rank", "weight")
@@ -363,16 +349,6 @@ class ExtraColumns:
             table.refuse(padding & (values["pinned"] >= 0), self.pinned, problem + "unpin it.")
             sums["pins"] += int(np.count_nonzero(values["pinned"] >= 0))
             sums["later pins"] += int(np.count_nonzero(values["pinned"] > 0))
-        if self.click:
-            try:
-                values["click"] = read_clicks(
-                    table, self.click, options, evidence if self.trusts_clicks else None
-                )
-            except InputError:
-                if self.trusts_clicks:
-                    raise
-                values["click"], sums["unread clicks"] = np.zeros(len(table), np.float32), 1
-            sums["clicks"] += int(np.ceil(values["click"]).sum(dtype=np.float64))
         if self.time and self.log:
             dated = with_clock(table, self.time, self.clock)
             values["day"] = read_days(dated, self.time, options, self.log.timezone, evidence)
@@ -382,18 +358,10 @@ class ExtraColumns:
         if self.time and self.log and self.log.timezone:
             check_zone(table, self.time, total)
 
-    def has_clicks(self, total: Evidence) -> bool:
-        """Whether the column holds clicks. If it sums to more than the impressions, it is something else."""
-        sums = total.sums
-        are_clicks = not sums["unread clicks"] and sums["clicks"] <= sums["impressions"]
-        return self.click is not None and (self.trusts_clicks or are_clicks)
-
     def notes(self, table: Table, total: Evidence) -> Iterator[str]:
         sums = total.sums
         if self.lacking:
             yield f"The baseline {table.name} has no {sample(self.lacking)}, so it is not cut by that."
-        if self.click and not self.has_clicks(total):
-            yield f"{table.name}: {table.called(self.click)} was not used: it is not each row's clicks."
         if self.pinned and sums["pins"] and not sums["later pins"]:
             yield (
                 f"{table.name}: {table.called(self.pinned)} holds positions, so its "
@@ -435,15 +403,6 @@ def _pins(table: Table, column: str, options: TableOptions) -> NDArray[np.int16]
     return pins.to_numpy().astype(np.int16) - np.int16(1)
 
 
-def read_clicks(
-    table: Table, column: str, options: TableOptions, evidence: Evidence | None
-) -> NDArray[np.float32]:
-    """Each row's clicks. An empty cell counts as 0."""
-    clicks = read_numbers(table, column, options.decimal, _CLICKS, evidence, counts=True).to_numpy()
-    table.refuse((clicks < 0) | (clicks > 2**63), column, _CLICKS)
-    return np.nan_to_num(clicks.astype(np.float32), copy=False)
-
-
 @dataclass(frozen=True, eq=False)
 class LogChecks:
     """The unused columns of a log that may say what kind of event each row is, or on which page it stood."""
@@ -456,7 +415,7 @@ class LogChecks:
     def of(cls, columns: Columns, by_row: bool) -> Self:
         table, has_ranks = columns.table, "rank" in columns.roles.values()
         pages = [name for name in columns.free if has_ranks and names_page(name) and are_numbers(table, name)]
-        events = _events(columns, by_values=by_row)
+        events = event_categories(columns, by_values=by_row)
         # Check for other events first. Their rows often lack a position, which would give the wrong error.
         events.gather(table, evidence := Evidence())
         evidence.sums["rows"] = len(table)
@@ -495,122 +454,9 @@ class LogChecks:
                 )
 
 
-def _events(columns: Columns, by_values: bool, flags: Sequence[str] = ()) -> Categories:
+def event_categories(columns: Columns, by_values: bool, flags: Sequence[str] = ()) -> Categories:
     """The columns that may hold event types, by their names or, with `by_values`, by their text."""
     if columns.chosen("click") is not None:
         return Categories()
     texts = [name for name in columns.free if by_values and not columns.table.cells[name].dtype.is_numeric()]
     return Categories.of(columns, [*filter(names_events, columns.free), *flags], texts)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class ClickSchema(PairSchema):
-    """`keys` are the columns of the request and the user. Without `counts`, each row is one click."""
-
-    keys: Sequence[str]
-    counts: str | None
-    events: Categories
-
-    @classmethod
-    def detect(cls, head: Table, options: TableOptions) -> Self:
-        layout = Layout.of(head, "clicks", options)
-        usual = by_position((columns := reshaped_columns(head, layout, options)).table, "user", "item")
-        columns.refuse_left_over(usual.values(), "user, item")
-        rule_out_false_ids(columns, *usual.values())
-        if (requests := columns.chosen("request")) is None:
-            requests = [name for name in columns.free if names_request(name) and name not in columns.reserved]
-        keys = [columns.assign(name, "request") for name in requests]
-        keys += filter(None, [(columns.optional if keys else columns.required)("user", usual.get("user"))])
-        item, counts = columns.required("item", usual.get("item")), columns.optional("click")
-        table = columns.table
-        flags = [name for name in columns.free if not counts and table.texts(name).is_in(_FLAGS).all()]
-        events = _events(columns, by_values=True, flags=[name for name in flags if not names_events(name)])
-        return cls(columns.without_rows(), layout=layout, item=item, keys=keys, counts=counts, events=events)
-
-    def parse(self, chunk: Table, evidence: Evidence) -> pl.DataFrame:
-        """The hash of each id, and the number of clicks."""
-        self.events.gather(table := self.rows_of(chunk, evidence), evidence)
-        counts = (
-            read_clicks(table, self.counts, self.options, evidence) if self.counts else np.ones(len(table))
-        )
-        hashes = {name: Ids.read(table, name).hashes() for name in (*self.keys, self.item)}
-        return pl.DataFrame({**hashes, _COUNT: counts.astype(np.float64)}).filter(pl.col(_COUNT) > 0)
-
-    def revised(self, head: Table, total: Evidence) -> Self:
-        if events := self.events.unexplained(total):
-            as_count = f" If a column counts them, give {self.columns.hint('click', events.flag or 'NAME')}."
-            raise InputError(
-                f"{events.described(self.source)} Every row would count as a click. Keep the clicks with "
-                f"{events.hint(self.options)}.{as_count} If every row is one, give "
-                f"{self.columns.hint('click', self.counts or 'none')}."
-            )
-        return super().revised(head, total)
-
-
-ClickTable = ReadTable[ClickSchema, list[pl.DataFrame]]
-
-
-@dataclass(frozen=True, eq=False)
-class ClickJoin:
-    """The clicks' sorted distinct `keys`, with their `counts`. A key is a hash of the log's `columns`."""
-
-    name: str
-    columns: Sequence[str]
-    keys: NDArray[np.uint64]
-    counts: Floats
-    n_clicks: float
-    n_rows: int
-
-    @classmethod
-    def of(cls, clicks: ClickTable, log: Columns) -> Self:
-        """Match each key column of the clicks to the log's column of the same name, or else the same role."""
-        schema, pairs = clicks.schema, {}
-        for name in schema.keys:
-            role = schema.columns.roles[name]
-            alike = [column for column, other in log.roles.items() if other == role]
-            same = find_column(log.table.columns, name) if log.table.headed else None
-            if column := same or (alike[0] if len(alike) == 1 else None):
-                pairs[name] = column
-        if not pairs:
-            raise InputError(
-                f"The clicks of {clicks.name} are by {sample(schema.keys)}, and {log.table.name} has no such "
-                "column. Both tables need the request, or the user."
-            )
-        every, empty = pl.concat(clicks.stored), pl.Series([None], dtype=pl.String).hash()[0]
-        # A click with no id at all would match every anonymous impression.
-        rows = every.filter(pl.any_horizontal(pl.col(list(pairs)) != empty))
-        pairs[schema.item] = next(column for column, role in log.roles.items() if role == "item")
-        keys, places = np.unique(combined(*(rows[name].to_numpy() for name in pairs)), return_inverse=True)
-        counts = np.bincount(places, rows[_COUNT].to_numpy(), len(keys)).astype(np.float64)
-        return cls(clicks.name, list(pairs.values()), keys, counts, float(every[_COUNT].sum()), len(every))
-
-    def places(self, table: Table, lists: NDArray[np.uint64], is_shown: Bools, evidence: Evidence) -> Ints:
-        """Each row's place among the keys, or -1. `lists` has a hash of each row's list."""
-        keys = combined(*(Ids.read(table, name).hashes() for name in self.columns))
-        places = np.searchsorted(self.keys, keys).astype(np.int32)
-        is_clicked = is_shown & (np.append(self.keys, np.uint64(0))[places] == keys)
-        evidence.keep("clicked", pl.DataFrame({"place": places[is_clicked], "list": lists[is_clicked]}))
-        return np.where(is_clicked, places, -1)
-
-    def shares(self, total: Evidence) -> NDArray[np.float32]:
-        """The clicks per impression for each key. Impressions with the same key share its clicks evenly."""
-        n_shown = np.bincount(total.rows("clicked")["place"].to_numpy(), minlength=len(self.keys))
-        return np.append(self.counts / np.maximum(n_shown, 1), 0).astype(np.float32)
-
-    def notes(self, log: Table, total: Evidence, is_baseline: bool) -> list[str]:
-        """The clicks that match no impression. It is an error if none match, except in a baseline."""
-        n_matched = self.counts[total.rows("clicked")["place"].unique().to_numpy()].sum()
-        if self.n_clicks and not (n_matched or is_baseline):
-            raise InputError(
-                f"No click of {self.name} matches an impression of {log.name} by {sample(self.columns)}. "
-                "Write the ids alike in both. To join by user and item, give "
-                f"{option('column', 'clicks.request=none')}."
-            )
-        if self.name == log.name and self.n_rows == total.sums["rows"] > 1 and n_matched == self.n_clicks:
-            raise InputError(
-                f"Every impression of {log.name} would be its own click. Give {option('where')} once with "
-                "lists: for the impressions, and once with clicks: for the clicks."
-            )
-        missed = round(self.n_clicks - n_matched)
-        note = f"Left out {count(missed, 'click')} of {self.name} without an impression in {log.name}."
-        return [note] if missed and not is_baseline else []

@@ -26,7 +26,8 @@ from provfair.io.tables.read import ReadTable
 from provfair.runtime.storage import ArrayBuilder, Storage
 
 _SAME_ITEM, _SAME_RANK = "the same item twice", "the same rank twice"
-_ROLES: Sequence[str] = ("rank", "score", "weight", "pinned", "click")
+_OUTCOMES = ("click", "revenue")
+_ROLES: Sequence[str] = ("rank", "score", "weight", "pinned", "changed", *_OUTCOMES)
 
 _DEVIATIONS = (
     5  # Two counts that are equal but for chance differ by this many square roots once in 5,000 times.
@@ -145,11 +146,12 @@ class RepeatChecker:
         earlier, later = order[repeated], order[repeated + 1]
         stamps, roles = self._stamps(block, earlier, later), _ROLES
         self._refuse_mixed_lists(block, earlier, later, _SAME_ITEM, stamps)
-        if "click" in block and self.schema.keys.has_requests and "weight" not in block:
+        outcomes = [role for role in _OUTCOMES if role in block]
+        if outcomes and self.schema.keys.has_requests and "weight" not in block:
             # The row with the click stays, since one is often logged as a later copy of its impression.
-            order = np.lexsort((-block["click"], keys))
+            order = np.lexsort((*(-block[role] for role in reversed(outcomes)), keys))
             earlier, later = order[repeated], order[repeated + 1]
-            roles = _ROLES[:-1]
+            roles = _ROLES[: -len(_OUTCOMES)]
         for role in (role for role in roles if role in block):
             if len(differing := np.flatnonzero(block[role][earlier] != block[role][later])):
                 first = differing[np.argmin(later[differing])]
@@ -340,9 +342,7 @@ class ListOrderer:
             block = self.repeats.without_repeats(filled, items if filled is given else filled["item"])
         if "pinned" in block:
             self.repeats.refuse_shared_pins(block)
-        columns = {
-            name: block[name] for name in ("rank", "score", "weight", "pinned", "click") if name in block
-        }
+        columns = {name: block[name] for name in _ROLES if name in block}
         columns["item"] = items if block is given else block["item"]
         lengths = _lengths(block)
         same_user = block.users[1:] == block.users[:-1]
@@ -364,6 +364,8 @@ class ListOrderer:
             weights=_as_float64(columns.get("weight")),
             pins=columns.get("pinned"),
             clicks=columns.get("click"),
+            revenue=columns.get("revenue"),
+            changed=columns.get("changed"),
         )
         disagree = (
             ranks is not None and scores is not None and bool((same_user & (scores[1:] > scores[:-1])).any())
@@ -551,16 +553,13 @@ def read_ordered_lists(
         positions(items, id_series(run.catalog.items)),
         items.rank(descending=True).to_numpy() if schema.is_trec else None,
     )
-    has_clicks = schema.extras.has_clicks(total)
-    shares = schema.clicks.shares(total) if schema.clicks else None
+    joined = schema.clicks.shares(total) if schema.clicks else {}
 
     def of_value(block: Block, value: str) -> OrderedLists:
         facts = list_facts(block := split_into_lists(block, schema), schema)
         lists, counts = orderer.lists(block, schema.first_rank(total, value))
-        pins, clicks = lists.pins if total.sums["pins"] else None, lists.clicks if has_clicks else None
-        if shares is not None:  # Until now, each row has had the place of its clicks.
-            clicks = shares[:0] if lists.clicks is None else shares.take(lists.clicks.astype(np.intp))
-        return OrderedLists(replace(lists, pins=pins, clicks=clicks), counts, facts)
+        lists = schema.outcomes.finished(lists, total, joined, table.name)
+        return OrderedLists(lists if total.sums["pins"] else replace(lists, pins=None), counts, facts)
 
     def ordered(block: Block) -> list[OrderedLists]:
         codes = block["compare"] if schema.compare else None

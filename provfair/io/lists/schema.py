@@ -27,13 +27,12 @@ from provfair.io.blocks import (
 from provfair.io.ids import Ids
 from provfair.io.layout import Layout, is_trec_run
 from provfair.io.lists.columns import (
-    ClickJoin,
-    ClickTable,
     ExtraColumns,
     ListKeys,
     LogChecks,
     refuse_unclear_rows,
 )
+from provfair.io.lists.outcomes import ClickJoin, ClickTable, Outcomes
 from provfair.io.tables import where
 from provfair.io.tables.cells import (
     NO_VALUE,
@@ -333,6 +332,7 @@ class ListSchema(PairSchema):
     purpose: Purpose
     keys: ListKeys
     extras: ExtraColumns
+    outcomes: Outcomes
     compare: str | None
     numbers: Mapping[Role, str]
     is_trec: bool
@@ -353,7 +353,12 @@ class ListSchema(PairSchema):
         usual = by_position(table, "user", *([None] if is_trec else []), "item")
         if clicks:
             columns.ruled_out |= {name for name in columns.free if name_match(name, "click")}
-        extras = ExtraColumns.of(columns, log, None if clicks else layout.clicked)
+        outcomes = Outcomes()
+        if log:
+            outcomes = Outcomes.of(
+                columns, None if clicks else layout.clicked, clicks.schema if clicks else None
+            )
+        extras = ExtraColumns.of(columns, log)
         rule_out_false_ids(columns, *usual.values())
         keys = ListKeys.of(columns, usual.get("user"), log is not None, purpose.clashed)
         keys.refuse_slices(extras.sliced, table.cells)
@@ -383,6 +388,7 @@ class ListSchema(PairSchema):
             purpose=replace(purpose, clicks=None),
             keys=keys,
             extras=extras,
+            outcomes=outcomes,
             compare=compare,
             numbers=numbers,
             is_trec=is_trec,
@@ -427,6 +433,7 @@ class ListSchema(PairSchema):
         if self.keys.by_row and "weight" in values:
             padding |= values["weight"] == 0
         values |= self.extras.values(table, self.options, padding, evidence)
+        values |= self.outcomes.values(table, self.options, evidence)
         for name in self.hashed:
             values[HASHED + name] = table.cells[name].hash().to_numpy().astype(np.uint32)
         labels = {"item": items.only(~padding), **dict(self.extras.labels(table))}
@@ -453,11 +460,13 @@ class ListSchema(PairSchema):
         if ((scores <= self.mask_limit) != (scores <= mask_limit(scores))).any():
             return replace(self, mask_limit=mask_limit(scores))
         other = self.detect(head, self.options, self.purpose, total.rows("lists")) if self.sample else self
-        return self if other.numbers == self.numbers else replace(other, clicks=self.clicks)
+        if other.numbers == self.numbers:
+            return self
+        return replace(other, clicks=self.clicks, outcomes=self.outcomes)
 
     def report(self, total: Evidence) -> TableReport:
         table, sums, log = self.source, total.sums, self.purpose.log
-        notes = list(self.extras.notes(table, total))
+        notes = [*self.extras.notes(table, total), *self.outcomes.notes(table, total)]
         if sums["errors"]:
             users = count(sums["errors"], "user")
             notes.append(f"{table.name} has an error for {users}, such as {quoted(total.firsts['error'])}.")

@@ -35,8 +35,9 @@ from provfair.io.ids import (
     union,
 )
 from provfair.io.interactions import InteractionSchema, distinct_pairs, leak_notes, refuse_idle_min_rating
-from provfair.io.lists.columns import SLICE, ClickSchema, ClickTable, RowsClashError
+from provfair.io.lists.columns import SLICE, RowsClashError
 from provfair.io.lists.ordering import OrderedLists, read_ordered_lists
+from provfair.io.lists.outcomes import ClickSchema, ClickTable
 from provfair.io.lists.schema import KEY, PERSON, REQUEST, ListSchema, Purpose
 from provfair.io.providers.table import ProviderTable
 from provfair.io.runs.catalog import EMPTY_RUN, catalog_ids, describe_catalog, marked_if_partial, with_items

@@ -38,12 +38,15 @@ from provfair.io.tables.where import conditions_of
 
 ROLES: Mapping[Kind, tuple[Role, ...]] = {
     "interactions": ("user", "item", "rating", "time"),
-    "lists": ("user", "item", "score", "rank", "distance", "weight", "request", "time", "click", "pinned"),
+    "lists": (
+        *("user", "item", "score", "rank", "distance", "weight", "request", "time"),
+        *("click", "revenue", "price", "changed", "pinned"),
+    ),
     "providers": ("item", "provider"),
     "attributes": ("provider",),
     "traffic": ("user", "weight"),
     "exclude": ("item",),
-    "clicks": ("user", "item", "request", "click"),
+    "clicks": ("user", "item", "request", "click", "revenue", "price"),
     "targets": (),
     "eligible": ("item",),
 }

@@ -25,6 +25,9 @@ Role = Literal[
     "rank",
     "weight",
     "click",
+    "revenue",
+    "price",
+    "changed",
     "pinned",
 ]
 
@@ -100,6 +103,9 @@ _MAY_LAST = "view viewing read reading listen listening session visit stay elaps
 # These roles take a whole name, and do not make a column familiar.
 _WHOLE_NAMES: dict[Role, re.Pattern[str]] = {
     "click": re.compile(r"(is|has|was|n|num|total)?click(s|ed)?(count|flag)?"),
+    "revenue": re.compile(r"revenue"),
+    "price": re.compile(r"(?!)"),  # Most prices only describe the item, so this role has to be asked for.
+    "changed": re.compile(r"changed"),
     "pinned": re.compile(r"pinned(position|pos|rank|slot)?|pin(position|pos|rank|slot)"),
 }
 _COUNTS = re.compile(
