@@ -11,6 +11,14 @@ A change to the catalog is appended to policy.changes before it is acknowledged,
 with that journal before it answers. Worker N saves its replica as policy.N.json every ten seconds, and when
 it is stopped. One that is killed starts again from there, so it loses a few seconds of counts and no change.
 To start from a newly fitted policy, give it another name.
+
+    python service.py policy.json 8000 0.1
+    curl -d '{"user": "ann", "items": ["a", "b"], "scores": [0.9, 0.4]}' http://127.0.0.1:8000
+    curl -d '{"request": "…", "item": "a", "revenue": 12.5}' http://127.0.0.1:8000/click
+
+A third argument holds out that share of users, as an experiment. Each answer then names its `request`, and
+the service logs what `provfair evaluate` needs in policy.shown.jsonl and policy.clicks.jsonl. A sale that
+follows a click is sent with `"click": false`.
 """
 
 import fcntl
@@ -20,6 +28,8 @@ import os
 import signal
 import sys
 import threading
+import uuid
+from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from multiprocessing.connection import wait
 from pathlib import Path
@@ -34,6 +44,7 @@ SAVE_SECONDS = 10
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 fitted, port = Path(sys.argv[1]), int(sys.argv[2])
+holdout = float(sys.argv[3]) if len(sys.argv) > 3 else 0
 journal_path = fitted.with_suffix(".changes")
 
 
@@ -42,11 +53,41 @@ def state_of(worker):
     return path if path.exists() else fitted
 
 
+def log(name, rows):
+    """One write in append mode, so that the two workers' rows do not mix."""
+    with fitted.with_suffix(f".{name}.jsonl").open("ab", buffering=0) as file:
+        file.write(b"".join(map(lines.encoded, rows)))
+
+
+def log_list(message, answer):
+    """A later page must send the `request` of its first, so that they are measured as one list."""
+    request = str(answer.setdefault("request", uuid.uuid4().hex))
+    whole = {"time": datetime.now(UTC).isoformat(), "request": request, "user": str(answer["user"])}
+    whole |= {**(message.get("slice") or {}), "arm": answer["arm"]}
+    slots = enumerate(
+        zip(answer["items"], answer["changed"], strict=True), len(message.get("shown") or ()) + 1
+    )
+    log("shown", (whole | {"position": n, "item": str(item), "changed": flag} for n, (item, flag) in slots))
+
+
+def log_click(body):
+    try:
+        click = json.loads(body)
+        row = {"request": str(click["request"]), "item": str(click["item"])}
+        row |= {"click": bool(click.get("click", True)), "revenue": float(click.get("revenue", 0))}
+        if 0 <= row["revenue"] < float("inf"):
+            log("clicks", [row])
+            return row
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        pass
+    return {"error": "A click needs its `request` and `item`, and any `revenue` is a number from 0 up."}
+
+
 class Replica:
     """A worker's policy, and how many bytes of the journal it has applied."""
 
     def __init__(self, worker):
-        self.worker, self.policy = worker, Policy.load(state_of(worker))
+        self.worker, self.policy = worker, Policy.load(state_of(worker), holdout=holdout)
         self.journal, self.lock = journal_path.open("a+b", buffering=0), threading.RLock()
         self.bookmark = fitted.with_suffix(f".{worker}.applied")
         self.applied = (
@@ -69,7 +110,10 @@ class Replica:
             message = None
         if isinstance(message, dict) and CHANGES & message.keys():
             return self.change(json.dumps(message).encode() + b"\n")
-        return lines.answer(self.policy, body)
+        answer = lines.answer(self.policy, body)
+        if "arm" in answer and message.get("weight") != 0:  # A preview is shown to nobody.
+            log_list(message, answer)
+        return answer
 
     def change(self, line):
         with self.lock:
@@ -116,7 +160,8 @@ class Handler(BaseHTTPRequestHandler):
         if not (length.isdecimal() and len(length) < 10 and int(length) <= MAX_BODY_BYTES):
             self.reply(400, {"error": f"Give a Content-Length of at most {MAX_BODY_BYTES}."})
             return
-        answer = self.server.replica.answer(self.rfile.read(int(length)))
+        body = self.rfile.read(int(length))
+        answer = log_click(body) if self.path == "/click" else self.server.replica.answer(body)
         self.reply(400 if "error" in answer else 200, answer)
 
     def reply(self, status, answer):
@@ -146,7 +191,7 @@ def start(worker):
     return process
 
 
-Policy.load(fitted)  # A damaged file should stop the service here, and not each worker.
+Policy.load(fitted, holdout=holdout)  # A mistake should stop the service here, and not each worker.
 stopped = threading.Event()
 for number in STOP_SIGNALS:
     signal.signal(number, lambda *_: stopped.set())

@@ -40,7 +40,7 @@ def run_in_order(page, examples, shell):
             assert result.returncode == 0, result.stderr
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/slices.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/slices.md", "docs/experiments.md"])
 def test_the_output_shown_is_real(page, examples, shell):
     run_in_order(ROOT / page, examples, shell)
 

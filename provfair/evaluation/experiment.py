@@ -14,7 +14,7 @@ from provfair.core.text import count
 from provfair.core.units import PERCENT, PLAIN, share
 from provfair.evaluation.result import Difference, Result
 from provfair.evaluation.rules import Rule
-from provfair.metrics.estimate import MIN_UNITS, Estimate, Interval, t_quantile
+from provfair.metrics.estimate import MIN_UNITS, Estimate, Interval, effective_size, t_quantile
 from provfair.metrics.outcomes import CHANGED
 from provfair.metrics.registry import OUTCOMES
 
@@ -22,6 +22,9 @@ _MISMATCH = 0.001
 """A sound split is refused this often. It is the usual level for a test of the sample ratio."""
 _UNEVEN_MARKS = 0.25
 """Both arms mark the same slots as changed, so their counts should not be this part apart."""
+_SKEW = (2 * 1.96**2 + 1) / 6
+"""How many standard errors a skewness of 1 moves a 95% interval."""
+_MOST_STEPS = 200
 _POWER = 0.84
 """So many further standard errors make a test succeed four times in five."""
 
@@ -86,45 +89,57 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Contrast:
-    """A `change` from the baseline, whose own value is `base`. Each user counts once, in whichever arms."""
+    """A `change` from the baseline, whose own value is `base`. Each user counts once, in whichever arms.
+
+    A few users have much of the revenue, and a small arm that lacks them by chance also has a low variance.
+    A plain interval would then understate the cost, so this one allows for skewness and for heavy tails.
+
+    Attributes:
+        units: the number of independent samples in the smaller arm.
+        critical: Student's value, on Satterthwaite's degrees of freedom.
+    """
 
     change: Estimate
     base: Estimate
-    degrees: int
+    units: int
+    critical: float
 
     @classmethod
     def of(cls, ours: Estimate, theirs: Estimate, base: Estimate) -> "Contrast":
-        """The smaller arm sets the degrees of freedom."""
-        degrees = min(ours.spread()[1], theirs.spread()[1])
-        return cls(_unbiased(ours) - _unbiased(theirs), _unbiased(base), degrees)
+        change, units = _unbiased(ours) - _unbiased(theirs), min(ours.spread()[1], theirs.spread()[1]) + 1
+        squares = np.square(change.influence)
+        degrees = min(round(2 * effective_size(squares)), units - 1) if squares.any() else units - 1
+        return cls(change, _unbiased(base), units, t_quantile(max(degrees, 1)))
 
-    def beyond(self, part: float) -> tuple[float, float]:
-        """How far the change is above this part of the base, and the margin of error of that."""
+    def beyond(self, part: float) -> Interval:
+        """How far the change may be above this part of the base, by Cornish and Fisher's expansion."""
         excess = self.change - self.base.affine(part)
-        return excess.value, t_quantile(self.degrees) * float(np.linalg.norm(excess.influence))
+        variance = float(excess.influence @ excess.influence)
+        middle = excess.value + (_SKEW * float(np.sum(excess.influence**3)) / variance if variance else 0)
+        margin = self.critical * sqrt(variance)
+        return middle - margin, middle + margin
 
     def difference(self) -> Difference:
-        value = self.change.value
-        relative = Difference(value / self.base.value, self._parts()) if self.base.value else None
-        if not self.degrees:
-            return Difference(value, None, relative)
-        margin = self.beyond(0)[1]
-        return Difference(value, (value - margin, value + margin), relative)
+        value, has_spread = self.change.value, self.units > 1
+        parts = self._parts() if has_spread else None
+        relative = Difference(value / self.base.value, parts) if self.base.value else None
+        return Difference(value, self.beyond(0) if has_spread else None, relative)
 
     def _parts(self) -> Interval | None:
         """Fieller's interval: the parts of the base that the change is not surely above or below.
 
         So it agrees with the gate. It has no ends where the base itself could be 0.
         """
-        if not self.degrees:
+        base = self.base
+        if base.value <= (self.critical + _SKEW) * np.linalg.norm(base.influence):
             return None
-        change, base, squared = self.change, self.base, t_quantile(self.degrees) ** 2
-        a, b, c = (
-            one.value * other.value - squared * float(one.influence @ other.influence)
-            for one, other in ((base, base), (change, base), (change, change))
-        )
-        root = sqrt(max(b * b - a * c, 0))
-        return ((b - root) / a, (b + root) / a) if a > 0 else None
+        ends = [0.0, 0.0]
+        for side in (0, 1):
+            for _ in range(_MOST_STEPS):
+                ends[side] += (step := self.beyond(ends[side])[side] / base.value)
+                if abs(step) < 1e-12:
+                    break
+        return ends[0], ends[1]
 
 
 def _unbiased(estimate: Estimate) -> Estimate:
@@ -155,8 +170,8 @@ def _uneven_marks(result: Result, baseline: Result) -> str | None:
         return None
     ours, theirs = result.on_changed[CHANGED], baseline.on_changed[CHANGED]
     gap = Contrast.of(ours, theirs, theirs)
-    margin = gap.beyond(0)[1] if gap.degrees else 0
-    room = max(2 * margin, _UNEVEN_MARKS * max(ours.value, theirs.value))
+    low, high = gap.beyond(0)
+    room = max(high - low, _UNEVEN_MARKS * max(ours.value, theirs.value))
     if ours.value and theirs.value and abs(gap.change.value) <= room:
         return None
     return (
@@ -192,18 +207,19 @@ def decided_value(rule: Rule, result: Result, baseline: Result) -> float:
         raise InputError(
             f"{cannot}. {_uneven_marks(result, baseline) or 'It is about changed slots. ' + lacking}"
         )
-    if found.degrees + 1 < MIN_UNITS:
+    if found.units < MIN_UNITS:
         raise InputError(
             f"{cannot}: that takes at least {count(MIN_UNITS, result.interval_unit)} on each side."
         )
-    excess, margin = found.beyond(rule.factor - 1)
-    if abs(excess - rule.constant) >= margin:
+    low, high = found.beyond(rule.factor - 1)
+    if not low < rule.constant < high:
         return found.base.value + found.change.value
 
     units = sum(side.users or side.lists for side in (result, baseline))
-    gaps = {"is as measured": excess - rule.constant, "is 0": excess - found.change.value - rule.constant}
+    allowed, margin = (rule.factor - 1) * found.base.value + rule.constant, (high - low) / 2
+    gaps = {"is as measured": found.change.value - allowed, "is 0": allowed}
     needed = [
-        f"about {_needed(units, margin, gap, found.degrees):,} if the true change {case}"
+        f"about {_needed(units, margin, gap, found.critical):,} if the true change {case}"
         for case, gap in gaps.items()
         if round(gap / margin, 3)
     ]
@@ -219,9 +235,9 @@ def decided_value(rule: Rule, result: Result, baseline: Result) -> float:
     )
 
 
-def _needed(units: int, margin: float, gap: float, degrees: int) -> int:
+def _needed(units: int, margin: float, gap: float, critical: float) -> int:
     """To two digits."""
-    needed = ceil(units * (margin / gap * (1 + _POWER / t_quantile(degrees))) ** 2)
+    needed = ceil(units * (margin / gap * (1 + _POWER / critical)) ** 2)
     return round(needed, 1 - int(log10(needed)))
 
 

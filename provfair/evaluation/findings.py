@@ -91,9 +91,10 @@ def _cost(name: str, baseline: str, noun: str, difference: Difference, is_causal
         few = ", with too little data to bound it" if is_causal else ""
         yield f"Against {baseline}, the change in {noun} per list in {name} is {change}{few}."
         return
-    yield f"{name} {_bound(difference.relative.interval)} of {noun}: the change is {change}."
+    yield f"The {name} arm {_bound(difference.relative.interval)} of {noun}: the change is {change}."
     if changed and changed.relative and changed.relative.interval:
-        yield f"Going by the changed slots alone, it {_bound(changed.relative.interval)}: {change_text(changed)}."
+        bound = _bound(changed.relative.interval)
+        yield f"Going by the changed slots alone, it {bound}: {change_text(changed)}."
 
 
 def _bound(interval: Interval) -> str:

@@ -222,7 +222,9 @@ class Summary:
         """The results, if any has the metric. Where attributes differ in it, they come once for each."""
         has_several = METRICS[metric].per_attribute and len(self.attributes) > 1
         for part in self.attributes if has_several else [self.evaluation]:
-            if any(result.metrics[metric] is not None for result in part.results):
+            # A baseline always equals itself, which alone says nothing.
+            results = part.inputs if METRICS[metric].family == "change" else part.results
+            if any(result.metrics[metric] is not None for result in results):
                 yield part.by if has_several else None, part.results
 
     def notes(self, with_reasons: bool = True) -> Iterator[str]:

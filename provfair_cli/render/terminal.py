@@ -266,8 +266,9 @@ def _brief_legend(summary: Summary) -> str:
     results = summary.evaluation.results
     if len(results) > 2:
         return f"{MARK} differs significantly from {summary.names[results[0].name]}. --all shows more."
-    last = results[-1]
-    units = count((last.interval_unit == "user" and last.users) or last.lists, last.interval_unit)
+    last, experiment = results[-1], summary.evaluation.experiment
+    size = sum(experiment.sizes.values()) if experiment else (last.interval_unit == "user" and last.users)
+    units = count(size or last.lists, last.interval_unit)
     mark = f"; {MARK} is significant" if len(results) > 1 else ""
     return f"95% intervals over {units}{interval_caveat(results)}{mark}. --all shows more."
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from http.client import HTTPConnection
 
 import numpy as np
@@ -227,36 +228,65 @@ def test_a_pipe_is_answered_line_by_line_and_saved_however_it_ends(ending, tmp_p
     assert Policy.load(tmp_path / "next.json").status() == policy.status()
 
 
-def test_the_example_service_loses_no_change_when_a_worker_is_killed(tmp_path):
-    command = [sys.executable, ROOT / "examples" / "service.py", "policy.json", "0"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as service:
+@contextmanager
+def running_service(folder, *arguments):
+    """The process, its workers' ids, and a function that sends it a message."""
+    command = [sys.executable, ROOT / "examples" / "service.py", "policy.json", "0", *arguments]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as service:
         try:
             port = int(service.stdout.readline().rpartition(":")[2])
-            workers = [int(service.stdout.readline().split()[-1]) for _ in range(2)]
 
             def ask(method, path, body=None):
                 (connection := HTTPConnection("127.0.0.1", port)).request(method, path, body)
                 with connection.getresponse() as response:
                     return response.status, json.load(response)
 
-            assert ask("POST", "/", '{"add_item": "new"}') == (200, {"added": "new"})
-            assert ask("POST", "/", "{}")[0] == ask("POST", "/", '{"add_item": 1.5}')[0] == 400
-            for worker, item in zip(workers, ("i1", "i2"), strict=True):
-                assert ask("POST", "/", json.dumps({"remove_item": item}))[0] == 200
-                os.kill(worker, signal.SIGKILL)
-                assert "runs as process" in service.stdout.readline()
-            for _ in range(20):
-                assert ask("POST", "/", '{"items": ["i1", "i2", "i3"], "scores": [3, 2, 1]}') == (
-                    200,
-                    {"items": ["i3"]},
-                )
-            assert ask("GET", "/status")[1]["replicas"] == 2
+            yield service, [int(service.stdout.readline().split()[-1]) for _ in range(2)], ask
         finally:
             service.terminate()
+
+
+def test_the_example_service_loses_no_change_when_a_worker_is_killed(tmp_path):
+    with running_service(tmp_path) as (service, workers, ask):
+        assert ask("POST", "/", '{"add_item": "new"}') == (200, {"added": "new"})
+        assert ask("POST", "/", "{}")[0] == ask("POST", "/", '{"add_item": 1.5}')[0] == 400
+        for worker, item in zip(workers, ("i1", "i2"), strict=True):
+            assert ask("POST", "/", json.dumps({"remove_item": item}))[0] == 200
+            os.kill(worker, signal.SIGKILL)
+            assert "runs as process" in service.stdout.readline()
+        for _ in range(20):
+            assert ask("POST", "/", '{"items": ["i1", "i2", "i3"], "scores": [3, 2, 1]}') == (
+                200,
+                {"items": ["i3"]},
+            )
+        assert ask("GET", "/status")[1]["replicas"] == 2
     first, second = (Policy.load(tmp_path / f"policy.{number}.json") for number in (1, 2))
     status = first.status(second)
     assert (service.returncode, status["requests"], status["same_catalog"]) == (0, 20, True)
     assert ("new" in second.items(), second.items(removed=True)) == (True, ["i1", "i2"])
+
+
+def test_the_example_service_logs_an_experiment_that_can_be_evaluated(tmp_path):
+    with running_service(tmp_path, "0.5") as (_, _, ask):
+        assert ask("POST", "/", REQUEST)[0] == ask("POST", "/click", '{"item": "i1"}')[0] == 400
+        for user, scores in enumerate(SCORES):
+            _, answer = ask("POST", "/", json.dumps({"user": user, "items": IDS, "scores": scores.tolist()}))
+            click = {"request": answer["request"], "item": answer["items"][1]}
+            assert ask("POST", "/click", json.dumps(click))[0] == 200
+            if answer["arm"] == "fair":
+                ask("POST", "/click", json.dumps(click | {"click": False, "revenue": 2.5}))
+    evaluation = provfair.evaluate(
+        tmp_path / "policy.shown.jsonl",
+        clicks=tmp_path / "policy.clicks.jsonl",
+        column="revenue=revenue",
+        providers=pl.DataFrame({"item": IDS, "group": np.arange(N_ITEMS) % 2}),
+        compare="arm",
+        baseline="control",
+        holdout=0.5,
+    )
+    outcomes = [(r.metrics["clicks_per_list"], r.metrics["revenue_per_list"]) for r in evaluation.results]
+    assert outcomes == [(1, 0), (1, 2.5)]
+    assert evaluation.results[1].differences["clicks_per_list"].changed_slots is not None
 
 
 def log_of(**columns):
