@@ -2,12 +2,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-LOWEST_TESTS ?= tests/io/test_containers.py tests/test_docs.py tests/test_examples.py tests/test_compiled.py tests/large/test_cluster.py \
+LOWEST_TESTS ?= tests/io/test_containers.py tests/test_docs.py tests/test_examples.py tests/test_compiled.py tests/sweeps/test_parallel.py \
   tests/test_cluster_failures.py tests/rerankers/test_ilp.py tests/backbones/test_outside.py
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
-.PHONY: demo test test-slow test-lowest lint reference bench backbones
+.PHONY: demo test test-slow test-spark test-lowest lint reference bench backbones
 
 # The README's five steps, on a copy of the example data.
 demo: export PATH := $(abspath $(BIN)):$(PATH)
@@ -17,11 +17,15 @@ demo: $(VENV)/.core
 	@printf '\nThe files are in demo/: open demo/report.html. For the provfair command, run: . %s/activate\n' '$(BIN)'
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto -m 'not slow'
+	$(BIN)/pytest -q -n auto -m 'not slow and not spark'
 
 # Long simulations, property tests, and tests that start processes or drive the TUI.
 test-slow: $(VENV)/.test
-	$(BIN)/pytest -q -n auto -m slow
+	$(BIN)/pytest -q -n auto -m 'slow and not spark'
+
+# These need Java 17 or newer.
+test-spark: $(VENV)/.test $(VENV)/.spark
+	$(BIN)/pytest -q -n 2 --dist loadfile -m spark tests/spark
 
 # The README's commands and a use of each dependency, on the lowest versions that pyproject.toml allows.
 test-lowest:

@@ -21,7 +21,7 @@ from provfair.data.groups import INTERSECTION, Groups, is_popularity
 from provfair.data.ranked import Ranked
 from provfair.data.run import Run, Stage
 from provfair.data.slices import column_key
-from provfair.files.source import Input, Source, as_input
+from provfair.files.source import Input, Source, as_input, is_spark_frame
 from provfair.io.tables.options import (
     ScoreArguments,
     TableOptions,
@@ -291,13 +291,19 @@ def apply(
     Returns:
         A Polars frame with the columns `user`, `item`, `rank` and `score`, in the order served. Any
         `request` follows, and the other columns that have one value for each list, such as its time. With a
-        holdout, `arm` and `changed` come last.
+        holdout, `arm` and `changed` come last. For a Spark DataFrame it is one too, and the policy does not
+        move on.
     """
     import polars as pl
 
     beside = {"train": train, "exclude": exclude, "in_memory": in_memory, "scratch": scratch}
     reader = reader_for({**beside, **tables}, progress)
-    inputs = [requests, *reader.sources]
+    inputs, is_on_spark = [requests, *reader.sources], is_spark_frame(requests)
+    if is_on_spark and (output is not None or save_policy is not None):
+        raise OptionError(
+            f"{option('output' if save_policy is None else 'save_policy')} does not work on Spark, where "
+            "each partition has its own replica of the policy. Write the lists with the result's `write`."
+        )
     if output is not None:
         check_table_path(output, [policy, *inputs])
     if save_policy is not None:
@@ -306,6 +312,10 @@ def apply(
     before = policy.adapt, policy.holdout
     policy.adapt, policy.holdout = policy.adapt and not frozen, holdout or policy.holdout
     try:
+        if is_on_spark and not isinstance(requests, Run):
+            from provfair.spark.apply import applied_on_spark
+
+            return applied_on_spark(policy, as_input(requests), reader, sortable_scores)  # type: ignore[no-any-return]
         served = serve(policy, requests, reader, sortable_scores)
     finally:
         policy.adapt, policy.holdout = before

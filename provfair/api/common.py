@@ -24,7 +24,7 @@ Arguments = ParamSpec("Arguments")
 DEFAULT_K = 10
 # A stage that reads tables records those options itself, and where the work ran changes no result.
 _OF_TABLES = {p.name for p in parameters(TableOptions)} - {"by"}
-_UNRECORDED = {*_OF_TABLES, "traffic", "exclude", "in_memory", "scratch", "cluster"}
+_UNRECORDED = {*_OF_TABLES, "traffic", "exclude", "in_memory", "scratch"}
 
 Seed = Annotated[int, Option("Seed of every random choice.", low=0, high=2**32 - 1)]
 K = Annotated[

@@ -28,14 +28,15 @@ from provfair.core.text import quoted, sample
 from provfair.data.attention import Attention
 from provfair.data.catalog import names_in
 from provfair.data.constraints import quotas_of
+from provfair.data.groups import Groups
 from provfair.data.ranked import LogOptions, Period, RankGaps
 from provfair.data.run import Run
-from provfair.evaluation.evaluation import Evaluation
+from provfair.data.target import AskedTarget, Target
+from provfair.evaluation.evaluation import Evaluation, comparison_of
 from provfair.evaluation.gate import DEFAULT_MIN_LABELLED, Gate
-from provfair.evaluation.systems import EvaluationContext, System, aimed_target
-from provfair.files.source import Source
+from provfair.evaluation.systems import Comparison, EvaluationContext, System, aimed_target, settled
+from provfair.files.source import Source, is_spark_frame
 from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
-from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
 
 _GATE, _LOGS = "Gate", "Logs"
@@ -174,7 +175,6 @@ def evaluate(
     min_rating: MinRating = None,
     in_memory: InMemory = False,
     scratch: Scratch = None,
-    cluster: Cluster = None,
     progress: Progress = silent,
     **tables: Unpack[TableArguments],
 ) -> Evaluation:
@@ -236,53 +236,77 @@ def evaluate(
         labels = None if options.providers is not None else terms.labels()
     options = replace(options, class_columns=tuple(quota.by for quota in gate.quotas))
     reader = InputReader(
-        options, train, test, min_rating, storage, cluster, progress, traffic, exclude, log, clicks, labels
+        options, train, test, min_rating, storage, progress, traffic, exclude, log, clicks, labels
     )
     Attention.of(attention)  # a mistake in it should not wait for a large table
-    inputs, reference = open_inputs(sources, baseline, compare, reader)
-    for name, run in inputs if over else ():
-        if not (run.log and run.log.over):
-            raise OptionError(
-                f"{option('over')} applies to tables, and {name} is a run. Give the table of lists itself."
-            )
-    first = inputs[0][1]
-    length = terms.length(run for _, run in inputs) if terms and not k else list_length(k, first, attention)
-    model = Attention.of(first.settings.attention if attention is None else attention)
 
-    def system(name: str, run: Run) -> System:
-        run = terms.without_removed(run) if terms else run
-        has_more = test is not None or run.test or run.catalog.providers or terms or item_cap
-        measured = reader.attributes_of(run, required=bool(over or options.slice) or not has_more)
-        targets = run.targets(measured, target or aimed_target((other for _, other in inputs), measured))
+    def targets_of(run: Run, attributes: Sequence[Groups], aimed: AskedTarget = None) -> list[Target]:
+        targets = run.targets(attributes, target or aimed)
         if terms and not target:
-            targets = [terms.target(run, *pair) for pair in zip(measured, targets, strict=True)]
-        return System(
-            name,
-            EvaluationContext(run, measured, targets, length, group, rank_gaps, model, storage, gate.quotas),
-        )
+            targets = [terms.target(run, *pair) for pair in zip(attributes, targets, strict=True)]
+        return targets
 
-    systems = [system(name, run) for name, run in inputs]
-    given_baseline = system(*reference) if reference else None
-    for quota in quotas_of(max_per, max_per_provider):
-        if quota.most >= length:
-            raise OptionError(f"{quota.option} could never fail on lists of {length}.")
-    for measured in systems:
-        gate.require_chosen_groups(measured.run, options.by)
-    if holdout and given_baseline:
-        _require_named_users([given_baseline, *systems])
-    progress(Update("Measuring", 0))
-    evaluation = Evaluation.of(systems, given_baseline, gate, similarity, holdout)
+    def opened(reader: InputReader) -> Comparison:
+        inputs, reference = open_inputs(sources, baseline, compare, reader)
+        runs = [run for _, run in inputs]
+        for name, run in inputs if over else ():
+            if not (run.log and run.log.over):
+                raise OptionError(
+                    f"{option('over')} applies to tables, and {name} is a run. Give the table of lists "
+                    "itself."
+                )
+        length = terms.length(runs) if terms and not k else list_length(k, runs[0], attention)
+        model = Attention.of(runs[0].settings.attention if attention is None else attention)
+
+        def system(name: str, run: Run) -> System:
+            run = terms.without_removed(run) if terms else run
+            has_more = test is not None or run.test or run.catalog.providers or terms or item_cap
+            measured = reader.attributes_of(run, required=bool(over or options.slice) or not has_more)
+            targets = targets_of(run, measured, aimed_target(runs, measured))
+            return System(
+                name,
+                EvaluationContext(
+                    run, measured, targets, length, group, rank_gaps, model, storage, gate.quotas
+                ),
+            )
+
+        systems = [system(name, run) for name, run in inputs]
+        given_baseline = system(*reference) if reference else None
+        for quota in quotas_of(max_per, max_per_provider):
+            if quota.most >= length:
+                raise OptionError(f"{quota.option} could never fail on lists of {length}.")
+        for measured in systems:
+            gate.require_chosen_groups(measured.run, options.by)
+        if holdout and given_baseline:
+            _require_named_users([given_baseline, *systems])
+        return comparison_of(systems, given_baseline, gate, similarity, holdout)
+
+    tables_of_lists = [table for _, table in _labelled(sources)]
+    if any(map(is_spark_frame, (*tables_of_lists, baseline, test))):
+        from provfair.spark.evaluate import summed_on_spark
+
+        comparison, compared, shared = summed_on_spark(
+            opened, reader, targets_of, may_cut=bool(k or not terms)
+        )
+    else:
+        comparison = opened(reader)
+        progress(Update("Measuring", 0))
+        compared, shared = settled(comparison.summed, len(comparison.systems))
+    evaluation = Evaluation.of(comparison, compared, shared, gate, holdout)
     return replace(evaluation, policy=terms.record if terms else None)
+
+
+def _labelled(sources: Sequence[Any]) -> list[tuple[str | None, Run | Source]]:
+    given: list[tuple[str | None, Run | Source]] = []
+    for source in sources:
+        given += source.items() if isinstance(source, Mapping) else [(None, source)]
+    return given
 
 
 def _require_named_users(arms: Sequence[System]) -> None:
     """Each request without a user counts as one, which would make an arm of them seem large and precise."""
-    from provfair.io.ids import id_series
-    from provfair.io.lists.columns import ANONYMOUS
-
     for arm in arms:
-        ids, has_list = arm.users()
-        if id_series(ids).filter(has_list).str.starts_with(ANONYMOUS).all():
+        if (stage := arm.run.stage("read")) and stage.facts.get("anonymous"):
             raise InputError(
                 f"The arm {quoted(arm.name)} has no users: its rows name none. Log the user in every arm."
             )
@@ -298,10 +322,7 @@ def open_inputs(
     sources: Sequence[Any], baseline: Run | Source | None, compare: str | None, reader: InputReader
 ) -> tuple[list[Named], Named | None]:
     """The inputs' runs, and the baseline's if there is one, each with its name."""
-    given: list[tuple[str | None, Run | Source]] = []
-    for source in sources:
-        given += source.items() if isinstance(source, Mapping) else [(None, source)]
-    if not given:
+    if not (given := _labelled(sources)):
         raise OptionError("evaluate needs a run or a table of lists.")
     is_compared_value = compare is not None and isinstance(baseline, str) and not os.path.lexists(baseline)
     extra = [] if baseline is None or is_compared_value else [baseline]

@@ -1,7 +1,6 @@
 """Runs and tables of lists, read alike: either way, the caller gets runs."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -19,12 +18,11 @@ from provfair.data.run_file import load
 from provfair.data.slices import columns_of
 from provfair.files.source import STANDARD_INPUT, Input, Source, as_input
 from provfair.io.tables.options import TableOptions
-from provfair.runtime.executors import executor_for
 from provfair.runtime.storage import Storage
-from provfair.runtime.threads import table_threads
 
 if TYPE_CHECKING:
     from provfair.io.providers.table import ProviderTable
+    from provfair.io.runs.from_lists import ListReader
 
 _RUN_NAME = "run"
 
@@ -33,7 +31,7 @@ _RUN_NAME = "run"
 class InputReader:
     """Opens a function's inputs. The options say how to read tables, and which tables go with the lists.
 
-    `labels` stand in for provider tables.
+    `labels` stand in for provider tables, and a `list_reader` for the one that reads lists on this machine.
     """
 
     options: TableOptions
@@ -41,13 +39,13 @@ class InputReader:
     test: Source | None = None
     min_rating: float | None = None
     storage: Storage = field(default_factory=Storage)
-    cluster: str | None = None
     progress: Progress = silent
     traffic: Traffic = None
     exclude: Exclude = None
     log: LogOptions | None = None
     clicks: Source | None = None
     labels: "ProviderTable | None" = None
+    list_reader: "Callable[..., ListReader] | None" = None
 
     @property
     def sources(self) -> list[object]:
@@ -164,22 +162,20 @@ class InputReader:
         beside = self.train, self.test, self.clicks
         train, test, clicks = (None if source is None else as_input(source) for source in beside)
         places = sorted(tables, key=lambda place: place != reference)
-        with executor_for(self.cluster, table_threads()) if self.cluster else nullcontext() as cluster:
-            reader = ListReader(
-                self.options,
-                providers,
-                train,
-                test,
-                self.min_rating,
-                self.storage,
-                cluster,
-                self.progress,
-                self.log,
-                has_baseline=0 < reference == places[0],
-                clicks=clicks,
-            )
-            like = next(iter(runs.values()), None)
-            read = reader.read([(tables[place], compare[place]) for place in places], like)
+        reader = (self.list_reader or ListReader)(
+            self.options,
+            providers,
+            train,
+            test,
+            self.min_rating,
+            self.storage,
+            self.progress,
+            self.log,
+            has_baseline=0 < reference == places[0],
+            clicks=clicks,
+        )
+        like = next(iter(runs.values()), None)
+        read = reader.read([(tables[place], compare[place]) for place in places], like)
         if like and self.traffic is None:
             read = _changed(read, partial(with_traffic_of, like))
         return dict(zip(places, read, strict=True))

@@ -58,7 +58,6 @@ from provfair.rerankers.running import (
     run_method,
     score_by_rank,
 )
-from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
 
 
@@ -90,7 +89,6 @@ def rerank(
     min_rating: MinRating = None,
     in_memory: InMemory = False,
     scratch: Scratch = None,
-    cluster: Cluster = None,
     output: str | os.PathLike[str] | None = None,
     progress: Progress = silent,
     **options: Annotated[Any, TableArguments],
@@ -132,7 +130,7 @@ def rerank(
     table_options, storage = take(TableOptions, options), Storage(scratch, in_memory)
     reranker = RERANKERS.build(method, options)
     table_options = replace(table_options, class_columns=reranker.columns)
-    reader = InputReader(table_options, train, test, min_rating, storage, cluster, progress, traffic, exclude)
+    reader = InputReader(table_options, train, test, min_rating, storage, progress, traffic, exclude)
     chosen = {"target": target, "group": group, "save_policy": save_policy, "save_boosts": save_boosts}
     for name, value in chosen.items():
         if value is not None and not reranker.takes(name):

@@ -11,11 +11,13 @@ from provfair.data.groups import Credit, Groups, label_key
 from provfair.data.ranked import Period
 from provfair.data.run import Stage
 from provfair.data.target import Target
+from provfair.evaluation.activity import SharedIds
 from provfair.evaluation.experiment import Experiment
 from provfair.evaluation.gate import Gate, slice_checks
 from provfair.evaluation.result import Result
 from provfair.evaluation.rules import Verdict
-from provfair.evaluation.systems import AFTER, System, measure_all, plain_baselines, users_in_both
+from provfair.evaluation.sums import Compared
+from provfair.evaluation.systems import AFTER, Comparison, System, plain_baselines
 
 SCHEMA = 1
 
@@ -66,27 +68,25 @@ class Evaluation:
     @classmethod
     def of(
         cls,
-        inputs: Sequence[System],
-        baseline: System | None,
+        comparison: Comparison,
+        compared: Compared,
+        shared: Sequence[SharedIds | None],
         gate: Gate,
-        similarity: bool,
         holdout: float | None = None,
     ) -> "Evaluation":
-        """Measure and check the inputs. By default the baseline is their lists before re-ranking."""
-        if baseline is None:
-            baseline = _default_baseline(inputs, gate)
-            if baseline and [system.name for system in inputs] == ["run"]:
-                inputs = [replace(inputs[0], name=AFTER)]
-        systems = [baseline, *inputs] if baseline else inputs
-        _require_comparable(inputs[0], systems)
-        results = measure_all(systems, similarity, baseline is not None)
-        context, experiment = inputs[0].context, None
-        if baseline and (holdout or _are_compared(systems)):
-            experiment = Experiment.of(results, users_in_both(baseline, inputs), holdout)
+        """From the sums of all the lists: their results, and the gate's verdict."""
+        systems, baseline, results = (
+            comparison.systems,
+            comparison.baseline,
+            comparison.results(compared, shared),
+        )
+        inputs = systems[comparison.has_baseline :]
+        context = inputs[0].context
+        experiment = Experiment.of(results, compared.in_both, holdout) if comparison.has_arms else None
         if experiment and experiment.in_both:
-            shared = count(experiment.in_both, experiment.unit)
+            n_shared = count(experiment.in_both, experiment.unit)
             note = (
-                f"{shared} had lists in {results[0].name} and in another arm, which dilutes the difference."
+                f"{n_shared} had lists in {results[0].name} and in another arm, which dilutes the difference."
             )
             results = [replace(result, notes=[*result.notes, note]) for result in results]
         return cls(
@@ -183,6 +183,22 @@ def verdict_of(gate: Gate, results: Sequence[Result], baseline: Result | None) -
     # Other labels are tried on the totals only, so they cannot be said to reverse a slice's failure.
     reversals = verdict.reversals if all(check.passed for check in checks) else ()
     return replace(verdict, slice_checks=checks, reversals=reversals)
+
+
+def comparison_of(
+    inputs: Sequence[System], baseline: System | None, gate: Gate, similarity: bool, holdout: float | None
+) -> Comparison:
+    """By default the baseline is the inputs' lists before re-ranking."""
+    if baseline is None:
+        baseline = _default_baseline(inputs, gate)
+        if baseline and [system.name for system in inputs] == ["run"]:
+            inputs = [replace(inputs[0], name=AFTER)]
+    systems = [baseline, *inputs] if baseline else inputs
+    _require_comparable(inputs[0], systems)
+    has_baseline = baseline is not None
+    return Comparison(
+        systems, similarity, has_baseline, has_baseline and bool(holdout or _are_compared(systems))
+    )
 
 
 def _are_compared(systems: Sequence[System]) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from provfair.evaluation.shifts import Change
 from provfair.evaluation.slices import History, SliceResult
 from provfair.metrics.accuracy import share_shown, top_share
 from provfair.metrics.block import GroupCells
-from provfair.metrics.estimate import BUCKETS, Estimate, Extreme, Interval
+from provfair.metrics.estimate import Estimate, Extreme, Interval
 from provfair.metrics.registry import METRICS, attribute_metrics
 from provfair.metrics.totals import GroupColumns, Totals, by_group, received_columns
 
@@ -208,28 +208,6 @@ class Result(Measurement):
         }
 
 
-class Counts(NamedTuple):
-    """Where no users are named, each request counts as one, and a log of impressions has none."""
-
-    lists: int
-    users: int | None
-    test_users: int
-
-    @classmethod
-    def of(cls, totals: Totals, shown: Bools | None) -> "Counts":
-        """`shown` says which lists have an item in the top k, where a log names their users."""
-        log, test, rows = totals.inputs.log, totals.inputs.test, totals.counts["users"]
-        lists = round(float(totals.received["visibility"].sum())) if log.by_row else rows
-        users = None if log.unit == "impression" else rows
-        if log.people and shown is not None:
-            users = int(np.count_nonzero(np.bincount(log.people.codes[shown])))
-        if test.holders is None:
-            return cls(lists, users, totals.counts["test_users"])
-        is_tested = test.has_user(len(test.holders))
-        is_tested[test.judged] = True
-        return cls(lists, users, int(np.count_nonzero(is_tested)))
-
-
 def group_table(totals: Totals, catalog: Catalog) -> dict[str, dict[str, float | None]]:
     """A row for each group of the totals' attribute. What cannot be measured is None."""
     groups = totals.inputs.groups
@@ -385,21 +363,6 @@ def matched_lists(ours: Run, theirs: Run) -> Ints | None:
     return np.full(len(ours.users), -1, np.int32)
 
 
-def user_buckets(ours: Run, theirs: Run, rows: Ints | None) -> Ints | None:
-    """Each list's bucket for the intervals, which is its user's. `rows` are the `matched_lists`."""
-    if not (ours.log or theirs.log):
-        return paired_buckets(rows, len(theirs.users))
-    if ours.log and ours.log.unit == "impression":
-        return None
-    people, their_people = (run.log and run.log.people for run in (ours, theirs))
-    users = people.values if people else ours.users
-    reference = their_people.values if their_people else theirs.users
-    buckets = paired_buckets(matched(users, reference), len(reference))
-    if not people:
-        return buckets
-    return (people.codes % BUCKETS).astype(np.int16) if buckets is None else buckets[people.codes]
-
-
 def _found(
     ids: Sequence[str], reference: Sequence[str], keys: Ints | None = None, their_keys: Ints | None = None
 ) -> Ints:
@@ -424,15 +387,6 @@ def _keys(log: Log) -> Ints | None:
 def _salt(keys: Ints | None, block: slice) -> NDArray[np.uint64]:
     """Tripled, so that user 1's request 2 is not user 2's request 1."""
     return np.zeros(1, np.uint64) if keys is None else keys[block].view(np.uint64) * np.uint64(3)
-
-
-def paired_buckets(rows: Ints | None, n_in_reference: int) -> Ints | None:
-    """Each user's bucket for the intervals, which is the reference's for a user who is `matched` there."""
-    if rows is None:
-        return None
-    buckets, new = (rows % BUCKETS).astype(np.int16), rows < 0
-    buckets[new] = (n_in_reference + np.arange(np.count_nonzero(new))) % BUCKETS
-    return buckets
 
 
 def same_test_split(ours: Run, theirs: Run) -> bool:

@@ -1,30 +1,23 @@
-"""A log's results by slice and period, the traffic that is missing from it, and ids that stand for many
-people.
-
-Intervals are over users, so a slice whose lists all had one id could never fail. Such an id is taken for an
-empty one, and each of its lists counts as a user.
-"""
+"""A log's results by slice and period, and the traffic that is missing from it."""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import groupby
-from math import comb
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from provfair.core.text import count, first_few
-from provfair.data.arrays import Bools, Floats, Ints
-from provfair.data.placeholders import NO_LABEL, is_placeholder
+from provfair.core.text import first_few
+from provfair.data.arrays import Floats
 from provfair.data.ranked import Period
-from provfair.data.slices import RARE_BELOW, Labels, Slice, pools_of, slice_key, slice_name
+from provfair.data.slices import RARE_BELOW, Slice, pools_of, slice_key, slice_name
 from provfair.evaluation.shifts import Series
+from provfair.evaluation.sums import Cells
 from provfair.metrics.disparity import is_on_target
 from provfair.metrics.estimate import MIN_UNITS, Extreme, Interval
-from provfair.metrics.inputs import Slicing
 from provfair.metrics.metric import Metric, MetricValues
 from provfair.metrics.registry import METRICS
 from provfair.metrics.totals import Totals, by_group, received_columns
@@ -35,14 +28,6 @@ _HEAVY = 0.1
 _NAMED = 3
 _LISTS_EXPECTED = 10
 """A slice that should have had this many lists does not lack them all by chance."""
-
-_IDS_READ = 50
-"""Only the most active ids are read as words. A placeholder with fewer lists decides nothing."""
-_LEAP = 30
-"""Activity has a heavy tail, but the most active person seldom has this many times the next one's lists."""
-_CHANCE = 0.01
-"""How often real people in small slices may be taken for placeholders."""
-_SLICES_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +93,9 @@ def _as_written(values: Slice) -> tuple[tuple[str, str | None], ...]:
 
 
 class History:
-    """A log's sums by slice and period, from which any slice can be measured over any stretch of time.
+    """A log's sums by slice and period, from which any slice can be measured over any stretch of time."""
 
-    `shown` says which lists have an item in the top k, and `logged` which have a slice at all.
-    """
-
-    def __init__(self, attributes: Sequence[Totals], shown: Bools, logged: Bools) -> None:
+    def __init__(self, attributes: Sequence[Totals], cells: Cells) -> None:
         slicing, inputs = attributes[0].inputs.slicing, attributes[0].inputs
         assert slicing is not None
         self._periods, self._log = slicing.periods, inputs.log
@@ -125,9 +107,7 @@ class History:
         self._series = list(zip(*map(Series.each, attributes), strict=True))
         slices = list(enumerate(each[0].of for each in self._series))
         self._numbers = {key(values): number for key in (slice_key, _as_written) for number, values in slices}
-        self._shown = lists = slicing.counts(shown, None)
-        self._logged = lists if np.array_equal(logged, shown) else slicing.counts(logged, None)
-        self._users = slicing.counts(shown, self._log.people) if self._log.people else lists
+        self._shown, self._logged, self._users = cells.shown, cells.shown + cells.unshown, cells.users
 
     def results(self) -> list[SliceResult]:
         """All the lists by period, and then the slices, worst first: over all time, and then by period."""
@@ -264,14 +244,12 @@ def _filled(result: SliceResult, measured: MetricValues, metrics: Mapping[str, M
     )
 
 
-def outage(slicing: Slicing, shown: Bools, unshown: Bools, empty: Bools) -> str | None:
-    """In words, the slices and periods that show nothing in the top k, or whose lists were mostly `empty`.
+def outage(cells: Cells) -> str | None:
+    """In words, the slices and periods that show nothing in the top k, or whose lists were mostly empty.
 
-    Most of the lists may well lie past k, as later pages do. `unshown` has those and the empty ones.
+    Most of the lists may well lie past k, as later pages do.
     """
-    if not unshown.any():
-        return None
-    filled, missing, blank = (slicing.counts(lists, None) for lists in (shown, unshown, empty))
+    slicing, filled, missing, blank = cells.slicing, cells.shown, cells.unshown, cells.empty
     enough = np.full(filled.shape, MIN_UNITS)
     # A whole period or slice is missed however small it is, but for the stray lists that name no slice.
     enough[0] = enough[[None not in values.values() for values in slicing.all_slices], -1] = 1
@@ -340,93 +318,3 @@ def _gaps(periods: Sequence[str], results: Sequence[SliceResult]) -> str:
     present = {result.period for result in results}
     runs = [list(run) for has_rows, run in groupby(periods, present.__contains__) if not has_rows]
     return first_few((run[0] if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs), _NAMED)
-
-
-@dataclass(frozen=True, eq=False)
-class SharedIds:
-    """`lists` says which have such an id. The `note` names none, since an id may be a person's after all."""
-
-    lists: Bools
-    note: str
-
-    @classmethod
-    def of(cls, people: Labels, shown: Bools, slicing: Slicing | None) -> "SharedIds | None":
-        codes = people.codes[shown]
-        sizes = np.bincount(codes, minlength=len(people.values))
-        top = np.argpartition(-sizes, min(_IDS_READ, len(sizes) - 1))[:_IDS_READ]
-        top = top[np.argsort(-sizes[top])]
-        words = [
-            person
-            for person in top.tolist()
-            if sizes[person] > 1 and is_placeholder(people.values[person], NO_LABEL)
-        ]
-        leaps = np.flatnonzero(sizes[top[:-1]] >= _LEAP * np.maximum(sizes[top[1:]], 1))
-        giants = top[: leaps.max(initial=-1) + 1]
-        shared, names = set(words), dict[str, None]()
-        for cut in slicing.cuts if slicing else ():
-            assert slicing is not None
-            cells, n_periods = cut[shown], slicing.shape[1]
-            found = _of_few(codes, cells // n_periods, sizes) + _of_cells(codes, cells, giants, n_periods)
-            shared |= {person for person, _ in found}
-            names |= {
-                slice_name(slicing.slices[number]): None for person, number in found if person not in words
-            }
-        if not shared:
-            return None
-        lists = np.isin(people.codes, list(shared))
-        where = (
-            f", such as most of those in {first_few(names, _SLICES_NAMED)}" if set(names) - {"all"} else ""
-        )
-        return cls(
-            lists,
-            f"{count(len(shared), 'user id')} {'seems' if len(shared) == 1 else 'seem'} to stand for many "
-            f"people. Each of the {np.count_nonzero(lists & shown):,} lists with such an id counts as a "
-            f"user{where}.",
-        )
-
-    def parted(self, people: Labels) -> Labels:
-        """With a number of its own for each of the lists. Those numbers have no id."""
-        numbers = len(people.values) + np.cumsum(self.lists) - 1
-        return Labels(people.values, np.where(self.lists, numbers, people.codes))
-
-
-def _of_few(people: Ints, slices: Ints, sizes: Ints) -> list[tuple[int, int]]:
-    """In the slices with too few ids for an interval, those too active to be people like the rest."""
-    # A slice has at least this many ids, so the lists of nearly all need no sorting.
-    doubtful = (np.bincount(slices, 1 / sizes[people]) < MIN_UNITS)[slices]
-    keys = slices[doubtful].astype(np.int64) * len(sizes) + people[doubtful]
-    keys, lists = np.unique(keys, return_counts=True)
-    where, who = np.divmod(keys, len(sizes))
-    is_few = np.bincount(where)[where] < MIN_UNITS
-    if not len(busy := np.unique(where[is_few & (lists >= MIN_UNITS)])):
-        return []
-    others, found = np.delete(sizes, who[is_few]), []
-    others, chance = np.sort(others[others > 0]), _CHANCE / len(np.unique(where[is_few]))
-    for number in busy.tolist():
-        span = slice(*np.searchsorted(where, [number, number + 1]))
-        order = np.argsort(-lists[span])
-        activity = lists[span][order]
-        # The part of the other users who are as active. It is 0 only for an id that is far ahead of them all.
-        tails = (len(others) - np.searchsorted(others, activity) + (activity < 2 * others.max(initial=0))) / (
-            len(others) + 1
-        )
-        ranks = range(1, np.count_nonzero(activity >= MIN_UNITS) + 1)
-        n_shared = max((n for n in ranks if comb(len(activity), n) * tails[n - 1] ** n < chance), default=0)
-        found += [(person, number) for person in who[span][order][:n_shared].tolist()]
-    return found
-
-
-def _of_cells(people: Ints, cells: Ints, giants: Ints, n_periods: int) -> list[tuple[int, int]]:
-    """The ids that have most of a slice's lists in a period and are `giants`, or that displace all others."""
-    lists = np.bincount(cells)
-    last = np.zeros(len(lists), people.dtype)
-    last[cells] = people
-    of_others = np.bincount(cells, people != last[cells])
-    has_others = np.bincount(np.arange(len(lists)) // n_periods, of_others) >= MIN_UNITS
-    alone = np.flatnonzero((of_others == 0) & (lists >= MIN_UNITS))
-    alone = alone[has_others[alone // n_periods]]
-    found = list(zip(last[alone].tolist(), (alone // n_periods).tolist(), strict=True))
-    for person in giants.tolist():
-        giant_lists = np.bincount(cells[people == person], minlength=len(lists))
-        found += [(person, cell // n_periods) for cell in np.flatnonzero(2 * giant_lists > lists).tolist()]
-    return found

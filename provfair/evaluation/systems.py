@@ -1,7 +1,7 @@
 """The sets of lists that one evaluation compares: what each is measured against, its result and its notes."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,30 +10,32 @@ import numpy as np
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import flag_of, option
 from provfair.core.text import count
-from provfair.data.arrays import Bools, Ints
+from provfair.data.arrays import Bools
 from provfair.data.attention import LOG, Attention
 from provfair.data.constraints import Quota
 from provfair.data.groups import Groups, named_group
+from provfair.data.hashes import Hashes, mixed, stable_hashes
 from provfair.data.ranked import Log, Ranked, RankGaps
 from provfair.data.run import Aim, Run, Settings, Stage
+from provfair.data.slices import Labels
 from provfair.data.target import AskedTarget, Target
+from provfair.evaluation.activity import Activity, SharedIds
 from provfair.evaluation.experiment import with_costs
 from provfair.evaluation.result import (
-    Counts,
     Result,
     group_table,
     matched,
     matched_lists,
     same_test_split,
-    user_buckets,
 )
 from provfair.evaluation.shifts import find_changes
-from provfair.evaluation.slices import History, SharedIds, gap_notes, outage, slice_figures, vanished
+from provfair.evaluation.slices import History, gap_notes, outage, slice_figures, vanished
+from provfair.evaluation.sums import Cells, Compared, Sums
 from provfair.metrics.accuracy import most_of_one_class
 from provfair.metrics.disparity import if_labelled
 from provfair.metrics.estimate import BUCKETS, effective_size
 from provfair.metrics.inputs import Baseline, MetricInputs, Slicing
-from provfair.metrics.metric import MetricValues, totals_for
+from provfair.metrics.metric import Metric, MetricValues, totals_for
 from provfair.metrics.registry import METRICS, OUTCOMES
 from provfair.metrics.totals import Totals
 from provfair.runtime.storage import Storage
@@ -236,7 +238,7 @@ class System:
     def _shown(self) -> Bools | None:
         """Whether each list has an item in the top k, for a log whose people or slices are counted."""
         log, context = self.run.log, self.context
-        if not (log and (log.people or log.slices or log.over)):
+        if not (log and (self._people or log.slices or log.over)):
             return None
         blocks = self.lists.map_blocks(lambda _, block: block.has_shown(context.k, context.rank_gaps))
         return np.concatenate(list(blocks))
@@ -255,16 +257,17 @@ class System:
     @cached_property
     def _slicing(self) -> Slicing | None:
         log = self.run.log
-        if not (log and (log.slices or log.over)) or self._shown is None or not self._shown.any():
+        if not (log and (log.slices or log.over)) or not self._logged.any():
             return None
         return Slicing.of(log, self._logged, sum(map(len, self.context.attributes)))
 
     @cached_property
-    def _shared_ids(self) -> SharedIds | None:
-        people = self.run.log and self.run.log.people
-        return (
-            SharedIds.of(people, self._shown, self._slicing) if people and self._shown is not None else None
-        )
+    def _people(self) -> Labels | None:
+        """Each list's user, in a log where a user may have several."""
+        log = self.run.log or Log()
+        if log.people or not (log.unit == "user" and log.repeats_users):
+            return log.people
+        return Labels(self.run.users, np.arange(len(self.run.users), dtype=np.int32))
 
     def users(self) -> tuple[Sequence[str], Bools]:
         """The ids of users, or of requests where none are named, and whether each has a list."""
@@ -275,71 +278,100 @@ class System:
 
     def totals(self) -> list[Totals]:
         """The sums that the metrics of exposure follow from, for each attribute."""
-        return totals_for(self._inputs(False, None, user_buckets(self.run, self.run, None)), {})
+        (sums,) = settled(lambda shared: Compared([self.sums({}, False, None, shared[0])]), 1)[0].sums
+        return sums.totals_with(self._inputs(False, None))
 
-    def measure(
-        self, similarity: bool = True, baseline: "System | None" = None, paired_with: Run | None = None
-    ) -> Result:
-        """Measure every metric.
+    def history(self, totals: Sequence[Totals]) -> History | None:
+        """The sums by slice and period, if the lists have any."""
+        return History(totals, cells) if (cells := self._cells(self._people)) else None
 
-        Args:
-            baseline: the lists that `rbo` and `lists_mostly_changed` compare with.
-            paired_with: the run whose result this one's will be compared with, if there is no baseline.
-        """
-        other = baseline.run if baseline else paired_with or self.run
-        rows = matched_lists(self.run, other)
+    def measure(self, similarity: bool = True, baseline: "System | None" = None) -> Result:
+        """Measure every metric. `rbo` and `lists_mostly_changed` compare with the `baseline`."""
+        compared, (shared,) = settled(
+            lambda ids: Compared([self.sums(METRICS, similarity, baseline, ids[0])]), 1
+        )
+        return self.result(compared.sums[0], shared, similarity, baseline)
+
+    def sums(
+        self,
+        metrics: Mapping[str, Metric],
+        similarity: bool,
+        baseline: "System | None",
+        shared: SharedIds | None,
+    ) -> Sums:
+        """Go through the lists. Each of those that have one of the `shared` ids counts as a user."""
+        run, log, people, shown = self.run, self.run.log or Log(), self._people, self._shown
+        hashes = None if log.unit == "impression" else stable_hashes(people.values if people else run.users)
+        of_lists = hashes[people.codes] if people and hashes is not None else hashes
+        if shared and people and of_lists is not None:
+            is_shared = np.isin(of_lists, np.fromiter(shared.ids, np.uint64))
+            of_lists = np.where(is_shared, _list_hashes(run), of_lists)
+            people = Labels(
+                people.values, np.where(is_shared, len(people.values) + np.cumsum(is_shared), people.codes)
+            )
+        buckets = None if of_lists is None else (of_lists % BUCKETS).astype(np.int16)
         theirs = None
         if baseline:
-            items = matched(other.catalog.items, self.run.catalog.items)
-            theirs = Baseline(baseline.lists, rows, items)
-        totals = totals_for(self._inputs(similarity, theirs, user_buckets(self.run, other, rows)), METRICS)
+            items = matched(baseline.run.catalog.items, run.catalog.items)
+            theirs = Baseline(baseline.lists, matched_lists(run, baseline.run), items)
+        inputs = [
+            replace(each, buckets=buckets, slicing=self._slicing) for each in self._inputs(similarity, theirs)
+        ]
+        totals, cells, activity = totals_for(inputs, metrics), self._cells(people), None
+
+        users, test_users = totals[0].counts["users"], totals[0].counts["test_users"]
+        if people and shown is not None and hashes is not None:
+            users = int(np.count_nonzero(np.bincount(people.codes[shown])))
+            activity = None if shared else Activity.of(people, hashes, shown, cells)
+        if run.test.holders is not None:
+            is_tested = run.test.has_user(len(run.test.holders))
+            is_tested[run.test.judged] = True
+            test_users = int(np.count_nonzero(is_tested))
+        quotas = self.context.quotas if metrics and not log.by_row else ()
+        most_per = {quota.by: most_of_one_class(totals[0], quota.classes(run.catalog)) for quota in quotas}
+        return Sums(list(map(Sums.parts_of, totals)), users, test_users, most_per, cells, activity)
+
+    def _cells(self, people: Labels | None) -> Cells | None:
+        if self._slicing is None or self._shown is None:
+            return None
+        unshown, is_whole = self._logged & ~self._shown, not (self.run.log and self.run.log.by_row)
+        is_empty = unshown & (self.lists.lengths == 0) & is_whole  # An impression is not a list.
+        return Cells.of(self._slicing, self._shown, unshown, is_empty, people)
+
+    def result(
+        self, sums: Sums, shared: SharedIds | None, similarity: bool, baseline: "System | None"
+    ) -> Result:
+        """Every metric from the `sums`. The lists themselves are not read, and may be elsewhere."""
+        totals = sums.totals_with(self._inputs(similarity, Baseline(baseline.lists) if baseline else None))
         if not totals[0].items["exposure"].any():
             raise InputError(
                 f"{self.name} has no lists to measure: nothing is shown in the top {self.context.k}."
             )
-        history, slices = self.history(totals), []
-        if history:
-            slices = history.results()
-            totals = [
-                replace(part, of_slices=slice_figures(slices, part.inputs.groups.by)) for part in totals
-            ]
+        history = History(totals, sums.cells) if sums.cells else None
+        slices = history.results() if history else []
+        totals = [replace(part, of_slices=slice_figures(slices, part.inputs.groups.by)) for part in totals]
         each = MetricValues.of_totals(totals, METRICS)
-        results = [self._result(values) for values in each]
+        results = [self._result(values, sums, shared) for values in each]
         result = results[0]
         if len(each) > 1:
-            result = self._result(MetricValues.worst_of(each, METRICS), result)
+            result = self._result(MetricValues.worst_of(each, METRICS), sums, shared, result)
             result = replace(result, attributes={part.by: part for part in results})
-        return self._with_slices(replace(result, slices=slices, history=history), totals)
-
-    def history(self, totals: Sequence[Totals]) -> History | None:
-        """The sums by slice and period, if the lists have any."""
-        return (
-            History(totals, self._shown, self._logged) if self._slicing and self._shown is not None else None
+        if sums.cells is None:
+            return result
+        out, over = outage(sums.cells), totals[0].inputs.log.over
+        notes = [*result.notes, *(gap_notes(slices, over) if over else ())]
+        notes += [f"The lists were mostly empty in {out}."] if out else []
+        return replace(
+            result, slices=slices, history=history, changes=find_changes(totals), outage=out, notes=notes
         )
 
-    def _with_slices(self, result: Result, totals: Sequence[Totals]) -> Result:
-        if self._slicing is None or self._shown is None:
-            return result
-        unshown, log = self._logged & ~self._shown, totals[0].inputs.log
-        is_empty = unshown & (self.lists.lengths == 0) & (not log.by_row)  # An impression is not a list.
-        out = outage(self._slicing, self._shown, unshown, is_empty)
-        notes = [*result.notes, *(gap_notes(result.slices, log.over) if log.over else ())]
-        notes += [f"The lists were mostly empty in {out}."] if out else []
-        return replace(result, changes=find_changes(totals), outage=out, notes=notes)
-
-    def _inputs(
-        self, similarity: bool, baseline: Baseline | None, buckets: Ints | None
-    ) -> list[MetricInputs]:
+    def _inputs(self, similarity: bool, baseline: Baseline | None) -> list[MetricInputs]:
         run, context, lists = self.run, self.context, self.lists
         empty_lists = run.settings.empty_lists
         if run.settings.scoring:  # A model should give a list to every user that it was trained on.
             empty_lists = int(np.count_nonzero((lists.lengths == 0) & run.train.has_user(lists.n_users)))
         log = run.log or Log()
         _require_whole_lists(self.name, log, context)
-        if self._shared_ids and log.people and buckets is not None:
-            people = self._shared_ids.parted(log.people)
-            buckets = np.where(self._shared_ids.lists, people.codes % BUCKETS, buckets)
-            log = replace(log, people=people)
         shared = MetricInputs(
             lists,
             context.k,
@@ -354,32 +386,31 @@ class System:
             rank_gaps=context.rank_gaps,
             similarity=similarity,
             empty_lists=empty_lists,
-            buckets=buckets,
             log=log,
-            slicing=self._slicing,
         )
         return [
             replace(shared, groups=groups, target=target, group=context.group_of(groups))
             for groups, target in context.pairs
         ]
 
-    def _result(self, measured: MetricValues, same_groups: Result | None = None) -> Result:
+    def _result(
+        self, measured: MetricValues, sums: Sums, shared: SharedIds | None, same_groups: Result | None = None
+    ) -> Result:
         totals, log = measured.totals, measured.totals.inputs.log
-        counts = Counts.of(totals, self._shown)
+        n_lists = round(float(totals.received["visibility"].sum())) if log.by_row else totals.counts["users"]
         weights, catalog = self.context.attention.weights(self.context.k), self.run.catalog
-        lists, traffic = counts.lists / (self.context.k if log.by_row else 1), self.run.traffic
+        lists, traffic = n_lists / (self.context.k if log.by_row else 1), self.run.traffic
         if traffic is not None:
             lists = min(lists, effective_size(traffic))
-        quotas = () if log.by_row else self.context.quotas
         return Result(
             effective_lists=float(lists),
             effective_slots=lists * effective_size(weights),
-            most_per={quota.by: most_of_one_class(totals, quota.classes(catalog)) for quota in quotas},
+            most_per=sums.most_per,
             name=self.name,
             by=totals.inputs.groups.by,
-            lists=counts.lists,
-            users=counts.users,
-            test_users=counts.test_users,
+            lists=n_lists,
+            users=None if log.unit == "impression" else sums.users,
+            test_users=sums.test_users,
             interval_unit=log.unit,
             by_row=log.by_row,
             empty_lists=0 if log.by_row else totals.counts["empty_lists"],
@@ -393,7 +424,7 @@ class System:
             notes=[
                 *stage_notes(self.context, self.plain),
                 *count_notes(totals),
-                *([self._shared_ids.note] if self._shared_ids else []),
+                *([shared.note] if shared else []),
             ],
             estimates=measured.estimates,
             on_changed={
@@ -409,6 +440,17 @@ class System:
         )
 
 
+def shared_ids_in(sums: Sums) -> SharedIds | None:
+    return sums.activity.shared_ids(sums.cells) if sums.activity else None
+
+
+def _list_hashes(run: Run) -> Hashes:
+    """By the user and the request, or by the list's number where it has no request."""
+    keys = run.log.keys if run.log and run.log.keys is not None else np.arange(len(run.users))
+    is_named = not (run.log and run.log.repeats_users)
+    return stable_hashes(run.users) if is_named else mixed(stable_hashes(run.users) + keys.view(np.uint64))
+
+
 def _require_whole_lists(name: str, log: Log, context: EvaluationContext) -> None:
     chosen = {"credit": context.groups.credit, "rank_gaps": context.rank_gaps}
     for setting in {("credit", "provider"), ("rank_gaps", "close")} & chosen.items() if log.by_row else ():
@@ -418,7 +460,7 @@ def _require_whole_lists(name: str, log: Log, context: EvaluationContext) -> Non
         )
 
 
-def users_in_both(baseline: System, others: Sequence[System]) -> int:
+def _users_in_both(baseline: System, *others: System) -> int:
     """How many of the baseline's users have a list in one of the others too."""
     if baseline.run.log and baseline.run.log.unit == "impression":
         return 0
@@ -449,27 +491,49 @@ def _same_lists(ours: System, theirs: System) -> bool:
     return all(np.array_equal(a.offsets, b.offsets) and np.array_equal(a.items, b.items) for a, b in pairs)
 
 
-def measure_all(systems: Sequence[System], similarity: bool, has_baseline: bool) -> list[Result]:
-    """Every system's result under a unique name, with its paired differences from the first."""
-    first = systems[0]
-    results: list[Result] = []
-    for system in systems:
-        name, copy = system.name, 1
-        while any(result.name == name for result in results):
-            copy += 1
-            name = f"{system.name} ({copy})"
-        result = replace(system.measure(similarity, first if has_baseline else None, first.run), name=name)
-        if (
-            has_baseline
-            and results
-            and (gone := vanished(result.slices, result.lists, results[0].slices, results[0].lists))
-        ):
-            result = replace(
-                result,
-                vanished=gone,
-                notes=[*result.notes, f"There are no rows for {gone}, which the baseline has."],
-            )
-        if results:
-            result = with_costs(result.beside(results[0], same_test_split(system.run, first.run)), results[0])
-        results.append(result)
-    return results
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Systems to measure side by side. Each is compared with the first, which may be their baseline."""
+
+    systems: Sequence[System]
+    similarity: bool
+    has_baseline: bool
+    has_arms: bool = False
+
+    @property
+    def baseline(self) -> System | None:
+        return self.systems[0] if self.has_baseline else None
+
+    def summed(self, shared: Sequence[SharedIds | None]) -> Compared:
+        """The sums of the lists that are here, which may be those of only some users."""
+        sums = [
+            system.sums(METRICS, self.similarity, self.baseline, ids)
+            for system, ids in zip(self.systems, shared, strict=True)
+        ]
+        return Compared(sums, _users_in_both(*self.systems) if self.has_arms else 0)
+
+    def results(self, compared: Compared, shared: Sequence[SharedIds | None]) -> list[Result]:
+        """Every system's result under a unique name, with its paired differences from the first."""
+        results: list[Result] = []
+        for system, sums, ids in zip(self.systems, compared.sums, shared, strict=True):
+            name, copy = system.name, 1
+            while any(result.name == name for result in results):
+                copy += 1
+                name = f"{system.name} ({copy})"
+            result = replace(system.result(sums, ids, self.similarity, self.baseline), name=name)
+            results.append(self._beside_first(result, system, results[0]) if results else result)
+        return results
+
+    def _beside_first(self, result: Result, system: System, first: Result) -> Result:
+        if self.has_baseline and (gone := vanished(result.slices, result.lists, first.slices, first.lists)):
+            note = f"There are no rows for {gone}, which the baseline has."
+            result = replace(result, vanished=gone, notes=[*result.notes, note])
+        return with_costs(result.beside(first, same_test_split(system.run, self.systems[0].run)), first)
+
+
+def settled(
+    summed: Callable[[Sequence[SharedIds | None]], Compared], n_systems: int
+) -> tuple[Compared, list[SharedIds | None]]:
+    """Only all the sums show the ids that stand for many people. If there are any, sum once more."""
+    shared = list(map(shared_ids_in, (compared := summed([None] * n_systems)).sums))
+    return summed(shared) if any(shared) else compared, shared

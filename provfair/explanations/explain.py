@@ -43,7 +43,6 @@ from provfair.explanations.remedies import Advisor, Origin, Remedy
 from provfair.explanations.slices import with_slices
 from provfair.files.source import Source, as_input
 from provfair.io.tables.options import TableArguments, TableOptions, takes_tables
-from provfair.runtime.executors import Cluster
 from provfair.runtime.storage import Storage
 
 SCHEMA = 1
@@ -219,7 +218,6 @@ def explain(
     min_rating: MinRating = None,
     in_memory: InMemory = False,
     scratch: Scratch = None,
-    cluster: Cluster = None,
     command_suffix: str = "",
     progress: Progress = silent,
     **tables: Unpack[TableArguments],
@@ -254,7 +252,6 @@ def explain(
         None,
         min_rating,
         storage,
-        cluster,
         progress,
         traffic,
         exclude,

@@ -122,6 +122,13 @@ def _opened(source: Source) -> Input:
     return Input(name, _drain(cast(BinaryIO, source), name))
 
 
+def is_spark_frame(source: object) -> bool:
+    """Told without importing Spark, which is optional and slow to load."""
+    return _is_frame(source) and any(
+        kind.__module__.startswith("pyspark.sql") for kind in type(source).__mro__
+    )
+
+
 def _is_frame(source: object) -> TypeGuard[Frame]:
     return hasattr(type(source), "columns")  # A LazyFrame warns when it is asked itself.
 

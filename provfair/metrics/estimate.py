@@ -1,8 +1,8 @@
 """Means over users with 95% confidence intervals, from sums that can be taken block by block.
 
-Users fall into a fixed number of buckets, and only each bucket's sums are kept. Buckets are independent
-samples, so leaving out each in turn gives the standard error (the jackknife), and two sets of lists
-that bucket their users alike give a paired one. Up to `BUCKETS` users, it is Student's interval exactly.
+Users fall into a fixed number of buckets by a hash of their ids, and only each bucket's sums are kept.
+Buckets are independent samples, so leaving out each in turn gives the standard error (the jackknife), and two
+sets of lists give a paired one. Where no two users share a bucket, it is Student's interval exactly.
 """
 
 from collections.abc import Sequence

@@ -18,7 +18,7 @@ from provfair.data.catalog import Providers
 from provfair.data.groups import Groups, short_head
 from provfair.data.interactions import NO_INTERACTIONS, Interactions, PairSet, count_items
 from provfair.data.ranked import Log, Period, Ranked, RankGaps
-from provfair.data.slices import Labels, Slice, numbered
+from provfair.data.slices import Labels, Slice, SliceKey, numbered, slice_key, slice_name
 from provfair.data.target import Target
 from provfair.runtime.jit import call_kernel, kernel
 from provfair.runtime.threads import in_threads
@@ -83,6 +83,29 @@ class Slicing:
     @property
     def size(self) -> int:
         return int(np.prod(self.shape))
+
+    def joined(self, other: "Slicing", n_groups: int) -> tuple["Slicing", list[tuple[Ints, Ints]]]:
+        """The slices and periods of both, without any lists, and where those of each stand among them."""
+        spellings: dict[SliceKey, Slice] = {}
+        for values in sorted((*self.slices, *other.slices), key=slice_name):
+            spellings[slice_key(values)] = values
+        cuts = list(dict.fromkeys(tuple(values) for values in self.slices))
+        keys = sorted(
+            spellings,
+            key=lambda key: (cuts.index(tuple(spellings[key])), [(text is None, text) for _, text in key]),
+        )
+        numbers, periods = {key: n for n, key in enumerate(keys)}, sorted({*self.periods, *other.periods})
+        _refuse_too_many(len(keys), len(periods), n_groups)
+        places: list[tuple[Ints, Ints]] = [
+            (
+                np.array([numbers[slice_key(values)] for values in side.slices]),
+                np.searchsorted(periods, side.periods) if periods else np.zeros(1, np.intp),
+            )
+            for side in (self, other)
+        ]
+        slices = [spellings[key] for key in keys]
+        n_first = sum(tuple(values) == cuts[0] for values in slices)
+        return Slicing(slices, periods, (), n_first, self.n_buckets), places
 
     def places(self, start: int, buckets: Ints) -> Iterator[Ints]:
         """For each cut, the places in the grid of the lists from `start` on, given their buckets."""

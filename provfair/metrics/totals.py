@@ -163,9 +163,11 @@ class Totals:
     def targets(self) -> tuple[Floats, Floats]:
         """Each group's lowest and highest share that is on target: the lists' own, weighted by labelled
         exposure."""
-        assert self.inputs.target is not None
+        target = self.inputs.target
+        assert target is not None
         if LEAST not in self.user_sums or not (labelled := self.received["exposure"][:-1].sum()):
-            return self.inputs.target.shares, self.inputs.target.shares
+            shares = target.by_list.default if target.by_list else target.shares
+            return shares, shares
         least = self.user_sums[LEAST]
         low, high = (
             (sums.sum(axis=1) / labelled).round(_DIGITS) for sums in (least, self.user_sums.get(MOST, least))

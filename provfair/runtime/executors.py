@@ -24,6 +24,7 @@ _PACKAGES_OF = {
     "backbones": "cornac implicit torch",
     "delta": "deltalake",
     "cluster": "cryptography distributed",
+    "spark": "pandas pyarrow pyspark",
 }
 
 Result = TypeVar("Result")
@@ -47,7 +48,7 @@ Cluster = Annotated[
 
 
 def require(
-    module: str, needed_by: str, extra: Literal["lightfm", "backbones", "cluster", "delta"]
+    module: str, needed_by: str, extra: Literal["lightfm", "backbones", "cluster", "delta", "spark"]
 ) -> ModuleType:
     """Import a module of an optional library, or say that this option needs it."""
     try:

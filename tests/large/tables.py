@@ -51,7 +51,10 @@ def assert_alike(ours, theirs):
     def near(leaf):
         return pytest.approx(leaf, rel=1e-9, abs=1e-12) if isinstance(leaf, float) else leaf
 
-    assert flat(ours) == {path: near(leaf) for path, leaf in flat(theirs).items()}
+    ours, theirs = flat(ours), flat(theirs)
+    assert ours.keys() == theirs.keys(), list(ours.keys() ^ theirs.keys())[:5]
+    differing = {path: (ours[path], leaf) for path, leaf in theirs.items() if ours[path] != near(leaf)}
+    assert not differing, list(differing.items())[:5]
 
 
 @contextmanager
@@ -66,8 +69,7 @@ def in_one_block():
 
 def assert_evaluated_alike(*sources, **options):
     """In many blocks and in one: every number, note and line of the summary."""
-    where = {name: options.pop(name) for name in ("cluster", "progress") if name in options}
-    ours = provfair.evaluate(*sources, **options, **where)
+    ours = provfair.evaluate(*sources, **options)
     with in_one_block():
         theirs = provfair.evaluate(*sources, **options)
     assert_alike(ours.to_dict(), theirs.to_dict())
@@ -77,8 +79,7 @@ def assert_evaluated_alike(*sources, **options):
 
 def assert_reranked_alike(source, output, **options):
     """In many blocks and in one: the very same rows, boosts and summary."""
-    where = {name: options.pop(name) for name in ("cluster", "progress") if name in options}
-    ours = provfair.rerank(source, output=output, **options, **where)
+    ours = provfair.rerank(source, output=output, **options)
     with in_one_block():
         theirs = provfair.rerank(source, **options)
     assert pl.read_parquet(output).equals(provfair.export(theirs))

@@ -1,8 +1,8 @@
-"""A sliced log gives the same figures in many chunks and blocks, and on a cluster, as in one."""
+"""A sliced log gives the same figures in many chunks and blocks as in one."""
 
 import pytest
 
-from tests.large.tables import as_parts, assert_evaluated_alike
+from tests.large.tables import assert_evaluated_alike
 from tests.logs.oracle import LOG, PROVIDERS
 
 OPTIONS = {
@@ -19,8 +19,3 @@ def test_each_kind_of_log(tmp_path, without):
     LOG.drop(without).sort("position", maintain_order=True).write_csv(tmp_path / "log.csv")
     train = LOG.select("user_id", "item").gather_every(7)
     assert assert_evaluated_alike(tmp_path / "log.csv", train=train, **OPTIONS).results[0].slices
-
-
-def test_on_a_cluster(tmp_path, cluster):
-    log = as_parts(LOG, tmp_path / "log")
-    assert assert_evaluated_alike(log, cluster=cluster.scheduler_address, **OPTIONS).results[0].slices

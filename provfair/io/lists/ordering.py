@@ -386,52 +386,60 @@ class ListOrderer:
             with_rows, empty, *left_out, disagree, int((lengths > 1).sum()), *odd, *starts
         )
 
-    def refuse_mixed_starts(self, counts: OrderCounts, first_zero: str) -> None:
-        """Stop if some lists count ranks from 0 and others from 1.
 
-        Lost rows would remove rank 1 as often as rank 0, so only an excess of lists without rank 0 counts.
-        """
-        log, late, expected = self.schema.purpose.log, counts.from_one, counts.skipping
-        if (
-            log is None
-            or not (late and counts.from_zero)
-            or late < expected + min(expected, _DEVIATIONS * expected**0.5)
-        ):
-            return
-        are_stray, by_row = _LISTS_PER_STRAY * counts.from_zero < late, self.schema.keys.by_row
-        if log.rank_gaps == "close" or (log.rank_gaps and not are_stray):
-            return
-        above_zero = where.hint(self.schema.options, self.schema.numbers["rank"], "> 0")
-        remedy = f"If the rows at 0 are stray, give {above_zero}."
-        if not are_stray:
-            close = (
-                "" if by_row else f"{option('rank_gaps', 'close')} starts each list at its first row, and "
-            )
-            remedy = (
-                f"If sources count differently, {close}{option('compare', 'COLUMN')} measures each source "
-                "alone. If all count from 0, and the top slot is often not logged, give "
-                f"{option('rank_gaps', 'keep')}."
-            )
-        raise InputError(
-            f"{first_zero}Ranks count from 0 or from 1, and the rows disagree: "
-            f"{count(round(counts.from_zero), 'impression' if by_row else 'list')} at 0, against {late:,.0f} "
-            f"at 1. {remedy}"
+def refuse_odd_lists(table: ReadTable[ListSchema, Any], value: str, counts: OrderCounts) -> None:
+    """The checks that take the `counts` of all the lists of one compared value."""
+    _refuse_if_not_ranks(table.schema, counts)
+    _refuse_mixed_starts(table.schema, counts, table.total.firsts.get(("from zero", value), ""))
+    if counts.users == counts.empty_lists:
+        raise InputError(f"{table.name} has nothing but padding for {quoted(value)}.")
+
+
+def _refuse_mixed_starts(schema: ListSchema, counts: OrderCounts, first_zero: str) -> None:
+    """Stop if some lists count ranks from 0 and others from 1.
+
+    Lost rows would remove rank 1 as often as rank 0, so only an excess of lists without rank 0 counts.
+    """
+    log, late, expected = schema.purpose.log, counts.from_one, counts.skipping
+    if (
+        log is None
+        or not (late and counts.from_zero)
+        or late < expected + min(expected, _DEVIATIONS * expected**0.5)
+    ):
+        return
+    are_stray, by_row = _LISTS_PER_STRAY * counts.from_zero < late, schema.keys.by_row
+    if log.rank_gaps == "close" or (log.rank_gaps and not are_stray):
+        return
+    above_zero = where.hint(schema.options, schema.numbers["rank"], "> 0")
+    remedy = f"If the rows at 0 are stray, give {above_zero}."
+    if not are_stray:
+        close = "" if by_row else f"{option('rank_gaps', 'close')} starts each list at its first row, and "
+        remedy = (
+            f"If sources count differently, {close}{option('compare', 'COLUMN')} measures each source "
+            "alone. If all count from 0, and the top slot is often not logged, give "
+            f"{option('rank_gaps', 'keep')}."
         )
+    raise InputError(
+        f"{first_zero}Ranks count from 0 or from 1, and the rows disagree: "
+        f"{count(round(counts.from_zero), 'impression' if by_row else 'list')} at 0, against {late:,.0f} "
+        f"at 1. {remedy}"
+    )
 
-    def refuse_if_not_ranks(self, counts: OrderCounts) -> None:
-        """Stop if the ranks do not count up within most lists of the whole table."""
-        if counts.disagreements:
-            odd = counts.uneven
-            problem = "does not count up within the lists, and it disagrees with the scores"
-        else:
-            odd, problem = counts.doubled, "has every rank more than once in a list, as if lists were mixed"
-        if 2 * odd > counts.longer and self.schema.columns.chosen("rank") is None:
-            table = self.schema.source
-            raise InputError(
-                f"{table.name}: {table.called(self.schema.numbers['rank'])} {problem}. If it does give "
-                f"their order, name it with {option('column', 'rank=NAME')}. If not, give "
-                f"{option('column', 'rank=none')}, and keep one list for each user."
-            )
+
+def _refuse_if_not_ranks(schema: ListSchema, counts: OrderCounts) -> None:
+    """Stop if the ranks do not count up within most lists of the whole table."""
+    if counts.disagreements:
+        odd = counts.uneven
+        problem = "does not count up within the lists, and it disagrees with the scores"
+    else:
+        odd, problem = counts.doubled, "has every rank more than once in a list, as if lists were mixed"
+    if 2 * odd > counts.longer and schema.columns.chosen("rank") is None:
+        table = schema.source
+        raise InputError(
+            f"{table.name}: {table.called(schema.numbers['rank'])} {problem}. If it does give "
+            f"their order, name it with {option('column', 'rank=NAME')}. If not, give "
+            f"{option('column', 'rank=none')}, and keep one list for each user."
+        )
 
 
 def _starts(lists: Ranked, ranks: Floats) -> tuple[float, float, float]:
@@ -535,18 +543,28 @@ class _Builder:
         return OrderedLists(self._lists.ranked(), self._counts, facts)
 
 
-def read_ordered_lists(
-    table: ReadTable[ListSchema, StoredTable], run: Run, storage: Storage, progress: Progress
-) -> dict[str, OrderedLists]:
-    """The lists under the table's name, or those of each compared value."""
-    schema, items, total = table.schema, table.stored.ids("item").distinct, table.total
-    values = table.stored.ids("compare").distinct.to_list() if schema.compare else [""]
+def compared_values(table: ReadTable[ListSchema, Any]) -> list[str]:
+    """Without a column to compare, the one value is empty."""
+    values: list[str] = table.stored.ids("compare").distinct.to_list() if table.schema.compare else [""]
     if len(values) > MAX_COMPARED:
         raise OptionError(
             f"{option('compare')} names a column with {len(values):,} values, such as {sample(values, 3)}, "
             f"and the limit is {MAX_COMPARED}. If each value is one request, give "
             f"{option('column', 'request=NAME')} instead."
         )
+    return values
+
+
+def read_ordered_lists(
+    table: ReadTable[ListSchema, StoredTable],
+    values: Sequence[str],
+    run: Run,
+    storage: Storage,
+    progress: Progress,
+) -> dict[str, OrderedLists]:
+    """The lists of each of the compared `values`, for which these rows need not have any."""
+    schema, items, total = table.schema, table.stored.ids("item").distinct, table.total
+    codes = positions(id_series(values), table.stored.ids("compare").distinct).tolist()
     orderer = ListOrderer(
         schema,
         RepeatChecker(schema, run.users, items),
@@ -562,10 +580,10 @@ def read_ordered_lists(
         return OrderedLists(lists if total.sums["pins"] else replace(lists, pins=None), counts, facts)
 
     def ordered(block: Block) -> list[OrderedLists]:
-        codes = block["compare"] if schema.compare else None
+        of_rows = block["compare"] if schema.compare else None
         return [
-            of_value(block if codes is None else block.take(codes == code), value)
-            for code, value in enumerate(values)
+            of_value(block if of_rows is None else block.take(of_rows == code), value)
+            for code, value in zip(codes, values, strict=True)
         ]
 
     builders = [_Builder(storage) for _ in values]
@@ -573,10 +591,4 @@ def read_ordered_lists(
         for builder, result in zip(builders, results, strict=True):
             builder.append(result)
         progress(Update("Ordering the lists", done))
-    read = {value: builder.finished() for value, builder in zip(values, builders, strict=True)}
-    for value, ordered_lists in read.items():
-        orderer.refuse_if_not_ranks(counts := ordered_lists.counts)
-        orderer.refuse_mixed_starts(counts, total.firsts.get(("from zero", value), ""))
-        if counts.users == counts.empty_lists:
-            raise InputError(f"{table.name} has nothing but padding for {quoted(value)}.")
-    return {value or table.name: lists for value, lists in read.items()}
+    return {value: builder.finished() for value, builder in zip(values, builders, strict=True)}

@@ -566,8 +566,13 @@ class ListSchema(PairSchema):
         evidence.sums["impressions"] += (
             len(table) if weights is None else int(np.ceil(weights[is_shown]).sum())
         )
+        named = compared.distinct if compared else pl.Series([""])
         if self.keys.has_requests and (user := self.keys.person or self.keys.user):
-            evidence.sums["anonymous"] += table.cells[user].null_count()
+            evidence.sums["anonymous"] += (n_anonymous := table.cells[user].null_count())
+            if n_anonymous:
+                has_user = table.cells[user].is_not_null().to_numpy()
+                named = compared.take(has_user).distinct if compared else named.head(int(has_user.any()))
+        evidence.keep("named", named.to_frame("value"))
         ranks = numbers["rank"] if "rank" in numbers else np.ones(len(table))
         self.checks.gather(table, is_top := (ranks <= 1) & is_shown, evidence)
         evidence.sums["at the top"] += int(np.count_nonzero(is_top))

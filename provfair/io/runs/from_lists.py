@@ -5,7 +5,6 @@ rows come back in blocks of users, and each block becomes ordered lists or disti
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -18,6 +17,7 @@ from provfair.core.progress import Progress
 from provfair.core.spelling import option
 from provfair.core.text import quoted
 from provfair.data.arrays import Bools, Ints
+from provfair.data.interactions import Interactions
 from provfair.data.ranked import Log, LogOptions
 from provfair.data.run import Run, Stage
 from provfair.data.slices import Labels
@@ -36,7 +36,7 @@ from provfair.io.ids import (
 )
 from provfair.io.interactions import InteractionSchema, distinct_pairs, leak_notes, refuse_idle_min_rating
 from provfair.io.lists.columns import SLICE, RowsClashError
-from provfair.io.lists.ordering import OrderedLists, read_ordered_lists
+from provfair.io.lists.ordering import OrderedLists, compared_values, read_ordered_lists, refuse_odd_lists
 from provfair.io.lists.outcomes import ClickSchema, ClickTable
 from provfair.io.lists.schema import KEY, PERSON, REQUEST, ListSchema, Purpose
 from provfair.io.providers.table import ProviderTable
@@ -61,7 +61,7 @@ _Table = ReadTable[Any, StoredTable]
 
 @dataclass(frozen=True, eq=False)
 class ListReader:
-    """With a `cluster`, its workers parse the chunks.
+    """The methods without an underscore are the steps that touch rows, which Spark does in its own way.
 
     Attributes:
         log: None for lists that are to be re-ranked.
@@ -75,7 +75,6 @@ class ListReader:
     test: Input | None
     min_rating: float | None
     storage: Storage
-    cluster: Executor | None
     progress: Progress
     log: LogOptions | None = None
     has_baseline: bool = False
@@ -116,7 +115,7 @@ class ListReader:
         shared = ReadReport()
         for name, split in (("train", train), ("test", test)):
             if split:
-                pairs, n_distinct = distinct_pairs(split.stored, run, self.storage)
+                pairs, n_distinct = self.pairs(split, run)
                 shared.add(split.schema.report(split.total, n_distinct))
                 shared.notes += leak_notes(
                     n_distinct - len(pairs), n_distinct, split.name, (train or split).name
@@ -138,7 +137,8 @@ class ListReader:
             report.summary += shared.summary
             report.brief += shared.brief
             report.notes += shared.notes
-            check_list_ids(table, train, test, self.providers, like and base, users, report)
+            matching = partial(self.matched_users, users, table)
+            check_list_ids(table, train, test, self.providers, like and base, users, matching, report)
             report.summary += describe_catalog(run, self.options.by)
             try:
                 runs.append(dict(self._runs(run, table, compare, report)))
@@ -161,7 +161,7 @@ class ListReader:
             compare, self.log and replace(self.log, where_present=is_baseline), place in self.clashed, clicks
         )
         detect = partial(ListSchema.detect, purpose=purpose)
-        table = self._stored(source, "lists", ["baseline" if is_baseline else "lists"], detect, entries)
+        table = self.stored(source, "lists", ["baseline" if is_baseline else "lists"], detect, entries)
         if not len(table.stored.ids("item").distinct):
             raise InputError(f"{source.name} has nothing but padding: every list is empty.")
         return table
@@ -171,10 +171,10 @@ class ListReader:
     ) -> _Split | None:
         detect = partial(InteractionSchema.detect, min_rating=self.min_rating, trec_run=trec_run)
         return (
-            self._stored(source, "interactions", [name, "interactions"], detect, entries) if source else None
+            self.stored(source, "interactions", [name, "interactions"], detect, entries) if source else None
         )
 
-    def _stored(
+    def stored(
         self,
         source: Input,
         kind: Kind,
@@ -183,9 +183,20 @@ class ListReader:
         entries: IdSequenceBuilder,
     ) -> ReadTable[SchemaType, StoredTable]:
         store = partial(StoredTable, entries, entries.size)
-        return read_in_chunks(
-            source, self.options.named(*names), kind, detect, store, self.cluster, self.progress
-        )
+        return read_in_chunks(source, self.options.named(*names), kind, detect, store, self.progress)
+
+    def pairs(self, split: _Split, run: Run) -> tuple[Interactions, int]:
+        return distinct_pairs(split.stored, run, self.storage)
+
+    def matched_users(self, users: IdSequence, lists: _Table, other_name: str, other: Bools) -> IdMatch:
+        return match_users(users, lists, other_name, other)
+
+    def ordered(self, table: _Lists, run: Run) -> dict[str, OrderedLists]:
+        values = compared_values(table)
+        return read_ordered_lists(table, values, run, self.storage, self.progress)
+
+    def logged(self, run: Run, table: _Lists, value: str, read: OrderedLists) -> Run:
+        return with_log(run, table, read, self.storage)
 
     def _with_catalog(
         self, run: Run, tables: Sequence[_Lists], train: _Split | None, test: _Split | None, like: Run | None
@@ -219,22 +230,29 @@ class ListReader:
             clicks=self.clicks,
         )
         first, *rest = report.summary
-        ordered = read_ordered_lists(table, run, self.storage, self.progress)
+        ordered = self.ordered(table, run)
+        for value, read in ordered.items():
+            refuse_odd_lists(table, value, read.counts)
         left_out = sum(read.counts.padding + read.counts.repeats for read in ordered.values())
-        for name, read in ordered.items():
+        for value, read in ordered.items():
             counts = read.counts
             facts = {
                 "users": counts.users,
                 "padding": counts.padding,
                 "users_with_only_padding": 0 if table.schema.keys.by_row else counts.empty_lists,
             }
+            if self.log and value not in table.total.rows("named").get_column("value", default=[]):
+                facts["anonymous"] = True
             order = counts.described(table.schema, 0 if compare else table.total.sums["unscored"])
             line = report.reports[0].brief.saying(
                 left_out, *(() if compare else counts.remarks(table.schema))
             )
             brief = [str(line), *report.brief[1:]]
             stage = Stage("read", options, facts, [first, order, *rest], report.notes, brief)
-            yield name, with_log(run, table, read, self.storage).after(stage, candidates=read.lists)
+            yield (
+                value or table.name,
+                self.logged(run, table, value, read).after(stage, candidates=read.lists),
+            )
 
 
 def with_log(
@@ -305,6 +323,7 @@ def check_list_ids(
     providers: ProviderTable | None,
     like: Run | None,
     users: IdSequence,
+    matching: Callable[[str, Bools], IdMatch],
     report: ReadReport,
 ) -> None:
     """Stop where ids do not match. The `users` of `like` come first."""
@@ -326,11 +345,11 @@ def check_list_ids(
         check_items(table.name, table.items)
     if like:
         check_items(_THE_RUN, catalog_ids(like))
-        match = _match_users(users, lists, _THE_RUN, np.arange(len(users)) < len(like.users))
+        match = matching(_THE_RUN, np.arange(len(users)) < len(like.users))
         if keys.unit == "user" or match.sizes.found:
             report.check(match, match.misses_most_of_both)
     for split in filter(None, (train, test)):
-        match = _match_users(users, lists, split.name, split.stored.has_user)
+        match = matching(split.name, split.stored.has_user)
         # Lists by request, beside a history by user.
         by_request = keys.unit != "user" or (_chose_user(lists) and not _chose_user(split))
         if split is train and not match.sizes.found and by_request:
@@ -340,7 +359,7 @@ def check_list_ids(
             )
         else:
             report.check(match, match.misses_most_of_both)
-            _refuse_users_as_requests(users, lists, split)
+            refuse_users_as_requests(users, lists, split)
         items = split.stored.ids("item")
         match = IdMatch("item", lists.name, listed, split.name, items.distinct)
         if len(known) > 1:
@@ -384,7 +403,7 @@ def with_numbers_apart(entries: IdSequenceBuilder, users: range) -> IdSequenceBu
     return apart
 
 
-def _refuse_users_as_requests(users: IdSequence, lists: _Table, split: _Table) -> None:
+def refuse_users_as_requests(users: IdSequence, lists: _Table, split: _Table) -> None:
     """Stop if request ids match user ids and are numeric, since numbers can match by chance."""
     if not users_as_requests(lists, split):
         return
@@ -411,7 +430,7 @@ def _chose_user(table: _Table) -> bool:
     return table.schema.columns.chosen("user") is not None
 
 
-def _match_users(users: IdSequence, lists: _Table, other_name: str, other: Bools) -> IdMatch:
+def match_users(users: IdSequence, lists: _Table, other_name: str, other: Bools) -> IdMatch:
     """Compare two sets of users. The sizes are exact, and the ids are a sample weighted up to those sizes."""
     listed = lists.stored.has_user
     masks = listed & other, listed & ~other, other & ~listed

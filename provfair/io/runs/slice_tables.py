@@ -261,7 +261,9 @@ class EligibleTable:
             return []
         rows, links = eligible.index.rows(as_keys(slices)), eligible.links
         lacking = [slice_name(values) for values, row in zip(slices, rows, strict=True) if row < 0]
-        if (rows[of_list[run.candidates.lengths > 0]] < 0).mean() > 0.5:
+        has_list, weights = run.candidates.lengths > 0, run.candidates.weights
+        times_shown = None if weights is None else weights[run.candidates.offsets[:-1][has_list]] + 1e-300
+        if np.average(rows[of_list[has_list]] < 0, weights=times_shown) > 0.5:
             raise InputError(
                 f"{name} has no items for most of the lists, such as those of {first_few(lacking, _NAMED)}. "
                 f"It has {first_few(map(slice_name, eligible.index.slices), _NAMED)}. Write the slices alike "

@@ -6,7 +6,6 @@ the evidence. If the evidence of the whole table asks for another schema, the ta
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,11 +15,11 @@ from typing import Any, Generic, Self, TypeVar
 
 import polars as pl
 
-from provfair.core.errors import InputError
+from provfair.core.errors import InputError, OptionError
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.spelling import option
 from provfair.core.text import quoted, sample
-from provfair.files.source import Input, Source, as_input
+from provfair.files.source import Input, Source, as_input, is_spark_frame
 from provfair.io.tables import frames
 from provfair.io.tables.columns import Columns
 from provfair.io.tables.containers import Slice, delta_slices, file_slices, table_slices
@@ -29,8 +28,7 @@ from provfair.io.tables.names import has_role
 from provfair.io.tables.options import PAIR_KINDS, Kind, TableOptions
 from provfair.io.tables.table import Evidence, NoRowsError, Parts, Question, Table
 from provfair.io.tables.where import filtered
-from provfair.runtime.executors import capacity_of
-from provfair.runtime.threads import in_order, in_threads, table_threads
+from provfair.runtime.threads import in_threads, table_threads
 
 HEAD_ROWS = 2**16
 """The rows that `detect` sees, however many chunks or files they span."""
@@ -93,7 +91,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class Reading:
     """One pass over a table, with what the earlier passes have shown.
 
     Attributes:
@@ -110,7 +108,7 @@ class _Reading:
 
     @classmethod
     def of(cls, options: TableOptions, kind: Kind) -> Self:
-        """The other tables are left out of the options, which travel to a cluster with every chunk."""
+        """The other tables are left out of the options, since a reading travels to Spark's executors."""
         return cls(
             replace(
                 options,
@@ -178,29 +176,39 @@ def read_in_chunks(
     kind: Kind,
     detect: Callable[[Table, TableOptions], SchemaType],
     store: Callable[[Iterator[Any]], Store],
-    cluster: Executor | None = None,
     progress: Progress = silent,
 ) -> ReadTable[SchemaType, Store]:
     """Parse a table chunk by chunk, in order, into `store`, which is called again on each re-read."""
 
-    def parsed(reading: _Reading, schema: Schema, chunks: Iterator[Any], total: Evidence) -> Iterator[Any]:
+    def parsed(reading: Reading, schema: Schema, chunks: Iterator[Any], total: Evidence) -> Iterator[Any]:
         first = reading.parse(schema, next(chunks))
         parse = partial(reading.parse, schema.knowing(first[0]))
-        if cluster is None:
-            later = in_threads(parse, chunks, table_threads())
-        else:
-            later = in_order(cluster, parse, chunks, capacity_of(cluster))
+        later = in_threads(parse, chunks, table_threads())
         for done, (rows, evidence) in enumerate(chain([first], later), 1):
             total.add(evidence)
             yield from () if rows is None else [rows]
             progress(Update(f"Reading {source.name}", done))
 
-    reading, schema = _Reading.of(options, kind), None
-    while True:
+    def one_pass(reading: Reading, schema: Schema, chunks: Iterator[Any]) -> tuple[Store, Evidence]:
         progress(Update(f"Reading {source.name}", 0))
+        return store(parsed(reading, schema, chunks, total := Evidence())), total
+
+    return read_in_passes(source, options, kind, detect, one_pass)
+
+
+def read_in_passes(
+    source: Input,
+    options: TableOptions,
+    kind: Kind,
+    detect: Callable[[Table, TableOptions], SchemaType],
+    one_pass: Callable[[Reading, SchemaType, Iterator[Any]], tuple[Store, Evidence]],
+) -> ReadTable[SchemaType, Store]:
+    """Go through a table until the evidence of all its rows agrees with the schema that they were read by."""
+    reading, schema = Reading.of(options, kind), None
+    while True:
         started, head, chunks = reading.start(source)
         schema = schema or detect(head, reading.options)
-        stored = store(parsed(started, schema, chunks, total := Evidence()))
+        stored, total = one_pass(started, schema, chunks)
         if total.late_columns:
             reading = replace(reading, late_columns=(*reading.late_columns, *total.late_columns))
             schema = None
@@ -214,7 +222,7 @@ def read_in_chunks(
 
 def read_head(source: Source, options: TableOptions, kind: Kind) -> Table:
     """The table's first rows, as `detect` receives them."""
-    return _Reading.of(options, kind).start(as_input(source))[1]
+    return Reading.of(options, kind).start(as_input(source))[1]
 
 
 def read_table(source: Source, options: TableOptions, kind: Kind = "providers") -> Table:
@@ -293,8 +301,17 @@ def _types(tables: list[Table], column: str) -> set[pl.DataType]:
 
 
 def _slices(source: Input, options: TableOptions, kind: Kind, typed: bool) -> Iterator[Slice]:
-    content = source.content
-    if not isinstance(content, Path | bytes):
+    content: Any = source.content
+    if is_spark_frame(content):
+        if kind in PAIR_KINDS:
+            raise OptionError(
+                "Only `evaluate` and `apply` work on a Spark DataFrame, which has to be their table of "
+                "lists or of tests. For anything else, write it as Parquet and give the folder."
+            )
+        yield from table_slices(frames.table_of(source.name, pl.DataFrame(content.toArrow()), "Spark"))
+    elif isinstance(content, Table):
+        yield from table_slices(content)
+    elif not isinstance(content, Path | bytes):
         yield from table_slices(frames.read_frame(source.name, content))
     elif isinstance(content, bytes) or not content.is_dir():
         yield from file_slices(source, options, kind, typed)

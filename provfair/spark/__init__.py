@@ -1,0 +1,1 @@
+"""`evaluate` and `apply` on Spark DataFrames. The executors run the code that one machine does."""
