@@ -7,6 +7,7 @@ from benchmarks.speed import constraints, files, lists, logs, training
 
 SCALABLE = [
     files.evaluate_files,
+    files.evaluate_train,
     files.rerank_files,
     files.evaluate_frames,
     files.input_shapes,
@@ -32,7 +33,7 @@ if __name__ == "__main__":
     by_name = {rows.__name__: rows for rows in ROWS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"by default all of {', '.join(by_name)}")
-    parser.add_argument("--scale", type=float, default=1, help="multiplies the users of the first five")
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the users of the first six")
     given = parser.parse_args()
     if unknown := set(given.rows) - set(by_name):
         parser.error(f"No such rows: {', '.join(unknown)}. There are {', '.join(by_name)}.")

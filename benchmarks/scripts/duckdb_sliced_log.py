@@ -16,8 +16,8 @@ database.execute(
 [(n_wrong,)] = database.sql(
     """SELECT count(*) FROM (
         SELECT 1 FROM log GROUP BY user_id, request_id
-        HAVING count(DISTINCT item) < count(*) OR count(DISTINCT position) < count(*)
-            OR min(market) < max(market) OR min(surface) < max(surface) OR max(day) - min(day) > 1)"""
+        HAVING list_unique(list(hash(item))) < count(*) OR bit_count(bit_or(1 << position)) < count(*)
+            OR min(hash(market, surface)) < max(hash(market, surface)) OR max(day) - min(day) > 1)"""
 ).fetchall()
 assert not n_wrong
 database.sql(

@@ -26,10 +26,26 @@ def evaluate_files(scale: float) -> Iterator[Row]:
     with _folder_of(_ranked(users, K), "lists", *FORMATS) as folder:
         for ending, name in FORMATS.items():
             path = f"lists.{ending}"
-            ours, theirs = side_by_side(_evaluate(path), _script("polars_exposure", path), cwd=folder)
+            ours, theirs = side_by_side(_evaluate(path), script("polars_exposure", path), cwd=folder)
             _assert_same(_exposure(ours), json.loads(theirs.output))
             work = f"`evaluate`, {users:,} lists of {K} from {name}"
             yield _row(work, ours, "Polars' scan, join and group-by", theirs)
+
+
+def evaluate_train(scale: float) -> Iterator[Row]:
+    users = round(1_000_000 * scale)
+    items = (ITEMS * np.random.default_rng(1).random(5 * users) ** 3).astype(np.int64)  # a few are popular
+    with _folder_of(_ranked(users, K), "lists", "parquet") as folder:
+        train = pl.DataFrame({"user": np.arange(users).repeat(5), "item": items})
+        _with_text_ids(train).write_parquet(folder / "train.parquet")
+        trained = *_evaluate("lists.parquet"), "--train", "train.parquet"
+        *others, plain = side_by_side(
+            trained, (*trained, "--no-similarity"), trained[:-2], cwd=folder, repeats=2
+        )
+    works = f"`evaluate --train`, {users:,} lists and 5 interactions each", "the same with `--no-similarity`"
+    yield from (
+        _row(work, ours, "without `--train`", plain) for work, ours in zip(works, others, strict=True)
+    )
 
 
 def rerank_files(scale: float) -> Iterator[Row]:
@@ -38,10 +54,10 @@ def rerank_files(scale: float) -> Iterator[Row]:
         for ending, name in FORMATS.items():
             scores, fair, plain = (f"{stem}.{ending}" for stem in ("scores", "fair", "plain"))
             rerank = PROVFAIR, "rerank", scores, *GROUPS, "-o", fair
-            ours, theirs = side_by_side(rerank, _script("polars_top_10", scores, plain), cwd=folder)
+            ours, theirs = side_by_side(rerank, script("polars_top_10", scores, plain), cwd=folder)
             # Both start from the same top 10, and by the script's measure the new lists are on target.
             _assert_same(*(_exposure(measure(_evaluate(path), folder)) for path in (scores, plain)))
-            after = json.loads(measure(_script("polars_exposure", fair), folder).output)
+            after = json.loads(measure(script("polars_exposure", fair), folder).output)
             _assert_same(after, {"female": 0.25, "male": 0.75}, tolerance=1e-3)
             work = f"`rerank`, {users:,} users × 50 from {name}"
             yield _row(work, ours, "Polars writing each user's top 10", theirs)
@@ -55,7 +71,7 @@ def evaluate_frames(scale: float) -> Iterator[Row]:
         test = ranked.filter(pl.col("rank").is_in([2, 5, 9, 13, 18])).drop("rank")
         _with_text_ids(test).write_csv(folder / "test.csv")
         runs = ("rectools", "pandas"), ("provfair", "pandas"), ("provfair", "polars")
-        theirs, *others = side_by_side(*(_script("accuracy_of_frames", *run) for run in runs), cwd=folder)
+        theirs, *others = side_by_side(*(script("accuracy_of_frames", *run) for run in runs), cwd=folder)
     expected = json.loads(theirs.output)
     their_call = expected.pop("seconds")
     for library, ours in zip(("pandas", "Polars"), others, strict=True):
@@ -75,7 +91,7 @@ def cold_start() -> Iterator[Row]:
             ours = measure(command, folder, NUMBA_CACHE_DIR=cache)
         rounds.append((ours, measure([sys.executable, "-c", "import numpy, polars"])))
     ours, theirs = map(min, zip(*rounds, strict=True))
-    _assert_same(_exposure(ours), json.loads(measure(_script("polars_exposure", "lists.csv"), folder).output))
+    _assert_same(_exposure(ours), json.loads(measure(script("polars_exposure", "lists.csv"), folder).output))
     yield _row("`evaluate` on examples/data, empty compile cache", ours, "`import numpy, polars`", theirs)
 
 
@@ -106,7 +122,7 @@ def input_shapes(scale: float) -> Iterator[Row]:
             command = PROVFAIR, "evaluate", "other/lists.csv", "--providers", "other/providers.csv"
             options = "--by", "gender", "-k", str(frame["rank"].max()), "--format", "json", "--quiet"
             row, ours = against_tidy(f"`evaluate`, {name}", (*command, *options), len(frame))
-            expected = measure(_script("polars_exposure", "lists.csv"), other)
+            expected = measure(script("polars_exposure", "lists.csv"), other)
             _assert_same(_exposure(ours), json.loads(expected.output))
             yield row
 
@@ -178,7 +194,7 @@ def _evaluate(path: str) -> Command:
     return PROVFAIR, "evaluate", path, *GROUPS, "--format", "json"
 
 
-def _script(name: str, *arguments: str) -> Command:
+def script(name: str, *arguments: str) -> Command:
     return sys.executable, ROOT / "benchmarks/scripts" / f"{name}.py", *arguments
 
 

@@ -1,4 +1,4 @@
-"""The cost of slicing a log: whole processes, beside the same command without slices."""
+"""A sliced log as a whole process: beside DuckDB, the same command on one core, and that without slices."""
 
 import json
 import math
@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.simulated_log import Traffic
-from benchmarks.speed.files import FORMATS, GROUPS, ITEMS
+from benchmarks.speed.files import FORMATS, GROUPS, ITEMS, script
 from benchmarks.speed.timing import PROVFAIR, Row, side_by_side
 
 SLICES = "--slice", "market", "--slice", "surface", "--over", "day"
@@ -28,11 +28,18 @@ def sliced_log(scale: float) -> Iterator[Row]:
         for ending, form in FORMATS.items():
             getattr(log, f"write_{ending}")(folder / f"log.{ending}")
             command = PROVFAIR, "evaluate", f"log.{ending}", *GROUPS, "--format", "json"
-            ours, plain = side_by_side((*command, *SLICES), command, cwd=folder)
+            others = (
+                script("duckdb_sliced_log", f"log.{ending}"),
+                ("taskset", "-c", "0", *command, *SLICES),
+                command,
+            )
+            ours, duck, alone, plain = side_by_side((*command, *SLICES), *others, cwd=folder, repeats=2)
             (sliced,), (whole,) = (json.loads(timing.output)["results"] for timing in (ours, plain))
             assert math.isclose(sliced["metrics"]["delta_e"], whole["metrics"]["delta_e"])
             assert (
                 sum(period["lists"] for period in sliced["slices"] if not period["slice"]) == whole["lists"]
             )
             work = f"`evaluate` by market, surface and day, {len(log):,} rows from {form}"
-            yield Row(work, str(ours), f"without slices {plain}", ours.seconds / plain.seconds)
+            assert math.isclose(sliced["groups"]["female"]["exposure"], json.loads(duck.output)["female"])
+            for name, other in ("DuckDB at equal work", duck), ("one core", alone), ("without slices", plain):
+                yield Row(work, str(ours), f"{name} {other}", ours.seconds / other.seconds)

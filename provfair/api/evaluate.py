@@ -266,7 +266,16 @@ def evaluate(
             return System(
                 name,
                 EvaluationContext(
-                    run, measured, targets, length, group, rank_gaps, model, storage, gate.quotas
+                    run,
+                    measured,
+                    targets,
+                    length,
+                    group,
+                    rank_gaps,
+                    model,
+                    storage,
+                    gate.quotas,
+                    may_sample=not gate.needs_similarity,
                 ),
             )
 

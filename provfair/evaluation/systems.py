@@ -48,6 +48,8 @@ _EXAMPLE_IDS = re.compile(
 
 BEFORE, AFTER = "before", "after"
 _USERS_PER_BLOCK = 2**14
+_SAMPLED_USERS, _MOST_HALVINGS = 20_000, 7
+"""A sample has at least so many users, in at least 64 buckets."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,8 @@ class EvaluationContext:
     """A run with its attributes, a target for each, and k.
 
     `group` narrows the disparity of its attribute to that group, as the minority. For each of the `quotas`,
-    the most items of one class in a list are counted.
+    the most items of one class in a list are counted. With `may_sample`, diversity and serendipity are means
+    over a sample of many users.
     """
 
     run: Run
@@ -67,6 +70,7 @@ class EvaluationContext:
     attention: Attention = LOG
     storage: Storage = field(default_factory=Storage)
     quotas: Sequence[Quota] = ()
+    may_sample: bool = False
 
     @property
     def groups(self) -> Groups:
@@ -185,6 +189,8 @@ def count_notes(totals: Totals, with_accuracy: bool = True) -> Iterator[str]:
             f"{counts['test_users_without_list']:,} of {count(counts['test_users'], user)} with test items "
             f"{'were missing or empty' if log.people else 'had no list'}, and scored 0."
         )
+    if "diversity" in totals.user_sums and (step := BUCKETS // totals.inputs.similarity_buckets) > 1:
+        yield f"Diversity and serendipity are estimated from one user in {step}."
     if counts["excluded_slots"]:
         yield f"{count(counts['excluded_slots'], 'slot')} held an excluded item. Its exposure still counts."
     if 0 < counts["users_without_baseline"] < counts["users"]:
@@ -372,6 +378,9 @@ class System:
             empty_lists = int(np.count_nonzero((lists.lengths == 0) & run.train.has_user(lists.n_users)))
         log = run.log or Log()
         _require_whole_lists(self.name, log, context)
+        # Halving keeps the samples of two sets of lists alike, and so paired.
+        n_users = len(log.people.values if log.people else run.users)
+        halvings = min(max((n_users // _SAMPLED_USERS).bit_length() - 1, 0), _MOST_HALVINGS)
         shared = MetricInputs(
             lists,
             context.k,
@@ -385,6 +394,7 @@ class System:
             baseline=baseline,
             rank_gaps=context.rank_gaps,
             similarity=similarity,
+            similarity_buckets=BUCKETS >> halvings if context.may_sample else BUCKETS,
             empty_lists=empty_lists,
             log=log,
         )

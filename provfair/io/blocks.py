@@ -63,6 +63,9 @@ class EncodedRows:
     labels: Mapping[str, Ids]
     values: Mapping[str, NDArray[Any]]
 
+    def __post_init__(self) -> None:
+        self.labels["item"].counts  # noqa: B018  Counted on the thread that parses, since only one stores.
+
 
 class _Vocabulary:
     """Numbers a column's ids by first appearance, one chunk after another."""
@@ -85,7 +88,10 @@ class _Vocabulary:
         numbers = np.concatenate([np.arange(ids.n_known), self._number_of[codes], [-1]], dtype=np.int32)
         if is_counted:
             np.add.at(self._counts, numbers[:-1], ids.counts)
-        return numbers.take(ids.codes)
+        # Slices have few values, and narrow numbers are quicker to store and to sort.
+        return (numbers.astype(np.int8) if len(self._counts) < 128 and not is_counted else numbers).take(
+            ids.codes
+        )
 
     def counted(self) -> IdCounts:
         return IdCounts(pl.concat(self._new).cast(pl.String), self._counts)
@@ -136,7 +142,8 @@ class Block:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         parts = [chunk.column(name, rows) for chunk, rows in self.slices] or [np.empty(0, np.int32)]
-        return (np.concatenate(parts) if len(parts) > 1 else parts[0])[self.rows]
+        values = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        return values[self.rows] if isinstance(self.rows, slice) else values.take(self.rows)
 
     def take(self, wanted: Ints | Bools) -> "Block":
         rows = np.arange(len(self)) if isinstance(self.rows, slice) else self.rows
@@ -240,7 +247,7 @@ class StoredTable:
             users.append(np.repeat(chunk.users(self._numbers)[low:high] - first, np.diff(starts)))
             slices.append((chunk, slice(int(starts[0]), int(starts[-1]))))
         joined = np.concatenate(users)
-        rows = slice(None) if (joined[1:] >= joined[:-1]).all() else stable_argsort(joined)
+        rows = slice(None) if (joined[1:] >= joined[:-1]).all() else _by_user(joined)
         return Block(first, stop - first, joined[rows], slices, rows)
 
     def _release(self) -> None:
@@ -248,14 +255,24 @@ class StoredTable:
             spool.release(self._numbers)
 
 
+def _by_user(users: Ints) -> Ints:
+    """The stable order of the rows. Where a list's rows stand together, only one of each is sorted."""
+    starts = np.flatnonzero(np.append(True, users[1:] != users[:-1]))
+    if 2 * len(starts) > len(users):
+        return stable_argsort(users)
+    order = stable_argsort(users[starts])
+    lengths = np.diff(starts, append=len(users))[order]
+    return np.arange(len(users)) + np.repeat(starts[order] - offsets_of(lengths)[:-1], lengths)
+
+
 def _sorted(numbers: Ints, chunk: _StoredChunk) -> tuple[Ints, Ints, dict[str, NDArray[Any]]] | None:
     """A chunk's users, where each one's rows start, and its columns. None if it is in order already."""
     users, counts = chunk.users(numbers), np.diff(chunk.starts.array())
     if chunk.codes is None and (users[1:] > users[:-1]).all():
         return None
-    rows = stable_argsort(np.repeat(users, counts) if chunk.codes is None else users[chunk.codes.array()])
+    rows = _by_user(np.repeat(users, counts) if chunk.codes is None else users[chunk.codes.array()])
     order, everything = np.argsort(users), slice(0, len(rows))
-    columns = {name: chunk.column(name, everything)[rows] for name in (*chunk.columns, _LINE)}
+    columns = {name: chunk.column(name, everything).take(rows) for name in (*chunk.columns, _LINE)}
     columns[_LINE] = columns[_LINE].astype(np.min_scalar_type(columns[_LINE].max()))
     return users[order], offsets_of(counts[order]).astype(np.int32), columns
 

@@ -346,7 +346,7 @@ class Ids:
         """Each row's position among some distinct ids, or -1."""
         return positions(self.distinct, among)[self.codes]
 
-    @property
+    @cached_property
     def counts(self) -> Ints:
         return np.bincount(self.codes + np.int64(1), minlength=len(self.distinct) + 1)[1:]
 

@@ -10,9 +10,10 @@ from functools import cached_property
 
 import numpy as np
 
-from provfair.data.arrays import Bools, Floats, Ints
+from provfair.data.arrays import Bools, Floats, Ints, offsets_of
 from provfair.data.attention import LOG, Attention
 from provfair.data.groups import Groups
+from provfair.data.hashes import mixed
 from provfair.data.interactions import PairSet
 from provfair.data.ranked import Ranked
 from provfair.data.target import Shares
@@ -150,9 +151,16 @@ class UserBlock:
             return self
         block = copy(self)
         block.inputs = inputs
-        for name in ("labelled", "group_cells"):
+        for name in ("labelled", "group_cells", "patterns", "targets"):
             vars(block).pop(name, None)
         return block
+
+    def in_buckets(self, n_buckets: int) -> "UserBlock":
+        """A sample of the users, as if the others had no list. Call it before anything is computed."""
+        if n_buckets < BUCKETS:
+            self.lists = self.lists.keep(np.repeat(self.buckets < n_buckets, self.lengths))
+            self.lengths = self.lists.lengths
+        return self
 
     @cached_property
     def buckets(self) -> Ints:
@@ -201,7 +209,34 @@ class UserBlock:
         groups, lists = self.labelled
         return GroupCells(groups, lists.items)
 
-    @property
+    @cached_property
+    def patterns(self) -> tuple["UserBlock", Ints] | None:
+        """One list for each distinct sequence of labels and target, and each list's number among those.
+
+        With a few groups there are far fewer of them than lists, and a metric of labels need see no more.
+        None if there are not.
+        """
+        (groups, lists), (targets, rows) = self.labelled, self.targets
+        if lists.weights is not None or lists.positions is not None or not len(lists.items):
+            return None
+        labels = groups.sole_group.take(lists.items).astype(np.uint64)
+        shared = np.flatnonzero(labels > len(groups))
+        labels[shared] += lists.items[shared].astype(np.uint64)  # Such an item is a label of its own.
+        factors = mixed(np.arange(1, self.lengths.max() + 2, dtype=np.uint64))
+        sums = np.cumsum((labels + np.uint64(1)) * factors[lists.slot_positions()])
+        ends = np.append(np.uint64(0), sums)[lists.offsets]
+        _, firsts, numbers = np.unique(np.diff(ends) + rows.astype(np.uint64) * factors[-1], True, True)
+        if 2 * len(firsts) > self.n_users:
+            return None
+        offsets = offsets_of(self.lengths[firsts])
+        slots = np.arange(offsets[-1]) + np.repeat(lists.offsets[firsts] - offsets[:-1], np.diff(offsets))
+        block = UserBlock(
+            replace(self.inputs, lists=lists.take(offsets, slots), traffic=None), 0, len(firsts)
+        )
+        vars(block).update(labelled=(groups, block.lists), targets=(targets, rows[firsts]))
+        return block, numbers
+
+    @cached_property
     def targets(self) -> tuple[Shares, Ints]:
         """The distinct targets, and each list's row among them."""
         target = self.inputs.target

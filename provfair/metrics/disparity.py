@@ -160,10 +160,11 @@ def awrf(block: UserBlock) -> Floats:
 
     1 − the Jensen-Shannon divergence of its groups' shares from the target (TREC 2022 Fair Ranking).
     """
+    block, numbers = block.patterns or (block, slice(None))
     targets, rows = block.targets
     is_dense = block.n_users * targets.shares.shape[1] <= _DENSE_CELLS_PER_SLOT * len(block.items)
     terms, totals = (_terms_by_group if is_dense else _terms_by_slot)(block, targets.shares, rows)
-    return np.where(totals > 0, 1 - np.maximum(np.log(2) + terms / 2, 0), np.nan)
+    return np.where(totals > 0, 1 - np.maximum(np.log(2) + terms / 2, 0), np.nan)[numbers]
 
 
 def _terms_by_group(block: UserBlock, targets: Floats, rows: Ints) -> tuple[Floats, Floats]:
@@ -203,6 +204,7 @@ def ndkl(block: UserBlock) -> Floats:
     The KL divergence of the groups' shares in each top i, averaged with the weights 1/log₂(i + 1) (Geyik et
     al. 2019). Unlabelled items are passed over.
     """
+    block, numbers = block.patterns or (block, slice(None))
     (groups, lists), (targets, rows) = block.labelled, block.targets
     lists = lists if (is_labelled := groups.labelled[lists.items]).all() else lists.keep(is_labelled)
     lengths, members = lists.lengths, groups.members
@@ -224,7 +226,7 @@ def ndkl(block: UserBlock) -> Floats:
             more = np.flatnonzero(cells + 1 < stops)
             owners, cells, stops = owners[more], cells[more] + 1, stops[more]
         values += (lengths >= depth) * (weight * (sums / depth - np.log(depth)))
-    return np.where(lengths > 0, np.maximum(values, 0) / np.cumsum(weights)[lengths - 1], np.nan)
+    return np.where(lengths > 0, np.maximum(values, 0) / np.cumsum(weights)[lengths - 1], np.nan)[numbers]
 
 
 def _terms(shares: Floats, targets: Floats) -> Floats:

@@ -20,6 +20,7 @@ from provfair.data.interactions import NO_INTERACTIONS, Interactions, PairSet, c
 from provfair.data.ranked import Log, Period, Ranked, RankGaps
 from provfair.data.slices import Labels, Slice, SliceKey, numbered, slice_key, slice_name
 from provfair.data.target import Target
+from provfair.metrics.estimate import BUCKETS
 from provfair.runtime.jit import call_kernel, kernel
 from provfair.runtime.threads import in_threads
 
@@ -369,6 +370,7 @@ class MetricInputs:
         traffic: a weight for each user's list.
         active_providers: whether each provider counts. By default all do.
         similarity: whether to compute item cosines, which cost more than all the rest.
+        similarity_buckets: in how many of the buckets to do so. The others are left out of those means.
         empty_lists: how many users were given an empty list. In `lists` they look like users given none.
         buckets: each user's bucket for the intervals, if it does not follow from their number.
         log: the facts of lists that come from one.
@@ -389,6 +391,7 @@ class MetricInputs:
     baseline: Baseline | None = None
     rank_gaps: RankGaps | None = None
     similarity: bool = True
+    similarity_buckets: int = BUCKETS
     empty_lists: int = 0
     buckets: Ints | None = None
     log: Log = field(default_factory=Log)

@@ -136,7 +136,7 @@ class Totals:
         size = max(_SLOTS_PER_SIMILARITY_BLOCK, len(inputs.train)) // slots_per_user + 1
         unscored = replace(inputs, lists=replace(inputs.lists, scores=None, weights=None), traffic=None)
         for start in range(0, n_users if wanted.with_similarity else 0, size):
-            block = UserBlock(unscored, start, start + size)
+            block = UserBlock(unscored, start, start + size).in_buckets(inputs.similarity_buckets)
             first._add(cls(inputs, user_sums=_user_sums(block, _values(block, wanted.with_similarity))))
             inputs.release()
         return [replace(total, counts=first.counts, items=first.items, sums=first.sums) for total in totals]

@@ -186,17 +186,29 @@ class LimitPrices:
         return prices if self._is_floor else -prices
 
     def record(self, listing: Listing) -> None:
-        cells = Cells(listing.items) if self._on_items else self._catalog.links.cells(listing.items)
-        members, handed_out = cells.members, float(listing.attention.sum())
-        exposure = cells.split(listing.attention) * self._members[members]
-        np.add.at(self.delivered, members, exposure * listing.weights.whole)
-        self.total += handed_out * listing.weights.whole
-        if not listing.weights.pace:
-            return
-        np.add.at(self.asinh_prices, members, exposure * (-self._sign * self._step * listing.weights.pace))
-        np.add.at(
-            self.cumulative_shortfall, members, exposure * (-self._sign * self._step * listing.weights.stake)
+        # A list has so few slots that a loop takes a quarter of the time of NumPy's calls.
+        weights, attention, step = listing.weights, listing.attention.tolist(), -self._sign * self._step
+        delivered, prices, shortfall = (
+            self.delivered.data,
+            self.asinh_prices.data,
+            self.cumulative_shortfall.data,
         )
+        whole, by_pace, by_stake, is_member = (
+            weights.whole,
+            step * weights.pace,
+            step * weights.stake,
+            self._members.data,
+        )
+        for item, of_slot in zip(listing.items.tolist(), attention, strict=True):
+            for member in (members := (item,) if self._on_items else self._catalog.links.of(item)):
+                if is_member[member]:
+                    exposure = of_slot * (1 / len(members))
+                    delivered[member] += exposure * whole
+                    prices[member] += exposure * by_pace
+                    shortfall[member] += exposure * by_stake
+        self.total += (handed_out := float(listing.attention.sum())) * whole
+        if not weights.pace:
+            return
         self.clock = self.clock + handed_out * listing.weights.pace
         self.stakes = self.stakes + handed_out * listing.weights.stake
         self.offered[

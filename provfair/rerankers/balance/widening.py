@@ -67,9 +67,11 @@ class Utility:
         if self.shifts is None:
             return scores * weights
         values = scores * self.cost.sharpness  # the rest is in place, which halves the time
-        values += self.shifts[users].astype(scores.dtype, copy=False)
-        np.expm1(np.negative(np.exp(values, out=values), out=values), out=values)
-        values *= -weights
+        values += (self.shifts[users] - np.log(2)).astype(scores.dtype, copy=False)
+        # 1 − exp(−x) is 2t ÷ (1 + t) for t = tanh(x ÷ 2). That is as exact as expm1, and far quicker.
+        np.tanh(np.exp(values, out=values), out=values)
+        values /= 1 + values
+        values *= 2 * weights
         return values
 
     def applied(self, candidates: Ranked, storage: Storage) -> Ranked:
