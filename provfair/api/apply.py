@@ -313,7 +313,7 @@ def apply(
     policy.adapt, policy.holdout = policy.adapt and not frozen, holdout or policy.holdout
     try:
         if is_on_spark and not isinstance(requests, Run):
-            from provfair.spark.apply import applied_on_spark
+            from provfair.api.spark_apply import applied_on_spark
 
             return applied_on_spark(policy, as_input(requests), reader, sortable_scores)  # type: ignore[no-any-return]
         served = serve(policy, requests, reader, sortable_scores)

@@ -292,7 +292,7 @@ def evaluate(
 
     tables_of_lists = [table for _, table in _labelled(sources)]
     if any(map(is_spark_frame, (*tables_of_lists, baseline, test))):
-        from provfair.spark.evaluate import summed_on_spark
+        from provfair.api.spark_evaluate import summed_on_spark
 
         comparison, compared, shared = summed_on_spark(
             opened, reader, targets_of, may_cut=bool(k or not terms)

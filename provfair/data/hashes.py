@@ -29,7 +29,10 @@ def stable_hashes(ids: Sequence[str]) -> Hashes:
     """
     if hasattr(ids, "places"):  # Each of some ids stands there several times.
         return stable_hashes(ids.ids)[ids.places]  # type: ignore[attr-defined,no-any-return]
-    return np.concatenate([np.empty(0, np.uint64), *(_of_bytes(*block) for block in _as_bytes(ids))])
+    hashes, start = np.empty(len(ids), np.uint64), 0
+    for content, lengths in _as_bytes(ids):
+        hashes[start : (start := start + len(lengths))] = _of_bytes(content, lengths)
+    return hashes
 
 
 def _as_bytes(ids: Any) -> Iterator[tuple[bytes, Ints]]:

@@ -97,24 +97,28 @@ class Contrast:
     Attributes:
         units: the number of independent samples in the smaller arm.
         critical: Student's value, on Satterthwaite's degrees of freedom.
+        shared: of the variance that is in no bucket, the part that the change and the base have in common.
     """
 
     change: Estimate
     base: Estimate
     units: int
     critical: float
+    shared: float
 
     @classmethod
     def of(cls, ours: Estimate, theirs: Estimate, base: Estimate) -> "Contrast":
         change, units = _unbiased(ours) - _unbiased(theirs), min(ours.spread()[1], theirs.spread()[1]) + 1
         squares = np.square(change.influence)
         degrees = min(round(2 * effective_size(squares)), units - 1) if squares.any() else units - 1
-        return cls(change, _unbiased(base), units, t_quantile(max(degrees, 1)))
+        return cls(change, _unbiased(base), units, t_quantile(max(degrees, 1)), theirs.variance)
 
     def beyond(self, part: float) -> Interval:
         """How far the change may be above this part of the base, by Cornish and Fisher's expansion."""
         excess = self.change - self.base.affine(part)
-        variance = float(excess.influence @ excess.influence)
+        variance = max(
+            float(excess.influence @ excess.influence) + excess.variance + 2 * part * self.shared, 0
+        )
         middle = excess.value + (_SKEW * float(np.sum(excess.influence**3)) / variance if variance else 0)
         margin = self.critical * sqrt(variance)
         return middle - margin, middle + margin
@@ -131,7 +135,7 @@ class Contrast:
         So it agrees with the gate. It has no ends where the base itself could be 0.
         """
         base = self.base
-        if base.value <= (self.critical + _SKEW) * np.linalg.norm(base.influence):
+        if base.value <= (self.critical + _SKEW) * sqrt(base.influence @ base.influence + base.variance):
             return None
         ends = [0.0, 0.0]
         for side in (0, 1):

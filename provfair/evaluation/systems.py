@@ -315,8 +315,8 @@ class System:
             people = Labels(
                 people.values, np.where(is_shared, len(people.values) + np.cumsum(is_shared), people.codes)
             )
-        buckets = None if of_lists is None else (of_lists % BUCKETS).astype(np.int16)
-        theirs = None
+        buckets = None if of_lists is None else of_lists.astype(np.int16) & (BUCKETS - 1)
+        theirs, hashes, of_lists = None, hashes if people else None, None  # They are large.
         if baseline:
             items = matched(baseline.run.catalog.items, run.catalog.items)
             theirs = Baseline(baseline.lists, matched_lists(run, baseline.run), items)

@@ -35,6 +35,11 @@ def effective_size(weights: Floats) -> float:
     return float(weights.sum() ** 2 / np.square(weights).sum())
 
 
+def _degrees_of(n: int) -> int:
+    """Student's t hardly changes for many, and each new number of degrees takes time."""
+    return max(n - 1, 0) if n <= _EXACT_DEGREES else min(1 << (n - 1).bit_length() - 1, BUCKETS)
+
+
 @cache
 def t_quantile(degrees: int, level: float = LEVEL) -> float:
     """Student's two-sided critical value. SciPy has it, but takes longer to load than a small evaluation.
@@ -78,6 +83,12 @@ class Estimate:
         value, n = float(amounts.sum() / whole), np.count_nonzero(present)
         moves = (amounts - value * totals) / np.where(totals < whole, whole - totals, inf)
         return cls(value, (moves - present * (moves.sum() / n)) * ((n - 1) / n), present)
+
+    @staticmethod
+    def of_independent(mean: float, squares: float, n: int) -> "Estimate":
+        """The mean of n amounts that are in no bucket, given the sum of their squares."""
+        variance = max(squares / max(n, 1) - mean**2, 0) / max(n - 1, 1)
+        return Estimate(mean, _NO_INFLUENCE, _NO_BUCKET, variance, _degrees_of(n))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         paired = self.influence - other.influence, self.present | other.present
@@ -140,9 +151,7 @@ class Share(Estimate):
         """`amount` ÷ `total` over n independent impressions, given the sums of their squares too."""
         part = amount / total
         variance = max((1 - 2 * part) * squares + part**2 * all_squares, 0) / total**2 * n / max(n - 1, 1)
-        # Student's t hardly changes up there, and each new number of degrees takes time.
-        degrees = max(n - 1, 0) if n <= _EXACT_DEGREES else min(1 << (n - 1).bit_length() - 1, BUCKETS)
-        return cls.of(Estimate(part, _NO_INFLUENCE, _NO_BUCKET, variance, degrees), n)
+        return cls.of(Estimate(part, _NO_INFLUENCE, _NO_BUCKET, variance, _degrees_of(n)), n)
 
     def affine(self, scale: float, shift: float = 0) -> "Share":
         parts = scale * self.value + shift, _NO_INFLUENCE, _NO_BUCKET, scale**2 * self.variance, self.degrees

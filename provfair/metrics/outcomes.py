@@ -17,7 +17,7 @@ CLICKS = Need(f"the lists have no clicks ({option('clicks')})", lambda x: x.list
 REVENUE = Need(
     f"the lists have no revenue ({option('column', 'revenue=NAME')})", lambda x: x.lists.revenue is not None
 )
-CHANGED = "changed"
+CHANGED, _SQUARED = "changed", "squared"
 
 
 def clicks_per_list(block: UserBlock) -> Floats:
@@ -43,32 +43,44 @@ class Outcome(UserMetric):
     column: str = ""
 
     def block_sums(self, block: UserBlock) -> dict[str, Any]:
-        amounts, changed = getattr(block.lists, self.column), block.lists.changed
-        each = amounts / block.times_shown
-        sums: dict[str, Any] = {self.column: float(amounts.sum()), f"{self.column} squared": amounts @ each}
-        if changed is None:
+        """For each part of the amounts, its sum in each bucket and the sum of its squares."""
+        lists, times = block.lists, block.times_shown
+        amounts = getattr(lists, self.column)
+        # A row that was shown many times has one amount for each of its clicks.
+        squares = np.square(amounts, dtype=np.float64) / (
+            1 if lists.clicks is None else np.clip(lists.clicks, 1, np.maximum(times, 1))
+        )
+        sums: dict[str, Any] = {
+            self.column: float(amounts.sum(dtype=np.float64)),
+            f"{self.column} {_SQUARED}": float(squares.sum()),
+        }
+        if lists.changed is None:
             return sums
         # Both outcomes give the same count of changed slots, and the later replaces the earlier.
-        parts = {f"{self.column} {CHANGED}": amounts * changed, CHANGED: changed * block.times_shown}
-        return sums | {
-            name: np.bincount(block.buckets, _per_list(block, values) * block.list_weights, BUCKETS)
-            for name, values in parts.items()
+        marks = lists.changed * (1 if lists.weights is None else np.nan_to_num(times, posinf=0))
+        parts = {
+            f"{self.column} {CHANGED}": (amounts * lists.changed, squares @ lists.changed),
+            CHANGED: (marks, marks.sum()),
         }
+        for name, (values, squared) in parts.items():
+            sums[name] = np.bincount(block.buckets, _per_list(block, values) * block.list_weights, BUCKETS)
+            sums[f"{name} {_SQUARED}"] = float(squared)
+        return sums
 
-    def estimate(self, totals: Totals, sums: Floats, weights: Floats) -> Estimate:
-        estimate = Estimate.ratio(sums, weights)
-        if totals.size is None:
-            # A list that came back empty earned nothing, and must not drop out of the mean.
-            empty = 0 if totals.inputs.log.by_row else totals.inputs.empty_lists
-            return estimate.affine(totals.counts["users"] / (totals.counts["users"] + empty))
-        typical = totals.sums[f"{self.column} squared"] / (totals.sums[self.column] or 1)
-        return Rate(estimate.value, estimate.influence, estimate.present, step=typical / weights.sum())
+    def estimate(self, totals: Totals, sums: Floats, weights: Floats, part: str | None = None) -> Estimate:
+        estimate, squares = Estimate.ratio(sums, weights), totals.sums[f"{part or self.column} {_SQUARED}"]
+        if totals.size is not None:
+            typical = squares / (totals.sums[self.column] or 1)
+            return Rate(estimate.value, estimate.influence, estimate.present, step=typical / weights.sum())
+        if totals.inputs.log.unit == "impression":
+            return Estimate.of_independent(estimate.value, squares, round(float(weights.sum())))
+        # A list that came back empty earned nothing, and must not drop out of the mean.
+        empty = 0 if totals.inputs.log.by_row else totals.inputs.empty_lists
+        return estimate.affine(totals.counts["users"] / (totals.counts["users"] + empty))
 
     def on_changed_slots(self, totals: Totals, name: str) -> dict[str, Estimate]:
         """By its `name`, the part of the mean that is in changed slots. `CHANGED` is their number in a
         list."""
-        if (part := totals.sums.get(f"{self.column} {CHANGED}")) is None:
-            return {}
+        parts = {name: f"{self.column} {CHANGED}", CHANGED: CHANGED} if CHANGED in totals.sums else {}
         weights = totals.user_sums[name][1]
-        parts = {name: part, CHANGED: totals.sums[CHANGED]}
-        return {key: self.estimate(totals, sums, weights) for key, sums in parts.items()}
+        return {key: self.estimate(totals, totals.sums[part], weights, part) for key, part in parts.items()}

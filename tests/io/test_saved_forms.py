@@ -113,7 +113,7 @@ def test_a_mistyped_column_is_never_ignored():
     with pytest.raises(OptionError, match=r"'scroe'.*Did you mean 'score'"):
         read(CLEAN, column="score=scroe")
     with pytest.raises(OptionError, match="ROLE=NAME"):
-        read(CLEAN, column="price=score")
+        read(CLEAN, column="colour=score")
 
 
 def test_columns_without_a_header_go_by_number_and_table():

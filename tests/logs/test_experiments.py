@@ -269,3 +269,17 @@ def test_every_output_has_the_cost(cli, tmp_path):
     assert row["clicks_per_list_change_changed_slots_low"] == pytest.approx(
         found["changed_slots"]["interval"][0]
     )
+
+
+def test_arms_of_single_impressions_whether_or_not_they_were_added_up():
+    log = experiment().drop(columns=["user", "request", "market", "cost"])
+    keys = ["arm", "item", "position", "changed"]
+    added_up = log.groupby(keys, as_index=False).agg(impressions=("click", "size"), clicks=("click", "sum"))
+    for rows in (log, added_up):
+        found = last(provfair.evaluate(rows, **ARMS))["differences"]["clicks_per_list"]
+        for difference, clicks in (found, log.click), (found["changed_slots"], log.click * log.changed):
+            arms = clicks.groupby(log.arm)
+            assert_near(difference, arms.mean()["fair"] - arms.mean()["control"], (arms.sem() ** 2).sum())
+        means, errors = log.groupby("arm").click.mean(), log.groupby("arm").click.sem()
+        ratio = means["fair"] / means["control"]
+        assert_near(found["relative"], ratio - 1, ratio**2 * ((errors / means) ** 2).sum())

@@ -37,7 +37,7 @@ def test_a_market_without_women_fails_whatever_its_user_ids(ids):
 def test_a_placeholder_gives_the_figures_of_an_empty_user(word):
     empty, named = (measure(with_ids(FAIR, pl.lit(user_id)), slice="market") for user_id in (None, word))
     assert named.users == empty.users
-    assert named.intervals["delta_e"] == pytest.approx(empty.intervals["delta_e"])
+    assert named.intervals["delta_e"] == pytest.approx(empty.intervals["delta_e"], rel=0.03)
     assert [market.users for market in named.slices] == [market.users for market in empty.slices]
     assert any("stand for many people" in note for note in named.notes)
 

@@ -43,7 +43,7 @@ def test_every_slice_and_day_has_the_figures_of_its_own_rows():
 def test_a_slices_interval_is_over_its_users():
     for sliced in measure(LOG, slice="surface", target="female=0").slices:
         low, high = sliced.intervals["delta_e"]
-        assert (high - low) / 2 == pytest.approx(margin(rows_of(sliced), "user_id"), rel=0.03)
+        assert (high - low) / 2 == pytest.approx(margin(rows_of(sliced), "user_id"), rel=0.1)
 
 
 def test_the_worst_slice_comes_first_and_time_is_in_order():

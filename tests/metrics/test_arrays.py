@@ -51,7 +51,8 @@ def test_every_metric_is_what_evaluate_gives():
     arguments = {"test": test, "train": train, "groups": counts, "scores": scores, "providers": owners}
     arguments |= {"target": {1: 0.2}, "group": 1, "baseline": padded(test, 5), "traffic": traffic, **options}
 
-    assert (expected.pop("slices_on_target"), expected.pop("slice_delta_e")) == (None, None)
+    for of_logs in ("slices_on_target", "slice_delta_e", "clicks_per_list", "revenue_per_list"):
+        assert expected.pop(of_logs) is None
     assert metrics.measure(padded(lists, 5), **arguments) == pytest.approx(expected)
     for name, value in expected.items():
         assert getattr(metrics, name)(padded(lists, 5), **arguments) == pytest.approx(value)

@@ -1,13 +1,18 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 import scipy.stats
 
 import provfair
+from provfair.data.hashes import stable_hashes
 from provfair.evaluation import result as pairing
+from provfair.evaluation import systems
+from provfair.io.ids import IdSequenceBuilder
 from provfair.metrics import totals
 from provfair.metrics.estimate import t_quantile
+from provfair.runtime.storage import Storage
 from tests.builders import interactions_of, ranked_from, run_of
 
 COUNTS = np.eye(2)
@@ -82,7 +87,32 @@ def test_runs_with_partly_different_users_are_paired_block_by_block(monkeypatch)
     monkeypatch.setattr(pairing, "_IDS_PER_BLOCK", 2)
     rows = pairing.matched(["x", "c", "a", "y", "b"], ["a", "b", "c"])
     assert rows.tolist() == [-1, 2, 0, -1, 1]
-    assert pairing.paired_buckets(rows, 3).tolist() == [3, 2, 0, 4, 1]
+
+
+def test_the_hash_of_an_id_is_the_same_however_it_is_held():
+    ids = ["", "a", "a\0", "12345678", "123456789", "é漢", "x" * 100, "x" * 99 + "y"]
+    (builder := IdSequenceBuilder(Storage())).extend(pl.Series(ids[:3]))
+    builder.extend(pl.Series(ids[3:]))
+    hashes = stable_hashes(ids).tolist()
+    assert hashes == stable_hashes(builder.ids()).tolist() == [stable_hashes([one])[0] for one in ids]
+    assert len(set(hashes)) == len(ids)
+    counts = np.bincount((stable_hashes([f"u{n}" for n in range(100_000)]) % 8192).astype(int))
+    assert 0.001 < scipy.stats.chisquare(counts).pvalue < 0.999
+
+
+def test_diversity_is_sampled_among_many_users_unless_a_rule_needs_it(monkeypatch):
+    random = np.random.default_rng(4)
+    lists, train = ([random.choice(30, 4, False).tolist() for _ in range(4_000)] for _ in range(2))
+    run = replace(run_of(np.eye(2)[np.arange(30) % 2], ranked_from(lists)), train=interactions_of(train))
+    whole = provfair.evaluate(run, k=4).results[0]
+    monkeypatch.setattr(systems, "_SAMPLED_USERS", 1_000)
+    sampled = provfair.evaluate(run, k=4).results[0]
+
+    assert "estimated from one user in 4" in " ".join(sampled.notes)
+    for name in ("diversity", "serendipity"):
+        assert np.ptp(sampled.intervals[name]) == pytest.approx(2 * np.ptp(whole.intervals[name]), rel=0.15)
+        assert abs(sampled.metrics[name] - whole.metrics[name]) < np.ptp(sampled.intervals[name])
+    assert provfair.evaluate(run, k=4, require=["diversity>=0.1"]).metrics == whole.metrics
 
 
 def test_one_user_has_no_interval():

@@ -22,7 +22,7 @@ def test_tasks_that_fail_and_are_retried_change_nothing(tmp_path, monkeypatch):
     provfair.rerank(SCORES, **GROUPS, save_policy=(policy := tmp_path / "policy.json"))
     (failures := tmp_path / "failures").mkdir()
     with session("local-cluster[2,1,1024]", tmp_path) as spark:
-        from provfair.spark import parts
+        from provfair.io.runs import spark as parts
 
         expected = provfair.apply(policy, requests := on(spark, TIMED)).toArrow()
         mapped = parts.mapped

@@ -102,9 +102,9 @@ def test_an_id_that_stands_for_many_people(spark):
 def test_lists_in_arrays_and_logs_of_impressions(spark):
     nested = SCORES.group_by("user").agg(recommendations=pl.struct("item", rating="score"))
     assert_as_on_one_machine(spark, nested, **GROUPS)
-    assert_as_on_one_machine(spark, LOG.drop("request_id", "user_id", "click"), **GROUPS, slice="market")
+    assert_as_on_one_machine(spark, LOG.drop("request_id", "user_id"), **GROUPS, slice="market")
     # Only the second pass shows that a user's rows are not one list.
-    assert_as_on_one_machine(spark, LOG.drop("request_id", "click"), **GROUPS)
+    assert_as_on_one_machine(spark, LOG.drop("request_id"), **GROUPS)
 
 
 def test_bad_data_is_the_usual_error(spark):

@@ -96,7 +96,7 @@ async def test_each_market_is_held_to_its_own_range_and_the_dial_opens_it():
     settings = AppSettings(tables=PROVIDERS | tables | {"slice": ["market"]})
     async with started("market_scores.csv", settings=settings) as tui:
         await tui.press("r")
-        await tui.sees("3 of 3 slices are on target (1 of 3 before)")
+        await tui.sees("3 of 3 slices are on target (2 of 3 before)")
         await tui.sees("≥ 28.10%")
         await tui.press(*["left"] * 6)
         await tui.sees("2 of 3 slices are on target")

@@ -18,11 +18,11 @@ from provfair.core.spelling import option
 from provfair.files.source import Input
 from provfair.io.lists.arrivals import apart_from_time
 from provfair.io.lists.schema import ListSchema, Purpose
+from provfair.io.runs import spark
 from provfair.io.tables.columns import ROLES
 from provfair.io.tables.read import read_head
 from provfair.io.tables.table import NoRowsError
 from provfair.serving import Policy
-from provfair.spark import parts
 
 _Columns = dict[str, pl.DataType]
 
@@ -38,8 +38,8 @@ class _Replica:
 
     def __call__(self, batches: Iterator[Any]) -> Iterator[_Columns | pl.DataFrame]:
         """The columns of the lists, and then their blocks."""
-        for _, chunks in parts.tables_in(batches, [self.name]):
-            requests = Input(self.name, parts.whole(chunks))
+        for _, chunks in spark.tables_in(batches, [self.name]):
+            requests = Input(self.name, spark.whole(chunks))
             with suppress(NoRowsError):  # `where` may leave none here.
                 served = local.serve(pickle.loads(self.policy), requests, self.reader, self.sortable_scores)
                 for number, block in enumerate(served.blocks()):
@@ -50,7 +50,7 @@ class _Replica:
 
 def applied_on_spark(
     policy: Policy, source: Input, reader: InputReader, sortable_scores: bool
-) -> parts.SparkFrame:
+) -> spark.SparkFrame:
     """The lists are computed at once, so that bad data raises its error here. They are cached while in
     use."""
     if reader.train is not None:
@@ -60,9 +60,9 @@ def applied_on_spark(
     local.update_catalog(policy, reader)
     options = replace(local.for_policy(policy, reader.options), providers=None, attributes=None, by=None)
     options = options.apart_from("providers", "attributes")
-    head = parts.head_of(source, untimed := apart_from_time(options), "lists")
+    head = spark.head_of(source, untimed := apart_from_time(options), "lists")
     schema = ListSchema.detect(read_head(head, untimed, "lists"), untimed.named("lists"), Purpose())
-    parts.require_order(schema)
+    spark.require_order(schema)
     # Every partition must read the columns alike.
     roles = {
         role: name
@@ -75,9 +75,9 @@ def applied_on_spark(
 
     plain = InputReader(options, storage=reader.storage, progress=silent)
     replica = _Replica(pickle.dumps(policy), source.name, plain, sortable_scores)
-    results = parts.mapped(parts.as_one([source.content], [parts.user_columns(schema)]), replica).persist()
+    results = spark.mapped(spark.as_one([source.content], [spark.user_columns(schema)]), replica).persist()
     try:
-        columns = parts.merged(parts.mapped(results, _columns_in), _in_both)
+        columns = spark.merged(spark.mapped(results, _columns_in), _in_both)
     except BaseException:
         results.unpersist()
         raise
@@ -89,7 +89,7 @@ def applied_on_spark(
 
 
 def _columns_in(batches: Iterator[Any]) -> Iterator[_Columns]:
-    return (result for result in parts.results_in(batches) if isinstance(result, dict))
+    return (result for result in spark.results_in(batches) if isinstance(result, dict))
 
 
 def _in_both(one: _Columns, other: _Columns) -> _Columns:
@@ -100,11 +100,11 @@ def _in_both(one: _Columns, other: _Columns) -> _Columns:
 def _rows_in(columns: list[str], batches: Iterator[Any]) -> Iterator[Any]:
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-    for block in (result for result in parts.results_in(batches) if isinstance(result, pl.DataFrame)):
+    for block in (result for result in spark.results_in(batches) if isinstance(result, pl.DataFrame)):
         rows = block.select(columns).to_arrow(compat_level=pl.CompatLevel.oldest())
         yield from rows.cast(to_arrow_schema(from_arrow_schema(rows.schema))).to_batches()
 
 
-def _release(results: parts.SparkFrame) -> None:
+def _release(results: spark.SparkFrame) -> None:
     with suppress(Exception):  # The session may have stopped.
         results.unpersist()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
-import provfair
+from provfair import __version__
 from provfair.core.errors import InputError, ProvfairError
 from provfair.core.spelling import option
 from provfair.core.text import quoted
@@ -22,9 +22,6 @@ from provfair.io.tables.table import Evidence, Parts, Table
 from provfair.io.tables.where import filtered
 from provfair.runtime.executors import require
 
-require("pyarrow", "A Spark DataFrame", "spark")
-sql = require("pyspark.sql.functions", "A Spark DataFrame", "spark")
-
 SparkFrame = Any
 Result = TypeVar("Result")
 
@@ -34,8 +31,13 @@ _ROW_BITS = 33  # Spark's ids have the partition's number above these.
 _BLANKS = " \t\n\r\v\f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 
 
+def _functions() -> Any:
+    return require("pyspark.sql.functions", "A Spark DataFrame", "spark")
+
+
 def head_of(source: Input, options: TableOptions, kind: Kind) -> Input:
     """The first rows that pass `where`, which are all that the driver sees of a table."""
+    require("pyarrow", "A Spark DataFrame", "spark")
     frame: SparkFrame = source.content
     conditions, name = Reading.of(options, kind).options, source.name
 
@@ -77,6 +79,7 @@ def as_one(tables: Sequence[SparkFrame], keys: Sequence[Sequence[str]]) -> Spark
 
     A row's user is in the first of its table's `keys` that is not empty.
     """
+    sql = _functions()
     each = [
         frame.select(
             sql.lit(place).alias(_TABLE),
@@ -92,6 +95,7 @@ def as_one(tables: Sequence[SparkFrame], keys: Sequence[Sequence[str]]) -> Spark
 
 def _id_in(frame: SparkFrame, name: str) -> Any:
     """The column as text, such that all that the reader takes for one id are equal. A few more may be."""
+    sql = _functions()
     paths = [path for path in _paths(frame.schema, ()) if name in (".".join(path[-n:]) for n in (1, 2, 0))]
     if not paths:
         raise InputError(
@@ -183,7 +187,7 @@ def _as_batch(result: object) -> Any:
 
 
 def _versions() -> str:
-    return f"provfair {provfair.__version__} and Polars {pl.__version__}"
+    return f"provfair {__version__} and Polars {pl.__version__}"
 
 
 def _require_versions(expected: str) -> None:

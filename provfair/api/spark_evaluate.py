@@ -36,6 +36,7 @@ from provfair.io.interactions import distinct_pairs
 from provfair.io.lists.columns import SLICE, RowsClashError
 from provfair.io.lists.ordering import OrderCounts, OrderedLists, compared_values, read_ordered_lists
 from provfair.io.lists.schema import KEY, ListSchema
+from provfair.io.runs import spark
 from provfair.io.runs.from_lists import (
     ListReader,
     match_users,
@@ -47,7 +48,6 @@ from provfair.io.tables.options import Kind
 from provfair.io.tables.read import Reading, ReadTable, Schema, read_in_passes
 from provfair.io.tables.table import Evidence, Table
 from provfair.runtime.storage import Storage
-from provfair.spark import parts
 
 _TargetsOf = Callable[[Run, Sequence[Groups]], list[Target]]
 _NO_MATCH = IdMatch("user", "", IdCounts(id_series(), np.empty(0, np.int64)), "", id_series(), Sizes(0, 0, 0))
@@ -150,7 +150,7 @@ class _Job:
     """One evaluation's `tables`, in the order in which they were read, each with its frame and reading."""
 
     tables: list[ReadTable[Any, Any]] = field(default_factory=list)
-    frames: list[parts.SparkFrame] = field(default_factory=list)
+    frames: list[spark.SparkFrame] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     origins: dict[Ranked, tuple[int, str]] = field(default_factory=dict)
     """The place of the table and the compared value that some stand-in lists are for."""
@@ -183,16 +183,16 @@ class _SparkReader(ListReader):
                 self.progress(Update(f"Reading {source.name}", 0))
                 readings.append(reading)
                 work = partial(_surveyed, source.name, reading, schema)
-                survey = parts.merged(parts.mapped(parts.as_one([source.content], [()]), work), add)
+                survey = spark.merged(spark.mapped(spark.as_one([source.content], [()]), work), add)
                 return survey, survey.total
 
             job.tables.append(
-                read_in_passes(parts.head_of(source, options, kind), options, kind, detect, one_pass)
+                read_in_passes(spark.head_of(source, options, kind), options, kind, detect, one_pass)
             )
             job.frames.append(source.content)
             job.readings.append(readings[-1])
         self.taken.append(table := job.tables[len(self.taken)])
-        parts.require_order(table.schema)
+        spark.require_order(table.schema)
         entries.extend(id_series(["a stand-in"]))
         return table
 
@@ -241,7 +241,7 @@ def _parsed(reading: Reading, schema: Schema, chunks: Iterable[Table]) -> Iterat
 
 
 def _surveyed(name: str, reading: Reading, schema: Schema, batches: Iterator[Any]) -> Iterator[Survey]:
-    for _, chunks in parts.tables_in(batches, [name]):
+    for _, chunks in spark.tables_in(batches, [name]):
         yield reduce(add, starmap(Survey.of, _parsed(reading, schema, chunks)))
 
 
@@ -290,7 +290,7 @@ class _Task:
     ) -> tuple[list[ReadTable[Any, StoredTable]], IdSequence]:
         entries = IdSequenceBuilder(storage)
         stored = [StoredTable(entries, 0, ()) for _ in self.tables]
-        for place, chunks in parts.tables_in(batches, [table.name for table in self.tables]):
+        for place, chunks in spark.tables_in(batches, [table.name for table in self.tables]):
             parsed = _parsed(self.readings[place], self.tables[place].schema, chunks)
             stored[place] = StoredTable(entries, entries.size, (rows for rows, _ in parsed if rows))
         numbers, users = number_users(entries.ids(), storage)
@@ -333,8 +333,8 @@ def summed_on_spark(
         tables = [replace(table, stored=None) for table in job.tables]
         origins = [job.origins[system.lists] for system in comparison.systems]
         task = _Task(tables, job.readings, values, comparison, origins, targets_of, shared)
-        rows = parts.as_one(job.frames, [parts.user_columns(table.schema) for table in tables])
-        compared, job.facts = parts.merged(parts.mapped(rows, task), _both_added)
+        rows = spark.as_one(job.frames, [spark.user_columns(table.schema) for table in tables])
+        compared, job.facts = spark.merged(spark.mapped(rows, task), _both_added)
         return compared
 
     clashed: frozenset[int] = frozenset()

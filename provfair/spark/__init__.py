@@ -1,1 +1,0 @@
-"""`evaluate` and `apply` on Spark DataFrames. The executors run the code that one machine does."""
