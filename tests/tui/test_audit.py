@@ -95,6 +95,7 @@ async def test_each_market_is_held_to_its_own_range_and_the_dial_opens_it():
     tables = {"attributes": "origins.csv", "by": ["origin"], "targets": "market_targets.csv"}
     settings = AppSettings(tables=PROVIDERS | tables | {"slice": ["market"]})
     async with started("market_scores.csv", settings=settings) as tui:
+        await tui.sees("↓ groups")
         await tui.press("r")
         await tui.sees("3 of 3 slices are on target (2 of 3 before)")
         await tui.sees("≥ 28.10%")
