@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from provfair.sweeps.result import Sweep as Sweep
     from provfair.sweeps.sweep import sweep as sweep
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 # Imported on first use, so that `provfair --help` does not wait for NumPy.
 _MODULE_OF = {

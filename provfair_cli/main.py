@@ -11,13 +11,13 @@ from typing import NoReturn
 import click
 
 from provfair import ProvfairError, __version__
+from provfair.pages.page import printable
 from provfair_cli.common.process import (
     COMMAND_FAILED,
     interrupt_on_stop_signals,
     open_standard_streams,
     write_examples,
 )
-from provfair_cli.render.page import printable
 
 # Listed here, so that `provfair --help` imports none of them.
 COMMANDS = {

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from provfair import __version__
+from provfair.pages.page import escaped
 from provfair_cli.common.declared import DeclaredCommand
 from provfair_cli.main import COMMANDS, EXAMPLES, cli
-from provfair_cli.render.page import escaped
 
 _EXIT_STATUS = [
     ("0", "The command did its job, and any gate passed."),

@@ -7,6 +7,8 @@ from provfair.core.options import Option, PathText
 from provfair.data.run import Stage
 from provfair.evaluation.findings import Priority, costs
 from provfair.evaluation.summary import summarize
+from provfair.pages import verdict
+from provfair.pages.evaluation import evaluation_page, evaluation_records
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.output import (
@@ -20,8 +22,6 @@ from provfair_cli.common.output import (
 )
 from provfair_cli.common.process import GATE_FAILED
 from provfair_cli.common.streams import Paths, checked_sources, is_file
-from provfair_cli.render import verdict
-from provfair_cli.render.evaluation import evaluation_page, evaluation_records
 
 COMMON = (
     "providers",

@@ -2,6 +2,7 @@ from typing import Annotated, Any
 
 import provfair
 from provfair.core.options import Option, PathText
+from provfair.pages.explain import brief_explanation_pages, explanation_page
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.output import (
@@ -15,7 +16,6 @@ from provfair_cli.common.output import (
     reporting,
 )
 from provfair_cli.common.streams import Paths, checked_sources
-from provfair_cli.render.explain import explanation_page
 
 COMMON = ("providers", "by", "train", "provider", "baseline", "report", "format", "all")
 EXAMPLES = {
@@ -47,7 +47,12 @@ def explain(
     messages.note_examples(result.reading_notes)
 
     save_report(result)
-    page = explanation_page(result, format == "markdown", is_brief(format, output, all), messages.room)
+    if is_brief(format, output, all):
+        from provfair_cli.render.terminal import fitted
+
+        page = fitted(brief_explanation_pages(result), messages.room)
+    else:
+        page = explanation_page(result, format == "markdown")
     emit(format, output, page, result.to_dict(), result.records() if format == "csv" else ())
     if format == "csv":
         for note in result.notes:

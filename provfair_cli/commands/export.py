@@ -6,6 +6,7 @@ from provfair.api.export import export_blocks
 from provfair.core.options import Option, PathText
 from provfair.core.text import count
 from provfair.io.tables.options import TABLE_ENDINGS, write_table
+from provfair.pages.page import Cell, Line, Page, PageTable
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.output import show
@@ -19,7 +20,6 @@ from provfair_cli.common.streams import (
     is_file,
     refuse_endings,
 )
-from provfair_cli.render.page import Cell, Line, Page, PageTable
 
 if TYPE_CHECKING:
     import polars as pl

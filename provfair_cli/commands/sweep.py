@@ -3,6 +3,8 @@ from typing import Annotated, Any
 import provfair
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, PathText
+from provfair.pages.sweep import brief_sweep_pages, headline, notes_of, sweep_page, sweep_records
+from provfair.pages.verdict import unprotected
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import command
 from provfair_cli.common.output import (
@@ -16,8 +18,6 @@ from provfair_cli.common.output import (
 )
 from provfair_cli.common.process import GATE_FAILED
 from provfair_cli.common.streams import Paths, binary_output, checked_sources, ending_of, is_file
-from provfair_cli.render.sweep import brief_sweep_page, headline, notes_of, sweep_page, sweep_records
-from provfair_cli.render.verdict import unprotected
 
 COMMON = ("vary", "max_delta_e", "require", "providers", "by", "jobs", "plot", "format", "all")
 EXAMPLES = {
@@ -63,12 +63,14 @@ def sweep(
     messages.tell(result.brief, result.summary)
 
     if is_brief(format, output, all):
-        page = brief_sweep_page(result, messages.room - (plot is not None))
+        from provfair_cli.render.terminal import fitted
+
+        page = fitted(brief_sweep_pages(result, room := messages.room - (plot is not None)), room)
     else:
         page = sweep_page(result, verdict_first=format == "markdown")
     emit(format, output, page, result.to_dict(), sweep_records(result))
     if plot is not None:
-        from provfair_cli.render.images import frontier_image
+        from provfair.pages.images import frontier_image
 
         with binary_output(plot) as file:
             file.write(frontier_image(result, ending_of(plot)[1:]))

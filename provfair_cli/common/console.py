@@ -10,7 +10,7 @@ import click
 from provfair.core.progress import Progress, Update, silent
 from provfair.core.units import PLAIN, POINTS
 from provfair.data.run import Stage
-from provfair_cli.render.page import SCREEN_LINES, lines_taken, printable
+from provfair.pages.page import SCREEN_LINES, lines_taken, printable
 
 _NAME_WIDTH, _GAP = 8, 2
 _LINES_OF_A_PIPE = 12  # from prepare to rerank

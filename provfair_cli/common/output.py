@@ -13,11 +13,11 @@ import click
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, PathText
 from provfair.files.source import STANDARD_INPUT, watching_inputs
+from provfair.pages.page import Page, printable
 from provfair_cli.common import declared
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import DeclaredCommand
 from provfair_cli.common.streams import Paths, ending_of, is_file, refuse_endings, standard_output, write_text
-from provfair_cli.render.page import Page, printable
 
 if TYPE_CHECKING:
     from provfair.evaluation.evaluation import Evaluation
@@ -60,7 +60,7 @@ def emit(format: Format, output: str | None, page: Page, data: Record, records: 
         case "table":
             show(page, output)
         case "markdown":
-            from provfair_cli.render.page import markdown
+            from provfair.pages.page import markdown
 
             write_text(markdown(page), output)
         case "json":
@@ -122,8 +122,8 @@ def reporting(
     if output is None:
         yield lambda _: None
         return
-    from provfair_cli.report import report_html
-    from provfair_cli.report.method import Provenance
+    from provfair.report import report_html
+    from provfair.report.method import Provenance
 
     names = [STANDARD_INPUT if path in (None, "-") else str(path) for path in paths or [None]]
     provenance = Provenance.of_command(_command_line(names, options), names, options)

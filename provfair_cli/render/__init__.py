@@ -1,1 +1,1 @@
-"""Results as people read them: in a terminal, Markdown, CSV or a page."""
+"""Pages in a terminal."""

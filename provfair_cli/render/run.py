@@ -5,7 +5,7 @@ from typing import Any
 
 from provfair.core.spelling import flag_of
 from provfair.core.units import PERCENT, share
-from provfair_cli.render.page import Cell, Element, Heading, Line, Page, PageTable, number
+from provfair.pages.page import Cell, Element, Heading, Line, Page, PageTable, number
 
 _COUNTS = {
     "users": "Users",

@@ -14,7 +14,7 @@ from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.findings import Priority
 from provfair.evaluation.summary import Summary, summarize
 from provfair.metrics.registry import METRICS
-from provfair_cli.render.evaluation import (
+from provfair.pages.evaluation import (
     MARK,
     interval_caveat,
     is_measured,
@@ -22,7 +22,7 @@ from provfair_cli.render.evaluation import (
     title,
     value_cell,
 )
-from provfair_cli.render.page import (
+from provfair.pages.page import (
     SCREEN_COLUMNS,
     SCREEN_LINES,
     Cell,
@@ -36,7 +36,7 @@ from provfair_cli.render.page import (
     lines_taken,
     printable,
 )
-from provfair_cli.render.verdict import (
+from provfair.pages.verdict import (
     brief_verdict_elements,
     key_groups_table,
     slice_elements,

@@ -19,9 +19,9 @@ from provfair.evaluation.findings import change_in_words
 from provfair.evaluation.result import Result
 from provfair.evaluation.summary import ProviderRow, SliceRow, summarize
 from provfair.explanations.explain import Explanation
-from provfair_cli.render.explain import explanation_page
-from provfair_cli.render.page import Cell, Line, Page, PageTable, number, printable
-from provfair_cli.render.verdict import slices_table
+from provfair.pages.explain import explanation_page
+from provfair.pages.page import Cell, Line, Page, PageTable, number, printable
+from provfair.pages.verdict import slices_table
 from provfair_cli.tui.plan import PlanOutcome, in_form
 from provfair_cli.tui.styling import (
     ACCENT,

@@ -14,9 +14,9 @@ from textual.widgets import Input, OptionList, Static
 from provfair.core.errors import OptionError
 from provfair.explanations.explain import Explanation
 from provfair.files.atomic import check_output
+from provfair.pages.explain import explanation_page
+from provfair.pages.page import Line, Page
 from provfair_cli.common.streams import ending_of
-from provfair_cli.render.explain import explanation_page
-from provfair_cli.render.page import Line, Page
 from provfair_cli.tui.forms import Confirm, Dialog, Edit, ErrorLine, SearchBar, expanded
 from provfair_cli.tui.outputs import Output, Script, provider_outputs
 from provfair_cli.tui.plan import PlanOutcome

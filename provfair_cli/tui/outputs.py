@@ -18,12 +18,12 @@ from provfair.evaluation.evaluation import Evaluation
 from provfair.explanations.explain import Explanation, explain
 from provfair.files.atomic import atomic_write
 from provfair.io.tables.options import TABLE_ENDINGS, write_table
+from provfair.pages.evaluation import evaluation_records
 from provfair.pipeline.plan import STAGES, declared_options, stage_commands
+from provfair.report import report_html
+from provfair.report.method import Provenance
 from provfair_cli.common.output import spreadsheet
 from provfair_cli.common.streams import ending_of
-from provfair_cli.render.evaluation import evaluation_records
-from provfair_cli.report import report_html
-from provfair_cli.report.method import Provenance
 from provfair_cli.tui.plan import EditablePlan, PlanOutcome
 from provfair_cli.tui.view import Explained
 

@@ -12,8 +12,8 @@ from provfair.core.text import count
 from provfair.core.units import PLAIN, Unit
 from provfair.data.run import Run
 from provfair.metrics.registry import METRICS
+from provfair.pages.page import Line, Page
 from provfair.runtime.jit import COMPILING
-from provfair_cli.render.page import Line, Page
 from provfair_cli.tui.plan import EditablePlan, in_form
 from provfair_cli.tui.styling import ACCENT, lines, plain, searched, sections
 from provfair_cli.tui.view import Failure, View, stage_label

@@ -19,12 +19,12 @@ from provfair.evaluation.result import Standing
 from provfair.evaluation.summary import GroupRow, Summary, summarize
 from provfair.evaluation.systems import stage_notes
 from provfair.metrics.registry import METRICS
-from provfair_cli.render import verdict
-from provfair_cli.render.evaluation import MARK, change, interval_legend, metrics_table
-from provfair_cli.render.page import Cell, Element, Line, Page, PageTable, number, printable
+from provfair.pages import verdict
+from provfair.pages.evaluation import MARK, change, interval_legend, metrics_table
+from provfair.pages.page import Cell, Element, Line, Page, PageTable, number, printable
+from provfair.pages.verdict import gate_heading, groups_table, scope
+from provfair.report.document import Axis
 from provfair_cli.render.terminal import STYLES, key_metrics_table, styled
-from provfair_cli.render.verdict import gate_heading, groups_table, scope
-from provfair_cli.report.document import Axis
 from provfair_cli.tui.dials import Dial, FloorDial, ShareDial
 from provfair_cli.tui.plan import EditablePlan, PlanOutcome
 from provfair_cli.tui.styling import (

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 from provfair.evaluation.result import Difference
+from provfair.pages.evaluation import change
 from provfair_cli.main import COMMANDS
-from provfair_cli.render.evaluation import change
 
 TABLES = "--providers providers.csv --train train.csv --test test.csv"
 TWO = f"{TABLES} --providers places.csv --by gender --by continent"

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from provfair.data.arrays import gini_index
-from provfair_cli.report.document import Axis
-from provfair_cli.report.groups import lorenz_points
+from provfair.report.document import Axis
+from provfair.report.groups import lorenz_points
 from tests.report.reading import Report, curves, percent, read_off
 
 EVALUATE = "evaluate lists.csv --providers providers.csv -k 1 --report r.html"

@@ -6,8 +6,8 @@ import pytest
 import provfair
 from provfair.files.digests import FOLDER_COMMAND, Digests
 from provfair.files.source import as_input
-from provfair_cli.report import report_html
-from provfair_cli.report.method import Provenance
+from provfair.report import report_html
+from provfair.report.method import Provenance
 from tests.report.reading import Report
 
 EVALUATE = "evaluate lists.csv --providers providers.csv --report r.html"

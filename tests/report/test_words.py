@@ -8,7 +8,7 @@ from provfair.api.inputs import InputReader
 from provfair.evaluation.rules import Rule
 from provfair.io.tables.options import TableOptions
 from provfair.metrics.registry import METRICS
-from provfair_cli.report.evaluation import rule_in_words
+from provfair.report.evaluation import rule_in_words
 from tests.report.reading import Report
 
 TYPED = re.compile("|".join([r"--\w|-k\b|<=|>=|Δ|NDCG|ndcg|\bpp\b", *(key for key in METRICS if "_" in key)]))

@@ -10,8 +10,8 @@ from provfair.evaluation.result import Difference, Result
 from provfair.evaluation.slices import SliceResult
 from provfair.evaluation.summary import Summary, summarize
 from provfair.metrics.registry import METRICS, attribute_metrics
-from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Tone, number
-from provfair_cli.render.verdict import (
+from provfair.pages.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Tone, number
+from provfair.pages.verdict import (
     SLICES_SHOWN,
     groups_table,
     outcome_tables,

@@ -10,9 +10,8 @@ from provfair.evaluation.findings import Finding, Priority
 from provfair.explanations.explain import Explanation
 from provfair.explanations.funnel import Funnel, Step, Survivors
 from provfair.explanations.providers import Listing, ProviderExplanation, Reason
-from provfair_cli.render.page import (
+from provfair.pages.page import (
     MISSING,
-    SCREEN_LINES,
     Cell,
     Element,
     Heading,
@@ -175,15 +174,13 @@ def _standing(explanation: Explanation, provider: ProviderExplanation) -> Iterat
         yield f"Equally popular items get {share(provider.expected) if provider.expected else 'none'}."
 
 
-def explanation_page(
-    explanation: Explanation, verdict_first: bool = False, brief: bool = False, room: int = SCREEN_LINES
-) -> Page:
-    """A `brief` page leaves out the rows that matter least, to fit in `room` lines."""
-    if not brief:
-        return _page(explanation, verdict_first, None)
-    from provfair_cli.render.terminal import fitted
+def explanation_page(explanation: Explanation, verdict_first: bool = False) -> Page:
+    return _page(explanation, verdict_first, None)
 
-    return fitted((_page(explanation, verdict_first, n_rows) for n_rows in _BRIEF_ROWS), room)
+
+def brief_explanation_pages(explanation: Explanation) -> Iterator[Page]:
+    """Each leaves out more of the rows that matter least."""
+    return (_page(explanation, False, n_rows) for n_rows in _BRIEF_ROWS)
 
 
 def _page(explanation: Explanation, verdict_first: bool, most_rows: int | None) -> Page:

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from provfair.core.units import POINTS
 from provfair.evaluation.systems import AFTER, BEFORE
 from provfair.metrics.registry import RULED
-from provfair_cli.render.page import Element, printable
+from provfair.pages.page import Element, printable
 
 _MOST_STEPS = 5
 
@@ -162,7 +162,7 @@ class Document:
 
     def html(self) -> str:
         environment = Environment(
-            loader=PackageLoader("provfair_cli.report", "."),
+            loader=PackageLoader("provfair.report", "."),
             autoescape=True,
             undefined=StrictUndefined,
             trim_blocks=True,

@@ -2,9 +2,9 @@
 
 from provfair.evaluation.evaluation import Evaluation
 from provfair.explanations.explain import Explanation
-from provfair_cli.report.evaluation import evaluation_document
-from provfair_cli.report.explanation import explanation_document
-from provfair_cli.report.method import Provenance
+from provfair.report.evaluation import evaluation_document
+from provfair.report.explanation import explanation_document
+from provfair.report.method import Provenance
 
 
 def report_html(result: Evaluation | Explanation, provenance: Provenance) -> str:

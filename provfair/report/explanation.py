@@ -10,9 +10,9 @@ from provfair.explanations.explain import Explanation
 from provfair.explanations.funnel import Funnel, Step, Steps
 from provfair.explanations.providers import ProviderExplanation
 from provfair.metrics.disparity import unlabelled_exposure
-from provfair_cli.render.explain import explanation_finding, items_table, slice_elements, totals_table
-from provfair_cli.render.page import Cell, Line, PageTable, Verbatim, number
-from provfair_cli.report.document import (
+from provfair.pages.explain import explanation_finding, items_table, slice_elements, totals_table
+from provfair.pages.page import Cell, Line, PageTable, Verbatim, number
+from provfair.report.document import (
     Bar,
     BarChart,
     BarGroup,
@@ -23,14 +23,14 @@ from provfair_cli.report.document import (
     labels_of,
     listed,
 )
-from provfair_cli.report.groups import (
+from provfair.report.groups import (
     FUNNEL_STEPS,
     GROUPS_LISTED,
     ProviderShares,
     funnel_chart,
     provider_blocks,
 )
-from provfair_cli.report.method import (
+from provfair.report.method import (
     NOT_A_DEBT,
     NOT_A_JUDGEMENT,
     Provenance,

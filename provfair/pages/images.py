@@ -11,11 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from provfair.pages.page import printable
+from provfair.pages.sweep import column_unit, limit_of, metric_label, objective_label, plotted
+from provfair.pages.verdict import scope
 from provfair.pipeline.plan import value_text
 from provfair.sweeps.result import Point, Sweep
-from provfair_cli.render.page import printable
-from provfair_cli.render.sweep import column_unit, limit_of, metric_label, objective_label, plotted
-from provfair_cli.render.verdict import scope
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A label with dollar signs is not a formula.

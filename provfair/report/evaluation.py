@@ -19,10 +19,10 @@ from provfair.evaluation.shifts import Change
 from provfair.evaluation.summary import RuleRow, SliceRow, Summary, summarize
 from provfair.evaluation.systems import BEFORE
 from provfair.metrics.registry import METRICS, OUTCOMES
-from provfair_cli.render.evaluation import is_measured, value_cell
-from provfair_cli.render.page import MISSING, Cell, Heading, Line, PageTable, number
-from provfair_cli.render.verdict import outcome_tables
-from provfair_cli.report.document import (
+from provfair.pages.evaluation import is_measured, value_cell
+from provfair.pages.page import MISSING, Cell, Heading, Line, PageTable, number
+from provfair.pages.verdict import outcome_tables
+from provfair.report.document import (
     Axis,
     Block,
     Curve,
@@ -38,8 +38,8 @@ from provfair_cli.report.document import (
     listed,
     sentence,
 )
-from provfair_cli.report.groups import ProviderShares, funnel_blocks, group_blocks, provider_blocks
-from provfair_cli.report.method import Provenance, evaluation_caveats, introduction, method_lines
+from provfair.report.groups import ProviderShares, funnel_blocks, group_blocks, provider_blocks
+from provfair.report.method import Provenance, evaluation_caveats, introduction, method_lines
 
 _KEY_METRICS = (
     "delta_e",

@@ -24,10 +24,10 @@ from provfair.evaluation.summary import Summary
 from provfair.files.digests import FOLDER_COMMAND, Digest, Digests
 from provfair.files.source import Input, name_of
 from provfair.metrics.registry import METRICS
+from provfair.pages.page import Heading, Line, Verbatim
+from provfair.pages.verdict import undecided
 from provfair.pipeline.plan import pipeline_command
-from provfair_cli.render.page import Heading, Line, Verbatim
-from provfair_cli.render.verdict import undecided
-from provfair_cli.report.document import Block, Entries, Entry, Section, day_in_words, listed, sentence
+from provfair.report.document import Block, Entries, Entry, Section, day_in_words, listed, sentence
 
 _TARGETS = {
     "policy": "the share that the policy aims at",

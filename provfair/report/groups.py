@@ -14,8 +14,8 @@ from provfair.data.groups import Groups
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.result import Standing, holders_of_half, matched, standings
 from provfair.evaluation.summary import GroupRow
-from provfair_cli.render.page import MISSING, Cell, Heading, Line, PageTable
-from provfair_cli.report.document import Axis, Bar, BarChart, BarGroup, Block, Curve, LineChart, Point
+from provfair.pages.page import MISSING, Cell, Heading, Line, PageTable
+from provfair.report.document import Axis, Bar, BarChart, BarGroup, Block, Curve, LineChart, Point
 
 _GROUPS_CHARTED, GROUPS_LISTED = 8, 20
 FUNNEL_STEPS = {"catalog": "Catalog", "interactions": "Past interactions"}

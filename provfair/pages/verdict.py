@@ -16,7 +16,7 @@ from provfair.evaluation.rules import Check, SliceCheck
 from provfair.evaluation.slices import SliceResult, calendar
 from provfair.evaluation.summary import GroupRow, SliceRow, Summary
 from provfair.metrics.registry import OUTCOMES
-from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, PageTable, number
+from provfair.pages.page import MISSING, Cell, Element, Heading, Line, PageTable, number
 
 if TYPE_CHECKING:
     from provfair.sweeps.result import Sweep

@@ -7,11 +7,11 @@ from typing import Any
 from provfair.core.text import count, first_few
 from provfair.core.units import PERCENT, Unit
 from provfair.metrics.registry import METRICS
+from provfair.pages.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Verbatim
+from provfair.pages.verdict import scope, unprotected
 from provfair.pipeline.plan import value_text
 from provfair.pipeline.workspace import NDCG, SCORE_KEPT
 from provfair.sweeps.result import DEVIATION, TEST, Point, Sweep, column_of
-from provfair_cli.render.page import MISSING, Cell, Element, Heading, Line, Page, PageTable, Verbatim
-from provfair_cli.render.verdict import scope, unprotected
 
 FRONT, OTHER, CHOSEN = "●", "○", "◆"
 _LIMIT = "┊"
@@ -105,18 +105,15 @@ def sweep_page(sweep: Sweep, verdict_first: bool = False) -> Page:
     return _page(sweep, len(sweep.points), PLOT_ROWS, verdict_first=verdict_first, with_deviations=True)
 
 
-def brief_sweep_page(sweep: Sweep, room: int) -> Page:
+def brief_sweep_pages(sweep: Sweep, room: int) -> Iterator[Page]:
     """To fit in `room` lines the plot shrinks and goes, and then the settings that matter least."""
-    from provfair_cli.render.terminal import fitted
-
     n_points = len(sweep.points)
-    pages = chain(
+    return chain(
         [sweep_page(sweep)],
         (_page(sweep, n_points, rows) for rows in range(PLOT_ROWS, _FEWEST_PLOT_ROWS - 1, -2)),
         (_page(sweep, most, 0) for most in range(min(n_points, max(room, 0)), _FEWEST_SETTINGS, -1)),
         [_page(sweep, _FEWEST_SETTINGS, 0)],
     )
-    return fitted(pages, room)
 
 
 def _page(
