@@ -67,7 +67,7 @@ def train(
 
     Args:
         run: a run with training interactions, or its file.
-        backbone: the model, such as "bpr" or "svd". docs/backbones.md compares them. With "embeddings",
+        backbone: the model, such as "bpr" or "svd". docs/training.md describes them. With "embeddings",
             `embeddings` is a table of another model's vectors.
         by, target, attention, traffic: how exposure is measured during training, and what `lambda_` aims at.
         model_options: the backbone's own options, such as `factors` or `lambda_`. `provfair train --help`

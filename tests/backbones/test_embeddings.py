@@ -133,7 +133,7 @@ def test_the_manuals_lines_for_implicit_give_implicits_own_lists(examples, cli, 
     pytest.importorskip("implicit")
     cli("prepare train.csv --test test.csv --providers providers.csv -o data.npz")
     cli("export data.npz --table train -o train.csv")
-    ((_, program),), names = blocks(ROOT / "docs" / "backbones.md", "python"), {}
+    ((_, program),), names = blocks(ROOT / "docs" / "training.md", "python"), {}
     with pytest.importorskip("threadpoolctl").threadpool_limits(1, "blas"):
         exec(program, names)
 
