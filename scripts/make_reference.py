@@ -81,7 +81,11 @@ def _main_man_page() -> Iterator[str]:
     yield from _man_list((f"provfair-{name}(1)", summary) for name, summary in COMMANDS.items())
     yield ".SH OPTIONS"
     yield from _man_list(
-        [("--version", "Show the version."), ("-h, --help", "Show help, on any command too.")]
+        [
+            ("--version", "Show the version."),
+            ("-h, --help", "Show help, on any command too."),
+            ("--help-all", "After a command, show all of its options."),
+        ]
     )
     yield from _man_examples(EXAMPLES.items())
     yield from (".SH EXIT STATUS", *_man_list(_EXIT_STATUS), ".SH ENVIRONMENT", *_man_list(_ENVIRONMENT))

@@ -296,6 +296,8 @@ def apply(
     """
     import polars as pl
 
+    from provfair.io.runs.catalog import with_id_types
+
     beside = {"train": train, "exclude": exclude, "in_memory": in_memory, "scratch": scratch}
     reader = reader_for({**beside, **tables}, progress)
     inputs, is_on_spark = [requests, *reader.sources], is_spark_frame(requests)
@@ -319,7 +321,7 @@ def apply(
         served = serve(policy, requests, reader, sortable_scores)
     finally:
         policy.adapt, policy.holdout = before
-    lists = pl.concat(served.blocks())
+    lists = with_id_types(pl.concat(served.blocks()), served.run.settings.id_types)
     if output is not None:
         save_table([lists], output)
     if save_policy is not None:
@@ -395,7 +397,8 @@ def serve(policy: Policy, requests: Run | Source, reader: InputReader, sortable_
         summary.append(
             f"{count(arms.count(CONTROL), 'list')} went to the control arm, in the original ranking."
         )
-    stages.append(Stage("apply", {}, {}, summary, [*stats.notes(), *arrivals.notes]))
+    facts = {"id_types": run.settings.id_types}
+    stages.append(Stage("apply", {}, facts, summary, [*stats.notes(), *arrivals.notes]))
     run = in_order(run, arrivals.order, reader.storage)
     return Served(replace(run, lists=lists, stages=tuple(stages)), columns)
 

@@ -200,7 +200,7 @@ def evaluate(
         train, test: the interactions behind a table of lists, for novelty, diversity and accuracy.
         providers, by: the tables that give each item's groups, and the columns that hold them.
 
-        `provfair evaluate --help` and docs/commands.md describe the other options.
+        `provfair evaluate --help-all` and docs/commands.md describe the other options.
 
     Returns:
         A result for each set of lists. A failed gate is a result too, in `Evaluation.passed`, but a rule

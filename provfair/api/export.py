@@ -45,7 +45,8 @@ def export(
         k: the length of the lists. By default the run's.
 
     Returns:
-        A Polars frame. Lists and candidates have the columns `user`, `item`, `rank` and `score`.
+        A Polars frame. Lists and candidates have the columns `user`, `item`, `rank` and `score`. Ids that
+        were given as integers, in a frame or a file with types, are integers.
 
     Example:
         >>> from provfair import synth, train
@@ -55,7 +56,10 @@ def export(
     """
     import polars as pl
 
-    return pl.concat(export_blocks(run, table=table, k=k))
+    from provfair.io.runs.catalog import with_id_types
+
+    run = load(run)
+    return with_id_types(pl.concat(export_blocks(run, table=table, k=k)), run.settings.id_types)
 
 
 def export_blocks(

@@ -64,7 +64,7 @@ def prepare(
         providers: a table of each item's providers and their groups, or a list of such tables. Without
             one, groups are by popularity.
         by: the column that holds the groups, or a list of them for several attributes.
-            `provfair prepare --help` describes the other options.
+            `provfair prepare --help-all` describes the other options.
 
     Returns:
         A run with training, validation and test splits, ready for `upsample` or `train`.
@@ -127,7 +127,7 @@ def prepare(
     size = f"{count(facts['users'], 'user')}, {count(facts['items'], 'item')}"
     brief = [*report.brief, f"{size}, {count(facts['interactions'], 'interaction')}, {_SPLITS[split]}."]
     brief += smallest_groups(run, by)
-    return run.after(Stage("prepare", resolved, facts, summary, report.notes, brief))
+    return run.after(Stage("prepare", resolved, facts | report.facts, summary, report.notes, brief))
 
 
 def _describe_splits(run: Run, split: str | None) -> tuple[dict[str, int], list[str]]:

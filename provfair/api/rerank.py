@@ -111,7 +111,7 @@ def rerank(
         save_policy: a .json file for a policy, which `provfair.serving.Policy.load` opens.
         output: a .csv, .tsv or .parquet file to write the lists to.
         progress: called during long work. It can raise `CancelledError` to stop it.
-        **options: the method's own, such as `provider_floor`. `provfair rerank --help` describes all options.
+        **options: the method's own, such as `provider_floor`. `provfair rerank --help-all` describes them.
 
     Returns:
         The run with its new lists, which `export` turns into a table.

@@ -70,7 +70,7 @@ def train(
         backbone: the model, such as "bpr" or "svd". docs/training.md describes them. With "embeddings",
             `embeddings` is a table of another model's vectors.
         by, target, attention, traffic: how exposure is measured during training, and what `lambda_` aims at.
-        model_options: the backbone's own options, such as `factors` or `lambda_`. `provfair train --help`
+        model_options: the backbone's own options, such as `factors` or `lambda_`. `provfair train --help-all`
             describes these and the others.
 
     Returns:

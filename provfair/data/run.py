@@ -4,6 +4,7 @@ Records are plain JSON, as run files store them. Only this module looks into the
 """
 
 import os
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -156,6 +157,7 @@ class Settings:
         unknown, merge: the options with which that table's labels were read.
         columns: every choice of column that the tables were read with.
         empty_lists: the users whose rows in a table of lists were all padding.
+        id_types: the integer type in which the ids of users, items or providers were first given.
     """
 
     k: int | None
@@ -168,6 +170,7 @@ class Settings:
     merge: Sequence[str]
     columns: frozenset[str]
     empty_lists: int
+    id_types: Mapping[str, str]
 
     @classmethod
     def of(cls, stages: Sequence[Stage]) -> "Settings":
@@ -195,6 +198,7 @@ class Settings:
             merge=of_providers.get("merge") or (),
             columns=frozenset(text for given in options for text in given.get("column") or ()),
             empty_lists=sum(stage.facts.get("users_with_only_padding", 0) for stage in stages),
+            id_types=ChainMap(*(stage.facts.get("id_types", {}) for stage in stages)),
         )
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from provfair.core.errors import InputError, OptionError
+from provfair.core.shown import Shown
 from provfair.core.spelling import option
 from provfair.core.text import count, quoted
 from provfair.data.groups import Credit, Groups, label_key
@@ -36,8 +37,8 @@ class Scope(NamedTuple):
         return cls(groups.by, target.title, group, None if number is None else groups.names[number])
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation(Shown):
     """Measured lists, and what they were measured against.
 
     Attributes:

@@ -11,7 +11,14 @@ from provfair.data.slices import slice_name
 from provfair.data.target import FAR_BELOW
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.experiment import change_text
-from provfair.evaluation.result import Difference, Result, Standing, holders_of_half, standings
+from provfair.evaluation.result import (
+    Difference,
+    GroupProviders,
+    Result,
+    Standing,
+    holders_of_half,
+    standings,
+)
 from provfair.evaluation.rules import Reversal
 from provfair.evaluation.shifts import Change
 from provfair.metrics.estimate import Interval
@@ -116,7 +123,8 @@ def too_small_to_protect(groups: Sequence[str], most: int) -> Finding:
 
 
 def could_reverse(reversal: Reversal) -> str:
-    return f"Unlabelled providers could reverse this verdict: if all their items were {reversal.group}"
+    part = f"{share(reversal.part)} of their items were {reversal.group}"
+    return f"Unlabelled providers could reverse this verdict: if {part}"
 
 
 def change_in_words(change: Change) -> str:
@@ -315,16 +323,14 @@ def _few_providers(result: Result, group: Standing) -> Iterator[str]:
     is_known = result.groups[group.name]["top_provider_share"] is not None
     if catalog.providers is None or not is_known or group.ratio < FAR_BELOW:
         return
-    number, by_item = groups.names.index(group.name), result.item_exposure
-    if (
-        catalog.provider_labels(groups) is None
-    ):  # Labels are on items, so a provider may be in other groups too.
-        by_item = by_item * groups.part(number)
-    members = catalog.providers_in(groups, number) & catalog.active_providers
-    exposure = catalog.providers.totals(by_item)[members]
+    number, members = groups.names.index(group.name), GroupProviders(catalog, groups)
+    is_active = catalog.active_providers[members.numbers[number]]
+    exposure = members.totals(result.item_exposure)[number][is_active]
     if exposure.any() and (with_half := holders_of_half(exposure)) <= _FEW * len(exposure):
         n_unshown = int((exposure == 0).sum())
-        unshown = f", and none to {n_unshown:,}" if n_unshown else ""
+        # Where labels are on items, a provider may still be shown for its items in other groups.
+        whose = "" if catalog.provider_labels(groups) is not None else " for their items in this group"
+        unshown = f", and none to {n_unshown:,}{whose}" if n_unshown else ""
         yield f"But half of that goes to {with_half:,} of its {len(exposure):,} providers{unshown}."
 
 

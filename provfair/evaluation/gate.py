@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import zip_longest
+from itertools import cycle, zip_longest
 from math import pi, sqrt
 from statistics import NormalDist
 from typing import Any, TypeVar, cast
@@ -305,23 +305,22 @@ def _part(measurement: Measurement, by: str | None) -> Measurement:
 def _reversals(
     checks: Sequence[Check], result: Measurement, baseline: Measurement | None
 ) -> Iterator[Reversal]:
-    """The groups that would reverse the outcome of one attribute's checks, given all its unlabelled items."""
+    """The plausible labels that would reverse the outcome of one attribute's checks, the likeliest first."""
 
-    def relabelled(check: Check, group: int) -> Check:
+    def relabelled(check: Check, case: int) -> Check:
         rule, values = check.rule, result.if_labelled.get(check.rule.metric)
         if values is None:
             return check
         if rule.factor is not None and baseline and (before := baseline.if_labelled.get(rule.metric)):
-            check = replace(check, threshold=rule.constant + rule.factor * before[group])
-        return replace(check, value=values[group])
+            check = replace(check, threshold=rule.constant + rule.factor * before[case])
+        return replace(check, value=values[case])
 
     passed = all(check.passed for check in checks)
-    for group, name in enumerate(result.groups):
-        others = [relabelled(check, group) for check in checks]
+    for case, (name, part) in enumerate(zip(cycle(result.groups), result.if_labelled.get("part", ()))):
+        others = [relabelled(check, case) for check in checks]
         if all(other.passed for other in others) != passed:
-            yield Reversal(
-                name, next(new for new, old in zip(others, checks, strict=True) if new.passed != old.passed)
-            )
+            changed = (new for new, old in zip(others, checks, strict=True) if new.passed != old.passed)
+            yield Reversal(name, part, next(changed))
 
 
 # The gate on slices. Some are past any threshold by chance, so each is judged by its interval.

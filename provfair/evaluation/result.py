@@ -69,7 +69,7 @@ class Measurement:
         groups: each group's `catalog`, `interactions`, `target`, `relevance`, `visibility`, `exposure`,
             `coverage`, `providers_shown` and `top_provider_share`.
         attributes: with several, the measurement by each one alone.
-        if_labelled: some disparities by name, with their value if each group had all the unlabelled items.
+        if_labelled: some disparities by name, under plausible labels for the unlabelled items.
         null_reasons: `missing`, with its options still marked so that each interface can spell them.
         with_provider: the share of exposure that goes to items that have a provider.
         with_baseline: the share of lists that have a counterpart in the baseline.

@@ -299,9 +299,10 @@ class SliceCheck(Check):
 
 @dataclass(frozen=True)
 class Reversal:
-    """How a check would come out if all the unlabelled items belonged to `group`."""
+    """How a check would come out if a `part` of the unlabelled items belonged to `group`."""
 
     group: str
+    part: float
     check: Check
 
 
@@ -339,6 +340,7 @@ class Verdict:
             "undecided": len(self.undecided),
             "unprotected": list(self.unprotected),
             "reversals": [
-                {"group": reversal.group, **reversal.check.to_dict()} for reversal in self.reversals
+                {"group": reversal.group, "part": reversal.part, **reversal.check.to_dict()}
+                for reversal in self.reversals
             ],
         }

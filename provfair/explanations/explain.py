@@ -22,6 +22,7 @@ from provfair.api.inputs import InputReader
 from provfair.core.errors import InputError, OptionError
 from provfair.core.options import Option, checked
 from provfair.core.progress import Progress, Update, silent
+from provfair.core.shown import Shown
 from provfair.core.spelling import option
 from provfair.core.text import sample
 from provfair.data.attention import Attention
@@ -50,8 +51,8 @@ SCHEMA = 1
 _PROVIDERS_NAMED = 2
 
 
-@dataclass(frozen=True, eq=False)
-class Explanation:
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Shown):
     """Why one set of lists shares exposure as it does.
 
     Attributes:

@@ -1,6 +1,7 @@
 """Ids are text at the edge and dense numbers inside, and two files must mean the same things by them."""
 
 import io
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -71,7 +72,13 @@ class IdSequence(Sequence[str]):
         return self is other or (isinstance(other, Sequence) and list(self) == list(other))
 
     def index(self, value: str, start: int = 0, stop: int | None = None) -> int:
-        return list(self).index(value, start, len(self) if stop is None else stop)
+        searched = replace(self, span=self.span[start:stop])
+        passed = searched.span.start - self.span.start
+        for batch in searched.in_batches():
+            if len(found := (batch == value).arg_true()):
+                return passed + int(found[0])
+            passed += len(batch)
+        raise ValueError(f"{value!r} is not among the ids")
 
     @property
     def n_bytes(self) -> int:
@@ -122,6 +129,13 @@ class RepeatedIds(Sequence[str]):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.series())
+
+    def index(self, value: str, start: int = 0, stop: int | None = None) -> int:
+        place, searched = self.ids.index(value), range(len(self))[start:stop]
+        first = bisect_left(self.places, place, searched.start, searched.stop)
+        if first not in searched or self.places[first] != place:
+            raise ValueError(f"{value!r} is not among the ids")
+        return first
 
     def series(self) -> pl.Series:
         return self.ids.take(self.places)
@@ -536,6 +550,13 @@ class ReadReport:
             self.summary += report.summary
             self.brief.append(str(report.brief))
             self.notes += report.notes
+
+    @property
+    def facts(self) -> dict[str, dict[str, str]]:
+        """What the stage records of the tables. The first table that has a role decides its ids' type."""
+        first = {role: report for report in reversed(self.reports) for role in report.roles.values()}
+        types = {role: report.id_types[role] for role, report in first.items() if role in report.id_types}
+        return {"id_types": types} if types else {}
 
     def say(self, line: str) -> None:
         """Add a line to both the summary and its brief form."""

@@ -22,6 +22,8 @@ _SLOTS_IN_CACHE = 2**15
 _ROUNDING = 1e-9
 _LEAST_SHARE = 1e-7  # stands in for a target of 0, which would make one listed item infinitely far from it
 
+_PLAUSIBLE_ODDS = np.linspace(1, 2, 11)
+
 
 def delta_e(totals: Totals) -> Extreme:
     """The widest gap between exposure and target."""
@@ -115,31 +117,53 @@ def delta_e_worst(totals: Totals) -> float:
 
 
 def if_labelled(totals: Totals) -> dict[str, list[float]]:
-    """The disparities of exposure by name, each with a value for every group that could take those items."""
-    inputs = totals.inputs
-    if "exposure" not in totals.shares:
+    """The disparities of exposure by name, under plausible labels for the unlabelled items.
+
+    Each group in turn is more common among those than among the labelled, up to twice the odds. The values
+    run through the groups once for each step, and `part` is the group's part of the unlabelled items.
+    """
+    groups = totals.inputs.groups
+    if "exposure" not in totals.shares or not groups.catalog_shares.any():
         return {}
-    received = totals.received.get("all_credited", totals.received["exposure"]).sum(axis=1)
-    exposure = (received[:-1] + received[-1] * np.eye(len(inputs.groups))) / received.sum()
-    exposure, low, high = (rows[:, inputs.measured] for rows in (exposure, *_moved_targets(totals)))
+    if groups.labelled.all() and not _received(totals)[-1]:
+        return {}
+    cases = []
+    for odds in _PLAUSIBLE_ODDS:
+        splits = groups.catalog_shares * (1 + (odds - 1) * np.eye(len(groups)))
+        splits /= splits.sum(axis=1, keepdims=True)
+        cases.append({"part": splits.diagonal().copy(), **_disparities(totals, splits)})
+    values = {name: np.concatenate([case[name] for case in cases]) for name in cases[0]}
+    return {name: cases.tolist() for name, cases in values.items() if np.isfinite(cases).all()}
+
+
+def _received(totals: Totals) -> Floats:
+    """Each group's exposure and, last, that of the unlabelled items."""
+    return np.asarray(totals.received.get("all_credited", totals.received["exposure"]).sum(axis=1))
+
+
+def _disparities(totals: Totals, splits: Floats) -> dict[str, Floats]:
+    """A value for each row of `splits`, which shares the unlabelled items among the groups."""
+    inputs = totals.inputs
+    received = _received(totals)
+    exposure = (received[:-1] + received[-1] * splits) / received.sum()
+    exposure, low, high = (rows[:, inputs.measured] for rows in (exposure, *_moved_targets(totals, splits)))
     ratios = np.divide(exposure, low, out=np.full_like(exposure, np.inf), where=low > 0)
-    values = {
+    return {
         "delta_e": np.abs(exposure - np.clip(exposure, low, high)).max(axis=1),
         "shortfall_e": (low - exposure).max(axis=1, initial=0),
         "exposure_ratio": ratios.min(axis=1),
     }
-    return {name: cases.tolist() for name, cases in values.items() if np.isfinite(cases).all()}
 
 
 def _gaps(totals: Totals) -> list[float]:
-    if not (values := if_labelled(totals)):
+    """The disparity if each group in turn had all the unlabelled items."""
+    if "exposure" not in totals.shares:
         raise UndefinedError("no listed item is labelled")
-    return values["delta_e"]
+    return list(_disparities(totals, np.eye(len(totals.inputs.groups)))["delta_e"].tolist())
 
 
-def _moved_targets(totals: Totals) -> tuple[Floats, Floats]:
-    """Groups × groups: in each row, the lowest and highest targets if that row's group took the unlabelled
-    items."""
+def _moved_targets(totals: Totals, splits: Floats) -> tuple[Floats, Floats]:
+    """For each row of `splits`, the lowest and highest targets."""
     inputs, groups, target = totals.inputs, totals.inputs.groups, totals.inputs.target
     assert target is not None
     low, high = (np.tile(ends, (len(groups), 1)) for ends in totals.targets)
@@ -149,7 +173,7 @@ def _moved_targets(totals: Totals) -> tuple[Floats, Floats]:
     sizes = low[0] * weights[groups.labelled].sum() if target.by_list else groups.totals(weights)
     follows = np.full(len(groups), target.name != "equal")
     follows[list(target.named)] = False
-    moved = (sizes + weights[~groups.labelled].sum() * np.eye(len(groups)))[:, follows]
+    moved = (sizes + weights[~groups.labelled].sum() * splits)[:, follows]
     sums = moved.sum(axis=1, keepdims=True)
     low[:, follows] = low[0, follows].sum() * moved / np.where(sums > 0, sums, 1)
     return low, low

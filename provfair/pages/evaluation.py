@@ -32,11 +32,12 @@ _SHOWN_IF_ANY = {
 
 
 def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page:
-    """The verdict goes where it is seen: last in a terminal, and first in a pull request."""
+    """The verdict goes where it is seen: last in a terminal, and first in a pull request, above a fold."""
     summary, results = summarize(evaluation), evaluation.results
     attributes = summary.attributes
     groups = [groups_table(summary, part, part.by if len(attributes) > 1 else "Group") for part in attributes]
-    body: list[Element] = [Heading(title(evaluation)), *groups, metrics_table(summary)]
+    heading = Heading(title(evaluation), folds=verdict_first and evaluation.gate is not None)
+    body: list[Element] = [heading, *groups, metrics_table(summary)]
     legend = interval_legend(results)
     if len(results) > 1:
         legend += f" {MARK} marks a statistically significant difference from {results[0].name}."
@@ -45,7 +46,7 @@ def evaluation_page(evaluation: Evaluation, verdict_first: bool = False) -> Page
     body += [Line(text, "faint") for text in (legend, *summary.notes())]
     body += slice_elements(summary, evaluation.inputs)
     body += outcome_tables(summary, SLICES_SHOWN)
-    verdict = list(verdict_elements(summary))
+    verdict = list(verdict_elements(summary, with_failures=verdict_first))
     return verdict + body if verdict_first else [*body, Line(""), *verdict]
 
 

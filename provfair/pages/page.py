@@ -54,8 +54,11 @@ class Line:
 
 @dataclass(frozen=True)
 class Heading:
+    """In Markdown, a heading that `folds` hides the rest of the page until it is clicked."""
+
     text: str
     tone: Tone = "strong"
+    folds: bool = False
 
 
 @dataclass(frozen=True)
@@ -114,11 +117,14 @@ def escaped(text: str) -> str:
 
 
 def markdown(page: Page) -> str:
-    return "\n\n".join(filter(None, map(_element, page))) + "\n"
+    ends = ["</details>" for element in page if isinstance(element, Heading) and element.folds]
+    return "\n\n".join(filter(None, [*map(_element, page), *ends])) + "\n"
 
 
 def _element(element: Element) -> str:
     match element:
+        case Heading(text, folds=True):
+            return f"<details><summary>Every group and metric</summary>\n\n### {escaped(text)}"
         case Heading(text):
             return f"### {escaped(text)}"
         case Line(text):

@@ -126,7 +126,7 @@ def _page(
         body.append(_deviations_table(sweep))
     elif len(sweep.seeds) > 1:
         left_out.append("the deviations")
-    legend = _legend(sweep)
+    legend = table_legend(sweep)
     if len(sweep.points) > 1 and sweep.front:
         if plot_rows:
             body.append(Verbatim(frontier_text(sweep, plot_rows)))
@@ -247,7 +247,7 @@ def _gate_cell(sweep: Sweep, point: Point) -> Cell:
     return Cell("✓", "good") if point.passed else Cell("✗", "bad")
 
 
-def _legend(sweep: Sweep) -> str:
+def table_legend(sweep: Sweep) -> str:
     sentences = [f"{FRONT} is on the Pareto front: no other is both fairer and better."]
     if sweep.objective == NDCG:
         sentences.append("Settings are compared on the validation split, not on test.")

@@ -67,7 +67,9 @@ def value_and_threshold(check: Check) -> tuple[str, str]:
 
 
 def headline(summary: Summary) -> str:
-    return f"Gate {'failed' if summary.failing else passed(summary)}: {scope(summary.evaluation)}."
+    if broken := dict.fromkeys(check.text for check in (*summary.failed_totals, *summary.failed_slices)):
+        return f"Gate failed: {', '.join(broken)} ({scope(summary.evaluation)})."
+    return f"Gate {passed(summary)}: {scope(summary.evaluation)}."
 
 
 def passed(summary: Summary) -> str:
@@ -184,11 +186,15 @@ def checks_table(checks: Sequence[Check]) -> PageTable:
     return PageTable(["Check", "Rule", "Lists", "Value", "Threshold"], rows, labels=3)
 
 
-def verdict_elements(summary: Summary) -> Iterator[Element]:
+def verdict_elements(summary: Summary, with_failures: bool = False) -> Iterator[Element]:
     """The verdict with a row for every check."""
     evaluation = summary.evaluation
     if evaluation.gate:
         yield gate_heading(summary, headline(summary))
+    if with_failures:
+        yield from (
+            Line(failure(summary, check), "bad") for check in shown_checks(summary) if not check.passed
+        )
     warnings = (*unprotected(evaluation), *reversals(summary))
     yield from (Line(text, "warning") for text in warnings)
     yield from _finding_lines(summary, Priority.ASIDE)

@@ -1,7 +1,7 @@
 """What a report consists of, charts included. The templates draw it, and escape all of its text."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from itertools import groupby
 from math import ceil, floor, log10
@@ -131,7 +131,15 @@ class Entries:
     entries: Sequence[Entry]
 
 
-Block: TypeAlias = Element | BarChart | LineChart | Entries
+@dataclass(frozen=True)
+class Picture:
+    """`draw` gives an SVG image in Base64, and is called only if the picture is shown."""
+
+    draw: Callable[[], str]
+    about: str
+
+
+Block: TypeAlias = Element | BarChart | LineChart | Entries | Picture
 
 
 @dataclass(frozen=True)
@@ -152,15 +160,15 @@ class Document:
     """
 
     title: str
-    facts: Mapping[str, str]
+    facts: Mapping[str, str] = field(default_factory=dict)
     outcome: Literal["passed", "failed", "measured", "explained"]
     verdict: Sequence[str]
     caveats: Sequence[str]
-    introduction: str
+    introduction: str = ""
     sections: Sequence[Section]
-    appendix: Sequence[Section]
+    appendix: Sequence[Section] = ()
 
-    def html(self) -> str:
+    def html(self, template: str = "report.html") -> str:
         environment = Environment(
             loader=PackageLoader("provfair.report", "."),
             autoescape=True,
@@ -170,7 +178,7 @@ class Document:
             finalize=_shown,
         )
         environment.filters["kind"] = lambda block: type(block).__name__
-        return environment.get_template("report.html").render(vars(self))
+        return environment.get_template(template).render(vars(self))
 
 
 def _shown(value: object) -> object:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
 from itertools import product
 from math import ceil
+from typing import Literal
 
 from provfair.core.errors import OptionError
 from provfair.core.text import count
@@ -354,16 +355,14 @@ def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Docum
     if not evaluation.by and evaluation.results[-1].provider_exposure is None:
         raise OptionError(f"--report has no exposure to show. {NO_GROUPS}")
     summary, results = summarize(evaluation), evaluation.results
-    is_reranking = results[0].name == BEFORE and any(
-        stage.scores for stage in evaluation.stages.get(BEFORE, ())
-    )
+    is_reranking = _is_reranking(evaluation)
     names = labels_of(summary.names, is_reranking)
     attention = Attention.of(evaluation.attention)
     by = listed(scope.by for scope in evaluation.scopes)
     return Document(
         title=f"Exposure of providers{f' by {by}' if by else ''}",
         facts=provenance.facts | _measured(evaluation, full_names(summary.names, is_reranking)),
-        outcome="measured" if evaluation.gate is None else "passed" if evaluation.passed else "failed",
+        outcome=_outcome(evaluation),
         verdict=_verdict(summary, names),
         caveats=list(evaluation_caveats(summary)),
         introduction=introduction(evaluation.k, {scope.by: scope.target for scope in evaluation.scopes}),
@@ -380,6 +379,32 @@ def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Docum
             Section("Every metric", [*all_figures(summary, names), *_glossary(results[-1])]),
         ],
     )
+
+
+def brief_document(evaluation: Evaluation) -> Document:
+    """What a notebook shows: the verdict, the groups and the key figures."""
+    summary = summarize(evaluation)
+    names = labels_of(summary.names, _is_reranking(evaluation))
+    groups = [
+        Section(f"Exposure by {part.by}", list(group_blocks(part, summary.groups[part.by], names)))
+        for part in summary.attributes
+    ]
+    return Document(
+        title="",
+        outcome=_outcome(evaluation),
+        verdict=_verdict(summary, names),
+        caveats=[*(finding.text for finding in summary.findings_of(Priority.CAVEAT)), *summary.notes(False)],
+        sections=[*groups, Section("Key figures", list(key_figures(summary, names)))],
+    )
+
+
+def _is_reranking(evaluation: Evaluation) -> bool:
+    stages = evaluation.stages.get(BEFORE, ())
+    return evaluation.results[0].name == BEFORE and any(stage.scores for stage in stages)
+
+
+def _outcome(evaluation: Evaluation) -> Literal["measured", "passed", "failed"]:
+    return "measured" if evaluation.gate is None else "passed" if evaluation.passed else "failed"
 
 
 def _verdict(summary: Summary, names: Mapping[str, str]) -> list[str]:

@@ -171,16 +171,16 @@ class Provenance:
         return Entry(digest.name, " · ".join(about), code=digest.sha256 or "")
 
     def _commands(self, stages: Mapping[str, Sequence[Stage]]) -> Iterator[Block]:
-        yield Verbatim(self.command)
+        if self.command:  # A result from Python has none.
+            yield Verbatim(self.command)
         made = {_stored_command(history): name for name, history in stages.items() if not self.is_late}
         for command, name in made.items():
             if command:
                 yield Line(f"The run behind “{name}” records that it was made with:")
                 yield Verbatim(command)
-        yield Line(
-            "To check a fingerprint, run sha256sum on the file. For a folder, run this inside it:", "faint"
-        )
-        yield Verbatim(FOLDER_COMMAND)
+        if self.command:
+            how = "To check a fingerprint, run sha256sum on the file. For a folder, run this inside it:"
+            yield from (Line(how, "faint"), Verbatim(FOLDER_COMMAND))
 
 
 def _stored_command(stages: Sequence[Stage]) -> str:

@@ -100,7 +100,7 @@ def _parameter(text: str, stage: str, key: str) -> tuple[str, Parameter]:
     if stage in STAGE_ORDER and key:
         raise OptionError(
             f"{option('vary')} names {quoted(key)}, which is not an option of {stage} that can vary."
-            + (hint or f" `provfair {stage} --help` lists its options.")
+            + (hint or f" `provfair {stage} --help-all` lists its options.")
         )
     raise OptionError(
         f"{option('vary')} cannot read {quoted(text)}. Write STAGE.OPTION=VALUES, such as "

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from provfair.core.errors import OptionError
+from provfair.core.shown import Shown
 from provfair.core.spelling import option
 from provfair.data.groups import Credit
 from provfair.data.run import Stage
@@ -193,8 +194,8 @@ def _over_seeds(measurements: Sequence[Measurement], statistic: Any) -> dict[str
     return {name: None if None in values else statistic(values) for name, values in columns.items()}
 
 
-@dataclass(frozen=True, eq=False)
-class Sweep:
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(Shown):
     """Every setting's point, in the order of the grid.
 
     Attributes:

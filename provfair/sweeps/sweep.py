@@ -318,7 +318,7 @@ def sweep(
         command_suffix: text to add to each command of the points' shell pipelines.
         progress: called with the number of trials done. It may raise `CancelledError`.
 
-    The other options are those of `provfair sweep --help`.
+    The other options are those of `provfair sweep --help-all`.
 
     Returns:
         A `Sweep` with a point for each setting, the Pareto `front` and, if there are rules, the `chosen` one.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -21,6 +22,7 @@ _SHARED_FILE = "pyproject.toml"
 _COMMON_SECTION, _MAIN_SECTION = "Common options", "Options"
 _LAST_SECTIONS = ("Large data", "Output", "General")
 _SHORT_FLAGS = {"output": "-o", "quiet": "-q", "verbose": "-v"}
+_SHOWS_ALL = "provfair.help_all"
 _PATH = click.Path(readable=False)
 _METAVARS = {"integer": "N", "number": "NUMBER", "path": "FILE"}
 
@@ -130,7 +132,7 @@ class DeclaredCommand(click.Command):
 
     The callback gets a `Messages`, the input paths, and only the options that were given. `argument` is the
     paths' name in the usage line, and ends in `...` if there may be several. A missing path is None.
-    Help leads with the `common` options, in their order.
+    `--help` shows only the `common` options, if there are any, and `--help-all` shows every option.
     """
 
     def __init__(
@@ -152,6 +154,9 @@ class DeclaredCommand(click.Command):
             nargs = -1 if argument.endswith("...") else 1
             self.params.append(click.Argument(["paths"], False, type=_PATH, nargs=nargs, metavar=argument))
         self.params += [self._click_option(parameter) for parameter in self.declared.values()]
+        self.params.append(
+            click.Option(["--help-all"], is_flag=True, is_eager=True, expose_value=False, callback=_show_all)
+        )
 
     def invoke(self, ctx: click.Context) -> Any:
         paths = ctx.params.pop("paths", ())
@@ -270,15 +275,26 @@ class DeclaredCommand(click.Command):
         return f"{spelling} {parameter.option.metavar or value}", text
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for section in self.help_sections():
+        is_short = bool(self.common) and not ctx.meta.get(_SHOWS_ALL)
+        for section in islice(self.help_sections(), 1 if is_short else None):
             with formatter.section(section.title):
                 if section.about:
                     formatter.write_text(section.about)
                 if section.rows:
                     formatter.write_dl(section.rows, col_max=26)
+        if is_short:
+            formatter.write_paragraph()
+            formatter.write_text(f"For every option, run `provfair {self.name} --help-all`.")
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         write_examples(formatter, self.examples)
+
+
+def _show_all(ctx: click.Context, _: click.Parameter, is_given: bool) -> None:
+    if is_given and not ctx.resilient_parsing:
+        ctx.meta[_SHOWS_ALL] = True
+        click.echo(ctx.get_help())
+        ctx.exit()
 
 
 def _short_flag(parameter: Parameter) -> list[str]:

@@ -10,6 +10,7 @@ import pytest
 from provfair.evaluation.result import Difference
 from provfair.pages.evaluation import change
 from provfair_cli.main import COMMANDS
+from tests.conftest import ROOT
 
 TABLES = "--providers providers.csv --train train.csv --test test.csv"
 TWO = f"{TABLES} --providers places.csv --by gender --by continent"
@@ -150,3 +151,24 @@ def test_a_mark_never_contradicts_its_interval(metric, value, ends, shown):
 )
 def test_long_help_leads_with_the_common_options(cli, name):
     assert re.search(r"^\S.*:$", cli(f"{name} --help").stdout, re.MULTILINE)[0] == "Common options:"
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_fits_in_sixty_lines_and_help_all_has_every_option(cli, name):
+    brief, whole = (cli(f"{name} {flag}").stdout for flag in ("--help", "--help-all"))
+    assert len(brief.splitlines()) <= 60
+    assert "--config" in whole
+    assert brief == whole or f"provfair {name} --help-all" in brief
+
+
+def test_markdown_starts_with_the_failed_rule_and_folds_the_rest(cli, monkeypatch):
+    monkeypatch.chdir(ROOT / "examples" / "data")
+    rules = "--max-delta-e 0.25 --require 'ndcg>=0.9'"
+    page = cli(
+        f"evaluate lists.csv --providers providers.csv --test test.csv {rules} --format markdown"
+    ).stdout
+    shown, _, folded = page.partition("<details>")
+    assert shown.startswith(r"### ✗ Gate failed: ndcg\>=0.9 (")
+    assert "| Metric |" in folded
+    assert "| Metric |" not in shown
+    assert folded.endswith("</details>\n")

@@ -28,32 +28,39 @@ def test_the_bounds_are_what_labelling_them_gives(credit, target, group):
     assert (result.metrics["delta_e_best"], result.metrics["delta_e_worst"]) == pytest.approx(
         (min(gaps), max(gaps))
     )
-    for name in ("shortfall_e", "exposure_ratio"):
-        assert result.if_labelled[name] == pytest.approx([metrics[name] for metrics in labelled])
+    # At the far end of what is plausible, a group has twice its odds among the labelled.
+    catalog = np.array([shares["catalog"] for shares in result.groups.values()])
+    splits = [split / split.sum() for split in catalog * (1 + np.eye(3))]
+    likely = [measured(counts + np.outer(~counts.any(axis=1), split)).metrics for split in splits]
+    for name in ("delta_e", "shortfall_e", "exposure_ratio"):
+        assert result.if_labelled[name][-3:] == pytest.approx([metrics[name] for metrics in likely])
 
 
 def run_with(a, b, unlabelled):
-    """One item of each kind, listed so many times. Giving a group the unlabelled one makes its target 2/3."""
+    """One item of each kind, listed so many times. A part p of the last makes a target (1 + p) / 3."""
     return run_of([[1, 0], [0, 1], [0, 0]], ranked_from([[0]] * a + [[1]] * b + [[2]] * unlabelled))
 
 
 def reversals(run, *rules, **options):
     gate = provfair.evaluate(run, k=1, require=rules, **options).to_dict()["gate"]
-    return gate["passed"], [
-        (reversal["group"], round(reversal["value"], 4)) for reversal in gate["reversals"]
-    ]
+    found = [(each["group"], round(each["part"], 3), round(each["value"], 4)) for each in gate["reversals"]]
+    return gate["passed"], found
 
 
-def test_the_verdict_says_when_labels_could_reverse_it():
-    assert reversals(run_with(45, 45, 10), "delta_e<=0.05") == (True, [("a", round(2 / 3 - 0.55, 4))])
-    assert reversals(run_with(45, 45, 10), "delta_e<=0.2") == (True, [])
-    assert reversals(run_with(33, 57, 10), "delta_e<=0.05") == (False, [("b", round(0.67 - 2 / 3, 4))])
+def test_the_verdict_says_what_part_of_the_unlabelled_would_reverse_it():
+    assert reversals(run_with(45, 45, 10), "delta_e<=0.02") == (True, [("a", 0.6, round(1.6 / 3 - 0.51, 4))])
+    assert reversals(run_with(40, 50, 10), "delta_e<=0.03") == (False, [("b", 0.6, round(0.56 - 1.6 / 3, 4))])
     assert reversals(run_with(10, 80, 10), "delta_e<=0.05") == (False, [])
 
 
+def test_labels_that_are_not_plausible_go_unmentioned():
+    """The gate would fail if 72% of the unlabelled were in one group, which is over twice the odds."""
+    assert reversals(run_with(45, 45, 10), "delta_e<=0.05") == (True, [])
+
+
 def test_a_failure_that_no_label_mends_is_not_reversible():
-    assert reversals(run_with(33, 57, 10), "delta_e<=0.05", "users>=500") == (False, [])
-    assert reversals(run_with(33, 57, 10), "delta_e<=0.05", "unlabelled_exposure<=0.05") == (False, [])
+    assert reversals(run_with(40, 50, 10), "delta_e<=0.03", "users>=500") == (False, [])
+    assert reversals(run_with(40, 50, 10), "delta_e<=0.03", "unlabelled_exposure<=0.05") == (False, [])
 
 
 def test_the_baseline_is_relabelled_too():
@@ -64,8 +71,8 @@ def test_the_baseline_is_relabelled_too():
 def test_the_command_says_so(tmp_path, cli):
     run_with(45, 45, 10).save(tmp_path / "run.npz")
     for format in ("table", "json"):
-        result = cli(f"evaluate {tmp_path / 'run.npz'} -k 1 --max-delta-e 0.05 --format {format}")
+        result = cli(f"evaluate {tmp_path / 'run.npz'} -k 1 --max-delta-e 0.02 --format {format}")
         assert (
-            "if all their items were a, delta_e<=0.05 would fail with 11.67 pp"
+            "if 60.00% of their items were a, delta_e<=0.02 would fail with 2.33 pp"
             in result.stdout + result.stderr
         )

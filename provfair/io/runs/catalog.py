@@ -1,6 +1,6 @@
 """A run's catalog from the provider tables, and the parts of a run as tables with the original ids."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -29,6 +29,10 @@ _NO_IDS = id_series()
 _ITEMS_PER_STRAY = 100
 _GROUPS_SHOWN = 12
 
+_INTEGER_TYPES = {
+    str(dtype): dtype
+    for dtype in (pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+}
 _NUMBER = "\0number"  # No attribute has this name.
 
 
@@ -181,6 +185,7 @@ def regroup(run: Run, options: TableOptions, providers: ProviderTable, beside_ta
         Stage(
             "regroup",
             recorded(replace(options, slice=(), targets=None, eligible=None)),
+            facts=report.facts,
             summary=summary,
             notes=report.notes,
             brief=report.brief,
@@ -285,6 +290,15 @@ def lists_blocks(run: Run, lists: Ranked, k: int | None = None) -> Iterator[pl.D
             )
         # The shortest text of a float64 reads back as the very same number.
         yield pl.DataFrame(columns).cast({"score": pl.Float64})
+
+
+def with_id_types(frame: pl.DataFrame, id_types: Mapping[str, str]) -> pl.DataFrame:
+    """Ids that were given as integers are integers again, unless another table added some that are not."""
+    for role in id_types.keys() & frame.columns:
+        numbers = frame[role].cast(_INTEGER_TYPES.get(id_types[role], pl.Int64), strict=False)
+        if numbers.cast(pl.String).equals(frame[role]):
+            frame = frame.with_columns(numbers)
+    return frame
 
 
 def boosts_table(run: Run, boosts: Floats) -> pl.DataFrame:

@@ -134,6 +134,7 @@ class ListReader:
         ):
             report = ReadReport()
             report.add(table_report)
+            report.reports += shared.reports
             report.summary += shared.summary
             report.brief += shared.brief
             report.notes += shared.notes
@@ -248,7 +249,7 @@ class ListReader:
                 left_out, *(() if compare else counts.remarks(table.schema))
             )
             brief = [str(line), *report.brief[1:]]
-            stage = Stage("read", options, facts, [first, order, *rest], report.notes, brief)
+            stage = Stage("read", options, facts | report.facts, [first, order, *rest], report.notes, brief)
             yield (
                 value or table.name,
                 self.logged(run, table, value, read).after(stage, candidates=read.lists),

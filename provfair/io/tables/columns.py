@@ -114,6 +114,8 @@ class TableReport:
     summary: tuple[str, ...]
     notes: tuple[str, ...]
     brief: FileLine
+    id_types: Mapping[str, str] = field(default_factory=dict)
+    """The integer type of each role's ids, where the table has types."""
 
 
 @dataclass
@@ -203,7 +205,8 @@ class Columns:
             )
         return self.assign(found[0], role) if found else None
 
-    def required(self, role: Role, usual: str | None = None) -> str:
+    def required(self, role: Role, usual: str | None = None, otherwise: str = RECIPES) -> str:
+        """`otherwise` is the advice for a table that really lacks the column."""
         if column := self.optional(role, usual):
             return column
         if self.table.form == "pandas":
@@ -221,7 +224,7 @@ class Columns:
                 f"Give its number with {option('column', role + '=NUMBER')}, or check {option('separator')}."
             )
         raise InputError(
-            f"{self.table.name} has no column for the {role}. {self.listing()} {remedy} {RECIPES}"
+            f"{self.table.name} has no column for the {role}. {self.listing()} {remedy} {otherwise}"
         )
 
     def assign(self, column: str, role: str) -> str:
@@ -307,7 +310,17 @@ class Columns:
             tuple(summary),
             tuple(notes),
             brief,
+            {} if table.separator else _integer_types(table, self.roles),
         )
+
+
+def _integer_types(table: Table, roles: Mapping[str, str]) -> dict[str, str]:
+    types = {}
+    for name, dtype in table.cells.schema.items():
+        of_ids = dtype.inner if isinstance(dtype, pl.List) else dtype
+        if roles.get(name) in ("user", "item", "provider") and of_ids.is_integer():
+            types[roles[name]] = str(of_ids)
+    return types
 
 
 def by_position(table: Table, *roles: Role | None) -> Mapping[Role | None, str]:

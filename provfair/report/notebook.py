@@ -1,0 +1,48 @@
+"""A result at a Python prompt, in a notebook's cell, and as a report that Python writes."""
+
+import os
+from dataclasses import replace
+
+from provfair.evaluation.evaluation import Evaluation
+from provfair.explanations.explain import Explanation
+from provfair.files.atomic import atomic_write
+from provfair.pages.page import printable
+from provfair.report import report_html
+from provfair.report.document import Document
+from provfair.report.evaluation import brief_document
+from provfair.report.explanation import explanation_document
+from provfair.report.method import Provenance
+from provfair.report.sweep import sweep_document
+from provfair.sweeps.result import Sweep
+
+Shown = Evaluation | Explanation | Sweep
+
+_SECTIONS_SHOWN, _PARAGRAPHS_SHOWN = 2, 3
+
+
+def save_report(result: Shown, path: str | os.PathLike[str]) -> None:
+    provenance = Provenance("")
+    if isinstance(result, Sweep):
+        page = sweep_document(result, provenance).html()
+    else:
+        page = report_html(result, provenance)
+    with atomic_write(path) as file:
+        file.write(page.encode(errors="backslashreplace"))
+
+
+def brief_text(result: Shown) -> str:
+    return f"<{type(result).__name__}: {printable(' '.join(_brief(result).verdict[:_PARAGRAPHS_SHOWN]))}>"
+
+
+def brief_html(result: Shown) -> str:
+    return _brief(result).html("cell.html")
+
+
+def _brief(result: Shown) -> Document:
+    if isinstance(result, Evaluation):
+        return brief_document(result)
+    provenance = Provenance("")
+    if isinstance(result, Sweep):
+        return sweep_document(result, provenance)
+    document = explanation_document(result, provenance)
+    return replace(document, sections=document.sections[:_SECTIONS_SHOWN])
