@@ -7,7 +7,7 @@ LOWEST_TESTS ?= tests/io/test_containers.py tests/test_docs.py tests/test_exampl
 SHELL := bash
 .SHELLFLAGS := -o pipefail -c
 
-.PHONY: demo test test-slow test-spark test-lowest lint reference bench backbones
+.PHONY: demo test test-slow test-spark test-lowest lint docs reference bench backbones
 
 # The README's five steps, on a copy of the example data.
 demo: export PATH := $(abspath $(BIN)):$(PATH)
@@ -37,6 +37,12 @@ lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The manual as a site. Any warning fails it, and so does a link to a missing page, file or heading.
+docs: $(VENV)/.docs
+	rm -rf site
+	$(BIN)/sphinx-build -q -W --keep-going -c docs . site
+	@echo 'Open site/index.html.'
 
 # The man pages and docs/commands.md, from the commands' own declarations.
 reference: $(VENV)/.core

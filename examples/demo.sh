@@ -12,15 +12,14 @@ run() {
 }
 
 step "Audit: these lists are unfair, so the gate should fail"
-run evaluate lists.csv --providers providers.csv --max-delta-e 0.01
+run evaluate scores.csv --providers providers.csv --max-delta-e 0.01
 
 step "Explain"
 run explain scores.csv --providers providers.csv --train train.csv
 
 step "Fix"
-run rerank scores.csv --providers providers.csv --provider-floor 0.5x --max-per-provider 2 \
-  --save-policy policy.json -o fair.csv
-run evaluate fair.csv --baseline lists.csv --providers providers.csv --test test.csv --max-delta-e 0.01
+run rerank scores.csv --providers providers.csv --save-policy policy.json -o fair.csv
+run evaluate fair.csv --baseline scores.csv --providers providers.csv --test test.csv --max-delta-e 0.01
 
 step "Serve"
 run apply policy.json scores.csv -o served.csv

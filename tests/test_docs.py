@@ -16,7 +16,7 @@ from tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # The others name files that stand for the reader's own, so their commands are only parsed.
-RUNNABLE = ["balance", "ci", "monitoring", "python", "run-format", "serving"]
+RUNNABLE = ["balance", "choosing", "ci", "monitoring", "python", "run-format", "serving"]
 
 
 def blocks(page, *languages):
@@ -35,9 +35,11 @@ def run_in_order(page, examples, shell):
             assert result.returncode == ("✗" in session and "exit 1" not in shown), result.stdout
             printed = {line.rstrip() for line in result.stdout.splitlines()}
             assert {line.rstrip() for line in shown} - {"…", ""} <= printed
-        if language != "console" and "make " not in code and "ratings.dat" not in code:
+        if language != "console" and "make " not in code:
             result = shell("python snippet.py" if language == "python" else f"set -eo pipefail\n{code}")
             assert result.returncode == 0, result.stderr
+            for printed_list in re.findall(r"^# (\[.*\])$", code, re.MULTILINE):
+                assert printed_list in result.stdout
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/slices.md", "docs/experiments.md"])
@@ -102,8 +104,8 @@ def test_the_demo_ends_with_the_bad_market_and_a_report(examples, shell):
     assert (examples / "report.html").exists()
 
 
-def test_the_readmes_pipeline_runs_on_files_shaped_like_movielens(examples, shell):
-    (commands,) = (code for _, code in blocks(ROOT / "README.md", "sh") if "ratings.dat" in code)
+def test_the_pipeline_with_two_attributes_runs_on_files_shaped_like_movielens(examples, shell):
+    (commands,) = (code for _, code in blocks(ROOT / "docs" / "groups.md", "sh"))
     providers = pl.read_csv(examples / "providers.csv")
     providers.columns = ["movie_id", "director_id", "gender"]
     providers.drop("gender").write_csv(examples / "movie_directors.csv")
@@ -147,6 +149,12 @@ def test_the_readme_lists_every_page_and_the_manual_every_metric():
     readme, metrics = (ROOT / "README.md").read_text(), (ROOT / "docs" / "metrics.md").read_text()
     assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name}" not in readme] == []
     assert [name for name in METRICS if f"`{name}`" not in metrics] == []
+
+
+def test_the_sites_index_lists_every_page():
+    index = ROOT / "docs" / "index.md"
+    pages = set(index.parent.glob("*.md")) - {index}
+    assert [page.name for page in pages if f"({page.name})" not in index.read_text()] == []
 
 
 def test_the_generated_pages_are_current():
