@@ -35,6 +35,15 @@ COMMANDS = {
     "tui": "Do all of this interactively, with a dial for the target.",
 }
 
+# The manual's steps that go by another name as commands.
+_STEPS = {
+    "audit": "evaluate",
+    "fix": "rerank",
+    "serve": "apply",
+    "gate": "evaluate --max-delta-e 0.01",
+    "monitor": "evaluate --over day",
+}
+
 EXAMPLES = {
     "Audit existing lists": "provfair evaluate lists.csv --providers providers.csv --max-delta-e 0.01",
     "Re-rank from scores": "provfair rerank scores.csv --providers providers.csv -o fair.csv",
@@ -52,6 +61,13 @@ class _Commands(click.Group):
         command: click.Command = getattr(import_module(f"provfair_cli.commands.{cmd_name}"), cmd_name)
         command.short_help = COMMANDS[cmd_name]
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if (step := args[0]) in _STEPS and not ctx.resilient_parsing:
+            ctx.fail(f"No such command '{step}'. To {step}, use `provfair {_STEPS[step]}`.")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

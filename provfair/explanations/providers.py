@@ -1,6 +1,7 @@
 """Every provider's totals, and one provider's items, positions and reasons."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
@@ -8,10 +9,12 @@ from typing import Any, Literal
 import numpy as np
 
 from provfair.core.errors import InputError, OptionError
+from provfair.core.options import each
 from provfair.core.spelling import option
 from provfair.core.text import first_few, quoted, sample, suggestion
 from provfair.data.arrays import Floats, Ints, cell_rows
 from provfair.data.catalog import Providers
+from provfair.data.constraints import LIMIT_KINDS, Limit, limit_of
 from provfair.data.groups import POPULARITY, label_key
 from provfair.evaluation.result import GroupProviders
 from provfair.explanations.funnel import Funnel, Step, Steps, expected_by_popularity
@@ -132,6 +135,7 @@ class Listing:
     interactions: float | None = None
     candidate_slots: float | None = None
     slots: float = 0
+    slot_share: float = 0
     mean_position: float | None = None
     exposure: float = 0
 
@@ -149,6 +153,7 @@ class Holdings:
             steps.run.catalog.items[item]: place for place, item in enumerate(self._items.tolist())
         }
         self._sums = {step: float(step_weights.sum()) for step, step_weights in steps.weights.items()}
+        self._slot_sums = {step: float(slots.counts.sum()) for step, slots in steps.slots.items()}
         listable = steps.run.catalog.listable[self._items]
         self.offered = {item for item, place in self.places.items() if listable[place]}
         self._listable = listable
@@ -168,6 +173,7 @@ class Holdings:
             interactions=interactions,
             candidate_slots=candidates,
             slots=plain_number(shown),
+            slot_share=shown / (self._slot_sums[step] or 1),
             mean_position=mean_position(float(slots.position_sums[items].sum()), shown),
             exposure=float(weights[step][items] @ self._parts[places]) / (self._sums[step] or 1),
         )
@@ -176,6 +182,19 @@ class Holdings:
         """The provider's share of the weights `of_all`, counting only the given items."""
         places = self._places_of(ids)
         return float(of_all[self._items[places]] @ self._parts[places] / (of_all.sum() or 1))
+
+    def broken_limits(self) -> Iterator[Limit]:
+        """The run's floors and caps that the provider, or one of their items, broke before re-ranking."""
+        run = self.steps.run
+        if (stage := run.stage("rerank")) is None or self.number is None:
+            return
+        for kind in LIMIT_KINDS:
+            for text in each(stage.options.get(kind)):
+                with suppress(InputError, OptionError):  # Another provider table may lack the limit's group.
+                    limit = limit_of(kind, text, run.catalog, run.attributes(stage.options.get("by")))
+                    outside = limit.check(run.catalog, self.steps.shares(self.steps.first_lists)).outside
+                    if outside[self._items if limit.on_items else self.number].any():
+                        yield limit
 
     def _places_of(self, ids: Iterable[str]) -> list[int]:
         return sorted(self.places[item] for item in ids if item in self.places)
@@ -192,6 +211,7 @@ class ProviderExplanation:
         items: each item's listing now and in the baseline, most exposed first.
         titles: of those items that have one.
         reasons: the parts of the change in exposure since the baseline. They add up to it.
+        limits: the floors and caps that re-ranking had to enforce on them.
     """
 
     id: str
@@ -205,6 +225,7 @@ class ProviderExplanation:
     items: Mapping[str, tuple[Listing, Listing | None]]
     titles: Mapping[str, str]
     reasons: Mapping[Reason, float]
+    limits: Sequence[Limit]
 
     @classmethod
     def of(cls, asked: str, steps: Steps, baseline: Steps | None) -> "ProviderExplanation":
@@ -235,6 +256,7 @@ class ProviderExplanation:
                 item: table.titles[item] for table in tables[::-1] for item in ids if item in table.titles
             },
             reasons=_reasons(now, before) if before else {},
+            limits=list(now.broken_limits()),
         )
 
     def item_records(self) -> list[dict[str, Any]]:
@@ -258,6 +280,9 @@ class ProviderExplanation:
             "now": vars(self.now),
             "baseline": self.baseline and vars(self.baseline),
             "reasons": dict(self.reasons),
+            "limits": [
+                {"constraint": limit.kind, "text": limit.text, "asked": limit.share} for limit in self.limits
+            ],
             "items": [
                 {key: value for key, value in record.items() if key not in ("provider", "name")}
                 for record in self.item_records()

@@ -115,11 +115,15 @@ class Advisor:
             yield self._remedy("Re-rank to the target, at the least loss of score:", [self._rerank()])
 
     def for_providers(self, funnel: Funnel | None, overall: Survivors) -> Iterator[Remedy]:
-        """A floor if most providers get no exposure. It is for one group if that fares clearly worse."""
+        """A floor if most providers get no exposure.
+
+        It is for one group if that fares clearly worse, or if the lists have little room for all providers.
+        """
         of_all = overall.providers_shown
         shown = funnel.survivors.providers_shown if funnel else of_all
         if shown is not None and of_all is not None and shown < _FEW_SHOWN:
-            for_all = [] if shown < _CLEARLY_FEWER * of_all else list(self._floor(None))
+            is_crowded = self._is_crowded(self.steps.run.catalog.active_providers)
+            for_all = [] if shown < _CLEARLY_FEWER * of_all or is_crowded else list(self._floor(None))
             yield from for_all or self._floor(funnel)
 
     def for_provider(self, provider: ProviderExplanation) -> Iterator[Remedy]:
@@ -131,10 +135,10 @@ class Advisor:
             yield from self._floor(smallest if is_small else None, above=provider.now.exposure)
 
     def _floor(self, funnel: Funnel | None, above: float = 0) -> Iterator[Remedy]:
-        """A floor that is `above` this share of all exposure, if the lists have room for one."""
+        """A floor that is `above` this share of all exposure."""
         catalog = self.steps.run.catalog
         members = catalog.active_providers
-        among, room = int(members.sum()), float(self.steps.slots["exposure"].counts.sum()) / 2
+        among = int(members.sum())
         multiple, prefix, whom = _FLOOR, "", "every provider"
         if funnel is not None:
             groups = self._groups_of(funnel)
@@ -142,16 +146,12 @@ class Advisor:
             multiple = _FLOOR_OF_SMALL_GROUP if members.sum() <= _SMALL_GROUP * among else _FLOOR
             is_unique = sum(label_key(other.group) == label_key(funnel.group) for other in self.funnels) == 1
             prefix = f"{funnel.group}=" if is_unique else f"{funnel.by}:{funnel.group}="
-            room, whom = room * funnel.target, f"every provider in {quoted(funnel.group)}"
+            whom = f"every provider in {quoted(funnel.group)}"
         earlier = self._earlier_rules.get("provider_floor", ())
         text = f"{prefix}{multiple:g}x"
-        if (
-            self._has_candidates
-            and members.sum() <= room
-            and multiple / among > above
-            and text not in earlier
-        ):
-            stage = self._rerank(self._is_out_of_reach(members), provider_floor=[*earlier, text])
+        if self._has_candidates and multiple / among > above and text not in earlier:
+            is_doubtful = self._is_out_of_reach(members) or self._is_crowded(members, funnel)
+            stage = self._rerank(is_doubtful, provider_floor=[*earlier, text])
             is_aimed = any(
                 groups and not target.is_free for groups, target in self.steps.system.context.pairs
             )
@@ -183,6 +183,11 @@ class Advisor:
             return False
         per_slot = self.steps.weights["candidates"].sum() / self.steps.slots["exposure"].counts.sum()
         return bool(funnel.shares.get("candidates", 0) * per_slot < _SPARE_CANDIDATES * funnel.target)
+
+    def _is_crowded(self, members: Bools, funnel: Funnel | None = None) -> bool:
+        """Whether one slot for each of these providers would fill half of the group's slots, or of all."""
+        slots = self.steps.slots["exposure"].counts.sum() * (funnel.target if funnel else 1)
+        return bool(members.sum() > slots / 2)
 
     def _is_out_of_reach(self, members: Bools) -> bool:
         """Whether a floor may be infeasible for some of these providers, for lack of scored items."""

@@ -5,6 +5,7 @@ from itertools import groupby, islice, pairwise
 
 from provfair.core.text import count
 from provfair.core.units import POINTS, in_words, share
+from provfair.data.constraints import Limit
 from provfair.data.slices import slice_name
 from provfair.evaluation.findings import Finding, Priority
 from provfair.explanations.explain import Explanation
@@ -131,14 +132,26 @@ def provider_finding(explanation: Explanation, provider: ProviderExplanation) ->
         moved = f"{'fell' if change < 0 else 'rose'} from {share(before.exposure)} to {share(now.exposure)}"
         yield Heading(f"The exposure of {name} {moved}.", "bad" if change < 0 else "good")
         yield from _reasons(explanation, provider, change)
-        if now.slots != before.slots:
-            yield Line(f"Their items are shown {_times(now.slots)}, against {before.slots:,.0f} before.")
+        # Counts would mislead where the baseline has more lists, or fewer.
+        if (filled := share(now.slot_share)) != (earlier := share(before.slot_share)):
+            yield Line(f"Their items fill {filled} of the slots, against {earlier} before.")
     else:
         same = "" if before is None else f", as in {explanation.baseline}"
         yield Heading(
             f"{name} gets {share(now.exposure) + ' of the' if now.exposure else 'no'} exposure{same}."
         )
+    yield from map(_limit_line, provider.limits)
     yield Line(" ".join(_standing(explanation, provider)))
+
+
+def _limit_line(limit: Limit) -> Line:
+    side, bound = ("below", "floor") if limit.is_floor else ("above", "cap")
+    subject = "some of their items" if limit.on_items else "they"
+    group = f" in {limit.group[0].names[limit.group[1]]}" if limit.group else ""
+    return Line(
+        f"Before re-ranking, {subject} were {side} the {bound} of {share(limit.share)} of the exposure for "
+        f"each {limit.noun}{group}."
+    )
 
 
 def _reasons(explanation: Explanation, provider: ProviderExplanation, change: float) -> Iterator[Line]:

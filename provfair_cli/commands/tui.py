@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 import click
 
+from provfair.api.common import MinRating, TestTable, TrainTable
 from provfair.core.errors import OptionError
-from provfair.core.options import Option
+from provfair.core.options import Option, each
 from provfair.core.spelling import flag_of
 from provfair.data.run import STAGE_ORDER
 from provfair.files.source import as_input
@@ -15,6 +16,7 @@ from provfair_cli.common.declared import command
 from provfair_cli.common.process import COMMAND_FAILED
 from provfair_cli.common.streams import Paths
 
+COMMON = ("providers", "attributes", "by", "slice", "train", "test", "theme")
 EXAMPLES = {
     "Try it on demo data, or pick a file": "provfair tui",
     "Audit a log of what was shown": "provfair tui log.csv --providers providers.csv",
@@ -27,7 +29,11 @@ _CONFIGURED = ("prepare", *STAGE_ORDER, "evaluate")
 _SECONDS_PER_THREAD = 0.0005
 
 
-@command(TableOptions, argument="[RUN|TABLE]", examples=EXAMPLES)
+def _interactions(train: TrainTable = None, test: TestTable = None, min_rating: MinRating = None) -> None:
+    """Declares the options for the interactions behind a table of lists or scores."""
+
+
+@command(TableOptions, _interactions, argument="[RUN|TABLE]", examples=EXAMPLES, common=COMMON)
 def tui(
     messages: Messages,
     paths: Paths,
@@ -42,7 +48,10 @@ def tui(
             "tui needs a terminal, with nothing piped or redirected. Name a file, as in `provfair tui "
             "run.npz`; in a script, use `provfair evaluate` or `provfair sweep`."
         )
-    if "-" in (source, options.get("providers"), options.get("attributes")):
+    tables = (
+        path for name in ("providers", "attributes", "train", "test") for path in each(options.get(name))
+    )
+    if "-" in (source, *tables):
         raise OptionError("tui reads keys from standard input, so it cannot read data there. Name a file.")
     ctx = click.get_current_context()
     if source is not None and as_input(source).is_run:

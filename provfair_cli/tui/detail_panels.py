@@ -205,17 +205,21 @@ class SlicePanel(Panel):
         self.call_after_refresh(self.on_rows_moved)  # The plot has its size only after a refresh.
 
     def on_rows_moved(self) -> None:
-        if not self.has_class("with-trend"):
+        if self._outcome is None or not self.has_class("with-trend"):
             return
         row = self._rows[self.query_one(Rows).cursor]
         series = self._over_time(row)
-        if change := min(row.changes, key=lambda change: change.since != row.period, default=None):
+        named = [(scope.by, scope.group) for scope in self._outcome.evaluation.scopes if scope.group]
+        changes = [change for change in row.changes if not named or (change.attribute, change.group) in named]
+        said = Text("No shift stands out.", "dim")
+        if change := min(changes, key=lambda change: change.since != row.period, default=None):
             by, group = change.attribute, change.group
             said = plain(change_in_words(change), "yellow")
+        elif named:
+            by, group = named[0]
         else:
             by = series.attribute
             group = series.worst.name if series.worst else next(iter(series.groups[by]))
-            said = Text("No shift stands out.", "dim")
         title = f"Exposure of {group} in {series.name if series.slice else 'all lists'}, and its target"
         self.query_one("#slice-change", Static).update(Text("\n").join([plain(title, "bold"), said]))
         marked = row.period or (change.since if change else None)

@@ -100,8 +100,8 @@ class Dial(ABC):
         return self.point(self.outcome.plan.plain, self.outcome.run.before("rerank"), self.baseline)
 
     @property
-    def objective_name(self) -> str:
-        return "Score kept" if self.baseline.metrics[NDCG] is None else "NDCG"
+    def objective(self) -> str:
+        return objective_of(self.baseline)
 
     def stepped(self, setting: float, steps: int) -> float:
         """The stop that many places above a setting, or below it."""
@@ -113,7 +113,7 @@ class Dial(ABC):
 
     def point(self, plan: EditablePlan, run: Run, result: Result) -> DialPoint:
         metrics, (position, fairness) = with_score_kept(result, run), self._place(plan, result)
-        return DialPoint(position, metrics[SCORE_KEPT if metrics[NDCG] is None else NDCG] or 0.0, fairness)
+        return DialPoint(position, metrics[objective_of(result)] or 0.0, fairness)
 
     def point_of(self, outcome: PlanOutcome) -> DialPoint:
         return self.point(outcome.plan, outcome.run, outcome.result)
@@ -121,6 +121,11 @@ class Dial(ABC):
     def frontier_point(self, setting: float, progress: Progress = silent) -> DialPoint:
         plan = self.plan_at(self.frontier_plan, setting)
         return self.point(plan, *self.outcome.trial(plan, progress))
+
+
+def objective_of(result: Result) -> str:
+    """The metric that shows what fairness costs."""
+    return SCORE_KEPT if result.metrics[NDCG] is None else NDCG
 
 
 def with_plain_balance(plan: EditablePlan) -> EditablePlan:

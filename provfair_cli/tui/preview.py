@@ -429,7 +429,8 @@ class PreviewScreen(Screen[Edit | None]):
         is_ungrouped = preview.column_of("provider") and not (
             self._column_of(preview, GROUPS) or self._options.get("attributes")
         )
-        if is_ungrouped or (preview.problem and "attributes" in preview.problem.options):
+        lacks_groups = is_ungrouped or (preview.problem and "attributes" in preview.problem.options)
+        if lacks_groups and preview.column_of("item"):
             parts.append(Static("If the groups are in a table of their own, press a.", classes="hint"))
         if preview.columns:
             choices = list(self._choices(preview))

@@ -21,11 +21,13 @@ from provfair.evaluation.systems import stage_notes
 from provfair.metrics.registry import METRICS
 from provfair.pages import verdict
 from provfair.pages.evaluation import MARK, change, interval_legend, metrics_table
-from provfair.pages.page import Cell, Element, Line, Page, PageTable, number, printable
+from provfair.pages.page import Cell, Element, Line, Page, PageTable, printable
+from provfair.pages.sweep import column_unit, metric_label
 from provfair.pages.verdict import gate_heading, groups_table, scope
+from provfair.pipeline.workspace import SCORE_KEPT
 from provfair.report.document import Axis
 from provfair_cli.render.terminal import STYLES, key_metrics_table, styled
-from provfair_cli.tui.dials import Dial, FloorDial, ShareDial
+from provfair_cli.tui.dials import Dial, FloorDial, ShareDial, objective_of
 from provfair_cli.tui.plan import EditablePlan, PlanOutcome
 from provfair_cli.tui.styling import (
     ACCENT,
@@ -47,17 +49,17 @@ _FAILURES_SHOWN = _CHANGES_SHOWN = _NOTES_SHOWN = 2
 _MAX_ROWS = 12
 _MAX_NAME_WIDTH = 14
 _WHEN, _NUMBER, _RATIO = 7, 8, 7
+_DWARFING = 3  # A group with this many times the share of any other would squeeze their bars.
 _TITLE = "Share of exposure, with each target ┃"
 
 _END = 2  # Each end of the track has an arrow and a space.
 
 _HEADINGS = {"delta_e": "ΔE", "providers_shown": "Shown", "slices_on_target": "On target"}
 
-# As many as fit, from the left.
+# As many as fit, from the left. The cost comes second, so that it always shows.
 _METRICS = (
     "delta_e",
     "clicks_per_list",
-    "ndcg",
     "slices_on_target",
     "providers_shown",
     "provider_gini",
@@ -161,7 +163,7 @@ def _rows(groups: Sequence[GroupRow], view: View, most: int, name_width: int, wi
     if view.dial:
         found.sort(key=lambda sides: sides[0].rank)
     shown, when_width = found[:most], _WHEN if n_results > 1 else 0
-    axis = Axis.of_shares("", (max(side.exposure, side.mark) for sides in shown for side in sides))
+    axis = _axis(shown)
     target_width = max(_NUMBER, *(len(sides[0].target_text) + 1 for sides in shown))
     length = max(width - name_width - when_width - _NUMBER - target_width - _RATIO - 3, 10)
     titles = f"{'':{when_width}}{'Share':>{_NUMBER}}{'Target':>{target_width}}{'Of it':>{_RATIO}}  "
@@ -184,6 +186,13 @@ def _rows(groups: Sequence[GroupRow], view: View, most: int, name_width: int, wi
         yield Text(f"and {count(hidden, 'group')} with less of a shortfall. / finds one.", "dim")
 
 
+def _axis(groups: Sequence[Sequence[Standing]]) -> Axis:
+    """A group that dwarfs all the others runs off the axis, so that their changes can be seen."""
+    *others, largest = sorted(max(max(side.exposure, side.mark) for side in sides) for sides in groups)
+    is_dwarfing = any(others) and largest > _DWARFING * others[-1]
+    return Axis.of_shares("", others if is_dwarfing else [largest])
+
+
 def _labels(axis: Axis, length: int) -> str:
     """Each label starts at its tick, but the last, which ends at it. Labels never touch."""
     *ticks, (_, last) = axis.ticks
@@ -200,7 +209,10 @@ def _ratio(group: Standing) -> str:
 
 
 def _bar(group: Standing, top: float, length: int, style: str) -> Text:
-    cells, mark = bar(group.exposure / top, length).ljust(length), round(group.mark / top * length)
+    cells = bar(min(group.exposure / top, 1), length).ljust(length)
+    cells += "▶" if round(group.exposure / top, 9) > 1 else ""
+    if (mark := round(group.mark / top * length)) > length:
+        return Text(cells, style)
     return Text.assemble((cells[:mark], style), ("┃", "bold"), (cells[mark + 1 :], style))
 
 
@@ -267,7 +279,8 @@ def _metrics_text(dial: Dial, outcome: PlanOutcome) -> Text:
     metrics = Text.assemble(
         f"{fairness_label(dial)} ", (METRICS[dial.metric].unit.text(point.fairness), "bold")
     )
-    metrics += Text.assemble(f"  {dial.objective_name} ", (number(point.objective), "bold"))
+    objective = column_unit(dial.objective).text(point.objective)
+    metrics += Text.assemble(f"  {metric_label(dial.objective)} ", (objective, "bold"))
     if "ndcg" in result.differences:
         moved = change(result, "ndcg")
         metrics += Text(" ") + styled(Cell(moved.text, moved.tone))
@@ -289,15 +302,18 @@ class FrontierPlot(Panel):
         if dial is None or view.outcome is None:
             return
         is_share = isinstance(dial, ShareDial)
-        self.border_title = f"{dial.objective_name} by {dial.quantity.lower()}"
+        self.border_title = f"{metric_label(dial.objective)} by {dial.quantity.lower()}"
         self.border_subtitle = f"● now  ○ before  {'┃ target  ' if is_share else ''}⠤⠤ balance"
         start, now = dial.start, dial.point_of(view.outcome)
         points = [start, now, *curve]
         positions = [dial.frontier_stops[0], dial.frontier_stops[-1], *(point.position for point in points)]
+        # An axis narrower than the 95% interval would make noise look like a trade-off.
+        interval = dial.baseline.intervals.get(dial.objective) or ()
         plot.frame(
             positions,
-            [point.objective for point in points],
+            [*interval, *(point.objective for point in points)],
             x_unit="multiple" if isinstance(dial, FloorDial) else "share",
+            y_unit="share" if dial.objective == SCORE_KEPT else "number",
         )
         if is_share:
             plot.rule(dial.home)
@@ -320,14 +336,14 @@ class FrontierTable(TextPanel):
             )
         now = dial.point_of(view.outcome)
         others = [("", point) for point in view.frontier.points if point != now]
-        rows = []
+        rows, unit = [], column_unit(dial.objective)
         for mark, point in sorted(
             [("○", dial.start), ("●", now), *others], key=lambda pair: pair[1].position
         ):
-            figures = METRICS[dial.metric].unit.text(point.fairness), number(point.objective)
+            figures = METRICS[dial.metric].unit.text(point.fairness), unit.text(point.objective)
             texts = f"{mark:1} {dial.text(point.position):>6}", *figures
             rows.append([Cell(text, "strong" if mark == "●" else "plain") for text in texts])
-        table = PageTable([dial.quantity, _HEADINGS[dial.metric], dial.objective_name], rows)
+        table = PageTable([dial.quantity, _HEADINGS[dial.metric], metric_label(dial.objective)], rows)
         waiting = [Line("Computing the frontier…", "faint")] if view.frontier.waiting else []
         return page_text([*searched([table], view.search), *waiting], width)
 
@@ -356,9 +372,11 @@ class Compare(Panel):
         gate_title, gate_width = ("  Gate", _GATE) if view.outcome.evaluation.gate else ("", 0)
         room = self.size.width - gate_width - 3
         metrics = [name for name in _METRICS if view.outcome.evaluation.metrics[name] is not None]
+        metrics.insert(1, objective_of(view.outcome.result))
         metrics = metrics[: max((room - _MIN_NAME_WIDTH) // _METRIC, 2)]
         name_width = max(room - _METRIC * len(metrics), 12)
-        titles = "".join(f"  {METRICS[name].label}".ljust(_METRIC) for name in metrics)
+        labels = (METRICS[name].label if name in METRICS else metric_label(name) for name in metrics)
+        titles = "".join(f"  {title}".ljust(_METRIC) for title in labels)
         self.query_one(Static).update(Text(f"  {'Lists':{name_width}}{titles}{gate_title}", "bold"))
 
         rows: list[tuple[Option, EditablePlan | None]] = []
@@ -389,9 +407,9 @@ class Compare(Panel):
 
 
 def _entry_text(entry: HistoryEntry, metrics: list[str]) -> Text:
-    text = Text()
+    text, values = Text(), {**entry.result.metrics, SCORE_KEPT: entry.score_kept}
     for name in metrics:
-        cell = Text(f"  {METRICS[name].unit.text(entry.result.metrics[name])} ")
+        cell = Text(f"  {column_unit(name).text(values[name])} ")
         if name in entry.result.differences:
             moved = change(entry.result, name)
             mark = MARK if entry.result.differences[name].significant else ""

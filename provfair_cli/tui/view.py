@@ -24,6 +24,7 @@ from provfair.explanations.funnel import Steps
 from provfair.explanations.remedies import Origin
 from provfair.io.tables.options import TableOptions
 from provfair.pipeline.plan import methods_of, value_text
+from provfair.rerankers.running import score_kept
 from provfair_cli.tui.dials import Dial, DialPoint
 from provfair_cli.tui.plan import EditablePlan, Pipeline, PlanOutcome, in_form
 
@@ -40,6 +41,7 @@ class HistoryEntry:
         before: what `baseline` means in a rule.
         kept: False for a setting of the dial, which the next one replaces.
         passed: the verdict of the latest gate, if there is one and it can be checked on these lists.
+        score_kept: the share of the total score that is left after re-ranking.
     """
 
     plan: EditablePlan
@@ -47,6 +49,7 @@ class HistoryEntry:
     before: Result | None = None
     kept: bool = True
     passed: bool | None = None
+    score_kept: float = 1.0
 
     def against(self, baseline: Result, latest: EditablePlan) -> "HistoryEntry":
         plan = self.plan.with_options("evaluate", latest["evaluate"])
@@ -84,7 +87,8 @@ class History:
             entries[plan.plain.key("rerank")] = HistoryEntry(plan.plain, outcome.plain, evaluation.baseline)
         key = plan.key("rerank")
         kept = kept or (key in entries and entries[key].kept)
-        entries[key] = HistoryEntry(plan, outcome.result, evaluation.baseline, kept)
+        score = score_kept(outcome.run.stage("rerank"))
+        entries[key] = HistoryEntry(plan, outcome.result, evaluation.baseline, kept, score_kept=score)
         first = next(iter(entries.values()))
         shown = (entry for entry in entries.values() if entry.kept or entry in (first, entries[key]))
         latest = Comparison(evaluation, tuple(entry.against(first.result, plan) for entry in shown))

@@ -99,10 +99,38 @@ def test_an_author_sees_their_titles_and_why_nothing_is_shown(cli, tmp_path):
     assert {item["item"]: item["title"] for item in items} == {"a": "Apples", "b": None}
     out = cli("explain fair.npz --provider 1").stdout
     assert "Apples" in out
-    assert "Their items are shown 1 time, against 0 before." in out
+    assert "Their items fill 33.33% of the slots, against 0.00% before." in out
 
 
 def test_another_spelling_of_the_provider_is_not_their_name():
     books = PROVIDERS.select("item", "gender", correct_author="author_id", author=pl.lit("A MISPRINT"))
     result = explain(lists("axy"), providers=books, column="provider=correct_author", provider="1")
     assert result.provider.name is None
+
+
+def test_a_longer_baseline_is_compared_by_rates(cli, tmp_path):
+    tables = {"p": PROVIDERS, "old": lists("a", "a", *"xxxxyyyy"), "new": lists("a", "x")}
+    for name, table in tables.items():
+        table.write_csv(tmp_path / f"{name}.csv")
+    out = cli("explain new.csv --baseline old.csv --providers p.csv -k 1 --provider 1").stdout
+    assert "rose from 20.00% to 50.00%" in out
+    assert "Their items fill 50.00% of the slots, against 20.00% before." in out
+
+
+@pytest.mark.parametrize(
+    ("limit", "provider", "words"),
+    [
+        ("--provider-cap 0.5", 1, "they were above the cap of 50.00% of the exposure for each provider."),
+        ("--provider-cap female=2x", 1, "cap of 50.00% of the exposure for each provider in female."),
+        ("--item-cap 0.5", 1, "their items were above the cap of 50.00% of the exposure for each item."),
+        ("--provider-floor 0.25", 3, "they were below the floor of 25.00% of the exposure"),
+        ("--provider-cap 0.5", 2, None),
+    ],
+)
+def test_the_limit_that_moved_a_provider_is_named(cli, tmp_path, limit, provider, words):
+    PROVIDERS.write_csv(tmp_path / "p.csv")
+    lists("axyz", "ayzx", "azxy", "axzy").write_csv(tmp_path / "scores.csv")
+    done = cli(f"rerank scores.csv --providers p.csv -k 1 --target none {limit} -o fair.npz")
+    assert done.returncode == 0, done.stderr
+    out = cli(f"explain fair.npz --provider {provider}").stdout
+    assert words in out if words else "Before re-ranking" not in out

@@ -92,3 +92,14 @@ def test_lists_that_are_fair_need_no_command(examples):
     run = provfair.rerank(examples / "scores.csv", providers=examples / "providers.csv")
     result = provfair.explain(run)
     assert (result.focus.cause, result.command) == (None, None)
+
+
+def test_a_group_with_many_providers_for_its_slots_still_gets_a_floor(follow, tmp_path):
+    # Each of 40 users has one slot, so the group's quarter is 10 slots for its 8 providers.
+    items = pl.DataFrame({"item": range(32), "provider": range(100, 132), "tier": ["new"] * 8 + ["old"] * 24})
+    items.write_csv(tmp_path / "p.csv")
+    scores = pl.DataFrame({"user": range(40)}).join(items.select("item"), how="cross")
+    scores.with_columns(score=pl.col("item") / 32).write_csv(tmp_path / "s.csv")
+    commands, (before, *_, floored) = follow("s.csv", "--providers p.csv -k 1")
+    assert "--provider-floor new=" in commands[-1]
+    assert (before["providers"]["exposure"], floored["providers"]["exposure"]) == (0, 8)

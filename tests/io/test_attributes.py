@@ -243,6 +243,24 @@ def test_names_beside_ids_in_one_table():
     assert prepare(RATINGS, providers=table).catalog.providers.names == ["A", "B", "C|D"]
 
 
+@pytest.mark.parametrize(
+    ("table", "expected"),
+    [
+        ("item,name,artist,gender\na,Ann,1,f\nb,Ann,1,f\nc,Bo,2,m\n", ["Ann", "Bo"]),
+        ("item,artist,name,gender\na,1,Ann,f\nb,2,Bo,m\nc,3,Cy,m\n", ["Ann", "Bo", "Cy"]),
+        ("item,artist,name,gender\na,1,Song,f\nb,1,Ode,f\nc,2,Air,m\n", None),
+        ("item,name,artist,gender\na,Song,1,f\nb,Ode,2,m\nc,Air,3,m\n", None),
+    ],
+)
+def test_a_bare_name_is_the_providers_only_with_evidence(table, expected):
+    assert prepare(RATINGS, providers=table).catalog.providers.names == expected
+
+
+def test_a_table_of_providers_without_items_points_to_attributes():
+    with pytest.raises(InputError, match="If its rows are providers, give it as --attributes"):
+        prepare(RATINGS, providers="director_id,name,gender\n1,Ann,f\n2,Bo,m\n")
+
+
 def targets(asked, by=("gender", "continent")):
     (declared,) = (p for p in parameters(provfair.upsample) if p.name == "target")
     run = made(by)

@@ -1,10 +1,12 @@
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from provfair.io.ids import Ids, KnownIds, id_series
+from provfair.io.ids import Ids, IdSequenceBuilder, KnownIds, RepeatedIds, id_series
 from provfair.io.tables.frames import table_of
+from provfair.runtime.storage import Storage
 
 NUMBERS = st.sampled_from(["0", "1", "7", "12"])
 LOOKALIKES = st.sampled_from(["00", "07", "+7", "-0", "7.0", "7e0", "4294967303", "999", "a"])
@@ -37,3 +39,23 @@ def test_a_column_in_parts_is_numbered_as_a_whole_one(dtype):
     ids = Ids.joined([first, *(Ids.read(table.slice(n, 50), "item", known) for n in range(50, 2_000, 50))])
     assert ids.distinct.to_list() == list(dict.fromkeys(map(str, cells)))
     assert ids.distinct.gather(ids.codes).to_list() == list(map(str, cells))
+
+
+@pytest.mark.parametrize("bounds", [(), (2,), (1, 4), (-2,), (4, 2)])
+def test_an_id_is_found_where_a_list_finds_it(bounds, monkeypatch):
+    def place(ids, value):
+        try:
+            return ids.index(value, *bounds)
+        except ValueError:
+            return None
+
+    builder = IdSequenceBuilder(Storage())
+    for batch in "ab", "cde", "f":
+        builder.extend(id_series(list(batch)))
+    ids = builder.ids()
+    repeated = RepeatedIds(ids, np.array([0, 0, 2, 2, 2, 5]))
+    # Reading the ids one by one would take minutes on a large log.
+    monkeypatch.delattr(RepeatedIds, "__getitem__")
+    for found, expected in (ids, "abcdef"), (ids[1:5], "bcde"), (repeated, "aacccf"):
+        for value in "abcdefg":
+            assert place(found, value) == place(list(expected), value)

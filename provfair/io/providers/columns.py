@@ -270,12 +270,14 @@ def provider_names(columns: Columns, key: str, providers: pl.Series) -> pl.DataF
         for name in columns.free
         if name_match(name, "provider") in levels and role_word(name) == role_word(key)
     ]
-    if columns.kind == "attributes":  # Among items, a bare `name` is the item's.
+    if columns.kind == "attributes":
         possible += [
             name
             for name in columns.free
             if name_key(name) in _NAMES or name_match(name, "provider") is Match.PARTIAL
         ]
+    else:
+        possible += [name for name in columns.free if _names_providers(table, name, key, providers)]
     if not possible or table.cells[possible[0]].dtype.base_type() not in (pl.String, pl.Categorical, pl.List):
         return None
     column = columns.assign(possible[0], "name")
@@ -290,6 +292,18 @@ def provider_names(columns: Columns, key: str, providers: pl.Series) -> pl.DataF
         .group_by("provider")
         .agg(pl.min("name"))  # The order of the rows must not decide between two spellings.
     )
+
+
+def _names_providers(table: Table, column: str, key: str, providers: pl.Series) -> bool:
+    """Among items, a bare `name` is the provider's only if all of each provider's rows agree on it."""
+    if name_key(column) not in _NAMES or table.cells[column].dtype.is_nested():
+        return False
+    rows = pl.DataFrame({"provider": providers.list.join("|"), "name": table.texts(column)})
+    rows = rows.filter(pl.col("provider") != "", pl.col("name") != "")
+    n_providers = rows["provider"].n_unique()
+    # With one row for each provider they always agree, so then it must follow the provider's column.
+    has_evidence = n_providers < len(rows) or table.columns.index(column) == table.columns.index(key) + 1
+    return has_evidence and rows.n_unique() == n_providers
 
 
 def item_titles(columns: Columns, items: pl.Series) -> pl.DataFrame | None:

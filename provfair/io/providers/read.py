@@ -52,7 +52,7 @@ from provfair.io.tables.columns import Columns, by_position
 from provfair.io.tables.names import Role, find_column, name_key, name_match
 from provfair.io.tables.options import TableOptions
 from provfair.io.tables.read import read_table
-from provfair.io.tables.table import Table
+from provfair.io.tables.table import RECIPES, Table
 
 _ITEM_LABELS = f"If the labels belong to the items, give {option('column', 'provider=none')}."
 _ROWS_TRIED_FIRST = 1_000
@@ -255,7 +255,12 @@ def _column_of(columns: Columns, role: Role) -> str:
 
 
 def _items(columns: Columns) -> tuple[str, pl.Series]:
-    item = columns.required("item", by_position(columns.table, "item").get("item"))
+    of_providers = (
+        f"If its rows are providers, give it as {option('attributes', 'FILE')}, and give "
+        f"{option('providers')} a table of items and their providers."
+    )
+    otherwise = of_providers if columns.candidates("provider") else RECIPES
+    item = columns.required("item", by_position(columns.table, "item").get("item"), otherwise)
     return item, _keys(columns, item, "item")
 
 
