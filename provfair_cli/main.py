@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from provfair import ProvfairError, __version__
-from provfair.pages.page import printable
+from provfair.core.text import printable
 from provfair_cli.common.process import (
     COMMAND_FAILED,
     interrupt_on_stop_signals,

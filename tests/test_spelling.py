@@ -17,6 +17,7 @@ MARKS = re.compile("[\ue000-\ue002]")
 FLAG = re.compile(r"(?<![\w-])--(?!help)[a-z]")
 # A whole shell command is spelled for the shell whoever reads it.
 WRITE_COMMANDS = ("provfair/core/spelling.py", "provfair/pipeline/plan.py", "provfair/sweeps/sweep.py")
+WRITE_COMMANDS += ("provfair/pages/",)  # These are what the commands print.
 SHELL_COMMAND = re.compile(r"`(provfair|pip) [^`]*`?")
 
 

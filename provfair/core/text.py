@@ -1,10 +1,14 @@
 """Helpers for wording messages."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from itertools import islice
 
 _LONGEST_QUOTE = 60
+
+# Control characters, line separators, and the marks that reverse the direction of what follows.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def count(number: int, noun: str) -> str:
@@ -41,3 +45,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     """A "Did you mean" sentence with the closest known word, or an empty string."""
     nearest = get_close_matches(word, list(known), n=1)
     return f" Did you mean {quoted(nearest[0])}?" if nearest else ""
+
+
+def printable(text: str) -> str:
+    r"""The text with its control characters escaped, so that a terminal does not act on them.
+
+    >>> print(printable("a\x1b[31m\n"))
+    a\x1b[31m\n
+    """
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

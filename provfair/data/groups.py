@@ -9,7 +9,7 @@ import numpy as np
 
 from provfair.core.errors import InputError, OptionError
 from provfair.core.spelling import option
-from provfair.core.text import quoted, sample
+from provfair.core.text import printable, quoted, sample
 from provfair.data.arrays import (
     Bools,
     Csr,
@@ -36,8 +36,8 @@ _ITEMS_PER_HEAD_ITEM = 5
 
 
 def label_key(label: str) -> str:
-    """Labels are compared trimmed and without regard to case."""
-    return label.strip().casefold()
+    """Labels are compared trimmed and without regard to case, as a terminal shows them."""
+    return printable(label.strip()).casefold()
 
 
 def is_popularity(by: str | Sequence[str] | None) -> bool:

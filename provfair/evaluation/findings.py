@@ -220,6 +220,9 @@ def _slices_on_target(summary: "Summary", result: Result) -> Iterator[str]:
     if not slices or not summary.evaluation.by:
         return
     off = [part for part in slices if not part.on_target]
+    failed = (check for check in summary.failed_slices if check.result == result.name)
+    if not off and any(check.rule.concerns_disparity for check in failed):
+        return  # The gate is stricter than this count, which would seem to contradict it.
     before = summary.evaluation.baseline.slices if summary.evaluation.baseline else ()
     verdicts = [bool(part.on_target) for part in before if part.slice and not part.period]
     earlier = f" ({sum(verdicts):,} of {len(verdicts):,} before)" if verdicts else ""

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from provfair.pages.page import printable
+from provfair.core.text import printable
 from provfair.pages.sweep import column_unit, limit_of, metric_label, objective_label, plotted
 from provfair.pages.verdict import scope
 from provfair.pipeline.plan import value_text

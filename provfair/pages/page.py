@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from provfair.core import units
+from provfair.core.text import printable
 
 _ID_COLUMNS = re.compile(r"'[\w.]*(?:user|request)=([^']+)'|(?:user|request)=([^\s']+)")
 _CONDITION = re.compile(r"""(?<=--where[ =])(?:'[^']*'|"[^"]*"|[^\s'"\\])+""")
@@ -17,9 +18,6 @@ Tone = Literal["plain", "strong", "faint", "good", "bad", "warning"]
 MISSING = units.MISSING
 SCREEN_LINES, SCREEN_COLUMNS = 35, 80
 """What a command prints by default fits in this, standard error included."""
-
-# Control characters, line separators, and the marks that reverse the direction of what follows.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 # An underscore inside a word does nothing. A colon or www. could start an automatic link.
 _SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|^[-+=]")
@@ -91,15 +89,6 @@ def number(value: float | None, signed: bool = False) -> str:
     ('12,345', '0.0555', '0.0000', '–')
     """
     return units.PLAIN.text(value, signed)
-
-
-def printable(text: str) -> str:
-    r"""The text with its control characters escaped, so that a terminal does not act on them.
-
-    >>> print(printable("a\x1b[31m\n"))
-    a\x1b[31m\n
-    """
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def lines_taken(text: str, indent: int = 0) -> int:

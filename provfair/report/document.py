@@ -9,10 +9,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from provfair.core.text import printable
 from provfair.core.units import POINTS
 from provfair.evaluation.systems import AFTER, BEFORE
 from provfair.metrics.registry import RULED
-from provfair.pages.page import Element, printable
+from provfair.pages.page import Element
 
 _MOST_STEPS = 5
 

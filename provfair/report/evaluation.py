@@ -353,7 +353,7 @@ def _parts_table(result: Result, rows: Sequence[SliceRow], noun: str) -> Iterato
 
 def evaluation_document(evaluation: Evaluation, provenance: Provenance) -> Document:
     if not evaluation.by and evaluation.results[-1].provider_exposure is None:
-        raise OptionError(f"--report has no exposure to show. {NO_GROUPS}")
+        raise OptionError(f"The report has no exposure to show. {NO_GROUPS}")
     summary, results = summarize(evaluation), evaluation.results
     is_reranking = _is_reranking(evaluation)
     names = labels_of(summary.names, is_reranking)

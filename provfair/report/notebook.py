@@ -3,10 +3,10 @@
 import os
 from dataclasses import replace
 
+from provfair.core.text import printable
 from provfair.evaluation.evaluation import Evaluation
 from provfair.explanations.explain import Explanation
 from provfair.files.atomic import atomic_write
-from provfair.pages.page import printable
 from provfair.report import report_html
 from provfair.report.document import Document
 from provfair.report.evaluation import brief_document

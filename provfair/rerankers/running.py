@@ -479,7 +479,7 @@ class Effect:
         fell = f"{score} fell {score_text(given_up, mean)}."
         if least is None or least < 0:
             return [f"{changed} {fell}"]
-        return [changed, f"{fell} The least possible is {score_text(min(least, given_up), mean)}."]
+        return [changed, f"{fell} It must fall at least {score_text(min(least, given_up), mean)}."]
 
     @property
     def mean_score(self) -> float:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import click
 
 from provfair.core.progress import Progress, Update, silent
+from provfair.core.text import printable
 from provfair.core.units import PLAIN, POINTS
 from provfair.data.run import Stage
-from provfair.pages.page import SCREEN_LINES, lines_taken, printable
+from provfair.pages.page import SCREEN_LINES, lines_taken
 
 _NAME_WIDTH, _GAP = 8, 2
 _LINES_OF_A_PIPE = 12  # from prepare to rerank

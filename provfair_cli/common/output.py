@@ -12,8 +12,9 @@ import click
 
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, PathText
+from provfair.core.text import printable
 from provfair.files.source import STANDARD_INPUT, watching_inputs
-from provfair.pages.page import Page, printable
+from provfair.pages.page import Page
 from provfair_cli.common import declared
 from provfair_cli.common.console import Messages
 from provfair_cli.common.declared import DeclaredCommand

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from provfair.core.spelling import in_shell, spelled
-from provfair.core.text import count
+from provfair.core.text import count, printable
 from provfair.evaluation.evaluation import Evaluation
 from provfair.evaluation.findings import Priority
 from provfair.evaluation.summary import Summary, summarize
@@ -34,7 +34,6 @@ from provfair.pages.page import (
     Tone,
     Verbatim,
     lines_taken,
-    printable,
 )
 from provfair.pages.verdict import (
     brief_verdict_elements,

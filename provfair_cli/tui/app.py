@@ -15,8 +15,8 @@ from textual.screen import Screen
 from textual.widgets import Footer, OptionList, Static
 from textual.widgets.option_list import Option
 
+from provfair.core.text import printable
 from provfair.files.source import as_input
-from provfair.pages.page import printable
 from provfair_cli.tui.dialogs import FixDialog, SaveDialog
 from provfair_cli.tui.dials import Dial, next_group, next_kind
 from provfair_cli.tui.forms import Confirm, Edit, ErrorLine, FilePicker, expanded

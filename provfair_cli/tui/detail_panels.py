@@ -13,14 +13,14 @@ from textual.app import ComposeResult
 from textual.message import Message
 from textual.widgets import Static
 
-from provfair.core.text import count
+from provfair.core.text import count, printable
 from provfair.core.units import PERCENT, POINTS
 from provfair.evaluation.findings import change_in_words
 from provfair.evaluation.result import Result
 from provfair.evaluation.summary import ProviderRow, SliceRow, summarize
 from provfair.explanations.explain import Explanation
 from provfair.pages.explain import explanation_page
-from provfair.pages.page import Cell, Line, Page, PageTable, number, printable
+from provfair.pages.page import Cell, Line, Page, PageTable, number
 from provfair.pages.verdict import slices_table
 from provfair_cli.tui.plan import PlanOutcome, in_form
 from provfair_cli.tui.styling import (

@@ -20,8 +20,8 @@ from textual.widgets import Button, Input, OptionList, Select, Static
 
 from provfair.core.errors import OptionError
 from provfair.core.options import Option, Parameter, each, parameters
+from provfair.core.text import printable
 from provfair.evaluation.gate import Gate
-from provfair.pages.page import printable
 from provfair.pipeline.plan import Options, methods_of, preset_of, value_text
 from provfair_cli.tui.plan import FLAG_LABELS, EditablePlan, declared_default, label_of, without_flags
 from provfair_cli.tui.styling import ACCENT, plain

@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
-from provfair.core.text import count
+from provfair.core.text import count, printable
 from provfair.core.units import share
 from provfair.evaluation.findings import Priority, change_in_words, headed
 from provfair.evaluation.result import Standing
@@ -21,7 +21,7 @@ from provfair.evaluation.systems import stage_notes
 from provfair.metrics.registry import METRICS
 from provfair.pages import verdict
 from provfair.pages.evaluation import MARK, change, interval_legend, metrics_table
-from provfair.pages.page import Cell, Element, Line, Page, PageTable, printable
+from provfair.pages.page import Cell, Element, Line, Page, PageTable
 from provfair.pages.sweep import column_unit, metric_label
 from provfair.pages.verdict import gate_heading, groups_table, scope
 from provfair.pipeline.workspace import SCORE_KEPT

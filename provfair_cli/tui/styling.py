@@ -13,7 +13,8 @@ from textual.color import Color
 from textual.filter import LineFilter
 from textual.theme import Theme
 
-from provfair.pages.page import Cell, Element, Heading, Line, Page, PageTable, printable
+from provfair.core.text import printable
+from provfair.pages.page import Cell, Element, Heading, Line, Page, PageTable
 from provfair_cli.render.terminal import draw, styled
 from provfair_cli.tui.plan import without_flags
 

@@ -125,7 +125,7 @@ def test_rerank_says_what_was_achieved_at_what_cost_and_who_pays(screen):
     said = screen(f"rerank scores.csv {TABLES} --provider-cap 9% -o out.csv").stderr
     assert "female: exposure 10.14% → 30.00%, target 30.00%" in said.replace("29.99%", "30.00%")
     assert "--provider-cap 9%: all 40 providers meet it" in said
-    cost, bound = re.search(r"score fell ([\d.]+)%\. The least possible is ([\d.]+)%", said).groups()
+    cost, bound = re.search(r"score fell ([\d.]+)%\. It must fall at least ([\d.]+)%", said).groups()
     assert 0 < float(bound) <= float(cost)
     assert "items replaced" in said
     assert "heavy users" in said

@@ -2,7 +2,10 @@
 
 import io
 
+import polars as pl
+
 import provfair
+from provfair.api.export import export_blocks
 from provfair.api.inputs import InputReader
 from provfair.core.options import take
 from provfair.io.tables.options import TableOptions
@@ -58,7 +61,8 @@ def female(lists, **options):
 
 
 def rows(run, table):
-    return provfair.export(run, table=table).rows()
+    """With ids as text, whatever type the file gave them."""
+    return pl.concat(export_blocks(run, table=table)).rows()
 
 
 def lists_of(run):
