@@ -172,3 +172,10 @@ def test_markdown_starts_with_the_failed_rule_and_folds_the_rest(cli, monkeypatc
     assert "| Metric |" in folded
     assert "| Metric |" not in shown
     assert folded.endswith("</details>\n")
+
+
+def test_a_label_can_be_typed_as_the_terminal_shows_it(cli, tmp_path):
+    (tmp_path / "lists.csv").write_text("user,item,rank\nu1,a,1\nu2,a,1\nu3,b,1\n")
+    (tmp_path / "providers.csv").write_text("item,kind\na,x\nb,y\x1bz\n")
+    result = cli(r"evaluate lists.csv --providers providers.csv -k 1 --target 'y\x1bz=0.25'")
+    assert re.search(r"y\\x1bz +25.00% +33.33%", result.stdout), result.stdout + result.stderr

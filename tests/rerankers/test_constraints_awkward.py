@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 
 import provfair
@@ -118,3 +119,11 @@ def test_prices_settle_with_tiny_groups_and_unlabelled_items(data):
     )
     facts = provfair.rerank(provfair.train(run, backbone="svd"), provider_floor="0.2x").stages[-1].facts
     assert facts["given_up"] < 1.1 * facts["least_given_up"]
+
+
+def test_a_floor_far_below_one_slot_is_met_when_most_slots_are_needed():
+    """The items that nobody wants all cost least with the same few users, who cannot take them all."""
+    run = provfair.train(provfair.synth(users=200, items=1200, interactions=8000))
+    one_each = pl.DataFrame({"item": run.catalog.items}).with_columns(provider="item")
+    lists = provfair.export(provfair.rerank(run, providers=one_each, provider_floor="0.05x"))
+    assert lists["item"].n_unique() == 1200

@@ -197,6 +197,14 @@ class Descent:
         return np.asarray(self.prices + directions * self._state[:, at.VIOLATION_PENALTY])
 
     @property
+    def prices_at_floors(self) -> Floats:
+        """With the penalty of each floor that is missed, or would be if it lost a slot."""
+        rows = self.rows
+        is_tight = (self.totals - self.ranker.largest_slot < rows.low * self.whole) & (rows.low > 0)
+        is_tight &= ~(rows.is_share | rows.guards)
+        return np.asarray(self.prices + is_tight * self._state[:, at.VIOLATION_PENALTY])
+
+    @property
     def pressure(self) -> Floats:
         """Each row's price and violation penalty, as a part of the largest that a share may have."""
         return np.asarray((np.abs(self.prices) + self._state[:, at.VIOLATION_PENALTY]) / self._share_limit)

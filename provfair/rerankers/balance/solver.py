@@ -44,6 +44,7 @@ _Block = tuple[Sparse, Floats | Ints | float, Floats | Ints | float]
 _WORK_FOR_SETTLING = 2e8  # candidates visited, which take about a second
 _FEWEST_PASSES, _MOST_PASSES = 12, 100  # large problems settle in few passes, and small ones are cheap
 _PASSES_BETWEEN_WIDENINGS = 4, 6, 10, 10, 10  # few at first, while prices lack the candidates that they need
+_FLOORS_STILL_MISSED = 0.95  # of those before: another widening that meets fewer is the last
 _MAX_CREDIT_ROUNDS = 10  # the margin doubles in each, and is a tenth of all exposure by then
 _MAX_GAP_OF_BOOSTS = 0.03  # of the utility given up: a descent would not gain enough to pay for its time
 _GAP_WORTH_TRIMMING = 3  # times the negligible, since trimming takes further passes
@@ -401,6 +402,18 @@ class Solver:
         most = dual_value(ranker, rows, self.whole, prices, measured)
         return Solved(rows, lists, totals, measured.utility, prices, boosts, measured, most, 0 * prices)
 
+    def _widened_for_floors(self, problem: Problem, descent: Descent) -> Problem:
+        """Items that nobody wants are all offered to the same few users, whose slots run out. Ask others."""
+        rows, most_missed = descent.rows, np.inf
+        while 0 < (missed := (rows.misses(descent.totals, self.whole)[rows.providers.rows] < 0).sum()):
+            if missed > most_missed:
+                break
+            most_missed = _FLOORS_STILL_MISSED * missed
+            wider, descent.ranker, _ = widened(problem, self._utility, descent, descent.prices_at_floors)
+            problem = replace(problem, candidates=wider)
+            descent.enforce()
+        return problem
+
     def _by_descent(self, rows: ConstraintMatrix, prices: Floats) -> Solved:
         problem = self._problem
         descent = Descent(self.ranker, rows, prices, self.start.utility, self._tick)
@@ -411,7 +424,7 @@ class Solver:
             descent.settle(passes)
         else:
             for number, between in enumerate((*_PASSES_BETWEEN_WIDENINGS, 0)):
-                wider, descent.ranker, gain = widened(problem, self._utility, descent)
+                wider, descent.ranker, gain = widened(problem, self._utility, descent, descent.prices)
                 problem = replace(problem, candidates=wider)
                 if number > 1 and gain <= descent.negligible:
                     break
@@ -426,6 +439,8 @@ class Solver:
         if most > self.start.utility:  # prices that did not settle may bound less than none at all
             most = min(most, dual_value(descent.ranker, rows, self.whole, 0 * prices))
         descent.enforce()
+        if problem.run.factors is not None:
+            problem = self._widened_for_floors(problem, descent)
         if most - descent.utility > _GAP_WORTH_TRIMMING * descent.negligible and rows.max_gini is None:
             descent.trim()
             descent.enforce()  # shares may have drifted with the exposure of labelled items

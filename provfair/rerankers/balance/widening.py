@@ -154,12 +154,14 @@ def _fitted_sharpness(problem: Problem, guess: float) -> float | None:
     return None  # the scores do not predict the validation items, or predict them perfectly
 
 
-def widened(problem: Problem, utility: Utility, descent: Descent) -> tuple[Ranked, Ranker, float]:
+def widened(
+    problem: Problem, utility: Utility, descent: Descent, row_prices: Floats
+) -> tuple[Ranked, Ranker, float]:
     """More of `problem.candidates`, the ranker with its lists among them, and an estimate of their gain."""
     scored, ranker, rows = problem.candidates, descent.ranker, descent.rows
     assert ranker.lists is not None
     assert ranker.candidates.scores is not None
-    boosts = rows.boosts(descent.prices)[rows.of_item]
+    boosts = rows.boosts(row_prices)[rows.of_item]
     needed = rows.exposure_needed(descent.whole) / ranker.step
     list_users = np.repeat(np.arange(scored.n_users), np.diff(ranker.list_offsets))
     slots = scored.offsets[list_users] + np.maximum(indices_of(ranker.lists), 0)
