@@ -405,7 +405,7 @@ class Solver:
     def _widened_for_floors(self, problem: Problem, descent: Descent) -> Problem:
         """Items that nobody wants are all offered to the same few users, whose slots run out. Ask others."""
         rows, most_missed = descent.rows, np.inf
-        while 0 < (missed := (rows.misses(descent.totals, self.whole)[rows.providers.rows] < 0).sum()):
+        while missed := np.count_nonzero(rows.misses(descent.totals, self.whole)[rows.providers.rows] < 0):
             if missed > most_missed:
                 break
             most_missed = _FLOORS_STILL_MISSED * missed
