@@ -221,8 +221,8 @@ def _slices_on_target(summary: "Summary", result: Result) -> Iterator[str]:
         return
     off = [part for part in slices if not part.on_target]
     failed = (check for check in summary.failed_slices if check.result == result.name)
-    if not off and any(check.rule.concerns_disparity for check in failed):
-        return  # The gate is stricter than this count, which would seem to contradict it.
+    if not off and (summary.leading_change or any(check.rule.concerns_disparity for check in failed)):
+        return  # This count is lenient and over all time, so it would seem to contradict the verdict.
     before = summary.evaluation.baseline.slices if summary.evaluation.baseline else ()
     verdicts = [bool(part.on_target) for part in before if part.slice and not part.period]
     earlier = f" ({sum(verdicts):,} of {len(verdicts):,} before)" if verdicts else ""
