@@ -100,7 +100,7 @@ def test_the_split_follows_its_definition(events):
         history = sorted(when for (other, _), when in earliest.items() if other == user)
         p, n = history.index(earliest[user, item]), len(history)
         split = "train" if 10 * p < 7 * n else "validation" if 10 * p < 8 * n else "test"
-        expected[split].append((user, item))
+        expected[split].append((str(user), str(item)))
     run = prepare(pl.DataFrame(events, ["user", "item", "time"], orient="row"))
     assert {split: rows(run, split) for split in expected} == expected
 
