@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 _FLOOR = re.compile(r"(?P<name>[\w.-]+)[>=]=(?P<version>[\d.]+)[^;]*(?P<marker>;.*)?")
-_DEVELOPMENT_EXTRAS = ("test", "bench", "lint")
+_DEVELOPMENT_EXTRAS = ("test", "bench", "docs", "lint")
 
 
 def pinned(requirement: str) -> str:

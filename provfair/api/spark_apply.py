@@ -19,6 +19,7 @@ from provfair.files.source import Input
 from provfair.io.lists.arrivals import apart_from_time
 from provfair.io.lists.schema import ListSchema, Purpose
 from provfair.io.runs import spark
+from provfair.io.runs.catalog import with_id_types
 from provfair.io.tables.columns import ROLES
 from provfair.io.tables.read import read_head
 from provfair.io.tables.table import NoRowsError
@@ -43,6 +44,7 @@ class _Replica:
             with suppress(NoRowsError):  # `where` may leave none here.
                 served = local.serve(pickle.loads(self.policy), requests, self.reader, self.sortable_scores)
                 for number, block in enumerate(served.blocks()):
+                    block = with_id_types(block, served.run.settings.id_types)
                     if not number:
                         yield dict(block.schema)
                     yield block

@@ -15,7 +15,7 @@ from tests.spark.test_spark import GROUPS, LOG, SCORES, on
 
 pytestmark = pytest.mark.spark
 
-TIMED = SCORES.with_columns(time=1_800_000_000 + pl.col("user").rank("dense"))
+TIMED = SCORES.with_columns(time=1_800_000_000 + pl.col("user").rank("dense").cast(pl.Int64))
 
 
 def test_tasks_that_fail_and_are_retried_change_nothing(tmp_path, monkeypatch):
