@@ -7,12 +7,10 @@ from provfair.core.text import printable
 from provfair.evaluation.evaluation import Evaluation
 from provfair.explanations.explain import Explanation
 from provfair.files.atomic import atomic_write
-from provfair.report import report_html
+from provfair.report import document_of, report_html
 from provfair.report.document import Document
 from provfair.report.evaluation import brief_document
-from provfair.report.explanation import explanation_document
 from provfair.report.method import Provenance
-from provfair.report.sweep import sweep_document
 from provfair.sweeps.result import Sweep
 
 Shown = Evaluation | Explanation | Sweep
@@ -21,11 +19,7 @@ _SECTIONS_SHOWN, _PARAGRAPHS_SHOWN = 2, 3
 
 
 def save_report(result: Shown, path: str | os.PathLike[str]) -> None:
-    provenance = Provenance("")
-    if isinstance(result, Sweep):
-        page = sweep_document(result, provenance).html()
-    else:
-        page = report_html(result, provenance)
+    page = report_html(result, Provenance(""))
     with atomic_write(path) as file:
         file.write(page.encode(errors="backslashreplace"))
 
@@ -41,8 +35,5 @@ def brief_html(result: Shown) -> str:
 def _brief(result: Shown) -> Document:
     if isinstance(result, Evaluation):
         return brief_document(result)
-    provenance = Provenance("")
-    if isinstance(result, Sweep):
-        return sweep_document(result, provenance)
-    document = explanation_document(result, provenance)
+    document = document_of(result, Provenance(""))
     return replace(document, sections=document.sections[:_SECTIONS_SHOWN])
